@@ -1,0 +1,31 @@
+//! What happened in a run: the event types and the versioned file that stores them.
+//!
+//! A history is one [`Header`] and then [`Entry`] lines in the order in which the harness saw them.
+//! This crate knows nothing else of Highwater.
+
+mod event;
+mod file;
+mod header;
+mod names;
+
+pub use event::{Entry, Event, PartitionState, Position, ReadRecord, Source};
+pub use file::{ReadError, Reader, Writer};
+pub use header::{FORMAT, Header, Replication, Target, Topic};
+pub use names::{Acks, Cut, Discard, Ending, FaultKind, Guarantee, Outcome, ProtocolStep, UnknownName};
+
+/// A broker's or controller's `node.id`.
+pub type NodeId = i32;
+/// A partition's index in the run's topic.
+pub type Partition = i32;
+/// A position in a partition's log.
+pub type Offset = i64;
+/// A partition's leader epoch.
+pub type Epoch = i32;
+/// Identifies one record, uniquely within a run.
+pub type Value = u64;
+/// Identifies one producer or consumer.
+pub type ClientId = u32;
+/// Identifies one application of a fault.
+pub type FaultId = u32;
+/// Nanoseconds since the run began. No two stamps of a run are equal, so they order its events.
+pub type Stamp = u64;

@@ -1,0 +1,42 @@
+//! Everything that the nemesis, the workloads and the probes can reach: time, the cluster, its wire
+//! protocol, clients and the history being written.
+//!
+//! Real targets and the simulator implement the same traits, so plans run unchanged on a virtual clock. All of
+//! it runs on one thread. This crate knows no target and no operating system.
+
+mod clients;
+mod clock;
+mod cluster;
+mod journal;
+mod plan;
+mod view;
+mod wire;
+
+use std::rc::Rc;
+
+pub use clients::{
+    ClientSettings, Clients, Consumed, Consumer, ConsumerReport, Delivery, Producer, ProducerReport,
+};
+pub use clock::Clock;
+pub use cluster::{Block, BlockId, Cluster, Exit, Pace, Party};
+pub use journal::{Journal, Sink};
+pub use plan::ClusterPlan;
+pub use view::{ActiveFault, ClientProgress, PartitionView, View};
+pub use wire::{Listener, Wire, WireError};
+
+/// One run's surroundings.
+#[derive(Clone)]
+pub struct World {
+    pub clock: Rc<dyn Clock>,
+    pub cluster: Rc<dyn Cluster>,
+    pub wire: Rc<dyn Wire>,
+    pub clients: Rc<dyn Clients>,
+    pub journal: Rc<Journal>,
+}
+
+impl World {
+    /// Waits until the view satisfies `condition`. False if `limit` passed first.
+    pub async fn until(&self, limit: std::time::Duration, condition: impl FnMut(&View) -> bool) -> bool {
+        self.clock.within(limit, self.journal.until(condition)).await.is_some()
+    }
+}

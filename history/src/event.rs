@@ -1,0 +1,222 @@
+//! The events of a history.
+//!
+//! An action is recorded before it is taken and a result after it is seen. So if a result's stamp is below an
+//! action's, the one really came before the other. The reverse proves nothing.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Acks, ClientId, Cut, Discard, Ending, Epoch, FaultId, FaultKind, NodeId, Offset, Outcome, Partition,
+    ProtocolStep, Stamp, Topic, Value,
+};
+
+/// One line of a history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub t: Stamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// A record as a reader got it: its offset and its value.
+pub type ReadRecord = (Offset, Value);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Event {
+    /// The topic's settings as the cluster reports them.
+    Topic(Topic),
+    Producer {
+        client: ClientId,
+        acks: Acks,
+        idempotent: bool,
+    },
+    Consumer {
+        client: ClientId,
+    },
+    /// A record is about to be given to its producer.
+    Send {
+        client: ClientId,
+        partition: Partition,
+        value: Value,
+    },
+    /// Its delivery report.
+    Sent {
+        value: Value,
+        outcome: Outcome,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        offset: Option<Offset>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        broker: Option<NodeId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    /// Records that a consumer was given, in order, by one broker and from batches of one leader epoch.
+    Poll {
+        client: ClientId,
+        partition: Partition,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        broker: Option<NodeId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        epoch: Option<Epoch>,
+        records: Vec<ReadRecord>,
+    },
+    /// A reader was given something that no producer of this run could have written.
+    Corrupt {
+        partition: Partition,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        offset: Option<Offset>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        broker: Option<NodeId>,
+        problem: String,
+    },
+    /// A client lost a connection, timed out or reported some other trouble.
+    ClientError {
+        client: ClientId,
+        error: String,
+    },
+    /// A replica's answer about its log ends, to a question put at `asked`.
+    LogEnds {
+        node: NodeId,
+        asked: Stamp,
+        ends: Vec<Position>,
+    },
+    /// A leader's answer about its high watermarks, to a question put at `asked`.
+    HighWatermarks {
+        node: NodeId,
+        asked: Stamp,
+        marks: Vec<Position>,
+    },
+    /// A partition's leader or ISR changed.
+    PartitionState(PartitionState),
+    /// The controller accepted a new process of this broker.
+    Registered {
+        node: NodeId,
+    },
+    /// The controller fenced this broker, or let it back in.
+    Fenced {
+        node: NodeId,
+        fenced: bool,
+    },
+    /// Everything that the controller had decided by `asked` is already in the history.
+    ControllerCurrent {
+        asked: Stamp,
+    },
+    Protocol {
+        node: NodeId,
+        partition: Partition,
+        step: ProtocolStep,
+    },
+    /// A fault is about to be applied.
+    Fault {
+        id: FaultId,
+        kind: FaultKind,
+        /// The role that it was aimed at.
+        role: String,
+        nodes: Vec<NodeId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cut: Option<Cut>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        discard: Option<Discard>,
+    },
+    /// Its effect was confirmed.
+    FaultEffect {
+        id: FaultId,
+        /// After a power loss, the bytes that each of the fault's nodes lost.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        discarded_bytes: Vec<u64>,
+    },
+    /// It was undone.
+    Healed {
+        id: FaultId,
+    },
+    /// The controller is about to be told to elect a leader even from outside the ISR.
+    ForcedElection {
+        partition: Partition,
+    },
+    /// A node ended, and the nemesis did not do it.
+    Exited {
+        node: NodeId,
+        status: String,
+        /// It gave up waiting for the controller, as Kafka does when it cannot register in time.
+        #[serde(default)]
+        registration_timeout: bool,
+        /// The end of its log.
+        #[serde(default)]
+        log: String,
+    },
+    /// No fault is in force, every ISR is full and every replica agrees on the leader epoch.
+    Recovered,
+    /// Everything was healed and that state did not come.
+    NoRecovery {
+        problem: String,
+    },
+    /// A scenario's step did not come to pass.
+    StepFailed {
+        step: String,
+        problem: String,
+    },
+    /// Part of one replica's log after healing, from batches of one leader epoch.
+    FinalRead {
+        node: NodeId,
+        partition: Partition,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        epoch: Option<Epoch>,
+        records: Vec<ReadRecord>,
+    },
+    /// That replica was read whole, from `start` to the partition's high watermark `end`.
+    FinalReadDone {
+        node: NodeId,
+        partition: Partition,
+        leader: bool,
+        start: Offset,
+        end: Offset,
+    },
+    /// A check or default fault that this target cannot show.
+    NotChecked {
+        what: String,
+        why: String,
+    },
+    /// The harness itself failed.
+    HarnessError {
+        error: String,
+    },
+    /// The last line of a whole history.
+    End {
+        ending: Ending,
+    },
+}
+
+/// An offset that a node reported for a partition, with the leader epoch that it was in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub partition: Partition,
+    pub offset: Offset,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<Epoch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartitionState {
+    pub partition: Partition,
+    pub leader: Option<NodeId>,
+    pub epoch: Epoch,
+    pub replicas: Vec<NodeId>,
+    pub isr: Vec<NodeId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub elr: Vec<NodeId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub last_known_elr: Vec<NodeId>,
+    pub source: Source,
+}
+
+crate::named_enum! {
+    /// Where a partition's state was learned.
+    pub enum Source as "source" {
+        /// The controller's own records, which hold every change.
+        Controller = "controller",
+        /// Polled from brokers, which misses changes and can be stale.
+        Metadata = "metadata",
+    }
+}

@@ -1,0 +1,134 @@
+//! The closed sets of names that histories, scenarios and flags share.
+
+/// A word that is not in the set it was meant for.
+#[derive(Debug, thiserror::Error)]
+#[error("unknown {what} {given:?}; choose from {}", choices.join(", "))]
+pub struct UnknownName {
+    pub what: &'static str,
+    pub given: String,
+    pub choices: &'static [&'static str],
+}
+
+/// Declares an enum whose variants read and print as fixed words, in text and in serde alike.
+#[macro_export]
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $vis:vis enum $name:ident as $what:literal {
+        $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)+
+    }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        $vis enum $name {
+            $($(#[$variant_meta])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $name {
+            pub const ALL: &'static [Self] = &[$(Self::$variant),+];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::UnknownName;
+
+            fn from_str(word: &str) -> Result<Self, Self::Err> {
+                Self::ALL.iter().copied().find(|known| known.name() == word).ok_or_else(|| {
+                    $crate::UnknownName { what: $what, given: word.to_owned(), choices: &[$($word),+] }
+                })
+            }
+        }
+    };
+}
+
+named_enum! {
+    /// What a run holds the cluster to. It decides which findings are permitted, never which are reported.
+    pub enum Guarantee as "guarantee" {
+        Committed = "committed",
+        Acknowledged = "acknowledged",
+        Kafka = "kafka",
+    }
+}
+
+named_enum! {
+    /// A producer's `acks` setting.
+    pub enum Acks as "acks value" {
+        None = "0",
+        Leader = "1",
+        All = "all",
+    }
+}
+
+named_enum! {
+    /// How a send ended, as far as its producer can know.
+    pub enum Outcome as "outcome" {
+        Ok = "ok",
+        /// Certainly never written.
+        Failed = "failed",
+        Unknown = "unknown",
+    }
+}
+
+named_enum! {
+    pub enum FaultKind as "fault" {
+        Kill = "kill",
+        Pause = "pause",
+        PowerLoss = "power-loss",
+        Partition = "partition",
+    }
+}
+
+named_enum! {
+    /// Which of a node's traffic a partition stops.
+    pub enum Cut as "cut" {
+        /// To and from other nodes and clients.
+        Isolate = "isolate",
+        /// To and from other nodes. Clients still reach it.
+        Peers = "peers",
+        /// What other nodes send to it.
+        Inbound = "inbound",
+        /// What it sends to other nodes.
+        Outbound = "outbound",
+        /// To and from other brokers. Heartbeats and clients still pass.
+        Replication = "replication",
+        /// To and from the controllers.
+        Controller = "controller",
+    }
+}
+
+named_enum! {
+    /// What a power loss does to bytes that were not fsynced.
+    pub enum Discard as "discard" {
+        All = "all",
+        Part = "part",
+        /// Dropped in part, with the rest of the last block zeroed.
+        Torn = "torn",
+    }
+}
+
+named_enum! {
+    /// A moment inside the replication protocol that only some targets can report.
+    pub enum ProtocolStep as "protocol step" {
+        /// A leader has asked the controller to change the ISR and has no answer yet.
+        IsrProposed = "isr-proposed",
+        /// A follower cut its log to match the leader's.
+        Truncated = "truncated",
+    }
+}
+
+named_enum! {
+    pub enum Ending as "ending" {
+        Finished = "finished",
+        /// The user stopped the run early. It was still healed and read.
+        Interrupted = "interrupted",
+    }
+}

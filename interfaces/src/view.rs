@@ -1,0 +1,172 @@
+//! The present state of a run, folded from its history.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use highwater_history::{
+    Acks, ClientId, Entry, Epoch, Event, FaultId, FaultKind, NodeId, Offset, Outcome, Partition,
+    PartitionState, Position, ProtocolStep, Stamp, Value,
+};
+
+#[derive(Debug, Default)]
+pub struct View {
+    pub partitions: BTreeMap<Partition, PartitionView>,
+    pub clients: BTreeMap<ClientId, ClientProgress>,
+    pub faults: BTreeMap<FaultId, ActiveFault>,
+    /// When each broker last registered.
+    pub registered: BTreeMap<NodeId, Stamp>,
+    pub fenced: BTreeSet<NodeId>,
+    /// The latest election, and whom it made leader.
+    pub last_election: Option<(Stamp, NodeId)>,
+    /// The latest protocol step of each kind, and the node that took it.
+    pub last_steps: BTreeMap<ProtocolStep, (Stamp, NodeId)>,
+    /// Acknowledgements so far, by acks setting and the broker that gave them.
+    pub acknowledged: BTreeMap<(Acks, Option<NodeId>), u64>,
+    pub sent: u64,
+    pub consumed: u64,
+    pub faults_applied: u64,
+    /// Values are handed out in rising order, so any higher one is sent later.
+    pub last_value: Option<Value>,
+    in_flight: BTreeMap<Value, (ClientId, Partition)>,
+}
+
+#[derive(Debug, Default)]
+pub struct PartitionView {
+    pub state: Option<PartitionState>,
+    /// Each replica's latest answer about its log end, with when it was asked.
+    pub log_ends: BTreeMap<NodeId, (Stamp, Position)>,
+    /// Likewise the high watermark, from each node that has answered as leader.
+    pub high_watermarks: BTreeMap<NodeId, (Stamp, Position)>,
+}
+
+#[derive(Debug, Default)]
+pub struct ClientProgress {
+    /// None for a consumer.
+    pub acks: Option<Acks>,
+    /// The highest value that it has delivered or consumed on each partition.
+    pub reached: BTreeMap<Partition, Value>,
+    /// The offset after the last one that it consumed on each partition.
+    pub positions: BTreeMap<Partition, Offset>,
+}
+
+#[derive(Debug)]
+pub struct ActiveFault {
+    pub kind: FaultKind,
+    pub nodes: Vec<NodeId>,
+}
+
+impl PartitionView {
+    pub fn leader(&self) -> Option<NodeId> {
+        self.state.as_ref()?.leader
+    }
+
+    /// The ISR is full, and since `since` every replica has answered in the current leader epoch.
+    pub fn is_recovered(&self, since: Stamp) -> bool {
+        let Some(state @ PartitionState { leader: Some(leader), .. }) = &self.state else { return false };
+        // A target that cannot show a follower's log end has no entry for it.
+        let follows =
+            |node| self.log_ends.get(node).is_none_or(|answer| is_current(answer, since, state.epoch));
+        state.isr.len() == state.replicas.len()
+            && state.replicas.iter().all(follows)
+            && self.high_watermarks.get(leader).is_some_and(|answer| is_current(answer, since, state.epoch))
+    }
+}
+
+fn is_current((asked, position): &(Stamp, Position), since: Stamp, epoch: Epoch) -> bool {
+    *asked > since && position.epoch.is_none_or(|answered| answered == epoch)
+}
+
+impl View {
+    pub fn state(&self, partition: Partition) -> Option<&PartitionState> {
+        self.partitions.get(&partition)?.state.as_ref()
+    }
+
+    /// Records that were sent and have no delivery report yet.
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.len()
+    }
+
+    /// Every client has got a record newer than `value` through on every partition.
+    pub fn clients_passed(&self, value: Option<Value>) -> bool {
+        self.clients.values().all(|client| {
+            self.partitions.keys().all(|partition| client.reached.get(partition).copied() > value)
+        })
+    }
+
+    pub(crate) fn apply(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::Producer { client, acks, .. } => {
+                self.clients.entry(*client).or_default().acks = Some(*acks)
+            }
+            Event::Consumer { client } => drop(self.clients.insert(*client, ClientProgress::default())),
+            Event::Send { client, partition, value } => {
+                self.sent += 1;
+                self.last_value = Some(*value);
+                self.in_flight.insert(*value, (*client, *partition));
+            }
+            Event::Sent { value, outcome, broker, error, .. } => {
+                self.delivered(*value, *outcome, *broker, error.is_none());
+            }
+            Event::Poll { client, partition, records, .. } => {
+                self.consumed += records.len() as u64;
+                let client = self.clients.entry(*client).or_default();
+                for (offset, value) in records {
+                    client.reach(*partition, *value);
+                    client.positions.insert(*partition, offset + 1);
+                }
+            }
+            Event::LogEnds { node, asked, ends } => {
+                for end in ends {
+                    self.partition(end.partition).log_ends.insert(*node, (*asked, *end));
+                }
+            }
+            Event::HighWatermarks { node, asked, marks } => {
+                for mark in marks {
+                    self.partition(mark.partition).high_watermarks.insert(*node, (*asked, *mark));
+                }
+            }
+            Event::PartitionState(state) => {
+                let before = self.partition(state.partition).state.replace(state.clone());
+                if let (Some(before), Some(leader)) = (before, state.leader)
+                    && before.leader != Some(leader)
+                {
+                    self.last_election = Some((entry.t, leader));
+                }
+            }
+            Event::Registered { node } => {
+                self.registered.insert(*node, entry.t);
+                self.fenced.insert(*node);
+            }
+            Event::Fenced { node, fenced: true } => drop(self.fenced.insert(*node)),
+            Event::Fenced { node, fenced: false } => drop(self.fenced.remove(node)),
+            Event::Protocol { node, step, .. } => drop(self.last_steps.insert(*step, (entry.t, *node))),
+            Event::Fault { id, kind, nodes, .. } => {
+                self.faults.insert(*id, ActiveFault { kind: *kind, nodes: nodes.clone() });
+            }
+            Event::FaultEffect { .. } => self.faults_applied += 1,
+            Event::Healed { id } => drop(self.faults.remove(id)),
+            _ => {}
+        }
+    }
+
+    fn partition(&mut self, partition: Partition) -> &mut PartitionView {
+        self.partitions.entry(partition).or_default()
+    }
+
+    fn delivered(&mut self, value: Value, outcome: Outcome, broker: Option<NodeId>, got_through: bool) {
+        let Some((client, partition)) = self.in_flight.remove(&value) else { return };
+        let client = self.clients.entry(client).or_default();
+        if got_through {
+            client.reach(partition, value);
+        }
+        if let (Outcome::Ok, Some(acks)) = (outcome, client.acks) {
+            *self.acknowledged.entry((acks, broker)).or_default() += 1;
+        }
+    }
+}
+
+impl ClientProgress {
+    fn reach(&mut self, partition: Partition, value: Value) {
+        let reached = self.reached.entry(partition).or_insert(value);
+        *reached = value.max(*reached);
+    }
+}

@@ -1,0 +1,53 @@
+use std::time::Duration;
+
+use futures::future::LocalBoxFuture;
+use highwater_history::NodeId;
+use highwater_wire::{Request, Response};
+
+/// The kinds of traffic that nodes accept, each on a listener of its own so that it can be cut alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Listener {
+    /// On brokers, for clients.
+    Client,
+    /// On brokers, for other brokers.
+    Replication,
+    /// On controllers.
+    Controller,
+}
+
+/// Single Kafka requests to one chosen node, with no retry and no routing.
+pub trait Wire {
+    /// Calls a broker on its client listener, or a controller on its own. Calls do not wait for each other.
+    fn call(
+        &self,
+        node: NodeId,
+        version: i16,
+        request: Request,
+        timeout: Duration,
+    ) -> LocalBoxFuture<'_, Result<Response, WireError>>;
+}
+
+impl dyn Wire {
+    /// [`Wire::call`] with the types of one API.
+    pub async fn ask<A: TryFrom<Response>>(
+        &self,
+        node: NodeId,
+        version: i16,
+        request: impl Into<Request>,
+        timeout: Duration,
+    ) -> Result<A, WireError> {
+        let response = self.call(node, version, request.into(), timeout).await?;
+        A::try_from(response).map_err(|_| WireError::Malformed("the response is of another API".to_owned()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum WireError {
+    #[error("no answer in time")]
+    TimedOut,
+    /// Refused, reset or closed.
+    #[error("connection failed: {0}")]
+    Disconnected(String),
+    #[error("malformed message: {0}")]
+    Malformed(String),
+}
