@@ -1,0 +1,58 @@
+//! What a power loss does to a disk. Pure: no system call, no clock, and one seed gives one result.
+//!
+//! A file's bytes are durable once that file is synced. Creations, renames, removals and changes of length
+//! are durable once anything on the disk is synced after them, as in a journalling file system. A crash
+//! undoes the newest of those that are still pending, and drops unsynced bytes as [`Discard`] says.
+
+mod memory;
+mod model;
+mod unsynced;
+
+use std::io;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+pub use memory::MemoryDisk;
+pub(crate) use model::Model;
+
+/// The unit in which a disk is written.
+const BLOCK: u64 = 4096;
+
+/// How much of what was not synced a power loss takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Discard {
+    /// All of it.
+    All,
+    /// The end of each file's unsynced bytes: at least one byte, at most all.
+    Part,
+    /// As `Part`, then zeros up to the end of the block, or to the file's former end if that comes first.
+    Torn,
+}
+
+/// What a power loss took from one disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Discarded {
+    /// Bytes that were written and did not survive.
+    pub bytes: u64,
+    /// Files that lost at least one byte.
+    pub files: u64,
+}
+
+/// A handle on a file's bytes that stays valid when the file is renamed or removed.
+pub(crate) trait Contents: Clone {
+    /// Tells files apart for as long as a handle on them exists.
+    fn id(&self) -> u64;
+    fn len(&self) -> io::Result<u64>;
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn set_len(&self, len: u64) -> io::Result<()>;
+}
+
+/// The names on a disk, as far as a crash needs them to undo changes.
+pub(crate) trait Names<F> {
+    fn remove(&mut self, path: &Path) -> io::Result<()>;
+    fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Brings a removed file back.
+    fn restore(&mut self, path: &Path, file: &F) -> io::Result<()>;
+}
