@@ -1,0 +1,18 @@
+//! The bundled broker and controller: Kafka's wire protocol, replication and failure behaviour, as of 4.1.
+//!
+//! [`Node`] is the core. It has no sockets, clocks, threads or randomness of its own, so a simulator can
+//! drive it. [`serve`] is the thin shell that runs one node as a process. Neither knows about the harness.
+
+mod bug;
+mod config;
+mod io;
+mod node;
+mod note;
+mod shell;
+
+pub use bug::{BUGS, BugInfo};
+pub use config::{Address, ConfigError, NodeConfig, check_broker_setting, check_topic_setting};
+pub use io::{Action, ConnectionId, DiskOp, FilePath, Files, Inbound, Input, LinkId, Outbound, SyncId, Time};
+pub use node::Node;
+pub use note::{Note, TopicPartition};
+pub use shell::serve;

@@ -1,0 +1,160 @@
+//! Every setting that the broker implements, with Kafka's name, default and range.
+
+use super::ConfigError;
+use crate::BUGS;
+
+const NEVER: &str = "9223372036854775807";
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Kind {
+    /// A 32-bit integer of at least this.
+    Int(i64),
+    /// A 64-bit integer of at least this.
+    Long(i64),
+    Bool,
+    /// Kafka allows more values, but only the default is implemented.
+    Fixed,
+    Bug,
+    /// Parsed when the node's configuration is read.
+    Text,
+}
+
+#[derive(Debug)]
+pub(crate) struct Setting {
+    pub name: &'static str,
+    pub kind: Kind,
+    /// Empty if there is none.
+    pub default: &'static str,
+}
+
+#[derive(Debug)]
+pub(crate) struct TopicSetting {
+    pub setting: Setting,
+    /// The broker setting that gives the default.
+    pub broker_name: &'static str,
+}
+
+const fn setting(name: &'static str, kind: Kind, default: &'static str) -> Setting {
+    Setting { name, kind, default }
+}
+
+const fn topic(
+    name: &'static str,
+    broker_name: &'static str,
+    kind: Kind,
+    default: &'static str,
+) -> TopicSetting {
+    TopicSetting { setting: setting(name, kind, default), broker_name }
+}
+
+pub(crate) const BROKER_SETTINGS: &[Setting] = &[
+    setting("advertised.listeners", Kind::Text, ""),
+    setting("auto.create.topics.enable", Kind::Bool, "true"),
+    setting("auto.leader.rebalance.enable", Kind::Bool, "true"),
+    setting("broker.heartbeat.interval.ms", Kind::Int(1), "2000"),
+    setting("broker.session.timeout.ms", Kind::Int(2), "9000"),
+    setting("controlled.shutdown.enable", Kind::Bool, "true"),
+    setting("controller.listener.names", Kind::Text, ""),
+    setting("controller.quorum.fetch.timeout.ms", Kind::Int(2), "2000"),
+    setting("controller.quorum.request.timeout.ms", Kind::Int(2), "2000"),
+    setting("controller.quorum.retry.backoff.ms", Kind::Int(1), "20"),
+    setting("controller.quorum.voters", Kind::Text, ""),
+    setting("controller.socket.timeout.ms", Kind::Int(2), "30000"),
+    setting("default.replication.factor", Kind::Int(1), "1"),
+    setting("delete.topic.enable", Kind::Bool, "true"),
+    setting("fetch.max.bytes", Kind::Int(1024), "57671680"),
+    setting("highwater.bug", Kind::Bug, ""),
+    setting("highwater.elr", Kind::Bool, "true"),
+    setting("initial.broker.registration.timeout.ms", Kind::Int(1), "60000"),
+    setting("inter.broker.listener.name", Kind::Text, "PLAINTEXT"),
+    setting("leader.imbalance.check.interval.seconds", Kind::Long(1), "300"),
+    setting("listener.security.protocol.map", Kind::Text, ""),
+    setting("listeners", Kind::Text, ""),
+    setting("log.dirs", Kind::Text, ""),
+    setting("log.flush.scheduler.interval.ms", Kind::Long(1), NEVER),
+    setting("log.initial.task.delay.ms", Kind::Long(0), "30000"),
+    setting("node.id", Kind::Int(0), ""),
+    setting("num.partitions", Kind::Int(1), "1"),
+    setting("process.roles", Kind::Text, ""),
+    setting("replica.fetch.backoff.ms", Kind::Int(0), "1000"),
+    setting("replica.fetch.max.bytes", Kind::Int(0), "1048576"),
+    setting("replica.fetch.min.bytes", Kind::Int(1), "1"),
+    setting("replica.fetch.response.max.bytes", Kind::Int(0), "10485760"),
+    setting("replica.fetch.wait.max.ms", Kind::Int(1), "500"),
+    setting("replica.high.watermark.checkpoint.interval.ms", Kind::Long(1), "5000"),
+    setting("replica.lag.time.max.ms", Kind::Long(2), "30000"),
+    setting("replica.socket.timeout.ms", Kind::Int(1), "30000"),
+    setting("socket.connection.setup.timeout.ms", Kind::Long(1), "10000"),
+    setting("unclean.leader.election.interval.ms", Kind::Long(1), "300000"),
+];
+
+pub(crate) const TOPIC_SETTINGS: &[TopicSetting] = &[
+    topic("cleanup.policy", "log.cleanup.policy", Kind::Fixed, "delete"),
+    topic("compression.type", "compression.type", Kind::Fixed, "producer"),
+    topic("flush.messages", "log.flush.interval.messages", Kind::Long(1), NEVER),
+    topic("flush.ms", "log.flush.interval.ms", Kind::Long(0), NEVER),
+    topic("internal.segment.bytes", "internal.log.segment.bytes", Kind::Int(1), ""),
+    topic("max.message.bytes", "message.max.bytes", Kind::Int(0), "1048588"),
+    topic("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Kind::Long(0), "3600000"),
+    topic("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", Kind::Long(0), NEVER),
+    topic("message.timestamp.type", "log.message.timestamp.type", Kind::Fixed, "CreateTime"),
+    topic("min.insync.replicas", "min.insync.replicas", Kind::Int(1), "1"),
+    topic("retention.bytes", "log.retention.bytes", Kind::Fixed, "-1"),
+    topic("retention.ms", "log.retention.ms", Kind::Fixed, "-1"),
+    topic("segment.bytes", "log.segment.bytes", Kind::Int(1024 * 1024), "1073741824"),
+    topic("segment.ms", "log.roll.ms", Kind::Long(1), "604800000"),
+    topic("unclean.leader.election.enable", "unclean.leader.election.enable", Kind::Bool, "false"),
+];
+
+pub(super) fn broker_setting(key: &str) -> Option<&'static Setting> {
+    let topic_default = || TOPIC_SETTINGS.iter().find(|topic| topic.broker_name == key);
+    BROKER_SETTINGS.iter().find(|setting| setting.name == key).or_else(|| Some(&topic_default()?.setting))
+}
+
+pub(crate) fn topic_setting(key: &str) -> Option<&'static Setting> {
+    TOPIC_SETTINGS.iter().map(|topic| &topic.setting).find(|setting| setting.name == key)
+}
+
+/// Checks one line of a node's properties. A setting that the broker does not implement is an error.
+pub fn check_broker_setting(key: &str, value: &str) -> Result<(), ConfigError> {
+    let unknown = || match TOPIC_SETTINGS.iter().find(|topic| topic.setting.name == key) {
+        Some(topic) => format!("it is a topic setting; the broker's name for it is {}", topic.broker_name),
+        None => "the bundled broker does not implement this broker setting".to_owned(),
+    };
+    let setting = broker_setting(key).ok_or_else(unknown);
+    setting.and_then(|setting| setting.check(value.trim())).map_err(|cause| ConfigError::new(key, cause))
+}
+
+/// Checks one setting of a topic. A setting that the broker does not implement is an error.
+pub fn check_topic_setting(key: &str, value: &str) -> Result<(), ConfigError> {
+    let unknown = || match TOPIC_SETTINGS.iter().find(|topic| topic.broker_name == key) {
+        Some(topic) => format!("it is a broker setting; the topic's name for it is {}", topic.setting.name),
+        None => "the bundled broker does not implement this topic setting".to_owned(),
+    };
+    let setting = topic_setting(key).ok_or_else(unknown);
+    setting.and_then(|setting| setting.check(value.trim())).map_err(|cause| ConfigError::new(key, cause))
+}
+
+impl Setting {
+    fn check(&self, value: &str) -> Result<(), String> {
+        let between = |min, max| match value.parse::<i64>() {
+            Ok(number) if (min..=max).contains(&number) => Ok(()),
+            _ => Err(format!("`{value}` is not a whole number from {min} to {max}")),
+        };
+        match self.kind {
+            Kind::Int(min) => between(min, i32::MAX.into()),
+            Kind::Long(min) => between(min, i64::MAX),
+            Kind::Bool if !["true", "false"].iter().any(|word| value.eq_ignore_ascii_case(word)) => {
+                Err(format!("`{value}` is neither true nor false"))
+            }
+            Kind::Fixed if value != self.default => {
+                Err(format!("the bundled broker implements only `{}`, not `{value}`", self.default))
+            }
+            Kind::Bug if !BUGS.iter().any(|bug| bug.name == value) => {
+                let names: Vec<_> = BUGS.iter().map(|bug| bug.name).collect();
+                Err(format!("there is no bug `{value}`; choose from {}", names.join(", ")))
+            }
+            Kind::Bool | Kind::Fixed | Kind::Bug | Kind::Text => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! A topic's effective settings.
+
+use super::{NodeConfig, Properties, TopicSetting};
+
+/// Where a value came from, numbered as DescribeConfigs reports it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    Topic = 1,
+    Cluster = 3,
+    Node = 4,
+    Default = 5,
+}
+
+/// The places that a topic's settings come from, strongest first.
+#[derive(Clone, Copy)]
+pub(crate) struct Layers<'a> {
+    pub topic: &'a Properties,
+    pub cluster: &'a Properties,
+    pub node: &'a NodeConfig,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct TopicConfig {
+    pub min_isr: usize,
+    pub unclean_election: bool,
+    pub flush_messages: i64,
+    pub flush_ms: i64,
+    pub segment_bytes: u64,
+    pub segment_ms: i64,
+    pub max_message_bytes: usize,
+    pub timestamp_before_max_ms: i64,
+    pub timestamp_after_max_ms: i64,
+}
+
+impl<'a> Layers<'a> {
+    /// Every value given for a setting, with the name it was given under. The first one counts.
+    pub fn values(self, topic: &TopicSetting) -> impl Iterator<Item = (&'static str, &'a str, Source)> {
+        let (name, broker_name) = (topic.setting.name, topic.broker_name);
+        let node = &self.node.properties;
+        let scheduler =
+            (name == "flush.ms").then_some((node, "log.flush.scheduler.interval.ms", Source::Node));
+        [
+            (self.topic, name, Source::Topic),
+            (self.cluster, broker_name, Source::Cluster),
+            (node, broker_name, Source::Node),
+        ]
+        .into_iter()
+        .chain(scheduler)
+        .filter_map(|(layer, key, source)| Some((key, layer.get(key)?.trim(), source)))
+        .chain((!topic.setting.default.is_empty()).then_some((
+            broker_name,
+            topic.setting.default,
+            Source::Default,
+        )))
+    }
+
+    pub fn resolve(self) -> TopicConfig {
+        let text = |name| {
+            let topic = super::TOPIC_SETTINGS.iter().find(|topic| topic.setting.name == name)?;
+            self.values(topic).next().map(|(_, value, _)| value)
+        };
+        let optional = |name| text(name).and_then(|value| value.parse::<i64>().ok());
+        let number = |name| optional(name).expect("settings are checked before they are stored");
+        TopicConfig {
+            min_isr: number("min.insync.replicas") as usize,
+            unclean_election: text("unclean.leader.election.enable").is_some_and(super::is_true),
+            flush_messages: number("flush.messages"),
+            flush_ms: number("flush.ms"),
+            segment_bytes: optional("internal.segment.bytes").unwrap_or_else(|| number("segment.bytes"))
+                as u64,
+            segment_ms: number("segment.ms"),
+            max_message_bytes: number("max.message.bytes") as usize,
+            timestamp_before_max_ms: number("message.timestamp.before.max.ms"),
+            timestamp_after_max_ms: number("message.timestamp.after.max.ms"),
+        }
+    }
+}
