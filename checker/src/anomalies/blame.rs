@@ -1,0 +1,198 @@
+//! Finds the event that took a record away, and whether Kafka's design allows it to.
+//!
+//! A record written in one epoch can vanish only through a later election. The leader of the next epoch that
+//! left anything in the final log did not have it, so the election to blame lies between the two.
+
+use highwater_history::{Epoch, FaultKind, Guarantee, NodeId, Offset, Partition, Replication, Stamp};
+
+use crate::Cause;
+use crate::facts::Facts;
+use crate::facts::faults::Fault;
+use crate::facts::leadership::{Election, Reign};
+use crate::facts::records::Record;
+
+/// A record that is gone from an offset.
+#[derive(Clone, Copy, Debug)]
+pub struct LostCopy<'a> {
+    pub record: &'a Record,
+    /// None if its acknowledgement gave none.
+    pub offset: Option<Offset>,
+    /// Known if it was read.
+    pub epoch: Option<Epoch>,
+    /// When it was first shown to be committed.
+    pub committed_at: Option<Stamp>,
+    /// Without a final read, the epoch of the record that was read in its place.
+    pub displaced_in: Option<Epoch>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Blame<'a> {
+    pub cause: Cause,
+    /// Kafka's design allows the loss, given the settings and what happened.
+    pub by_design: bool,
+    pub reign: Option<&'a Reign>,
+    pub power_loss: Option<&'a Fault>,
+}
+
+impl Blame<'_> {
+    const UNEXPLAINED: Self =
+        Self { cause: Cause::Unexplained, by_design: false, reign: None, power_loss: None };
+    pub const NEVER_SENT: Self =
+        Self { cause: Cause::NeverSent, by_design: true, reign: None, power_loss: None };
+
+    pub fn permits(&self, guarantee: Guarantee, committed: bool) -> bool {
+        self.by_design
+            && match guarantee {
+                Guarantee::Kafka => true,
+                Guarantee::Committed => !committed,
+                Guarantee::Acknowledged => self.cause == Cause::NeverSent,
+            }
+    }
+
+    /// An allowed explanation beats a forbidden one, and a specific event beats a mere change of leader.
+    fn rank(&self) -> (bool, u8) {
+        let vagueness = match self.cause {
+            Cause::UnflushedLeader | Cause::UncleanElection | Cause::NeverSent => 0,
+            Cause::LeaderChange => 1,
+            Cause::Unexplained => 2,
+        };
+        (!self.by_design, vagueness)
+    }
+}
+
+/// The highest committed offset that a reign is blamed for, which bounds what `flush.messages` can excuse.
+pub type HighestLost<'a> = &'a dyn Fn(&Reign) -> Option<Offset>;
+
+/// The most lenient account of a loss that the history supports: to accuse, every account must fail.
+pub fn blame<'a>(facts: &'a Facts, copy: &LostCopy, highest_lost: HighestLost) -> Blame<'a> {
+    let record = copy.record;
+    if facts.header.target.replication != Replication::Isr {
+        let faulted = facts.faults.iter().any(|fault| fault.healed > record.sent_at);
+        let fail_over = Blame { cause: Cause::LeaderChange, by_design: true, ..Blame::UNEXPLAINED };
+        return if faulted && copy.committed_at.is_none() { fail_over } else { Blame::UNEXPLAINED };
+    }
+    let leadership = &facts.partitions[&record.partition].leadership;
+    let author = copy.epoch.map_or(record.broker, |epoch| leadership.leader_of(epoch));
+    suspect_epochs(facts, copy)
+        .into_iter()
+        .flat_map(|(after, through)| leadership.reigns_between(after, through))
+        .flat_map(|reign| accounts(facts, copy, author, reign, highest_lost))
+        .min_by_key(Blame::rank)
+        .unwrap_or(Blame::UNEXPLAINED)
+}
+
+/// For each epoch that the copy may have been written in, the epochs whose election can have removed it.
+fn suspect_epochs(facts: &Facts, copy: &LostCopy) -> Vec<(Epoch, Epoch)> {
+    let partition = &facts.partitions[&copy.record.partition];
+    let following = |epoch: Epoch| {
+        // A fail-over removes a suffix, so it cannot have spared a later record of the same epoch.
+        let spared_later = copy.offset.is_some_and(|offset| partition.log.epoch_reaches(epoch, offset));
+        let through = copy.displaced_in.or(partition.log.next_surviving_epoch(epoch)).unwrap_or(Epoch::MAX);
+        (!spared_later).then_some((epoch, through))
+    };
+    if let Some(epoch) = copy.epoch {
+        return following(epoch).into_iter().collect();
+    }
+    let Record { broker, sent_at, delivered_at, .. } = *copy.record;
+    let authors = partition.leadership.possible_authors(broker, sent_at, delivered_at);
+    authors
+        .filter_map(|reign| match (*reign.epochs.start(), *reign.epochs.end()) {
+            (first, last) if first == last => following(first),
+            (first, _) => Some((first, Epoch::MAX)),
+        })
+        .collect()
+}
+
+/// Each way in which one election can have removed the copy.
+fn accounts<'a>(
+    facts: &'a Facts,
+    copy: &LostCopy,
+    author: Option<NodeId>,
+    reign: &'a Reign,
+    highest_lost: HighestLost,
+) -> impl Iterator<Item = Blame<'a>> + use<'a> {
+    let uncommitted = copy.committed_at.is_none();
+    let new_leader = reign.leader.is_none() || reign.leader != author;
+    let unclean = unclean_election(facts, copy.record.partition, reign);
+    let unflushed = unflushed_leader(facts, reign, copy.record.sent_at).map(|blame| Blame {
+        by_design: blame.by_design && may_have_been_unflushed(facts, copy, reign, highest_lost(reign)),
+        ..blame
+    });
+    let leader_change =
+        Blame { cause: Cause::LeaderChange, by_design: uncommitted, reign: Some(reign), power_loss: None };
+    [unclean, unflushed, new_leader.then_some(leader_change)].into_iter().flatten()
+}
+
+fn unclean_election<'a>(facts: &Facts, partition: Partition, reign: &'a Reign) -> Option<Blame<'a>> {
+    let allowed = facts.header.topic.unclean_election
+        || facts.partitions[&partition].leadership.election_was_forced_before(reign.seen_at);
+    let unclean = reign.election == Election::Unclean || (reign.election == Election::Unknown && allowed);
+    unclean.then_some(Blame {
+        cause: Cause::UncleanElection,
+        by_design: allowed,
+        reign: Some(reign),
+        power_loss: None,
+    })
+}
+
+/// The reign's leader lost its page cache after `since`, and was elected before it had caught up again.
+fn unflushed_leader<'a>(facts: &'a Facts, reign: &'a Reign, since: Stamp) -> Option<Blame<'a>> {
+    let by_design = match reign.election {
+        Election::SoleInSync => !facts.header.target.elr,
+        Election::LastKnownLeader | Election::Unknown => true,
+        Election::Clean | Election::Unclean => false,
+    };
+    // A dead broker can be elected before the controller notices, but then it never leads.
+    let led_afterwards = |loss: &&Fault| by_design || reign.registered_at.is_none_or(|t| t > loss.began);
+    let power_loss = unrepaired_power_losses(facts, reign, since).filter(led_afterwards).last()?;
+    Some(Blame { cause: Cause::UnflushedLeader, by_design, reign: Some(reign), power_loss: Some(power_loss) })
+}
+
+fn unrepaired_power_losses<'a>(
+    facts: &'a Facts,
+    reign: &'a Reign,
+    since: Stamp,
+) -> impl Iterator<Item = &'a Fault> {
+    facts.faults.struck(FaultKind::PowerLoss, reign.leader, since, reign.seen_at).filter(|loss| {
+        let repaired = reign.caught_up && reign.registered_at > Some(loss.began);
+        !repaired && reign.leader.is_none_or(|leader| loss.discarded_from(leader) != Some(0))
+    })
+}
+
+/// Under `flush.messages=N`, each power loss can take only the last N-1 records.
+fn may_have_been_unflushed(
+    facts: &Facts,
+    copy: &LostCopy,
+    reign: &Reign,
+    highest_lost: Option<Offset>,
+) -> bool {
+    let Some(flush_messages) = facts.header.topic.flush_messages else { return true };
+    let sent_at = copy.record.sent_at;
+    // A kill between a write and its fsync leaves a tail that can commit unflushed after the restart.
+    let safe_at = copy.committed_at.unwrap_or(copy.record.delivered_at);
+    if facts.faults.struck(FaultKind::Kill, reign.leader, sent_at, safe_at).next().is_some() {
+        return true;
+    }
+    let power_losses = unrepaired_power_losses(facts, reign, sent_at).count() as u64;
+    let depth =
+        highest_lost.zip(copy.offset).map_or(0, |(highest, offset)| highest.saturating_sub(offset).max(0));
+    (depth as u64) < flush_messages.saturating_sub(1).saturating_mul(power_losses)
+}
+
+/// An election between the two epochs, possibly before `before`, whose leader may lack committed records.
+pub fn lossy_election(
+    facts: &Facts,
+    partition: Partition,
+    epochs: (Epoch, Epoch),
+    before: Stamp,
+) -> Option<Blame<'_>> {
+    if facts.header.target.replication != Replication::Isr {
+        return None;
+    }
+    let reigns = facts.partitions[&partition].leadership.reigns_between(epochs.0, epochs.1);
+    reigns
+        .take_while(|reign| reign.not_before < before)
+        .flat_map(|reign| [unclean_election(facts, partition, reign), unflushed_leader(facts, reign, 0)])
+        .flatten()
+        .min_by_key(Blame::rank)
+}

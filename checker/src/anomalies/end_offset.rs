@@ -1,0 +1,69 @@
+//! `end-offset-regressed`: the latest offset that leaders report went back.
+//!
+//! An isolated old leader keeps answering, so two answers are compared only if the second was asked for after the
+//! first returned, in a leader epoch that is not lower.
+
+use std::collections::BTreeMap;
+
+use highwater_history::{Entry, Epoch, Event, NodeId, Offset, Partition, Stamp};
+
+use super::loss::{Aftermath, Losses};
+use crate::facts::Facts;
+use crate::findings::{Findings, time};
+use crate::{Example, Kind};
+
+#[derive(Clone, Copy)]
+struct Answer {
+    node: NodeId,
+    epoch: Epoch,
+    offset: Offset,
+    answered: Stamp,
+}
+
+#[derive(Default)]
+pub struct EndOffsets {
+    highest: BTreeMap<Partition, Answer>,
+    regressions: Vec<(Partition, Answer, Answer)>,
+}
+
+impl EndOffsets {
+    pub fn push(&mut self, entry: &Entry) {
+        let Event::HighWatermarks { node, asked, marks } = &entry.event else { return };
+        for mark in marks {
+            let Some(epoch) = mark.epoch else { continue };
+            let answer = Answer { node: *node, epoch, offset: mark.offset, answered: entry.t };
+            let highest = self.highest.entry(mark.partition).or_insert(answer);
+            if epoch < highest.epoch {
+                continue;
+            }
+            if answer.offset >= highest.offset {
+                *highest = answer;
+            } else if *asked > highest.answered {
+                self.regressions.push((mark.partition, std::mem::replace(highest, answer), answer));
+            }
+        }
+    }
+
+    pub fn judge(&self, facts: &Facts, losses: &Losses, findings: &mut Findings) {
+        for (partition, earlier, later) in &self.regressions {
+            let describe = |answer: &Answer| {
+                let Answer { node, epoch, offset, answered } = answer;
+                format!("{offset} from broker {node} in epoch {epoch} at {}", time(*answered))
+            };
+            let anomaly = Aftermath {
+                kind: Kind::EndOffsetRegressed,
+                what: "The latest offset that a partition's leader reports went back.",
+                partition: *partition,
+                epochs: (earlier.epoch, later.epoch),
+                before: later.answered,
+                example: Example {
+                    partition: Some(*partition),
+                    offset: Some(later.offset),
+                    value: None,
+                    detail: format!("{}, then {}", describe(earlier), describe(later)),
+                },
+            };
+            losses.report_aftermath(facts, findings, anomaly);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Says in plain words which event took records away and which setting prevents it.
+
+use highwater_history::Partition;
+
+use super::blame::Blame;
+use crate::Cause;
+use crate::facts::Facts;
+use crate::facts::leadership::{Election, Reign};
+use crate::facts::records::NEVER;
+use crate::findings::time;
+
+const DEFECT: &str =
+    "Kafka's design forbids that, so this is a defect in the broker and no setting prevents it.";
+
+/// `what` is the sentence that says what went missing.
+pub fn explain(facts: &Facts, what: &str, partition: Partition, blame: &Blame) -> String {
+    format!("{what} {} {}", event(partition, blame), remedy(facts, blame))
+}
+
+fn event(partition: Partition, blame: &Blame) -> String {
+    let Some(reign) = blame.reign else {
+        return match blame.cause {
+            Cause::NeverSent => "With acks=0 the producer never learns whether a broker got a record.",
+            Cause::Unexplained => "No election or fault in the history accounts for it.",
+            _ => "A fault struck before the broker had to have copied them.",
+        }
+        .to_owned();
+    };
+    let (leader, when) = (leader(reign), when(reign));
+    match (blame.cause, blame.power_loss) {
+        (Cause::UnflushedLeader, Some(loss)) => {
+            let bytes = reign.leader.and_then(|node| loss.discarded_from(node));
+            let dropped =
+                bytes.map_or("its unflushed writes".to_owned(), |bytes| format!("{bytes} unflushed bytes"));
+            let right = match reign.election {
+                Election::SoleInSync => " as the last member of the ISR",
+                Election::LastKnownLeader => " as the last known leader",
+                _ => "",
+            };
+            format!(
+                "A power loss at {} cost {leader} {dropped}. It was elected to lead partition {partition}{right} \
+                 {when} before it had caught up, and the other replicas cut their logs to match.",
+                time(loss.began)
+            )
+        }
+        (Cause::UncleanElection, _) => format!(
+            "With no in-sync replica available, {leader} was elected to lead partition {partition} from outside \
+             the ISR {when}, and the other replicas cut their logs to match."
+        ),
+        _ => {
+            format!("Leadership of partition {partition} passed to {leader} {when}, which did not have them.")
+        }
+    }
+}
+
+fn remedy(facts: &Facts, blame: &Blame) -> String {
+    let topic = &facts.header.topic;
+    let sole_in_sync = blame.reign.is_some_and(|reign| reign.election == Election::SoleInSync);
+    match (blame.cause, blame.by_design) {
+        (Cause::NeverSent, _) => "acks=all prevents this.".to_owned(),
+        (Cause::LeaderChange, true) => {
+            "acks=1 answers before any follower has a copy; acks=all prevents this.".to_owned()
+        }
+        (Cause::UncleanElection, true) if topic.unclean_election => {
+            "unclean.leader.election.enable=false prevents this, by leaving the partition offline instead.".to_owned()
+        }
+        (Cause::UncleanElection, true) => {
+            "The election was forced; waiting for an in-sync replica to return prevents this.".to_owned()
+        }
+        (Cause::UnflushedLeader, true) if topic.flush_messages == Some(1) => {
+            "An earlier kill had come between a write and its fsync, the one gap that flush.messages=1 leaves."
+                .to_owned()
+        }
+        (Cause::UnflushedLeader, true) if sole_in_sync && topic.effective_min_isr() > 1 => {
+            "flush.messages=1 prevents this. So do eligible leader replicas (Kafka 4.0 and later), as long as fewer \
+             than min.insync.replicas brokers stop uncleanly."
+                .to_owned()
+        }
+        (Cause::UnflushedLeader, true) => {
+            "Kafka acknowledges without an fsync; flush.messages=1 prevents this.".to_owned()
+        }
+        (Cause::UnflushedLeader, false) if topic.flush_messages.is_some() => {
+            format!("Under flush.messages={} they should have been on disk. {DEFECT}", topic.flush_messages.unwrap_or(1))
+        }
+        (Cause::LeaderChange, false) => format!("Every replica that can be elected must hold them. {DEFECT}"),
+        _ => DEFECT.to_owned(),
+    }
+}
+
+fn leader(reign: &Reign) -> String {
+    reign.leader.map_or("a broker".to_owned(), |node| format!("broker {node}"))
+}
+
+fn when(reign: &Reign) -> String {
+    match (reign.leader, reign.seen_at) {
+        (None, _) | (_, NEVER) => "in an election that the history does not show".to_owned(),
+        (_, seen_at) => format!("at {} (leader epoch {})", time(seen_at), reign.epochs.start()),
+    }
+}

@@ -1,0 +1,36 @@
+//! `broker-crash` and `no-recovery`: the cluster stopped working.
+
+use highwater_history::{Entry, Event};
+
+use crate::facts::Facts;
+use crate::findings::{Findings, Key, time};
+use crate::{Example, Kind};
+
+pub fn push(facts: &Facts, entry: &Entry, findings: &mut Findings) {
+    match &entry.event {
+        Event::Exited { registration_timeout: true, .. } if facts.faults.any_in_force() => {}
+        Event::Exited { node, status, log, .. } => findings.add(
+            Key::violation(Kind::BrokerCrash),
+            || "A node ended, and the nemesis did not do it. Its log says why.".to_owned(),
+            || Example {
+                detail: format!("node {node} at {}: {status}\n{log}", time(entry.t)).trim_end().to_owned(),
+                ..Example::default()
+            },
+        ),
+        Event::NoRecovery { problem } => {
+            // On a real clock this is only a timeout, and a slow machine could cause it.
+            let simulated = facts.header.target.simulated;
+            let caveat = if simulated {
+                ""
+            } else {
+                " On real processes that is only a timeout, so it proves nothing."
+            };
+            findings.add(
+                Key { kind: Kind::NoRecovery, cause: None, permitted: !simulated },
+                || format!("Every fault was healed, but the cluster did not return to a full ISR.{caveat}"),
+                || Example { detail: problem.clone(), ..Example::default() },
+            );
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,272 @@
+//! `lost-write`, `lost-read` and `inconsistent-offsets`: a record is gone from the offset where it was seen.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use highwater_history::{Acks, Epoch, Offset, Partition, Stamp};
+
+use super::blame::{Blame, LostCopy, blame, lossy_election};
+use super::explain::explain;
+use crate::facts::Facts;
+use crate::facts::leadership::Reign;
+use crate::facts::log::{Log, Read, Stored};
+use crate::facts::records::{NEVER, Record, RecordId};
+use crate::findings::{Findings, Key, time};
+use crate::{Cause, Counts, Example, Kind};
+
+/// The losses that were reported, so that other checks can tell their echoes.
+#[derive(Default)]
+pub struct Losses {
+    by_copy: BTreeMap<(RecordId, Option<Offset>), Key>,
+    /// Losses of committed records, by the epoch whose election is blamed.
+    by_election: BTreeMap<(Partition, Epoch), Key>,
+}
+
+impl Losses {
+    pub fn of_copy(&self, record: RecordId, offset: Offset) -> Option<Key> {
+        self.by_copy.get(&(record, Some(offset))).copied()
+    }
+
+    /// Reports an anomaly that the loss of committed records between two epochs would explain: as an echo if
+    /// there was such a loss, and with a cause if an election there can have cut records that nobody saw.
+    pub fn report_aftermath(&self, facts: &Facts, findings: &mut Findings, anomaly: Aftermath) {
+        let Aftermath { kind, what, partition, epochs: (after, through), before, example } = anomaly;
+        let leadership = &facts.partitions[&partition].leadership;
+        let loss = leadership
+            .reigns_between(after, through)
+            .take_while(|reign| reign.not_before < before)
+            .find_map(|reign| self.by_election.get(&(partition, *reign.epochs.start())));
+        if let Some(loss) = loss {
+            findings.echo(*loss, kind);
+        } else if let Some(blame) = lossy_election(facts, partition, (after, through), before) {
+            let key = Key {
+                kind,
+                cause: Some(blame.cause),
+                permitted: blame.permits(facts.header.guarantee, true),
+            };
+            findings.add(key, || explain(facts, what, partition, &blame), || example);
+        } else {
+            findings.add(
+                Key::violation(kind),
+                || format!("{what} No loss in the history explains it."),
+                || example,
+            );
+        }
+    }
+}
+
+pub struct Aftermath {
+    pub kind: Kind,
+    /// A sentence that says what was seen.
+    pub what: &'static str,
+    pub partition: Partition,
+    pub epochs: (Epoch, Epoch),
+    pub before: Stamp,
+    pub example: Example,
+}
+
+struct Loss<'a> {
+    id: RecordId,
+    copy: LostCopy<'a>,
+    acknowledged: bool,
+    read_at: Option<Stamp>,
+    /// What holds its offset now.
+    successor: Option<RecordId>,
+}
+
+pub fn judge(facts: &Facts, findings: &mut Findings, counts: &mut Counts) -> Losses {
+    let lost = find_lost_copies(facts);
+    let highest_lost = highest_committed_losses(facts, &lost);
+    let mut losses = Losses::default();
+    let mut committed = BTreeSet::new();
+    for loss in &lost {
+        let record = loss.copy.record;
+        let highest = |reign: &Reign| highest_lost.get(&(record.partition, *reign.epochs.start())).copied();
+        let blame = blame(facts, &loss.copy, &highest);
+        let key = report(facts, findings, loss, &blame);
+        losses.by_copy.insert((loss.id, loss.copy.offset), key);
+        if loss.copy.committed_at.is_some() && key.kind != Kind::InconsistentOffsets {
+            committed.insert(loss.id);
+            losses
+                .by_election
+                .extend(blame.reign.map(|reign| ((record.partition, *reign.epochs.start()), key)));
+        }
+        if let Some(acks) = record.acks().filter(|_| loss.acknowledged && record.final_copies == 0) {
+            counts.lost += 1;
+            counts.by_acks.entry(acks).or_default().missing += 1;
+        }
+    }
+    counts.lost_committed = committed.len() as u64;
+    report_never_sent(facts, findings, counts);
+    losses
+}
+
+fn find_lost_copies(facts: &Facts) -> Vec<Loss<'_>> {
+    let mut lost = Vec::new();
+    for (id, record) in facts.records.iter().filter(|(_, record)| record.is_acknowledged()) {
+        lost.extend(check_copy(facts, id, record.acknowledged_offset(), true));
+    }
+    for (partition, known) in &facts.partitions {
+        let mut previous = None;
+        for (offset, read) in known.log.reads() {
+            let record = &facts.records[read.record];
+            let seen = previous.replace((offset, read.record)) == Some((offset, read.record));
+            if !seen && record.was_sent_to(*partition) && record.acknowledged_offset() != Some(offset) {
+                lost.extend(check_copy(facts, read.record, Some(offset), false));
+            }
+        }
+    }
+    lost
+}
+
+/// A copy is lost only if a complete final read lacks it, or another record was certainly read there later.
+fn check_copy(facts: &Facts, id: RecordId, offset: Option<Offset>, acknowledged: bool) -> Option<Loss<'_>> {
+    let record = &facts.records[id];
+    let log = &facts.partitions[&record.partition].log;
+    let own_read = || log.reads_at(offset?).filter(|read| read.record == id).last();
+    let (successor, displaced_in) = match (log.final_log(), offset) {
+        (Some(_), _) if retention_may_have_taken(facts, log, offset) => return None,
+        (Some(_), None) if record.final_copies > 0 => return None,
+        (Some((_, replica)), _) => (offset.and_then(|offset| replica.records.get(offset)).copied(), None),
+        (None, _) => {
+            let later = later_read(facts, record, own_read(), offset?)?;
+            (Some(Stored { record: later.record, epoch: later.epoch }), later.epoch)
+        }
+    };
+    let successor = successor.map(|stored| stored.record);
+    if successor == Some(id) {
+        return None;
+    }
+    let read_at = own_read().map(|read| read.at);
+    let by_ack = match record.acks() {
+        _ if !acknowledged => NEVER,
+        Some(Acks::All) => record.delivered_at,
+        _ => record.below_watermark_at,
+    };
+    let committed_at = Some(by_ack.min(read_at.unwrap_or(NEVER))).filter(|at| *at != NEVER);
+    let epoch = own_read().and_then(|read| read.epoch);
+    let copy = LostCopy { record, offset, epoch, committed_at, displaced_in };
+    Some(Loss { id, copy, acknowledged, read_at, successor })
+}
+
+fn retention_may_have_taken(facts: &Facts, log: &Log, offset: Option<Offset>) -> bool {
+    let start =
+        log.final_log().and_then(|(_, replica)| replica.offsets.as_ref()).map_or(0, |range| range.start);
+    facts.header.topic.retention && offset.unwrap_or(0) < start
+}
+
+/// The newest read at this offset, if it is certainly no older than the copy. Epochs decide, not arrival:
+/// a deposed leader can answer last.
+fn later_read<'a>(facts: &'a Facts, record: &Record, own: Option<&Read>, offset: Offset) -> Option<&'a Read> {
+    let known = &facts.partitions[&record.partition];
+    let newest = known.log.reads_at(offset).max_by_key(|read| (read.epoch, read.at))?;
+    let authors = || known.leadership.possible_authors(record.broker, record.sent_at, record.delivered_at);
+    let later = own.is_some() || authors().last().is_some_and(|last| newest.epoch > Some(*last.epochs.end()));
+    later.then_some(newest)
+}
+
+fn highest_committed_losses(facts: &Facts, lost: &[Loss]) -> BTreeMap<(Partition, Epoch), Offset> {
+    let mut highest = BTreeMap::new();
+    if facts.header.topic.flush_messages.is_none() {
+        return highest;
+    }
+    for copy in lost.iter().map(|loss| &loss.copy).filter(|copy| copy.committed_at.is_some()) {
+        if let (Some(reign), Some(offset)) = (blame(facts, copy, &|_| None).reign, copy.offset) {
+            let known = highest.entry((copy.record.partition, *reign.epochs.start())).or_insert(offset);
+            *known = offset.max(*known);
+        }
+    }
+    highest
+}
+
+/// Returns the finding under which this loss's echoes belong.
+fn report(facts: &Facts, findings: &mut Findings, loss: &Loss, blame: &Blame) -> Key {
+    let record = loss.copy.record;
+    let example = || Example {
+        partition: Some(record.partition),
+        offset: loss.copy.offset,
+        value: Some(record.value),
+        detail: story(facts, loss),
+    };
+    // Nothing was cut and the record is still there, so it is the offset that was wrong.
+    if blame.cause == Cause::Unexplained && record.final_copies > 0 {
+        let key = Key::violation(Kind::InconsistentOffsets);
+        let explanation = "A record was acknowledged or read at one offset but is stored at another, and no \
+                           truncation explains it. An offset must name one record for good.";
+        findings.add(key, || explanation.to_owned(), example);
+        return key;
+    }
+    let committed = loss.copy.committed_at.is_some();
+    let key = |kind| Key {
+        kind,
+        cause: Some(blame.cause),
+        permitted: blame.permits(facts.header.guarantee, committed),
+    };
+    if loss.read_at.is_some() {
+        let what = "Records that consumers had already been given are gone.";
+        findings.add(key(Kind::LostRead), || explain(facts, what, record.partition, blame), example);
+    }
+    if loss.acknowledged {
+        let what = "Acknowledged records are gone.";
+        findings.add(key(Kind::LostWrite), || explain(facts, what, record.partition, blame), example);
+    }
+    let key = key(if loss.acknowledged { Kind::LostWrite } else { Kind::LostRead });
+    if loss.successor.is_some() {
+        findings.echo(key, Kind::InconsistentOffsets);
+    }
+    key
+}
+
+fn story(facts: &Facts, loss: &Loss) -> String {
+    let record = loss.copy.record;
+    let mut parts = Vec::new();
+    if let Some(acks) = record.acks().filter(|_| loss.acknowledged) {
+        let by = record.broker.map(|node| format!(" by broker {node}")).unwrap_or_default();
+        parts.push(format!("acknowledged under acks={acks}{by} at {}", time(record.delivered_at)));
+    }
+    match loss.read_at {
+        Some(at) => parts.push(format!("read at {}", time(at))),
+        None if record.below_watermark_at != NEVER => {
+            parts.push(format!("below the high watermark at {}", time(record.below_watermark_at)));
+        }
+        None => {}
+    }
+    let now = match loss.successor {
+        Some(successor) => format!("its offset now holds record {}", facts.records[successor].value),
+        None => "the final log does not have it there".to_owned(),
+    };
+    let elsewhere = if record.final_copies > 0 { ", and it survives at another offset" } else { "" };
+    format!("{}; {now}{elsewhere}", parts.join(", "))
+}
+
+/// Records that an acks=0 producer let go of, that nobody read and that are not in the final log.
+fn report_never_sent(facts: &Facts, findings: &mut Findings, counts: &mut Counts) {
+    for (_, record) in facts.records.iter() {
+        if record.acks() != Some(Acks::None) || !record.handed_over || record.final_copies > 0 {
+            continue;
+        }
+        let log = &facts.partitions[&record.partition].log;
+        if log.final_log().is_none() || retention_may_have_taken(facts, log, None) {
+            continue;
+        }
+        counts.by_acks.entry(Acks::None).or_default().missing += 1;
+        if !record.consumed {
+            findings.add(
+                Key { kind: Kind::LostWrite, cause: Some(Cause::NeverSent), permitted: true },
+                || {
+                    explain(
+                        facts,
+                        "Records sent with acks=0 are missing.",
+                        record.partition,
+                        &Blame::NEVER_SENT,
+                    )
+                },
+                || Example {
+                    partition: Some(record.partition),
+                    value: Some(record.value),
+                    detail: format!("sent at {}", time(record.sent_at)),
+                    offset: None,
+                },
+            );
+        }
+    }
+}

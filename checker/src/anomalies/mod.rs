@@ -1,0 +1,60 @@
+//! One file for each family of anomalies.
+
+mod blame;
+mod content;
+mod end_offset;
+mod explain;
+mod liveness;
+mod loss;
+mod poll_order;
+mod resends;
+mod tenure;
+mod watermark;
+
+use highwater_history::Entry;
+
+use crate::facts::Facts;
+use crate::findings::Findings;
+use crate::{Counts, Finding};
+
+/// The evidence that must be picked out as entries pass, because keeping every entry would cost too much.
+#[derive(Default)]
+pub struct LiveWitnesses {
+    tenures: tenure::Tenures,
+    short_logs: watermark::ShortLogs,
+    end_offsets: end_offset::EndOffsets,
+    polls: poll_order::PollOrder,
+    /// Findings that one entry proves by itself.
+    immediate: Findings,
+}
+
+impl LiveWitnesses {
+    /// Call this after `facts` has taken the same entry.
+    pub fn push(&mut self, facts: &mut Facts, entry: &Entry) {
+        self.tenures.push(facts, entry);
+        self.short_logs.push(facts, entry);
+        self.end_offsets.push(entry);
+        self.polls.push(facts, entry);
+        content::push(entry, &mut self.immediate);
+        liveness::push(facts, entry, &mut self.immediate);
+    }
+}
+
+pub struct Tally {
+    pub findings: Vec<Finding>,
+    pub counts: Counts,
+}
+
+pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
+    let mut findings = witnesses.immediate;
+    let mut counts = Counts::default();
+    // Losses come first, because most other anomalies can be their echoes.
+    let losses = loss::judge(facts, &mut findings, &mut counts);
+    counts.read_under_replicated =
+        watermark::judge(facts, &witnesses.tenures.contradictions, &witnesses.short_logs, &mut findings);
+    witnesses.end_offsets.judge(facts, &losses, &mut findings);
+    witnesses.polls.judge(facts, &losses, &mut findings);
+    resends::judge(facts, &losses, &mut findings);
+    content::judge(facts, &mut findings);
+    Tally { findings: findings.into_vec(), counts }
+}

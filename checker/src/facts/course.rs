@@ -1,0 +1,57 @@
+//! How the run went: its calm and troubled stretches, what could not be done, and how it ended.
+
+use highwater_history::{Ending, Entry, Event, Stamp};
+
+use super::records::NEVER;
+
+/// A stretch in which a client had reason to send a record again.
+#[derive(Clone, Copy, Debug)]
+pub struct Disturbance {
+    pub began: Stamp,
+    pub recovered: Stamp,
+}
+
+#[derive(Default)]
+pub struct Course {
+    pub disturbances: Vec<Disturbance>,
+    /// Reasons why the run proves nothing.
+    pub setbacks: Vec<String>,
+    pub not_checked: Vec<String>,
+    pub ending: Option<Ending>,
+    pub last_stamp: Stamp,
+    pub log_end_answers: u64,
+    pub high_watermark_answers: u64,
+}
+
+impl Course {
+    pub fn push(&mut self, entry: &Entry, controller_seen_until: Stamp) {
+        self.last_stamp = entry.t;
+        match &entry.event {
+            Event::Fault { .. } | Event::ClientError { .. } | Event::Exited { .. } => self.disturb(entry.t),
+            // The change is seen late, so it counts from the earliest moment at which it can have happened.
+            Event::PartitionState(_) => self.disturb(controller_seen_until),
+            Event::Recovered => {
+                if let Some(open) = self.disturbances.last_mut().filter(|last| last.recovered == NEVER) {
+                    open.recovered = entry.t;
+                }
+            }
+            Event::LogEnds { .. } => self.log_end_answers += 1,
+            Event::HighWatermarks { .. } => self.high_watermark_answers += 1,
+            Event::NoRecovery { problem } => {
+                self.setbacks.push(format!("the cluster did not recover: {problem}"))
+            }
+            Event::StepFailed { step, problem } => self.setbacks.push(format!("{step}: {problem}")),
+            Event::HarnessError { error } => self.setbacks.push(format!("the harness failed: {error}")),
+            Event::NotChecked { what, why } => self.not_checked.push(format!("{what}: {why}")),
+            Event::End { ending } => self.ending = Some(*ending),
+            _ => {}
+        }
+    }
+
+    fn disturb(&mut self, began: Stamp) {
+        match self.disturbances.last_mut() {
+            Some(open) if open.recovered == NEVER => open.began = open.began.min(began),
+            _ => self.disturbances.push(Disturbance { began, recovered: NEVER }),
+        }
+    }
+}

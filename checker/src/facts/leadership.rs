@@ -1,0 +1,193 @@
+//! Who led one partition in each epoch, and by what right.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use highwater_history::{Epoch, NodeId, PartitionState, Source, Stamp};
+
+use super::records::NEVER;
+
+/// Where the controller found a leader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Election {
+    /// In an ISR of several, or among the eligible leader replicas.
+    Clean,
+    /// It was all that was left of the ISR.
+    SoleInSync,
+    /// Nobody was in sync or eligible, and it had led last. Kafka logs this as unclean, but does it regardless
+    /// of `unclean.leader.election.enable`.
+    LastKnownLeader,
+    Unclean,
+    /// The history does not hold the controller's record of it.
+    Unknown,
+}
+
+/// One leader's time in office, or a stretch of epochs about which the history is silent.
+#[derive(Clone, Debug)]
+pub struct Reign {
+    pub epochs: RangeInclusive<Epoch>,
+    /// None if unknown.
+    pub leader: Option<NodeId>,
+    pub election: Election,
+    /// The election happened between these two stamps.
+    pub not_before: Stamp,
+    pub seen_at: Stamp,
+    /// When the leader's newest process had registered.
+    pub registered_at: Option<Stamp>,
+    /// That process had been added to the ISR by another leader, so it held all that was committed.
+    pub caught_up: bool,
+}
+
+impl Reign {
+    fn unknown(epochs: RangeInclusive<Epoch>, not_before: Stamp, seen_at: Stamp) -> Self {
+        let election = Election::Unknown;
+        Self { epochs, leader: None, election, not_before, seen_at, registered_at: None, caught_up: false }
+    }
+}
+
+struct Change {
+    not_before: Stamp,
+    seen_at: Stamp,
+    state: PartitionState,
+}
+
+#[derive(Default)]
+pub struct Leadership {
+    changes: Vec<Change>,
+    reigns: Vec<Reign>,
+    /// When each replica last joined the ISR as a follower.
+    joined_isr: BTreeMap<NodeId, Stamp>,
+    /// When each node first answered in each epoch.
+    answers: BTreeMap<NodeId, Vec<(Stamp, Epoch)>>,
+    highest_epoch_seen: Option<Epoch>,
+    forced_elections: Vec<Stamp>,
+    pub leader_changes: u64,
+    pub isr_shrinks: u64,
+}
+
+impl Leadership {
+    pub fn change(
+        &mut self,
+        seen_at: Stamp,
+        not_before: Stamp,
+        state: &PartitionState,
+        registrations: &BTreeMap<NodeId, Stamp>,
+    ) {
+        let before = self.changes.last().map(|change| &change.state);
+        if before.is_some_and(|before| state.epoch < before.epoch) {
+            return;
+        }
+        let first_unseen = before.map_or(0, |before| before.epoch.saturating_add(1));
+        if first_unseen < state.epoch {
+            self.reigns.push(Reign::unknown(first_unseen..=state.epoch - 1, not_before, seen_at));
+        }
+        if let Some(leader) = state.leader.filter(|_| first_unseen <= state.epoch) {
+            let registered_at = registrations.get(&leader).copied();
+            let every_change_seen = state.source == Source::Controller && first_unseen == state.epoch;
+            self.leader_changes += u64::from(before.is_some_and(|before| before.leader != state.leader));
+            self.reigns.push(Reign {
+                epochs: state.epoch..=state.epoch,
+                leader: Some(leader),
+                election: if every_change_seen { classify(before, leader) } else { Election::Unknown },
+                not_before,
+                seen_at,
+                registered_at,
+                caught_up: registered_at.is_some() && self.joined_isr.get(&leader).copied() > registered_at,
+            });
+        }
+        let was_in_sync = |node: &NodeId| before.is_some_and(|before| before.isr.contains(node));
+        for node in state.isr.iter().filter(|node| !was_in_sync(node) && state.leader != Some(**node)) {
+            self.joined_isr.insert(*node, seen_at);
+        }
+        self.isr_shrinks += u64::from(before.is_some_and(|before| state.isr.len() < before.isr.len()));
+        self.changes.push(Change { not_before, seen_at, state: state.clone() });
+    }
+
+    pub fn answered(&mut self, t: Stamp, node: NodeId, epoch: Option<Epoch>) {
+        self.saw_epoch(epoch);
+        let Some(epoch) = epoch else { return };
+        let answers = self.answers.entry(node).or_default();
+        if answers.last().is_none_or(|(_, last)| *last < epoch) {
+            answers.push((t, epoch));
+        }
+    }
+
+    pub fn saw_epoch(&mut self, epoch: Option<Epoch>) {
+        self.highest_epoch_seen = self.highest_epoch_seen.max(epoch);
+    }
+
+    pub fn force_election(&mut self, t: Stamp) {
+        self.forced_elections.push(t);
+    }
+
+    /// Accounts for epochs that brokers showed but the controller's records never reached.
+    pub fn close(&mut self) {
+        match (self.changes.last(), self.highest_epoch_seen) {
+            (None, _) => self.reigns.push(Reign::unknown(0..=Epoch::MAX, 0, NEVER)),
+            (Some(last), Some(highest)) if highest > last.state.epoch => {
+                self.reigns.push(Reign::unknown(last.state.epoch + 1..=highest, last.not_before, NEVER));
+            }
+            _ => {}
+        }
+    }
+
+    /// The reigns that began after epoch `after`, up to and including epoch `through`.
+    pub fn reigns_between(&self, after: Epoch, through: Epoch) -> impl Iterator<Item = &Reign> {
+        let first = self.reigns.partition_point(|reign| *reign.epochs.end() <= after);
+        self.reigns[first..]
+            .iter()
+            .take_while(move |reign| after < through && *reign.epochs.start() <= through)
+    }
+
+    /// The reigns in which `broker` (any, if unknown) could have appended a record between the two stamps.
+    pub fn possible_authors(
+        &self,
+        broker: Option<NodeId>,
+        from: Stamp,
+        to: Stamp,
+    ) -> impl Iterator<Item = &Reign> {
+        // A broker never returns to an epoch below one in which it has answered.
+        let answers = broker.and_then(|broker| self.answers.get(&broker)).map_or(&[][..], Vec::as_slice);
+        let floor =
+            answers[..answers.partition_point(|(t, _)| *t < from)].last().map_or(0, |(_, epoch)| *epoch);
+        self.reigns_between(floor.saturating_sub(1), Epoch::MAX)
+            .take_while(move |reign| reign.not_before < to)
+            .filter(move |reign| broker.is_none() || reign.leader.is_none() || reign.leader == broker)
+    }
+
+    pub fn leader_of(&self, epoch: Epoch) -> Option<NodeId> {
+        self.reigns_between(epoch.saturating_sub(1), epoch).next()?.leader
+    }
+
+    pub fn election_was_forced_before(&self, t: Stamp) -> bool {
+        self.forced_elections.first().is_some_and(|forced| *forced < t)
+    }
+
+    /// Whether the controller's records show `node` in the ISR of this epoch at every moment between the two
+    /// stamps. The caller must know that those records are current beyond `to`.
+    pub fn in_sync_throughout(&self, node: NodeId, epoch: Epoch, from: Stamp, to: Stamp) -> bool {
+        let Some(first) = self.changes.partition_point(|change| change.seen_at < from).checked_sub(1) else {
+            return false;
+        };
+        self.changes[first..].iter().take_while(|change| change.not_before <= to).all(
+            |Change { state, .. }| {
+                state.source == Source::Controller && state.epoch == epoch && state.isr.contains(&node)
+            },
+        )
+    }
+}
+
+fn classify(before: Option<&PartitionState>, leader: NodeId) -> Election {
+    let Some(before) = before else { return Election::Clean };
+    if before.leader == Some(leader) {
+        Election::Clean
+    } else if before.isr == [leader] {
+        Election::SoleInSync
+    } else if before.last_known_elr == [leader] && !before.elr.contains(&leader) && before.isr.is_empty() {
+        Election::LastKnownLeader
+    } else if before.isr.contains(&leader) || before.elr.contains(&leader) {
+        Election::Clean
+    } else {
+        Election::Unclean
+    }
+}

@@ -1,0 +1,146 @@
+//! What the history shows, before any of it is judged.
+
+pub mod course;
+pub mod faults;
+pub mod leadership;
+pub mod log;
+pub mod records;
+
+use std::collections::BTreeMap;
+
+use highwater_history::{
+    ClientId, Entry, Epoch, Event, FaultId, Header, NodeId, Partition, Position, ReadRecord, Stamp, Value,
+};
+
+use course::Course;
+use faults::Faults;
+use leadership::Leadership;
+use log::{Log, Read};
+use records::Records;
+
+/// A history that contradicts its own format.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum InvalidHistory {
+    #[error("client {0} sends, but no earlier \"producer\" event declares it")]
+    UnknownProducer(ClientId),
+    #[error("value {0} is sent twice, but each record needs a value of its own")]
+    ValueReused(Value),
+    #[error("value {0} has a delivery report, but no earlier \"send\" event that awaits one")]
+    NeverSent(Value),
+    #[error("fault {0} is referred to, but no earlier \"fault\" event applies it")]
+    UnknownFault(FaultId),
+    #[error("partition {partition} does not exist: the topic has {count}")]
+    UnknownPartition { partition: Partition, count: u32 },
+}
+
+pub struct Facts {
+    pub header: Header,
+    pub records: Records,
+    pub partitions: BTreeMap<Partition, PartitionFacts>,
+    pub faults: Faults,
+    pub course: Course,
+    /// When each broker's newest process registered.
+    registrations: BTreeMap<NodeId, Stamp>,
+    /// Whatever the controller had decided by this stamp has been seen, so any later change came after it.
+    pub controller_seen_until: Stamp,
+}
+
+#[derive(Default)]
+pub struct PartitionFacts {
+    pub log: Log,
+    pub leadership: Leadership,
+}
+
+impl Facts {
+    pub fn new(header: Header) -> Self {
+        Self {
+            header,
+            records: Records::default(),
+            partitions: BTreeMap::new(),
+            faults: Faults::default(),
+            course: Course::default(),
+            registrations: BTreeMap::new(),
+            controller_seen_until: 0,
+        }
+    }
+
+    pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
+        let t = entry.t;
+        self.faults.push(entry)?;
+        self.course.push(entry, self.controller_seen_until);
+        match &entry.event {
+            Event::Topic(topic) => self.header.topic = topic.clone(),
+            Event::Producer { client, acks, idempotent } => self.records.declare(*client, *acks, *idempotent),
+            Event::Send { client, partition, value } => {
+                self.partition(*partition)?;
+                self.records.send(t, *client, *partition, *value)?;
+            }
+            Event::Sent { value, outcome, offset, broker, error } => {
+                self.records.deliver(t, *value, *outcome, *offset, *broker, error.is_none())?;
+            }
+            Event::Poll { partition, epoch, records, .. } => {
+                self.poll(t, *partition, *epoch, records)?;
+            }
+            Event::LogEnds { node, ends: answers, .. }
+            | Event::HighWatermarks { node, marks: answers, .. } => {
+                for Position { partition, epoch, .. } in answers {
+                    self.partition(*partition)?.leadership.answered(t, *node, *epoch);
+                }
+            }
+            Event::PartitionState(state) => {
+                self.partition(state.partition)?;
+                let leadership = &mut self.partitions.entry(state.partition).or_default().leadership;
+                leadership.change(t, self.controller_seen_until, state, &self.registrations);
+            }
+            Event::Registered { node } => drop(self.registrations.insert(*node, t)),
+            Event::ControllerCurrent { asked } => self.controller_seen_until = *asked,
+            Event::ForcedElection { partition } => self.partition(*partition)?.leadership.force_election(t),
+            Event::FinalRead { node, partition, epoch, records } => {
+                self.partition(*partition)?.leadership.saw_epoch(*epoch);
+                let log = &mut self.partitions.entry(*partition).or_default().log;
+                for (offset, value) in records {
+                    log.store(*node, *offset, self.records.intern(*value), *epoch);
+                }
+            }
+            Event::FinalReadDone { node, partition, leader, start, end } => {
+                self.partition(*partition)?.log.finish_reading(*node, *leader, *start..*end);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Settles what only the end of the history can tell.
+    pub fn close(&mut self) {
+        for PartitionFacts { log, leadership } in self.partitions.values_mut() {
+            log.close(&mut self.records);
+            leadership.close();
+        }
+    }
+
+    fn poll(
+        &mut self,
+        at: Stamp,
+        partition: Partition,
+        epoch: Option<Epoch>,
+        records: &[ReadRecord],
+    ) -> Result<(), InvalidHistory> {
+        self.partition(partition)?.leadership.saw_epoch(epoch);
+        let log = &mut self.partitions.entry(partition).or_default().log;
+        for (offset, value) in records {
+            let record = self.records.intern(*value);
+            self.records[record].consumed = true;
+            log.read(*offset, Read { record, epoch, at });
+        }
+        Ok(())
+    }
+
+    fn partition(&mut self, partition: Partition) -> Result<&mut PartitionFacts, InvalidHistory> {
+        let count = self.header.topic.partitions;
+        if !u32::try_from(partition).is_ok_and(|index| index < count) {
+            return Err(InvalidHistory::UnknownPartition { partition, count });
+        }
+        Ok(self.partitions.entry(partition).or_default())
+    }
+}

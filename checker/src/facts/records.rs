@@ -1,0 +1,168 @@
+//! Each record's life at its producer.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+
+use highwater_history::{Acks, ClientId, NodeId, Offset, Outcome, Partition, Stamp, Value};
+
+use super::InvalidHistory;
+use crate::run_map::RunMap;
+
+/// A stamp after every event.
+pub const NEVER: Stamp = Stamp::MAX;
+
+/// Records are numbered in the order in which they were sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RecordId(u32);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Producer {
+    pub client: ClientId,
+    pub acks: Acks,
+    pub idempotent: bool,
+}
+
+#[derive(Debug)]
+pub struct Record {
+    pub value: Value,
+    /// None for a value that was read but never sent.
+    pub producer: Option<Producer>,
+    pub partition: Partition,
+    pub sent_at: Stamp,
+    pub delivered_at: Stamp,
+    /// When the broker that took it showed a high watermark above it.
+    pub below_watermark_at: Stamp,
+    pub outcome: Outcome,
+    /// Its producer reported no error, which under acks=0 is all that it can say.
+    pub handed_over: bool,
+    /// The offset and broker in its acknowledgement.
+    offset: Offset,
+    pub broker: Option<NodeId>,
+    pub consumed: bool,
+    /// How often the final log of its partition holds it, up to 255.
+    pub final_copies: u8,
+}
+
+impl Record {
+    pub fn is_acknowledged(&self) -> bool {
+        self.outcome == Outcome::Ok && self.acks() != Some(Acks::None)
+    }
+
+    pub fn acknowledged_offset(&self) -> Option<Offset> {
+        Some(self.offset).filter(|offset| *offset >= 0 && self.is_acknowledged())
+    }
+
+    pub fn acks(&self) -> Option<Acks> {
+        self.producer.map(|producer| producer.acks)
+    }
+
+    pub fn was_sent_to(&self, partition: Partition) -> bool {
+        self.producer.is_some() && self.partition == partition
+    }
+
+    /// The producer and partition, within which Kafka keeps order.
+    pub fn stream(&self) -> Option<(ClientId, Partition)> {
+        self.producer.map(|producer| (producer.client, self.partition))
+    }
+}
+
+#[derive(Default)]
+pub struct Records {
+    producers: BTreeMap<ClientId, Producer>,
+    records: Vec<Record>,
+    by_value: RunMap<RecordId>,
+    now: Stamp,
+}
+
+impl Records {
+    pub fn declare(&mut self, client: ClientId, acks: Acks, idempotent: bool) {
+        self.producers.insert(client, Producer { client, acks, idempotent });
+    }
+
+    pub fn send(
+        &mut self,
+        t: Stamp,
+        client: ClientId,
+        partition: Partition,
+        value: Value,
+    ) -> Result<(), InvalidHistory> {
+        let producer = *self.producers.get(&client).ok_or(InvalidHistory::UnknownProducer(client))?;
+        if self.find(value).is_some_and(|earlier| self[earlier].producer.is_some()) {
+            return Err(InvalidHistory::ValueReused(value));
+        }
+        self.now = t;
+        self.add(value, Some(producer), partition);
+        Ok(())
+    }
+
+    pub fn deliver(
+        &mut self,
+        t: Stamp,
+        value: Value,
+        outcome: Outcome,
+        offset: Option<Offset>,
+        broker: Option<NodeId>,
+        handed_over: bool,
+    ) -> Result<(), InvalidHistory> {
+        let awaited = |id: &RecordId| self[*id].producer.is_some() && self[*id].delivered_at == NEVER;
+        let id = self.find(value).filter(awaited).ok_or(InvalidHistory::NeverSent(value))?;
+        let record = &mut self[id];
+        record.delivered_at = t;
+        record.outcome = outcome;
+        record.offset = offset.unwrap_or(-1);
+        record.broker = broker;
+        record.handed_over = handed_over && outcome != Outcome::Failed;
+        Ok(())
+    }
+
+    pub fn find(&self, value: Value) -> Option<RecordId> {
+        self.by_value.get(value.cast_signed()).copied()
+    }
+
+    /// The record with this value, made up on the spot if nobody has sent one.
+    pub fn intern(&mut self, value: Value) -> RecordId {
+        self.find(value).unwrap_or_else(|| self.add(value, None, -1))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (RecordId, &Record)> {
+        (0..).map(RecordId).zip(&self.records)
+    }
+
+    pub fn sent_after(&self, t: Stamp) -> &[Record] {
+        &self.records[self.records.partition_point(|record| record.sent_at <= t)..]
+    }
+
+    fn add(&mut self, value: Value, producer: Option<Producer>, partition: Partition) -> RecordId {
+        let id = RecordId(u32::try_from(self.records.len()).expect("a history has under 2^32 records"));
+        self.by_value.insert(value.cast_signed(), id);
+        self.records.push(Record {
+            value,
+            producer,
+            partition,
+            sent_at: self.now,
+            delivered_at: NEVER,
+            below_watermark_at: NEVER,
+            outcome: Outcome::Unknown,
+            handed_over: false,
+            offset: -1,
+            broker: None,
+            consumed: false,
+            final_copies: 0,
+        });
+        id
+    }
+}
+
+impl Index<RecordId> for Records {
+    type Output = Record;
+
+    fn index(&self, id: RecordId) -> &Record {
+        &self.records[id.0 as usize]
+    }
+}
+
+impl IndexMut<RecordId> for Records {
+    fn index_mut(&mut self, id: RecordId) -> &mut Record {
+        &mut self.records[id.0 as usize]
+    }
+}

@@ -1,0 +1,140 @@
+//! What the checker concludes. Serialised, this is `result.json`, whose keys are a contract.
+
+use std::collections::BTreeMap;
+
+use highwater_history::{Acks, FaultKind, Guarantee, Offset, Partition, Topic, Value, named_enum};
+use serde::{Deserialize, Serialize};
+
+named_enum! {
+    pub enum Verdict as "verdict" {
+        Pass = "pass",
+        Violation = "violation",
+        /// The run proves nothing either way.
+        Inconclusive = "inconclusive",
+    }
+}
+
+named_enum! {
+    /// A kind of anomaly, under Jepsen's name where Jepsen has one.
+    #[non_exhaustive]
+    pub enum Kind as "kind of finding" {
+        AboveHighWatermark = "above-high-watermark",
+        LostWrite = "lost-write",
+        LostRead = "lost-read",
+        InconsistentOffsets = "inconsistent-offsets",
+        PhantomRead = "phantom-read",
+        AbortedRead = "G1a",
+        CorruptRecord = "corrupt-record",
+        ReplicaDivergence = "replica-divergence",
+        EndOffsetRegressed = "end-offset-regressed",
+        Duplicate = "duplicate",
+        NonmonotonicSend = "nonmonotonic-send",
+        NonmonotonicPoll = "nonmonotonic-poll",
+        PollSkip = "poll-skip",
+        BrokerCrash = "broker-crash",
+        NoRecovery = "no-recovery",
+    }
+}
+
+named_enum! {
+    /// The event that took a record away.
+    #[non_exhaustive]
+    pub enum Cause as "cause" {
+        UnflushedLeader = "unflushed-leader",
+        UncleanElection = "unclean-election",
+        LeaderChange = "leader-change",
+        NeverSent = "never-sent",
+        Unexplained = "unexplained",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunResult {
+    pub format: u32,
+    pub verdict: Verdict,
+    pub guarantee: Guarantee,
+    pub target: String,
+    pub seed: u64,
+    pub counts: Counts,
+    /// The faults that took effect.
+    pub faults: BTreeMap<FaultKind, u64>,
+    /// Violations first.
+    pub findings: Vec<Finding>,
+    pub not_checked: Vec<String>,
+    /// Why the run proves nothing, unless it found a violation all the same.
+    pub inconclusive: Vec<String>,
+    pub scenario: Option<String>,
+    pub workload: String,
+    /// The Kafka release that the target is, or behaves as.
+    pub version: Option<String>,
+    pub brokers: usize,
+    pub elr: bool,
+    pub topic: Topic,
+    pub simulated: bool,
+    pub sandboxed: bool,
+    pub emulated: Vec<FaultKind>,
+    pub shortened_timeouts: BTreeMap<String, String>,
+    pub interrupted: bool,
+    /// From the run's start to its last event; virtual time if it was simulated.
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Counts {
+    pub sent: u64,
+    pub acknowledged: u64,
+    /// Distinct records that some consumer was given.
+    pub consumed: u64,
+    /// Records acknowledged under acks=1 or all that are missing.
+    pub lost: u64,
+    /// Records that are gone from an offset at which they were committed.
+    pub lost_committed: u64,
+    /// Unsynced bytes that power losses dropped.
+    pub discarded_bytes: u64,
+    /// Records shown to have been read while fewer than `min.insync.replicas` replicas held them.
+    pub read_under_replicated: u64,
+    pub leader_changes: u64,
+    pub isr_shrinks: u64,
+    pub by_acks: BTreeMap<Acks, AcksCounts>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AcksCounts {
+    pub sent: u64,
+    pub acknowledged: u64,
+    pub failed: u64,
+    pub unknown: u64,
+    /// Acknowledged, or under acks=0 handed to the network, and missing.
+    pub missing: u64,
+}
+
+/// All the anomalies of one kind, cause and permission.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    pub kind: Kind,
+    pub count: u64,
+    pub permitted: bool,
+    pub cause: Option<Cause>,
+    pub explanation: String,
+    /// The first few.
+    pub examples: Vec<Example>,
+    /// Anomalies that this one fully explains, such as offsets used again after a loss.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub echoes: BTreeMap<Kind, u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Example {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<Partition>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<Offset>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<Value>,
+    pub detail: String,
+}

@@ -1,0 +1,118 @@
+//! Turns findings into a verdict, and refuses to call a run that tested nothing a pass.
+
+use std::collections::BTreeMap;
+
+use highwater_history::{Ending, FaultKind, Outcome};
+
+use crate::facts::Facts;
+use crate::facts::records::NEVER;
+use crate::{Counts, Finding, RunResult, Verdict};
+
+const RESULT_FORMAT: u32 = 1;
+
+pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> RunResult {
+    count_records(&facts, &mut counts);
+    let mut faults = BTreeMap::new();
+    for fault in facts.faults.iter().filter(|fault| fault.confirmed != NEVER) {
+        *faults.entry(fault.kind).or_default() += 1;
+        counts.discarded_bytes = counts.discarded_bytes.saturating_add(fault.discarded());
+    }
+    let inconclusive = reasons_to_doubt(&facts, &counts, &faults);
+    let verdict = if findings.iter().any(|finding| !finding.permitted) {
+        Verdict::Violation
+    } else if inconclusive.is_empty() {
+        Verdict::Pass
+    } else {
+        Verdict::Inconclusive
+    };
+    let not_checked = not_checked(&facts, &counts, &faults);
+    let Facts { header, course, .. } = facts;
+    RunResult {
+        format: RESULT_FORMAT,
+        verdict,
+        guarantee: header.guarantee,
+        target: header.target.name,
+        seed: header.seed,
+        counts,
+        faults,
+        findings,
+        not_checked,
+        inconclusive,
+        scenario: header.scenario,
+        workload: header.workload,
+        version: header.target.version,
+        brokers: header.target.brokers.len(),
+        elr: header.target.elr,
+        topic: header.topic,
+        simulated: header.target.simulated,
+        sandboxed: header.target.sandboxed,
+        emulated: header.target.emulated,
+        shortened_timeouts: header.target.shortened_timeouts,
+        interrupted: course.ending == Some(Ending::Interrupted),
+        seconds: (course.last_stamp / 1_000_000) as f64 / 1e3,
+    }
+}
+
+fn count_records(facts: &Facts, counts: &mut Counts) {
+    for (_, record) in facts.records.iter() {
+        counts.consumed += u64::from(record.consumed);
+        let Some(acks) = record.acks() else { continue };
+        let by_acks = counts.by_acks.entry(acks).or_default();
+        counts.sent += 1;
+        by_acks.sent += 1;
+        if record.is_acknowledged() {
+            counts.acknowledged += 1;
+            by_acks.acknowledged += 1;
+        } else if record.outcome == Outcome::Failed {
+            by_acks.failed += 1;
+        } else {
+            by_acks.unknown += 1;
+        }
+    }
+    for known in facts.partitions.values() {
+        counts.leader_changes += known.leadership.leader_changes;
+        counts.isr_shrinks += known.leadership.isr_shrinks;
+    }
+}
+
+fn idle_faults<'a>(
+    facts: &'a Facts,
+    applied: &'a BTreeMap<FaultKind, u64>,
+) -> impl Iterator<Item = &'a FaultKind> {
+    facts.header.faults.iter().filter(|kind| !applied.contains_key(kind))
+}
+
+fn reasons_to_doubt(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>) -> Vec<String> {
+    let mut reasons = facts.course.setbacks.clone();
+    if facts.course.ending.is_none() {
+        reasons.push("the history stops before the end of the run".to_owned());
+    }
+    if counts.acknowledged == 0 {
+        reasons.push("nothing was acknowledged".to_owned());
+    }
+    if facts.header.faults_required {
+        reasons.extend(idle_faults(facts, faults).map(|kind| format!("no {kind} fault took effect")));
+    } else if faults.is_empty() && !facts.header.faults.is_empty() {
+        reasons.push("no fault took effect".to_owned());
+    }
+    let read = facts.partitions.values().filter(|known| known.log.final_log().is_some()).count();
+    let partitions = facts.header.topic.partitions;
+    if read < partitions as usize {
+        reasons.push(format!("the final read is incomplete: it covers {read} of {partitions} partitions"));
+    }
+    reasons
+}
+
+fn not_checked(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>) -> Vec<String> {
+    let course = &facts.course;
+    let mut gaps = course.not_checked.clone();
+    if !facts.header.faults_required {
+        gaps.extend(idle_faults(facts, faults).map(|kind| format!("{kind}: no such fault took effect")));
+    }
+    if counts.consumed == 0 {
+        gaps.push("above-high-watermark and lost-read: no consumer was given a record".to_owned());
+    } else if course.log_end_answers + course.high_watermark_answers == 0 {
+        gaps.push("above-high-watermark: no probe was answered".to_owned());
+    }
+    gaps
+}
