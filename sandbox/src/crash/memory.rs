@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use super::{Contents, Discard, Discarded, Model, Names};
-use crate::lock;
+use crate::support::lock;
 
 /// A disk in memory that can lose power. Paths are plain names: there are no folders.
 ///

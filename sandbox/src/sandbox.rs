@@ -1,0 +1,76 @@
+//! The sandbox's public face, which exists on every system even though only Linux can enter one.
+
+use std::io;
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::Machine;
+
+/// Packets from one address to another whose source or destination port is `port`. One direction only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rule {
+    /// The sender: a machine or the harness.
+    pub from: IpAddr,
+    /// The receiver: a machine or the harness.
+    pub to: IpAddr,
+    /// A TCP or UDP port at either end.
+    pub port: u16,
+}
+
+/// Names a rule given to [`Sandbox::block`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RuleId(pub(crate) usize);
+
+/// What a system must provide to be a sandbox.
+pub(crate) trait Network: Send + Sync {
+    fn address(&self) -> IpAddr;
+    fn machine(&self, name: &str, dir: &Path) -> io::Result<Machine>;
+    fn block(&self, rule: Rule) -> RuleId;
+    fn dropped(&self, id: RuleId) -> u64;
+    fn unblock(&self, id: RuleId);
+}
+
+/// A private network of machines. Clones share it, and it lasts as long as any clone or machine.
+#[derive(Clone)]
+pub struct Sandbox(Arc<dyn Network>);
+
+impl Sandbox {
+    /// Moves this process, which must have one thread, into new user, mount and network namespaces.
+    ///
+    /// Sockets opened before stay usable; new ones reach only the machines and a private loopback. There is no
+    /// way back, even from a failure halfway, so ask [`probe`](crate::probe) first.
+    pub fn enter() -> io::Result<Self> {
+        #[cfg(target_os = "linux")]
+        return Ok(Self(Arc::new(crate::linux::LinuxNetwork::enter()?)));
+        #[cfg(not(target_os = "linux"))]
+        Err(io::Error::new(io::ErrorKind::Unsupported, "the sandbox needs Linux"))
+    }
+
+    /// The harness's own address on the machines' network.
+    pub fn address(&self) -> IpAddr {
+        self.0.address()
+    }
+
+    /// Adds a machine whose data folder is backed by `dir`, which is created if missing. What `dir` already
+    /// holds counts as synced.
+    pub fn machine(&self, name: &str, dir: &Path) -> io::Result<Machine> {
+        self.0.machine(name, dir)
+    }
+
+    /// Starts dropping the packets that match.
+    pub fn block(&self, rule: Rule) -> RuleId {
+        self.0.block(rule)
+    }
+
+    /// How many packets the rule has stopped. Still answers after [`Self::unblock`].
+    pub fn dropped(&self, id: RuleId) -> u64 {
+        self.0.dropped(id)
+    }
+
+    /// Lifts the rule, and delivers the last few packets of each connection so that TCP resumes at once.
+    /// Lifting it again does nothing.
+    pub fn unblock(&self, id: RuleId) {
+        self.0.unblock(id);
+    }
+}

@@ -1,0 +1,168 @@
+//! The parent of one program: the init of its PID namespace, or the keeper of its process group.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::support::{Context, PATIENCE, wait_for};
+use crate::{Program, helper, thread_states};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    Start(Program),
+    /// Answers once the signal is sent.
+    Kill,
+    Terminate,
+    /// Answers whether there was a program to stop.
+    Pause,
+    Resume,
+    /// Answers with the raw wait status, once every process is gone.
+    Status,
+}
+
+pub(crate) fn main() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_child_subreaper(true)?;
+    let mut family: Option<Arc<Family>> = None;
+    let served = helper::serve(|request| match (request, &family) {
+        (Request::Start(program), None) => {
+            family = Some(Family::start(&program)?);
+            Ok(Value::Null)
+        }
+        (request, Some(family)) => family.answer(&request),
+        (_, None) => Err(io::Error::other("no program was started")),
+    });
+    if let Some(family) = family {
+        family.signal(Signal::SIGKILL);
+        wait_for("the program to die", PATIENCE / 2, || Ok(family.status.get()))?;
+    }
+    served
+}
+
+/// A program and its descendants.
+struct Family {
+    leader: i32,
+    /// Their process group, or `None` when they have a PID namespace to themselves.
+    group: Option<i32>,
+    terminating: AtomicBool,
+    status: OnceLock<i32>,
+}
+
+impl Family {
+    fn start(program: &Program) -> io::Result<Arc<Self>> {
+        let leader = spawn(program)?;
+        let group = (std::process::id() != 1).then_some(leader);
+        let family = Arc::new(Self { leader, group, terminating: false.into(), status: OnceLock::new() });
+        let reaper = Arc::clone(&family);
+        let reaping = thread::Builder::new().spawn(move || reaper.reap());
+        reaping.inspect_err(|_| family.signal(Signal::SIGKILL))?;
+        Ok(family)
+    }
+
+    fn answer(&self, request: &Request) -> io::Result<Value> {
+        match request {
+            Request::Start(_) => return Err(io::Error::other("a program was already started")),
+            Request::Kill => self.signal(Signal::SIGKILL),
+            Request::Terminate => {
+                self.terminating.store(true, Ordering::SeqCst);
+                self.signal(Signal::SIGTERM);
+                self.signal(Signal::SIGCONT);
+            }
+            Request::Pause => return self.pause().map(Value::Bool),
+            Request::Resume => {
+                self.signal_until(Signal::SIGCONT, "the program to resume", |state| state != 'T')?;
+            }
+            Request::Status => return Ok(json!(self.status.get())),
+        }
+        Ok(Value::Null)
+    }
+
+    fn pause(&self) -> io::Result<bool> {
+        // A thread in an uninterruptible wait stops before it runs more of its own code. It may never show as
+        // stopped: the parent of a stopped vfork child does not.
+        let halted = |state| "TtDUZX".contains(state);
+        let states = self.signal_until(Signal::SIGSTOP, "the program to stop", halted)?;
+        Ok(states.iter().any(|state| !"ZX".contains(*state)))
+    }
+
+    /// Signals until every thread's state is as wanted, and returns those states.
+    fn signal_until(&self, signal: Signal, what: &str, wanted: fn(char) -> bool) -> io::Result<Vec<char>> {
+        wait_for(what, PATIENCE, || {
+            if self.status.get().is_some() {
+                return Ok(Some(Vec::new()));
+            }
+            self.signal(signal);
+            let states = thread_states::read(self.group)?;
+            Ok(states.iter().copied().all(wanted).then_some(states))
+        })
+    }
+
+    /// All of them, as `kill` and `waitpid` spell it.
+    fn everyone(&self) -> i32 {
+        self.group.map_or(-1, |group| -group)
+    }
+
+    fn signal(&self, signal: Signal) {
+        // Once they are gone, their group's number may belong to a stranger.
+        if self.status.get().is_none() {
+            let _ = kill(Pid::from_raw(self.everyone()), signal);
+        }
+    }
+
+    fn reap(&self) {
+        let mut leader_status = 0;
+        loop {
+            let mut status = 0;
+            // SAFETY: `status` outlives the call. nix's wrapper would lose the raw status.
+            match Errno::result(unsafe { libc::waitpid(self.everyone(), &mut status, 0) }) {
+                Ok(pid) if pid == self.leader => {
+                    leader_status = status;
+                    // Stragglers would hold ports and locks, but after SIGTERM they may be shutting down cleanly.
+                    if !self.terminating.load(Ordering::SeqCst) {
+                        self.signal(Signal::SIGKILL);
+                    }
+                }
+                Ok(_) | Err(Errno::EINTR) => {}
+                Err(_) => break,
+            }
+        }
+        // Without a subreaper, orphans are the system's to reap. The harness bounds this wait.
+        while kill(Pid::from_raw(self.everyone()), None) != Err(Errno::ESRCH) {
+            thread::sleep(std::time::Duration::from_millis(2));
+        }
+        let _ = self.status.set(leader_status);
+    }
+}
+
+fn spawn(program: &Program) -> io::Result<i32> {
+    let [executable, args @ ..] = &program.argv[..] else {
+        return Err(io::Error::other("the command is empty"));
+    };
+    let log = File::options().create(true).append(true).open(&program.log);
+    let log = log.context(format!("cannot open the log {}", program.log.display()))?;
+    let mut command = Command::new(executable);
+    command.args(args).envs(program.env.iter().cloned()).process_group(0);
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+    if let Some(dir) = &program.working_dir {
+        std::fs::read_dir(dir).context(format!("cannot use the working folder {}", dir.display()))?;
+        command.current_dir(dir);
+    }
+    // In case the supervisor itself is killed. The calling thread is its main one, so it lives as long.
+    #[cfg(target_os = "linux")]
+    // SAFETY: prctl is async-signal-safe, and the closure does not allocate.
+    unsafe {
+        command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?))
+    };
+    let child = command.spawn().context(format!("cannot run {}", executable.display()))?;
+    Ok(child.id() as i32)
+}
