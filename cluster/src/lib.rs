@@ -1,0 +1,47 @@
+//! Runs a Kafka-compatible cluster as real processes, and applies faults to it.
+//!
+//! [`resolve`] checks a [`TargetSpec`] against a plan and fetches what it needs, before any namespace or
+//! thread exists. [`ProcessCluster::start`] then runs it on a current-thread tokio runtime, in the sandbox or
+//! on loopback behind relays. Each target is one module. This crate knows nothing of the checker.
+
+mod bundled;
+mod clock;
+mod command;
+mod driver;
+mod kafka;
+mod layout;
+mod logs;
+mod network;
+mod node;
+mod ports;
+mod process;
+mod properties;
+mod ready;
+mod relay;
+mod secrets;
+mod setup;
+mod spec;
+mod target;
+mod tcp;
+mod version;
+
+pub use clock::TokioClock;
+pub use kafka::Distribution;
+pub use process::ProcessCluster;
+pub use secrets::is_secret;
+pub use setup::{HostListeners, StartOptions};
+pub use spec::TargetSpec;
+pub use target::{ResolvedTarget, resolve};
+pub use tcp::TcpWire;
+
+/// A panic elsewhere must not stop the clean-up, so a poisoned lock is used as it is.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Runs a call that waits on processes or disks without stalling the relays and probes.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,79 @@
+//! The `bundled` target: this program's own broker, one process a node.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use highwater_history::Replication;
+use highwater_interfaces::ClusterPlan;
+
+use crate::driver::{Driver, Facts, Launch};
+use crate::layout::{Layout, Site};
+use crate::properties::{self, Settings};
+
+const BEHAVES_AS: &str = "4.1";
+const SLACK: Duration = Duration::from_secs(10);
+const TIMEOUTS: &[(&str, &str)] = &[
+    ("broker.heartbeat.interval.ms", "100"),
+    ("broker.session.timeout.ms", "600"),
+    ("controller.quorum.fetch.timeout.ms", "600"),
+    ("controller.quorum.request.timeout.ms", "600"),
+    ("controller.socket.timeout.ms", "600"),
+    ("replica.fetch.backoff.ms", "50"),
+    ("replica.fetch.wait.max.ms", "100"),
+    ("replica.lag.time.max.ms", "700"),
+    ("replica.socket.timeout.ms", "700"),
+    ("socket.connection.setup.timeout.ms", "300"),
+];
+
+struct Bundled {
+    executable: PathBuf,
+    settings: Settings,
+}
+
+pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(Facts, Arc<dyn Driver>)> {
+    ensure!(
+        plan.controllers == 1,
+        "the bundled cluster has one controller; drop --controllers, or use --target kafka:VERSION for a quorum"
+    );
+    let elr = plan.elr.unwrap_or(true);
+    let shortened_timeouts = properties::shortened(TIMEOUTS, plan);
+    let mut settings = properties::settings(properties::NO_SURPRISES);
+    settings.extend(shortened_timeouts.clone());
+    settings.extend(plan.broker_config.clone());
+    settings.insert("highwater.elr".to_owned(), elr.to_string());
+    settings.extend(plan.bug.clone().map(|bug| ("highwater.bug".to_owned(), bug)));
+    settings.iter().try_for_each(|(key, value)| check_setting(key, value))?;
+    let facts = Facts {
+        version: Some(BEHAVES_AS.to_owned()),
+        replication: Replication::Isr,
+        elr,
+        has_controllers: true,
+        serves_metadata_log: true,
+        relayable: true,
+        notes_fsyncs: true,
+        pace: properties::pace(&settings, SLACK)?,
+        shortened_timeouts,
+        services: Vec::new(),
+    };
+    Ok((facts, Arc::new(Bundled { executable, settings })))
+}
+
+fn check_setting(key: &str, value: &str) -> Result<()> {
+    highwater_broker::check_broker_setting(key, value).map_err(|error| match error.to_string() {
+        message if key == "highwater.bug" => anyhow!(message.replacen(key, "--bug", 1)),
+        message => anyhow!("--broker-config {message}"),
+    })
+}
+
+impl Driver for Bundled {
+    fn config(&self, layout: &Layout, site: &Site) -> Result<Option<(String, String)>> {
+        properties::server_file(&self.settings, layout, site, false).map(Some)
+    }
+
+    fn launch(&self, _: &Layout, _: &Site, config_file: &Path) -> Result<Launch> {
+        let start = vec![self.executable.clone().into(), "node".into(), config_file.into()];
+        Ok(Launch { start, ..Launch::default() })
+    }
+}

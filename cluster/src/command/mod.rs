@@ -1,0 +1,177 @@
+//! The `command:` target: any Kafka-compatible broker, run as a file describes.
+
+mod file;
+mod placeholders;
+mod template;
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use highwater_interfaces::{ClusterPlan, Pace};
+
+use self::file::{CommandFile, Recipe};
+use self::placeholders::Values;
+use crate::driver::{Argv, Driver, Facts, Launch};
+use crate::layout::{Layout, Member, Site};
+use crate::properties::Settings;
+
+/// The run passes these to every target, and sets them on its topic as well, so a file may ignore them.
+const TOPIC_DEFAULTS: [&str; 3] = ["num.partitions", "default.replication.factor", "min.insync.replicas"];
+
+struct Commands {
+    file: CommandFile,
+    /// The file's folder, in which its commands run.
+    dir: PathBuf,
+    executable: PathBuf,
+    elr: bool,
+    settings: Settings,
+}
+
+pub fn resolve(path: &Path, plan: &ClusterPlan, executable: PathBuf) -> Result<(Facts, Arc<dyn Driver>)> {
+    let commands = Commands::load(path, plan, executable).with_context(|| path.display().to_string())?;
+    let file = &commands.file;
+    let facts = Facts {
+        version: file.kafka_version.clone(),
+        replication: file.replication,
+        elr: commands.elr,
+        has_controllers: file.controller.is_some(),
+        serves_metadata_log: file.metadata_log,
+        relayable: file.relay,
+        notes_fsyncs: false,
+        pace: Pace {
+            session_timeout: file.pace.session_timeout,
+            replica_lag: file.pace.replica_lag,
+            patience: file.pace.patience,
+        },
+        shortened_timeouts: Settings::new(),
+        services: file.services.iter().filter_map(|service| service.name.clone()).collect(),
+    };
+    Ok((facts, Arc::new(commands)))
+}
+
+impl Commands {
+    fn load(path: &Path, plan: &ClusterPlan, executable: PathBuf) -> Result<Self> {
+        let file = CommandFile::read(path)?;
+        let mut dir = std::path::absolute(path)?;
+        dir.pop();
+        let elr = plan.elr.unwrap_or(file.elr);
+        let commands = Self { file, dir, executable, elr, settings: plan.broker_config.clone() };
+        let used = commands.rehearse()?;
+        let file = &commands.file;
+        ensure!(
+            plan.controllers == 1 || file.controller.is_some(),
+            "it has no [controller] table, so --controllers does not apply"
+        );
+        ensure!(
+            elr == file.elr || used.contains("elr"),
+            "it says elr = {} and has no {{{{elr}}}} placeholder, so --elr cannot change that",
+            file.elr
+        );
+        let is_placed = |key: &String| used.contains("settings") || used.contains(&format!("setting.{key}"));
+        let unplaced =
+            plan.broker_config.keys().find(|key| !is_placed(key) && !TOPIC_DEFAULTS.contains(&key.as_str()));
+        if let Some(key) = unplaced {
+            anyhow::bail!(
+                "--broker-config {key} would be ignored; put {{{{settings}}}} in the file's config"
+            );
+        }
+        Ok(commands)
+    }
+
+    /// Fills every template for a stand-in cluster, so that a mistake shows before anything starts. Returns the
+    /// placeholders that the file uses.
+    fn rehearse(&self) -> Result<BTreeSet<String>> {
+        let services =
+            self.file.services.iter().filter_map(|service| service.name.clone().map(Member::Service));
+        let controller = self.file.controller.as_ref().map(|_| Member::Controller(2));
+        let layout = Layout::stand_in(services.chain(controller).chain([Member::Broker(1)]), &self.dir);
+        let mut used = BTreeSet::new();
+        for (site, (table, recipe)) in layout.sites.iter().zip(self.file.recipes()) {
+            let values = Values { commands: self, layout: &layout, site, config_file: None };
+            recipe
+                .config
+                .iter()
+                .try_for_each(|config| values.fill(config, &mut used).map(drop))
+                .context(table)?;
+            let values =
+                Values { config_file: recipe.config.as_ref().map(|_| Path::new("config")), ..values };
+            let mut words = recipe.commands().flatten().chain(recipe.env.values());
+            words.try_for_each(|word| values.fill(word, &mut used).map(drop)).context(table)?;
+            for argv in recipe.commands() {
+                self.check_program(&values.fill(&argv[0], &mut used)?, &argv[0], recipe).context(table)?;
+            }
+        }
+        Ok(used)
+    }
+
+    fn check_program(&self, program: &str, written: &str, recipe: &Recipe) -> Result<()> {
+        // A prepare step may install the program, in a folder that is not known yet.
+        if written.contains("{{data_dir") || written.contains("{{node_dir") || recipe.env.contains_key("PATH")
+        {
+            return Ok(());
+        }
+        let is_runnable = |path: PathBuf| {
+            path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        };
+        let search = std::env::var_os("PATH").unwrap_or_default();
+        let found = match program.contains('/') {
+            true => is_runnable(self.dir.join(program)),
+            false => std::env::split_paths(&search).any(|dir| is_runnable(dir.join(program))),
+        };
+        let program = program.split_whitespace().next().filter(|_| !program.contains('/')).unwrap_or(program);
+        ensure!(
+            found,
+            "`{program}` is not an executable file, on PATH or from the file's folder; each word of a command is a \
+             string of its own, and no shell runs it"
+        );
+        Ok(())
+    }
+
+    fn recipe(&self, member: &Member) -> Result<&Recipe> {
+        match member {
+            Member::Broker(_) => Some(&self.file.broker),
+            Member::Controller(_) => self.file.controller.as_ref(),
+            Member::Service(name) => {
+                self.file.services.iter().find(|service| service.name.as_ref() == Some(name))
+            }
+        }
+        .with_context(|| format!("the file does not describe {member}"))
+    }
+}
+
+impl Driver for Commands {
+    fn config(&self, layout: &Layout, site: &Site) -> Result<Option<(String, String)>> {
+        let recipe = self.recipe(&site.member)?;
+        let Some(config) = &recipe.config else { return Ok(None) };
+        let text =
+            Values { commands: self, layout, site, config_file: None }.fill(config, &mut BTreeSet::new())?;
+        Ok(Some((recipe.config_name.clone().unwrap_or_else(|| "server.properties".to_owned()), text)))
+    }
+
+    fn launch(&self, layout: &Layout, site: &Site, config_file: &Path) -> Result<Launch> {
+        let recipe = self.recipe(&site.member)?;
+        let values = Values { commands: self, layout, site, config_file: Some(config_file) };
+        let fill = |word: &String| values.fill(word, &mut BTreeSet::new());
+        let argv = |words: &Vec<String>| -> Result<Argv> {
+            let mut argv: Argv = words.iter().map(|word| Ok(fill(word)?.into())).collect::<Result<_>>()?;
+            if argv[0].as_encoded_bytes().contains(&b'/') {
+                argv[0] = self.dir.join(&argv[0]).into();
+            }
+            Ok(argv)
+        };
+        Ok(Launch {
+            prepare: recipe.prepare.iter().map(argv).collect::<Result<_>>()?,
+            start: argv(&recipe.start)?,
+            ready: recipe.ready.as_ref().map(argv).transpose()?,
+            env: recipe
+                .env
+                .iter()
+                .map(|(name, value)| Ok((name.into(), fill(value)?.into())))
+                .collect::<Result<_>>()?,
+            working_dir: Some(self.dir.clone()),
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! What each kind of target must tell the code that runs it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use highwater_history::Replication;
+use highwater_interfaces::Pace;
+
+use crate::layout::{Layout, Member, Site};
+
+/// What a resolved target is and promises.
+pub struct Facts {
+    /// The Kafka release that it is or behaves as.
+    pub version: Option<String>,
+    pub replication: Replication,
+    pub elr: bool,
+    pub has_controllers: bool,
+    pub serves_metadata_log: bool,
+    /// Its nodes talk to each other as Kafka's do, so a relay can tell who is calling.
+    pub relayable: bool,
+    /// It notes its fsyncs, so a power loss can be emulated without the lossy disk.
+    pub notes_fsyncs: bool,
+    pub pace: Pace,
+    pub shortened_timeouts: BTreeMap<String, String>,
+    /// The names of the helper services, in starting order.
+    pub services: Vec<String>,
+}
+
+pub type Argv = Vec<OsString>;
+
+/// How to run one node or service.
+#[derive(Default)]
+pub struct Launch {
+    /// Run once, in order, before the first start.
+    pub prepare: Vec<Argv>,
+    pub start: Argv,
+    /// Repeated until it succeeds, in place of the usual readiness check.
+    pub ready: Option<Argv>,
+    pub env: Vec<(OsString, OsString)>,
+    pub working_dir: Option<PathBuf>,
+}
+
+pub trait Driver: Send + Sync {
+    /// Fills an empty data folder, before its machine exists.
+    fn format(&self, _member: &Member, _cluster_id: &str, _data_dir: &Path) -> Result<()> {
+        Ok(())
+    }
+
+    /// The name and text of the configuration file.
+    fn config(&self, layout: &Layout, site: &Site) -> Result<Option<(String, String)>>;
+
+    fn launch(&self, layout: &Layout, site: &Site, config_file: &Path) -> Result<Launch>;
+
+    /// Called when a cluster that became ready has stopped, while its scratch folders still exist.
+    fn learn_from(&self, _layout: &Layout) {}
+}

@@ -1,0 +1,81 @@
+//! Fetches a release's jars with the user's own Maven, so that their mirrors and credentials apply.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+
+use crate::version::Version;
+
+const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies";
+/// Kafka's artifacts leave the choice of a logger to whoever runs them.
+const LOG4J1_BINDING: [&str; 3] = ["org.slf4j", "slf4j-reload4j", "1.7.36"];
+const LOG4J2_BINDING: [&str; 3] = ["org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.3"];
+
+/// Fills `dir/libs`, as in an unpacked release.
+pub fn fetch(release: &str, version: Version, dir: &Path, progress: &mut dyn FnMut(&str)) -> Result<()> {
+    fs::write(dir.join("pom.xml"), pom(release, version))?;
+    let (output, writer) = std::io::pipe()?;
+    let mut maven = Command::new("mvn")
+        .args(["--batch-mode", COPY_DEPENDENCIES, "-DincludeScope=runtime", "-DoutputDirectory=libs"])
+        .current_dir(dir)
+        .stdin(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
+        .spawn()
+        .with_context(|| {
+            format!(
+                "fetching Kafka {release} needs Maven, and `mvn` cannot be run; install it (on Debian or Ubuntu: \
+                 sudo apt install maven), or unpack a release and use --target kafka:DIR"
+            )
+        })?;
+    progress(&format!("fetching Kafka {release} with Maven (once)"));
+    let mut lines = Vec::new();
+    for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
+        let line = String::from_utf8_lossy(&line).into_owned();
+        if let Some(jar) = downloaded_jar(&line) {
+            progress(&format!("fetched {jar}"));
+        }
+        lines.push(line);
+    }
+    if maven.wait()?.success() { Ok(()) } else { explain_failure(release, &lines) }
+}
+
+fn pom(release: &str, version: Version) -> String {
+    let binding = if version.uses_log4j2() { LOG4J2_BINDING } else { LOG4J1_BINDING };
+    let kafka = ["kafka_2.13", "kafka-tools"].map(|artifact| ["org.apache.kafka", artifact, release]);
+    let dependencies: String = (kafka.iter().chain([&binding]))
+        .map(|[group, artifact, version]| {
+            format!(
+                "<dependency><groupId>{group}</groupId><artifactId>{artifact}</artifactId>\
+                 <version>{version}</version></dependency>\n"
+            )
+        })
+        .collect();
+    format!(
+        "<project><modelVersion>4.0.0</modelVersion><groupId>highwater</groupId><artifactId>kafka</artifactId>\
+         <version>1</version><packaging>pom</packaging>\n<dependencies>\n{dependencies}</dependencies></project>\n"
+    )
+}
+
+fn downloaded_jar(line: &str) -> Option<&str> {
+    let (_, rest) = line.split_once("Downloaded from ")?;
+    rest.split_whitespace().find(|word| word.ends_with(".jar"))?.rsplit('/').next()
+}
+
+fn explain_failure(release: &str, lines: &[String]) -> Result<()> {
+    let first_error = lines.iter().find(|line| line.contains("[ERROR]")).or(lines.last());
+    let said = first_error.map_or("nothing", |line| line.trim());
+    let missing =
+        said.contains("Could not find artifact org.apache.kafka") || said.contains("was not found in");
+    if missing && said.contains(&format!("kafka_2.13:jar:{release}")) {
+        bail!(
+            "there is no Kafka {release} in your Maven repositories; name a released version, such as kafka:4.1.2"
+        );
+    }
+    bail!(
+        "Maven could not fetch Kafka {release}; check the network and your Maven settings. It said:\n{said}"
+    )
+}

@@ -1,0 +1,173 @@
+//! The `kafka:` targets: unmodified Apache Kafka in KRaft mode.
+
+mod archive;
+mod cache;
+mod distribution;
+mod format;
+mod java;
+mod maven;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use highwater_history::Replication;
+use highwater_interfaces::ClusterPlan;
+
+pub use distribution::Distribution;
+
+use self::archive::Archive;
+use self::format::Formatted;
+use crate::driver::{Driver, Facts, Launch};
+use crate::layout::{Layout, Member, Site};
+use crate::properties::{self, Settings};
+use crate::version::Version;
+
+const SLACK: Duration = Duration::from_secs(60);
+
+/// A session must outlast a stall while other JVMs start on two cores.
+const TIMEOUTS: &[(&str, &str)] = &[
+    ("broker.heartbeat.interval.ms", "500"),
+    ("broker.session.timeout.ms", "2500"),
+    ("controller.socket.timeout.ms", "2500"),
+    ("group.initial.rebalance.delay.ms", "0"),
+    ("replica.fetch.backoff.ms", "200"),
+    ("replica.fetch.wait.max.ms", "250"),
+    ("replica.lag.time.max.ms", "2500"),
+    ("replica.socket.timeout.ms", "2500"),
+    ("socket.connection.setup.timeout.max.ms", "2000"),
+    ("socket.connection.setup.timeout.ms", "1000"),
+];
+
+/// Less memory, and fewer threads and internal partitions, than a server has.
+const SMALL: &[(&str, &str)] = &[
+    ("background.threads", "4"),
+    ("group.coordinator.threads", "1"),
+    ("log.cleaner.dedupe.buffer.size", "2097152"),
+    ("log.index.size.max.bytes", "1048576"),
+    ("num.io.threads", "4"),
+    ("num.network.threads", "2"),
+    ("offsets.topic.num.partitions", "1"),
+    ("transaction.state.log.num.partitions", "1"),
+];
+
+/// These JVMs live for seconds, so the optimising compiler and a parallel collector cost more than they give.
+const QUICK_JVM: &[&str] = &["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"];
+const SERVER_JVM: &[&str] = &[
+    "-Xms128m",
+    "-Xmx512m",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-Djava.awt.headless=true",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Duser.timezone=UTC",
+];
+
+struct Kafka {
+    distribution: Distribution,
+    version: Version,
+    settings: Settings,
+    formatted: Formatted,
+    archive: Archive,
+}
+
+fn supported_version(release: &str) -> Result<Version> {
+    let version = Version::parse(release).with_context(|| format!("{release:?} is not a Kafka version"))?;
+    let Version(major, minor) = Version::OLDEST;
+    ensure!(version >= Version::OLDEST, "Kafka {release} is too old: KRaft needs {major}.{minor} or later");
+    Ok(version)
+}
+
+/// What this release will be under this plan, and its settings. Needs no jars.
+pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)> {
+    let version = supported_version(release)?;
+    let elr = plan.elr.unwrap_or(version.elr_by_default());
+    ensure!(
+        !elr || version.has_elr(),
+        "Kafka {release} has no eligible leader replicas; use --elr off, or Kafka 4.0 or later"
+    );
+    let shortened_timeouts = properties::shortened(TIMEOUTS, plan);
+    let copies = plan.brokers.min(3).to_string();
+    let mut settings = properties::settings(&[properties::NO_SURPRISES, SMALL].concat());
+    settings.extend(properties::settings(&[
+        ("offsets.topic.replication.factor", &copies),
+        ("transaction.state.log.replication.factor", &copies),
+        ("transaction.state.log.min.isr", &plan.brokers.min(2).to_string()),
+    ]));
+    settings.extend(shortened_timeouts.clone());
+    settings.extend(plan.broker_config.clone());
+    let facts = Facts {
+        version: Some(release.to_owned()),
+        replication: Replication::Isr,
+        elr,
+        has_controllers: true,
+        serves_metadata_log: true,
+        relayable: true,
+        notes_fsyncs: false,
+        pace: properties::pace(&settings, SLACK)?,
+        shortened_timeouts,
+        services: Vec::new(),
+    };
+    Ok((facts, settings))
+}
+
+pub fn resolve(
+    distribution: &Distribution,
+    plan: &ClusterPlan,
+    progress: &mut dyn FnMut(&str),
+) -> Result<(Facts, Arc<dyn Driver>)> {
+    let (facts, settings) = check_plan(distribution.version(), plan)?;
+    let version = supported_version(distribution.version())?;
+    let formatted = Formatted::obtain(distribution, version, facts.elr, progress)?;
+    let archive = Archive::obtain(distribution, progress)?;
+    Ok((facts, Arc::new(Kafka { distribution: distribution.clone(), version, settings, formatted, archive })))
+}
+
+impl Kafka {
+    /// Writes the logger's configuration, and returns the option that names it.
+    fn logging(&self, site: &Site) -> Result<OsString> {
+        let (name, text, prefix) = if self.version.uses_log4j2() {
+            ("log4j2.properties", include_str!("log4j2.properties"), "-Dlog4j2.configurationFile=")
+        } else {
+            ("log4j.properties", include_str!("log4j.properties"), "-Dlog4j.configuration=file:")
+        };
+        std::fs::write(site.dir.join(name), text)?;
+        // The option is a URL. A name relative to the working folder needs no escaping.
+        Ok(option(prefix, Path::new(name)))
+    }
+}
+
+impl Driver for Kafka {
+    fn format(&self, member: &Member, cluster_id: &str, data_dir: &Path) -> Result<()> {
+        self.formatted.copy_to(member, cluster_id, data_dir)
+    }
+
+    fn config(&self, layout: &Layout, site: &Site) -> Result<Option<(String, String)>> {
+        properties::server_file(&self.settings, layout, site, self.version.controllers_advertise()).map(Some)
+    }
+
+    fn launch(&self, _: &Layout, site: &Site, config_file: &Path) -> Result<Launch> {
+        let mut start = vec![self.distribution.java.program.clone().into()];
+        start.extend(QUICK_JVM.iter().chain(SERVER_JVM).map(OsString::from));
+        start.extend(self.archive.jvm_option(site));
+        // The codecs unpack native libraries there, and a killed JVM leaves them behind.
+        start.push(option("-Djava.io.tmpdir=", &site.scratch_dir()));
+        start.push(self.logging(site)?);
+        start.extend([
+            "-cp".into(),
+            self.distribution.classpath().into(),
+            "kafka.Kafka".into(),
+            config_file.into(),
+        ]);
+        Ok(Launch { start, working_dir: Some(site.dir.clone()), ..Launch::default() })
+    }
+
+    fn learn_from(&self, layout: &Layout) {
+        self.archive.learn_from(layout);
+    }
+}
+
+fn option(prefix: &str, path: &Path) -> OsString {
+    [prefix.as_ref(), path.as_os_str()].into_iter().collect()
+}

@@ -1,0 +1,175 @@
+//! One node or service on its machine. Every call blocks, and is whole even if its caller stops waiting.
+
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use highwater_history::Discard;
+use highwater_sandbox::{Machine, Program};
+
+use crate::driver::{Argv, Launch};
+use crate::layout::Site;
+use crate::secrets::Secrets;
+use crate::{lock, logs};
+
+/// An end that the harness did not cause.
+pub struct Death {
+    pub status: String,
+    pub registration_timeout: bool,
+    pub log: String,
+}
+
+#[derive(Default)]
+struct Life {
+    /// Started, and not since stopped or seen to end.
+    up: bool,
+    /// Where the present process's lines begin.
+    log_offset: u64,
+    deaths: Vec<Death>,
+}
+
+pub struct Node {
+    pub site: Site,
+    pub launch: Launch,
+    machine: Machine,
+    secrets: Arc<Secrets>,
+    life: Mutex<Life>,
+}
+
+impl Node {
+    pub fn new(site: Site, launch: Launch, machine: Machine, secrets: Arc<Secrets>) -> Self {
+        Self { site, launch, machine, secrets, life: Mutex::default() }
+    }
+
+    fn program(&self, argv: &Argv) -> Program {
+        Program {
+            env: self.launch.env.clone(),
+            working_dir: self.launch.working_dir.clone(),
+            ..Program::new(argv, &self.site.log)
+        }
+    }
+
+    pub fn prepare(&self, limit: Duration) -> Result<()> {
+        for step in &self.launch.prepare {
+            let offset = logs::mark(&self.site.log, "preparing")?;
+            let what = format!("{}: the prepare step {}", self.site.member, program_name(step));
+            let status = self.machine.run(&self.program(step), limit);
+            let status = status.with_context(|| format!("{what} did not run to its end"))?;
+            ensure!(status.success(), "{what} ended with {}{}", describe(status), self.quote_log(offset));
+        }
+        self.make_durable()
+    }
+
+    pub fn make_durable(&self) -> Result<()> {
+        self.machine.make_durable().with_context(|| format!("cannot sync the disk of {}", self.site.member))
+    }
+
+    pub fn start(&self) -> Result<()> {
+        let mut life = lock(&self.life);
+        self.notice_death(&mut life);
+        ensure!(!life.up, "{} is already running", self.site.member);
+        // A process that ended by itself may have left children that hold its ports.
+        self.machine.kill()?;
+        life.log_offset = logs::mark(&self.site.log, "starting")?;
+        self.machine.start(&self.program(&self.launch.start)).with_context(|| {
+            format!("{}: cannot run {}", self.site.member, program_name(&self.launch.start))
+        })?;
+        life.up = true;
+        Ok(())
+    }
+
+    pub fn kill(&self) -> Result<()> {
+        let mut life = lock(&self.life);
+        self.notice_death(&mut life);
+        self.machine.kill().with_context(|| format!("cannot kill {}", self.site.member))?;
+        if std::mem::take(&mut life.up) {
+            logs::mark(&self.site.log, "killed")?;
+        }
+        Ok(())
+    }
+
+    pub fn pause(&self) -> Result<()> {
+        self.machine.pause().with_context(|| format!("cannot pause {}", self.site.member))?;
+        logs::mark(&self.site.log, "paused")?;
+        Ok(())
+    }
+
+    pub fn resume(&self) -> Result<()> {
+        logs::mark(&self.site.log, "resuming")?;
+        self.machine.resume().with_context(|| format!("cannot resume {}", self.site.member))
+    }
+
+    /// Never waits: what happens during a fault is reported by the next call.
+    pub fn take_deaths(&self) -> Vec<Death> {
+        let Ok(mut life) = self.life.try_lock() else { return Vec::new() };
+        self.notice_death(&mut life);
+        std::mem::take(&mut life.deaths)
+    }
+
+    /// Comes before every fault too, or a kill would hide the crash just before it.
+    fn notice_death(&self, life: &mut Life) {
+        if !life.up {
+            return;
+        }
+        let status = match self.machine.exit_status() {
+            Ok(None) => return,
+            Ok(Some(status)) => describe(status),
+            Err(error) => format!("an unknown status ({error})"),
+        };
+        let text = self.log_from(life.log_offset);
+        life.up = false;
+        life.deaths.push(Death {
+            status,
+            registration_timeout: logs::shows_registration_timeout(&text),
+            log: logs::relevant_end(&text),
+        });
+    }
+
+    fn log_from(&self, offset: u64) -> String {
+        let text = logs::read_from(&self.site.log, offset);
+        self.secrets.scrub(&text.unwrap_or_else(|error| format!("(cannot read it: {error})")))
+    }
+
+    /// The relevant end of the log, worded to follow an error message.
+    pub fn quote_log(&self, offset: u64) -> String {
+        match logs::relevant_end(&self.log_from(offset)) {
+            end if end.is_empty() => ", and logged nothing".to_owned(),
+            end => format!(". From {}:\n{end}", self.site.log.display()),
+        }
+    }
+
+    pub fn quote_present_log(&self) -> String {
+        let offset = lock(&self.life).log_offset;
+        self.quote_log(offset)
+    }
+}
+
+/// Returns the bytes that each node lost.
+pub fn power_loss(nodes: &[Arc<Node>], discard: Discard, seed: u64) -> Result<Vec<u64>> {
+    for node in nodes {
+        let mut life = lock(&node.life);
+        node.notice_death(&mut life);
+        life.up = false;
+    }
+    let discard = match discard {
+        Discard::All => highwater_sandbox::Discard::All,
+        Discard::Part => highwater_sandbox::Discard::Part,
+        Discard::Torn => highwater_sandbox::Discard::Torn,
+    };
+    let machines: Vec<&Machine> = nodes.iter().map(|node| &node.machine).collect();
+    let losses = highwater_sandbox::power_loss(&machines, discard, seed).context("cannot cut the power")?;
+    for (node, loss) in nodes.iter().zip(&losses) {
+        logs::mark(&node.site.log, &format!("lost power, and {} bytes that were not fsynced", loss.bytes))?;
+    }
+    Ok(losses.iter().map(|loss| loss.bytes).collect())
+}
+
+/// Arguments may hold secrets, so messages name the program alone.
+pub fn program_name(argv: &Argv) -> String {
+    argv.first().map(|program| format!("`{}`", program.display())).unwrap_or_default()
+}
+
+fn describe(status: ExitStatus) -> String {
+    status.code().map_or_else(|| status.to_string().replace(':', ""), |code| format!("exit code {code}"))
+}

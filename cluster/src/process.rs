@@ -1,0 +1,248 @@
+//! A running cluster of real processes.
+
+use std::cell::{Cell, RefCell};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use futures::future::{LocalBoxFuture, join_all};
+use highwater_history::{Discard, FaultKind, NodeId, Target};
+use highwater_interfaces::{Block, BlockId, Cluster, Exit, Listener, Pace, Wire};
+use highwater_sandbox::Sandbox;
+use tokio::task::JoinSet;
+
+use crate::driver::Driver;
+use crate::layout::{Layout, Member};
+use crate::network::Network;
+use crate::node::{self, Node};
+use crate::ports::Ports;
+use crate::ready::Readiness;
+use crate::relay::{self, Gate};
+use crate::secrets::Secrets;
+use crate::setup::Builder;
+use crate::{ResolvedTarget, StartOptions, TcpWire, blocking};
+
+/// Dropping it kills the nodes too, but only [`ProcessCluster::shutdown`] deletes their data.
+pub struct ProcessCluster {
+    target: Target,
+    pace: Pace,
+    layout: Layout,
+    driver: Arc<dyn Driver>,
+    /// Empty after shutdown.
+    nodes: RefCell<Vec<Arc<Node>>>,
+    network: Network,
+    relays: RefCell<JoinSet<()>>,
+    wire: Rc<TcpWire>,
+    secrets: Arc<Secrets>,
+    no_power_loss: Option<String>,
+    became_ready: Cell<bool>,
+    _ports: Ports,
+}
+
+impl ProcessCluster {
+    /// Lays the nodes out under `run_dir`, starts them, and returns once every broker lists all brokers.
+    pub async fn start(
+        target: &ResolvedTarget,
+        sandbox: Option<Sandbox>,
+        run_dir: &Path,
+        options: StartOptions,
+    ) -> Result<Rc<Self>> {
+        let cluster = Self::lay_out(target, sandbox, run_dir, options).await?;
+        if let Err(error) = cluster.bring_up().await {
+            // The failure to start is the one worth reporting.
+            let _ = cluster.shutdown().await;
+            return Err(error);
+        }
+        cluster.became_ready.set(true);
+        Ok(Rc::new(cluster))
+    }
+
+    async fn lay_out(
+        resolved: &ResolvedTarget,
+        sandbox: Option<Sandbox>,
+        run_dir: &Path,
+        options: StartOptions,
+    ) -> Result<Self> {
+        let sandboxed = sandbox.is_some();
+        let target = resolved.describe(sandboxed);
+        let builder = Builder {
+            driver: resolved.driver.clone(),
+            sandbox: sandbox.clone(),
+            relayable: resolved.facts.relayable,
+            options,
+            routes: Vec::new(),
+            ports: Ports::default(),
+        };
+        let (described, services, run_dir) =
+            (target.clone(), resolved.facts.services.clone(), run_dir.to_owned());
+        let setup = blocking(move || builder.build(&described, services, &run_dir)).await?;
+        let gate = Gate::default();
+        let probed =
+            setup.layout.sites.iter().filter_map(|site| Some((site.member.id()?, site.endpoints[0].probed)));
+        Ok(Self {
+            target,
+            pace: resolved.pace(),
+            driver: resolved.driver.clone(),
+            nodes: RefCell::new(setup.nodes),
+            relays: RefCell::new(relay::spawn(setup.routes, &gate)?),
+            network: match (sandbox, resolved.cannot_make(FaultKind::Partition, sandboxed)) {
+                (Some(sandbox), _) => Network::Switch(sandbox, RefCell::default()),
+                (None, Some(reason)) => Network::Direct(reason),
+                (None, None) => Network::Relays(gate),
+            },
+            wire: Rc::new(TcpWire::new(probed)),
+            layout: setup.layout,
+            secrets: setup.secrets,
+            no_power_loss: resolved.cannot_make(FaultKind::PowerLoss, sandboxed),
+            became_ready: Cell::new(false),
+            _ports: setup.ports,
+        })
+    }
+
+    /// Services come up one by one, since each may need the one before. The nodes then start together.
+    async fn bring_up(&self) -> Result<()> {
+        let all = self.nodes.borrow().clone();
+        let patience = self.pace.patience;
+        let readiness = Readiness { nodes: &all, brokers: &self.target.brokers, wire: &*self.wire, patience };
+        let (services, nodes) = all.split_at(all.partition_point(|node| node.site.member.id().is_none()));
+        for group in services.chunks(1).chain([nodes]) {
+            on_each(group, move |node| node.prepare(patience)).await?;
+            on_each(group, Node::start).await?;
+            for node in group {
+                readiness.wait_for(node).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `HOST:PORT,…` for Kafka clients.
+    pub fn bootstrap_servers(&self) -> String {
+        self.layout.addresses(Listener::Client)
+    }
+
+    pub fn wire(&self) -> Rc<dyn Wire> {
+        self.wire.clone()
+    }
+
+    /// Kills everything and deletes the data. Logs and configuration files stay. A second call does nothing.
+    pub async fn shutdown(&self) -> Result<()> {
+        let nodes = self.nodes.take();
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let killed = on_each(&nodes, Node::kill).await;
+        self.relays.take().shutdown().await;
+        let (layout, secrets) = (self.layout.clone(), self.secrets.clone());
+        let learner = self.became_ready.get().then(|| self.driver.clone());
+        let cleaned = blocking(move || {
+            // This unmounts the disks.
+            drop(nodes);
+            learner.inspect(|driver| driver.learn_from(&layout));
+            clean(&layout, &secrets)
+        });
+        cleaned.await.and(killed)
+    }
+
+    fn node(&self, id: NodeId) -> Result<Arc<Node>> {
+        let found = self.nodes.borrow().iter().find(|node| node.site.member.id() == Some(id)).cloned();
+        found.with_context(|| format!("there is no node {id}"))
+    }
+
+    fn on_node(&self, id: NodeId, action: fn(&Node) -> Result<()>) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move { on_each(&[self.node(id)?], action).await })
+    }
+}
+
+/// Waits for all of them even if one fails, so that nothing is still at work afterwards.
+async fn on_each(
+    nodes: &[Arc<Node>],
+    action: impl Fn(&Node) -> Result<()> + Copy + Send + 'static,
+) -> Result<()> {
+    let calls = nodes.iter().cloned().map(|node| blocking(move || action(&node)));
+    join_all(calls).await.into_iter().collect()
+}
+
+fn clean(layout: &Layout, secrets: &Secrets) -> Result<()> {
+    secrets.delete_private_files().context("cannot delete the files that hold secrets")?;
+    for site in &layout.sites {
+        secrets.scrub_file(&site.log).with_context(|| format!("cannot redact {}", site.log.display()))?;
+    }
+    let folders = layout.sites.iter().flat_map(|site| [site.data_dir(), site.scratch_dir()]);
+    folders.filter(|dir: &PathBuf| dir.exists()).try_for_each(|dir| {
+        std::fs::remove_dir_all(&dir).with_context(|| format!("cannot delete {}", dir.display()))
+    })
+}
+
+impl Cluster for ProcessCluster {
+    fn target(&self) -> &Target {
+        &self.target
+    }
+
+    fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    fn make_durable(&self) -> LocalBoxFuture<'_, Result<()>> {
+        let nodes = self.nodes.borrow().clone();
+        Box::pin(async move { on_each(&nodes, Node::make_durable).await })
+    }
+
+    fn start(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        self.wire.forget(node);
+        self.on_node(node, Node::start)
+    }
+
+    fn kill(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        self.on_node(node, Node::kill)
+    }
+
+    fn pause(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        self.on_node(node, Node::pause)
+    }
+
+    fn resume(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        self.on_node(node, Node::resume)
+    }
+
+    fn power_loss(
+        &self,
+        nodes: Vec<NodeId>,
+        discard: Discard,
+        seed: u64,
+    ) -> LocalBoxFuture<'_, Result<Vec<u64>>> {
+        Box::pin(async move {
+            if let Some(reason) = &self.no_power_loss {
+                bail!("{reason}");
+            }
+            let nodes: Vec<_> = nodes.into_iter().map(|id| self.node(id)).collect::<Result<_>>()?;
+            blocking(move || node::power_loss(&nodes, discard, seed)).await
+        })
+    }
+
+    fn block(&self, blocks: Vec<Block>) -> Result<BlockId> {
+        self.network.block(&self.layout, blocks)
+    }
+
+    fn blocked(&self, id: BlockId) -> u64 {
+        self.network.blocked(id)
+    }
+
+    fn unblock(&self, id: BlockId) -> Result<()> {
+        self.network.unblock(id)
+    }
+
+    fn take_exits(&self) -> Vec<Exit> {
+        let mut exits = Vec::new();
+        for node in self.nodes.borrow().iter() {
+            let (Member::Broker(id) | Member::Controller(id)) = node.site.member else { continue };
+            exits.extend(node.take_deaths().into_iter().map(|death| Exit {
+                node: id,
+                status: death.status,
+                registration_timeout: death.registration_timeout,
+                log: death.log,
+            }));
+        }
+        exits
+    }
+}

@@ -1,0 +1,168 @@
+//! `server.properties`, which Kafka and the bundled broker share.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use highwater_interfaces::{ClusterPlan, Listener, Pace};
+
+use crate::layout::{Endpoint, Layout, Member, Site};
+
+pub type Settings = BTreeMap<String, String>;
+
+/// Settings that place a node in the cluster. With another value it would be out of the faults' reach.
+const OWNED: &[&str] = &[
+    "advertised.listeners",
+    "broker.id",
+    "control.plane.listener.name",
+    "controller.listener.names",
+    "controller.quorum.bootstrap.servers",
+    "controller.quorum.voters",
+    "early.start.listeners",
+    "inter.broker.listener.name",
+    "listener.security.protocol.map",
+    "listeners",
+    "log.dir",
+    "log.dirs",
+    "metadata.log.dir",
+    "node.id",
+    "process.roles",
+    "security.inter.broker.protocol",
+    "zookeeper.connect",
+];
+
+/// No elections or exits that the nemesis did not cause.
+pub const NO_SURPRISES: &[(&str, &str)] =
+    &[("auto.leader.rebalance.enable", "false"), ("initial.broker.registration.timeout.ms", "600000")];
+
+pub fn check_key(key: &str) -> Result<()> {
+    ensure!(!key.is_empty(), "a --broker-config setting has no name; write it as NAME=VALUE");
+    ensure!(
+        !OWNED.contains(&key),
+        "--broker-config {key} cannot be set: Highwater chooses each node's id, role, addresses and folders; \
+         leave it out"
+    );
+    if key.starts_with("highwater.") {
+        bail!("--broker-config {key} cannot be set; use --elr and --bug");
+    }
+    Ok(())
+}
+
+pub fn settings(pairs: &[(&str, &str)]) -> Settings {
+    pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
+}
+
+/// The timeouts that a target shortens, at the values in force once the user has had a say.
+pub fn shortened(timeouts: &[(&str, &str)], plan: &ClusterPlan) -> Settings {
+    let mut in_force = settings(timeouts);
+    for (key, value) in &mut in_force {
+        if let Some(chosen) = plan.broker_config.get(key) {
+            value.clone_from(chosen);
+        }
+    }
+    in_force
+}
+
+/// `slack` covers what no setting governs, such as a process's start.
+pub fn pace(settings: &Settings, slack: Duration) -> Result<Pace> {
+    let millis = |key: &str| {
+        let value = settings.get(key).map_or("", |value| value.trim());
+        let parsed = value.parse::<u32>().ok().filter(|millis| *millis > 0);
+        parsed.map(|millis| Duration::from_millis(millis.into())).with_context(|| {
+            format!("--broker-config {key} must be a positive number of milliseconds, not {value:?}")
+        })
+    };
+    let session_timeout = millis("broker.session.timeout.ms")?;
+    let replica_lag = millis("replica.lag.time.max.ms")?;
+    ensure!(
+        millis("broker.heartbeat.interval.ms")? < session_timeout,
+        "broker.heartbeat.interval.ms must be below broker.session.timeout.ms ({}), or healthy brokers are \
+         fenced; set both with --broker-config",
+        session_timeout.as_millis()
+    );
+    let fetch_wait = millis("replica.fetch.wait.max.ms")?;
+    for limit in ["replica.lag.time.max.ms", "replica.socket.timeout.ms"] {
+        ensure!(
+            fetch_wait <= millis(limit)?,
+            "replica.fetch.wait.max.ms ({}) must not exceed {limit}; set both with --broker-config",
+            fetch_wait.as_millis()
+        );
+    }
+    Ok(Pace { session_timeout, replica_lag, patience: slack + 3 * session_timeout.max(replica_lag) })
+}
+
+/// One node's file: the shared settings, and its place in the cluster.
+pub fn server_file(
+    shared: &Settings,
+    layout: &Layout,
+    site: &Site,
+    controllers_advertise: bool,
+) -> Result<(String, String)> {
+    let listeners = |address: fn(&Endpoint) -> std::net::SocketAddr| {
+        let each =
+            site.endpoints.iter().map(|end| format!("{}://{}", listener_name(end.listener), address(end)));
+        each.collect::<Vec<_>>().join(",")
+    };
+    let data_dir = site.data_dir();
+    let data_dir = data_dir.to_str().filter(|path| !path.contains(',')).with_context(|| {
+        format!(
+            "{} cannot be a log folder: it must be UTF-8 with no comma; choose another --out",
+            data_dir.display()
+        )
+    })?;
+    let is_broker = matches!(site.member, Member::Broker(_));
+    let mut all = shared.clone();
+    all.extend(settings(&[
+        ("process.roles", if is_broker { "broker" } else { "controller" }),
+        ("node.id", &site.member.short_name()),
+        ("log.dirs", data_dir),
+        ("listeners", &listeners(|end| end.bind)),
+        ("controller.quorum.voters", &layout.voters()),
+        ("controller.listener.names", listener_name(Listener::Controller)),
+        ("listener.security.protocol.map", "CLIENT:PLAINTEXT,REPLICATION:PLAINTEXT,CONTROLLER:PLAINTEXT"),
+    ]));
+    if is_broker {
+        all.extend(settings(&[("inter.broker.listener.name", listener_name(Listener::Replication))]));
+    }
+    if is_broker || controllers_advertise {
+        all.extend(settings(&[("advertised.listeners", &listeners(|end| end.advertised))]));
+    }
+    Ok(("server.properties".to_owned(), render(&all)))
+}
+
+pub fn listener_name(listener: Listener) -> &'static str {
+    match listener {
+        Listener::Client => "CLIENT",
+        Listener::Replication => "REPLICATION",
+        Listener::Controller => "CONTROLLER",
+    }
+}
+
+/// Java's properties format, one line a setting, so that no value can add another setting.
+pub fn render(settings: &Settings) -> String {
+    settings.iter().map(|(key, value)| format!("{}={}\n", escape(key, " =:#!"), escape(value, ""))).collect()
+}
+
+fn escape(text: &str, special: &str) -> String {
+    let mut escaped = String::new();
+    for unit in text.encode_utf16() {
+        match u8::try_from(unit).map(char::from) {
+            Ok(c) if c == '\\' || special.contains(c) => escaped.extend(['\\', c]),
+            Ok(c @ ' '..='~') => escaped.push(c),
+            _ => write!(escaped, "\\u{unit:04x}").expect("writing to a string cannot fail"),
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_cannot_add_a_setting() {
+        let text = render(&settings(&[("a b=c", "1\nnode.id=7"), ("path", "C:\\é😀")]));
+        assert_eq!(text, "a\\ b\\=c=1\\u000anode.id=7\npath=C:\\\\\\u00e9\\ud83d\\ude00\n");
+    }
+}
