@@ -1,0 +1,75 @@
+//! Real Kafka clients for the workloads, on librdkafka.
+//!
+//! Each client runs on threads of its own and hands its reports to the run's thread. It knows nothing of faults or
+//! of the history.
+
+mod consumer;
+mod message;
+mod producer;
+
+use anyhow::{Result, anyhow};
+use futures::channel::mpsc::UnboundedReceiver;
+use highwater_interfaces::{ClientSettings, Clients, Consumer, Producer, ProducerReport};
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+
+pub struct RdKafkaClients {
+    pub bootstrap_servers: String,
+}
+
+impl RdKafkaClients {
+    fn config(&self, settings: &ClientSettings) -> ClientConfig {
+        let mut config: ClientConfig = settings.clone().into_iter().collect();
+        config.set("bootstrap.servers", &self.bootstrap_servers).set_log_level(RDKafkaLogLevel::Info);
+        config
+    }
+}
+
+impl Clients for RdKafkaClients {
+    fn producer(
+        &self,
+        topic: &str,
+        settings: &ClientSettings,
+    ) -> Result<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)> {
+        producer::create(&self.config(settings), topic).map_err(without_value)
+    }
+
+    fn consumer(&self, topic: &str, partitions: u32, settings: &ClientSettings) -> Result<Consumer> {
+        consumer::create(&self.config(settings), topic, partitions).map_err(without_value)
+    }
+}
+
+/// Asks librdkafka whether it takes this setting. It starts no thread.
+pub fn check_client_setting(key: &str, value: &str) -> Result<()> {
+    ClientConfig::new().set(key, value).create_native_config().map(drop).map_err(without_value)
+}
+
+/// rdkafka's own message repeats the value, which may be a secret.
+fn without_value(error: KafkaError) -> anyhow::Error {
+    match error {
+        KafkaError::ClientConfig(_, problem, key, _) => {
+            anyhow!("librdkafka refuses the client setting {key}: {problem}")
+        }
+        KafkaError::ClientCreation(problem) => anyhow!("librdkafka refuses the client settings: {problem}"),
+        other => other.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn takes_every_codec() {
+        for codec in ["none", "gzip", "snappy", "lz4", "zstd"] {
+            check_client_setting("compression.type", codec).unwrap();
+        }
+    }
+
+    #[test]
+    fn refuses_a_setting_by_name_and_keeps_its_value_out() {
+        let error = check_client_setting("sasl.pasword", "hunter2").unwrap_err().to_string();
+        assert!(error.contains("sasl.pasword") && !error.contains("hunter2"), "{error}");
+    }
+}

@@ -99,6 +99,10 @@ pub enum Event {
         node: NodeId,
         fenced: bool,
     },
+    /// This controller now answers as the leader of its quorum.
+    ActiveController {
+        node: NodeId,
+    },
     /// Everything that the controller had decided by `asked` is already in the history.
     ControllerCurrent {
         asked: Stamp,

@@ -15,6 +15,9 @@ pub struct View {
     /// When each broker last registered.
     pub registered: BTreeMap<NodeId, Stamp>,
     pub fenced: BTreeSet<NodeId>,
+    pub active_controller: Option<NodeId>,
+    /// The controller's decisions are known up to here, on targets that can show it.
+    pub controller_seen_until: Option<Stamp>,
     /// The latest election, and whom it made leader.
     pub last_election: Option<(Stamp, NodeId)>,
     /// The latest protocol step of each kind, and the node that took it.
@@ -59,15 +62,21 @@ impl PartitionView {
         self.state.as_ref()?.leader
     }
 
+    /// The present leader's high watermark, if it was asked for after `since`.
+    pub fn high_watermark_since(&self, since: Stamp) -> Option<Offset> {
+        let answer = self.high_watermarks.get(&self.leader()?)?;
+        is_current(answer, since, self.state.as_ref()?.epoch).then_some(answer.1.offset)
+    }
+
     /// The ISR is full, and since `since` every replica has answered in the current leader epoch.
     pub fn is_recovered(&self, since: Stamp) -> bool {
-        let Some(state @ PartitionState { leader: Some(leader), .. }) = &self.state else { return false };
+        let Some(state) = &self.state else { return false };
         // A target that cannot show a follower's log end has no entry for it.
         let follows =
             |node| self.log_ends.get(node).is_none_or(|answer| is_current(answer, since, state.epoch));
         state.isr.len() == state.replicas.len()
             && state.replicas.iter().all(follows)
-            && self.high_watermarks.get(leader).is_some_and(|answer| is_current(answer, since, state.epoch))
+            && self.high_watermark_since(since).is_some()
     }
 }
 
@@ -78,6 +87,14 @@ fn is_current((asked, position): &(Stamp, Position), since: Stamp, epoch: Epoch)
 impl View {
     pub fn state(&self, partition: Partition) -> Option<&PartitionState> {
         self.partitions.get(&partition)?.state.as_ref()
+    }
+
+    /// Since `since`, the controller and every replica have shown a cluster with nothing left to repair.
+    pub fn is_recovered(&self, since: Stamp) -> bool {
+        self.fenced.is_empty()
+            && self.controller_seen_until.is_none_or(|seen| seen > since)
+            && !self.partitions.is_empty()
+            && self.partitions.values().all(|partition| partition.is_recovered(since))
     }
 
     /// Records that were sent and have no delivery report yet.
@@ -138,6 +155,8 @@ impl View {
             }
             Event::Fenced { node, fenced: true } => drop(self.fenced.insert(*node)),
             Event::Fenced { node, fenced: false } => drop(self.fenced.remove(node)),
+            Event::ActiveController { node } => self.active_controller = Some(*node),
+            Event::ControllerCurrent { asked } => self.controller_seen_until = Some(*asked),
             Event::Protocol { node, step, .. } => drop(self.last_steps.insert(*step, (entry.t, *node))),
             Event::Fault { id, kind, nodes, .. } => {
                 self.faults.insert(*id, ActiveFault { kind: *kind, nodes: nodes.clone() });

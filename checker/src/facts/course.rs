@@ -1,6 +1,6 @@
 //! How the run went: its calm and troubled stretches, what could not be done, and how it ended.
 
-use highwater_history::{Ending, Entry, Event, Stamp};
+use highwater_history::{ClientId, Ending, Entry, Event, Stamp};
 
 use super::records::NEVER;
 
@@ -13,6 +13,7 @@ pub struct Disturbance {
 
 #[derive(Default)]
 pub struct Course {
+    producers: Vec<ClientId>,
     pub disturbances: Vec<Disturbance>,
     /// Reasons why the run proves nothing.
     pub setbacks: Vec<String>,
@@ -27,7 +28,9 @@ impl Course {
     pub fn push(&mut self, entry: &Entry, controller_seen_until: Stamp) {
         self.last_stamp = entry.t;
         match &entry.event {
-            Event::Fault { .. } | Event::ClientError { .. } | Event::Exited { .. } => self.disturb(entry.t),
+            Event::Producer { client, .. } => self.producers.push(*client),
+            Event::ClientError { client, .. } if self.producers.contains(client) => self.disturb(entry.t),
+            Event::Fault { .. } | Event::Exited { .. } => self.disturb(entry.t),
             // The change is seen late, so it counts from the earliest moment at which it can have happened.
             Event::PartitionState(_) => self.disturb(controller_seen_until),
             Event::Recovered => {

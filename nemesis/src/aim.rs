@@ -1,0 +1,53 @@
+//! Finds the nodes that have a role at this moment.
+
+use highwater_history::{NodeId, Target};
+use highwater_interfaces::View;
+use rand::seq::IndexedRandom;
+use rand_chacha::ChaCha8Rng;
+
+use crate::{FaultStep, Role};
+
+pub struct Aim<'a> {
+    pub target: &'a Target,
+    pub trigger: Option<NodeId>,
+    /// Whether the fault would do anything to a node: killing a dead one does not.
+    pub can_hit: &'a dyn Fn(NodeId) -> bool,
+}
+
+impl Aim<'_> {
+    /// Every node that the role could mean.
+    pub fn candidates(&self, view: &View, fault: &FaultStep) -> Vec<NodeId> {
+        let Target { brokers, controllers, .. } = self.target;
+        let state = view.state(fault.partition);
+        let leader = state.and_then(|state| state.leader);
+        let mut nodes: Vec<NodeId> = match fault.on {
+            Role::Leader => leader.into_iter().collect(),
+            Role::Follower | Role::Followers => state
+                .iter()
+                .flat_map(|state| &state.replicas)
+                .copied()
+                .filter(|node| Some(*node) != leader)
+                .collect(),
+            Role::InSync => state.map(|state| state.isr.clone()).unwrap_or_default(),
+            Role::Brokers => brokers.clone(),
+            Role::Controller => view.active_controller.or(controllers.first().copied()).into_iter().collect(),
+            Role::Controllers => controllers.clone(),
+            Role::All => [&brokers[..], controllers].concat(),
+            Role::Trigger => self.trigger.into_iter().collect(),
+            Role::Node(node) => vec![node],
+        };
+        nodes.retain(|node| (self.can_hit)(*node));
+        nodes
+    }
+
+    pub fn choose(&self, view: &View, fault: &FaultStep, rng: &mut ChaCha8Rng) -> Vec<NodeId> {
+        let candidates = self.candidates(view, fault);
+        if fault.on != Role::Follower {
+            return candidates;
+        }
+        let is_untouched = |node: &NodeId| view.faults.values().all(|fault| !fault.nodes.contains(node));
+        let untouched: Vec<NodeId> = candidates.iter().copied().filter(is_untouched).collect();
+        let preferred = if untouched.is_empty() { candidates } else { untouched };
+        preferred.choose(rng).copied().into_iter().collect()
+    }
+}

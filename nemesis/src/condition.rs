@@ -1,0 +1,102 @@
+//! Decides from the history so far whether a step's condition holds.
+
+use highwater_history::{NodeId, PartitionState, ProtocolStep, Replication, Stamp, Value};
+use highwater_interfaces::{View, World};
+
+use crate::{Condition, UntilStep};
+
+/// A condition, with what was true when the wait for it began.
+pub struct Watch<'a> {
+    step: &'a UntilStep,
+    /// The nodes of the fault that it is about.
+    nodes: Vec<NodeId>,
+    by_isr: bool,
+    since: Stamp,
+    last_value: Option<Value>,
+    count_before: u64,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(world: &World, step: &'a UntilStep, nodes: Vec<NodeId>) -> Self {
+        let since = world.journal.stamp();
+        let view = world.journal.view();
+        let by_isr = world.cluster.target().replication == Replication::Isr;
+        let mut watch = Self { step, nodes, by_isr, since, last_value: view.last_value, count_before: 0 };
+        watch.count_before = watch.count(&view);
+        watch
+    }
+
+    pub fn holds(&self, view: &View) -> bool {
+        let state = view.state(self.step.partition);
+        let in_state = |holds: &dyn Fn(&PartitionState) -> bool| state.is_some_and(holds);
+        let was_hit = |node: NodeId| self.nodes.contains(&node);
+        match self.step.condition {
+            Condition::Recovered if self.by_isr => view.is_recovered(self.since),
+            // Without an ISR to look at, recovery means that a fresh write is read back.
+            Condition::Recovered => {
+                view.clients_passed(self.last_value)
+                    && view.partitions.values().all(|known| known.high_watermark_since(self.since).is_some())
+            }
+            Condition::Leader => in_state(&|state| state.leader.is_some()),
+            Condition::NoLeader => in_state(&|state| state.leader.is_none()),
+            Condition::NewLeader => in_state(&|state| state.leader.is_some_and(|leader| !was_hit(leader))),
+            Condition::Deposed => in_state(&|state| !state.leader.is_some_and(was_hit)),
+            Condition::IsrIsLeader => {
+                in_state(&|state| state.leader.is_some_and(|leader| state.isr == [leader]))
+            }
+            Condition::OutOfIsr => in_state(&|state| !state.isr.iter().copied().any(was_hit)),
+            Condition::Fenced => {
+                let mut brokers = self.nodes.iter().filter(|node| view.registered.contains_key(node));
+                !view.registered.is_empty() && brokers.all(|node| view.fenced.contains(node))
+            }
+            Condition::Acknowledged | Condition::Consumed => {
+                self.count(view) - self.count_before >= self.step.count
+            }
+            Condition::Probed => view
+                .partitions
+                .get(&self.step.partition)
+                .is_some_and(|known| known.log_ends.values().all(|(asked, _)| *asked > self.since)),
+            Condition::Election | Condition::IsrChange | Condition::Truncation => {
+                self.trigger(view).is_some()
+            }
+        }
+    }
+
+    /// The node in the protocol event that was waited for, once it has happened.
+    pub fn trigger(&self, view: &View) -> Option<NodeId> {
+        let (at, node) = match self.step.condition {
+            Condition::Election => view.last_election?,
+            Condition::IsrChange => *view.last_steps.get(&ProtocolStep::IsrProposed)?,
+            Condition::Truncation => *view.last_steps.get(&ProtocolStep::Truncated)?,
+            _ => return None,
+        };
+        (at > self.since).then_some(node)
+    }
+
+    fn count(&self, view: &View) -> u64 {
+        if self.step.condition == Condition::Consumed {
+            return view.consumed;
+        }
+        let counts = view.acknowledged.iter().filter(|((acks, broker), _)| {
+            self.step.acks.is_none_or(|wanted| wanted == *acks)
+                && (self.step.of.is_none() || broker.is_some_and(|broker| self.nodes.contains(&broker)))
+        });
+        counts.map(|(_, count)| count).sum()
+    }
+}
+
+/// The cluster's state in a line, for a wait that timed out.
+pub fn describe(view: &View) -> String {
+    let states = view.partitions.values().filter_map(|known| known.state.as_ref());
+    let mut parts: Vec<String> = states
+        .map(|PartitionState { partition, leader, isr, .. }| match leader {
+            Some(leader) => format!("partition {partition} has leader {leader} and ISR {isr:?}"),
+            None => format!("partition {partition} has no leader and ISR {isr:?}"),
+        })
+        .take(6)
+        .collect();
+    if !view.fenced.is_empty() {
+        parts.push(format!("brokers {:?} are fenced", Vec::from_iter(&view.fenced)));
+    }
+    parts.join("; ")
+}

@@ -1,0 +1,237 @@
+//! Carries out a plan, step by step.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::FutureExt;
+use futures::future::{Either, LocalBoxFuture, Shared, select};
+use futures::lock::Mutex;
+use highwater_history::{Event, NodeId, Partition, Topic};
+use highwater_interfaces::{View, World};
+use highwater_wire::StrBytes;
+use highwater_wire::protocol::messages::elect_leaders_request::TopicPartitions;
+use highwater_wire::protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::aim::Aim;
+use crate::condition::{Watch, describe};
+use crate::faults::Faults;
+use crate::{Condition, Election, FaultStep, RandomPlan, Step, UntilStep};
+
+/// Resolves when the plan should end early. Only waits are cut short, never a fault that is being applied.
+pub type Stop = Shared<LocalBoxFuture<'static, ()>>;
+
+/// Keeps the nemesis's own draws apart from the plan's.
+const AIM_STREAM: u64 = 1;
+const UNCLEAN_ELECTION: i8 = 1;
+
+/// Why a plan did not go on.
+enum Halt {
+    Stopped,
+    TimedOut,
+    Failed(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Halt {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+struct Memory {
+    rng: ChaCha8Rng,
+    /// The nodes of each named fault, and under none of the latest fault.
+    hit: BTreeMap<Option<String>, Vec<NodeId>>,
+    trigger: Option<NodeId>,
+    gave_up_on_recovery: bool,
+}
+
+pub struct Nemesis<'a> {
+    world: &'a World,
+    topic: &'a Topic,
+    /// Held while a node is started or stopped, so that supervision cannot come between.
+    faults: Mutex<Faults<'a>>,
+    memory: RefCell<Memory>,
+}
+
+impl<'a> Nemesis<'a> {
+    pub fn new(world: &'a World, topic: &'a Topic, seed: u64) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        rng.set_stream(AIM_STREAM);
+        let memory = Memory { rng, hit: BTreeMap::new(), trigger: None, gave_up_on_recovery: false };
+        Self { world, topic, faults: Mutex::new(Faults::new(world)), memory: RefCell::new(memory) }
+    }
+
+    /// Runs a scenario's steps. One that does not come to pass is recorded, and ends the plan.
+    pub async fn run_script(&self, steps: &[Step], stop: &Stop) -> Result<()> {
+        for (number, step) in (1..).zip(steps) {
+            let problem = match self.step(step, stop).await {
+                Ok(()) => continue,
+                Err(Halt::Failed(error)) => return Err(error),
+                Err(Halt::Stopped) => "the run was interrupted".to_owned(),
+                Err(Halt::TimedOut) => format!("timed out while {}", describe(&self.world.journal.view())),
+            };
+            self.world.journal.record(Event::StepFailed { step: format!("step {number} ({step})"), problem });
+            break;
+        }
+        Ok(())
+    }
+
+    /// Runs rounds of random faults for `length`, or one whole round if that is longer.
+    pub async fn run_random(&self, mut plan: RandomPlan, length: Duration, stop: &Stop) -> Result<()> {
+        let deadline = self.world.clock.now().saturating_add(length);
+        let stop_or_deadline = select(stop.clone(), self.world.clock.sleep_until(deadline));
+        let stop_or_deadline = stop_or_deadline.map(drop).boxed_local().shared();
+        if plan.is_empty() {
+            stop_or_deadline.await;
+            return Ok(());
+        }
+        for stop in std::iter::once(stop).chain(std::iter::repeat(&stop_or_deadline)) {
+            for step in plan.next_round() {
+                match self.step(&step, stop).await {
+                    Ok(()) => {}
+                    Err(Halt::Failed(error)) => return Err(error),
+                    Err(Halt::Stopped) => return Ok(()),
+                    // Recovery is the only wait that a random plan insists on.
+                    Err(Halt::TimedOut) => {
+                        self.record_no_recovery();
+                        return Ok(());
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Undoes every fault and waits for the cluster to recover. False, and recorded, if it does not.
+    pub async fn heal_and_recover(&self) -> Result<bool> {
+        self.faults.lock().await.heal(None).await?;
+        let never = futures::future::pending().boxed_local().shared();
+        let recovered = !self.memory.borrow().gave_up_on_recovery
+            && self.until(&UntilStep::new(Condition::Recovered), &never).await.is_ok();
+        if !recovered {
+            self.record_no_recovery();
+        }
+        Ok(recovered)
+    }
+
+    /// Records and restarts nodes that end by themselves. Returns only if that fails.
+    pub async fn supervise(&self) -> anyhow::Error {
+        loop {
+            self.world.clock.sleep(self.world.cluster.pace().session_timeout / 2).await;
+            if let Err(error) = self.faults.lock().await.restart_exited().await {
+                return error;
+            }
+        }
+    }
+
+    fn record_no_recovery(&self) {
+        if !std::mem::replace(&mut self.memory.borrow_mut().gave_up_on_recovery, true) {
+            let problem = describe(&self.world.journal.view());
+            self.world.journal.record(Event::NoRecovery { problem });
+        }
+    }
+
+    async fn step(&self, step: &Step, stop: &Stop) -> Result<(), Halt> {
+        if stop.clone().now_or_never().is_some() {
+            return Err(Halt::Stopped);
+        }
+        match step {
+            Step::Fault(fault) => self.fault(fault, stop).await,
+            Step::Heal(name) => Ok(self.faults.lock().await.heal(name.as_deref()).await?),
+            Step::Wait(length) => unless_stopped(stop, self.world.clock.sleep(*length)).await,
+            Step::Until(until) => self.until(until, stop).await,
+            Step::Elect(election, partition) => self.elect(*election, *partition, stop).await,
+        }
+    }
+
+    async fn fault(&self, step: &FaultStep, stop: &Stop) -> Result<(), Halt> {
+        let immune = self.faults.lock().await.immune_to(step.kind);
+        let trigger = self.memory.borrow().trigger;
+        let aim =
+            Aim { target: self.world.cluster.target(), trigger, can_hit: &|node| !immune.contains(&node) };
+        let limit = if step.optional { Duration::ZERO } else { self.world.cluster.pace().patience };
+        let in_sight = self.world.until(limit, |view| !aim.candidates(view, step).is_empty());
+        let in_sight = unless_stopped(stop, in_sight).await?;
+        let (nodes, seed) = {
+            let memory = &mut *self.memory.borrow_mut();
+            let nodes = aim.choose(&self.world.journal.view(), step, &mut memory.rng);
+            memory.hit.extend([(None, nodes.clone()), (step.name.clone(), nodes.clone())]);
+            (nodes, memory.rng.next_u64())
+        };
+        if !in_sight {
+            return if step.optional { Ok(()) } else { Err(Halt::TimedOut) };
+        }
+        let mut faults = self.faults.lock().await;
+        // A kill would hide a crash that came just before it.
+        faults.restart_exited().await?;
+        Ok(faults.apply(step, nodes, seed).await?)
+    }
+
+    async fn until(&self, step: &UntilStep, stop: &Stop) -> Result<(), Halt> {
+        let world = self.world;
+        let pace = world.cluster.pace();
+        let nodes = self.memory.borrow().hit.get(&step.of).cloned().unwrap_or_default();
+        let watch = Watch::new(world, step, nodes);
+        let limit = step.timeout.unwrap_or(pace.patience);
+        let held = unless_stopped(stop, world.until(limit, |view| watch.holds(view))).await?;
+        if step.condition.is_trigger() {
+            self.memory.borrow_mut().trigger = watch.trigger(&world.journal.view());
+        }
+        if held && step.condition == Condition::Recovered {
+            world.journal.record(Event::Recovered);
+            // The next fault should meet clients that are at work, not ones that are still backing off.
+            let before = world.journal.view().last_value;
+            unless_stopped(stop, world.until(pace.session_timeout * 2, |view| view.clients_passed(before)))
+                .await?;
+        }
+        if held || step.optional { Ok(()) } else { Err(Halt::TimedOut) }
+    }
+
+    async fn elect(&self, election: Election, partition: Partition, stop: &Stop) -> Result<(), Halt> {
+        let world = self.world;
+        let target = world.cluster.target();
+        let has_leader = |view: &View| view.state(partition).is_some_and(|state| state.leader.is_some());
+        let setting_is_ignored = self.topic.unclean_election && !target.automatic_unclean_election;
+        if (election == Election::AsConfigured && !setting_is_ignored) || has_leader(&world.journal.view()) {
+            return Ok(());
+        }
+        world.journal.record(Event::ForcedElection { partition });
+        let pace = world.cluster.pace();
+        let name = TopicName(StrBytes::from_string(self.topic.name.clone()));
+        let request = ElectLeadersRequest::default()
+            .with_election_type(UNCLEAN_ELECTION)
+            .with_timeout_ms(pace.session_timeout.as_millis() as i32)
+            .with_topic_partitions(Some(vec![
+                TopicPartitions::default().with_topic(name).with_partitions(vec![partition]),
+            ]));
+        let keep_asking = async {
+            for broker in target.brokers.iter().cycle() {
+                // Some brokers are down, and the controller's records show whether it worked.
+                let _ = world
+                    .wire
+                    .ask::<ElectLeadersResponse>(*broker, 2, request.clone(), pace.session_timeout)
+                    .await;
+                world.clock.sleep(pace.session_timeout / 10).await;
+            }
+        };
+        let elected = async {
+            matches!(
+                select(pin!(world.until(pace.patience, has_leader)), pin!(keep_asking)).await,
+                Either::Left((true, _))
+            )
+        };
+        if unless_stopped(stop, elected).await? { Ok(()) } else { Err(Halt::TimedOut) }
+    }
+}
+
+async fn unless_stopped<T>(stop: &Stop, work: impl Future<Output = T>) -> Result<T, Halt> {
+    match select(pin!(work), stop.clone()).await {
+        Either::Left((output, _)) => Ok(output),
+        Either::Right(_) => Err(Halt::Stopped),
+    }
+}

@@ -1,0 +1,216 @@
+//! A step as a scenario file spells it: one table with one verb.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use highwater_history::{Cut, Discard, FaultKind, Partition};
+use serde::{Deserialize, Serialize};
+
+use crate::{Condition, Election, FaultStep, Step, UntilStep};
+
+/// A length of time with its unit, such as `20s` or `1m 30s`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Length(pub Duration);
+
+impl Length {
+    /// Far beyond any run, and far below where sums of lengths overflow.
+    const MAX: Duration = Duration::from_secs(365 * 24 * 3600);
+}
+
+impl FromStr for Length {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let length = humantime::parse_duration(text.trim()).map_err(|_| {
+            anyhow!("{text:?} is not a length of time; write it with a unit, as in 500ms, 20s or 5m")
+        })?;
+        ensure!(length <= Self::MAX, "{text:?} is longer than the limit of 365 days");
+        Ok(Self(length))
+    }
+}
+
+impl TryFrom<String> for Length {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Length {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(f)
+    }
+}
+
+impl From<Length> for String {
+    fn from(length: Length) -> Self {
+        length.to_string()
+    }
+}
+
+/// People write `acks = 1` and `acks = "all"` alike.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "0, 1 or \"all\"")]
+enum AcksWord {
+    Number(i64),
+    Word(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StepTable {
+    fault: Option<FaultKind>,
+    heal: Option<String>,
+    wait: Option<Length>,
+    until: Option<Condition>,
+    elect: Option<Election>,
+    on: Option<String>,
+    cut: Option<Cut>,
+    discard: Option<Discard>,
+    name: Option<String>,
+    of: Option<String>,
+    count: Option<u64>,
+    acks: Option<AcksWord>,
+    partition: Option<Partition>,
+    timeout: Option<Length>,
+    optional: Option<bool>,
+}
+
+impl StepTable {
+    /// Each verb takes the keys that it uses, so any that are left do not belong.
+    pub fn to_step(&self) -> Result<Step> {
+        let mut rest = self.clone();
+        let step = if let Some(kind) = rest.fault.take() {
+            Step::Fault(rest.take_fault(kind)?)
+        } else if let Some(condition) = rest.until.take() {
+            Step::Until(rest.take_until(condition)?)
+        } else if let Some(name) = rest.heal.take() {
+            Step::Heal(Some(name).filter(|name| name != "all"))
+        } else if let Some(length) = rest.wait.take() {
+            Step::Wait(length.0)
+        } else if let Some(election) = rest.elect.take() {
+            Step::Elect(election, rest.partition.take().unwrap_or(0))
+        } else {
+            bail!("a step needs one of the keys fault, heal, until, wait and elect");
+        };
+        match rest.first_key() {
+            Some(key) => bail!("the key {key} does not go with \"{step}\""),
+            None => Ok(step),
+        }
+    }
+
+    fn take_fault(&mut self, kind: FaultKind) -> Result<FaultStep> {
+        let on = self.on.take().context("a fault needs the key on, as in on = \"leader\"")?.parse()?;
+        ensure!(
+            self.name.as_deref() != Some("all"),
+            "a fault cannot be named \"all\", which heals every fault"
+        );
+        let default = FaultStep::new(kind, on);
+        Ok(FaultStep {
+            partition: self.partition.take().unwrap_or(default.partition),
+            cut: self.cut.take_if(|_| kind == FaultKind::Partition).unwrap_or(default.cut),
+            discard: self.discard.take_if(|_| kind == FaultKind::PowerLoss).unwrap_or(default.discard),
+            name: self.name.take(),
+            optional: self.optional.take().unwrap_or(default.optional),
+            ..default
+        })
+    }
+
+    fn take_until(&mut self, condition: Condition) -> Result<UntilStep> {
+        let counts_acks = condition == Condition::Acknowledged;
+        let acks = self.acks.take_if(|_| counts_acks).map(|word| match word {
+            AcksWord::Number(number) => number.to_string().parse(),
+            AcksWord::Word(word) => word.parse(),
+        });
+        let default = UntilStep::new(condition);
+        let step = UntilStep {
+            partition: self.partition.take().unwrap_or(default.partition),
+            of: self.of.take_if(|_| counts_acks || condition.is_about_a_fault()),
+            count: self
+                .count
+                .take_if(|_| counts_acks || condition == Condition::Consumed)
+                .unwrap_or(default.count),
+            acks: acks.transpose()?,
+            timeout: self.timeout.take().map(|length| length.0),
+            optional: self.optional.take().unwrap_or(default.optional),
+            ..default
+        };
+        ensure!(
+            step.acks != Some(highwater_history::Acks::None),
+            "nothing is ever acknowledged under acks=0"
+        );
+        Ok(step)
+    }
+
+    fn first_key(&self) -> Option<&'static str> {
+        let keys = [
+            ("heal", self.heal.is_some()),
+            ("wait", self.wait.is_some()),
+            ("until", self.until.is_some()),
+            ("elect", self.elect.is_some()),
+            ("on", self.on.is_some()),
+            ("cut", self.cut.is_some()),
+            ("discard", self.discard.is_some()),
+            ("name", self.name.is_some()),
+            ("of", self.of.is_some()),
+            ("count", self.count.is_some()),
+            ("acks", self.acks.is_some()),
+            ("partition", self.partition.is_some()),
+            ("timeout", self.timeout.is_some()),
+            ("optional", self.optional.is_some()),
+        ];
+        keys.into_iter().find_map(|(key, present)| present.then_some(key))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use highwater_history::Acks;
+
+    use super::*;
+    use crate::Role;
+
+    fn step(text: &str) -> Result<Step> {
+        toml::from_str::<StepTable>(text)?.to_step()
+    }
+
+    #[test]
+    fn reads_each_verb() {
+        let fault = FaultStep {
+            cut: Cut::Peers,
+            partition: 2,
+            ..FaultStep::new(FaultKind::Partition, Role::Node(3))
+        };
+        let until =
+            UntilStep { count: 5, acks: Some(Acks::Leader), ..UntilStep::new(Condition::Acknowledged) };
+        for (text, expected) in [
+            ("fault = 'partition'\non = 'node-3'\ncut = 'peers'\npartition = 2", Step::Fault(fault)),
+            ("until = 'acknowledged'\ncount = 5\nacks = 1", Step::Until(until)),
+            ("heal = 'all'", Step::Heal(None)),
+            ("wait = '1s 500ms'", Step::Wait(Duration::from_millis(1500))),
+            ("elect = 'unclean'", Step::Elect(Election::Unclean, 0)),
+        ] {
+            assert_eq!(step(text).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn names_what_is_wrong() {
+        for (text, cause) in [
+            ("on = 'leader'", "needs one of the keys"),
+            ("fault = 'kill'", "needs the key on"),
+            ("fault = 'kill'\non = 'boss'", "unknown role \"boss\""),
+            ("fault = 'kill'\non = 'leader'\ncut = 'peers'", "the key cut does not go with"),
+            ("fault = 'kill'\non = 'leader'\nuntil = 'leader'", "the key until does not go with"),
+            ("until = 'acknowledged'\nacks = 0", "ever acknowledged"),
+            ("wait = '5'", "with a unit"),
+        ] {
+            let error = format!("{:#}", step(text).unwrap_err());
+            assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+}

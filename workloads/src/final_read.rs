@@ -1,0 +1,163 @@
+//! Reads every replica of every partition to its end, once nothing is left to replicate.
+//!
+//! Below `min.insync.replicas` the high watermark can hide records that are not lost, so a read counts only with a
+//! full ISR and the watermark at the log end.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
+use highwater_history::{Epoch, Event, NodeId, Offset, Partition, Replication};
+use highwater_interfaces::{PartitionView, View};
+use highwater_wire::batch::{Batch, batches};
+
+use crate::payload;
+use crate::probes::{Probes, not_checked};
+use crate::requests::{Asker, End, fetch, list_offsets, retry};
+
+const RECORDS_PER_EVENT: usize = 1_000;
+
+/// Call this once the clients' reports are no longer recorded: the read must begin after the last of them.
+pub async fn final_read(probes: &Probes<'_>) {
+    let patience = probes.world.cluster.pace().patience;
+    for partition in 0..probes.partitions as Partition {
+        if let Err(error) =
+            retry(probes.world, patience, async || read_partition(probes, partition).await).await
+        {
+            let step = format!("the final read of partition {partition}");
+            probes.world.journal.record(Event::StepFailed { step, problem: format!("{error:#}") });
+            return;
+        }
+    }
+}
+
+/// A partition at rest.
+struct Settled {
+    partition: Partition,
+    leader: NodeId,
+    followers: Vec<NodeId>,
+    epoch: Option<Epoch>,
+    end: Offset,
+}
+
+async fn read_partition(probes: &Probes<'_>, partition: Partition) -> Result<()> {
+    let world = probes.world;
+    let settled = settle(probes, partition).await?;
+    let leaders = read_replica(probes, &settled, settled.leader).await?;
+    leaders.into_iter().for_each(|event| world.journal.record(event));
+    for follower in settled.followers.iter().filter(|_| probes.follower_reads) {
+        match read_replica(probes, &settled, *follower).await {
+            Ok(events) => events.into_iter().for_each(|event| world.journal.record(event)),
+            Err(error) => {
+                let why = format!("partition {partition} could not be read on broker {follower} ({error:#})");
+                not_checked(world, "replica-divergence", why);
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn settle(probes: &Probes<'_>, partition: Partition) -> Result<Settled> {
+    let world = probes.world;
+    let since = world.journal.stamp();
+    let by_isr = world.cluster.target().replication == Replication::Isr;
+    let at_rest = |known: &PartitionView| {
+        let (state, end) = (known.state.as_ref()?, known.high_watermark_since(since)?);
+        let leader = state.leader?;
+        let level = known.log_ends.values().all(|(_, log_end)| log_end.offset == end);
+        (!by_isr || (known.is_recovered(since) && level)).then(|| Settled {
+            partition,
+            leader,
+            followers: state.replicas.iter().copied().filter(|node| *node != leader).collect(),
+            epoch: known.high_watermarks[&leader].1.epoch,
+            end,
+        })
+    };
+    let settled = |view: &View| at_rest(view.partitions.get(&partition)?);
+    world.until(world.cluster.pace().patience, |view| settled(view).is_some()).await;
+    settled(&world.journal.view())
+        .context("the ISR is not full, or the high watermark is short of the log end")
+}
+
+/// The events of one whole replica. They are held back until the end, so that a retry records nothing twice.
+async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> Result<Vec<Event>> {
+    let (world, partition, leader) = (probes.world, settled.partition, node == settled.leader);
+    let asker = if leader { Asker::Consumer } else { Asker::Debugger };
+    let earliest =
+        list_offsets(world, node, &probes.topic, partition..partition + 1, (asker, End::Earliest)).await?;
+    let start = earliest.first().context("it does not tell its log start")?.offset;
+    let mut reading =
+        Reading { node, partition, topic: &probes.topic, unread: start..settled.end, events: Vec::new() };
+    while !reading.unread.is_empty() {
+        // A follower learns the high watermark one fetch late, and until then returns nothing.
+        let more = async || {
+            let from = reading.unread.start;
+            let data = fetch(world, node, &probes.topic, (partition, from, settled.epoch), asker).await?;
+            for batch in batches(data) {
+                reading.take(&batch?)?;
+            }
+            ensure!(
+                reading.unread.start > from,
+                "it returns nothing at offset {from}, short of {}",
+                settled.end
+            );
+            Ok(())
+        };
+        retry(world, world.cluster.pace().session_timeout * 4, more).await?;
+    }
+    reading.events.push(Event::FinalReadDone { node, partition, leader, start, end: settled.end });
+    Ok(reading.events)
+}
+
+struct Reading<'a> {
+    node: NodeId,
+    partition: Partition,
+    topic: &'a str,
+    unread: Range<Offset>,
+    events: Vec<Event>,
+}
+
+impl Reading<'_> {
+    fn take(&mut self, batch: &Batch) -> Result<()> {
+        if batch.next_offset() <= self.unread.start || self.unread.is_empty() {
+            return Ok(());
+        }
+        if !batch.crc_is_valid() {
+            self.corrupt(batch.base_offset(), "a batch that fails its CRC".to_owned());
+        } else if !batch.is_control() {
+            let epoch = Some(batch.leader_epoch()).filter(|epoch| *epoch >= 0);
+            for record in batch.records()? {
+                let Ok(record) = record else {
+                    bail!("the batch at offset {} cannot be decoded", batch.base_offset())
+                };
+                if !self.unread.contains(&record.offset) {
+                    continue;
+                }
+                match payload::decode(&record.value.unwrap_or_default(), self.topic) {
+                    Ok(value) => self.add(epoch, (record.offset, value)),
+                    Err(problem) => self.corrupt(record.offset, problem),
+                }
+            }
+        }
+        self.unread.start = batch.next_offset();
+        Ok(())
+    }
+
+    fn add(&mut self, epoch: Option<Epoch>, record: (Offset, u64)) {
+        match self.events.last_mut() {
+            Some(Event::FinalRead { epoch: last, records, .. })
+                if *last == epoch && records.len() < RECORDS_PER_EVENT =>
+            {
+                records.push(record);
+            }
+            _ => {
+                let (node, partition) = (self.node, self.partition);
+                self.events.push(Event::FinalRead { node, partition, epoch, records: vec![record] });
+            }
+        }
+    }
+
+    fn corrupt(&mut self, offset: Offset, problem: String) {
+        let (partition, broker) = (self.partition, Some(self.node));
+        self.events.push(Event::Corrupt { partition, offset: Some(offset), broker, problem });
+    }
+}

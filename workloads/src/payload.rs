@@ -1,0 +1,67 @@
+//! A record's bytes say what it is, so that any reader can tell it without the history.
+
+use std::io::Write;
+
+use highwater_history::{Partition, Value};
+
+const CRC_FIELD: &str = " crc=";
+
+/// Replaces `out` with text such as `highwater/1 topic=t partition=0 value=17 crc=1a2b3c4d`.
+pub fn encode(out: &mut Vec<u8>, topic: &str, partition: Partition, value: Value) {
+    out.clear();
+    write!(out, "highwater/1 topic={topic} partition={partition} value={value}")
+        .expect("a Vec takes any write");
+    let crc = crc32c::crc32c(out);
+    write!(out, "{CRC_FIELD}{crc:08x}").expect("a Vec takes any write");
+}
+
+/// The value in a payload of this topic, or what is wrong with it.
+pub fn decode(payload: &[u8], topic: &str) -> Result<Value, String> {
+    let shown = || String::from_utf8_lossy(&payload[..payload.len().min(80)]).escape_debug().to_string();
+    match fields(payload) {
+        Some((written_to, value)) if written_to == topic => Ok(value),
+        Some(_) => Err(format!("a record of another topic: \"{}\"", shown())),
+        None => Err(format!("a payload that fails its own checksum: \"{}\"", shown())),
+    }
+}
+
+fn fields(payload: &[u8]) -> Option<(&str, Value)> {
+    let text = str::from_utf8(payload).ok()?;
+    let (body, crc) = text.split_at_checked(text.len().checked_sub(CRC_FIELD.len() + 8)?)?;
+    if u32::from_str_radix(crc.strip_prefix(CRC_FIELD)?, 16).ok()? != crc32c::crc32c(body.as_bytes()) {
+        return None;
+    }
+    let (topic, _) = body.strip_prefix("highwater/1 topic=")?.split_once(' ')?;
+    Some((topic, body.rsplit_once('=')?.1.parse().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn payload() -> Vec<u8> {
+        let mut out = Vec::new();
+        encode(&mut out, "orders", 2, 1234);
+        out
+    }
+
+    #[test]
+    fn round_trips() {
+        assert_eq!(decode(&payload(), "orders"), Ok(1234));
+    }
+
+    #[test]
+    fn notices_any_changed_or_missing_byte() {
+        for index in 0..payload().len() {
+            let mut changed = payload();
+            changed[index] ^= 1;
+            assert!(decode(&changed, "orders").is_err(), "byte {index} changed");
+            assert!(decode(&payload()[..index], "orders").is_err(), "cut at {index}");
+        }
+    }
+
+    #[test]
+    fn notices_a_record_of_another_topic() {
+        assert!(decode(&payload(), "payments").unwrap_err().contains("another topic"));
+    }
+}

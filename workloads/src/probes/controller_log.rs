@@ -1,0 +1,185 @@
+//! Tails the KRaft metadata log as an observer, because polling Metadata misses elections.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use highwater_history::{Event, Partition, PartitionState, Source};
+use highwater_interfaces::World;
+use highwater_wire::Uuid;
+use highwater_wire::batch::batches;
+use highwater_wire::kraft::{self, MetadataRecord};
+use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use highwater_wire::protocol::messages::fetch_response::PartitionData;
+use highwater_wire::protocol::messages::{BrokerId, FetchRequest, FetchResponse};
+
+use crate::requests::{error_name, timeout};
+
+const FETCH_BYTES: i32 = 8 << 20;
+/// The wait for a record that the controller has written but not yet committed.
+const COMMIT_WAIT: Duration = Duration::from_millis(3);
+
+/// The log can never be followed from here on, unlike after a timeout or an election.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Unreadable(String);
+
+pub struct ControllerLog<'a> {
+    world: &'a World,
+    topic: String,
+    topic_id: Option<Uuid>,
+    partitions: BTreeMap<Partition, kraft::PartitionState>,
+    /// An index into the target's controllers.
+    asking: usize,
+    quorum_epoch: i32,
+    next_offset: i64,
+    last_epoch: i32,
+}
+
+impl<'a> ControllerLog<'a> {
+    pub fn new(world: &'a World, topic: &str) -> Self {
+        Self {
+            world,
+            topic: topic.to_owned(),
+            topic_id: None,
+            partitions: BTreeMap::new(),
+            asking: 0,
+            quorum_epoch: 0,
+            next_offset: 0,
+            last_epoch: 0,
+        }
+    }
+
+    /// Records the controller's decisions for as long as that is possible, and then says why not.
+    pub async fn follow(&mut self) -> anyhow::Error {
+        loop {
+            match self.advance().await {
+                Ok(()) => {}
+                Err(error) if error.is::<Unreadable>() => return error,
+                Err(_) => self.world.clock.sleep(super::interval(self.world) / 4).await,
+            }
+        }
+    }
+
+    /// One long poll.
+    pub async fn advance(&mut self) -> Result<()> {
+        let world = self.world;
+        let controllers = &world.cluster.target().controllers;
+        let node = *controllers.get(self.asking).context("the target names no controller")?;
+        let asked = world.journal.stamp();
+        let answer =
+            self.fetch(node).await.inspect_err(|_| self.asking = (self.asking + 1) % controllers.len())?;
+        if answer.error_code != 0 {
+            let leader = controllers.iter().position(|node| *node == answer.current_leader.leader_id.0);
+            self.asking = leader.unwrap_or((self.asking + 1) % controllers.len());
+            self.quorum_epoch = self.quorum_epoch.max(answer.current_leader.leader_epoch);
+            bail!("Fetch answered with {}", error_name(answer.error_code));
+        }
+        if answer.snapshot_id.end_offset >= 0 || answer.diverging_epoch.end_offset >= 0 {
+            bail!(Unreadable(format!("its log no longer holds offset {}", self.next_offset)));
+        }
+        if world.journal.view().active_controller != Some(node) {
+            world.journal.record(Event::ActiveController { node });
+        }
+        let all_committed = self.read(&answer).map_err(|error| Unreadable(error.to_string()))?;
+        // In a quorum, a deposed controller can still answer, and would vouch for a past state.
+        if controllers.len() == 1 && (0..=self.next_offset).contains(&answer.high_watermark) {
+            world.journal.record(Event::ControllerCurrent { asked });
+        }
+        if !all_committed {
+            world.clock.sleep(COMMIT_WAIT).await;
+        }
+        Ok(())
+    }
+
+    async fn fetch(&self, node: i32) -> Result<PartitionData> {
+        let wait = super::interval(self.world) * 2;
+        let from = FetchPartition::default()
+            .with_current_leader_epoch(self.quorum_epoch)
+            .with_fetch_offset(self.next_offset)
+            .with_last_fetched_epoch(self.last_epoch)
+            .with_partition_max_bytes(FETCH_BYTES);
+        let topic = FetchTopic::default().with_topic_id(kraft::METADATA_TOPIC_ID).with_partitions(vec![from]);
+        let request = FetchRequest::default()
+            .with_replica_id(BrokerId(-1))
+            .with_max_wait_ms(wait.as_millis() as i32)
+            .with_min_bytes(1)
+            .with_max_bytes(FETCH_BYTES)
+            .with_topics(vec![topic]);
+        let response: FetchResponse =
+            self.world.wire.ask(node, 13, request, wait + timeout(self.world)).await?;
+        let answer = response.responses.into_iter().flat_map(|topic| topic.partitions).next();
+        answer.with_context(|| format!("Fetch answered with {}", error_name(response.error_code)))
+    }
+
+    /// Applies the committed batches. False if it had to leave some.
+    fn read(&mut self, answer: &PartitionData) -> Result<bool, highwater_wire::Error> {
+        for batch in batches(answer.records.clone().unwrap_or_default()) {
+            let batch = batch?;
+            if batch.last_offset() >= answer.high_watermark {
+                return Ok(false);
+            }
+            if !batch.is_control() && batch.base_offset() >= self.next_offset {
+                for record in batch.records()? {
+                    self.apply(MetadataRecord::decode(&record?.value.unwrap_or_default())?);
+                }
+            }
+            (self.next_offset, self.last_epoch) = (batch.next_offset(), batch.leader_epoch());
+        }
+        Ok(true)
+    }
+
+    fn apply(&mut self, record: MetadataRecord) {
+        let journal = &self.world.journal;
+        match record {
+            MetadataRecord::RegisterBroker(broker) => {
+                journal.record(Event::Registered { node: broker.id });
+                if !broker.fenced {
+                    journal.record(Event::Fenced { node: broker.id, fenced: false });
+                }
+            }
+            MetadataRecord::BrokerRegistrationChange { id, fenced: Some(fenced), .. } => {
+                journal.record(Event::Fenced { node: id, fenced });
+            }
+            MetadataRecord::FenceBroker { id, .. } => {
+                journal.record(Event::Fenced { node: id, fenced: true })
+            }
+            MetadataRecord::UnfenceBroker { id, .. } => {
+                journal.record(Event::Fenced { node: id, fenced: false })
+            }
+            MetadataRecord::Topic { name, topic_id } if name == self.topic => self.topic_id = Some(topic_id),
+            MetadataRecord::Partition { topic_id, partition, state } if Some(topic_id) == self.topic_id => {
+                self.world.journal.record(state_event(partition, &state));
+                self.partitions.insert(partition, state);
+            }
+            MetadataRecord::PartitionChange { topic_id, partition, change }
+                if Some(topic_id) == self.topic_id =>
+            {
+                if let Some(state) = self.partitions.get_mut(&partition) {
+                    state.apply(&change);
+                    journal.record(state_event(partition, state));
+                }
+            }
+            MetadataRecord::ClearElr { topic } if topic.is_empty() || topic == self.topic => {
+                for (partition, state) in &mut self.partitions {
+                    state.clear_elr();
+                    journal.record(state_event(*partition, state));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn state_event(partition: Partition, state: &kraft::PartitionState) -> Event {
+    Event::PartitionState(PartitionState {
+        partition,
+        leader: Some(state.leader).filter(|leader| *leader != kraft::NO_LEADER),
+        epoch: state.leader_epoch,
+        replicas: state.replicas.clone(),
+        isr: state.isr.clone(),
+        elr: state.elr.clone(),
+        last_known_elr: state.last_known_elr.clone(),
+        source: Source::Controller,
+    })
+}

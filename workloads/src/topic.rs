@@ -1,0 +1,151 @@
+//! Creates the run's topic, and asks the cluster which settings it really has.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use highwater_history::{Event, NodeId, Replication, Topic};
+use highwater_interfaces::World;
+use highwater_wire::protocol::messages::create_topics_request::{
+    CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
+};
+use highwater_wire::protocol::messages::describe_configs_request::DescribeConfigsResource;
+use highwater_wire::protocol::messages::{
+    BrokerId, CreateTopicsRequest, CreateTopicsResponse, DescribeConfigsRequest, DescribeConfigsResponse,
+};
+use highwater_wire::{ResponseError, StrBytes, kraft};
+
+use crate::requests::{error_name, retry, timeout, topic_name};
+
+/// Retention at least this long cannot delete anything during a run.
+const WEEK_MS: i64 = 7 * 24 * 3600 * 1000;
+
+#[derive(Clone, Debug)]
+pub struct TopicPlan {
+    pub name: String,
+    pub partitions: u32,
+    pub replication_factor: u32,
+    pub config: BTreeMap<String, String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TopicError {
+    /// The user's settings are at fault.
+    #[error("the cluster refused the topic's settings: {0}")]
+    Refused(String),
+    #[error("could not create the topic: {0:#}")]
+    Failed(#[from] anyhow::Error),
+}
+
+impl TopicPlan {
+    /// What the checker needs to know, if the topic has exactly the settings asked for.
+    pub fn as_asked(&self) -> Topic {
+        self.describe(&self.config)
+    }
+
+    fn describe(&self, config: &BTreeMap<String, String>) -> Topic {
+        let number = |key: &str| config.get(key).and_then(|value| value.trim().parse::<i64>().ok());
+        let unclean = config.get("unclean.leader.election.enable");
+        Topic {
+            name: self.name.clone(),
+            partitions: self.partitions,
+            replication_factor: self.replication_factor,
+            min_insync_replicas: number("min.insync.replicas")
+                .and_then(|count| count.try_into().ok())
+                .unwrap_or(1),
+            flush_messages: number("flush.messages")
+                .filter(|count| *count != i64::MAX)
+                .map(i64::unsigned_abs),
+            unclean_election: unclean.is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
+            retention: number("retention.bytes").is_some_and(|bytes| bytes >= 0)
+                || number("retention.ms").is_some_and(|millis| (0..WEEK_MS).contains(&millis)),
+        }
+    }
+
+    /// Leaders are spread over the brokers in a fixed order, so that a seed means the same on every target.
+    fn assignments(&self, brokers: &[NodeId]) -> Vec<CreatableReplicaAssignment> {
+        let assign = |partition: u32| {
+            let replicas =
+                brokers.iter().cycle().skip(partition as usize).take(self.replication_factor as usize);
+            CreatableReplicaAssignment::default()
+                .with_partition_index(partition as i32)
+                .with_broker_ids(replicas.copied().map(BrokerId).collect())
+        };
+        (0..self.partitions).map(assign).collect()
+    }
+}
+
+/// Creates the topic, and records and returns its effective settings.
+pub async fn create_topic(world: &World, plan: &TopicPlan) -> Result<Topic, TopicError> {
+    let patience = world.cluster.pace().patience;
+    retry(world, patience, async || request_topic(world, plan).await).await?.map_err(TopicError::Refused)?;
+    let topic = match retry(world, patience / 3, async || effective_config(world, plan).await).await {
+        Ok(config) => plan.describe(&config),
+        Err(error) => {
+            let why = format!("taken as asked for, because the cluster would not describe them ({error:#})");
+            world.journal.record(Event::NotChecked { what: "the topic's settings".to_owned(), why });
+            plan.as_asked()
+        }
+    };
+    world.journal.record(Event::Topic(topic.clone()));
+    Ok(topic)
+}
+
+/// The inner error is a refusal that trying again will not change.
+async fn request_topic(world: &World, plan: &TopicPlan) -> Result<Result<(), String>> {
+    let target = world.cluster.target();
+    let configs = plan.config.iter().map(|(key, value)| {
+        CreatableTopicConfig::default()
+            .with_name(StrBytes::from_string(key.clone()))
+            .with_value(Some(StrBytes::from_string(value.clone())))
+    });
+    let topic = CreatableTopic::default().with_name(topic_name(&plan.name)).with_configs(configs.collect());
+    let topic = if target.replication == Replication::Isr {
+        topic
+            .with_num_partitions(-1)
+            .with_replication_factor(-1)
+            .with_assignments(plan.assignments(&target.brokers))
+    } else {
+        topic
+            .with_num_partitions(plan.partitions as i32)
+            .with_replication_factor(plan.replication_factor as i16)
+    };
+    let limit = timeout(world) * 4;
+    let request =
+        CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(limit.as_millis() as i32);
+    let response: CreateTopicsResponse = world.wire.ask(target.brokers[0], 4, request, limit).await?;
+    let answer = response.topics.first().context("CreateTopics answered with no topic")?;
+    let message = answer.error_message.as_deref().unwrap_or_default();
+    match ResponseError::try_from_code(answer.error_code) {
+        // An earlier attempt got through.
+        None | Some(ResponseError::TopicAlreadyExists) => Ok(Ok(())),
+        Some(ResponseError::InvalidConfig | ResponseError::PolicyViolation) => Ok(Err(message.to_owned())),
+        Some(_) => bail!("{}: {message}", error_name(answer.error_code)),
+    }
+}
+
+async fn effective_config(world: &World, plan: &TopicPlan) -> Result<BTreeMap<String, String>> {
+    let resource = DescribeConfigsResource::default()
+        .with_resource_type(kraft::TOPIC_RESOURCE)
+        .with_resource_name(StrBytes::from_string(plan.name.clone()))
+        .with_configuration_keys(None);
+    let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
+    let broker = world.cluster.target().brokers[0];
+    let response: DescribeConfigsResponse = world.wire.ask(broker, 1, request, timeout(world) * 4).await?;
+    let result = response.results.first().context("DescribeConfigs answered with no result")?;
+    if result.error_code != 0 {
+        bail!("DescribeConfigs answered with {}", error_name(result.error_code));
+    }
+    let mut config = plan.config.clone();
+    config.extend(
+        result
+            .configs
+            .iter()
+            .filter_map(|entry| Some((entry.name.to_string(), entry.value.as_ref()?.to_string()))),
+    );
+    // A broker can list a topic a moment before it knows the topic's settings.
+    let (asked, effective) = (plan.as_asked(), plan.describe(&config));
+    if plan.describe(&config.clone().into_iter().chain(plan.config.clone()).collect()) != effective {
+        bail!("it reports {effective:?} for {asked:?}");
+    }
+    Ok(config)
+}
