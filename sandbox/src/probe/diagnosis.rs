@@ -25,27 +25,30 @@ impl Host for ThisHost {
 }
 
 pub(super) fn explain(need: Need, error: &str, host: &impl Host) -> Obstacle {
-    let found = container(host).or_else(|| device(need, host)).or_else(|| sysctl(need, host));
-    let (cause, fix) = found.or_else(|| seccomp(host)).unwrap_or_else(|| {
+    let contained = ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| host.read(mark).is_some());
+    // A container's filter hides whatever else is wrong. Its mark alone says little: virtual machines that
+    // were built from an image have one too.
+    let found = seccomp(host)
+        .filter(|_| contained)
+        .or_else(|| device(need, host, contained))
+        .or_else(|| sysctl(need, host))
+        .or_else(|| seccomp(host))
+        .or_else(|| contained.then(container_flags));
+    let (cause, fix) = found.unwrap_or_else(|| {
         let cause = "no known setting explains it; a security module or a chroot may forbid it to this user";
         (cause.into(), "sudo highwater doctor".into())
     });
     Obstacle { problem: format!("{error}; {cause}"), fix }
 }
 
+/// A cause and its fix.
 type Finding = Option<(String, String)>;
 
-/// Inside a container neither modules nor sysctls can be changed, so its flags come first.
-fn container(host: &impl Host) -> Finding {
-    let marked = ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| host.read(mark).is_some());
-    let confined = seccomp(host).is_some()
-        || [FUSE_DEVICE, TUN_DEVICE].iter().any(|device| host.open_device(device).is_err())
-        || host.read("/proc/self/mounts").is_some_and(|mounts| mounts.contains(" /proc/sys "));
-    (marked && confined)
-        .then(|| ("this container was not started with the flags that allow it".into(), DOCKER_RUN.into()))
+fn container_flags() -> (String, String) {
+    ("this container was not started with the flags that allow it".into(), DOCKER_RUN.into())
 }
 
-fn device(need: Need, host: &impl Host) -> Finding {
+fn device(need: Need, host: &impl Host, contained: bool) -> Finding {
     let (path, module) = match need {
         Need::Fuse => (FUSE_DEVICE, "fuse"),
         Need::Tun => (TUN_DEVICE, "tun"),
@@ -55,6 +58,7 @@ fn device(need: Need, host: &impl Host) -> Finding {
         ErrorKind::PermissionDenied => {
             (format!("this user may not open {path}"), format!("sudo chmod 0666 {path}"))
         }
+        _ if contained => container_flags(),
         _ => (format!("{path} is missing"), format!("sudo modprobe {module} && sudo chmod 0666 {path}")),
     })
 }
@@ -109,7 +113,7 @@ mod tests {
         let debian = ("/proc/sys/kernel/unprivileged_userns_clone", "0");
         let filter = ("/proc/self/status", "Name:\tx\nSeccomp:\t2");
         let no_networks = ("/proc/sys/user/max_net_namespaces", "0");
-        let cases: [(Need, &[_], _, &str); 11] = [
+        let cases: [(Need, &[_], _, &str); 13] = [
             (Need::User, &[apparmor], None, "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"),
             (Need::Fuse, &[debian], None, "sudo sysctl -w kernel.unprivileged_userns_clone=1"),
             (
@@ -130,6 +134,13 @@ mod tests {
                 None,
                 "sudo sysctl -w kernel.unprivileged_userns_clone=1",
             ),
+            (
+                Need::Tun,
+                &[("/.dockerenv", "")],
+                Some(ErrorKind::PermissionDenied),
+                "sudo chmod 0666 /dev/net/tun",
+            ),
+            (Need::Pid, &[("/.dockerenv", "")], None, DOCKER_RUN),
             (Need::Mount, &[no_networks], None, "sudo highwater doctor"),
         ];
         for (need, files, device_error, fix) in cases {

@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::net::TcpStream;
-use std::os::fd::IntoRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -173,7 +172,8 @@ fn any_sequence_keeps_its_promises(lab: &Lab) {
 
 /// A harness whose every descendant holds its standard output open.
 pub fn victim(kind: &str, dir: &Path) {
-    let inherited = nix::unistd::dup(io::stdout()).unwrap().into_raw_fd();
+    // SAFETY: nothing in this new process owns descriptor 8. A shell can name only those up to 9.
+    let inherited = unsafe { libc::dup2(libc::STDOUT_FILENO, 8) };
     let lab = Lab::new(kind == "sandbox", dir);
     let machines = [lab.machine("running"), lab.machine("paused")];
     for machine in &machines {

@@ -155,8 +155,8 @@ fn receive_device() -> io::Result<OwnedFd> {
     let mut buffers = [IoSliceMut::new(&mut byte)];
     let message = recvmsg::<()>(libc::STDOUT_FILENO, &mut buffers, Some(&mut space), MsgFlags::MSG_DONTWAIT)?;
     match message.cmsgs()?.next() {
-        // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
         Some(ControlMessageOwned::ScmRights(fds)) if fds.len() == 1 => {
+            // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
             Ok(unsafe { OwnedFd::from_raw_fd(fds[0]) })
         }
         _ => Err(io::Error::other("no FUSE device was sent")),

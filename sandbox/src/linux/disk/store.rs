@@ -162,21 +162,21 @@ impl Store {
     }
 
     pub fn write(&mut self, node: u64, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        match self.to_change(node)? {
+        match self.prepare_change(node)? {
             (file, true) => self.model.write(&file, offset, bytes),
             (file, false) => file.write(offset, bytes),
         }
     }
 
     pub fn set_len(&mut self, node: u64, len: u64) -> io::Result<()> {
-        match self.to_change(node)? {
+        match self.prepare_change(node)? {
             (file, true) => self.model.set_len(&file, len),
             (file, false) => file.set_len(len),
         }
     }
 
     /// The file, and whether it still has a name. One without must stay removed, or it would return changed.
-    fn to_change(&mut self, node: u64) -> io::Result<(HostFile, bool)> {
+    fn prepare_change(&mut self, node: u64) -> io::Result<(HostFile, bool)> {
         let named = self.metadata(node)?.nlink() > 0;
         if !named {
             self.model.commit();
