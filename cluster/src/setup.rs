@@ -1,7 +1,7 @@
 //! Gives each member a machine, folders, addresses and a configuration file. Starts nothing.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -33,6 +33,11 @@ impl HostListeners {
     /// Call this before entering the sandbox.
     pub fn bind(brokers: u32) -> Result<Self> {
         (0..brokers).map(|_| loopback_listener()).collect::<Result<_>>().map(Self)
+    }
+
+    /// Where clients will find the brokers.
+    pub fn addresses(&self) -> Result<Vec<SocketAddr>> {
+        self.0.iter().map(|listener| Ok(listener.local_addr()?)).collect()
     }
 }
 

@@ -68,10 +68,10 @@ impl Relay {
 
     async fn carry(self, mut client: TcpStream) -> io::Result<()> {
         client.set_nodelay(true)?;
-        // Connecting now ties the connection to the present process: nothing held reaches its successor.
-        let upstream = connect(self.upstream).await;
         let mut buffer = BytesMut::new();
         let first = read_frame(&mut client, &mut buffer).await?;
+        // Connecting before the gate ties the connection to the present process: nothing held reaches the next.
+        let upstream = connect(self.upstream).await;
         let (caller, owner) = (self.caller(&first), Party::Node(self.node));
         let inward = Block { from: caller, to: owner, listener: self.listener };
         let outward = Block { from: owner, to: caller, listener: self.listener };

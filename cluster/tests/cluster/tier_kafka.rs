@@ -1,0 +1,72 @@
+//! Needs Java and Maven. `HIGHWATER_TEST_KAFKA` picks another target than `kafka:4.1.2`.
+
+use highwater_cluster::{Distribution, ResolvedTarget};
+use highwater_history::FaultKind;
+use highwater_interfaces::{Cluster, ClusterPlan};
+
+use crate::faults;
+use crate::lab::{Lab, assert_refused, block_on, example, plan, resolved, resolved_text};
+
+crate::tests![
+    takes_each_fault,
+    a_quorum_outlives_one_controller,
+    a_bad_setting_is_reported_from_the_log,
+    an_unknown_version_is_named,
+    the_example_runs_from_a_release_folder,
+];
+
+fn kafka(plan: &ClusterPlan) -> ResolvedTarget {
+    resolved(&std::env::var("HIGHWATER_TEST_KAFKA").unwrap_or("kafka:4.1.2".to_owned()), plan).unwrap()
+}
+
+fn takes_each_fault() {
+    let target = kafka(&plan(&[("min.insync.replicas", "2")]));
+    assert_eq!(target.describe(false).emulated, [FaultKind::Partition]);
+    faults::apply_each(&target, None);
+}
+
+fn a_quorum_outlives_one_controller() {
+    let target = kafka(&ClusterPlan { controllers: 3, elr: Some(false), ..plan(&[]) });
+    block_on(async {
+        let lab = Lab::start(&target, None).await.unwrap();
+        assert_eq!(lab.cluster.target().controllers, [101, 102, 103]);
+        lab.create_topic().await;
+        lab.cluster.kill(101).await.unwrap();
+        faults::kill(&lab).await;
+        lab.cluster.shutdown().await.unwrap();
+        assert!(
+            lab.read("logs/node-1.log").contains("] INFO [KafkaRaftServer nodeId=1] Kafka Server started")
+        );
+    });
+}
+
+fn a_bad_setting_is_reported_from_the_log() {
+    let target = kafka(&ClusterPlan { brokers: 1, ..plan(&[("num.io.threads", "many")]) });
+    assert_refused(
+        block_on(Lab::start(&target, None)),
+        "Invalid value many for configuration num.io.threads",
+    );
+}
+
+fn an_unknown_version_is_named() {
+    assert_refused(resolved("kafka:4.1.99", &plan(&[])), "there is no Kafka 4.1.99");
+}
+
+fn the_example_runs_from_a_release_folder() {
+    let release = Distribution::release("4.1.2", &mut |_| ()).unwrap();
+    let jar = std::env::split_paths(release.classpath()).next().unwrap();
+    let home = jar.ancestors().nth(2).unwrap().to_str().unwrap();
+    let described = resolved(&format!("kafka:{home}"), &plan(&[])).unwrap().describe(true);
+    assert_eq!((described.version.as_deref(), described.elr), (Some("4.1.2"), true));
+
+    let dir = tempfile::tempdir().unwrap();
+    let text = example("kafka-combined.toml").replace("{{env.KAFKA_HOME}}", home);
+    let target = resolved_text(text, &plan(&[]), dir.path()).unwrap();
+    block_on(async {
+        let lab = Lab::start(&target, None).await.unwrap();
+        assert!(lab.cluster.target().controllers.is_empty());
+        lab.create_topic().await;
+        lab.write(&[1]).await;
+        lab.cluster.shutdown().await.unwrap();
+    });
+}
