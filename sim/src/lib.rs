@@ -1,49 +1,23 @@
-//! The simulator's public interface. Its parts follow.
+//! The simulator: the bundled broker's own core on a virtual clock, network and disk, with clients that behave
+//! as librdkafka does.
+//!
+//! A [`Simulation`] implements the interfaces that plans run on, so the nemesis, workloads and probes are the
+//! ones that drive real targets. One seed gives one history. This crate must not know the operating system: it
+//! reads no clock, starts no thread and depends on no hash order or floating point.
 
-use std::collections::BTreeMap;
-use std::rc::Rc;
+mod calls;
+mod clients;
+mod cluster;
+mod dice;
+mod disk;
+mod draw;
+mod machine;
+mod network;
+mod node_settings;
+mod simulation;
+mod timeline;
+mod world;
 
-use anyhow::{Result, bail};
-use highwater_history::NodeId;
-use highwater_interfaces::{ClientSettings, Clients, Clock, Cluster, ClusterPlan, Journal, Wire};
-
-pub enum Simulation {}
-
-impl Simulation {
-    pub fn new(_plan: &ClusterPlan, _seed: u64) -> Result<Self> {
-        bail!("the simulator is not written yet")
-    }
-    pub fn clock(&self) -> Rc<dyn Clock> {
-        match *self {}
-    }
-    pub fn cluster(&self) -> Rc<dyn Cluster> {
-        match *self {}
-    }
-    pub fn wire(&self) -> Rc<dyn Wire> {
-        match *self {}
-    }
-    pub fn clients(&self) -> Rc<dyn Clients> {
-        match *self {}
-    }
-    pub fn attach(&self, _journal: Rc<Journal>) {}
-    pub fn block_on<T>(&self, _future: impl Future<Output = T>) -> T {
-        match *self {}
-    }
-    pub fn take_logs(&self) -> Vec<(NodeId, String)> {
-        match *self {}
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Drawn {
-    pub broker_config: BTreeMap<String, String>,
-    pub client_config: ClientSettings,
-}
-
-pub fn draw_settings(_seed: u64) -> Drawn {
-    Drawn::default()
-}
-
-pub fn check_client_setting(_key: &str, _value: &str) -> Result<()> {
-    bail!("the simulator is not written yet")
-}
+pub use clients::check_client_setting;
+pub use draw::{Drawn, draw_settings};
+pub use simulation::Simulation;

@@ -1,0 +1,116 @@
+//! What a client believes about its topic's leaders, and when it asks again.
+
+use highwater_history::{Epoch, NodeId, Partition};
+use highwater_wire::protocol::messages::metadata_request::MetadataRequestTopic;
+use highwater_wire::protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
+
+use super::pacer::Pacer;
+use super::settings::Settings;
+use crate::timeline::{NEVER, Nanos};
+
+pub const VERSION: i16 = 9;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Leader {
+    pub node: Option<NodeId>,
+    pub epoch: Epoch,
+}
+
+impl Leader {
+    pub const UNKNOWN: Self = Self { node: None, epoch: -1 };
+}
+
+pub struct Metadata {
+    pub topic: TopicName,
+    /// By partition. Empty until a broker has described the topic.
+    leaders: Vec<Leader>,
+    /// How many answers have come.
+    pub answers: u64,
+    /// A request should go out as soon as a broker can take it.
+    pub wanted: bool,
+    /// A leader has refused or failed since the last answer.
+    doubted: bool,
+    /// The next of the quick queries that go on until every partition has a leader, and how many came before.
+    search_at: Nanos,
+    searches: u32,
+    refreshed_at: Nanos,
+}
+
+impl Metadata {
+    pub fn new(topic: TopicName) -> Self {
+        let leaders = Vec::new();
+        Self {
+            topic,
+            leaders,
+            answers: 0,
+            wanted: false,
+            doubted: true,
+            search_at: 0,
+            searches: 0,
+            refreshed_at: 0,
+        }
+    }
+
+    pub fn leader(&self, partition: Partition) -> Leader {
+        self.leaders.get(partition as usize).copied().unwrap_or(Leader::UNKNOWN)
+    }
+
+    pub fn rules_out(&self, partition: Partition) -> bool {
+        partition < 0 || (1..=partition as usize).contains(&self.leaders.len())
+    }
+
+    /// Asks at once, unless a query is about to go out anyway.
+    pub fn doubt(&mut self, now: Nanos, settings: &Settings) {
+        self.doubted = true;
+        if self.search_at > now + settings.fast_refresh_interval {
+            (self.search_at, self.searches) = (now, 0);
+        }
+    }
+
+    pub fn run_timers(&mut self, pacer: &mut Pacer, settings: &Settings) {
+        if pacer.now >= self.refreshed_at.saturating_add(settings.refresh_interval) {
+            (self.wanted, self.refreshed_at) = (true, pacer.now);
+        }
+        if pacer.now >= self.search_at {
+            if self.doubted || self.lacks_a_leader() {
+                self.wanted = true;
+                self.searches += 1;
+                self.search_at = pacer.retry_time(self.searches, settings);
+            } else {
+                self.search_at = NEVER;
+            }
+        }
+        pacer.wake_by(self.search_at.min(self.refreshed_at.saturating_add(settings.refresh_interval)));
+    }
+
+    pub fn request(&mut self) -> MetadataRequest {
+        self.wanted = false;
+        let topic = MetadataRequestTopic::default().with_name(Some(self.topic.clone()));
+        MetadataRequest::default().with_topics(Some(vec![topic])).with_allow_auto_topic_creation(false)
+    }
+
+    pub fn learn(&mut self, response: &MetadataResponse, now: Nanos) {
+        self.answers += 1;
+        for topic in response.topics.iter().filter(|topic| topic.error_code == 0) {
+            self.doubted = false;
+            self.leaders.resize(self.leaders.len().max(topic.partitions.len()), Leader::UNKNOWN);
+            for partition in &topic.partitions {
+                let listed = response.brokers.iter().any(|broker| broker.node_id == partition.leader_id);
+                let told =
+                    Leader { node: listed.then_some(partition.leader_id.0), epoch: partition.leader_epoch };
+                // A broker that is behind must not turn the client back.
+                match self.leaders.get_mut(partition.partition_index as usize) {
+                    Some(known) if told.epoch >= known.epoch => *known = told,
+                    _ => {}
+                }
+            }
+        }
+        if self.search_at == NEVER && self.lacks_a_leader() {
+            (self.search_at, self.searches) = (now, 0);
+        }
+    }
+
+    fn lacks_a_leader(&self) -> bool {
+        self.leaders.is_empty() || self.leaders.iter().any(|leader| leader.node.is_none())
+    }
+}

@@ -1,0 +1,258 @@
+//! What producers and consumers share: connections to the brokers, requests in flight and metadata.
+
+use std::collections::VecDeque;
+
+use highwater_broker::ConnectionId;
+use highwater_history::NodeId;
+use highwater_interfaces::Listener;
+use highwater_wire::protocol::messages::{ApiVersionsRequest, TopicName};
+use highwater_wire::{Request, Response, StrBytes};
+
+use super::ClientIndex;
+use super::metadata::{self, Metadata};
+use super::pacer::Pacer;
+use super::settings::Settings;
+use crate::dice::Dice;
+use crate::network::{Network, Opener, Packet, Side};
+use crate::timeline::{NEVER, Nanos, SECOND};
+
+/// librdkafka's `api.version.request.timeout.ms`.
+const HANDSHAKE_TIMEOUT: Nanos = 10 * SECOND;
+
+/// `P` is what the producer or consumer needs to remember about a request.
+pub struct Session<P> {
+    pub index: ClientIndex,
+    pub settings: Settings,
+    pub pacer: Pacer,
+    pub metadata: Metadata,
+    brokers: Vec<Broker<P>>,
+    correlation_id: i32,
+    /// For the producer or consumer, oldest first.
+    pub news: VecDeque<News<P>>,
+}
+
+pub enum News<P> {
+    Answer(NodeId, P, Response),
+    /// The connection ended with this request in flight.
+    Unanswered(P),
+    Trouble(String),
+}
+
+enum Purpose<P> {
+    Handshake,
+    Metadata,
+    Work(P),
+}
+
+struct InFlight<P> {
+    correlation_id: i32,
+    deadline: Nanos,
+    purpose: Purpose<P>,
+}
+
+struct Broker<P> {
+    node: NodeId,
+    connection: Option<ConnectionId>,
+    /// The handshake is over.
+    up: bool,
+    in_flight: VecDeque<InFlight<P>>,
+    /// No request in flight times out before this.
+    check_at: Nanos,
+    reconnect_at: Nanos,
+    reconnect_backoff: Nanos,
+    /// A failure is reported once, not on every attempt.
+    last_failure: Option<&'static str>,
+}
+
+impl<P> Session<P> {
+    pub fn new(
+        index: ClientIndex,
+        topic: TopicName,
+        brokers: &[NodeId],
+        settings: Settings,
+        dice: Dice,
+    ) -> Self {
+        let broker = |&node| Broker {
+            node,
+            connection: None,
+            up: false,
+            in_flight: VecDeque::new(),
+            check_at: NEVER,
+            reconnect_at: 0,
+            reconnect_backoff: settings.reconnect_backoff,
+            last_failure: None,
+        };
+        Self {
+            index,
+            brokers: brokers.iter().map(broker).collect(),
+            settings,
+            pacer: Pacer::new(dice),
+            metadata: Metadata::new(topic),
+            correlation_id: 0,
+            news: VecDeque::new(),
+        }
+    }
+
+    /// Whether this broker can take a request now. If it has no connection, one is started.
+    pub fn ready(&mut self, node: NodeId, network: &mut Network) -> bool {
+        let at = self.position(node);
+        if self.brokers[at].connection.is_none() && self.pacer.reached(self.brokers[at].reconnect_at) {
+            self.connect(at, network);
+        }
+        self.brokers[at].up && self.brokers[at].in_flight.len() < self.settings.max_in_flight
+    }
+
+    /// `awaited` is the request's deadline and what to remember of it. It is none if no answer will come.
+    pub fn send(
+        &mut self,
+        node: NodeId,
+        version: i16,
+        request: Request,
+        awaited: Option<(Nanos, P)>,
+        network: &mut Network,
+    ) {
+        let awaited = awaited.map(|(deadline, work)| (deadline, Purpose::Work(work)));
+        self.write(self.position(node), version, request, awaited, network);
+    }
+
+    pub fn awaits(&self, node: NodeId, test: impl Fn(&P) -> bool) -> bool {
+        let in_flight = &self.brokers[self.position(node)].in_flight;
+        in_flight.iter().any(|request| matches!(&request.purpose, Purpose::Work(work) if test(work)))
+    }
+
+    pub fn doubt_leaders(&mut self) {
+        self.metadata.doubt(self.pacer.now, &self.settings);
+    }
+
+    pub fn receive(&mut self, node: NodeId, packet: Packet, network: &mut Network) {
+        let at = self.position(node);
+        let broker = &mut self.brokers[at];
+        let (correlation_id, response) = match packet {
+            Packet::Response { correlation_id, response } => (correlation_id, response),
+            Packet::Close(reason) => return self.fail(at, reason, network),
+            _ => return,
+        };
+        let Some(request) = broker.in_flight.pop_front_if(|oldest| oldest.correlation_id == correlation_id)
+        else {
+            return self.fail(at, "a response came out of order", network);
+        };
+        match (request.purpose, response) {
+            (Purpose::Handshake, _) => (broker.up, broker.last_failure) = (true, None),
+            (Purpose::Metadata, Response::Metadata(response)) => {
+                self.metadata.learn(&response, self.pacer.now)
+            }
+            (Purpose::Metadata, _) => self.fail(at, "a response was of the wrong API", network),
+            (Purpose::Work(work), response) => self.news.push_back(News::Answer(node, work, response)),
+        }
+    }
+
+    /// One request that times out ends its connection, as under `socket.max.fails=1`.
+    pub fn expire_requests(&mut self, network: &mut Network) {
+        for at in 0..self.brokers.len() {
+            let broker = &mut self.brokers[at];
+            if self.pacer.reached(broker.check_at) {
+                broker.check_at =
+                    broker.in_flight.iter().map(|request| request.deadline).min().unwrap_or(NEVER);
+                if self.pacer.reached(broker.check_at) {
+                    let reason = if broker.up { "a request timed out" } else { "connection setup timed out" };
+                    self.fail(at, reason, network);
+                }
+            }
+        }
+    }
+
+    /// Asks any broker that is up. Only if none is does it connect for the purpose, to one at a time.
+    pub fn refresh_metadata(&mut self, network: &mut Network) {
+        self.metadata.run_timers(&mut self.pacer, &self.settings);
+        if !self.metadata.wanted {
+            return;
+        }
+        let max_in_flight = self.settings.max_in_flight;
+        let is_free = |broker: &Broker<P>| {
+            let asked = broker.in_flight.iter().any(|request| matches!(request.purpose, Purpose::Metadata));
+            broker.up && !asked && broker.in_flight.len() < max_in_flight
+        };
+        if let Some(at) = self.any_broker(is_free) {
+            let request = self.metadata.request().into();
+            let awaited = (self.pacer.now + self.settings.socket_timeout, Purpose::Metadata);
+            self.write(at, metadata::VERSION, request, Some(awaited), network);
+        } else if self.brokers.iter().all(|broker| broker.connection.is_none()) {
+            let now = self.pacer.now;
+            match self.any_broker(|broker| broker.reconnect_at <= now) {
+                Some(at) => self.connect(at, network),
+                None => self.brokers.iter().for_each(|broker| self.pacer.wake_by(broker.reconnect_at)),
+            }
+        }
+    }
+
+    pub fn close(&mut self, network: &mut Network) {
+        (0..self.brokers.len()).for_each(|at| self.disconnect(at, network));
+    }
+
+    fn position(&self, node: NodeId) -> usize {
+        self.brokers.iter().position(|broker| broker.node == node).expect("only brokers lead and answer")
+    }
+
+    fn any_broker(&mut self, suits: impl Fn(&Broker<P>) -> bool) -> Option<usize> {
+        let choices: Vec<_> = (0..self.brokers.len()).filter(|at| suits(&self.brokers[*at])).collect();
+        (!choices.is_empty()).then(|| self.pacer.dice.pick(&choices))
+    }
+
+    fn connect(&mut self, at: usize, network: &mut Network) {
+        let (broker, now, max) = (&mut self.brokers[at], self.pacer.now, self.settings.reconnect_backoff_max);
+        if broker.reconnect_at + max < now {
+            broker.reconnect_backoff = self.settings.reconnect_backoff;
+        }
+        broker.reconnect_at = now + self.pacer.jitter(broker.reconnect_backoff, 75, 150).min(max);
+        broker.reconnect_backoff = (2 * broker.reconnect_backoff).min(max);
+        broker.connection = Some(network.connect(Opener::Client(self.index), broker.node, Listener::Client));
+        let hello = ApiVersionsRequest::default()
+            .with_client_software_name(StrBytes::from_static_str("highwater-sim"))
+            .with_client_software_version(StrBytes::from_static_str("1"));
+        let awaited = (now + self.settings.setup_timeout.min(HANDSHAKE_TIMEOUT), Purpose::Handshake);
+        self.write(at, 3, hello.into(), Some(awaited), network);
+    }
+
+    fn write(
+        &mut self,
+        at: usize,
+        version: i16,
+        request: Request,
+        awaited: Option<(Nanos, Purpose<P>)>,
+        network: &mut Network,
+    ) {
+        let broker = &mut self.brokers[at];
+        let connection = broker.connection.expect("requests go only to connected brokers");
+        self.correlation_id = self.correlation_id.wrapping_add(1);
+        network.request(connection, self.correlation_id, version, request);
+        if let Some((deadline, purpose)) = awaited {
+            broker.in_flight.push_back(InFlight { correlation_id: self.correlation_id, deadline, purpose });
+            broker.check_at = broker.check_at.min(deadline);
+            self.pacer.wake_by(deadline);
+        }
+    }
+
+    fn fail(&mut self, at: usize, reason: &'static str, network: &mut Network) {
+        let broker = &mut self.brokers[at];
+        if broker.last_failure.replace(reason) != Some(reason) {
+            self.news.push_back(News::Trouble(format!("broker {}: {reason}", broker.node)));
+        }
+        if broker.up {
+            self.doubt_leaders();
+        }
+        self.disconnect(at, network);
+    }
+
+    fn disconnect(&mut self, at: usize, network: &mut Network) {
+        let broker = &mut self.brokers[at];
+        if let Some(connection) = broker.connection.take() {
+            network.close(connection, Side::Opener);
+        }
+        (broker.up, broker.check_at) = (false, NEVER);
+        for request in broker.in_flight.drain(..) {
+            if let Purpose::Work(work) = request.purpose {
+                self.news.push_back(News::Unanswered(work));
+            }
+        }
+    }
+}

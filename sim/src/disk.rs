@@ -1,0 +1,104 @@
+//! A node's disk: the sandbox's crash model, with fsyncs that take time.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use highwater_broker::{DiskOp, FilePath, Files, SyncId};
+use highwater_history::{Discard, NodeId};
+use highwater_sandbox::crash::{self, MemoryDisk};
+
+use crate::dice::{Dice, Latency};
+use crate::timeline::{Due, Ticket, Timeline};
+
+pub struct Disk {
+    node: NodeId,
+    timeline: Timeline,
+    dice: Dice,
+    fsync: Latency,
+    memory: MemoryDisk,
+    running: BTreeMap<SyncId, RunningSync>,
+}
+
+struct RunningSync {
+    ticket: Ticket,
+    /// The file's present name. None if nothing is left to make durable.
+    path: Option<FilePath>,
+}
+
+impl Disk {
+    pub fn new(node: NodeId, timeline: Timeline, dice: Dice, fsync: Latency) -> Self {
+        Self { node, timeline, dice, fsync, memory: MemoryDisk::default(), running: BTreeMap::new() }
+    }
+
+    pub fn files(&self) -> Files {
+        self.memory.files().into_iter().map(|(path, bytes)| (path, bytes.into())).collect()
+    }
+
+    pub fn apply(&mut self, operation: DiskOp) -> io::Result<()> {
+        match operation {
+            DiskOp::Append { path, data } => self.memory.append(&path, &data),
+            DiskOp::Write { path, data } => {
+                self.memory.append(&path, &[]);
+                self.memory.truncate(&path, 0)?;
+                self.memory.append(&path, &data);
+            }
+            DiskOp::Truncate { path, length } => self.memory.truncate(&path, length)?,
+            DiskOp::Rename { from, to } => {
+                self.memory.rename(&from, &to)?;
+                self.follow(&to, None);
+                self.follow(&from, Some(&to));
+            }
+            DiskOp::Remove { path } => {
+                self.memory.remove(&path)?;
+                self.follow(&path, None);
+            }
+            DiskOp::Sync { path, id } => self.begin_sync(path, id)?,
+        }
+        Ok(())
+    }
+
+    pub fn finish_sync(&mut self, id: SyncId) -> io::Result<()> {
+        self.running.remove(&id).and_then(|sync| sync.path).map_or(Ok(()), |path| self.memory.sync(&path))
+    }
+
+    /// The process is gone, and its fsyncs with it.
+    pub fn abandon_syncs(&mut self) {
+        for sync in std::mem::take(&mut self.running).into_values() {
+            self.timeline.cancel(sync.ticket);
+        }
+    }
+
+    pub fn make_durable(&mut self) {
+        self.memory.make_durable();
+    }
+
+    /// Returns the bytes that were lost.
+    pub fn lose_power(&mut self, discard: Discard, seed: u64) -> u64 {
+        let discard = match discard {
+            Discard::All => crash::Discard::All,
+            Discard::Part => crash::Discard::Part,
+            Discard::Torn => crash::Discard::Torn,
+        };
+        self.memory.power_loss(discard, seed).bytes
+    }
+
+    /// The data lands at the start or at the end. The first leaves later appends unsynced, and the second
+    /// lets a power loss take what was being synced.
+    fn begin_sync(&mut self, path: FilePath, id: SyncId) -> io::Result<()> {
+        let lands_now = self.dice.one_in(2);
+        if lands_now {
+            self.memory.sync(&path)?;
+        }
+        let done = self.timeline.now() + self.fsync.sample(&mut self.dice);
+        let ticket = self.timeline.schedule(done, Due::Sync(self.node, id));
+        self.running.insert(id, RunningSync { ticket, path: (!lands_now).then_some(path) });
+        Ok(())
+    }
+
+    /// An fsync is on a file, not on its name.
+    fn follow(&mut self, old: &FilePath, new: Option<&FilePath>) {
+        for sync in self.running.values_mut().filter(|sync| sync.path.as_ref() == Some(old)) {
+            sync.path = new.cloned();
+        }
+    }
+}

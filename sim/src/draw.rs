@@ -1,0 +1,106 @@
+//! What a seed decides before the run starts: how fast the hardware is, and the settings that suit it.
+
+use std::collections::BTreeMap;
+
+use highwater_interfaces::ClientSettings;
+
+use crate::dice::{Dice, Latency, Stream};
+use crate::timeline::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+
+/// Drawn sizes let a reader that is behind gain on this many records a second.
+const RATE: u64 = 1000;
+/// By this factor.
+const HEADROOM: u64 = 3;
+/// A small record in a batch of its own, the worst case for a size limit.
+const RECORD_BYTES: u64 = 200;
+
+#[derive(Clone, Copy)]
+pub struct Conditions {
+    /// One way.
+    pub network: Latency,
+    pub fsync: Latency,
+    /// The longest that held messages wait for TCP to send them again once a block ends.
+    pub retransmission: Nanos,
+    /// While a fault is in force, one message in this many breaks its connection.
+    pub reset_odds: Option<u64>,
+}
+
+impl Conditions {
+    pub fn draw(seed: u64) -> Self {
+        let mut dice = Dice::new(seed, Stream::Conditions);
+        let mut latency = |typical: &[u64]| Latency {
+            typical: dice.pick(typical) * MICROSECOND,
+            spike: dice.pick(&[0, 2, 15]) * MILLISECOND,
+        };
+        Self {
+            network: latency(&[25, 100, 300, 1000]),
+            fsync: latency(&[50, 400, 2000]),
+            retransmission: dice.pick(&[1, 20, 200]) * MILLISECOND,
+            reset_odds: dice.pick(&[None, Some(5000), Some(500)]),
+        }
+    }
+
+    /// The records that one fetch must be able to carry, if the follower syncs after each.
+    fn records_per_round(self) -> u64 {
+        let round = 2 * self.network.mean() + self.fsync.mean();
+        (round * RATE * HEADROOM).div_ceil(SECOND)
+    }
+}
+
+/// One seed's own settings, under Kafka's and librdkafka's names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Drawn {
+    pub broker_config: BTreeMap<String, String>,
+    /// For producers and consumers alike.
+    pub client_config: ClientSettings,
+}
+
+/// Timeouts and sizes for the [`Simulation`](crate::Simulation) of the same seed. With them a healthy cluster
+/// stays healthy, and a follower or consumer that is behind catches up at up to 1,000 records a second.
+pub fn draw_settings(seed: u64) -> Drawn {
+    let mut dice = Dice::new(seed, Stream::Settings);
+    let round = Conditions::draw(seed).records_per_round();
+    Drawn { broker_config: draw_broker(&mut dice, round), client_config: draw_client(&mut dice, round) }
+}
+
+fn draw_broker(dice: &mut Dice, round: u64) -> BTreeMap<String, String> {
+    let session = dice.pick(&[400, 600, 1000, 2000]);
+    let lag = dice.pick(&[400, 700, 1200, 2500]);
+    named([
+        ("broker.session.timeout.ms", session),
+        ("broker.heartbeat.interval.ms", session / dice.pick(&[4, 6, 10])),
+        ("replica.lag.time.max.ms", lag),
+        ("replica.fetch.wait.max.ms", dice.pick(&[25, 100, lag / 4])),
+        ("replica.fetch.backoff.ms", dice.pick(&[10, 50, 100])),
+        ("replica.socket.timeout.ms", dice.pick(&[1000, 2000])),
+        ("replica.fetch.max.bytes", fetch_bytes(dice, round)),
+        ("replica.high.watermark.checkpoint.interval.ms", dice.pick(&[250, 1000, 5000])),
+    ])
+}
+
+fn draw_client(dice: &mut Dice, round: u64) -> ClientSettings {
+    // A broker takes a connection's requests one at a time, and under acks=all each lasts two rounds.
+    let batch = 2 * round;
+    let backoff = dice.pick(&[10, 50, 100]);
+    named([
+        ("linger.ms", dice.pick(&[0, 1, 5, 20, 50])),
+        ("batch.num.messages", dice.pick(&[batch, 8 * batch, 10_000])),
+        ("batch.size", dice.pick(&[batch * RECORD_BYTES, 16_384, 1_000_000])),
+        ("max.in.flight.requests.per.connection", dice.pick(&[1, 2, 5, 10])),
+        ("request.timeout.ms", dice.pick(&[300, 1000, 2000])),
+        ("retry.backoff.ms", backoff),
+        ("retry.backoff.max.ms", backoff * dice.pick(&[1, 4])),
+        ("fetch.wait.max.ms", dice.pick(&[25, 100, 250])),
+        ("fetch.error.backoff.ms", dice.pick(&[10, 50, 200])),
+        ("max.partition.fetch.bytes", fetch_bytes(dice, round)),
+    ])
+}
+
+fn fetch_bytes(dice: &mut Dice, round: u64) -> u64 {
+    let least = round * RECORD_BYTES;
+    dice.pick(&[least, 8 * least, 1 << 20])
+}
+
+pub fn named(settings: impl IntoIterator<Item = (&'static str, u64)>) -> BTreeMap<String, String> {
+    settings.into_iter().map(|(key, value)| (key.to_owned(), value.to_string())).collect()
+}

@@ -1,0 +1,282 @@
+//! One node: the broker's core as a process that can be killed and paused, with its disk and its log.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt::{Display, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::{Result, bail, ensure};
+use highwater_broker::{Action, ConnectionId, Input, LinkId, Node, NodeConfig, Note, Outbound, SyncId};
+use highwater_history::{Discard, Event, NodeId, ProtocolStep};
+use highwater_interfaces::Exit;
+
+use crate::dice::{Dice, Latency};
+use crate::disk::Disk;
+use crate::network::{Network, Opener, Packet, Side};
+use crate::node_settings::listener_named;
+use crate::timeline::{Alarm, Due, MICROSECOND, NEVER, Nanos, SECOND, Timeline, WALL_CLOCK_START, nanos};
+
+/// A core that asks for this many ticks in one instant would stop time for ever.
+const MAX_TICKS_AT_ONCE: u32 = 10_000;
+const EXIT_LOG_LINES: usize = 20;
+/// Kafka's words, which the core uses too.
+const REGISTRATION_TIMEOUT: &str = "unable to register with the controller";
+
+/// What a machine acts on, besides itself.
+pub struct Outside {
+    pub network: Network,
+    pub exits: Vec<Exit>,
+    /// Protocol steps that the journal has yet to get.
+    pub steps: Vec<Event>,
+}
+
+pub struct Machine {
+    id: NodeId,
+    config: NodeConfig,
+    timeline: Timeline,
+    dice: Dice,
+    pub disk: Disk,
+    process: Option<Box<Process>>,
+    alarm: Alarm,
+    pub log: String,
+}
+
+struct Process {
+    core: Node,
+    links: BTreeMap<LinkId, ConnectionId>,
+    paused: bool,
+    /// What came during a pause and has not been handled yet.
+    inbox: VecDeque<Input>,
+    /// When the core next wants a tick.
+    deadline: Nanos,
+    /// The ticks in a row that left that deadline due.
+    idle_ticks: u32,
+}
+
+/// How a process ended by itself.
+enum Ending {
+    Clean,
+    Failed(String),
+    Panicked(String),
+}
+
+impl Machine {
+    pub fn new(id: NodeId, config: NodeConfig, timeline: Timeline, mut dice: Dice, fsync: Latency) -> Self {
+        let disk = Disk::new(id, timeline.clone(), dice.fork(), fsync);
+        Self { id, config, timeline, dice, disk, process: None, alarm: Alarm::default(), log: String::new() }
+    }
+
+    pub fn start(&mut self, outside: &mut Outside) -> Result<()> {
+        ensure!(self.process.is_none(), "node {} is already running", self.id);
+        self.say("[sim] started");
+        outside.network.process_started(self.id);
+        self.guarded(outside, |machine, outside| {
+            let (files, now) = (machine.disk.files(), machine.timeline.wall_clock());
+            let core = Node::boot(machine.config.clone(), files, now, machine.dice.seed());
+            let (links, inbox) = Default::default();
+            let process = Process { core, links, paused: false, inbox, deadline: NEVER, idle_ticks: 0 };
+            machine.run(Box::new(process), outside)
+        });
+        Ok(())
+    }
+
+    pub fn kill(&mut self, outside: &mut Outside) {
+        if self.process.is_some() {
+            self.say("[sim] killed");
+            self.drop_process();
+            outside.network.process_ended(self.id);
+        }
+    }
+
+    /// Returns the bytes that were lost.
+    pub fn lose_power(&mut self, discard: Discard, seed: u64, outside: &mut Outside) -> u64 {
+        self.drop_process();
+        outside.network.power_lost(self.id);
+        let lost = self.disk.lose_power(discard, seed);
+        self.say(format_args!("[sim] lost power, and {lost} unsynced bytes"));
+        lost
+    }
+
+    pub fn set_paused(&mut self, paused: bool, outside: &mut Outside) -> Result<()> {
+        let Some(process) = &mut self.process else { bail!("node {} is not running", self.id) };
+        process.paused = paused;
+        // After a real pause, overdue timers race with the messages that have piled up.
+        if !paused && process.deadline <= self.timeline.now() && self.dice.one_in(2) {
+            process.inbox.push_front(Input::Tick);
+        }
+        outside.network.set_impaired(self.id, paused);
+        self.say(if paused { "[sim] paused" } else { "[sim] resumed" });
+        self.set_alarm();
+        Ok(())
+    }
+
+    pub fn deliver(&mut self, input: Input, outside: &mut Outside) {
+        match &mut self.process {
+            Some(process) if process.paused || !process.inbox.is_empty() => process.inbox.push_back(input),
+            _ => self.handle(input, outside),
+        }
+    }
+
+    pub fn finish_sync(&mut self, id: SyncId, outside: &mut Outside) {
+        match self.disk.finish_sync(id) {
+            Ok(()) => self.deliver(Input::Synced(id), outside),
+            Err(error) => self.exit(disk_failure(error), outside),
+        }
+    }
+
+    pub fn wake(&mut self, outside: &mut Outside) {
+        self.alarm.rang();
+        let Some(process) = self.process.as_mut().filter(|process| !process.paused) else { return };
+        let tick = (process.deadline <= self.timeline.now()).then_some(Input::Tick);
+        match process.inbox.pop_front().or(tick) {
+            Some(input) => self.handle(input, outside),
+            None => self.set_alarm(),
+        }
+    }
+
+    fn handle(&mut self, input: Input, outside: &mut Outside) {
+        let Some(mut process) = self.process.take() else { return };
+        match &input {
+            Input::LinkFailed(link) => drop(process.links.remove(link)),
+            Input::Tick => process.idle_ticks += 1,
+            _ => {}
+        }
+        self.guarded(outside, |machine, outside| {
+            process.core.handle(machine.timeline.wall_clock(), input);
+            machine.run(process, outside)
+        });
+    }
+
+    /// Every call into the core goes through here, so that its panic is the node's crash and not the run's.
+    fn guarded(
+        &mut self,
+        outside: &mut Outside,
+        work: impl FnOnce(&mut Self, &mut Outside) -> Result<(), Ending>,
+    ) {
+        match catch_unwind(AssertUnwindSafe(|| work(self, outside))) {
+            Ok(Ok(())) => self.set_alarm(),
+            Ok(Err(ending)) => self.exit(ending, outside),
+            Err(panic) => {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let message = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+                self.exit(Ending::Panicked(message.to_owned()), outside);
+            }
+        }
+    }
+
+    /// Carries out all that the core asks for. The process lives on only if that succeeds.
+    fn run(&mut self, mut process: Box<Process>, outside: &mut Outside) -> Result<(), Ending> {
+        while let Some(action) = process.core.poll_action() {
+            self.carry_out(action, &mut process, outside)?;
+        }
+        let deadline = process.core.next_deadline();
+        process.deadline = deadline.map_or(NEVER, |at| nanos(at.saturating_sub(WALL_CLOCK_START)));
+        if process.deadline > self.timeline.now() {
+            process.idle_ticks = 0;
+        } else if process.idle_ticks >= MAX_TICKS_AT_ONCE {
+            return Err(Ending::Failed("the core keeps asking for a tick at the same instant".to_owned()));
+        }
+        self.process = Some(process);
+        Ok(())
+    }
+
+    fn carry_out(
+        &mut self,
+        action: Action,
+        process: &mut Process,
+        outside: &mut Outside,
+    ) -> Result<(), Ending> {
+        let network = &mut outside.network;
+        match action {
+            Action::Listen => network.listen(self.id),
+            Action::Respond { connection, correlation_id, response, .. } => {
+                network.send(connection, Side::Server, Packet::Response { correlation_id, response });
+            }
+            Action::Close(connection) => network.close(connection, Side::Server),
+            Action::Send(outbound) => self.send(outbound, process, network)?,
+            Action::Disconnect(link) => {
+                if let Some(connection) = process.links.remove(&link) {
+                    network.close(connection, Side::Opener);
+                }
+            }
+            Action::Disk(operation) => self.disk.apply(operation).map_err(disk_failure)?,
+            Action::Note(note) => {
+                self.say(&note);
+                outside.steps.extend(protocol_step(self.id, &note));
+            }
+            Action::Exit(result) => return Err(result.map_or_else(Ending::Failed, |()| Ending::Clean)),
+        }
+        Ok(())
+    }
+
+    fn send(&self, outbound: Outbound, process: &mut Process, network: &mut Network) -> Result<(), Ending> {
+        let Outbound { link, node, listener, version, request, .. } = outbound;
+        let connection = match process.links.get(&link) {
+            Some(connection) => *connection,
+            None => {
+                let unknown = || Ending::Failed(format!("node {node} has no listener {listener}"));
+                let listener = listener_named(&listener).ok_or_else(unknown)?;
+                *process.links.entry(link).or_insert(network.connect(
+                    Opener::Link(self.id, link),
+                    node,
+                    listener,
+                ))
+            }
+        };
+        // A link has one request in flight, so it needs no correlation id.
+        network.request(connection, 0, version, request);
+        Ok(())
+    }
+
+    fn set_alarm(&mut self) {
+        if let Some(process) = self.process.as_ref().filter(|process| !process.paused) {
+            let at = if process.inbox.is_empty() { process.deadline } else { self.timeline.now() };
+            self.alarm.ring_by(&self.timeline, at, Due::Node(self.id));
+        }
+    }
+
+    fn exit(&mut self, ending: Ending, outside: &mut Outside) {
+        let registration_timeout =
+            matches!(&ending, Ending::Failed(reason) if reason.contains(REGISTRATION_TIMEOUT));
+        let (status, reason) = match &ending {
+            Ending::Clean => ("exit code 0", "it shut down"),
+            Ending::Failed(reason) => ("exit code 1", reason.as_str()),
+            Ending::Panicked(message) => ("panic", message.as_str()),
+        };
+        self.say(format_args!("[sim] ended by {status}: {reason}"));
+        self.drop_process();
+        outside.network.process_ended(self.id);
+        let start = self.log.rmatch_indices('\n').nth(EXIT_LOG_LINES).map_or(0, |(at, _)| at + 1);
+        let log = self.log[start..].to_owned();
+        outside.exits.push(Exit { node: self.id, status: status.to_owned(), registration_timeout, log });
+    }
+
+    fn drop_process(&mut self) {
+        self.process = None;
+        self.alarm.cancel(&self.timeline);
+        self.disk.abandon_syncs();
+    }
+
+    fn say(&mut self, line: impl Display) {
+        let now = self.timeline.now();
+        writeln!(self.log, "{:4}.{:06} {line}", now / SECOND, now % SECOND / MICROSECOND)
+            .expect("a string takes any text");
+    }
+}
+
+fn disk_failure(error: std::io::Error) -> Ending {
+    Ending::Failed(format!("a disk operation failed: {error}"))
+}
+
+fn protocol_step(node: NodeId, note: &Note) -> Option<Event> {
+    let (partition, step) = match note {
+        Note::IsrChangeProposed { partition, .. } => (partition, ProtocolStep::IsrProposed),
+        Note::Truncated { partition, .. } => (partition, ProtocolStep::Truncated),
+        _ => return None,
+    };
+    // A history's partitions are those of the topic under test, never of an internal one.
+    (!partition.topic.starts_with("__")).then_some(Event::Protocol {
+        node,
+        partition: partition.partition,
+        step,
+    })
+}

@@ -1,0 +1,148 @@
+//! What blocks, kills and power losses do to connections.
+
+use highwater_broker::ConnectionId;
+use highwater_history::NodeId;
+use highwater_interfaces::{Block, BlockId, Party};
+
+use super::{Medium, Network, Packet, RESET, Side, State, connection::End};
+
+/// The routes that one call of `block` stops.
+pub type Barrier = Vec<Block>;
+
+impl Network {
+    pub fn block(&mut self, barrier: Barrier) -> BlockId {
+        // TCP keeps sending what an earlier block holds, so this one stops it too.
+        let mut stopped = 0;
+        for connection in self.connections.values_mut() {
+            for from in Side::BOTH {
+                if barrier.contains(&connection.route(from)) {
+                    stopped += connection.end(from).held as u64;
+                }
+            }
+        }
+        let id = BlockId(self.stopped.len() as u64);
+        self.stopped.push(stopped);
+        self.barriers.insert(id, barrier);
+        id
+    }
+
+    pub fn blocked(&self, id: BlockId) -> u64 {
+        self.stopped.get(id.0 as usize).copied().unwrap_or(0)
+    }
+
+    /// False if no such block is in force.
+    pub fn unblock(&mut self, id: BlockId) -> bool {
+        if self.barriers.remove(&id).is_none() {
+            return false;
+        }
+        for (id, connection) in &mut self.connections {
+            for from in Side::BOTH {
+                let route = connection.route(from);
+                let end = connection.end(from);
+                if end.held > 0 && !self.barriers.values().any(|barrier| barrier.contains(&route)) {
+                    self.medium.retransmit(*id, from, end);
+                }
+            }
+        }
+        true
+    }
+
+    pub fn set_impaired(&mut self, node: NodeId, impaired: bool) {
+        if impaired {
+            self.impaired.insert(node);
+        } else {
+            self.impaired.remove(&node);
+        }
+    }
+
+    /// The kernel resets the process's connections, after what it had written.
+    pub fn process_ended(&mut self, node: NodeId) {
+        self.go_down(node, |medium, id, side, end| {
+            if end.state == State::Open {
+                medium.hang_up(id, side, end, RESET);
+            }
+        });
+    }
+
+    /// Nobody is told, and what waited in the machine's buffers is gone.
+    pub fn power_lost(&mut self, node: NodeId) {
+        self.go_down(node, |_, _, _, end| {
+            if end.state == State::Open || end.held > 0 {
+                end.state = State::Vanished;
+            }
+            if end.held > 0 {
+                end.lose_packets();
+            }
+        });
+    }
+
+    /// The machine resets the connections that it has forgotten.
+    pub fn process_started(&mut self, node: NodeId) {
+        self.set_impaired(node, false);
+        self.change_ends(node, |medium, id, side, end| {
+            if end.state == State::Vanished {
+                medium.hang_up(id, side, end, RESET);
+            }
+        });
+    }
+
+    pub(super) fn is_troubled(&self) -> bool {
+        !self.barriers.is_empty() || !self.impaired.is_empty()
+    }
+
+    /// Holds the arriving packet or breaks its connection. False if the packet may pass.
+    pub(super) fn interfere(&mut self, id: ConnectionId, from: Side) -> bool {
+        let Some(connection) = self.connections.get_mut(&id) else { return true };
+        let (route, end) = (connection.route(from), connection.end(from));
+        if end.held == end.sent.len() {
+            // The packet that was due has been lost since.
+            return true;
+        }
+        let mut held = false;
+        for (block, _) in self.barriers.iter().filter(|(_, barrier)| barrier.contains(&route)) {
+            self.stopped[block.0 as usize] += 1;
+            held = true;
+        }
+        if held {
+            end.held += 1;
+            return true;
+        }
+        let breaks = Side::BOTH.iter().all(|side| connection.is_open(*side))
+            && self.medium.conditions.reset_odds.is_some_and(|odds| self.medium.dice.one_in(odds));
+        if breaks {
+            for side in Side::BOTH {
+                connection.end(side).lose_packets();
+                self.medium.transmit(id, side, connection.end(side), Packet::Close(RESET));
+            }
+        }
+        breaks
+    }
+
+    fn go_down(&mut self, node: NodeId, change: impl Fn(&mut Medium, ConnectionId, Side, &mut End)) {
+        self.listening.remove(&node);
+        self.set_impaired(node, true);
+        self.change_ends(node, change);
+    }
+
+    fn change_ends(&mut self, node: NodeId, change: impl Fn(&mut Medium, ConnectionId, Side, &mut End)) {
+        self.connections.retain(|id, connection| {
+            for side in Side::BOTH {
+                if connection.party(side) == Party::Node(node) {
+                    change(&mut self.medium, *id, side, connection.end(side));
+                }
+            }
+            !connection.is_over()
+        });
+    }
+}
+
+impl Medium {
+    /// Each connection resumes at a time of its own, so an old request can arrive after its retry.
+    fn retransmit(&mut self, id: ConnectionId, from: Side, end: &mut End) {
+        let wait = self.dice.between(0, self.conditions.retransmission);
+        end.clear_at = end.clear_at.max(self.timeline.now() + wait);
+        for _ in 0..std::mem::take(&mut end.held) {
+            self.schedule_arrival(id, from, end);
+        }
+    }
+}

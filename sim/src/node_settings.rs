@@ -1,0 +1,136 @@
+//! From a plan to each node's configuration, and what the cluster then says about itself.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use highwater_broker::NodeConfig;
+use highwater_history::{NodeId, Replication, Target};
+use highwater_interfaces::{ClusterPlan, Listener, Pace};
+
+use crate::draw::named;
+
+type Properties = BTreeMap<String, String>;
+
+const SESSION_TIMEOUT: &str = "broker.session.timeout.ms";
+const REPLICA_LAG: &str = "replica.lag.time.max.ms";
+const HEARTBEAT_INTERVAL: &str = "broker.heartbeat.interval.ms";
+
+/// The same as the bundled target's, so that a scenario means the same on both.
+const SHORTENED_TIMEOUTS: [(&str, u64); 10] = [
+    (HEARTBEAT_INTERVAL, 100),
+    (SESSION_TIMEOUT, 600),
+    (REPLICA_LAG, 700),
+    ("controller.quorum.fetch.timeout.ms", 600),
+    ("controller.quorum.request.timeout.ms", 600),
+    ("controller.socket.timeout.ms", 600),
+    ("replica.fetch.backoff.ms", 50),
+    ("replica.fetch.wait.max.ms", 100),
+    ("replica.socket.timeout.ms", 700),
+    ("socket.connection.setup.timeout.ms", 300),
+];
+
+/// No elections or exits that the nemesis did not cause.
+const NO_SURPRISES: [(&str, &str); 2] =
+    [("auto.leader.rebalance.enable", "false"), ("initial.broker.registration.timeout.ms", "600000")];
+
+pub struct Layout {
+    pub nodes: Vec<(NodeId, NodeConfig)>,
+    pub target: Target,
+    pub pace: Pace,
+}
+
+impl Layout {
+    pub fn new(plan: &ClusterPlan) -> Result<Self> {
+        ensure!(plan.brokers > 0, "a cluster needs at least one broker");
+        ensure!(plan.controllers == 1, "the simulator has exactly one controller, not {}", plan.controllers);
+        let (brokers, controllers) = (plan.broker_ids(), plan.controller_ids());
+        let controller = controllers[0];
+        ensure!(!brokers.contains(&controller), "the simulator takes at most {} brokers", controller - 1);
+        let mut shared = named(SHORTENED_TIMEOUTS);
+        shared.extend(NO_SURPRISES.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        shared.extend(plan.broker_config.clone());
+        let nodes = (brokers.iter().chain(&controllers))
+            .map(|&node| Ok((node, configure(&shared, identity(plan, node, controller))?)))
+            .collect::<Result<_>>()?;
+        let pace = pace(&shared)?;
+        shared.retain(|key, _| SHORTENED_TIMEOUTS.iter().any(|(name, _)| name == key));
+        let target = Target {
+            name: "sim".to_owned(),
+            version: Some("4.1".to_owned()),
+            brokers,
+            controllers,
+            replication: Replication::Isr,
+            strict_min_isr: true,
+            elr: elr(plan),
+            automatic_unclean_election: true,
+            simulated: true,
+            sandboxed: false,
+            emulated: Vec::new(),
+            shortened_timeouts: shared,
+        };
+        Ok(Self { nodes, target, pace })
+    }
+}
+
+pub fn listener_name(listener: Listener) -> &'static str {
+    match listener {
+        Listener::Client => "CLIENT",
+        Listener::Replication => "REPLICATION",
+        Listener::Controller => "CONTROLLER",
+    }
+}
+
+pub fn listener_named(name: &str) -> Option<Listener> {
+    [Listener::Client, Listener::Replication, Listener::Controller]
+        .into_iter()
+        .find(|listener| listener_name(*listener) == name)
+}
+
+fn pace(settings: &Properties) -> Result<Pace> {
+    let millis = |key: &str| settings[key].trim().parse().map(Duration::from_millis);
+    let (session_timeout, replica_lag) = (millis(SESSION_TIMEOUT)?, millis(REPLICA_LAG)?);
+    ensure!(
+        millis(HEARTBEAT_INTERVAL)? < session_timeout,
+        "{HEARTBEAT_INTERVAL} must be below {SESSION_TIMEOUT} ({}), or healthy brokers are fenced; set both",
+        session_timeout.as_millis()
+    );
+    // Running out of it is a violation here, and virtual time is cheap.
+    let patience = Duration::from_secs(30) + 4 * (session_timeout + replica_lag);
+    Ok(Pace { session_timeout, replica_lag, patience })
+}
+
+fn elr(plan: &ClusterPlan) -> bool {
+    plan.elr.unwrap_or(true)
+}
+
+fn configure(shared: &Properties, identity: Vec<(&str, Option<String>)>) -> Result<NodeConfig> {
+    let mut properties = shared.clone();
+    for (key, value) in identity {
+        ensure!(!shared.contains_key(key), "{key}: the simulator sets this itself, so it cannot be given");
+        properties.extend(value.map(|value| (key.to_owned(), value)));
+    }
+    Ok(NodeConfig::from_properties(&properties)?)
+}
+
+/// The settings that the plan decides. Addresses are only labels: messages are routed by node id.
+fn identity(plan: &ClusterPlan, node: NodeId, controller: NodeId) -> Vec<(&'static str, Option<String>)> {
+    let (role, listeners) = if node == controller {
+        ("controller", format!("CONTROLLER://node-{node}:9094"))
+    } else {
+        ("broker", format!("CLIENT://node-{node}:9092,REPLICATION://node-{node}:9093"))
+    };
+    vec![
+        ("node.id", Some(node.to_string())),
+        ("process.roles", Some(role.to_owned())),
+        ("listeners", Some(listeners)),
+        ("advertised.listeners", None),
+        ("listener.security.protocol.map", None),
+        ("inter.broker.listener.name", Some(listener_name(Listener::Replication).to_owned())),
+        ("controller.listener.names", Some(listener_name(Listener::Controller).to_owned())),
+        ("controller.quorum.voters", Some(format!("{controller}@node-{controller}:9094"))),
+        ("log.dirs", Some("data".to_owned())),
+        ("highwater.elr", Some(elr(plan).to_string())),
+        ("highwater.bug", plan.bug.clone()),
+    ]
+}

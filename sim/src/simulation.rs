@@ -1,0 +1,108 @@
+//! The handle on a simulation, and the executor that runs a plan in it.
+
+use std::cell::RefCell;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+
+use anyhow::Result;
+use highwater_history::NodeId;
+use highwater_interfaces::{Clients, Clock, Cluster, ClusterPlan, Journal, Wire};
+
+use crate::calls::SimWire;
+use crate::clients::SimClients;
+use crate::cluster::SimCluster;
+use crate::node_settings::Layout;
+use crate::timeline::Timeline;
+use crate::world::{SharedWorld, World};
+
+/// A cluster, its network and its clients. Time passes only inside [`Simulation::block_on`].
+pub struct Simulation {
+    timeline: Timeline,
+    world: SharedWorld,
+    cluster: Rc<SimCluster>,
+    journal: RefCell<Option<Rc<Journal>>>,
+}
+
+impl Simulation {
+    /// Checks the plan and boots its nodes at time zero.
+    pub fn new(plan: &ClusterPlan, seed: u64) -> Result<Self> {
+        let Layout { nodes, target, pace } = Layout::new(plan)?;
+        let timeline = Timeline::default();
+        let world = Rc::new(RefCell::new(World::boot(nodes, &timeline, seed)?));
+        let cluster = Rc::new(SimCluster { world: world.clone(), target, pace });
+        Ok(Self { timeline, world, cluster, journal: RefCell::default() })
+    }
+
+    pub fn clock(&self) -> Rc<dyn Clock> {
+        Rc::new(self.timeline.clone())
+    }
+
+    pub fn cluster(&self) -> Rc<dyn Cluster> {
+        self.cluster.clone()
+    }
+
+    pub fn wire(&self) -> Rc<dyn Wire> {
+        let controllers = self.cluster.target.controllers.clone();
+        Rc::new(SimWire { world: self.world.clone(), timeline: self.timeline.clone(), controllers })
+    }
+
+    pub fn clients(&self) -> Rc<dyn Clients> {
+        let brokers = self.cluster.target.brokers.clone();
+        Rc::new(SimClients { world: self.world.clone(), timeline: self.timeline.clone(), brokers })
+    }
+
+    /// From now on, records protocol steps in `journal`. Whatever waits for one runs before the next event.
+    pub fn attach(&self, journal: Rc<Journal>) {
+        self.journal.replace(Some(journal));
+    }
+
+    /// Polls `plan` until it stalls, jumps to the next event, and repeats until the plan ends.
+    ///
+    /// # Panics
+    /// If the plan waits and nothing is left that could ever happen.
+    pub fn block_on<T>(&self, plan: impl Future<Output = T>) -> T {
+        let mut plan = pin!(plan);
+        let woken = Arc::new(Woken(AtomicBool::new(true)));
+        let waker = Waker::from(woken.clone());
+        loop {
+            if woken.0.load(Ordering::Relaxed) {
+                woken.0.store(false, Ordering::Relaxed);
+                if let Poll::Ready(output) = plan.as_mut().poll(&mut Context::from_waker(&waker)) {
+                    return output;
+                }
+            } else {
+                let due = self.timeline.advance().expect("the plan waits for something that cannot happen");
+                self.world.borrow_mut().handle(due);
+            }
+            self.record_steps();
+        }
+    }
+
+    /// What each node has logged since the last call. Lines start with the virtual time in seconds.
+    pub fn take_logs(&self) -> Vec<(NodeId, String)> {
+        let machines = &mut self.world.borrow_mut().machines;
+        machines.iter_mut().map(|(node, machine)| (*node, std::mem::take(&mut machine.log))).collect()
+    }
+
+    fn record_steps(&self) {
+        let steps = std::mem::take(&mut self.world.borrow_mut().outside.steps);
+        if let Some(journal) = &*self.journal.borrow() {
+            steps.into_iter().for_each(|step| journal.record(step));
+        }
+    }
+}
+
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}

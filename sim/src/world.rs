@@ -1,0 +1,89 @@
+//! Everything that is simulated, and the routing of each event to the part that it concerns.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use highwater_broker::{ConnectionId, Inbound, Input, NodeConfig};
+use highwater_history::NodeId;
+use highwater_wire::StrBytes;
+
+use crate::calls::Calls;
+use crate::clients::Roster;
+use crate::dice::{Dice, Stream};
+use crate::draw::Conditions;
+use crate::machine::{Machine, Outside};
+use crate::network::{Arrival, Network, Opener, Packet, Side};
+use crate::node_settings::listener_name;
+use crate::timeline::{Due, Timeline};
+
+/// Borrowed only for the length of one event or one call, never while a plan is being polled.
+pub type SharedWorld = Rc<RefCell<World>>;
+
+pub struct World {
+    pub machines: BTreeMap<NodeId, Machine>,
+    pub outside: Outside,
+    pub calls: Calls,
+    pub clients: Roster,
+}
+
+impl World {
+    pub fn boot(nodes: Vec<(NodeId, NodeConfig)>, timeline: &Timeline, seed: u64) -> Result<Self> {
+        let conditions = Conditions::draw(seed);
+        let network = Network::new(timeline.clone(), conditions, seed);
+        let mut outside = Outside { network, exits: Vec::new(), steps: Vec::new() };
+        let mut dice = Dice::new(seed, Stream::Machines);
+        let mut machines = BTreeMap::new();
+        for (id, config) in nodes {
+            let mut machine = Machine::new(id, config, timeline.clone(), dice.fork(), conditions.fsync);
+            machine.start(&mut outside)?;
+            machines.insert(id, machine);
+        }
+        Ok(Self { machines, outside, calls: Calls::default(), clients: Roster::new(seed) })
+    }
+
+    pub fn machine(&mut self, node: NodeId) -> Result<(&mut Machine, &mut Outside)> {
+        let machine = self.machines.get_mut(&node).with_context(|| format!("there is no node {node}"))?;
+        Ok((machine, &mut self.outside))
+    }
+
+    pub fn handle(&mut self, due: Due) {
+        match due {
+            Due::Wake(waker) => waker.wake(),
+            Due::Packet(connection, from) => {
+                if let Some(arrival) = self.outside.network.arrive(connection, from) {
+                    self.route(connection, from, arrival);
+                }
+            }
+            Due::Node(node) => self.on(node, Machine::wake),
+            Due::Sync(node, id) => self.on(node, |machine, outside| machine.finish_sync(id, outside)),
+            Due::Client(index) => self.clients.wake(index, &mut self.outside.network),
+        }
+    }
+
+    fn route(&mut self, connection: ConnectionId, from: Side, arrival: Arrival) {
+        let Arrival { opener, server, listener, packet } = arrival;
+        let (node, input) = match (from, opener, packet) {
+            (Side::Opener, _, Packet::Request { correlation_id, version, request }) => {
+                let listener = StrBytes::from_static_str(listener_name(listener));
+                (server, Input::Request(Inbound { connection, listener, correlation_id, version, request }))
+            }
+            (Side::Opener, _, _) => (server, Input::Closed(connection)),
+            (Side::Server, Opener::Link(node, link), Packet::Response { response, .. }) => {
+                (node, Input::Response { link, response })
+            }
+            (Side::Server, Opener::Link(node, link), _) => (node, Input::LinkFailed(link)),
+            (Side::Server, Opener::Call, packet) => return self.calls.receive(connection, packet),
+            (Side::Server, Opener::Client(index), packet) => {
+                return self.clients.receive(index, server, packet, &mut self.outside.network);
+            }
+        };
+        self.on(node, |machine, outside| machine.deliver(input, outside));
+    }
+
+    fn on(&mut self, node: NodeId, act: impl FnOnce(&mut Machine, &mut Outside)) {
+        let (machine, outside) = self.machine(node).expect("only nodes that exist have events");
+        act(machine, outside);
+    }
+}

@@ -1,0 +1,7 @@
+//! The simulator, through the interfaces that plans use.
+
+mod clients;
+mod determinism;
+mod faults;
+mod lab;
+mod settings;
