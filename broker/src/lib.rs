@@ -3,12 +3,20 @@
 //! [`Node`] is the core. It has no sockets, clocks, threads or randomness of its own, so a simulator can
 //! drive it. [`serve`] is the thin shell that runs one node as a process. Neither knows about the harness.
 
+mod api;
+mod broker;
 mod bug;
 mod config;
+mod context;
+mod controller;
+mod image;
 mod io;
+mod link;
 mod node;
 mod note;
 mod shell;
+mod storage;
+mod timer;
 
 pub use bug::{BUGS, BugInfo};
 pub use config::{Address, ConfigError, NodeConfig, check_broker_setting, check_topic_setting};

@@ -111,7 +111,7 @@ pub(super) fn broker_setting(key: &str) -> Option<&'static Setting> {
     BROKER_SETTINGS.iter().find(|setting| setting.name == key).or_else(|| Some(&topic_default()?.setting))
 }
 
-pub(crate) fn topic_setting(key: &str) -> Option<&'static Setting> {
+fn topic_setting(key: &str) -> Option<&'static Setting> {
     TOPIC_SETTINGS.iter().map(|topic| &topic.setting).find(|setting| setting.name == key)
 }
 

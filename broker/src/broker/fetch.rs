@@ -1,0 +1,217 @@
+//! Fetch, for consumers and followers. A fetch that finds too little waits in the purgatory.
+
+use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use highwater_wire::protocol::messages::fetch_response::{
+    EpochEndOffset, FetchableTopicResponse, PartitionData,
+};
+use highwater_wire::protocol::messages::{FetchRequest, FetchResponse};
+use highwater_wire::{ResponseError, Uuid};
+
+use super::Broker;
+use super::partition::Partition;
+use crate::Time;
+use crate::bug::Bug;
+use crate::context::{Caller, Context};
+
+pub(super) const CONSUMER_ID: i32 = -1;
+/// Kafka's id for a copy between a broker's own folders. It reads to the log end on any replica.
+const FUTURE_REPLICA_ID: i32 = -3;
+
+const FIRST_VERSION_TO_READ_FOLLOWERS: i16 = 11;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+const FIRST_VERSION_WITH_REPLICA_STATE: i16 = 15;
+
+pub(super) struct DelayedFetch {
+    pub expires: Time,
+    caller: Caller,
+    request: FetchRequest,
+    replica_id: i32,
+    reads_to_log_end: bool,
+}
+
+/// What a fetch finds in one partition.
+enum Found<'a> {
+    Records(&'a Partition),
+    Divergence(&'a Partition, EpochEndOffset),
+}
+
+impl DelayedFetch {
+    fn is_from_follower(&self) -> bool {
+        self.replica_id >= 0
+    }
+
+    fn limit(&self, partition: &Partition) -> i64 {
+        if self.reads_to_log_end { partition.log.end_offset() } else { partition.log.high_watermark }
+    }
+
+    fn positions(&self) -> impl Iterator<Item = (Uuid, &FetchPartition)> {
+        self.request
+            .topics
+            .iter()
+            .flat_map(|topic| topic.partitions.iter().map(|position| (topic.topic_id, position)))
+    }
+}
+
+impl Broker {
+    pub(super) fn fetch(&mut self, ctx: &mut Context, caller: Caller, mut request: FetchRequest) {
+        // Sessions are declined, so there is none to continue.
+        if request.session_epoch > 0 {
+            let error = ResponseError::FetchSessionIdNotFound;
+            return ctx.respond(caller, FetchResponse::default().with_error_code(error.code()));
+        }
+        if caller.version < FIRST_VERSION_WITH_TOPIC_IDS {
+            for topic in &mut request.topics {
+                topic.topic_id = self.image.topic_named(&topic.topic).map_or(Uuid::nil(), |(id, _)| id);
+            }
+        }
+        let has_state = caller.version >= FIRST_VERSION_WITH_REPLICA_STATE;
+        let replica_id = if has_state { request.replica_state.replica_id.0 } else { request.replica_id.0 };
+        let reads_to_log_end = replica_id >= 0
+            || replica_id == FUTURE_REPLICA_ID
+            || (replica_id == CONSUMER_ID && ctx.has_bug(Bug::ReadPastHw));
+        let fetch = DelayedFetch {
+            expires: ctx.after_ms(request.max_wait_ms),
+            caller,
+            request,
+            replica_id,
+            reads_to_log_end,
+        };
+        if fetch.is_from_follower() {
+            self.record_follower_positions(ctx, &fetch);
+        }
+        self.delayed_fetches.push(fetch);
+    }
+
+    pub(super) fn complete_fetches(&mut self, ctx: &mut Context) {
+        let mut waiting = std::mem::take(&mut self.delayed_fetches);
+        let now = ctx.now;
+        for fetch in waiting.extract_if(.., |fetch| fetch.expires <= now || self.can_answer(fetch)) {
+            ctx.respond(fetch.caller, self.read(&fetch));
+        }
+        self.delayed_fetches = waiting;
+    }
+
+    fn record_follower_positions(&mut self, ctx: &mut Context, fetch: &DelayedFetch) {
+        let broker_epoch = fetch.request.replica_state.replica_epoch;
+        for (topic, position) in fetch.positions() {
+            if matches!(self.find(fetch, topic, position), Ok(Found::Records(_)))
+                && let Some(partition) = self.replicas.partitions.get_mut(&(topic, position.partition))
+            {
+                partition.on_follower_fetch(
+                    ctx,
+                    &self.image,
+                    fetch.replica_id,
+                    broker_epoch,
+                    position.fetch_offset,
+                );
+            }
+        }
+    }
+
+    fn find(
+        &self,
+        fetch: &DelayedFetch,
+        topic: Uuid,
+        position: &FetchPartition,
+    ) -> Result<Found<'_>, ResponseError> {
+        let version = fetch.caller.version;
+        let partition = self.replicas.get(&self.image, (topic, position.partition)).map_err(|error| {
+            let is_unknown_id =
+                version >= FIRST_VERSION_WITH_TOPIC_IDS && !self.image.topics.contains_key(&topic);
+            if is_unknown_id { ResponseError::UnknownTopicId } else { error }
+        })?;
+        let is_old_consumer =
+            version < FIRST_VERSION_TO_READ_FOLLOWERS && fetch.replica_id != FUTURE_REPLICA_ID;
+        partition.check_access(position.current_leader_epoch, fetch.is_from_follower() || is_old_consumer)?;
+        if fetch.is_from_follower() {
+            let broker_epoch = fetch.request.replica_state.replica_epoch;
+            partition.check_follower(
+                &self.image,
+                fetch.replica_id,
+                broker_epoch,
+                position.current_leader_epoch,
+            )?;
+        }
+        let (log, offset) = (&partition.log, position.fetch_offset);
+        if position.last_fetched_epoch >= 0 && offset >= log.start_offset() {
+            let end = log.end_of_epoch(position.last_fetched_epoch).ok_or(ResponseError::OffsetOutOfRange)?;
+            if end.epoch < position.last_fetched_epoch || end.end_offset < offset {
+                let diverging =
+                    EpochEndOffset::default().with_epoch(end.epoch).with_end_offset(end.end_offset);
+                return Ok(Found::Divergence(partition, diverging));
+            }
+        }
+        let is_in_range = (log.start_offset()..=log.end_offset()).contains(&offset);
+        if is_in_range { Ok(Found::Records(partition)) } else { Err(ResponseError::OffsetOutOfRange) }
+    }
+
+    fn can_answer(&self, fetch: &DelayedFetch) -> bool {
+        let mut available = 0;
+        for (topic, position) in fetch.positions() {
+            let Ok(Found::Records(partition)) = self.find(fetch, topic, position) else { return true };
+            // Only a new fetch can bring a follower into the ISR, so do not make it wait for one.
+            if fetch.is_from_follower() && partition.can_expand_isr(&self.image, fetch.replica_id) {
+                return true;
+            }
+            let max_bytes = position.partition_max_bytes.max(0) as usize;
+            available +=
+                partition.log.read(position.fetch_offset, fetch.limit(partition), max_bytes, true).size();
+        }
+        available >= fetch.request.min_bytes.max(0) as usize || fetch.request.topics.is_empty()
+    }
+
+    fn read(&self, fetch: &DelayedFetch) -> FetchResponse {
+        let allowed = self.fetch_max_bytes.min(fetch.request.max_bytes.max(0) as usize);
+        let mut used = 0;
+        let read_topic = |topic: &FetchTopic| {
+            let partitions = topic.partitions.iter().map(|position| {
+                let answer = self.read_partition(
+                    fetch,
+                    topic.topic_id,
+                    position,
+                    allowed.saturating_sub(used),
+                    used == 0,
+                );
+                used += answer.records.as_ref().map_or(0, |records| records.len());
+                answer
+            });
+            let named = FetchableTopicResponse::default()
+                .with_topic(topic.topic.clone())
+                .with_topic_id(topic.topic_id);
+            named.with_partitions(partitions.collect())
+        };
+        FetchResponse::default().with_responses(fetch.request.topics.iter().map(read_topic).collect())
+    }
+
+    /// The first partition with data gets one batch however large, so that no reader is ever stuck.
+    fn read_partition(
+        &self,
+        fetch: &DelayedFetch,
+        topic: Uuid,
+        position: &FetchPartition,
+        room: usize,
+        is_first: bool,
+    ) -> PartitionData {
+        let aborted = (fetch.request.isolation_level == 1).then(Vec::new);
+        let answer = PartitionData::default()
+            .with_partition_index(position.partition)
+            .with_aborted_transactions(aborted);
+        let (partition, answer) = match self.find(fetch, topic, position) {
+            Err(error) => return answer.with_error_code(error.code()).with_high_watermark(-1),
+            Ok(Found::Divergence(partition, diverging)) => {
+                (partition, answer.with_diverging_epoch(diverging))
+            }
+            Ok(Found::Records(partition)) => {
+                let max_bytes = room.min(position.partition_max_bytes.max(0) as usize);
+                let span =
+                    partition.log.read(position.fetch_offset, fetch.limit(partition), max_bytes, is_first);
+                (partition, answer.with_records(Some(span.to_bytes())))
+            }
+        };
+        let log = &partition.log;
+        answer
+            .with_high_watermark(log.high_watermark)
+            .with_last_stable_offset(log.high_watermark)
+            .with_log_start_offset(log.start_offset())
+    }
+}

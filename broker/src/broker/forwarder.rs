@@ -1,0 +1,208 @@
+//! Work that clients ask of a broker and that only the controller can do.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use highwater_wire::protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
+use highwater_wire::protocol::messages::create_topics_request::CreatableTopic;
+use highwater_wire::protocol::messages::create_topics_response::CreatableTopicResult;
+use highwater_wire::protocol::messages::delete_topics_response::DeletableTopicResult;
+use highwater_wire::protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
+use highwater_wire::protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
+use highwater_wire::protocol::messages::*;
+use highwater_wire::{Request, Response, ResponseError};
+
+use crate::context::{Caller, Context};
+use crate::link::Link;
+use crate::{Time, api};
+
+/// Kafka's limit on retries of a forwarded request.
+const MAX_PATIENCE_MS: i32 = 60_000;
+/// A producer is told to retry after this long without ids to give out.
+const PRODUCER_ID_PATIENCE_MS: i32 = 1000;
+const CREATE_TOPICS_VERSION: i16 = 7;
+
+pub(super) struct Forwarder {
+    pub link: Link,
+    queue: VecDeque<Job>,
+    in_flight: Option<Job>,
+    producer_ids: Range<i64>,
+}
+
+struct Job {
+    task: Task,
+    expires: Time,
+}
+
+enum Task {
+    Forward(Caller, Request),
+    AutoCreate(TopicName),
+    ProducerId(Caller),
+}
+
+impl Forwarder {
+    pub fn new(ctx: &Context) -> Self {
+        let link = Link::to_controller(ctx, ctx.config.id.to_string(), super::controller_timeout(ctx) * 2);
+        Self { link, queue: VecDeque::new(), in_flight: None, producer_ids: 0..0 }
+    }
+
+    pub fn forward(&mut self, ctx: &Context, caller: Caller, request: Request) {
+        let timeout_ms = match &request {
+            Request::CreateTopics(request) => request.timeout_ms,
+            Request::CreatePartitions(request) => request.timeout_ms,
+            Request::DeleteTopics(request) => request.timeout_ms,
+            Request::ElectLeaders(request) => request.timeout_ms,
+            _ => MAX_PATIENCE_MS,
+        };
+        let patience = if timeout_ms > 0 { timeout_ms.min(MAX_PATIENCE_MS) } else { MAX_PATIENCE_MS };
+        self.queue.push_back(Job { task: Task::Forward(caller, request), expires: ctx.after_ms(patience) });
+    }
+
+    pub fn auto_create(&mut self, ctx: &Context, name: TopicName) {
+        let is_same = |job: &Job| matches!(&job.task, Task::AutoCreate(other) if *other == name);
+        if !self.queue.iter().chain(&self.in_flight).any(is_same) {
+            self.queue
+                .push_back(Job { task: Task::AutoCreate(name), expires: ctx.after_ms(MAX_PATIENCE_MS) });
+        }
+    }
+
+    /// Without a transactional id, Kafka gives a new producer id every time.
+    pub fn init_producer_id(&mut self, ctx: &mut Context, caller: Caller, request: &InitProducerIdRequest) {
+        if request.transactional_id.is_some() {
+            ctx.respond(caller, no_producer_id(ResponseError::CoordinatorNotAvailable));
+        } else if !self.give_producer_id(ctx, caller) {
+            self.queue.push_back(Job {
+                task: Task::ProducerId(caller),
+                expires: ctx.after_ms(PRODUCER_ID_PATIENCE_MS),
+            });
+        }
+    }
+
+    pub fn deadline(&self, now: Time) -> Option<Time> {
+        self.queue.iter().map(|job| job.expires).chain(self.link.deadline(now)).min()
+    }
+
+    pub fn advance(&mut self, ctx: &mut Context, broker_epoch: i64) {
+        if let Some(outcome) = self.link.poll::<Response>(ctx)
+            && let Some(job) = self.in_flight.take()
+        {
+            match (outcome, &job.task) {
+                (Ok(response), Task::Forward(caller, _)) => ctx.respond(*caller, response),
+                (Ok(_), Task::AutoCreate(_)) => {}
+                (Ok(Response::AllocateProducerIds(block)), Task::ProducerId(_)) if block.error_code == 0 => {
+                    self.producer_ids = block.producer_id_start.0
+                        ..block.producer_id_start.0 + i64::from(block.producer_id_len);
+                    self.queue.push_front(job);
+                }
+                _ => {
+                    self.link.pause(ctx.now);
+                    self.queue.push_front(job);
+                }
+            }
+        }
+        let mut queue = std::mem::take(&mut self.queue);
+        queue.retain(|job| !self.finishes_here(ctx, job));
+        self.queue = queue;
+        if self.link.is_ready(ctx.now)
+            && let Some(job) = self.queue.pop_front()
+        {
+            let (version, request) = job.task.request(ctx, broker_epoch);
+            self.link.send_to_controller(ctx, version, request);
+            self.in_flight = Some(job);
+        }
+    }
+
+    /// Ends a job that has run out of time or no longer needs the controller.
+    fn finishes_here(&mut self, ctx: &mut Context, job: &Job) -> bool {
+        match &job.task {
+            Task::ProducerId(caller) if self.give_producer_id(ctx, *caller) => {}
+            _ if job.expires > ctx.now => return false,
+            Task::ProducerId(caller) => {
+                ctx.respond(*caller, no_producer_id(ResponseError::CoordinatorLoadInProgress))
+            }
+            Task::Forward(caller, request) => match timed_out(request, caller.version) {
+                Some(response) => ctx.respond(*caller, response),
+                None => api::refuse(ctx, *caller, request),
+            },
+            Task::AutoCreate(_) => {}
+        }
+        true
+    }
+
+    fn give_producer_id(&mut self, ctx: &mut Context, caller: Caller) -> bool {
+        let Some(id) = self.producer_ids.next() else { return false };
+        ctx.respond(caller, InitProducerIdResponse::default().with_producer_id(id.into()));
+        true
+    }
+}
+
+impl Task {
+    fn request(&self, ctx: &Context, broker_epoch: i64) -> (i16, Request) {
+        match self {
+            Self::Forward(caller, request) => (caller.version, request.clone()),
+            Self::AutoCreate(name) => {
+                let own =
+                    |key| if ctx.config.properties.contains_key(key) { ctx.config.number(key) } else { -1 };
+                let topic = CreatableTopic::default()
+                    .with_name(name.clone())
+                    .with_num_partitions(own("num.partitions") as i32)
+                    .with_replication_factor(
+                        own("default.replication.factor").try_into().unwrap_or(i16::MAX),
+                    );
+                (CREATE_TOPICS_VERSION, CreateTopicsRequest::default().with_topics(vec![topic]).into())
+            }
+            Self::ProducerId(_) => {
+                let request = AllocateProducerIdsRequest::default().with_broker_id(ctx.config.id.into());
+                (0, request.with_broker_epoch(broker_epoch).into())
+            }
+        }
+    }
+}
+
+fn no_producer_id(error: ResponseError) -> InitProducerIdResponse {
+    InitProducerIdResponse::default().with_error_code(error.code()).with_producer_epoch(-1)
+}
+
+fn timed_out(request: &Request, version: i16) -> Option<Response> {
+    let code = ResponseError::RequestTimedOut.code();
+    Some(match request {
+        Request::CreateTopics(request) => {
+            let failed = CreatableTopicResult::default().with_error_code(code).with_error_message(None);
+            let topics = request.topics.iter().map(|topic| failed.clone().with_name(topic.name.clone()));
+            CreateTopicsResponse::default().with_topics(topics.collect()).into()
+        }
+        Request::CreatePartitions(request) => {
+            let failed = CreatePartitionsTopicResult::default().with_error_code(code);
+            let topics = request.topics.iter().map(|topic| failed.clone().with_name(topic.name.clone()));
+            CreatePartitionsResponse::default().with_results(topics.collect()).into()
+        }
+        Request::DeleteTopics(request) => {
+            let failed = DeletableTopicResult::default().with_error_code(code);
+            let topics = api::topics_to_delete(request)
+                .map(|(name, id)| failed.clone().with_name(name).with_topic_id(id));
+            DeleteTopicsResponse::default().with_responses(topics.collect()).into()
+        }
+        Request::IncrementalAlterConfigs(request) => {
+            let resources = request.resources.iter().map(|resource| {
+                let failed =
+                    AlterConfigsResourceResponse::default().with_error_code(code).with_error_message(None);
+                failed
+                    .with_resource_type(resource.resource_type)
+                    .with_resource_name(resource.resource_name.clone())
+            });
+            IncrementalAlterConfigsResponse::default().with_responses(resources.collect()).into()
+        }
+        Request::ElectLeaders(request) => {
+            let failed =
+                |index: &i32| PartitionResult::default().with_partition_id(*index).with_error_code(code);
+            let topics = request.topic_partitions.iter().flatten().map(|topic| {
+                let result = ReplicaElectionResult::default().with_topic(topic.topic.clone());
+                result.with_partition_result(topic.partitions.iter().map(failed).collect())
+            });
+            let response =
+                ElectLeadersResponse::default().with_error_code(if version > 0 { code } else { 0 });
+            response.with_replica_election_results(topics.collect()).into()
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,218 @@
+//! The broker: replicas of partitions, and the clients of the controller and of other brokers.
+//!
+//! Inputs only change state. [`Broker::advance`] then looks at that state and does whatever has become due.
+
+mod cluster_info;
+mod describe_configs;
+mod fetch;
+mod fetcher;
+mod forwarder;
+mod isr_changes;
+mod leadership;
+mod lifecycle;
+mod metadata_fetcher;
+mod offsets;
+mod partition;
+mod produce;
+mod replicas;
+mod validate;
+
+use highwater_wire::{Request, Response};
+
+use self::fetch::DelayedFetch;
+use self::fetcher::Fetchers;
+use self::forwarder::Forwarder;
+use self::isr_changes::IsrChanges;
+use self::lifecycle::Lifecycle;
+use self::metadata_fetcher::MetadataFetcher;
+use self::produce::DelayedProduce;
+use self::replicas::Replicas;
+use crate::context::{Caller, Context};
+use crate::image::Image;
+use crate::link::Failed;
+use crate::storage::checkpoint;
+use crate::{Action, Files, LinkId, Note, SyncId, Time, api};
+
+pub(crate) struct Broker {
+    phase: Phase,
+    image: Image,
+    replicas: Replicas,
+    lifecycle: Lifecycle,
+    metadata: MetadataFetcher,
+    fetchers: Fetchers,
+    isr_changes: IsrChanges,
+    forwarder: Forwarder,
+    delayed_produces: Vec<DelayedProduce>,
+    delayed_fetches: Vec<DelayedFetch>,
+    fetch_max_bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Phase {
+    /// Metadata from before this process registered may name it as a leader, so none of it is acted on.
+    Registering,
+    /// Replicating and listening. Requests wait until the broker is unfenced.
+    Joining,
+    Serving,
+    FlushingLogs,
+    WritingCheckpoint,
+    WritingMarker,
+}
+
+impl Broker {
+    pub fn boot(ctx: &mut Context, files: &Files) -> Self {
+        let previous_epoch = checkpoint::take_clean_shutdown(ctx, files);
+        Self {
+            phase: Phase::Registering,
+            image: Image::default(),
+            replicas: Replicas::recover(ctx, files, previous_epoch.is_some_and(|epoch| epoch >= 0)),
+            lifecycle: Lifecycle::new(ctx, previous_epoch),
+            metadata: MetadataFetcher::new(ctx),
+            fetchers: Fetchers::new(ctx),
+            isr_changes: IsrChanges::new(ctx),
+            forwarder: Forwarder::new(ctx),
+            delayed_produces: Vec::new(),
+            delayed_fetches: Vec::new(),
+            fetch_max_bytes: ctx.config.number("fetch.max.bytes") as usize,
+        }
+    }
+
+    pub fn is_listening(&self) -> bool {
+        matches!(self.phase, Phase::Joining | Phase::Serving)
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.phase == Phase::Serving
+    }
+
+    pub fn serve(&mut self, ctx: &mut Context, caller: Caller, listener: &str, request: Request) {
+        let image = &self.image;
+        let response: Response = match request {
+            Request::Produce(request) => return self.produce(ctx, caller, request),
+            Request::Fetch(request) => return self.fetch(ctx, caller, request),
+            Request::InitProducerId(request) => {
+                return self.forwarder.init_producer_id(ctx, caller, &request);
+            }
+            Request::CreateTopics(_)
+            | Request::DeleteTopics(_)
+            | Request::CreatePartitions(_)
+            | Request::IncrementalAlterConfigs(_)
+            | Request::ElectLeaders(_) => return self.forwarder.forward(ctx, caller, request),
+            Request::ListOffsets(request) => self.list_offsets(&request, caller.version).into(),
+            Request::OffsetForLeaderEpoch(request) => self.offsets_for_epochs(&request).into(),
+            Request::Metadata(request) => {
+                self.describe_metadata(ctx, listener, request, caller.version).into()
+            }
+            Request::DescribeCluster(request) => self.describe_cluster(ctx, listener, &request).into(),
+            Request::DescribeTopicPartitions(request) => self.describe_partitions(listener, &request).into(),
+            Request::DescribeConfigs(request) => describe_configs::describe(ctx, image, &request).into(),
+            Request::FindCoordinator(request) => cluster_info::no_coordinator(request, caller.version).into(),
+            Request::ListPartitionReassignments(_) => cluster_info::no_reassignments().into(),
+            other => return api::refuse(ctx, caller, &other),
+        };
+        ctx.respond(caller, response);
+    }
+
+    pub fn deliver(&mut self, id: LinkId, outcome: Result<Response, Failed>) {
+        let controller_links = [
+            &mut self.lifecycle.link,
+            &mut self.metadata.link,
+            &mut self.isr_changes.link,
+            &mut self.forwarder.link,
+        ];
+        if let Some(link) = self.fetchers.links().chain(controller_links).find(|link| link.owns(id)) {
+            link.deliver(outcome);
+        }
+    }
+
+    pub fn on_synced(&mut self, ctx: &mut Context, id: SyncId) {
+        ctx.on_synced(id);
+        self.replicas.on_synced(ctx, &self.image, id);
+    }
+
+    pub fn shut_down(&mut self, ctx: &mut Context) {
+        if self.phase < Phase::FlushingLogs {
+            ctx.note(Note::ShuttingDown);
+            self.lifecycle.leave(ctx, self.is_serving());
+        }
+    }
+
+    pub fn advance(&mut self, ctx: &mut Context) {
+        if self.phase < Phase::FlushingLogs {
+            self.follow_controller(ctx);
+        }
+        if self.is_listening() {
+            let epoch = self.lifecycle.epoch();
+            self.replicas.run_timers(ctx, &self.image);
+            self.isr_changes.advance(ctx, &self.image, &mut self.replicas, epoch);
+            self.fetchers.advance(ctx, &mut self.replicas, epoch);
+            self.forwarder.advance(ctx, epoch);
+            self.complete_produces(ctx);
+            self.complete_fetches(ctx);
+        }
+        self.close_logs(ctx);
+    }
+
+    pub fn next_deadline(&self, now: Time) -> Option<Time> {
+        if self.phase >= Phase::FlushingLogs {
+            return None;
+        }
+        let membership =
+            [self.lifecycle.deadline(now), self.metadata.link.deadline(now)].into_iter().flatten();
+        if self.phase == Phase::Registering {
+            return membership.min();
+        }
+        let links =
+            [self.isr_changes.link.deadline(now), self.forwarder.deadline(now), self.fetchers.deadline(now)];
+        let produces = self.delayed_produces.iter().filter_map(|produce| produce.expires);
+        let fetches = self.delayed_fetches.iter().map(|fetch| fetch.expires);
+        membership
+            .chain(links.into_iter().flatten())
+            .chain([self.replicas.deadline()])
+            .chain(produces)
+            .chain(fetches)
+            .min()
+    }
+
+    fn follow_controller(&mut self, ctx: &mut Context) {
+        let mut has_news = self.metadata.advance(ctx, &mut self.image);
+        self.lifecycle.advance(ctx, &self.image, self.metadata.last_offset());
+        if self.phase == Phase::Registering && self.lifecycle.sees_own_registration(ctx, &self.image) {
+            self.phase = Phase::Joining;
+            ctx.act(Action::Listen);
+            has_news = true;
+        }
+        if has_news && self.is_listening() {
+            self.replicas.reconcile(ctx, &self.image);
+            self.fetchers.reconcile(ctx, &self.image, &self.replicas);
+        }
+        if self.phase == Phase::Joining && self.image.is_active(ctx.config.id) {
+            self.phase = Phase::Serving;
+            ctx.note(Note::Serving);
+        }
+        if self.lifecycle.has_left(ctx.now) {
+            self.phase = Phase::FlushingLogs;
+            self.replicas.flush_all(ctx);
+        }
+    }
+
+    /// The marker says that everything is on disk, so it comes last.
+    fn close_logs(&mut self, ctx: &mut Context) {
+        if self.phase == Phase::FlushingLogs && !self.replicas.is_flushing() {
+            self.phase = Phase::WritingCheckpoint;
+            self.replicas.write_high_watermarks(ctx);
+        }
+        if self.phase == Phase::WritingCheckpoint && !ctx.is_replacing_files() {
+            self.phase = Phase::WritingMarker;
+            checkpoint::write_clean_shutdown(ctx, self.lifecycle.epoch());
+        }
+        if self.phase == Phase::WritingMarker && !ctx.is_replacing_files() {
+            ctx.act(Action::Exit(Ok(())));
+        }
+    }
+}
+
+/// How long to wait for the controller. Half a session leaves time for a second heartbeat, as in Kafka.
+fn controller_timeout(ctx: &Context) -> Time {
+    ctx.config.millis("controller.socket.timeout.ms").min(ctx.config.millis("broker.session.timeout.ms") / 2)
+}

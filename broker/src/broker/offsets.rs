@@ -1,0 +1,139 @@
+//! ListOffsets and OffsetForLeaderEpoch.
+
+use highwater_wire::ResponseError::{self, *};
+use highwater_wire::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use highwater_wire::protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use highwater_wire::protocol::messages::offset_for_leader_epoch_response::{
+    EpochEndOffset, OffsetForLeaderTopicResult,
+};
+use highwater_wire::protocol::messages::{
+    ListOffsetsRequest, ListOffsetsResponse, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
+};
+
+use super::Broker;
+use super::fetch::CONSUMER_ID;
+use super::partition::Partition;
+use crate::storage::Log;
+
+/// Asks any replica about its own log.
+const DEBUGGING_ID: i32 = -2;
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
+
+impl Broker {
+    pub(super) fn list_offsets(&self, request: &ListOffsetsRequest, version: i16) -> ListOffsetsResponse {
+        let topics = request.topics.iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|wanted| {
+                let mut answer = match self.list_offset(request.replica_id.0, topic, wanted, version) {
+                    Ok(found) => found.unwrap_or_default(),
+                    Err(OffsetNotAvailable) if version < 5 => refusal(LeaderNotAvailable),
+                    Err(error) => refusal(error),
+                };
+                if version < 4 {
+                    answer.leader_epoch = -1;
+                }
+                answer.with_partition_index(wanted.partition_index)
+            });
+            ListOffsetsTopicResponse::default()
+                .with_name(topic.name.clone())
+                .with_partitions(partitions.collect())
+        });
+        ListOffsetsResponse::default().with_topics(topics.collect())
+    }
+
+    fn list_offset(
+        &self,
+        replica_id: i32,
+        topic: &ListOffsetsTopic,
+        wanted: &ListOffsetsPartition,
+        version: i16,
+    ) -> Result<Option<ListOffsetsPartitionResponse>, ResponseError> {
+        if topic.partitions.iter().filter(|other| other.partition_index == wanted.partition_index).count() > 1
+        {
+            return Err(InvalidRequest);
+        }
+        if version < first_version_with(wanted.timestamp) {
+            return Err(UnsupportedVersion);
+        }
+        let partition = self.partition_named(&topic.name, wanted.partition_index)?;
+        partition.check_access(wanted.current_leader_epoch, replica_id != DEBUGGING_ID)?;
+        let (log, is_client) = (&partition.log, replica_id == CONSUMER_ID);
+        let limit = if is_client { log.high_watermark } else { log.end_offset() };
+        // Until a new leader's watermark reaches its epoch, it may be below what the last leader reported.
+        let is_stale =
+            is_client && partition.leadership.as_ref().is_some_and(|it| it.epoch_start > log.high_watermark);
+        let found = match wanted.timestamp {
+            EARLIEST | EARLIEST_LOCAL => return Ok(Some(found(log.start_offset(), -1, log.first_epoch()))),
+            LATEST => (!is_stale).then(|| found(limit, -1, partition.state.leader_epoch)),
+            LATEST_TIERED => None,
+            MAX_TIMESTAMP => {
+                log.batches().map(|batch| batch.max_timestamp()).max().and_then(|max| search(log, max, limit))
+            }
+            timestamp => search(log, timestamp, limit),
+        };
+        if found.is_none() && is_stale { Err(OffsetNotAvailable) } else { Ok(found) }
+    }
+
+    pub(super) fn offsets_for_epochs(
+        &self,
+        request: &OffsetForLeaderEpochRequest,
+    ) -> OffsetForLeaderEpochResponse {
+        let topics = request.topics.iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|wanted| {
+                let answer = EpochEndOffset::default().with_partition(wanted.partition);
+                let end = self.partition_named(&topic.topic, wanted.partition).and_then(|partition| {
+                    partition.check_access(wanted.current_leader_epoch, true)?;
+                    Ok(partition.log.end_of_epoch(wanted.leader_epoch))
+                });
+                match end {
+                    Ok(Some(end)) => answer.with_leader_epoch(end.epoch).with_end_offset(end.end_offset),
+                    Ok(None) => answer,
+                    Err(error) => answer.with_error_code(error.code()),
+                }
+            });
+            OffsetForLeaderTopicResult::default()
+                .with_topic(topic.topic.clone())
+                .with_partitions(partitions.collect())
+        });
+        OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
+    }
+
+    fn partition_named(&self, topic: &str, index: i32) -> Result<&Partition, ResponseError> {
+        let (id, _) = self.image.topic_named(topic).ok_or(UnknownTopicOrPartition)?;
+        self.replicas.get(&self.image, (id, index))
+    }
+}
+
+fn first_version_with(timestamp: i64) -> i16 {
+    match timestamp {
+        EARLIEST.. => 0,
+        MAX_TIMESTAMP => 7,
+        EARLIEST_LOCAL => 8,
+        LATEST_TIERED => 9,
+        _ => i16::MAX,
+    }
+}
+
+/// The first record at or after a time, if it is below `limit`.
+fn search(log: &Log, timestamp: i64, limit: i64) -> Option<ListOffsetsPartitionResponse> {
+    let batch = log.batches().find(|batch| batch.max_timestamp() >= timestamp)?;
+    let record = batch.records().ok()?.flatten().find(|record| record.timestamp >= timestamp)?;
+    (record.offset < limit).then(|| found(record.offset, record.timestamp, batch.leader_epoch()))
+}
+
+fn found(offset: i64, timestamp: i64, leader_epoch: i32) -> ListOffsetsPartitionResponse {
+    ListOffsetsPartitionResponse::default()
+        .with_offset(offset)
+        .with_timestamp(timestamp)
+        .with_leader_epoch(leader_epoch)
+}
+
+fn refusal(error: ResponseError) -> ListOffsetsPartitionResponse {
+    ListOffsetsPartitionResponse::default().with_error_code(error.code())
+}

@@ -1,0 +1,118 @@
+//! One replica of a partition: its log, and its role as leader or follower.
+
+use bytes::Bytes;
+use highwater_wire::ResponseError;
+use highwater_wire::batch::batches;
+use highwater_wire::kraft::{NO_LEADER, PartitionState};
+use highwater_wire::protocol::messages::fetch_response::EpochEndOffset;
+
+use super::leadership::Leadership;
+use crate::Note;
+use crate::config::TopicConfig;
+use crate::context::Context;
+use crate::image::Image;
+use crate::storage::Log;
+use crate::timer::Backoff;
+
+pub(super) struct Partition {
+    pub log: Log,
+    pub config: TopicConfig,
+    /// The newest state that the controller has confirmed, in its log or in an answer.
+    pub state: PartitionState,
+    pub leadership: Option<Leadership>,
+    /// A follower's delay after its leader answered with an error.
+    pub fetch_backoff: Backoff,
+}
+
+impl Partition {
+    pub fn new(ctx: &mut Context, mut log: Log, config: TopicConfig) -> Self {
+        // A kill between an append and its fsync leaves records that `flush.messages` still owes a sync.
+        log.apply_flush_messages(ctx, log.start_offset(), config.flush_messages);
+        let state =
+            PartitionState { leader: NO_LEADER, leader_epoch: -1, partition_epoch: -1, ..Default::default() };
+        Self { log, config, state, leadership: None, fetch_backoff: Backoff::default() }
+    }
+
+    pub fn apply_state(&mut self, ctx: &mut Context, image: &Image, state: &PartitionState) {
+        // An AlterPartition answer can be ahead of the log, and its echo must not cancel a later proposal.
+        if state.partition_epoch > self.state.partition_epoch {
+            let is_new_epoch = state.leader_epoch > self.state.leader_epoch;
+            self.state.clone_from(state);
+            match &mut self.leadership {
+                _ if is_new_epoch && state.leader == ctx.config.id => self.become_leader(ctx),
+                _ if is_new_epoch => self.become_follower(ctx),
+                Some(leadership) => leadership.proposal = None,
+                None => {}
+            }
+        }
+        self.raise_high_watermark(ctx, image);
+    }
+
+    fn become_leader(&mut self, ctx: &mut Context) {
+        let (epoch, start_offset) = (self.state.leader_epoch, self.log.end_offset());
+        self.log.start_epoch(epoch);
+        self.leadership = Some(Leadership::new(ctx, &self.state, start_offset));
+        let (partition, high_watermark) = (self.log.name.clone(), self.log.high_watermark);
+        ctx.note(Note::BecameLeader { partition, epoch, start_offset, high_watermark });
+    }
+
+    /// The log is left as it is: the first fetch finds out where it diverges from the leader's.
+    fn become_follower(&mut self, ctx: &mut Context) {
+        self.leadership = None;
+        self.fetch_backoff = Backoff::default();
+        let PartitionState { leader, leader_epoch: epoch, .. } = self.state;
+        let (partition, end_offset) = (self.log.name.clone(), self.log.end_offset());
+        ctx.note(Note::BecameFollower { partition, leader, epoch, end_offset });
+    }
+
+    /// The leader that this replica fetches from.
+    pub fn followed_leader(&self) -> Option<i32> {
+        Some(self.state.leader).filter(|leader| *leader != NO_LEADER && self.leadership.is_none())
+    }
+
+    pub fn min_isr(&self) -> usize {
+        self.config.min_isr.min(self.state.replicas.len())
+    }
+
+    /// Checks a request's idea of the leader epoch, where -1 means that it has none.
+    pub fn check_access(&self, leader_epoch: i32, needs_leader: bool) -> Result<(), ResponseError> {
+        match leader_epoch {
+            epoch if epoch > self.state.leader_epoch => Err(ResponseError::UnknownLeaderEpoch),
+            epoch if epoch != -1 && epoch < self.state.leader_epoch => Err(ResponseError::FencedLeaderEpoch),
+            _ if needs_leader && self.leadership.is_none() => Err(ResponseError::NotLeaderOrFollower),
+            _ => Ok(()),
+        }
+    }
+
+    /// Cuts back to the end of the last epoch that both logs may share. The next fetch checks again.
+    pub fn truncate_to_leader(&mut self, ctx: &mut Context, leader: &EpochEndOffset) {
+        let (from, high_watermark) = (self.log.end_offset(), self.log.high_watermark);
+        let offset = match self.log.end_of_epoch(leader.epoch) {
+            Some(own) if own.epoch != leader.epoch => own.end_offset,
+            Some(own) => own.end_offset.min(leader.end_offset),
+            None => leader.end_offset,
+        };
+        self.log.truncate(ctx, offset);
+        let (partition, to) = (self.log.name.clone(), self.log.end_offset());
+        ctx.note(Note::Truncated { partition, from, to, high_watermark });
+    }
+
+    pub fn append_from_leader(
+        &mut self,
+        ctx: &mut Context,
+        records: Bytes,
+        high_watermark: i64,
+    ) -> Result<(), ResponseError> {
+        let (mut next_offset, mut length) = (self.log.end_offset(), 0);
+        for batch in batches(records.clone()) {
+            let batch = batch.ok().filter(|batch| batch.base_offset() == next_offset && batch.crc_is_valid());
+            let batch = batch.ok_or(ResponseError::CorruptMessage)?;
+            (next_offset, length) = (batch.next_offset(), length + batch.bytes().len());
+        }
+        if length > 0 {
+            self.log.append(ctx, records.slice(..length), &self.config);
+        }
+        self.log.high_watermark = high_watermark.clamp(0, self.log.settled_offset());
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! Produce. The answer waits in the purgatory for any fsync that is due and, under acks=all, for the ISR.
+
+use std::ops::Range;
+
+use highwater_wire::ResponseError::{self, *};
+use highwater_wire::Uuid;
+use highwater_wire::protocol::messages::produce_request::PartitionProduceData;
+use highwater_wire::protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
+use highwater_wire::protocol::messages::{ProduceRequest, ProduceResponse};
+
+use super::{Broker, validate};
+use crate::Time;
+use crate::api::Refusal;
+use crate::bug::Bug;
+use crate::context::{Caller, Context};
+use crate::storage::Sequence;
+
+const ACKS_ALL: i16 = -1;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+
+pub(super) struct DelayedProduce {
+    /// Only the wait for replicas times out. Kafka's wait for the disk cannot.
+    pub expires: Option<Time>,
+    caller: Caller,
+    response: ProduceResponse,
+    pending: Vec<Pending>,
+}
+
+/// An append whose outcome is still open.
+struct Pending {
+    /// Its place in the response.
+    topic: usize,
+    partition: usize,
+    end_offset: i64,
+}
+
+impl Broker {
+    pub(super) fn produce(&mut self, ctx: &mut Context, caller: Caller, request: ProduceRequest) {
+        let (mut response, mut pending) = (ProduceResponse::default(), Vec::new());
+        let mut first_refusal = None;
+        for (topic_place, topic) in request.topic_data.into_iter().enumerate() {
+            let named = || self.image.topic_named(&topic.name).map_or(Uuid::nil(), |(id, _)| id);
+            let id = if caller.version < FIRST_VERSION_WITH_TOPIC_IDS { named() } else { topic.topic_id };
+            let answers = topic.partition_data.into_iter().enumerate().map(|(place, data)| {
+                let answer = PartitionProduceResponse::default().with_index(data.index);
+                match self.append(ctx, caller.version, request.acks, id, data) {
+                    Ok((offsets, log_start)) => {
+                        pending.push(Pending {
+                            topic: topic_place,
+                            partition: place,
+                            end_offset: offsets.end,
+                        });
+                        answer.with_base_offset(offsets.start).with_log_start_offset(log_start)
+                    }
+                    Err(Refusal { error, message }) => {
+                        first_refusal.get_or_insert(error);
+                        answer
+                            .with_base_offset(-1)
+                            .with_error_code(error.code())
+                            .with_error_message(Some(message))
+                    }
+                }
+            });
+            let answered = TopicProduceResponse::default().with_partition_responses(answers.collect());
+            response.responses.push(answered.with_name(topic.name).with_topic_id(id));
+        }
+        match (request.acks, first_refusal) {
+            // With no response to carry the error, a closed connection tells the producer to refresh.
+            (0, Some(error)) => {
+                ctx.close(caller.connection, format!("a Produce with acks=0 failed with {error}"))
+            }
+            (0, None) => drop(ctx.finish(caller)),
+            (acks, _) => {
+                let awaits_replicas = acks == ACKS_ALL && !ctx.has_bug(Bug::AckBeforeReplication);
+                let expires = awaits_replicas.then(|| ctx.after_ms(request.timeout_ms));
+                self.delayed_produces.push(DelayedProduce { expires, caller, response, pending });
+            }
+        }
+    }
+
+    /// Returns the batch's offsets and the log's start offset.
+    fn append(
+        &mut self,
+        ctx: &mut Context,
+        version: i16,
+        acks: i16,
+        topic: Uuid,
+        data: PartitionProduceData,
+    ) -> Result<(Range<i64>, i64), Refusal> {
+        let key = (topic, data.index);
+        let is_unknown_id =
+            version >= FIRST_VERSION_WITH_TOPIC_IDS && !self.image.topics.contains_key(&topic);
+        Refusal::unless(!is_unknown_id, UnknownTopicId, "No topic has this id.")?;
+        Refusal::unless(
+            self.image.partition(key).is_some(),
+            UnknownTopicOrPartition,
+            "There is no such partition.",
+        )?;
+        let batch = validate::single_batch(data.records, version)?;
+        Refusal::unless((ACKS_ALL..=1).contains(&acks), InvalidRequiredAcks, "acks must be 0, 1 or -1.")?;
+        let partition =
+            self.replicas.partitions.get_mut(&key).filter(|partition| partition.leadership.is_some());
+        let partition =
+            partition.ok_or_else(|| Refusal::new(NotLeaderOrFollower, "This broker is not the leader."))?;
+        let has_enough = acks != ACKS_ALL || partition.state.isr.len() >= partition.min_isr();
+        Refusal::unless(has_enough, NotEnoughReplicas, "The ISR is smaller than min.insync.replicas.")?;
+        let max_timestamp = validate::check_batch(&batch, &partition.config, ctx.now_ms())?;
+        let out_of_turn = |error| Refusal::new(error, "The batch does not follow this producer's last one.");
+        let stored = match partition.log.check_sequence(&batch).map_err(out_of_turn)? {
+            Sequence::Duplicate(original) => original,
+            Sequence::New => {
+                let batch =
+                    batch.stamped(partition.log.end_offset(), partition.state.leader_epoch, max_timestamp);
+                partition.log.append(ctx, batch.bytes().clone(), &partition.config);
+                partition.raise_high_watermark(ctx, &self.image);
+                batch
+            }
+        };
+        Ok((stored.base_offset()..stored.next_offset(), partition.log.start_offset()))
+    }
+
+    pub(super) fn complete_produces(&mut self, ctx: &mut Context) {
+        let mut waiting = std::mem::take(&mut self.delayed_produces);
+        let now = ctx.now;
+        for done in waiting.extract_if(.., |produce| self.settle(produce, now)) {
+            ctx.respond(done.caller, done.response);
+        }
+        self.delayed_produces = waiting;
+    }
+
+    /// Fills in the outcomes that are known by now. True once all are.
+    fn settle(&self, produce: &mut DelayedProduce, now: Time) -> bool {
+        let DelayedProduce { expires, response, pending, .. } = produce;
+        pending.retain(|append| {
+            let topic = &mut response.responses[append.topic];
+            let answer = &mut topic.partition_responses[append.partition];
+            let outcome =
+                self.is_acknowledged(topic.topic_id, answer.index, append.end_offset, expires.is_some());
+            let error = match outcome {
+                Ok(true) => return false,
+                Ok(false) if expires.is_none_or(|expires| expires > now) => return true,
+                Ok(false) => RequestTimedOut,
+                Err(error) => error,
+            };
+            answer.error_code = error.code();
+            false
+        });
+        pending.is_empty()
+    }
+
+    fn is_acknowledged(
+        &self,
+        topic: Uuid,
+        index: i32,
+        end_offset: i64,
+        awaits_replicas: bool,
+    ) -> Result<bool, ResponseError> {
+        let partition = self.replicas.get(&self.image, (topic, index))?;
+        if !awaits_replicas {
+            return Ok(partition.log.is_settled() || partition.log.settled_offset() >= end_offset);
+        }
+        partition.check_access(-1, true)?;
+        let is_committed = partition.log.high_watermark >= end_offset;
+        let has_enough = partition.maximal_isr_size() >= partition.min_isr();
+        if is_committed && !has_enough { Err(NotEnoughReplicasAfterAppend) } else { Ok(is_committed) }
+    }
+}

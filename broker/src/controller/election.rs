@@ -1,0 +1,97 @@
+//! Choosing a leader, an ISR and an ELR for one partition, as Kafka's `PartitionChangeBuilder` does.
+
+use highwater_wire::kraft::{NO_LEADER, PartitionChange, PartitionState, RecoveryState};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Election {
+    /// Move leadership to the first replica if it is in sync.
+    Preferred,
+    /// Keep the leader if possible, else choose a replica that has every committed record.
+    Online,
+    /// As `Online`, but any live replica is better than none.
+    Unclean,
+}
+
+/// What should become of a partition.
+pub(super) struct Target {
+    pub isr: Vec<i32>,
+    pub election: Election,
+    pub recovery: RecoveryState,
+    /// A broker that must not lead, although the image still shows it as active.
+    pub leaving: Option<i32>,
+    /// The leaving broker may have lost data, so it is no eligible leader either.
+    pub lost_data: bool,
+}
+
+/// The cluster as far as the choice depends on it.
+pub(super) struct Rules<'a> {
+    pub elr_is_enabled: bool,
+    pub min_isr: usize,
+    pub is_active: &'a dyn Fn(i32) -> bool,
+}
+
+impl Target {
+    pub fn new(state: &PartitionState, election: Election) -> Self {
+        Self { isr: state.isr.clone(), election, recovery: state.recovery, leaving: None, lost_data: false }
+    }
+
+    /// The change that gets there, possibly empty, and whether it elects a leader uncleanly.
+    pub fn plan(mut self, state: &PartitionState, rules: &Rules) -> (PartitionChange, bool) {
+        let mut elr = self.eligible_replicas(state, rules);
+        let (leader, unclean) = self.choose_leader(state, &elr, rules);
+        let mut change = PartitionChange::default();
+        if leader != state.leader {
+            change.leader = Some(leader);
+            if unclean || elr.contains(&leader) {
+                self.isr = vec![leader];
+                elr.retain(|replica| !unclean && *replica != leader);
+            }
+            if unclean {
+                self.recovery = RecoveryState::Recovering;
+            }
+        }
+        // Without the ELR, the last member stays in the ISR: nothing else remembers who may lead.
+        let isr_changes = self.isr != state.isr && (rules.elr_is_enabled || !self.isr.is_empty());
+        change.isr = (unclean || isr_changes).then_some(self.isr);
+        change.elr = (elr != state.elr).then_some(elr);
+        change.recovery = (self.recovery != state.recovery).then_some(self.recovery);
+        change.last_known_elr = match change.leader {
+            Some(NO_LEADER) if rules.elr_is_enabled && state.last_known_elr.is_empty() => {
+                Some(vec![state.leader])
+            }
+            Some(0..) if !state.last_known_elr.is_empty() => Some(Vec::new()),
+            _ => None,
+        };
+        (change, unclean)
+    }
+
+    /// The high watermark stands still below the minimum, so whoever leaves the ISR then has all of it.
+    fn eligible_replicas(&self, state: &PartitionState, rules: &Rules) -> Vec<i32> {
+        if !rules.elr_is_enabled || self.isr.len() >= rules.min_isr {
+            return Vec::new();
+        }
+        let struck = self.leaving.filter(|_| self.lost_data);
+        let candidates = state.elr.iter().chain(&state.isr).copied();
+        let mut elr: Vec<_> = candidates.filter(|id| !self.isr.contains(id) && Some(*id) != struck).collect();
+        elr.sort_unstable();
+        elr
+    }
+
+    fn choose_leader(&self, state: &PartitionState, elr: &[i32], rules: &Rules) -> (i32, bool) {
+        let can_lead = |id: &i32| Some(*id) != self.leaving && (rules.is_active)(*id);
+        let complete = if self.isr.is_empty() { elr } else { &self.isr };
+        let preferred = state.replicas.first().filter(|_| self.election == Election::Preferred);
+        let mut in_order = preferred.into_iter().chain([&state.leader]).chain(&state.replicas);
+        if let Some(clean) = in_order.find(|id| complete.contains(id) && can_lead(id)) {
+            return (*clean, false);
+        }
+        let last_known = state.last_known_elr.first().filter(|_| rules.elr_is_enabled && complete.is_empty());
+        let anyone = state.replicas.iter().filter(|_| self.election == Election::Unclean);
+        last_known
+            .into_iter()
+            .chain(anyone)
+            .copied()
+            .find(can_lead)
+            .map_or((NO_LEADER, false), |id| (id, true))
+    }
+}

@@ -1,0 +1,26 @@
+//! A record of what is durable, from which a power loss can be emulated on an ordinary file system.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Write;
+
+use anyhow::{Context, Result};
+
+const VARIABLE: &str = "HIGHWATER_FSYNC_JOURNAL";
+
+pub(super) struct Journal(Option<File>);
+
+impl Journal {
+    pub fn from_environment() -> Result<Self> {
+        let open = |path: std::ffi::OsString| {
+            let file = File::options().append(true).create(true).open(&path);
+            file.with_context(|| format!("cannot open {}, which {VARIABLE} names", path.display()))
+        };
+        std::env::var_os(VARIABLE).map(open).transpose().map(Self)
+    }
+
+    /// A single write, so that a kill leaves whole lines.
+    pub fn record(&mut self, line: fmt::Arguments) -> std::io::Result<()> {
+        self.0.as_mut().map_or(Ok(()), |file| file.write_all(format!("{line}\n").as_bytes()))
+    }
+}

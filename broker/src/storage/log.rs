@@ -1,0 +1,257 @@
+//! One partition's log: its batches, its segment files and its high watermark.
+
+use bytes::{Bytes, BytesMut};
+use highwater_wire::ResponseError;
+use highwater_wire::batch::{Batch, batches};
+
+use super::epochs::{EpochEnd, Epochs};
+use super::flush::Flush;
+use super::producers::{Producers, Sequence};
+use crate::config::TopicConfig;
+use crate::context::Context;
+use crate::{DiskOp, FilePath, SyncId, TopicPartition};
+
+pub(crate) struct Log {
+    pub name: TopicPartition,
+    pub high_watermark: i64,
+    entries: Vec<Entry>,
+    pub(super) segments: Vec<Segment>,
+    epochs: Epochs,
+    producers: Producers,
+    flush: Flush,
+    last_flush_ms: i64,
+}
+
+struct Entry {
+    batch: Batch,
+    next_offset: i64,
+    /// The size of the whole log up to and including this batch.
+    end_position: u64,
+}
+
+pub(super) struct Segment {
+    pub path: FilePath,
+    base_offset: i64,
+    /// The index of its first entry.
+    first: usize,
+}
+
+/// Some consecutive batches of a log.
+#[derive(Default)]
+pub(crate) struct Span<'a>(&'a [Entry]);
+
+impl Span<'_> {
+    pub fn size(&self) -> usize {
+        let (Some(first), Some(last)) = (self.0.first(), self.0.last()) else { return 0 };
+        (last.end_position - first.end_position) as usize + first.batch.bytes().len()
+    }
+
+    pub fn to_bytes(&self) -> Bytes {
+        if let [only] = self.0 {
+            return only.batch.bytes().clone();
+        }
+        let mut joined = BytesMut::with_capacity(self.size());
+        self.0.iter().for_each(|entry| joined.extend_from_slice(entry.batch.bytes()));
+        joined.freeze()
+    }
+}
+
+impl Log {
+    pub fn empty(ctx: &Context, name: TopicPartition) -> Self {
+        Self {
+            name,
+            high_watermark: 0,
+            entries: Vec::new(),
+            segments: Vec::new(),
+            epochs: Epochs::default(),
+            producers: Producers::default(),
+            flush: Flush::default(),
+            last_flush_ms: ctx.now_ms(),
+        }
+    }
+
+    /// Nothing is ever deleted from the front.
+    pub fn start_offset(&self) -> i64 {
+        0
+    }
+
+    pub fn end_offset(&self) -> i64 {
+        self.entries.last().map_or(0, |entry| entry.next_offset)
+    }
+
+    /// The end of what may be acknowledged, reported to the leader or counted in the high watermark. It
+    /// trails the log end only while an fsync that `flush.messages` demands is running.
+    pub fn settled_offset(&self) -> i64 {
+        self.flush.blocked.front().map_or_else(|| self.end_offset(), |append| append.start)
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.flush.blocked.is_empty()
+    }
+
+    pub fn is_flushing(&self) -> bool {
+        !self.flush.round.is_empty()
+    }
+
+    pub fn batches(&self) -> impl DoubleEndedIterator<Item = &Batch> {
+        self.entries.iter().map(|entry| &entry.batch)
+    }
+
+    /// The epoch of the last batch, or -1.
+    pub fn last_epoch(&self) -> i32 {
+        self.batches().next_back().map_or(-1, Batch::leader_epoch)
+    }
+
+    pub fn first_epoch(&self) -> i32 {
+        self.epochs.first().unwrap_or(-1)
+    }
+
+    pub fn end_of_epoch(&self, epoch: i32) -> Option<EpochEnd> {
+        self.epochs.end_of(epoch, self.end_offset())
+    }
+
+    pub fn start_epoch(&mut self, epoch: i32) {
+        self.epochs.assign(epoch, self.end_offset());
+    }
+
+    pub fn check_sequence(&self, batch: &Batch) -> Result<Sequence, ResponseError> {
+        self.producers.check(batch)
+    }
+
+    /// Whole batches from the one that holds `offset`, all below `limit`, within `max_bytes`.
+    pub fn read(&self, offset: i64, limit: i64, max_bytes: usize, at_least_one: bool) -> Span<'_> {
+        if offset >= limit {
+            return Span::default();
+        }
+        let first = self.index_of(offset);
+        let last_position = self.position_of(first) + max_bytes as u64;
+        let rest = &self.entries[first..];
+        let visible = &rest[..rest.partition_point(|entry| entry.next_offset <= limit)];
+        let fitting = visible.partition_point(|entry| entry.end_position <= last_position);
+        Span(&visible[..fitting.max(at_least_one.into()).min(visible.len())])
+    }
+
+    /// Appends whole, checked batches that continue the log.
+    pub fn append(&mut self, ctx: &mut Context, data: Bytes, config: &TopicConfig) {
+        let start = self.end_offset();
+        if self.should_roll(&data, config) {
+            self.flush.wanted = self.flush.wanted.max(start);
+            self.open_segment(format!("{}/{start:020}.log", self.name).into());
+        }
+        batches(data.clone()).flatten().for_each(|batch| self.index(batch));
+        let path = self.segments.last().expect("an empty log rolls").path.clone();
+        ctx.disk(DiskOp::Append { path, data });
+        self.apply_flush_messages(ctx, start, config.flush_messages);
+    }
+
+    /// Blocks the log from `start` on if enough records are unflushed.
+    pub fn apply_flush_messages(&mut self, ctx: &mut Context, start: i64, flush_messages: i64) {
+        let end = self.end_offset();
+        if end - self.flush.wanted >= flush_messages {
+            self.flush.blocked.push_back(start..end);
+            self.flush.wanted = end;
+        }
+        self.start_flush_round(ctx);
+    }
+
+    /// Syncs everything in the background if the last flush is at least `flush_ms` old.
+    pub fn flush_if_older(&mut self, ctx: &mut Context, flush_ms: i64) {
+        if ctx.now_ms() - self.last_flush_ms >= flush_ms {
+            self.flush.wanted = self.end_offset();
+            self.start_flush_round(ctx);
+        }
+    }
+
+    /// For a log that was closed cleanly.
+    pub fn assume_durable(&mut self) {
+        (self.flush.durable, self.flush.wanted) = (self.end_offset(), self.end_offset());
+    }
+
+    /// False if the fsync was not this log's.
+    pub fn on_synced(&mut self, ctx: &mut Context, id: SyncId) -> bool {
+        let is_own = self.flush.complete(id);
+        self.start_flush_round(ctx);
+        is_own
+    }
+
+    /// Removes the batch that holds `offset` and all that follow. As in Kafka, this is not synced.
+    pub fn truncate(&mut self, ctx: &mut Context, offset: i64) {
+        let keep = self.index_of(offset);
+        if keep == self.entries.len() {
+            return;
+        }
+        let had_producers = self.entries.drain(keep..).any(|entry| entry.batch.producer_id() >= 0);
+        while let Some(segment) = self.segments.pop_if(|segment| segment.first > keep) {
+            ctx.disk(DiskOp::Remove { path: segment.path });
+        }
+        if let Some(active) = self.segments.last() {
+            ctx.disk(DiskOp::Truncate { path: active.path.clone(), length: self.size_from(active) });
+        }
+        if had_producers {
+            self.producers = Producers::default();
+            self.entries.iter().for_each(|entry| self.producers.record(&entry.batch));
+        }
+        let end = self.end_offset();
+        self.epochs.truncate(end);
+        self.flush.truncate(end);
+        self.high_watermark = self.high_watermark.min(end);
+    }
+
+    pub fn remove_segments(self, ctx: &mut Context) {
+        self.segments.into_iter().rev().for_each(|segment| ctx.disk(DiskOp::Remove { path: segment.path }));
+    }
+
+    pub(super) fn open_segment(&mut self, path: FilePath) {
+        self.segments.push(Segment { path, base_offset: self.end_offset(), first: self.entries.len() });
+    }
+
+    pub(super) fn index(&mut self, batch: Batch) {
+        self.epochs.assign(batch.leader_epoch(), batch.base_offset());
+        self.producers.record(&batch);
+        let end_position = self.position_of(self.entries.len()) + batch.bytes().len() as u64;
+        self.entries.push(Entry { next_offset: batch.next_offset(), end_position, batch });
+    }
+
+    fn should_roll(&self, data: &Bytes, config: &TopicConfig) -> bool {
+        let Some(active) = self.segments.last() else { return true };
+        let Some(oldest) = self.entries.get(active.first).map(|entry| entry.batch.max_timestamp()) else {
+            return false;
+        };
+        let is_late =
+            |batch: Batch| oldest >= 0 && batch.max_timestamp().saturating_sub(oldest) > config.segment_ms;
+        self.size_from(active) + data.len() as u64 > config.segment_bytes
+            || batches(data.clone()).flatten().any(is_late)
+    }
+
+    fn start_flush_round(&mut self, ctx: &mut Context) {
+        if !self.flush.needs_round() {
+            return;
+        }
+        let ends = self.segments.iter().skip(1).map(|next| next.base_offset).chain([self.end_offset()]);
+        for (segment, end) in self.segments.iter().zip(ends) {
+            if end > self.flush.durable && segment.base_offset < self.flush.wanted {
+                self.flush.round.push(ctx.sync(segment.path.clone()));
+                self.flush.round_reaches = end;
+            }
+        }
+        self.last_flush_ms = ctx.now_ms();
+    }
+
+    /// Most reads are of the newest batch, which saves the search.
+    fn index_of(&self, offset: i64) -> usize {
+        match &self.entries[..] {
+            [.., before, last] if (before.next_offset..last.next_offset).contains(&offset) => {
+                self.entries.len() - 1
+            }
+            all => all.partition_point(|entry| entry.next_offset <= offset),
+        }
+    }
+
+    fn position_of(&self, index: usize) -> u64 {
+        index.checked_sub(1).map_or(0, |before| self.entries[before].end_position)
+    }
+
+    fn size_from(&self, segment: &Segment) -> u64 {
+        self.position_of(self.entries.len()) - self.position_of(segment.first)
+    }
+}

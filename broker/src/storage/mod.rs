@@ -1,0 +1,13 @@
+//! Logs and the small files beside them. A log's content is held in memory as well as written to its files,
+//! so the core never reads from the disk after it boots.
+
+pub(crate) mod checkpoint;
+mod epochs;
+mod flush;
+mod log;
+mod producers;
+mod recovery;
+
+pub(crate) use log::Log;
+pub(crate) use producers::Sequence;
+pub(crate) use recovery::logs_on_disk;
