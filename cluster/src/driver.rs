@@ -48,6 +48,11 @@ pub trait Driver: Send + Sync {
         Ok(())
     }
 
+    /// Named values that may end up anywhere in a configuration. Those with a secret's name are redacted.
+    fn inserted_values(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
     /// The name and text of the configuration file.
     fn config(&self, layout: &Layout, site: &Site) -> Result<Option<(String, String)>>;
 

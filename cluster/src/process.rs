@@ -126,12 +126,14 @@ impl ProcessCluster {
     }
 
     /// Kills everything and deletes the data. Logs and configuration files stay. A second call does nothing.
+    ///
+    /// It also fails, after cleaning up, if a helper service had ended by itself.
     pub async fn shutdown(&self) -> Result<()> {
         let nodes = self.nodes.take();
         if nodes.is_empty() {
             return Ok(());
         }
-        let killed = on_each(&nodes, Node::kill).await;
+        let killed = on_each(&nodes, Node::kill).await.and(check_services(&nodes));
         self.relays.take().shutdown().await;
         let (layout, secrets) = (self.layout.clone(), self.secrets.clone());
         let learner = self.became_ready.get().then(|| self.driver.clone());
@@ -161,6 +163,21 @@ async fn on_each(
 ) -> Result<()> {
     let calls = nodes.iter().cloned().map(|node| blocking(move || action(&node)));
     join_all(calls).await.into_iter().collect()
+}
+
+/// Nothing restarts a service, so a run that lost one did not test what it meant to.
+fn check_services(nodes: &[Arc<Node>]) -> Result<()> {
+    for service in nodes.iter().filter(|node| node.site.member.id().is_none()) {
+        if let Some(death) = service.take_deaths().pop() {
+            bail!(
+                "{} ended during the run with {}{}",
+                service.site.member,
+                death.status,
+                service.quote_present_log()
+            );
+        }
+    }
+    Ok(())
 }
 
 fn clean(layout: &Layout, secrets: &Secrets) -> Result<()> {

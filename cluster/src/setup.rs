@@ -121,6 +121,7 @@ impl Builder {
 
     fn configure(self, layout: Layout, machines: Vec<Machine>) -> Result<Setup> {
         let mut secrets = Secrets::default();
+        self.driver.inserted_values().iter().for_each(|(name, value)| secrets.note(name, value));
         let mut launches = Vec::new();
         for site in &layout.sites {
             let config_file = match self.driver.config(&layout, site)? {

@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use highwater_interfaces::{ClusterPlan, Pace};
 
 use self::file::{CommandFile, Recipe};
@@ -28,6 +28,8 @@ struct Commands {
     executable: PathBuf,
     elr: bool,
     settings: Settings,
+    /// The placeholders that the file uses.
+    used: BTreeSet<String>,
 }
 
 pub fn resolve(path: &Path, plan: &ClusterPlan, executable: PathBuf) -> Result<(Facts, Arc<dyn Driver>)> {
@@ -58,9 +60,10 @@ impl Commands {
         let mut dir = std::path::absolute(path)?;
         dir.pop();
         let elr = plan.elr.unwrap_or(file.elr);
-        let commands = Self { file, dir, executable, elr, settings: plan.broker_config.clone() };
-        let used = commands.rehearse()?;
-        let file = &commands.file;
+        let settings = plan.broker_config.clone();
+        let mut commands = Self { file, dir, executable, elr, settings, used: BTreeSet::new() };
+        commands.used = commands.rehearse()?;
+        let Self { file, used, .. } = &commands;
         ensure!(
             plan.controllers == 1 || file.controller.is_some(),
             "it has no [controller] table, so --controllers does not apply"
@@ -74,9 +77,7 @@ impl Commands {
         let unplaced =
             plan.broker_config.keys().find(|key| !is_placed(key) && !TOPIC_DEFAULTS.contains(&key.as_str()));
         if let Some(key) = unplaced {
-            anyhow::bail!(
-                "--broker-config {key} would be ignored; put {{{{settings}}}} in the file's config"
-            );
+            bail!("--broker-config {key} would be ignored; put {{{{settings}}}} in the file's config");
         }
         Ok(commands)
     }
@@ -121,13 +122,14 @@ impl Commands {
             true => is_runnable(self.dir.join(program)),
             false => std::env::split_paths(&search).any(|dir| is_runnable(dir.join(program))),
         };
-        let program = program.split_whitespace().next().filter(|_| !program.contains('/')).unwrap_or(program);
-        ensure!(
-            found,
-            "`{program}` is not an executable file, on PATH or from the file's folder; each word of a command is a \
-             string of its own, and no shell runs it"
-        );
-        Ok(())
+        match program.split_once(' ') {
+            _ if found => Ok(()),
+            Some((first, _)) => bail!(
+                "`{first} …` is not an executable file; write each word of a command as a string of its own, since \
+                 no shell runs it"
+            ),
+            None => bail!("`{program}` is not an executable file, on PATH or from the file's folder"),
+        }
     }
 
     fn recipe(&self, member: &Member) -> Result<&Recipe> {
@@ -143,6 +145,12 @@ impl Commands {
 }
 
 impl Driver for Commands {
+    fn inserted_values(&self) -> Vec<(String, String)> {
+        let variables = self.used.iter().filter_map(|name| name.strip_prefix("env."));
+        let variables = variables.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
+        variables.chain(self.settings.clone()).collect()
+    }
+
     fn config(&self, layout: &Layout, site: &Site) -> Result<Option<(String, String)>> {
         let recipe = self.recipe(&site.member)?;
         let Some(config) = &recipe.config else { return Ok(None) };

@@ -171,3 +171,30 @@ impl Driver for Kafka {
 fn option(prefix: &str, path: &Path) -> OsString {
     [prefix.as_ref(), path.as_os_str()].into_iter().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn elr_follows_the_version_unless_the_plan_pins_it() {
+        for (release, asked, elr) in [
+            ("3.9.2", None, false),
+            ("3.9.2", Some(false), false),
+            ("4.0.2", None, false),
+            ("4.0.2", Some(true), true),
+            ("4.1.2", None, true),
+            ("4.1.2", Some(false), false),
+            ("4.10.0-SNAPSHOT", None, true),
+        ] {
+            let plan = ClusterPlan {
+                brokers: 3,
+                controllers: 1,
+                elr: asked,
+                bug: None,
+                broker_config: Settings::new(),
+            };
+            assert_eq!(check_plan(release, &plan).unwrap().0.elr, elr, "{release} {asked:?}");
+        }
+    }
+}

@@ -96,12 +96,16 @@ start = ["{{highwater}}", "listen", "{{host}}:{{port}}"]
 fn a_node_that_will_not_start_is_quoted_without_its_secrets() {
     let text = r#"replication = "other"
 [broker]
-config = "s3_secret_key: from-the-file\n{{settings}}"
+config = "s3_secret_key: from-the-file\nurl: s3://{{setting.store.password}}@store\n{{settings}}"
 env.API_TOKEN = "from-the-environment"
 start = ["sh", "-c", "cat \"$1\"; echo \" $API_TOKEN\"; cp \"$1\" seen; echo \"$1\" > path; exit 7", "-", "{{config_file}}"]
 "#;
     let (dir, run) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let mut plan = plan(&[("sasl.jaas.config", "Login password=\"from-the-flag\";"), ("retries", "5")]);
+    let mut plan = plan(&[
+        ("sasl.jaas.config", "Login password=\"from-the-flag\";"),
+        ("store.password", "from-the-url"),
+        ("retries", "5"),
+    ]);
     plan.brokers = 1;
     let target = resolved_text(text, &plan, dir.path()).unwrap();
     let started = block_on(ProcessCluster::start(&target, None, run.path(), StartOptions::default()));

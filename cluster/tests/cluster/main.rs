@@ -1,4 +1,4 @@
-//! Tests of the public API. This binary also stands in for `highwater node` and for a helper service.
+//! Tests of the public API. This binary also stands in for `highwater node`, a helper service and `java -version`.
 
 mod command_file;
 mod faults;
@@ -37,6 +37,11 @@ fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["node", file] => highwater_broker::serve(file),
+        ["resolve", target] => lab::resolved(target, &lab::plan(&[])).map(drop),
+        ["-version"] => {
+            eprintln!("openjdk version {:?}", std::env::var("FAKE_JAVA")?);
+            Ok(())
+        }
         ["listen", address] => {
             std::net::TcpListener::bind(address)?.incoming().for_each(drop);
             Ok(())

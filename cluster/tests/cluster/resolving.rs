@@ -1,5 +1,7 @@
 //! Targets and plans that are refused before anything starts, and what accepted ones promise.
 
+use std::os::unix::fs::symlink;
+use std::process::Command;
 use std::time::Duration;
 
 use highwater_cluster::TargetSpec;
@@ -13,6 +15,7 @@ crate::tests![
     bad_targets_name_the_fix,
     bad_plans_name_the_cause,
     folders_without_one_kafka_are_explained,
+    missing_tools_are_named_with_the_fix,
     the_bundled_broker_emulates_what_needs_a_sandbox,
 ];
 
@@ -76,6 +79,22 @@ fn folders_without_one_kafka_are_explained() {
         std::fs::write(dir.path().join(jar), "").unwrap();
     }
     assert_refused(resolved(&target, &plan(&[])), "several builds of Kafka (3.9.2, 4.1.2)");
+}
+
+fn missing_tools_are_named_with_the_fix() {
+    let dir = tempfile::tempdir().unwrap();
+    let this_program = std::env::current_exe().unwrap();
+    let refusal = |java_version: &str| {
+        let mut resolve = Command::new(&this_program);
+        resolve.args(["resolve", "kafka:4.1.2"]).env_clear().env("FAKE_JAVA", java_version);
+        let output = resolve.env("PATH", dir.path()).env("HIGHWATER_CACHE", dir.path()).output().unwrap();
+        assert!(!output.status.success());
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert!(refusal("").contains("needs Java 17 or later, and `java` cannot be run; install"));
+    symlink(&this_program, dir.path().join("java")).unwrap();
+    assert!(refusal("11.0.2").contains("needs Java 17 or later, and `java` is Java 11; install"));
+    assert!(refusal("21").contains("needs Maven, and `mvn` cannot be run; install"));
 }
 
 fn the_bundled_broker_emulates_what_needs_a_sandbox() {
