@@ -1,1 +1,34 @@
-fn main() {}
+//! The command line, and the runner that wires the other crates together.
+
+mod cli;
+mod commands;
+mod interrupt;
+mod run;
+mod scenario;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use cli::{Cli, Command};
+
+/// Bad usage or input. Verdicts have the codes 0, 1 and 3.
+const EXIT_USAGE: u8 = 2;
+const EXIT_INCONCLUSIVE: u8 = 3;
+
+fn main() -> ExitCode {
+    highwater_sandbox::run_helper_if_asked();
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => commands::run(*args),
+        Command::Check(args) => commands::check(&args),
+        Command::Exec(args) => commands::exec(&args),
+        Command::ExecCluster(args) => commands::exec_cluster(*args),
+        Command::Doctor(output) => commands::doctor(&output),
+        Command::Bugs(output) => commands::bugs(&output),
+        Command::Node { properties } => highwater_broker::serve(properties).map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(EXIT_USAGE)
+    })
+}

@@ -107,9 +107,13 @@ impl<'a> Nemesis<'a> {
         Ok(())
     }
 
+    pub async fn heal(&self) -> Result<()> {
+        self.faults.lock().await.heal(None).await
+    }
+
     /// Undoes every fault and waits for the cluster to recover. False, and recorded, if it does not.
     pub async fn heal_and_recover(&self) -> Result<bool> {
-        self.faults.lock().await.heal(None).await?;
+        self.heal().await?;
         let never = futures::future::pending().boxed_local().shared();
         let recovered = !self.memory.borrow().gave_up_on_recovery
             && self.until(&UntilStep::new(Condition::Recovered), &never).await.is_ok();

@@ -1,0 +1,6 @@
+//! Views of a result. This crate does not know how a run is made.
+
+mod summary;
+mod text;
+
+pub use summary::summary;

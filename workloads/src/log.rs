@@ -89,6 +89,13 @@ impl<'a> LogWorkload<'a> {
         }
     }
 
+    /// Waits, though not for long, until every client has got a record through on every partition.
+    pub async fn warm_up(&self) {
+        self.world
+            .until(self.world.cluster.pace().session_timeout * 5, |view| view.clients_passed(None))
+            .await;
+    }
+
     /// Waits for the delivery reports that are still due, and then for the consumers to reach the end. Neither
     /// has to happen: a record without a report has an unknown outcome.
     pub async fn drain(&self) {

@@ -1,0 +1,206 @@
+//! The commands and their flags. A flag overrides the scenario file.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use highwater_history::Guarantee;
+use highwater_nemesis::Length;
+
+use crate::scenario::{
+    AcksList, FaultList, RateSetting, SandboxMode, Scenario, Setting, Switch, Workload, builtin,
+};
+
+const EXIT_CODES: &str = "Exit codes: 0 pass, 1 violation, 2 bad usage or input, 3 inconclusive.";
+
+/// A Jepsen-style consistency checker for Kafka.
+#[derive(Parser)]
+#[command(name = "highwater", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a cluster under faults, and check what its clients saw.
+    #[command(after_help = format!("Built-in scenarios:\n{}\n{EXIT_CODES}", builtin::listing()))]
+    Run(Box<RunArgs>),
+    /// Check a stored run again.
+    Check(CheckArgs),
+    /// Run a command against a live cluster, given KAFKA_BOOTSTRAP_SERVERS.
+    Exec(Box<ExecArgs>),
+    /// Try each capability that the sandbox needs, and say how to enable a missing one.
+    Doctor(Output),
+    /// List the bugs that --bug can plant in the bundled broker.
+    Bugs(Output),
+    /// Run one node of the bundled cluster from a server.properties file.
+    #[command(hide = true)]
+    Node { properties: PathBuf },
+    /// The half of `exec` that holds the cluster.
+    #[command(hide = true)]
+    ExecCluster(Box<ExecArgs>),
+}
+
+#[derive(Args)]
+pub struct Output {
+    /// Print JSON on stdout, and nothing else there.
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// A built-in scenario or a TOML file [default: random faults from the seed].
+    pub scenario: Option<PathBuf>,
+    /// The run's folder [default: a new one under results/runs].
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub workload: WorkloadFlags,
+    #[command(flatten)]
+    pub faults: FaultFlags,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    /// A run folder or a history file.
+    pub path: PathBuf,
+    /// committed, acknowledged or kafka [default: the run's own].
+    #[arg(long)]
+    pub guarantee: Option<Guarantee>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "There are no faults unless --faults asks for them. Stdout and the exit code are CMD's."
+)]
+pub struct ExecArgs {
+    /// Keep the nodes' logs in this folder.
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// The command and its arguments.
+    #[arg(value_name = "CMD", required = true, last = true)]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub faults: FaultFlags,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterFlags {
+    /// bundled, sim, kafka:VERSION, kafka:DIR or command:FILE [default: bundled].
+    #[arg(long)]
+    target: Option<String>,
+    /// auto, on or off [default: auto, which uses namespaces where the machine allows them].
+    #[arg(long, value_name = "MODE")]
+    sandbox: Option<SandboxMode>,
+    /// [default: 3]
+    #[arg(long, value_name = "N")]
+    brokers: Option<u32>,
+    /// More than one make a quorum, on real Kafka [default: 1].
+    #[arg(long, value_name = "N")]
+    controllers: Option<u32>,
+    /// [default: 3, or the number of brokers if that is fewer]
+    #[arg(long, value_name = "N")]
+    replication_factor: Option<u32>,
+    /// [default: 3]
+    #[arg(long, value_name = "N")]
+    partitions: Option<u32>,
+    /// Eligible leader replicas: on or off [default: the target's own].
+    #[arg(long, value_name = "on|off")]
+    elr: Option<Switch>,
+    /// A topic setting under Kafka's name; repeatable [default: min.insync.replicas=2].
+    #[arg(long, value_name = "K=V")]
+    topic_config: Vec<Setting>,
+    /// A broker setting under Kafka's name; repeatable.
+    #[arg(long, value_name = "K=V")]
+    broker_config: Vec<Setting>,
+    /// Plant a bug in the bundled broker; `highwater bugs` lists them.
+    #[arg(long, value_name = "NAME")]
+    bug: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Faults")]
+pub struct FaultFlags {
+    /// [default: random, printed first]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The length of the faulty phase, which is never less than one round of faults [default: 20s].
+    #[arg(long, value_name = "T")]
+    time: Option<Length>,
+    /// Some of kill,pause,power-loss,partition; or all; or none [default for run: all that can be made].
+    #[arg(long, value_name = "LIST")]
+    faults: Option<FaultList>,
+    /// How many faults are in force at once [default: 1, and the cluster recovers between them].
+    #[arg(long, value_name = "N")]
+    overlap: Option<u32>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Workload")]
+pub struct WorkloadFlags {
+    /// What counts as a violation: committed, acknowledged or kafka [default: committed].
+    #[arg(long)]
+    guarantee: Option<Guarantee>,
+    /// [default: log]
+    #[arg(long)]
+    workload: Option<Workload>,
+    /// One producer for each, all on the same partitions [default: 0,1,all].
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    acks: Option<AcksList>,
+    /// Records a second over all producers, or max [default: 300].
+    #[arg(long, value_name = "N|max")]
+    rate: Option<RateSetting>,
+    /// A client setting under librdkafka's name; repeatable.
+    #[arg(long, value_name = "K=V")]
+    client_config: Vec<Setting>,
+}
+
+fn set<T>(field: &mut Option<T>, flag: Option<T>) {
+    *field = flag.or(field.take());
+}
+
+impl ClusterFlags {
+    pub fn apply(self, scenario: &mut Scenario) {
+        set(&mut scenario.target, self.target);
+        set(&mut scenario.sandbox, self.sandbox);
+        set(&mut scenario.brokers, self.brokers);
+        set(&mut scenario.controllers, self.controllers);
+        set(&mut scenario.replication_factor, self.replication_factor);
+        set(&mut scenario.partitions, self.partitions);
+        set(&mut scenario.elr, self.elr);
+        set(&mut scenario.bug, self.bug);
+        scenario.topic_config.set_all(self.topic_config);
+        scenario.broker_config.set_all(self.broker_config);
+    }
+}
+
+impl FaultFlags {
+    pub fn apply(self, scenario: &mut Scenario) {
+        scenario.optional_faults &= self.faults.is_none();
+        set(&mut scenario.seed, self.seed);
+        set(&mut scenario.time, self.time);
+        set(&mut scenario.faults, self.faults);
+        set(&mut scenario.overlap, self.overlap);
+    }
+}
+
+impl WorkloadFlags {
+    pub fn apply(self, scenario: &mut Scenario) {
+        set(&mut scenario.guarantee, self.guarantee);
+        set(&mut scenario.workload, self.workload);
+        set(&mut scenario.acks, self.acks);
+        set(&mut scenario.rate, self.rate);
+        scenario.client_config.set_all(self.client_config);
+    }
+}

@@ -1,0 +1,50 @@
+//! One file for each command.
+
+mod bugs;
+mod check;
+mod doctor;
+mod exec;
+mod run;
+
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use highwater_checker::{RunResult, Verdict};
+
+pub use bugs::bugs;
+pub use check::check;
+pub use doctor::doctor;
+pub use exec::{exec, exec_cluster};
+pub use run::run;
+
+use crate::cli::Output;
+
+/// A reader that has gone away, as `head` does, must not change the exit code.
+fn print(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        printed => printed.context("cannot write to stdout"),
+    }
+}
+
+fn to_json(value: &impl serde::Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Prints the result, and returns its verdict's exit code.
+fn conclude(result: &RunResult, output: &Output) -> Result<ExitCode> {
+    if output.json {
+        print(&to_json(result)?)?;
+    } else {
+        let colour =
+            std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+        print(&highwater_report::summary(result, colour))?;
+    }
+    Ok(ExitCode::from(match result.verdict {
+        Verdict::Pass => 0,
+        Verdict::Violation => 1,
+        Verdict::Inconclusive => crate::EXIT_INCONCLUSIVE,
+    }))
+}

@@ -1,0 +1,127 @@
+//! The course of a run, the same on every target: start, clients and faults together, heal, read to the end.
+
+use anyhow::{Result, anyhow};
+use futures::future::{self, LocalBoxFuture, select};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use highwater_history::Topic;
+use highwater_interfaces::World;
+use highwater_nemesis::{Nemesis, RandomPlan, Stop};
+use highwater_workloads::{LogWorkload, Probes, TopicError, create_topic, final_read};
+
+use crate::scenario::Spec;
+
+/// Why a run did not get to its end.
+pub enum Failure {
+    /// The cluster or the client library refused something that the user asked for.
+    Refused(anyhow::Error),
+    Harness(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Harness(error)
+    }
+}
+
+/// What to do with the cluster once it is up.
+pub enum Activity<'a> {
+    /// Run the workload under the faults, and read everything back.
+    Test,
+    /// Call this with the bootstrap servers, and then apply any faults until the run is stopped.
+    Serve(&'a dyn Fn(&str)),
+}
+
+pub async fn drive(
+    world: &World,
+    spec: &Spec,
+    activity: &Activity<'_>,
+    servers: &str,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    if let (Activity::Serve(announce), true) = (activity, spec.faults.is_empty()) {
+        announce(servers);
+        stop.clone().await;
+        return Ok(());
+    }
+    let topic = create_topic(world, &spec.topic).await.map_err(|error| match error {
+        TopicError::Refused(_) => Failure::Refused(error.into()),
+        TopicError::Failed(_) => Failure::Harness(anyhow!("{error}")),
+    })?;
+    let (probes, watchers) = Probes::start(world, &topic).await?;
+    let run = Run { world, spec, topic: &topic, nemesis: Nemesis::new(world, &topic, spec.seed), stop };
+    let course = async {
+        if !run.nemesis.heal_and_recover().await? {
+            return Ok(());
+        }
+        world.cluster.make_durable().await?;
+        match activity {
+            Activity::Test => run.test(&probes).await,
+            Activity::Serve(announce) => {
+                announce(servers);
+                run.apply_faults().await?;
+                run.nemesis.heal().await?;
+                stop.clone().await;
+                Ok(())
+            }
+        }
+    };
+    let supervised =
+        select(course.boxed_local(), run.nemesis.supervise().map(|error| Err(error.into())).boxed_local());
+    alongside(watchers, supervised).await.factor_first().0
+}
+
+struct Run<'a> {
+    world: &'a World,
+    spec: &'a Spec,
+    topic: &'a Topic,
+    nemesis: Nemesis<'a>,
+    stop: &'a Stop,
+}
+
+impl Run<'_> {
+    async fn test(&self, probes: &Probes<'_>) -> Result<(), Failure> {
+        let (workload, recorders) =
+            LogWorkload::start(self.world, &self.spec.log).map_err(Failure::Refused)?;
+        let faulty_phase = async {
+            workload.warm_up().await;
+            self.apply_faults().await?;
+            self.nemesis.heal_and_recover().await
+        };
+        let clients_at_work = async {
+            let recovered = alongside(vec![workload.produce().boxed_local()], faulty_phase).await?;
+            workload.drain().await;
+            anyhow::Ok(recovered && (probes.sees_log_ends() || workload.write_and_read_back().await))
+        };
+        let readable = alongside(recorders, clients_at_work).await?;
+        drop(workload);
+        if readable {
+            final_read(probes).await;
+        }
+        Ok(())
+    }
+
+    async fn apply_faults(&self) -> Result<()> {
+        let Self { world, spec, topic, nemesis, stop } = self;
+        if spec.steps.is_empty() {
+            let (target, pace) = (world.cluster.target(), world.cluster.pace());
+            let plan = RandomPlan::new(spec.seed, &spec.faults, spec.overlap, target, topic, pace);
+            return nemesis.run_random(plan, spec.time, stop).await;
+        }
+        let time_is_up = world.clock.sleep(spec.time);
+        nemesis.run_script(&spec.steps, stop).await?;
+        select(time_is_up, (*stop).clone()).await;
+        Ok(())
+    }
+}
+
+/// Runs `main` to its end, and the others for as long as it takes. Each is polled only when it was woken.
+pub async fn alongside<'a, T: 'a>(
+    others: Vec<LocalBoxFuture<'a, ()>>,
+    main: impl Future<Output = T> + 'a,
+) -> T {
+    let all: FuturesUnordered<_> =
+        others.into_iter().map(|other| other.map(|()| None).boxed_local()).collect();
+    all.push(main.map(Some).boxed_local());
+    all.filter_map(future::ready).next().await.expect("`main` is among them, and gives a value")
+}

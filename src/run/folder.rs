@@ -1,0 +1,65 @@
+//! The folder that holds a run's scenario, history, result and logs.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+
+pub const HISTORY_FILE: &str = "history.jsonl";
+const DEFAULT_PARENT: &str = "results/runs";
+/// A folder that has any of these holds a run, or something else that a run would overwrite.
+const OWN_NAMES: &[&str] = &[HISTORY_FILE, "scenario.toml", "result.json", "logs", "nodes"];
+
+pub struct RunFolder(PathBuf);
+
+impl RunFolder {
+    pub fn at(path: &Path) -> Result<Self> {
+        if let Some(name) = OWN_NAMES.iter().find(|name| path.join(name).exists()) {
+            bail!(
+                "{} already holds {name}, and a run never overwrites anything; choose another --out",
+                path.display()
+            );
+        }
+        fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(Self(path.to_owned()))
+    }
+
+    /// A new folder under `results/runs`, named for the time and the seed.
+    pub fn fresh(seed: u64) -> Result<Self> {
+        let advice = || format!("cannot create a folder under {DEFAULT_PARENT}; choose one with --out");
+        fs::create_dir_all(DEFAULT_PARENT).with_context(advice)?;
+        let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
+        let mut name = format!("{time}-seed-{seed}");
+        for copy in 2.. {
+            match fs::create_dir(Path::new(DEFAULT_PARENT).join(&name)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    name = format!("{time}-seed-{seed}-{copy}")
+                }
+                created => {
+                    created.with_context(advice)?;
+                    break;
+                }
+            }
+        }
+        Ok(Self(Path::new(DEFAULT_PARENT).join(name)))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Fails if it exists, so that two runs cannot share a folder.
+    pub fn create(&self, name: &str) -> Result<File> {
+        let path = self.0.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(&self.0))
+            .and_then(|()| File::create_new(&path))
+            .with_context(|| format!("cannot create {}", path.display()))
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
+        let written = std::io::Write::write_all(&mut self.create(name)?, text.as_bytes());
+        written.with_context(|| format!("cannot write {}", self.0.join(name).display()))
+    }
+}

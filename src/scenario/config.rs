@@ -1,0 +1,79 @@
+//! Settings under Kafka's own names, from `K=V` flags and TOML tables.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use anyhow::{Result, bail};
+use highwater_cluster::is_secret;
+use serde::{Deserialize, Serialize, Serializer};
+
+#[derive(Clone, Debug)]
+pub struct Setting(String, String);
+
+impl FromStr for Setting {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.split_once('=') {
+            Some((key, value)) if !key.trim().is_empty() => {
+                Ok(Self(key.trim().to_owned(), value.trim().to_owned()))
+            }
+            _ => bail!("expected NAME=VALUE, as in min.insync.replicas=2"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "toml::Table")]
+pub struct Config(pub BTreeMap<String, String>);
+
+impl Config {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn set_all(&mut self, settings: Vec<Setting>) {
+        self.0.extend(settings.into_iter().map(|Setting(key, value)| (key, value)));
+    }
+
+    pub fn set_default(&mut self, key: &str, value: impl ToString) {
+        self.0.entry(key.to_owned()).or_insert_with(|| value.to_string());
+    }
+
+    /// TOML reads an unquoted `flush.messages = 1` as nested tables, so this joins the names again.
+    fn add_table(&mut self, prefix: &str, table: toml::Table) -> Result<()> {
+        for (key, value) in table {
+            let key = format!("{prefix}{key}");
+            let value = match value {
+                toml::Value::Table(nested) => {
+                    self.add_table(&format!("{key}."), nested)?;
+                    continue;
+                }
+                toml::Value::String(text) => text,
+                toml::Value::Array(_) => bail!("{key} is a list; write it as one string, with commas"),
+                other => other.to_string(),
+            };
+            if self.0.insert(key.clone(), value).is_some() {
+                bail!("{key} is set twice");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl TryFrom<toml::Table> for Config {
+    type Error = anyhow::Error;
+
+    fn try_from(table: toml::Table) -> Result<Self> {
+        let mut config = Self::default();
+        config.add_table("", table)?;
+        Ok(config)
+    }
+}
+
+/// Secrets are left out here, so that no stored scenario can hold one.
+impl Serialize for Config {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().filter(|(key, _)| !is_secret(key)))
+    }
+}

@@ -1,0 +1,180 @@
+//! Fills in what neither the scenario nor a flag has set, and refuses settings that contradict each other.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use highwater_history::{Acks, FaultKind, Guarantee};
+use highwater_interfaces::ClusterPlan;
+use highwater_nemesis::{Length, Step};
+use highwater_workloads::{LogPlan, Rate, TopicPlan, check_client_settings};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::{AcksList, FaultList, RateSetting, SIMULATOR, SandboxMode, Scenario, Workload};
+
+const TOPIC: &str = "highwater";
+const MIN_ISR: &str = "min.insync.replicas";
+const DEFAULT_TIME: Duration = Duration::from_secs(20);
+const DEFAULT_RATE: u32 = 300;
+const MAX_PARTITIONS: u32 = 1_000;
+const MAX_OVERLAP: u32 = 100;
+/// Keeps these draws apart from the nemesis's, which come from the same seed.
+const DRAW_STREAM: u64 = 2;
+
+/// A run with nothing left open.
+pub struct Spec {
+    /// The same again, as the run folder stores it.
+    pub scenario: Scenario,
+    pub target: String,
+    pub sandbox: SandboxMode,
+    pub seed: u64,
+    pub guarantee: Guarantee,
+    pub cluster: ClusterPlan,
+    pub topic: TopicPlan,
+    pub workload: Workload,
+    pub log: LogPlan,
+    /// Empty for random faults.
+    pub steps: Vec<Step>,
+    pub faults: Vec<FaultKind>,
+    pub overlap: u32,
+    pub time: Duration,
+}
+
+impl Scenario {
+    pub fn into_spec(mut self) -> Result<Spec> {
+        let seed = match self.seed {
+            Some(seed) => seed,
+            None => *self.seed.insert(getrandom::u32().map_err(anyhow::Error::msg)?.into()),
+        };
+        // TOML's integers are signed.
+        ensure!(i64::try_from(seed).is_ok(), "--seed must be below 2^63");
+        let target = self.target.get_or_insert_with(|| "bundled".to_owned()).clone();
+        if target == SIMULATOR {
+            self.draw_from_seed(seed);
+        }
+        let steps = self.steps()?;
+        let (faults, overlap, time) =
+            if steps.is_empty() { self.random_faults()? } else { self.scripted_faults(&steps)? };
+        let cluster = ClusterPlan {
+            brokers: *self.brokers.get_or_insert(3),
+            controllers: *self.controllers.get_or_insert(1),
+            elr: self.elr.map(|elr| elr.0),
+            bug: self.bug.clone(),
+            broker_config: self.broker_config.0.clone(),
+        };
+        let topic = self.topic(&cluster)?;
+        let log = LogPlan {
+            topic: topic.name.clone(),
+            partitions: topic.partitions,
+            acks: self.acks.get_or_insert_with(|| AcksList(Acks::ALL.to_vec())).0.clone(),
+            rate: self.rate.get_or_insert(RateSetting(Rate::PerSecond(DEFAULT_RATE))).0,
+            client_config: self.client_config.0.clone(),
+        };
+        check_client_settings(&log.client_config, &log.acks)?;
+        check_awaited_acks(&steps, &log.acks)?;
+        Ok(Spec {
+            sandbox: *self.sandbox.get_or_insert(SandboxMode::Auto),
+            guarantee: *self.guarantee.get_or_insert(Guarantee::Committed),
+            workload: *self.workload.get_or_insert(Workload::Log),
+            scenario: self,
+            target,
+            seed,
+            cluster,
+            topic,
+            log,
+            steps,
+            faults,
+            overlap,
+            time,
+        })
+    }
+
+    fn random_faults(&mut self) -> Result<(Vec<FaultKind>, u32, Duration)> {
+        self.optional_faults |= self.faults.is_none();
+        let faults = self.faults.get_or_insert_with(|| FaultList(FaultKind::ALL.to_vec())).0.clone();
+        let overlap = *self.overlap.get_or_insert(1);
+        ensure!(
+            (1..=MAX_OVERLAP).contains(&overlap),
+            "--overlap must be from 1 to {MAX_OVERLAP}, not {overlap}"
+        );
+        Ok((faults, overlap, self.time.get_or_insert(Length(DEFAULT_TIME)).0))
+    }
+
+    fn scripted_faults(&self, steps: &[Step]) -> Result<(Vec<FaultKind>, u32, Duration)> {
+        ensure!(
+            self.faults.is_none() && self.overlap.is_none(),
+            "--faults and --overlap shape random plans, but this scenario has steps of its own; drop one or the other"
+        );
+        let kinds = steps.iter().filter_map(|step| match step {
+            Step::Fault(fault) => Some(fault.kind),
+            _ => None,
+        });
+        Ok((
+            Vec::from_iter(kinds.collect::<BTreeSet<_>>()),
+            1,
+            self.time.map_or(Duration::ZERO, |time| time.0),
+        ))
+    }
+
+    fn topic(&mut self, cluster: &ClusterPlan) -> Result<TopicPlan> {
+        let brokers = cluster.brokers;
+        ensure!(brokers > 0, "--brokers must be at least 1");
+        let partitions = *self.partitions.get_or_insert(3);
+        ensure!(
+            (1..=MAX_PARTITIONS).contains(&partitions),
+            "--partitions must be from 1 to {MAX_PARTITIONS}, not {partitions}"
+        );
+        let replication_factor = *self.replication_factor.get_or_insert(brokers.min(3));
+        ensure!(
+            (1..=brokers).contains(&replication_factor),
+            "--replication-factor must be from 1 to the number of brokers, {brokers}, not {replication_factor}"
+        );
+        if !cluster.broker_config.contains_key(MIN_ISR) {
+            self.topic_config.set_default(MIN_ISR, replication_factor.min(2));
+        }
+        let config = self.topic_config.0.clone();
+        Ok(TopicPlan { name: TOPIC.to_owned(), partitions, replication_factor, config })
+    }
+
+    /// In the simulator each seed explores its own corner: a fault that is always on can hide what only its
+    /// absence reaches.
+    fn draw_from_seed(&mut self, seed: u64) {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        rng.set_stream(DRAW_STREAM);
+        let rate = *[50, 100, 200, 400].choose(&mut rng).expect("the list is not empty");
+        self.rate.get_or_insert(RateSetting(Rate::PerSecond(rate)));
+        if self.faults.is_none() && self.steps.is_empty() {
+            let mut draw =
+                || Vec::from_iter(FaultKind::ALL.iter().copied().filter(|_| rng.random_ratio(4, 5)));
+            self.faults = std::iter::repeat_with(&mut draw).find(|kinds| !kinds.is_empty()).map(FaultList);
+            self.optional_faults = true;
+        }
+        let drawn = highwater_sim::draw_settings(seed);
+        for (config, drawn) in
+            [(&mut self.broker_config, drawn.broker_config), (&mut self.client_config, drawn.client_config)]
+        {
+            // Timeouts are drawn to fit each other, so one that is fixed rules out drawing the rest.
+            let is_timeout = |key: &str| key.ends_with(".ms");
+            let timeouts_fixed = config.0.keys().any(|key| is_timeout(key));
+            for (key, value) in drawn.iter().filter(|(key, _)| !(timeouts_fixed && is_timeout(key))) {
+                config.set_default(key, value);
+            }
+        }
+    }
+}
+
+fn check_awaited_acks(steps: &[Step], producers: &[Acks]) -> Result<()> {
+    for (number, step) in (1..).zip(steps) {
+        if let Step::Until(until) = step
+            && let Some(acks) = until.acks
+        {
+            ensure!(
+                producers.contains(&acks),
+                "step {number} ({step}) waits for acks={acks}, which --acks leaves out"
+            );
+        }
+    }
+    Ok(())
+}

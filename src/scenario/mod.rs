@@ -1,0 +1,173 @@
+//! A scenario: the settings of a run and, if it is scripted, its steps. This is the format of scenario files and of a
+//! run folder's `scenario.toml`.
+
+pub mod builtin;
+mod config;
+mod defaults;
+mod values;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use highwater_history::Guarantee;
+use highwater_nemesis::{Length, Step, StepTable};
+use serde::{Deserialize, Serialize};
+
+pub use config::{Config, Setting};
+pub use defaults::Spec;
+pub use values::{AcksList, FaultList, RateSetting, SandboxMode, Switch, Workload};
+
+/// The version of the format that this release writes.
+const FORMAT: u32 = 1;
+pub const SIMULATOR: &str = "sim";
+
+/// Every key but `name`, `description`, `optional-faults` and `steps` is the flag of the same name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Scenario {
+    format: Option<u32>,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub target: Option<String>,
+    pub sandbox: Option<SandboxMode>,
+    pub seed: Option<u64>,
+    pub guarantee: Option<Guarantee>,
+    pub brokers: Option<u32>,
+    pub controllers: Option<u32>,
+    pub replication_factor: Option<u32>,
+    pub partitions: Option<u32>,
+    pub elr: Option<Switch>,
+    pub bug: Option<String>,
+    pub workload: Option<Workload>,
+    pub acks: Option<AcksList>,
+    pub rate: Option<RateSetting>,
+    pub time: Option<Length>,
+    pub faults: Option<FaultList>,
+    /// `faults` were defaults rather than the user's wish, so a run may do without some of them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional_faults: bool,
+    pub overlap: Option<u32>,
+    #[serde(skip_serializing_if = "Config::is_empty")]
+    pub topic_config: Config,
+    #[serde(skip_serializing_if = "Config::is_empty")]
+    pub broker_config: Config,
+    #[serde(skip_serializing_if = "Config::is_empty")]
+    pub client_config: Config,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    steps: Vec<StepTable>,
+}
+
+impl Scenario {
+    /// A built-in scenario of that name, or else a file.
+    pub fn load(source: &Path) -> Result<Self> {
+        if let Some(scenario) = source.to_str().and_then(builtin::find) {
+            return Ok(scenario);
+        }
+        let bytes = match std::fs::read(source) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => bail!(
+                "{} is neither a file nor a built-in scenario; those are {}",
+                source.display(),
+                builtin::names().join(", ")
+            ),
+            read => read.with_context(|| format!("cannot read {}", source.display()))?,
+        };
+        let mut scenario = Self::parse(&bytes).with_context(|| format!("in {}", source.display()))?;
+        if scenario.name.is_none() && !scenario.steps.is_empty() {
+            scenario.name = source.file_stem().map(|stem| stem.to_string_lossy().into_owned());
+        }
+        scenario.anchor_target(source.parent().unwrap_or(Path::new("")));
+        Ok(scenario)
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        let Ok(text) = str::from_utf8(bytes) else {
+            bail!("the file is not UTF-8 text, which TOML must be; save it as UTF-8");
+        };
+        // A newer file's unknown keys would hide the real cause.
+        let format = parse_toml::<toml::Table>(text)?.get("format").and_then(toml::Value::as_integer);
+        if let Some(format) = format.filter(|format| *format > FORMAT.into()) {
+            bail!(
+                "this scenario has format {format}, and this release reads up to format {FORMAT}; upgrade Highwater"
+            );
+        }
+        let scenario: Self = parse_toml(text)?;
+        ensure!(scenario != Self::default(), "the file holds no setting and no step");
+        scenario.steps()?;
+        Ok(scenario)
+    }
+
+    /// Makes a relative path in the target relative to `folder`, as a path in a file should be.
+    pub fn anchor_target(&mut self, folder: &Path) {
+        use highwater_cluster::TargetSpec::{Command, KafkaDir};
+        let anchored = |kind: &str, path: &Path| Some(format!("{kind}:{}", folder.join(path).to_str()?));
+        let anchored = match self.target.as_deref().map(str::parse) {
+            Some(Ok(Command(path))) => anchored("command", &path),
+            Some(Ok(KafkaDir(path))) => anchored("kafka", &path),
+            _ => None,
+        };
+        self.target = anchored.or(self.target.take());
+    }
+
+    pub fn steps(&self) -> Result<Vec<Step>> {
+        let numbered = (1..).zip(&self.steps);
+        numbered.map(|(number, table)| table.to_step().with_context(|| format!("step {number}"))).collect()
+    }
+
+    /// The file form, with secrets left out.
+    pub fn to_toml(&self) -> Result<String> {
+        Ok(toml::to_string(&Self { format: Some(FORMAT), ..self.clone() })?)
+    }
+}
+
+/// toml's own message quotes the whole line, which may hold a secret.
+fn parse_toml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        anyhow::anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message().trim_end())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        format!("{:#}", Scenario::parse(text.as_bytes()).unwrap_err())
+    }
+
+    #[test]
+    fn every_builtin_survives_being_stored() {
+        for name in builtin::names() {
+            let scenario = builtin::find(name).unwrap();
+            assert_eq!(Scenario::parse(scenario.to_toml().unwrap().as_bytes()).unwrap(), scenario);
+        }
+    }
+
+    #[test]
+    fn reads_values_however_people_write_them() {
+        let plain = "acks = '0,all'\nfaults = 'kill, pause'\nelr = 'off'\nrate = '50'\n[topic-config]\n'flush.messages' = '1'";
+        let typed = "\u{feff}acks = [0, -1]\r\nfaults = ['pause', 'kill']\r\nelr = false\r\nrate = 50\r\n\
+                     topic-config.flush.messages = 1\r\n";
+        assert_eq!(Scenario::parse(typed.as_bytes()).unwrap(), Scenario::parse(plain.as_bytes()).unwrap());
+    }
+
+    #[test]
+    fn errors_name_the_place_and_the_cause() {
+        assert!(error("seed = 1\npartitons = 2").starts_with("line 2: unknown field `partitons`"));
+        assert!(
+            error("steps = [{ heal = 'all' }, { fault = 'kill' }]")
+                .starts_with("step 2: a fault needs the key on")
+        );
+        assert!(error("format = 2\nfuture = true").contains("upgrade Highwater"));
+        assert!(error("# nothing").contains("no setting and no step"));
+    }
+
+    #[test]
+    fn secrets_reach_neither_the_stored_file_nor_an_error() {
+        let scenario =
+            Scenario::parse(b"[client-config]\n'sasl.password' = 'hunter2'\n'linger.ms' = 7").unwrap();
+        let stored = scenario.to_toml().unwrap();
+        assert!(stored.contains("linger.ms") && !stored.contains("hunter2"), "{stored}");
+        assert!(!error("[client-config]\n'sasl.password' = hunter2").contains("hunter2"));
+    }
+}
