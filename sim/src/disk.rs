@@ -102,3 +102,39 @@ impl Disk {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::dice::Stream;
+
+    /// Over many seeds, the bytes that a power loss takes after a sync of four began and `then` happened.
+    fn losses(then: impl Fn(&mut Disk)) -> BTreeSet<u64> {
+        let loss = |seed| {
+            let fsync = Latency { typical: 1000, spike: 0 };
+            let mut disk = Disk::new(1, Timeline::default(), Dice::new(seed, Stream::Machines), fsync);
+            disk.apply(DiskOp::Append { path: "log".into(), data: "four".into() }).unwrap();
+            disk.apply(DiskOp::Sync { path: "log".into(), id: SyncId(0) }).unwrap();
+            then(&mut disk);
+            disk.lose_power(Discard::All, seed)
+        };
+        (0..20).map(loss).collect()
+    }
+
+    #[test]
+    fn an_unfinished_sync_may_or_may_not_have_landed() {
+        assert_eq!(losses(Disk::abandon_syncs), [0, 4].into());
+    }
+
+    #[test]
+    fn a_finished_sync_covers_its_file_under_any_name_but_need_not_cover_later_appends() {
+        let losses = losses(|disk| {
+            disk.apply(DiskOp::Rename { from: "log".into(), to: "moved".into() }).unwrap();
+            disk.apply(DiskOp::Append { path: "moved".into(), data: "!".into() }).unwrap();
+            disk.finish_sync(SyncId(0)).unwrap();
+        });
+        assert_eq!(losses, [0, 1].into());
+    }
+}

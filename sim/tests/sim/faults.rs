@@ -1,9 +1,11 @@
+use std::cell::Cell;
+
 use futures::future::join;
 use highwater_history::{Discard, ProtocolStep};
 use highwater_interfaces::{Listener, Party, WireError};
 use highwater_sim::Simulation;
 
-use crate::lab::{CONTROLLER, SECOND, at, on_seeds, plan, run};
+use crate::lab::{CONTROLLER, Lab, SECOND, at, on_seeds, plan};
 
 #[test]
 fn a_killed_node_resets_and_refuses_connections_until_it_starts() {
@@ -41,21 +43,6 @@ fn a_power_loss_takes_what_was_not_synced() {
             assert_eq!(lab.producer(&[]).write(20..21).await[0].offset, Some(next_offset));
         });
     }
-}
-
-#[test]
-fn a_power_loss_can_land_inside_an_fsync() {
-    let cut_short = |seed| {
-        let plan = plan(&[("log.flush.interval.messages", "1")]);
-        let (lost, _) = run(&plan, seed, async |lab| {
-            let mut writer = lab.producer(&[("acks", "0"), ("linger.ms", "0"), ("batch.num.messages", "1")]);
-            writer.write(0..2000).await;
-            lab.world.clock.sleep(SECOND / 25).await;
-            lab.world.cluster.power_loss(vec![1], Discard::All, 7).await.unwrap()[0]
-        });
-        lost > 0
-    };
-    assert!((0..10).any(cut_short));
 }
 
 #[test]
@@ -163,4 +150,22 @@ fn a_fault_that_cannot_apply_is_an_error() {
     assert_eq!(sim.block_on(cluster.start(1)).unwrap_err().to_string(), "node 1 is already running");
     sim.block_on(cluster.kill(1)).unwrap();
     assert_eq!(sim.block_on(cluster.pause(1)).unwrap_err().to_string(), "node 1 is not running");
+}
+
+#[test]
+fn connections_break_by_chance_only_while_a_fault_is_in_force() {
+    let failures = async |lab: &Lab| {
+        let mut failures = 0;
+        for _ in 0..1000 {
+            failures += u32::from(lab.metadata(1).await.is_err());
+        }
+        failures
+    };
+    let under_fault = Cell::new(0);
+    on_seeds(&[], async |lab| {
+        assert_eq!(failures(lab).await, 0);
+        lab.block(Party::Clients, Party::Node(3), Listener::Client);
+        under_fault.set(under_fault.get() + failures(lab).await);
+    });
+    assert!(under_fault.get() > 0);
 }

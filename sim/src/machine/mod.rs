@@ -1,25 +1,26 @@
 //! One node: the broker's core as a process that can be killed and paused, with its disk and its log.
 
+mod actions;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::{Display, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, bail, ensure};
-use highwater_broker::{Action, ConnectionId, Input, LinkId, Node, NodeConfig, Note, Outbound, SyncId};
-use highwater_history::{Discard, Event, NodeId, ProtocolStep};
+use highwater_broker::{ConnectionId, Input, LinkId, Node, NodeConfig, SyncId};
+use highwater_history::{Discard, Event, NodeId};
 use highwater_interfaces::Exit;
 
 use crate::dice::{Dice, Latency};
 use crate::disk::Disk;
-use crate::network::{Network, Opener, Packet, Side};
-use crate::node_settings::listener_named;
+use crate::network::Network;
 use crate::timeline::{Alarm, Due, MICROSECOND, NEVER, Nanos, SECOND, Timeline, WALL_CLOCK_START, nanos};
 
 /// A core that asks for this many ticks in one instant would stop time for ever.
 const MAX_TICKS_AT_ONCE: u32 = 10_000;
 const EXIT_LOG_LINES: usize = 20;
-/// Kafka's words, which the core uses too.
-const REGISTRATION_TIMEOUT: &str = "unable to register with the controller";
+/// Part of the reason that the core gives.
+const REGISTRATION_TIMEOUT: &str = "register with the controller";
 
 /// What a machine acts on, besides itself.
 pub struct Outside {
@@ -179,54 +180,6 @@ impl Machine {
         Ok(())
     }
 
-    fn carry_out(
-        &mut self,
-        action: Action,
-        process: &mut Process,
-        outside: &mut Outside,
-    ) -> Result<(), Ending> {
-        let network = &mut outside.network;
-        match action {
-            Action::Listen => network.listen(self.id),
-            Action::Respond { connection, correlation_id, response, .. } => {
-                network.send(connection, Side::Server, Packet::Response { correlation_id, response });
-            }
-            Action::Close(connection) => network.close(connection, Side::Server),
-            Action::Send(outbound) => self.send(outbound, process, network)?,
-            Action::Disconnect(link) => {
-                if let Some(connection) = process.links.remove(&link) {
-                    network.close(connection, Side::Opener);
-                }
-            }
-            Action::Disk(operation) => self.disk.apply(operation).map_err(disk_failure)?,
-            Action::Note(note) => {
-                self.say(&note);
-                outside.steps.extend(protocol_step(self.id, &note));
-            }
-            Action::Exit(result) => return Err(result.map_or_else(Ending::Failed, |()| Ending::Clean)),
-        }
-        Ok(())
-    }
-
-    fn send(&self, outbound: Outbound, process: &mut Process, network: &mut Network) -> Result<(), Ending> {
-        let Outbound { link, node, listener, version, request, .. } = outbound;
-        let connection = match process.links.get(&link) {
-            Some(connection) => *connection,
-            None => {
-                let unknown = || Ending::Failed(format!("node {node} has no listener {listener}"));
-                let listener = listener_named(&listener).ok_or_else(unknown)?;
-                *process.links.entry(link).or_insert(network.connect(
-                    Opener::Link(self.id, link),
-                    node,
-                    listener,
-                ))
-            }
-        };
-        // A link has one request in flight, so it needs no correlation id.
-        network.request(connection, 0, version, request);
-        Ok(())
-    }
-
     fn set_alarm(&mut self) {
         if let Some(process) = self.process.as_ref().filter(|process| !process.paused) {
             let at = if process.inbox.is_empty() { process.deadline } else { self.timeline.now() };
@@ -267,16 +220,22 @@ fn disk_failure(error: std::io::Error) -> Ending {
     Ending::Failed(format!("a disk operation failed: {error}"))
 }
 
-fn protocol_step(node: NodeId, note: &Note) -> Option<Event> {
-    let (partition, step) = match note {
-        Note::IsrChangeProposed { partition, .. } => (partition, ProtocolStep::IsrProposed),
-        Note::Truncated { partition, .. } => (partition, ProtocolStep::Truncated),
-        _ => return None,
-    };
-    // A history's partitions are those of the topic under test, never of an internal one.
-    (!partition.topic.starts_with("__")).then_some(Event::Protocol {
-        node,
-        partition: partition.partition,
-        step,
-    })
+#[cfg(test)]
+mod tests {
+    use highwater_interfaces::ClusterPlan;
+
+    use super::*;
+    use crate::node_settings::Layout;
+    use crate::world::World;
+
+    #[test]
+    fn a_panic_is_the_nodes_exit() {
+        let plan =
+            ClusterPlan { brokers: 1, controllers: 1, elr: None, bug: None, broker_config: BTreeMap::new() };
+        let mut world = World::boot(Layout::new(&plan).unwrap().nodes, &Timeline::default(), 0).unwrap();
+        let (machine, outside) = world.machine(1).unwrap();
+        machine.guarded(outside, |machine, _| panic!("node {} is broken", machine.id));
+        assert!(matches!(&outside.exits[..], [exit] if exit.log.ends_with("panic: node 1 is broken\n")));
+        machine.start(outside).unwrap();
+    }
 }

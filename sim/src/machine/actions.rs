@@ -1,0 +1,72 @@
+//! Carries out what the core asks for, as its shell does for a real process.
+
+use highwater_broker::{Action, Note, Outbound};
+use highwater_history::{Event, NodeId, ProtocolStep};
+
+use super::{Ending, Machine, Outside, Process, disk_failure};
+use crate::network::{Network, Opener, Packet, Side};
+use crate::node_settings::listener_named;
+
+impl Machine {
+    pub(super) fn carry_out(
+        &mut self,
+        action: Action,
+        process: &mut Process,
+        outside: &mut Outside,
+    ) -> Result<(), Ending> {
+        let network = &mut outside.network;
+        match action {
+            Action::Listen => network.listen(self.id),
+            Action::Respond { connection, correlation_id, response, .. } => {
+                network.send(connection, Side::Server, Packet::Response { correlation_id, response });
+            }
+            Action::Close(connection) => network.close(connection, Side::Server),
+            Action::Send(outbound) => self.send(outbound, process, network)?,
+            Action::Disconnect(link) => {
+                if let Some(connection) = process.links.remove(&link) {
+                    network.close(connection, Side::Opener);
+                }
+            }
+            Action::Disk(operation) => self.disk.apply(operation).map_err(disk_failure)?,
+            Action::Note(note) => {
+                self.say(&note);
+                outside.steps.extend(protocol_step(self.id, &note));
+            }
+            Action::Exit(result) => return Err(result.map_or_else(Ending::Failed, |()| Ending::Clean)),
+        }
+        Ok(())
+    }
+
+    fn send(&self, outbound: Outbound, process: &mut Process, network: &mut Network) -> Result<(), Ending> {
+        let Outbound { link, node, listener, version, request, .. } = outbound;
+        let connection = match process.links.get(&link) {
+            Some(connection) => *connection,
+            None => {
+                let unknown = || Ending::Failed(format!("node {node} has no listener {listener}"));
+                let listener = listener_named(&listener).ok_or_else(unknown)?;
+                *process.links.entry(link).or_insert(network.connect(
+                    Opener::Link(self.id, link),
+                    node,
+                    listener,
+                ))
+            }
+        };
+        // A link has one request in flight, so it needs no correlation id.
+        network.request(connection, 0, version, request);
+        Ok(())
+    }
+}
+
+fn protocol_step(node: NodeId, note: &Note) -> Option<Event> {
+    let (partition, step) = match note {
+        Note::IsrChangeProposed { partition, .. } => (partition, ProtocolStep::IsrProposed),
+        Note::Truncated { partition, .. } => (partition, ProtocolStep::Truncated),
+        _ => return None,
+    };
+    // A history's partitions are those of the topic under test, never of an internal one.
+    (!partition.topic.starts_with("__")).then_some(Event::Protocol {
+        node,
+        partition: partition.partition,
+        step,
+    })
+}
