@@ -34,7 +34,7 @@ struct OpenFile {
 }
 
 impl Disk {
-    pub fn open(root: &Path, events: Events) -> Result<(Self, Files)> {
+    pub fn open(root: &Path, journal: Journal, events: Events) -> Result<(Self, Files)> {
         let describe = || format!("cannot use the data folder {}", root.display());
         let lock = fs::create_dir_all(root).and_then(|()| File::open(root)).with_context(describe)?;
         if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
@@ -42,7 +42,7 @@ impl Disk {
         }
         let mut files = Files::new();
         read_folder(root, "", &mut files).with_context(describe)?;
-        let (open, syncing, journal) = (BTreeMap::new(), BTreeMap::new(), Journal::from_environment()?);
+        let (open, syncing) = (BTreeMap::new(), BTreeMap::new());
         Ok((Self { root: root.to_owned(), _lock: lock, open, syncing, journal, events }, files))
     }
 
@@ -155,4 +155,47 @@ fn read_folder(folder: &Path, prefix: &str, files: &mut Files) -> io::Result<()>
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_journal_never_claims_more_than_was_synced() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, journal) = (folder.path().join("data"), folder.path().join("journal"));
+        let (events, mut inbox) = tokio::sync::mpsc::unbounded_channel();
+        let (mut disk, _) = Disk::open(&root, Journal::at(&journal).unwrap(), events.clone()).unwrap();
+        let append = |path: &str, data: &'static str| DiskOp::Append { path: path.into(), data: data.into() };
+        let sync = |path: &str, id| DiskOp::Sync { path: path.into(), id: SyncId(id) };
+        for op in [
+            append("t-0/a", "12345"),
+            sync("t-0/a", 1),
+            DiskOp::Truncate { path: "t-0/a".into(), length: 2 },
+            append("t-0/a", "xyz"),
+            append("u-0/b", "gone"),
+            sync("u-0/b", 2),
+            DiskOp::Remove { path: "u-0/b".into() },
+            DiskOp::Write { path: "c.tmp".into(), data: "new".into() },
+            DiskOp::Rename { from: "c.tmp".into(), to: "c".into() },
+        ] {
+            disk.apply(op).unwrap();
+        }
+        for _ in 0..2 {
+            let Some(Event::Synced(id, result)) = inbox.recv().await else { panic!("expected an fsync") };
+            disk.finish_sync(id, result).unwrap();
+        }
+        let lines = "truncate\t2\tt-0/a\nremove\tu-0/b\nrename\tc.tmp\tc\nsync\t2\tt-0/a\n";
+        assert_eq!(fs::read_to_string(&journal).unwrap(), lines);
+
+        let reopen =
+            || Disk::open(&root, Journal::at(&journal).unwrap(), events.clone()).map(|(_, files)| files);
+        assert!(reopen().unwrap_err().to_string().ends_with("another process is using it"));
+        drop(disk);
+        assert_eq!(
+            reopen().unwrap(),
+            Files::from([("c".into(), "new".into()), ("t-0/a".into(), "12xyz".into())])
+        );
+    }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::fs::File;
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
@@ -12,11 +13,14 @@ pub(super) struct Journal(Option<File>);
 
 impl Journal {
     pub fn from_environment() -> Result<Self> {
-        let open = |path: std::ffi::OsString| {
-            let file = File::options().append(true).create(true).open(&path);
-            file.with_context(|| format!("cannot open {}, which {VARIABLE} names", path.display()))
-        };
-        std::env::var_os(VARIABLE).map(open).transpose().map(Self)
+        std::env::var_os(VARIABLE).map_or(Ok(Self(None)), |path| Self::at(path.as_ref()))
+    }
+
+    pub fn at(path: &Path) -> Result<Self> {
+        let file = File::options().append(true).create(true).open(path);
+        Ok(Self(Some(
+            file.with_context(|| format!("cannot open {}, which {VARIABLE} names", path.display()))?,
+        )))
     }
 
     /// A single write, so that a kill leaves whole lines.

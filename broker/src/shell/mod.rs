@@ -15,6 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use self::disk::Disk;
+use self::journal::Journal;
 use self::net::Network;
 use crate::{Action, Input, Node, NodeConfig, Note, SyncId, Time};
 
@@ -48,7 +49,7 @@ pub fn serve(properties_path: impl AsRef<Path>) -> Result<()> {
 async fn run(config: NodeConfig) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (events, mut inbox) = mpsc::unbounded_channel();
-    let (disk, files) = Disk::open(&config.log_dir, events.clone())?;
+    let (disk, files) = Disk::open(&config.log_dir, Journal::from_environment()?, events.clone())?;
     let network = Network::new(&config, events);
     let clock = Clock { started: Instant::now(), at: SystemTime::UNIX_EPOCH.elapsed()? };
     let node = Node::boot(config, files, clock.now(), RandomState::new().hash_one(clock.at));

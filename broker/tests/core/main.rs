@@ -1,0 +1,14 @@
+//! Whole clusters of cores, in memory and on a virtual clock.
+
+mod admin;
+mod bugs;
+mod client;
+mod cluster;
+mod config;
+mod controller;
+mod disk;
+mod durability;
+mod elections;
+mod protocol;
+mod random_faults;
+mod replication;
