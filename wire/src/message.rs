@@ -11,43 +11,14 @@ pub trait Call: Into<Request> {
     type Response: TryFrom<Response, Error = Response> + Into<Response>;
 }
 
-macro_rules! apis {
-    ($($api:ident: $request:ident, $response:ident;)*) => {
+macro_rules! message_enum {
+    ($name:ident { $($api:ident: $body:ident,)* }) => {
         #[derive(Debug, Clone, PartialEq)]
-        pub enum Request {
-            $($api($request),)*
+        pub enum $name {
+            $($api($body),)*
         }
 
-        #[derive(Debug, Clone, PartialEq)]
-        pub enum Response {
-            $($api($response),)*
-        }
-
-        impl Request {
-            /// Every API in the enum, with the versions that can be encoded and decoded.
-            pub const APIS: &[(ApiKey, VersionRange)] = &[$((ApiKey::$api, $request::VERSIONS),)*];
-
-            pub fn api_key(&self) -> ApiKey {
-                match self {
-                    $(Self::$api(_) => ApiKey::$api,)*
-                }
-            }
-
-            pub(crate) fn encode_body(&self, out: &mut BytesMut, version: i16) -> Result<(), Error> {
-                match self {
-                    $(Self::$api(body) => body.encode(out, version).map_err(Error::malformed),)*
-                }
-            }
-
-            pub(crate) fn decode_body(api: ApiKey, buf: &mut Bytes, version: i16) -> Result<Self, Error> {
-                match api {
-                    $(ApiKey::$api => bounded::decode(buf, version).map(Self::$api),)*
-                    _ => Err(Error::Unsupported { api_key: api as i16, version }),
-                }
-            }
-        }
-
-        impl Response {
+        impl $name {
             pub fn api_key(&self) -> ApiKey {
                 match self {
                     $(Self::$api(_) => ApiKey::$api,)*
@@ -69,20 +40,28 @@ macro_rules! apis {
         }
 
         $(
+            impl From<$body> for $name {
+                fn from(body: $body) -> Self {
+                    Self::$api(body)
+                }
+            }
+        )*
+    };
+}
+
+macro_rules! apis {
+    ($($api:ident: $request:ident, $response:ident;)*) => {
+        message_enum!(Request { $($api: $request,)* });
+        message_enum!(Response { $($api: $response,)* });
+
+        impl Request {
+            /// Every API in the enum, with the versions that can be encoded and decoded.
+            pub const APIS: &[(ApiKey, VersionRange)] = &[$((ApiKey::$api, $request::VERSIONS),)*];
+        }
+
+        $(
             impl Call for $request {
                 type Response = $response;
-            }
-
-            impl From<$request> for Request {
-                fn from(body: $request) -> Self {
-                    Self::$api(body)
-                }
-            }
-
-            impl From<$response> for Response {
-                fn from(body: $response) -> Self {
-                    Self::$api(body)
-                }
             }
 
             /// Hands the response back if it belongs to another API.

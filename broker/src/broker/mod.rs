@@ -56,7 +56,7 @@ enum Phase {
     Serving,
     FlushingLogs,
     WritingCheckpoint,
-    WritingMarker,
+    WritingMarker(SyncId),
 }
 
 impl Broker {
@@ -128,6 +128,9 @@ impl Broker {
     pub fn on_synced(&mut self, ctx: &mut Context, id: SyncId) {
         ctx.on_synced(id);
         self.replicas.on_synced(ctx, &self.image, id);
+        if self.phase == Phase::WritingMarker(id) {
+            ctx.act(Action::Exit(Ok(())));
+        }
     }
 
     pub fn shut_down(&mut self, ctx: &mut Context) {
@@ -203,11 +206,7 @@ impl Broker {
             self.replicas.write_high_watermarks(ctx);
         }
         if self.phase == Phase::WritingCheckpoint && !ctx.is_replacing_files() {
-            self.phase = Phase::WritingMarker;
-            checkpoint::write_clean_shutdown(ctx, self.lifecycle.epoch());
-        }
-        if self.phase == Phase::WritingMarker && !ctx.is_replacing_files() {
-            ctx.act(Action::Exit(Ok(())));
+            self.phase = Phase::WritingMarker(checkpoint::write_clean_shutdown(ctx, self.lifecycle.epoch()));
         }
     }
 }

@@ -8,7 +8,7 @@ use highwater_wire::Uuid;
 use super::Log;
 use super::recovery::parse_folder;
 use crate::context::Context;
-use crate::{DiskOp, FilePath, Files, TopicPartition};
+use crate::{DiskOp, FilePath, Files, SyncId, TopicPartition};
 
 const HIGH_WATERMARKS: &str = "replication-offset-checkpoint";
 const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
@@ -34,9 +34,11 @@ pub(crate) fn read_high_watermarks(files: &Files) -> BTreeMap<TopicPartition, i6
     text(files, HIGH_WATERMARKS).lines().filter_map(parse).collect()
 }
 
-pub(crate) fn write_clean_shutdown(ctx: &mut Context, broker_epoch: i64) {
+/// Written in place, as Kafka does: a power loss could undo a rename that no fsync follows.
+pub(crate) fn write_clean_shutdown(ctx: &mut Context, broker_epoch: i64) -> SyncId {
     let marker = format!(r#"{{"version":0,"brokerEpoch":{broker_epoch}}}"#);
-    ctx.replace_file(CLEAN_SHUTDOWN.into(), marker.into());
+    ctx.disk(DiskOp::Append { path: CLEAN_SHUTDOWN.into(), data: marker.into() });
+    ctx.sync(CLEAN_SHUTDOWN.into())
 }
 
 /// The broker epoch that ended in a clean shutdown. The marker is removed, so that a crash leaves none.

@@ -31,7 +31,7 @@ fn by_default_only_a_clean_shutdown_syncs_records() {
     assert_eq!(cluster.machine(1).disk.files["replication-offset-checkpoint"].data, b"0\n1\nt 0 5\n");
     cluster.stop(1);
     assert_eq!(segment_syncs(&mut cluster), [1, 0, 0]);
-    assert!(cluster.machine(1).disk.synced.last().unwrap().starts_with(".kafka_cleanshutdown"));
+    assert_eq!(cluster.machine(1).disk.synced.last().unwrap(), ".kafka_cleanshutdown");
     cluster.boot(1);
     assert!(!cluster.machine(1).disk.files.contains_key(".kafka_cleanshutdown"));
 }
