@@ -20,8 +20,11 @@ const RESERVED: &[(&str, &str)] = &[
 ];
 
 /// librdkafka takes either name, and the user's must win under both.
-const ALIASES: &[(&str, &str)] =
-    &[("queue.buffering.max.ms", "linger.ms"), ("delivery.timeout.ms", "message.timeout.ms")];
+const ALIASES: &[(&str, &str)] = &[
+    ("queue.buffering.max.ms", "linger.ms"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+    ("max.in.flight", "max.in.flight.requests.per.connection"),
+];
 
 /// Refuses the user's settings if the workload cannot honour them.
 pub fn check_client_settings(user: &ClientSettings, acks: &[Acks]) -> Result<()> {
@@ -54,6 +57,9 @@ pub fn producer(pace: Pace, name: String, acks: Acks, user: &ClientSettings) -> 
         ("acks", acks.to_string()),
         ("enable.idempotence", "false".to_owned()),
         ("linger.ms", "5".to_owned()),
+        // Java's default. A broker takes a connection's requests one by one, so librdkafka's million would
+        // leave a backlog of tiny requests long after each fault.
+        ("max.in.flight.requests.per.connection", "5".to_owned()),
         ("message.timeout.ms", millis(delivery_timeout(pace))),
         ("request.timeout.ms", millis(request_timeout(pace))),
     ];

@@ -14,8 +14,11 @@ use highwater_interfaces::{
 use crate::{client_settings, payload};
 
 const CONSUMERS: u32 = 2;
-/// At high rates, records go out in bursts this far apart.
+/// A producer sends this many records to a partition before it moves on, so that batches hold several.
+const RECORDS_IN_A_ROW: u64 = 4;
+/// Records go out in bursts, about one row for each producer, within these bounds on the time between them.
 const SHORTEST_TICK: Duration = Duration::from_millis(5);
+const LONGEST_TICK: Duration = Duration::from_millis(50);
 /// At `--rate max`, how many records may await their delivery reports.
 const WINDOW: usize = 20_000;
 const MAX_POLL_RECORDS: usize = 1_000;
@@ -81,7 +84,8 @@ impl<'a> LogWorkload<'a> {
                 Rate::PerSecond(rate) => {
                     let so_far = (clock.now() - started).as_nanos() * u128::from(rate) / 1_000_000_000 + 1;
                     let due = (first_value + so_far as u64).saturating_sub(self.next_value.get());
-                    (due.min(WINDOW as u64), (Duration::from_secs(1) / rate).max(SHORTEST_TICK))
+                    let tick = Duration::from_secs(self.records_per_partition_turn()) / rate;
+                    (due.min(WINDOW as u64), tick.clamp(SHORTEST_TICK, LONGEST_TICK))
                 }
             };
             self.send(due);
@@ -119,7 +123,7 @@ impl<'a> LogWorkload<'a> {
         let before = self.world.journal.view().last_value;
         let deadline = self.world.clock.now() + pace.patience;
         while self.world.clock.now() < deadline {
-            self.send(self.producers.len() as u64 * u64::from(self.plan.partitions));
+            self.send(self.records_per_partition_turn() * u64::from(self.plan.partitions));
             if self.world.until(pace.session_timeout * 2, |view| view.clients_passed(before)).await {
                 return true;
             }
@@ -127,14 +131,19 @@ impl<'a> LogWorkload<'a> {
         false
     }
 
-    /// Takes the producers, and under them the partitions, in turn.
+    fn records_per_partition_turn(&self) -> u64 {
+        self.producers.len() as u64 * RECORDS_IN_A_ROW
+    }
+
+    /// Takes the producers, and more slowly the partitions, in turn.
     fn send(&self, count: u64) {
         let mut bytes = Vec::new();
         let producers = self.producers.len() as u64;
         for _ in 0..count {
             let value = self.next_value.replace(self.next_value.get() + 1);
             let client = (value % producers) as ClientId;
-            let partition = (value / producers % u64::from(self.plan.partitions)) as Partition;
+            let partition =
+                (value / self.records_per_partition_turn() % u64::from(self.plan.partitions)) as Partition;
             payload::encode(&mut bytes, &self.plan.topic, partition, value);
             self.world.journal.record(Event::Send { client, partition, value });
             if let Err(error) = self.producers[client as usize].send(partition, value, &bytes) {

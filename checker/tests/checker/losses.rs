@@ -1,0 +1,251 @@
+use highwater_checker::Verdict;
+use highwater_history::Guarantee::{Acknowledged, Committed, Kafka};
+use highwater_history::{Acks, Event, FaultKind, Outcome, PartitionState, Replication, Source};
+
+use crate::story::{NOTHING, Story, leaderless};
+
+/// Broker 1 acknowledges a record, and broker 2 takes over and writes another at its offset.
+fn fail_over(acks: Acks, meanwhile: impl FnOnce(&mut Story)) -> Story {
+    let mut story = Story::new();
+    story.high_watermark(1, 0, 0);
+    story.write(acks, 1, 0);
+    meanwhile(&mut story);
+    story.leads(2, 1, &[2, 3]);
+    let next = story.write(Acks::All, 2, 0);
+    story.ends_with(&[(1, next)]);
+    story
+}
+
+/// The ISR shrinks to broker 1, which loses power and `count` committed records, and leads again.
+fn last_replica_standing(count: i64) -> Story {
+    let mut story = Story::new();
+    for offset in 0..count {
+        story.write(Acks::All, 1, offset);
+    }
+    story.leads(1, 0, &[1]);
+    story.restart(FaultKind::PowerLoss, 1);
+    story.state(leaderless(1, &[1]));
+    story.leads(1, 2, &[1]);
+    story.ends_with(&[]);
+    story
+}
+
+#[test]
+fn an_uncommitted_record_may_go_in_a_fail_over_unless_acks_are_the_guarantee() {
+    let story = fail_over(Acks::Leader, |_| {});
+    let loss = "1 lost-write leader-change +inconsistent-offsets";
+    assert_eq!(story.findings(Committed), [format!("permitted {loss}")]);
+    assert_eq!(story.findings(Kafka), [format!("permitted {loss}")]);
+    assert_eq!(story.findings(Acknowledged), [format!("violation {loss}")]);
+    let counts = story.check(Committed).counts;
+    assert_eq!((counts.lost, counts.lost_committed), (1, 0));
+}
+
+#[test]
+fn a_committed_record_may_not() {
+    let by_ack = fail_over(Acks::All, |_| {});
+    let by_watermark = fail_over(Acks::Leader, |story| story.high_watermark(1, 0, 1));
+    let by_read = fail_over(Acks::Leader, |story| story.read(1, 0, 0, 1));
+    for story in [by_ack, by_watermark, by_read] {
+        assert!(story.findings(Kafka)[0].starts_with("violation 1 lost-write leader-change"));
+        assert_eq!(story.check(Kafka).counts.lost_committed, 1);
+    }
+}
+
+#[test]
+fn another_leaders_watermark_commits_nothing() {
+    let mut story = Story::new();
+    story.high_watermark(1, 0, 0);
+    story.leads(2, 1, &[2, 3]);
+    story.high_watermark(2, 1, 0);
+    story.write(Acks::Leader, 1, 0);
+    let kept = story.write(Acks::All, 2, 0);
+    story.high_watermark(2, 1, 1);
+    story.ends_with(&[(1, kept)]);
+    assert_eq!(story.check(Committed).verdict, Verdict::Pass);
+}
+
+#[test]
+fn acks_1_is_no_excuse_without_an_event() {
+    let mut story = Story::new();
+    story.write(Acks::Leader, 1, 0);
+    story.ends_with(&[]);
+    assert_eq!(story.findings(Kafka), ["violation 1 lost-write unexplained"]);
+}
+
+#[test]
+fn a_kill_of_the_only_leader_is_no_excuse() {
+    let mut story = Story::new();
+    story.write(Acks::Leader, 1, 0);
+    story.restart(FaultKind::Kill, 1);
+    story.state(leaderless(1, &[1]));
+    story.leads(1, 2, &[1]);
+    story.ends_with(&[]);
+    assert_eq!(story.findings(Kafka), ["violation 1 lost-write unexplained"]);
+}
+
+#[test]
+fn a_fail_over_cannot_take_a_record_and_spare_a_later_one() {
+    let mut story = Story::new();
+    story.write(Acks::Leader, 1, 0);
+    let later = story.send(Acks::Leader);
+    story.leads(2, 1, &[2, 3]);
+    story.ends_with(&[(0, later)]);
+    assert_eq!(story.findings(Kafka), ["violation 1 lost-write unexplained +inconsistent-offsets"]);
+}
+
+#[test]
+fn the_last_replica_standing_is_kafkas_design_only_without_elr() {
+    let mut story = last_replica_standing(1);
+    assert_eq!(story.findings(Committed), ["violation 1 lost-write unflushed-leader"]);
+    assert_eq!(story.findings(Kafka), ["permitted 1 lost-write unflushed-leader"]);
+    let explanation = &story.check(Committed).findings[0].explanation;
+    assert!(explanation.contains("broker 1") && explanation.contains("flush.messages=1"), "{explanation}");
+    story.header.target.elr = true;
+    assert_eq!(story.findings(Kafka), ["violation 1 lost-write unflushed-leader"]);
+}
+
+#[test]
+fn flush_messages_bounds_what_a_power_loss_may_take() {
+    let mut story = last_replica_standing(5);
+    story.header.topic.flush_messages = Some(1);
+    assert_eq!(story.findings(Kafka), ["violation 5 lost-write unflushed-leader"]);
+    story.header.topic.flush_messages = Some(4);
+    let split = ["violation 2 lost-write unflushed-leader", "permitted 3 lost-write unflushed-leader"];
+    assert_eq!(story.findings(Kafka), split);
+}
+
+#[test]
+fn a_last_known_leader_excuses_a_loss_only_if_it_lost_bytes() {
+    for (fault, expected) in [
+        (FaultKind::PowerLoss, "permitted 1 lost-write unflushed-leader"),
+        (FaultKind::Kill, "violation 1 lost-write leader-change"),
+    ] {
+        let mut story = Story::new();
+        story.header.target.elr = true;
+        story.header.topic.unclean_election = true;
+        story.write(Acks::All, 1, 0);
+        story.restart(fault, 2);
+        story.state(PartitionState { last_known_elr: vec![2], ..leaderless(1, &[]) });
+        story.leads(2, 2, &[2]);
+        story.ends_with(&[]);
+        assert_eq!(story.findings(Kafka), [expected]);
+    }
+}
+
+#[test]
+fn a_power_loss_is_no_excuse_once_the_replica_has_caught_up() {
+    let mut story = Story::new();
+    story.write(Acks::All, 1, 0);
+    story.leads(1, 0, &[1, 3]);
+    story.restart(FaultKind::PowerLoss, 2);
+    story.leads(1, 0, &[1, 2, 3]);
+    story.state(leaderless(1, &[2]));
+    story.leads(2, 2, &[2]);
+    story.ends_with(&[]);
+    assert_eq!(story.findings(Kafka), ["violation 1 lost-write leader-change"]);
+}
+
+fn unclean_election() -> Story {
+    let mut story = Story::new();
+    story.leads(1, 0, &[1, 2]);
+    let lost = story.write(Acks::All, 1, 0);
+    story.read(1, 0, 0, lost);
+    story.high_watermark(1, 0, 1);
+    story.leads(3, 1, &[3]);
+    story.high_watermark(3, 1, 0);
+    let next = story.write(Acks::All, 3, 0);
+    story.read(3, 1, 0, next);
+    story.ends_with(&[(1, next)]);
+    story
+}
+
+#[test]
+fn an_unclean_election_is_one_finding_with_its_echoes() {
+    let mut story = unclean_election();
+    assert_eq!(story.check(Kafka).verdict, Verdict::Violation, "unclean elections are off");
+    story.header.topic.unclean_election = true;
+    let echoes = "+inconsistent-offsets +end-offset-regressed +nonmonotonic-send +nonmonotonic-poll";
+    let expected = [
+        format!("permitted 1 lost-write unclean-election {echoes}"),
+        "permitted 1 lost-read unclean-election".to_owned(),
+    ];
+    assert_eq!(story.findings(Kafka), expected);
+}
+
+#[test]
+fn a_later_unclean_election_does_not_excuse_an_earlier_loss() {
+    let mut story = Story::new();
+    story.header.topic.unclean_election = true;
+    story.write(Acks::All, 1, 0);
+    story.leads(2, 1, &[2, 3]);
+    let next = story.write(Acks::All, 2, 0);
+    story.leads(1, 2, &[1]);
+    story.ends_with(&[(1, next)]);
+    assert!(story.findings(Kafka)[0].starts_with("violation 1 lost-write leader-change"));
+}
+
+#[test]
+fn no_prefix_of_a_history_that_kafka_allows_is_a_violation_or_a_pass() {
+    let mut unclean = unclean_election();
+    unclean.header.topic.unclean_election = true;
+    // The controller's record of the election can come after the reads that show its effect.
+    let mut seen_late = unclean.clone();
+    seen_late
+        .entries
+        .retain(|entry| !matches!(&entry.event, Event::PartitionState(state) if state.epoch == 1));
+    for mut story in [unclean, seen_late, last_replica_standing(3), fail_over(Acks::Leader, |_| {})] {
+        assert_eq!(story.check(Kafka).verdict, Verdict::Pass);
+        while story.entries.pop().is_some() {
+            assert_eq!(story.check(Kafka).verdict, Verdict::Inconclusive, "{:?}", story.findings(Kafka));
+        }
+    }
+}
+
+#[test]
+fn polled_metadata_cannot_show_that_an_election_was_clean() {
+    let mut story = Story::new();
+    story.write(Acks::All, 1, 0);
+    story.restart(FaultKind::PowerLoss, 2);
+    story.state(PartitionState { leader: Some(3), source: Source::Metadata, ..leaderless(4, &[1, 2, 3]) });
+    story.ends_with(&[]);
+    assert_eq!(story.findings(Kafka), ["permitted 1 lost-write unflushed-leader"]);
+}
+
+#[test]
+fn no_isr_rule_excuses_a_broker_that_has_none() {
+    let mut story = last_replica_standing(1);
+    story.header.target.replication = Replication::Other;
+    assert_eq!(story.findings(Kafka), ["violation 1 lost-write unexplained"]);
+}
+
+#[test]
+fn acks_0_may_always_go_missing_and_an_unknown_outcome_is_no_loss() {
+    let mut story = Story::new();
+    for (acks, error) in [(Acks::None, None), (Acks::All, Some("MessageTimedOut".to_owned()))] {
+        let value = story.send(acks);
+        story.push(Event::Sent { value, outcome: Outcome::Unknown, offset: None, broker: None, error });
+    }
+    story.ends_with(&[]);
+    assert_eq!(story.findings(Acknowledged), ["permitted 1 lost-write never-sent"]);
+    assert_eq!(story.check(Acknowledged).counts.lost, 0);
+}
+
+#[test]
+fn a_wrong_offset_in_an_acknowledgement_is_not_a_loss() {
+    let mut story = Story::new();
+    let first = story.write(Acks::Leader, 1, 0);
+    let second = story.write(Acks::All, 1, 0);
+    story.ends_with(&[(0, first), (0, second)]);
+    assert_eq!(story.findings(Committed), ["violation 1 inconsistent-offsets"]);
+}
+
+#[test]
+fn only_retention_may_move_the_start_of_the_log() {
+    let mut story = Story::new();
+    story.write(Acks::All, 1, 0);
+    story.push(Event::FinalReadDone { node: 1, partition: 0, leader: true, start: 1, end: 1 });
+    assert_eq!(story.findings(Committed), ["violation 1 lost-write unexplained"]);
+    story.header.topic.retention = true;
+    assert_eq!(story.findings(Committed), NOTHING);
+}

@@ -1,0 +1,78 @@
+use highwater_history::Guarantee::Committed;
+use highwater_history::{Acks, Event, FaultKind};
+
+use crate::story::{NOTHING, Story};
+
+/// One record is stored twice, and another overtakes it.
+fn resent(mut story: Story, mut log: Vec<(i32, u64)>) -> Vec<String> {
+    let (first, second, base) = (story.send(Acks::All), story.send(Acks::All), log.len() as i64);
+    story.ack(second, 1, base + 1);
+    story.ack(first, 1, base + 2);
+    log.extend([(0, first), (0, second), (0, first)]);
+    story.ends_with(&log);
+    story.findings(Committed)
+}
+
+const PERMITTED: [&str; 2] = ["permitted 1 duplicate", "permitted 1 nonmonotonic-send"];
+const FORBIDDEN: [&str; 2] = ["violation 1 duplicate", "violation 1 nonmonotonic-send"];
+
+fn after_a_healed_fault() -> Story {
+    let mut story = Story::new();
+    let id = story.begin_fault(FaultKind::Pause, 1);
+    story.push(Event::Healed { id });
+    story.push(Event::Recovered);
+    story
+}
+
+#[test]
+fn a_producer_may_resend_until_it_has_got_through_after_a_fault() {
+    assert_eq!(resent(after_a_healed_fault(), Vec::new()), PERMITTED);
+    let mut story = after_a_healed_fault();
+    let calm = story.write(Acks::All, 1, 0);
+    assert_eq!(resent(story, vec![(0, calm)]), FORBIDDEN);
+}
+
+#[test]
+fn its_own_lost_connection_is_reason_enough_but_a_consumers_is_not() {
+    for (client, expected) in [(Acks::All as u32, PERMITTED), (crate::story::CONSUMER, FORBIDDEN)] {
+        let mut story = Story::new();
+        let calm = story.write(Acks::All, 1, 0);
+        story.push(Event::ClientError { client, error: "disconnected".to_owned() });
+        assert_eq!(resent(story, vec![(0, calm)]), expected);
+    }
+}
+
+#[test]
+fn an_idempotent_producer_may_never() {
+    let mut story = after_a_healed_fault();
+    story.push(Event::Producer { client: Acks::All as u32, acks: Acks::All, idempotent: true });
+    assert_eq!(resent(story, Vec::new()), FORBIDDEN);
+}
+
+#[test]
+fn a_consumer_may_neither_skip_nor_go_back() {
+    for (offsets, expected) in [
+        (&[0, 1, 2][..], &NOTHING[..]),
+        (&[0, 2], &["violation 1 poll-skip"]),
+        (&[1, 2], &["violation 1 poll-skip"]),
+        (&[0, 1, 1, 2], &["violation 1 nonmonotonic-poll"]),
+    ] {
+        let mut story = Story::new();
+        let log: Vec<_> = (0..3).map(|offset| (0, story.write(Acks::All, 1, offset))).collect();
+        for offset in offsets {
+            story.read(1, 0, *offset, log[*offset as usize].1);
+        }
+        story.ends_with(&log);
+        assert_eq!(story.findings(Committed), expected, "{offsets:?}");
+    }
+}
+
+#[test]
+fn a_gap_that_holds_no_record_is_no_skip_however_wide() {
+    let mut story = Story::new();
+    let records = [0, i64::MAX - 1].map(|offset| (offset, story.write(Acks::All, 1, offset)));
+    records.iter().for_each(|(offset, value)| story.read(1, 0, *offset, *value));
+    story.push(Event::FinalRead { node: 1, partition: 0, epoch: Some(0), records: records.to_vec() });
+    story.push(Event::FinalReadDone { node: 1, partition: 0, leader: true, start: 0, end: i64::MAX });
+    assert_eq!(story.findings(Committed), NOTHING);
+}

@@ -1,0 +1,119 @@
+use highwater_checker::{Checker, Verdict};
+use highwater_history::Guarantee::Committed;
+use highwater_history::{Acks, Entry, Event, FaultKind, Outcome};
+
+use crate::story::{NOTHING, Story};
+
+fn sound_run(meanwhile: impl FnOnce(&mut Story)) -> Story {
+    let mut story = Story::new();
+    let value = story.write(Acks::All, 1, 0);
+    story.read(1, 0, 0, value);
+    story.high_watermark(1, 0, 1);
+    meanwhile(&mut story);
+    story.ends_with(&[(0, value)]);
+    story
+}
+
+fn doubt(story: &Story) -> String {
+    let result = story.check(Committed);
+    assert_eq!(result.verdict, Verdict::Inconclusive);
+    result.inconclusive.join("; ")
+}
+
+#[test]
+fn a_sound_run_passes_with_everything_checked() {
+    let result = sound_run(|_| {}).check(Committed);
+    assert_eq!((result.verdict, result.not_checked.len(), result.findings.len()), (Verdict::Pass, 0, 0));
+    assert_eq!((result.counts.sent, result.counts.acknowledged, result.counts.consumed), (1, 1, 1));
+}
+
+#[test]
+fn a_run_in_which_nothing_was_acknowledged_proves_nothing() {
+    let mut story = Story::new();
+    story.ends_with(&[]);
+    assert_eq!(doubt(&story), "nothing was acknowledged");
+    assert!(story.check(Committed).not_checked[0].contains("no consumer"));
+}
+
+#[test]
+fn nor_does_one_whose_faults_did_not_take_effect() {
+    let unconfirmed = |story: &mut Story| {
+        story.begin_fault(FaultKind::Partition, 1);
+        story.entries.pop();
+    };
+    let mut story = sound_run(unconfirmed);
+    story.header.faults = vec![FaultKind::Partition];
+    assert_eq!(doubt(&story), "no fault took effect");
+}
+
+#[test]
+fn an_idle_fault_is_a_gap_if_it_was_a_default_and_a_doubt_if_it_was_named() {
+    let mut story = sound_run(|story| story.restart(FaultKind::Kill, 2));
+    story.header.faults = vec![FaultKind::Kill, FaultKind::Pause];
+    let result = story.check(Committed);
+    assert_eq!(
+        (result.verdict, &*result.not_checked[0]),
+        (Verdict::Pass, "pause: no such fault took effect")
+    );
+    story.header.faults_required = true;
+    assert_eq!(doubt(&story), "no pause fault took effect");
+}
+
+#[test]
+fn setbacks_make_a_run_inconclusive() {
+    let step = Event::StepFailed { step: "step 2".to_owned(), problem: "timed out".to_owned() };
+    assert_eq!(doubt(&sound_run(|story| story.push(step))), "step 2: timed out");
+    let failure = Event::HarnessError { error: "disk full".to_owned() };
+    assert!(doubt(&sound_run(|story| story.push(failure))).contains("disk full"));
+    let unread = sound_run(|story| story.header.topic.partitions = 2);
+    assert!(doubt(&unread).contains("1 of 2 partitions"));
+}
+
+#[test]
+fn no_recovery_is_a_violation_only_in_the_simulator() {
+    let mut story = sound_run(|story| story.push(Event::NoRecovery { problem: "no leader".to_owned() }));
+    assert!(doubt(&story).contains("no leader"));
+    story.header.target.simulated = true;
+    assert_eq!(story.findings(Committed), ["violation 1 no-recovery"]);
+}
+
+#[test]
+fn an_exit_is_a_crash_unless_a_fault_in_force_explains_it() {
+    for (registration_timeout, fault, expected) in [
+        (true, true, &NOTHING[..]),
+        (true, false, &["violation 1 broker-crash"]),
+        (false, true, &["violation 1 broker-crash"]),
+    ] {
+        let story = sound_run(|story| {
+            if fault {
+                story.begin_fault(FaultKind::Pause, 101);
+            }
+            story.push(Event::Exited {
+                node: 2,
+                status: "exit code 1".to_owned(),
+                registration_timeout,
+                log: String::new(),
+            });
+        });
+        assert_eq!(story.findings(Committed), expected);
+    }
+}
+
+#[test]
+fn a_history_that_contradicts_its_format_is_refused() {
+    let report = |value| Event::Sent { value, outcome: Outcome::Ok, offset: None, broker: None, error: None };
+    for (event, cause) in [
+        (Event::Send { client: 50, partition: 0, value: 2 }, "client 50"),
+        (Event::Send { client: 0, partition: 0, value: 1 }, "sent twice"),
+        (Event::Send { client: 0, partition: 1, value: 2 }, "partition 1 does not exist"),
+        (report(1), "value 1"),
+        (report(2), "value 2"),
+        (Event::Healed { id: 4 }, "fault 4"),
+    ] {
+        let story = sound_run(|_| {});
+        let mut checker = Checker::new(story.header);
+        story.entries.iter().for_each(|entry| checker.push(entry).unwrap());
+        let error = checker.push(&Entry { t: u64::MAX, event }).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}

@@ -1,0 +1,31 @@
+"""Regenerates the tables in results/. Run it from the project's root: python3 scripts/measure TABLE."""
+
+import argparse
+import subprocess
+from pathlib import Path
+
+import random_runs
+import scenarios
+import simulator
+from runs import Runner
+
+TABLES = {"scenarios": scenarios.table, "random-runs": random_runs.table, "simulator": simulator.table}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python3 scripts/measure", description=__doc__)
+    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("--binary", type=Path, help="measure this binary instead of building one")
+    parser.add_argument("--resume", action="store_true", help="keep the runs that an earlier call finished")
+    parser.add_argument("--only", default="", help="make only runs with this in their target; write no table")
+    args = parser.parse_args()
+    if args.binary is None:
+        subprocess.run(["cargo", "build", "--release"], check=True)
+    binary = args.binary or Path("target/release/highwater")
+    text = TABLES[args.table](Runner(binary, Path("results/runs/measure"), args.resume, args.only))
+    print(text)
+    if not args.only:
+        Path(f"results/{args.table}.md").write_text(text)
+
+
+main()

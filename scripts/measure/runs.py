@@ -1,0 +1,96 @@
+"""Makes runs, several at a time, and keeps what each one showed."""
+
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+USAGE_ERROR = 2
+
+
+@dataclass
+class Run:
+    exit_code: int
+    wall_seconds: float
+    result: dict[str, Any]
+    ready_seconds: float
+    """From the start until the topic exists, with every replica in sync."""
+    faulty_seconds: float
+    """From the first fault until the last is healed."""
+
+    @property
+    def verdict(self) -> str:
+        return str(self.result.get("verdict", "error"))
+
+    def count(self, name: str) -> int:
+        return int(self.result.get("counts", {}).get(name, 0))
+
+    def found(self, kind: str, permitted: bool) -> bool:
+        findings = self.result.get("findings", [])
+        return any(finding["kind"] == kind and finding["permitted"] == permitted for finding in findings)
+
+
+@dataclass
+class Runner:
+    binary: Path
+    folder: Path
+    resume: bool
+    only: str
+
+    def run_seeds(self, target: str, flags: str, seeds: Iterable[int]) -> list[Run]:
+        """`target` is the value of --target, and may carry flags of its own."""
+        if self.only not in target:
+            return []
+        # A JVM cluster needs a core to itself; the bundled one mostly waits.
+        jobs = (os.cpu_count() or 1) * (2 if target.startswith("bundled") else 1)
+        with ThreadPoolExecutor(jobs) as pool:
+            return list(pool.map(lambda seed: self.run(f"{flags} --target {target} --seed {seed}"), seeds))
+
+    def run(self, arguments: str) -> Run:
+        out = self.folder / re.sub(r"[^\w.]+", "-", arguments).strip("-")
+        kept = out / "measured.json"
+        if self.resume and kept.exists():
+            return Run(**json.loads(kept.read_text()))
+        shutil.rmtree(out, ignore_errors=True)
+        command = [str(self.binary), "run", *arguments.split(), "--json", "--out", str(out)]
+        started = time.monotonic()
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        wall_seconds = time.monotonic() - started
+        history = out / "history.jsonl"
+        run = Run(done.returncode, wall_seconds, json.loads(done.stdout or "{}"), *phases(history))
+        if run.verdict == "pass" and run.result["simulated"]:
+            shutil.rmtree(out)
+        else:
+            outcome = run.verdict if run.result else done.stderr.strip()
+            print(f"{arguments.strip()}: {outcome} in {wall_seconds:.1f} s", file=sys.stderr, flush=True)
+        out.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps(asdict(run)))
+        return run
+
+
+def phases(history: Path) -> tuple[float, float]:
+    text = history.read_text() if history.exists() else ""
+
+    def seconds(event: str) -> list[float]:
+        return [int(stamp) / 1e9 for stamp in re.findall(rf'{{"t":(\d+),"type":"{event}"', text)] or [0.0]
+
+    return seconds("recovered")[0], seconds("healed")[-1] - seconds("fault")[0]
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def page(title: str, name: str, body: str) -> str:
+    machine = f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}"
+    return f"# {title}\n\nRegenerate with `python3 scripts/measure {name}`. Measured on {machine}.\n\n{body}"

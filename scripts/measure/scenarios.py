@@ -1,0 +1,74 @@
+"""Each built-in scenario on each target."""
+
+from collections import Counter
+
+from runs import USAGE_ERROR, Run, Runner, markdown, page
+
+TRIES = {
+    "bundled": 10,
+    "bundled --sandbox off": 10,
+    "sim": 10,
+    "kafka:3.6.2": 1,
+    "kafka:3.9.2": 1,
+    "kafka:4.0.2": 1,
+    "kafka:4.1.2": 5,
+    "kafka:4.4.0": 1,
+}
+
+SCENARIOS = [
+    "all-killed",
+    "all-power-loss",
+    "all-power-loss --topic-config flush.messages=1",
+    "all-power-loss --guarantee kafka",
+    "acks1-failover",
+    "acks1-failover --guarantee acknowledged",
+    "last-replica-standing --elr off",
+    "last-replica-standing --elr on",
+    "unclean-election",
+    "held-followers",
+    "shrunk-isr",
+]
+
+LEGEND = """
+Each cell gives the verdict and how many of the seeds from 1 up gave it.
+
+- *lost*: committed records were lost. A pass with losses means that the guarantee permits them.
+- *acks=1 lost*: only records that were acknowledged under acks=1 and never committed.
+- *read early*: consumers got records that fewer than `min.insync.replicas` replicas held.
+- *n/a*: the target refuses these flags.
+
+Runs share the machine, four at a time for the bundled cluster and two for Kafka.
+"""
+
+
+def outcome(run: Run, scenario: str) -> str:
+    if run.exit_code == USAGE_ERROR:
+        return "n/a" if run.ready_seconds == 0 and "--elr on" in scenario else "error"
+    notes = [run.verdict]
+    if run.count("lost_committed"):
+        notes.append("lost")
+    elif run.count("lost"):
+        notes.append("acks=1 lost")
+    if run.count("read_under_replicated"):
+        notes.append("read early")
+    return ", ".join(notes)
+
+
+def cell(runs: list[Run], scenario: str) -> str:
+    outcomes = Counter(outcome(run, scenario) for run in runs).most_common()
+    return "; ".join(text if text == "n/a" else f"{text} ({count}/{len(runs)})" for text, count in outcomes)
+
+
+def table(runner: Runner) -> str:
+    columns = {
+        target: [runner.run_seeds(target, scenario, range(1, tries + 1)) for scenario in SCENARIOS]
+        for target, tries in TRIES.items()
+    }
+    rows = [
+        [f"`{scenario}`", *(cell(column[index], scenario) for column in columns.values())]
+        for index, scenario in enumerate(SCENARIOS)
+    ]
+    slowest = (max((run.wall_seconds for runs in column for run in runs), default=0) for column in columns.values())
+    rows.append(["Slowest run", *(f"{seconds:.1f} s" for seconds in slowest)])
+    body = markdown(["`highwater run …`", *(f"`{target}`" for target in TRIES)], rows) + LEGEND
+    return page("Scenarios by target", "scenarios", body)
