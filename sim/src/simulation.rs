@@ -77,7 +77,9 @@ impl Simulation {
                 let due = self.timeline.advance().expect("the plan waits for something that cannot happen");
                 self.world.borrow_mut().handle(due);
             }
-            self.record_steps();
+            if !self.world.borrow().outside.steps.is_empty() {
+                self.record_steps();
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! Virtual time, and everything that is due to happen in it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -46,7 +46,7 @@ pub struct Ticket {
     serial: u64,
 }
 
-/// A shared handle on the one queue. It is a tree, not a binary heap, so that a cancelled entry really leaves.
+/// A shared handle on the one queue.
 #[derive(Clone, Default)]
 pub struct Timeline(Rc<Queue>);
 
@@ -54,7 +54,9 @@ pub struct Timeline(Rc<Queue>);
 struct Queue {
     now: Cell<Nanos>,
     serial: Cell<u64>,
-    entries: RefCell<BTreeMap<Ticket, Due>>,
+    /// Sorted. It holds a few dozen entries and most new ones go near the front, so this beats a tree, and
+    /// unlike in a heap a cancelled entry really leaves.
+    entries: RefCell<VecDeque<(Ticket, Due)>>,
 }
 
 impl Timeline {
@@ -69,23 +71,32 @@ impl Timeline {
     pub fn schedule(&self, at: Nanos, due: Due) -> Ticket {
         let ticket = Ticket { at: at.max(self.now()), serial: self.0.serial.get() };
         self.0.serial.set(ticket.serial + 1);
-        self.0.entries.borrow_mut().insert(ticket, due);
+        self.insert(ticket, due);
         ticket
     }
 
     pub fn cancel(&self, ticket: Ticket) {
-        self.0.entries.borrow_mut().remove(&ticket);
+        let mut entries = self.0.entries.borrow_mut();
+        if let Ok(index) = entries.binary_search_by_key(&ticket, |(ticket, _)| *ticket) {
+            entries.remove(index);
+        }
     }
 
     /// Jumps to the next entry.
     pub fn advance(&self) -> Option<Due> {
-        let (ticket, due) = self.0.entries.borrow_mut().pop_first()?;
+        let (ticket, due) = self.0.entries.borrow_mut().pop_front()?;
         self.0.now.set(ticket.at);
         Some(due)
     }
 
     pub fn sleep(&self, until: Nanos) -> Sleep {
         Sleep { timeline: self.clone(), until, waiting: None }
+    }
+
+    fn insert(&self, ticket: Ticket, due: Due) {
+        let mut entries = self.0.entries.borrow_mut();
+        let index = entries.partition_point(|(other, _)| *other < ticket);
+        entries.insert(index, (ticket, due));
     }
 }
 
@@ -119,7 +130,8 @@ impl Future for Sleep {
             Some((ticket, known)) => {
                 known.clone_from(waker);
                 let ticket = *ticket;
-                self.timeline.0.entries.borrow_mut().insert(ticket, Due::Wake(waker.clone()));
+                self.timeline.cancel(ticket);
+                self.timeline.insert(ticket, Due::Wake(waker.clone()));
             }
             None => {
                 if self.until != NEVER {
