@@ -71,7 +71,7 @@ class Runner:
             shutil.rmtree(out)
         else:
             outcome = run.verdict if run.result else done.stderr.strip()
-            print(f"{arguments.strip()}: {outcome} in {wall_seconds:.1f} s", file=sys.stderr, flush=True)
+            sys.stderr.write(f"{arguments.strip()}: {outcome} in {wall_seconds:.1f} s\n")
         out.mkdir(parents=True, exist_ok=True)
         kept.write_text(json.dumps(asdict(run)))
         return run
