@@ -1,6 +1,6 @@
 //! Requests that a broker answers from its own copy of the metadata, which may be stale.
 
-use highwater_wire::ResponseError::*;
+use highwater_wire::ResponseError::{self, *};
 use highwater_wire::StrBytes;
 use highwater_wire::kraft::{NO_LEADER, PartitionState};
 use highwater_wire::protocol::messages::describe_cluster_response::DescribeClusterBroker;
@@ -67,8 +67,7 @@ impl Broker {
         };
         let Some((id, topic)) = found else {
             let error = match &name {
-                Some(name) => api::check_topic_name(name)
-                    .map_or_else(|refusal| refusal.error, |()| UnknownTopicOrPartition),
+                Some(name) => missing_topic_error(name),
                 None => UnknownTopicId,
             };
             let name = name.or_else(|| (version < 12).then(TopicName::default));
@@ -132,7 +131,7 @@ impl Broker {
             let mut answer =
                 DescribeTopicPartitionsResponseTopic::default().with_name(Some(TopicName(name.clone())));
             let Some((id, topic)) = self.image.topic_named(name) else {
-                response.topics.push(answer.with_error_code(UnknownTopicOrPartition.code()));
+                response.topics.push(answer.with_error_code(missing_topic_error(name).code()));
                 continue;
             };
             for (index, state) in
@@ -186,6 +185,10 @@ impl Broker {
         let mut candidates = [&ctx.config.id].into_iter().chain(self.image.brokers.keys());
         candidates.find(|id| self.image.is_active(**id)).copied().unwrap_or(NO_LEADER).into()
     }
+}
+
+fn missing_topic_error(name: &str) -> ResponseError {
+    api::check_topic_name(name).map_or_else(|refusal| refusal.error, |()| UnknownTopicOrPartition)
 }
 
 /// What Kafka answers while it cannot create its internal topics. Assigned consumers carry on without one.

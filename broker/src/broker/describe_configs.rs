@@ -83,18 +83,24 @@ fn entry<'a>(
         named.with_value(Some(value.to_owned().into())).with_source(source as i8)
     });
     let synonyms: Vec<_> = synonyms.collect();
-    let config_type = match setting.kind {
-        Kind::Bool => 1,
-        Kind::Fixed | Kind::Bug | Kind::Text => 2,
-        Kind::Int(_) => 3,
-        Kind::Long(_) => 5,
-    };
+
     let strongest = synonyms.first()?;
     let entry = DescribeConfigsResourceResult::default()
         .with_name(name.into())
         .with_value(strongest.value.clone())
         .with_config_source(strongest.source)
-        .with_config_type(config_type)
+        .with_config_type(config_type(setting.kind))
         .with_documentation(None);
     Some(entry.with_synonyms(synonyms))
+}
+
+fn config_type(kind: Kind) -> i8 {
+    match kind {
+        Kind::Bool => 1,
+        Kind::Bug | Kind::Text => 2,
+        Kind::Int(_) => 3,
+        Kind::Long(_) => 5,
+        Kind::List => 7,
+        Kind::Fixed(kind) => config_type(*kind),
+    }
 }

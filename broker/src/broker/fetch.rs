@@ -122,15 +122,12 @@ impl Broker {
         })?;
         let is_old_consumer =
             version < FIRST_VERSION_TO_READ_FOLLOWERS && fetch.replica_id != FUTURE_REPLICA_ID;
-        partition.check_access(position.current_leader_epoch, fetch.is_from_follower() || is_old_consumer)?;
+        // In a Fetch, unlike other requests, every negative epoch means none.
+        let leader_epoch = position.current_leader_epoch.max(-1);
+        partition.check_access(leader_epoch, fetch.is_from_follower() || is_old_consumer)?;
         if fetch.is_from_follower() {
             let broker_epoch = fetch.request.replica_state.replica_epoch;
-            partition.check_follower(
-                &self.image,
-                fetch.replica_id,
-                broker_epoch,
-                position.current_leader_epoch,
-            )?;
+            partition.check_follower(&self.image, fetch.replica_id, broker_epoch, leader_epoch)?;
         }
         let (log, offset) = (&partition.log, position.fetch_offset);
         if position.last_fetched_epoch >= 0 && offset >= log.start_offset() {

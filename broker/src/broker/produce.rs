@@ -1,7 +1,5 @@
 //! Produce. The answer waits in the purgatory for any fsync that is due and, under acks=all, for the ISR.
 
-use std::ops::Range;
-
 use highwater_wire::ResponseError::{self, *};
 use highwater_wire::Uuid;
 use highwater_wire::protocol::messages::produce_request::PartitionProduceData;
@@ -42,22 +40,20 @@ impl Broker {
             let named = || self.image.topic_named(&topic.name).map_or(Uuid::nil(), |(id, _)| id);
             let id = if caller.version < FIRST_VERSION_WITH_TOPIC_IDS { named() } else { topic.topic_id };
             let answers = topic.partition_data.into_iter().enumerate().map(|(place, data)| {
-                let answer = PartitionProduceResponse::default().with_index(data.index);
-                match self.append(ctx, caller.version, request.acks, id, data) {
-                    Ok((offsets, log_start)) => {
-                        pending.push(Pending {
-                            topic: topic_place,
-                            partition: place,
-                            end_offset: offsets.end,
-                        });
-                        answer.with_base_offset(offsets.start).with_log_start_offset(log_start)
+                let mut answer =
+                    PartitionProduceResponse::default().with_index(data.index).with_base_offset(-1);
+                match self.append(ctx, caller.version, request.acks, id, data, &mut answer) {
+                    Ok(end_offset) => {
+                        pending.push(Pending { topic: topic_place, partition: place, end_offset });
+                        answer
                     }
                     Err(Refusal { error, message }) => {
+                        // Of a leader's refusals, Kafka gives these without the log's start.
+                        if matches!(error, MessageTooLarge | RecordListTooLarge | CorruptMessage) {
+                            answer.log_start_offset = -1;
+                        }
                         first_refusal.get_or_insert(error);
-                        answer
-                            .with_base_offset(-1)
-                            .with_error_code(error.code())
-                            .with_error_message(Some(message))
+                        answer.with_error_code(error.code()).with_error_message(Some(message))
                     }
                 }
             });
@@ -78,7 +74,7 @@ impl Broker {
         }
     }
 
-    /// Returns the batch's offsets and the log's start offset.
+    /// Fills in the answer's offsets, and returns the offset that follows the batch.
     fn append(
         &mut self,
         ctx: &mut Context,
@@ -86,7 +82,8 @@ impl Broker {
         acks: i16,
         topic: Uuid,
         data: PartitionProduceData,
-    ) -> Result<(Range<i64>, i64), Refusal> {
+        answer: &mut PartitionProduceResponse,
+    ) -> Result<i64, Refusal> {
         let key = (topic, data.index);
         let is_unknown_id =
             version >= FIRST_VERSION_WITH_TOPIC_IDS && !self.image.topics.contains_key(&topic);
@@ -102,12 +99,16 @@ impl Broker {
             self.replicas.partitions.get_mut(&key).filter(|partition| partition.leadership.is_some());
         let partition =
             partition.ok_or_else(|| Refusal::new(NotLeaderOrFollower, "This broker is not the leader."))?;
+        answer.log_start_offset = partition.log.start_offset();
         let has_enough = acks != ACKS_ALL || partition.state.isr.len() >= partition.min_isr();
         Refusal::unless(has_enough, NotEnoughReplicas, "The ISR is smaller than min.insync.replicas.")?;
         let max_timestamp = validate::check_batch(&batch, &partition.config, ctx.now_ms())?;
         let out_of_turn = |error| Refusal::new(error, "The batch does not follow this producer's last one.");
         let stored = match partition.log.check_sequence(&batch).map_err(out_of_turn)? {
-            Sequence::Duplicate(original) => original,
+            Sequence::Duplicate(original) => {
+                answer.log_append_time_ms = original.max_timestamp();
+                original
+            }
             Sequence::New => {
                 let batch =
                     batch.stamped(partition.log.end_offset(), partition.state.leader_epoch, max_timestamp);
@@ -116,7 +117,8 @@ impl Broker {
                 batch
             }
         };
-        Ok((stored.base_offset()..stored.next_offset(), partition.log.start_offset()))
+        answer.base_offset = stored.base_offset();
+        Ok(stored.next_offset())
     }
 
     pub(super) fn complete_produces(&mut self, ctx: &mut Context) {

@@ -42,7 +42,8 @@ pub(super) fn check_batch(batch: &Batch, config: &TopicConfig, now_ms: i64) -> R
     let is_numbered = batch.producer_id() < 0 || batch.base_sequence() >= 0;
     Refusal::unless(is_numbered, InvalidRecord, "An idempotent producer's sequence cannot be negative.")?;
     Refusal::unless(!batch.is_transactional(), InvalidTxnState, "The bundled broker has no transactions.")?;
-    Refusal::unless(!batch.has_log_append_time(), InvalidTimestamp, "Producers may not set LogAppendTime.")?;
+    let is_stamped = !batch.has_log_append_time() || batch.max_timestamp() != NO_TIMESTAMP;
+    Refusal::unless(is_stamped, InvalidTimestamp, "Producers may not set LogAppendTime.")?;
     let max_timestamp = check_records(batch, config, now_ms)?;
     Refusal::unless(
         size as u64 <= config.segment_bytes,
@@ -57,9 +58,16 @@ fn check_records(batch: &Batch, config: &TopicConfig, now_ms: i64) -> Result<i64
     let allowed = now_ms.saturating_sub(config.timestamp_before_max_ms)
         ..=now_ms.saturating_add(config.timestamp_after_max_ms);
     let mut max_timestamp = NO_TIMESTAMP;
-    for (offset, record) in (0..).zip(batch.records().map_err(invalid)?) {
+    let records = batch.records().map_err(|error| Refusal::new(UnknownServerError, error.to_string()))?;
+    // Kafka stores a plain batch whatever its records' offsets. It renumbers a compressed one, which this broker cannot.
+    let is_plain = batch.codec() == Ok(Codec::None);
+    for (offset, record) in (0..).zip(records) {
         let record = record.map_err(invalid)?;
-        Refusal::unless(record.offset == offset, InvalidRecord, "The records' offsets are not consecutive.")?;
+        Refusal::unless(
+            is_plain || record.offset == offset,
+            InvalidRecord,
+            "The records' offsets are not consecutive.",
+        )?;
         let is_timely = record.timestamp == NO_TIMESTAMP || allowed.contains(&record.timestamp);
         Refusal::unless(
             is_timely,

@@ -13,7 +13,8 @@ pub(crate) enum Kind {
     Long(i64),
     Bool,
     /// Kafka allows more values, but only the default is implemented.
-    Fixed,
+    Fixed(&'static Kind),
+    List,
     Bug,
     /// Parsed when the node's configuration is read.
     Text,
@@ -89,18 +90,18 @@ pub(crate) const BROKER_SETTINGS: &[Setting] = &[
 ];
 
 pub(crate) const TOPIC_SETTINGS: &[TopicSetting] = &[
-    topic("cleanup.policy", "log.cleanup.policy", Kind::Fixed, "delete"),
-    topic("compression.type", "compression.type", Kind::Fixed, "producer"),
+    topic("cleanup.policy", "log.cleanup.policy", Kind::Fixed(&Kind::List), "delete"),
+    topic("compression.type", "compression.type", Kind::Fixed(&Kind::Text), "producer"),
     topic("flush.messages", "log.flush.interval.messages", Kind::Long(1), NEVER),
     topic("flush.ms", "log.flush.interval.ms", Kind::Long(0), NEVER),
     topic("internal.segment.bytes", "internal.log.segment.bytes", Kind::Int(1), ""),
     topic("max.message.bytes", "message.max.bytes", Kind::Int(0), "1048588"),
     topic("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Kind::Long(0), "3600000"),
     topic("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", Kind::Long(0), NEVER),
-    topic("message.timestamp.type", "log.message.timestamp.type", Kind::Fixed, "CreateTime"),
+    topic("message.timestamp.type", "log.message.timestamp.type", Kind::Fixed(&Kind::Text), "CreateTime"),
     topic("min.insync.replicas", "min.insync.replicas", Kind::Int(1), "1"),
-    topic("retention.bytes", "log.retention.bytes", Kind::Fixed, "-1"),
-    topic("retention.ms", "log.retention.ms", Kind::Fixed, "-1"),
+    topic("retention.bytes", "log.retention.bytes", Kind::Fixed(&Kind::Long(-1)), "-1"),
+    topic("retention.ms", "log.retention.ms", Kind::Fixed(&Kind::Long(-1)), "-1"),
     topic("segment.bytes", "log.segment.bytes", Kind::Int(1024 * 1024), "1073741824"),
     topic("segment.ms", "log.roll.ms", Kind::Long(1), "604800000"),
     topic("unclean.leader.election.enable", "unclean.leader.election.enable", Kind::Bool, "false"),
@@ -147,14 +148,14 @@ impl Setting {
             Kind::Bool if !["true", "false"].iter().any(|word| value.eq_ignore_ascii_case(word)) => {
                 Err(format!("`{value}` is neither true nor false"))
             }
-            Kind::Fixed if value != self.default => {
+            Kind::Fixed(_) if value != self.default => {
                 Err(format!("the bundled broker implements only `{}`, not `{value}`", self.default))
             }
             Kind::Bug if !BUGS.iter().any(|bug| bug.name == value) => {
                 let names: Vec<_> = BUGS.iter().map(|bug| bug.name).collect();
                 Err(format!("there is no bug `{value}`; choose from {}", names.join(", ")))
             }
-            Kind::Bool | Kind::Fixed | Kind::Bug | Kind::Text => Ok(()),
+            Kind::Bool | Kind::Fixed(_) | Kind::List | Kind::Bug | Kind::Text => Ok(()),
         }
     }
 }

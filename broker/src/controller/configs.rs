@@ -56,10 +56,6 @@ impl Controller {
                 continue;
             }
             self.write_topic_setting(ctx, name, key, value);
-            // Records committed under another minimum may be missing from the ELR's members.
-            if key == MIN_ISR && self.elr_is_enabled() {
-                self.write(ctx, MetadataRecord::ClearElr { topic: name.to_owned() });
-            }
         }
         Ok(())
     }
@@ -73,6 +69,10 @@ impl Controller {
     ) {
         let (resource_name, name) = (topic.to_owned(), key.to_owned());
         self.write(ctx, MetadataRecord::Config { resource_type: TOPIC_RESOURCE, resource_name, name, value });
+        // Records committed under another minimum may be missing from the ELR's members.
+        if key == MIN_ISR && self.elr_is_enabled() {
+            self.write(ctx, MetadataRecord::ClearElr { topic: topic.to_owned() });
+        }
     }
 }
 

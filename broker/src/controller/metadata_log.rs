@@ -128,10 +128,12 @@ impl MetadataLog {
     fn check_position(&self, position: &FetchPartition) -> Option<PartitionData> {
         let FetchPartition { current_leader_epoch, fetch_offset, last_fetched_epoch, .. } = *position;
         let error = match current_leader_epoch.cmp(&self.epoch) {
+            _ if fetch_offset < 0 || !(0..=current_leader_epoch).contains(&last_fetched_epoch) => {
+                ResponseError::InvalidRequest
+            }
             std::cmp::Ordering::Less => ResponseError::FencedLeaderEpoch,
             std::cmp::Ordering::Greater => ResponseError::UnknownLeaderEpoch,
-            _ if fetch_offset < 0 || last_fetched_epoch > self.epoch => ResponseError::InvalidRequest,
-            _ => {
+            std::cmp::Ordering::Equal => {
                 let end = self.log.end_of_epoch(last_fetched_epoch).filter(|_| fetch_offset > 0)?;
                 let diverges = end.epoch != last_fetched_epoch || end.end_offset < fetch_offset;
                 let diverging =

@@ -1,5 +1,7 @@
 //! Creating, growing and deleting topics.
 
+use std::collections::BTreeSet;
+
 use highwater_wire::ResponseError::*;
 use highwater_wire::Uuid;
 use highwater_wire::kraft::{METADATA_TOPIC, MetadataRecord, PartitionState};
@@ -31,7 +33,8 @@ impl Controller {
         ctx: &mut Context,
         request: &CreateTopicsRequest,
     ) -> CreateTopicsResponse {
-        let results = request.topics.iter().map(|topic| {
+        let mut answered = BTreeSet::new();
+        let results = request.topics.iter().filter(|topic| answered.insert(&topic.name)).map(|topic| {
             let is_unique = request.topics.iter().filter(|other| other.name == topic.name).count() == 1;
             let result = Refusal::unless(is_unique, InvalidRequest, "The request names this topic twice.")
                 .and_then(|()| self.create_topic(ctx, topic, request.validate_only));

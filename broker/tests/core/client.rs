@@ -47,8 +47,12 @@ pub fn fetch_request(position: FetchPartition) -> FetchRequest {
 }
 
 pub fn metadata_log_request(epoch: i32, offset: i64) -> FetchRequest {
-    let mut request =
-        fetch_request(FetchPartition::default().with_current_leader_epoch(epoch).with_fetch_offset(offset));
+    let mut request = fetch_request(
+        FetchPartition::default()
+            .with_current_leader_epoch(epoch)
+            .with_fetch_offset(offset)
+            .with_last_fetched_epoch((offset > 0).into()),
+    );
     request.topics[0].topic_id = METADATA_TOPIC_ID;
     request
 }

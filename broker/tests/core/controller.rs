@@ -32,9 +32,13 @@ fn a_reader_of_the_log_is_told_the_current_epoch() {
     let mut cluster = Cluster::start(&[]);
     cluster.kill(CONTROLLER);
     cluster.restart(CONTROLLER);
-    for (epoch, expected) in
-        [(-1, Err(FencedLeaderEpoch)), (1, Err(FencedLeaderEpoch)), (2, Ok(())), (3, Err(UnknownLeaderEpoch))]
-    {
+    for (epoch, expected) in [
+        (-1, Err(InvalidRequest)),
+        (0, Err(FencedLeaderEpoch)),
+        (1, Err(FencedLeaderEpoch)),
+        (2, Ok(())),
+        (3, Err(UnknownLeaderEpoch)),
+    ] {
         let answer = cluster.fetch(CONTROLLER, 13, metadata_log_request(epoch, 0));
         assert_eq!(checked(answer.error_code, ()), expected);
         assert_eq!((answer.current_leader.leader_id.0, answer.current_leader.leader_epoch), (CONTROLLER, 2));

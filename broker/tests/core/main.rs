@@ -10,5 +10,6 @@ mod disk;
 mod durability;
 mod elections;
 mod protocol;
+mod quirks;
 mod random_faults;
 mod replication;

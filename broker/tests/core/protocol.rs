@@ -132,6 +132,7 @@ fn fetches_are_checked_against_the_epoch_and_the_log() {
     for (broker, version, epoch, offset, expected) in [
         (2, 11, 1, 0, Ok(2)),
         (2, 11, -1, 2, Ok(0)),
+        (2, 11, -2, 0, Ok(2)),
         (2, 11, 0, 0, Err(FencedLeaderEpoch)),
         (2, 11, 2, 0, Err(UnknownLeaderEpoch)),
         (2, 11, 1, 3, Err(OffsetOutOfRange)),

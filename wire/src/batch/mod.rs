@@ -166,12 +166,13 @@ impl Batch {
         Records::new(self, self.codec()?.decompress(self.0.slice(HEADER_BYTES..))?)
     }
 
-    /// A copy with the fields that a leader fills in.
+    /// A copy with the fields that a leader fills in, on a topic that keeps the producer's timestamps.
     pub fn stamped(&self, base_offset: i64, leader_epoch: i32, max_timestamp: i64) -> Self {
         let mut copy = BytesMut::from(&self.0[..]);
         set_field(&mut copy, at::BASE_OFFSET, base_offset.to_be_bytes());
         set_field(&mut copy, at::LEADER_EPOCH, leader_epoch.to_be_bytes());
-        if max_timestamp != self.max_timestamp() {
+        if max_timestamp != self.max_timestamp() || self.has_log_append_time() {
+            set_field(&mut copy, at::ATTRIBUTES, (self.attributes() & !LOG_APPEND_TIME).to_be_bytes());
             set_field(&mut copy, at::MAX_TIMESTAMP, max_timestamp.to_be_bytes());
             seal(&mut copy);
         }
