@@ -1,0 +1,28 @@
+//! Holds the bundled broker to Apache Kafka's answers, and to what Kafka's tools and other clients expect.
+
+mod held_cluster;
+mod lab;
+mod metadata_log;
+mod probe;
+mod script;
+mod tier_clients;
+mod tier_kafka;
+mod tier_kafka_tools;
+mod transcript;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+const HIGHWATER: &str = env!("CARGO_BIN_EXE_highwater");
+const KAFKA_VERSION: &str = "4.1.2";
+
+/// A cluster supervises its nodes by running this binary again, and the test harness owns `main`.
+#[ctor::ctor]
+fn before_main() {
+    highwater_sandbox::run_helper_if_asked();
+}
+
+/// Clusters run one at a time, so that none starves another into an election.
+fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
