@@ -43,6 +43,10 @@ impl Findings {
         }
     }
 
+    pub fn contains(&self, key: Key) -> bool {
+        self.0.contains_key(&key)
+    }
+
     /// Lists an anomaly under the finding that explains it.
     pub fn echo(&mut self, of: Key, kind: Kind) {
         let finding = self.0.get_mut(&of).expect("an echo follows the finding that it belongs to");

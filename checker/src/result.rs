@@ -31,6 +31,7 @@ named_enum! {
         NonmonotonicSend = "nonmonotonic-send",
         NonmonotonicPoll = "nonmonotonic-poll",
         PollSkip = "poll-skip",
+        LostMetadata = "lost-metadata",
         BrokerCrash = "broker-crash",
         NoRecovery = "no-recovery",
     }

@@ -107,6 +107,14 @@ pub enum Event {
     ControllerCurrent {
         asked: Stamp,
     },
+    /// The controller's log ends at `log_end`, though it had shown everything below `committed` as committed.
+    MetadataLost {
+        node: NodeId,
+        committed: Offset,
+        log_end: Offset,
+    },
+    /// The controller's records cannot be followed from here on.
+    ControllerUnreadable,
     Protocol {
         node: NodeId,
         partition: Partition,

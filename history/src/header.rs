@@ -42,6 +42,10 @@ pub struct Target {
     pub elr: bool,
     /// The controller acts on `unclean.leader.election.enable` (KRaft ignores it before 3.9).
     pub automatic_unclean_election: bool,
+    /// Its one controller shows a record as committed just before it syncs it, as Apache Kafka's does. A scenario
+    /// shows that defect, so random plans do not go looking for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub controller_commits_before_fsync: bool,
     /// Time, disks and network were virtual.
     pub simulated: bool,
     /// The nodes ran in namespaces of their own, on the lossy disk.

@@ -13,11 +13,6 @@ pub trait Cluster {
 
     fn pace(&self) -> Pace;
 
-    /// Whether it records [`Event::Protocol`](highwater_history::Event::Protocol) in the history.
-    fn reports_protocol_steps(&self) -> bool {
-        false
-    }
-
     /// Makes all that set-up wrote durable, as on machines that have been up for a while.
     fn make_durable(&self) -> LocalBoxFuture<'_, Result<()>>;
 
@@ -30,6 +25,9 @@ pub trait Cluster {
     fn pause(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
 
     fn resume(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
+
+    /// Makes every fsync on these nodes hang. A power loss of the same nodes must follow.
+    fn stall_disks(&self, nodes: Vec<NodeId>) -> LocalBoxFuture<'_, Result<()>>;
 
     /// Cuts the power of all these nodes at one instant, and returns the bytes that each one lost. They may be
     /// paused or already down, and they stay down.

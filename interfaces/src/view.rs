@@ -157,6 +157,11 @@ impl View {
             Event::Fenced { node, fenced: false } => drop(self.fenced.remove(node)),
             Event::ActiveController { node } => self.active_controller = Some(*node),
             Event::ControllerCurrent { asked } => self.controller_seen_until = Some(*asked),
+            Event::ControllerUnreadable => {
+                self.controller_seen_until = None;
+                self.registered.clear();
+                self.fenced.clear();
+            }
             Event::Protocol { node, step, .. } => drop(self.last_steps.insert(*step, (entry.t, *node))),
             Event::Fault { id, kind, nodes, .. } => {
                 self.faults.insert(*id, ActiveFault { kind: *kind, nodes: nodes.clone() });

@@ -67,7 +67,7 @@ pub type HighestLost<'a> = &'a dyn Fn(&Reign) -> Option<Offset>;
 pub fn blame<'a>(facts: &'a Facts, copy: &LostCopy, highest_lost: HighestLost) -> Blame<'a> {
     let record = copy.record;
     if facts.header.target.replication != Replication::Isr {
-        let faulted = facts.faults.iter().any(|fault| fault.healed > record.sent_at);
+        let faulted = facts.faults.any_in_force_after(record.sent_at);
         let fail_over = Blame { cause: Cause::LeaderChange, by_design: true, ..Blame::UNEXPLAINED };
         return if faulted && copy.committed_at.is_none() { fail_over } else { Blame::UNEXPLAINED };
     }
@@ -144,7 +144,7 @@ fn unflushed_leader<'a>(facts: &'a Facts, reign: &'a Reign, since: Stamp) -> Opt
     };
     // A dead broker can be elected before the controller notices, but then it never leads.
     let led_afterwards = |loss: &&Fault| by_design || reign.registered_at.is_none_or(|t| t > loss.began);
-    let power_loss = unrepaired_power_losses(facts, reign, since).filter(led_afterwards).last()?;
+    let power_loss = unrepaired_power_losses(facts, reign, since).rfind(led_afterwards)?;
     Some(Blame { cause: Cause::UnflushedLeader, by_design, reign: Some(reign), power_loss: Some(power_loss) })
 }
 
@@ -152,11 +152,12 @@ fn unrepaired_power_losses<'a>(
     facts: &'a Facts,
     reign: &'a Reign,
     since: Stamp,
-) -> impl Iterator<Item = &'a Fault> {
-    facts.faults.struck(FaultKind::PowerLoss, reign.leader, since, reign.seen_at).filter(|loss| {
-        let repaired = reign.caught_up && reign.registered_at > Some(loss.began);
-        !repaired && reign.leader.is_none_or(|leader| loss.discarded_from(leader) != Some(0))
-    })
+) -> impl DoubleEndedIterator<Item = &'a Fault> {
+    // Catching up repairs whatever struck before that process registered.
+    let since =
+        reign.registered_at.filter(|_| reign.caught_up).map_or(since, |registered| registered.max(since));
+    let losses = facts.faults.struck(FaultKind::PowerLoss, reign.leader, since, reign.seen_at);
+    losses.filter(|loss| reign.leader.is_none_or(|leader| loss.discarded_from(leader) != Some(0)))
 }
 
 /// Under `flush.messages=N`, each power loss can take only the last N-1 records.

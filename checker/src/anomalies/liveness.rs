@@ -1,4 +1,4 @@
-//! `broker-crash` and `no-recovery`: the cluster stopped working.
+//! `lost-metadata`, `broker-crash` and `no-recovery`: the cluster stopped working.
 
 use highwater_history::{Entry, Event};
 
@@ -9,6 +9,22 @@ use crate::{Example, Kind};
 pub fn push(facts: &Facts, entry: &Entry, findings: &mut Findings) {
     match &entry.event {
         Event::Exited { registration_timeout: true, .. } if facts.faults.any_in_force() => {}
+        Event::MetadataLost { node, committed, log_end } => findings.add(
+            Key::violation(Kind::LostMetadata),
+            || {
+                "The controller lost records of its own log that it had shown as committed, and brokers that had \
+                 them cannot follow it any more. A lone KRaft controller moves its high watermark before its \
+                 fsync; three controllers prevent this."
+                    .to_owned()
+            },
+            || Example {
+                detail: format!("controller {node} had committed up to offset {committed}, and came back with {log_end}"),
+                ..Example::default()
+            },
+        ),
+        Event::Exited { .. } if findings.contains(Key::violation(Kind::LostMetadata)) => {
+            findings.echo(Key::violation(Kind::LostMetadata), Kind::BrokerCrash);
+        }
         Event::Exited { node, status, log, .. } => findings.add(
             Key::violation(Kind::BrokerCrash),
             || "A node ended, and the nemesis did not do it. Its log says why.".to_owned(),

@@ -51,7 +51,7 @@ pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
     // Losses come first, because most other anomalies can be their echoes.
     let losses = loss::judge(facts, &mut findings, &mut counts);
     counts.read_under_replicated =
-        watermark::judge(facts, &witnesses.tenures.contradictions, &witnesses.short_logs, &mut findings);
+        watermark::judge(facts, &witnesses.tenures.contradictions, witnesses.short_logs, &mut findings);
     witnesses.end_offsets.judge(facts, &losses, &mut findings);
     witnesses.polls.judge(facts, &losses, &mut findings);
     resends::judge(facts, &losses, &mut findings);

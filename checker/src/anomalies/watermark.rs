@@ -5,7 +5,7 @@
 //! - too few replicas hold it to satisfy `min.insync.replicas`, which Kafka rules out from 3.7;
 //! - a replica that was in the ISR all along lacks it, which every version rules out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, VecDeque};
 
 use highwater_history::{
     Entry, Epoch, Event, FaultKind, NodeId, Offset, Partition, Position, Replication, Stamp,
@@ -23,27 +23,59 @@ const EXPLANATION: &str = "A consumer was given records that were not yet commit
     still have taken them away. Kafka serves consumers nothing at or above the high watermark, and moves it only \
     once the in-sync replicas hold the record. No setting allows this: it is a defect in the broker.";
 
-/// A replica's answer that its log ends at or below an offset that had been read.
+/// A replica said that its log ends at or below a record that had been read.
 struct ShortLog {
-    asked: Stamp,
+    read: Read,
+    offset: Offset,
+    node: NodeId,
     answered: Stamp,
     end: Position,
-    highest_read: Offset,
 }
 
+/// Holds each read against the first answer that each replica gives after it. Later answers add nothing: a log
+/// that was long enough becomes short again only by a loss, which is reported as one.
 #[derive(Default)]
-pub struct ShortLogs(BTreeMap<(Partition, NodeId), Vec<ShortLog>>);
+pub struct ShortLogs {
+    unanswered: BTreeMap<Partition, BTreeMap<NodeId, VecDeque<(Offset, Read)>>>,
+    found: Vec<ShortLog>,
+}
 
 impl ShortLogs {
     pub fn push(&mut self, facts: &Facts, entry: &Entry) {
-        let Event::LogEnds { node, asked, ends } = &entry.event else { return };
-        for end in ends {
-            let highest_read = facts.partitions[&end.partition].log.highest_read;
-            let Some(highest_read) = highest_read.filter(|read| *read >= end.offset) else { continue };
-            let answers = self.0.entry((end.partition, *node)).or_default();
-            // The same answer from the same process proves all that the earlier one did.
-            answers.pop_if(|last| last.end == *end && facts.faults.same_process_since(*node, last.asked));
-            answers.push(ShortLog { asked: *asked, answered: entry.t, end: *end, highest_read });
+        match &entry.event {
+            Event::PartitionState(state) if facts.header.target.replication == Replication::Isr => {
+                let replicas = self.unanswered.entry(state.partition).or_default();
+                for node in &state.replicas {
+                    replicas.entry(*node).or_default();
+                }
+            }
+            Event::Poll { partition, records, .. } => {
+                let Some(replicas) = self.unanswered.get_mut(partition) else { return };
+                let log = &facts.partitions[partition].log;
+                for (offset, _) in records {
+                    if let Some(read) = log.reads_at(*offset).find(|read| read.at == entry.t) {
+                        replicas.values_mut().for_each(|reads| reads.push_back((*offset, *read)));
+                    }
+                }
+            }
+            Event::LogEnds { node, asked, ends } => {
+                for end in ends {
+                    let replicas = self.unanswered.get_mut(&end.partition);
+                    let Some(reads) = replicas.and_then(|replicas| replicas.get_mut(node)) else { continue };
+                    while let Some((offset, read)) = reads.pop_front_if(|(_, read)| read.at < *asked) {
+                        if offset >= end.offset {
+                            self.found.push(ShortLog {
+                                read,
+                                offset,
+                                node: *node,
+                                answered: entry.t,
+                                end: *end,
+                            });
+                        }
+                    }
+                }
+            }
+            _ => {}
         }
     }
 }
@@ -55,7 +87,7 @@ type CopyKey = (Partition, Offset, RecordId);
 pub fn judge(
     facts: &Facts,
     contradictions: &[Contradiction],
-    short_logs: &ShortLogs,
+    short_logs: ShortLogs,
     findings: &mut Findings,
 ) -> u64 {
     let mut proofs = BTreeMap::<CopyKey, String>::new();
@@ -70,7 +102,15 @@ pub fn judge(
     let topic = &facts.header.topic;
     let min_isr = topic.effective_min_isr();
     let mut under_replicated = 0;
-    for (copy, (read, lacking)) in replicas_lacking_reads(facts, short_logs) {
+    let mut short_logs = short_logs.found;
+    let read_of = |short: &ShortLog| (short.end.partition, short.offset, short.read.record, short.read.at);
+    short_logs.sort_by_key(|short| (read_of(short), short.node));
+    for answers in short_logs.chunk_by(|one, other| read_of(one) == read_of(other)) {
+        let ShortLog { read, offset, end, .. } = answers[0];
+        let copy = (end.partition, offset, read.record);
+        let mut lacking: Vec<NodeId> =
+            answers.iter().filter(|answer| never_held(facts, answer)).map(|answer| answer.node).collect();
+        lacking.dedup();
         let holders = topic.replication_factor.saturating_sub(lacking.len() as u32);
         under_replicated += u64::from(holders < min_isr);
         let proof = if holders < min_isr && facts.header.target.strict_min_isr {
@@ -96,42 +136,17 @@ pub fn judge(
     under_replicated
 }
 
-/// For each read, the replicas that are shown never to have held it by then.
-fn replicas_lacking_reads(
-    facts: &Facts,
-    short_logs: &ShortLogs,
-) -> BTreeMap<CopyKey, (Read, BTreeSet<NodeId>)> {
-    let mut lacking = BTreeMap::<CopyKey, (Read, BTreeSet<NodeId>)>::new();
-    if facts.header.target.replication != Replication::Isr {
-        return lacking;
-    }
-    for ((partition, node), answers) in &short_logs.0 {
-        for answer in answers {
-            let reads = facts.partitions[partition].log.reads_from(answer.end.offset);
-            for (offset, read) in reads.take_while(|(offset, _)| *offset <= answer.highest_read) {
-                let copy = (*partition, offset, read.record);
-                let known = lacking.get(&copy).is_some_and(|(_, nodes)| nodes.contains(node));
-                if !known && never_held(facts, *node, answer, read) {
-                    lacking.entry(copy).or_insert_with(|| (*read, BTreeSet::new())).1.insert(*node);
-                }
-            }
-        }
-    }
-    lacking
-}
-
 /// Whether a short log means that the replica never had the record, rather than that it had it and lost it.
-fn never_held(facts: &Facts, node: NodeId, answer: &ShortLog, read: &Read) -> bool {
-    let partition = answer.end.partition;
+fn never_held(facts: &Facts, answer: &ShortLog) -> bool {
+    let ShortLog { read, node, end: Position { partition, epoch, .. }, .. } = *answer;
     let record = &facts.records[read.record];
-    let epochs = (read.epoch.unwrap_or(-1), answer.end.epoch.unwrap_or(Epoch::MAX));
-    read.at < answer.asked
-        && record.was_sent_to(partition)
+    let epochs = (read.epoch.unwrap_or(-1), epoch.unwrap_or(Epoch::MAX));
+    record.was_sent_to(partition)
         && facts.faults.struck(FaultKind::PowerLoss, Some(node), record.sent_at, answer.answered).next().is_none()
         && lossy_election(facts, partition, epochs, answer.answered).is_none()
         // A restarted broker takes its high watermark from a checkpoint, which after an earlier loss can lie
         // above records that were written since.
-        && !facts.faults.any_restart(&facts.header.target.brokers, record.sent_at, read.at)
+        && !facts.faults.any_broker_down(record.sent_at, read.at)
 }
 
 fn was_in_sync(facts: &Facts, partition: Partition, node: NodeId, read: &Read) -> bool {

@@ -13,7 +13,6 @@ pub struct Fault {
     pub nodes: Vec<NodeId>,
     pub began: Stamp,
     pub confirmed: Stamp,
-    pub healed: Stamp,
     discarded_bytes: Vec<u64>,
 }
 
@@ -32,86 +31,113 @@ impl Fault {
     }
 }
 
-#[derive(Default)]
 pub struct Faults {
-    all: BTreeMap<FaultId, Fault>,
-    in_force: Vec<FaultId>,
+    brokers: Vec<NodeId>,
+    /// In the order in which they began.
+    all: Vec<Fault>,
+    by_id: BTreeMap<FaultId, usize>,
+    /// The faults of each kind on each node, and under none those on any node.
+    by_victim: BTreeMap<(FaultKind, Option<NodeId>), Vec<usize>>,
+    in_force: Vec<usize>,
     /// When each node was last started again after a fault or an exit of its own.
     last_start: BTreeMap<NodeId, Stamp>,
-    exits: Vec<(Stamp, NodeId)>,
+    /// The stretches in which some broker may have been down, in order and without overlap.
+    broker_downtime: Vec<(Stamp, Stamp)>,
+    last_healed: Stamp,
 }
 
 impl Faults {
+    pub fn new(brokers: Vec<NodeId>) -> Self {
+        let (all, by_id, by_victim, in_force, last_start, broker_downtime) = Default::default();
+        Self { brokers, all, by_id, by_victim, in_force, last_start, broker_downtime, last_healed: 0 }
+    }
+
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
+        let index_of = |id: &FaultId| self.by_id.get(id).copied().ok_or(InvalidHistory::UnknownFault(*id));
         match &entry.event {
             Event::Fault { id, kind, nodes, .. } => {
-                let fault = Fault {
-                    kind: *kind,
-                    nodes: nodes.clone(),
-                    began: entry.t,
-                    confirmed: NEVER,
-                    healed: NEVER,
-                    discarded_bytes: Vec::new(),
-                };
-                self.all.insert(*id, fault);
-                self.in_force.push(*id);
+                let index = self.all.len();
+                let (began, confirmed, discarded_bytes) = (entry.t, NEVER, Vec::new());
+                self.all.push(Fault { kind: *kind, nodes: nodes.clone(), began, confirmed, discarded_bytes });
+                self.by_id.insert(*id, index);
+                self.in_force.push(index);
+                for victim in nodes.iter().copied().map(Some).chain([None]) {
+                    self.by_victim.entry((*kind, victim)).or_default().push(index);
+                }
             }
             Event::FaultEffect { id, discarded_bytes } => {
-                let fault = self.all.get_mut(id).ok_or(InvalidHistory::UnknownFault(*id))?;
-                fault.confirmed = entry.t;
-                fault.discarded_bytes.clone_from(discarded_bytes);
+                let index = index_of(id)?;
+                self.all[index].confirmed = entry.t;
+                self.all[index].discarded_bytes.clone_from(discarded_bytes);
             }
             Event::Healed { id } => {
-                let fault = self.all.get_mut(id).ok_or(InvalidHistory::UnknownFault(*id))?;
-                fault.healed = entry.t;
-                self.in_force.retain(|other| other != id);
-                if fault.ends_process() {
-                    self.last_start.extend(fault.nodes.iter().map(|node| (*node, entry.t)));
+                let index = index_of(id)?;
+                self.in_force.retain(|other| *other != index);
+                self.last_healed = entry.t;
+                if self.all[index].ends_process() {
+                    self.last_start.extend(self.all[index].nodes.iter().map(|node| (*node, entry.t)));
                 }
             }
             Event::Exited { node, .. } => {
-                self.exits.push((entry.t, *node));
                 self.last_start.insert(*node, entry.t);
+                // An exit is noticed late, so it counts from the last stretch on.
+                if self.brokers.contains(node) {
+                    let began = self.broker_downtime.pop().map_or(0, |(began, _)| began);
+                    self.broker_downtime.push((began, NEVER));
+                }
             }
-            _ => {}
+            _ => return Ok(()),
+        }
+        let any_down = self.brokers.iter().any(|broker| self.is_down(*broker));
+        match self.broker_downtime.last_mut() {
+            Some((_, end @ NEVER)) if !any_down => *end = entry.t,
+            Some((_, NEVER)) => {}
+            _ => self.broker_downtime.extend(any_down.then_some((entry.t, NEVER))),
         }
         Ok(())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Fault> {
-        self.all.values()
+        self.all.iter()
     }
 
     pub fn any_in_force(&self) -> bool {
         !self.in_force.is_empty()
     }
 
+    pub fn any_in_force_after(&self, t: Stamp) -> bool {
+        self.any_in_force() || self.last_healed > t
+    }
+
     /// Whether one process of `node` has certainly run from `since` until now.
     pub fn same_process_since(&self, node: NodeId, since: Stamp) -> bool {
-        let down = |id| self.all[id].ends_process() && self.all[id].nodes.contains(&node);
-        self.last_start.get(&node).is_none_or(|start| *start < since) && !self.in_force.iter().any(down)
+        self.last_start.get(&node).is_none_or(|start| *start < since) && !self.is_down(node)
     }
 
-    /// Whether any of these nodes may have ended or started between the two stamps.
-    pub fn any_restart(&self, nodes: &[NodeId], from: Stamp, to: Stamp) -> bool {
-        let overlaps = |fault: &&Fault| fault.ends_process() && fault.began < to && fault.healed > from;
-        self.iter().filter(overlaps).any(|fault| fault.nodes.iter().any(|node| nodes.contains(node)))
-            || self.exits.iter().any(|(t, node)| *t > from && nodes.contains(node))
+    /// Whether any broker may have ended or started between the two stamps.
+    pub fn any_broker_down(&self, from: Stamp, to: Stamp) -> bool {
+        let next = self.broker_downtime.partition_point(|(_, end)| *end <= from);
+        self.broker_downtime.get(next).is_some_and(|(began, _)| *began < to)
     }
 
-    /// The faults of one kind that may have struck `node` between the two stamps; any node, if none is given.
+    /// The kills or power losses that may have struck `node` between the two stamps; any node, if none is given.
     pub fn struck(
         &self,
         kind: FaultKind,
         node: Option<NodeId>,
         from: Stamp,
         to: Stamp,
-    ) -> impl Iterator<Item = &Fault> {
-        self.iter().filter(move |fault| {
-            fault.kind == kind
-                && fault.began < to
-                && fault.confirmed > from
-                && node.is_none_or(|node| fault.nodes.contains(&node))
-        })
+    ) -> impl DoubleEndedIterator<Item = &Fault> {
+        let faults = self.by_victim.get(&(kind, node)).map_or(&[][..], Vec::as_slice);
+        let began_before = |t: Stamp| faults.partition_point(|index| self.all[*index].began < t);
+        // Each is confirmed before the next begins, so only the last one before `from` can reach past it.
+        let candidates = &faults[began_before(from.min(to)).saturating_sub(1)..began_before(to)];
+        candidates.iter().map(|index| &self.all[*index]).filter(move |fault| fault.confirmed > from)
+    }
+
+    fn is_down(&self, node: NodeId) -> bool {
+        self.in_force
+            .iter()
+            .any(|index| self.all[*index].ends_process() && self.all[*index].nodes.contains(&node))
     }
 }

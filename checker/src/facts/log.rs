@@ -35,7 +35,6 @@ pub struct Log {
     reads: RunMap<Read>,
     /// Reads that differ from the first one at their offset. Only a truncation or a defect makes any.
     other_reads: BTreeMap<Offset, Vec<Read>>,
-    pub highest_read: Option<Offset>,
     pub replicas: BTreeMap<NodeId, Replica>,
     final_leader: Option<NodeId>,
     /// The last offset of each leader epoch in the final log.
@@ -44,7 +43,6 @@ pub struct Log {
 
 impl Log {
     pub fn read(&mut self, offset: Offset, read: Read) {
-        self.highest_read = self.highest_read.max(Some(offset));
         if self.reads.get(offset).is_none() {
             self.reads.insert(offset, read);
         } else if !self.reads_at(offset).any(|known| (known.record, known.epoch) == (read.record, read.epoch))
@@ -84,16 +82,12 @@ impl Log {
         self.reads.get(offset).into_iter().chain(self.other_reads.get(&offset).into_iter().flatten())
     }
 
-    /// Every distinct read at or above `offset`, in order of offset.
-    pub fn reads_from(&self, offset: Offset) -> impl Iterator<Item = (Offset, &Read)> {
-        self.reads.iter_from(offset).flat_map(|(offset, first)| {
+    /// Every distinct read, in order of offset.
+    pub fn reads(&self) -> impl Iterator<Item = (Offset, &Read)> {
+        self.reads.iter().flat_map(|(offset, first)| {
             let others = self.other_reads.get(&offset).into_iter().flatten();
             std::iter::once(first).chain(others).map(move |read| (offset, read))
         })
-    }
-
-    pub fn reads(&self) -> impl Iterator<Item = (Offset, &Read)> {
-        self.reads_from(Offset::MIN)
     }
 
     /// Whether the final log holds a record of this epoch at or above `offset`.

@@ -55,10 +55,10 @@ pub struct PartitionFacts {
 impl Facts {
     pub fn new(header: Header) -> Self {
         Self {
+            faults: Faults::new(header.target.brokers.clone()),
             header,
             records: Records::default(),
             partitions: BTreeMap::new(),
-            faults: Faults::default(),
             course: Course::default(),
             registrations: BTreeMap::new(),
             controller_seen_until: 0,

@@ -25,6 +25,7 @@ impl Story {
             strict_min_isr: true,
             elr: false,
             automatic_unclean_election: true,
+            controller_commits_before_fsync: false,
             simulated: false,
             sandboxed: true,
             emulated: Vec::new(),

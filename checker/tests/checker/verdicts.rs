@@ -100,6 +100,20 @@ fn an_exit_is_a_crash_unless_a_fault_in_force_explains_it() {
 }
 
 #[test]
+fn brokers_that_die_of_lost_metadata_are_its_echo() {
+    let story = sound_run(|story| {
+        story.push(Event::MetadataLost { node: 101, committed: 215, log_end: 214 });
+        story.push(Event::Exited {
+            node: 2,
+            status: "exit code 1".to_owned(),
+            registration_timeout: false,
+            log: String::new(),
+        });
+    });
+    assert_eq!(story.findings(Committed), ["violation 1 lost-metadata +broker-crash"]);
+}
+
+#[test]
 fn a_history_that_contradicts_its_format_is_refused() {
     let report = |value| Event::Sent { value, outcome: Outcome::Ok, offset: None, broker: None, error: None };
     for (event, cause) in [
