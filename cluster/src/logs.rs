@@ -62,7 +62,10 @@ fn is_error(line: &str) -> bool {
 }
 
 pub fn shows_registration_timeout(text: &str) -> bool {
-    text.contains("unable to register with the controller")
+    // Kafka was "unable to", and the bundled broker "could not".
+    ["unable to", "could not"]
+        .iter()
+        .any(|words| text.contains(&format!("{words} register with the controller")))
 }
 
 #[cfg(test)]

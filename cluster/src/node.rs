@@ -165,6 +165,15 @@ pub fn power_loss(nodes: &[Arc<Node>], discard: Discard, seed: u64) -> Result<Ve
     Ok(losses.iter().map(|loss| loss.bytes).collect())
 }
 
+pub fn stall_disks(nodes: &[Arc<Node>]) -> Result<()> {
+    let machines: Vec<&Machine> = nodes.iter().map(|node| &node.machine).collect();
+    highwater_sandbox::stall_disks(&machines).context("cannot stall the disks")?;
+    for node in nodes {
+        logs::mark(&node.site.log, "its fsyncs hang from now on")?;
+    }
+    Ok(())
+}
+
 /// Arguments may hold secrets, so messages name the program alone.
 pub fn program_name(argv: &Argv) -> String {
     argv.first().map(|program| format!("`{}`", program.display())).unwrap_or_default()

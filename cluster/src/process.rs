@@ -116,6 +116,13 @@ impl ProcessCluster {
         Ok(())
     }
 
+    fn with_lossy_disks(&self, nodes: Vec<NodeId>) -> Result<Vec<Arc<Node>>> {
+        if let Some(reason) = &self.no_power_loss {
+            bail!("{reason}");
+        }
+        nodes.into_iter().map(|id| self.node(id)).collect()
+    }
+
     /// `HOST:PORT,…` for Kafka clients.
     pub fn bootstrap_servers(&self) -> String {
         self.layout.addresses(Listener::Client)
@@ -222,6 +229,13 @@ impl Cluster for ProcessCluster {
         self.on_node(node, Node::resume)
     }
 
+    fn stall_disks(&self, nodes: Vec<NodeId>) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let nodes = self.with_lossy_disks(nodes)?;
+            blocking(move || node::stall_disks(&nodes)).await
+        })
+    }
+
     fn power_loss(
         &self,
         nodes: Vec<NodeId>,
@@ -229,10 +243,7 @@ impl Cluster for ProcessCluster {
         seed: u64,
     ) -> LocalBoxFuture<'_, Result<Vec<u64>>> {
         Box::pin(async move {
-            if let Some(reason) = &self.no_power_loss {
-                bail!("{reason}");
-            }
-            let nodes: Vec<_> = nodes.into_iter().map(|id| self.node(id)).collect::<Result<_>>()?;
+            let nodes = self.with_lossy_disks(nodes)?;
             blocking(move || node::power_loss(&nodes, discard, seed)).await
         })
     }

@@ -8,7 +8,7 @@ use anyhow::{Error, Result, bail};
 
 use crate::version::Version;
 
-const CHOICES: &str = "bundled, kafka:VERSION, kafka:DIR or command:FILE";
+const CHOICES: &str = "bundled, sim, kafka:VERSION, kafka:DIR or command:FILE";
 
 /// What to run.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -61,6 +61,7 @@ impl ResolvedTarget {
             strict_min_isr: version.is_some_and(Version::has_strict_min_isr),
             automatic_unclean_election: version.is_none_or(Version::has_automatic_unclean_election),
             elr: self.facts.elr,
+            controller_commits_before_fsync: self.distribution.is_some() && self.controllers.len() == 1,
             simulated: false,
             sandboxed,
             emulated: emulated.collect(),

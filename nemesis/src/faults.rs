@@ -62,7 +62,11 @@ impl<'a> Faults<'a> {
                 futures::future::try_join_all(nodes.iter().map(|node| cluster.kill(*node))).await?;
             }
             FaultKind::PowerLoss => {
-                discarded_bytes = cluster.power_loss(nodes.clone(), step.discard, seed).await?
+                if !step.stall.is_zero() {
+                    cluster.stall_disks(nodes.clone()).await?;
+                    self.world.clock.sleep(step.stall).await;
+                }
+                discarded_bytes = cluster.power_loss(nodes.clone(), step.discard, seed).await?;
             }
             FaultKind::Pause => {
                 for node in &nodes {

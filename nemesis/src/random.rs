@@ -26,6 +26,7 @@ pub struct RandomPlan {
     partitions: u32,
     has_followers: bool,
     has_controllers: bool,
+    controller_may_lose_power: bool,
     triggers: &'static [Condition],
     faults_drawn: u64,
     rounds_drawn: u64,
@@ -48,6 +49,7 @@ impl RandomPlan {
             partitions: topic.partitions,
             has_followers: topic.replication_factor > 1,
             has_controllers: !target.controllers.is_empty(),
+            controller_may_lose_power: !target.controller_commits_before_fsync,
             triggers: if target.simulated {
                 &[Condition::Election, Condition::IsrChange, Condition::Truncation]
             } else {
@@ -141,7 +143,8 @@ impl RandomPlan {
             roles.extend([Role::Follower; 3]);
         }
         // A controller has nothing unflushed, and even a one-round run should discard something.
-        if self.has_controllers && (kind != FaultKind::PowerLoss || self.rounds_drawn > 0) {
+        let may_lose_power = self.controller_may_lose_power && self.rounds_drawn > 0;
+        if self.has_controllers && (kind != FaultKind::PowerLoss || may_lose_power) {
             roles.extend([Role::Controller; 2]);
         }
         if self.overlap > 1 {

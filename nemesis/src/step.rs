@@ -25,6 +25,8 @@ pub struct FaultStep {
     pub partition: Partition,
     pub cut: Cut,
     pub discard: Discard,
+    /// How long fsyncs hang before a power loss.
+    pub stall: Duration,
     pub name: Option<String>,
     /// Go on without it if no node has the role.
     pub optional: bool,
@@ -46,7 +48,16 @@ pub struct UntilStep {
 
 impl FaultStep {
     pub fn new(kind: FaultKind, on: Role) -> Self {
-        Self { kind, on, partition: 0, cut: Cut::Isolate, discard: Discard::All, name: None, optional: false }
+        Self {
+            kind,
+            on,
+            partition: 0,
+            cut: Cut::Isolate,
+            discard: Discard::All,
+            stall: Duration::ZERO,
+            name: None,
+            optional: false,
+        }
     }
 }
 

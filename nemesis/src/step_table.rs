@@ -71,6 +71,7 @@ pub struct StepTable {
     on: Option<String>,
     cut: Option<Cut>,
     discard: Option<Discard>,
+    stall: Option<Length>,
     name: Option<String>,
     of: Option<String>,
     count: Option<u64>,
@@ -114,6 +115,10 @@ impl StepTable {
             partition: self.partition.take().unwrap_or(default.partition),
             cut: self.cut.take_if(|_| kind == FaultKind::Partition).unwrap_or(default.cut),
             discard: self.discard.take_if(|_| kind == FaultKind::PowerLoss).unwrap_or(default.discard),
+            stall: self
+                .stall
+                .take_if(|_| kind == FaultKind::PowerLoss)
+                .map_or(default.stall, |length| length.0),
             name: self.name.take(),
             optional: self.optional.take().unwrap_or(default.optional),
             ..default
@@ -155,6 +160,7 @@ impl StepTable {
             ("on", self.on.is_some()),
             ("cut", self.cut.is_some()),
             ("discard", self.discard.is_some()),
+            ("stall", self.stall.is_some()),
             ("name", self.name.is_some()),
             ("of", self.of.is_some()),
             ("count", self.count.is_some()),

@@ -23,6 +23,10 @@ pub(crate) trait Platform: Send {
     fn boot(&mut self, program: &mut Program) -> io::Result<Helper>;
     /// From now on no fsync succeeds.
     fn freeze(&mut self, supervisor: &mut Helper) -> io::Result<()>;
+    /// The same, but the program goes on until its next fsync, where that can be done.
+    fn stall(&mut self, supervisor: &mut Helper) -> io::Result<()> {
+        self.freeze(supervisor)
+    }
     /// SIGKILL is on its way to every process.
     fn killed(&mut self) -> io::Result<()>;
     /// The program and its supervisor are gone.
@@ -141,6 +145,13 @@ impl Drop for Machine {
     }
 }
 
+/// From now until a [`power_loss`], which must follow, no fsync on these machines returns.
+///
+/// A plain machine cannot hold an fsync back, so its program is stopped instead.
+pub fn stall_disks(machines: &[&Machine]) -> io::Result<()> {
+    machines.iter().try_for_each(|machine| lock(&machine.state).stall().context(&machine.name))
+}
+
 /// Freezes all the machines, then kills them, then drops unsynced data. One result per machine, in order.
 ///
 /// It works on paused and dead machines too. They stay off until [`Machine::start`].
@@ -203,6 +214,10 @@ impl State {
     fn kill(&mut self) -> io::Result<()> {
         let sent = self.send_kill();
         sent.and(self.finish_kill())
+    }
+
+    fn stall(&mut self) -> io::Result<()> {
+        self.supervisor.as_mut().map_or(Ok(()), |supervisor| self.platform.stall(supervisor))
     }
 
     fn freeze(&mut self) -> io::Result<()> {

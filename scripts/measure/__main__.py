@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("table", choices=TABLES)
     parser.add_argument("--binary", type=Path, help="measure this binary instead of building one")
     parser.add_argument("--resume", action="store_true", help="keep the runs that an earlier call finished")
-    parser.add_argument("--only", default="", help="make only runs with this in their target; write no table")
+    parser.add_argument("--only", default="", help="make only runs with this in their flags; write no table")
     args = parser.parse_args()
     if args.binary is None:
         subprocess.run(["cargo", "build", "--release"], check=True)

@@ -48,7 +48,7 @@ class Runner:
 
     def run_seeds(self, target: str, flags: str, seeds: Iterable[int]) -> list[Run]:
         """`target` is the value of --target, and may carry flags of its own."""
-        if self.only not in target:
+        if self.only not in f"{target} {flags}":
             return []
         # A JVM cluster needs a core to itself; the bundled one mostly waits.
         jobs = (os.cpu_count() or 1) * (2 if target.startswith("bundled") else 1)

@@ -27,6 +27,7 @@ SCENARIOS = [
     "unclean-election",
     "held-followers",
     "shrunk-isr",
+    "controller-power-loss",
 ]
 
 LEGEND = """
@@ -35,6 +36,7 @@ Each cell gives the verdict and how many of the seeds from 1 up gave it.
 - *lost*: committed records were lost. A pass with losses means that the guarantee permits them.
 - *acks=1 lost*: only records that were acknowledged under acks=1 and never committed.
 - *read early*: consumers got records that fewer than `min.insync.replicas` replicas held.
+- *metadata lost*: the controller lost records of its own log that it had shown as committed.
 - *n/a*: the target refuses these flags.
 
 Runs share the machine, four at a time for the bundled cluster and two for Kafka.
@@ -51,6 +53,8 @@ def outcome(run: Run, scenario: str) -> str:
         notes.append("acks=1 lost")
     if run.count("read_under_replicated"):
         notes.append("read early")
+    if run.found("lost-metadata", permitted=False):
+        notes.append("metadata lost")
     return ", ".join(notes)
 
 

@@ -38,10 +38,6 @@ impl Cluster for SimCluster {
         self.pace
     }
 
-    fn reports_protocol_steps(&self) -> bool {
-        true
-    }
-
     fn make_durable(&self) -> LocalBoxFuture<'_, Result<()>> {
         self.act(|world| {
             world.machines.values_mut().for_each(|machine| machine.disk.make_durable());
@@ -66,6 +62,12 @@ impl Cluster for SimCluster {
 
     fn resume(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
         self.on(node, |machine, outside| machine.set_paused(false, outside))
+    }
+
+    fn stall_disks(&self, nodes: Vec<NodeId>) -> LocalBoxFuture<'_, Result<()>> {
+        self.act(move |world| {
+            nodes.iter().try_for_each(|node| world.machine(*node).map(|(it, _)| it.disk.stall()))
+        })
     }
 
     fn power_loss(

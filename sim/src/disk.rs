@@ -17,6 +17,7 @@ pub struct Disk {
     fsync: Latency,
     memory: MemoryDisk,
     running: BTreeMap<SyncId, RunningSync>,
+    stalled: bool,
 }
 
 struct RunningSync {
@@ -27,7 +28,15 @@ struct RunningSync {
 
 impl Disk {
     pub fn new(node: NodeId, timeline: Timeline, dice: Dice, fsync: Latency) -> Self {
-        Self { node, timeline, dice, fsync, memory: MemoryDisk::default(), running: BTreeMap::new() }
+        Self {
+            node,
+            timeline,
+            dice,
+            fsync,
+            memory: MemoryDisk::default(),
+            running: BTreeMap::new(),
+            stalled: false,
+        }
     }
 
     pub fn files(&self) -> Files {
@@ -52,6 +61,7 @@ impl Disk {
                 self.memory.remove(&path)?;
                 self.follow(&path, None);
             }
+            DiskOp::Sync { .. } if self.stalled => {}
             DiskOp::Sync { path, id } => self.begin_sync(path, id)?,
         }
         Ok(())
@@ -72,8 +82,14 @@ impl Disk {
         self.memory.make_durable();
     }
 
+    /// No new fsync returns until the power is lost.
+    pub fn stall(&mut self) {
+        self.stalled = true;
+    }
+
     /// Returns the bytes that were lost.
     pub fn lose_power(&mut self, discard: Discard, seed: u64) -> u64 {
+        self.stalled = false;
         let discard = match discard {
             Discard::All => crash::Discard::All,
             Discard::Part => crash::Discard::Part,

@@ -8,7 +8,7 @@ use crate::dice::{Dice, Latency, Stream};
 use crate::timeline::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 /// Drawn sizes let a reader that is behind gain on this many records a second.
-const RATE: u64 = 1000;
+pub const DRAWN_SIZES_RATE: u32 = 1000;
 /// By this factor.
 const HEADROOM: u64 = 3;
 /// A small record in a batch of its own, the worst case for a size limit.
@@ -43,7 +43,7 @@ impl Conditions {
     /// The records that one fetch must be able to carry, if the follower syncs after each.
     fn records_per_round(self) -> u64 {
         let round = 2 * self.network.mean() + self.fsync.mean();
-        (round * RATE * HEADROOM).div_ceil(SECOND)
+        (round * u64::from(DRAWN_SIZES_RATE) * HEADROOM).div_ceil(SECOND)
     }
 }
 

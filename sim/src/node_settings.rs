@@ -64,6 +64,7 @@ impl Layout {
             strict_min_isr: true,
             elr: elr(plan),
             automatic_unclean_election: true,
+            controller_commits_before_fsync: false,
             simulated: true,
             sandboxed: false,
             emulated: Vec::new(),

@@ -12,6 +12,7 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "acks1-failover",
     "all-killed",
     "all-power-loss",
+    "controller-power-loss",
     "held-followers",
     "last-replica-standing",
     "shrunk-isr",

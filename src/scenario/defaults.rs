@@ -144,7 +144,9 @@ impl Scenario {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(DRAW_STREAM);
         let rate = *[50, 100, 200, 400].choose(&mut rng).expect("the list is not empty");
-        self.rate.get_or_insert(RateSetting(Rate::PerSecond(rate)));
+        let RateSetting(rate) = *self.rate.get_or_insert(RateSetting(Rate::PerSecond(rate)));
+        // With small fetches at a high rate a follower could never catch up, which would look like a defect.
+        let sizes_fit = matches!(rate, Rate::PerSecond(..=highwater_sim::DRAWN_SIZES_RATE));
         if self.faults.is_none() && self.steps.is_empty() {
             let mut draw =
                 || Vec::from_iter(FaultKind::ALL.iter().copied().filter(|_| rng.random_ratio(4, 5)));
@@ -158,7 +160,9 @@ impl Scenario {
             // Timeouts are drawn to fit each other, so one that is fixed rules out drawing the rest.
             let is_timeout = |key: &str| key.ends_with(".ms");
             let timeouts_fixed = config.0.keys().any(|key| is_timeout(key));
-            for (key, value) in drawn.iter().filter(|(key, _)| !(timeouts_fixed && is_timeout(key))) {
+            for (key, value) in
+                drawn.iter().filter(|(key, _)| if is_timeout(key) { !timeouts_fixed } else { sizes_fit })
+            {
                 config.set_default(key, value);
             }
         }

@@ -105,6 +105,10 @@ impl Platform for Isolated {
         Ok(init)
     }
 
+    fn stall(&mut self, _: &mut Helper) -> io::Result<()> {
+        self.disk.call(&disk::Request::Stall)
+    }
+
     fn freeze(&mut self, _: &mut Helper) -> io::Result<()> {
         self.disk.call(&disk::Request::Freeze)
     }

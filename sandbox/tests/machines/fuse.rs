@@ -15,6 +15,7 @@ crate::cases![
     the_probe_finds_everything,
     ordinary_tools_lose_only_what_they_did_not_sync,
     unsynced_changes_to_a_tree_are_undone,
+    a_stalled_disk_takes_writes_and_never_finishes_an_fsync,
     each_way_to_write_is_as_durable_as_it_should_be,
     a_folder_can_be_emptied_while_it_is_listed,
     the_harness_can_wipe_a_stopped_machine,
@@ -49,6 +50,17 @@ fn unsynced_changes_to_a_tree_are_undone(lab: &Lab) {
     cut_power(&machine, Discard::All, 0);
     succeed(&machine, &shell(&machine, "find . | sort | xargs; cat d/one two three; stat -c %a three"));
     assert_eq!(log(&machine), ". ./d ./d/one ./three ./two\n1\n2\n3\n440\n");
+}
+
+fn a_stalled_disk_takes_writes_and_never_finishes_an_fsync(lab: &Lab) {
+    let machine = lab.machine("a");
+    let script = "until test -e ../go; do :; done; printf lost >f; echo written; sync f; echo synced";
+    machine.start(&shell(&machine, script)).unwrap();
+    highwater_sandbox::stall_disks(&[&machine]).unwrap();
+    File::create(machine.data_dir().join("../go")).unwrap();
+    crate::fixture::eventually("the write", || log(&machine).contains("written").then_some(()));
+    assert_eq!(cut_power(&machine, Discard::All, 0).bytes, 4);
+    assert_eq!(log(&machine), "written\n");
 }
 
 const INDEX_LEN: usize = 10 << 20;

@@ -75,6 +75,11 @@ impl<'a> ControllerLog<'a> {
             self.quorum_epoch = self.quorum_epoch.max(answer.current_leader.leader_epoch);
             bail!("Fetch answered with {}", error_name(answer.error_code));
         }
+        // Only committed records were taken, and a controller must never go back on those.
+        if (0..self.next_offset).contains(&answer.diverging_epoch.end_offset) && controllers.len() == 1 {
+            let (committed, log_end) = (self.next_offset, answer.diverging_epoch.end_offset);
+            world.journal.record(Event::MetadataLost { node, committed, log_end });
+        }
         if answer.snapshot_id.end_offset >= 0 || answer.diverging_epoch.end_offset >= 0 {
             bail!(Unreadable(format!("its log no longer holds offset {}", self.next_offset)));
         }

@@ -129,6 +129,7 @@ pub(crate) fn not_checked(world: &World, what: &str, why: String) {
 
 fn give_up_controller_log(world: &World, error: &anyhow::Error) {
     let why = format!("the controller's records cannot be read ({error:#}), and polling misses changes");
+    world.journal.record(Event::ControllerUnreadable);
     not_checked(world, "how each leader was elected", why);
 }
 

@@ -191,6 +191,9 @@ impl Filesystem for Fuse {
             // O_SYNC includes this bit. The kernel sends no fsync after an asynchronous direct write.
             if flags.0 & libc::O_DSYNC != 0 { store.sync(node.0) } else { Ok(()) }
         };
+        if flags.0 & libc::O_DSYNC != 0 {
+            self.gate.before_sync();
+        }
         answer!(self, reply, write, () => reply.written(bytes.len() as u32));
     }
 
@@ -201,10 +204,12 @@ impl Filesystem for Fuse {
     }
 
     fn fsync(&self, _: &Request, node: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.gate.before_sync();
         self.empty(reply, |store| store.sync(node.0));
     }
 
     fn fsyncdir(&self, _: &Request, node: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.gate.before_sync();
         self.empty(reply, |store| store.sync(node.0));
     }
 

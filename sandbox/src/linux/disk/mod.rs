@@ -32,6 +32,8 @@ use store::Store;
 pub(crate) enum Request {
     /// Serve the connection whose device was just sent.
     Attach,
+    /// Freeze at the next fsync.
+    Stall,
     /// Hold every operation's reply.
     Freeze,
     /// Fail the held operations and all later ones: the program can no longer act on the error.
@@ -78,6 +80,7 @@ impl Disk {
 #[derive(Clone, Copy, PartialEq)]
 enum Power {
     On,
+    Stalled,
     Frozen,
     Off,
 }
@@ -92,9 +95,13 @@ impl Gate {
     fn pass<T>(&self, operation: impl FnOnce(&mut Store) -> io::Result<T>) -> io::Result<T> {
         let state = self.changed.wait_while(lock(&self.state), |(power, _)| *power == Power::Frozen);
         match &mut *state.unwrap_or_else(PoisonError::into_inner) {
-            (Power::On, store) => operation(store),
+            (Power::On | Power::Stalled, store) => operation(store),
             _ => Err(io::Error::from_raw_os_error(libc::EIO)),
         }
+    }
+
+    fn before_sync(&self) {
+        self.switch(Power::Stalled, Power::Frozen);
     }
 
     fn switch(&self, from: Power, to: Power) {
@@ -118,7 +125,10 @@ pub(crate) fn main() -> io::Result<()> {
     helper::serve(|request| {
         match request {
             Request::Attach => session = Some(attach(&gate, dir.as_ref())?),
-            Request::Freeze => gate.switch(Power::On, Power::Frozen),
+            Request::Stall => gate.switch(Power::On, Power::Stalled),
+            Request::Freeze => {
+                [Power::On, Power::Stalled].into_iter().for_each(|from| gate.switch(from, Power::Frozen))
+            }
             Request::FailIfFrozen => gate.switch(Power::Frozen, Power::Off),
             Request::Detach => session.take().map_or(Ok(()), detach)?,
             Request::Crash { discard, seed } => {
