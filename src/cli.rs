@@ -3,13 +3,12 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 use highwater_history::Guarantee;
 use highwater_nemesis::Length;
 
-use crate::scenario::{
-    AcksList, FaultList, RateSetting, SandboxMode, Scenario, Setting, Switch, Workload, builtin,
-};
+use crate::scenario::{AcksList, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, builtin};
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 violation, 2 bad usage or input, 3 inconclusive.";
 
@@ -120,10 +119,10 @@ pub struct ClusterFlags {
     elr: Option<Switch>,
     /// A topic setting under Kafka's name; repeatable [default: min.insync.replicas=2].
     #[arg(long, value_name = "K=V")]
-    topic_config: Vec<Setting>,
+    topic_config: Vec<String>,
     /// A broker setting under Kafka's name; repeatable.
     #[arg(long, value_name = "K=V")]
-    broker_config: Vec<Setting>,
+    broker_config: Vec<String>,
     /// Plant a bug in the bundled broker; `highwater bugs` lists them.
     #[arg(long, value_name = "NAME")]
     bug: Option<String>,
@@ -163,7 +162,7 @@ pub struct WorkloadFlags {
     rate: Option<RateSetting>,
     /// A client setting under librdkafka's name; repeatable.
     #[arg(long, value_name = "K=V")]
-    client_config: Vec<Setting>,
+    client_config: Vec<String>,
 }
 
 fn set<T>(field: &mut Option<T>, flag: Option<T>) {
@@ -171,7 +170,7 @@ fn set<T>(field: &mut Option<T>, flag: Option<T>) {
 }
 
 impl ClusterFlags {
-    pub fn apply(self, scenario: &mut Scenario) {
+    pub fn apply(self, scenario: &mut Scenario) -> Result<()> {
         set(&mut scenario.target, self.target);
         set(&mut scenario.sandbox, self.sandbox);
         set(&mut scenario.brokers, self.brokers);
@@ -180,8 +179,8 @@ impl ClusterFlags {
         set(&mut scenario.partitions, self.partitions);
         set(&mut scenario.elr, self.elr);
         set(&mut scenario.bug, self.bug);
-        scenario.topic_config.set_all(self.topic_config);
-        scenario.broker_config.set_all(self.broker_config);
+        scenario.topic_config.set_all("--topic-config", &self.topic_config)?;
+        scenario.broker_config.set_all("--broker-config", &self.broker_config)
     }
 }
 
@@ -196,11 +195,11 @@ impl FaultFlags {
 }
 
 impl WorkloadFlags {
-    pub fn apply(self, scenario: &mut Scenario) {
+    pub fn apply(self, scenario: &mut Scenario) -> Result<()> {
         set(&mut scenario.guarantee, self.guarantee);
         set(&mut scenario.workload, self.workload);
         set(&mut scenario.acks, self.acks);
         set(&mut scenario.rate, self.rate);
-        scenario.client_config.set_all(self.client_config);
+        scenario.client_config.set_all("--client-config", &self.client_config)
     }
 }

@@ -12,6 +12,10 @@ use clap::Parser;
 
 use cli::{Cli, Command};
 
+/// The simulator spends an eighth of its time in the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Bad usage or input. Verdicts have the codes 0, 1 and 3.
 const EXIT_USAGE: u8 = 2;
 const EXIT_INCONCLUSIVE: u8 = 3;

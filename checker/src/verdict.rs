@@ -1,8 +1,8 @@
 //! Turns findings into a verdict, and refuses to call a run that tested nothing a pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use highwater_history::{Ending, FaultKind, Outcome};
+use highwater_history::{Acks, Ending, FaultKind, Outcome};
 
 use crate::facts::Facts;
 use crate::facts::records::NEVER;
@@ -95,6 +95,13 @@ fn reasons_to_doubt(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind,
     } else if faults.is_empty() && !facts.header.faults.is_empty() {
         reasons.push("no fault took effect".to_owned());
     }
+    if facts.header.scenario.is_some() {
+        let unconfirmed = facts.faults.iter().filter(|fault| fault.confirmed == NEVER);
+        reasons.extend(
+            unconfirmed
+                .map(|fault| format!("the scenario's {} on {:?} had no effect", fault.kind, fault.nodes)),
+        );
+    }
     let read = facts.partitions.values().filter(|known| known.log.final_log().is_some()).count();
     let partitions = facts.header.topic.partitions;
     if read < partitions as usize {
@@ -113,6 +120,20 @@ fn not_checked(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>
         gaps.push("above-high-watermark and lost-read: no consumer was given a record".to_owned());
     } else if course.log_end_answers + course.high_watermark_answers == 0 {
         gaps.push("above-high-watermark: no probe was answered".to_owned());
+    }
+    if counts.acknowledged > 0 {
+        let unheard = counts.by_acks.iter().filter(|(acks, of)| **acks != Acks::None && of.acknowledged == 0);
+        gaps.extend(unheard.map(|(acks, _)| format!("acks={acks}: nothing was acknowledged under it")));
+        let acknowledged = facts.records.iter().filter(|(_, record)| record.is_acknowledged());
+        let mut written = BTreeSet::new();
+        written.extend(acknowledged.map(|(_, record)| record.partition));
+        let partitions = facts.header.topic.partitions as usize;
+        if written.len() < partitions {
+            gaps.push(format!(
+                "{} of {partitions} partitions: nothing was acknowledged there",
+                partitions - written.len()
+            ));
+        }
     }
     gaps
 }

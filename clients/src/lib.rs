@@ -12,7 +12,9 @@ use futures::channel::mpsc::UnboundedReceiver;
 use highwater_interfaces::{ClientSettings, Clients, Consumer, Producer, ProducerReport};
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::KafkaError;
+use rdkafka::producer::BaseProducer;
 
 pub struct RdKafkaClients {
     pub bootstrap_servers: String,
@@ -43,6 +45,21 @@ impl Clients for RdKafkaClients {
 /// Asks librdkafka whether it takes this setting. It starts no thread.
 pub fn check_client_setting(key: &str, value: &str) -> Result<()> {
     ClientConfig::new().set(key, value).create_native_config().map(drop).map_err(without_value)
+}
+
+/// Asks librdkafka whether these settings fit together, by making and closing clients that have no broker.
+pub fn check_combinations(
+    mut producers: impl Iterator<Item = ClientSettings>,
+    mut consumers: impl Iterator<Item = ClientSettings>,
+) -> Result<()> {
+    // With a group, closing would wait for its coordinator.
+    let config = |settings: ClientSettings| {
+        ClientConfig::from_iter(settings.into_iter().filter(|(key, _)| key != "group.id"))
+    };
+    producers
+        .try_for_each(|settings| config(settings).create::<BaseProducer>().map(drop))
+        .and_then(|()| consumers.try_for_each(|settings| config(settings).create::<BaseConsumer>().map(drop)))
+        .map_err(without_value)
 }
 
 /// rdkafka's own message repeats the value, which may be a secret.

@@ -31,6 +31,9 @@ pub enum Event {
         client: ClientId,
         acks: Acks,
         idempotent: bool,
+        /// How long a broker may wait for replicas before it answers with a timeout.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        request_timeout_ms: Option<u64>,
     },
     Consumer {
         client: ClientId,

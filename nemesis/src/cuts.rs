@@ -2,15 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use highwater_history::{Cut, NodeId, Target};
+use highwater_history::{Cut, NodeId};
 use highwater_interfaces::{Block, Listener, Party};
 
 /// Each of `nodes` is cut off by itself, from the others among them too.
-pub fn blocks(target: &Target, nodes: &[NodeId], cut: Cut) -> Vec<Block> {
+pub fn blocks(brokers: &[NodeId], controllers: &[NodeId], nodes: &[NodeId], cut: Cut) -> Vec<Block> {
     let listeners: &[Listener] = match cut {
         Cut::Replication => &[Listener::Replication],
         Cut::Controller => &[Listener::Controller],
         _ => &[Listener::Replication, Listener::Controller],
+    };
+    let connects = |one: NodeId, other: NodeId, listener: Listener| {
+        let between_brokers = brokers.contains(&one) && brokers.contains(&other);
+        // Without separate controllers, the brokers hold the quorum themselves.
+        if listener == Listener::Controller {
+            !between_brokers || controllers.is_empty()
+        } else {
+            between_brokers
+        }
     };
     let mut blocks = BTreeSet::new();
     for node in nodes {
@@ -22,25 +31,42 @@ pub fn blocks(target: &Target, nodes: &[NodeId], cut: Cut) -> Vec<Block> {
                 blocks.insert(Block { from: other, to: Party::Node(*node), listener });
             }
         };
-        for peer in target.brokers.iter().chain(&target.controllers).filter(|peer| *peer != node) {
-            for listener in listeners.iter().filter(|listener| connects(target, *node, *peer, **listener)) {
+        for peer in brokers.iter().chain(controllers).filter(|peer| *peer != node) {
+            for listener in listeners.iter().filter(|listener| connects(*node, *peer, **listener)) {
                 stop(Party::Node(*peer), *listener);
             }
         }
         // The harness keeps its own line to the controller, or the history would miss elections.
-        if cut == Cut::Isolate && target.brokers.contains(node) {
+        if cut == Cut::Isolate && brokers.contains(node) {
             stop(Party::Clients, Listener::Client);
         }
     }
     blocks.into_iter().collect()
 }
 
-fn connects(target: &Target, one: NodeId, other: NodeId, listener: Listener) -> bool {
-    let between_brokers = target.brokers.contains(&one) && target.brokers.contains(&other);
-    match listener {
-        Listener::Replication => between_brokers,
-        // Without separate controllers, the brokers hold the quorum themselves.
-        Listener::Controller => !between_brokers || target.controllers.is_empty(),
-        Listener::Client => false,
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each block of a cut of broker 1 as `from>to`, with `c` for clients.
+    fn stopped(cut: Cut) -> String {
+        let name = |party| if let Party::Node(node) = party { node.to_string() } else { "c".to_owned() };
+        let blocks = blocks(&[1, 2], &[9], &[1], cut).into_iter();
+        blocks.map(|block| format!("{}>{}", name(block.from), name(block.to))).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn each_cut_stops_what_its_name_says() {
+        assert_eq!(stopped(Cut::Isolate), "1>2 1>9 1>c 2>1 9>1 c>1");
+        assert_eq!(stopped(Cut::Peers), "1>2 1>9 2>1 9>1");
+        assert_eq!(stopped(Cut::Inbound), "2>1 9>1");
+        assert_eq!(stopped(Cut::Outbound), "1>2 1>9");
+        assert_eq!(stopped(Cut::Replication), "1>2 2>1");
+        assert_eq!(stopped(Cut::Controller), "1>9 9>1");
+    }
+
+    #[test]
+    fn an_isolated_controller_stays_in_the_harnesss_sight() {
+        assert!(blocks(&[1, 2], &[9], &[9], Cut::Isolate).iter().all(|block| block.to != Party::Clients));
     }
 }

@@ -86,7 +86,8 @@ impl<'a> Faults<'a> {
     /// A partition has taken effect only once it has stopped some traffic.
     async fn partition(&mut self, step: &FaultStep, nodes: &[NodeId]) -> Result<()> {
         let World { cluster, clock, .. } = self.world;
-        let blocks = cluster.block(cuts::blocks(cluster.target(), nodes, step.cut))?;
+        let target = cluster.target();
+        let blocks = cluster.block(cuts::blocks(&target.brokers, &target.controllers, nodes, step.cut))?;
         let fault = self.in_force.last_mut().expect("the fault was just added");
         fault.blocks = Some((blocks, false));
         let deadline = clock.now() + cluster.pace().session_timeout;

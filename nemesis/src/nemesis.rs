@@ -1,7 +1,7 @@
 //! Carries out a plan, step by step.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use anyhow::Result;
 use futures::FutureExt;
 use futures::future::{Either, LocalBoxFuture, Shared, select};
 use futures::lock::Mutex;
-use highwater_history::{Event, NodeId, Partition, Topic};
+use highwater_history::{Event, FaultKind, NodeId, Partition, Topic};
 use highwater_interfaces::{View, World};
 use highwater_wire::StrBytes;
 use highwater_wire::protocol::messages::elect_leaders_request::TopicPartitions;
@@ -27,6 +27,7 @@ pub type Stop = Shared<LocalBoxFuture<'static, ()>>;
 
 /// Keeps the nemesis's own draws apart from the plan's.
 const AIM_STREAM: u64 = 1;
+const MAX_ROUNDS_OVERTIME: u32 = 5;
 const UNCLEAN_ELECTION: i8 = 1;
 
 /// Why a plan did not go on.
@@ -47,7 +48,7 @@ struct Memory {
     /// The nodes of each named fault, and under none of the latest fault.
     hit: BTreeMap<Option<String>, Vec<NodeId>>,
     trigger: Option<NodeId>,
-    gave_up_on_recovery: bool,
+    applied: BTreeSet<FaultKind>,
 }
 
 pub struct Nemesis<'a> {
@@ -62,20 +63,23 @@ impl<'a> Nemesis<'a> {
     pub fn new(world: &'a World, topic: &'a Topic, seed: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(AIM_STREAM);
-        let memory = Memory { rng, hit: BTreeMap::new(), trigger: None, gave_up_on_recovery: false };
+        let memory = Memory { rng, hit: BTreeMap::new(), trigger: None, applied: BTreeSet::new() };
         Self { world, topic, faults: Mutex::new(Faults::new(world)), memory: RefCell::new(memory) }
     }
 
     /// Runs a scenario's steps. One that does not come to pass is recorded, and ends the plan.
     pub async fn run_script(&self, steps: &[Step], stop: &Stop) -> Result<()> {
         for (number, step) in (1..).zip(steps) {
-            let problem = match self.step(step, stop).await {
+            let name = || format!("step {number} ({step})");
+            match self.step(step, stop).await {
                 Ok(()) => continue,
                 Err(Halt::Failed(error)) => return Err(error),
-                Err(Halt::Stopped) => "the run was interrupted".to_owned(),
-                Err(Halt::TimedOut) => format!("timed out while {}", describe(&self.world.journal.view())),
-            };
-            self.world.journal.record(Event::StepFailed { step: format!("step {number} ({step})"), problem });
+                Err(Halt::TimedOut) => self.record_timeout(name()),
+                Err(Halt::Stopped) => {
+                    let problem = "the run was interrupted".to_owned();
+                    self.world.journal.record(Event::StepFailed { step: name(), problem });
+                }
+            }
             break;
         }
         Ok(())
@@ -86,19 +90,23 @@ impl<'a> Nemesis<'a> {
         let deadline = self.world.clock.now().saturating_add(length);
         let stop_or_deadline = select(stop.clone(), self.world.clock.sleep_until(deadline));
         let stop_or_deadline = stop_or_deadline.map(drop).boxed_local().shared();
-        if plan.is_empty() {
+        if plan.kinds() == 0 {
             stop_or_deadline.await;
             return Ok(());
         }
-        for stop in std::iter::once(stop).chain(std::iter::repeat(&stop_or_deadline)) {
+        for round in 0.. {
             for step in plan.next_round() {
-                match self.step(&step, stop).await {
+                // Under overlap a fault is skipped if nobody has its role, so a kind may need a few more rounds.
+                let owes_a_kind =
+                    round < MAX_ROUNDS_OVERTIME && self.memory.borrow().applied.len() < plan.kinds();
+                match self.step(&step, if round == 0 || owes_a_kind { stop } else { &stop_or_deadline }).await
+                {
                     Ok(()) => {}
                     Err(Halt::Failed(error)) => return Err(error),
                     Err(Halt::Stopped) => return Ok(()),
                     // Recovery is the only wait that a random plan insists on.
                     Err(Halt::TimedOut) => {
-                        self.record_no_recovery();
+                        self.record_timeout("the recovery between faults".to_owned());
                         return Ok(());
                     }
                 }
@@ -111,16 +119,20 @@ impl<'a> Nemesis<'a> {
         self.faults.lock().await.heal(None).await
     }
 
-    /// Undoes every fault and waits for the cluster to recover. False, and recorded, if it does not.
-    pub async fn heal_and_recover(&self) -> Result<bool> {
-        self.heal().await?;
+    /// Waits for the healed cluster to recover, and says whether it did.
+    pub async fn recovers(&self) -> bool {
         let never = futures::future::pending().boxed_local().shared();
-        let recovered = !self.memory.borrow().gave_up_on_recovery
-            && self.until(&UntilStep::new(Condition::Recovered), &never).await.is_ok();
+        self.until(&UntilStep::new(Condition::Recovered), &never).await.is_ok()
+    }
+
+    /// The same, for when no client is writing. Only then is a failure the cluster's own, so it is recorded.
+    pub async fn recovers_at_rest(&self) -> bool {
+        let recovered = self.recovers().await;
         if !recovered {
-            self.record_no_recovery();
+            let problem = describe(&self.world.journal.view());
+            self.world.journal.record(Event::NoRecovery { problem });
         }
-        Ok(recovered)
+        recovered
     }
 
     /// Records and restarts nodes that end by themselves. Returns only if that fails.
@@ -133,11 +145,9 @@ impl<'a> Nemesis<'a> {
         }
     }
 
-    fn record_no_recovery(&self) {
-        if !std::mem::replace(&mut self.memory.borrow_mut().gave_up_on_recovery, true) {
-            let problem = describe(&self.world.journal.view());
-            self.world.journal.record(Event::NoRecovery { problem });
-        }
+    fn record_timeout(&self, step: String) {
+        let problem = format!("timed out while {}", describe(&self.world.journal.view()));
+        self.world.journal.record(Event::StepFailed { step, problem });
     }
 
     async fn step(&self, step: &Step, stop: &Stop) -> Result<(), Halt> {
@@ -170,6 +180,7 @@ impl<'a> Nemesis<'a> {
         if !in_sight {
             return if step.optional { Ok(()) } else { Err(Halt::TimedOut) };
         }
+        self.memory.borrow_mut().applied.insert(step.kind);
         let mut faults = self.faults.lock().await;
         // A kill would hide a crash that came just before it.
         faults.restart_exited().await?;

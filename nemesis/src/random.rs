@@ -60,8 +60,8 @@ impl RandomPlan {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.kinds.is_empty()
+    pub(crate) fn kinds(&self) -> usize {
+        self.kinds.len()
     }
 
     /// A round ends with every fault healed and the cluster recovered.

@@ -221,6 +221,9 @@ fn check_fault(fault: &FaultStep, target: &Target, topic: &Topic, triggered: boo
             bail!("this target has no separate controller")
         }
         _ if fault.cut == Cut::Controller && no_controller => bail!("this target has no separate controller"),
+        Role::Controller | Role::Controllers if fault.cut == Cut::Replication => {
+            bail!("a controller has no replication traffic to cut")
+        }
         Role::Trigger if !triggered => {
             bail!("no earlier step waits for an election, isr-change or truncation")
         }

@@ -90,7 +90,7 @@ fn shell_exit_code(status: ExitStatus) -> ExitCode {
 /// Prints the bootstrap servers on stdout, and holds the cluster until stdin closes.
 pub fn exec_cluster(args: ExecArgs) -> Result<ExitCode> {
     let mut scenario = Scenario::default();
-    args.cluster.apply(&mut scenario);
+    args.cluster.apply(&mut scenario)?;
     args.faults.apply(&mut scenario);
     let prepared = prepare(serving_spec(scenario)?)?;
     if !prepared.spec.faults.is_empty() {

@@ -51,7 +51,7 @@ pub async fn drive(
     let (probes, watchers) = Probes::start(world, &topic).await?;
     let run = Run { world, spec, topic: &topic, nemesis: Nemesis::new(world, &topic, spec.seed), stop };
     let course = async {
-        if !run.nemesis.heal_and_recover().await? {
+        if !run.nemesis.recovers_at_rest().await {
             return Ok(());
         }
         world.cluster.make_durable().await?;
@@ -86,10 +86,13 @@ impl Run<'_> {
         let faulty_phase = async {
             workload.warm_up().await;
             self.apply_faults().await?;
-            self.nemesis.heal_and_recover().await
+            self.nemesis.heal().await?;
+            anyhow::Ok(self.nemesis.recovers().await)
         };
         let clients_at_work = async {
             let recovered = alongside(vec![workload.produce().boxed_local()], faulty_phase).await?;
+            // A follower may simply be slower than the producers.
+            let recovered = recovered || self.nemesis.recovers_at_rest().await;
             workload.drain().await;
             anyhow::Ok(recovered && (probes.sees_log_ends() || workload.write_and_read_back().await))
         };

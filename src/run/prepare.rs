@@ -41,17 +41,13 @@ pub fn prepare(mut spec: Spec) -> Result<Prepared> {
         workload: spec.workload.to_string(),
         target,
         topic,
-        faults: spec.faults.clone(),
+        faults: spec.faults.iter().copied().filter(|kind| spec.counts_on(*kind)).collect(),
         faults_required: !spec.scenario.optional_faults,
     };
     Ok(Prepared { spec, backend, header, gaps })
 }
 
 fn prepare_simulator(spec: &Spec) -> Result<(Backend, Target)> {
-    ensure!(
-        spec.sandbox != SandboxMode::On,
-        "--target sim starts no process, so --sandbox on has nothing to hold"
-    );
     check_bundled_topic(spec)?;
     for (key, value) in &spec.log.client_config {
         highwater_sim::check_client_setting(key, value)?;
@@ -71,9 +67,16 @@ fn prepare_processes(spec: &mut Spec, gaps: &mut Vec<Event>) -> Result<(Backend,
     for (key, value) in &spec.log.client_config {
         highwater_clients::check_client_setting(key, value)?;
     }
+    let resolved = highwater_cluster::resolve(&target, &spec.cluster, &mut |line| eprintln!("{line}"))?;
+    if !spec.log.client_config.is_empty() {
+        let pace = resolved.pace();
+        highwater_clients::check_combinations(
+            spec.log.producer_settings(pace),
+            spec.log.consumer_settings(pace),
+        )?;
+    }
     let sandboxed = use_sandbox(spec.sandbox)?;
     spec.scenario.sandbox = Some(if sandboxed { SandboxMode::On } else { SandboxMode::Off });
-    let resolved = highwater_cluster::resolve(&target, &spec.cluster, &mut |line| eprintln!("{line}"))?;
     for kind in std::mem::take(&mut spec.faults) {
         match resolved.cannot_make(kind, sandboxed) {
             None => spec.faults.push(kind),

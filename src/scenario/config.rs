@@ -1,27 +1,10 @@
 //! Settings under Kafka's own names, from `K=V` flags and TOML tables.
 
 use std::collections::BTreeMap;
-use std::str::FromStr;
 
 use anyhow::{Result, bail};
 use highwater_cluster::is_secret;
 use serde::{Deserialize, Serialize, Serializer};
-
-#[derive(Clone, Debug)]
-pub struct Setting(String, String);
-
-impl FromStr for Setting {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.split_once('=') {
-            Some((key, value)) if !key.trim().is_empty() => {
-                Ok(Self(key.trim().to_owned(), value.trim().to_owned()))
-            }
-            _ => bail!("expected NAME=VALUE, as in min.insync.replicas=2"),
-        }
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "toml::Table")]
@@ -32,8 +15,17 @@ impl Config {
         self.0.is_empty()
     }
 
-    pub fn set_all(&mut self, settings: Vec<Setting>) {
-        self.0.extend(settings.into_iter().map(|Setting(key, value)| (key, value)));
+    /// These are parsed here because clap would echo a mistyped one, which may be a secret.
+    pub fn set_all(&mut self, flag: &str, settings: &[String]) -> Result<()> {
+        for (number, setting) in (1..).zip(settings) {
+            let Some((key, value)) = setting.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
+                bail!(
+                    "{flag} takes NAME=VALUE, as in min.insync.replicas=2, and number {number} is not of that form"
+                );
+            };
+            self.0.insert(key.trim().to_owned(), value.trim().to_owned());
+        }
+        Ok(())
     }
 
     pub fn set_default(&mut self, key: &str, value: impl ToString) {

@@ -42,6 +42,15 @@ pub struct Spec {
     pub time: Duration,
 }
 
+impl Spec {
+    /// False if every step with this kind of fault is optional.
+    pub fn counts_on(&self, kind: FaultKind) -> bool {
+        let insists =
+            |step: &Step| matches!(step, Step::Fault(fault) if fault.kind == kind && !fault.optional);
+        self.steps.is_empty() || self.steps.iter().any(insists)
+    }
+}
+
 impl Scenario {
     pub fn into_spec(mut self) -> Result<Spec> {
         let seed = match self.seed {

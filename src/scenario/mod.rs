@@ -13,7 +13,7 @@ use highwater_history::Guarantee;
 use highwater_nemesis::{Length, Step, StepTable};
 use serde::{Deserialize, Serialize};
 
-pub use config::{Config, Setting};
+pub use config::Config;
 pub use defaults::Spec;
 pub use values::{AcksList, FaultList, RateSetting, SandboxMode, Switch, Workload};
 

@@ -23,6 +23,7 @@ deserialize_as_flag!(Switch, AcksList, FaultList, RateSetting);
 fn flag_text(value: &toml::Value) -> String {
     match value {
         toml::Value::String(text) => text.clone(),
+        toml::Value::Array(items) if items.is_empty() => "none".to_owned(),
         toml::Value::Array(items) => items.iter().map(flag_text).collect::<Vec<_>>().join(","),
         other => other.to_string(),
     }
@@ -92,6 +93,9 @@ impl FromStr for FaultList {
         let mut kinds = match text.trim() {
             "all" => FaultKind::ALL.to_vec(),
             "none" => Vec::new(),
+            list if words(list).next().is_none() => {
+                bail!("the list of faults is empty; for no faults, write none")
+            }
             list => words(list)
                 .map(str::parse)
                 .collect::<Result<_, _>>()

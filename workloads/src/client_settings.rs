@@ -23,13 +23,20 @@ const RESERVED: &[(&str, &str)] = &[
 const ALIASES: &[(&str, &str)] = &[
     ("queue.buffering.max.ms", "linger.ms"),
     ("delivery.timeout.ms", "message.timeout.ms"),
+    ("topic.delivery.timeout.ms", "message.timeout.ms"),
+    ("topic.message.timeout.ms", "message.timeout.ms"),
+    ("topic.request.timeout.ms", "request.timeout.ms"),
     ("max.in.flight", "max.in.flight.requests.per.connection"),
 ];
 
 /// Refuses the user's settings if the workload cannot honour them.
 pub fn check_client_settings(user: &ClientSettings, acks: &[Acks]) -> Result<()> {
-    if let Some((key, advice)) = RESERVED.iter().find(|(key, _)| user.contains_key(*key)) {
-        bail!("the client setting {key} cannot be changed: {advice}");
+    for key in user.keys() {
+        // librdkafka also takes its topic settings with this prefix.
+        let plain = key.strip_prefix("topic.").unwrap_or(key);
+        if let Some((_, advice)) = RESERVED.iter().find(|(reserved, _)| *reserved == plain) {
+            bail!("the client setting {key} cannot be changed: {advice}");
+        }
     }
     if is_idempotent(user) && acks.iter().any(|acks| *acks != Acks::All) {
         bail!("enable.idempotence=true needs acks=all on every producer: add --acks all");
@@ -60,7 +67,11 @@ pub fn producer(pace: Pace, name: String, acks: Acks, user: &ClientSettings) -> 
         // Java's default. A broker takes a connection's requests one by one, so librdkafka's million would
         // leave a backlog of tiny requests long after each fault.
         ("max.in.flight.requests.per.connection", "5".to_owned()),
-        ("message.timeout.ms", millis(delivery_timeout(pace))),
+        // An idempotent producer that gives up on a record starts a new epoch, and can then write duplicates.
+        (
+            "message.timeout.ms",
+            millis(if is_idempotent(user) { Duration::ZERO } else { delivery_timeout(pace) }),
+        ),
         ("request.timeout.ms", millis(request_timeout(pace))),
     ];
     assemble(pace, name, &own, user)

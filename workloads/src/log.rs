@@ -8,7 +8,7 @@ use futures::future::LocalBoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 use highwater_history::{Acks, ClientId, Event, Outcome, Partition, Value};
 use highwater_interfaces::{
-    ClientSettings, Consumed, Consumer, ConsumerReport, Producer, ProducerReport, World,
+    ClientSettings, Consumed, Consumer, ConsumerReport, Pace, Producer, ProducerReport, World,
 };
 
 use crate::{client_settings, payload};
@@ -40,6 +40,20 @@ pub struct LogPlan {
     pub client_config: ClientSettings,
 }
 
+impl LogPlan {
+    pub fn producer_settings(&self, pace: Pace) -> impl Iterator<Item = ClientSettings> {
+        self.acks.iter().enumerate().map(move |(index, acks)| {
+            client_settings::producer(pace, format!("highwater-producer-{index}"), *acks, &self.client_config)
+        })
+    }
+
+    pub fn consumer_settings(&self, pace: Pace) -> impl Iterator<Item = ClientSettings> {
+        (0..CONSUMERS).map(move |index| {
+            client_settings::consumer(pace, format!("highwater-consumer-{index}"), &self.client_config)
+        })
+    }
+}
+
 pub struct LogWorkload<'a> {
     world: &'a World,
     plan: &'a LogPlan,
@@ -53,18 +67,16 @@ impl<'a> LogWorkload<'a> {
         let pace = world.cluster.pace();
         let mut recorders = Vec::new();
         let mut producers = Vec::new();
-        for (client, acks) in (0..).zip(&plan.acks) {
-            let name = format!("highwater-producer-{client}");
-            let settings = client_settings::producer(pace, name, *acks, &plan.client_config);
+        for (client, (acks, settings)) in (0..).zip(plan.acks.iter().zip(plan.producer_settings(pace))) {
             let (producer, reports) = world.clients.producer(&plan.topic, &settings)?;
             let idempotent = client_settings::is_idempotent(&settings);
-            world.journal.record(Event::Producer { client, acks: *acks, idempotent });
+            let request_timeout_ms =
+                settings.get("request.timeout.ms").and_then(|millis| millis.parse().ok());
+            world.journal.record(Event::Producer { client, acks: *acks, idempotent, request_timeout_ms });
             producers.push(producer);
             recorders.push(record_deliveries(world, client, *acks, reports).boxed_local());
         }
-        for client in (producers.len() as ClientId..).take(CONSUMERS as usize) {
-            let settings =
-                client_settings::consumer(pace, format!("highwater-consumer-{client}"), &plan.client_config);
+        for (client, settings) in (producers.len() as ClientId..).zip(plan.consumer_settings(pace)) {
             let consumer = world.clients.consumer(&plan.topic, plan.partitions, &settings)?;
             world.journal.record(Event::Consumer { client });
             recorders.push(record_polls(world, &plan.topic, client, consumer).boxed_local());

@@ -25,9 +25,7 @@ pub(super) struct Partition {
 }
 
 impl Partition {
-    pub fn new(ctx: &mut Context, mut log: Log, config: TopicConfig) -> Self {
-        // A kill between an append and its fsync leaves records that `flush.messages` still owes a sync.
-        log.apply_flush_messages(ctx, log.start_offset(), config.flush_messages);
+    pub fn new(log: Log, config: TopicConfig) -> Self {
         let state =
             PartitionState { leader: NO_LEADER, leader_epoch: -1, partition_epoch: -1, ..Default::default() };
         Self { log, config, state, leadership: None, fetch_backoff: Backoff::default() }

@@ -67,7 +67,7 @@ impl Replicas {
                     checkpoint::write_topic_id(ctx, &name, key.0);
                 }
                 let log = self.recovered.remove(&name).unwrap_or_else(|| Log::empty(ctx, name));
-                Partition::new(ctx, log, topic.config)
+                Partition::new(log, topic.config)
             });
             partition.config = topic.config;
             partition.apply_state(ctx, image, state);

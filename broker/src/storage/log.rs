@@ -126,7 +126,7 @@ impl Log {
         let first = self.index_of(offset);
         let last_position = self.position_of(first) + max_bytes as u64;
         let rest = &self.entries[first..];
-        let visible = &rest[..rest.partition_point(|entry| entry.next_offset <= limit)];
+        let visible = &rest[..self.index_of(limit) - first];
         let fitting = visible.partition_point(|entry| entry.end_position <= last_position);
         Span(&visible[..fitting.max(at_least_one.into()).min(visible.len())])
     }
@@ -145,7 +145,7 @@ impl Log {
     }
 
     /// Blocks the log from `start` on if enough records are unflushed.
-    pub fn apply_flush_messages(&mut self, ctx: &mut Context, start: i64, flush_messages: i64) {
+    fn apply_flush_messages(&mut self, ctx: &mut Context, start: i64, flush_messages: i64) {
         let end = self.end_offset();
         if end - self.flush.wanted >= flush_messages {
             self.flush.blocked.push_back(start..end);
@@ -239,12 +239,11 @@ impl Log {
 
     /// Most reads are of the newest batch, which saves the search.
     fn index_of(&self, offset: i64) -> usize {
-        match &self.entries[..] {
-            [.., before, last] if (before.next_offset..last.next_offset).contains(&offset) => {
-                self.entries.len() - 1
-            }
-            all => all.partition_point(|entry| entry.next_offset <= offset),
-        }
+        // Nearly every reader is within a few batches of the end, so search there first.
+        let near_end = self.entries.len().saturating_sub(8);
+        let is_before = |entry: &Entry| entry.next_offset <= offset;
+        let from = if self.entries.get(near_end).is_some_and(is_before) { near_end } else { 0 };
+        from + self.entries[from..].partition_point(is_before)
     }
 
     fn position_of(&self, index: usize) -> u64 {

@@ -8,7 +8,9 @@ use crate::{Example, Kind};
 
 pub fn push(facts: &Facts, entry: &Entry, findings: &mut Findings) {
     match &entry.event {
-        Event::Exited { registration_timeout: true, .. } if facts.faults.any_in_force() => {}
+        // The timer can run out, and the exit be noticed, after the fault has been healed.
+        Event::Exited { registration_timeout: true, .. }
+            if facts.faults.any_in_force_after(facts.course.last_recovered) => {}
         Event::MetadataLost { node, committed, log_end } => findings.add(
             Key::violation(Kind::LostMetadata),
             || {

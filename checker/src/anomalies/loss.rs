@@ -123,8 +123,8 @@ fn check_copy(facts: &Facts, id: RecordId, offset: Option<Offset>, acknowledged:
     let record = &facts.records[id];
     let log = &facts.partitions[&record.partition].log;
     let own_read = || log.reads_at(offset?).filter(|read| read.record == id).last();
-    let (successor, displaced_in) = match (log.final_log(), offset) {
-        (Some(_), _) if retention_may_have_taken(facts, log, offset) => return None,
+    let final_log = log.final_log().filter(|_| !retention_may_have_taken(facts, log, offset));
+    let (successor, displaced_in) = match (final_log, offset) {
         (Some(_), None) if record.final_copies > 0 => return None,
         (Some((_, replica)), _) => (offset.and_then(|offset| replica.records.get(offset)).copied(), None),
         (None, _) => {
@@ -149,9 +149,7 @@ fn check_copy(facts: &Facts, id: RecordId, offset: Option<Offset>, acknowledged:
 }
 
 fn retention_may_have_taken(facts: &Facts, log: &Log, offset: Option<Offset>) -> bool {
-    let start =
-        log.final_log().and_then(|(_, replica)| replica.offsets.as_ref()).map_or(0, |range| range.start);
-    facts.header.topic.retention && offset.unwrap_or(0) < start
+    facts.header.topic.retention && offset.unwrap_or(0) < log.final_start().unwrap_or(0)
 }
 
 /// The newest read at this offset, if it is certainly no older than the copy. Epochs decide, not arrival:

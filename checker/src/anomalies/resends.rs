@@ -55,8 +55,8 @@ fn judge_send_order(facts: &Facts, losses: &Losses, findings: &mut Findings) {
         }
         if let Some(loss) = losses.of_copy(earlier_id, earlier_offset).or(losses.of_copy(id, offset)) {
             findings.echo(loss, Kind::NonmonotonicSend);
-        } else if facts.partitions[&record.partition].log.final_log().is_some() {
-            // Without a final read, a truncation that nobody saw would look the same.
+        } else if facts.partitions[&record.partition].log.final_start().is_some_and(|start| start <= offset) {
+            // Where the final read does not reach, a truncation that nobody saw would look the same.
             let earlier = &facts.records[earlier_id];
             let detail = || format!("sent after record {}, which is at {earlier_offset}", earlier.value);
             let example = || Example::at(record.partition, offset, record.value, detail());
@@ -75,13 +75,25 @@ fn report(
     example: impl FnOnce() -> Example,
 ) {
     let idempotent = resent.producer.is_some_and(|producer| producer.idempotent);
-    let permitted = !idempotent && may_have_been_retried(facts, resent);
-    let why = if permitted {
-        "The producer sent them again after a fault or a change of leader; enable.idempotence=true prevents this."
-    } else if idempotent {
-        "The producer was idempotent, so Kafka's design forbids that."
+    // librdkafka starts a new producer epoch when it gives up on a record, and no broker deduplicates across epochs.
+    let permitted = if idempotent {
+        facts.records.producer_gave_up_meanwhile(resent)
     } else {
-        "No fault, change of leader or client error gave the producer a reason to send them again."
+        may_have_been_retried(facts, resent) || facts.records.may_have_timed_out(resent)
+    };
+    let why = match (permitted, idempotent) {
+        (true, false) => {
+            "The producer sent them again after a fault, a timeout or a change of leader; enable.idempotence=true \
+             prevents this."
+        }
+        (true, true) => {
+            "The producer gave up on other records meanwhile, which makes it forget what it had sent; \
+             message.timeout.ms=0 prevents this."
+        }
+        (false, true) => "The producer was idempotent, so Kafka's design forbids that.",
+        (false, false) => {
+            "No fault, change of leader or client error gave the producer a reason to send them again."
+        }
     };
     findings.add(Key { kind, cause: None, permitted }, || format!("{what} {why}"), example);
 }

@@ -20,6 +20,7 @@ pub struct Course {
     pub not_checked: Vec<String>,
     pub ending: Option<Ending>,
     pub last_stamp: Stamp,
+    pub last_recovered: Stamp,
     pub log_end_answers: u64,
     pub high_watermark_answers: u64,
 }
@@ -34,6 +35,7 @@ impl Course {
             // The change is seen late, so it counts from the earliest moment at which it can have happened.
             Event::PartitionState(_) => self.disturb(controller_seen_until),
             Event::Recovered => {
+                self.last_recovered = entry.t;
                 if let Some(open) = self.disturbances.last_mut().filter(|last| last.recovered == NEVER) {
                     open.recovered = entry.t;
                 }

@@ -101,12 +101,8 @@ impl Faults {
         self.all.iter()
     }
 
-    pub fn any_in_force(&self) -> bool {
-        !self.in_force.is_empty()
-    }
-
     pub fn any_in_force_after(&self, t: Stamp) -> bool {
-        self.any_in_force() || self.last_healed > t
+        !self.in_force.is_empty() || self.last_healed > t
     }
 
     /// Whether one process of `node` has certainly run from `since` until now.

@@ -78,6 +78,11 @@ impl Log {
         self.final_leader.map(|leader| (leader, &self.replicas[&leader]))
     }
 
+    /// Where the final log starts, if the final read is complete.
+    pub fn final_start(&self) -> Option<Offset> {
+        Some(self.final_log()?.1.offsets.as_ref()?.start)
+    }
+
     pub fn reads_at(&self, offset: Offset) -> impl Iterator<Item = &Read> {
         self.reads.get(offset).into_iter().chain(self.other_reads.get(&offset).into_iter().flatten())
     }

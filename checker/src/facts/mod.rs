@@ -16,7 +16,7 @@ use course::Course;
 use faults::Faults;
 use leadership::Leadership;
 use log::{Log, Read};
-use records::Records;
+use records::{Producer, Records};
 
 /// A history that contradicts its own format.
 #[derive(Debug, thiserror::Error)]
@@ -71,7 +71,10 @@ impl Facts {
         self.course.push(entry, self.controller_seen_until);
         match &entry.event {
             Event::Topic(topic) => self.header.topic = topic.clone(),
-            Event::Producer { client, acks, idempotent } => self.records.declare(*client, *acks, *idempotent),
+            Event::Producer { client, acks, idempotent, request_timeout_ms } => {
+                let producer = Producer { client: *client, acks: *acks, idempotent: *idempotent };
+                self.records.declare(producer, *request_timeout_ms);
+            }
             Event::Send { client, partition, value } => {
                 self.partition(*partition)?;
                 self.records.send(t, *client, *partition, *value)?;

@@ -66,17 +66,42 @@ impl Record {
     }
 }
 
+struct Session {
+    producer: Producer,
+    request_timeout: Stamp,
+    /// The records that it had queued and then reported with an error, in that order.
+    given_up: Vec<RecordId>,
+}
+
 #[derive(Default)]
 pub struct Records {
-    producers: BTreeMap<ClientId, Producer>,
+    producers: BTreeMap<ClientId, Session>,
     records: Vec<Record>,
     by_value: RunMap<RecordId>,
     now: Stamp,
 }
 
 impl Records {
-    pub fn declare(&mut self, client: ClientId, acks: Acks, idempotent: bool) {
-        self.producers.insert(client, Producer { client, acks, idempotent });
+    pub fn declare(&mut self, producer: Producer, request_timeout_ms: Option<u64>) {
+        let request_timeout = request_timeout_ms.map_or(NEVER, |millis| millis.saturating_mul(1_000_000));
+        self.producers.insert(producer.client, Session { producer, request_timeout, given_up: Vec::new() });
+    }
+
+    /// Whether its delivery took long enough for a broker to have answered with a timeout.
+    pub fn may_have_timed_out(&self, record: &Record) -> bool {
+        let session = record
+            .producer
+            .filter(|producer| producer.acks == Acks::All)
+            .map(|it| &self.producers[&it.client]);
+        session.is_some_and(|session| record.delivered_at - record.sent_at >= session.request_timeout)
+    }
+
+    /// Whether its producer gave up on any record that was under way along with it.
+    pub fn producer_gave_up_meanwhile(&self, record: &Record) -> bool {
+        let Some(producer) = record.producer else { return false };
+        let given_up = &self.producers[&producer.client].given_up;
+        let later = &given_up[given_up.partition_point(|id| self[*id].delivered_at < record.sent_at)..];
+        later.iter().any(|id| self[*id].sent_at < record.delivered_at)
     }
 
     pub fn send(
@@ -86,7 +111,7 @@ impl Records {
         partition: Partition,
         value: Value,
     ) -> Result<(), InvalidHistory> {
-        let producer = *self.producers.get(&client).ok_or(InvalidHistory::UnknownProducer(client))?;
+        let producer = self.producers.get(&client).ok_or(InvalidHistory::UnknownProducer(client))?.producer;
         if self.find(value).is_some_and(|earlier| self[earlier].producer.is_some()) {
             return Err(InvalidHistory::ValueReused(value));
         }
@@ -112,6 +137,9 @@ impl Records {
         record.offset = offset.unwrap_or(-1);
         record.broker = broker;
         record.handed_over = handed_over && outcome != Outcome::Failed;
+        if let Some(producer) = record.producer.filter(|_| !handed_over && outcome == Outcome::Unknown) {
+            self.producers.entry(producer.client).and_modify(|session| session.given_up.push(id));
+        }
         Ok(())
     }
 

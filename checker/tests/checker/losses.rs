@@ -249,3 +249,16 @@ fn only_retention_may_move_the_start_of_the_log() {
     story.header.topic.retention = true;
     assert_eq!(story.findings(Committed), NOTHING);
 }
+
+#[test]
+fn retention_hides_neither_a_loss_that_readers_saw_nor_its_echoes() {
+    let mut story = unclean_election();
+    story.header.topic.unclean_election = true;
+    let before = story.findings(Kafka);
+    story.header.topic.retention = true;
+    story.entries.retain(|entry| !matches!(entry.event, Event::FinalRead { .. }));
+    story.push(Event::FinalReadDone { node: 1, partition: 0, leader: true, start: 1, end: 1 });
+    assert_eq!(story.findings(Kafka), before);
+    story.entries.retain(|entry| !matches!(entry.event, Event::Poll { .. } | Event::HighWatermarks { .. }));
+    assert_eq!(story.findings(Kafka), NOTHING);
+}

@@ -1,5 +1,5 @@
 use highwater_history::Guarantee::Committed;
-use highwater_history::{Acks, Event, FaultKind};
+use highwater_history::{Acks, Event, FaultKind, Outcome};
 
 use crate::story::{NOTHING, Story};
 
@@ -42,11 +42,38 @@ fn its_own_lost_connection_is_reason_enough_but_a_consumers_is_not() {
     }
 }
 
+fn producer(idempotent: bool, request_timeout_ms: Option<u64>) -> Event {
+    Event::Producer { client: Acks::All as u32, acks: Acks::All, idempotent, request_timeout_ms }
+}
+
 #[test]
-fn an_idempotent_producer_may_never() {
+fn so_is_a_delivery_that_outlasted_the_request_timeout() {
+    for (timeout, expected) in [(0, PERMITTED), (1_000, FORBIDDEN)] {
+        let mut story = Story::new();
+        story.push(producer(false, Some(timeout)));
+        let calm = story.write(Acks::All, 1, 0);
+        assert_eq!(resent(story, vec![(0, calm)]), expected);
+    }
+}
+
+#[test]
+fn an_idempotent_producer_may_resend_only_after_giving_up_on_a_record() {
     let mut story = after_a_healed_fault();
-    story.push(Event::Producer { client: Acks::All as u32, acks: Acks::All, idempotent: true });
-    assert_eq!(resent(story, Vec::new()), FORBIDDEN);
+    story.push(producer(true, None));
+    assert_eq!(resent(story.clone(), Vec::new()), FORBIDDEN);
+
+    let (abandoned, twice) = (story.send(Acks::All), story.send(Acks::All));
+    let error = Some("MessageTimedOut".to_owned());
+    story.push(Event::Sent {
+        value: abandoned,
+        outcome: Outcome::Unknown,
+        offset: None,
+        broker: None,
+        error,
+    });
+    story.ack(twice, 1, 1);
+    story.ends_with(&[(0, twice), (0, twice)]);
+    assert_eq!(story.findings(Committed), ["permitted 1 duplicate"]);
 }
 
 #[test]

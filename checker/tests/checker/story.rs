@@ -53,7 +53,12 @@ impl Story {
         };
         let mut story = Self { header, entries: Vec::new(), now: 0, next_value: 0, next_fault: 0 };
         for acks in Acks::ALL {
-            story.push(Event::Producer { client: *acks as ClientId, acks: *acks, idempotent: false });
+            story.push(Event::Producer {
+                client: *acks as ClientId,
+                acks: *acks,
+                idempotent: false,
+                request_timeout_ms: None,
+            });
         }
         for node in 1..=3 {
             story.push(Event::Registered { node });

@@ -60,6 +60,29 @@ fn an_idle_fault_is_a_gap_if_it_was_a_default_and_a_doubt_if_it_was_named() {
 }
 
 #[test]
+fn each_fault_of_a_scenario_must_take_effect() {
+    let mut story = sound_run(|story| {
+        story.begin_fault(FaultKind::Partition, 1);
+        story.begin_fault(FaultKind::Partition, 2);
+        story.entries.pop();
+    });
+    assert_eq!(story.check(Committed).verdict, Verdict::Pass);
+    story.header.scenario = Some("scripted".to_owned());
+    assert_eq!(doubt(&story), "the scenario's partition on [2] had no effect");
+}
+
+#[test]
+fn acks_and_partitions_that_got_nothing_through_are_gaps() {
+    let story = sound_run(|story| {
+        story.header.topic.partitions = 3;
+        story.send(Acks::Leader);
+    });
+    let gaps =
+        ["acks=1: nothing was acknowledged under it", "2 of 3 partitions: nothing was acknowledged there"];
+    assert_eq!(story.check(Committed).not_checked, gaps);
+}
+
+#[test]
 fn setbacks_make_a_run_inconclusive() {
     let step = Event::StepFailed { step: "step 2".to_owned(), problem: "timed out".to_owned() };
     assert_eq!(doubt(&sound_run(|story| story.push(step))), "step 2: timed out");
@@ -78,7 +101,7 @@ fn no_recovery_is_a_violation_only_in_the_simulator() {
 }
 
 #[test]
-fn an_exit_is_a_crash_unless_a_fault_in_force_explains_it() {
+fn an_exit_is_a_crash_unless_a_fault_since_the_last_recovery_explains_it() {
     for (registration_timeout, fault, expected) in [
         (true, true, &NOTHING[..]),
         (true, false, &["violation 1 broker-crash"]),
@@ -86,7 +109,8 @@ fn an_exit_is_a_crash_unless_a_fault_in_force_explains_it() {
     ] {
         let story = sound_run(|story| {
             if fault {
-                story.begin_fault(FaultKind::Pause, 101);
+                let id = story.begin_fault(FaultKind::Pause, 101);
+                story.push(Event::Healed { id });
             }
             story.push(Event::Exited {
                 node: 2,

@@ -54,6 +54,7 @@ impl Batches {
         &self.rest
     }
 
+    #[inline]
     fn next_size(&self) -> Result<Option<usize>, Error> {
         let Some(&magic) = self.rest.get(at::MAGIC) else { return Ok(None) };
         let length = i32::from_be_bytes(field(&self.rest, at::LENGTH));
@@ -71,6 +72,7 @@ impl Batches {
 impl Iterator for Batches {
     type Item = Result<Batch, Error>;
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         if self.failed {
             return None;
@@ -94,23 +96,28 @@ impl Batch {
         self.0
     }
 
+    #[inline]
     pub fn base_offset(&self) -> i64 {
         i64::from_be_bytes(field(&self.0, at::BASE_OFFSET))
     }
 
+    #[inline]
     pub fn last_offset_delta(&self) -> i32 {
         i32::from_be_bytes(field(&self.0, at::LAST_OFFSET_DELTA))
     }
 
+    #[inline]
     pub fn last_offset(&self) -> i64 {
         self.base_offset().saturating_add(self.last_offset_delta().into())
     }
 
     /// The offset that follows this batch.
+    #[inline]
     pub fn next_offset(&self) -> i64 {
         self.last_offset().saturating_add(1)
     }
 
+    #[inline]
     pub fn leader_epoch(&self) -> i32 {
         i32::from_be_bytes(field(&self.0, at::LEADER_EPOCH))
     }
@@ -119,11 +126,13 @@ impl Batch {
         i64::from_be_bytes(field(&self.0, at::BASE_TIMESTAMP))
     }
 
+    #[inline]
     pub fn max_timestamp(&self) -> i64 {
         i64::from_be_bytes(field(&self.0, at::MAX_TIMESTAMP))
     }
 
     /// -1 unless the producer is idempotent.
+    #[inline]
     pub fn producer_id(&self) -> i64 {
         i64::from_be_bytes(field(&self.0, at::PRODUCER_ID))
     }

@@ -1,0 +1,11 @@
+//! End-to-end tests through the binary.
+
+mod bad_input;
+mod exec;
+mod harness;
+mod lifecycle;
+mod random_faults;
+mod scenarios;
+mod simulator;
+mod stored;
+mod targets;

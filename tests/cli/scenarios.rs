@@ -1,0 +1,104 @@
+//! The built-in scenarios give the same verdicts on every target.
+
+use crate::harness::{Run, one_cluster_at_a_time};
+
+/// A scenario with its flags, its verdict, whether committed records go, and the cause of a loss that must be
+/// reported.
+const TABLE: &[(&str, &str, bool, Option<&str>)] = &[
+    ("all-killed", "pass", false, None),
+    ("all-power-loss", "violation", true, Some("unflushed-leader")),
+    ("all-power-loss --topic-config flush.messages=1", "pass", false, None),
+    ("all-power-loss --guarantee kafka", "pass", true, Some("unflushed-leader")),
+    ("acks1-failover", "pass", false, Some("leader-change")),
+    ("acks1-failover --guarantee acknowledged", "violation", false, Some("leader-change")),
+    ("last-replica-standing --elr off", "violation", true, Some("unflushed-leader")),
+    ("last-replica-standing --elr on", "pass", false, None),
+    ("unclean-election", "violation", true, Some("unclean-election")),
+    ("held-followers", "pass", false, None),
+    ("shrunk-isr", "pass", false, None),
+];
+
+fn table_holds(target: &str) {
+    let run = Run::of(&format!("controller-power-loss {target}"));
+    let has_kafkas_defect = target.contains("kafka");
+    run.assert_verdict(if has_kafkas_defect { "violation" } else { "pass" });
+    assert_eq!(run.findings("lost-metadata", false).len(), usize::from(has_kafkas_defect));
+
+    for (scenario, verdict, loses_committed, cause) in TABLE {
+        eprintln!("{scenario} {target}");
+        let run = Run::of(&format!("{scenario} {target}"));
+        run.assert_verdict(verdict);
+        assert_eq!(run.count("lost_committed") > 0, *loses_committed, "{:#}", run.result);
+        assert!(run.count("consumed") > 0);
+        assert_eq!(run.count("read_under_replicated"), 0);
+        assert_eq!(run.result["not_checked"], serde_json::json!([]));
+        let losses = run.findings("lost-write", *verdict == "pass");
+        assert!(
+            cause.is_none_or(|cause| losses.iter().any(|loss| loss["cause"] == cause)),
+            "{:#}",
+            run.result
+        );
+        assert_eq!(run.check("").result, run.result, "the stored history gives another result");
+    }
+}
+
+#[test]
+fn hold_in_the_simulator() {
+    for seed in 1..=3 {
+        table_holds(&format!("--target sim --seed {seed}"));
+    }
+}
+
+#[test]
+fn hold_without_the_sandbox() {
+    let _turn = one_cluster_at_a_time();
+    table_holds("--sandbox off");
+}
+
+#[test]
+#[ignore = "tier: sandbox"]
+fn tier_sandbox_hold_in_the_sandbox() {
+    let _turn = one_cluster_at_a_time();
+    table_holds("--sandbox on");
+}
+
+#[test]
+#[ignore = "tier: kafka"]
+fn tier_kafka_hold_on_real_kafka() {
+    let _turn = one_cluster_at_a_time();
+    table_holds("--target kafka:4.1.2");
+}
+
+#[test]
+#[ignore = "tier: kafka"]
+fn tier_kafka_before_3_7_shows_a_shrunk_isr_its_records_without_a_false_alarm() {
+    let _turn = one_cluster_at_a_time();
+    let run = Run::of("shrunk-isr --target kafka:3.6.2");
+    run.assert_verdict("pass");
+    assert!(run.count("read_under_replicated") > 0);
+    assert_eq!(run.result["version"], "3.6.2");
+}
+
+#[test]
+fn the_setting_that_a_finding_names_prevents_the_loss() {
+    let run =
+        Run::of("unclean-election --target sim --seed 1 --topic-config unclean.leader.election.enable=false");
+    run.assert_verdict("pass");
+    assert_eq!(run.count("lost"), 0);
+}
+
+#[test]
+fn a_step_that_never_comes_to_pass_makes_the_run_inconclusive() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("hopeless.toml");
+    std::fs::write(&file, "target = 'sim'\nseed = 1\nsteps = [{ until = 'no-leader', timeout = '2s' }]")
+        .unwrap();
+    let run = Run::of(file.to_str().unwrap());
+    run.assert_verdict("inconclusive");
+    let reason = run.result["inconclusive"][0].as_str().unwrap();
+    assert!(
+        reason.starts_with("step 1 (until no-leader): timed out while partition 0 has leader 1"),
+        "{reason}"
+    );
+    assert_eq!(run.result["scenario"], "hopeless");
+}

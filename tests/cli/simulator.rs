@@ -1,0 +1,112 @@
+use crate::harness::Run;
+use crate::random_faults::BUGS;
+
+const HARD: &str = "--target sim --guarantee kafka --overlap 3";
+
+fn history(run: &Run) -> Vec<u8> {
+    std::fs::read(run.path("history.jsonl")).unwrap()
+}
+
+#[test]
+fn one_seed_gives_one_history() {
+    let [first, again, other] = [7, 7, 8].map(|seed| Run::of(&format!("{HARD} --seed {seed}")));
+    assert!(history(&first) == history(&again));
+    assert_ne!(first.result["counts"], other.result["counts"]);
+    assert_eq!(first.result["simulated"], true);
+}
+
+#[test]
+fn the_stored_scenario_replays_it_exactly() {
+    for arguments in [HARD, "all-power-loss --target sim"] {
+        let run = Run::of(&format!("{arguments} --seed 3"));
+        let replay = Run::of(run.path("scenario.toml").to_str().unwrap());
+        assert!(history(&run) == history(&replay), "{arguments}");
+    }
+}
+
+#[test]
+fn a_correct_broker_raises_no_alarm() {
+    let settings = [
+        "",
+        "--elr off",
+        "--topic-config unclean.leader.election.enable=true",
+        "--topic-config flush.messages=1",
+        "--topic-config flush.messages=20 --elr off",
+        "--topic-config min.insync.replicas=1",
+        "--replication-factor 1",
+        "--brokers 5 --partitions 2",
+    ];
+    let mut lost_committed = 0;
+    for (seed, setting) in (1..=80).zip(settings.iter().cycle()) {
+        eprintln!("seed {seed} {setting}");
+        let run = Run::of(&format!("{HARD} --seed {seed} {setting}"));
+        run.assert_verdict("pass");
+        lost_committed += run.count("lost_committed");
+    }
+    assert!(lost_committed > 0, "the faults never reached a loss that Kafka permits");
+}
+
+#[test]
+fn each_planted_bug_is_found_even_where_kafkas_design_is_the_guarantee() {
+    for (bug, kind) in BUGS {
+        let run = Run::of(&format!("--target sim --guarantee kafka --faults all --seed 1 --bug {bug}"));
+        run.assert_verdict("violation");
+        assert!(!run.findings(kind, false).is_empty(), "{bug}: {:#}", run.result);
+    }
+}
+
+#[test]
+fn settings_that_slow_a_correct_broker_down_are_no_violation() {
+    for flags in [
+        "--seed 3 --broker-config replica.fetch.max.bytes=100 --rate 3000 --time 0s",
+        "--seed 3 --faults none --time 3s --client-config request.timeout.ms=5",
+        "--seed 4 --overlap 3 --broker-config initial.broker.registration.timeout.ms=3000",
+    ] {
+        let run = Run::of(&format!("--target sim --guarantee kafka {flags}"));
+        assert!(matches!(run.code, Some(0 | 3)), "{flags}: {:#}", run.result);
+    }
+}
+
+#[test]
+fn a_named_fault_that_was_skipped_is_made_up() {
+    for seed in [5, 7, 23] {
+        Run::of(&format!("{HARD} --faults all --rate 50 --time 0s --seed {seed}")).assert_verdict("pass");
+    }
+}
+
+#[test]
+fn a_seed_draws_what_the_flags_leave_open() {
+    let drawn = |flags: &str, key: &str| {
+        let values = (1..=8).map(|seed| {
+            let run = Run::of(&format!("--target sim --time 0s --seed {seed} {flags}"));
+            let scenario = std::fs::read_to_string(run.path("scenario.toml")).unwrap();
+            scenario.lines().find(|line| line.starts_with(key)).map(str::to_owned)
+        });
+        values.collect::<std::collections::BTreeSet<_>>().len()
+    };
+    let fixed = "--faults kill --rate 70 --broker-config broker.session.timeout.ms=900";
+    for key in ["faults", "rate", "\"broker.session.timeout.ms"] {
+        assert!(drawn("", key) > 1, "{key} never varies");
+        assert_eq!(drawn(fixed, key), 1, "{key} varies though a flag fixes it");
+    }
+}
+
+#[test]
+fn a_fault_can_fire_while_an_isr_change_is_in_flight() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("in-flight.toml");
+    let steps = "{ fault = 'partition', on = 'follower', cut = 'replication' }, { until = 'isr-change' }, \
+                 { fault = 'kill', on = 'trigger' }";
+    std::fs::write(&file, format!("target = 'sim'\nseed = 1\npartitions = 1\nsteps = [{steps}]")).unwrap();
+    let run = Run::of(file.to_str().unwrap());
+    run.assert_verdict("pass");
+    let history = String::from_utf8(history(&run)).unwrap();
+    let between = history
+        .split_once("isr-proposed")
+        .unwrap()
+        .1
+        .split_once(r#""role":"trigger","nodes":[1]"#)
+        .unwrap()
+        .0;
+    assert!(!between.contains("partition-state"), "the change was decided before the kill");
+}

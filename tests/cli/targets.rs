@@ -1,0 +1,65 @@
+//! Targets other than the bundled cluster, through a whole run.
+
+use crate::harness::{Run, one_cluster_at_a_time};
+
+fn gaps(run: &Run) -> String {
+    run.result["not_checked"].to_string()
+}
+
+#[test]
+fn a_command_file_runs_any_broker() {
+    let _turn = one_cluster_at_a_time();
+    let run = Run::of("acks1-failover --target command:examples/bundled.toml");
+    run.assert_verdict("pass");
+    assert!(run.findings("lost-write", true).iter().any(|loss| loss["cause"] == "leader-change"));
+    assert_eq!(gaps(&run), "[]");
+}
+
+#[test]
+fn a_broker_without_an_isr_is_judged_by_what_clients_see() {
+    let _turn = one_cluster_at_a_time();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("other.toml");
+    let example = include_str!("../../examples/bundled.toml");
+    assert!(example.contains("replication = \"isr\""));
+    let other = example.replace("replication = \"isr\"", "replication = \"other\"");
+    std::fs::write(&file, other).unwrap();
+    let target = format!("--target command:{} --time 0s --seed 1", file.display());
+    let run = Run::of(&format!("{target} --faults kill,pause,partition"));
+    run.assert_verdict("pass");
+    assert!(gaps(&run).contains("does not replicate by ISR"));
+
+    let run = Run::of(&format!("all-power-loss {target} --guarantee kafka"));
+    run.assert_verdict("violation");
+    assert!(run.findings("lost-write", false).iter().all(|loss| loss["cause"] == "unexplained"));
+}
+
+#[test]
+#[ignore = "tier: kafka"]
+fn tier_kafka_without_the_sandbox_gets_every_fault_but_power_loss() {
+    let _turn = one_cluster_at_a_time();
+    let run = Run::of("--target kafka:4.1.2 --sandbox off --time 0s --seed 1");
+    run.assert_verdict("pass");
+    assert_eq!(run.result["faults"], serde_json::json!({ "kill": 1, "pause": 1, "partition": 2 }));
+    assert!(gaps(&run).contains("power-loss"));
+    assert!(run.result["shortened_timeouts"]["broker.session.timeout.ms"].is_string());
+
+    let refused = Run::of("all-power-loss --target kafka:4.1.2 --sandbox off");
+    assert_eq!(refused.code, Some(2));
+    assert!(refused.stderr.contains("--sandbox on"), "{}", refused.stderr);
+}
+
+#[test]
+#[ignore = "tier: kafka"]
+fn tier_kafka_the_history_follows_a_quorum_through_a_change_of_controller() {
+    let _turn = one_cluster_at_a_time();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("quorum.toml");
+    let steps =
+        "{ fault = 'kill', on = 'controller' }, { fault = 'kill', on = 'leader' }, { until = 'new-leader' }";
+    std::fs::write(&file, format!("controllers = 3\nsteps = [{steps}]")).unwrap();
+    let run = Run::of(&format!("{} --target kafka:4.1.2", file.display()));
+    run.assert_verdict("pass");
+    assert!(run.count("leader_changes") > 0);
+    assert_eq!(gaps(&run), "[]");
+}
