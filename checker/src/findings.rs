@@ -66,5 +66,5 @@ impl Example {
 
 /// A stamp as a reader finds it on the run's timeline.
 pub fn time(stamp: Stamp) -> String {
-    format!("{:.2} s", stamp as f64 / 1e9)
+    format!("{:.2}s", stamp as f64 / 1e9)
 }

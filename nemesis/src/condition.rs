@@ -47,7 +47,7 @@ impl<'a> Watch<'a> {
             Condition::OutOfIsr => in_state(&|state| !state.isr.iter().copied().any(was_hit)),
             Condition::Fenced => {
                 let mut brokers = self.nodes.iter().filter(|node| view.registered.contains_key(node));
-                !view.registered.is_empty() && brokers.all(|node| view.fenced.contains(node))
+                brokers.all(|node| view.fenced.contains(node))
             }
             Condition::Acknowledged | Condition::Consumed => {
                 self.count(view) - self.count_before >= self.step.count

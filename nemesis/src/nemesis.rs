@@ -190,6 +190,10 @@ impl<'a> Nemesis<'a> {
     async fn until(&self, step: &UntilStep, stop: &Stop) -> Result<(), Halt> {
         let world = self.world;
         let pace = world.cluster.pace();
+        if step.condition == Condition::Fenced && world.journal.view().registered.is_empty() {
+            // Without the controller's records, the best that can be done is to outlast the session.
+            return unless_stopped(stop, world.clock.sleep(pace.session_timeout * 2)).await;
+        }
         let nodes = self.memory.borrow().hit.get(&step.of).cloned().unwrap_or_default();
         let watch = Watch::new(world, step, nodes);
         let limit = step.timeout.unwrap_or(pace.patience);

@@ -9,7 +9,7 @@ use highwater_sim::Simulation;
 use crate::scenario::{SIMULATOR, SandboxMode, Spec, Switch};
 
 pub enum Backend {
-    Processes(ResolvedTarget),
+    Processes(Box<ResolvedTarget>),
     Simulator(Simulation),
 }
 
@@ -87,7 +87,7 @@ fn prepare_processes(spec: &mut Spec, gaps: &mut Vec<Event>) -> Result<(Backend,
         }
     }
     let described = resolved.describe(sandboxed);
-    Ok((Backend::Processes(resolved), described))
+    Ok((Backend::Processes(Box::new(resolved)), described))
 }
 
 fn check_bundled_topic(spec: &Spec) -> Result<()> {

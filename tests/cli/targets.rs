@@ -22,7 +22,9 @@ fn a_broker_without_an_isr_is_judged_by_what_clients_see() {
     let file = folder.path().join("other.toml");
     let example = include_str!("../../examples/bundled.toml");
     assert!(example.contains("replication = \"isr\""));
-    let other = example.replace("replication = \"isr\"", "replication = \"other\"");
+    let other = example
+        .replace("replication = \"isr\"", "replication = \"other\"")
+        .replace("elr = true", "elr = false");
     std::fs::write(&file, other).unwrap();
     let target = format!("--target command:{} --time 0s --seed 1", file.display());
     let run = Run::of(&format!("{target} --faults kill,pause,partition"));
@@ -31,7 +33,10 @@ fn a_broker_without_an_isr_is_judged_by_what_clients_see() {
 
     let run = Run::of(&format!("all-power-loss {target} --guarantee kafka"));
     run.assert_verdict("violation");
-    assert!(run.findings("lost-write", false).iter().all(|loss| loss["cause"] == "unexplained"));
+    let losses = run.findings("lost-write", false);
+    assert!(losses.len() == 1 && losses[0]["cause"] == "unexplained", "{losses:?}");
+    assert!(run.findings("end-offset-regressed", false).is_empty(), "an echo is no finding of its own");
+    assert_eq!(run.result["inconclusive"], serde_json::json!([]));
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! `end-offset-regressed`: the latest offset that leaders report went back.
 //!
 //! An isolated old leader keeps answering, so two answers are compared only if the second was asked for after the
-//! first returned, in a leader epoch that is not lower.
+//! first returned, in a later leader epoch or from the same node. (A broker on shared storage may let every node
+//! answer in one epoch.)
 
 use std::collections::BTreeMap;
 
@@ -38,7 +39,7 @@ impl EndOffsets {
             }
             if answer.offset >= highest.offset {
                 *highest = answer;
-            } else if *asked > highest.answered {
+            } else if *asked > highest.answered && (epoch > highest.epoch || *node == highest.node) {
                 self.regressions.push((mark.partition, std::mem::replace(highest, answer), answer));
             }
         }

@@ -31,15 +31,15 @@ fn event(partition: Partition, blame: &Blame) -> String {
         (Cause::UnflushedLeader, Some(loss)) => {
             let bytes = reign.leader.and_then(|node| loss.discarded_from(node));
             let dropped =
-                bytes.map_or("its unflushed writes".to_owned(), |bytes| format!("{bytes} unflushed bytes"));
+                bytes.map_or("unflushed writes".to_owned(), |bytes| format!("{bytes} unflushed bytes"));
             let right = match reign.election {
                 Election::SoleInSync => " as the last member of the ISR",
                 Election::LastKnownLeader => " as the last known leader",
                 _ => "",
             };
             format!(
-                "A power loss at {} cost {leader} {dropped}. It was elected to lead partition {partition}{right} \
-                 {when} before it had caught up, and the other replicas cut their logs to match.",
+                "A power loss at {} took {dropped} from {leader}. Before it had caught up, it was elected to \
+                 lead partition {partition}{right} {when}, and the other replicas cut their logs to match.",
                 time(loss.began)
             )
         }

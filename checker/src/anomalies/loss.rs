@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use highwater_history::{Acks, Epoch, Offset, Partition, Stamp};
+use highwater_history::{Acks, Epoch, Guarantee, Offset, Partition, Stamp};
 
 use super::blame::{Blame, LostCopy, blame, lossy_election};
 use super::explain::explain;
@@ -19,6 +19,8 @@ pub struct Losses {
     by_copy: BTreeMap<(RecordId, Option<Offset>), Key>,
     /// Losses of committed records, by the epoch whose election is blamed.
     by_election: BTreeMap<(Partition, Epoch), Key>,
+    /// Those for which no election is to blame.
+    unexplained: BTreeMap<Partition, Key>,
 }
 
 impl Losses {
@@ -44,6 +46,8 @@ impl Losses {
                 permitted: blame.permits(facts.header.guarantee, true),
             };
             findings.add(key, || explain(facts, what, partition, &blame), || example);
+        } else if let Some(loss) = self.unexplained.get(&partition) {
+            findings.echo(*loss, kind);
         } else {
             findings.add(
                 Key::violation(kind),
@@ -86,9 +90,10 @@ pub fn judge(facts: &Facts, findings: &mut Findings, counts: &mut Counts) -> Los
         losses.by_copy.insert((loss.id, loss.copy.offset), key);
         if loss.copy.committed_at.is_some() && key.kind != Kind::InconsistentOffsets {
             committed.insert(loss.id);
-            losses
-                .by_election
-                .extend(blame.reign.map(|reign| ((record.partition, *reign.epochs.start()), key)));
+            match blame.reign {
+                Some(reign) => losses.by_election.insert((record.partition, *reign.epochs.start()), key),
+                None => losses.unexplained.insert(record.partition, key),
+            };
         }
         if let Some(acks) = record.acks().filter(|_| loss.acknowledged && record.final_copies == 0) {
             counts.lost += 1;
@@ -204,7 +209,14 @@ fn report(facts: &Facts, findings: &mut Findings, loss: &Loss, blame: &Blame) ->
         findings.add(key(Kind::LostRead), || explain(facts, what, record.partition, blame), example);
     }
     if loss.acknowledged {
-        let what = "Acknowledged records are gone.";
+        // Under the other guarantees, one finding can hold both committed records and others.
+        let none_committed =
+            facts.header.guarantee == Guarantee::Committed && blame.permits(Guarantee::Committed, committed);
+        let what = if none_committed {
+            "Records that were acknowledged under acks=1, and not yet committed, are gone."
+        } else {
+            "Acknowledged records are gone."
+        };
         findings.add(key(Kind::LostWrite), || explain(facts, what, record.partition, blame), example);
     }
     let key = key(if loss.acknowledged { Kind::LostWrite } else { Kind::LostRead });

@@ -112,8 +112,12 @@ fn one_short_replica_is_proof_only_if_it_is_known_to_have_stayed_in_sync() {
 
 #[test]
 fn the_end_offset_may_be_lower_only_on_a_deposed_leader() {
-    for ((node, epoch), expected) in [((1, 0), &NOTHING[..]), ((3, 2), &["violation 1 end-offset-regressed"])]
-    {
+    for ((node, epoch), expected) in [
+        ((1, 0), &NOTHING[..]),
+        ((1, 1), &NOTHING),
+        ((2, 1), &["violation 1 end-offset-regressed"]),
+        ((3, 2), &["violation 1 end-offset-regressed"]),
+    ] {
         let mut story = Story::new();
         story.leads(2, 1, &[2, 3]);
         story.high_watermark(2, 1, 5);
