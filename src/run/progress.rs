@@ -10,7 +10,7 @@ pub struct Progress(ProgressBar);
 impl Progress {
     pub fn new(visible: bool) -> Self {
         let target = if visible { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
-        let style = ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is valid");
+        let style = ProgressStyle::with_template("{spinner} {msg}").expect("the template is valid");
         Self(
             ProgressBar::with_draw_target(None, target)
                 .with_style(style)

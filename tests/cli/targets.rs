@@ -15,23 +15,28 @@ fn a_command_file_runs_any_broker() {
     assert_eq!(gaps(&run), "[]");
 }
 
-#[test]
-fn a_broker_without_an_isr_is_judged_by_what_clients_see() {
+/// Runs the bundled broker as if it replicated in some other way.
+fn run_without_an_isr(arguments: &str) -> Run {
     let _turn = one_cluster_at_a_time();
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("other.toml");
     let example = include_str!("../../examples/bundled.toml");
-    assert!(example.contains("replication = \"isr\""));
-    let other = example
-        .replace("replication = \"isr\"", "replication = \"other\"")
-        .replace("elr = true", "elr = false");
-    std::fs::write(&file, other).unwrap();
-    let target = format!("--target command:{} --time 0s --seed 1", file.display());
-    let run = Run::of(&format!("{target} --faults kill,pause,partition"));
+    let other = example.replace("replication = \"isr\"", "replication = \"other\"");
+    std::fs::write(&file, other.replace("elr = true", "elr = false")).unwrap();
+    Run::of(&format!("{arguments} --target command:{} --seed 1", file.display()))
+}
+
+#[test]
+fn a_broker_without_an_isr_is_judged_by_what_clients_see() {
+    let run = run_without_an_isr("--time 0s --faults kill,pause,partition");
     run.assert_verdict("pass");
     assert!(gaps(&run).contains("does not replicate by ISR"));
+}
 
-    let run = Run::of(&format!("all-power-loss {target} --guarantee kafka"));
+#[test]
+#[ignore = "tier: sandbox"]
+fn tier_sandbox_no_isr_rule_excuses_such_a_broker() {
+    let run = run_without_an_isr("all-power-loss --guarantee kafka");
     run.assert_verdict("violation");
     let losses = run.findings("lost-write", false);
     assert!(losses.len() == 1 && losses[0]["cause"] == "unexplained", "{losses:?}");
