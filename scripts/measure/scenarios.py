@@ -18,8 +18,8 @@ TRIES = {
 SCENARIOS = [
     "all-killed",
     "all-power-loss",
-    "all-power-loss --topic-config flush.messages=1",
     "all-power-loss --guarantee kafka",
+    "all-power-loss --topic-config flush.messages=1",
     "acks1-failover",
     "acks1-failover --guarantee acknowledged",
     "last-replica-standing --elr off",
@@ -37,7 +37,7 @@ Each cell gives the verdict and how many of the seeds from 1 up gave it.
 - *acks=1 lost*: only records that were acknowledged under acks=1 and never committed.
 - *read early*: consumers got records that fewer than `min.insync.replicas` replicas held.
 - *metadata lost*: the controller lost records of its own log that it had shown as committed.
-- *n/a*: the target refuses these flags.
+- *n/a*: the target refuses these flags. An empty cell was not run: it is the row above under another guarantee.
 
 Runs share the machine, four at a time for the bundled cluster and two for Kafka.
 """
@@ -63,9 +63,14 @@ def cell(runs: list[Run], scenario: str) -> str:
     return "; ".join(text if text == "n/a" else f"{text} ({count}/{len(runs)})" for text, count in outcomes)
 
 
+def seeds(scenario: str, tries: int) -> range:
+    only_judged_differently = "--guarantee" in scenario
+    return range(0) if tries == 1 and only_judged_differently else range(1, tries + 1)
+
+
 def table(runner: Runner) -> str:
     columns = {
-        target: [runner.run_seeds(target, scenario, range(1, tries + 1)) for scenario in SCENARIOS]
+        target: [runner.run_seeds(target, scenario, seeds(scenario, tries)) for scenario in SCENARIOS]
         for target, tries in TRIES.items()
     }
     rows = [

@@ -70,7 +70,7 @@ fn draw_broker(dice: &mut Dice, round: u64) -> BTreeMap<String, String> {
         ("broker.session.timeout.ms", session),
         ("broker.heartbeat.interval.ms", session / dice.pick(&[4, 6, 10])),
         ("replica.lag.time.max.ms", lag),
-        ("replica.fetch.wait.max.ms", dice.pick(&[25, 100, lag / 4])),
+        ("replica.fetch.wait.max.ms", dice.pick(&[100, lag / 4, lag / 3])),
         ("replica.fetch.backoff.ms", dice.pick(&[10, 50, 100])),
         ("replica.socket.timeout.ms", dice.pick(&[1000, 2000])),
         ("replica.fetch.max.bytes", fetch_bytes(dice, round)),
@@ -90,7 +90,7 @@ fn draw_client(dice: &mut Dice, round: u64) -> ClientSettings {
         ("request.timeout.ms", dice.pick(&[300, 1000, 2000])),
         ("retry.backoff.ms", backoff),
         ("retry.backoff.max.ms", backoff * dice.pick(&[1, 4])),
-        ("fetch.wait.max.ms", dice.pick(&[25, 100, 250])),
+        ("fetch.wait.max.ms", dice.pick(&[100, 250, 500])),
         ("fetch.error.backoff.ms", dice.pick(&[10, 50, 200])),
         ("max.partition.fetch.bytes", fetch_bytes(dice, round)),
     ])
