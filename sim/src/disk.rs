@@ -8,7 +8,11 @@ use highwater_history::{Discard, NodeId};
 use highwater_sandbox::crash::{self, MemoryDisk};
 
 use crate::dice::{Dice, Latency};
-use crate::timeline::{Due, Ticket, Timeline};
+use crate::timeline::{Due, Nanos, SECOND, Ticket, Timeline};
+
+/// Linux's default age at which dirty pages are written out. Without it, a power loss late in a long run would take
+/// the whole log, and the rest of the run would go on copying it back.
+const WRITEBACK_INTERVAL: Nanos = 30 * SECOND;
 
 pub struct Disk {
     node: NodeId,
@@ -18,6 +22,7 @@ pub struct Disk {
     memory: MemoryDisk,
     running: BTreeMap<SyncId, RunningSync>,
     stalled: bool,
+    last_writeback: Nanos,
 }
 
 struct RunningSync {
@@ -36,6 +41,7 @@ impl Disk {
             memory: MemoryDisk::default(),
             running: BTreeMap::new(),
             stalled: false,
+            last_writeback: 0,
         }
     }
 
@@ -44,6 +50,9 @@ impl Disk {
     }
 
     pub fn apply(&mut self, operation: DiskOp) -> io::Result<()> {
+        if !self.stalled && self.timeline.now() - self.last_writeback >= WRITEBACK_INTERVAL {
+            self.make_durable();
+        }
         match operation {
             DiskOp::Append { path, data } => self.memory.append(&path, &data),
             DiskOp::Write { path, data } => {
@@ -80,6 +89,7 @@ impl Disk {
 
     pub fn make_durable(&mut self) {
         self.memory.make_durable();
+        self.last_writeback = self.timeline.now();
     }
 
     /// No new fsync returns until the power is lost.
@@ -152,5 +162,21 @@ mod tests {
             disk.finish_sync(SyncId(0)).unwrap();
         });
         assert_eq!(losses, [0, 1].into());
+    }
+
+    #[test]
+    fn writeback_keeps_what_is_old_unless_the_disk_is_stalled() {
+        let append_later = |disk: &mut Disk| {
+            disk.abandon_syncs();
+            disk.timeline.schedule(WRITEBACK_INTERVAL, Due::Node(1));
+            disk.timeline.advance();
+            disk.apply(DiskOp::Append { path: "log".into(), data: "!".into() }).unwrap();
+        };
+        assert_eq!(losses(append_later), [1].into());
+        let stalled = losses(|disk| {
+            disk.stall();
+            append_later(disk);
+        });
+        assert_eq!(stalled, [1, 5].into());
     }
 }
