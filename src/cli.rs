@@ -8,6 +8,7 @@ use clap::{Args, Parser, Subcommand};
 use highwater_history::Guarantee;
 use highwater_nemesis::Length;
 
+use crate::commands::{CampaignArgs, CheckArgs, ExportArgs, ReportArgs};
 use crate::scenario::{AcksList, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, builtin};
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 violation, 2 bad usage or input, 3 inconclusive.";
@@ -25,8 +26,14 @@ pub enum Command {
     /// Run a cluster under faults, and check what its clients saw.
     #[command(after_help = format!("Built-in scenarios:\n{}\n{EXIT_CODES}", builtin::listing()))]
     Run(Box<RunArgs>),
-    /// Check a stored run again.
+    /// Check a stored run, or a history from Highwater, Jepsen or Maelstrom.
     Check(CheckArgs),
+    /// Make many runs, and report on them together.
+    Campaign(Box<CampaignArgs>),
+    /// Merge the shards of a campaign, or write the page of a run or a history.
+    Report(ReportArgs),
+    /// Write a run's history in a form that Jepsen can check.
+    Export(ExportArgs),
     /// Run a command against a live cluster, given KAFKA_BOOTSTRAP_SERVERS.
     Exec(Box<ExecArgs>),
     /// Try each capability that the sandbox needs, and say how to enable a missing one.
@@ -39,6 +46,13 @@ pub enum Command {
     /// The half of `exec` that holds the cluster.
     #[command(hide = true)]
     ExecCluster(Box<ExecArgs>),
+    /// One run of a campaign, replay or shrink, whose scenario comes on stdin.
+    #[command(hide = true)]
+    RunChild {
+        #[arg(long)]
+        parent: u32,
+        folder: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -66,17 +80,6 @@ pub struct RunArgs {
 }
 
 #[derive(Args)]
-pub struct CheckArgs {
-    /// A run folder or a history file.
-    pub path: PathBuf,
-    /// committed, acknowledged or kafka [default: the run's own].
-    #[arg(long)]
-    pub guarantee: Option<Guarantee>,
-    #[command(flatten)]
-    pub output: Output,
-}
-
-#[derive(Args)]
 #[command(
     after_help = "There are no faults unless --faults asks for them. Stdout and the exit code are CMD's."
 )]
@@ -93,7 +96,7 @@ pub struct ExecArgs {
     pub cluster: ClusterFlags,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterFlags {
     /// bundled, sim, kafka:VERSION, kafka:DIR or command:FILE [default: bundled].
@@ -128,7 +131,7 @@ pub struct ClusterFlags {
     bug: Option<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Faults")]
 pub struct FaultFlags {
     /// [default: random, printed first]
@@ -145,7 +148,7 @@ pub struct FaultFlags {
     overlap: Option<u32>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Workload")]
 pub struct WorkloadFlags {
     /// What counts as a violation: committed, acknowledged or kafka [default: committed].

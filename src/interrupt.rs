@@ -15,7 +15,11 @@ use signal_hook::flag;
 const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Default)]
-pub struct Interrupt(Arc<AtomicBool>);
+pub struct Interrupt {
+    raised: Arc<AtomicBool>,
+    /// The process that waits for this one's result, if any.
+    parent: Option<u32>,
+}
 
 impl Interrupt {
     pub fn on_signals() -> std::io::Result<Self> {
@@ -24,19 +28,27 @@ impl Interrupt {
             flag::register_conditional_shutdown(
                 signal,
                 crate::EXIT_INCONCLUSIVE.into(),
-                interrupt.0.clone(),
+                interrupt.raised.clone(),
             )?;
-            flag::register(signal, interrupt.0.clone())?;
+            flag::register(signal, interrupt.raised.clone())?;
         }
         Ok(interrupt)
     }
 
+    /// Ends this process once `parent` is gone. It does not heal first: a successor may want its folder.
+    pub fn ending_with(self, parent: u32) -> Self {
+        Self { parent: Some(parent), ..self }
+    }
+
     pub fn raise(&self) {
-        self.0.store(true, Ordering::SeqCst);
+        self.raised.store(true, Ordering::SeqCst);
     }
 
     pub fn was_raised(&self) -> bool {
-        self.0.load(Ordering::SeqCst)
+        if self.parent.is_some_and(|parent| parent != std::os::unix::process::parent_id()) {
+            std::process::exit(crate::EXIT_INCONCLUSIVE.into());
+        }
+        self.raised.load(Ordering::SeqCst)
     }
 
     pub fn stop(&self, clock: Rc<dyn Clock>) -> Stop {

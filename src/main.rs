@@ -25,6 +25,10 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => commands::run(*args),
         Command::Check(args) => commands::check(&args),
+        Command::RunChild { parent, folder } => commands::run_child(parent, &folder),
+        Command::Campaign(args) => commands::campaign(*args),
+        Command::Report(args) => commands::report(&args),
+        Command::Export(args) => commands::export(&args),
         Command::Exec(args) => commands::exec(&args),
         Command::ExecCluster(args) => commands::exec_cluster(*args),
         Command::Doctor(output) => commands::doctor(&output),

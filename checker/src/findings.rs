@@ -60,7 +60,13 @@ impl Findings {
 
 impl Example {
     pub(crate) fn at(partition: Partition, offset: Offset, value: Value, detail: String) -> Self {
-        Self { partition: Some(partition), offset: Some(offset), value: Some(value), detail }
+        Self {
+            partition: Some(partition),
+            offset: Some(offset),
+            value: Some(value),
+            detail,
+            ..Self::default()
+        }
     }
 }
 

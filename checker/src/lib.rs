@@ -16,7 +16,7 @@ mod verdict;
 use highwater_history::{Entry, Header};
 
 pub use facts::InvalidHistory;
-pub use result::{AcksCounts, Cause, Counts, Example, Finding, Kind, RunResult, Verdict};
+pub use result::{AcksCounts, Cause, Counts, CycleStep, Edge, Example, Finding, Kind, RunResult, Verdict};
 
 use anomalies::{LiveWitnesses, Tally};
 use facts::Facts;

@@ -98,6 +98,9 @@ pub struct Counts {
     pub read_under_replicated: u64,
     pub leader_changes: u64,
     pub isr_shrinks: u64,
+    /// Times that a replica cut its log to match a leader's. Outside the simulator, only those that probes show.
+    #[serde(default)]
+    pub truncations: u64,
     pub by_acks: BTreeMap<Acks, AcksCounts>,
 }
 
@@ -138,4 +141,30 @@ pub struct Example {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<Value>,
     pub detail: String,
+    /// A cycle's operations in order. Each must come before the next, and the last before the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cycle: Vec<CycleStep>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CycleStep {
+    /// A short name, such as `op 12`.
+    pub operation: String,
+    /// Who ran it and what it did.
+    pub summary: String,
+    /// The edge to the next step.
+    pub edge: Edge,
+    /// That edge in words.
+    pub because: String,
+}
+
+named_enum! {
+    /// Why one operation must come before another.
+    #[non_exhaustive]
+    pub enum Edge as "edge" {
+        WriteWrite = "ww",
+        WriteRead = "wr",
+        RealTime = "realtime",
+    }
 }

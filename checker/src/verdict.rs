@@ -12,6 +12,7 @@ const RESULT_FORMAT: u32 = 1;
 
 pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> RunResult {
     count_records(&facts, &mut counts);
+    counts.truncations = facts.truncations.count(&facts);
     let mut faults = BTreeMap::new();
     for fault in facts.faults.iter().filter(|fault| fault.confirmed != NEVER) {
         *faults.entry(fault.kind).or_default() += 1;

@@ -102,6 +102,9 @@ fn faults(result: &RunResult) -> String {
     let counts = &result.counts;
     let mut effects =
         vec![counted(counts.leader_changes, "leader change"), counted(counts.isr_shrinks, "ISR shrink")];
+    if counts.truncations > 0 {
+        effects.push(counted(counts.truncations, "truncation"));
+    }
     if result.faults.contains_key(&FaultKind::PowerLoss) {
         effects.push(format!("{} discarded", counted(counts.discarded_bytes, "unflushed byte")));
     }

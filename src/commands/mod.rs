@@ -1,9 +1,12 @@
 //! One file for each command.
 
 mod bugs;
+mod campaign;
 mod check;
 mod doctor;
 mod exec;
+mod export;
+mod report;
 mod run;
 
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -13,10 +16,13 @@ use anyhow::{Context, Result};
 use highwater_checker::{RunResult, Verdict};
 
 pub use bugs::bugs;
-pub use check::check;
+pub use campaign::{CampaignArgs, campaign};
+pub use check::{CheckArgs, check};
 pub use doctor::doctor;
 pub use exec::{exec, exec_cluster};
-pub use run::run;
+pub use export::{ExportArgs, export};
+pub use report::{ReportArgs, report};
+pub use run::{run, run_child};
 
 use crate::cli::Output;
 
@@ -33,18 +39,24 @@ fn to_json(value: &impl serde::Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
+fn wants_colour() -> bool {
+    std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
+}
+
 /// Prints the result, and returns its verdict's exit code.
 fn conclude(result: &RunResult, output: &Output) -> Result<ExitCode> {
     if output.json {
         print(&to_json(result)?)?;
     } else {
-        let colour =
-            std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-        print(&highwater_report::summary(result, colour))?;
+        print(&highwater_report::summary(result, wants_colour()))?;
     }
-    Ok(ExitCode::from(match result.verdict {
+    Ok(exit_code(result.verdict))
+}
+
+fn exit_code(verdict: Verdict) -> ExitCode {
+    ExitCode::from(match verdict {
         Verdict::Pass => 0,
         Verdict::Violation => 1,
         Verdict::Inconclusive => crate::EXIT_INCONCLUSIVE,
-    }))
+    })
 }

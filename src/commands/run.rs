@@ -1,11 +1,12 @@
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use highwater_history::Acks;
 
-use crate::cli::RunArgs;
+use crate::cli::{Output, RunArgs};
 use crate::interrupt::Interrupt;
-use crate::run::{Activity, RunFolder, prepare, stage};
+use crate::run::{Activity, RESULT_FILE, RunFolder, prepare, stage};
 use crate::scenario::Scenario;
 
 pub fn run(args: RunArgs) -> Result<ExitCode> {
@@ -24,10 +25,21 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     eprintln!("{:13}{}", "Folder", folder.path().display());
     let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
     // The verdict is printed even if it cannot be stored.
-    let stored = folder.write("result.json", &super::to_json(&result)?);
+    let stored = folder.write(RESULT_FILE, &super::to_json(&result)?);
     let exit_code = super::conclude(&result, &args.output)?;
     if let Err(error) = stored {
         eprintln!("warning: {error:#}");
     }
     Ok(exit_code)
+}
+
+/// The other side of [`crate::run::run_in_child`].
+pub fn run_child(parent: u32, folder: &Path) -> Result<ExitCode> {
+    let interrupt = Interrupt::on_signals()?.ending_with(parent);
+    let scenario = Scenario::parse(std::io::read_to_string(std::io::stdin())?.as_bytes())?;
+    let prepared = prepare(scenario.into_spec()?)?;
+    let folder = RunFolder::at(folder)?;
+    let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
+    folder.write(RESULT_FILE, &super::to_json(&result)?)?;
+    super::conclude(&result, &Output { json: true })
 }

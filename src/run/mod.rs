@@ -1,5 +1,6 @@
 //! One run, from its settings to its verdict.
 
+mod child;
 mod drive;
 mod folder;
 mod prepare;
@@ -7,7 +8,8 @@ mod progress;
 mod recording;
 mod stage;
 
+pub use child::{Ended, run_in_child};
 pub use drive::Activity;
-pub use folder::{HISTORY_FILE, RunFolder};
+pub use folder::{HISTORY_FILE, RESULT_FILE, RunFolder, SCENARIO_FILE};
 pub use prepare::prepare;
 pub use stage::stage;

@@ -16,11 +16,11 @@ use highwater_nemesis::Stop;
 use highwater_sandbox::Sandbox;
 use highwater_sim::Simulation;
 
-use super::RunFolder;
 use super::drive::{Activity, Failure, alongside, drive};
 use super::prepare::{Backend, Prepared};
 use super::progress::Progress;
 use super::recording::Recording;
+use super::{RunFolder, SCENARIO_FILE};
 use crate::interrupt::Interrupt;
 use crate::scenario::Spec;
 
@@ -47,7 +47,7 @@ pub fn stage(
     let Prepared { mut spec, backend, header, gaps } = prepared;
     spec.scenario.anchor_target(&std::env::current_dir().unwrap_or_default());
     let recording = Recording::start(folder, &header)?;
-    folder.write("scenario.toml", &spec.scenario.to_toml()?)?;
+    folder.write(SCENARIO_FILE, &spec.scenario.to_toml()?)?;
     let stage = Stage { spec: &spec, activity, folder, recording: &recording, interrupt, gaps: &gaps };
     match backend {
         Backend::Processes(target) => stage.with_processes(&target, header.target.sandboxed)?,

@@ -79,7 +79,7 @@ impl Scenario {
         Ok(scenario)
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self> {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
         let Ok(text) = str::from_utf8(bytes) else {
             bail!("the file is not UTF-8 text, which TOML must be; save it as UTF-8");
         };
@@ -116,6 +116,19 @@ impl Scenario {
     /// The file form, with secrets left out.
     pub fn to_toml(&self) -> Result<String> {
         Ok(toml::to_string(&Self { format: Some(FORMAT), ..self.clone() })?)
+    }
+
+    /// Only for the pipe to a run's own process.
+    pub fn to_toml_with_secrets(&self) -> Result<String> {
+        let mut table = toml::Table::try_from(Self { format: Some(FORMAT), ..self.clone() })?;
+        for (name, config) in [
+            ("topic-config", &self.topic_config),
+            ("broker-config", &self.broker_config),
+            ("client-config", &self.client_config),
+        ] {
+            table.insert(name.to_owned(), config.0.clone().into());
+        }
+        Ok(table.to_string())
     }
 }
 

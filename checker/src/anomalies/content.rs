@@ -19,8 +19,8 @@ pub fn push(entry: &Entry, findings: &mut Findings) {
         || Example {
             partition: Some(*partition),
             offset: *offset,
-            value: None,
             detail: format!("{problem}{from}"),
+            ..Example::default()
         },
     );
 }
@@ -105,7 +105,7 @@ fn report_divergence(
                      depends on which one leads."
                         .to_owned()
                 },
-                || Example { partition: Some(partition), offset: Some(offset), value: None, detail: detail() },
+                || Example { partition: Some(partition), offset: Some(offset), detail: detail(), ..Example::default() },
             );
         }
     }

@@ -60,8 +60,8 @@ impl EndOffsets {
                 example: Example {
                     partition: Some(*partition),
                     offset: Some(later.offset),
-                    value: None,
                     detail: format!("{}, then {}", describe(earlier), describe(later)),
+                    ..Example::default()
                 },
             };
             losses.report_aftermath(facts, findings, anomaly);

@@ -189,6 +189,7 @@ fn report(facts: &Facts, findings: &mut Findings, loss: &Loss, blame: &Blame) ->
         offset: loss.copy.offset,
         value: Some(record.value),
         detail: story(facts, loss),
+        ..Example::default()
     };
     // Nothing was cut and the record is still there, so it is the offset that was wrong.
     if blame.cause == Cause::Unexplained && record.final_copies > 0 {
@@ -274,7 +275,7 @@ fn report_never_sent(facts: &Facts, findings: &mut Findings, counts: &mut Counts
                     partition: Some(record.partition),
                     value: Some(record.value),
                     detail: format!("sent at {}", time(record.sent_at)),
-                    offset: None,
+                    ..Example::default()
                 },
             );
         }

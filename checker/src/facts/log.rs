@@ -100,6 +100,13 @@ impl Log {
         self.final_epochs.get(&epoch).is_some_and(|last| *last >= offset)
     }
 
+    /// Where the records of this epoch and earlier ones end in the final log, if the final read tells.
+    pub fn final_end_of(&self, epoch: Epoch) -> Option<Offset> {
+        let last = self.final_epochs.range(..=epoch).next_back();
+        last.map(|(_, offset)| offset.saturating_add(1))
+            .or(self.final_start().filter(|_| !self.final_epochs.is_empty()))
+    }
+
     /// The first epoch after this one that left a record in the final log.
     pub fn next_surviving_epoch(&self, epoch: Epoch) -> Option<Epoch> {
         self.final_epochs.range(epoch.checked_add(1)?..).next().map(|(epoch, _)| *epoch)

@@ -5,6 +5,7 @@ pub mod faults;
 pub mod leadership;
 pub mod log;
 pub mod records;
+mod truncations;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,7 @@ use faults::Faults;
 use leadership::Leadership;
 use log::{Log, Read};
 use records::{Producer, Records};
+use truncations::Truncations;
 
 /// A history that contradicts its own format.
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +42,7 @@ pub struct Facts {
     pub partitions: BTreeMap<Partition, PartitionFacts>,
     pub faults: Faults,
     pub course: Course,
+    pub truncations: Truncations,
     /// When each broker's newest process registered.
     registrations: BTreeMap<NodeId, Stamp>,
     /// Whatever the controller had decided by this stamp has been seen, so any later change came after it.
@@ -60,6 +63,7 @@ impl Facts {
             records: Records::default(),
             partitions: BTreeMap::new(),
             course: Course::default(),
+            truncations: Truncations::default(),
             registrations: BTreeMap::new(),
             controller_seen_until: 0,
         }
@@ -69,6 +73,7 @@ impl Facts {
         let t = entry.t;
         self.faults.push(entry)?;
         self.course.push(entry, self.controller_seen_until);
+        self.truncations.push(entry, &self.faults);
         match &entry.event {
             Event::Topic(topic) => self.header.topic = topic.clone(),
             Event::Producer { client, acks, idempotent, request_timeout_ms } => {

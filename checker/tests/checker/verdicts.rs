@@ -155,3 +155,21 @@ fn a_history_that_contradicts_its_format_is_refused() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_truncation_is_counted_even_if_the_log_has_grown_again_by_the_next_probe() {
+    let truncations = |old_end, fault| {
+        let mut story = Story::new();
+        let kept = story.write(Acks::All, 1, 0);
+        story.log_end(1, 0, old_end);
+        story.restart(fault, 1);
+        story.leads(2, 1, &[2, 3]);
+        let later = [1, 2, 3].map(|offset| (1, story.write(Acks::All, 2, offset)));
+        story.log_end(1, 1, 4);
+        story.ends_with(&[&[(0, kept)][..], &later].concat());
+        story.check(Committed).counts.truncations
+    };
+    assert_eq!(truncations(3, FaultKind::Kill), 1);
+    assert_eq!(truncations(1, FaultKind::Kill), 0);
+    assert_eq!(truncations(3, FaultKind::PowerLoss), 0, "the power loss may have taken the tail");
+}

@@ -1,0 +1,48 @@
+//! How often replicas cut their logs. Only the simulator reports that; elsewhere it shows in their log ends.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use highwater_history::{Entry, Event, FaultKind, NodeId, Partition, Position, ProtocolStep, Stamp};
+
+use super::Facts;
+use super::faults::Faults;
+
+#[derive(Default)]
+pub struct Truncations {
+    reported: u64,
+    /// Each replica's latest log end, and when it was asked for.
+    latest: BTreeMap<(Partition, NodeId), (Stamp, Position)>,
+    /// A replica's last log end before it moved to a later epoch with its disk intact.
+    before_new_epoch: Vec<(NodeId, Position)>,
+}
+
+impl Truncations {
+    pub fn push(&mut self, entry: &Entry, faults: &Faults) {
+        match &entry.event {
+            Event::Protocol { step: ProtocolStep::Truncated, .. } => self.reported += 1,
+            Event::LogEnds { node, asked, ends } => {
+                for end in ends {
+                    if let Some((since, before)) = self.latest.insert((end.partition, *node), (*asked, *end))
+                        && before.epoch < end.epoch
+                        && faults.struck(FaultKind::PowerLoss, Some(*node), since, entry.t).next().is_none()
+                    {
+                        self.before_new_epoch.push((*node, before));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// A replica that held more of an epoch than survives has been cut back, however soon it grew again.
+    pub fn count(&self, facts: &Facts) -> u64 {
+        if facts.header.target.simulated {
+            return self.reported;
+        }
+        let cuts = self.before_new_epoch.iter().filter_map(|(node, held)| {
+            let survives = facts.partitions.get(&held.partition)?.log.final_end_of(held.epoch?)?;
+            (held.offset > survives).then_some((held.partition, *node, survives))
+        });
+        cuts.collect::<BTreeSet<_>>().len() as u64
+    }
+}
