@@ -21,15 +21,28 @@ pub struct Entry {
 /// A record as a reader got it: its offset and its value.
 pub type ReadRecord = (Offset, Value);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Event {
+/// Declares [`Event`], and from the same variants a way to read one whose type is already known. Serde's own way
+/// copies every line into a tree before it looks at the type.
+macro_rules! events {
+    ($($variants:tt)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(tag = "type", rename_all = "kebab-case")]
+        #[non_exhaustive]
+        pub enum Event { $($variants)* }
+
+        #[derive(Deserialize)]
+        #[serde(remote = "Event", rename_all = "kebab-case")]
+        pub(crate) enum EventOfKnownType { $($variants)* }
+    };
+}
+
+events! {
     /// The topic's settings as the cluster reports them.
     Topic(Topic),
     Producer {
         client: ClientId,
         acks: Acks,
+        #[serde(default)]
         idempotent: bool,
         /// How long a broker may wait for replicas before it answers with a timeout.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -128,6 +141,7 @@ pub enum Event {
         id: FaultId,
         kind: FaultKind,
         /// The role that it was aimed at.
+        #[serde(default)]
         role: String,
         nodes: Vec<NodeId>,
         #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -3,13 +3,18 @@
 use std::io::{self, BufRead, Read, Write};
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use crate::{Entry, FORMAT, Header, Stamp};
+use crate::{Entry, Event, FORMAT, Header, Stamp, quick};
 
 /// No line that the harness writes comes near this, and it bounds what a stray file can make us hold.
 const MAX_LINE_BYTES: u64 = 16 << 20;
+/// serde_json's limit, which counts the line's own object.
+const MAX_NESTING: usize = 127;
+/// How much an error keeps of each end of its cause.
+const QUOTED_CHARACTERS: usize = 300;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+type AnyKeys = serde_json::Map<String, serde_json::Value>;
 
 pub struct Writer<W: Write> {
     out: W,
@@ -53,12 +58,18 @@ pub enum ReadError {
     Malformed { line: u64, problem: String },
 }
 
-/// Streams the entries of a history. A last line that was cut short ends the stream like the end of the file.
+/// Streams the entries of a history, up to the first error.
+///
+/// A last line that was cut short ends the stream like the end of the file. [`Event::End`] is given only if
+/// nothing follows it, so a stream that holds one is whole.
 pub struct Reader<R> {
     input: R,
     text: Vec<u8>,
     line: u64,
     last_stamp: Option<Stamp>,
+    /// The input said that it stops early, as a truncated gzip stream does.
+    input_is_cut: bool,
+    finished: bool,
 }
 
 impl<R: BufRead> Reader<R> {
@@ -71,15 +82,19 @@ impl<R: BufRead> Reader<R> {
         if matches!(input.fill_buf()?, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
             return Err(ReadError::Utf16);
         }
-        let mut reader = Self { input, text: Vec::new(), line: 0, last_stamp: None };
+        let mut reader =
+            Self { input, text: Vec::new(), line: 0, last_stamp: None, input_is_cut: false, finished: false };
         if !reader.next_line()? {
             return Err(ReadError::Empty);
         }
-        let Version { format } = reader.parse("a Highwater history's header")?;
+        let no_header = |error| reader.unexpected("a Highwater history's header", &error);
+        let Version { format } = serde_json::from_slice(&reader.text).map_err(no_header)?;
         if format > FORMAT {
             return Err(ReadError::NewerFormat(format));
         }
-        Ok((reader.parse("a Highwater history's header")?, reader))
+        // Serde passes over unknown keys at any depth, unless it is asked to keep them.
+        serde_json::from_slice::<AnyKeys>(&reader.text).map_err(no_header)?;
+        Ok((serde_json::from_slice(&reader.text).map_err(no_header)?, reader))
     }
 
     /// The number of the line that was read last.
@@ -89,28 +104,35 @@ impl<R: BufRead> Reader<R> {
 
     /// Moves to the next line that is not blank.
     fn next_line(&mut self) -> Result<bool, ReadError> {
-        loop {
+        while !self.input_is_cut {
             self.text.clear();
             self.line += 1;
-            let length = (&mut self.input).take(MAX_LINE_BYTES).read_until(b'\n', &mut self.text)?;
-            if length as u64 == MAX_LINE_BYTES {
+            match (&mut self.input).take(MAX_LINE_BYTES).read_until(b'\n', &mut self.text) {
+                Ok(0) => break,
+                Ok(_) => {}
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.input_is_cut = true,
+                Err(error) => return Err(error.into()),
+            }
+            if self.text.len() as u64 == MAX_LINE_BYTES {
                 return Err(self.malformed(format!("longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)));
             }
             if self.line == 1 && self.text.starts_with(BYTE_ORDER_MARK) {
                 self.text.drain(..BYTE_ORDER_MARK.len());
             }
-            if length == 0 || !self.text.trim_ascii().is_empty() {
-                return Ok(length > 0);
+            if !self.text.trim_ascii_start().is_empty() {
+                return Ok(true);
             }
         }
+        Ok(false)
     }
 
-    fn parse<T: DeserializeOwned>(&self, expected: &str) -> Result<T, ReadError> {
-        serde_json::from_slice(&self.text).map_err(|error| {
-            // serde_json counts lines within the one line that it was given.
-            let message = error.to_string();
-            let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            self.malformed(format!("expected {expected}: {cause}"))
+    fn unexpected(&self, expected: &str, error: &serde_json::Error) -> ReadError {
+        // serde_json counts lines within the one line that it was given.
+        let message = error.to_string();
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        self.malformed(match cause {
+            "recursion limit exceeded" => format!("nested deeper than the limit of {MAX_NESTING} levels"),
+            _ => format!("expected {expected}: {}", printable(cause)),
         })
     }
 
@@ -118,13 +140,22 @@ impl<R: BufRead> Reader<R> {
         ReadError::Malformed { line: self.line, problem }
     }
 
+    /// Whether this is a last line that lacks its end. A power loss can leave zeros in its place.
+    fn line_is_cut(&self) -> bool {
+        let written = self.text.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+        !self.text.ends_with(b"\n")
+            && serde_json::from_slice::<Entry>(&self.text[..written])
+                .map_or_else(|error| error.is_eof(), |_| written < self.text.len())
+    }
+
     fn next_entry(&mut self) -> Result<Option<Entry>, ReadError> {
         if !self.next_line()? {
             return Ok(None);
         }
-        let entry: Entry = match self.parse("an event") {
-            Err(_) if !self.text.ends_with(b"\n") => return Ok(None),
-            parsed => parsed?,
+        let entry = match quick::entry(&self.text).map_or_else(|| serde_json::from_slice(&self.text), Ok) {
+            Ok(entry) => entry,
+            Err(_) if self.line_is_cut() => return Ok(None),
+            Err(error) => return Err(self.unexpected("an event", &error)),
         };
         if let Some(last) = self.last_stamp.filter(|last| *last >= entry.t) {
             return Err(
@@ -132,14 +163,51 @@ impl<R: BufRead> Reader<R> {
             );
         }
         self.last_stamp = Some(entry.t);
+        if matches!(entry.event, Event::End { .. }) && !self.ends_here()? {
+            return Ok(None);
+        }
         Ok(Some(entry))
     }
+
+    /// After an `end` event: whether the file really ends, rather than going on and being cut short.
+    fn ends_here(&mut self) -> Result<bool, ReadError> {
+        let end = self.line;
+        if !self.next_line()? {
+            self.line = end;
+            Ok(!self.input_is_cut)
+        } else if self.line_is_cut() {
+            Ok(false)
+        } else {
+            Err(self.malformed(format!("expected nothing after the \"end\" event on line {end}")))
+        }
+    }
+}
+
+/// Serde quotes the input, which can be long or hold a terminal's control characters.
+fn printable(cause: &str) -> String {
+    let length = cause.chars().count();
+    let mut text = String::new();
+    for (index, character) in cause.chars().enumerate() {
+        if index >= QUOTED_CHARACTERS && length - index > QUOTED_CHARACTERS {
+            text.extend((index == QUOTED_CHARACTERS).then_some('…'));
+        } else if character.is_control() {
+            text.extend(character.escape_default());
+        } else {
+            text.push(character);
+        }
+    }
+    text
 }
 
 impl<R: BufRead> Iterator for Reader<R> {
     type Item = Result<Entry, ReadError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_entry().transpose()
+        if self.finished {
+            return None;
+        }
+        let next = self.next_entry().transpose();
+        self.finished = !matches!(next, Some(Ok(_)));
+        next
     }
 }

@@ -1,4 +1,7 @@
 //! The first line of a history: its format version and the settings that the checker needs.
+//!
+//! A field that another tool may not know has a default under which the checker assumes no more than Kafka's own
+//! defaults promise.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,29 +13,37 @@ pub const FORMAT: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Header {
     pub format: u32,
+    #[serde(default = "defaults::guarantee")]
     pub guarantee: Guarantee,
+    #[serde(default)]
     pub seed: u64,
     /// The scripted scenario's name; none for random faults.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scenario: Option<String>,
+    #[serde(default = "defaults::workload")]
     pub workload: String,
+    #[serde(default = "defaults::target")]
     pub target: Target,
     /// As asked for. An [`Event::Topic`](crate::Event::Topic) replaces it with what the cluster reports.
     pub topic: Topic,
     /// Every kind of fault that the plan holds.
+    #[serde(default)]
     pub faults: Vec<FaultKind>,
     /// The user named those faults, so a run in which one never took effect proves nothing.
+    #[serde(default)]
     pub faults_required: bool,
 }
 
 /// What was tested, and the facts about it that change what it promises.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default = "defaults::target")]
 pub struct Target {
     /// As given to `--target`.
     pub name: String,
     /// The Kafka release that it is, or behaves as.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// Empty if unknown. Any node may then be a broker.
     pub brokers: Vec<NodeId>,
     pub controllers: Vec<NodeId>,
     pub replication: Replication,
@@ -71,15 +82,19 @@ crate::named_enum! {
 /// The topic under test.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Topic {
+    #[serde(default = "defaults::name")]
     pub name: String,
     pub partitions: u32,
     pub replication_factor: u32,
+    #[serde(default = "defaults::min_insync_replicas")]
     pub min_insync_replicas: u32,
     /// None if the log is never flushed by count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flush_messages: Option<u64>,
+    #[serde(default)]
     pub unclean_election: bool,
     /// Retention was set short enough to delete the start of the log during a run.
+    #[serde(default = "defaults::retention")]
     pub retention: bool,
 }
 
@@ -87,5 +102,48 @@ impl Topic {
     /// The number of copies that Kafka really demands.
     pub fn effective_min_isr(&self) -> u32 {
         self.min_insync_replicas.min(self.replication_factor)
+    }
+}
+
+mod defaults {
+    use super::{Guarantee, Replication, Target};
+
+    pub fn guarantee() -> Guarantee {
+        Guarantee::Committed
+    }
+
+    pub fn workload() -> String {
+        "log".to_owned()
+    }
+
+    pub fn name() -> String {
+        "unnamed".to_owned()
+    }
+
+    pub fn min_insync_replicas() -> u32 {
+        1
+    }
+
+    /// Unless a history rules retention out, what lies below the start of the final log is not lost.
+    pub fn retention() -> bool {
+        true
+    }
+
+    pub fn target() -> Target {
+        Target {
+            name: name(),
+            version: None,
+            brokers: Vec::new(),
+            controllers: Vec::new(),
+            replication: Replication::Isr,
+            strict_min_isr: false,
+            elr: false,
+            automatic_unclean_election: false,
+            controller_commits_before_fsync: false,
+            simulated: false,
+            sandboxed: false,
+            emulated: Vec::new(),
+            shortened_timeouts: Default::default(),
+        }
     }
 }

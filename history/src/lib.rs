@@ -7,6 +7,7 @@ mod event;
 mod file;
 mod header;
 mod names;
+mod quick;
 
 pub use event::{Entry, Event, PartitionState, Position, ReadRecord, Source};
 pub use file::{ReadError, Reader, Writer};
