@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod input;
 mod interrupt;
 mod run;
 mod scenario;

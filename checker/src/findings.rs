@@ -6,7 +6,7 @@ use highwater_history::{Offset, Partition, Stamp, Value};
 
 use crate::{Cause, Example, Finding, Kind};
 
-const MAX_EXAMPLES: usize = 5;
+pub const MAX_EXAMPLES: usize = 5;
 
 /// Ordered so that violations come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +41,15 @@ impl Findings {
         if finding.examples.len() < MAX_EXAMPLES {
             finding.examples.push(example());
         }
+    }
+
+    /// Adds a whole finding at once.
+    pub fn add_all(&mut self, key: Key, count: u64, explanation: String, examples: Vec<Example>) {
+        let Key { permitted, kind, cause } = key;
+        self.0.insert(
+            key,
+            Finding { kind, count, permitted, cause, explanation, examples, echoes: BTreeMap::new() },
+        );
     }
 
     pub fn contains(&self, key: Key) -> bool {

@@ -4,11 +4,55 @@
 //! alone and proves findings from order and observation, never from elapsed time. It does no I/O, reads no
 //! clock, and does not know which broker or planted bug ran.
 //!
-//! `facts` gathers what the history shows; each file under `anomalies` judges one family of anomalies from them.
+//! [`JepsenChecker`] is the same fold for histories from Jepsen and Maelstrom. Both give a [`RunResult`], and both
+//! take their input from the readers in `highwater_history`.
+//!
+//! ```
+//! use highwater_checker::{JepsenChecker, JepsenOptions, Kind, Verdict};
+//! use highwater_history::jepsen::Reader;
+//!
+//! let history = "
+//!     {:type :invoke, :process 0, :f :send, :value [[:send :k 7]]}
+//!     {:type :fail,   :process 0, :f :send, :value [[:send :k 7]]}
+//!     {:type :invoke, :process 1, :f :poll, :value [[:poll]]}
+//!     {:type :ok,     :process 1, :f :poll, :value [[:poll {:k [[0 7]]}]]}";
+//!
+//! let mut reader = Reader::new(history.as_bytes());
+//! let mut checker = JepsenChecker::new(JepsenOptions::default());
+//! for op in &mut reader {
+//!     checker.push(&op?);
+//! }
+//! let result = checker.finish(reader.is_cut_short());
+//!
+//! assert_eq!(result.verdict, Verdict::Violation);
+//! assert_eq!(result.findings[0].kind, Kind::AbortedRead);
+//! # Ok::<(), highwater_history::ReadError>(())
+//! ```
+//!
+//! One of Highwater's own histories is checked like this:
+//!
+//! ```
+//! use highwater_checker::{Checker, Verdict};
+//! use highwater_history::Reader;
+//!
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/stored/format-1/history.jsonl");
+//! let (header, entries) = Reader::new(std::io::BufReader::new(std::fs::File::open(path)?))?;
+//! let mut checker = Checker::new(header);
+//! for entry in entries {
+//!     checker.push(&entry?)?;
+//! }
+//! assert_eq!(checker.finish().verdict, Verdict::Violation);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! `facts` gathers what a history shows; each file under `anomalies` judges one family of anomalies from them.
+//! `jepsen` has the same two parts, and `graph` finds the cycles of both.
 
 mod anomalies;
 mod facts;
 mod findings;
+mod graph;
+mod jepsen;
 mod result;
 mod run_map;
 mod verdict;
@@ -16,17 +60,22 @@ mod verdict;
 use highwater_history::{Entry, Header};
 
 pub use facts::InvalidHistory;
-pub use result::{AcksCounts, Cause, Counts, CycleStep, Edge, Example, Finding, Kind, RunResult, Verdict};
+pub use jepsen::{JepsenChecker, JepsenOptions, SubVia};
+pub use result::{
+    AcksCounts, Cause, Counts, CycleStep, Edge, Example, Finding, Imported, Kind, RunResult, Verdict,
+};
 
 use anomalies::{LiveWitnesses, Tally};
 use facts::Facts;
 
+/// Checks one of Highwater's own histories.
 pub struct Checker {
     facts: Facts,
     witnesses: LiveWitnesses,
 }
 
 impl Checker {
+    /// The header's `guarantee` decides which findings are permitted.
     pub fn new(header: Header) -> Self {
         Self { facts: Facts::new(header), witnesses: LiveWitnesses::default() }
     }

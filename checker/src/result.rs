@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use highwater_history::{Acks, FaultKind, Guarantee, Offset, Partition, Topic, Value, named_enum};
 use serde::{Deserialize, Serialize};
 
+use crate::SubVia;
+
 named_enum! {
     pub enum Verdict as "verdict" {
         Pass = "pass",
@@ -21,9 +23,11 @@ named_enum! {
         AboveHighWatermark = "above-high-watermark",
         LostWrite = "lost-write",
         LostRead = "lost-read",
+        Unseen = "unseen",
         InconsistentOffsets = "inconsistent-offsets",
         PhantomRead = "phantom-read",
         AbortedRead = "G1a",
+        PrecommittedRead = "precommitted-read",
         CorruptRecord = "corrupt-record",
         ReplicaDivergence = "replica-divergence",
         EndOffsetRegressed = "end-offset-regressed",
@@ -31,6 +35,14 @@ named_enum! {
         NonmonotonicSend = "nonmonotonic-send",
         NonmonotonicPoll = "nonmonotonic-poll",
         PollSkip = "poll-skip",
+        IntNonmonotonicSend = "int-nonmonotonic-send",
+        IntNonmonotonicPoll = "int-nonmonotonic-poll",
+        IntPollSkip = "int-poll-skip",
+        IntSendSkip = "int-send-skip",
+        WriteCycle = "G0",
+        RealTimeWriteCycle = "G0-realtime",
+        DependencyCycle = "G1c",
+        RealTimeDependencyCycle = "G1c-realtime",
         LostMetadata = "lost-metadata",
         BrokerCrash = "broker-crash",
         NoRecovery = "no-recovery",
@@ -69,8 +81,12 @@ pub struct RunResult {
     pub workload: String,
     /// The Kafka release that the target is, or behaves as.
     pub version: Option<String>,
+    /// Zero, and left out of the JSON, for an imported history.
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub brokers: usize,
     pub elr: bool,
+    /// Blank, and left out of the JSON, for an imported history.
+    #[serde(default = "no_topic", skip_serializing_if = "is_no_topic")]
     pub topic: Topic,
     pub simulated: bool,
     pub sandboxed: bool,
@@ -79,6 +95,40 @@ pub struct RunResult {
     pub interrupted: bool,
     /// From the run's start to its last event; virtual time if it was simulated.
     pub seconds: f64,
+    /// Set for a history from Jepsen or Maelstrom, of whose cluster, seed and faults nothing is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Imported>,
+}
+
+/// The size of a history from Jepsen or Maelstrom, and the options that it was judged under.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// Of clients, each counted once for its invocation and its completion.
+    pub operations: u64,
+    pub keys: u64,
+    pub sub_via: Vec<SubVia>,
+    pub ww_deps: bool,
+}
+
+pub fn no_topic() -> Topic {
+    Topic {
+        name: String::new(),
+        partitions: 0,
+        replication_factor: 0,
+        min_insync_replicas: 0,
+        flush_messages: None,
+        unclean_election: false,
+        retention: false,
+    }
+}
+
+fn is_no_topic(topic: &Topic) -> bool {
+    *topic == no_topic()
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -136,6 +186,9 @@ pub struct Finding {
 pub struct Example {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partition: Option<Partition>,
+    /// In an imported history, the key as EDN. Its `detail` then names the key, the value and the offset too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offset: Option<Offset>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

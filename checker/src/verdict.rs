@@ -8,7 +8,26 @@ use crate::facts::Facts;
 use crate::facts::records::NEVER;
 use crate::{Counts, Finding, RunResult, Verdict};
 
-const RESULT_FORMAT: u32 = 1;
+pub const RESULT_FORMAT: u32 = 1;
+pub const NOTHING_ACKNOWLEDGED: &str = "nothing was acknowledged";
+
+pub fn decide(findings: &[Finding], reasons_to_doubt: &[String]) -> Verdict {
+    if findings.iter().any(|finding| !finding.permitted) {
+        Verdict::Violation
+    } else if reasons_to_doubt.is_empty() {
+        Verdict::Pass
+    } else {
+        Verdict::Inconclusive
+    }
+}
+
+impl RunResult {
+    /// Adds a reason, from outside the history, why it proves nothing. A violation stands.
+    pub fn doubt(&mut self, reason: &str) {
+        self.inconclusive.push(reason.to_owned());
+        self.verdict = decide(&self.findings, &self.inconclusive);
+    }
+}
 
 pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> RunResult {
     count_records(&facts, &mut counts);
@@ -19,13 +38,7 @@ pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> Run
         counts.discarded_bytes = counts.discarded_bytes.saturating_add(fault.discarded());
     }
     let inconclusive = reasons_to_doubt(&facts, &counts, &faults);
-    let verdict = if findings.iter().any(|finding| !finding.permitted) {
-        Verdict::Violation
-    } else if inconclusive.is_empty() {
-        Verdict::Pass
-    } else {
-        Verdict::Inconclusive
-    };
+    let verdict = decide(&findings, &inconclusive);
     let not_checked = not_checked(&facts, &counts, &faults);
     let Facts { header, course, .. } = facts;
     RunResult {
@@ -51,6 +64,7 @@ pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> Run
         shortened_timeouts: header.target.shortened_timeouts,
         interrupted: course.ending == Some(Ending::Interrupted),
         seconds: (course.last_stamp / 1_000_000) as f64 / 1e3,
+        imported: None,
     }
 }
 
@@ -89,7 +103,7 @@ fn reasons_to_doubt(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind,
         reasons.push("the history stops before the end of the run".to_owned());
     }
     if counts.acknowledged == 0 {
-        reasons.push("nothing was acknowledged".to_owned());
+        reasons.push(NOTHING_ACKNOWLEDGED.to_owned());
     }
     if facts.header.faults_required {
         reasons.extend(idle_faults(facts, faults).map(|kind| format!("no {kind} fault took effect")));

@@ -1,11 +1,12 @@
 //! What happened in a run: the event types and the versioned file that stores them.
 //!
 //! A history is one [`Header`] and then [`Entry`] lines in the order in which the harness saw them.
-//! This crate knows nothing else of Highwater.
+//! [`jepsen`] reads and writes the histories of Jepsen and Maelstrom. This crate knows nothing else of Highwater.
 
 mod event;
 mod file;
 mod header;
+pub mod jepsen;
 mod names;
 mod quick;
 

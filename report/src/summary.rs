@@ -1,6 +1,6 @@
 //! The closing summary: what was tried, what happened and what to change, on one screen.
 
-use highwater_checker::{Example, Finding, Kind, RunResult, Verdict};
+use highwater_checker::{Example, Finding, Imported, Kind, RunResult, Verdict};
 use highwater_history::{FaultKind, Guarantee};
 use textwrap::Options;
 
@@ -8,18 +8,15 @@ use crate::text::{counted, number, printable};
 
 const WIDTH: usize = 100;
 const LABEL_WIDTH: usize = 13;
+const MAX_CYCLE_STEPS: usize = 8;
 
 /// With `colour`, the verdict is highlighted for a terminal.
 pub fn summary(result: &RunResult, colour: bool) -> String {
     let mut screen = Screen::default();
-    screen.row("Tried", &what_ran(result));
-    screen.row("", &shape(result));
-    if !result.shortened_timeouts.is_empty() {
-        let count = counted(result.shortened_timeouts.len() as u64, "broker timeout");
-        screen.row("", &format!("{count} shortened (listed in result.json)"));
+    match &result.imported {
+        Some(imported) => show_import(result, imported, &mut screen),
+        None => show_run(result, &mut screen),
     }
-    screen.row("Faults", &faults(result));
-    records(result, &mut screen);
     for (index, finding) in result.findings.iter().enumerate() {
         // A record that was both acknowledged and read is two findings with one story.
         let same_story = |earlier: &Finding| {
@@ -59,6 +56,28 @@ impl Screen {
             self.row(if index == 0 { label } else { "" }, text);
         }
     }
+}
+
+fn show_run(result: &RunResult, screen: &mut Screen) {
+    screen.row("Tried", &what_ran(result));
+    screen.row("", &shape(result));
+    if !result.shortened_timeouts.is_empty() {
+        let count = counted(result.shortened_timeouts.len() as u64, "broker timeout");
+        screen.row("", &format!("{count} shortened (listed in result.json)"));
+    }
+    screen.row("Faults", &faults(result));
+    records(result, screen);
+}
+
+fn show_import(result: &RunResult, imported: &Imported, screen: &mut Screen) {
+    let (operations, keys) = (counted(imported.operations, "operation"), counted(imported.keys, "key"));
+    screen.row("Checked", &format!("a Jepsen history of {operations} on {keys}, {:.1} s", result.seconds));
+    let sub_via: Vec<_> = imported.sub_via.iter().map(|via| via.name()).collect();
+    let sub_via = if sub_via.is_empty() { "none".to_owned() } else { sub_via.join(",") };
+    screen.row("", &format!("sub-via {sub_via}, ww-deps {}", if imported.ww_deps { "on" } else { "off" }));
+    let counts = &result.counts;
+    let [sent, acknowledged, consumed] = [counts.sent, counts.acknowledged, counts.consumed].map(number);
+    screen.row("Records", &format!("{sent} sent, {acknowledged} acknowledged, {consumed} consumed"));
 }
 
 fn what_ran(result: &RunResult) -> String {
@@ -143,6 +162,12 @@ fn show_finding(finding: &Finding, already_told: bool, screen: &mut Screen) {
     screen.row(label, &format!("{heading}: {}", finding.explanation));
     if let Some(first) = finding.examples.first().filter(|_| !finding.permitted) {
         screen.row("", &format!("For example, {}.", example(first)));
+        for step in first.cycle.iter().take(MAX_CYCLE_STEPS) {
+            screen.row("", &format!("- {} ({})", step.because, step.edge));
+        }
+        if first.cycle.len() > MAX_CYCLE_STEPS {
+            screen.row("", "- and so on; --json has the whole cycle");
+        }
     }
 }
 
@@ -153,13 +178,28 @@ fn example(example: &Example) -> String {
         example.offset.map(|offset| format!("offset {offset}")),
     ];
     let place = place.into_iter().flatten().collect::<Vec<_>>().join(", ");
-    if place.is_empty() { example.detail.clone() } else { format!("{place}: {}", example.detail) }
+    if place.is_empty() || example.key.is_some() {
+        example.detail.clone()
+    } else {
+        format!("{place}: {}", example.detail)
+    }
+}
+
+fn violations(result: &RunResult) -> String {
+    let violations = result.findings.iter().filter(|finding| !finding.permitted);
+    let mut kinds: Vec<_> = violations.map(|finding| finding.kind.name()).collect();
+    kinds.dedup();
+    format!("Found {}", kinds.join(", "))
 }
 
 fn headline(result: &RunResult) -> String {
     let lost = result.counts.lost_committed;
     let finding = match result.verdict {
         Verdict::Inconclusive => return "This run proves nothing either way.".to_owned(),
+        Verdict::Pass if result.imported.is_some() => {
+            return "Every acknowledged record was seen, and Jepsen's rules forbid nothing here.".to_owned();
+        }
+        Verdict::Violation if result.imported.is_some() => return format!("{}.", violations(result)),
         Verdict::Pass if lost > 0 => {
             format!("{} lost, as Kafka's design allows here", counted(lost, "committed record"))
         }
@@ -172,12 +212,7 @@ fn headline(result: &RunResult) -> String {
         Verdict::Violation if lost > 0 && result.guarantee != Guarantee::Kafka => {
             format!("{} lost", counted(lost, "committed record"))
         }
-        Verdict::Violation => {
-            let violations = result.findings.iter().filter(|finding| !finding.permitted);
-            let mut kinds: Vec<_> = violations.map(|finding| finding.kind.name()).collect();
-            kinds.dedup();
-            format!("Found {}", kinds.join(", "))
-        }
+        Verdict::Violation => violations(result),
     };
     let simulated = if result.simulated { ", simulated" } else { "" };
     format!("{finding} (guarantee: {}{simulated}).", result.guarantee)

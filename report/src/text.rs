@@ -15,7 +15,8 @@ pub fn counted(count: u64, noun: &str) -> String {
 /// A history can come from anyone, and its text must not drive the reader's terminal.
 pub fn printable(text: &str) -> String {
     let escape = |character: char| {
-        if character.is_control() && character != '\n' {
+        let reorders_text = matches!(character, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+        if reorders_text || (character.is_control() && character != '\n') {
             character.escape_default().collect()
         } else {
             String::from(character)

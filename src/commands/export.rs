@@ -1,10 +1,61 @@
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, ensure};
+use highwater_history::Reader;
+use highwater_history::jepsen::Exporter;
+
+use crate::input::{self, Format};
 
 #[derive(clap::Args)]
-pub struct ExportArgs {}
+pub struct ExportArgs {
+    /// A run's folder or its history, plain or gzipped; - is standard input.
+    run: PathBuf,
+    #[arg(long, value_enum, default_value_t)]
+    format: ExportFormat,
+    /// A new file to write [default: standard output].
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
 
-pub fn export(_args: &ExportArgs) -> Result<ExitCode> {
-    bail!("this command is not built yet")
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum ExportFormat {
+    /// Jepsen's history.edn, for its Kafka workload.
+    #[default]
+    Edn,
+}
+
+pub fn export(ExportArgs { run, format: ExportFormat::Edn, out }: &ExportArgs) -> Result<ExitCode> {
+    let history = input::locate(run)?;
+    let exported = match out {
+        Some(path) => {
+            let file = File::create_new(path).with_context(|| format!("cannot create {}", path.display()))?;
+            // Half an export would pass for a history.
+            write_edn(&history, file).inspect_err(|_| drop(std::fs::remove_file(path)))
+        }
+        None => write_edn(&history, io::stdout().lock()),
+    };
+    match exported {
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => {}
+        exported => exported.with_context(|| format!("cannot export {}", input::describe(&history)))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_edn(history: &Path, out: impl Write) -> Result<()> {
+    let input = input::open(history)?;
+    ensure!(input.format == Format::Highwater, "it is not one of Highwater's own histories");
+    let (header, entries) = Reader::new(input.bytes)?;
+    let mut exporter = Exporter::new(BufWriter::new(out), &header);
+    for entry in entries {
+        exporter.push(&entry?)?;
+    }
+    if !exporter.finish()? {
+        eprintln!(
+            "warning: the run's final read is incomplete, so Jepsen may report records as unseen that were not lost"
+        );
+    }
+    Ok(())
 }

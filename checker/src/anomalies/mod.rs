@@ -2,6 +2,7 @@
 
 mod blame;
 mod content;
+mod cycles;
 mod end_offset;
 mod explain;
 mod liveness;
@@ -56,5 +57,6 @@ pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
     witnesses.polls.judge(facts, &losses, &mut findings);
     resends::judge(facts, &losses, &mut findings);
     content::judge(facts, &mut findings);
+    cycles::judge(facts, &mut findings);
     Tally { findings: findings.into_vec(), counts }
 }

@@ -1,0 +1,126 @@
+//! Highwater's own sends and polls as a dependency graph, with the final log as the order of versions.
+//!
+//! A record that was sent again can be stored twice, and one that was cut can come back at the same offset. So
+//! each stored copy is a send of its own, and an acknowledgement or a read counts only for the very copy that it
+//! was about. What remains cannot form a cycle in any log that grows at its end, so no cycle is permitted.
+
+use highwater_history::{Offset, Partition, Stamp};
+
+use crate::Edge;
+use crate::facts::Facts;
+use crate::facts::log::Stored;
+use crate::findings::{Findings, time};
+use crate::graph::{self, Dependencies, Lifetime};
+
+pub fn judge(facts: &Facts, findings: &mut Findings) {
+    graph::judge(&FinalLogs(facts), findings, |_| None);
+}
+
+struct FinalLogs<'a>(&'a Facts);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Op {
+    /// A moment within its lifetime. For a send, the earliest at which the log can have reached its offset, so
+    /// that a correct log has no backward edge at all.
+    at: Stamp,
+    partition: Partition,
+    /// None for a poll.
+    stored_at: Option<Offset>,
+}
+
+impl FinalLogs<'_> {
+    fn stored(&self, op: Op) -> Option<Stored> {
+        self.0.partitions[&op.partition].log.final_log()?.1.records.get(op.stored_at?).copied()
+    }
+
+    /// Without a fault or an election, nothing can have been cut and written again.
+    fn undisturbed(&self, partition: Partition) -> bool {
+        self.0.faults.iter().next().is_none() && self.0.partitions[&partition].leadership.leader_changes == 0
+    }
+
+    /// When this very copy was acknowledged.
+    fn acknowledged_at(&self, offset: Offset, stored: Stored) -> Option<Stamp> {
+        let record = &self.0.records[stored.record];
+        let leadership = &self.0.partitions[&record.partition].leadership;
+        let of_its_epoch = || {
+            let mut authors = leadership.possible_authors(record.broker, record.sent_at, record.delivered_at);
+            let only = authors.next().filter(|_| authors.next().is_none());
+            only.zip(stored.epoch).is_some_and(|(reign, epoch)| reign.epochs == (epoch..=epoch))
+        };
+        (record.acknowledged_offset() == Some(offset)
+            && (self.undisturbed(record.partition) || of_its_epoch()))
+        .then_some(record.delivered_at)
+    }
+}
+
+impl Dependencies for FinalLogs<'_> {
+    type Op = Op;
+
+    /// Only a copy's first reader is kept. A cycle through a later one passes through the first as well.
+    fn data_edges(&self, mut visit: impl FnMut(Op, Op, Edge)) {
+        for (&partition, known) in &self.0.partitions {
+            let Some((_, replica)) = known.log.final_log() else { continue };
+            let undisturbed = self.undisturbed(partition);
+            let mut previous: Option<Op> = None;
+            for (offset, stored) in replica.records.iter() {
+                let record = &self.0.records[stored.record];
+                if !record.was_sent_to(partition) {
+                    continue;
+                }
+                let mut at = record.sent_at.max(previous.map_or(0, |previous| previous.at));
+                if at > record.delivered_at {
+                    at = self.acknowledged_at(offset, *stored).unwrap_or(at);
+                }
+                let send = Op { at, partition, stored_at: Some(offset) };
+                if let Some(previous) = previous.replace(send) {
+                    visit(previous, send, Edge::WriteWrite);
+                }
+                let same_epoch = |epoch| undisturbed || (stored.epoch.is_some() && epoch == stored.epoch);
+                let mut reads = known.log.reads_at(offset);
+                if let Some(read) = reads.find(|read| read.record == stored.record && same_epoch(read.epoch))
+                {
+                    visit(send, Op { at: read.at, partition, stored_at: None }, Edge::WriteRead);
+                }
+            }
+        }
+    }
+
+    /// A consumer fetches ahead, so nothing is known of when a poll began.
+    fn lifetime(&self, op: Op) -> Lifetime {
+        match op.stored_at.zip(self.stored(op)) {
+            Some((offset, stored)) => Lifetime {
+                invoked: self.0.records[stored.record].sent_at,
+                completed: self.acknowledged_at(offset, stored),
+            },
+            None => Lifetime { invoked: 0, completed: Some(op.at) },
+        }
+    }
+
+    fn name(&self, op: Op) -> String {
+        match self.stored(op) {
+            Some(stored) => format!("the send of record {}", self.0.records[stored.record].value),
+            None => format!("the poll at {}", time(op.at)),
+        }
+    }
+
+    fn summary(&self, op: Op) -> String {
+        let stream = self.stored(op).and_then(|stored| self.0.records[stored.record].stream());
+        match stream.zip(op.stored_at) {
+            Some(((client, partition), offset)) => {
+                format!("producer {client} sent it to partition {partition}, which has it at offset {offset}")
+            }
+            None => format!("a consumer read partition {}", op.partition),
+        }
+    }
+
+    fn because(&self, from: Op, to: Op, edge: Edge) -> String {
+        let (first, second) = (self.name(from), self.name(to));
+        match edge {
+            Edge::WriteWrite => format!("{first} comes just before {second} in partition {}", from.partition),
+            Edge::WriteRead => format!("{second} returned what {first} wrote"),
+            Edge::RealTime => {
+                format!("{first} completed before {second} began, at {}", time(self.lifetime(to).invoked))
+            }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! `lost-write` and `unseen`: a value was written, and no poll that ended ok returned it.
+
+use crate::Kind;
+use crate::findings::{Findings, Key};
+use crate::jepsen::facts::Facts;
+
+const LOST: &str = "Committed values were never polled, though values after them in the log were.";
+const UNSEEN: &str =
+    "Acknowledged values were never polled. They are lost, or else the final polls did not catch up.";
+
+pub fn judge(facts: &Facts, findings: &mut Findings) {
+    for (key, versions) in facts.each_key() {
+        // A duplicate proves only its first copy to have been reached, and is lost only if its last was passed.
+        let seen = versions.iter().filter(|(_, version)| version.seen);
+        let furthest = seen.filter_map(|(value, version)| Some((version.offset()?, value))).max();
+        for (value, version) in versions.iter().filter(|(_, version)| !version.seen) {
+            let Some(writer) = version.writer() else { continue };
+            let sent = || format!("{} sent {}", facts.op_label(writer), facts.placed(key, value));
+            if let Some((bound, later)) = furthest
+                && facts[writer].committed
+                && versions.offsets(value).next_back().is_some_and(|last| last <= bound)
+            {
+                let what =
+                    || format!("{}, and polls went on to {} without it", sent(), facts.placed(key, later));
+                findings.add(
+                    Key::violation(Kind::LostWrite),
+                    || LOST.to_owned(),
+                    || facts.example(key, value, &what()),
+                );
+            }
+            if version.acknowledged {
+                findings.add(
+                    Key::violation(Kind::Unseen),
+                    || UNSEEN.to_owned(),
+                    || facts.example(key, value, &sent()),
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The result of an imported history, which says nothing of the cluster that it came from.
+
+use std::collections::BTreeMap;
+
+use highwater_history::{Guarantee, Outcome};
+
+use super::Rules;
+use super::facts::{Facts, Role};
+use crate::result::no_topic;
+use crate::verdict::{NOTHING_ACKNOWLEDGED, RESULT_FORMAT, decide};
+use crate::{Counts, Finding, Imported, Kind, RunResult};
+
+const BEYOND_AN_IMPORT: [&str; 3] = [
+    "above-high-watermark, replica-divergence, end-offset-regressed and the cause of a loss: the history holds \
+     only what clients saw",
+    "lost-read: the history does not say whether its last polls were complete",
+    "reads of open, torn or aborted transactions, beyond G1a: the history does not say whether its polls were \
+     read_committed",
+];
+
+pub fn conclude(facts: &Facts, rules: Rules, findings: Vec<Finding>) -> RunResult {
+    let counts = count(facts, &findings);
+    let mut inconclusive = Vec::new();
+    let mut not_checked = BEYOND_AN_IMPORT.map(str::to_owned).to_vec();
+    if facts.cut_short {
+        inconclusive.push("the file is cut short".to_owned());
+    } else if let Some(index) = facts.unfinished.first() {
+        inconclusive.push(format!("the history is cut short or lacks lines: op {index} never completes"));
+    }
+    if !facts.is_whole() {
+        not_checked
+            .push("unseen and lost-write: the polls that are missing may have returned any value".to_owned());
+    }
+    if counts.acknowledged == 0 {
+        inconclusive.push(NOTHING_ACKNOWLEDGED.to_owned());
+    }
+    if !rules.ww_deps {
+        not_checked.push("G0 and other cycles through write-write edges: ww-deps is off".to_owned());
+    }
+    if facts.resent > 0 {
+        not_checked.push(format!(
+            "which send wrote a value, where its key was sent it again ({} in all): the last that did not fail is \
+             taken",
+            facts.resent
+        ));
+    }
+    let Rules { sub_via, ww_deps } = rules;
+    let imported = Imported {
+        operations: facts.operations.len() as u64,
+        keys: facts.keys.len() as u64,
+        sub_via,
+        ww_deps,
+    };
+    RunResult {
+        format: RESULT_FORMAT,
+        verdict: decide(&findings, &inconclusive),
+        // Jepsen holds every send that ended ok to the same standard.
+        guarantee: Guarantee::Acknowledged,
+        target: "imported".to_owned(),
+        seed: 0,
+        counts,
+        faults: BTreeMap::new(),
+        findings,
+        not_checked,
+        inconclusive,
+        scenario: None,
+        workload: "kafka".to_owned(),
+        version: None,
+        brokers: 0,
+        elr: false,
+        topic: no_topic(),
+        simulated: false,
+        sandboxed: false,
+        emulated: Vec::new(),
+        shortened_timeouts: BTreeMap::new(),
+        interrupted: false,
+        seconds: (facts.last_time / 1_000_000) as f64 / 1e3,
+        imported: Some(imported),
+    }
+}
+
+fn count(facts: &Facts, findings: &[Finding]) -> Counts {
+    let mut counts = Counts::default();
+    for op in facts.ids() {
+        let sent = facts.accesses(op, Role::Send).map(|(_, values)| values.len() as u64).sum::<u64>();
+        counts.sent += sent;
+        counts.acknowledged += if facts[op].outcome == Outcome::Ok { sent } else { 0 };
+    }
+    let found =
+        |kind| findings.iter().find(|finding| finding.kind == kind).map_or(0, |finding| finding.count);
+    let versions = facts.keys.values().flat_map(|versions| versions.iter());
+    counts.consumed = versions.filter(|(_, version)| version.seen).count() as u64;
+    counts.lost = found(Kind::Unseen);
+    counts.lost_committed = found(Kind::LostWrite);
+    counts
+}

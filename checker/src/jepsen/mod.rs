@@ -1,0 +1,73 @@
+//! Jepsen's rules for its Kafka workload, for histories from Jepsen and Maelstrom.
+//!
+//! Such a history has no final log and no word from the brokers, so the order of each key's values is pieced
+//! together from what clients saw. `facts` and `versions` do that; each file under `anomalies` judges one family.
+
+mod anomalies;
+mod conclude;
+mod facts;
+mod versions;
+mod words;
+
+use highwater_history::jepsen::Op;
+use highwater_history::named_enum;
+
+use crate::RunResult;
+use facts::Facts;
+
+named_enum! {
+    /// How a test's consumers come by their keys.
+    pub enum SubVia as "way to subscribe" {
+        Assign = "assign",
+        Subscribe = "subscribe",
+    }
+}
+
+/// The options of a Jepsen test that change its verdict.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct JepsenOptions {
+    /// With `subscribe`, a rebalance may move a consumer between polls. By default, what the operations show.
+    pub sub_via: Option<Vec<SubVia>>,
+    /// Draw write-write edges, and so permit `G1c`. On by default.
+    pub ww_deps: bool,
+}
+
+impl Default for JepsenOptions {
+    fn default() -> Self {
+        Self { sub_via: None, ww_deps: true }
+    }
+}
+
+/// Checks a history from Jepsen or Maelstrom: [`push`](Self::push) each operation, then [`finish`](Self::finish).
+pub struct JepsenChecker {
+    facts: Facts,
+    options: JepsenOptions,
+}
+
+impl JepsenChecker {
+    pub fn new(options: JepsenOptions) -> Self {
+        Self { facts: Facts::default(), options }
+    }
+
+    /// Takes the next invocation or completion.
+    pub fn push(&mut self, op: &Op) {
+        self.facts.push(op);
+    }
+
+    /// Judges all that was pushed. Pass `cut_short` if the file is known to lack its end; an operation that never
+    /// completes shows the same. Such a history is never a pass.
+    pub fn finish(mut self, cut_short: bool) -> RunResult {
+        self.facts.close(cut_short);
+        let sub_via = self.options.sub_via.unwrap_or_else(|| self.facts.sub_via.iter().copied().collect());
+        let rules = Rules { sub_via, ww_deps: self.options.ww_deps };
+        let findings = anomalies::judge(&self.facts, &rules);
+        conclude::conclude(&self.facts, rules, findings)
+    }
+}
+
+/// The options, with their defaults filled in.
+struct Rules {
+    sub_via: Vec<SubVia>,
+    ww_deps: bool,
+}
