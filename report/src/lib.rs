@@ -4,4 +4,5 @@ mod html;
 mod summary;
 mod text;
 
+pub use html::{result_page, run_page};
 pub use summary::summary;

@@ -1,12 +1,14 @@
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use highwater_checker::{RunResult, Verdict};
 use highwater_history::Acks;
 
 use crate::cli::{Output, RunArgs};
 use crate::interrupt::Interrupt;
-use crate::run::{Activity, RESULT_FILE, RunFolder, prepare, stage};
+use crate::run::{Activity, PAGE_FILE, RESULT_FILE, RunFolder, prepare, stage, write_page};
 use crate::scenario::Scenario;
 
 pub fn run(args: RunArgs) -> Result<ExitCode> {
@@ -30,7 +32,18 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     if let Err(error) = stored {
         eprintln!("warning: {error:#}");
     }
+    leave_page(folder.path(), &result);
     Ok(exit_code)
+}
+
+/// The verdict stands without its page.
+fn leave_page(folder: &Path, result: &RunResult) {
+    let line = match write_page(folder, result) {
+        Ok(()) => format!("{:13}{}", "Report", folder.join(PAGE_FILE).display()),
+        Err(error) => format!("warning: {error:#}"),
+    };
+    // Nor does it depend on anyone still reading stderr.
+    let _ = writeln!(std::io::stderr(), "{line}");
 }
 
 /// The other side of [`crate::run::run_in_child`].
@@ -41,5 +54,8 @@ pub fn run_child(parent: u32, folder: &Path) -> Result<ExitCode> {
     let folder = RunFolder::at(folder)?;
     let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
     folder.write(RESULT_FILE, &super::to_json(&result)?)?;
+    if result.verdict != Verdict::Pass {
+        leave_page(folder.path(), &result);
+    }
     super::conclude(&result, &Output { json: true })
 }

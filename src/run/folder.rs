@@ -1,4 +1,4 @@
-//! The folder that holds a run's scenario, history, result and logs.
+//! The folder that holds a run's scenario, history, result, page and logs.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -8,11 +8,12 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 
 pub const HISTORY_FILE: &str = "history.jsonl";
+pub const PAGE_FILE: &str = "report.html";
 pub const RESULT_FILE: &str = "result.json";
 pub const SCENARIO_FILE: &str = "scenario.toml";
 const DEFAULT_PARENT: &str = "results/runs";
 /// A folder that has any of these holds a run, or something else that a run would overwrite.
-const OWN_NAMES: &[&str] = &[HISTORY_FILE, SCENARIO_FILE, RESULT_FILE, "logs", "nodes"];
+const OWN_NAMES: &[&str] = &[HISTORY_FILE, SCENARIO_FILE, RESULT_FILE, PAGE_FILE, "logs", "nodes"];
 
 pub struct RunFolder(PathBuf);
 

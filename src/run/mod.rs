@@ -3,6 +3,7 @@
 mod child;
 mod drive;
 mod folder;
+mod page;
 mod prepare;
 mod progress;
 mod recording;
@@ -10,6 +11,7 @@ mod stage;
 
 pub use child::{Ended, run_in_child};
 pub use drive::Activity;
-pub use folder::{HISTORY_FILE, RESULT_FILE, RunFolder, SCENARIO_FILE};
+pub use folder::{HISTORY_FILE, PAGE_FILE, RESULT_FILE, RunFolder, SCENARIO_FILE};
+pub use page::write_page;
 pub use prepare::prepare;
 pub use stage::stage;

@@ -1,5 +1,62 @@
 //! `report.html`: one file that shows what happened in a run.
+//!
+//! Every word of the page is written here as HTML, so it reads without JavaScript. The script draws the timeline
+//! from a block of JSON, and shows one example at a time.
 
-// Until the pages that stand on it land.
-#[allow(dead_code)]
+mod cycle;
+mod findings;
+mod in_flight;
+mod overview;
 pub(crate) mod page;
+mod story;
+mod timeline;
+mod words;
+
+use highwater_checker::RunResult;
+use highwater_history::{Entry, Header};
+
+use in_flight::InFlight;
+use page::Page;
+use story::Stories;
+use timeline::Timeline;
+
+const STYLES: &[&str] = &[
+    include_str!("../../assets/run.css"),
+    include_str!("../../assets/timeline.css"),
+    include_str!("../../assets/story.css"),
+];
+const SCRIPTS: &[&str] = &[
+    include_str!("../../assets/draw.js"),
+    include_str!("../../assets/model.js"),
+    include_str!("../../assets/view.js"),
+    include_str!("../../assets/node-lanes.js"),
+    include_str!("../../assets/chart-lanes.js"),
+    include_str!("../../assets/time-lanes.js"),
+    include_str!("../../assets/controls.js"),
+    include_str!("../../assets/timeline.js"),
+    include_str!("../../assets/examples.js"),
+];
+
+/// The page of a run, with its timeline. `entries` is the history from which `result` was judged. It is read
+/// once, and neither the memory used nor the page grows with its length.
+pub fn run_page(result: &RunResult, header: &Header, entries: impl IntoIterator<Item = Entry>) -> String {
+    let mut stories = Stories::new(result);
+    let mut timeline = Timeline::new(result, header, &stories.partitions());
+    let mut in_flight = InFlight::default();
+    for entry in entries {
+        let sending = in_flight.push(&entry);
+        timeline.push(&entry, sending);
+        stories.push(&entry, sending, |partition| timeline.keep_detail(partition));
+    }
+    render(result, &timeline.into_html(), &stories)
+}
+
+/// The page of a result that has no history of a cluster behind it, such as an imported one.
+pub fn result_page(result: &RunResult) -> String {
+    render(result, "", &Stories::default())
+}
+
+fn render(result: &RunResult, timeline: &str, stories: &Stories) -> String {
+    let body = [&overview::html(result), timeline, &findings::examples(result, stories)].concat();
+    Page { title: &overview::title(result), body: &body, styles: STYLES, scripts: SCRIPTS }.render()
+}

@@ -1,0 +1,46 @@
+//! Joins each delivery report to its send, which alone names the partition and the producer.
+
+use std::collections::HashMap;
+
+use highwater_history::{Acks, ClientId, Entry, Event, Partition, Stamp, Value};
+
+/// More than the producers' queues hold together.
+const MAX_RECORDS: usize = 1 << 20;
+const MAX_PRODUCERS: usize = 10_000;
+
+#[derive(Clone, Copy)]
+pub struct Sending {
+    pub t: Stamp,
+    pub client: ClientId,
+    pub partition: Partition,
+    pub acks: Option<Acks>,
+}
+
+#[derive(Default)]
+pub struct InFlight {
+    acks: HashMap<ClientId, Acks>,
+    records: HashMap<Value, Sending>,
+}
+
+impl InFlight {
+    /// Returns the send that this entry is, or reports on.
+    pub fn push(&mut self, entry: &Entry) -> Option<Sending> {
+        match entry.event {
+            Event::Producer { client, acks, .. } if self.acks.len() < MAX_PRODUCERS => {
+                self.acks.insert(client, acks);
+                None
+            }
+            Event::Send { client, partition, value } => {
+                if self.records.len() == MAX_RECORDS {
+                    self.records.clear();
+                }
+                let sending =
+                    Sending { t: entry.t, client, partition, acks: self.acks.get(&client).copied() };
+                self.records.insert(value, sending);
+                Some(sending)
+            }
+            Event::Sent { value, .. } => self.records.remove(&value),
+            _ => None,
+        }
+    }
+}

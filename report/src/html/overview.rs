@@ -1,0 +1,164 @@
+//! The top of the page: the verdict and why, what was tried, and what was counted.
+
+use highwater_checker::{RunResult, Verdict};
+use highwater_history::{FaultKind, Guarantee};
+
+use super::findings;
+use super::page::{Text, verdict_heading};
+use super::words::{discarded, list};
+use crate::text::{counted, number};
+
+pub fn title(result: &RunResult) -> String {
+    let seed = if has_cluster(result) { format!(", seed {}", result.seed) } else { String::new() };
+    format!("{}: {} on {}{seed}", result.verdict, plan(result), result.target)
+}
+
+pub fn html(result: &RunResult) -> String {
+    let unproven = match result.verdict {
+        Verdict::Inconclusive => "Why this run proves nothing",
+        _ => "What else went wrong",
+    };
+    let findings = match &result.findings[..] {
+        [] => "<p class=\"muted\">No anomaly was found.</p>".to_owned(),
+        findings => findings::list_html(findings),
+    };
+    format!(
+        "{}<div class=\"overview\">\n<section class=\"card\">{}<h2>Findings</h2>\n{findings}\n{}</section>\n\
+         <section class=\"card\"><h2>What was tried</h2>\n{}\n{}</section>\n</div>\n",
+        verdict_heading(result.verdict, &headline(result)),
+        sentences(unproven, &result.inconclusive),
+        sentences("Not checked", &result.not_checked),
+        facts(result),
+        records(result),
+    )
+}
+
+/// An imported history says nothing of the cluster that made it.
+fn has_cluster(result: &RunResult) -> bool {
+    result.brokers > 0
+}
+
+/// The terminal summary's closing sentence, so that the two always agree.
+fn headline(result: &RunResult) -> String {
+    let summary = crate::summary(result, false);
+    let closing = summary.rsplit("\n\n").next().unwrap_or_default();
+    closing.split_whitespace().skip(1).collect::<Vec<_>>().join(" ")
+}
+
+fn plan(result: &RunResult) -> &str {
+    result.scenario.as_deref().unwrap_or(if result.faults.is_empty() { "a run" } else { "random faults" })
+}
+
+fn sentences(heading: &str, sentences: &[String]) -> String {
+    if sentences.is_empty() {
+        return String::new();
+    }
+    let items: String = sentences.iter().map(|sentence| format!("<li>{}</li>", Text(sentence))).collect();
+    format!("<h2>{heading}</h2><ul class=\"caveats\">{items}</ul>\n")
+}
+
+fn facts(result: &RunResult) -> String {
+    let mut rows = vec![("Target", target(result))];
+    if has_cluster(result) {
+        rows.extend([("Run", run(result)), ("Topic", topic(result)), ("Faults", faults(result))]);
+        rows.push(("Reached", reached(result)));
+    }
+    rows.push(("Guarantee", guarantee(result.guarantee)));
+    let rows: String =
+        rows.iter().map(|(name, value)| format!("<dt>{name}</dt><dd>{}</dd>", Text(value))).collect();
+    format!("<dl class=\"facts\">{rows}{}</dl>", shortened_timeouts(result))
+}
+
+fn target(result: &RunResult) -> String {
+    let version = result.version.as_ref().filter(|version| !result.target.ends_with(*version));
+    let mut parts =
+        vec![result.target.clone() + &version.map(|it| format!(" as Kafka {it}")).unwrap_or_default()];
+    if has_cluster(result) {
+        parts.push(counted(result.brokers as u64, "broker"));
+        parts.push(format!("ELR {}", if result.elr { "on" } else { "off" }));
+        parts.push(match (result.simulated, result.sandboxed) {
+            (true, _) => "simulated time, disks and network".to_owned(),
+            (false, true) => "in the sandbox".to_owned(),
+            (false, false) => "without the sandbox".to_owned(),
+        });
+    }
+    parts.join(", ")
+}
+
+fn run(result: &RunResult) -> String {
+    let RunResult { workload, seed, seconds, .. } = result;
+    let interrupted = if result.interrupted { ", interrupted" } else { "" };
+    let plan = result.scenario.as_ref().map(|name| format!("{name}, ")).unwrap_or_default();
+    format!("{plan}seed {seed}, {workload} workload, {seconds:.1} s{interrupted}")
+}
+
+fn topic(RunResult { topic, .. }: &RunResult) -> String {
+    let flush = topic.flush_messages.map(|count| format!(", flush.messages={count}")).unwrap_or_default();
+    let unclean = if topic.unclean_election { ", unclean.leader.election.enable=true" } else { "" };
+    let (partitions, copies) = (counted(topic.partitions.into(), "partition"), topic.replication_factor);
+    format!(
+        "{partitions}, replication factor {copies}, min.insync.replicas={}{flush}{unclean}",
+        topic.min_insync_replicas
+    )
+}
+
+fn faults(result: &RunResult) -> String {
+    let emulated = |kind| if result.emulated.contains(kind) { " (emulated)" } else { "" };
+    list(result.faults.iter().map(|(kind, count)| format!("{} {kind}{}", number(*count), emulated(kind))))
+}
+
+fn reached(RunResult { counts, faults, .. }: &RunResult) -> String {
+    let events = [
+        (counts.leader_changes, "leader change"),
+        (counts.isr_shrinks, "ISR shrink"),
+        (counts.truncations, "truncation"),
+    ];
+    let bytes = faults.contains_key(&FaultKind::PowerLoss).then(|| discarded(counts.discarded_bytes));
+    events.iter().map(|(count, noun)| counted(*count, noun)).chain(bytes).collect::<Vec<_>>().join(", ")
+}
+
+fn guarantee(guarantee: Guarantee) -> String {
+    let meaning = match guarantee {
+        Guarantee::Committed => "no committed record may be lost",
+        Guarantee::Acknowledged => "no acknowledged record may be lost",
+        Guarantee::Kafka => "only what Kafka’s design forbids counts",
+    };
+    format!("{guarantee}: {meaning}")
+}
+
+fn shortened_timeouts(RunResult { shortened_timeouts: timeouts, .. }: &RunResult) -> String {
+    if timeouts.is_empty() {
+        return String::new();
+    }
+    let settings: String = timeouts.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
+    format!(
+        "<dt>Timeouts</dt><dd><details><summary>{} shortened</summary><pre>{}</pre></details></dd>",
+        timeouts.len(),
+        Text(settings)
+    )
+}
+
+fn records(RunResult { counts, .. }: &RunResult) -> String {
+    let cell = |count: u64| format!("<td class=\"number\">{}</td>", number(count));
+    let rows = counts.by_acks.iter().map(|(acks, it)| {
+        let cells = [it.sent, it.acknowledged, it.unknown, it.failed, it.missing].map(cell).concat();
+        format!("<tr><th scope=\"row\">acks={acks}</th>{cells}</tr>")
+    });
+    let headings = ["Sent", "Acked", "Unknown", "Failed", "Missing"];
+    let table = format!(
+        "<div class=\"scrolls\"><table class=\"records\"><tr><th scope=\"col\">Records</th>{}</tr>{}</table></div>",
+        headings.map(|name| format!("<th scope=\"col\" class=\"number\">{name}</th>")).concat(),
+        rows.collect::<String>()
+    );
+    let under_replicated = match counts.read_under_replicated {
+        0 => String::new(),
+        count => format!(", {} of them while fewer than min.insync.replicas had a copy", number(count)),
+    };
+    format!(
+        "{}<p class=\"totals\">{} sent, {} acknowledged, {} consumed{under_replicated}</p>",
+        if counts.by_acks.is_empty() { "" } else { &table },
+        number(counts.sent),
+        number(counts.acknowledged),
+        number(counts.consumed),
+    )
+}

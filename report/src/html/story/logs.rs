@@ -1,0 +1,151 @@
+//! The replicas' logs side by side around an example's offset, before and after.
+//!
+//! Only the final read lists what a replica holds. Before it, a cell is seen if that broker acknowledged or served
+//! the record, and inferred if its log end was above the offset.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use highwater_checker::Cause;
+use highwater_history::{NodeId, Offset, Stamp, Value};
+
+use super::blame::Blame;
+use super::scene::Probes;
+use super::trail::{FinalLog, Trail};
+use crate::html::words::time;
+
+const KEY: &str = "<p class=\"key\">Each cell is a record. <span class=\"cell inferred\">≈ 7</span> is inferred from a \
+                   log end above that offset; any other was acknowledged, served or read there. \
+                   <span class=\"cell absent\">–</span> is past the log end, and \
+                   <span class=\"cell unknown\">?</span> is not in the history.</p>";
+
+enum Cell {
+    Seen(Value),
+    Inferred(Value),
+    Absent,
+    Unknown,
+}
+
+struct Column {
+    node: NodeId,
+    /// The lines under its heading, as HTML.
+    notes: String,
+    cells: Vec<Cell>,
+}
+
+pub fn html(trail: &Trail, blame: Option<&Blame>) -> String {
+    let Some(offsets) = trail.nearby() else { return String::new() };
+    let earlier = match blame {
+        Some(Blame { election, fault, .. }) => {
+            // A power loss empties the log itself, so the last look at it whole comes before the fault.
+            let at_loss = fault.filter(|it| !it.discarded_bytes.is_empty() && !it.probes.log_ends.is_empty());
+            let is_unflushed = trail.cause == Some(Cause::UnflushedLeader);
+            match at_loss.filter(|_| is_unflushed) {
+                Some(fault) => earlier(trail, &offsets, "Before the power loss", &fault.probes, election.t),
+                None => earlier(trail, &offsets, "Before the election", &election.probes, election.t),
+            }
+        }
+        None => {
+            let until = trail.after_read.log_ends.values().map(|probe| probe.t).min().unwrap_or(0);
+            earlier(trail, &offsets, "Just after it was read", &trail.after_read, until)
+        }
+    };
+    let columns: Vec<_> = trail.finals.iter().map(|(node, log)| final_column(*node, log, &offsets)).collect();
+    let tables =
+        earlier + &table(trail, &offsets, "In the final read", "after every fault was healed", &columns);
+    if tables.is_empty() {
+        return tables;
+    }
+    format!("<div><h3>The replicas’ logs</h3><div class=\"logs\">\n{tables}</div>{KEY}</div>\n")
+}
+
+/// The logs as `probes` and the sightings before `until` show them.
+fn earlier(
+    trail: &Trail,
+    offsets: &RangeInclusive<Offset>,
+    title: &str,
+    probes: &Probes,
+    until: Stamp,
+) -> String {
+    let sent = trail.sent.map_or(0, |sent| sent.t);
+    // A deposed leader can acknowledge the record after the election.
+    let until = trail.sightings.iter().find(|it| trail.is_own(it)).map_or(until, |own| own.t.max(until));
+    let author = trail.sightings.iter().find(|it| trail.is_own(it)).and_then(|own| own.broker);
+    let cell = |node: NodeId, offset: Offset| {
+        let seen = || trail.sightings.iter().filter(|it| it.offset == offset && it.t <= until);
+        let held = seen().find(|it| trail.is_own(it)).or(seen().rfind(|it| it.broker == author));
+        let held = held.or(seen().next_back()).map(|it| it.value);
+        let by_node = seen().filter(|it| it.broker == Some(node));
+        let own_word = by_node.clone().find(|it| Some(it.value) == held).or(by_node.last());
+        match (own_word, probes.log_ends.get(&node), held) {
+            (Some(sighting), ..) => Cell::Seen(sighting.value),
+            (_, Some(end), _) if end.offset <= offset => Cell::Absent,
+            (_, Some(end), Some(value)) if end.t > sent || Some(offset) < trail.offset => {
+                Cell::Inferred(value)
+            }
+            _ => Cell::Unknown,
+        }
+    };
+    let nodes: BTreeSet<_> = probes.log_ends.keys().chain(trail.finals.keys()).copied().collect();
+    let column = |node: NodeId| Column {
+        node,
+        notes: probes
+            .log_ends
+            .get(&node)
+            .map_or("no answer".to_owned(), |end| format!("end {}<br>at {}", end.offset, time(end.t))),
+        cells: offsets.clone().map(|offset| cell(node, offset)).collect(),
+    };
+    let columns: Vec<_> = nodes.into_iter().filter(|_| !probes.log_ends.is_empty()).map(column).collect();
+    let watermark = probes.high_watermark.map(|it| format!("high watermark {} at {}", it.offset, time(it.t)));
+    table(trail, offsets, title, watermark.as_deref().unwrap_or("no high watermark was seen"), &columns)
+}
+
+fn final_column(node: NodeId, log: &FinalLog, offsets: &RangeInclusive<Offset>) -> Column {
+    let cell = |offset| match (log.records.get(&offset), &log.extent) {
+        (Some((value, _)), _) => Cell::Seen(*value),
+        (None, Some(extent)) if offset >= extent.end => Cell::Absent,
+        (None, _) => Cell::Unknown,
+    };
+    let end = log.extent.as_ref().map_or("read in part".to_owned(), |extent| format!("end {}", extent.end));
+    let notes = format!("{end}<br>{}", if log.leader { "leader" } else { "follower" });
+    Column { node, notes, cells: offsets.clone().map(cell).collect() }
+}
+
+fn table(
+    trail: &Trail,
+    offsets: &RangeInclusive<Offset>,
+    title: &str,
+    note: &str,
+    columns: &[Column],
+) -> String {
+    if columns.is_empty() {
+        return String::new();
+    }
+    let heading =
+        |it: &Column| format!("<th scope=\"col\">Broker {}<small>{}</small></th>", it.node, it.notes);
+    let row = |(index, offset): (usize, Offset)| {
+        let cells: String =
+            columns.iter().map(|column| cell_html(&column.cells[index], offset, trail)).collect();
+        let class = if Some(offset) == trail.offset { " class=\"here\"" } else { "" };
+        format!("<tr{class}><th scope=\"row\">{offset}</th>{cells}</tr>\n")
+    };
+    format!(
+        "<table><caption>{title}<small>{note}</small></caption>\n<tr><th scope=\"col\">Offset</th>{}</tr>\n{}</table>\n",
+        columns.iter().map(heading).collect::<String>(),
+        offsets.clone().enumerate().map(row).collect::<String>()
+    )
+}
+
+fn cell_html(cell: &Cell, offset: Offset, trail: &Trail) -> String {
+    let own = |value: &Value| match trail.value {
+        Some(own) if own == *value => " own",
+        Some(_) if trail.offset == Some(offset) => " usurper",
+        _ => "",
+    };
+    match cell {
+        Cell::Seen(value) => format!("<td class=\"cell{}\">{value}</td>", own(value)),
+        Cell::Inferred(value) => format!("<td class=\"cell inferred{}\">≈ {value}</td>", own(value)),
+        Cell::Absent => "<td class=\"cell absent\">–</td>".to_owned(),
+        Cell::Unknown => "<td class=\"cell unknown\">?</td>".to_owned(),
+    }
+}

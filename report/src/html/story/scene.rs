@@ -1,0 +1,148 @@
+//! The cluster as the history last showed it, for a trail to copy when something happens to its record.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use highwater_history::{
+    Entry, Epoch, Event, FaultId, FaultKind, NodeId, Offset, Partition, PartitionState, Position, Stamp,
+};
+
+use crate::html::words::befell;
+
+pub const MAX_REPLICAS: usize = 9;
+const MAX_IN_FORCE: usize = 16;
+/// A deposed leader can take a record some epochs after its own.
+const RECENT_STATES: usize = 16;
+
+/// A node's answer about its log end or its high watermark.
+#[derive(Clone, Copy)]
+pub struct Probe {
+    pub t: Stamp,
+    pub node: NodeId,
+    pub offset: Offset,
+    pub epoch: Option<Epoch>,
+}
+
+impl Probe {
+    pub fn new(t: Stamp, node: NodeId, position: &Position) -> Self {
+        Self { t, node, offset: position.offset, epoch: position.epoch }
+    }
+}
+
+/// One answer from each replica, and one about the high watermark.
+#[derive(Clone, Default)]
+pub struct Probes {
+    pub log_ends: BTreeMap<NodeId, Probe>,
+    pub high_watermark: Option<Probe>,
+}
+
+impl Probes {
+    pub fn note_log_end(&mut self, probe: Probe) {
+        if self.log_ends.len() < MAX_REPLICAS || self.log_ends.contains_key(&probe.node) {
+            self.log_ends.insert(probe.node, probe);
+        }
+    }
+}
+
+/// A partition's new state, with the last answers from before it.
+#[derive(Clone)]
+pub struct Change {
+    pub t: Stamp,
+    pub state: PartitionState,
+    pub probes: Probes,
+}
+
+#[derive(Clone)]
+pub struct Fault {
+    pub id: FaultId,
+    pub t: Stamp,
+    pub kind: FaultKind,
+    pub nodes: Vec<NodeId>,
+    pub what: &'static str,
+    pub discarded_bytes: Vec<u64>,
+    pub healed: Option<Stamp>,
+    /// The last answers from before it. Only a trail's copy has them.
+    pub probes: Probes,
+}
+
+impl Fault {
+    pub fn begun_by(entry: &Entry) -> Option<Self> {
+        let Event::Fault { id, kind, nodes, cut, .. } = &entry.event else { return None };
+        let (nodes, what) = (nodes.iter().copied().take(64).collect(), befell(*kind, *cut));
+        let (discarded_bytes, healed, probes) = Default::default();
+        Some(Self { id: *id, t: entry.t, kind: *kind, nodes, what, discarded_bytes, healed, probes })
+    }
+
+    pub fn follow(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::FaultEffect { id, discarded_bytes } if *id == self.id => {
+                self.discarded_bytes = discarded_bytes.iter().copied().take(self.nodes.len()).collect();
+            }
+            Event::Healed { id } if *id == self.id => self.healed = self.healed.or(Some(entry.t)),
+            _ => {}
+        }
+    }
+
+    pub fn discarded_from(&self, node: NodeId) -> Option<u64> {
+        self.discarded_bytes.get(self.nodes.iter().position(|struck| *struck == node)?).copied()
+    }
+}
+
+#[derive(Default)]
+pub struct PartitionScene {
+    pub probes: Probes,
+    pub changes: VecDeque<Change>,
+}
+
+#[derive(Default)]
+pub struct Scene {
+    pub partitions: BTreeMap<Partition, PartitionScene>,
+    pub in_force: Vec<Fault>,
+}
+
+impl Scene {
+    pub fn watch(&mut self, partition: Option<Partition>) {
+        self.partitions.extend(partition.map(|partition| (partition, PartitionScene::default())));
+    }
+
+    pub fn partitions(&self) -> Vec<Partition> {
+        self.partitions.keys().copied().collect()
+    }
+
+    pub fn push(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::LogEnds { node, ends, .. } => {
+                for end in ends {
+                    let Some(known) = self.partitions.get_mut(&end.partition) else { continue };
+                    known.probes.note_log_end(Probe::new(entry.t, *node, end));
+                }
+            }
+            Event::HighWatermarks { node, marks, .. } => {
+                for mark in marks {
+                    let Some(known) = self.partitions.get_mut(&mark.partition) else { continue };
+                    if known.probes.high_watermark.is_none_or(|last| last.epoch <= mark.epoch) {
+                        known.probes.high_watermark = Some(Probe::new(entry.t, *node, mark));
+                    }
+                }
+            }
+            Event::PartitionState(state) => {
+                let Some(known) = self.partitions.get_mut(&state.partition) else { return };
+                if known.changes.len() == RECENT_STATES {
+                    known.changes.pop_front();
+                }
+                known.changes.push_back(Change {
+                    t: entry.t,
+                    state: state.clone(),
+                    probes: known.probes.clone(),
+                });
+            }
+            Event::Fault { .. } if self.in_force.len() < MAX_IN_FORCE => {
+                self.in_force.extend(Fault::begun_by(entry));
+            }
+            Event::FaultEffect { .. } | Event::Healed { .. } => {
+                self.in_force.iter_mut().for_each(|fault| fault.follow(entry));
+                self.in_force.retain(|fault| fault.healed.is_none());
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! The evidence about one example, gathered as the history goes by. Every list here stops at a fixed length.
+
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
+
+use highwater_checker::{Cause, Example, Finding};
+use highwater_history::{
+    ClientId, Entry, Epoch, Event, NodeId, Offset, Outcome, Partition, Position, ProtocolStep, ReadRecord,
+    Stamp, Value,
+};
+
+use super::scene::{Change, Fault, MAX_REPLICAS, PartitionScene, Probe, Probes, Scene};
+use crate::html::in_flight::Sending;
+use crate::html::words::quoted;
+
+/// The offsets shown on each side of the example's.
+const REACH: Offset = 3;
+const MAX_LISTED: usize = 96;
+/// The changes after the send that keep the timeline's detail, since the one to blame is known only at the end.
+const DETAILED_CHANGES: usize = 8;
+
+pub struct Report {
+    pub t: Stamp,
+    pub outcome: Outcome,
+    pub offset: Option<Offset>,
+    pub broker: Option<NodeId>,
+    pub error: Option<String>,
+}
+
+/// A broker showed a record at an offset, to a consumer or else to its producer.
+#[derive(Clone, Copy)]
+pub struct Sighting {
+    pub t: Stamp,
+    pub offset: Offset,
+    pub value: Value,
+    pub broker: Option<NodeId>,
+    pub epoch: Option<Epoch>,
+    pub consumer: Option<ClientId>,
+}
+
+/// One replica in the final read.
+#[derive(Default)]
+pub struct FinalLog {
+    pub t: Stamp,
+    pub records: BTreeMap<Offset, (Value, Option<Epoch>)>,
+    /// Where it holds the example's record.
+    pub copies: Vec<Offset>,
+    /// None unless it was read whole.
+    pub extent: Option<Range<Offset>>,
+    pub leader: bool,
+}
+
+#[derive(Default)]
+pub struct Trail {
+    pub partition: Partition,
+    pub offset: Option<Offset>,
+    pub value: Option<Value>,
+    pub cause: Option<Cause>,
+    pub sent: Option<Sending>,
+    /// The last answers from before the send.
+    pub at_send: Probes,
+    pub report: Option<Report>,
+    /// Of the record anywhere, and of any record near the offset.
+    pub sightings: Vec<Sighting>,
+    /// From shortly before the send on.
+    pub changes: Vec<Change>,
+    /// Those in force at the send, and later ones.
+    pub faults: Vec<Fault>,
+    /// After the send, each node's first log end above the offset in each epoch.
+    pub reached: Vec<Probe>,
+    /// The same for the high watermark.
+    pub passed: Vec<Probe>,
+    /// A log end at or below the offset, with the one above it that came just before.
+    pub falls: Vec<(Probe, Probe)>,
+    pub truncations: Vec<(Stamp, NodeId)>,
+    /// The first answers to questions put after a consumer had the record.
+    pub after_read: Probes,
+    pub finals: BTreeMap<NodeId, FinalLog>,
+    first_read: Option<Stamp>,
+    changes_before_send: usize,
+}
+
+impl Trail {
+    pub fn new(finding: &Finding, example: &Example) -> Option<Self> {
+        let (partition, offset, value) = (example.partition?, example.offset, example.value);
+        Some(Self { partition, offset, value, cause: finding.cause, ..Self::default() })
+    }
+
+    pub fn nearby(&self) -> Option<RangeInclusive<Offset>> {
+        self.offset
+            .map(|offset| offset.saturating_sub(REACH).max(offset.min(0))..=offset.saturating_add(REACH))
+    }
+
+    pub fn is_own(&self, sighting: &Sighting) -> bool {
+        Some(sighting.value) == self.value && Some(sighting.offset) == self.offset
+    }
+
+    /// Takes an entry that `scene` has not seen yet. Returns whether it is a moment of the story.
+    pub fn push(&mut self, entry: &Entry, sending: Option<Sending>, scene: &Scene) -> bool {
+        let (t, known) = (entry.t, || &scene.partitions[&self.partition]);
+        match &entry.event {
+            Event::Send { value, .. } if Some(*value) == self.value && self.sent.is_none() => {
+                (self.at_send, self.changes) = (known().probes.clone(), known().changes.clone().into());
+                (self.sent, self.changes_before_send) = (sending, self.changes.len());
+                self.faults.clone_from(&scene.in_force);
+                true
+            }
+            Event::Sent { value, outcome, offset, broker, error } => {
+                let is_own = Some(*value) == self.value;
+                if is_own {
+                    let error = error.as_deref().map(quoted);
+                    self.report =
+                        Some(Report { t, outcome: *outcome, offset: *offset, broker: *broker, error });
+                }
+                let is_here =
+                    *outcome == Outcome::Ok && sending.is_some_and(|it| it.partition == self.partition);
+                let (value, broker) = (*value, *broker);
+                let sighting = |offset| Sighting { t, offset, value, broker, epoch: None, consumer: None };
+                offset.filter(|_| is_here).is_some_and(|offset| self.sight(sighting(offset))) || is_own
+            }
+            Event::Poll { client, partition, broker, epoch, records } if *partition == self.partition => {
+                let (broker, epoch, consumer) = (*broker, *epoch, Some(*client));
+                let mut is_moment = false;
+                for &(offset, value) in records {
+                    is_moment |= self.sight(Sighting { t, offset, value, broker, epoch, consumer });
+                }
+                is_moment
+            }
+            Event::FinalRead { node, partition, epoch, records } if *partition == self.partition => {
+                self.read_finally(*node, *epoch, records);
+                false
+            }
+            Event::FinalReadDone { node, partition, leader, start, end } if *partition == self.partition => {
+                if let Some(log) = self.final_log(*node) {
+                    (log.t, log.extent, log.leader) = (t, Some(*start..*end), *leader);
+                }
+                false
+            }
+            Event::Send { .. } | Event::Poll { .. } => false,
+            _ => self.sent.is_some() && self.follow_cluster(entry, known()),
+        }
+    }
+
+    fn follow_cluster(&mut self, entry: &Entry, known: &PartitionScene) -> bool {
+        let (t, partition) = (entry.t, self.partition);
+        let probe = |node: &NodeId, answers: &[Position]| {
+            answers.iter().find(|it| it.partition == partition).map(|it| Probe::new(t, *node, it))
+        };
+        let follows_read = |asked: &Stamp| self.first_read.is_some_and(|read| read < *asked);
+        match &entry.event {
+            Event::LogEnds { node, asked, ends } => {
+                let Some(probe) = probe(node, ends) else { return false };
+                if follows_read(asked) && !self.after_read.log_ends.contains_key(node) {
+                    self.after_read.note_log_end(probe);
+                }
+                note_if_above(&mut self.reached, probe, self.offset);
+                let is_above = |probe: &Probe| self.offset.is_some_and(|offset| probe.offset > offset);
+                let before =
+                    known.probes.log_ends.get(node).filter(|last| is_above(last) && !is_above(&probe));
+                return before.is_some_and(|before| list(&mut self.falls, (probe, *before)));
+            }
+            Event::HighWatermarks { node, asked, marks } => {
+                let Some(probe) = probe(node, marks) else { return false };
+                if follows_read(asked) {
+                    self.after_read.high_watermark.get_or_insert(probe);
+                }
+                note_if_above(&mut self.passed, probe, self.offset);
+            }
+            Event::PartitionState(state) if state.partition == partition => {
+                list(&mut self.changes, Change { t, state: state.clone(), probes: known.probes.clone() });
+                return self.cause.is_some()
+                    && self.changes.len() <= self.changes_before_send + DETAILED_CHANGES;
+            }
+            Event::Protocol { node, partition: cut, step: ProtocolStep::Truncated } if *cut == partition => {
+                list(&mut self.truncations, (t, *node));
+            }
+            Event::Fault { .. } => {
+                if let Some(fault) = Fault::begun_by(entry) {
+                    list(&mut self.faults, Fault { probes: known.probes.clone(), ..fault });
+                }
+            }
+            _ => self.faults.iter_mut().for_each(|fault| fault.follow(entry)),
+        }
+        false
+    }
+
+    /// Returns whether it is news about the example's own record or offset.
+    fn sight(&mut self, new: Sighting) -> bool {
+        let is_record = Some(new.value) == self.value;
+        if !is_record && !self.nearby().is_some_and(|nearby| nearby.contains(&new.offset)) {
+            return false;
+        }
+        if self.is_own(&new) && new.consumer.is_some() {
+            self.first_read.get_or_insert(new.t);
+        }
+        let key = |it: &Sighting| (it.offset, it.value, it.broker, it.consumer.filter(|_| is_record));
+        let is_news = !self.sightings.iter().any(|old| key(old) == key(&new));
+        is_news && list(&mut self.sightings, new) && (is_record || Some(new.offset) == self.offset)
+    }
+
+    fn read_finally(&mut self, node: NodeId, epoch: Option<Epoch>, records: &[ReadRecord]) {
+        let (nearby, own) = (self.nearby(), self.value);
+        let Some(log) = self.final_log(node) else { return };
+        for &(offset, value) in records {
+            if nearby.as_ref().is_some_and(|nearby| nearby.contains(&offset)) {
+                log.records.insert(offset, (value, epoch));
+            }
+            if Some(value) == own {
+                list(&mut log.copies, offset);
+            }
+        }
+    }
+
+    fn final_log(&mut self, node: NodeId) -> Option<&mut FinalLog> {
+        let has_room = self.finals.len() < MAX_REPLICAS || self.finals.contains_key(&node);
+        has_room.then(|| self.finals.entry(node).or_default())
+    }
+}
+
+/// Returns whether there was room.
+fn list<T>(items: &mut Vec<T>, item: T) -> bool {
+    let has_room = items.len() < MAX_LISTED;
+    items.extend(has_room.then_some(item));
+    has_room
+}
+
+fn note_if_above(probes: &mut Vec<Probe>, probe: Probe, offset: Option<Offset>) {
+    let is_wanted = probes.len() < MAX_LISTED && offset.is_some_and(|offset| probe.offset > offset);
+    if is_wanted && !probes.iter().any(|old| (old.node, old.epoch) == (probe.node, probe.epoch)) {
+        probes.push(probe);
+    }
+}

@@ -1,0 +1,214 @@
+//! One partition over time: leaders and ISRs, log ends, the high watermark, and stalls of its producers.
+
+use std::collections::BTreeMap;
+
+use highwater_history::{Acks, Epoch, NodeId, Offset, Outcome, Partition, PartitionState, Position, Stamp};
+use serde_json::{Value as Json, json};
+
+use super::length;
+use super::track::Track;
+use crate::html::words::seconds;
+
+/// Probes ask at least every 200 ms, so a longer gap is a question that got no answer.
+const SILENCE: Stamp = 500_000_000;
+/// Records that wait this long with none acknowledged make a stall. `assets/timeline.html` states the figure.
+const STALL: Stamp = 250_000_000;
+const MAX_REPLICAS: usize = 9;
+/// JavaScript's numbers are exact up to here.
+const MAX_EXACT: u64 = (1 << 53) - 1;
+
+/// How many samples each of one partition's tracks may keep.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    replicas: usize,
+    offsets: usize,
+    states: usize,
+    stalls: usize,
+}
+
+impl Allowance {
+    pub fn among_all(partitions: usize, replication_factor: u32) -> Self {
+        let (partitions, replicas) =
+            (partitions.max(1), (replication_factor as usize).clamp(1, MAX_REPLICAS));
+        let offsets = 48_000 / partitions / (replicas + 1);
+        Self { replicas, offsets, states: 20_000 / partitions, stalls: 4_000 / partitions }
+    }
+
+    pub fn among_focused(self, partitions: usize) -> Self {
+        let share = |total: usize, ordinary: usize| (total / partitions.max(1)).max(ordinary);
+        Self {
+            offsets: share(12_000 / (self.replicas + 1), self.offsets),
+            states: share(2_000, self.states),
+            stalls: share(1_000, self.stalls),
+            ..self
+        }
+    }
+}
+
+struct State {
+    leader: Option<NodeId>,
+    epoch: Epoch,
+    isr: Vec<NodeId>,
+    elr: Vec<NodeId>,
+}
+
+/// A replica's log end, or the high watermark. Each sample holds the time so far in which no answer came.
+struct Offsets(Track<Stamp>);
+
+/// The records of one acks setting that await their reports.
+struct Waiting {
+    records: u64,
+    since: Stamp,
+    /// Each at its end, holding its start.
+    stalls: Track<Stamp>,
+}
+
+pub struct PartitionTracks {
+    allowance: Allowance,
+    replicas: Vec<NodeId>,
+    states: Track<State>,
+    elections: u64,
+    log_ends: BTreeMap<NodeId, Offsets>,
+    high_watermark: Offsets,
+    watermark_epoch: Option<Epoch>,
+    truncations: Track<NodeId>,
+    waiting: BTreeMap<Acks, Waiting>,
+}
+
+impl PartitionTracks {
+    pub fn new(allowance: Allowance) -> Self {
+        Self {
+            allowance,
+            replicas: Vec::new(),
+            states: Track::new(allowance.states),
+            elections: 0,
+            log_ends: BTreeMap::new(),
+            high_watermark: Offsets(Track::new(allowance.offsets)),
+            watermark_epoch: None,
+            truncations: Track::new(allowance.stalls),
+            waiting: BTreeMap::new(),
+        }
+    }
+
+    pub fn changed(&mut self, t: Stamp, state: &PartitionState) {
+        let before = self.states.last().map(|sample| &sample.item);
+        // Polling can return a state that is already past.
+        if before.is_some_and(|before| state.epoch < before.epoch) {
+            return;
+        }
+        self.elections +=
+            u64::from(state.leader.is_some() && before.is_some_and(|it| it.leader != state.leader));
+        let few = |nodes: &[NodeId]| nodes.iter().copied().take(MAX_REPLICAS).collect::<Vec<_>>();
+        self.replicas = few(&state.replicas);
+        let health = state.leader.map_or(-1, |_| state.isr.len() as i64);
+        let (isr, elr) = (few(&state.isr), few(&state.elr));
+        self.states.push(t, health, State { leader: state.leader, epoch: state.epoch, isr, elr });
+    }
+
+    pub fn log_end(&mut self, t: Stamp, node: NodeId, offset: Offset) {
+        if self.log_ends.len() < self.allowance.replicas || self.log_ends.contains_key(&node) {
+            let fresh = || Offsets(Track::new(self.allowance.offsets));
+            self.log_ends.entry(node).or_insert_with(fresh).push(t, offset);
+        }
+    }
+
+    /// A deposed leader keeps answering, but its watermark is no longer the partition's.
+    pub fn high_watermark(&mut self, t: Stamp, mark: &Position) {
+        if mark.epoch.is_none() || mark.epoch >= self.watermark_epoch {
+            self.watermark_epoch = self.watermark_epoch.max(mark.epoch);
+            self.high_watermark.push(t, mark.offset);
+        }
+    }
+
+    pub fn truncated(&mut self, t: Stamp, node: NodeId) {
+        self.truncations.push(t, 0, node);
+    }
+
+    pub fn sent(&mut self, t: Stamp, acks: Option<Acks>) {
+        let Some(acks) = acks.filter(|acks| *acks != Acks::None) else { return };
+        let fresh = || Waiting { records: 0, since: t, stalls: Track::new(self.allowance.stalls) };
+        let waiting = self.waiting.entry(acks).or_insert_with(fresh);
+        if waiting.records == 0 {
+            waiting.since = t;
+        }
+        waiting.records += 1;
+    }
+
+    pub fn reported(&mut self, t: Stamp, acks: Option<Acks>, outcome: Outcome) {
+        let Some(waiting) = acks.and_then(|acks| self.waiting.get_mut(&acks)) else { return };
+        waiting.records = waiting.records.saturating_sub(1);
+        if outcome == Outcome::Ok || waiting.records == 0 {
+            waiting.end_stall(t);
+        }
+    }
+
+    pub fn keep_detail(&mut self) {
+        self.states.keep_detail();
+        self.truncations.keep_detail();
+        self.high_watermark.0.keep_detail();
+        self.log_ends.values_mut().for_each(|offsets| offsets.0.keep_detail());
+        self.waiting.values_mut().for_each(|waiting| waiting.stalls.keep_detail());
+    }
+
+    pub fn into_json(self, index: Partition, end: Stamp) -> Json {
+        let thinned = self.high_watermark.0.is_thinned() || self.states.is_thinned();
+        let states = self.states.finish().map(|(dropped, sample)| {
+            let State { leader, epoch, isr, elr } = sample.item;
+            json!([seconds(sample.t), dropped, leader, epoch, isr, elr])
+        });
+        let log_ends = self.log_ends.into_iter().map(|(node, offsets)| json!([node, offsets.into_json()]));
+        let truncations =
+            self.truncations.finish().map(|(_, sample)| json!([seconds(sample.t), sample.item]));
+        let stalls = self.waiting.into_iter().map(|(acks, waiting)| (acks.name(), waiting.into_json(end)));
+        json!({
+            "index": index,
+            "thinned": thinned,
+            "replicas": self.replicas,
+            "elections": self.elections,
+            "states": states.collect::<Json>(),
+            "logEnds": log_ends.collect::<Json>(),
+            "highWatermark": self.high_watermark.into_json(),
+            "truncations": truncations.collect::<Json>(),
+            "stalls": stalls.collect::<Json>(),
+        })
+    }
+}
+
+impl Offsets {
+    fn push(&mut self, t: Stamp, offset: Offset) {
+        let (gap, silent) = self.0.last().map_or((0, 0), |last| (t - last.t, last.item));
+        self.0.push(t, offset, if gap > SILENCE { silent + gap } else { silent });
+    }
+
+    /// Each as `[time, offset]`, with a third element if the probes were mostly unanswered since the last.
+    fn into_json(self) -> Json {
+        let mut before = None;
+        let samples = self.0.finish().map(|(_, sample)| {
+            let exact = sample.level.unsigned_abs() <= MAX_EXACT;
+            let offset = if exact { json!(sample.level) } else { json!(sample.level.to_string()) };
+            match before.replace((sample.t, sample.item)) {
+                Some((t, silent)) if sample.item - silent > (sample.t - t) / 2 => {
+                    json!([seconds(sample.t), offset, 1])
+                }
+                _ => json!([seconds(sample.t), offset]),
+            }
+        });
+        samples.collect()
+    }
+}
+
+impl Waiting {
+    fn end_stall(&mut self, t: Stamp) {
+        if t - self.since >= STALL {
+            self.stalls.push(t, length(self.since, t), self.since);
+        }
+        self.since = t;
+    }
+
+    fn into_json(mut self, end: Stamp) -> Json {
+        if self.records > 0 {
+            self.end_stall(end);
+        }
+        self.stalls.finish().map(|(_, stall)| json!([seconds(stall.item), seconds(stall.t)])).collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! Throughput and latency over all partitions, in buckets of time.
+
+use std::collections::VecDeque;
+
+use highwater_history::{Acks, Event, Outcome, Stamp};
+use serde_json::{Value as Json, json};
+
+use crate::html::in_flight::Sending;
+use crate::html::words::seconds;
+
+/// Events are counted in buckets this wide, which are then merged unless their detail is wanted.
+const FINE: Stamp = 200_000_000;
+const MAX_MERGED: u64 = 3_000;
+const MAX_PINNED: usize = 2_000;
+/// The fine buckets kept on each side of a moment.
+const DETAIL: usize = 25;
+/// Latencies are counted in bins that each end 19% above the last, from a microsecond up.
+const BINS_PER_DOUBLING: f64 = 4.0;
+const BINS: usize = 128;
+
+struct Bucket {
+    from: Stamp,
+    to: Stamp,
+    pinned: bool,
+    sent: u64,
+    /// Sends that failed, or whose outcome is unknown. Under acks=0 that is no news.
+    errors: u64,
+    acknowledged: [u64; BINS],
+    slowest: Stamp,
+}
+
+pub struct Traffic {
+    merged_width: Stamp,
+    settled: Vec<Bucket>,
+    recent: VecDeque<Bucket>,
+    pinned: usize,
+    pin_next: usize,
+}
+
+impl Traffic {
+    pub fn new(run_seconds: f64) -> Self {
+        let fine_per_merged = ((run_seconds * 1e9) as Stamp / FINE).div_ceil(MAX_MERGED).max(1);
+        let (settled, recent) = Default::default();
+        Self { merged_width: fine_per_merged * FINE, settled, recent, pinned: 0, pin_next: 0 }
+    }
+
+    pub fn push(&mut self, t: Stamp, event: &Event, sending: Option<Sending>) {
+        let Some(sending) = sending else { return };
+        let bucket = self.bucket_at(t);
+        match event {
+            Event::Sent { outcome: Outcome::Ok, .. } => {
+                let latency = t.saturating_sub(sending.t);
+                let bin = ((latency as f64 / 1e3).log2() * BINS_PER_DOUBLING) as usize;
+                bucket.acknowledged[bin.min(BINS - 1)] += 1;
+                bucket.slowest = bucket.slowest.max(latency);
+            }
+            Event::Sent { outcome, error, .. } => {
+                let expected =
+                    sending.acks == Some(Acks::None) && *outcome == Outcome::Unknown && error.is_none();
+                bucket.errors += u64::from(!expected);
+            }
+            _ => bucket.sent += 1,
+        }
+    }
+
+    pub fn keep_detail(&mut self) {
+        self.pin_next = DETAIL;
+        for bucket in self.recent.iter_mut().filter(|bucket| !bucket.pinned).take(MAX_PINNED - self.pinned) {
+            bucket.pinned = true;
+            self.pinned += 1;
+        }
+    }
+
+    /// Each as `[from, to, sent, acknowledged, errors, median, slowest]`, with latencies in milliseconds.
+    pub fn into_json(mut self) -> Json {
+        while !self.recent.is_empty() {
+            self.settle_oldest();
+        }
+        let row = |bucket: &Bucket| {
+            let acknowledged: u64 = bucket.acknowledged.iter().sum();
+            let mut so_far = 0;
+            let median_bin = bucket.acknowledged.iter().position(|count| {
+                so_far += count;
+                so_far * 2 >= acknowledged
+            });
+            let slowest = bucket.slowest / 1_000;
+            let median = ((median_bin.unwrap_or(0) as f64 + 0.5) / BINS_PER_DOUBLING).exp2() as u64;
+            let [median, slowest] = [median.min(slowest), slowest].map(|micros| micros as f64 / 1e3);
+            let (from, to) = (seconds(bucket.from), seconds(bucket.to));
+            json!([from, to, bucket.sent, acknowledged, bucket.errors, median, slowest])
+        };
+        self.settled.iter().map(row).collect()
+    }
+
+    fn bucket_at(&mut self, t: Stamp) -> &mut Bucket {
+        let from = t - t % FINE;
+        if self.recent.back().is_none_or(|last| last.from != from) {
+            let pinned = self.pin_next > 0 && self.pinned < MAX_PINNED;
+            self.pin_next = self.pin_next.saturating_sub(1);
+            self.pinned += usize::from(pinned);
+            let (to, acknowledged) = (from.saturating_add(FINE), [0; BINS]);
+            self.recent.push_back(Bucket { from, to, pinned, sent: 0, errors: 0, acknowledged, slowest: 0 });
+            if self.recent.len() > DETAIL {
+                self.settle_oldest();
+            }
+        }
+        let last = self.recent.len() - 1;
+        &mut self.recent[last]
+    }
+
+    fn settle_oldest(&mut self) {
+        let Some(bucket) = self.recent.pop_front() else { return };
+        // Past the length that the result gave, everything shares the last bucket.
+        let slot = |bucket: &Bucket| (bucket.from / self.merged_width).min(MAX_MERGED);
+        match self.settled.last_mut() {
+            Some(last) if !last.pinned && !bucket.pinned && slot(last) == slot(&bucket) => {
+                last.to = bucket.to;
+                last.sent += bucket.sent;
+                last.errors += bucket.errors;
+                last.slowest = last.slowest.max(bucket.slowest);
+                last.acknowledged.iter_mut().zip(bucket.acknowledged).for_each(|(sum, count)| *sum += count);
+            }
+            _ => self.settled.push(bucket),
+        }
+    }
+}

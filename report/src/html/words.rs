@@ -1,0 +1,93 @@
+//! Phrases that the timeline and the stories share. All of it is plain text.
+
+use std::fmt::Display;
+
+use highwater_history::{Cut, Event, FaultKind, NodeId, Stamp};
+
+use super::page::is_invisible;
+use crate::text::counted;
+
+const MAX_LISTED: usize = 12;
+const MAX_QUOTED_CHARACTERS: usize = 160;
+
+/// To a tenth of a millisecond, which is finer than any probe.
+pub fn seconds(t: Stamp) -> f64 {
+    (t / 100_000) as f64 / 1e4
+}
+
+pub fn time(t: Stamp) -> String {
+    format!("{:.3}s", t as f64 / 1e9)
+}
+
+/// Such as `1, 2 and 3`.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let mut words: Vec<_> = items.by_ref().take(MAX_LISTED).map(|item| item.to_string()).collect();
+    words.extend(Some(items.count()).filter(|more| *more > 0).map(|more| format!("{more} more")));
+    match words.split_last() {
+        Some((last, [])) => last.clone(),
+        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
+        None => "none".to_owned(),
+    }
+}
+
+/// Such as `broker 1` or `brokers 2 and 3`.
+pub fn several(noun: &str, items: &[impl Display]) -> String {
+    match items {
+        [] => format!("no {noun}"),
+        [item] => format!("{noun} {item}"),
+        _ => format!("{noun}s {}", list(items)),
+    }
+}
+
+/// The start of a history's own text, which can be of any length.
+pub fn quoted(text: &str) -> String {
+    let mut characters = text.chars();
+    let shown = |character| if is_invisible(character) { char::REPLACEMENT_CHARACTER } else { character };
+    let start: String = characters.by_ref().take(MAX_QUOTED_CHARACTERS).map(shown).collect();
+    if characters.next().is_some() { start + "…" } else { start }
+}
+
+/// What a fault did to a node, as in "broker 1 lost power".
+pub fn befell(kind: FaultKind, cut: Option<Cut>) -> &'static str {
+    match (kind, cut) {
+        (FaultKind::Kill, _) => "killed",
+        (FaultKind::Pause, _) => "paused",
+        (FaultKind::PowerLoss, _) => "lost power",
+        (_, Some(Cut::Isolate)) => "cut off from nodes and clients",
+        (_, Some(Cut::Peers)) => "cut off from other nodes",
+        (_, Some(Cut::Inbound)) => "cut off from what other nodes send",
+        (_, Some(Cut::Outbound)) => "cut off from sending to other nodes",
+        (_, Some(Cut::Replication)) => "cut off from other brokers",
+        (_, Some(Cut::Controller)) => "cut off from the controller",
+        (_, None) => "cut off",
+    }
+}
+
+pub fn discarded(bytes: u64) -> String {
+    format!("{} discarded", counted(bytes, "unflushed byte"))
+}
+
+/// An event that a healthy run does not have, with the node that it befell.
+pub fn trouble(event: &Event) -> Option<(Option<NodeId>, String)> {
+    Some(match event {
+        Event::Exited { node, status, .. } => {
+            (Some(*node), format!("Node {node} exited: {}", quoted(status)))
+        }
+        Event::MetadataLost { node, committed, log_end } => (
+            Some(*node),
+            format!("Controller {node} had committed up to {committed}; its log ends at {log_end}"),
+        ),
+        Event::Corrupt { partition, broker, problem, .. } => {
+            (*broker, format!("Corrupt record in partition {partition}: {}", quoted(problem)))
+        }
+        Event::ForcedElection { partition } => {
+            (None, format!("An election was forced in partition {partition}"))
+        }
+        Event::NoRecovery { problem } => (None, format!("The cluster did not recover: {}", quoted(problem))),
+        Event::StepFailed { step, problem } => (None, quoted(&format!("{step}: {problem}"))),
+        Event::HarnessError { error } => (None, format!("The harness failed: {}", quoted(error))),
+        Event::ControllerUnreadable => (None, "From here on, leaders and ISRs are polled".to_owned()),
+        _ => return None,
+    })
+}
