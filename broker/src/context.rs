@@ -1,6 +1,6 @@
 //! What every part of the core shares: the time, the settings and the way out.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use bytes::Bytes;
 use highwater_wire::{Response, Uuid};
@@ -22,8 +22,8 @@ pub(crate) struct Context {
     pub now: Time,
     pub config: NodeConfig,
     actions: VecDeque<Action>,
-    /// Connections with a request in progress, and the requests that wait behind it.
-    busy: BTreeMap<ConnectionId, VecDeque<Inbound>>,
+    /// Connections with a request in progress, and the requests that wait behind it. Few, and short-lived.
+    busy: Vec<(ConnectionId, VecDeque<Inbound>)>,
     /// Requests whose turn has come.
     ready: VecDeque<Inbound>,
     /// Files whose new content is in a temporary file that is being synced.
@@ -40,7 +40,7 @@ impl Context {
             random: seed ^ (config.id as u64).rotate_left(40),
             config,
             actions: VecDeque::new(),
-            busy: BTreeMap::new(),
+            busy: Vec::new(),
             ready: VecDeque::new(),
             replacing: Vec::new(),
             last_id: 0,
@@ -102,10 +102,10 @@ impl Context {
     }
 
     pub fn admit(&mut self, inbound: Inbound) {
-        if let Some(waiting) = self.busy.get_mut(&inbound.connection) {
-            waiting.push_back(inbound);
+        if let Some(index) = self.busy_index(inbound.connection) {
+            self.busy[index].1.push_back(inbound);
         } else {
-            self.busy.insert(inbound.connection, VecDeque::new());
+            self.busy.push((inbound.connection, VecDeque::new()));
             self.ready.push_back(inbound);
         }
     }
@@ -117,16 +117,21 @@ impl Context {
     pub fn respond(&mut self, caller: Caller, response: impl Into<Response>) {
         let Caller { connection, correlation_id, version } = caller;
         if self.finish(caller) {
-            self.act(Action::Respond { connection, correlation_id, version, response: response.into() });
+            self.act(Action::Respond {
+                connection,
+                correlation_id,
+                version,
+                response: Box::new(response.into()),
+            });
         }
     }
 
     /// Ends a request and lets the connection's next one in. False if the connection has closed.
     pub fn finish(&mut self, caller: Caller) -> bool {
-        let Some(waiting) = self.busy.get_mut(&caller.connection) else { return false };
-        match waiting.pop_front() {
+        let Some(index) = self.busy_index(caller.connection) else { return false };
+        match self.busy[index].1.pop_front() {
             Some(next) => self.ready.push_back(next),
-            None => self.forget(caller.connection),
+            None => drop(self.busy.swap_remove(index)),
         }
         true
     }
@@ -138,7 +143,11 @@ impl Context {
     }
 
     pub fn forget(&mut self, connection: ConnectionId) {
-        self.busy.remove(&connection);
+        self.busy.retain(|(busy, _)| *busy != connection);
+    }
+
+    fn busy_index(&self, connection: ConnectionId) -> Option<usize> {
+        self.busy.iter().position(|(busy, _)| *busy == connection)
     }
 
     pub fn disk(&mut self, op: DiskOp) {
@@ -180,5 +189,5 @@ impl Context {
 }
 
 fn temporary(path: &str) -> FilePath {
-    format!("{path}{TEMPORARY_SUFFIX}").into()
+    [path, TEMPORARY_SUFFIX].concat().into()
 }

@@ -1,4 +1,4 @@
-//! What goes into the core and what comes out of it.
+//! What goes into the core and what comes out of it. Messages are boxed: they are large, and each is passed on many times.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ pub enum Input {
     /// The answer to the [`Action::Send`] in flight on this link. A link that the core has dropped is ignored.
     Response {
         link: LinkId,
-        response: Response,
+        response: Box<Response>,
     },
     /// The link could not be opened, or it broke. Silence needs no report: the core has its own timeouts.
     LinkFailed(LinkId),
@@ -57,7 +57,7 @@ pub struct Inbound {
     pub listener: StrBytes,
     pub correlation_id: i32,
     pub version: i16,
-    pub request: Request,
+    pub request: Box<Request>,
 }
 
 /// A request from this node. A link has at most one in flight; its first use opens the connection.
@@ -71,7 +71,7 @@ pub struct Outbound {
     pub address: Address,
     pub client_id: StrBytes,
     pub version: i16,
-    pub request: Request,
+    pub request: Box<Request>,
 }
 
 /// Carry these out in order: an append must have reached the file before a later response leaves.
@@ -84,7 +84,7 @@ pub enum Action {
         connection: ConnectionId,
         correlation_id: i32,
         version: i16,
-        response: Response,
+        response: Box<Response>,
     },
     Close(ConnectionId),
     Send(Outbound),

@@ -14,6 +14,7 @@ mod io;
 mod link;
 mod node;
 mod note;
+mod revised;
 mod shell;
 mod storage;
 mod timer;

@@ -18,7 +18,7 @@ pub(crate) struct Link {
     connection: Option<(LinkId, Address)>,
     /// When the request in flight times out.
     expires: Option<Time>,
-    outcome: Option<Result<Response, Failed>>,
+    outcome: Option<Result<Box<Response>, Failed>>,
     backoff: Backoff,
 }
 
@@ -62,6 +62,7 @@ impl Link {
         let link = self.connection.get_or_insert_with(|| (ctx.new_link(), address.clone())).0;
         self.expires = Some(ctx.after(self.timeout));
         let (node, listener, client_id) = (self.node, self.listener.clone(), self.client_id.clone());
+        let request = Box::new(request);
         ctx.act(Action::Send(Outbound { link, node, listener, address, client_id, version, request }));
     }
 
@@ -70,7 +71,7 @@ impl Link {
     }
 
     /// Keeps what the network reported for the next `poll`.
-    pub fn deliver(&mut self, outcome: Result<Response, Failed>) {
+    pub fn deliver(&mut self, outcome: Result<Box<Response>, Failed>) {
         if outcome.is_err() {
             self.connection = None;
         }
@@ -81,7 +82,7 @@ impl Link {
     pub fn poll<R: TryFrom<Response>>(&mut self, ctx: &mut Context) -> Option<Result<R, Failed>> {
         let expired = self.expires? <= ctx.now;
         let outcome = self.outcome.take().or(expired.then_some(Err(Failed)))?;
-        let outcome = outcome.and_then(|response| R::try_from(response).map_err(|_| Failed));
+        let outcome = outcome.and_then(|response| R::try_from(*response).map_err(|_| Failed));
         self.expires = None;
         if outcome.is_ok() {
             self.backoff = Backoff::default();

@@ -102,7 +102,7 @@ impl Node {
         let (ctx, caller) = (&mut self.ctx, Caller { connection, correlation_id, version });
         let is_controller = ctx.config.is_controller;
         let is_supported = api::supports(is_controller, request.api_key(), version);
-        match (request, &mut self.role) {
+        match (*request, &mut self.role) {
             (Request::ApiVersions(_), _) => {
                 let caller = Caller { version: if is_supported { version } else { 0 }, ..caller };
                 ctx.respond(caller, api::versions(is_controller, is_supported));

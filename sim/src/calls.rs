@@ -25,7 +25,7 @@ pub struct Calls {
 impl Calls {
     pub fn receive(&mut self, connection: ConnectionId, packet: Packet) {
         let answer = match packet {
-            Packet::Response { response, .. } => Ok(response),
+            Packet::Response { response, .. } => Ok(*response),
             Packet::Close(reason) => Err(WireError::Disconnected(reason.to_owned())),
             _ => return,
         };
@@ -72,7 +72,7 @@ impl SimWire {
                     if self.controllers.contains(&node) { Listener::Controller } else { Listener::Client };
                 network.connect(Opener::Call, node, listener)
             });
-        network.request(connection, 0, version, request);
+        network.request(connection, 0, version, Box::new(request));
         let (caller, answer) = oneshot::channel();
         calls.waiting.insert(connection, caller);
         (Lease { world: &self.world, node, connection }, answer)

@@ -46,7 +46,7 @@ impl Disk {
     }
 
     pub fn files(&self) -> Files {
-        self.memory.files().into_iter().map(|(path, bytes)| (path, bytes.into())).collect()
+        self.memory.shared_files()
     }
 
     pub fn apply(&mut self, operation: DiskOp) -> io::Result<()> {

@@ -1,7 +1,6 @@
 //! Virtual time, and everything that is due to happen in it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -54,9 +53,9 @@ pub struct Timeline(Rc<Queue>);
 struct Queue {
     now: Cell<Nanos>,
     serial: Cell<u64>,
-    /// Sorted. It holds a few dozen entries and most new ones go near the front, so this beats a tree, and
-    /// unlike in a heap a cancelled entry really leaves.
-    entries: RefCell<VecDeque<(Ticket, Due)>>,
+    /// Sorted, with the earliest last. It holds a few dozen entries and most new ones go near the end, so this
+    /// beats a tree, and unlike in a heap a cancelled entry really leaves.
+    entries: RefCell<Vec<(Ticket, Due)>>,
 }
 
 impl Timeline {
@@ -77,14 +76,14 @@ impl Timeline {
 
     pub fn cancel(&self, ticket: Ticket) {
         let mut entries = self.0.entries.borrow_mut();
-        if let Ok(index) = entries.binary_search_by_key(&ticket, |(ticket, _)| *ticket) {
+        if let Some(index) = entries.iter().position(|(other, _)| other.serial == ticket.serial) {
             entries.remove(index);
         }
     }
 
     /// Jumps to the next entry.
     pub fn advance(&self) -> Option<Due> {
-        let (ticket, due) = self.0.entries.borrow_mut().pop_front()?;
+        let (ticket, due) = self.0.entries.borrow_mut().pop()?;
         self.0.now.set(ticket.at);
         Some(due)
     }
@@ -95,7 +94,7 @@ impl Timeline {
 
     fn insert(&self, ticket: Ticket, due: Due) {
         let mut entries = self.0.entries.borrow_mut();
-        let index = entries.partition_point(|(other, _)| *other < ticket);
+        let index = entries.iter().rposition(|(other, _)| *other > ticket).map_or(0, |later| later + 1);
         entries.insert(index, (ticket, due));
     }
 }

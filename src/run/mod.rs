@@ -7,6 +7,7 @@ mod page;
 mod prepare;
 mod progress;
 mod recording;
+mod relay;
 mod stage;
 
 pub use child::{Ended, run_in_child};

@@ -10,47 +10,73 @@ use highwater_checker::{Checker, RunResult};
 use highwater_history::{Entry, Event, Header, Stamp, Writer};
 use highwater_interfaces::Sink;
 
+use super::relay::Relay;
 use super::{HISTORY_FILE, RunFolder};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
 struct State {
     writer: Writer<BufWriter<File>>,
-    /// Taken at the end.
-    checker: Option<Checker>,
+    checker: Checker,
     last_stamp: Stamp,
     /// The first thing that went wrong here. It cannot go into the history, so it goes to the checker alone.
     failure: Option<String>,
 }
 
+enum Place {
+    Here(Box<State>),
+    SecondThread(Relay<Entry, Box<State>>),
+    Finished,
+}
+
 #[derive(Clone)]
-pub struct Recording(Rc<RefCell<State>>);
+pub struct Recording(Rc<RefCell<Place>>);
 
 impl Recording {
     pub fn start(folder: &RunFolder, header: &Header) -> Result<Self> {
         let file = BufWriter::with_capacity(BUFFER_BYTES, folder.create(HISTORY_FILE)?);
         let writer = Writer::new(file, header).context("cannot write the history")?;
-        let checker = Some(Checker::new(header.clone()));
-        Ok(Self(Rc::new(RefCell::new(State { writer, checker, last_stamp: 0, failure: None }))))
+        let state = State { writer, checker: Checker::new(header.clone()), last_stamp: 0, failure: None };
+        Ok(Self(Rc::new(RefCell::new(Place::Here(Box::new(state))))))
+    }
+
+    /// Only for a simulated run: a process with two threads cannot enter the sandbox.
+    pub fn move_to_second_thread(&self) -> Result<()> {
+        let Place::Here(state) = self.0.replace(Place::Finished) else { panic!("a recording moves once") };
+        let relay = Relay::start(state, |state, entries| {
+            entries.iter().for_each(|entry| state.take(entry));
+            state.flush();
+        });
+        self.0.replace(Place::SecondThread(relay.context("cannot start a thread to write the history")?));
+        Ok(())
     }
 
     pub fn sink(&self) -> Sink {
-        let state = self.0.clone();
-        Box::new(move |entry| state.borrow_mut().take(entry))
+        let place = self.0.clone();
+        Box::new(move |entry| match &mut *place.borrow_mut() {
+            Place::Here(state) => state.take(entry),
+            Place::SecondThread(relay) => relay.push(entry.clone()),
+            Place::Finished => {}
+        })
     }
 
+    /// A second thread flushes by itself, after every few milliseconds of real time.
     pub fn flush(&self) {
-        let mut state = self.0.borrow_mut();
-        let flushed = state.writer.flush();
-        state.note_write(flushed);
+        if let Place::Here(state) = &mut *self.0.borrow_mut() {
+            state.flush();
+        }
     }
 
     pub fn finish(self) -> RunResult {
-        self.flush();
-        let state = &mut *self.0.borrow_mut();
-        let mut checker = state.checker.take().expect("a recording is finished once");
-        if let Some(error) = state.failure.take() {
-            let entry = Entry { t: state.last_stamp + 1, event: Event::HarnessError { error } };
+        let mut state = match self.0.replace(Place::Finished) {
+            Place::Here(state) => state,
+            Place::SecondThread(relay) => relay.finish(),
+            Place::Finished => panic!("a recording is finished once"),
+        };
+        state.flush();
+        let State { mut checker, last_stamp, failure, .. } = *state;
+        if let Some(error) = failure {
+            let entry = Entry { t: last_stamp + 1, event: Event::HarnessError { error } };
             checker.push(&entry).expect("this event refers to nothing earlier");
         }
         checker.finish()
@@ -62,9 +88,14 @@ impl State {
         self.last_stamp = entry.t;
         let written = self.writer.write(entry);
         self.note_write(written);
-        if let Some(Err(error)) = self.checker.as_mut().map(|checker| checker.push(entry)) {
+        if let Err(error) = self.checker.push(entry) {
             self.failure.get_or_insert_with(|| format!("it recorded an impossible event: {error}"));
         }
+    }
+
+    fn flush(&mut self) {
+        let flushed = self.writer.flush();
+        self.note_write(flushed);
     }
 
     fn note_write(&mut self, outcome: std::io::Result<()>) {

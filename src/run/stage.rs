@@ -58,6 +58,7 @@ pub fn stage(
 
 impl Stage<'_> {
     fn with_simulator(&self, simulation: &Simulation) -> Result<()> {
+        self.recording.move_to_second_thread()?;
         let clock = simulation.clock();
         let journal = Rc::new(Journal::new(clock.clone(), self.recording.sink()));
         simulation.attach(journal.clone());

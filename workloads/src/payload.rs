@@ -19,20 +19,27 @@ pub fn encode(out: &mut Vec<u8>, topic: &str, partition: Partition, value: Value
 pub fn decode(payload: &[u8], topic: &str) -> Result<Value, String> {
     let shown = || String::from_utf8_lossy(&payload[..payload.len().min(80)]).escape_debug().to_string();
     match fields(payload) {
-        Some((written_to, value)) if written_to == topic => Ok(value),
+        Some((written_to, value)) if written_to == topic.as_bytes() => Ok(value),
         Some(_) => Err(format!("a record of another topic: \"{}\"", shown())),
         None => Err(format!("a payload that fails its own checksum: \"{}\"", shown())),
     }
 }
 
-fn fields(payload: &[u8]) -> Option<(&str, Value)> {
-    let text = str::from_utf8(payload).ok()?;
-    let (body, crc) = text.split_at_checked(text.len().checked_sub(CRC_FIELD.len() + 8)?)?;
-    if u32::from_str_radix(crc.strip_prefix(CRC_FIELD)?, 16).ok()? != crc32c::crc32c(body.as_bytes()) {
+fn fields(payload: &[u8]) -> Option<(&[u8], Value)> {
+    let (body, crc) = payload.split_at(payload.len().checked_sub(CRC_FIELD.len() + 8)?);
+    if number(crc.strip_prefix(CRC_FIELD.as_bytes())?, 16)? != u64::from(crc32c::crc32c(body)) {
         return None;
     }
-    let (topic, _) = body.strip_prefix("highwater/1 topic=")?.split_once(' ')?;
-    Some((topic, body.rsplit_once('=')?.1.parse().ok()?))
+    let topic = body.strip_prefix(b"highwater/1 topic=")?.split(|byte| *byte == b' ').next()?;
+    Some((topic, number(body.rsplit(|byte| *byte == b'=').next()?, 10)?))
+}
+
+/// Reads bytes, because every record is read several times and a check for UTF-8 is costly.
+fn number(digits: &[u8], radix: u32) -> Option<u64> {
+    let add_digit = |number: u64, digit: &u8| {
+        number.checked_mul(radix.into())?.checked_add(char::from(*digit).to_digit(radix)?.into())
+    };
+    digits.iter().try_fold(0, add_digit).filter(|_| !digits.is_empty())
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use highwater_history::{Epoch, NodeId, Offset, Partition, Position};
-use highwater_interfaces::World;
+use highwater_interfaces::{WireError, World};
 use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use highwater_wire::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use highwater_wire::protocol::messages::{
@@ -50,7 +50,7 @@ pub async fn list_offsets(
     topic: &TopicName,
     partitions: impl Iterator<Item = Partition>,
     (asker, end): (Asker, End),
-) -> Result<Vec<Position>> {
+) -> Result<Vec<Position>, WireError> {
     let ask = |partition| {
         ListOffsetsPartition::default().with_partition_index(partition).with_timestamp(end as i64)
     };

@@ -12,6 +12,7 @@ use super::partition::Partition;
 use crate::Time;
 use crate::bug::Bug;
 use crate::context::{Caller, Context};
+use crate::revised::Revision;
 
 pub(super) const CONSUMER_ID: i32 = -1;
 /// Kafka's id for a copy between a broker's own folders. It reads to the log end on any replica.
@@ -27,6 +28,8 @@ pub(super) struct DelayedFetch {
     request: FetchRequest,
     replica_id: i32,
     reads_to_log_end: bool,
+    /// When it last looked at the partitions. New metadata revises them too.
+    looked: Option<Revision>,
 }
 
 /// What a fetch finds in one partition.
@@ -75,6 +78,7 @@ impl Broker {
             request,
             replica_id,
             reads_to_log_end,
+            looked: None,
         };
         if fetch.is_from_follower() {
             self.record_follower_positions(ctx, &fetch);
@@ -84,8 +88,12 @@ impl Broker {
 
     pub(super) fn complete_fetches(&mut self, ctx: &mut Context) {
         let mut waiting = std::mem::take(&mut self.delayed_fetches);
-        let now = ctx.now;
-        for fetch in waiting.extract_if(.., |fetch| fetch.expires <= now || self.can_answer(fetch)) {
+        let (now, revision) = (ctx.now, self.replicas.partitions.revision());
+        let is_due = |fetch: &mut DelayedFetch| {
+            let has_news = fetch.looked.replace(revision) != Some(revision);
+            fetch.expires <= now || (has_news && self.can_answer(fetch))
+        };
+        for fetch in waiting.extract_if(.., is_due) {
             ctx.respond(fetch.caller, self.read(&fetch));
         }
         self.delayed_fetches = waiting;
@@ -143,7 +151,7 @@ impl Broker {
     }
 
     fn can_answer(&self, fetch: &DelayedFetch) -> bool {
-        let mut available = 0;
+        let (mut available, wanted) = (0, fetch.request.min_bytes.max(0) as usize);
         for (topic, position) in fetch.positions() {
             let Ok(Found::Records(partition)) = self.find(fetch, topic, position) else { return true };
             // Only a new fetch can bring a follower into the ISR, so do not make it wait for one.
@@ -153,8 +161,11 @@ impl Broker {
             let max_bytes = position.partition_max_bytes.max(0) as usize;
             available +=
                 partition.log.read(position.fetch_offset, fetch.limit(partition), max_bytes, true).size();
+            if available >= wanted {
+                return true;
+            }
         }
-        available >= fetch.request.min_bytes.max(0) as usize || fetch.request.topics.is_empty()
+        wanted == 0 || fetch.request.topics.is_empty()
     }
 
     fn read(&self, fetch: &DelayedFetch) -> FetchResponse {

@@ -69,7 +69,7 @@ impl Fetchers {
 
     pub fn reconcile(&mut self, ctx: &mut Context, image: &Image, replicas: &Replicas) {
         let mut wanted = BTreeMap::<_, Vec<_>>::new();
-        for (key, partition) in &replicas.partitions {
+        for (key, partition) in replicas.partitions.iter() {
             if let Some(leader) = partition.followed_leader() {
                 wanted.entry(leader).or_default().push((*key, partition.state.leader_epoch));
             }

@@ -11,6 +11,7 @@ use super::replicas::Replicas;
 use crate::context::Context;
 use crate::image::{Image, PartitionKey};
 use crate::link::Link;
+use crate::revised::Revision;
 use crate::{Note, api};
 
 const VERSION: i16 = 3;
@@ -19,6 +20,8 @@ pub(super) struct IsrChanges {
     pub link: Link,
     /// The proposals in flight, each with the partition epoch that it builds on.
     sent: Vec<(PartitionKey, i32)>,
+    /// When the partitions last had nothing left to send.
+    all_sent: Revision,
 }
 
 impl IsrChanges {
@@ -26,6 +29,7 @@ impl IsrChanges {
         Self {
             link: Link::to_controller(ctx, ctx.config.id.to_string(), super::controller_timeout(ctx)),
             sent: Vec::new(),
+            all_sent: Revision::default(),
         }
     }
 
@@ -48,14 +52,15 @@ impl IsrChanges {
                 partition.raise_high_watermark(ctx, image);
             }
         }
-        if self.link.is_ready(ctx.now) {
+        if self.all_sent != replicas.partitions.revision() && self.link.is_ready(ctx.now) {
             self.send(ctx, replicas, broker_epoch);
+            self.all_sent = replicas.partitions.revision();
         }
     }
 
     fn send(&mut self, ctx: &mut Context, replicas: &mut Replicas, broker_epoch: i64) {
         let mut topics = Vec::<TopicData>::new();
-        for (key, Partition { leadership, state, .. }) in &mut replicas.partitions {
+        for (key, Partition { leadership, state, .. }) in replicas.partitions.iter_mut() {
             let proposal = leadership.as_mut().and_then(|leadership| leadership.proposal.as_mut());
             let Some(proposal) = proposal.filter(|proposal| proposal.needs_sending) else { continue };
             proposal.needs_sending = false;

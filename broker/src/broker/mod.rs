@@ -113,7 +113,7 @@ impl Broker {
         ctx.respond(caller, response);
     }
 
-    pub fn deliver(&mut self, id: LinkId, outcome: Result<Response, Failed>) {
+    pub fn deliver(&mut self, id: LinkId, outcome: Result<Box<Response>, Failed>) {
         let controller_links = [
             &mut self.lifecycle.link,
             &mut self.metadata.link,

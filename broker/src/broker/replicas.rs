@@ -7,12 +7,13 @@ use highwater_wire::{ResponseError, Uuid};
 use super::partition::Partition;
 use crate::context::Context;
 use crate::image::{Image, PartitionKey};
+use crate::revised::Revised;
 use crate::storage::{Log, checkpoint, logs_on_disk};
 use crate::timer::Periodic;
 use crate::{Files, Note, SyncId, Time, TopicPartition};
 
 pub(super) struct Replicas {
-    pub partitions: BTreeMap<PartitionKey, Partition>,
+    pub partitions: Revised<BTreeMap<PartitionKey, Partition>>,
     /// What was on disk at boot, until the metadata says which of it is still wanted.
     recovered: BTreeMap<TopicPartition, Log>,
     recovered_ids: BTreeMap<TopicPartition, Option<Uuid>>,
@@ -35,7 +36,7 @@ impl Replicas {
         let millis = |key| ctx.config.millis(key);
         let first_flush = ctx.after(millis("log.initial.task.delay.ms"));
         Self {
-            partitions: BTreeMap::new(),
+            partitions: Revised::default(),
             recovered,
             recovered_ids: checkpoint::read_topic_ids(files),
             checkpoint_timer: Periodic::new(ctx.now, millis("replica.high.watermark.checkpoint.interval.ms")),

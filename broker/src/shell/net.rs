@@ -154,6 +154,7 @@ async fn relay_requests(
         };
         let (Header { correlation_id, version, .. }, request) = decode_request(frame)?;
         let is_answered = !matches!(&request, Request::Produce(produce) if produce.acks == 0);
+        let request = Box::new(request);
         let inbound = Inbound { connection, listener: listener.clone(), correlation_id, version, request };
         events.send(Event::Input(Input::Request(inbound))).ok();
         if is_answered {
@@ -189,7 +190,7 @@ async fn call_peer(
         framed.stream.write_all(&request.encode(version, correlation_id, &client_id)?).await?;
         let (echoed, response) = Response::decode(framed.read().await?, request.api_key(), version)?;
         ensure!(echoed == correlation_id, "the answer is to another request");
-        events.send(Event::Input(Input::Response { link, response })).ok();
+        events.send(Event::Input(Input::Response { link, response: Box::new(response) })).ok();
         correlation_id = correlation_id.wrapping_add(1);
         outbound = tokio::select! {
             next = requests.recv() => next.context("the link was dropped")?,

@@ -15,6 +15,8 @@ pub(crate) struct Log {
     pub name: TopicPartition,
     pub high_watermark: i64,
     entries: Vec<Entry>,
+    /// Entries before this one were read at boot, and each shares the memory of its whole file.
+    first_appended: usize,
     pub(super) segments: Vec<Segment>,
     epochs: Epochs,
     producers: Producers,
@@ -38,20 +40,29 @@ pub(super) struct Segment {
 
 /// Some consecutive batches of a log.
 #[derive(Default)]
-pub(crate) struct Span<'a>(&'a [Entry]);
+pub(crate) struct Span<'a> {
+    entries: &'a [Entry],
+    /// Then a reader gets a copy, or else it would keep the whole file's memory alive.
+    was_recovered: bool,
+}
 
 impl Span<'_> {
     pub fn size(&self) -> usize {
-        let (Some(first), Some(last)) = (self.0.first(), self.0.last()) else { return 0 };
+        let (Some(first), Some(last)) = (self.entries.first(), self.entries.last()) else { return 0 };
         (last.end_position - first.end_position) as usize + first.batch.bytes().len()
     }
 
     pub fn to_bytes(&self) -> Bytes {
-        if let [only] = self.0 {
+        if let [only] = self.entries
+            && !self.was_recovered
+        {
             return only.batch.bytes().clone();
         }
+        if self.entries.is_empty() {
+            return Bytes::new();
+        }
         let mut joined = BytesMut::with_capacity(self.size());
-        self.0.iter().for_each(|entry| joined.extend_from_slice(entry.batch.bytes()));
+        self.entries.iter().for_each(|entry| joined.extend_from_slice(entry.batch.bytes()));
         joined.freeze()
     }
 }
@@ -62,6 +73,7 @@ impl Log {
             name,
             high_watermark: 0,
             entries: Vec::new(),
+            first_appended: usize::MAX,
             segments: Vec::new(),
             epochs: Epochs::default(),
             producers: Producers::default(),
@@ -128,7 +140,8 @@ impl Log {
         let rest = &self.entries[first..];
         let visible = &rest[..self.index_of(limit) - first];
         let fitting = visible.partition_point(|entry| entry.end_position <= last_position);
-        Span(&visible[..fitting.max(at_least_one.into()).min(visible.len())])
+        let entries = &visible[..fitting.max(at_least_one.into()).min(visible.len())];
+        Span { entries, was_recovered: first < self.first_appended }
     }
 
     /// Appends whole, checked batches that continue the log.
@@ -138,6 +151,7 @@ impl Log {
             self.flush.wanted = self.flush.wanted.max(start);
             self.open_segment(format!("{}/{start:020}.log", self.name).into());
         }
+        self.first_appended = self.first_appended.min(self.entries.len());
         batches(data.clone()).flatten().for_each(|batch| self.index(batch));
         let path = self.segments.last().expect("an empty log rolls").path.clone();
         ctx.disk(DiskOp::Append { path, data });
@@ -237,7 +251,6 @@ impl Log {
         self.last_flush_ms = ctx.now_ms();
     }
 
-    /// Most reads are of the newest batch, which saves the search.
     fn index_of(&self, offset: i64) -> usize {
         // Nearly every reader is within a few batches of the end, so search there first.
         let near_end = self.entries.len().saturating_sub(8);

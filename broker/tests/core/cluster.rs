@@ -169,7 +169,13 @@ impl Cluster {
         self.post(
             from,
             to,
-            Input::Request(Inbound { connection, listener, correlation_id: 0, version, request }),
+            Input::Request(Inbound {
+                connection,
+                listener,
+                correlation_id: 0,
+                version,
+                request: Box::new(request),
+            }),
         );
         if !self.machines[&to].is_listening {
             self.hang_up(connection);
@@ -275,7 +281,9 @@ impl Cluster {
             Some(Connection { from: CLIENT, .. }) => {
                 self.answers.entry(connection).or_default().push(Some(response))
             }
-            Some(&Connection { from, link, to }) => self.post(to, from, Input::Response { link, response }),
+            Some(&Connection { from, link, to }) => {
+                self.post(to, from, Input::Response { link, response: Box::new(response) })
+            }
             None => {}
         }
     }

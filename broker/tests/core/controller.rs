@@ -70,7 +70,7 @@ fn a_broker_recovers_from_a_dead_process_registering_late() {
     let mut cluster = Cluster::with_topic(&[], &[]);
     cluster.kill(3);
     cluster.until_isr(&[1, 2]);
-    let is_registration = |inbound: &Inbound| matches!(inbound.request, Request::BrokerRegistration(_));
+    let is_registration = |inbound: &Inbound| matches!(*inbound.request, Request::BrokerRegistration(_));
     cluster.hold =
         Some(Box::new(move |message| matches!(&message.input, Input::Request(it) if is_registration(it))));
     cluster.boot(3);

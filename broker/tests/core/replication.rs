@@ -123,9 +123,9 @@ fn hold_an_expansion() -> Cluster {
     let mut cluster = Cluster::with_topic(&[], &[]);
     cluster.kill(3);
     cluster.until_isr(&[1, 2]);
-    cluster.hold = Some(Box::new(|message| {
-        matches!(message.input, Input::Request(Inbound { request: Request::AlterPartition(_), .. }))
-    }));
+    cluster.hold = Some(Box::new(
+        |message| matches!(&message.input, Input::Request(it) if matches!(*it.request, Request::AlterPartition(_))),
+    ));
     cluster.restart(3);
     cluster.until_noted(1, |note| matches!(note, Note::IsrChangeProposed { .. }));
     cluster
@@ -148,7 +148,7 @@ fn a_delayed_proposal_cannot_admit_a_replica_that_the_leader_gave_up_on() {
     let first_free = cluster.connect(1);
     cluster.hold = Some(Box::new(move |message| {
         let is_early = |inbound: &Inbound| {
-            matches!(inbound.request, Request::AlterPartition(_)) && inbound.connection < first_free
+            matches!(*inbound.request, Request::AlterPartition(_)) && inbound.connection < first_free
         };
         matches!(&message.input, Input::Request(inbound) if is_early(inbound))
     }));

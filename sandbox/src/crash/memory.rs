@@ -5,6 +5,9 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use bytes::Bytes;
+
+use super::buffer::Buffer;
 use super::{Contents, Discard, Discarded, Model, Names};
 use crate::support::lock;
 
@@ -78,7 +81,12 @@ impl MemoryDisk {
 
     /// A copy of every file, by path.
     pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
-        self.files.iter().map(|(path, file)| (path.clone(), lock(&file.bytes).clone())).collect()
+        self.shared_files().into_iter().map(|(path, bytes)| (path, bytes.into())).collect()
+    }
+
+    /// Every file as it is now. This copies little, unless what the last call gave is still in use.
+    pub fn shared_files(&self) -> BTreeMap<String, Bytes> {
+        self.files.iter().map(|(path, file)| (path.clone(), lock(&file.bytes).share())).collect()
     }
 
     fn open(&self, path: &str) -> io::Result<File> {
@@ -101,7 +109,7 @@ fn missing(path: &str) -> io::Error {
 #[derive(Clone)]
 struct File {
     id: u64,
-    bytes: Arc<Mutex<Vec<u8>>>,
+    bytes: Arc<Mutex<Buffer>>,
 }
 
 impl Contents for File {
@@ -114,20 +122,17 @@ impl Contents for File {
     }
 
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        buffer.copy_from_slice(&lock(&self.bytes)[offset as usize..][..buffer.len()]);
+        lock(&self.bytes).read(offset as usize, buffer);
         Ok(())
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let mut all = lock(&self.bytes);
-        let (inside, beyond) = bytes.split_at(bytes.len().min(all.len() - offset as usize));
-        all[offset as usize..][..inside.len()].copy_from_slice(inside);
-        all.extend_from_slice(beyond);
+        lock(&self.bytes).write(offset as usize, bytes);
         Ok(())
     }
 
     fn set_len(&self, len: u64) -> io::Result<()> {
-        lock(&self.bytes).resize(len as usize, 0);
+        lock(&self.bytes).resize(len as usize);
         Ok(())
     }
 }

@@ -4,6 +4,7 @@
 //! are durable once anything on the disk is synced after them, as in a journalling file system. A crash
 //! undoes the newest of those that are still pending, and drops unsynced bytes as [`Discard`] says.
 
+mod buffer;
 mod memory;
 mod model;
 mod unsynced;

@@ -85,7 +85,7 @@ impl<R: Role> Client<R> {
         while let Some(news) = self.session.news.pop_front() {
             match news {
                 News::Answer(node, work, response) => {
-                    self.role.answered(&mut self.session, node, work, response)
+                    self.role.answered(&mut self.session, node, work, *response)
                 }
                 News::Unanswered(work) => self.role.unanswered(&mut self.session, work),
                 News::Trouble(trouble) => self.role.report_trouble(trouble),

@@ -32,7 +32,7 @@ pub struct Session<P> {
 }
 
 pub enum News<P> {
-    Answer(NodeId, P, Response),
+    Answer(NodeId, P, Box<Response>),
     /// The connection ended with this request in flight.
     Unanswered(P),
     Trouble(String),
@@ -136,13 +136,13 @@ impl<P> Session<P> {
         else {
             return self.fail(at, "a response came out of order", network);
         };
-        match (request.purpose, response) {
+        match (request.purpose, &*response) {
             (Purpose::Handshake, _) => (broker.up, broker.last_failure) = (true, None),
             (Purpose::Metadata, Response::Metadata(response)) => {
-                self.metadata.learn(&response, self.pacer.now)
+                self.metadata.learn(response, self.pacer.now)
             }
             (Purpose::Metadata, _) => self.fail(at, "a response was of the wrong API", network),
-            (Purpose::Work(work), response) => self.news.push_back(News::Answer(node, work, response)),
+            (Purpose::Work(work), _) => self.news.push_back(News::Answer(node, work, response)),
         }
     }
 
@@ -224,7 +224,7 @@ impl<P> Session<P> {
         let broker = &mut self.brokers[at];
         let connection = broker.connection.expect("requests go only to connected brokers");
         self.correlation_id = self.correlation_id.wrapping_add(1);
-        network.request(connection, self.correlation_id, version, request);
+        network.request(connection, self.correlation_id, version, Box::new(request));
         if let Some((deadline, purpose)) = awaited {
             broker.in_flight.push_back(InFlight { correlation_id: self.correlation_id, deadline, purpose });
             broker.check_at = broker.check_at.min(deadline);

@@ -16,11 +16,11 @@ pub enum Packet {
     Request {
         correlation_id: i32,
         version: i16,
-        request: Request,
+        request: Box<Request>,
     },
     Response {
         correlation_id: i32,
-        response: Response,
+        response: Box<Response>,
     },
     /// With the reason that the receiver sees.
     Close(&'static str),

@@ -98,7 +98,7 @@ impl Network {
         self.connections.get(&id).is_some_and(|connection| connection.is_open(Side::Opener))
     }
 
-    pub fn request(&mut self, id: ConnectionId, correlation_id: i32, version: i16, request: Request) {
+    pub fn request(&mut self, id: ConnectionId, correlation_id: i32, version: i16, request: Box<Request>) {
         self.send(id, Side::Opener, Packet::Request { correlation_id, version, request });
     }
 

@@ -1,6 +1,6 @@
 //! The byte layout of each record: frame version, type, version, then the fields of Kafka's schema.
 
-use super::flexible::{Field, Tags};
+use super::flexible::{Field, FoundTags, Tags};
 use super::{BrokerRegistration, Endpoint, MetadataRecord, PartitionChange, PartitionState, RecoveryState};
 use crate::{Error, Uuid, varint};
 
@@ -158,7 +158,7 @@ fn get_registration(buf: &mut &[u8], version: u64) -> Result<BrokerRegistration,
     let _migrating = version >= 2 && get(buf)?;
     let (incarnation, epoch, endpoints) = (get(buf)?, get(buf)?, get(buf)?);
     for _ in 1..varint::get_unsigned(buf)? {
-        let _feature: (String, i16, i16, Tags) = (get(buf)?, get(buf)?, get(buf)?, get(buf)?);
+        let _feature: (String, i16, i16, _) = (get(buf)?, get(buf)?, get(buf)?, FoundTags::get(buf)?);
     }
     let (rack, fenced) = (get(buf)?, get(buf)?);
     let in_controlled_shutdown = version >= 1 && get(buf)?;
@@ -166,7 +166,7 @@ fn get_registration(buf: &mut &[u8], version: u64) -> Result<BrokerRegistration,
 }
 
 fn get_registration_change(buf: &mut &[u8]) -> Result<MetadataRecord, Error> {
-    let (id, epoch, tags): (_, _, Tags) = (get(buf)?, get(buf)?, get(buf)?);
+    let (id, epoch, tags) = (get(buf)?, get(buf)?, FoundTags::get(buf)?);
     Ok(MetadataRecord::BrokerRegistrationChange {
         id,
         epoch,
@@ -182,7 +182,7 @@ fn get_state(buf: &mut &[u8], version: u64) -> Result<PartitionState, Error> {
     if version >= 1 {
         let _directories: Vec<Uuid> = get(buf)?;
     }
-    let tags: Tags = get(buf)?;
+    let tags = FoundTags::get(buf)?;
     Ok(PartitionState {
         replicas,
         isr,
@@ -196,7 +196,7 @@ fn get_state(buf: &mut &[u8], version: u64) -> Result<PartitionState, Error> {
 }
 
 fn get_change(buf: &mut &[u8]) -> Result<PartitionChange, Error> {
-    let tags: Tags = get(buf)?;
+    let tags = FoundTags::get(buf)?;
     Ok(PartitionChange {
         isr: find_brokers(&tags, 0)?,
         leader: tags.find(1)?.filter(|leader| *leader != NO_LEADER_CHANGE),
@@ -207,11 +207,11 @@ fn get_change(buf: &mut &[u8]) -> Result<PartitionChange, Error> {
     })
 }
 
-fn find_brokers(tags: &Tags, tag: u64) -> Result<Option<Vec<i32>>, Error> {
+fn find_brokers(tags: &FoundTags, tag: usize) -> Result<Option<Vec<i32>>, Error> {
     Ok(tags.find(tag)?.flatten())
 }
 
-fn find_recovery(tags: &Tags, tag: u64) -> Result<Option<RecoveryState>, Error> {
+fn find_recovery(tags: &FoundTags, tag: usize) -> Result<Option<RecoveryState>, Error> {
     Ok(match tags.find::<i8>(tag)? {
         Some(0) => Some(RecoveryState::Recovered),
         Some(1) => Some(RecoveryState::Recovering),
@@ -227,6 +227,6 @@ impl Field for Endpoint {
     fn get(buf: &mut &[u8]) -> Result<Self, Error> {
         let endpoint =
             Self { name: get(buf)?, host: get(buf)?, port: get(buf)?, security_protocol: get(buf)? };
-        Tags::get(buf).map(|_| endpoint)
+        FoundTags::get(buf).map(|_| endpoint)
     }
 }

@@ -64,7 +64,11 @@ impl<T: Field> Field for Vec<T> {
     }
 
     fn get(buf: &mut &[u8]) -> Result<Self, Error> {
-        (0..compact_length(buf)?).map(|_| T::get(buf)).collect()
+        let mut items = Vec::new();
+        for _ in 0..compact_length(buf)? {
+            items.push(T::get(buf)?);
+        }
+        Ok(items)
     }
 }
 
@@ -109,13 +113,7 @@ impl Tags {
         self
     }
 
-    pub fn find<T: Field>(&self, tag: u64) -> Result<Option<T>, Error> {
-        self.0.iter().find(|field| field.0 == tag).map(|field| T::get(&mut &field.1[..])).transpose()
-    }
-}
-
-impl Field for Tags {
-    fn put(&self, out: &mut Vec<u8>) {
+    pub fn put(&self, out: &mut Vec<u8>) {
         varint::put_unsigned(out, self.0.len() as u64);
         for (tag, value) in &self.0 {
             varint::put_unsigned(out, *tag);
@@ -123,12 +121,25 @@ impl Field for Tags {
             out.put_slice(value);
         }
     }
+}
 
-    fn get(buf: &mut &[u8]) -> Result<Self, Error> {
-        let fields = (0..varint::get_unsigned(buf)?).map(|_| {
+/// Tagged fields read in place. No field that Highwater knows has a tag above 7.
+pub(super) struct FoundTags<'a>([Option<&'a [u8]>; 8]);
+
+impl<'a> FoundTags<'a> {
+    pub fn get(buf: &mut &'a [u8]) -> Result<Self, Error> {
+        let mut found = Self(Default::default());
+        for _ in 0..varint::get_unsigned(buf)? {
             let (tag, length) = (varint::get_unsigned(buf)?, varint::get_unsigned(buf)?);
-            Ok((tag, slice(buf, length)?.to_vec()))
-        });
-        fields.collect::<Result<_, _>>().map(Self)
+            let value = slice(buf, length)?;
+            if let Some(field) = usize::try_from(tag).ok().and_then(|tag| found.0.get_mut(tag)) {
+                field.get_or_insert(value);
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn find<T: Field>(&self, tag: usize) -> Result<Option<T>, Error> {
+        self.0[tag].map(|mut value| T::get(&mut value)).transpose()
     }
 }
