@@ -200,26 +200,25 @@ impl Broker {
         room: usize,
         is_first: bool,
     ) -> PartitionData {
-        let aborted = (fetch.request.isolation_level == 1).then(Vec::new);
-        let answer = PartitionData::default()
-            .with_partition_index(position.partition)
-            .with_aborted_transactions(aborted);
-        let (partition, answer) = match self.find(fetch, topic, position) {
+        let mut answer = PartitionData::default().with_partition_index(position.partition);
+        // Set in place from here on: the answer is large, and each `with_` would copy it.
+        answer.aborted_transactions = (fetch.request.isolation_level == 1).then(Vec::new);
+        let log = match self.find(fetch, topic, position) {
             Err(error) => return answer.with_error_code(error.code()).with_high_watermark(-1),
             Ok(Found::Divergence(partition, diverging)) => {
-                (partition, answer.with_diverging_epoch(diverging))
+                answer.diverging_epoch = diverging;
+                &partition.log
             }
             Ok(Found::Records(partition)) => {
                 let max_bytes = room.min(position.partition_max_bytes.max(0) as usize);
                 let span =
                     partition.log.read(position.fetch_offset, fetch.limit(partition), max_bytes, is_first);
-                (partition, answer.with_records(Some(span.to_bytes())))
+                answer.records = Some(span.to_bytes());
+                &partition.log
             }
         };
-        let log = &partition.log;
+        (answer.high_watermark, answer.last_stable_offset) = (log.high_watermark, log.high_watermark);
+        answer.log_start_offset = log.start_offset();
         answer
-            .with_high_watermark(log.high_watermark)
-            .with_last_stable_offset(log.high_watermark)
-            .with_log_start_offset(log.start_offset())
     }
 }

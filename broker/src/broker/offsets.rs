@@ -122,7 +122,7 @@ fn first_version_with(timestamp: i64) -> i16 {
 
 /// The first record at or after a time, if it is below `limit`.
 fn search(log: &Log, timestamp: i64, limit: i64) -> Option<ListOffsetsPartitionResponse> {
-    let batch = log.batches().find(|batch| batch.max_timestamp() >= timestamp)?;
+    let batch = log.batches().find(|batch| batch.max_timestamp() >= timestamp)?.copied();
     let record = batch.records().ok()?.flatten().find(|record| record.timestamp >= timestamp)?;
     (record.offset < limit).then(|| found(record.offset, record.timestamp, batch.leader_epoch()))
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use highwater_wire::ResponseError;
-use highwater_wire::batch::batches;
+use highwater_wire::batch::borrowed_batches;
 use highwater_wire::kraft::{NO_LEADER, PartitionState};
 use highwater_wire::protocol::messages::fetch_response::EpochEndOffset;
 
@@ -98,17 +98,18 @@ impl Partition {
     pub fn append_from_leader(
         &mut self,
         ctx: &mut Context,
-        records: Bytes,
+        mut records: Bytes,
         high_watermark: i64,
     ) -> Result<(), ResponseError> {
         let (mut next_offset, mut length) = (self.log.end_offset(), 0);
-        for batch in batches(records.clone()) {
+        for batch in borrowed_batches(&records) {
             let batch = batch.ok().filter(|batch| batch.base_offset() == next_offset && batch.crc_is_valid());
             let batch = batch.ok_or(ResponseError::CorruptMessage)?;
             (next_offset, length) = (batch.next_offset(), length + batch.bytes().len());
         }
         if length > 0 {
-            self.log.append(ctx, records.slice(..length), &self.config);
+            records.truncate(length);
+            self.log.append(ctx, records, &self.config);
         }
         self.log.high_watermark = high_watermark.clamp(0, self.log.settled_offset());
         Ok(())

@@ -104,21 +104,21 @@ impl Broker {
         Refusal::unless(has_enough, NotEnoughReplicas, "The ISR is smaller than min.insync.replicas.")?;
         let max_timestamp = validate::check_batch(&batch, &partition.config, ctx.now_ms())?;
         let out_of_turn = |error| Refusal::new(error, "The batch does not follow this producer's last one.");
-        let stored = match partition.log.check_sequence(&batch).map_err(out_of_turn)? {
+        let offsets = match partition.log.check_sequence(&batch).map_err(out_of_turn)? {
             Sequence::Duplicate(original) => {
-                answer.log_append_time_ms = original.max_timestamp();
-                original
+                answer.log_append_time_ms = original.max_timestamp;
+                original.base_offset..original.next_offset
             }
             Sequence::New => {
                 let batch =
                     batch.stamped(partition.log.end_offset(), partition.state.leader_epoch, max_timestamp);
                 partition.log.append(ctx, batch.bytes().clone(), &partition.config);
                 partition.raise_high_watermark(ctx, &self.image);
-                batch
+                batch.base_offset()..batch.next_offset()
             }
         };
-        answer.base_offset = stored.base_offset();
-        Ok(stored.next_offset())
+        answer.base_offset = offsets.start;
+        Ok(offsets.end)
     }
 
     pub(super) fn complete_produces(&mut self, ctx: &mut Context) {

@@ -45,7 +45,7 @@ impl MetadataLog {
     pub fn open(ctx: &mut Context, files: &Files, image: &mut Image) -> Self {
         let name = TopicPartition { topic: METADATA_TOPIC.into(), partition: 0 };
         let mut log = logs_on_disk(ctx, files).remove(&name).unwrap_or_else(|| Log::empty(ctx, name));
-        if let Err(error) = log.batches().try_for_each(|batch| image.replay(batch, &ctx.config)) {
+        if let Err(error) = log.batches().try_for_each(|batch| image.replay(&batch.copied(), &ctx.config)) {
             ctx.act(Action::Exit(Err(format!("cannot read the metadata log: {error}"))));
         }
         let defaults = image.layers(&Properties::new(), &ctx.config).resolve();

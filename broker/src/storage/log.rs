@@ -1,9 +1,12 @@
 //! One partition's log: its batches, its segment files and its high watermark.
 
-use bytes::{Bytes, BytesMut};
-use highwater_wire::ResponseError;
-use highwater_wire::batch::{Batch, batches};
+use std::ops::Range;
 
+use bytes::Bytes;
+use highwater_wire::ResponseError;
+use highwater_wire::batch::{Batch, borrowed_batches};
+
+use super::content::Content;
 use super::epochs::{EpochEnd, Epochs};
 use super::flush::Flush;
 use super::producers::{Producers, Sequence};
@@ -14,9 +17,8 @@ use crate::{DiskOp, FilePath, SyncId, TopicPartition};
 pub(crate) struct Log {
     pub name: TopicPartition,
     pub high_watermark: i64,
+    pub(super) content: Content,
     entries: Vec<Entry>,
-    /// Entries before this one were read at boot, and each shares the memory of its whole file.
-    first_appended: usize,
     pub(super) segments: Vec<Segment>,
     epochs: Epochs,
     producers: Producers,
@@ -24,11 +26,13 @@ pub(crate) struct Log {
     last_flush_ms: i64,
 }
 
+/// One batch.
 struct Entry {
-    batch: Batch,
     next_offset: i64,
     /// The size of the whole log up to and including this batch.
     end_position: u64,
+    leader_epoch: i32,
+    has_producer: bool,
 }
 
 pub(super) struct Segment {
@@ -36,34 +40,20 @@ pub(super) struct Segment {
     base_offset: i64,
     /// The index of its first entry.
     first: usize,
+    /// That entry's, if it exists.
+    first_timestamp: i64,
 }
 
 /// Some consecutive batches of a log.
-#[derive(Default)]
-pub(crate) struct Span<'a> {
-    entries: &'a [Entry],
-    /// Then a reader gets a copy, or else it would keep the whole file's memory alive.
-    was_recovered: bool,
-}
+pub(crate) struct Span<'a>(&'a Content, Range<u64>);
 
 impl Span<'_> {
     pub fn size(&self) -> usize {
-        let (Some(first), Some(last)) = (self.entries.first(), self.entries.last()) else { return 0 };
-        (last.end_position - first.end_position) as usize + first.batch.bytes().len()
+        (self.1.end - self.1.start) as usize
     }
 
     pub fn to_bytes(&self) -> Bytes {
-        if let [only] = self.entries
-            && !self.was_recovered
-        {
-            return only.batch.bytes().clone();
-        }
-        if self.entries.is_empty() {
-            return Bytes::new();
-        }
-        let mut joined = BytesMut::with_capacity(self.size());
-        self.entries.iter().for_each(|entry| joined.extend_from_slice(entry.batch.bytes()));
-        joined.freeze()
+        if self.1.is_empty() { Bytes::new() } else { self.0.copy(self.1.clone()) }
     }
 }
 
@@ -72,8 +62,8 @@ impl Log {
         Self {
             name,
             high_watermark: 0,
+            content: Content::default(),
             entries: Vec::new(),
-            first_appended: usize::MAX,
             segments: Vec::new(),
             epochs: Epochs::default(),
             producers: Producers::default(),
@@ -105,13 +95,13 @@ impl Log {
         !self.flush.round.is_empty()
     }
 
-    pub fn batches(&self) -> impl DoubleEndedIterator<Item = &Batch> {
-        self.entries.iter().map(|entry| &entry.batch)
+    pub fn batches(&self) -> impl Iterator<Item = Batch<&[u8]>> {
+        self.content.parts(0..self.size()).flat_map(borrowed_batches).flatten()
     }
 
     /// The epoch of the last batch, or -1.
     pub fn last_epoch(&self) -> i32 {
-        self.batches().next_back().map_or(-1, Batch::leader_epoch)
+        self.entries.last().map_or(-1, |entry| entry.leader_epoch)
     }
 
     pub fn first_epoch(&self) -> i32 {
@@ -133,15 +123,14 @@ impl Log {
     /// Whole batches from the one that holds `offset`, all below `limit`, within `max_bytes`.
     pub fn read(&self, offset: i64, limit: i64, max_bytes: usize, at_least_one: bool) -> Span<'_> {
         if offset >= limit {
-            return Span::default();
+            return Span(&self.content, 0..0);
         }
         let first = self.index_of(offset);
-        let last_position = self.position_of(first) + max_bytes as u64;
-        let rest = &self.entries[first..];
-        let visible = &rest[..self.index_of(limit) - first];
-        let fitting = visible.partition_point(|entry| entry.end_position <= last_position);
-        let entries = &visible[..fitting.max(at_least_one.into()).min(visible.len())];
-        Span { entries, was_recovered: first < self.first_appended }
+        let start = self.position_of(first);
+        let visible = &self.entries[first..self.index_of(limit)];
+        let fitting = visible.partition_point(|entry| entry.end_position <= start + max_bytes as u64);
+        let count = fitting.max(at_least_one.into()).min(visible.len());
+        Span(&self.content, start..self.position_of(first + count))
     }
 
     /// Appends whole, checked batches that continue the log.
@@ -151,8 +140,8 @@ impl Log {
             self.flush.wanted = self.flush.wanted.max(start);
             self.open_segment(format!("{}/{start:020}.log", self.name).into());
         }
-        self.first_appended = self.first_appended.min(self.entries.len());
-        batches(data.clone()).flatten().for_each(|batch| self.index(batch));
+        borrowed_batches(&data).flatten().for_each(|batch| self.index(&batch));
+        self.content.append(&data);
         let path = self.segments.last().expect("an empty log rolls").path.clone();
         ctx.disk(DiskOp::Append { path, data });
         self.apply_flush_messages(ctx, start, config.flush_messages);
@@ -194,7 +183,8 @@ impl Log {
         if keep == self.entries.len() {
             return;
         }
-        let had_producers = self.entries.drain(keep..).any(|entry| entry.batch.producer_id() >= 0);
+        let had_producers = self.entries.drain(keep..).any(|entry| entry.has_producer);
+        self.content.truncate(self.size());
         while let Some(segment) = self.segments.pop_if(|segment| segment.first > keep) {
             ctx.disk(DiskOp::Remove { path: segment.path });
         }
@@ -202,8 +192,11 @@ impl Log {
             ctx.disk(DiskOp::Truncate { path: active.path.clone(), length: self.size_from(active) });
         }
         if had_producers {
-            self.producers = Producers::default();
-            self.entries.iter().for_each(|entry| self.producers.record(&entry.batch));
+            let mut producers = Producers::default();
+            self.batches()
+                .filter(|batch| batch.producer_id() >= 0)
+                .for_each(|batch| producers.record(&batch));
+            self.producers = producers;
         }
         let end = self.end_offset();
         self.epochs.truncate(end);
@@ -216,25 +209,41 @@ impl Log {
     }
 
     pub(super) fn open_segment(&mut self, path: FilePath) {
-        self.segments.push(Segment { path, base_offset: self.end_offset(), first: self.entries.len() });
+        let (base_offset, first) = (self.end_offset(), self.entries.len());
+        self.segments.push(Segment { path, base_offset, first, first_timestamp: -1 });
     }
 
-    pub(super) fn index(&mut self, batch: Batch) {
-        self.epochs.assign(batch.leader_epoch(), batch.base_offset());
-        self.producers.record(&batch);
-        let end_position = self.position_of(self.entries.len()) + batch.bytes().len() as u64;
-        self.entries.push(Entry { next_offset: batch.next_offset(), end_position, batch });
+    /// The caller adds the batch's bytes to `content`.
+    #[inline]
+    pub(super) fn index(&mut self, batch: &Batch<&[u8]>) {
+        let (leader_epoch, has_producer) = (batch.leader_epoch(), batch.producer_id() >= 0);
+        self.epochs.assign(leader_epoch, batch.base_offset());
+        if has_producer {
+            self.producers.record(batch);
+        }
+        if let Some(active) = self.segments.last_mut().filter(|active| active.first == self.entries.len()) {
+            active.first_timestamp = batch.max_timestamp();
+        }
+        let end_position = self.size() + batch.bytes().len() as u64;
+        self.entries.push(Entry {
+            next_offset: batch.next_offset(),
+            end_position,
+            leader_epoch,
+            has_producer,
+        });
     }
 
-    fn should_roll(&self, data: &Bytes, config: &TopicConfig) -> bool {
+    fn should_roll(&self, data: &[u8], config: &TopicConfig) -> bool {
         let Some(active) = self.segments.last() else { return true };
-        let Some(oldest) = self.entries.get(active.first).map(|entry| entry.batch.max_timestamp()) else {
+        if active.first == self.entries.len() {
             return false;
+        }
+        let oldest = active.first_timestamp;
+        let is_late = |batch: Batch<&[u8]>| {
+            oldest >= 0 && batch.max_timestamp().saturating_sub(oldest) > config.segment_ms
         };
-        let is_late =
-            |batch: Batch| oldest >= 0 && batch.max_timestamp().saturating_sub(oldest) > config.segment_ms;
         self.size_from(active) + data.len() as u64 > config.segment_bytes
-            || batches(data.clone()).flatten().any(is_late)
+            || borrowed_batches(data).flatten().any(is_late)
     }
 
     fn start_flush_round(&mut self, ctx: &mut Context) {
@@ -263,7 +272,11 @@ impl Log {
         index.checked_sub(1).map_or(0, |before| self.entries[before].end_position)
     }
 
+    fn size(&self) -> u64 {
+        self.position_of(self.entries.len())
+    }
+
     fn size_from(&self, segment: &Segment) -> u64 {
-        self.position_of(self.entries.len()) - self.position_of(segment.first)
+        self.size() - self.position_of(segment.first)
     }
 }

@@ -2,6 +2,7 @@
 //! so the core never reads from the disk after it boots.
 
 pub(crate) mod checkpoint;
+mod content;
 mod epochs;
 mod flush;
 mod log;

@@ -1,6 +1,7 @@
 //! The last five batches of each idempotent producer, which tell a retry from a new batch.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Deref;
 
 use highwater_wire::ResponseError;
 use highwater_wire::batch::Batch;
@@ -10,12 +11,29 @@ const REMEMBERED_BATCHES: usize = 5;
 pub(crate) enum Sequence {
     New,
     /// The same batch is already in the log.
-    Duplicate(Batch),
+    Duplicate(Stored),
+}
+
+/// What is remembered of a batch in the log.
+#[derive(Clone, Copy)]
+pub(crate) struct Stored {
+    pub base_offset: i64,
+    pub next_offset: i64,
+    pub max_timestamp: i64,
+    identity: Identity,
+    next_sequence: i32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Identity {
+    epoch: i16,
+    base_sequence: i32,
+    last_offset_delta: i32,
 }
 
 /// Each producer's batches are from its latest epoch, oldest first.
 #[derive(Default)]
-pub(super) struct Producers(BTreeMap<i64, VecDeque<Batch>>);
+pub(super) struct Producers(BTreeMap<i64, VecDeque<Stored>>);
 
 impl Producers {
     pub fn check(&self, batch: &Batch) -> Result<Sequence, ResponseError> {
@@ -24,12 +42,12 @@ impl Producers {
         else {
             return Ok(Sequence::New);
         };
-        if let Some(original) = recent.iter().find(|old| identity(old) == identity(batch)) {
-            return Ok(Sequence::Duplicate(original.clone()));
+        if let Some(original) = recent.iter().find(|old| old.identity == identity(batch)) {
+            return Ok(Sequence::Duplicate(*original));
         }
-        let expected = match batch.producer_epoch().cmp(&last.producer_epoch()) {
+        let expected = match batch.producer_epoch().cmp(&last.identity.epoch) {
             std::cmp::Ordering::Less => return Err(ResponseError::InvalidProducerEpoch),
-            std::cmp::Ordering::Equal => last.base_sequence().wrapping_add(last.record_count()) & i32::MAX,
+            std::cmp::Ordering::Equal => last.next_sequence,
             std::cmp::Ordering::Greater => 0,
         };
         if batch.base_sequence() == expected {
@@ -39,19 +57,27 @@ impl Producers {
         }
     }
 
-    pub fn record(&mut self, batch: &Batch) {
-        if batch.producer_id() < 0 {
-            return;
-        }
+    /// Only for a batch with a producer id.
+    pub fn record(&mut self, batch: &Batch<&[u8]>) {
         let recent = self.0.entry(batch.producer_id()).or_default();
-        recent.retain(|old| old.producer_epoch() == batch.producer_epoch());
+        recent.retain(|old| old.identity.epoch == batch.producer_epoch());
         if recent.len() == REMEMBERED_BATCHES {
             recent.pop_front();
         }
-        recent.push_back(batch.clone());
+        recent.push_back(Stored {
+            base_offset: batch.base_offset(),
+            next_offset: batch.next_offset(),
+            max_timestamp: batch.max_timestamp(),
+            identity: identity(batch),
+            next_sequence: batch.base_sequence().wrapping_add(batch.record_count()) & i32::MAX,
+        });
     }
 }
 
-fn identity(batch: &Batch) -> (i16, i32, i32) {
-    (batch.producer_epoch(), batch.base_sequence(), batch.last_offset_delta())
+fn identity(batch: &Batch<impl Deref<Target = [u8]>>) -> Identity {
+    Identity {
+        epoch: batch.producer_epoch(),
+        base_sequence: batch.base_sequence(),
+        last_offset_delta: batch.last_offset_delta(),
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use highwater_wire::batch::{Batch, batches};
+use highwater_wire::batch::{Batch, borrowed_batches};
 
 use super::Log;
 use crate::context::Context;
@@ -45,13 +45,14 @@ fn recover(ctx: &mut Context, name: TopicPartition, segments: &[(i64, &str, &Byt
         }
         log.open_segment(path.into());
         let mut length = 0;
-        for batch in batches(data.clone()).map_while(Result::ok) {
+        for batch in borrowed_batches(data).map_while(Result::ok) {
             if !log.is_continued_by(&batch) {
                 break;
             }
             length += batch.bytes().len() as u64;
-            log.index(batch);
+            log.index(&batch);
         }
+        log.content.append(&data.slice(..length as usize));
         if length < data.len() as u64 {
             intact = false;
             discarded_bytes += data.len() as u64 - length;
@@ -64,7 +65,7 @@ fn recover(ctx: &mut Context, name: TopicPartition, segments: &[(i64, &str, &Byt
 
 impl Log {
     /// The CRC covers neither the offset nor the epoch, so check that they fit.
-    fn is_continued_by(&self, batch: &Batch) -> bool {
+    fn is_continued_by(&self, batch: &Batch<&[u8]>) -> bool {
         batch.base_offset() == self.end_offset()
             && batch.leader_epoch() >= self.last_epoch()
             && batch.crc_is_valid()

@@ -4,6 +4,8 @@ mod builder;
 mod codec;
 mod records;
 
+use std::ops::Deref;
+
 use bytes::{Bytes, BytesMut};
 
 pub use builder::BatchBuilder;
@@ -41,6 +43,30 @@ pub fn batches(data: Bytes) -> Batches {
     Batches { rest: data, failed: false }
 }
 
+/// As [`batches`], but borrowing, which is quicker where the batches are only looked at.
+pub fn borrowed_batches(mut data: &[u8]) -> impl Iterator<Item = Result<Batch<&[u8]>, Error>> {
+    std::iter::from_fn(move || {
+        let size = first_size(data).transpose()?;
+        let batch = data.split_off(..*size.as_ref().unwrap_or(&data.len()))?;
+        Some(size.map(|_| Batch(batch)))
+    })
+}
+
+/// None unless `data` starts with a whole batch.
+#[inline]
+fn first_size(data: &[u8]) -> Result<Option<usize>, Error> {
+    let Some(&magic) = data.get(at::MAGIC) else { return Ok(None) };
+    let length = i32::from_be_bytes(field(data, at::LENGTH));
+    let size = usize::try_from(length).map_or(0, |length| length + at::LEADER_EPOCH);
+    if magic != 2 && size > at::MAGIC {
+        return Err(Error::Magic(magic as i8));
+    }
+    if size < HEADER_BYTES {
+        return Err(Error::malformed(format_args!("a batch claims the impossible length {length}")));
+    }
+    Ok((size <= data.len()).then_some(size))
+}
+
 /// Ends quietly at a partial batch, and after one error at bytes that cannot be a batch.
 #[derive(Debug, Clone)]
 pub struct Batches {
@@ -53,20 +79,6 @@ impl Batches {
     pub fn rest(&self) -> &Bytes {
         &self.rest
     }
-
-    #[inline]
-    fn next_size(&self) -> Result<Option<usize>, Error> {
-        let Some(&magic) = self.rest.get(at::MAGIC) else { return Ok(None) };
-        let length = i32::from_be_bytes(field(&self.rest, at::LENGTH));
-        let size = usize::try_from(length).map_or(0, |length| length + at::LEADER_EPOCH);
-        if magic != 2 && size > at::MAGIC {
-            return Err(Error::Magic(magic as i8));
-        }
-        if size < HEADER_BYTES {
-            return Err(Error::malformed(format_args!("a batch claims the impossible length {length}")));
-        }
-        Ok((size <= self.rest.len()).then_some(size))
-    }
 }
 
 impl Iterator for Batches {
@@ -77,7 +89,7 @@ impl Iterator for Batches {
         if self.failed {
             return None;
         }
-        let size = self.next_size().transpose()?;
+        let size = first_size(&self.rest).transpose()?;
         self.failed = size.is_err();
         Some(size.map(|size| Batch(self.rest.split_to(size))))
     }
@@ -85,14 +97,14 @@ impl Iterator for Batches {
 
 /// One whole batch. Cloning is cheap.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Batch(Bytes);
+pub struct Batch<B = Bytes>(B);
 
-impl Batch {
-    pub fn bytes(&self) -> &Bytes {
+impl<B: Deref<Target = [u8]>> Batch<B> {
+    pub fn bytes(&self) -> &B {
         &self.0
     }
 
-    pub fn into_bytes(self) -> Bytes {
+    pub fn into_bytes(self) -> B {
         self.0
     }
 
@@ -170,6 +182,17 @@ impl Batch {
         u32::from_be_bytes(field(&self.0, at::CRC)) == crc32c::crc32c(&self.0[at::ATTRIBUTES..])
     }
 
+    /// A copy that outlives what it was read from.
+    pub fn copied(&self) -> Batch {
+        Batch(Bytes::copy_from_slice(&self.0))
+    }
+
+    fn attributes(&self) -> i16 {
+        i16::from_be_bytes(field(&self.0, at::ATTRIBUTES))
+    }
+}
+
+impl Batch {
     /// Decompresses the batch if need be and iterates over its records.
     pub fn records(&self) -> Result<Records, Error> {
         Records::new(self, self.codec()?.decompress(self.0.slice(HEADER_BYTES..))?)
@@ -187,12 +210,9 @@ impl Batch {
         }
         Self(copy.freeze())
     }
-
-    fn attributes(&self) -> i16 {
-        i16::from_be_bytes(field(&self.0, at::ATTRIBUTES))
-    }
 }
 
+#[inline]
 fn field<const N: usize>(batch: &[u8], start: usize) -> [u8; N] {
     let mut value = [0; N];
     value.copy_from_slice(&batch[start..start + N]);
