@@ -1,6 +1,6 @@
 use bytes::{Bytes, BytesMut};
 use highwater_wire::Error;
-use highwater_wire::batch::{Batch, BatchBuilder, Codec, HEADER_BYTES, Record, batches};
+use highwater_wire::batch::{Batch, BatchBuilder, Codec, HEADER_BYTES, Record, batches, borrowed_batches};
 use highwater_wire::protocol::records::{
     Compression, RecordBatchDecoder, RecordBatchEncoder, RecordEncodeOptions,
 };
@@ -74,6 +74,8 @@ fn iteration_stops_at_a_partial_or_invalid_tail() {
         assert_eq!(all.next(), Some(Ok(sample())));
         assert_eq!(all.by_ref().map(Result::unwrap_err).count(), errors);
         assert_eq!(all.rest(), tail);
+        let data = Bytes::from([&whole[..], tail].concat());
+        assert!(borrowed_batches(&data).map(|batch| batch.map(|it| it.copied())).eq(batches(data.clone())));
     }
 }
 
