@@ -8,10 +8,11 @@ use clap::{Args, Parser, Subcommand};
 use highwater_history::Guarantee;
 use highwater_nemesis::Length;
 
-use crate::commands::{CampaignArgs, CheckArgs, ExportArgs, ReportArgs};
+use crate::commands::{CampaignArgs, CheckArgs, ExportArgs, ReplayArgs, ReportArgs, ShrinkArgs};
 use crate::scenario::{AcksList, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, builtin};
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 violation, 2 bad usage or input, 3 inconclusive.";
+const REPLAY_EXIT_CODES: &str = "Exit codes: 1 the finding recurred or another violation came, 0 neither, 2 bad usage or input, 3 inconclusive.";
 
 /// A Jepsen-style consistency checker for Kafka.
 #[derive(Parser)]
@@ -28,6 +29,11 @@ pub enum Command {
     Run(Box<RunArgs>),
     /// Check a stored run, or a history from Highwater, Jepsen or Maelstrom.
     Check(CheckArgs),
+    /// Apply a stored run's faults again, and see whether its finding recurs.
+    #[command(after_help = REPLAY_EXIT_CODES)]
+    Replay(Box<ReplayArgs>),
+    /// Cut a failing run down to the few faults that matter.
+    Shrink(ShrinkArgs),
     /// Make many runs, and report on them together.
     Campaign(Box<CampaignArgs>),
     /// Merge the shards of a campaign, or write the page of a run or a history.
@@ -101,7 +107,7 @@ pub struct ExecArgs {
 pub struct ClusterFlags {
     /// bundled, sim, kafka:VERSION, kafka:DIR or command:FILE [default: bundled].
     #[arg(long)]
-    target: Option<String>,
+    pub target: Option<String>,
     /// auto, on or off [default: auto, which uses namespaces where the machine allows them].
     #[arg(long, value_name = "MODE")]
     sandbox: Option<SandboxMode>,
@@ -126,7 +132,7 @@ pub struct ClusterFlags {
     /// A broker setting under Kafka's name; repeatable.
     #[arg(long, value_name = "K=V")]
     broker_config: Vec<String>,
-    /// Plant a bug in the bundled broker; `highwater bugs` lists them.
+    /// Plant a bug in the bundled broker; `highwater bugs` lists them. With none, a scenario's is taken out.
     #[arg(long, value_name = "NAME")]
     bug: Option<String>,
 }
@@ -160,6 +166,9 @@ pub struct WorkloadFlags {
     /// One producer for each, all on the same partitions [default: 0,1,all].
     #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
     acks: Option<AcksList>,
+    /// How many consumers read every partition [default: 2].
+    #[arg(long, value_name = "N")]
+    consumers: Option<u32>,
     /// Records a second over all producers, or max [default: 300].
     #[arg(long, value_name = "N|max")]
     rate: Option<RateSetting>,
@@ -182,6 +191,7 @@ impl ClusterFlags {
         set(&mut scenario.partitions, self.partitions);
         set(&mut scenario.elr, self.elr);
         set(&mut scenario.bug, self.bug);
+        scenario.bug.take_if(|bug| bug == "none");
         scenario.topic_config.set_all("--topic-config", &self.topic_config)?;
         scenario.broker_config.set_all("--broker-config", &self.broker_config)
     }
@@ -202,6 +212,7 @@ impl WorkloadFlags {
         set(&mut scenario.guarantee, self.guarantee);
         set(&mut scenario.workload, self.workload);
         set(&mut scenario.acks, self.acks);
+        set(&mut scenario.consumers, self.consumers);
         set(&mut scenario.rate, self.rate);
         scenario.client_config.set_all("--client-config", &self.client_config)
     }

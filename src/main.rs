@@ -4,8 +4,10 @@ mod cli;
 mod commands;
 mod input;
 mod interrupt;
+mod rerun;
 mod run;
 mod scenario;
+mod shrink;
 
 use std::process::ExitCode;
 
@@ -27,6 +29,8 @@ fn main() -> ExitCode {
         Command::Run(args) => commands::run(*args),
         Command::Check(args) => commands::check(&args),
         Command::RunChild { parent, folder } => commands::run_child(parent, &folder),
+        Command::Replay(args) => commands::replay(*args),
+        Command::Shrink(args) => commands::shrink(args),
         Command::Campaign(args) => commands::campaign(*args),
         Command::Report(args) => commands::report(&args),
         Command::Export(args) => commands::export(&args),

@@ -11,6 +11,7 @@ mod nemesis;
 mod random;
 mod step;
 mod step_table;
+mod trail;
 
 pub use nemesis::{Nemesis, Stop};
 pub use random::RandomPlan;

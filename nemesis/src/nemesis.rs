@@ -20,6 +20,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::aim::Aim;
 use crate::condition::{Watch, describe};
 use crate::faults::Faults;
+use crate::trail::Trail;
 use crate::{Condition, Election, FaultStep, RandomPlan, Step, UntilStep};
 
 /// Resolves when the plan should end early. Only waits are cut short, never a fault that is being applied.
@@ -49,6 +50,7 @@ struct Memory {
     hit: BTreeMap<Option<String>, Vec<NodeId>>,
     trigger: Option<NodeId>,
     applied: BTreeSet<FaultKind>,
+    trail: Trail,
 }
 
 pub struct Nemesis<'a> {
@@ -63,7 +65,8 @@ impl<'a> Nemesis<'a> {
     pub fn new(world: &'a World, topic: &'a Topic, seed: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(AIM_STREAM);
-        let memory = Memory { rng, hit: BTreeMap::new(), trigger: None, applied: BTreeSet::new() };
+        let (hit, trigger, applied, trail) = Default::default();
+        let memory = Memory { rng, hit, trigger, applied, trail };
         Self { world, topic, faults: Mutex::new(Faults::new(world)), memory: RefCell::new(memory) }
     }
 
@@ -99,8 +102,11 @@ impl<'a> Nemesis<'a> {
                 // Under overlap a fault is skipped if nobody has its role, so a kind may need a few more rounds.
                 let owes_a_kind =
                     round < MAX_ROUNDS_OVERTIME && self.memory.borrow().applied.len() < plan.kinds();
-                match self.step(&step, if round == 0 || owes_a_kind { stop } else { &stop_or_deadline }).await
-                {
+                let began = self.world.clock.now();
+                let stop = if round == 0 || owes_a_kind { stop } else { &stop_or_deadline };
+                let outcome = self.step(&step, stop).await;
+                self.leave_trail(step, &outcome, self.world.clock.now() - began);
+                match outcome {
                     Ok(()) => {}
                     Err(Halt::Failed(error)) => return Err(error),
                     Err(Halt::Stopped) => return Ok(()),
@@ -113,6 +119,20 @@ impl<'a> Nemesis<'a> {
             }
         }
         Ok(())
+    }
+
+    /// A script that does again what [`Self::run_random`] has done.
+    pub fn trail(&self) -> Vec<Step> {
+        self.memory.borrow().trail.steps().to_vec()
+    }
+
+    fn leave_trail(&self, step: Step, outcome: &Result<(), Halt>, took: Duration) {
+        let Memory { trail, hit, .. } = &mut *self.memory.borrow_mut();
+        match (step, outcome) {
+            (_, Err(Halt::Stopped)) => trail.waited(took),
+            (Step::Fault(fault), _) if hit.get(&None).is_none_or(Vec::is_empty) => trail.skipped(fault),
+            (step, _) => trail.took(step, took),
+        }
     }
 
     pub async fn heal(&self) -> Result<()> {
@@ -175,12 +195,13 @@ impl<'a> Nemesis<'a> {
             let memory = &mut *self.memory.borrow_mut();
             let nodes = aim.choose(&self.world.journal.view(), step, &mut memory.rng);
             memory.hit.extend([(None, nodes.clone()), (step.name.clone(), nodes.clone())]);
+            // A skipped fault draws nothing, so that a trail without it repeats the run.
+            if !in_sight {
+                return if step.optional { Ok(()) } else { Err(Halt::TimedOut) };
+            }
+            memory.applied.insert(step.kind);
             (nodes, memory.rng.next_u64())
         };
-        if !in_sight {
-            return if step.optional { Ok(()) } else { Err(Halt::TimedOut) };
-        }
-        self.memory.borrow_mut().applied.insert(step.kind);
         let mut faults = self.faults.lock().await;
         // A kill would hide a crash that came just before it.
         faults.restart_exited().await?;

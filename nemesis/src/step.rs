@@ -7,6 +7,8 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use highwater_history::{Acks, Cut, Discard, FaultKind, NodeId, Partition, Target, Topic, named_enum};
 
+use crate::Length;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Fault(FaultStep),
@@ -44,6 +46,24 @@ pub struct UntilStep {
     pub timeout: Option<Duration>,
     /// Go on if it times out.
     pub optional: bool,
+}
+
+impl Step {
+    /// This step for a cluster whose session timeout is `actual`, if it was written for one with `assumed`.
+    pub fn paced(&self, assumed: Duration, actual: Duration) -> Self {
+        let scale = |length: Duration| {
+            let nanos = length.as_nanos() * actual.as_nanos() / assumed.as_nanos().max(1);
+            Duration::from_nanos_u128(nanos.min(Length::MAX.as_nanos()))
+        };
+        match self {
+            Self::Wait(length) => Self::Wait(scale(*length)),
+            Self::Until(until) => {
+                Self::Until(UntilStep { timeout: until.timeout.map(scale), ..until.clone() })
+            }
+            Self::Fault(fault) => Self::Fault(FaultStep { stall: scale(fault.stall), ..fault.clone() }),
+            Self::Heal(_) | Self::Elect(..) => self.clone(),
+        }
+    }
 }
 
 impl FaultStep {

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use crate::{Condition, Election, FaultStep, Step, UntilStep};
 
 /// A length of time with its unit, such as `20s` or `1m 30s`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Length(pub Duration);
 
 impl Length {
     /// Far beyond any run, and far below where sums of lengths overflow.
-    const MAX: Duration = Duration::from_secs(365 * 24 * 3600);
+    pub(crate) const MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 }
 
 impl FromStr for Length {
@@ -173,6 +173,51 @@ impl StepTable {
     }
 }
 
+/// The shortest table that means this step.
+impl From<&Step> for StepTable {
+    fn from(step: &Step) -> Self {
+        fn unless<T: PartialEq>(default: T, value: T) -> Option<T> {
+            (value != default).then_some(value)
+        }
+        let none = Self::default();
+        match step {
+            Step::Fault(fault) => {
+                let default = FaultStep::new(fault.kind, fault.on);
+                let cuts_power = fault.kind == FaultKind::PowerLoss;
+                Self {
+                    fault: Some(fault.kind),
+                    on: Some(fault.on.to_string()),
+                    cut: (fault.kind == FaultKind::Partition).then_some(fault.cut),
+                    discard: cuts_power.then_some(fault.discard),
+                    stall: unless(default.stall, fault.stall).filter(|_| cuts_power).map(Length),
+                    name: fault.name.clone(),
+                    partition: unless(default.partition, fault.partition),
+                    optional: unless(default.optional, fault.optional),
+                    ..none
+                }
+            }
+            Step::Until(until) => {
+                let default = UntilStep::new(until.condition);
+                Self {
+                    until: Some(until.condition),
+                    of: until.of.clone(),
+                    count: unless(default.count, until.count),
+                    acks: until.acks.map(|acks| AcksWord::Word(acks.to_string())),
+                    partition: unless(default.partition, until.partition),
+                    timeout: until.timeout.map(Length),
+                    optional: unless(default.optional, until.optional),
+                    ..none
+                }
+            }
+            Step::Heal(name) => Self { heal: Some(name.as_deref().unwrap_or("all").to_owned()), ..none },
+            Step::Wait(length) => Self { wait: Some(Length(*length)), ..none },
+            Step::Elect(election, partition) => {
+                Self { elect: Some(*election), partition: unless(0, *partition), ..none }
+            }
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use highwater_history::Acks;
@@ -185,7 +230,7 @@ mod tests {
     }
 
     #[test]
-    fn reads_each_verb() {
+    fn reads_and_writes_each_verb() {
         let fault = FaultStep {
             cut: Cut::Peers,
             partition: 2,
@@ -201,6 +246,7 @@ mod tests {
             ("elect = 'unclean'", Step::Elect(Election::Unclean, 0)),
         ] {
             assert_eq!(step(text).unwrap(), expected);
+            assert_eq!(step(&toml::to_string(&StepTable::from(&expected)).unwrap()).unwrap(), expected);
         }
     }
 

@@ -6,23 +6,29 @@ mod check;
 mod doctor;
 mod exec;
 mod export;
+mod replay;
 mod report;
 mod run;
+mod shrink;
 
+use std::collections::BTreeMap;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use highwater_checker::{RunResult, Verdict};
+use serde::Serialize;
 
 pub use bugs::bugs;
 pub use campaign::{CampaignArgs, campaign};
-pub use check::{CheckArgs, check};
+pub use check::{CheckArgs, check, check_path};
 pub use doctor::doctor;
 pub use exec::{exec, exec_cluster};
 pub use export::{ExportArgs, export};
+pub use replay::{ReplayArgs, replay};
 pub use report::{ReportArgs, report};
 pub use run::{run, run_child};
+pub use shrink::{ShrinkArgs, shrink};
 
 use crate::cli::Output;
 
@@ -35,7 +41,7 @@ fn print(text: &str) -> Result<()> {
     }
 }
 
-fn to_json(value: &impl serde::Serialize) -> Result<String> {
+fn to_json(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
@@ -49,6 +55,30 @@ fn conclude(result: &RunResult, output: &Output) -> Result<ExitCode> {
         print(&to_json(result)?)?;
     } else {
         print(&highwater_report::summary(result, wants_colour()))?;
+    }
+    Ok(exit_code(result.verdict))
+}
+
+/// The same, for a command that has more to say: as one more key in JSON, or as a closing sentence.
+fn conclude_with(
+    result: &RunResult,
+    output: &Output,
+    (key, details): (&str, &impl Serialize),
+    sentence: &str,
+) -> Result<ExitCode> {
+    #[derive(Serialize)]
+    struct Extended<'a, T> {
+        #[serde(flatten)]
+        result: &'a RunResult,
+        #[serde(flatten)]
+        more: BTreeMap<&'a str, T>,
+    }
+
+    if output.json {
+        print(&to_json(&Extended { result, more: [(key, details)].into() })?)?;
+    } else {
+        conclude(result, output)?;
+        print(&format!("\n{}\n", textwrap::fill(sentence, 100)))?;
     }
     Ok(exit_code(result.verdict))
 }

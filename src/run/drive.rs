@@ -6,10 +6,10 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use highwater_history::Topic;
 use highwater_interfaces::World;
-use highwater_nemesis::{Nemesis, RandomPlan, Stop};
+use highwater_nemesis::{Length, Nemesis, RandomPlan, Stop};
 use highwater_workloads::{LogWorkload, Probes, TopicError, create_topic, final_read};
 
-use crate::scenario::Spec;
+use crate::scenario::{Scenario, Spec};
 
 /// Why a run did not get to its end.
 pub enum Failure {
@@ -32,12 +32,14 @@ pub enum Activity<'a> {
     Serve(&'a dyn Fn(&str)),
 }
 
+/// `keep_plan` is given a scenario that repeats the random faults, once they are over.
 pub async fn drive(
     world: &World,
     spec: &Spec,
     activity: &Activity<'_>,
     servers: &str,
     stop: &Stop,
+    keep_plan: &dyn Fn(&Scenario),
 ) -> Result<(), Failure> {
     if let (Activity::Serve(announce), true) = (activity, spec.faults.is_empty()) {
         announce(servers);
@@ -49,7 +51,8 @@ pub async fn drive(
         TopicError::Failed(_) => Failure::Harness(anyhow!("{error}")),
     })?;
     let (probes, watchers) = Probes::start(world, &topic).await?;
-    let run = Run { world, spec, topic: &topic, nemesis: Nemesis::new(world, &topic, spec.seed), stop };
+    let run =
+        Run { world, spec, topic: &topic, nemesis: Nemesis::new(world, &topic, spec.seed), stop, keep_plan };
     let course = async {
         if !run.nemesis.recovers_at_rest().await {
             return Ok(());
@@ -77,6 +80,7 @@ struct Run<'a> {
     topic: &'a Topic,
     nemesis: Nemesis<'a>,
     stop: &'a Stop,
+    keep_plan: &'a dyn Fn(&Scenario),
 }
 
 impl Run<'_> {
@@ -105,14 +109,24 @@ impl Run<'_> {
     }
 
     async fn apply_faults(&self) -> Result<()> {
-        let Self { world, spec, topic, nemesis, stop } = self;
+        let Self { world, spec, topic, nemesis, stop, keep_plan } = self;
+        let (target, pace) = (world.cluster.target(), world.cluster.pace());
         if spec.steps.is_empty() {
-            let (target, pace) = (world.cluster.target(), world.cluster.pace());
             let plan = RandomPlan::new(spec.seed, &spec.faults, spec.overlap, target, topic, pace);
-            return nemesis.run_random(plan, spec.time, stop).await;
+            let outcome = nemesis.run_random(plan, spec.time, stop).await;
+            let trail = nemesis.trail();
+            if !trail.is_empty() {
+                let mut plan = spec.scenario.with_steps(&trail);
+                (plan.time, plan.paced_for, plan.optional_faults) =
+                    (None, Some(Length(pace.session_timeout)), true);
+                keep_plan(&plan);
+            }
+            return outcome;
         }
+        let assumed = spec.scenario.paced_for.map_or(pace.session_timeout, |length| length.0);
+        let steps: Vec<_> = spec.steps.iter().map(|step| step.paced(assumed, pace.session_timeout)).collect();
         let time_is_up = world.clock.sleep(spec.time);
-        nemesis.run_script(&spec.steps, stop).await?;
+        nemesis.run_script(&steps, stop).await?;
         select(time_is_up, (*stop).clone()).await;
         Ok(())
     }

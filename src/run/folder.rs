@@ -9,11 +9,12 @@ use anyhow::{Context, Result, bail};
 
 pub const HISTORY_FILE: &str = "history.jsonl";
 pub const PAGE_FILE: &str = "report.html";
+pub const PLAN_FILE: &str = "plan.toml";
 pub const RESULT_FILE: &str = "result.json";
 pub const SCENARIO_FILE: &str = "scenario.toml";
 const DEFAULT_PARENT: &str = "results/runs";
 /// A folder that has any of these holds a run, or something else that a run would overwrite.
-const OWN_NAMES: &[&str] = &[HISTORY_FILE, SCENARIO_FILE, RESULT_FILE, PAGE_FILE, "logs", "nodes"];
+const OWN_NAMES: &[&str] = &[HISTORY_FILE, SCENARIO_FILE, PLAN_FILE, RESULT_FILE, PAGE_FILE, "logs", "nodes"];
 
 pub struct RunFolder(PathBuf);
 

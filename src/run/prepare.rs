@@ -80,7 +80,7 @@ fn prepare_processes(spec: &mut Spec, gaps: &mut Vec<Event>) -> Result<(Backend,
     for kind in std::mem::take(&mut spec.faults) {
         match resolved.cannot_make(kind, sandboxed) {
             None => spec.faults.push(kind),
-            Some(why) if spec.scenario.optional_faults => {
+            Some(why) if spec.scenario.optional_faults && spec.steps.is_empty() => {
                 gaps.push(Event::NotChecked { what: kind.to_string(), why })
             }
             Some(why) => bail!(why),

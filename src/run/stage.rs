@@ -20,9 +20,9 @@ use super::drive::{Activity, Failure, alongside, drive};
 use super::prepare::{Backend, Prepared};
 use super::progress::Progress;
 use super::recording::Recording;
-use super::{RunFolder, SCENARIO_FILE};
+use super::{PLAN_FILE, RunFolder, SCENARIO_FILE};
 use crate::interrupt::Interrupt;
-use crate::scenario::Spec;
+use crate::scenario::{Scenario, Spec};
 
 /// How much of the history a SIGKILL can cost, and how often the progress line moves.
 const TICK: Duration = Duration::from_millis(200);
@@ -65,7 +65,7 @@ impl Stage<'_> {
         let stop = self.interrupt.stop(clock.clone());
         let (cluster, wire, clients) = (simulation.cluster(), simulation.wire(), simulation.clients());
         let world = World { clock, cluster, wire, clients, journal };
-        let course = drive(&world, self.spec, &self.activity, "", &stop);
+        let course = self.drive(&world, "", &stop);
         let outcome = simulation.block_on(self.record(&world.clock, &world.journal, course));
         for (node, log) in simulation.take_logs() {
             self.folder.write(&format!("logs/node-{node}.log"), &log)?;
@@ -119,9 +119,19 @@ impl Stage<'_> {
             clients: Rc::new(RdKafkaClients { bootstrap_servers: servers.clone() }),
             journal: journal.clone(),
         };
-        let outcome = drive(&world, self.spec, &self.activity, &servers, stop).await;
+        let outcome = self.drive(&world, &servers, stop).await;
         let cleaned = cluster.shutdown().await;
         outcome.and(cleaned.map_err(Failure::Harness))
+    }
+
+    async fn drive(&self, world: &World, servers: &str, stop: &Stop) -> Result<(), Failure> {
+        let keep_plan = |plan: &Scenario| {
+            // The verdict does not depend on it, and the seed gives the same plan.
+            if let Err(error) = plan.to_toml().and_then(|text| self.folder.write(PLAN_FILE, &text)) {
+                eprintln!("warning: {error:#}");
+            }
+        };
+        drive(world, self.spec, &self.activity, servers, stop, &keep_plan).await
     }
 
     /// Keeps the history file and the progress line current while `course` runs, and then ends the history.

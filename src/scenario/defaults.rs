@@ -8,20 +8,17 @@ use highwater_history::{Acks, FaultKind, Guarantee};
 use highwater_interfaces::ClusterPlan;
 use highwater_nemesis::{Length, Step};
 use highwater_workloads::{LogPlan, Rate, TopicPlan, check_client_settings};
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 
-use super::{AcksList, FaultList, RateSetting, SIMULATOR, SandboxMode, Scenario, Workload};
+use super::{AcksList, Drawn, FaultList, RateSetting, SIMULATOR, SandboxMode, Scenario, Workload};
 
 const TOPIC: &str = "highwater";
 const MIN_ISR: &str = "min.insync.replicas";
 const DEFAULT_TIME: Duration = Duration::from_secs(20);
 const DEFAULT_RATE: u32 = 300;
+const DEFAULT_CONSUMERS: u32 = 2;
+const MAX_CONSUMERS: u32 = 32;
 const MAX_PARTITIONS: u32 = 1_000;
 const MAX_OVERLAP: u32 = 100;
-/// Keeps these draws apart from the nemesis's, which come from the same seed.
-const DRAW_STREAM: u64 = 2;
 
 /// A run with nothing left open.
 pub struct Spec {
@@ -43,11 +40,11 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// False if every step with this kind of fault is optional.
+    /// False if every step with this kind of fault is optional, in a scenario that means them to be.
     pub fn counts_on(&self, kind: FaultKind) -> bool {
         let insists =
             |step: &Step| matches!(step, Step::Fault(fault) if fault.kind == kind && !fault.optional);
-        self.steps.is_empty() || self.steps.iter().any(insists)
+        self.steps.is_empty() || self.scenario.optional_faults || self.steps.iter().any(insists)
     }
 }
 
@@ -60,9 +57,10 @@ impl Scenario {
         // TOML's integers are signed.
         ensure!(i64::try_from(seed).is_ok(), "--seed must be below 2^63");
         let target = self.target.get_or_insert_with(|| "bundled".to_owned()).clone();
-        if target == SIMULATOR {
-            self.draw_from_seed(seed);
-        }
+        self.drawn = (target == SIMULATOR).then(|| self.draw_from_seed(seed));
+        let Drawn { mut broker_config, mut client_config, .. } = self.drawn.clone().unwrap_or_default();
+        broker_config.0.extend(self.broker_config.0.clone());
+        client_config.0.extend(self.client_config.0.clone());
         let steps = self.steps()?;
         let (faults, overlap, time) =
             if steps.is_empty() { self.random_faults()? } else { self.scripted_faults(&steps)? };
@@ -71,15 +69,22 @@ impl Scenario {
             controllers: *self.controllers.get_or_insert(1),
             elr: self.elr.map(|elr| elr.0),
             bug: self.bug.clone(),
-            broker_config: self.broker_config.0.clone(),
+            broker_config: broker_config.0,
         };
         let topic = self.topic(&cluster)?;
+        let consumers = *self.consumers.get_or_insert(DEFAULT_CONSUMERS);
+        ensure!(
+            (1..=MAX_CONSUMERS).contains(&consumers),
+            "--consumers must be from 1 to {MAX_CONSUMERS}, not {consumers}"
+        );
+        ensure!(self.paced_for != Some(Length::default()), "paced-for must be longer than 0");
         let log = LogPlan {
             topic: topic.name.clone(),
             partitions: topic.partitions,
             acks: self.acks.get_or_insert_with(|| AcksList(Acks::ALL.to_vec())).0.clone(),
+            consumers,
             rate: self.rate.get_or_insert(RateSetting(Rate::PerSecond(DEFAULT_RATE))).0,
-            client_config: self.client_config.0.clone(),
+            client_config: client_config.0,
         };
         check_client_settings(&log.client_config, &log.acks)?;
         check_awaited_acks(&steps, &log.acks)?;
@@ -145,36 +150,6 @@ impl Scenario {
         }
         let config = self.topic_config.0.clone();
         Ok(TopicPlan { name: TOPIC.to_owned(), partitions, replication_factor, config })
-    }
-
-    /// In the simulator each seed explores its own corner: a fault that is always on can hide what only its
-    /// absence reaches.
-    fn draw_from_seed(&mut self, seed: u64) {
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        rng.set_stream(DRAW_STREAM);
-        let rate = *[50, 100, 200, 400].choose(&mut rng).expect("the list is not empty");
-        let RateSetting(rate) = *self.rate.get_or_insert(RateSetting(Rate::PerSecond(rate)));
-        // With small fetches at a high rate a follower could never catch up, which would look like a defect.
-        let sizes_fit = matches!(rate, Rate::PerSecond(..=highwater_sim::DRAWN_SIZES_RATE));
-        if self.faults.is_none() && self.steps.is_empty() {
-            let mut draw =
-                || Vec::from_iter(FaultKind::ALL.iter().copied().filter(|_| rng.random_ratio(4, 5)));
-            self.faults = std::iter::repeat_with(&mut draw).find(|kinds| !kinds.is_empty()).map(FaultList);
-            self.optional_faults = true;
-        }
-        let drawn = highwater_sim::draw_settings(seed);
-        for (config, drawn) in
-            [(&mut self.broker_config, drawn.broker_config), (&mut self.client_config, drawn.client_config)]
-        {
-            // Timeouts are drawn to fit each other, so one that is fixed rules out drawing the rest.
-            let is_timeout = |key: &str| key.ends_with(".ms");
-            let timeouts_fixed = config.0.keys().any(|key| is_timeout(key));
-            for (key, value) in
-                drawn.iter().filter(|(key, _)| if is_timeout(key) { !timeouts_fixed } else { sizes_fit })
-            {
-                config.set_default(key, value);
-            }
-        }
     }
 }
 

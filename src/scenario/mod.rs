@@ -4,6 +4,7 @@
 pub mod builtin;
 mod config;
 mod defaults;
+mod drawn;
 mod values;
 
 use std::path::Path;
@@ -15,13 +16,15 @@ use serde::{Deserialize, Serialize};
 
 pub use config::Config;
 pub use defaults::Spec;
+pub use drawn::Drawn;
 pub use values::{AcksList, FaultList, RateSetting, SandboxMode, Switch, Workload};
 
 /// The version of the format that this release writes.
 const FORMAT: u32 = 1;
 pub const SIMULATOR: &str = "sim";
 
-/// Every key but `name`, `description`, `optional-faults` and `steps` is the flag of the same name.
+/// Every key but `name`, `description`, `optional-faults`, `paced-for`, `drawn` and `steps` is the flag of the same
+/// name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Scenario {
@@ -40,6 +43,7 @@ pub struct Scenario {
     pub bug: Option<String>,
     pub workload: Option<Workload>,
     pub acks: Option<AcksList>,
+    pub consumers: Option<u32>,
     pub rate: Option<RateSetting>,
     pub time: Option<Length>,
     pub faults: Option<FaultList>,
@@ -47,12 +51,15 @@ pub struct Scenario {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub optional_faults: bool,
     pub overlap: Option<u32>,
+    /// The session timeout that the steps' waits and timeouts assume. On a cluster with another, they are scaled.
+    pub paced_for: Option<Length>,
     #[serde(skip_serializing_if = "Config::is_empty")]
     pub topic_config: Config,
     #[serde(skip_serializing_if = "Config::is_empty")]
     pub broker_config: Config,
     #[serde(skip_serializing_if = "Config::is_empty")]
     pub client_config: Config,
+    pub drawn: Option<Drawn>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     steps: Vec<StepTable>,
 }
@@ -72,7 +79,8 @@ impl Scenario {
             read => read.with_context(|| format!("cannot read {}", source.display()))?,
         };
         let mut scenario = Self::parse(&bytes).with_context(|| format!("in {}", source.display()))?;
-        if scenario.name.is_none() && !scenario.steps.is_empty() {
+        // The steps that a random run took are still random faults.
+        if scenario.name.is_none() && !scenario.steps.is_empty() && !scenario.optional_faults {
             scenario.name = source.file_stem().map(|stem| stem.to_string_lossy().into_owned());
         }
         scenario.anchor_target(source.parent().unwrap_or(Path::new("")));
@@ -113,9 +121,43 @@ impl Scenario {
         numbered.map(|(number, table)| table.to_step().with_context(|| format!("step {number}"))).collect()
     }
 
-    /// The file form, with secrets left out.
+    pub fn with_seed(&self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self.clone() }
+    }
+
+    /// The same settings with these steps, in place of any others or of random faults.
+    pub fn with_steps(&self, steps: &[Step]) -> Self {
+        let steps: Vec<_> = steps.iter().map(StepTable::from).collect();
+        if steps.is_empty() {
+            let (faults, time) = (Some(FaultList(Vec::new())), self.time.or(Some(Length::default())));
+            return Self { steps, faults, time, overlap: None, paced_for: None, ..self.clone() };
+        }
+        Self { steps, faults: None, overlap: None, ..self.clone() }
+    }
+
+    /// The file form, with one step on each line and secrets left out.
     pub fn to_toml(&self) -> Result<String> {
-        Ok(toml::to_string(&Self { format: Some(FORMAT), ..self.clone() })?)
+        use std::mem::take;
+        let mut settings = Self { format: Some(FORMAT), ..self.clone() };
+        let steps = take(&mut settings.steps);
+        let tables = Self {
+            topic_config: take(&mut settings.topic_config),
+            broker_config: take(&mut settings.broker_config),
+            client_config: take(&mut settings.client_config),
+            drawn: settings.drawn.take(),
+            ..Self::default()
+        };
+        let mut text = toml::to_string(&settings)?;
+        if !steps.is_empty() {
+            text += "steps = [\n";
+            for step in steps {
+                text += "    ";
+                step.serialize(toml::ser::ValueSerializer::new(&mut text))?;
+                text += ",\n";
+            }
+            text += "]\n";
+        }
+        Ok(format!("{text}\n{}", toml::to_string(&tables)?).trim_end().to_owned() + "\n")
     }
 
     /// Only for the pipe to a run's own process.

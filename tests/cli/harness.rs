@@ -106,6 +106,16 @@ impl Run {
         );
     }
 
+    /// `highwater replay` or `shrink` on this run's folder, into a new one.
+    pub fn again(&self, command_and_flags: &str) -> Run {
+        Running::spawn(highwater(command_and_flags).arg(self.folder.path())).finish()
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name))
+            .unwrap_or_else(|error| panic!("{name}: {error}\n{}", self.stderr))
+    }
+
     /// `highwater check` on this run's folder.
     pub fn check(&self, flags: &str) -> Run {
         let output = highwater(&format!("check --json {flags}")).arg(self.folder.path()).output().unwrap();

@@ -13,7 +13,6 @@ use highwater_interfaces::{
 
 use crate::{client_settings, payload};
 
-const CONSUMERS: u32 = 2;
 /// A producer sends this many records to a partition before it moves on, so that batches hold several.
 const RECORDS_IN_A_ROW: u64 = 4;
 /// Records go out in bursts, about one row for each producer, within these bounds on the time between them.
@@ -36,6 +35,7 @@ pub struct LogPlan {
     pub partitions: u32,
     /// One producer for each.
     pub acks: Vec<Acks>,
+    pub consumers: u32,
     pub rate: Rate,
     pub client_config: ClientSettings,
 }
@@ -48,7 +48,7 @@ impl LogPlan {
     }
 
     pub fn consumer_settings(&self, pace: Pace) -> impl Iterator<Item = ClientSettings> {
-        (0..CONSUMERS).map(move |index| {
+        (0..self.consumers).map(move |index| {
             client_settings::consumer(pace, format!("highwater-consumer-{index}"), &self.client_config)
         })
     }

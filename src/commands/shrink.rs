@@ -1,0 +1,76 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use highwater_nemesis::Length;
+
+use crate::cli::Output;
+use crate::interrupt::Interrupt;
+use crate::rerun::{Changes, StoredRun, Tries, Wanted};
+use crate::run::{RunFolder, SCENARIO_FILE, prepare};
+use crate::shrink::{Effort, Lab, Shrunk, search, suspect_fault};
+
+#[derive(clap::Args)]
+pub struct ShrinkArgs {
+    /// The folder of a failing run.
+    run: PathBuf,
+    /// The folder for the smallest failing run [default: a new one under results/runs].
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Settle for the smallest run so far after this long [default: 25s on sim, 4m on bundled, otherwise 30m].
+    #[arg(long, value_name = "T")]
+    time_limit: Option<Length>,
+    /// Runs at once [default: by the target and the number of cores].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    jobs: Option<u16>,
+    /// The finding to keep [default: the run's first violation].
+    #[arg(long, value_name = "KIND[:CAUSE]")]
+    finding: Option<Wanted>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    changes: Changes,
+}
+
+pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
+    let stored = StoredRun::open(&args.run)?;
+    let wanted = Wanted::from_result(&stored.result, args.finding)?.first().copied().with_context(|| {
+        format!("{} has no violation, so there is nothing to shrink", stored.folder.display())
+    })?;
+    ensure!(
+        !stored.lacks_its_steps(),
+        "{} does not hold the steps that its random faults took; replay it, and shrink the replay",
+        stored.folder.display()
+    );
+    let script = stored.script(&args.changes)?;
+    let spec = prepare(script.clone().into_spec()?)?.spec;
+    let usual = Effort::for_target(&spec.target);
+    let effort = Effort {
+        jobs: args.jobs.map_or(usual.jobs, usize::from),
+        time_limit: args.time_limit.map_or(usual.time_limit, |limit| limit.0),
+        ..usual
+    };
+    let interrupt = Interrupt::on_signals()?;
+    let out = args.out.as_deref().map_or_else(|| RunFolder::fresh(spec.seed), RunFolder::at)?;
+    eprintln!("{:13}{}", "Folder", out.path().display());
+
+    let began = Instant::now();
+    let tries =
+        Tries { out: &out, should_stop: &|| interrupt.was_raised() || began.elapsed() >= effort.time_limit };
+    let lab = Lab::new(&tries, effort, wanted, &stored.result);
+    let Some(Shrunk { run, account }) =
+        search(&lab, &script.with_seed(spec.seed), suspect_fault(&stored, wanted))?
+    else {
+        let took = Length(Duration::from_secs(began.elapsed().as_secs()));
+        eprintln!("error: {wanted} did not recur in {} runs and {took}, so nothing was shrunk", lab.runs());
+        // It stays if the user had put anything in it.
+        let _ = std::fs::remove_dir(out.path());
+        return Ok(ExitCode::from(crate::EXIT_INCONCLUSIVE));
+    };
+    // The run's own copy spells out every default, and this one is to be read.
+    std::fs::write(run.path().join(SCENARIO_FILE), run.scenario.to_toml()?)?;
+    let result = run.keep(&out)?;
+    eprintln!("{:13}{}", "Scenario", out.path().join(SCENARIO_FILE).display());
+    super::conclude_with(&result, &args.output, ("shrink", &account), &account.to_string())
+}

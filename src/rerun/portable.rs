@@ -1,0 +1,54 @@
+//! Fits a stored scenario to another target than it ran on.
+
+use anyhow::Result;
+use highwater_nemesis::{Condition, FaultStep, Role, Step};
+
+use crate::scenario::{SIMULATOR, Scenario};
+
+/// Leaves out what `target` cannot have, and says so.
+pub fn move_to(scenario: &Scenario, target: &str, notes: &mut Vec<String>) -> Result<Scenario> {
+    let mut moved = scenario.clone();
+    (moved.sandbox, moved.controllers) = (None, None);
+    if target != SIMULATOR && target != "bundled" {
+        moved.controllers = scenario.controllers;
+        if let Some(bug) = moved.bug.take() {
+            notes.push(format!(
+                "the bug {bug:?} can be planted only in the bundled broker, so it is left out"
+            ));
+        }
+    } else if scenario.controllers.is_some_and(|count| count > 1) {
+        notes.push("the bundled cluster has one controller".to_owned());
+    }
+    let steps = scenario.steps()?;
+    if target != SIMULATOR && steps.iter().any(|step| usual_trigger(step).is_some()) {
+        notes.push(
+            "only sim shows ISR changes in flight and truncations, so no fault waits for one".to_owned(),
+        );
+        moved = moved.with_steps(&without_protocol_triggers(&steps));
+    }
+    Ok(moved)
+}
+
+/// Who takes the protocol step that this step waits for, if only the simulator can show it.
+fn usual_trigger(step: &Step) -> Option<Role> {
+    match step {
+        Step::Until(until) if until.condition == Condition::IsrChange => Some(Role::Leader),
+        Step::Until(until) if until.condition == Condition::Truncation => Some(Role::Follower),
+        _ => None,
+    }
+}
+
+fn without_protocol_triggers(steps: &[Step]) -> Vec<Step> {
+    let mut stand_in = None;
+    let portable = steps.iter().filter_map(|step| match step {
+        Step::Until(until) if until.condition.is_trigger() => {
+            stand_in = usual_trigger(step);
+            stand_in.is_none().then(|| step.clone())
+        }
+        Step::Fault(fault) if fault.on == Role::Trigger => {
+            Some(Step::Fault(FaultStep { on: stand_in.unwrap_or(Role::Trigger), ..fault.clone() }))
+        }
+        _ => Some(step.clone()),
+    });
+    portable.collect()
+}

@@ -1,0 +1,104 @@
+//! A run folder can come from anyone, so nothing in it may choose a program to run.
+
+use anyhow::{Result, ensure};
+use highwater_cluster::TargetSpec;
+
+use crate::scenario::{SIMULATOR, Scenario};
+
+/// Settings whose values are words from a fixed list.
+const WORD_SETTINGS: &[&str] = &[
+    "auto.offset.reset",
+    "cleanup.policy",
+    "compression.codec",
+    "compression.type",
+    "debug",
+    "isolation.level",
+    "log.cleanup.policy",
+    "log.message.timestamp.type",
+    "message.timestamp.type",
+    "partitioner",
+];
+
+/// The last part of a name under which even a number would be taken for a file, a class or a command.
+const NAMES_SOMETHING: &[&str] = &[
+    "class",
+    "classes",
+    "cmd",
+    "dir",
+    "dirs",
+    "file",
+    "location",
+    "name",
+    "path",
+    "paths",
+    "providers",
+    "reporters",
+];
+
+/// Refuses a target or a setting that could load code, unless the user has `given` it on the command line.
+pub fn check(scenario: &Scenario, given: &Scenario) -> Result<()> {
+    if let (Some(target), None) = (&scenario.target, &given.target) {
+        let is_ours = target == SIMULATOR
+            || matches!(target.parse()?, TargetSpec::Bundled | TargetSpec::KafkaVersion(_));
+        ensure!(
+            is_ours,
+            "its target is {target:?}, which starts programs that the run folder names. If you trust them, pass that \
+             target again with --target"
+        );
+    }
+    let drawn = scenario.drawn.clone().unwrap_or_default();
+    for (flag, stored, given) in [
+        ("--topic-config", &scenario.topic_config, &given.topic_config),
+        ("--broker-config", &scenario.broker_config, &given.broker_config),
+        ("--broker-config", &drawn.broker_config, &given.broker_config),
+        ("--client-config", &scenario.client_config, &given.client_config),
+        ("--client-config", &drawn.client_config, &given.client_config),
+    ] {
+        for (key, value) in &stored.0 {
+            ensure!(
+                given.0.contains_key(key) || is_inert(key, value),
+                "it sets {key:?}, and such a setting can name a file, a class or a library to load. Read its value in \
+                 scenario.toml and, if you trust it, pass it again with {flag}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Kafka and librdkafka have many settings that load code and keep adding more, so this lists what is safe instead.
+fn is_inert(key: &str, value: &str) -> bool {
+    let only = |text: &str, others: &str| {
+        text.chars().all(|char| char.is_ascii_alphanumeric() || others.contains(char))
+    };
+    let is_quantity =
+        value.parse::<f64>().is_ok_and(f64::is_finite) || value.to_ascii_lowercase().parse::<bool>().is_ok();
+    let names_something = key.rsplit(['.', '_']).next().is_some_and(|last| NAMES_SOMETHING.contains(&last));
+    only(key, "._")
+        && if WORD_SETTINGS.contains(&key) { only(value, "_,") } else { is_quantity && !names_something }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_quantities_and_known_words_are_taken_on_trust() {
+        for (key, value) in [
+            ("flush.messages", "1"),
+            ("enable.idempotence", "True"),
+            ("compression.type", "zstd"),
+            ("retention.ms", "-1"),
+        ] {
+            assert!(is_inert(key, value), "{key}");
+        }
+        for (key, value) in [
+            ("plugin.library.paths", "./theirs.so"),
+            ("plugin.library.paths", "1"),
+            ("metric.reporters", "their.Reporter"),
+            ("compression.type", "${file:/etc/passwd:root}"),
+            ("a\nmetric.reporters=x\nb", "1"),
+        ] {
+            assert!(!is_inert(key, value), "{key}");
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The search for the smallest scenario that still fails.
+//!
+//! Each accepted reduction can make a failure rarer, until the regression test is of no use. So while some scenario
+//! fails every time, only reductions that also do are taken, and the outcome is measured on fresh tries.
+
+use anyhow::Result;
+use highwater_nemesis::Step;
+
+use super::account::Account;
+use super::lab::{Lab, Standard};
+use super::reductions::{self, excerpts};
+use super::steps::{count_faults, tidy};
+use crate::rerun::Try;
+use crate::scenario::Scenario;
+
+/// The shares of the time limit by which each stage ends. The rest is for measuring the outcome.
+const EXCERPTS_SHARE: f64 = 0.3;
+const REDUCTIONS_SHARE: f64 = 0.75;
+const MEASURING_TRIES: usize = 12;
+
+pub struct Shrunk {
+    pub run: Try,
+    pub account: Account,
+}
+
+/// None if the finding never recurred.
+pub fn search(lab: &Lab, original: &Scenario, suspect: usize) -> Result<Option<Shrunk>> {
+    let steps = original.steps()?;
+    let Some((first, standard)) = first_reproduction(lab, original, &steps, suspect)? else {
+        return Ok(None);
+    };
+    let mut search = Search { lab, standard, smallest: first, larger: Vec::new() };
+    search.show_progress()?;
+    while search.reduce_every_way()? {}
+    let complete = lab.is_within(REDUCTIONS_SHARE);
+    let (failed, tries) = search.settle()?;
+    let run = search.smallest;
+    let account = Account {
+        finding: lab.wanted,
+        faults_before: count_faults(&steps),
+        faults: count_faults(&run.scenario.steps()?),
+        runs: lab.runs(),
+        failed,
+        tries,
+        complete,
+        simulated: run.result.simulated,
+    };
+    Ok(Some(Shrunk { run, account }))
+}
+
+/// Excerpts come before the whole plan, which may take an hour.
+fn first_reproduction(
+    lab: &Lab,
+    original: &Scenario,
+    steps: &[Step],
+    suspect: usize,
+) -> Result<Option<(Try, Standard)>> {
+    let excerpts = excerpts(original, steps, suspect);
+    let whole = std::slice::from_ref(original);
+    let mut flaky = None;
+    for (candidates, share) in [(&excerpts[..], EXCERPTS_SHARE), (whole, 1.0)] {
+        let mut keep_first = |done| flaky = flaky.take().or(Some(done));
+        if let Some((_, steady)) =
+            lab.first_to_reproduce(candidates, Standard::EveryTime, share, &mut keep_first)?
+        {
+            return Ok(Some((steady, Standard::EveryTime)));
+        }
+        if flaky.is_some() {
+            return Ok(flaky.map(|done| (done, Standard::Once)));
+        }
+    }
+    let likeliest: Vec<_> = excerpts.iter().take(3).chain(whole).cloned().collect();
+    Ok(lab
+        .first_to_reproduce(&likeliest, Standard::Once, 1.0, &mut drop)?
+        .map(|(_, done)| (done, Standard::Once)))
+}
+
+struct Search<'a> {
+    lab: &'a Lab<'a>,
+    standard: Standard,
+    smallest: Try,
+    /// The runs that it was reduced from, smallest last.
+    larger: Vec<Try>,
+}
+
+impl Search<'_> {
+    /// Says whether anything got smaller.
+    fn reduce_every_way(&mut self) -> Result<bool> {
+        let accepted = self.larger.len();
+        for reduction in reductions::ALL {
+            // Those before an accepted candidate have just been refused; the next round tries them again.
+            let mut refused = 0;
+            loop {
+                let scenario = &self.smallest.scenario;
+                let candidates = reduction(scenario, &scenario.steps()?);
+                let untried = candidates.get(refused..).unwrap_or_default();
+                let Some((index, smaller)) =
+                    self.lab.first_to_reproduce(untried, self.standard, REDUCTIONS_SHARE, &mut drop)?
+                else {
+                    break;
+                };
+                refused += index;
+                self.larger.push(std::mem::replace(&mut self.smallest, smaller));
+                self.show_progress()?;
+            }
+        }
+        Ok(self.larger.len() > accepted)
+    }
+
+    /// Measures how often the smallest scenario fails, and steps back from reductions that only seemed to keep it steady.
+    fn settle(&mut self) -> Result<(usize, usize)> {
+        loop {
+            self.polish()?;
+            let (failed, tries) = self.lab.measure(&self.smallest.scenario, MEASURING_TRIES)?;
+            // A simulated run fails every time on its own seed.
+            let is_sound =
+                failed == tries || self.standard == Standard::Once || self.smallest.result.simulated;
+            let faults = |done: &Try| done.scenario.steps().map(|steps| count_faults(&steps)).ok();
+            let same_faults =
+                |larger: &mut Try| faults(larger) == faults(&self.smallest) || failed * 10 < tries * 8;
+            match self.larger.pop_if(|larger| !is_sound && self.lab.is_within(0.9) && same_faults(larger)) {
+                Some(larger) => self.smallest = larger,
+                None => return Ok((failed, tries)),
+            }
+        }
+    }
+
+    /// Turns it into a test: named, and inconclusive rather than a pass if a fault cannot be applied.
+    fn polish(&mut self) -> Result<()> {
+        let mut steps = tidy(&self.smallest.scenario.steps()?);
+        for step in &mut steps {
+            if let Step::Fault(fault) = step {
+                fault.optional = false;
+            }
+        }
+        let mut test = self.smallest.scenario.with_steps(&steps);
+        test.name = Some(format!("shrunk-{}", self.lab.wanted.kind));
+        test.description = Some(format!("Shows {}.", self.lab.wanted));
+        test.optional_faults = false;
+        // What fails on any seed does not depend on one seed's settings.
+        test.drawn.take_if(|_| self.standard == Standard::EveryTime);
+        if let Some((_, polished)) = self.lab.first_to_reproduce(&[test], Standard::Once, 1.0, &mut drop)? {
+            self.smallest = polished;
+        }
+        Ok(())
+    }
+
+    fn show_progress(&self) -> Result<()> {
+        let Try { scenario, result, .. } = &self.smallest;
+        let steps = scenario.steps()?;
+        let clients =
+            scenario.acks.as_ref().map_or(0, |acks| acks.0.len()) + scenario.consumers.unwrap_or(0) as usize;
+        eprintln!(
+            "{:13}faults {}, steps {}, partitions {}, clients {clients}, {:.1} s",
+            format!("Run {}", self.lab.runs()),
+            count_faults(&steps),
+            steps.len(),
+            result.topic.partitions,
+            result.seconds
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,24 @@
+//! Where in a long run to look first.
+
+use std::fs::File;
+use std::io::BufReader;
+
+use highwater_history::{Event, Reader};
+
+use crate::rerun::{StoredRun, Wanted};
+use crate::run::HISTORY_FILE;
+
+/// The index of the last fault that began before the finding's first example was sent, or before a node failed. It is
+/// only a hint, so a history that cannot be read gives the first fault.
+pub fn suspect_fault(stored: &StoredRun, wanted: Wanted) -> usize {
+    let examples = wanted.find_in(&stored.result).map_or(&[][..], |finding| &finding.examples);
+    let values: Vec<_> = examples.iter().filter_map(|example| example.value).collect();
+    let history = File::open(stored.folder.join(HISTORY_FILE)).ok();
+    let Some(Ok((_, entries))) = history.map(|file| Reader::new(BufReader::new(file))) else { return 0 };
+    let before = entries.map_while(Result::ok).map(|entry| entry.event).take_while(|event| match event {
+        Event::Send { value, .. } => !values.contains(value),
+        Event::Exited { .. } | Event::MetadataLost { .. } | Event::Corrupt { .. } => !values.is_empty(),
+        _ => true,
+    });
+    before.filter(|event| matches!(event, Event::Fault { .. })).count().saturating_sub(1)
+}
