@@ -25,7 +25,7 @@ pub struct Account {
 impl fmt::Display for Account {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { finding, faults_before, faults, runs, failed, tries, .. } = self;
-        write!(f, "{finding} takes {faults} of the {faults_before} faults; {runs} runs were made.")?;
+        write!(f, "Shrunk in {runs} runs, keeping {finding}; faults went from {faults_before} to {faults}.")?;
         match (self.simulated, tries) {
             (true, 0) => write!(f, " The scenario fails every time on its seed.")?,
             (true, _) => {

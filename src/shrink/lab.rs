@@ -65,32 +65,22 @@ impl<'a> Lab<'a> {
         self.began.elapsed() < self.effort.time_limit.mul_f64(share) && !(self.tries.should_stop)()
     }
 
-    /// The first candidate that meets the standard, with its index and a failing run of it. One that fails only now
-    /// and then goes to `flaky`. No batch starts once `share` of the time has passed.
+    /// The first candidate that meets the standard, with its index and a failing run of it. No batch starts once
+    /// `share` of the time has passed.
     pub fn first_to_reproduce(
         &self,
         candidates: &[Scenario],
         standard: Standard,
         share: f64,
-        flaky: &mut dyn FnMut(Try),
     ) -> Result<Option<(usize, Try)>> {
         let batches = candidates.chunks(self.effort.jobs).take_while(|_| self.is_within(share));
         for (number, batch) in batches.enumerate() {
             for (index, first) in (number * self.effort.jobs..).zip(self.run_all(batch)?) {
                 let Some(first) = first else { continue };
-                let more = self.tries_affordable(first.took) - 1;
                 let failing = match (standard, self.reproduces(&first)) {
                     (Standard::Once, true) => Some(first),
-                    (Standard::Once, false) => self.repeat_until(&first.scenario, more, true)?,
-                    (Standard::EveryTime, true)
-                        if self.repeat_until(&first.scenario, more, false)?.is_none() =>
-                    {
-                        Some(first)
-                    }
-                    (Standard::EveryTime, true) => {
-                        flaky(first);
-                        None
-                    }
+                    (Standard::Once, false) => self.repeat_until(&first, true)?,
+                    (Standard::EveryTime, true) => self.is_steady(&first)?.then_some(first),
                     (Standard::EveryTime, false) => None,
                 };
                 if let Some(failing) = failing {
@@ -99,6 +89,20 @@ impl<'a> Lab<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Tries each candidate once, and returns the runs that showed the finding.
+    pub fn survey(&self, candidates: &[Scenario], share: f64) -> Result<Vec<Try>> {
+        let mut failing = Vec::new();
+        for batch in candidates.chunks(self.effort.jobs).take_while(|_| self.is_within(share)) {
+            failing.extend(self.run_all(batch)?.into_iter().flatten().filter(|done| self.reproduces(done)));
+        }
+        Ok(failing)
+    }
+
+    /// Whether a scenario that has just failed also does on each further try.
+    pub fn is_steady(&self, failing: &Try) -> Result<bool> {
+        Ok(self.repeat_until(failing, false)?.is_none())
     }
 
     /// Of up to `count` fresh tries, how many showed the finding and how many were finished.
@@ -115,9 +119,10 @@ impl<'a> Lab<'a> {
         Ok((failed, finished))
     }
 
-    /// The first of up to `count` more tries that shows the finding, or that does not.
-    fn repeat_until(&self, scenario: &Scenario, count: usize, shows: bool) -> Result<Option<Try>> {
-        for batch in repeats(scenario, count).chunks(self.effort.jobs).take_while(|_| self.is_within(1.0)) {
+    /// The first further try that shows the finding, or that does not.
+    fn repeat_until(&self, first: &Try, shows: bool) -> Result<Option<Try>> {
+        let repeats = repeats(&first.scenario, self.tries_affordable(first.took) - 1);
+        for batch in repeats.chunks(self.effort.jobs).take_while(|_| self.is_within(1.0)) {
             let mut finished = self.run_all(batch)?.into_iter().flatten();
             if let Some(done) = finished.find(|done| self.reproduces(done) == shows) {
                 return Ok(Some(done));

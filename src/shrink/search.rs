@@ -3,6 +3,8 @@
 //! Each accepted reduction can make a failure rarer, until the regression test is of no use. So while some scenario
 //! fails every time, only reductions that also do are taken, and the outcome is measured on fresh tries.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 use highwater_nemesis::Step;
 
@@ -56,23 +58,30 @@ fn first_reproduction(
     suspect: usize,
 ) -> Result<Option<(Try, Standard)>> {
     let excerpts = excerpts(original, steps, suspect);
-    let whole = std::slice::from_ref(original);
     let mut flaky = None;
-    for (candidates, share) in [(&excerpts[..], EXCERPTS_SHARE), (whole, 1.0)] {
-        let mut keep_first = |done| flaky = flaky.take().or(Some(done));
-        if let Some((_, steady)) =
-            lab.first_to_reproduce(candidates, Standard::EveryTime, share, &mut keep_first)?
-        {
-            return Ok(Some((steady, Standard::EveryTime)));
-        }
-        if flaky.is_some() {
-            return Ok(flaky.map(|done| (done, Standard::Once)));
+    for group in excerpts.chunks(lab.effort.jobs * lab.effort.tries) {
+        let mut failing = lab.survey(group, EXCERPTS_SHARE)?;
+        // One that only just fails could not be cut down much further.
+        failing.sort_by_key(|done| {
+            let anomalies = lab.wanted.find_in(&done.result).map(|finding| finding.count);
+            (done.result.faults.values().sum::<u64>(), Reverse(anomalies))
+        });
+        for done in failing {
+            if lab.is_steady(&done)? {
+                return Ok(Some((done, Standard::EveryTime)));
+            }
+            flaky.get_or_insert(done);
         }
     }
-    let likeliest: Vec<_> = excerpts.iter().take(3).chain(whole).cloned().collect();
-    Ok(lab
-        .first_to_reproduce(&likeliest, Standard::Once, 1.0, &mut drop)?
-        .map(|(_, done)| (done, Standard::Once)))
+    if let Some(done) = flaky {
+        return Ok(Some((done, Standard::Once)));
+    }
+    let Some((_, whole)) = lab.first_to_reproduce(std::slice::from_ref(original), Standard::Once, 1.0)?
+    else {
+        return Ok(None);
+    };
+    let standard = if lab.is_steady(&whole)? { Standard::EveryTime } else { Standard::Once };
+    Ok(Some((whole, standard)))
 }
 
 struct Search<'a> {
@@ -95,7 +104,7 @@ impl Search<'_> {
                 let candidates = reduction(scenario, &scenario.steps()?);
                 let untried = candidates.get(refused..).unwrap_or_default();
                 let Some((index, smaller)) =
-                    self.lab.first_to_reproduce(untried, self.standard, REDUCTIONS_SHARE, &mut drop)?
+                    self.lab.first_to_reproduce(untried, self.standard, REDUCTIONS_SHARE)?
                 else {
                     break;
                 };
@@ -139,7 +148,7 @@ impl Search<'_> {
         test.optional_faults = false;
         // What fails on any seed does not depend on one seed's settings.
         test.drawn.take_if(|_| self.standard == Standard::EveryTime);
-        if let Some((_, polished)) = self.lab.first_to_reproduce(&[test], Standard::Once, 1.0, &mut drop)? {
+        if let Some((_, polished)) = self.lab.first_to_reproduce(&[test], Standard::Once, 1.0)? {
             self.smallest = polished;
         }
         Ok(())
