@@ -95,6 +95,7 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
     }
     let Some(decisive) = decisive else { return Ok(ExitCode::from(crate::EXIT_INCONCLUSIVE)) };
     let result = decisive.keep(&out)?;
+    super::run::leave_page(out.path(), &result);
     super::conclude_with(&result, &args.output, ("replay", &replay), &describe(&replay, &result))
 }
 

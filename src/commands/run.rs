@@ -37,7 +37,7 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
 }
 
 /// The verdict stands without its page.
-fn leave_page(folder: &Path, result: &RunResult) {
+pub(super) fn leave_page(folder: &Path, result: &RunResult) {
     let line = match write_page(folder, result) {
         Ok(()) => format!("{:13}{}", "Report", folder.join(PAGE_FILE).display()),
         Err(error) => format!("warning: {error:#}"),

@@ -71,6 +71,7 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     // The run's own copy spells out every default, and this one is to be read.
     std::fs::write(run.path().join(SCENARIO_FILE), run.scenario.to_toml()?)?;
     let result = run.keep(&out)?;
+    super::run::leave_page(out.path(), &result);
     eprintln!("{:13}{}", "Scenario", out.path().join(SCENARIO_FILE).display());
     super::conclude_with(&result, &args.output, ("shrink", &account), &account.to_string())
 }

@@ -99,7 +99,7 @@ impl StoredRun {
 fn read_result(folder: &Path) -> Result<RunResult> {
     let path = folder.join(RESULT_FILE);
     if !path.exists() {
-        return crate::commands::check_path(&folder.join(HISTORY_FILE));
+        return crate::commands::check_path(&folder.join(HISTORY_FILE), &Default::default());
     }
     let read =
         || anyhow::Ok(serde_json::from_str(std::fs::read_to_string(&path)?.trim_start_matches('\u{feff}'))?);
