@@ -4,12 +4,18 @@ import argparse
 import subprocess
 from pathlib import Path
 
+import checker
 import random_runs
 import scenarios
 import simulator
 from runs import Runner
 
-TABLES = {"scenarios": scenarios.table, "random-runs": random_runs.table, "simulator": simulator.table}
+TABLES = {
+    "checker": checker.table,
+    "scenarios": scenarios.table,
+    "random-runs": random_runs.table,
+    "simulator": simulator.table,
+}
 
 
 def main() -> None:

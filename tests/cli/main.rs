@@ -3,6 +3,7 @@
 mod bad_input;
 mod exec;
 mod harness;
+mod jepsen;
 mod lifecycle;
 mod random_faults;
 mod replay;

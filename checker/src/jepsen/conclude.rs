@@ -31,7 +31,8 @@ pub fn conclude(facts: &Facts, rules: Rules, findings: Vec<Finding>) -> RunResul
         not_checked
             .push("unseen and lost-write: the polls that are missing may have returned any value".to_owned());
     }
-    if counts.acknowledged == 0 {
+    // A send of unknown outcome that was seen has tested as much as an acknowledged one.
+    if !facts.ids().any(|op| facts[op].committed && facts.accesses(op, Role::Send).next().is_some()) {
         inconclusive.push(NOTHING_ACKNOWLEDGED.to_owned());
     }
     if !rules.ww_deps {

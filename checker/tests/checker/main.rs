@@ -2,6 +2,7 @@
 //! correct Kafka can produce.
 
 mod content;
+mod cycles;
 mod losses;
 mod order;
 mod story;

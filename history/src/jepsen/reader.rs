@@ -26,6 +26,8 @@ pub struct Reader<R> {
     done: bool,
     enclosure: Enclosure,
     operations: i64,
+    /// Some operation has taken more than one line.
+    spans_lines: bool,
     cut_short: bool,
 }
 
@@ -50,6 +52,7 @@ impl<R: Read> Reader<R> {
             done: false,
             enclosure: Enclosure::Absent,
             operations: 0,
+            spans_lines: false,
             cut_short: false,
         }
     }
@@ -67,6 +70,7 @@ impl<R: Read> Reader<R> {
             let length = cursor.at;
             match item {
                 Ok(op) => {
+                    self.spans_lines |= memchr::memchr(b'\n', &cursor.text[..length]).is_some();
                     self.parsed += length;
                     if op.is_some() {
                         return Ok(op);
@@ -116,6 +120,13 @@ impl<R: Read> Reader<R> {
         };
         if unfinished && rest.split(|byte| *byte == b'\n').skip(1).any(opens_operation) {
             return Err(self.malformed("expected this operation to be closed before the next one".to_owned()));
+        }
+        let ends_its_line =
+            memchr::memchr(b'\n', rest).is_some_and(|end| rest[end..].trim_ascii().is_empty());
+        if unfinished && ends_its_line && !self.spans_lines {
+            return Err(
+                self.malformed("expected this operation to be closed before the end of its line".to_owned())
+            );
         }
         self.cut_short = unfinished || matches!(self.enclosure, Enclosure::Open { .. });
         Ok(())
