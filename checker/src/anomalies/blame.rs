@@ -3,13 +3,18 @@
 //! A record written in one epoch can vanish only through a later election. The leader of the next epoch that
 //! left anything in the final log did not have it, so the election to blame lies between the two.
 
+use std::collections::BTreeMap;
+
 use highwater_history::{Epoch, FaultKind, Guarantee, NodeId, Offset, Partition, Replication, Stamp};
 
 use crate::Cause;
 use crate::facts::Facts;
 use crate::facts::faults::Fault;
-use crate::facts::leadership::{Election, Reign};
-use crate::facts::records::Record;
+use crate::facts::leadership::{Election, Reign, SEARCH_LIMIT};
+use crate::facts::records::{NEVER, Record};
+
+/// Stands for the elections that lie beyond [`SEARCH_LIMIT`].
+static UNSEARCHED: Reign = Reign::unknown(0..=Epoch::MAX, 0, NEVER);
 
 /// A record that is gone from an offset.
 #[derive(Clone, Copy, Debug)]
@@ -73,16 +78,26 @@ pub fn blame<'a>(facts: &'a Facts, copy: &LostCopy, highest_lost: HighestLost) -
     }
     let leadership = &facts.partitions[&record.partition].leadership;
     let author = copy.epoch.map_or(record.broker, |epoch| leadership.leader_of(epoch));
-    suspect_epochs(facts, copy)
-        .into_iter()
-        .flat_map(|(after, through)| leadership.reigns_between(after, through))
-        .flat_map(|reign| accounts(facts, copy, author, reign, highest_lost))
-        .min_by_key(Blame::rank)
-        .unwrap_or(Blame::UNEXPLAINED)
+    let (epochs, all_authors_tried) = suspect_epochs(facts, copy);
+    let mut searched = Epoch::MIN;
+    let mut suspects = epochs.into_iter().flat_map(|(after, through)| {
+        let unsearched = (after.max(searched), through);
+        searched = searched.max(through);
+        leadership.reigns_between(unsearched, NEVER)
+    });
+    let accounts = |reign| accounts(facts, copy, author, reign, highest_lost);
+    let best = suspects.by_ref().take(SEARCH_LIMIT).flat_map(accounts).min_by_key(Blame::rank);
+    let best = best.unwrap_or(Blame::UNEXPLAINED);
+    if best.by_design || (all_authors_tried && suspects.next().is_none()) {
+        return best;
+    }
+    let excuse = accounts(&UNSEARCHED).find(|blame| blame.by_design);
+    excuse.map_or(best, |excuse| Blame { reign: None, ..excuse })
 }
 
-/// For each epoch that the copy may have been written in, the epochs whose election can have removed it.
-fn suspect_epochs(facts: &Facts, copy: &LostCopy) -> Vec<(Epoch, Epoch)> {
+/// For each epoch that the copy may have been written in, in order, the epochs whose election can have removed it.
+/// Also whether those are all.
+fn suspect_epochs(facts: &Facts, copy: &LostCopy) -> (Vec<(Epoch, Epoch)>, bool) {
     let partition = &facts.partitions[&copy.record.partition];
     let following = |epoch: Epoch| {
         // A fail-over removes a suffix, so it cannot have spared a later record of the same epoch.
@@ -91,16 +106,18 @@ fn suspect_epochs(facts: &Facts, copy: &LostCopy) -> Vec<(Epoch, Epoch)> {
         (!spared_later).then_some((epoch, through))
     };
     if let Some(epoch) = copy.epoch {
-        return following(epoch).into_iter().collect();
+        return (following(epoch).into_iter().collect(), true);
     }
     let Record { broker, sent_at, delivered_at, .. } = *copy.record;
-    let authors = partition.leadership.possible_authors(broker, sent_at, delivered_at);
-    authors
-        .filter_map(|reign| match (*reign.epochs.start(), *reign.epochs.end()) {
+    let reigns = partition.leadership.possibly_current(broker, sent_at, delivered_at);
+    let latest = &reigns[reigns.len().saturating_sub(SEARCH_LIMIT)..];
+    let epochs = latest.iter().filter(|reign| reign.may_be_led_by(broker)).filter_map(|reign| {
+        match (*reign.epochs.start(), *reign.epochs.end()) {
             (first, last) if first == last => following(first),
             (first, _) => Some((first, Epoch::MAX)),
-        })
-        .collect()
+        }
+    });
+    (epochs.collect(), latest.len() == reigns.len())
 }
 
 /// Each way in which one election can have removed the copy.
@@ -143,8 +160,8 @@ fn unflushed_leader<'a>(facts: &'a Facts, reign: &'a Reign, since: Stamp) -> Opt
         Election::Clean | Election::Unclean => false,
     };
     // A dead broker can be elected before the controller notices, but then it never leads.
-    let led_afterwards = |loss: &&Fault| by_design || reign.registered_at.is_none_or(|t| t > loss.began);
-    let power_loss = unrepaired_power_losses(facts, reign, since).rfind(led_afterwards)?;
+    let until = reign.registered_at.filter(|_| !by_design).unwrap_or(NEVER);
+    let power_loss = unrepaired_power_losses(facts, reign, since, until).next_back()?;
     Some(Blame { cause: Cause::UnflushedLeader, by_design, reign: Some(reign), power_loss: Some(power_loss) })
 }
 
@@ -152,12 +169,12 @@ fn unrepaired_power_losses<'a>(
     facts: &'a Facts,
     reign: &'a Reign,
     since: Stamp,
-) -> impl DoubleEndedIterator<Item = &'a Fault> {
+    until: Stamp,
+) -> impl DoubleEndedIterator<Item = &'a Fault> + ExactSizeIterator {
     // Catching up repairs whatever struck before that process registered.
     let since =
         reign.registered_at.filter(|_| reign.caught_up).map_or(since, |registered| registered.max(since));
-    let losses = facts.faults.struck(FaultKind::PowerLoss, reign.leader, since, reign.seen_at);
-    losses.filter(|loss| reign.leader.is_none_or(|leader| loss.discarded_from(leader) != Some(0)))
+    facts.faults.took_bytes(reign.leader, since, until.min(reign.seen_at))
 }
 
 /// Under `flush.messages=N`, each power loss can take only the last N-1 records.
@@ -174,26 +191,41 @@ fn may_have_been_unflushed(
     if facts.faults.struck(FaultKind::Kill, reign.leader, sent_at, safe_at).next().is_some() {
         return true;
     }
-    let power_losses = unrepaired_power_losses(facts, reign, sent_at).count() as u64;
+    let power_losses = unrepaired_power_losses(facts, reign, sent_at, NEVER).len() as u64;
     let depth =
         highest_lost.zip(copy.offset).map_or(0, |(highest, offset)| highest.saturating_sub(offset).max(0));
     (depth as u64) < flush_messages.saturating_sub(1).saturating_mul(power_losses)
 }
 
-/// An election between the two epochs, possibly before `before`, whose leader may lack committed records.
-pub fn lossy_election(
-    facts: &Facts,
-    partition: Partition,
-    epochs: (Epoch, Epoch),
-    before: Stamp,
-) -> Option<Blame<'_>> {
-    if facts.header.target.replication != Replication::Isr {
-        return None;
+/// The elections whose leader may lack committed records.
+pub struct LossyElections<'a> {
+    facts: &'a Facts,
+    /// By partition, whether Kafka's design allows it, and the reign's place.
+    blames: BTreeMap<(Partition, bool, usize), Blame<'a>>,
+}
+
+impl<'a> LossyElections<'a> {
+    pub fn new(facts: &'a Facts) -> Self {
+        let mut blames = BTreeMap::new();
+        let has_isr = facts.header.target.replication == Replication::Isr;
+        for (partition, known) in facts.partitions.iter().filter(|_| has_isr) {
+            for (place, reign) in known.leadership.reigns().iter().enumerate() {
+                let accounts =
+                    [unclean_election(facts, *partition, reign), unflushed_leader(facts, reign, 0)];
+                if let Some(blame) = accounts.into_iter().flatten().min_by_key(Blame::rank) {
+                    blames.insert((*partition, blame.by_design, place), blame);
+                }
+            }
+        }
+        Self { facts, blames }
     }
-    let reigns = facts.partitions[&partition].leadership.reigns_between(epochs.0, epochs.1);
-    reigns
-        .take_while(|reign| reign.not_before < before)
-        .flat_map(|reign| [unclean_election(facts, partition, reign), unflushed_leader(facts, reign, 0)])
-        .flatten()
-        .min_by_key(Blame::rank)
+
+    /// One between the two epochs and possibly before the stamp; an allowed one if there is any.
+    pub fn between(&self, partition: Partition, epochs: (Epoch, Epoch), before: Stamp) -> Option<&Blame<'a>> {
+        let places = self.facts.partitions[&partition].leadership.places_between(epochs, before);
+        let first = |by_design| {
+            self.blames.range((partition, by_design, places.start)..(partition, by_design, places.end)).next()
+        };
+        first(true).or_else(|| first(false)).map(|(_, blame)| blame)
+    }
 }

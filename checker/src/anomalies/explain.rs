@@ -22,6 +22,9 @@ fn event(partition: Partition, blame: &Blame) -> String {
         return match blame.cause {
             Cause::NeverSent => "With acks=0 the producer never learns whether a broker got a record.",
             Cause::Unexplained => "No election or fault in the history accounts for it.",
+            Cause::UncleanElection | Cause::UnflushedLeader => {
+                "Too many elections can have taken them to tell which one did."
+            }
             _ => "A fault struck before the broker had to have copied them.",
         }
         .to_owned();

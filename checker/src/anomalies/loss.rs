@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{Acks, Epoch, Guarantee, Offset, Partition, Stamp};
 
-use super::blame::{Blame, LostCopy, blame, lossy_election};
+use super::blame::{Blame, LossyElections, LostCopy, blame};
 use super::explain::explain;
 use crate::facts::Facts;
-use crate::facts::leadership::Reign;
+use crate::facts::leadership::{Reign, SEARCH_LIMIT};
 use crate::facts::log::{Log, Read, Stored};
 use crate::facts::records::{NEVER, Record, RecordId};
 use crate::findings::{Findings, Key, time};
 use crate::{Cause, Counts, Example, Kind};
 
 /// The losses that were reported, so that other checks can tell their echoes.
-#[derive(Default)]
-pub struct Losses {
+pub struct Losses<'a> {
+    lossy_elections: LossyElections<'a>,
     by_copy: BTreeMap<(RecordId, Option<Offset>), Key>,
     /// Losses of committed records, by the epoch whose election is blamed.
     by_election: BTreeMap<(Partition, Epoch), Key>,
@@ -23,7 +23,7 @@ pub struct Losses {
     unexplained: BTreeMap<Partition, Key>,
 }
 
-impl Losses {
+impl Losses<'_> {
     pub fn of_copy(&self, record: RecordId, offset: Offset) -> Option<Key> {
         self.by_copy.get(&(record, Some(offset))).copied()
     }
@@ -31,21 +31,21 @@ impl Losses {
     /// Reports an anomaly that the loss of committed records between two epochs would explain: as an echo if
     /// there was such a loss, and with a cause if an election there can have cut records that nobody saw.
     pub fn report_aftermath(&self, facts: &Facts, findings: &mut Findings, anomaly: Aftermath) {
-        let Aftermath { kind, what, partition, epochs: (after, through), before, example } = anomaly;
-        let leadership = &facts.partitions[&partition].leadership;
-        let loss = leadership
-            .reigns_between(after, through)
-            .take_while(|reign| reign.not_before < before)
-            .find_map(|reign| self.by_election.get(&(partition, *reign.epochs.start())));
-        if let Some(loss) = loss {
+        let Aftermath { kind, what, partition, epochs, before, example } = anomaly;
+        let reigns = facts.partitions[&partition].leadership.reigns_between(epochs, before);
+        let election = |reign: &Reign| (partition, *reign.epochs.start());
+        let ends = reigns.first().zip(reigns.last());
+        let loss =
+            ends.and_then(|(first, last)| self.by_election.range(election(first)..=election(last)).next());
+        if let Some((_, loss)) = loss {
             findings.echo(*loss, kind);
-        } else if let Some(blame) = lossy_election(facts, partition, (after, through), before) {
+        } else if let Some(blame) = self.lossy_elections.between(partition, epochs, before) {
             let key = Key {
                 kind,
                 cause: Some(blame.cause),
                 permitted: blame.permits(facts.header.guarantee, true),
             };
-            findings.add(key, || explain(facts, what, partition, &blame), || example);
+            findings.add(key, || explain(facts, what, partition, blame), || example);
         } else if let Some(loss) = self.unexplained.get(&partition) {
             findings.echo(*loss, kind);
         } else {
@@ -77,10 +77,12 @@ struct Loss<'a> {
     successor: Option<RecordId>,
 }
 
-pub fn judge(facts: &Facts, findings: &mut Findings, counts: &mut Counts) -> Losses {
+pub fn judge<'a>(facts: &'a Facts, findings: &mut Findings, counts: &mut Counts) -> Losses<'a> {
     let lost = find_lost_copies(facts);
     let highest_lost = highest_committed_losses(facts, &lost);
-    let mut losses = Losses::default();
+    let (by_copy, by_election, unexplained) = Default::default();
+    let mut losses =
+        Losses { lossy_elections: LossyElections::new(facts), by_copy, by_election, unexplained };
     let mut committed = BTreeSet::new();
     for loss in &lost {
         let record = loss.copy.record;
@@ -111,12 +113,13 @@ fn find_lost_copies(facts: &Facts) -> Vec<Loss<'_>> {
         lost.extend(check_copy(facts, id, record.acknowledged_offset(), true));
     }
     for (partition, known) in &facts.partitions {
-        let mut previous = None;
+        // One copy can have been read in several epochs.
+        let mut seen = BTreeSet::new();
         for (offset, read) in known.log.reads() {
             let record = &facts.records[read.record];
-            let seen = previous.replace((offset, read.record)) == Some((offset, read.record));
-            if !seen && record.was_sent_to(*partition) && record.acknowledged_offset() != Some(offset) {
-                lost.extend(check_copy(facts, read.record, Some(offset), false));
+            if record.was_sent_to(*partition) && record.acknowledged_offset() != Some(offset) {
+                let loss = check_copy(facts, read.record, Some(offset), false);
+                lost.extend(loss.filter(|_| seen.insert((offset, read.record))));
             }
         }
     }
@@ -127,7 +130,7 @@ fn find_lost_copies(facts: &Facts) -> Vec<Loss<'_>> {
 fn check_copy(facts: &Facts, id: RecordId, offset: Option<Offset>, acknowledged: bool) -> Option<Loss<'_>> {
     let record = &facts.records[id];
     let log = &facts.partitions[&record.partition].log;
-    let own_read = || log.reads_at(offset?).filter(|read| read.record == id).last();
+    let own_read = || log.last_read_of(offset?, id);
     let final_log = log.final_log().filter(|_| !retention_may_have_taken(facts, log, offset));
     let (successor, displaced_in) = match (final_log, offset) {
         (Some(_), None) if record.final_copies > 0 => return None,
@@ -161,9 +164,12 @@ fn retention_may_have_taken(facts: &Facts, log: &Log, offset: Option<Offset>) ->
 /// a deposed leader can answer last.
 fn later_read<'a>(facts: &'a Facts, record: &Record, own: Option<&Read>, offset: Offset) -> Option<&'a Read> {
     let known = &facts.partitions[&record.partition];
-    let newest = known.log.reads_at(offset).max_by_key(|read| (read.epoch, read.at))?;
-    let authors = || known.leadership.possible_authors(record.broker, record.sent_at, record.delivered_at);
-    let later = own.is_some() || authors().last().is_some_and(|last| newest.epoch > Some(*last.epochs.end()));
+    let newest = known.log.newest_read(offset)?;
+    let last_author = || {
+        let reigns = known.leadership.possibly_current(record.broker, record.sent_at, record.delivered_at);
+        reigns.iter().rev().take(SEARCH_LIMIT).find(|reign| reign.may_be_led_by(record.broker))
+    };
+    let later = own.is_some() || last_author().is_some_and(|last| newest.epoch > Some(*last.epochs.end()));
     later.then_some(newest)
 }
 

@@ -3,22 +3,24 @@
 //! Without idempotence Kafka permits both, but only a retry brings them about. So they are excused only for a
 //! record that was under way while something was wrong.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use highwater_history::Stamp;
+use highwater_history::{ClientId, Partition, Stamp};
 
 use super::loss::Losses;
 use crate::facts::Facts;
-use crate::facts::records::{NEVER, Record};
+use crate::facts::records::{NEVER, Record, RecordId};
 use crate::findings::{Findings, Key};
 use crate::{Example, Kind};
 
 pub fn judge(facts: &Facts, losses: &Losses, findings: &mut Findings) {
-    judge_duplicates(facts, findings);
-    judge_send_order(facts, losses, findings);
+    let retries = Retries::new(facts);
+    judge_duplicates(facts, &retries, findings);
+    judge_send_order(facts, &retries, losses, findings);
 }
 
-fn judge_duplicates(facts: &Facts, findings: &mut Findings) {
+fn judge_duplicates(facts: &Facts, retries: &Retries, findings: &mut Findings) {
     for (partition, known) in &facts.partitions {
         let Some((_, replica)) = known.log.final_log() else { continue };
         let mut offsets_of = BTreeMap::<_, Vec<_>>::new();
@@ -33,7 +35,7 @@ fn judge_duplicates(facts: &Facts, findings: &mut Findings) {
                 let example =
                     || Example::at(*partition, offsets[1], record.value, format!("also at {}", offsets[0]));
                 report(
-                    facts,
+                    retries,
                     findings,
                     Kind::Duplicate,
                     "Records are in the log more than once.",
@@ -45,7 +47,7 @@ fn judge_duplicates(facts: &Facts, findings: &mut Findings) {
     }
 }
 
-fn judge_send_order(facts: &Facts, losses: &Losses, findings: &mut Findings) {
+fn judge_send_order(facts: &Facts, retries: &Retries, losses: &Losses, findings: &mut Findings) {
     let mut last = BTreeMap::new();
     for (id, record) in facts.records.iter() {
         let Some(offset) = record.acknowledged_offset() else { continue };
@@ -61,25 +63,26 @@ fn judge_send_order(facts: &Facts, losses: &Losses, findings: &mut Findings) {
             let detail = || format!("sent after record {}, which is at {earlier_offset}", earlier.value);
             let example = || Example::at(record.partition, offset, record.value, detail());
             let what = "Records are in the log in another order than their producer sent them.";
-            report(facts, findings, Kind::NonmonotonicSend, what, earlier, example);
+            report(retries, findings, Kind::NonmonotonicSend, what, earlier, example);
         }
     }
 }
 
 fn report(
-    facts: &Facts,
+    retries: &Retries,
     findings: &mut Findings,
     kind: Kind,
     what: &str,
     resent: &Record,
     example: impl FnOnce() -> Example,
 ) {
+    let records = &retries.facts.records;
     let idempotent = resent.producer.is_some_and(|producer| producer.idempotent);
     // librdkafka starts a new producer epoch when it gives up on a record, and no broker deduplicates across epochs.
     let permitted = if idempotent {
-        facts.records.producer_gave_up_meanwhile(resent)
+        records.producer_gave_up_meanwhile(resent)
     } else {
-        may_have_been_retried(facts, resent) || facts.records.may_have_timed_out(resent)
+        retries.may_have_retried(resent) || records.may_have_timed_out(resent)
     };
     let why = match (permitted, idempotent) {
         (true, false) => {
@@ -98,17 +101,45 @@ fn report(
     findings.add(Key { kind, cause: None, permitted }, || format!("{what} {why}"), example);
 }
 
-/// A producer's view of the cluster can stay stale after the cluster recovers. So for each producer and partition,
-/// a disturbance lasts until a record sent after the recovery has been acknowledged.
-fn may_have_been_retried(facts: &Facts, record: &Record) -> bool {
-    let disturbance =
-        facts.course.disturbances.iter().rfind(|disturbance| disturbance.began < record.delivered_at);
-    disturbance
-        .is_some_and(|disturbance| record.sent_at < first_calm_ack(facts, record, disturbance.recovered))
+/// Tells when a producer had reason to send a record again.
+struct Retries<'a> {
+    facts: &'a Facts,
+    /// For each disturbance, the earliest beginning of it and all later ones.
+    earliest_from: Vec<Stamp>,
+    /// Each stream's acknowledged records, in the order of sending.
+    acknowledged: OnceCell<BTreeMap<Stream, Vec<RecordId>>>,
 }
 
-fn first_calm_ack(facts: &Facts, like: &Record, recovered: Stamp) -> Stamp {
-    let later = facts.records.sent_after(recovered).iter().take_while(|record| record.sent_at < like.sent_at);
-    let mut same_stream = later.filter(|record| record.stream() == like.stream());
-    same_stream.find(|record| record.is_acknowledged()).map_or(NEVER, |record| record.delivered_at)
+type Stream = Option<(ClientId, Partition)>;
+
+impl<'a> Retries<'a> {
+    fn new(facts: &'a Facts) -> Self {
+        let mut earliest_from: Vec<Stamp> = facts.course.disturbances.iter().map(|it| it.began).collect();
+        for index in (1..earliest_from.len()).rev() {
+            earliest_from[index - 1] = earliest_from[index - 1].min(earliest_from[index]);
+        }
+        Self { facts, earliest_from, acknowledged: OnceCell::new() }
+    }
+
+    /// A producer's view of the cluster can stay stale after the cluster recovers. So for each producer and
+    /// partition, a disturbance lasts until a record sent after the recovery has been acknowledged.
+    fn may_have_retried(&self, record: &Record) -> bool {
+        let begun = self.earliest_from.partition_point(|began| *began < record.delivered_at);
+        let disturbance = self.facts.course.disturbances[..begun].last();
+        disturbance.is_some_and(|it| record.sent_at < self.first_calm_ack(record.stream(), it.recovered))
+    }
+
+    fn first_calm_ack(&self, stream: Stream, recovered: Stamp) -> Stamp {
+        let records = &self.facts.records;
+        let by_stream = self.acknowledged.get_or_init(|| {
+            let mut by_stream = BTreeMap::<_, Vec<_>>::new();
+            for (id, record) in records.iter().filter(|(_, record)| record.is_acknowledged()) {
+                by_stream.entry(record.stream()).or_default().push(id);
+            }
+            by_stream
+        });
+        let acknowledged = by_stream.get(&stream).map_or(&[][..], Vec::as_slice);
+        let first = acknowledged.get(acknowledged.partition_point(|id| records[*id].sent_at <= recovered));
+        first.map_or(NEVER, |id| records[*id].delivered_at)
+    }
 }

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, VecDeque};
 use highwater_history::{Entry, Epoch, Event, NodeId, Offset, Partition, Position, Stamp};
 
 use crate::facts::Facts;
-use crate::facts::records::RecordId;
+use crate::facts::records::{Record, RecordId};
 
 /// A broker served a record and later put the high watermark at or below it.
 pub struct Contradiction {
@@ -38,6 +38,12 @@ struct Tenure {
     served: VecDeque<Sighting>,
 }
 
+impl Tenure {
+    fn covers(&self, partition: Partition, record: &Record) -> bool {
+        record.was_sent_to(partition) && record.sent_at > self.first_answered
+    }
+}
+
 #[derive(Default)]
 pub struct Tenures {
     current: BTreeMap<(Partition, NodeId), Tenure>,
@@ -49,17 +55,19 @@ impl Tenures {
         match &entry.event {
             Event::Sent { value, broker: Some(broker), .. } => {
                 let Some(record) = facts.records.find(*value) else { return };
-                if let Some(offset) = facts.records[record].acknowledged_offset()
-                    && let Some(tenure) =
-                        self.covering(facts, facts.records[record].partition, *broker, record)
+                let sent = &facts.records[record];
+                if let Some(offset) = sent.acknowledged_offset()
+                    && let Some(tenure) = self.current.get_mut(&(sent.partition, *broker))
+                    && tenure.covers(sent.partition, sent)
                 {
                     tenure.acknowledged.push_back(Sighting { at: entry.t, offset, record });
                 }
             }
             Event::Poll { partition, broker: Some(broker), records, .. } => {
+                let Some(tenure) = self.current.get_mut(&(*partition, *broker)) else { return };
                 for (offset, value) in records {
                     let Some(record) = facts.records.find(*value) else { continue };
-                    if let Some(tenure) = self.covering(facts, *partition, *broker, record) {
+                    if tenure.covers(*partition, &facts.records[record]) {
                         tenure.served.push_back(Sighting { at: entry.t, offset: *offset, record });
                     }
                 }
@@ -71,18 +79,6 @@ impl Tenures {
             }
             _ => {}
         }
-    }
-
-    fn covering(
-        &mut self,
-        facts: &Facts,
-        partition: Partition,
-        node: NodeId,
-        id: RecordId,
-    ) -> Option<&mut Tenure> {
-        let record = &facts.records[id];
-        let tenure = self.current.get_mut(&(partition, node))?;
-        (record.was_sent_to(partition) && record.sent_at > tenure.first_answered).then_some(tenure)
     }
 
     fn answer(&mut self, facts: &mut Facts, node: NodeId, asked: Stamp, answered: Stamp, mark: Position) {

@@ -11,7 +11,7 @@ use highwater_history::{
     Entry, Epoch, Event, FaultKind, NodeId, Offset, Partition, Position, Replication, Stamp,
 };
 
-use super::blame::lossy_election;
+use super::blame::LossyElections;
 use super::tenure::Contradiction;
 use crate::facts::Facts;
 use crate::facts::log::Read;
@@ -23,20 +23,49 @@ const EXPLANATION: &str = "A consumer was given records that were not yet commit
     still have taken them away. Kafka serves consumers nothing at or above the high watermark, and moves it only \
     once the in-sync replicas hold the record. No setting allows this: it is a defect in the broker.";
 
-/// A replica said that its log ends at or below a record that had been read.
-struct ShortLog {
-    read: Read,
-    offset: Offset,
+/// A replica's answer about one log end.
+struct Answer {
     node: NodeId,
     answered: Stamp,
     end: Position,
+}
+
+/// A replica said that its log ends at or below a record that had been read.
+struct ShortLog {
+    offset: Offset,
+    read_at: Stamp,
+    /// A place among the answers.
+    answer: usize,
+}
+
+/// One partition's reads, from the oldest that some replica has not answered for.
+#[derive(Default)]
+struct Unanswered {
+    reads: VecDeque<(Offset, Stamp)>,
+    /// For each replica, how many of those it has answered for.
+    answered: BTreeMap<NodeId, usize>,
+}
+
+impl Unanswered {
+    /// Passes on the reads that a question put at `asked` is the first to ask this node about.
+    fn settle(&mut self, node: NodeId, asked: Stamp, mut each: impl FnMut(Offset, Stamp)) {
+        let Some(answered) = self.answered.get_mut(&node) else { return };
+        for (offset, at) in self.reads.range(*answered..).take_while(|(_, at)| *at < asked) {
+            each(*offset, *at);
+            *answered += 1;
+        }
+        let settled = self.answered.values().copied().min().unwrap_or(0);
+        self.reads.drain(..settled);
+        self.answered.values_mut().for_each(|answered| *answered -= settled);
+    }
 }
 
 /// Holds each read against the first answer that each replica gives after it. Later answers add nothing: a log
 /// that was long enough becomes short again only by a loss, which is reported as one.
 #[derive(Default)]
 pub struct ShortLogs {
-    unanswered: BTreeMap<Partition, BTreeMap<NodeId, VecDeque<(Offset, Read)>>>,
+    unanswered: BTreeMap<Partition, Unanswered>,
+    answers: Vec<Answer>,
     found: Vec<ShortLog>,
 }
 
@@ -44,34 +73,28 @@ impl ShortLogs {
     pub fn push(&mut self, facts: &Facts, entry: &Entry) {
         match &entry.event {
             Event::PartitionState(state) if facts.header.target.replication == Replication::Isr => {
-                let replicas = self.unanswered.entry(state.partition).or_default();
                 for node in &state.replicas {
-                    replicas.entry(*node).or_default();
+                    let Unanswered { reads, answered } = self.unanswered.entry(state.partition).or_default();
+                    answered.entry(*node).or_insert(reads.len());
                 }
             }
-            Event::Poll { partition, records, .. } => {
-                let Some(replicas) = self.unanswered.get_mut(partition) else { return };
-                let log = &facts.partitions[partition].log;
-                for (offset, _) in records {
-                    if let Some(read) = log.reads_at(*offset).find(|read| read.at == entry.t) {
-                        replicas.values_mut().for_each(|reads| reads.push_back((*offset, *read)));
-                    }
-                }
+            Event::Poll { partition, .. } => {
+                let Some(unanswered) = self.unanswered.get_mut(partition) else { return };
+                unanswered.reads.extend(facts.newly_read.iter().map(|offset| (*offset, entry.t)));
             }
             Event::LogEnds { node, asked, ends } => {
                 for end in ends {
-                    let replicas = self.unanswered.get_mut(&end.partition);
-                    let Some(reads) = replicas.and_then(|replicas| replicas.get_mut(node)) else { continue };
-                    while let Some((offset, read)) = reads.pop_front_if(|(_, read)| read.at < *asked) {
-                        if offset >= end.offset {
-                            self.found.push(ShortLog {
-                                read,
-                                offset,
-                                node: *node,
-                                answered: entry.t,
-                                end: *end,
-                            });
-                        }
+                    let Some(unanswered) = self.unanswered.get_mut(&end.partition) else { continue };
+                    let (answer, found_before) = (self.answers.len(), self.found.len());
+                    unanswered.settle(*node, *asked, |offset, read_at| {
+                        self.found.extend((offset >= end.offset).then_some(ShortLog {
+                            offset,
+                            read_at,
+                            answer,
+                        }));
+                    });
+                    if self.found.len() > found_before {
+                        self.answers.push(Answer { node: *node, answered: entry.t, end: *end });
                     }
                 }
             }
@@ -102,14 +125,19 @@ pub fn judge(
     let topic = &facts.header.topic;
     let min_isr = topic.effective_min_isr();
     let mut under_replicated = 0;
-    let mut short_logs = short_logs.found;
-    let read_of = |short: &ShortLog| (short.end.partition, short.offset, short.read.record, short.read.at);
-    short_logs.sort_by_key(|short| (read_of(short), short.node));
-    for answers in short_logs.chunk_by(|one, other| read_of(one) == read_of(other)) {
-        let ShortLog { read, offset, end, .. } = answers[0];
-        let copy = (end.partition, offset, read.record);
-        let mut lacking: Vec<NodeId> =
-            answers.iter().filter(|answer| never_held(facts, answer)).map(|answer| answer.node).collect();
+    let lossy = LossyElections::new(facts);
+    let ShortLogs { answers, mut found, .. } = short_logs;
+    let read_of = |short: &ShortLog| (answers[short.answer].end.partition, short.offset, short.read_at);
+    found.sort_unstable_by_key(|short| (read_of(short), answers[short.answer].node));
+    for shorts in found.chunk_by(|one, other| read_of(one) == read_of(other)) {
+        let (partition, offset, read_at) = read_of(&shorts[0]);
+        let Some(read) = facts.partitions[&partition].log.read_made_at(offset, read_at) else { continue };
+        let copy = (partition, offset, read.record);
+        let witnesses = shorts.iter().map(|short| &answers[short.answer]);
+        let mut lacking: Vec<NodeId> = witnesses
+            .filter(|answer| never_held(facts, &lossy, read, answer))
+            .map(|answer| answer.node)
+            .collect();
         lacking.dedup();
         let holders = topic.replication_factor.saturating_sub(lacking.len() as u32);
         under_replicated += u64::from(holders < min_isr);
@@ -118,7 +146,7 @@ pub fn judge(
             format!(
                 "brokers {nodes} did not have it yet, which leaves {holders} of the {min_isr} copies required"
             )
-        } else if let Some(node) = lacking.iter().find(|node| was_in_sync(facts, copy.0, **node, &read)) {
+        } else if let Some(node) = lacking.iter().find(|node| was_in_sync(facts, partition, **node, read)) {
             format!("broker {node} was in the ISR and did not have it yet")
         } else {
             continue;
@@ -137,13 +165,13 @@ pub fn judge(
 }
 
 /// Whether a short log means that the replica never had the record, rather than that it had it and lost it.
-fn never_held(facts: &Facts, answer: &ShortLog) -> bool {
-    let ShortLog { read, node, end: Position { partition, epoch, .. }, .. } = *answer;
+fn never_held(facts: &Facts, lossy: &LossyElections, read: &Read, answer: &Answer) -> bool {
+    let Answer { node, end: Position { partition, epoch, .. }, .. } = *answer;
     let record = &facts.records[read.record];
     let epochs = (read.epoch.unwrap_or(-1), epoch.unwrap_or(Epoch::MAX));
     record.was_sent_to(partition)
         && facts.faults.struck(FaultKind::PowerLoss, Some(node), record.sent_at, answer.answered).next().is_none()
-        && lossy_election(facts, partition, epochs, answer.answered).is_none()
+        && lossy.between(partition, epochs, answer.answered).is_none()
         // A restarted broker takes its high watermark from a checkpoint, which after an earlier loss can lie
         // above records that were written since.
         && !facts.faults.any_broker_down(record.sent_at, read.at)

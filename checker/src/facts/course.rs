@@ -1,5 +1,7 @@
 //! How the run went: its calm and troubled stretches, what could not be done, and how it ended.
 
+use std::collections::BTreeSet;
+
 use highwater_history::{ClientId, Ending, Entry, Event, Stamp};
 
 use super::records::NEVER;
@@ -13,7 +15,7 @@ pub struct Disturbance {
 
 #[derive(Default)]
 pub struct Course {
-    producers: Vec<ClientId>,
+    producers: BTreeSet<ClientId>,
     pub disturbances: Vec<Disturbance>,
     /// Reasons why the run proves nothing.
     pub setbacks: Vec<String>,
@@ -29,7 +31,7 @@ impl Course {
     pub fn push(&mut self, entry: &Entry, controller_seen_until: Stamp) {
         self.last_stamp = entry.t;
         match &entry.event {
-            Event::Producer { client, .. } => self.producers.push(*client),
+            Event::Producer { client, .. } => drop(self.producers.insert(*client)),
             Event::ClientError { client, .. } if self.producers.contains(client) => self.disturb(entry.t),
             Event::Fault { .. } | Event::Exited { .. } => self.disturb(entry.t),
             // The change is seen late, so it counts from the earliest moment at which it can have happened.

@@ -1,8 +1,8 @@
 //! What the nemesis did to each node, and when.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use highwater_history::{Entry, Event, FaultId, FaultKind, NodeId, Stamp};
+use highwater_history::{Entry, Event, FaultId, FaultKind, NodeId, Stamp, Target};
 
 use super::InvalidHistory;
 use super::records::NEVER;
@@ -13,7 +13,8 @@ pub struct Fault {
     pub nodes: Vec<NodeId>,
     pub began: Stamp,
     pub confirmed: Stamp,
-    discarded_bytes: Vec<u64>,
+    discarded_bytes: BTreeMap<NodeId, u64>,
+    discarded: u64,
 }
 
 impl Fault {
@@ -23,22 +24,30 @@ impl Fault {
 
     /// None if the history ends before it says.
     pub fn discarded_from(&self, node: NodeId) -> Option<u64> {
-        self.discarded_bytes.get(self.nodes.iter().position(|hit| *hit == node)?).copied()
+        self.discarded_bytes.get(&node).copied()
     }
 
     pub fn discarded(&self) -> u64 {
-        self.discarded_bytes.iter().fold(0, |sum, bytes| sum.saturating_add(*bytes))
+        self.discarded
     }
 }
 
+#[derive(Default)]
 pub struct Faults {
-    brokers: Vec<NodeId>,
+    brokers: BTreeSet<NodeId>,
+    controllers: BTreeSet<NodeId>,
     /// In the order in which they began.
     all: Vec<Fault>,
     by_id: BTreeMap<FaultId, usize>,
     /// The faults of each kind on each node, and under none those on any node.
     by_victim: BTreeMap<(FaultKind, Option<NodeId>), Vec<usize>>,
-    in_force: Vec<usize>,
+    /// Likewise the power losses that may have taken bytes. Filled by [`Self::close`].
+    harmful: BTreeMap<Option<NodeId>, Vec<usize>>,
+    in_force: BTreeSet<usize>,
+    /// Each node that is down, with each fault that keeps it so.
+    down: BTreeSet<(NodeId, usize)>,
+    /// How many of those are brokers'.
+    broker_outages: usize,
     /// When each node was last started again after a fault or an exit of its own.
     last_start: BTreeMap<NodeId, Stamp>,
     /// The stretches in which some broker may have been down, in order and without overlap.
@@ -47,9 +56,9 @@ pub struct Faults {
 }
 
 impl Faults {
-    pub fn new(brokers: Vec<NodeId>) -> Self {
-        let (all, by_id, by_victim, in_force, last_start, broker_downtime) = Default::default();
-        Self { brokers, all, by_id, by_victim, in_force, last_start, broker_downtime, last_healed: 0 }
+    pub fn new(target: &Target) -> Self {
+        let set = |nodes: &[NodeId]| nodes.iter().copied().collect();
+        Self { brokers: set(&target.brokers), controllers: set(&target.controllers), ..Self::default() }
     }
 
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
@@ -57,44 +66,72 @@ impl Faults {
         match &entry.event {
             Event::Fault { id, kind, nodes, .. } => {
                 let index = self.all.len();
-                let (began, confirmed, discarded_bytes) = (entry.t, NEVER, Vec::new());
-                self.all.push(Fault { kind: *kind, nodes: nodes.clone(), began, confirmed, discarded_bytes });
+                let (began, confirmed, discarded_bytes) = (entry.t, NEVER, BTreeMap::new());
+                let fault = Fault {
+                    kind: *kind,
+                    nodes: nodes.clone(),
+                    began,
+                    confirmed,
+                    discarded_bytes,
+                    discarded: 0,
+                };
+                for node in nodes.iter().filter(|_| fault.ends_process()) {
+                    self.broker_outages +=
+                        usize::from(self.down.insert((*node, index)) && self.is_broker(*node));
+                }
+                self.all.push(fault);
                 self.by_id.insert(*id, index);
-                self.in_force.push(index);
+                self.in_force.insert(index);
                 for victim in nodes.iter().copied().map(Some).chain([None]) {
                     self.by_victim.entry((*kind, victim)).or_default().push(index);
                 }
             }
             Event::FaultEffect { id, discarded_bytes } => {
                 let index = index_of(id)?;
-                self.all[index].confirmed = entry.t;
-                self.all[index].discarded_bytes.clone_from(discarded_bytes);
+                let fault = &mut self.all[index];
+                fault.confirmed = entry.t;
+                fault.discarded_bytes =
+                    fault.nodes.iter().copied().zip(discarded_bytes.iter().copied()).collect();
+                fault.discarded = discarded_bytes.iter().fold(0, |sum, bytes| sum.saturating_add(*bytes));
             }
             Event::Healed { id } => {
                 let index = index_of(id)?;
-                self.in_force.retain(|other| *other != index);
                 self.last_healed = entry.t;
-                if self.all[index].ends_process() {
-                    self.last_start.extend(self.all[index].nodes.iter().map(|node| (*node, entry.t)));
+                if self.in_force.remove(&index) && self.all[index].ends_process() {
+                    for node in &self.all[index].nodes {
+                        self.last_start.insert(*node, entry.t);
+                        self.broker_outages -=
+                            usize::from(self.down.remove(&(*node, index)) && self.is_broker(*node));
+                    }
                 }
             }
             Event::Exited { node, .. } => {
                 self.last_start.insert(*node, entry.t);
                 // An exit is noticed late, so it counts from the last stretch on.
-                if self.brokers.contains(node) {
+                if self.is_broker(*node) {
                     let began = self.broker_downtime.pop().map_or(0, |(began, _)| began);
                     self.broker_downtime.push((began, NEVER));
                 }
             }
             _ => return Ok(()),
         }
-        let any_down = self.brokers.iter().any(|broker| self.is_down(*broker));
+        let any_down = self.broker_outages > 0;
         match self.broker_downtime.last_mut() {
             Some((_, end @ NEVER)) if !any_down => *end = entry.t,
             Some((_, NEVER)) => {}
             _ => self.broker_downtime.extend(any_down.then_some((entry.t, NEVER))),
         }
         Ok(())
+    }
+
+    pub fn close(&mut self) {
+        for ((_, victim), faults) in
+            self.by_victim.iter().filter(|((kind, _), _)| *kind == FaultKind::PowerLoss)
+        {
+            let took_bytes =
+                |index: &usize| victim.is_none_or(|node| self.all[*index].discarded_from(node) != Some(0));
+            self.harmful.insert(*victim, faults.iter().copied().filter(took_bytes).collect());
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Fault> {
@@ -124,16 +161,38 @@ impl Faults {
         from: Stamp,
         to: Stamp,
     ) -> impl DoubleEndedIterator<Item = &Fault> {
-        let faults = self.by_victim.get(&(kind, node)).map_or(&[][..], Vec::as_slice);
+        self.between(self.by_victim.get(&(kind, node)), from, to)
+    }
+
+    /// Likewise the power losses that may have taken bytes from it.
+    pub fn took_bytes(
+        &self,
+        node: Option<NodeId>,
+        from: Stamp,
+        to: Stamp,
+    ) -> impl DoubleEndedIterator<Item = &Fault> + ExactSizeIterator {
+        self.between(self.harmful.get(&node), from, to)
+    }
+
+    fn between<'a>(
+        &'a self,
+        faults: Option<&'a Vec<usize>>,
+        from: Stamp,
+        to: Stamp,
+    ) -> impl DoubleEndedIterator<Item = &'a Fault> + ExactSizeIterator {
+        let faults = faults.map_or(&[][..], Vec::as_slice);
         let began_before = |t: Stamp| faults.partition_point(|index| self.all[*index].began < t);
         // Each is confirmed before the next begins, so only the last one before `from` can reach past it.
         let candidates = &faults[began_before(from.min(to)).saturating_sub(1)..began_before(to)];
-        candidates.iter().map(|index| &self.all[*index]).filter(move |fault| fault.confirmed > from)
+        let first_is_over = candidates.first().is_some_and(|index| self.all[*index].confirmed <= from);
+        candidates[usize::from(first_is_over)..].iter().map(|index| &self.all[*index])
+    }
+
+    fn is_broker(&self, node: NodeId) -> bool {
+        if self.brokers.is_empty() { !self.controllers.contains(&node) } else { self.brokers.contains(&node) }
     }
 
     fn is_down(&self, node: NodeId) -> bool {
-        self.in_force
-            .iter()
-            .any(|index| self.all[*index].ends_process() && self.all[*index].nodes.contains(&node))
+        self.down.range((node, 0)..=(node, usize::MAX)).next().is_some()
     }
 }

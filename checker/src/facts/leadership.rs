@@ -1,11 +1,15 @@
 //! Who led one partition in each epoch, and by what right.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use highwater_history::{Epoch, NodeId, PartitionState, Source, Stamp};
 
 use super::records::NEVER;
+
+/// The most elections or ISR changes that are searched on behalf of one record. Those beyond count as unknown,
+/// which can only excuse. Probes keep the search far shorter; without them it would cover the whole run.
+pub const SEARCH_LIMIT: usize = 64;
 
 /// Where the controller found a leader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +43,11 @@ pub struct Reign {
 }
 
 impl Reign {
-    fn unknown(epochs: RangeInclusive<Epoch>, not_before: Stamp, seen_at: Stamp) -> Self {
+    pub fn may_be_led_by(&self, broker: Option<NodeId>) -> bool {
+        broker.is_none() || self.leader.is_none() || self.leader == broker
+    }
+
+    pub const fn unknown(epochs: RangeInclusive<Epoch>, not_before: Stamp, seen_at: Stamp) -> Self {
         let election = Election::Unknown;
         Self { epochs, leader: None, election, not_before, seen_at, registered_at: None, caught_up: false }
     }
@@ -131,32 +139,36 @@ impl Leadership {
         }
     }
 
-    /// The reigns that began after epoch `after`, up to and including epoch `through`.
-    pub fn reigns_between(&self, after: Epoch, through: Epoch) -> impl Iterator<Item = &Reign> {
-        let first = self.reigns.partition_point(|reign| *reign.epochs.end() <= after);
-        self.reigns[first..]
-            .iter()
-            .take_while(move |reign| after < through && *reign.epochs.start() <= through)
+    /// In order of epoch, and so of `not_before`.
+    pub fn reigns(&self) -> &[Reign] {
+        &self.reigns
     }
 
-    /// The reigns in which `broker` (any, if unknown) could have appended a record between the two stamps.
-    pub fn possible_authors(
-        &self,
-        broker: Option<NodeId>,
-        from: Stamp,
-        to: Stamp,
-    ) -> impl Iterator<Item = &Reign> {
+    /// The places of the reigns that began after epoch `after`, up to and including epoch `through`, and possibly
+    /// before the stamp.
+    pub fn places_between(&self, (after, through): (Epoch, Epoch), before: Stamp) -> Range<usize> {
+        let first = self.reigns.partition_point(|reign| *reign.epochs.end() <= after);
+        let is_inside =
+            |reign: &Reign| after < through && *reign.epochs.start() <= through && reign.not_before < before;
+        first..first + self.reigns[first..].partition_point(is_inside)
+    }
+
+    pub fn reigns_between(&self, epochs: (Epoch, Epoch), before: Stamp) -> &[Reign] {
+        &self.reigns[self.places_between(epochs, before)]
+    }
+
+    /// The reigns that `broker` (any, if unknown) could have taken for current between the two stamps. It can have
+    /// appended a record then in those that it may have led.
+    pub fn possibly_current(&self, broker: Option<NodeId>, from: Stamp, to: Stamp) -> &[Reign] {
         // A broker never returns to an epoch below one in which it has answered.
         let answers = broker.and_then(|broker| self.answers.get(&broker)).map_or(&[][..], Vec::as_slice);
         let floor =
             answers[..answers.partition_point(|(t, _)| *t < from)].last().map_or(0, |(_, epoch)| *epoch);
-        self.reigns_between(floor.saturating_sub(1), Epoch::MAX)
-            .take_while(move |reign| reign.not_before < to)
-            .filter(move |reign| broker.is_none() || reign.leader.is_none() || reign.leader == broker)
+        self.reigns_between((floor.saturating_sub(1), Epoch::MAX), to)
     }
 
     pub fn leader_of(&self, epoch: Epoch) -> Option<NodeId> {
-        self.reigns_between(epoch.saturating_sub(1), epoch).next()?.leader
+        self.reigns_between((epoch.saturating_sub(1), epoch), NEVER).first()?.leader
     }
 
     pub fn election_was_forced_before(&self, t: Stamp) -> bool {
@@ -169,11 +181,12 @@ impl Leadership {
         let Some(first) = self.changes.partition_point(|change| change.seen_at < from).checked_sub(1) else {
             return false;
         };
-        self.changes[first..].iter().take_while(|change| change.not_before <= to).all(
-            |Change { state, .. }| {
+        let later = &self.changes[first..];
+        let meanwhile = &later[..later.partition_point(|change| change.not_before <= to)];
+        meanwhile.len() <= SEARCH_LIMIT
+            && meanwhile.iter().all(|Change { state, .. }| {
                 state.source == Source::Controller && state.epoch == epoch && state.isr.contains(&node)
-            },
-        )
+            })
     }
 }
 

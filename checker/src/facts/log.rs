@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use highwater_history::{Epoch, NodeId, Offset, Stamp};
+use highwater_history::{Epoch, NodeId, Offset, ReadRecord, Stamp};
 
 use super::records::{RecordId, Records};
+use super::rival_reads::RivalReads;
 use crate::run_map::RunMap;
 
 /// The first time that a consumer was given a record at an offset.
@@ -30,11 +31,11 @@ pub struct Replica {
     pub offsets: Option<Range<Offset>>,
 }
 
+/// Its reads may be asked about only after [`Self::close`].
 #[derive(Default)]
 pub struct Log {
     reads: RunMap<Read>,
-    /// Reads that differ from the first one at their offset. Only a truncation or a defect makes any.
-    other_reads: BTreeMap<Offset, Vec<Read>>,
+    rivals: RivalReads,
     pub replicas: BTreeMap<NodeId, Replica>,
     final_leader: Option<NodeId>,
     /// The last offset of each leader epoch in the final log.
@@ -42,17 +43,24 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn read(&mut self, offset: Offset, read: Read) {
-        if self.reads.get(offset).is_none() {
-            self.reads.insert(offset, read);
-        } else if !self.reads_at(offset).any(|known| (known.record, known.epoch) == (read.record, read.epoch))
-        {
-            self.other_reads.entry(offset).or_default().push(read);
+    /// Returns whether nobody had been given that record there, in that epoch.
+    pub fn read(&mut self, offset: Offset, read: Read) -> bool {
+        match self.reads.get(offset) {
+            Some(first) if (first.record, first.epoch) == (read.record, read.epoch) => false,
+            Some(_) => self.rivals.add(offset, read),
+            None => {
+                self.reads.insert(offset, read);
+                true
+            }
         }
     }
 
-    pub fn store(&mut self, node: NodeId, offset: Offset, record: RecordId, epoch: Option<Epoch>) {
-        self.replicas.entry(node).or_default().records.insert(offset, Stored { record, epoch });
+    pub fn store(&mut self, node: NodeId, epoch: Option<Epoch>, found: &[ReadRecord], records: &mut Records) {
+        let replica = self.replicas.entry(node).or_default();
+        for (offset, value) in found {
+            let record = records.intern(*value, || self.reads.get(*offset).map(|read| read.record));
+            replica.records.insert(*offset, Stored { record, epoch });
+        }
     }
 
     pub fn finish_reading(&mut self, node: NodeId, leader: bool, offsets: Range<Offset>) {
@@ -63,6 +71,7 @@ impl Log {
     }
 
     pub fn close(&mut self, records: &mut Records) {
+        self.rivals.close();
         let Some(leader) = self.final_leader else { return };
         for (offset, stored) in self.replicas[&leader].records.iter() {
             let copies = &mut records[stored.record].final_copies;
@@ -84,15 +93,26 @@ impl Log {
     }
 
     pub fn reads_at(&self, offset: Offset) -> impl Iterator<Item = &Read> {
-        self.reads.get(offset).into_iter().chain(self.other_reads.get(&offset).into_iter().flatten())
+        self.reads.get(offset).into_iter().chain(self.rivals.at(offset).iter().map(|(_, read)| read))
+    }
+
+    /// The read at this offset that the poll at stamp `t` was the first to make.
+    pub fn read_made_at(&self, offset: Offset, t: Stamp) -> Option<&Read> {
+        self.reads.get(offset).filter(|first| first.at == t).or_else(|| self.rivals.made_at(offset, t))
+    }
+
+    pub fn last_read_of(&self, offset: Offset, record: RecordId) -> Option<&Read> {
+        self.rivals.last_of(offset, record).or(self.reads.get(offset).filter(|first| first.record == record))
+    }
+
+    /// The last read at this offset of those in the highest epoch.
+    pub fn newest_read(&self, offset: Offset) -> Option<&Read> {
+        self.reads.get(offset).into_iter().chain(self.rivals.newest(offset)).max_by_key(|read| read.epoch)
     }
 
     /// Every distinct read, in order of offset.
     pub fn reads(&self) -> impl Iterator<Item = (Offset, &Read)> {
-        self.reads.iter().flat_map(|(offset, first)| {
-            let others = self.other_reads.get(&offset).into_iter().flatten();
-            std::iter::once(first).chain(others).map(move |read| (offset, read))
-        })
+        self.reads.iter().flat_map(|(offset, _)| self.reads_at(offset).map(move |read| (offset, read)))
     }
 
     /// Whether the final log holds a record of this epoch at or above `offset`.

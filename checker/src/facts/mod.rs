@@ -5,20 +5,25 @@ pub mod faults;
 pub mod leadership;
 pub mod log;
 pub mod records;
+mod rival_reads;
 mod truncations;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{
-    ClientId, Entry, Epoch, Event, FaultId, Header, NodeId, Partition, Position, ReadRecord, Stamp, Value,
+    ClientId, Entry, Epoch, Event, FaultId, Header, NodeId, Offset, Partition, Position, ReadRecord, Stamp,
+    Value,
 };
 
 use course::Course;
 use faults::Faults;
 use leadership::Leadership;
 use log::{Log, Read};
-use records::{Producer, Records};
+use records::{NEVER, Producer, Records};
 use truncations::Truncations;
+
+/// Every replica is compared with every record, so this bounds what a record can cost.
+const MAX_REPLICAS: usize = 32;
 
 /// A history that contradicts its own format.
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +39,12 @@ pub enum InvalidHistory {
     UnknownFault(FaultId),
     #[error("partition {partition} does not exist: the topic has {count}")]
     UnknownPartition { partition: Partition, count: u32 },
+    #[error("partition {0} has more than the limit of {MAX_REPLICAS} replicas")]
+    TooManyReplicas(Partition),
+    #[error("\"t\" must rise from line to line and stay below {NEVER}, but it is {0}")]
+    StampOutOfOrder(Stamp),
+    #[error("\"asked\" is {asked}, but a question cannot come after its answer at {t}")]
+    AnswerBeforeQuestion { asked: Stamp, t: Stamp },
 }
 
 pub struct Facts {
@@ -47,18 +58,21 @@ pub struct Facts {
     registrations: BTreeMap<NodeId, Stamp>,
     /// Whatever the controller had decided by this stamp has been seen, so any later change came after it.
     pub controller_seen_until: Stamp,
+    /// The offsets at which the latest poll brought news.
+    pub newly_read: Vec<Offset>,
 }
 
 #[derive(Default)]
 pub struct PartitionFacts {
     pub log: Log,
     pub leadership: Leadership,
+    replicas: BTreeSet<NodeId>,
 }
 
 impl Facts {
     pub fn new(header: Header) -> Self {
         Self {
-            faults: Faults::new(header.target.brokers.clone()),
+            faults: Faults::new(&header.target),
             header,
             records: Records::default(),
             partitions: BTreeMap::new(),
@@ -66,16 +80,23 @@ impl Facts {
             truncations: Truncations::default(),
             registrations: BTreeMap::new(),
             controller_seen_until: 0,
+            newly_read: Vec::new(),
         }
     }
 
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
         let t = entry.t;
+        self.check_stamps(entry)?;
         self.faults.push(entry)?;
         self.course.push(entry, self.controller_seen_until);
         self.truncations.push(entry, &self.faults);
         match &entry.event {
-            Event::Topic(topic) => self.header.topic = topic.clone(),
+            Event::Topic(topic) => {
+                self.header.topic = topic.clone();
+                if let Some(highest) = self.partitions.keys().next_back() {
+                    self.partition(*highest)?;
+                }
+            }
             Event::Producer { client, acks, idempotent, request_timeout_ms } => {
                 let producer = Producer { client: *client, acks: *acks, idempotent: *idempotent };
                 self.records.declare(producer, *request_timeout_ms);
@@ -97,22 +118,23 @@ impl Facts {
                 }
             }
             Event::PartitionState(state) => {
-                self.partition(state.partition)?;
+                self.hosted_on(state.partition, &state.replicas)?;
+                self.hosted_on(state.partition, &state.isr)?;
                 let leadership = &mut self.partitions.entry(state.partition).or_default().leadership;
                 leadership.change(t, self.controller_seen_until, state, &self.registrations);
             }
             Event::Registered { node } => drop(self.registrations.insert(*node, t)),
-            Event::ControllerCurrent { asked } => self.controller_seen_until = *asked,
+            Event::ControllerCurrent { asked } => {
+                self.controller_seen_until = self.controller_seen_until.max(*asked)
+            }
             Event::ForcedElection { partition } => self.partition(*partition)?.leadership.force_election(t),
             Event::FinalRead { node, partition, epoch, records } => {
-                self.partition(*partition)?.leadership.saw_epoch(*epoch);
+                self.hosted_on(*partition, &[*node])?.leadership.saw_epoch(*epoch);
                 let log = &mut self.partitions.entry(*partition).or_default().log;
-                for (offset, value) in records {
-                    log.store(*node, *offset, self.records.intern(*value), *epoch);
-                }
+                log.store(*node, *epoch, records, &mut self.records);
             }
             Event::FinalReadDone { node, partition, leader, start, end } => {
-                self.partition(*partition)?.log.finish_reading(*node, *leader, *start..*end);
+                self.hosted_on(*partition, &[*node])?.log.finish_reading(*node, *leader, *start..*end);
             }
             _ => {}
         }
@@ -121,9 +143,24 @@ impl Facts {
 
     /// Settles what only the end of the history can tell.
     pub fn close(&mut self) {
-        for PartitionFacts { log, leadership } in self.partitions.values_mut() {
+        self.faults.close();
+        for PartitionFacts { log, leadership, .. } in self.partitions.values_mut() {
             log.close(&mut self.records);
             leadership.close();
+        }
+    }
+
+    fn check_stamps(&self, Entry { t, event }: &Entry) -> Result<(), InvalidHistory> {
+        match event {
+            _ if !(self.course.last_stamp..NEVER).contains(t) => Err(InvalidHistory::StampOutOfOrder(*t)),
+            Event::LogEnds { asked, .. }
+            | Event::HighWatermarks { asked, .. }
+            | Event::ControllerCurrent { asked }
+                if asked > t =>
+            {
+                Err(InvalidHistory::AnswerBeforeQuestion { asked: *asked, t: *t })
+            }
+            _ => Ok(()),
         }
     }
 
@@ -136,12 +173,28 @@ impl Facts {
     ) -> Result<(), InvalidHistory> {
         self.partition(partition)?.leadership.saw_epoch(epoch);
         let log = &mut self.partitions.entry(partition).or_default().log;
+        self.newly_read.clear();
         for (offset, value) in records {
-            let record = self.records.intern(*value);
+            let record = self.records.intern(*value, || None);
             self.records[record].consumed = true;
-            log.read(*offset, Read { record, epoch, at });
+            if log.read(*offset, Read { record, epoch, at }) {
+                self.newly_read.push(*offset);
+            }
         }
         Ok(())
+    }
+
+    fn hosted_on(
+        &mut self,
+        partition: Partition,
+        nodes: &[NodeId],
+    ) -> Result<&mut PartitionFacts, InvalidHistory> {
+        let known = self.partition(partition)?;
+        known.replicas.extend(nodes);
+        if known.replicas.len().max(nodes.len()) > MAX_REPLICAS {
+            return Err(InvalidHistory::TooManyReplicas(partition));
+        }
+        Ok(known)
     }
 
     fn partition(&mut self, partition: Partition) -> Result<&mut PartitionFacts, InvalidHistory> {

@@ -1,19 +1,21 @@
 //! Each record's life at its producer.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut};
 
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use highwater_history::{Acks, ClientId, NodeId, Offset, Outcome, Partition, Stamp, Value};
 
 use super::InvalidHistory;
-use crate::run_map::RunMap;
 
 /// A stamp after every event.
 pub const NEVER: Stamp = Stamp::MAX;
 
 /// Records are numbered in the order in which they were sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RecordId(u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RecordId(pub(crate) u32);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Producer {
@@ -69,15 +71,48 @@ impl Record {
 struct Session {
     producer: Producer,
     request_timeout: Stamp,
-    /// The records that it had queued and then reported with an error, in that order.
+    /// The records that it had queued and then reported with an error, in that order. One is left out if a later
+    /// one was under way all along, so they are in the order of sending too.
     given_up: Vec<RecordId>,
+}
+
+const BLOCK_LENGTH: usize = 1 << 14;
+
+/// A list that grows without ever holding two copies of itself.
+#[derive(Default)]
+struct Blocks {
+    blocks: Vec<Vec<Record>>,
+    length: usize,
+}
+
+impl Blocks {
+    #[inline]
+    fn get(&self, index: usize) -> Option<&Record> {
+        self.blocks.get(index / BLOCK_LENGTH)?.get(index % BLOCK_LENGTH)
+    }
+
+    #[inline]
+    fn at(&self, id: RecordId) -> &Record {
+        &self.blocks[id.0 as usize / BLOCK_LENGTH][id.0 as usize % BLOCK_LENGTH]
+    }
+
+    fn push(&mut self, record: Record) {
+        if self.length.is_multiple_of(BLOCK_LENGTH) {
+            self.blocks.push(Vec::with_capacity(self.length.min(BLOCK_LENGTH)));
+        }
+        self.blocks[self.length / BLOCK_LENGTH].push(record);
+        self.length += 1;
+    }
 }
 
 #[derive(Default)]
 pub struct Records {
     producers: BTreeMap<ClientId, Session>,
-    records: Vec<Record>,
-    by_value: RunMap<RecordId>,
+    records: Blocks,
+    first_value: Value,
+    /// The records that [`Self::find_by_counting`] misses. Nothing depends on its order.
+    by_value: HashTable<RecordId>,
+    hasher: RandomState,
     now: Stamp,
 }
 
@@ -100,8 +135,8 @@ impl Records {
     pub fn producer_gave_up_meanwhile(&self, record: &Record) -> bool {
         let Some(producer) = record.producer else { return false };
         let given_up = &self.producers[&producer.client].given_up;
-        let later = &given_up[given_up.partition_point(|id| self[*id].delivered_at < record.sent_at)..];
-        later.iter().any(|id| self[*id].sent_at < record.delivered_at)
+        let next = given_up.get(given_up.partition_point(|id| self[*id].delivered_at < record.sent_at));
+        next.is_some_and(|id| self[*id].sent_at < record.delivered_at)
     }
 
     pub fn send(
@@ -138,31 +173,53 @@ impl Records {
         record.broker = broker;
         record.handed_over = handed_over && outcome != Outcome::Failed;
         if let Some(producer) = record.producer.filter(|_| !handed_over && outcome == Outcome::Unknown) {
-            self.producers.entry(producer.client).and_modify(|session| session.given_up.push(id));
+            self.producers.entry(producer.client).and_modify(|Session { given_up, .. }| {
+                given_up.truncate(given_up.partition_point(|earlier| *earlier < id));
+                given_up.push(id);
+            });
         }
         Ok(())
     }
 
+    #[inline]
     pub fn find(&self, value: Value) -> Option<RecordId> {
-        self.by_value.get(value.cast_signed()).copied()
+        self.find_by_counting(value).or_else(|| {
+            self.by_value.find(self.hasher.hash_one(value), |id| self[*id].value == value).copied()
+        })
     }
 
-    /// The record with this value, made up on the spot if nobody has sent one.
-    pub fn intern(&mut self, value: Value) -> RecordId {
-        self.find(value).unwrap_or_else(|| self.add(value, None, -1))
+    /// The harness numbers its records as it sends them.
+    #[inline]
+    fn find_by_counting(&self, value: Value) -> Option<RecordId> {
+        let id = RecordId(u32::try_from(value.wrapping_sub(self.first_value)).ok()?);
+        self.was_sent_as(id, value).then_some(id)
+    }
+
+    #[inline]
+    fn was_sent_as(&self, id: RecordId, value: Value) -> bool {
+        self.records
+            .get(id.0 as usize)
+            .is_some_and(|record| record.value == value && record.producer.is_some())
+    }
+
+    /// The record with this value, made up on the spot if nobody has sent one. A right `guess` saves a search.
+    #[inline]
+    pub fn intern(&mut self, value: Value, guess: impl FnOnce() -> Option<RecordId>) -> RecordId {
+        self.find_by_counting(value)
+            .or_else(|| guess().filter(|id| self.was_sent_as(*id, value)))
+            .or_else(|| self.find(value))
+            .unwrap_or_else(|| self.add(value, None, -1))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (RecordId, &Record)> {
-        (0..).map(RecordId).zip(&self.records)
-    }
-
-    pub fn sent_after(&self, t: Stamp) -> &[Record] {
-        &self.records[self.records.partition_point(|record| record.sent_at <= t)..]
+        (0..).map(RecordId).zip(self.records.blocks.iter().flatten())
     }
 
     fn add(&mut self, value: Value, producer: Option<Producer>, partition: Partition) -> RecordId {
-        let id = RecordId(u32::try_from(self.records.len()).expect("a history has under 2^32 records"));
-        self.by_value.insert(value.cast_signed(), id);
+        let id = RecordId(u32::try_from(self.records.length).expect("a history has under 2^32 records"));
+        if id.0 == 0 {
+            self.first_value = value;
+        }
         self.records.push(Record {
             value,
             producer,
@@ -177,6 +234,11 @@ impl Records {
             consumed: false,
             final_copies: 0,
         });
+        if self.find_by_counting(value).is_none() {
+            let (records, hash) = (&self.records, |value| self.hasher.hash_one(value));
+            let same_value = |other: &RecordId| records.at(*other).value == value;
+            self.by_value.entry(hash(value), same_value, |other| hash(records.at(*other).value)).insert(id);
+        }
         id
     }
 }
@@ -184,13 +246,15 @@ impl Records {
 impl Index<RecordId> for Records {
     type Output = Record;
 
+    #[inline]
     fn index(&self, id: RecordId) -> &Record {
-        &self.records[id.0 as usize]
+        self.records.at(id)
     }
 }
 
 impl IndexMut<RecordId> for Records {
+    #[inline]
     fn index_mut(&mut self, id: RecordId) -> &mut Record {
-        &mut self.records[id.0 as usize]
+        &mut self.records.blocks[id.0 as usize / BLOCK_LENGTH][id.0 as usize % BLOCK_LENGTH]
     }
 }
