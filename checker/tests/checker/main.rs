@@ -3,8 +3,12 @@
 
 mod content;
 mod cycles;
+mod extremes;
 mod losses;
+mod model;
 mod order;
+mod properties;
+mod reference;
 mod story;
 mod verdicts;
 mod watermark;

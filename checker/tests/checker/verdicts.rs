@@ -151,7 +151,7 @@ fn a_history_that_contradicts_its_format_is_refused() {
         let story = sound_run(|_| {});
         let mut checker = Checker::new(story.header);
         story.entries.iter().for_each(|entry| checker.push(entry).unwrap());
-        let error = checker.push(&Entry { t: u64::MAX, event }).unwrap_err().to_string();
+        let error = checker.push(&Entry { t: 1000, event }).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }
