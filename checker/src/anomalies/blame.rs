@@ -10,11 +10,8 @@ use highwater_history::{Epoch, FaultKind, Guarantee, NodeId, Offset, Partition, 
 use crate::Cause;
 use crate::facts::Facts;
 use crate::facts::faults::Fault;
-use crate::facts::leadership::{Election, Reign, SEARCH_LIMIT};
+use crate::facts::leadership::{Election, Reign, SEARCH_LIMIT, UNSEARCHED};
 use crate::facts::records::{NEVER, Record};
-
-/// Stands for the elections that lie beyond [`SEARCH_LIMIT`].
-static UNSEARCHED: Reign = Reign::unknown(0..=Epoch::MAX, 0, NEVER);
 
 /// A record that is gone from an offset.
 #[derive(Clone, Copy, Debug)]
@@ -109,15 +106,13 @@ fn suspect_epochs(facts: &Facts, copy: &LostCopy) -> (Vec<(Epoch, Epoch)>, bool)
         return (following(epoch).into_iter().collect(), true);
     }
     let Record { broker, sent_at, delivered_at, .. } = *copy.record;
-    let reigns = partition.leadership.possibly_current(broker, sent_at, delivered_at);
-    let latest = &reigns[reigns.len().saturating_sub(SEARCH_LIMIT)..];
-    let epochs = latest.iter().filter(|reign| reign.may_be_led_by(broker)).filter_map(|reign| {
-        match (*reign.epochs.start(), *reign.epochs.end()) {
-            (first, last) if first == last => following(first),
-            (first, _) => Some((first, Epoch::MAX)),
-        }
+    let mut authors = partition.leadership.possible_authors(broker, sent_at, delivered_at).peekable();
+    let are_all = authors.next_if(|reign| std::ptr::eq(*reign, &UNSEARCHED)).is_none();
+    let epochs = authors.filter_map(|reign| match (*reign.epochs.start(), *reign.epochs.end()) {
+        (first, last) if first == last => following(first),
+        (first, _) => Some((first, Epoch::MAX)),
     });
-    (epochs.collect(), latest.len() == reigns.len())
+    (epochs.collect(), are_all)
 }
 
 /// Each way in which one election can have removed the copy.

@@ -6,7 +6,7 @@ use highwater_history::{Entry, Event, NodeId, Offset, Outcome, Partition};
 
 use crate::facts::Facts;
 use crate::facts::log::{Replica, Stored};
-use crate::facts::records::RecordId;
+use crate::facts::records::{NOWHERE, Record, RecordId};
 use crate::findings::{Findings, Key};
 use crate::{Example, Kind};
 
@@ -26,12 +26,13 @@ pub fn push(entry: &Entry, findings: &mut Findings) {
 }
 
 pub fn judge(facts: &Facts, findings: &mut Findings) {
+    // Every copy is looked up, and this fits the processor's cache far better than the records do.
+    let home = |record: &Record| if record.outcome == Outcome::Failed { NOWHERE } else { record.partition };
+    let homes: Vec<Partition> = facts.records.iter().map(|(_, record)| home(record)).collect();
     for (partition, known) in &facts.partitions {
         let read = known.log.reads().map(|(offset, read)| (offset, read.record));
         let stored = known.log.replicas.values().flat_map(|replica| replica.records.iter());
-        let illegitimate = |(_, id): &(Offset, RecordId)| {
-            !facts.records[*id].was_sent_to(*partition) || facts.records[*id].outcome == Outcome::Failed
-        };
+        let illegitimate = |(_, id): &(Offset, RecordId)| homes[id.0 as usize] != *partition;
         let copies = read.chain(stored.map(|(offset, stored)| (offset, stored.record)));
         for (offset, id) in copies.filter(illegitimate).collect::<BTreeSet<_>>() {
             report_illegitimate(facts, findings, *partition, offset, id);

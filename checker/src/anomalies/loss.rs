@@ -7,7 +7,7 @@ use highwater_history::{Acks, Epoch, Guarantee, Offset, Partition, Stamp};
 use super::blame::{Blame, LossyElections, LostCopy, blame};
 use super::explain::explain;
 use crate::facts::Facts;
-use crate::facts::leadership::{Reign, SEARCH_LIMIT};
+use crate::facts::leadership::Reign;
 use crate::facts::log::{Log, Read, Stored};
 use crate::facts::records::{NEVER, Record, RecordId};
 use crate::findings::{Findings, Key, time};
@@ -165,11 +165,9 @@ fn retention_may_have_taken(facts: &Facts, log: &Log, offset: Option<Offset>) ->
 fn later_read<'a>(facts: &'a Facts, record: &Record, own: Option<&Read>, offset: Offset) -> Option<&'a Read> {
     let known = &facts.partitions[&record.partition];
     let newest = known.log.newest_read(offset)?;
-    let last_author = || {
-        let reigns = known.leadership.possibly_current(record.broker, record.sent_at, record.delivered_at);
-        reigns.iter().rev().take(SEARCH_LIMIT).find(|reign| reign.may_be_led_by(record.broker))
-    };
-    let later = own.is_some() || last_author().is_some_and(|last| newest.epoch > Some(*last.epochs.end()));
+    let authors = || known.leadership.possible_authors(record.broker, record.sent_at, record.delivered_at);
+    let later =
+        own.is_some() || authors().next_back().is_some_and(|last| newest.epoch > Some(*last.epochs.end()));
     later.then_some(newest)
 }
 

@@ -10,6 +10,8 @@ use super::records::NEVER;
 /// The most elections or ISR changes that are searched on behalf of one record. Those beyond count as unknown,
 /// which can only excuse. Probes keep the search far shorter; without them it would cover the whole run.
 pub const SEARCH_LIMIT: usize = 64;
+/// Stands for the reigns beyond that limit.
+pub static UNSEARCHED: Reign = Reign::unknown(0..=Epoch::MAX, 0, NEVER);
 
 /// Where the controller found a leader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,11 +45,7 @@ pub struct Reign {
 }
 
 impl Reign {
-    pub fn may_be_led_by(&self, broker: Option<NodeId>) -> bool {
-        broker.is_none() || self.leader.is_none() || self.leader == broker
-    }
-
-    pub const fn unknown(epochs: RangeInclusive<Epoch>, not_before: Stamp, seen_at: Stamp) -> Self {
+    const fn unknown(epochs: RangeInclusive<Epoch>, not_before: Stamp, seen_at: Stamp) -> Self {
         let election = Election::Unknown;
         Self { epochs, leader: None, election, not_before, seen_at, registered_at: None, caught_up: false }
     }
@@ -157,14 +155,23 @@ impl Leadership {
         &self.reigns[self.places_between(epochs, before)]
     }
 
-    /// The reigns that `broker` (any, if unknown) could have taken for current between the two stamps. It can have
-    /// appended a record then in those that it may have led.
-    pub fn possibly_current(&self, broker: Option<NodeId>, from: Stamp, to: Stamp) -> &[Reign] {
+    /// The reigns in which `broker` (any, if unknown) could have appended a record between the two stamps. The
+    /// first is [`UNSEARCHED`] if there are too many to tell.
+    pub fn possible_authors(
+        &self,
+        broker: Option<NodeId>,
+        from: Stamp,
+        to: Stamp,
+    ) -> impl DoubleEndedIterator<Item = &Reign> {
         // A broker never returns to an epoch below one in which it has answered.
         let answers = broker.and_then(|broker| self.answers.get(&broker)).map_or(&[][..], Vec::as_slice);
         let floor =
             answers[..answers.partition_point(|(t, _)| *t < from)].last().map_or(0, |(_, epoch)| *epoch);
-        self.reigns_between((floor.saturating_sub(1), Epoch::MAX), to)
+        let reigns = self.reigns_between((floor.saturating_sub(1), Epoch::MAX), to);
+        let (older, latest) = reigns.split_at(reigns.len().saturating_sub(SEARCH_LIMIT));
+        let may_have_led =
+            move |reign: &&Reign| broker.is_none() || reign.leader.is_none() || reign.leader == broker;
+        older.first().map(|_| &UNSEARCHED).into_iter().chain(latest.iter().filter(may_have_led))
     }
 
     pub fn leader_of(&self, epoch: Epoch) -> Option<NodeId> {

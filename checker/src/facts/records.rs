@@ -12,6 +12,8 @@ use super::InvalidHistory;
 
 /// A stamp after every event.
 pub const NEVER: Stamp = Stamp::MAX;
+/// The partition of a record that nobody sent.
+pub const NOWHERE: Partition = -1;
 
 /// Records are numbered in the order in which they were sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -192,7 +194,8 @@ impl Records {
     #[inline]
     fn find_by_counting(&self, value: Value) -> Option<RecordId> {
         let id = RecordId(u32::try_from(value.wrapping_sub(self.first_value)).ok()?);
-        self.was_sent_as(id, value).then_some(id)
+        let all_are_counted = self.by_value.is_empty() && (id.0 as usize) < self.records.length;
+        (all_are_counted || self.was_sent_as(id, value)).then_some(id)
     }
 
     #[inline]
@@ -208,7 +211,7 @@ impl Records {
         self.find_by_counting(value)
             .or_else(|| guess().filter(|id| self.was_sent_as(*id, value)))
             .or_else(|| self.find(value))
-            .unwrap_or_else(|| self.add(value, None, -1))
+            .unwrap_or_else(|| self.add(value, None, NOWHERE))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (RecordId, &Record)> {
@@ -234,7 +237,7 @@ impl Records {
             consumed: false,
             final_copies: 0,
         });
-        if self.find_by_counting(value).is_none() {
+        if producer.is_none() || value.wrapping_sub(self.first_value) != u64::from(id.0) {
             let (records, hash) = (&self.records, |value| self.hasher.hash_one(value));
             let same_value = |other: &RecordId| records.at(*other).value == value;
             self.by_value.entry(hash(value), same_value, |other| hash(records.at(*other).value)).insert(id);

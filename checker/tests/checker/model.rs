@@ -140,7 +140,9 @@ impl Model {
             self.take(Step::Append);
         }
         self.replicate_all();
-        [Step::Poll(0, usize::MAX), Step::Poll(1, usize::MAX), Step::Probe].map(|step| self.take(step));
+        [Step::Poll(0, usize::MAX), Step::Poll(1, usize::MAX), Step::Probe]
+            .into_iter()
+            .for_each(|step| self.take(step));
     }
 
     fn replicate_all(&mut self) {
@@ -173,7 +175,7 @@ impl Model {
                 }
             }
             Kind::AboveHighWatermark => {
-                [Step::Send(Acks::Leader), Step::Append].map(|step| self.take(step));
+                [Step::Send(Acks::Leader), Step::Append].into_iter().for_each(|step| self.take(step));
                 self.serve(0, end + 1);
                 let follower = (self.log().leader + 1) % 3;
                 self.log().ends[follower] += usize::from(way == 2);
