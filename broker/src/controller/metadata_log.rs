@@ -51,7 +51,10 @@ impl MetadataLog {
         let defaults = image.layers(&Properties::new(), &ctx.config).resolve();
         let config =
             TopicConfig { flush_messages: 1, segment_bytes: 1 << 30, segment_ms: i64::MAX, ..defaults };
-        let epoch = log.last_epoch().max(0) + 1;
+        if log.last_epoch() == i32::MAX {
+            ctx.act(Action::Exit(Err("cannot read the metadata log: its last epoch is damaged".to_owned())));
+        }
+        let epoch = log.last_epoch().max(0).saturating_add(1);
         let mut batch = BatchBuilder::new(ctx.now_ms()).at(log.end_offset(), epoch).control();
         batch.push(Some(&LEADER_CHANGE_KEY), Some(&leader_change(ctx.config.id)));
         log.append(ctx, batch.finish().into_bytes(), &config);

@@ -33,10 +33,16 @@ impl Controller {
         ctx: &mut Context,
         request: &CreateTopicsRequest,
     ) -> CreateTopicsResponse {
+        let asked = |topic: &CreatableTopic| match topic.num_partitions {
+            -1 if topic.assignments.is_empty() => ctx.config.number("num.partitions") as usize,
+            count => topic.assignments.len().max(count.max(0) as usize),
+        };
+        let within_limit = check_partition_count(request.topics.iter().map(asked).sum());
         let mut answered = BTreeSet::new();
         let results = request.topics.iter().filter(|topic| answered.insert(&topic.name)).map(|topic| {
             let is_unique = request.topics.iter().filter(|other| other.name == topic.name).count() == 1;
             let result = Refusal::unless(is_unique, InvalidRequest, "The request names this topic twice.")
+                .and(within_limit.clone())
                 .and_then(|()| self.create_topic(ctx, topic, request.validate_only));
             let (code, message) = api::status(&result);
             result
@@ -121,7 +127,6 @@ impl Controller {
 
     /// Stripes replicas over the active brokers from a random start, and uses the others only if it must.
     fn place(&self, ctx: &mut Context, count: usize, factor: usize) -> Result<Vec<Vec<i32>>, Refusal> {
-        check_partition_count(count)?;
         let (active, idle): (Vec<i32>, Vec<i32>) =
             self.image.brokers.keys().partition(|id| self.image.is_active(**id));
         let (registered, unfenced) = (self.image.brokers.len(), active.len());
@@ -142,7 +147,6 @@ impl Controller {
         assignments: Vec<Vec<i32>>,
         factor: Option<usize>,
     ) -> Result<Vec<PartitionState>, Refusal> {
-        check_partition_count(assignments.len())?;
         let factor = factor.or(assignments.first().map(Vec::len));
         let require =
             |holds, message: &'static str| Refusal::unless(holds, InvalidReplicaAssignment, message);
@@ -171,8 +175,16 @@ impl Controller {
         ctx: &mut Context,
         request: &CreatePartitionsRequest,
     ) -> CreatePartitionsResponse {
+        let added = |wanted: &CreatePartitionsTopic| {
+            let topic = self.image.topic_named(&wanted.name);
+            topic
+                .map_or(0, |(_, topic)| (wanted.count.max(0) as usize).saturating_sub(topic.partitions.len()))
+        };
+        let within_limit = check_partition_count(request.topics.iter().map(added).sum());
         let results = request.topics.iter().map(|topic| {
-            let (code, message) = api::status(&self.grow_topic(ctx, topic, request.validate_only));
+            let result =
+                within_limit.clone().and_then(|()| self.grow_topic(ctx, topic, request.validate_only));
+            let (code, message) = api::status(&result);
             let result = CreatePartitionsTopicResult::default().with_name(topic.name.clone());
             result.with_error_code(code).with_error_message(message)
         });
@@ -257,7 +269,7 @@ impl Controller {
 }
 
 fn check_partition_count(count: usize) -> Result<(), Refusal> {
-    let message = format!("One request may add at most {MAX_NEW_PARTITIONS} partitions to a topic.");
+    let message = format!("One request may add at most {MAX_NEW_PARTITIONS} partitions.");
     Refusal::unless(count <= MAX_NEW_PARTITIONS, PolicyViolation, message)
 }
 

@@ -64,9 +64,10 @@ fn recover(ctx: &mut Context, name: TopicPartition, segments: &[(i64, &str, &Byt
 }
 
 impl Log {
-    /// The CRC covers neither the offset nor the epoch, so check that they fit.
+    /// The CRC covers neither the offset nor the epoch, so check that they fit. Offsets must also rise.
     fn is_continued_by(&self, batch: &Batch<&[u8]>) -> bool {
         batch.base_offset() == self.end_offset()
+            && batch.next_offset() > self.end_offset()
             && batch.leader_epoch() >= self.last_epoch()
             && batch.crc_is_valid()
     }

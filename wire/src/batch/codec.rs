@@ -10,6 +10,8 @@ const MAX_INFLATED_BYTES: usize = MAX_FRAME_BYTES;
 /// Java frames snappy blocks behind this and two version numbers. librdkafka sends one raw block.
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const XERIAL_HEADER_BYTES: usize = 16;
+/// At best, three bytes of snappy stand for 64.
+const MAX_SNAPPY_RATIO: usize = 22;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Codec {
@@ -68,6 +70,9 @@ fn inflate_snappy_block(block: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
     let start = out.len();
     let end = start + snap::raw::decompress_len(block).map_err(Error::malformed)?;
     check_inflated_size(end)?;
+    if end - start > block.len() * MAX_SNAPPY_RATIO {
+        return Err(Error::malformed("a snappy block claims more than it can hold"));
+    }
     out.resize(end, 0);
     snap::raw::Decoder::new().decompress(block, &mut out[start..]).map_err(Error::malformed)?;
     Ok(())

@@ -64,6 +64,10 @@ fn snappy_is_read_without_java_framing_too() {
     assert_eq!(read(with_snappy_body(&raw)), Ok(expected()));
     let claims_four_gigabytes = with_snappy_body(b"\xff\xff\xff\xff\x0f");
     assert!(read(claims_four_gigabytes).unwrap_err().to_string().contains("inflates beyond"));
+    let claims_64_megabytes = with_snappy_body(b"\x80\x80\x80\x20");
+    assert!(read(claims_64_megabytes).unwrap_err().to_string().contains("more than it can hold"));
+    let densest = snap::raw::Encoder::new().compress_vec(&[0; 1 << 20]).unwrap();
+    assert!(batches(with_snappy_body(&densest)).next().unwrap().unwrap().records().is_ok());
 }
 
 #[test]
