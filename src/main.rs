@@ -1,5 +1,6 @@
 //! The command line, and the runner that wires the other crates together.
 
+mod campaign;
 mod cli;
 mod commands;
 mod input;

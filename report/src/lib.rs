@@ -1,5 +1,6 @@
 //! Views of a result. This crate does not know how a run is made.
 
+pub mod campaign;
 mod html;
 mod summary;
 mod text;

@@ -4,7 +4,7 @@ use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use highwater_checker::RunResult;
@@ -15,6 +15,8 @@ use crate::scenario::Scenario;
 
 /// Short, because a simulated run takes only a tenth of a second.
 const POLL: Duration = Duration::from_millis(2);
+/// Far more than healing and reading take. A run that hangs must not outlast a time limit for ever.
+const TIME_TO_STOP: Duration = Duration::from_secs(300);
 
 /// How a run in another process ended.
 pub enum Ended {
@@ -28,6 +30,7 @@ pub enum Ended {
 /// Makes the run into `folder`, which must not hold one. Once `should_stop`, it heals and checks what there is.
 /// It also ends if this process does.
 pub fn run_in_child(scenario: &Scenario, folder: &Path, should_stop: &dyn Fn() -> bool) -> Result<Ended> {
+    let text = scenario.to_toml_with_secrets()?;
     // Files rather than pipes, which would fill while nobody reads them.
     let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut child = Command::new(std::env::current_exe()?)
@@ -40,17 +43,18 @@ pub fn run_in_child(scenario: &Scenario, folder: &Path, should_stop: &dyn Fn() -
         .process_group(0)
         .spawn()
         .context("cannot start a run")?;
-    let text = scenario.to_toml_with_secrets()?;
     // If the child is already gone, its status says why.
     let _ = child.stdin.take().context("the run has no stdin")?.write_all(text.as_bytes());
-    let mut told_to_stop = false;
+    let mut told_to_stop = None;
     let status = loop {
         if let Some(status) = child.try_wait()? {
             break status;
         }
-        if !told_to_stop && should_stop() {
-            told_to_stop = true;
+        if told_to_stop.is_none() && should_stop() {
+            told_to_stop = Some(Instant::now());
             kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGTERM)?;
+        } else if told_to_stop.is_some_and(|told| told.elapsed() > TIME_TO_STOP) {
+            child.kill()?;
         }
         std::thread::sleep(POLL);
     };

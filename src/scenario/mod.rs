@@ -5,6 +5,8 @@ pub mod builtin;
 mod config;
 mod defaults;
 mod drawn;
+mod matrix;
+mod overlay;
 mod values;
 
 use std::path::Path;
@@ -17,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use config::Config;
 pub use defaults::Spec;
 pub use drawn::Drawn;
+pub use matrix::{CampaignFile, Combination};
 pub use values::{AcksList, FaultList, RateSetting, SandboxMode, Switch, Workload};
 
 /// The version of the format that this release writes.

@@ -1,6 +1,10 @@
 //! End-to-end tests through the binary.
 
 mod bad_input;
+mod campaign;
+mod campaign_files;
+mod campaign_lifecycle;
+mod campaign_shards;
 mod exec;
 mod harness;
 mod jepsen;

@@ -1,0 +1,17 @@
+//! The result of many runs, and its views: terminal, JUnit, Markdown and HTML.
+
+mod html;
+mod junit;
+mod markdown;
+mod result;
+mod terminal;
+mod words;
+
+pub use html::html;
+pub use junit::junit;
+pub use markdown::markdown;
+pub use result::{
+    CampaignResult, ConfigurationEntry, FindingGroup, Group, Outcome, Outcomes, Reached, RunEntry,
+    ShardEntry, Standing, State, WaiverEntry, Witness,
+};
+pub use terminal::summary;

@@ -1,0 +1,248 @@
+//! What a campaign comes to. Serialised, this is its `result.json`, whose keys are a contract.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use highwater_checker::{Cause, Counts, Kind, Verdict};
+use highwater_history::{FaultKind, named_enum};
+use serde::Serialize;
+
+use crate::text::number;
+
+named_enum! {
+    /// What a run means for its campaign, once waivers and expected verdicts are applied.
+    pub enum Outcome as "outcome" {
+        Passed = "passed",
+        /// It found the violation that was expected.
+        Expected = "expected",
+        /// Waivers cover all of its violations.
+        Waived = "waived",
+        /// It found another violation, or none where one was expected.
+        Failed = "failed",
+        Inconclusive = "inconclusive",
+    }
+}
+
+named_enum! {
+    /// What a finding means for its campaign, gravest first.
+    pub enum Standing as "standing" {
+        Failed = "failed",
+        Waived = "waived",
+        Expected = "expected",
+        Permitted = "permitted",
+    }
+}
+
+named_enum! {
+    /// How a campaign ended. Merged shards take whichever of theirs comes last here.
+    pub enum State as "state" {
+        Finished = "finished",
+        TimeLimit = "time-limit",
+        FailFast = "fail-fast",
+        Cancelled = "cancelled",
+        /// A run could not be made, or the folder could not be written.
+        Halted = "halted",
+        /// Or killed, which looks the same.
+        Running = "running",
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CampaignResult {
+    pub format: u32,
+    pub verdict: Verdict,
+    /// This and `target` are lists with commas if the configurations differ in them.
+    pub guarantee: String,
+    pub target: String,
+    /// The first.
+    pub seed: u64,
+    pub name: Option<String>,
+    /// As it was given, and as the commands in this result name it.
+    pub folder: String,
+    pub state: State,
+    /// Why it halted.
+    pub problem: Option<String>,
+    /// RFC 3339, in UTC.
+    pub started: String,
+    /// By the wall clock; of merged shards, the longest.
+    pub seconds: f64,
+    pub outcomes: Outcomes,
+    /// This and `faults` are summed over the finished runs.
+    pub counts: Counts,
+    pub faults: BTreeMap<FaultKind, u64>,
+    pub runs_that_reached: Reached,
+    /// Failures first.
+    pub findings: Vec<FindingGroup>,
+    /// Expected violations that did not come, by configuration.
+    pub missed: Vec<Group>,
+    /// Runs that were inconclusive twice, by reason.
+    pub unproven: Vec<Group>,
+    /// The inconclusive first tries of all other runs, by reason.
+    pub retried: Vec<Group>,
+    pub waivers: Vec<WaiverEntry>,
+    pub not_checked: Vec<String>,
+    /// Why the campaign is no pass, unless it found a violation all the same.
+    pub inconclusive: Vec<String>,
+    pub merged: bool,
+    pub shard_count: u32,
+    pub shards: Vec<ShardEntry>,
+    pub missing_shards: Vec<u32>,
+    pub configurations: Vec<ConfigurationEntry>,
+    /// The finished ones, by seed.
+    pub runs: Vec<RunEntry>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Outcomes {
+    /// None if only a time limit ends the campaign.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub planned: Option<u64>,
+    /// The sum of the next five.
+    pub finished: u64,
+    pub passed: u64,
+    pub expected: u64,
+    pub waived: u64,
+    pub failed: u64,
+    pub inconclusive: u64,
+    /// Finished runs that took a second try.
+    pub retried: u64,
+    /// Runs that were stopped before they showed anything. They count neither way.
+    pub cut_short: u64,
+}
+
+impl Outcomes {
+    pub fn add(&mut self, outcome: Outcome, retried: bool) {
+        self.finished += 1;
+        self.retried += u64::from(retried);
+        *match outcome {
+            Outcome::Passed => &mut self.passed,
+            Outcome::Expected => &mut self.expected,
+            Outcome::Waived => &mut self.waived,
+            Outcome::Failed => &mut self.failed,
+            Outcome::Inconclusive => &mut self.inconclusive,
+        } += 1;
+    }
+}
+
+/// Such as `7 passed, 1 failed; 1 retried`.
+impl fmt::Display for Outcomes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |counts: &[(u64, &str)]| {
+            let present = counts.iter().filter(|(count, _)| *count > 0);
+            present.map(|(count, word)| format!("{} {word}", number(*count))).collect::<Vec<_>>().join(", ")
+        };
+        let outcomes = list(&[
+            (self.failed, "failed"),
+            (self.inconclusive, "inconclusive"),
+            (self.waived, "waived"),
+            (self.expected, "violated as expected"),
+            (self.passed, "passed"),
+        ]);
+        f.write_str(if outcomes.is_empty() { "none finished" } else { &outcomes })?;
+        match list(&[(self.retried, "retried"), (self.cut_short, "more cut short")]) {
+            asides if asides.is_empty() => Ok(()),
+            asides => write!(f, "; {asides}"),
+        }
+    }
+}
+
+/// How many runs had any of each.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Reached {
+    pub faults: u64,
+    pub leader_changes: u64,
+    pub isr_shrinks: u64,
+    pub truncations: u64,
+    pub discarded_bytes: u64,
+}
+
+/// The findings of one kind, cause and standing, over all runs.
+#[derive(Clone, Debug, Serialize)]
+pub struct FindingGroup {
+    pub kind: Kind,
+    pub cause: Option<Cause>,
+    pub count: u64,
+    pub permitted: bool,
+    pub standing: Standing,
+    #[serde(flatten)]
+    pub group: Group,
+}
+
+/// Runs that have something in common.
+#[derive(Clone, Debug, Serialize)]
+pub struct Group {
+    pub runs: u64,
+    /// As the first of them gave it.
+    pub explanation: String,
+    /// The first few.
+    pub examples: Vec<Witness>,
+}
+
+impl Group {
+    pub fn new(explanation: &str) -> Self {
+        Self { runs: 0, explanation: explanation.to_owned(), examples: Vec::new() }
+    }
+}
+
+/// A run that was kept whole, and how to make it again.
+#[derive(Clone, Debug, Serialize)]
+pub struct Witness {
+    pub seed: u64,
+    /// Its name.
+    pub configuration: String,
+    /// This and `page` are relative to the campaign's folder.
+    pub folder: String,
+    pub page: Option<String>,
+    pub replay: String,
+    pub run: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct WaiverEntry {
+    pub allow: String,
+    /// How many had a violation that it covered.
+    pub runs: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ShardEntry {
+    pub shard: u32,
+    pub state: State,
+    pub outcomes: Outcomes,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ConfigurationEntry {
+    pub name: String,
+    pub target: String,
+    pub workload: String,
+    pub guarantee: String,
+    pub expect: Option<Verdict>,
+    /// `highwater run …`, without a seed.
+    pub command: String,
+    pub outcomes: Outcomes,
+}
+
+/// There can be tens of thousands, so an entry is brief.
+#[derive(Clone, Debug, Serialize)]
+pub struct RunEntry {
+    pub seed: u64,
+    /// Its place in `configurations`, from 0.
+    pub configuration: usize,
+    /// The run's own.
+    pub verdict: Verdict,
+    pub outcome: Outcome,
+    pub seconds: f64,
+    pub folder: String,
+    /// Each as `KIND[:CAUSE]`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub violations: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inconclusive: Option<String>,
+    /// Why its first try was inconclusive, if it took two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_try: Option<String>,
+    /// Unless it passed.
+    #[serde(skip)]
+    pub witness: Option<Witness>,
+}

@@ -1,0 +1,91 @@
+//! One attempt at one run, and what is kept of it.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::Instant;
+
+use super::PAGE_FILE;
+use anyhow::{Context, Result};
+use highwater_checker::RunResult;
+use highwater_report::campaign::Outcome;
+
+use super::Plan;
+use super::record::{Attempt, Record};
+use crate::run::{Ended, HISTORY_FILE, RESULT_FILE, SCENARIO_FILE, run_in_child};
+use crate::scenario::Scenario;
+
+/// What a run writes beside its settings and its result. Nothing is deleted by any other name.
+const BULK: &[&str] = &[HISTORY_FILE, PAGE_FILE, "logs", "nodes"];
+
+pub enum Tried {
+    Recorded(Box<Record>),
+    /// The campaign stopped it before it had shown anything. It is made again on resuming.
+    CutShort,
+    Refused(anyhow::Error),
+}
+
+pub fn make(
+    attempt: Attempt,
+    plan: &Plan,
+    scenario: &Scenario,
+    campaign: &Path,
+    should_stop: &dyn Fn() -> bool,
+) -> Result<Tried> {
+    let (folder, start) = (campaign.join(attempt.folder()), Instant::now());
+    let shows_nothing = |record: &Record| record.outcome(plan) == Outcome::Inconclusive;
+    // A killed campaign can leave a result that it had no time to record, and a failure may not come twice.
+    let left = left_in(&folder)
+        .filter(|result| !(result.interrupted && shows_nothing(&Record::of(attempt, result))));
+    let ended = match left {
+        Some(result) => Ended::Judged(Box::new(result)),
+        None => {
+            clear(&folder)?;
+            let mut scenario = scenario.clone();
+            scenario.seed = Some(attempt.seed);
+            run_in_child(&scenario, &folder, should_stop)?
+        }
+    };
+    let (mut record, result) = match ended {
+        Ended::Judged(result) => (Record::of(attempt, &result), Some(result)),
+        Ended::Refused(error) if !should_stop() => return Ok(Tried::Refused(error)),
+        Ended::Died(error) | Ended::Refused(error) => {
+            (Record::without_verdict(attempt, vec![format!("{error:#}")]), None)
+        }
+    };
+    let whole = result.as_ref().is_some_and(|result| !result.interrupted);
+    record.milliseconds = start.elapsed().as_millis() as u64;
+    if !whole && should_stop() && shows_nothing(&record) {
+        clear(&folder)?;
+        return Ok(Tried::CutShort);
+    }
+    if record.outcome(plan) == Outcome::Passed {
+        remove(&folder, BULK)?;
+    }
+    // PAGE
+    record.page = folder.join(PAGE_FILE).is_file();
+    Ok(Tried::Recorded(Box::new(record)))
+}
+
+pub fn left_in(folder: &Path) -> Option<RunResult> {
+    serde_json::from_slice(&fs::read(folder.join(RESULT_FILE)).ok()?).ok()
+}
+
+/// The result goes first, so that half a clearing cannot look like a finished run.
+fn clear(folder: &Path) -> Result<()> {
+    remove(folder, &[RESULT_FILE, SCENARIO_FILE])?;
+    remove(folder, BULK)?;
+    // It stays if someone else has put something there.
+    let _ = fs::remove_dir(folder);
+    Ok(())
+}
+
+fn remove(folder: &Path, names: &[&str]) -> Result<()> {
+    for path in names.iter().map(|name| folder.join(name)) {
+        match if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) } {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            removed => removed.with_context(|| format!("cannot remove {}", path.display()))?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,233 @@
+//! Makes a shard's runs, several at a time, until they are done or something ends the campaign.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, bail, ensure};
+use highwater_report::campaign::{CampaignResult, Outcome, State};
+
+use super::attempt::{self, Tried};
+use super::ledger::{Ledger, Part, Progress};
+use super::publish::Publisher;
+use super::record::{Attempt, RUNS_FOLDER, Record};
+use super::{CampaignFolder, Plan, say};
+use crate::interrupt::Interrupt;
+use crate::scenario::Scenario;
+
+/// How soon a signal or the time limit is noticed.
+const TICK: Duration = Duration::from_millis(50);
+
+pub struct Conduct<'a> {
+    pub plan: &'a Plan,
+    /// One for each of the plan's configurations.
+    pub scenarios: &'a [Scenario],
+    pub shard: u32,
+    pub jobs: usize,
+    pub fail_fast: bool,
+    pub folder: &'a CampaignFolder,
+}
+
+/// Goes on from `stored`, if that is the same campaign.
+pub fn conduct(conduct: &Conduct, stored: Option<Ledger>) -> Result<CampaignResult> {
+    let ledger = resume(conduct, stored)?;
+    let interrupt = Interrupt::on_signals()?;
+    conduct.folder.store(&ledger)?;
+    let mut sitting = Sitting::new(conduct, ledger);
+    sitting.publish()?;
+    sitting.make_runs(&interrupt);
+    sitting.publish()
+}
+
+fn resume(conduct: &Conduct, stored: Option<Ledger>) -> Result<Ledger> {
+    let Conduct { plan, shard, folder, .. } = *conduct;
+    let mut part = Part {
+        shard,
+        state: State::Running,
+        problem: None,
+        started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+        milliseconds: 0,
+        milliseconds_of_limit: 0,
+        cut_short: 0,
+    };
+    // A campaign that never got a result, as after a setting that the broker refused, leaves nothing to protect.
+    let left = std::fs::read_dir(folder.path().join(RUNS_FOLDER)).into_iter().flatten().flatten();
+    let mut results = left.filter_map(|entry| attempt::left_in(&entry.path()));
+    let Some(stored) = stored.filter(|stored| stored.records().len() > 0 || results.next().is_some()) else {
+        return Ok(Ledger::new(plan.clone(), vec![part], false));
+    };
+    let (shown, before) = (folder.path().display(), &stored.manifest.parts[0]);
+    ensure!(!stored.manifest.merged, "{shown} holds a report on merged shards; choose another --out");
+    if let Some(difference) = plan.difference(stored.plan()) {
+        bail!("{shown} holds a different campaign: {difference}. Choose another --out");
+    }
+    ensure!(before.shard == shard, "{shown} holds shard {}; give each shard its own --out", before.shard);
+    let needed = stored.records().next_back().map_or(0, |last| last.attempt.index + 1);
+    ensure!(
+        plan.runs.is_none_or(|runs| runs >= needed),
+        "{shown} holds a longer campaign, with {needed} runs so far; raise --runs, or choose another --out"
+    );
+    (part.started, part.milliseconds) = (before.started, before.milliseconds);
+    if matches!(before.state, State::Running | State::Cancelled) {
+        part.milliseconds_of_limit = before.milliseconds_of_limit;
+    }
+    let mut ledger = Ledger::new(plan.clone(), vec![part], false);
+    stored.records().try_for_each(|record| ledger.add(record.clone()))?;
+    let finished = ledger.runs().filter(|run| matches!(run, Progress::Finished { .. })).count();
+    say("Resuming", &format!("runs that had finished, and are not made again: {finished}"));
+    Ok(ledger)
+}
+
+/// One process's turn at a campaign.
+struct Sitting<'a> {
+    conduct: &'a Conduct<'a>,
+    ledger: Ledger,
+    publisher: Publisher<'a>,
+    start: Instant,
+    /// The shard as earlier sittings left it.
+    before: Part,
+    /// Configurations whose settings a cluster has accepted.
+    proven: BTreeSet<usize>,
+    has_failure: bool,
+}
+
+impl<'a> Sitting<'a> {
+    fn new(conduct: &'a Conduct, ledger: Ledger) -> Self {
+        let tested = ledger.records().filter(|record| record.counts.sent > 0);
+        let proven = tested.map(|record| record.attempt.configuration).collect();
+        let has_failure = ledger.records().any(|record| record.outcome(conduct.plan) == Outcome::Failed);
+        let (before, publisher) = (ledger.manifest.parts[0].clone(), Publisher::new(conduct.folder));
+        Self { conduct, ledger, publisher, start: Instant::now(), before, proven, has_failure }
+    }
+
+    fn make_runs(&mut self, interrupt: &Interrupt) {
+        let Conduct { plan, scenarios, shard, jobs, folder, .. } = *self.conduct;
+        let (stopping, (sender, ends)) = (&AtomicBool::new(false), mpsc::channel());
+        let (mut indexes, mut retries, mut running) = (plan.indexes(shard), Vec::new(), 0);
+        std::thread::scope(|scope| {
+            loop {
+                if let Some(state) = self.reason_to_stop(interrupt) {
+                    self.stop(state, running);
+                }
+                let stopped = self.part().state != State::Running;
+                stopping.store(stopped, Ordering::SeqCst);
+                while !stopped && running < jobs {
+                    let due = |index| self.due(index);
+                    let Some(next) = retries.pop().or_else(|| indexes.find_map(due)) else { break };
+                    let sender = sender.clone();
+                    running += 1;
+                    scope.spawn(move || {
+                        let should_stop = || stopping.load(Ordering::SeqCst) || interrupt.was_raised();
+                        let scenario = &scenarios[next.configuration];
+                        sender.send((next, attempt::make(next, plan, scenario, folder.path(), &should_stop)))
+                    });
+                }
+                if running == 0 {
+                    break;
+                }
+                if let Ok((attempt, tried)) = ends.recv_timeout(TICK) {
+                    running -= 1;
+                    match tried.and_then(|tried| self.take(attempt, tried)) {
+                        Ok(true) => retries.extend(self.due(attempt.index)),
+                        Ok(false) => {}
+                        Err(error) => self.halt(&error),
+                    }
+                }
+                if self.publisher.is_due(&self.ledger)
+                    && let Err(error) = self.publish()
+                {
+                    self.halt(&error);
+                }
+            }
+        });
+        if plan.indexes(shard).all(|index| self.due(index).is_none()) && self.part().problem.is_none() {
+            self.part().state = State::Finished;
+        }
+    }
+
+    fn part(&mut self) -> &mut Part {
+        &mut self.ledger.manifest.parts[0]
+    }
+
+    /// The attempt that a run still needs.
+    fn due(&self, index: u64) -> Option<Attempt> {
+        let plan = self.conduct.plan;
+        match self.ledger.progress(index) {
+            Progress::NotTried => {
+                let configuration = plan.configuration_of(index);
+                Some(Attempt { index, retry: false, seed: plan.seed + index, configuration })
+            }
+            Progress::AwaitsRetry(first) => Some(Attempt { retry: true, ..first.attempt }),
+            Progress::Finished { .. } => None,
+        }
+    }
+
+    fn reason_to_stop(&self, interrupt: &Interrupt) -> Option<State> {
+        let spent = Duration::from_millis(self.before.milliseconds_of_limit) + self.start.elapsed();
+        if interrupt.was_raised() {
+            Some(State::Cancelled)
+        } else if self.conduct.fail_fast && self.has_failure {
+            Some(State::FailFast)
+        } else {
+            self.conduct.plan.time_limit.filter(|limit| spent >= limit.0).map(|_| State::TimeLimit)
+        }
+    }
+
+    /// The first reason stands.
+    fn stop(&mut self, state: State, running: usize) {
+        if self.part().state != State::Running {
+            return;
+        }
+        self.part().state = state;
+        if running > 0 {
+            let again = if state == State::Cancelled { " (Ctrl-C again to quit)" } else { "" };
+            say("Stopping", &format!("{state}: healing and checking the runs under way{again}"));
+        }
+        // Whoever cancels may not wait for the runs to heal.
+        if state == State::Cancelled
+            && let Err(error) = self.publish()
+        {
+            self.halt(&error);
+        }
+    }
+
+    fn halt(&mut self, error: &anyhow::Error) {
+        self.part().state = State::Halted;
+        self.part().problem.get_or_insert_with(|| format!("{error:#}"));
+    }
+
+    /// False if there was nothing to record.
+    fn take(&mut self, attempt: Attempt, tried: Tried) -> Result<bool> {
+        let plan = self.conduct.plan;
+        let record = match tried {
+            Tried::Recorded(record) => *record,
+            Tried::CutShort => {
+                self.part().cut_short += 1;
+                return Ok(false);
+            }
+            // The same settings have worked, so this is a broker that was slow to start, or the like.
+            Tried::Refused(error) if self.proven.contains(&attempt.configuration) => {
+                Record::without_verdict(attempt, vec![format!("{error:#}")])
+            }
+            Tried::Refused(error) => {
+                let name = &plan.configurations[attempt.configuration].name;
+                return Err(error.context(format!("cannot run {name} with seed {}", attempt.seed)));
+            }
+        };
+        if record.counts.sent > 0 {
+            self.proven.insert(attempt.configuration);
+        }
+        self.has_failure |= record.outcome(plan) == Outcome::Failed;
+        self.publisher.announce(&record, plan);
+        let appended = self.conduct.folder.append(&record);
+        self.ledger.add(record).and(appended).map(|()| true)
+    }
+
+    fn publish(&mut self) -> Result<CampaignResult> {
+        let elapsed = self.start.elapsed().as_millis() as u64;
+        self.part().milliseconds = self.before.milliseconds.saturating_add(elapsed);
+        self.part().milliseconds_of_limit = self.before.milliseconds_of_limit.saturating_add(elapsed);
+        self.publisher.publish(&self.ledger)
+    }
+}

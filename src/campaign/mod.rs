@@ -1,0 +1,33 @@
+//! Many runs, judged together.
+//!
+//! A campaign's folder stores its plan and a line for each run that ended. Every report is worked out from those
+//! two, so resuming, merging and changing a waiver need nothing else.
+
+mod attempt;
+mod conduct;
+mod configure;
+mod folder;
+mod groups;
+mod ledger;
+mod merge;
+mod plan;
+mod publish;
+mod record;
+mod tally;
+mod waiver;
+
+pub use conduct::{Conduct, conduct};
+pub use configure::configure;
+pub use folder::CampaignFolder;
+pub use ledger::Ledger;
+pub use merge::merge;
+pub use plan::{Plan, Shard};
+pub use waiver::Waiver;
+
+const PAGE_FILE: &str = "report.html";
+
+/// Progress. A reader of stderr that has gone away must not end the campaign.
+pub fn say(label: &str, text: &str) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "{label:13}{}", text.replace(char::is_control, " "));
+}
