@@ -5,14 +5,13 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Instant;
 
-use super::PAGE_FILE;
 use anyhow::{Context, Result};
 use highwater_checker::RunResult;
 use highwater_report::campaign::Outcome;
 
 use super::Plan;
 use super::record::{Attempt, Record};
-use crate::run::{Ended, HISTORY_FILE, RESULT_FILE, SCENARIO_FILE, run_in_child};
+use crate::run::{PAGE_FILE, write_page, Ended, HISTORY_FILE, RESULT_FILE, SCENARIO_FILE, run_in_child};
 use crate::scenario::Scenario;
 
 /// What a run writes beside its settings and its result. Nothing is deleted by any other name.
@@ -61,12 +60,17 @@ pub fn make(
     }
     if record.outcome(plan) == Outcome::Passed {
         remove(&folder, BULK)?;
+    } else if let Some(result) = result.filter(|_| !folder.join(PAGE_FILE).exists())
+        && let Err(error) = write_page(&folder, &result)
+    {
+        // A run writes none if it passes, which is a failure here if a violation was expected.
+        super::say("warning:", &format!("{error:#}"));
     }
-    // PAGE
     record.page = folder.join(PAGE_FILE).is_file();
     Ok(Tried::Recorded(Box::new(record)))
 }
 
+/// The result in a run's folder, if it got that far.
 pub fn left_in(folder: &Path) -> Option<RunResult> {
     serde_json::from_slice(&fs::read(folder.join(RESULT_FILE)).ok()?).ok()
 }

@@ -69,12 +69,18 @@ impl CampaignFolder {
         appended.with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// A reader sees the old file or the new one, never part of either.
     pub fn replace(&self, name: &str, text: &str) -> Result<()> {
-        let (partial, path) = (self.path.join(format!(".{name}.partial")), self.path.join(name));
-        let replaced = fs::write(&partial, text).and_then(|()| fs::rename(&partial, &path));
-        replaced.with_context(|| format!("cannot write {}", path.display()))
+        replace_file(&self.path.join(name), text)
     }
+}
+
+/// A reader sees the old file or the new one, never part of either.
+pub fn replace_file(path: &Path, text: &str) -> Result<()> {
+    let partial = path.with_file_name(format!(".{}.partial", path.file_name().unwrap_or_default().display()));
+    // One that was left behind may be a link to anywhere.
+    let _ = fs::remove_file(&partial);
+    let written = File::create_new(&partial).and_then(|mut file| file.write_all(text.as_bytes()));
+    written.and_then(|()| fs::rename(&partial, path)).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn line(record: &Record) -> Result<String> {

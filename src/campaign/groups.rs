@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::PAGE_FILE;
 use highwater_checker::{Cause, Kind};
 use highwater_cluster::TargetSpec;
 use highwater_report::campaign::{FindingGroup, Group, Outcome, Standing, Witness};
@@ -11,6 +10,7 @@ use highwater_report::campaign::{FindingGroup, Group, Outcome, Standing, Witness
 use super::Plan;
 use super::configure::as_argument;
 use super::record::Record;
+use crate::run::PAGE_FILE;
 
 const MAX_EXAMPLES: usize = 3;
 /// Reasons hold times and node numbers, so there can be as many as there are runs.

@@ -16,15 +16,14 @@ mod record;
 mod tally;
 mod waiver;
 
+pub use attempt::left_in;
 pub use conduct::{Conduct, conduct};
 pub use configure::configure;
-pub use folder::CampaignFolder;
+pub use folder::{CampaignFolder, replace_file};
 pub use ledger::Ledger;
 pub use merge::merge;
 pub use plan::{Plan, Shard};
 pub use waiver::Waiver;
-
-const PAGE_FILE: &str = "report.html";
 
 /// Progress. A reader of stderr that has gone away must not end the campaign.
 pub fn say(label: &str, text: &str) {

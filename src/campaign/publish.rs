@@ -2,13 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::PAGE_FILE;
 use anyhow::Result;
 use highwater_report::campaign::{self as views, CampaignResult, Outcome};
 
 use super::record::Record;
 use super::{CampaignFolder, Ledger, Plan, say, tally};
-use crate::run::RESULT_FILE;
+use crate::run::{PAGE_FILE, RESULT_FILE};
 
 /// Growth by one part in this many is worth a rewrite. All such rewrites together cost that many times the last.
 const GROWTH: usize = 20;

@@ -198,7 +198,7 @@ fn conclude(result: &mut CampaignResult, Manifest { plan, parts, merged, .. }: &
         } else {
             format!("shard {}/{}", part.shard, plan.shards)
         };
-        Some(format!("{who} {}", why_unfinished(part, &shard.outcomes)?))
+        Some(format!("{who} {}", why_unfinished(part, &shard.outcomes, parts.len() > 1)?))
     });
     let mut doubts = [at_most(missing), at_most(unfinished)].concat();
     if finished == 0 {
@@ -231,13 +231,14 @@ fn conclude(result: &mut CampaignResult, Manifest { plan, parts, merged, .. }: &
     result.inconclusive = doubts;
 }
 
-fn why_unfinished(part: &Part, outcomes: &Outcomes) -> Option<String> {
+fn why_unfinished(part: &Part, outcomes: &Outcomes, among_others: bool) -> Option<String> {
     let how_far = match outcomes.planned {
         Some(planned) => format!("{} of {planned} runs", outcomes.finished),
         None => format!("{} runs and before its time limit", outcomes.finished),
     };
     Some(match part.state {
-        State::TimeLimit => return None,
+        State::TimeLimit if outcomes.finished > 0 || !among_others => return None,
+        State::TimeLimit => "finished no run within its time limit".to_owned(),
         State::FailFast if outcomes.failed > 0 => return None,
         State::Finished if outcomes.planned.is_none_or(|planned| outcomes.finished == planned) => {
             return None;

@@ -1,23 +1,117 @@
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use highwater_checker::RunResult;
+use highwater_history::Reader;
+use highwater_report::{result_page, run_page};
 
-use crate::campaign::merge;
+use super::check::{CheckOptions, check_path};
+use crate::campaign::{Ledger, left_in, merge, replace_file, say};
 use crate::cli::Output;
+use crate::input::{self, Format};
+use crate::run::PAGE_FILE;
+
+/// Within the first `PAGE_HEAD` bytes of every page of ours.
+const PAGE_MARK: &str = "Highwater</title>";
+const PAGE_HEAD: u64 = 16 << 10;
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
-    /// The folders of a campaign's shards; or one run folder or history file.
+    /// The folders of a campaign's shards; or one run or history, as `check` takes it.
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
-    /// Where to write [default: for shards, a new folder under results/runs; for a run, beside its history].
+    /// The folder to write in; for a run, it may also name the .html file [default: for shards, a new one under
+    /// results/runs; for a run, that of its history].
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     #[command(flatten)]
     pub output: Output,
+    #[command(flatten)]
+    pub options: CheckOptions,
 }
 
 pub fn report(args: &ReportArgs) -> Result<ExitCode> {
+    if let [path] = &args.paths[..]
+        && !Ledger::is_in(path)
+    {
+        return report_on_run(path, args);
+    }
+    let CheckOptions { guarantee, sub_via, no_ww_deps } = &args.options;
+    ensure!(
+        guarantee.is_none() && sub_via.is_none() && !no_ww_deps,
+        "a campaign cannot be judged by other rules afterwards, since its passing runs keep no history"
+    );
     super::campaign::conclude(&merge(&args.paths, args.out.as_deref())?, &args.output)
+}
+
+fn report_on_run(path: &Path, args: &ReportArgs) -> Result<ExitCode> {
+    let (result, page) = match (input::locate(path), left_in(path)) {
+        (Ok(history), _) => judge(&history, &args.options)?,
+        // A campaign has pruned it.
+        (Err(_), Some(result)) => {
+            ensure!(
+                args.options.guarantee.is_none_or(|guarantee| guarantee == result.guarantee),
+                "{} has no history left to judge by another guarantee",
+                path.display()
+            );
+            let page = result_page(&result);
+            (result, page)
+        }
+        (Err(error), None) => return Err(error.context("this is neither a campaign's folder nor a run's")),
+    };
+    let file = match &args.out {
+        Some(out) if out.extension().is_some_and(|ending| ending == "html") && !out.is_dir() => out.clone(),
+        Some(out) => out.join(PAGE_FILE),
+        None if path.is_dir() => path.join(PAGE_FILE),
+        None if path.is_file() => path.with_file_name(PAGE_FILE),
+        None => PAGE_FILE.into(),
+    };
+    write(&file, &page)?;
+    say("Report", &file.display().to_string());
+    super::conclude(&result, &args.output)
+}
+
+/// The history is read twice: the timeline is drawn around the findings.
+fn judge(history: &Path, options: &CheckOptions) -> Result<(RunResult, String)> {
+    let unreadable = || format!("cannot read {}", input::describe(history));
+    if !history.is_file() {
+        let mut copy = tempfile::NamedTempFile::new()?;
+        let mut stream: Box<dyn Read> = match history.to_str() {
+            Some("-") => Box::new(io::stdin()),
+            _ => Box::new(File::open(history).with_context(unreadable)?),
+        };
+        io::copy(&mut stream, &mut copy).with_context(unreadable)?;
+        return judge(copy.path(), options);
+    }
+    let result = check_path(history, options)?;
+    let input = input::open(history).with_context(unreadable)?;
+    let page = if input.format == Format::Highwater {
+        let (mut header, entries) = Reader::new(input.bytes).with_context(unreadable)?;
+        header.guarantee = result.guarantee;
+        run_page(&result, &header, entries.map_while(Result::ok))
+    } else {
+        result_page(&result)
+    };
+    Ok((result, page))
+}
+
+/// Replaces nothing but an earlier page of a run.
+fn write(file: &Path, page: &str) -> Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    ensure!(!file.exists() || file.is_file(), "{} is not a plain file; choose another --out", file.display());
+    if let Ok(earlier) = File::open(file) {
+        let mut head = Vec::new();
+        earlier.take(PAGE_HEAD).read_to_end(&mut head).with_context(|| format!("cannot read {}", file.display()))?;
+        let is_a_campaigns = Ledger::is_in(folder) && file.ends_with(PAGE_FILE);
+        ensure!(
+            head.is_empty() || String::from_utf8_lossy(&head).contains(PAGE_MARK) && !is_a_campaigns,
+            "{} is not a run's page, and would be lost; choose another --out",
+            file.display()
+        );
+    }
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    replace_file(file, page)
 }

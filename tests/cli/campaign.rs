@@ -9,8 +9,8 @@ use tempfile::TempDir;
 use crate::harness::{highwater, one_cluster_at_a_time, text};
 
 /// Every seed of the first passes, and every seed of the second loses records.
-pub const PASSES: &str = "all-killed --target sim";
-pub const LOSES: &str = "last-replica-standing --target sim --elr off";
+pub const PASSES: &str = "all-killed --target sim --rate 50";
+pub const LOSES: &str = "last-replica-standing --target sim --rate 50 --elr off";
 pub const REPORTS: [&str; 4] = ["result.json", "junit.xml", "summary.md", "report.html"];
 
 /// A working folder, in which a campaign's own is `out` unless a test names another.

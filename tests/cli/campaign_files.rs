@@ -42,7 +42,7 @@ fn an_expected_violation_that_does_not_come_is_a_failure() {
     let result = desk.campaign("campaign.toml --runs 1").is("violation");
     assert_eq!([&result["runs"][0]["verdict"], &result["runs"][0]["outcome"]], ["pass", "failed"]);
     let kept = desk.path("out").join(result["missed"][0]["examples"][0]["folder"].as_str().unwrap());
-    assert!(kept.join("history.jsonl").exists());
+    assert!(kept.join("history.jsonl").exists() && kept.join("report.html").exists());
     assert!(desk.read("out/junit.xml").contains("<failure type=\"missed-violation\""));
 }
 

@@ -4,6 +4,7 @@ mod bad_input;
 mod campaign;
 mod campaign_files;
 mod campaign_lifecycle;
+mod campaign_report;
 mod campaign_shards;
 mod exec;
 mod harness;

@@ -81,7 +81,8 @@ fn badge(outcome: Outcome, word: &str) -> String {
 }
 
 fn overview(result: &CampaignResult) -> String {
-    card(&words::title(result), &facts(words::facts(result)))
+    let [_, records] = words::load(result);
+    card(&result.name.as_ref().map_or("Campaign".to_owned(), |name| format!("Campaign: {name}")), &facts(words::facts(result).into_iter().chain([records])))
 }
 
 fn reach(result: &CampaignResult) -> String {
@@ -97,7 +98,7 @@ fn reach(result: &CampaignResult) -> String {
     });
     card(
         "What it reached",
-        &format!("<ul class=\"tiles\">{}</ul>{}", tiles.concat(), facts(words::load(result))),
+        &format!("<ul class=\"tiles\">{}</ul>{}", tiles.concat(), facts(words::load(result).into_iter().take(1))),
     )
 }
 

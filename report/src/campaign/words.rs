@@ -138,7 +138,7 @@ pub fn load(result: &CampaignResult) -> [(&'static str, String); 2] {
         (
             "Records",
             format!(
-                "{sent} sent, {acknowledged} acknowledged, {consumed} consumed; {lost} committed and lost"
+                "{sent} sent, {acknowledged} acknowledged, {consumed} consumed; {lost} committed ones lost"
             ),
         ),
     ]
@@ -182,13 +182,15 @@ pub fn cards(result: &CampaignResult) -> (Vec<Card<'_>>, usize) {
     }
     let titled = |what: &str, group: &Group| format!("{what} {}", in_runs(group.runs, result));
     let findings = |standing, label, outcome| {
-        let findings = result.findings.iter().filter(move |finding| finding.standing == standing);
+        let findings = result.findings.iter().filter(move |finding| {
+            finding.standing == standing && !result.findings.iter().any(|other| retells(finding, other))
+        });
         findings.map(move |finding| {
-            let mut card = card(label, outcome, titled(&name(finding), &finding.group), &finding.group);
-            if retells(finding, result) {
-                card.explanation = "Consumers had been given records that the same event took.".to_owned();
+            let mut title = titled(&name(finding), &finding.group);
+            if let Some(read) = result.findings.iter().find(|other| retells(other, finding)) {
+                title += &format!(", with {} {} in {}", number(read.count), read.kind, number(read.group.runs));
             }
-            card
+            card(label, outcome, title, &finding.group)
         })
     };
     let others = |groups, label, outcome, what| {
@@ -204,10 +206,9 @@ pub fn cards(result: &CampaignResult) -> (Vec<Card<'_>>, usize) {
 }
 
 /// A record that was both acknowledged and read is two findings with one story.
-fn retells(finding: &FindingGroup, result: &CampaignResult) -> bool {
+fn retells(read: &FindingGroup, written: &FindingGroup) -> bool {
     let story = |of: &FindingGroup| (of.cause, of.standing, of.group.examples.first().map(|run| run.seed));
-    finding.kind == Kind::LostRead
-        && result.findings.iter().any(|other| other.kind == Kind::LostWrite && story(other) == story(finding))
+    (written.kind, read.kind) == (Kind::LostWrite, Kind::LostRead) && story(written) == story(read)
 }
 
 pub fn left_out(count: usize, noun: &str) -> Option<String> {
