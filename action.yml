@@ -58,8 +58,8 @@ runs:
         sources=$(cd "$GITHUB_ACTION_PATH" && find . \( -name .git -o -path ./target -o -path ./results \) -prune \
           -o -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | digest)
         {
-          # The same path as in the reports' commands, once the artifact is unpacked there.
-          echo "folder=results/runs/$ARTIFACT"
+          # A self-hosted runner keeps its workspace, and must not resume an earlier job's campaign.
+          echo "folder=results/runs/$ARTIFACT-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT"
           echo "binary=highwater-$RUNNER_ARCH-$(getconf GNU_LIBC_VERSION | tr -d ' ')-$sources"
           echo "jars=highwater-jars-$({ echo "$TARGET"; [[ ! -f $FILE ]] || cat -- "$FILE"; } | digest)"
         } >>"$GITHUB_OUTPUT"

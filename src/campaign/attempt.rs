@@ -11,7 +11,7 @@ use highwater_report::campaign::Outcome;
 
 use super::Plan;
 use super::record::{Attempt, Record};
-use crate::run::{PAGE_FILE, write_page, Ended, HISTORY_FILE, RESULT_FILE, SCENARIO_FILE, run_in_child};
+use crate::run::{Ended, HISTORY_FILE, PAGE_FILE, RESULT_FILE, SCENARIO_FILE, run_in_child, write_page};
 use crate::scenario::Scenario;
 
 /// What a run writes beside its settings and its result. Nothing is deleted by any other name.

@@ -80,7 +80,9 @@ pub fn replace_file(path: &Path, text: &str) -> Result<()> {
     // One that was left behind may be a link to anywhere.
     let _ = fs::remove_file(&partial);
     let written = File::create_new(&partial).and_then(|mut file| file.write_all(text.as_bytes()));
-    written.and_then(|()| fs::rename(&partial, path)).with_context(|| format!("cannot write {}", path.display()))
+    written
+        .and_then(|()| fs::rename(&partial, path))
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn line(record: &Record) -> Result<String> {

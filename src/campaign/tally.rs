@@ -147,6 +147,7 @@ fn count(
         entry.runs += u64::from(with(Standing::Waived).any(|found| waiver.covers(found.kind, found.cause)));
     }
     let violations = [Standing::Failed, Standing::Expected, Standing::Waived].into_iter().flat_map(with);
+    let explanation = violations.clone().find_map(|found| found.explanation.clone());
     let violations = violations
         .map(|found| found.cause.map_or(found.kind.to_string(), |cause| format!("{}:{cause}", found.kind)));
     result.runs.push(RunEntry {
@@ -159,6 +160,7 @@ fn count(
         violations: violations.collect(),
         inconclusive: (outcome == Outcome::Inconclusive).then(|| record.doubt().to_owned()),
         first_try: first_try.map(|first| first.doubt().to_owned()),
+        explanation,
         witness: (outcome != Outcome::Passed).then(|| witness(record, plan, folder)),
     });
 }

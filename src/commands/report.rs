@@ -104,7 +104,10 @@ fn write(file: &Path, page: &str) -> Result<()> {
     ensure!(!file.exists() || file.is_file(), "{} is not a plain file; choose another --out", file.display());
     if let Ok(earlier) = File::open(file) {
         let mut head = Vec::new();
-        earlier.take(PAGE_HEAD).read_to_end(&mut head).with_context(|| format!("cannot read {}", file.display()))?;
+        earlier
+            .take(PAGE_HEAD)
+            .read_to_end(&mut head)
+            .with_context(|| format!("cannot read {}", file.display()))?;
         let is_a_campaigns = Ledger::is_in(folder) && file.ends_with(PAGE_FILE);
         ensure!(
             head.is_empty() || String::from_utf8_lossy(&head).contains(PAGE_MARK) && !is_a_campaigns,

@@ -22,7 +22,8 @@ fn a_history_gets_the_same_page_from_a_folder_a_file_and_standard_input() {
     desk.run("report elsewhere/theirs.txt --json").is("violation");
     desk.run("report run --json --out new/folder").is("violation");
     let mut piped = desk.command("report - --json --out piped.html");
-    Outcome::from(piped.stdin(File::open(desk.path("run/history.jsonl")).unwrap()).output().unwrap()).is("violation");
+    Outcome::from(piped.stdin(File::open(desk.path("run/history.jsonl")).unwrap()).output().unwrap())
+        .is("violation");
     for name in ["elsewhere/report.html", "new/folder/report.html", "piped.html"] {
         assert!(desk.read(name) == page, "{name}");
     }

@@ -82,7 +82,10 @@ fn badge(outcome: Outcome, word: &str) -> String {
 
 fn overview(result: &CampaignResult) -> String {
     let [_, records] = words::load(result);
-    card(&result.name.as_ref().map_or("Campaign".to_owned(), |name| format!("Campaign: {name}")), &facts(words::facts(result).into_iter().chain([records])))
+    card(
+        &result.name.as_ref().map_or("Campaign".to_owned(), |name| format!("Campaign: {name}")),
+        &facts(words::facts(result).into_iter().chain([records])),
+    )
 }
 
 fn reach(result: &CampaignResult) -> String {
@@ -98,7 +101,11 @@ fn reach(result: &CampaignResult) -> String {
     });
     card(
         "What it reached",
-        &format!("<ul class=\"tiles\">{}</ul>{}", tiles.concat(), facts(words::load(result).into_iter().take(1))),
+        &format!(
+            "<ul class=\"tiles\">{}</ul>{}",
+            tiles.concat(),
+            facts(words::load(result).into_iter().take(1))
+        ),
     )
 }
 

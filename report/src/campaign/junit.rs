@@ -1,8 +1,6 @@
 //! `junit.xml`: a suite for each configuration and a case for each run. It keeps to what both the Jenkins schema
 //! and the stricter Ant one allow, so the root has no totals and a case has no output of its own.
 
-use std::collections::BTreeSet;
-
 use super::markdown::visible;
 use super::{CampaignResult, Outcome, RunEntry, words};
 use crate::html::page::Text;
@@ -42,7 +40,7 @@ pub fn junit(result: &CampaignResult) -> String {
     let mut details = vec![0; suites.len()];
     for run in &result.runs {
         details[run.configuration] += usize::from(run.witness.is_some());
-        let remark = remark(run, result, details[run.configuration] <= MAX_DETAILED);
+        let remark = remark(run, details[run.configuration] <= MAX_DETAILED);
         let suite = &mut suites[run.configuration];
         suite.cases.push(Case { name: format!("seed {}", run.seed), seconds: run.seconds, remark });
         if run.first_try.is_some() || run.outcome == Outcome::Expected {
@@ -71,7 +69,7 @@ fn waivers(result: &CampaignResult) -> Vec<(String, String)> {
     words::waivers(result).into_iter().map(|(waiver, effect)| (format!("allow {waiver}"), effect)).collect()
 }
 
-fn remark(run: &RunEntry, result: &CampaignResult, detailed: bool) -> Option<Remark> {
+fn remark(run: &RunEntry, detailed: bool) -> Option<Remark> {
     let note = words::run_note(run);
     let (element, kind, message) = match run.outcome {
         Outcome::Passed | Outcome::Expected => return None,
@@ -84,10 +82,7 @@ fn remark(run: &RunEntry, result: &CampaignResult, detailed: bool) -> Option<Rem
     let witness = run.witness.as_ref()?;
     let mut lines = Vec::new();
     if detailed {
-        // An explanation tells of one run: the first of its group.
-        let groups = result.findings.iter().map(|finding| &finding.group);
-        let own = groups.filter(|group| group.examples.first().is_some_and(|first| first.seed == run.seed));
-        lines.extend(own.map(|group| group.explanation.clone()).collect::<BTreeSet<_>>());
+        lines.extend(run.explanation.clone());
         lines.extend(witness.page.iter().map(|page| format!("See {page}")));
         lines.push(witness.run.clone());
     }

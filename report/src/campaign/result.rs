@@ -242,6 +242,9 @@ pub struct RunEntry {
     /// Why its first try was inconclusive, if it took two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_try: Option<String>,
+    /// Of its gravest violation.
+    #[serde(skip)]
+    pub explanation: Option<String>,
     /// Unless it passed.
     #[serde(skip)]
     pub witness: Option<Witness>,

@@ -80,6 +80,9 @@ pub fn facts(result: &CampaignResult) -> Vec<(&'static str, String)> {
         ("Seeds", seeds),
         ("Time", format!("started {}, and {ending} {}", result.started, duration(result.seconds))),
     ];
+    if let [only] = &result.configurations[..] {
+        facts.insert(1, ("Each run", only.command.clone()));
+    }
     facts.extend(
         lone_shard(result).map(|shard| ("Shard", format!("only {shard}; highwater report merges them"))),
     );
@@ -188,7 +191,8 @@ pub fn cards(result: &CampaignResult) -> (Vec<Card<'_>>, usize) {
         findings.map(move |finding| {
             let mut title = titled(&name(finding), &finding.group);
             if let Some(read) = result.findings.iter().find(|other| retells(other, finding)) {
-                title += &format!(", with {} {} in {}", number(read.count), read.kind, number(read.group.runs));
+                title +=
+                    &format!(", with {} {} in {}", number(read.count), read.kind, number(read.group.runs));
             }
             card(label, outcome, title, &finding.group)
         })
