@@ -53,25 +53,28 @@ function chartKey(name, series) {
   return [label(name, 0, 13, "name"), ...series.flatMap(entry)];
 }
 
+/** A log grows bit by bit but falls at once, and nothing is known of it while probes go unanswered. */
+function segment(before, sample, view, y) {
+  const [x, level] = [view.x(sample.from).toFixed(1), y(sample.value).toFixed(1)];
+  return before && (sample.unanswered || sample.value < before.value) ? `H${x}V${level}` : `L${x} ${level}`;
+}
+
 /** A line through the samples, and apart from it the stretches in which probes got no answer. */
-function trace(samples, point) {
+function trace(samples, view, y) {
+  const moveTo = ({ from, value }) => `M${view.x(from).toFixed(1)} ${y(value).toFixed(1)}`;
   let [answered, unanswered] = ["", ""];
   samples.forEach((sample, index) => {
-    const isBreak = index === 0 || sample.unanswered;
-    answered += `${isBreak ? "M" : "L"}${point(sample)}`;
-    if (isBreak && index > 0) unanswered += `M${point(samples[index - 1])}L${point(sample)}`;
+    const before = samples[index - 1];
+    if (before && sample.unanswered) unanswered += moveTo(before) + segment(before, sample, view, y);
+    answered += before && !sample.unanswered ? segment(before, sample, view, y) : moveTo(sample);
   });
   return { answered, unanswered };
 }
 
-/** Nothing is known between two answers that lie far apart, so the level stays until the second. */
 function waterline(samples, view, y, height) {
   if (samples.length === 0) return "";
-  const step = ({ from, value, unanswered }) => {
-    const x = view.x(from).toFixed(1);
-    return unanswered ? `H${x}V${y(value).toFixed(1)}` : `L${x} ${y(value).toFixed(1)}`;
-  };
-  return `M${view.x(samples[0].from).toFixed(1)} ${height + 1}${samples.map(step).join("")}V${height + 1}z`;
+  const surface = samples.map((sample, index) => segment(samples[index - 1], sample, view, y)).join("");
+  return `M${view.x(samples[0].from).toFixed(1)} ${height + 1}${surface}V${height + 1}z`;
 }
 
 /** `offset` is the chosen example's, as text, if it is in this partition. */
@@ -90,13 +93,14 @@ export function offsetLane(partition, offset) {
       const [low, high] = extent(all.flatMap(({ samples }) => visible(samples, view).map((it) => it.value)));
       if (low > high) return [...chartKey("Log ends", []), label("No probe was answered.", view.left, 13, "tick")];
       const y = scale(low, high, height);
-      const point = ({ from, value }) => `${view.x(from).toFixed(1)} ${y(value).toFixed(1)}`;
+
       const lines = replicas.flatMap(({ samples, className }) => {
-        const { answered, unanswered } = trace(visible(samples, view), point);
+        const { answered, unanswered } = trace(visible(samples, view), view, y);
         return [path(unanswered, `${className} unanswered`), path(answered, className)];
       });
       const water = path(waterline(visible(partition.highWatermark, view), view, y, height), "area water");
-      const level = y(Number(offset));
+      // A log holds the offset once its end is above this line.
+      const level = y(Number(offset) + 0.5);
       const chosen = [
         path(`M${view.left} ${level}H${view.right}`, "chosen"),
         label(`offset ${offset}`, view.right - 4, level < 20 ? level + 9 : level - 8, "chosen"),
@@ -186,7 +190,10 @@ export function latencyLane(run) {
       const y = scale(low, high, height);
       const draw = ([name, className]) => {
         const floor = className.includes("area") ? y(low) : undefined;
-        return path(stairs(buckets, view, (bucket) => y(decades(bucket[name])), floor), className);
+        return path(
+          stairs(buckets, view, (bucket) => y(decades(bucket[name])), floor),
+          className,
+        );
       };
       const ticks = gridLines(view, roundValues(low, high, 3), y, (decade) => milliseconds(10 ** decade));
       return [...key, ...ticks, clipped(view, height, series.map(draw))];

@@ -1,4 +1,4 @@
-// Starts the page. It shows one example at a time: the one that the address names, or else the first.
+// Starts the page. It shows one example at a time: the one that the address names, or else the first violation.
 
 import { Timeline } from "./timeline.js";
 
@@ -18,12 +18,14 @@ function startPage() {
   const timeline = data && new Timeline(JSON.parse(data.textContent));
   const sections = [...document.querySelectorAll(".example")];
   const links = [...document.querySelectorAll(".examples a")];
+  const storyLink = document.getElementById("to-story");
   const named = (hash) => sections.find((section) => `#${section.id}` === hash);
 
   const reveal = (chosen) => {
     for (const section of sections) section.hidden = section !== chosen;
     for (const link of links) link.ariaCurrent = link.hash === `#${chosen.id}` ? "true" : null;
     timeline?.follow(describeExample(chosen));
+    if (storyLink) Object.assign(storyLink, { hidden: false, hash: chosen.id });
   };
   const choose = (section) => {
     reveal(section);
@@ -48,9 +50,16 @@ function startPage() {
       section.querySelector("[aria-current]").focus();
     });
   }
+  storyLink?.addEventListener("click", (event) => {
+    event.preventDefault();
+    named(storyLink.hash).focus();
+  });
   const followAddress = () => named(location.hash) && goTo(named(location.hash));
   addEventListener("hashchange", followAddress);
-  if (sections.length > 0) reveal(sections[0]);
+  // A page that passed opens calm: what is permitted is shown only when asked for.
+  const first = sections.find((section) => section.classList.contains("violation"));
+  if (first) reveal(first);
+  else for (const section of sections) section.hidden = true;
   timeline?.draw();
   followAddress();
 }

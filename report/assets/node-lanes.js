@@ -8,7 +8,8 @@ import { covering, inOrder, itemAt, united } from "./model.js";
 
 const ROW = 16;
 const MAX_FAULT_ROWS = 3;
-export const FAULT_KINDS = ["kill", "power-loss", "pause", "partition"];
+/** The gravest is drawn last, on top. */
+export const FAULT_KINDS = ["partition", "pause", "kill", "power-loss"];
 export const ROLES = { leader: "leader", "in-sync": "in the ISR", eligible: "eligible (ELR)", out: "out of the ISR" };
 export const MARKS = {
   registered: ["▲", "registered"],
@@ -105,7 +106,10 @@ export function nodeLane(run, partition, node) {
         itemAt(roles, t)?.names[0],
         ...covering(fences, t).map(() => "fenced"),
         ...covering(faults, t).map(describeFault),
-        ...marks.filter((mark) => Math.abs(mark.from - t) <= near).slice(0, 3).map(markText),
+        ...marks
+          .filter((mark) => Math.abs(mark.from - t) <= near)
+          .slice(0, 3)
+          .map(markText),
       ].filter(Boolean);
       return facts.length > 0 ? [[name, facts.join("; ")]] : [];
     },

@@ -81,7 +81,8 @@ export function drawMinimap(run, view) {
 export function legendItems(run, partition) {
   const swatch = Object.assign(new View(1), { left: 1, right: 21 });
   const item = (drawing, text) => html("li", {}, svg("svg", { "aria-hidden": true }, drawing), text);
-  const bar = (className, text, top = 1) => item(bars(swatch, [{ from: 0, to: 1 }], top, 14 - 2 * top, className), text);
+  const bar = (className, text, top = 1) =>
+    item(bars(swatch, [{ from: 0, to: 1 }], top, 14 - 2 * top, className), text);
   const kinds = new Set([...run.faults, ...run.marks, ...partition.truncations].map((it) => it.kind));
   const hasEligible = partition.states.some((state) => state.elr.length > 0);
   const roles = Object.entries(ROLES).filter(([role]) => role !== "eligible" || hasEligible);

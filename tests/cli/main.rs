@@ -10,6 +10,7 @@ mod exec;
 mod harness;
 mod jepsen;
 mod lifecycle;
+mod page;
 mod random_faults;
 mod replay;
 mod scenarios;

@@ -5,7 +5,7 @@ use highwater_checker::{Example, Finding, RunResult};
 use super::cycle;
 use super::page::Text;
 use super::story::{ExampleId, Stories};
-use super::words::{list, seconds};
+use super::words::{list, quoted, seconds};
 use crate::text::number;
 
 pub fn list_html(findings: &[Finding]) -> String {
@@ -46,17 +46,21 @@ fn section(id: ExampleId, finding: &Finding, example: &Example, stories: &Storie
         example.partition.map(|partition| format!("partition {partition}")),
         example.offset.map(|offset| format!("offset {offset}")),
     ];
-    let place = place.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let place = match &example.key {
+        Some(key) => format!("key {}", Text(quoted(key))),
+        None => place.into_iter().flatten().collect::<Vec<_>>().join(", "),
+    };
     let (detail, log) = example.detail.split_once('\n').unwrap_or((&example.detail, ""));
     let log = if log.is_empty() { String::new() } else { format!("<pre>{}</pre>", Text(log)) };
     let anchor = anchor(id);
     format!(
-        "<section class=\"card example\" id=\"{anchor}\" tabindex=\"-1\" aria-labelledby=\"{anchor}-title\"{data}>\n\
+        "<section class=\"card example {}\" id=\"{anchor}\" tabindex=\"-1\" aria-labelledby=\"{anchor}-title\"{data}>\n\
          <header><h2 id=\"{anchor}-title\">{} {}: {}</h2>{}</header>\n<p>{}</p>\n\
          <div class=\"story\">{}</div>{log}{}</section>\n",
+        permission(finding),
         badge(finding),
         finding.kind,
-        if place.is_empty() { format!("example {}", id.1 + 1) } else { place },
+        if place.is_empty() { name(id.1, example) } else { place },
         if finding.examples.len() > 1 { links(id.0, finding) } else { String::new() },
         Text(detail),
         told.html,
@@ -82,19 +86,20 @@ fn heading(finding: &Finding) -> String {
     format!("{} {} {}{cause}", badge(finding), number(finding.count), finding.kind)
 }
 
+fn name(nth: usize, example: &Example) -> String {
+    match (example.value, example.offset) {
+        _ if !example.cycle.is_empty() => format!("cycle {}", nth + 1),
+        (Some(value), _) if example.key.is_none() => format!("record {value}"),
+        (_, Some(offset)) if example.key.is_none() => format!("offset {offset}"),
+        _ => format!("example {}", nth + 1),
+    }
+}
+
 fn links(index: usize, finding: &Finding) -> String {
     if finding.examples.is_empty() {
         return String::new();
     }
-    let link = |(nth, example): (usize, &Example)| {
-        let name = match (example.value, example.offset) {
-            _ if !example.cycle.is_empty() => format!("cycle {}", nth + 1),
-            (Some(value), _) => format!("record {value}"),
-            (None, Some(offset)) => format!("offset {offset}"),
-            (None, None) => format!("example {}", nth + 1),
-        };
-        format!(" <a href=\"#{}\">{name}</a>", anchor((index, nth)))
-    };
+    let link = |(nth, example)| format!(" <a href=\"#{}\">{}</a>", anchor((index, nth)), name(nth, example));
     let links: String = finding.examples.iter().enumerate().map(link).collect();
     format!(
         "<div class=\"examples\" role=\"group\" aria-label=\"Examples of {}\">Show{links}</div>",
@@ -106,7 +111,7 @@ fn links(index: usize, finding: &Finding) -> String {
 fn explanation(finding: &Finding, earlier: &[Finding]) -> String {
     let Some((what, why)) = finding.explanation.split_once(". ") else { return finding.explanation.clone() };
     let tells_it = |other: &&Finding| other.explanation.split_once(". ").is_some_and(|(_, told)| told == why);
-    match earlier.iter().find(tells_it) {
+    match earlier.iter().find(tells_it).filter(|_| finding.cause.is_some()) {
         Some(other) => format!("{what}. The cause and the remedy are those of {} above.", other.kind),
         None => finding.explanation.clone(),
     }

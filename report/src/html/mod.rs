@@ -40,7 +40,7 @@ const SCRIPTS: &[&str] = &[
 /// The page of a run, with its timeline. `entries` is the history from which `result` was judged. It is read
 /// once, and neither the memory used nor the page grows with its length.
 pub fn run_page(result: &RunResult, header: &Header, entries: impl IntoIterator<Item = Entry>) -> String {
-    let mut stories = Stories::new(result);
+    let mut stories = Stories::new(result, header);
     let mut timeline = Timeline::new(result, header, &stories.partitions());
     let mut in_flight = InFlight::default();
     for entry in entries {

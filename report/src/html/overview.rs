@@ -1,6 +1,6 @@
 //! The top of the page: the verdict and why, what was tried, and what was counted.
 
-use highwater_checker::{RunResult, Verdict};
+use highwater_checker::{Imported, RunResult, Verdict};
 use highwater_history::{FaultKind, Guarantee};
 
 use super::findings;
@@ -9,8 +9,12 @@ use super::words::{discarded, list};
 use crate::text::{counted, number};
 
 pub fn title(result: &RunResult) -> String {
-    let seed = if has_cluster(result) { format!(", seed {}", result.seed) } else { String::new() };
-    format!("{}: {} on {}{seed}", result.verdict, plan(result), result.target)
+    let RunResult { verdict, target, seed, .. } = result;
+    match (&result.imported, &result.scenario) {
+        (Some(_), _) => format!("{verdict}: a Jepsen history"),
+        (None, Some(scenario)) => format!("{verdict}: {scenario} on {target}, seed {seed}"),
+        (None, None) => format!("{verdict}: {target}, seed {seed}"),
+    }
 }
 
 pub fn html(result: &RunResult) -> String {
@@ -33,20 +37,11 @@ pub fn html(result: &RunResult) -> String {
     )
 }
 
-/// An imported history says nothing of the cluster that made it.
-fn has_cluster(result: &RunResult) -> bool {
-    result.brokers > 0
-}
-
 /// The terminal summary's closing sentence, so that the two always agree.
 fn headline(result: &RunResult) -> String {
     let summary = crate::summary(result, false);
     let closing = summary.rsplit("\n\n").next().unwrap_or_default();
     closing.split_whitespace().skip(1).collect::<Vec<_>>().join(" ")
-}
-
-fn plan(result: &RunResult) -> &str {
-    result.scenario.as_deref().unwrap_or(if result.faults.is_empty() { "a run" } else { "random faults" })
 }
 
 fn sentences(heading: &str, sentences: &[String]) -> String {
@@ -58,31 +53,43 @@ fn sentences(heading: &str, sentences: &[String]) -> String {
 }
 
 fn facts(result: &RunResult) -> String {
-    let mut rows = vec![("Target", target(result))];
-    if has_cluster(result) {
-        rows.extend([("Run", run(result)), ("Topic", topic(result)), ("Faults", faults(result))]);
-        rows.push(("Reached", reached(result)));
-    }
-    rows.push(("Guarantee", guarantee(result.guarantee)));
+    let rows = match &result.imported {
+        Some(imported) => import(imported, result.seconds),
+        None => vec![
+            ("Target", target(result)),
+            ("Run", run(result)),
+            ("Topic", topic(result)),
+            ("Faults", faults(result)),
+            ("Reached", reached(result)),
+            ("Guarantee", guarantee(result.guarantee)),
+        ],
+    };
+
     let rows: String =
         rows.iter().map(|(name, value)| format!("<dt>{name}</dt><dd>{}</dd>", Text(value))).collect();
     format!("<dl class=\"facts\">{rows}{}</dl>", shortened_timeouts(result))
 }
 
+fn import(imported: &Imported, seconds: f64) -> Vec<(&'static str, String)> {
+    let (operations, keys) = (counted(imported.operations, "operation"), counted(imported.keys, "key"));
+    let ww_deps = if imported.ww_deps { "on" } else { "off" };
+    vec![
+        ("History", format!("from Jepsen or Maelstrom: {operations} on {keys}, {seconds:.1} s")),
+        ("Rules", format!("Jepsen’s, with sub-via {} and ww-deps {ww_deps}", list(&imported.sub_via))),
+        ("Cluster", "not described in such a history, so there is no timeline".to_owned()),
+    ]
+}
+
 fn target(result: &RunResult) -> String {
     let version = result.version.as_ref().filter(|version| !result.target.ends_with(*version));
-    let mut parts =
-        vec![result.target.clone() + &version.map(|it| format!(" as Kafka {it}")).unwrap_or_default()];
-    if has_cluster(result) {
-        parts.push(counted(result.brokers as u64, "broker"));
-        parts.push(format!("ELR {}", if result.elr { "on" } else { "off" }));
-        parts.push(match (result.simulated, result.sandboxed) {
-            (true, _) => "simulated time, disks and network".to_owned(),
-            (false, true) => "in the sandbox".to_owned(),
-            (false, false) => "without the sandbox".to_owned(),
-        });
-    }
-    parts.join(", ")
+    let version = version.map(|version| format!(" as Kafka {version}")).unwrap_or_default();
+    let setting = match (result.simulated, result.sandboxed) {
+        (true, _) => "simulated",
+        (false, true) => "in the sandbox",
+        (false, false) => "without the sandbox",
+    };
+    let (brokers, elr) = (counted(result.brokers as u64, "broker"), if result.elr { "on" } else { "off" });
+    format!("{}{version}, {brokers}, ELR {elr}, {setting}", result.target)
 }
 
 fn run(result: &RunResult) -> String {

@@ -9,12 +9,12 @@ use std::ops::RangeInclusive;
 use highwater_checker::Cause;
 use highwater_history::{NodeId, Offset, Stamp, Value};
 
-use super::blame::Blame;
-use super::scene::Probes;
+use super::blame::{Blame, authorship};
+use super::scene::{Probe, Probes};
 use super::trail::{FinalLog, Trail};
 use crate::html::words::time;
 
-const KEY: &str = "<p class=\"key\">Each cell is a record. <span class=\"cell inferred\">≈ 7</span> is inferred from a \
+const KEY: &str = "<p class=\"key\">Each cell is a record’s number. <span class=\"cell inferred\">≈ #7</span> is inferred from a \
                    log end above that offset; any other was acknowledged, served or read there. \
                    <span class=\"cell absent\">–</span> is past the log end, and \
                    <span class=\"cell unknown\">?</span> is not in the history.</p>";
@@ -38,9 +38,8 @@ pub fn html(trail: &Trail, blame: Option<&Blame>) -> String {
     let earlier = match blame {
         Some(Blame { election, fault, .. }) => {
             // A power loss empties the log itself, so the last look at it whole comes before the fault.
-            let at_loss = fault.filter(|it| !it.discarded_bytes.is_empty() && !it.probes.log_ends.is_empty());
             let is_unflushed = trail.cause == Some(Cause::UnflushedLeader);
-            match at_loss.filter(|_| is_unflushed) {
+            match fault.filter(|fault| is_unflushed && !fault.probes.log_ends.is_empty()) {
                 Some(fault) => earlier(trail, &offsets, "Before the power loss", &fault.probes, election.t),
                 None => earlier(trail, &offsets, "Before the election", &election.probes, election.t),
             }
@@ -69,18 +68,23 @@ fn earlier(
 ) -> String {
     let sent = trail.sent.map_or(0, |sent| sent.t);
     // A deposed leader can acknowledge the record after the election.
-    let until = trail.sightings.iter().find(|it| trail.is_own(it)).map_or(until, |own| own.t.max(until));
-    let author = trail.sightings.iter().find(|it| trail.is_own(it)).and_then(|own| own.broker);
+    let own = trail.sightings.iter().find(|it| trail.is_own(it));
+    let (until, author) = (own.map_or(until, |own| own.t.max(until)), own.and_then(|own| own.broker));
+    // A log that is still in an earlier epoch may hold other records at these offsets.
+    let written_in = authorship(trail).map(|(epoch, _)| epoch);
+    let in_step = |end: &Probe| end.epoch.is_none() || end.epoch >= written_in;
     let cell = |node: NodeId, offset: Offset| {
         let seen = || trail.sightings.iter().filter(|it| it.offset == offset && it.t <= until);
         let held = seen().find(|it| trail.is_own(it)).or(seen().rfind(|it| it.broker == author));
         let held = held.or(seen().next_back()).map(|it| it.value);
-        let by_node = seen().filter(|it| it.broker == Some(node));
-        let own_word = by_node.clone().find(|it| Some(it.value) == held).or(by_node.last());
+        let mut by_node = seen().filter(|it| it.broker == Some(node));
+        let own_word = by_node.clone().find(|it| Some(it.value) == held).or(by_node.next_back());
         match (own_word, probes.log_ends.get(&node), held) {
             (Some(sighting), ..) => Cell::Seen(sighting.value),
+            // A log can have grown since an answer from before the send.
+            (_, Some(end), _) if end.t < sent && end.offset <= offset => Cell::Unknown,
             (_, Some(end), _) if end.offset <= offset => Cell::Absent,
-            (_, Some(end), Some(value)) if end.t > sent || Some(offset) < trail.offset => {
+            (_, Some(end), Some(value)) if in_step(end) && (end.t > sent || Some(offset) < trail.offset) => {
                 Cell::Inferred(value)
             }
             _ => Cell::Unknown,
@@ -143,8 +147,8 @@ fn cell_html(cell: &Cell, offset: Offset, trail: &Trail) -> String {
         _ => "",
     };
     match cell {
-        Cell::Seen(value) => format!("<td class=\"cell{}\">{value}</td>", own(value)),
-        Cell::Inferred(value) => format!("<td class=\"cell inferred{}\">≈ {value}</td>", own(value)),
+        Cell::Seen(value) => format!("<td class=\"cell{}\">#{value}</td>", own(value)),
+        Cell::Inferred(value) => format!("<td class=\"cell inferred{}\">≈ #{value}</td>", own(value)),
         Cell::Absent => "<td class=\"cell absent\">–</td>".to_owned(),
         Cell::Unknown => "<td class=\"cell unknown\">?</td>".to_owned(),
     }

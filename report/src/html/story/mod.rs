@@ -3,6 +3,7 @@
 //! `trail` collects the evidence, `blame` picks the election that took a lost record, and `steps` and `logs` tell it.
 
 mod blame;
+mod cluster_steps;
 mod logs;
 mod scene;
 mod steps;
@@ -11,7 +12,7 @@ mod trail;
 use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_checker::{Kind, RunResult};
-use highwater_history::{Entry, Event, Partition, Stamp};
+use highwater_history::{Entry, Event, Header, Partition, Stamp};
 
 use super::in_flight::Sending;
 use super::words::trouble;
@@ -53,13 +54,13 @@ pub struct Stories {
 }
 
 impl Stories {
-    pub fn new(result: &RunResult) -> Self {
+    pub fn new(result: &RunResult, header: &Header) -> Self {
         let mut ids: Vec<ExampleId> = (result.findings.iter().enumerate())
             .flat_map(|(finding, it)| (0..it.examples.len()).map(move |example| (finding, example)))
             .collect();
         // Every finding's first example comes before any second one.
         ids.sort_by_key(|(finding, example)| (*example, *finding));
-        let mut all = Self::default();
+        let mut all = Self { scene: Scene::new(&header.target), ..Self::default() };
         for id in ids.into_iter().take(MAX_STORIES) {
             let finding = &result.findings[id.0];
             let example = &finding.examples[id.1];

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 
 use highwater_history::{
     Entry, Epoch, Event, FaultId, FaultKind, NodeId, Offset, Partition, PartitionState, Position, Stamp,
+    Target,
 };
 
-use crate::html::words::befell;
+use crate::html::words::{befell, several};
 
 pub const MAX_REPLICAS: usize = 9;
+const MAX_STRUCK: usize = 64;
 const MAX_IN_FORCE: usize = 16;
 /// A deposed leader can take a record some epochs after its own.
 const RECENT_STATES: usize = 16;
@@ -57,7 +59,8 @@ pub struct Fault {
     pub t: Stamp,
     pub kind: FaultKind,
     pub nodes: Vec<NodeId>,
-    pub what: &'static str,
+    /// Such as `broker 1 lost power`.
+    pub what: String,
     pub discarded_bytes: Vec<u64>,
     pub healed: Option<Stamp>,
     /// The last answers from before it. Only a trail's copy has them.
@@ -65,9 +68,15 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub fn begun_by(entry: &Entry) -> Option<Self> {
+    pub fn begun_by(entry: &Entry, scene: &Scene) -> Option<Self> {
         let Event::Fault { id, kind, nodes, cut, .. } = &entry.event else { return None };
-        let (nodes, what) = (nodes.iter().copied().take(64).collect(), befell(*kind, *cut));
+        let nodes: Vec<_> = nodes.iter().copied().take(MAX_STRUCK).collect();
+        let noun = match nodes.iter().filter(|node| scene.brokers.contains(node)).count() {
+            brokers if brokers == nodes.len() => "broker",
+            0 => "controller",
+            _ => "node",
+        };
+        let what = format!("{} {}", several(noun, &nodes), befell(*kind, *cut));
         let (discarded_bytes, healed, probes) = Default::default();
         Some(Self { id: *id, t: entry.t, kind: *kind, nodes, what, discarded_bytes, healed, probes })
     }
@@ -97,9 +106,14 @@ pub struct PartitionScene {
 pub struct Scene {
     pub partitions: BTreeMap<Partition, PartitionScene>,
     pub in_force: Vec<Fault>,
+    brokers: Vec<NodeId>,
 }
 
 impl Scene {
+    pub fn new(target: &Target) -> Self {
+        Self { brokers: target.brokers.clone(), ..Self::default() }
+    }
+
     pub fn watch(&mut self, partition: Option<Partition>) {
         self.partitions.extend(partition.map(|partition| (partition, PartitionScene::default())));
     }
@@ -136,7 +150,7 @@ impl Scene {
                 });
             }
             Event::Fault { .. } if self.in_force.len() < MAX_IN_FORCE => {
-                self.in_force.extend(Fault::begun_by(entry));
+                self.in_force.extend(Fault::begun_by(entry, self));
             }
             Event::FaultEffect { .. } | Event::Healed { .. } => {
                 self.in_force.iter_mut().for_each(|fault| fault.follow(entry));

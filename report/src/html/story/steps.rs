@@ -2,17 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use highwater_history::{Acks, NodeId, Outcome, PartitionState, Stamp};
+use highwater_history::{Acks, NodeId, Outcome, Stamp};
 
 use super::blame::{Blame, authorship};
-use super::scene::{Fault, Probe};
+use super::cluster_steps::{circumstances, loss};
+use super::scene::Probe;
 use super::trail::{FinalLog, Sighting, Trail};
 use crate::html::page::Text;
-use crate::html::words::{discarded, list, seconds, several, time};
+use crate::html::words::{list, seconds, several, time};
 
-/// Of the faults and changes that are not to blame, only the last few are told.
-const MAX_CIRCUMSTANCES: usize = 4;
 const MAX_READS: usize = 4;
+
+/// What a step is to the story, which decides how it looks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Record,
+    Circumstance,
+    Cause,
+    Loss,
+}
 
 #[derive(Clone)]
 pub struct Step {
@@ -21,28 +29,28 @@ pub struct Step {
     pub is_final: bool,
     label: &'static str,
     text: String,
-    /// `record`, `circumstance`, `cause` or `loss`.
-    role: &'static str,
+    role: Role,
     inferred: bool,
 }
 
 impl Step {
-    fn new(t: Stamp, role: &'static str, label: &'static str, text: String) -> Self {
+    pub fn new(t: Stamp, role: Role, label: &'static str, text: String) -> Self {
         Self { t, is_final: false, label, text, role, inferred: false }
     }
 
-    fn inferred(self) -> Self {
+    pub fn inferred(self) -> Self {
         Self { inferred: true, ..self }
     }
 
     pub fn trouble(t: Stamp, text: String) -> Self {
-        Self::new(t, "loss", "Seen", text)
+        Self::new(t, Role::Loss, "Seen", text)
     }
 }
 
 pub fn of(trail: &Trail, blame: Option<&Blame>) -> Vec<Step> {
     let mut steps = journey(trail);
     steps.extend(copies(trail, blame));
+    steps.extend(shortfalls(trail));
     let until = blame.map(|blame| blame.election.t).or(steps.iter().map(|step| step.t).max());
     steps.extend(until.into_iter().flat_map(|until| circumstances(trail, blame, until)));
     steps.extend(blame.into_iter().flat_map(|blame| loss(trail, blame)));
@@ -56,8 +64,14 @@ pub fn html(steps: &[Step]) -> String {
         return String::new();
     }
     let item = |Step { t, label, text, role, inferred, .. }: &Step| {
+        let role = match role {
+            Role::Record => "record",
+            Role::Circumstance => "circumstance",
+            Role::Cause => "cause",
+            Role::Loss => "loss",
+        };
         let note = if *inferred { " <span class=\"tag\">inferred</span>" } else { "" };
-        let note = if *role == "cause" { " <span class=\"tag cause\">to blame</span>" } else { note };
+        let note = if role == "cause" { " <span class=\"tag cause\">to blame</span>" } else { note };
         format!(
             "<li class=\"{role}\" data-t=\"{}\"><time>{}</time><b>{label}</b><span>{}{note}</span></li>\n",
             seconds(*t),
@@ -82,7 +96,7 @@ fn journey(trail: &Trail) -> Vec<Step> {
         let acks = acks.map(|acks| format!(" with acks={acks}")).unwrap_or_default();
         Step::new(
             sent.t,
-            "record",
+            Role::Record,
             "Sent",
             format!("by producer {} to partition {}{acks}", sent.client, sent.partition),
         )
@@ -98,18 +112,19 @@ fn journey(trail: &Trail) -> Vec<Step> {
             Outcome::Unknown => ("No outcome", error),
             Outcome::Failed => ("Failed", error),
         };
-        Step::new(report.t, "record", label, text)
+        Step::new(report.t, Role::Record, label, text)
     });
     let mut reads = BTreeMap::<_, (Stamp, Vec<_>)>::new();
     for read in trail.sightings.iter().filter(|it| Some(it.value) == trail.value) {
         let Some(consumer) = read.consumer else { continue };
         reads.entry((read.offset, read.broker)).or_insert((read.t, Vec::new())).1.push(consumer);
     }
-    let reads = reads.into_iter().take(MAX_READS).map(|((offset, broker), (t, consumers))| {
+    let reads = reads.into_iter().take(MAX_READS).map(|((offset, broker), (t, mut consumers))| {
+        consumers.sort_unstable();
         let from = broker.map(|node| format!(" from broker {node}")).unwrap_or_default();
         Step::new(
             t,
-            "record",
+            Role::Record,
             "Read",
             format!("by {}{from} at offset {offset}", several("consumer", &consumers)),
         )
@@ -132,79 +147,36 @@ fn copies(trail: &Trail, blame: Option<&Blame>) -> Vec<Step> {
         first.entry(probe.node).or_insert(probe);
     }
     let copied = first.values().map(|probe| {
-        let text = format!("to broker {}, whose log end had reached {}", probe.node, probe.offset);
-        Step::new(probe.t, "record", "Copied", text).inferred()
+        let text = format!("to broker {} by now: its log end was {}", probe.node, probe.offset);
+        Step::new(probe.t, Role::Record, "Copied", text).inferred()
     });
-    let committed = trail.passed.iter().find(counts).map(|probe| {
-        let text = format!("broker {} put the high watermark above it, at {}", probe.node, probe.offset);
-        Step::new(probe.t, "record", "Committed", text).inferred()
+    // It is news only where no client's word has already shown the record committed.
+    let is_known = trail.sent.is_some_and(|sent| sent.acks == Some(Acks::All))
+        || trail.sightings.iter().any(|it| trail.is_own(it) && it.consumer.is_some());
+    let committed = trail.passed.iter().find(counts).filter(|_| trail.read_early || !is_known).map(|probe| {
+        let text = format!("of broker {} had passed it, at {}", probe.node, probe.offset);
+        Step::new(probe.t, Role::Record, "Watermark", text)
     });
     copied.chain(committed).collect()
 }
 
-fn fault_step(fault: &Fault, role: &'static str) -> Step {
-    let bytes = fault.discarded_bytes.iter().fold(0_u64, |sum, bytes| sum.saturating_add(*bytes));
-    let bytes =
-        if fault.discarded_bytes.is_empty() { String::new() } else { format!(", {}", discarded(bytes)) };
-    Step::new(fault.t, role, "Fault", format!("{} {}{bytes}", several("node", &fault.nodes), fault.what))
-}
-
-fn circumstances(trail: &Trail, blame: Option<&Blame>, until: Stamp) -> Vec<Step> {
-    let is_blamed = |fault: &Fault| blame.and_then(|blame| blame.fault).is_some_and(|it| it.t == fault.t);
-    let faults = trail.faults.iter().filter(|fault| fault.t < until && !is_blamed(fault));
-    let mut steps: Vec<_> =
-        faults.rev().take(MAX_CIRCUMSTANCES).map(|it| fault_step(it, "circumstance")).collect();
-    let during = |t: Stamp| trail.sent.is_some_and(|sent| (sent.t..until).contains(&t));
-    let changes = trail.changes.windows(2).filter(|pair| during(pair[1].t)).filter_map(|pair| {
-        let (before, PartitionState { leader, isr, epoch, .. }) = (&pair[0].state, &pair[1].state);
-        let (label, text) = match leader {
-            None if before.leader.is_some() => ("Offline", "the partition has no leader".to_owned()),
-            Some(node) if *leader != before.leader => {
-                ("Elected", format!("broker {node} in leader epoch {epoch}"))
-            }
-            _ if isr.len() < before.isr.len() => ("ISR shrank", format!("to {}", several("broker", isr))),
-            _ if isr.len() > before.isr.len() => ("ISR grew", format!("to {}", several("broker", isr))),
-            _ => return None,
-        };
-        Some(Step::new(pair[1].t, "circumstance", label, text))
+/// The answers that came after the read, and still did not reach the record.
+fn shortfalls(trail: &Trail) -> Vec<Step> {
+    let is_short =
+        |probe: &&Probe| trail.read_early && trail.offset.is_some_and(|offset| probe.offset <= offset);
+    let logs = trail.after_read.log_ends.values().filter(is_short).map(|probe| {
+        let text = format!("to broker {}: its log end was still {}", probe.node, probe.offset);
+        Step::new(probe.t, Role::Loss, "Not copied", text)
     });
-    steps.extend(changes.rev().take(MAX_CIRCUMSTANCES));
-    steps
-}
-
-fn loss(trail: &Trail, Blame { election, before, fault }: &Blame) -> Vec<Step> {
-    let (state, leader) = (&election.state, election.state.leader.unwrap_or_default());
-    let right = match () {
-        () if before.isr == [leader] => "as the last member of the ISR",
-        () if before.isr.contains(&leader) => "from the ISR",
-        () if before.elr.contains(&leader) => "as an eligible leader replica",
-        () if before.last_known_elr.contains(&leader) => "as the last known leader",
-        () => "from outside the ISR",
-    };
-    let elected = format!("broker {leader} {right}, in leader epoch {}", state.epoch);
-    let mut steps = vec![Step::new(election.t, "cause", "Elected", elected)];
-    steps.extend(fault.map(|fault| fault_step(fault, "cause")));
-    // A broker can act on an election before the history learns of it, so its own epoch decides.
-    let follows = |probe: &Probe| probe.epoch.map_or(probe.t > election.t, |epoch| epoch >= state.epoch);
-    let struck = |probe: &Probe| probe.node == leader && fault.is_some_and(|fault| fault.t < probe.t);
-    for node in state.replicas.iter().take(super::scene::MAX_REPLICAS) {
-        let fall = trail.falls.iter().find(|(now, _)| now.node == *node && (follows(now) || struck(now)));
-        let held_it =
-            election.probes.log_ends.get(node).zip(trail.offset).is_some_and(|(end, it)| end.offset > it);
-        let cut = trail.truncations.iter().find(|(t, cutter)| held_it && cutter == node && *t > election.t);
-        steps.extend(match (fall, cut) {
-            (Some((now, was)), _) => {
-                let text =
-                    format!("by broker {node}: its log end fell from {} to {}", was.offset, now.offset);
-                Some(Step::new(now.t, "loss", "Discarded", text))
-            }
-            (None, Some((t, _))) => Some(
-                Step::new(*t, "loss", "Discarded", format!("by broker {node}, which cut its log")).inferred(),
-            ),
-            (None, None) => None,
-        });
-    }
-    steps
+    let watermark = trail.after_read.high_watermark.iter().filter(is_short).map(|probe| {
+        Step::new(
+            probe.t,
+            Role::Loss,
+            "Watermark",
+            format!("of broker {} was still {}", probe.node, probe.offset),
+        )
+    });
+    logs.chain(watermark).collect()
 }
 
 /// The first other record that a client saw at the offset afterwards.
@@ -214,7 +186,7 @@ fn successor(trail: &Trail) -> Option<Step> {
     let other = trail.sightings[own..].iter().find(is_other)?;
     let how = if other.consumer.is_some() { "served" } else { "acknowledged" };
     let text = format!("record {} was {how} at offset {}{}", other.value, other.offset, by(other.broker));
-    Some(Step::new(other.t, "loss", "Offset reused", text))
+    Some(Step::new(other.t, Role::Loss, "Offset reused", text))
 }
 
 fn final_read(trail: &Trail) -> Option<Step> {
@@ -226,11 +198,14 @@ fn final_read(trail: &Trail) -> Option<Step> {
         .iter()
         .for_each(|(node, FinalLog { copies, .. })| by_copies.entry(copies).or_default().push(**node));
     let places = by_copies.iter().map(|(copies, nodes)| match &copies[..] {
-        [] => format!("not on {}", several("broker", nodes)),
+        [] => format!("missing from {}", several("broker", nodes)),
         _ => format!("at {} on {}", several("offset", copies), several("broker", nodes)),
     });
     let is_gone =
         by_copies.keys().any(|copies| trail.offset.map_or(copies.is_empty(), |it| !copies.contains(&it)));
     let text = format!("record {value} is {}", list(places));
-    Some(Step { is_final: true, ..Step::new(t, if is_gone { "loss" } else { "record" }, "Final read", text) })
+    Some(Step {
+        is_final: true,
+        ..Step::new(t, if is_gone { Role::Loss } else { Role::Record }, "Final read", text)
+    })
 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
-use highwater_checker::{Cause, Example, Finding};
+use highwater_checker::{Cause, Example, Finding, Kind};
 use highwater_history::{
     ClientId, Entry, Epoch, Event, NodeId, Offset, Outcome, Partition, Position, ProtocolStep, ReadRecord,
     Stamp, Value,
 };
 
-use super::scene::{Change, Fault, MAX_REPLICAS, PartitionScene, Probe, Probes, Scene};
+use super::scene::{Change, Fault, MAX_REPLICAS, Probe, Probes, Scene};
 use crate::html::in_flight::Sending;
 use crate::html::words::quoted;
 
@@ -56,6 +56,8 @@ pub struct Trail {
     pub offset: Option<Offset>,
     pub value: Option<Value>,
     pub cause: Option<Cause>,
+    /// The finding is that it was read above the high watermark.
+    pub read_early: bool,
     pub sent: Option<Sending>,
     /// The last answers from before the send.
     pub at_send: Probes,
@@ -83,7 +85,8 @@ pub struct Trail {
 impl Trail {
     pub fn new(finding: &Finding, example: &Example) -> Option<Self> {
         let (partition, offset, value) = (example.partition?, example.offset, example.value);
-        Some(Self { partition, offset, value, cause: finding.cause, ..Self::default() })
+        let read_early = finding.kind == Kind::AboveHighWatermark;
+        Some(Self { partition, offset, value, cause: finding.cause, read_early, ..Self::default() })
     }
 
     pub fn nearby(&self) -> Option<RangeInclusive<Offset>> {
@@ -137,12 +140,12 @@ impl Trail {
                 false
             }
             Event::Send { .. } | Event::Poll { .. } => false,
-            _ => self.sent.is_some() && self.follow_cluster(entry, known()),
+            _ => self.sent.is_some() && self.follow_cluster(entry, scene),
         }
     }
 
-    fn follow_cluster(&mut self, entry: &Entry, known: &PartitionScene) -> bool {
-        let (t, partition) = (entry.t, self.partition);
+    fn follow_cluster(&mut self, entry: &Entry, scene: &Scene) -> bool {
+        let (t, partition, known) = (entry.t, self.partition, &scene.partitions[&self.partition]);
         let probe = |node: &NodeId, answers: &[Position]| {
             answers.iter().find(|it| it.partition == partition).map(|it| Probe::new(t, *node, it))
         };
@@ -175,7 +178,7 @@ impl Trail {
                 list(&mut self.truncations, (t, *node));
             }
             Event::Fault { .. } => {
-                if let Some(fault) = Fault::begun_by(entry) {
+                if let Some(fault) = Fault::begun_by(entry, scene) {
                     list(&mut self.faults, Fault { probes: known.probes.clone(), ..fault });
                 }
             }

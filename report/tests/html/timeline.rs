@@ -1,0 +1,150 @@
+use highwater_history::{Entry, Event, PartitionState, Position, Source};
+use highwater_report::run_page;
+use serde_json::{Value, json};
+
+use crate::history::{ACKS_ALL, ACKS_ONE, History, MILLISECOND, Page, check, stored};
+
+const SECOND: u64 = 1_000 * MILLISECOND;
+
+fn column(rows: &Value, index: usize) -> Vec<f64> {
+    rows.as_array().unwrap().iter().map(|row| row[index].as_f64().unwrap()).collect()
+}
+
+#[test]
+fn the_timeline_of_a_real_run_adds_up_to_its_counts() {
+    let (header, entries) = stored();
+    let result = check(&header, &entries);
+    let data = Page(run_page(&result, &header, entries)).data();
+    let total = |index| column(&data["traffic"], index).iter().sum::<f64>() as u64;
+    assert_eq!((total(2), total(3)), (result.counts.sent, result.counts.acknowledged));
+    assert_eq!(data["partitions"][0]["elections"], result.counts.leader_changes);
+    assert_eq!(
+        data["cluster"]["faults"].as_array().unwrap().len() as u64,
+        result.faults.values().sum::<u64>()
+    );
+}
+
+#[test]
+fn a_stall_lasts_while_records_wait_and_none_is_acknowledged() {
+    let mut history = History::new();
+    history.now = SECOND - MILLISECOND;
+    history.send(ACKS_ALL, 1);
+    history.write(ACKS_ONE, 2, 1, 1);
+    history.now = 3 * SECOND - MILLISECOND;
+    history.ack(1, 1, 0);
+    // Idle time is no stall.
+    history.now = 9 * SECOND;
+    history.write(ACKS_ALL, 3, 1, 2);
+    let data = history.page().data();
+    assert_eq!(data["partitions"][0]["stalls"], json!({"1": [], "all": [[1.0, 3.0]]}));
+    assert_eq!(column(&data["traffic"], 6), [1.0, 2000.0, 1.0]);
+    assert!((1_800.0..=2_000.0).contains(&column(&data["traffic"], 5)[1]));
+}
+
+#[test]
+fn offsets_are_exact_and_mark_silence_and_leave_out_a_deposed_leader() {
+    let mut history = History::new();
+    history.high_watermark(2, 5, 1);
+    history.high_watermark(1, 9, 0);
+    history.now += SECOND;
+    history.high_watermark(2, (1 << 53) + 1, 1);
+    let marks = &history.page().data()["partitions"][0]["highWatermark"];
+    assert_eq!(*marks, json!([[0.004, 5], [1.006, "9007199254740993", 1]]));
+}
+
+/// Eight hours of probes and elections on every partition, with a fault each second.
+fn eight_hours(from: u64, partitions: i32, every: u64) -> impl Iterator<Item = Entry> {
+    (from / every + 1..8 * 3_600 * SECOND / every).flat_map(move |round| {
+        let (epoch, id, offset) = (round as i32, round as u32, round as i64 * 1_000);
+        let positions: Vec<_> =
+            (0..partitions).map(|partition| Position { partition, offset, epoch: Some(epoch) }).collect();
+        let ends = (1..=3).map(|node| Event::LogEnds { node, asked: 0, ends: positions.clone() });
+        let states = (0..partitions).map(|partition| {
+            let (replicas, isr, elr, last_known_elr) = (vec![1, 2, 3], vec![1, 2, 3], vec![], vec![]);
+            let (leader, source) = (Some(epoch % 3 + 1), Source::Controller);
+            Event::PartitionState(PartitionState {
+                partition,
+                leader,
+                epoch,
+                replicas,
+                isr,
+                elr,
+                last_known_elr,
+                source,
+            })
+        });
+        let (kind, role) = (highwater_history::FaultKind::Partition, "follower".to_owned());
+        let others = [
+            Event::HighWatermarks { node: 1, asked: 0, marks: positions.clone() },
+            Event::Fault { id, kind, role, nodes: vec![1, 2], cut: None, discard: None },
+            Event::Fenced { node: 1, fenced: round % 2 == 0 },
+            Event::Healed { id },
+            Event::Registered { node: 1 },
+            Event::Send { client: ACKS_ALL, partition: epoch % partitions, value: round + 100 },
+        ];
+        let events: Vec<_> = ends.chain(states).chain(others).collect();
+        events.into_iter().zip(round * every..).map(|(event, t)| Entry { t, event })
+    })
+}
+
+#[test]
+fn a_long_run_makes_a_small_page_with_full_detail_around_its_example() {
+    for (partitions, every) in [(1, SECOND), (1_000, 300 * SECOND)] {
+        let mut history = History::new();
+        history.header.topic.partitions = partitions;
+        history.write(ACKS_ONE, 10, 1, 0);
+        history.leads(2, 1, &[2, 3]);
+        let before_final_read = history.entries.len();
+        history.final_read(2, &[]);
+        let mut result = check(&history.header, &history.entries);
+        result.seconds = 8.0 * 3_600.0;
+        history.entries.truncate(before_final_read);
+        let entries = history.entries.into_iter().chain(eight_hours(every, partitions as i32, every));
+
+        let page = Page(run_page(&result, &history.header, entries));
+        assert!(page.0.len() < 4_000_000, "{} bytes", page.0.len());
+        let data = page.data();
+        let times = column(&data["partitions"][0]["highWatermark"], 0);
+        let step = (every / SECOND) as f64;
+        assert!(times[..24].windows(2).all(|pair| pair[1] - pair[0] == step), "{times:?}");
+        assert_eq!(times.last(), Some(&(result.seconds - step)));
+        assert_eq!(data["partitions"][partitions as usize - 1]["thinned"], true);
+    }
+}
+
+/// Any history that parses must make a page, even one that the checker would refuse.
+#[test]
+fn extreme_numbers_and_events_out_of_place_make_a_page() {
+    let (mut header, entries) = stored();
+    let mut result = check(&header, &entries);
+    let extremes =
+        [json!(i64::MAX), json!(i64::MIN), json!(u64::MAX), json!(i32::MAX), json!(i32::MIN), json!(-1)];
+    for (round, extreme) in extremes.iter().enumerate() {
+        let spoilt = entries.iter().enumerate().map(|(index, entry)| {
+            let mut line = serde_json::to_value(entry).unwrap();
+            let mut numbers = Vec::new();
+            collect_numbers(&mut line, &mut numbers);
+            let chosen = (index / 2 + round) % numbers.len();
+            *numbers[chosen] = extreme.clone();
+            let spoilt = serde_json::from_str(&line.to_string()).ok();
+            spoilt.filter(|_| index % 2 == round % 2).unwrap_or_else(|| entry.clone())
+        });
+        let forwards: Vec<Entry> = spoilt.collect();
+        for entries in [forwards.iter().rev().cloned().collect(), forwards] {
+            assert!(Page(run_page(&result, &header, entries)).data()["end"].is_number());
+        }
+        result.findings[0].examples[0].offset = extreme.as_i64();
+        result.seconds = [f64::NAN, f64::INFINITY, -1.0][round % 3];
+        (header.topic.partitions, header.topic.replication_factor) =
+            [(0, 0), (u32::MAX, u32::MAX)][round % 2];
+    }
+}
+
+fn collect_numbers<'a>(json: &'a mut Value, numbers: &mut Vec<&'a mut Value>) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(|item| collect_numbers(item, numbers)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| collect_numbers(field, numbers)),
+        Value::Number(_) => numbers.push(json),
+        _ => {}
+    }
+}

@@ -1,0 +1,4 @@
+//! The HTML pages in headless Chromium.
+
+mod browser;
+mod run_page;
