@@ -52,6 +52,11 @@ impl Findings {
         );
     }
 
+    /// Takes in findings of other kinds.
+    pub fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
     pub fn contains(&self, key: Key) -> bool {
         self.0.contains_key(&key)
     }

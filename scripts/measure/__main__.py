@@ -6,7 +6,9 @@ from pathlib import Path
 
 import checker
 import random_runs
+import report
 import scenarios
+import shrinking
 import simulator
 from runs import Runner
 
@@ -14,6 +16,8 @@ TABLES = {
     "checker": checker.table,
     "scenarios": scenarios.table,
     "random-runs": random_runs.table,
+    "report": report.table,
+    "shrinking": shrinking.table,
     "simulator": simulator.table,
 }
 

@@ -11,11 +11,8 @@ use highwater_report::campaign::Outcome;
 
 use super::Plan;
 use super::record::{Attempt, Record};
-use crate::run::{Ended, HISTORY_FILE, PAGE_FILE, RESULT_FILE, SCENARIO_FILE, run_in_child, write_page};
+use crate::run::{BULK_NAMES, Ended, PAGE_FILE, RESULT_FILE, SCENARIO_FILE, run_in_child, write_page};
 use crate::scenario::Scenario;
-
-/// What a run writes beside its settings and its result. Nothing is deleted by any other name.
-const BULK: &[&str] = &[HISTORY_FILE, PAGE_FILE, "logs", "nodes"];
 
 pub enum Tried {
     Recorded(Box<Record>),
@@ -59,7 +56,7 @@ pub fn make(
         return Ok(Tried::CutShort);
     }
     if record.outcome(plan) == Outcome::Passed {
-        remove(&folder, BULK)?;
+        remove(&folder, BULK_NAMES)?;
     } else if let Some(result) = result.filter(|_| !folder.join(PAGE_FILE).exists())
         && let Err(error) = write_page(&folder, &result)
     {
@@ -78,7 +75,7 @@ pub fn left_in(folder: &Path) -> Option<RunResult> {
 /// The result goes first, so that half a clearing cannot look like a finished run.
 fn clear(folder: &Path) -> Result<()> {
     remove(folder, &[RESULT_FILE, SCENARIO_FILE])?;
-    remove(folder, BULK)?;
+    remove(folder, BULK_NAMES)?;
     // It stays if someone else has put something there.
     let _ = fs::remove_dir(folder);
     Ok(())

@@ -4,13 +4,16 @@ use std::sync::mpsc;
 
 use anyhow::{Context, Result, ensure};
 use highwater_checker::{Checker, JepsenChecker, JepsenOptions, RunResult, SubVia};
+use highwater_history::jepsen::{Action, Op, Step};
 use highwater_history::{Guarantee, ReadError, Reader, jepsen};
 
 use crate::cli::Output;
 use crate::input::{self, Format, Input};
 
 /// Enough that handing a batch to the other thread costs little, and few enough to stay in the processor's cache.
-const OPS_IN_A_BATCH: usize = 512;
+const RECORDS_IN_A_BATCH: usize = 8_192;
+/// An operation takes about as much room as this many records.
+const OP_OVERHEAD: usize = 8;
 const BATCHES_AHEAD: usize = 4;
 
 #[derive(clap::Args)]
@@ -80,7 +83,7 @@ fn check_jepsen(input: Input, options: &CheckOptions) -> Result<RunResult> {
     let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
     let parser = std::thread::Builder::new().spawn(move || -> Result<bool, ReadError> {
         loop {
-            let batch: Vec<_> = reader.by_ref().take(OPS_IN_A_BATCH).collect::<Result<_, _>>()?;
+            let batch = next_batch(&mut reader)?;
             if batch.is_empty() || sender.send(batch).is_err() {
                 return Ok(reader.is_cut_short());
             }
@@ -91,4 +94,21 @@ fn check_jepsen(input: Input, options: &CheckOptions) -> Result<RunResult> {
     }
     let cut_short = parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     Ok(checker.finish(cut_short || input.gzip_cut.was_met()))
+}
+
+fn next_batch(ops: impl Iterator<Item = Result<Op, ReadError>>) -> Result<Vec<Op>, ReadError> {
+    let (mut batch, mut size) = (Vec::with_capacity(RECORDS_IN_A_BATCH / OP_OVERHEAD), 0);
+    for op in ops {
+        let op = op?;
+        size += OP_OVERHEAD;
+        if let Action::Transact { steps, .. } = &op.action {
+            let records = |step: &Step| if let Step::Poll { records, .. } = step { records.len() } else { 1 };
+            size += steps.iter().map(records).sum::<usize>();
+        }
+        batch.push(op);
+        if size >= RECORDS_IN_A_BATCH {
+            break;
+        }
+    }
+    Ok(batch)
 }

@@ -13,14 +13,15 @@ pub const PLAN_FILE: &str = "plan.toml";
 pub const RESULT_FILE: &str = "result.json";
 pub const SCENARIO_FILE: &str = "scenario.toml";
 const DEFAULT_PARENT: &str = "results/runs";
-/// A folder that has any of these holds a run, or something else that a run would overwrite.
-const OWN_NAMES: &[&str] = &[HISTORY_FILE, SCENARIO_FILE, PLAN_FILE, RESULT_FILE, PAGE_FILE, "logs", "nodes"];
+/// What a run writes beside its settings and its result.
+pub const BULK_NAMES: &[&str] = &[HISTORY_FILE, PLAN_FILE, PAGE_FILE, "logs", "nodes"];
 
 pub struct RunFolder(PathBuf);
 
 impl RunFolder {
     pub fn at(path: &Path) -> Result<Self> {
-        if let Some(name) = OWN_NAMES.iter().find(|name| path.join(name).exists()) {
+        let mut own_names = BULK_NAMES.iter().chain(&[SCENARIO_FILE, RESULT_FILE]);
+        if let Some(name) = own_names.find(|name| path.join(name).exists()) {
             bail!(
                 "{} already holds {name}, and a run never overwrites anything; choose another --out",
                 path.display()

@@ -12,7 +12,7 @@ mod stage;
 
 pub use child::{Ended, run_in_child};
 pub use drive::Activity;
-pub use folder::{HISTORY_FILE, PAGE_FILE, PLAN_FILE, RESULT_FILE, RunFolder, SCENARIO_FILE};
+pub use folder::{BULK_NAMES, HISTORY_FILE, PAGE_FILE, PLAN_FILE, RESULT_FILE, RunFolder, SCENARIO_FILE};
 pub use page::write_page;
 pub use prepare::prepare;
 pub use stage::stage;

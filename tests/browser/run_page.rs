@@ -1,22 +1,13 @@
-use std::path::Path;
-use std::process::Command;
-
 use highwater_checker::{Checker, Kind, RunResult};
 use highwater_history::Reader;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::browser::{Browser, CONTROL};
+use crate::highwater;
 
 const LOSS: &str = "last-replica-standing --elr off --seed 5";
 const HOSTILE: &str = "</script><!--<script>alert(1)</script><img src=x onerror=alert(2)>\u{2028}\"'&amp;";
-
-fn highwater(arguments: &str, path: &Path) -> Vec<u8> {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_highwater"));
-    let output = command.args(arguments.split_whitespace()).arg(path).output().unwrap();
-    assert!(matches!(output.status.code(), Some(0 | 1)), "{}", String::from_utf8_lossy(&output.stderr));
-    output.stdout
-}
 
 fn simulate(flags: &str) -> TempDir {
     let folder = TempDir::new().unwrap();

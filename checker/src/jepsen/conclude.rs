@@ -89,7 +89,7 @@ fn count(facts: &Facts, findings: &[Finding]) -> Counts {
     }
     let found =
         |kind| findings.iter().find(|finding| finding.kind == kind).map_or(0, |finding| finding.count);
-    let versions = facts.keys.values().flat_map(|versions| versions.iter());
+    let versions = facts.keys.iter().flat_map(|versions| versions.iter());
     counts.consumed = versions.filter(|(_, version)| version.seen).count() as u64;
     counts.lost = found(Kind::Unseen);
     counts.lost_committed = found(Kind::LostWrite);

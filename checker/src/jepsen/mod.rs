@@ -6,6 +6,7 @@
 mod anomalies;
 mod conclude;
 mod facts;
+mod interner;
 mod versions;
 mod words;
 

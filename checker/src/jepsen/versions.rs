@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::fast::RandomState;
 use highwater_history::Offset;
 use highwater_history::jepsen::Datum;
-use indexmap::IndexMap;
 
 use super::facts::OpId;
+use super::interner::Interner;
 
 /// Numbers the values of one key.
 pub type ValueId = u32;
@@ -47,7 +46,8 @@ impl Version {
 
 #[derive(Default)]
 pub struct Versions {
-    values: IndexMap<Datum, Version, RandomState>,
+    ids: Interner,
+    values: Vec<Version>,
     /// Where values were placed, besides their lowest offset.
     pub copies: BTreeSet<(ValueId, Offset)>,
     /// The value that stands for each position.
@@ -57,22 +57,11 @@ pub struct Versions {
 }
 
 impl Versions {
-    /// `guess` saves hashing, since values are mostly polled in the order in which they were first met.
     #[inline]
-    pub fn intern(&mut self, value: &Datum, guess: ValueId) -> ValueId {
-        if self.values.get_index(guess as usize).is_some_and(|(known, _)| known == value) {
-            return guess;
-        }
-        let entry = self.values.entry(value.clone());
-        let id = entry.index() as ValueId;
-        entry.or_insert(Version {
-            offset: UNPLACED,
-            writer: NONE,
-            rank: NONE,
-            acknowledged: false,
-            seen: false,
-        });
-        id
+    pub fn intern(&mut self, value: &Datum) -> ValueId {
+        let blank =
+            || Version { offset: UNPLACED, writer: NONE, rank: NONE, acknowledged: false, seen: false };
+        self.ids.intern(value, &mut self.values, blank)
     }
 
     /// A negative offset is how Kafka's clients say that they know none.
@@ -109,11 +98,11 @@ impl Versions {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ValueId, &Version)> {
-        (0..).zip(self.values.values())
+        (0..).zip(&self.values)
     }
 
     pub fn value(&self, id: ValueId) -> &Datum {
-        self.values.get_index(id as usize).expect("ids come from intern").0
+        self.ids.get(id)
     }
 
     /// Every offset at which a value was placed, in order.

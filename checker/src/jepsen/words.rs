@@ -12,7 +12,7 @@ const MAX_LISTED: usize = 5;
 
 impl Facts {
     pub fn key_name(&self, key: KeyId) -> String {
-        shorten(self.keys.get_index(key as usize).expect("ids come from the map").0)
+        shorten(self.key_ids.get(key))
     }
 
     pub fn value_name(&self, key: KeyId, value: ValueId) -> String {
@@ -83,7 +83,7 @@ impl Facts {
             Outcome::Failed => "failed",
             Outcome::Unknown => "outcome unknown",
         };
-        format!("process {}, {outcome}", self[op].process)
+        format!("process {}, {outcome}", self.process_ids.get(self[op].process))
     }
 }
 

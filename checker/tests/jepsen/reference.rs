@@ -24,18 +24,19 @@ fn steps(op: &Op) -> &[Step] {
 }
 
 fn sends(op: &Op) -> Vec<Item<'_>> {
-    let send = |step| if let &Step::Send { ref key, ref record } = step { Some((key, record)) } else { None };
-    steps(op).iter().filter_map(send).collect()
+    let sent = steps(op).iter().filter_map(|step| match step {
+        Step::Send { key, record } => Some((key, record)),
+        Step::Poll { .. } => None,
+    });
+    sent.collect()
 }
 
 fn reads(op: &Op) -> Vec<Item<'_>> {
-    let poll =
-        |step| if let &Step::Poll { ref key, ref records } = step { Some((key, records)) } else { None };
-    steps(op)
-        .iter()
-        .filter_map(poll)
-        .flat_map(|(key, records)| records.iter().map(move |it| (key, it)))
-        .collect()
+    let polled = steps(op).iter().filter_map(|step| match step {
+        Step::Poll { key, records } => Some(records.iter().map(move |record| (key, record))),
+        Step::Send { .. } => None,
+    });
+    polled.flatten().collect()
 }
 
 fn values<'a>(items: &[Item<'a>], key: &Datum) -> Vec<&'a Datum> {

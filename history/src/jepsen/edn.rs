@@ -2,7 +2,7 @@
 //!
 //! EDN libraries build a tree of each value, which would cost more than all the rest of a check.
 
-use super::Datum;
+use super::{Datum, usual};
 
 /// How deeply values may nest.
 pub const MAX_DEPTH: usize = 256;
@@ -54,8 +54,15 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves to the next byte that means something.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Parsed<u8> {
+        match self.byte(0)? {
+            byte @ (b'0'..=b':' | b'[' | b']' | b'{' | b'}') => Ok(byte),
+            _ => self.peek_further(),
+        }
+    }
+
+    fn peek_further(&mut self) -> Parsed<u8> {
         loop {
             match self.byte(0)? {
                 b';' | b'#' | b'^' if self.skip_remark()? => {}
@@ -78,7 +85,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves past `literal` if it comes next, byte for byte.
-    #[inline]
+    #[inline(always)]
     pub fn eat<const N: usize>(&mut self, literal: &[u8; N]) -> bool {
         let found = self.text[self.at..].first_chunk() == Some(literal);
         self.at += if found { N } else { 0 };
@@ -109,24 +116,19 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// A whole token of up to 18 digits that starts right here, as nearly every number in a history is.
-    #[inline]
+    /// A whole token of up to 15 digits that starts right here, as nearly every number in a history is.
+    #[inline(always)]
     pub fn digits(&mut self) -> Option<i64> {
-        let mut number = 0;
-        for (length, byte) in self.text[self.at..].first_chunk::<19>()?.iter().enumerate() {
-            if byte.is_ascii_digit() {
-                number = i64::wrapping_mul(number, 10).wrapping_add(i64::from(byte - b'0'));
-            } else if length == 0 || IN_TOKEN[usize::from(*byte)] {
-                break;
-            } else {
-                self.at += length;
-                return Some(number);
-            }
-        }
-        None
+        let rest = &self.text[self.at..];
+        let (number, length) = usual::digits(rest)?;
+        (!IN_TOKEN[usize::from(*rest.get(length)?)]).then(|| {
+            self.at += length;
+            number
+        })
     }
 
     /// An integer, or none for `nil`.
+    #[inline]
     pub fn optional_integer(&mut self, expected: &'static &'static str) -> Parsed<Option<i64>> {
         self.peek()?;
         match self.digits() {
@@ -149,7 +151,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves past `closer` if it comes next.
-    #[inline]
+    #[inline(always)]
     pub fn closes(&mut self, closer: u8) -> Parsed<bool> {
         let found = self.peek()? == closer;
         self.at += usize::from(found);
@@ -194,90 +196,14 @@ impl<'a> Cursor<'a> {
         Ok(tag)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn datum(&mut self) -> Parsed<Datum> {
         self.peek()?;
         self.digits().map_or_else(|| self.spelled_datum(), |number| Ok(Datum::Integer(number)))
     }
 
-    fn spelled_datum(&mut self) -> Parsed<Datum> {
-        let mut text = String::new();
-        self.value(Some(&mut text))?;
-        Ok(integer(text.as_bytes()).map_or_else(|| Datum::Other(text.into()), Datum::Integer))
-    }
-
-    pub fn skip(&mut self) -> Parsed<()> {
-        self.value(None)
-    }
-
-    /// Passes any one value, and spells it out if asked to.
-    fn value(&mut self, mut spelling: Option<&mut String>) -> Parsed<()> {
-        let first = self.peek()?;
-        let start = self.at;
-        let mut spell = |end: usize, text: &[u8]| {
-            spelling.iter_mut().for_each(|out| out.push_str(&String::from_utf8_lossy(&text[start..end])));
-        };
-        match first {
-            b'[' => return self.nested(1, |inner| inner.collection("[", b']', spelling)),
-            b'(' => return self.nested(1, |inner| inner.collection("[", b')', spelling)),
-            b'{' => return self.nested(1, |inner| inner.collection("{", b'}', spelling)),
-            b'"' => self.string()?,
-            b'\\' => {
-                self.byte(1)?;
-                self.at += 2;
-                self.token()?;
-            }
-            b'#' => match self.byte(1)? {
-                b'{' => return self.nested(2, |inner| inner.collection("#{", b'}', spelling)),
-                b'"' => self.nested(1, Self::string)?,
-                b'#' | b'\'' => drop(self.token()?),
-                _ => {
-                    self.word(&"a tag after #", |tag| (tag.len() > 1).then_some(()))?;
-                    spell(self.at, self.text);
-                    spelling.iter_mut().for_each(|out| out.push(' '));
-                    return self.nested(0, |inner| inner.value(spelling));
-                }
-            },
-            _ => drop(self.word(&"a value", |token| is_scalar(token).then_some(token))?),
-        }
-        spell(self.at, self.text);
-        Ok(())
-    }
-
-    fn collection(&mut self, opener: &str, closer: u8, spelling: Option<&mut String>) -> Parsed<()> {
-        let mut entries = Vec::new();
-        while !self.closes(closer)? {
-            let mut entry = spelling.is_some().then(String::new);
-            self.value(entry.as_mut())?;
-            if opener == "{" {
-                entry.iter_mut().for_each(|entry| entry.push(' '));
-                self.value(entry.as_mut())?;
-            }
-            entries.extend(entry);
-        }
-        if let Some(out) = spelling {
-            if closer == b'}' {
-                entries.sort_unstable();
-            }
-            out.extend([opener, &entries.join(" "), if closer == b'}' { "}" } else { "]" }]);
-        }
-        Ok(())
-    }
-
-    fn string(&mut self) -> Parsed<()> {
-        self.at += 1;
-        loop {
-            self.at += memchr::memchr2(b'"', b'\\', &self.text[self.at..]).ok_or(Stop::Short)?;
-            if self.eat(b"\"") {
-                return Ok(());
-            }
-            self.byte(1)?;
-            self.at += 2;
-        }
-    }
-
     /// All recursion passes through here, which bounds the stack.
-    fn nested(&mut self, opener: usize, inside: impl FnOnce(&mut Self) -> Parsed<()>) -> Parsed<()> {
+    pub fn nested(&mut self, opener: usize, inside: impl FnOnce(&mut Self) -> Parsed<()>) -> Parsed<()> {
         if self.depth == MAX_DEPTH {
             return Err(Stop::TooDeep);
         }
@@ -289,17 +215,6 @@ impl<'a> Cursor<'a> {
     }
 }
 
-fn integer(token: &[u8]) -> Option<i64> {
+pub fn integer(token: &[u8]) -> Option<i64> {
     str::from_utf8(token.strip_suffix(b"N").unwrap_or(token)).ok()?.parse().ok()
-}
-
-/// Numbers include ratios, decimals with `M`, and the hexadecimal addresses inside `#object[...]`.
-fn is_scalar(token: &[u8]) -> bool {
-    match token {
-        [] | [b':'] => false,
-        [b'0'..=b'9', rest @ ..] => {
-            rest.iter().all(|byte| byte.is_ascii_hexdigit() || b"+-./MNrx".contains(byte))
-        }
-        _ => true,
-    }
 }

@@ -3,11 +3,13 @@
 //! [`Reader`] streams the clients' operations out of such a file, and [`Exporter`] turns one of Highwater's own
 //! histories into one.
 
+mod any_value;
 mod edn;
 mod export;
 mod op;
 mod parse;
 mod reader;
+mod usual;
 
 pub use edn::MAX_DEPTH;
 pub use export::Exporter;

@@ -1,7 +1,7 @@
 //! The grammar of one operation.
 
 use super::edn::{Cursor, Parsed, Stop};
-use super::{Action, Datum, Op, Record, Step};
+use super::{Action, Datum, Op, Record, Step, usual};
 use crate::Outcome;
 
 #[derive(Clone, Copy)]
@@ -139,7 +139,7 @@ impl Fields {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn integer_or_other(cursor: &mut Cursor) -> Parsed<Option<i64>> {
     Ok(if let Datum::Integer(number) = cursor.datum()? { Some(number) } else { None })
 }
@@ -205,12 +205,20 @@ fn rebalance_log(cursor: &mut Cursor, rebalanced: &mut Vec<Datum>) -> Parsed<()>
 
 #[inline]
 fn step(cursor: &mut Cursor, steps: &mut Vec<Step>) -> Parsed<()> {
-    if cursor.eat(b"[:poll]") || cursor.eat(b"[:poll {}]") {
-        return Ok(());
+    if let Some((send, length)) = usual::send(&cursor.text[cursor.at..]) {
+        steps.push(send);
+        cursor.at += length;
+    } else if !cursor.eat(b"[:poll]") && !cursor.eat(b"[:poll {}]") {
+        any_step(cursor, steps)?;
     }
+    cursor.eat(b" ");
+    Ok(())
+}
+
+fn any_step(cursor: &mut Cursor, steps: &mut Vec<Step>) -> Parsed<()> {
     let closer = cursor.open(&"[:send key value] or [:poll]")?;
     let is_send = |word: &[u8]| (word == b":send" || word == b":poll").then_some(word == b":send");
-    if cursor.eat(b":send ") || cursor.word(&":send or :poll, as in Jepsen's Kafka workload", is_send)? {
+    if !cursor.eat(b":poll ") && cursor.word(&":send or :poll, as in Jepsen's Kafka workload", is_send)? {
         let key = cursor.datum()?;
         let record = if cursor.peek()? == b'[' {
             record(cursor)?
@@ -238,30 +246,20 @@ fn polled(cursor: &mut Cursor, steps: &mut Vec<Step>) -> Parsed<()> {
             (key, _) => key,
         };
         let mut records = Vec::new();
+        cursor.eat(b" ");
         cursor.each(&"a vector of [offset value] pairs", |cursor| {
-            record(cursor).map(|read| records.push(read))
+            match usual::pairs(&cursor.text[cursor.at..], &mut records) {
+                0 => records.push(record(cursor)?),
+                length => cursor.at += length,
+            }
+            Ok(())
         })?;
         steps.push(Step::Poll { key, records });
     }
     Ok(())
 }
 
-#[inline(always)]
 fn record(cursor: &mut Cursor) -> Parsed<Record> {
-    let start = cursor.at;
-    if cursor.eat(b"[")
-        && let Some(offset) = cursor.digits()
-        && cursor.eat(b" ")
-        && let Some(value) = cursor.digits()
-        && cursor.eat(b"]")
-    {
-        return Ok(Record { offset: Some(offset), value: Datum::Integer(value) });
-    }
-    cursor.at = start;
-    unusual_record(cursor)
-}
-
-fn unusual_record(cursor: &mut Cursor) -> Parsed<Record> {
     let closer = cursor.open(&"an [offset value] pair")?;
     let offset = cursor.optional_integer(&"an offset: nil, or an integer that fits in 64 bits")?;
     let value = cursor.datum()?;

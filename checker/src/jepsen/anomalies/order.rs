@@ -8,7 +8,7 @@ use highwater_history::Outcome;
 
 use crate::Kind;
 use crate::findings::{Findings, Key};
-use crate::jepsen::facts::{Facts, KeyId, OpId, Role};
+use crate::jepsen::facts::{Facts, KeyId, OpId, ProcessId, Role};
 use crate::jepsen::versions::ValueId;
 use crate::jepsen::{Rules, SubVia};
 
@@ -34,7 +34,7 @@ struct Judge<'a> {
 
 pub fn judge(facts: &Facts, rules: &Rules, findings: &mut Findings) {
     let mut judge = Judge { facts, findings, subscribes: rules.sub_via.contains(&SubVia::Subscribe) };
-    let mut processes = HashMap::<i64, [Memory; 2]>::default();
+    let mut processes = HashMap::<ProcessId, [Memory; 2]>::default();
     for op in facts.ids() {
         let [sends, polls] = processes.entry(facts[op].process).or_default();
         match facts[op].reassigns {
