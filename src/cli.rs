@@ -33,7 +33,7 @@ pub enum Command {
     #[command(after_help = REPLAY_EXIT_CODES)]
     Replay(Box<ReplayArgs>),
     /// Cut a failing run down to the few faults that matter.
-    Shrink(ShrinkArgs),
+    Shrink(Box<ShrinkArgs>),
     /// Make many runs, and report on them together.
     Campaign(Box<CampaignArgs>),
     /// Merge the shards of a campaign, or write the page of a run or a history.

@@ -31,7 +31,7 @@ fn main() -> ExitCode {
         Command::Check(args) => commands::check(&args),
         Command::RunChild { parent, folder } => commands::run_child(parent, &folder),
         Command::Replay(args) => commands::replay(*args),
-        Command::Shrink(args) => commands::shrink(args),
+        Command::Shrink(args) => commands::shrink(*args),
         Command::Campaign(args) => commands::campaign(*args),
         Command::Report(args) => commands::report(&args),
         Command::Export(args) => commands::export(&args),
