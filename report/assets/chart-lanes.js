@@ -101,14 +101,14 @@ export function offsetLane(partition, offset) {
       const water = path(waterline(visible(partition.highWatermark, view), view, y, height), "area water");
       // A log holds the offset once its end is above this line.
       const level = y(Number(offset) + 0.5);
-      const chosen = [
+      const chosen = () => [
         path(`M${view.left} ${level}H${view.right}`, "chosen"),
         label(`offset ${offset}`, view.right - 4, level < 20 ? level + 9 : level - 8, "chosen"),
       ];
       return [
         ...chartKey("Log ends", key),
         ...gridLines(view, roundValues(low, high, 5), y, tickText),
-        clipped(view, height, [water, ...lines, ...(level >= 0 && level <= height ? chosen : [])]),
+        clipped(view, height, [water, ...lines, ...(level >= 0 && level <= height ? chosen() : [])]),
       ];
     },
     read(t) {

@@ -181,9 +181,10 @@ fn tier_browser_hostile_text_stays_text_and_huge_numbers_stay_exact() {
     let history = std::fs::read_to_string(folder.path().join("history.jsonl")).unwrap();
     let mut lines: Vec<Value> = history.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     lines.iter_mut().for_each(|line| spoil(line, ""));
-    let t = lines.last().unwrap()["t"].as_u64().unwrap();
+    let t = lines.pop().unwrap()["t"].as_u64().unwrap();
     lines.push(json!({"t": t + 1, "type": "not-checked", "what": HOSTILE, "why": HOSTILE}));
     lines.push(json!({"t": t + 2, "type": "exited", "node": 2, "status": HOSTILE, "log": HOSTILE}));
+    lines.push(json!({"t": t + 3, "type": "end", "ending": "finished"}));
     let history: String = lines.iter().map(|line| format!("{line}\n")).collect();
     let (header, entries) = Reader::new(history.as_bytes()).unwrap();
     let entries: Vec<_> = entries.map(Result::unwrap).collect();

@@ -39,7 +39,7 @@ pub fn authorship(trail: &Trail) -> Option<(Epoch, Option<NodeId>)> {
 
 pub fn blame(trail: &Trail) -> Option<Blame<'_>> {
     let (cause, (written_in, author)) = (trail.cause?, authorship(trail)?);
-    trail.changes.windows(2).find_map(|pair| {
+    let fitting = trail.changes.windows(2).filter_map(|pair| {
         let (before, election) = (&pair[0].state, &pair[1]);
         let is_later = election.state.epoch > written_in.max(before.epoch);
         let leader = election.state.leader.filter(|_| is_later)?;
@@ -52,7 +52,10 @@ pub fn blame(trail: &Trail) -> Option<Blame<'_>> {
             _ => return None,
         };
         Some(Blame { election, before, fault })
-    })
+    });
+    // A dead broker can be elected from a larger ISR before the controller notices, but then it never leads.
+    let may_be_dead = |blame: &Blame| cause == Cause::UnflushedLeader && blame.before.isr.len() > 1;
+    fitting.min_by_key(may_be_dead)
 }
 
 fn faults_on<'a>(
