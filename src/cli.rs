@@ -146,7 +146,8 @@ pub struct FaultFlags {
     /// The length of the faulty phase, which is never less than one round of faults [default: 20s].
     #[arg(long, value_name = "T")]
     time: Option<Length>,
-    /// Some of kill,pause,power-loss,partition; or all; or none [default for run: all that can be made].
+    /// Some of kill, pause, power-loss, partition, stop, disk-loss, disk-full, slow-disk, delay, clock, elect,
+    /// client-crash and request, with commas; or all; or none [default for run: the first four].
     #[arg(long, value_name = "LIST")]
     faults: Option<FaultList>,
     /// How many faults are in force at once [default: 1, and the cluster recovers between them].
@@ -160,18 +161,24 @@ pub struct WorkloadFlags {
     /// What counts as a violation: committed, acknowledged or kafka [default: committed].
     #[arg(long)]
     guarantee: Option<Guarantee>,
-    /// [default: log]
+    /// log, idempotent, group, txn, exactly-once or retention [default: log].
     #[arg(long)]
     workload: Option<Workload>,
-    /// One producer for each, all on the same partitions [default: 0,1,all].
+    /// One producer for each, all on the same partitions [default: 0,1,all for log, else all,all,all].
     #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
     acks: Option<AcksList>,
-    /// How many consumers read every partition [default: 2].
+    /// How many consumers read every partition, and how many each group has [default: 2].
     #[arg(long, value_name = "N")]
     consumers: Option<u32>,
     /// Records a second over all producers, or max [default: 300].
     #[arg(long, value_name = "N|max")]
     rate: Option<RateSetting>,
+    /// The size to which each record's value is padded [default: drawn from the seed].
+    #[arg(long, value_name = "BYTES")]
+    record_size: Option<u32>,
+    /// How many keys the records share, or 0 for none [default: drawn from the seed].
+    #[arg(long, value_name = "N")]
+    keys: Option<u32>,
     /// A client setting under librdkafka's name; repeatable.
     #[arg(long, value_name = "K=V")]
     client_config: Vec<String>,
@@ -214,6 +221,8 @@ impl WorkloadFlags {
         set(&mut scenario.acks, self.acks);
         set(&mut scenario.consumers, self.consumers);
         set(&mut scenario.rate, self.rate);
+        set(&mut scenario.record_size, self.record_size);
+        set(&mut scenario.keys, self.keys);
         scenario.client_config.set_all("--client-config", &self.client_config)
     }
 }

@@ -19,10 +19,17 @@ fn is_offered(is_controller: bool, api: ApiKey) -> bool {
     }
 }
 
+/// Later versions of these belong to the second transaction protocol, which is not offered.
+fn newest_version(api: ApiKey, known: i16) -> i16 {
+    if matches!(api, ApiKey::EndTxn | ApiKey::TxnOffsetCommit) { 4 } else { known }
+}
+
 pub(crate) fn supports(is_controller: bool, api: ApiKey, version: i16) -> bool {
     let mut apis = Request::APIS.iter();
     is_offered(is_controller, api)
-        && apis.any(|(key, range)| *key == api && (range.min..=range.max).contains(&version))
+        && apis.any(|(key, range)| {
+            *key == api && (range.min..=newest_version(api, range.max)).contains(&version)
+        })
 }
 
 pub(crate) fn versions(is_controller: bool, version_is_supported: bool) -> ApiVersionsResponse {
@@ -30,7 +37,8 @@ pub(crate) fn versions(is_controller: bool, version_is_supported: bool) -> ApiVe
     let api_keys = offered.map(|(api, range)| {
         // Like Kafka, claim Produce v0: without it, older librdkafka stops compressing.
         let min = if *api == ApiKey::Produce { 0 } else { range.min };
-        ApiVersion::default().with_api_key(*api as i16).with_min_version(min).with_max_version(range.max)
+        let max = newest_version(*api, range.max);
+        ApiVersion::default().with_api_key(*api as i16).with_min_version(min).with_max_version(max)
     });
     let error = if version_is_supported { 0 } else { ResponseError::UnsupportedVersion.code() };
     ApiVersionsResponse::default().with_error_code(error).with_api_keys(api_keys.collect())
@@ -61,6 +69,11 @@ impl Refusal {
     pub fn unknown_topic(name: &str) -> Self {
         Self::new(ResponseError::UnknownTopicOrPartition, format!("There is no topic {name}."))
     }
+}
+
+/// The error code field for a result.
+pub(crate) fn code<T>(result: &Result<T, ResponseError>) -> i16 {
+    result.as_ref().err().map_or(0, ResponseError::code)
 }
 
 /// The error code and message fields for a result.

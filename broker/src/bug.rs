@@ -5,6 +5,10 @@ pub(crate) enum Bug {
     ReadPastHw,
     EarlyHw,
     AckBeforeReplication,
+    NoDedup,
+    ReadPastLso,
+    ForgetAborts,
+    DropOffsetCommit,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,5 +44,33 @@ pub const BUGS: &[BugInfo] = &[
         source: "synthetic",
         summary: "Answers acks=all as soon as the leader has appended",
         switch: Bug::AckBeforeReplication,
+    },
+    BugInfo {
+        name: "no-dedup",
+        workload: "idempotent",
+        source: "synthetic",
+        summary: "Appends an idempotent producer's retry as if it were new",
+        switch: Bug::NoDedup,
+    },
+    BugInfo {
+        name: "read-past-lso",
+        workload: "txn",
+        source: "synthetic",
+        summary: "Serves read_committed consumers up to the high watermark instead of the last stable offset",
+        switch: Bug::ReadPastLso,
+    },
+    BugInfo {
+        name: "forget-aborts",
+        workload: "txn",
+        source: "synthetic",
+        summary: "Leaves aborted transactions out of its answers to Fetch",
+        switch: Bug::ForgetAborts,
+    },
+    BugInfo {
+        name: "drop-offset-commit",
+        workload: "group",
+        source: "synthetic",
+        summary: "Acknowledges an offset commit that it keeps only in memory, so a fail-over drops it",
+        switch: Bug::DropOffsetCommit,
     },
 ];

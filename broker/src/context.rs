@@ -20,6 +20,7 @@ pub(crate) struct Caller {
 
 pub(crate) struct Context {
     pub now: Time,
+    pub clock_shift_ms: i64,
     pub config: NodeConfig,
     actions: VecDeque<Action>,
     /// Connections with a request in progress, and the requests that wait behind it. Few, and short-lived.
@@ -37,6 +38,7 @@ impl Context {
     pub fn new(config: NodeConfig, now: Time, seed: u64) -> Self {
         Self {
             now,
+            clock_shift_ms: 0,
             random: seed ^ (config.id as u64).rotate_left(40),
             config,
             actions: VecDeque::new(),
@@ -48,8 +50,9 @@ impl Context {
         }
     }
 
+    /// The wall clock.
     pub fn now_ms(&self) -> i64 {
-        self.now.as_millis() as i64
+        (self.now.as_millis() as i64).saturating_add(self.clock_shift_ms)
     }
 
     pub fn after(&self, delay: Time) -> Time {
@@ -188,6 +191,6 @@ impl Context {
     }
 }
 
-fn temporary(path: &str) -> FilePath {
+pub(crate) fn temporary(path: &str) -> FilePath {
     [path, TEMPORARY_SUFFIX].concat().into()
 }

@@ -7,7 +7,7 @@ use highwater_wire::kraft::{BrokerRegistration, Endpoint, MetadataRecord, Partit
 use highwater_wire::{Error, StrBytes, Uuid};
 
 use crate::config::{Layers, Properties, TopicConfig};
-use crate::{NodeConfig, TopicPartition};
+use crate::{Address, NodeConfig, TopicPartition};
 
 /// A topic's id and a partition's index.
 pub(crate) type PartitionKey = (Uuid, i32);
@@ -49,6 +49,12 @@ impl Image {
         self.topics.get(&topic)?.partition(index)
     }
 
+    /// None unless the partition exists.
+    pub fn key_of(&self, topic: &str, index: i32) -> Option<PartitionKey> {
+        let (id, topic) = self.topic_named(topic)?;
+        topic.partition(index).map(|_| (id, index))
+    }
+
     pub fn partitions(&self) -> impl Iterator<Item = (PartitionKey, &Topic, &PartitionState)> {
         self.topics.iter().flat_map(|(id, topic)| {
             (0..).zip(&topic.partitions).map(move |(index, state)| ((*id, index), topic, state))
@@ -64,6 +70,10 @@ impl Image {
     pub fn endpoint(&self, broker: i32, listener: &str) -> Option<&Endpoint> {
         let broker = self.brokers.get(&broker).filter(|broker| !broker.fenced)?;
         broker.endpoints.iter().find(|endpoint| endpoint.name == listener)
+    }
+
+    pub fn address(&self, broker: i32, listener: &str) -> Option<Address> {
+        self.endpoint(broker, listener).map(|it| Address { host: it.host.clone().into(), port: it.port })
     }
 
     pub fn layers<'a>(&'a self, topic: &'a Properties, node: &'a NodeConfig) -> Layers<'a> {

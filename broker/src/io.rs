@@ -45,6 +45,8 @@ pub enum Input {
     /// The link could not be opened, or it broke. Silence needs no report: the core has its own timeouts.
     LinkFailed(LinkId),
     Synced(SyncId),
+    /// The wall clock now stands this many milliseconds from [`Time`]. Timeouts do not notice.
+    ClockShifted(i64),
     /// Begin a clean shutdown, which ends with [`Action::Exit`].
     Shutdown,
 }
@@ -55,6 +57,7 @@ pub struct Inbound {
     pub connection: ConnectionId,
     /// The name of the listener that took the connection.
     pub listener: StrBytes,
+    pub client_id: StrBytes,
     pub correlation_id: i32,
     pub version: i16,
     pub request: Box<Request>,

@@ -51,6 +51,7 @@ impl Node {
             (Input::LinkFailed(link), Role::Broker(broker)) => broker.deliver(link, Err(Failed)),
             (Input::Synced(id), Role::Broker(broker)) => broker.on_synced(ctx, id),
             (Input::Synced(id), Role::Controller(controller)) => controller.on_synced(ctx, id),
+            (Input::ClockShifted(millis), _) => ctx.clock_shift_ms = millis,
             (Input::Shutdown, Role::Broker(broker)) => broker.shut_down(ctx),
             (Input::Shutdown, Role::Controller(controller)) => controller.shut_down(ctx),
             (Input::Tick | Input::Response { .. } | Input::LinkFailed(_), _) => {}
@@ -98,7 +99,8 @@ impl Node {
         served
     }
 
-    fn dispatch(&mut self, Inbound { connection, listener, correlation_id, version, request }: Inbound) {
+    fn dispatch(&mut self, inbound: Inbound) {
+        let Inbound { connection, listener, client_id, correlation_id, version, request } = inbound;
         let (ctx, caller) = (&mut self.ctx, Caller { connection, correlation_id, version });
         let is_controller = ctx.config.is_controller;
         let is_supported = api::supports(is_controller, request.api_key(), version);
@@ -108,7 +110,7 @@ impl Node {
                 ctx.respond(caller, api::versions(is_controller, is_supported));
             }
             (request, _) if !is_supported => api::refuse(ctx, caller, &request),
-            (request, Role::Broker(broker)) => broker.serve(ctx, caller, &listener, request),
+            (request, Role::Broker(broker)) => broker.serve(ctx, caller, &listener, &client_id, request),
             (request, Role::Controller(controller)) => controller.serve(ctx, caller, request),
         }
     }

@@ -63,6 +63,36 @@ pub enum Note {
     RemovedLog {
         partition: TopicPartition,
     },
+    /// Retention or DeleteRecords took the segments below `start_offset`.
+    DeletedSegments {
+        partition: TopicPartition,
+        count: usize,
+        start_offset: i64,
+    },
+    Compacted {
+        partition: TopicPartition,
+        below: i64,
+        removed: usize,
+    },
+    /// The whole log was dropped, because it has nothing in common with the leader's.
+    RestartedLog {
+        partition: TopicPartition,
+        offset: i64,
+    },
+    /// This broker now coordinates what that internal partition holds.
+    Coordinating {
+        partition: TopicPartition,
+        end_offset: i64,
+    },
+    Rebalanced {
+        group: StrBytes,
+        generation: i32,
+        members: usize,
+    },
+    /// The transaction timed out, or its producer was replaced.
+    AbortedByCoordinator {
+        transactional_id: StrBytes,
+    },
     /// Said once, until the node answers again.
     Unreachable {
         node: i32,
@@ -137,6 +167,24 @@ impl fmt::Display for Note {
                 write!(f, "{partition}: ISR change refused: {error}")
             }
             Self::RemovedLog { partition } => write!(f, "{partition}: removed the log of a deleted topic"),
+            Self::DeletedSegments { partition, count, start_offset } => {
+                write!(f, "{partition}: deleted {count} segments; the log starts at {start_offset}")
+            }
+            Self::Compacted { partition, below, removed } => {
+                write!(f, "{partition}: compacted below offset {below}, removing {removed} records")
+            }
+            Self::RestartedLog { partition, offset } => {
+                write!(f, "{partition}: emptied the log, to go on from {offset}")
+            }
+            Self::Coordinating { partition, end_offset } => {
+                write!(f, "{partition}: coordinating, with the state up to offset {end_offset}")
+            }
+            Self::Rebalanced { group, generation, members } => {
+                write!(f, "group {group:?}: generation {generation} has {members} members")
+            }
+            Self::AbortedByCoordinator { transactional_id } => {
+                write!(f, "aborting the open transaction of {transactional_id:?}, and fencing its producer")
+            }
             Self::Unreachable { node, client_id } => write!(f, "client {client_id} cannot reach node {node}"),
             Self::ClosedConnection { reason } => write!(f, "closed a connection: {reason}"),
             Self::ShuttingDown => write!(f, "shutting down"),

@@ -27,6 +27,12 @@ named_enum! {
         InconsistentOffsets = "inconsistent-offsets",
         PhantomRead = "phantom-read",
         AbortedRead = "G1a",
+        OpenTxnRead = "open-txn-read",
+        TornTransaction = "torn-transaction",
+        DuplicateOutput = "duplicate-output",
+        MissingOutput = "missing-output",
+        GroupOffsetLost = "group-offset-lost",
+        EarlyDeletion = "early-deletion",
         PrecommittedRead = "precommitted-read",
         CorruptRecord = "corrupt-record",
         ReplicaDivergence = "replica-divergence",
@@ -54,9 +60,14 @@ named_enum! {
     #[non_exhaustive]
     pub enum Cause as "cause" {
         UnflushedLeader = "unflushed-leader",
+        DiskLoss = "disk-loss",
         UncleanElection = "unclean-election",
         LeaderChange = "leader-change",
         NeverSent = "never-sent",
+        /// A late request to a transaction coordinator acted on a later transaction.
+        LateRequest = "KAFKA-17754",
+        /// An idempotent producer's first batch was overtaken.
+        OvertakenFirstBatch = "KAFKA-15591",
         Unexplained = "unexplained",
     }
 }
@@ -151,6 +162,25 @@ pub struct Counts {
     /// Times that a replica cut its log to match a leader's. Outside the simulator, only those that probes show.
     #[serde(default)]
     pub truncations: u64,
+    /// Transactions whose commit, or abort, was acknowledged.
+    #[serde(default)]
+    pub transactions_committed: u64,
+    #[serde(default)]
+    pub transactions_aborted: u64,
+    /// Inputs that have a committed output.
+    #[serde(default)]
+    pub transformed: u64,
+    /// Times that a member of a group was assigned partitions.
+    #[serde(default)]
+    pub assignments: u64,
+    /// Those that were acknowledged.
+    #[serde(default)]
+    pub offset_commits: u64,
+    /// Acknowledged records that retention or DeleteRecords removed, and that compaction did.
+    #[serde(default)]
+    pub deleted: u64,
+    #[serde(default)]
+    pub compacted: u64,
     pub by_acks: BTreeMap<Acks, AcksCounts>,
 }
 

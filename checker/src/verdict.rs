@@ -6,7 +6,7 @@ use highwater_history::{Acks, Ending, FaultKind, Outcome};
 
 use crate::facts::Facts;
 use crate::facts::records::NEVER;
-use crate::{Counts, Finding, RunResult, Verdict};
+use crate::{Counts, Finding, Kind, RunResult, Verdict};
 
 pub const RESULT_FORMAT: u32 = 1;
 pub const NOTHING_ACKNOWLEDGED: &str = "nothing was acknowledged";
@@ -37,7 +37,13 @@ pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> Run
         *faults.entry(fault.kind).or_default() += 1;
         counts.discarded_bytes = counts.discarded_bytes.saturating_add(fault.discarded());
     }
-    let inconclusive = reasons_to_doubt(&facts, &counts, &faults);
+    let mut inconclusive = reasons_to_doubt(&facts, &counts, &faults);
+    inconclusive.extend(idle_promises(&facts, &counts).map(str::to_owned));
+    let is_timeout =
+        |finding: &Finding| finding.kind == Kind::NoRecovery && finding.permitted && finding.cause.is_none();
+    if inconclusive.is_empty() && findings.iter().any(is_timeout) {
+        inconclusive.push("a committed transaction did not get all its markers in time".to_owned());
+    }
     let verdict = decide(&findings, &inconclusive);
     let not_checked = not_checked(&facts, &counts, &faults);
     let Facts { header, course, .. } = facts;
@@ -125,11 +131,40 @@ fn reasons_to_doubt(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind,
     reasons
 }
 
+/// What the clients set out to test, and never got to.
+fn idle_promises(facts: &Facts, counts: &Counts) -> impl Iterator<Item = &'static str> {
+    let has_transactions = !facts.transactions.all.is_empty();
+    let was_read =
+        || facts.records.iter().any(|(id, record)| record.consumed && facts.transactions.of(id).is_some());
+    let transforms = !facts.transactions.outputs.is_empty();
+    let was_read_back = facts.partitions.values().all(|known| known.log.final_log().is_some());
+    let idle = [
+        (has_transactions && counts.transactions_committed == 0, "no transaction was committed"),
+        (
+            has_transactions && !facts.read_committed.is_empty() && !was_read(),
+            "no consumer was given a record of a transaction",
+        ),
+        (transforms && was_read_back && counts.transformed == 0, "no input got its output"),
+        (
+            !facts.groups.is_empty() && !transforms && counts.offset_commits == 0,
+            "no group committed an offset",
+        ),
+    ];
+    idle.into_iter().filter_map(|(is_idle, reason)| is_idle.then_some(reason))
+}
+
 fn not_checked(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>) -> Vec<String> {
     let course = &facts.course;
     let mut gaps = course.not_checked.clone();
     if !facts.header.faults_required {
         gaps.extend(idle_faults(facts, faults).map(|kind| format!("{kind}: no such fault took effect")));
+    }
+    let topics = || facts.cleanup.topics.values();
+    if topics().any(|topic| topic.retention_ms.or(topic.retention_bytes).is_some()) && counts.deleted == 0 {
+        gaps.push("retention: no record was deleted".to_owned());
+    }
+    if topics().any(|topic| topic.compacted) && counts.compacted == 0 {
+        gaps.push("compaction: no record was removed".to_owned());
     }
     if counts.consumed == 0 {
         gaps.push("above-high-watermark and lost-read: no consumer was given a record".to_owned());

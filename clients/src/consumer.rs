@@ -1,57 +1,74 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
-use highwater_interfaces::{Consumed, Consumer, ConsumerReport};
+use highwater_interfaces::{Consumed, Consumer, ConsumerReport, Membership, Topics};
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::message::BorrowedMessage;
+use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
-use crate::message;
+use crate::{message, partition_list};
 
 /// How soon the polling thread notices that the consumer was closed.
 const POLL_TIMEOUT: Duration = Duration::from_millis(250);
 
-pub fn create(config: &ClientConfig, topic: &str, partitions: u32) -> KafkaResult<Consumer> {
+pub fn create(config: &ClientConfig, topics: &Topics) -> KafkaResult<Consumer> {
     let (sender, reports) = unbounded();
-    let client: BaseConsumer<Reporter> = config.create_with_context(Reporter(sender))?;
-    let mut assignment = TopicPartitionList::new();
-    for partition in 0..partitions {
-        assignment.add_partition_offset(topic, partition as i32, Offset::Beginning)?;
-    }
-    client.assign(&assignment)?;
+    let client: BaseConsumer<Reporter> = config.create_with_context(Reporter::new(topics, sender))?;
+    client.assign(&partition_list(
+        topics,
+        topics.partitions().map(|partition| (partition, Offset::Beginning)),
+    )?)?;
     let handle = Arc::new(());
     let open = Arc::downgrade(&handle);
     std::thread::spawn(move || {
         while open.strong_count() > 0 {
-            // Errors have already reached the context, with their reasons.
-            if let Some(Ok(message)) = client.poll(POLL_TIMEOUT) {
-                client.context().report(ConsumerReport::Record(consumed(&message)));
-            }
+            poll(&client, POLL_TIMEOUT);
         }
     });
     Ok(Consumer { reports, handle: Box::new(handle) })
 }
 
-fn consumed(message: &BorrowedMessage) -> Consumed {
+/// Reports what comes. True if that was a record.
+pub fn poll(client: &BaseConsumer<Reporter>, wait: Duration) -> bool {
+    // Errors have already reached the context, with their reasons.
+    let Some(Ok(message)) = client.poll(wait) else { return false };
+    let reporter = client.context();
+    reporter.report(ConsumerReport::Record(consumed(&reporter.topics, &message)));
+    true
+}
+
+fn consumed(topics: &Topics, message: &BorrowedMessage) -> Consumed {
+    let payload = message.payload().or_else(|| message.headers()?.iter().last()?.value);
     Consumed {
-        partition: message.partition(),
+        partition: topics.number(message.topic(), message.partition()).unwrap_or(message.partition()),
         offset: message.offset(),
         broker: message::broker(message),
         epoch: message::leader_epoch(message),
-        payload: Bytes::copy_from_slice(message.payload().unwrap_or_default()),
+        payload: Bytes::copy_from_slice(payload.unwrap_or_default()),
     }
 }
 
-struct Reporter(UnboundedSender<ConsumerReport>);
+pub struct Reporter {
+    pub topics: Topics,
+    reports: UnboundedSender<ConsumerReport>,
+    membership: Mutex<Option<Membership>>,
+}
 
 impl Reporter {
+    pub fn new(topics: &Topics, reports: UnboundedSender<ConsumerReport>) -> Self {
+        Self { topics: topics.clone(), reports, membership: Mutex::default() }
+    }
+
+    pub fn membership(&self) -> Option<Membership> {
+        self.membership.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
     fn report(&self, report: ConsumerReport) {
         // The run has stopped listening.
-        let _ = self.0.unbounded_send(report);
+        let _ = self.reports.unbounded_send(report);
     }
 }
 
@@ -66,12 +83,28 @@ impl ClientContext for Reporter {
         });
     }
 
-    /// A reset of the consumer's position is only logged, and it is what explains a rewind.
+    /// Resets of the consumer's position and requests that time out are only logged. They explain a rewind, and a
+    /// commit that arrives twice.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        if facility == "OFFSET" {
+        if matches!(facility, "OFFSET" | "REQTMOUT" | "SESSTMOUT") {
             self.report(ConsumerReport::Error(message.to_owned()));
         }
     }
 }
 
-impl ConsumerContext for Reporter {}
+impl ConsumerContext for Reporter {
+    fn post_rebalance(&self, client: &BaseConsumer<Self>, rebalance: &Rebalance) {
+        let numbers = |list: &TopicPartitionList| {
+            list.elements().iter().filter_map(|it| self.topics.number(it.topic(), it.partition())).collect()
+        };
+        // Once its session has ended, a consumer shows no generation, and a group would take it for an outsider.
+        let metadata = client.group_metadata().filter(|_| !client.assignment_lost());
+        *self.membership.lock().unwrap_or_else(PoisonError::into_inner) =
+            metadata.map(|it| Membership(Arc::new(it)));
+        self.report(match rebalance {
+            Rebalance::Assign(list) => ConsumerReport::Assigned(numbers(list)),
+            Rebalance::Revoke(list) => ConsumerReport::Revoked(numbers(list)),
+            Rebalance::Error(error) => ConsumerReport::Error(error.to_string()),
+        });
+    }
+}

@@ -4,17 +4,18 @@
 //! of the history.
 
 mod consumer;
+mod member;
 mod message;
 mod producer;
 
 use anyhow::{Result, anyhow};
 use futures::channel::mpsc::UnboundedReceiver;
-use highwater_interfaces::{ClientSettings, Clients, Consumer, Producer, ProducerReport};
-use rdkafka::ClientConfig;
+use highwater_interfaces::{ClientSettings, Clients, Consumer, Member, Producer, ProducerReport, Topics};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::BaseConsumer;
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::BaseProducer;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 pub struct RdKafkaClients {
     pub bootstrap_servers: String,
@@ -31,14 +32,18 @@ impl RdKafkaClients {
 impl Clients for RdKafkaClients {
     fn producer(
         &self,
-        topic: &str,
+        topics: &Topics,
         settings: &ClientSettings,
     ) -> Result<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)> {
-        producer::create(&self.config(settings), topic).map_err(without_value)
+        producer::create(&self.config(settings), topics).map_err(without_value)
     }
 
-    fn consumer(&self, topic: &str, partitions: u32, settings: &ClientSettings) -> Result<Consumer> {
-        consumer::create(&self.config(settings), topic, partitions).map_err(without_value)
+    fn consumer(&self, topics: &Topics, settings: &ClientSettings) -> Result<Consumer> {
+        consumer::create(&self.config(settings), topics).map_err(without_value)
+    }
+
+    fn member(&self, topics: &Topics, settings: &ClientSettings) -> Result<Box<dyn Member>> {
+        member::create(&self.config(settings), topics).map_err(without_value)
     }
 }
 
@@ -60,6 +65,18 @@ pub fn check_combinations(
         .try_for_each(|settings| config(settings).create::<BaseProducer>().map(drop))
         .and_then(|()| consumers.try_for_each(|settings| config(settings).create::<BaseConsumer>().map(drop)))
         .map_err(without_value)
+}
+
+fn partition_list(
+    topics: &Topics,
+    offsets: impl IntoIterator<Item = (i32, Offset)>,
+) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in offsets {
+        let (topic, index) = topics.locate(partition);
+        list.add_partition_offset(topic, index, offset)?;
+    }
+    Ok(list)
 }
 
 /// rdkafka's own message repeats the value, which may be a secret.

@@ -1,33 +1,75 @@
-use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
-use highwater_history::{Partition, Value};
-use highwater_interfaces::{Delivery, Producer, ProducerReport};
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientConfig, ClientContext, Message};
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::message;
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
+use futures::channel::oneshot;
+use futures::future::LocalBoxFuture;
+use highwater_history::Value;
+use highwater_interfaces::{Delivery, Outgoing, Producer, ProducerReport, TOMBSTONE_HEADER, Topics, TxnCall};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientConfig, ClientContext, Message, Offset};
+
+use crate::{message, partition_list};
 
 pub fn create(
     config: &ClientConfig,
-    topic: &str,
+    topics: &Topics,
 ) -> KafkaResult<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)> {
     let (sender, reports) = unbounded();
-    let client = Some(config.create_with_context(Reporter(sender))?);
-    Ok((Box::new(RdKafkaProducer { client, topic: topic.to_owned() }), reports))
+    let client = Some(Arc::new(config.create_with_context(Reporter(sender))?));
+    Ok((Box::new(RdKafkaProducer { client, topics: topics.clone() }), reports))
 }
 
 struct RdKafkaProducer {
     /// Taken only when dropped.
-    client: Option<ThreadedProducer<Reporter>>,
-    topic: String,
+    client: Option<Arc<ThreadedProducer<Reporter>>>,
+    topics: Topics,
+}
+
+impl RdKafkaProducer {
+    fn client(&self) -> &Arc<ThreadedProducer<Reporter>> {
+        self.client.as_ref().expect("the client lives as long as the producer")
+    }
 }
 
 impl Producer for RdKafkaProducer {
-    fn send(&self, partition: Partition, value: Value, payload: &[u8]) -> Result<(), String> {
-        let record = BaseRecord::<(), _, _>::with_opaque_to(&self.topic, Box::new(value));
-        let client = self.client.as_ref().expect("the client lives as long as the producer");
-        client.send(record.partition(partition).payload(payload)).map_err(|(error, _)| short_name(&error))
+    fn send(&self, Outgoing { partition, value, key, payload, tombstone }: Outgoing) -> Result<(), String> {
+        let (topic, index) = self.topics.locate(partition);
+        let mut record = BaseRecord::<[u8], [u8], _>::with_opaque_to(topic, value as usize).partition(index);
+        record.key = key;
+        let record = if tombstone {
+            record.headers(OwnedHeaders::new().insert(Header { key: TOMBSTONE_HEADER, value: Some(payload) }))
+        } else {
+            record.payload(payload)
+        };
+        self.client().send(record).map_err(|(error, _)| short_name(&error))
+    }
+
+    /// These calls block, so each gets a thread.
+    fn transact(&self, call: TxnCall, limit: Duration) -> LocalBoxFuture<'_, Result<(), String>> {
+        let (client, topics, (sender, outcome)) =
+            (self.client().clone(), self.topics.clone(), oneshot::channel());
+        std::thread::spawn(move || {
+            let done = match call {
+                TxnCall::Init => client.init_transactions(limit),
+                TxnCall::Begin => client.begin_transaction(),
+                TxnCall::SendOffsets(membership, offsets) => {
+                    let metadata =
+                        membership.0.downcast_ref().expect("members and producers are of one library");
+                    let offsets =
+                        offsets.into_iter().map(|(partition, offset)| (partition, Offset::Offset(offset)));
+                    partition_list(&topics, offsets)
+                        .and_then(|list| client.send_offsets_to_transaction(&list, metadata, limit))
+                }
+                TxnCall::Commit => client.commit_transaction(limit),
+                TxnCall::Abort => client.abort_transaction(limit),
+            };
+            drop(sender.send(done.map_err(|error| error.to_string())));
+        });
+        Box::pin(async { outcome.await.expect("the thread answers before it ends") })
     }
 }
 
@@ -49,8 +91,10 @@ impl Reporter {
 }
 
 impl ClientContext for Reporter {
-    fn error(&self, _: KafkaError, reason: &str) {
-        self.report(ProducerReport::Error(reason.to_owned()));
+    fn error(&self, error: KafkaError, reason: &str) {
+        let is_fatal =
+            error.rdkafka_error_code() == Some(RDKafkaErrorCode::Fatal) || reason.starts_with("Fatal error");
+        self.report(if is_fatal { ProducerReport::Fatal } else { ProducerReport::Error }(reason.to_owned()));
     }
 
     /// Requests that time out and connections that fail are logged rather than raised, and both cause resends.
@@ -62,19 +106,18 @@ impl ClientContext for Reporter {
 }
 
 impl ProducerContext for Reporter {
-    type DeliveryOpaque = Box<Value>;
+    type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, value: Box<Value>) {
+    fn delivery(&self, result: &DeliveryResult<'_>, value: usize) {
+        let value = value as Value;
         self.report(ProducerReport::Delivery(match result {
             Ok(message) => Delivery {
-                value: *value,
+                value,
                 offset: Some(message.offset()).filter(|offset| *offset >= 0),
                 broker: message::broker(message),
                 error: None,
             },
-            Err((error, _)) => {
-                Delivery { value: *value, offset: None, broker: None, error: Some(short_name(error)) }
-            }
+            Err((error, _)) => Delivery { value, offset: None, broker: None, error: Some(short_name(error)) },
         }));
     }
 }

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, ensure};
 use highwater_history::Replication;
 use highwater_interfaces::ClusterPlan;
 
+use crate::conditions::Reader;
 use crate::driver::{Driver, Facts, Launch};
 use crate::layout::{Layout, Site};
 use crate::properties::{self, Settings};
@@ -40,6 +41,7 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(Facts, Arc<dy
     let elr = plan.elr.unwrap_or(true);
     let shortened_timeouts = properties::shortened(TIMEOUTS, plan);
     let mut settings = properties::settings(properties::NO_SURPRISES);
+    settings.extend(plan.internal_topic_settings());
     settings.extend(shortened_timeouts.clone());
     settings.extend(plan.broker_config.clone());
     settings.insert("highwater.elr".to_owned(), elr.to_string());
@@ -53,6 +55,7 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(Facts, Arc<dy
         serves_metadata_log: true,
         relayable: true,
         notes_fsyncs: true,
+        conditions: Some(Reader::BundledBroker),
         pace: properties::pace(&settings, SLACK)?,
         shortened_timeouts,
         services: Vec::new(),

@@ -8,6 +8,7 @@ use anyhow::Result;
 use highwater_history::Replication;
 use highwater_interfaces::Pace;
 
+use crate::conditions::Reader;
 use crate::layout::{Layout, Member, Site};
 
 /// What a resolved target is and promises.
@@ -22,6 +23,8 @@ pub struct Facts {
     pub relayable: bool,
     /// It notes its fsyncs, so a power loss can be emulated without the lossy disk.
     pub notes_fsyncs: bool,
+    /// How its nodes can be told of a shifted clock, if the plan needs that and they can.
+    pub conditions: Option<Reader>,
     pub pace: Pace,
     pub shortened_timeouts: BTreeMap<String, String>,
     /// The names of the helper services, in starting order.

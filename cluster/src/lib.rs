@@ -7,6 +7,7 @@
 mod bundled;
 mod clock;
 mod command;
+mod conditions;
 mod driver;
 mod kafka;
 mod layout;

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_interfaces::{Block, BlockId, Party};
@@ -20,7 +21,8 @@ pub enum Network {
 }
 
 impl Network {
-    pub fn block(&self, layout: &Layout, blocks: Vec<Block>) -> Result<BlockId> {
+    /// With a delay, the traffic is late rather than stopped.
+    pub fn block(&self, layout: &Layout, blocks: Vec<Block>, delay: Option<Duration>) -> Result<BlockId> {
         for party in blocks.iter().flat_map(|block| [block.from, block.to]) {
             if let Party::Node(id) = party {
                 ensure!(layout.node(id).is_some(), "there is no node {id}");
@@ -30,10 +32,14 @@ impl Network {
             Self::Switch(sandbox, installed) => {
                 let rules = rules(layout, sandbox.address(), &blocks);
                 let mut installed = installed.borrow_mut();
-                installed.push(rules.into_iter().map(|rule| sandbox.block(rule)).collect());
+                let install = |rule| delay.map_or_else(|| sandbox.block(rule), |by| sandbox.delay(rule, by));
+                installed.push(rules.into_iter().map(install).collect());
                 Ok(BlockId(installed.len() as u64 - 1))
             }
-            Self::Relays(gate) => Ok(gate.block(blocks)),
+            Self::Relays(gate) => Ok(match delay {
+                Some(by) => gate.delay(blocks, by),
+                None => gate.block(blocks),
+            }),
             Self::Direct(reason) => bail!("{reason}"),
         }
     }

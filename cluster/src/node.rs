@@ -2,16 +2,22 @@
 
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use highwater_history::Discard;
+use highwater_interfaces::DiskTrouble;
 use highwater_sandbox::{Machine, Program};
 
+use crate::conditions::{Conditions, Reader};
 use crate::driver::{Argv, Launch};
 use crate::layout::Site;
 use crate::secrets::Secrets;
 use crate::{lock, logs};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// How long a node that is at work takes, at most, to read its conditions.
+const TIME_TO_HEAR: Duration = Duration::from_secs(1);
 
 /// An end that the harness did not cause.
 pub struct Death {
@@ -35,11 +41,12 @@ pub struct Node {
     machine: Machine,
     secrets: Arc<Secrets>,
     life: Mutex<Life>,
+    conditions: Mutex<Conditions>,
 }
 
 impl Node {
     pub fn new(site: Site, launch: Launch, machine: Machine, secrets: Arc<Secrets>) -> Self {
-        Self { site, launch, machine, secrets, life: Mutex::default() }
+        Self { site, launch, machine, secrets, life: Mutex::default(), conditions: Mutex::default() }
     }
 
     fn program(&self, argv: &Argv) -> Program {
@@ -87,6 +94,78 @@ impl Node {
             logs::mark(&self.site.log, "killed")?;
         }
         Ok(())
+    }
+
+    /// False if it had to be killed.
+    pub fn stop(&self, limit: Duration) -> Result<bool> {
+        let mut life = lock(&self.life);
+        self.notice_death(&mut life);
+        let was_up = std::mem::take(&mut life.up);
+        logs::mark(&self.site.log, "asked to shut down")?;
+        self.machine.terminate().with_context(|| format!("cannot stop {}", self.site.member))?;
+        let stopped =
+            was_up && comes_true(limit, || self.machine.exit_status().is_ok_and(|status| status.is_some()));
+        self.machine.kill()?;
+        logs::mark(
+            &self.site.log,
+            if stopped { "stopped" } else { "killed, because it did not stop in time" },
+        )?;
+        Ok(stopped)
+    }
+
+    /// `format` fills the empty folder, as for a new node.
+    pub fn lose_disk(&self, format: impl FnOnce() -> Result<()>, limit: Duration) -> Result<()> {
+        self.kill()?;
+        let data_dir = self.site.data_dir();
+        let emptied = std::fs::remove_dir_all(&data_dir).and_then(|()| std::fs::create_dir(&data_dir));
+        emptied.with_context(|| format!("cannot empty {}", data_dir.display()))?;
+        logs::mark(&self.site.log, "lost its disk")?;
+        format()?;
+        self.make_durable()?;
+        self.prepare(limit)
+    }
+
+    /// With a reader, the node is told to feign the trouble.
+    pub fn trouble_disk(&self, trouble: Option<DiskTrouble>, reader: Option<&Reader>) -> Result<()> {
+        let what = match trouble {
+            Some(DiskTrouble::Full) => "its disk is full".to_owned(),
+            Some(DiskTrouble::Slow(delay)) => {
+                format!("each write to its disk takes {} ms", delay.as_millis())
+            }
+            None => "its disk is well again".to_owned(),
+        };
+        logs::mark(&self.site.log, &what)?;
+        if let Some(reader) = reader {
+            return self.tell(reader, |conditions| conditions.disk = trouble).map(drop);
+        }
+        let trouble = trouble.map(|trouble| match trouble {
+            DiskTrouble::Full => highwater_sandbox::DiskTrouble::Full,
+            DiskTrouble::Slow(delay) => highwater_sandbox::DiskTrouble::Slow(delay),
+        });
+        Ok(self.machine.trouble_disk(trouble)?)
+    }
+
+    pub fn disk_trouble_struck(&self, reader: Option<&Reader>) -> Result<bool> {
+        let conditions = *lock(&self.conditions);
+        Ok(match reader {
+            Some(_) if conditions.disk == Some(DiskTrouble::Full) => self.machine.exit_status()?.is_some(),
+            Some(reader) => reader.has_heard(&self.site, conditions),
+            None => self.machine.troubled_operations()? > 0,
+        })
+    }
+
+    /// A node that is down or paused finds out when it next runs.
+    pub fn shift_clock(&self, millis: i64, reader: &Reader) -> Result<()> {
+        logs::mark(&self.site.log, &format!("its clock is off by {millis} ms"))?;
+        let conditions = self.tell(reader, |conditions| conditions.clock_shift_ms = millis)?;
+        comes_true(TIME_TO_HEAR, || !lock(&self.life).up || reader.has_heard(&self.site, conditions));
+        Ok(())
+    }
+
+    fn tell(&self, reader: &Reader, change: impl FnOnce(&mut Conditions)) -> Result<Conditions> {
+        let mut conditions = lock(&self.conditions);
+        change(&mut conditions);
+        reader.tell(&self.site, *conditions).map(|()| *conditions)
     }
 
     pub fn pause(&self) -> Result<()> {
@@ -143,6 +222,14 @@ impl Node {
         let offset = lock(&self.life).log_offset;
         self.quote_log(offset)
     }
+}
+
+fn comes_true(limit: Duration, holds: impl Fn() -> bool) -> bool {
+    let deadline = Instant::now() + limit;
+    while !holds() && Instant::now() < deadline {
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    holds()
 }
 
 /// Returns the bytes that each node lost.

@@ -4,14 +4,19 @@ use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use futures::channel::oneshot;
 use futures::future::{LocalBoxFuture, join_all};
 use highwater_history::{Discard, FaultKind, NodeId, Target};
-use highwater_interfaces::{Block, BlockId, Cluster, Exit, Listener, Pace, Wire};
+use highwater_interfaces::{
+    Block, BlockId, Caught, Cluster, DiskTrouble, Exit, Listener, Pace, Trap, TrapId, Wire,
+};
 use highwater_sandbox::Sandbox;
 use tokio::task::JoinSet;
 
+use crate::conditions::Reader;
 use crate::driver::Driver;
 use crate::layout::{Layout, Member};
 use crate::network::Network;
@@ -36,6 +41,9 @@ pub struct ProcessCluster {
     wire: Rc<TcpWire>,
     secrets: Arc<Secrets>,
     no_power_loss: Option<String>,
+    /// None if clients come through no relay.
+    traps: Option<Gate>,
+    conditions: Option<Reader>,
     became_ready: Cell<bool>,
     _ports: Ports,
 }
@@ -66,7 +74,10 @@ impl ProcessCluster {
     ) -> Result<Self> {
         let sandboxed = sandbox.is_some();
         let target = resolved.describe(sandboxed);
+        let conditions = resolved.facts.conditions.clone().filter(|_| resolved.needs.clock || !sandboxed);
         let builder = Builder {
+            relays_clients: resolved.needs.relay,
+            conditions: conditions.clone(),
             driver: resolved.driver.clone(),
             sandbox: sandbox.clone(),
             relayable: resolved.facts.relayable,
@@ -85,6 +96,8 @@ impl ProcessCluster {
             pace: resolved.pace(),
             driver: resolved.driver.clone(),
             nodes: RefCell::new(setup.nodes),
+            traps: (!setup.routes.is_empty()).then(|| gate.clone()),
+            conditions,
             relays: RefCell::new(relay::spawn(setup.routes, &gate)?),
             network: match (sandbox, resolved.cannot_make(FaultKind::Partition, sandboxed)) {
                 (Some(sandbox), _) => Network::Switch(sandbox, RefCell::default()),
@@ -158,8 +171,22 @@ impl ProcessCluster {
         found.with_context(|| format!("there is no node {id}"))
     }
 
-    fn on_node(&self, id: NodeId, action: fn(&Node) -> Result<()>) -> LocalBoxFuture<'_, Result<()>> {
-        Box::pin(async move { on_each(&[self.node(id)?], action).await })
+    /// Without the sandbox, a node can only be told to feign trouble with its disk.
+    fn feigning_reader(&self) -> Option<Reader> {
+        self.conditions
+            .clone()
+            .filter(|reader| !self.target.sandboxed && matches!(reader, Reader::BundledBroker))
+    }
+
+    fn with_node<T: Send + 'static>(
+        &self,
+        id: NodeId,
+        action: impl FnOnce(&Node) -> Result<T> + Send + 'static,
+    ) -> LocalBoxFuture<'_, Result<T>> {
+        Box::pin(async move {
+            let node = self.node(id)?;
+            blocking(move || action(&node)).await
+        })
     }
 }
 
@@ -214,19 +241,23 @@ impl Cluster for ProcessCluster {
 
     fn start(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
         self.wire.forget(node);
-        self.on_node(node, Node::start)
+        self.with_node(node, Node::start)
     }
 
     fn kill(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
-        self.on_node(node, Node::kill)
+        self.with_node(node, Node::kill)
+    }
+
+    fn stop(&self, node: NodeId, limit: Duration) -> LocalBoxFuture<'_, Result<bool>> {
+        self.with_node(node, move |node| node.stop(limit))
     }
 
     fn pause(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
-        self.on_node(node, Node::pause)
+        self.with_node(node, Node::pause)
     }
 
     fn resume(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
-        self.on_node(node, Node::resume)
+        self.with_node(node, Node::resume)
     }
 
     fn stall_disks(&self, nodes: Vec<NodeId>) -> LocalBoxFuture<'_, Result<()>> {
@@ -248,8 +279,50 @@ impl Cluster for ProcessCluster {
         })
     }
 
+    fn lose_disk(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        let (driver, cluster_id, limit) =
+            (self.driver.clone(), self.layout.cluster_id.clone(), self.pace.patience);
+        self.with_node(node, move |node| {
+            node.lose_disk(|| driver.format(&node.site.member, &cluster_id, &node.site.data_dir()), limit)
+        })
+    }
+
+    fn trouble_disk(&self, node: NodeId, trouble: Option<DiskTrouble>) -> LocalBoxFuture<'_, Result<()>> {
+        let reader = self.feigning_reader();
+        self.with_node(node, move |node| node.trouble_disk(trouble, reader.as_ref()))
+    }
+
+    fn disk_trouble_struck(&self, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
+        let reader = self.feigning_reader();
+        self.with_node(node, move |node| node.disk_trouble_struck(reader.as_ref()))
+    }
+
+    fn shift_clock(&self, node: NodeId, millis: i64) -> LocalBoxFuture<'_, Result<()>> {
+        let reader = self.conditions.clone();
+        self.with_node(node, move |node| {
+            node.shift_clock(millis, &reader.context("this cluster's clocks cannot be moved")?)
+        })
+    }
+
+    fn set_trap(&self, trap: Trap, nodes: Vec<NodeId>) -> Result<(TrapId, oneshot::Receiver<Caught>)> {
+        Ok(self
+            .traps
+            .as_ref()
+            .context("this cluster has no relay in front of its brokers")?
+            .traps()
+            .set(trap, nodes))
+    }
+
+    fn release_trap(&self, id: TrapId) {
+        self.traps.iter().for_each(|gate| gate.release(id));
+    }
+
+    fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId> {
+        self.network.block(&self.layout, blocks, Some(by))
+    }
+
     fn block(&self, blocks: Vec<Block>) -> Result<BlockId> {
-        self.network.block(&self.layout, blocks)
+        self.network.block(&self.layout, blocks, None)
     }
 
     fn blocked(&self, id: BlockId) -> u64 {

@@ -55,7 +55,7 @@ pub fn settings(pairs: &[(&str, &str)]) -> Settings {
 
 /// The timeouts that a target shortens, at the values in force once the user has had a say.
 pub fn shortened(timeouts: &[(&str, &str)], plan: &ClusterPlan) -> Settings {
-    let mut in_force = settings(timeouts);
+    let mut in_force = settings(&[timeouts, &plan.needed_timeouts()].concat());
     for (key, value) in &mut in_force {
         if let Some(chosen) = plan.broker_config.get(key) {
             value.clone_from(chosen);
@@ -122,7 +122,9 @@ pub fn server_file(
         ("controller.listener.names", listener_name(Listener::Controller)),
         ("listener.security.protocol.map", "CLIENT:PLAINTEXT,REPLICATION:PLAINTEXT,CONTROLLER:PLAINTEXT"),
     ]));
-    if is_broker {
+    if let Member::Broker(id) = site.member {
+        all.entry("broker.rack".to_owned()).or_insert(ClusterPlan::rack_of(id));
+        all.entry("replica.selector.class".to_owned()).or_insert(ClusterPlan::RACK_AWARE.to_owned());
         all.extend(settings(&[("inter.broker.listener.name", listener_name(Listener::Replication))]));
     }
     if is_broker || controllers_advertise {

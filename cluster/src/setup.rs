@@ -10,6 +10,7 @@ use highwater_history::Target;
 use highwater_interfaces::Listener;
 use highwater_sandbox::{Machine, Sandbox};
 
+use crate::conditions::{Conditions, Reader};
 use crate::driver::Driver;
 use crate::layout::{Endpoint, Layout, Member, Site, random_id, usual_port};
 use crate::node::Node;
@@ -58,6 +59,9 @@ pub struct Builder {
     pub driver: Arc<dyn Driver>,
     pub sandbox: Option<Sandbox>,
     pub relayable: bool,
+    /// Clients come through a relay even in the sandbox.
+    pub relays_clients: bool,
+    pub conditions: Option<Reader>,
     pub options: StartOptions,
     pub routes: Vec<Route>,
     pub ports: Ports,
@@ -109,6 +113,7 @@ impl Builder {
             Some(HostListeners(spare)) if sandboxed && listener == Listener::Client => {
                 spare.pop().context("there are fewer host listeners than brokers")?
             }
+            _ if sandboxed && self.relays_clients && listener == Listener::Client => loopback_listener()?,
             _ => return Ok(end),
         };
         end.advertised = front.local_addr()?;
@@ -130,7 +135,11 @@ impl Builder {
                     .with_context(|| format!("cannot write the configuration of {}", site.member))?,
                 None => Default::default(),
             };
-            let launch = self.driver.launch(&layout, site, &config_file)?;
+            let mut launch = self.driver.launch(&layout, site, &config_file)?;
+            if let Some(reader) = &self.conditions {
+                reader.tell(site, Conditions::default())?;
+                launch.env.extend(reader.env(site));
+            }
             for (name, value) in &launch.env {
                 secrets.note(&name.to_string_lossy(), &value.to_string_lossy());
             }

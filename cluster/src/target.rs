@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use highwater_history::{FaultKind, NodeId, Target};
-use highwater_interfaces::{ClusterPlan, Pace};
+use highwater_interfaces::{ClusterPlan, Needs, Pace};
 
 use crate::driver::{Driver, Facts};
 use crate::version::Version;
@@ -21,6 +21,7 @@ pub struct ResolvedTarget {
     brokers: Vec<NodeId>,
     controllers: Vec<NodeId>,
     distribution: Option<Distribution>,
+    pub(crate) needs: Needs,
     pub(crate) facts: Facts,
     pub(crate) driver: Arc<dyn Driver>,
 }
@@ -48,9 +49,15 @@ impl ResolvedTarget {
     /// Its nodes and promises, for the history's header.
     pub fn describe(&self, sandboxed: bool) -> Target {
         let version = self.facts.version.as_deref().and_then(Version::parse);
-        let emulated = [FaultKind::PowerLoss, FaultKind::Partition]
-            .into_iter()
-            .filter(|fault| !sandboxed && self.cannot_make(*fault, false).is_none());
+        let emulated = [
+            FaultKind::PowerLoss,
+            FaultKind::Partition,
+            FaultKind::DiskFull,
+            FaultKind::SlowDisk,
+            FaultKind::Delay,
+        ]
+        .into_iter()
+        .filter(|fault| !sandboxed && self.cannot_make(*fault, false).is_none());
         Target {
             name: self.name.clone(),
             version: self.facts.version.clone(),
@@ -76,10 +83,23 @@ impl ResolvedTarget {
             FaultKind::PowerLoss if !sandboxed && !self.facts.notes_fsyncs => Some(format!(
                 "power-loss on {name} needs the sandbox's disk, which knows what was fsynced; {ENABLE_SANDBOX}"
             )),
-            FaultKind::Partition if !sandboxed && !self.facts.relayable => Some(format!(
-                "partition on {name} needs the sandbox's network; {ENABLE_SANDBOX}, or set `relay = true` in \
+            FaultKind::DiskFull | FaultKind::SlowDisk if !sandboxed && !self.facts.notes_fsyncs => {
+                Some(format!("{fault} on {name} needs the sandbox's disk; {ENABLE_SANDBOX}"))
+            }
+            FaultKind::Clock if self.facts.conditions.is_none() => Some(match self.distribution {
+                Some(_) => format!(
+                    "clock on {name} needs libfaketime; on Debian and Ubuntu, run: sudo apt-get install libfaketime"
+                ),
+                None => format!("Highwater cannot move the clock of {name}; leave clock out of --faults"),
+            }),
+            FaultKind::Partition | FaultKind::Delay | FaultKind::Request
+                if !sandboxed && !self.facts.relayable =>
+            {
+                Some(format!(
+                    "{fault} on {name} needs the sandbox's network; {ENABLE_SANDBOX}, or set `relay = true` in \
                  the file if its nodes talk to each other as Kafka's do"
-            )),
+                ))
+            }
             _ => None,
         }
     }
@@ -125,6 +145,7 @@ fn resolve_with(
         brokers: plan.broker_ids(),
         controllers: if facts.has_controllers { plan.controller_ids() } else { Vec::new() },
         distribution,
+        needs: plan.needs,
         facts,
         driver,
     })

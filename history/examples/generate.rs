@@ -106,7 +106,7 @@ impl Generator {
     fn send(&mut self, client: ClientId, partition: Partition) -> io::Result<Value> {
         let value = if self.sparse { scatter(self.sent) } else { self.sent };
         self.sent += 1;
-        self.write(Event::Send { client, partition, value }).map(|()| value)
+        self.write(Event::send(client, partition, value)).map(|()| value)
     }
 
     fn acknowledge(&mut self, partition: Partition, value: Value, place: Option<usize>) -> io::Result<()> {

@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Acks, ClientId, Cut, Discard, Ending, Epoch, FaultId, FaultKind, NodeId, Offset, Outcome, Partition,
-    ProtocolStep, Stamp, Topic, Value,
+    Acks, ClientId, Coordinated, Cut, Discard, Ending, Epoch, FaultId, FaultKind, Interception, NodeId,
+    Offset, Outcome, Partition, ProtocolStep, RecordKey, Stamp, Subtopic, Topic, Value,
 };
 
 /// One line of a history.
@@ -39,6 +39,7 @@ macro_rules! events {
 events! {
     /// The topic's settings as the cluster reports them.
     Topic(Topic),
+    Subtopic(Subtopic),
     Producer {
         client: ClientId,
         acks: Acks,
@@ -50,12 +51,31 @@ events! {
     },
     Consumer {
         client: ClientId,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        read_committed: bool,
+        /// It subscribes as a member of this group, rather than reading every partition from the beginning.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        group: Option<String>,
+    },
+    /// A client is about to be closed, or to crash. Nothing more is heard from it.
+    Closed {
+        client: ClientId,
+        #[serde(default)]
+        crashed: bool,
     },
     /// A record is about to be given to its producer.
     Send {
         client: ClientId,
         partition: Partition,
         value: Value,
+        /// Given where compaction depends on it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<RecordKey>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        tombstone: bool,
+        /// The record of which this is the one output.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        input: Option<Value>,
     },
     /// Its delivery report.
     Sent {
@@ -91,6 +111,71 @@ events! {
     ClientError {
         client: ClientId,
         error: String,
+    },
+    /// What this producer sends from here on is one transaction. So is what `reader` is given, until it is ending.
+    TxnBegin {
+        client: ClientId,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reader: Option<ClientId>,
+    },
+    /// The producer is about to ask for a commit, with any offsets, or for an abort.
+    TxnEnding {
+        client: ClientId,
+        commit: bool,
+    },
+    /// Its answer. After an error, the outcome is unknown.
+    TxnEnded {
+        client: ClientId,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    /// A member of a group was given these partitions, or had to give them up.
+    Rebalanced {
+        client: ClientId,
+        assigned: bool,
+        partitions: Vec<Partition>,
+    },
+    /// Offsets are about to be committed. With `reset`, the group has no members and is to start again from them.
+    OffsetCommit {
+        client: ClientId,
+        group: String,
+        offsets: Vec<(Partition, Offset)>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        reset: bool,
+    },
+    /// Its answer. After an error, the outcome is unknown.
+    OffsetCommitted {
+        client: ClientId,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    /// A coordinator's answer about a group's stable offsets, to a question put at `asked`. None is -1.
+    GroupOffsets {
+        node: NodeId,
+        asked: Stamp,
+        group: String,
+        offsets: Vec<(Partition, Offset)>,
+    },
+    /// Clients are now sent to this coordinator.
+    Coordinator {
+        of: Coordinated,
+        node: NodeId,
+    },
+    /// The leader or ISR of a partition of a coordinator's own topic changed.
+    InternalState {
+        of: Coordinated,
+        state: PartitionState,
+    },
+    /// The deletion of all records below this offset is about to be ordered.
+    DeleteRecords {
+        partition: Partition,
+        before: Offset,
+    },
+    /// A leader's answer about where its logs start, to a question put at `asked`.
+    LogStarts {
+        node: NodeId,
+        asked: Stamp,
+        starts: Vec<Position>,
     },
     /// A replica's answer about its log ends, to a question put at `asked`.
     LogEnds {
@@ -156,6 +241,17 @@ events! {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         discarded_bytes: Vec<u64>,
     },
+    /// A `request` fault caught a message of this API between a client and this node.
+    Intercepted {
+        id: FaultId,
+        node: NodeId,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        client: Option<ClientId>,
+        api: String,
+        #[serde(default)]
+        response: bool,
+        action: Interception,
+    },
     /// It was undone.
     Healed {
         id: FaultId,
@@ -194,6 +290,20 @@ events! {
         epoch: Option<Epoch>,
         records: Vec<ReadRecord>,
     },
+    /// In the leader's final log, these offsets hold a transactional batch of this producer id.
+    FinalTxnBatch {
+        partition: Partition,
+        producer: i64,
+        first: Offset,
+        last: Offset,
+    },
+    /// There, this offset holds the marker that ends that producer's transaction.
+    FinalMarker {
+        partition: Partition,
+        producer: i64,
+        offset: Offset,
+        commit: bool,
+    },
     /// That replica was read whole, from `start` to the partition's high watermark `end`.
     FinalReadDone {
         node: NodeId,
@@ -215,6 +325,13 @@ events! {
     End {
         ending: Ending,
     },
+}
+
+impl Event {
+    /// The send of a record that has no key and no input.
+    pub fn send(client: ClientId, partition: Partition, value: Value) -> Self {
+        Self::Send { client, partition, value, key: None, tombstone: false, input: None }
+    }
 }
 
 /// An offset that a node reported for a partition, with the leader epoch that it was in.

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FaultKind, Guarantee, NodeId};
+use crate::{FaultKind, Guarantee, NodeId, Partition};
 
 /// The version of the format that this release writes.
 pub const FORMAT: u32 = 1;
@@ -79,7 +79,7 @@ crate::named_enum! {
     }
 }
 
-/// The topic under test.
+/// The topic under test. If there are several, this is what they share, and `partitions` counts those of all.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Topic {
     #[serde(default = "defaults::name")]
@@ -103,6 +103,27 @@ impl Topic {
     pub fn effective_min_isr(&self) -> u32 {
         self.min_insync_replicas.min(self.replication_factor)
     }
+}
+
+/// One of a run's topics: the partitions that it stands for, and what may be removed from them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Subtopic {
+    pub name: String,
+    /// The number of its partition 0.
+    pub first: Partition,
+    pub partitions: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retention_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retention_bytes: Option<u64>,
+    /// The most that one `send` can add to a log, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub compacted: bool,
+    /// How long compaction keeps a tombstone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delete_retention_ms: Option<u64>,
 }
 
 mod defaults {

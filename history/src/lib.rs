@@ -12,12 +12,15 @@ mod quick;
 
 pub use event::{Entry, Event, PartitionState, Position, ReadRecord, Source};
 pub use file::{ReadError, Reader, Writer};
-pub use header::{FORMAT, Header, Replication, Target, Topic};
-pub use names::{Acks, Cut, Discard, Ending, FaultKind, Guarantee, Outcome, ProtocolStep, UnknownName};
+pub use header::{FORMAT, Header, Replication, Subtopic, Target, Topic};
+pub use names::{
+    Acks, Coordinated, Cut, Discard, Ending, FaultKind, Guarantee, Interception, Outcome, ProtocolStep,
+    UnknownName,
+};
 
 /// A broker's or controller's `node.id`.
 pub type NodeId = i32;
-/// A partition's index in the run's topic.
+/// A partition's number. Where a run has several topics, the numbers run on from one to the next.
 pub type Partition = i32;
 /// A position in a partition's log.
 pub type Offset = i64;
@@ -27,6 +30,8 @@ pub type Epoch = i32;
 pub type Value = u64;
 /// Identifies one producer or consumer.
 pub type ClientId = u32;
+/// Stands for a record's key.
+pub type RecordKey = u32;
 /// Identifies one application of a fault.
 pub type FaultId = u32;
 /// Nanoseconds since the run began. No two stamps of a run are equal, so they order its events.

@@ -84,6 +84,60 @@ named_enum! {
         Pause = "pause",
         PowerLoss = "power-loss",
         Partition = "partition",
+        /// A clean shutdown.
+        Stop = "stop",
+        /// The node returns with an empty disk.
+        DiskLoss = "disk-loss",
+        DiskFull = "disk-full",
+        SlowDisk = "slow-disk",
+        /// The node's traffic arrives late.
+        Delay = "delay",
+        /// Its wall clock jumps.
+        Clock = "clock",
+        /// A preferred-leader election.
+        Elect = "elect",
+        ClientCrash = "client-crash",
+        /// One request or response of a client is caught.
+        Request = "request",
+    }
+}
+
+impl FaultKind {
+    /// What a run on real processes gets unless it asks for others.
+    pub const DEFAULT: &'static [Self] = &[Self::Kill, Self::Pause, Self::PowerLoss, Self::Partition];
+
+    /// The node's process may end, and is started again on healing.
+    pub fn ends_process(self) -> bool {
+        matches!(self, Self::Kill | Self::PowerLoss | Self::Stop | Self::DiskLoss | Self::DiskFull)
+    }
+}
+
+named_enum! {
+    /// What becomes of a message that a `request` fault has caught.
+    pub enum Interception as "action" {
+        /// It is lost, and its connection with it.
+        Drop = "drop",
+        /// It waits, with all behind it, until the fault is healed.
+        Hold = "hold",
+        /// It goes on, and only marks the moment for the next fault.
+        Pass = "pass",
+    }
+}
+
+named_enum! {
+    /// What a coordinator is in charge of. Each keeps its state in an internal topic.
+    pub enum Coordinated as "coordinator" {
+        Groups = "groups",
+        Transactions = "transactions",
+    }
+}
+
+impl Coordinated {
+    pub fn topic(self) -> &'static str {
+        match self {
+            Self::Groups => "__consumer_offsets",
+            Self::Transactions => "__transaction_state",
+        }
     }
 }
 

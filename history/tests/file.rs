@@ -21,7 +21,7 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<(Header, Vec<Entry>), ReadError> {
 #[test]
 fn what_is_read_is_written_back_the_same() {
     let (header, entries) = read(clean()).unwrap();
-    assert_eq!(entries[0], Entry { t: 1, event: Event::Send { client: 0, partition: 0, value: 5 } });
+    assert_eq!(entries[0], Entry { t: 1, event: Event::send(0, 0, 5) });
     let mut written = Vec::new();
     let mut writer = Writer::new(&mut written, &header).unwrap();
     entries.iter().for_each(|entry| writer.write(entry).unwrap());

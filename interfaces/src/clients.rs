@@ -1,37 +1,93 @@
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
 use futures::channel::mpsc::UnboundedReceiver;
+use futures::future::LocalBoxFuture;
 use highwater_history::{Epoch, NodeId, Offset, Partition, Value};
+
+use crate::Topics;
+
+/// The header in which a tombstone carries its payload.
+pub const TOMBSTONE_HEADER: &str = "highwater";
+
+/// For each partition, the next offset to read.
+pub type Offsets = BTreeMap<Partition, Offset>;
 
 /// Settings under librdkafka's names. The bootstrap address is the implementation's to add.
 pub type ClientSettings = BTreeMap<String, String>;
 
 /// Makes the Kafka clients that a workload drives.
 pub trait Clients {
-    /// A producer for `topic`, and the reports that it gives. Dropping it closes it.
+    /// A producer, and the reports that it gives. Dropping it is a crash: nothing is flushed or aborted.
     fn producer(
         &self,
-        topic: &str,
+        topics: &Topics,
         settings: &ClientSettings,
     ) -> Result<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)>;
 
-    /// A consumer that is assigned the first `partitions` partitions of `topic`, from their beginning.
-    fn consumer(&self, topic: &str, partitions: u32, settings: &ClientSettings) -> Result<Consumer>;
+    /// A consumer that is assigned every partition, from its beginning.
+    fn consumer(&self, topics: &Topics, settings: &ClientSettings) -> Result<Consumer>;
+
+    /// A consumer that subscribes to the topics, in the group that its settings name.
+    fn member(&self, topics: &Topics, settings: &ClientSettings) -> Result<Box<dyn Member>>;
 }
 
 pub trait Producer {
     /// Queues a record. An error means that it was refused before queueing, and so was certainly not written.
-    fn send(&self, partition: Partition, value: Value, payload: &[u8]) -> Result<(), String>;
+    fn send(&self, record: Outgoing) -> Result<(), String>;
+
+    /// Needs a `transactional.id`. After an error the outcome is unknown, and the producer is of no more use.
+    fn transact(&self, call: TxnCall, limit: Duration) -> LocalBoxFuture<'_, Result<(), String>>;
 }
+
+#[derive(Clone, Copy)]
+pub struct Outgoing<'a> {
+    pub partition: Partition,
+    pub value: Value,
+    pub key: Option<&'a [u8]>,
+    pub payload: &'a [u8],
+    /// The payload goes into [`TOMBSTONE_HEADER`], and the record has no value.
+    pub tombstone: bool,
+}
+
+/// Commit and abort only once every record has had its delivery report.
+pub enum TxnCall {
+    /// Fences every earlier producer with the same id.
+    Init,
+    Begin,
+    SendOffsets(Membership, Offsets),
+    Commit,
+    Abort,
+}
+
+/// Dropping a member is a crash: its group hears nothing more from it.
+pub trait Member {
+    /// What has come, waiting about this long for the first. A change of assignment is the last in its list.
+    fn poll(&mut self, wait: Duration) -> LocalBoxFuture<'_, Vec<ConsumerReport>>;
+
+    fn commit(&mut self, offsets: Offsets) -> LocalBoxFuture<'_, Result<(), String>>;
+
+    /// Its place in the group when it was last assigned partitions.
+    fn membership(&self) -> Option<Membership>;
+
+    fn leave(self: Box<Self>) -> LocalBoxFuture<'static, ()>;
+}
+
+/// What lets a group refuse a former member's offsets. Only the clients that made it can read it.
+#[derive(Clone)]
+pub struct Membership(pub Arc<dyn Any + Send + Sync>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ProducerReport {
     Delivery(Delivery),
     /// A lost connection, a request that timed out, or other trouble that makes it send again.
     Error(String),
+    /// It can send nothing more, as when a broker has lost records that it had acknowledged.
+    Fatal(String),
 }
 
 /// The last word on a record. An error here never proves that it was not written.
@@ -53,6 +109,8 @@ pub struct Consumer {
 #[derive(Clone, Debug, PartialEq)]
 pub enum ConsumerReport {
     Record(Consumed),
+    Assigned(Vec<Partition>),
+    Revoked(Vec<Partition>),
     /// A batch failed its CRC or could not be decoded.
     Corrupt {
         partition: Option<Partition>,
@@ -69,5 +127,6 @@ pub struct Consumed {
     pub broker: Option<NodeId>,
     /// The leader epoch in its batch.
     pub epoch: Option<Epoch>,
+    /// Its value, or a tombstone's header.
     pub payload: Bytes,
 }

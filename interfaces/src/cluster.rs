@@ -1,10 +1,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
 use highwater_history::{Discard, NodeId, Target};
 
-use crate::Listener;
+use crate::{Caught, Listener, Trap, TrapId};
 
 /// A running cluster, as the nemesis sees it. Each fault returns once its effect is confirmed.
 pub trait Cluster {
@@ -22,6 +23,9 @@ pub trait Cluster {
     /// Ends the process at once and keeps its page cache. The node may be paused or already down.
     fn kill(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
 
+    /// Asks for a clean shutdown. False if the node had to be killed because `limit` passed first.
+    fn stop(&self, node: NodeId, limit: Duration) -> LocalBoxFuture<'_, Result<bool>>;
+
     fn pause(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
 
     fn resume(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
@@ -38,6 +42,27 @@ pub trait Cluster {
         seed: u64,
     ) -> LocalBoxFuture<'_, Result<Vec<u64>>>;
 
+    /// Kills the node and gives it a new, empty disk. It may be paused or already down, and it stays down.
+    fn lose_disk(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
+
+    /// Begins trouble with a disk, or with none ends it. It outlasts restarts.
+    fn trouble_disk(&self, node: NodeId, trouble: Option<DiskTrouble>) -> LocalBoxFuture<'_, Result<()>>;
+
+    /// Whether the node has met its present trouble yet.
+    fn disk_trouble_struck(&self, node: NodeId) -> LocalBoxFuture<'_, Result<bool>>;
+
+    /// Sets the node's wall clock this far from the true time. It outlasts restarts.
+    fn shift_clock(&self, node: NodeId, millis: i64) -> LocalBoxFuture<'_, Result<()>>;
+
+    /// Catches the next message that fits between a workload's client and one of these brokers.
+    fn set_trap(&self, trap: Trap, nodes: Vec<NodeId>) -> Result<(TrapId, oneshot::Receiver<Caught>)>;
+
+    /// Removes a trap, and lets go of what it holds.
+    fn release_trap(&self, id: TrapId);
+
+    /// Makes this traffic late. It is counted and lifted like a block.
+    fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId>;
+
     /// Silently stops this traffic. Blocks may overlap.
     fn block(&self, blocks: Vec<Block>) -> Result<BlockId>;
 
@@ -48,6 +73,14 @@ pub trait Cluster {
 
     /// The nodes that ended by themselves since the last call.
     fn take_exits(&self) -> Vec<Exit>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiskTrouble {
+    /// No file can grow.
+    Full,
+    /// Each write and fsync takes this long.
+    Slow(Duration),
 }
 
 /// Data on its way from one party to another, on connections to one kind of listener, whoever opened them.

@@ -9,18 +9,23 @@ mod clock;
 mod cluster;
 mod journal;
 mod plan;
+mod topics;
+mod trap;
 mod view;
 mod wire;
 
 use std::rc::Rc;
 
 pub use clients::{
-    ClientSettings, Clients, Consumed, Consumer, ConsumerReport, Delivery, Producer, ProducerReport,
+    ClientSettings, Clients, Consumed, Consumer, ConsumerReport, Delivery, Member, Membership, Offsets,
+    Outgoing, Producer, ProducerReport, TOMBSTONE_HEADER, TxnCall,
 };
 pub use clock::Clock;
-pub use cluster::{Block, BlockId, Cluster, Exit, Pace, Party};
+pub use cluster::{Block, BlockId, Cluster, DiskTrouble, Exit, Pace, Party};
 pub use journal::{Journal, Sink};
-pub use plan::ClusterPlan;
+pub use plan::{ClusterPlan, Needs};
+pub use topics::Topics;
+pub use trap::{Caught, Passing, Trap, TrapId, Traps, client_name, client_named};
 pub use view::{ActiveFault, ClientProgress, PartitionView, View};
 pub use wire::{Listener, Wire, WireError};
 

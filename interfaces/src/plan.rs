@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use highwater_history::NodeId;
 
 /// The cluster that a run asks a target for.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterPlan {
     pub brokers: u32,
     pub controllers: u32,
@@ -13,14 +13,59 @@ pub struct ClusterPlan {
     pub bug: Option<String>,
     /// The user's settings under Kafka's names, for every node. They override the target's own.
     pub broker_config: BTreeMap<String, String>,
+    pub needs: Needs,
+}
+
+/// What only some workloads and faults ask of a cluster. The others run without its cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Needs {
+    /// Groups that notice a silent member within seconds.
+    pub groups: bool,
+    /// Retention and compaction that run within a run.
+    pub cleanup: bool,
+    /// A relay between clients and brokers.
+    pub relay: bool,
+    /// Wall clocks that can be moved.
+    pub clock: bool,
 }
 
 impl ClusterPlan {
+    /// The `replica.selector.class` that heeds a consumer's rack.
+    pub const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
     /// Far enough from the brokers' ids that a log line cannot be misread.
     const FIRST_CONTROLLER: NodeId = 101;
 
     pub fn broker_ids(&self) -> Vec<NodeId> {
         (1..).take(self.brokers as usize).collect()
+    }
+
+    /// Internal topics that are small, and fit the number of brokers.
+    pub fn internal_topic_settings(&self) -> BTreeMap<String, String> {
+        let settings = [
+            ("offsets.topic.num.partitions", 1),
+            ("offsets.topic.replication.factor", self.brokers.min(3)),
+            ("transaction.state.log.min.isr", self.brokers.min(2)),
+            ("transaction.state.log.num.partitions", 1),
+            ("transaction.state.log.replication.factor", self.brokers.min(3)),
+        ];
+        settings.map(|(key, value)| (key.to_owned(), value.to_string())).into()
+    }
+
+    /// The timeouts that its needs shorten, on the bundled broker and Kafka alike.
+    pub fn needed_timeouts(&self) -> Vec<(&'static str, &'static str)> {
+        let groups = [("group.initial.rebalance.delay.ms", "0"), ("group.min.session.timeout.ms", "100")];
+        let cleanup = [
+            ("log.cleaner.backoff.ms", "500"),
+            ("log.initial.task.delay.ms", "0"),
+            ("log.retention.check.interval.ms", "500"),
+        ];
+        let groups = groups.into_iter().filter(|_| self.needs.groups);
+        groups.chain(cleanup.into_iter().filter(|_| self.needs.cleanup)).collect()
+    }
+
+    /// Each broker has a rack to itself, so that a consumer can choose a follower to fetch from.
+    pub fn rack_of(broker: NodeId) -> String {
+        format!("rack-{broker}")
     }
 
     pub fn controller_ids(&self) -> Vec<NodeId> {

@@ -3,14 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{
-    Acks, ClientId, Entry, Epoch, Event, FaultId, FaultKind, NodeId, Offset, Outcome, Partition,
+    Acks, ClientId, Coordinated, Entry, Epoch, Event, FaultId, FaultKind, NodeId, Offset, Outcome, Partition,
     PartitionState, Position, ProtocolStep, Stamp, Value,
 };
 
+use crate::Topics;
+
 #[derive(Debug, Default)]
 pub struct View {
+    pub topics: Topics,
     pub partitions: BTreeMap<Partition, PartitionView>,
+    /// The partitions of the coordinators' own topics, on targets that can show them.
+    pub internal: BTreeMap<(Coordinated, Partition), PartitionState>,
+    pub coordinators: BTreeMap<Coordinated, NodeId>,
+    /// Those that are open.
     pub clients: BTreeMap<ClientId, ClientProgress>,
+    /// How many `client-crash` faults there have been, and when a client last crashed.
+    pub crashes_ordered: u64,
+    pub last_crash: Stamp,
     pub faults: BTreeMap<FaultId, ActiveFault>,
     /// When each broker last registered.
     pub registered: BTreeMap<NodeId, Stamp>,
@@ -27,6 +37,7 @@ pub struct View {
     pub sent: u64,
     pub consumed: u64,
     pub faults_applied: u64,
+    pub kinds_applied: BTreeSet<FaultKind>,
     /// Values are handed out in rising order, so any higher one is sent later.
     pub last_value: Option<Value>,
     in_flight: BTreeMap<Value, (ClientId, Partition)>,
@@ -45,8 +56,12 @@ pub struct PartitionView {
 pub struct ClientProgress {
     /// None for a consumer.
     pub acks: Option<Acks>,
-    /// The highest value that it has delivered or consumed on each partition.
-    pub reached: BTreeMap<Partition, Value>,
+    /// It is a member of a group or has begun a transaction, so it may rightly stand idle.
+    pub takes_turns: bool,
+    /// When its open transaction began, and whether a record of it has been acknowledged.
+    pub transaction: Option<(Stamp, bool)>,
+    /// The highest value that it has delivered or consumed on each partition that it has used.
+    pub reached: BTreeMap<Partition, Option<Value>>,
     /// The offset after the last one that it consumed on each partition.
     pub positions: BTreeMap<Partition, Offset>,
 }
@@ -89,12 +104,30 @@ impl View {
         self.partitions.get(&partition)?.state.as_ref()
     }
 
+    /// The leader of that internal topic, if the controller shows it and it has just one partition.
+    pub fn sole_coordinator(&self, of: Coordinated) -> Option<Option<NodeId>> {
+        self.internal
+            .get(&(of, 0))
+            .filter(|_| !self.internal.contains_key(&(of, 1)))
+            .map(|state| state.leader)
+    }
+
+    pub fn coordinator(&self, of: Coordinated) -> Option<NodeId> {
+        self.sole_coordinator(of).unwrap_or_else(|| self.coordinators.get(&of).copied())
+    }
+
     /// Since `since`, the controller and every replica have shown a cluster with nothing left to repair.
     pub fn is_recovered(&self, since: Stamp) -> bool {
         self.fenced.is_empty()
             && self.controller_seen_until.is_none_or(|seen| seen > since)
             && !self.partitions.is_empty()
+            && self.internal.values().all(|state| state.isr.len() == state.replicas.len())
             && self.partitions.values().all(|partition| partition.is_recovered(since))
+    }
+
+    /// Whether this producer still awaits a delivery report.
+    pub fn awaits_reports(&self, producer: ClientId) -> bool {
+        self.in_flight.values().any(|(client, _)| *client == producer)
     }
 
     /// Records that were sent and have no delivery report yet.
@@ -102,10 +135,11 @@ impl View {
         self.in_flight.len()
     }
 
-    /// Every client has got a record newer than `value` through on every partition.
+    /// Every steady client has got a record newer than `value` through on every partition that it works on.
     pub fn clients_passed(&self, value: Option<Value>) -> bool {
-        self.clients.values().all(|client| {
-            self.partitions.keys().all(|partition| client.reached.get(partition).copied() > value)
+        self.clients.values().filter(|client| !client.takes_turns).all(|client| {
+            let fewest = if client.acks.is_some() { 1 } else { self.partitions.len() };
+            client.reached.len() >= fewest && client.reached.values().all(|reached| *reached > value)
         })
     }
 
@@ -114,8 +148,28 @@ impl View {
             Event::Producer { client, acks, .. } => {
                 self.clients.entry(*client).or_default().acks = Some(*acks)
             }
-            Event::Consumer { client } => drop(self.clients.insert(*client, ClientProgress::default())),
-            Event::Send { client, partition, value } => {
+            Event::Subtopic(topic) => self.topics.push(&topic.name, topic.partitions),
+            Event::Consumer { client, group, .. } => {
+                self.clients.entry(*client).or_default().takes_turns = group.is_some()
+            }
+            Event::Closed { client, crashed } => {
+                self.clients.remove(client);
+                self.in_flight.retain(|_, (sender, _)| sender != client);
+                if *crashed {
+                    self.last_crash = entry.t;
+                }
+            }
+            Event::TxnBegin { client, .. } => {
+                let client = self.clients.entry(*client).or_default();
+                (client.takes_turns, client.transaction) = (true, Some((entry.t, false)));
+            }
+            Event::TxnEnding { client, .. } => self.clients.entry(*client).or_default().transaction = None,
+            Event::Coordinator { of, node } => drop(self.coordinators.insert(*of, *node)),
+            Event::InternalState { of, state } => {
+                drop(self.internal.insert((*of, state.partition), state.clone()))
+            }
+            Event::Send { client, partition, value, .. } => {
+                self.clients.entry(*client).or_default().reached.entry(*partition).or_default();
                 self.sent += 1;
                 self.last_value = Some(*value);
                 self.in_flight.insert(*value, (*client, *partition));
@@ -160,13 +214,18 @@ impl View {
             Event::ControllerUnreadable => {
                 self.controller_seen_until = None;
                 self.registered.clear();
+                self.internal.clear();
                 self.fenced.clear();
             }
             Event::Protocol { node, step, .. } => drop(self.last_steps.insert(*step, (entry.t, *node))),
             Event::Fault { id, kind, nodes, .. } => {
+                self.crashes_ordered += u64::from(*kind == FaultKind::ClientCrash);
                 self.faults.insert(*id, ActiveFault { kind: *kind, nodes: nodes.clone() });
             }
-            Event::FaultEffect { .. } => self.faults_applied += 1,
+            Event::FaultEffect { id, .. } => {
+                self.faults_applied += 1;
+                self.kinds_applied.extend(self.faults.get(id).map(|fault| fault.kind));
+            }
             Event::Healed { id } => drop(self.faults.remove(id)),
             _ => {}
         }
@@ -180,6 +239,7 @@ impl View {
         let Some((client, partition)) = self.in_flight.remove(&value) else { return };
         let client = self.clients.entry(client).or_default();
         if got_through {
+            client.transaction.iter_mut().for_each(|(_, has_written)| *has_written = true);
             client.reach(partition, value);
         }
         if let (Outcome::Ok, Some(acks)) = (outcome, client.acks) {
@@ -190,7 +250,7 @@ impl View {
 
 impl ClientProgress {
     fn reach(&mut self, partition: Partition, value: Value) {
-        let reached = self.reached.entry(partition).or_insert(value);
-        *reached = value.max(*reached);
+        let reached = self.reached.entry(partition).or_default();
+        *reached = Some(value).max(*reached);
     }
 }

@@ -1,10 +1,11 @@
 //! Finds the nodes that have a role at this moment.
 
-use highwater_history::{NodeId, Target};
+use highwater_history::{FaultKind, NodeId, Target};
 use highwater_interfaces::View;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
+use crate::elections::displaced;
 use crate::{FaultStep, Role};
 
 pub struct Aim<'a> {
@@ -33,11 +34,26 @@ impl Aim<'_> {
             Role::Controller => view.active_controller.or(controllers.first().copied()).into_iter().collect(),
             Role::Controllers => controllers.clone(),
             Role::All => [&brokers[..], controllers].concat(),
+            Role::GroupCoordinator | Role::TransactionCoordinator => {
+                fault.on.coordinated().and_then(|of| view.coordinator(of)).into_iter().collect()
+            }
+            Role::Client => Vec::new(),
             Role::Trigger => self.trigger.into_iter().collect(),
             Role::Node(node) => vec![node],
         };
-        nodes.retain(|node| (self.can_hit)(*node));
+        nodes.retain(|node| (self.can_hit)(*node) && (brokers.contains(node) || !fault.is_for_brokers()));
+        if fault.kind == FaultKind::Elect {
+            nodes.retain(|node| displaced(view).any(|(_, preferred)| preferred == *node));
+        }
         nodes
+    }
+
+    pub fn is_in_sight(&self, view: &View, fault: &FaultStep) -> bool {
+        if fault.on == Role::Client {
+            !view.clients.is_empty()
+        } else {
+            !self.candidates(view, fault).is_empty()
+        }
     }
 
     pub fn choose(&self, view: &View, fault: &FaultStep, rng: &mut ChaCha8Rng) -> Vec<NodeId> {

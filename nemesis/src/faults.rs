@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use highwater_history::{Event, FaultId, FaultKind, NodeId};
-use highwater_interfaces::{BlockId, Exit, World};
+use highwater_interfaces::{BlockId, Caught, DiskTrouble, Exit, Trap, TrapId, World};
 
-use crate::{FaultStep, cuts};
+use crate::{FaultStep, cuts, elections};
 
 const CONFIRMATION_POLL: Duration = Duration::from_millis(10);
 
@@ -16,8 +17,10 @@ struct InForce {
     kind: FaultKind,
     name: Option<String>,
     nodes: Vec<NodeId>,
-    /// A partition's rules, and whether they have been seen to stop anything.
-    blocks: Option<(BlockId, bool)>,
+    confirmed: bool,
+    /// The rules of a partition or a delay.
+    blocks: Option<BlockId>,
+    trap: Option<TrapId>,
 }
 
 pub struct Faults<'a> {
@@ -35,89 +38,80 @@ impl<'a> Faults<'a> {
 
     /// The nodes to which a fault of this kind would do nothing.
     pub fn immune_to(&self, kind: FaultKind) -> BTreeSet<NodeId> {
-        match kind {
+        use FaultKind::*;
+        self.hit_by(|other| match kind {
             // A killed node still has its page cache to lose.
-            FaultKind::PowerLoss => self.hit_by(&[FaultKind::PowerLoss]),
-            FaultKind::Kill | FaultKind::Partition => self.down(),
-            FaultKind::Pause => self.down().into_iter().chain(self.hit_by(&[FaultKind::Pause])).collect(),
-        }
+            PowerLoss => matches!(other, PowerLoss | DiskLoss),
+            DiskLoss => matches!(other, DiskLoss | DiskFull),
+            Kill | Partition | Delay | Request | Elect | ClientCrash => other.ends_process(),
+            Pause | Stop => other.ends_process() || other == Pause,
+            DiskFull | SlowDisk => other.ends_process() || matches!(other, Pause | SlowDisk),
+            Clock => other.ends_process() || matches!(other, Pause | Clock),
+        })
     }
 
-    pub async fn apply(&mut self, step: &FaultStep, nodes: Vec<NodeId>, seed: u64) -> Result<()> {
-        let (cluster, journal) = (&self.world.cluster, &self.world.journal);
-        let (id, kind) = (self.next_id, step.kind);
+    /// Returns the node that a request fault caught a message of.
+    pub async fn apply(&mut self, step: &FaultStep, nodes: Vec<NodeId>, seed: u64) -> Result<Option<NodeId>> {
+        let (world, id, kind) = (self.world, self.next_id, step.kind);
         self.next_id += 1;
-        journal.record(Event::Fault {
+        world.journal.record(Event::Fault {
             id,
             kind,
             role: step.on.to_string(),
             nodes: nodes.clone(),
-            cut: (kind == FaultKind::Partition).then_some(step.cut),
+            cut: matches!(kind, FaultKind::Partition | FaultKind::Delay).then_some(step.cut),
             discard: (kind == FaultKind::PowerLoss).then_some(step.discard),
         });
-        self.in_force.push(InForce { id, kind, name: step.name.clone(), nodes: nodes.clone(), blocks: None });
-        let mut discarded_bytes = Vec::new();
-        match kind {
-            FaultKind::Kill => {
-                futures::future::try_join_all(nodes.iter().map(|node| cluster.kill(*node))).await?;
-            }
-            FaultKind::PowerLoss => {
-                if !step.stall.is_zero() {
-                    cluster.stall_disks(nodes.clone()).await?;
-                    self.world.clock.sleep(step.stall).await;
-                }
-                discarded_bytes = cluster.power_loss(nodes.clone(), step.discard, seed).await?;
-            }
-            FaultKind::Pause => {
-                for node in &nodes {
-                    cluster.pause(*node).await?;
-                    self.paused.insert(*node);
-                }
-            }
-            FaultKind::Partition => return self.partition(step, &nodes).await,
-        }
-        if kind != FaultKind::Pause {
-            self.paused.retain(|node| !nodes.contains(node));
-        }
-        journal.record(Event::FaultEffect { id, discarded_bytes });
-        Ok(())
-    }
-
-    /// A partition has taken effect only once it has stopped some traffic.
-    async fn partition(&mut self, step: &FaultStep, nodes: &[NodeId]) -> Result<()> {
-        let World { cluster, clock, .. } = self.world;
-        let target = cluster.target();
-        let blocks = cluster.block(cuts::blocks(&target.brokers, &target.controllers, nodes, step.cut))?;
+        let name = step.name.clone();
+        self.in_force.push(InForce { id, kind, name, nodes, confirmed: false, blocks: None, trap: None });
         let fault = self.in_force.last_mut().expect("the fault was just added");
-        fault.blocks = Some((blocks, false));
-        let deadline = clock.now() + cluster.pace().session_timeout;
-        while !confirm_partition(self.world, fault) && clock.now() < deadline {
-            clock.sleep(CONFIRMATION_POLL).await;
+        match kind {
+            FaultKind::Pause => self.paused.extend(&fault.nodes),
+            _ if kind.ends_process() => self.paused.retain(|node| !fault.nodes.contains(node)),
+            _ => {}
         }
-        Ok(())
+        let pace = world.cluster.pace();
+        let limit = if step.optional { pace.session_timeout * 2 } else { pace.patience };
+        if kind == FaultKind::Request {
+            return fault.catch(world, step.trap, limit).await;
+        }
+        fault.strike(world, step, seed, limit).await?;
+        // These take effect only once they have stopped or slowed something.
+        let waits = fault.blocks.is_some() || matches!(kind, FaultKind::DiskFull | FaultKind::SlowDisk);
+        let deadline = world.clock.now() + pace.session_timeout;
+        while waits && !fault.look_for_effect(world).await? && world.clock.now() < deadline {
+            world.clock.sleep(CONFIRMATION_POLL).await;
+        }
+        Ok(None)
     }
 
     /// Undoes the fault of this name if it is in force, or with none all of them.
     pub async fn heal(&mut self, name: Option<&str>) -> Result<()> {
-        let cluster = &self.world.cluster;
+        let (world, cluster) = (self.world, &self.world.cluster);
         while let Some(index) =
             self.in_force.iter().position(|fault| name.is_none() || fault.name.as_deref() == name)
         {
-            let mut fault = self.in_force.remove(index);
-            confirm_partition(self.world, &mut fault);
-            if let Some((blocks, _)) = fault.blocks {
-                cluster.unblock(blocks)?;
+            self.in_force[index].look_for_effect(world).await?;
+            if self.in_force[index].kind == FaultKind::DiskFull {
+                // A broker that has given its disk up may be slow to exit, and needs a restart in any case.
+                try_join_all(self.in_force[index].nodes.iter().map(|node| cluster.kill(*node))).await?;
+                self.restart_exited().await?;
             }
+            let fault = self.in_force.remove(index);
+            fault.blocks.map_or(Ok(()), |blocks| cluster.unblock(blocks))?;
+            fault.trap.into_iter().for_each(|trap| cluster.release_trap(trap));
             for node in &fault.nodes {
                 match fault.kind {
-                    FaultKind::Kill | FaultKind::PowerLoss if !self.down().contains(node) => {
-                        cluster.start(*node).await?
-                    }
                     FaultKind::Pause if self.paused.remove(node) => cluster.resume(*node).await?,
+                    FaultKind::DiskFull | FaultKind::SlowDisk => cluster.trouble_disk(*node, None).await?,
+                    FaultKind::Clock => cluster.shift_clock(*node, 0).await?,
                     _ => {}
                 }
+                if fault.kind.ends_process() && !self.down().contains(node) {
+                    cluster.start(*node).await?;
+                }
             }
-            self.world.journal.record(Event::Healed { id: fault.id });
+            world.journal.record(Event::Healed { id: fault.id });
         }
         Ok(())
     }
@@ -134,20 +128,125 @@ impl<'a> Faults<'a> {
     }
 
     fn down(&self) -> BTreeSet<NodeId> {
-        self.hit_by(&[FaultKind::Kill, FaultKind::PowerLoss])
+        self.hit_by(FaultKind::ends_process)
     }
 
-    fn hit_by(&self, kinds: &[FaultKind]) -> BTreeSet<NodeId> {
-        let faults = self.in_force.iter().filter(|fault| kinds.contains(&fault.kind));
+    fn hit_by(&self, is_meant: impl Fn(FaultKind) -> bool) -> BTreeSet<NodeId> {
+        let faults = self.in_force.iter().filter(|fault| is_meant(fault.kind));
         faults.flat_map(|fault| fault.nodes.iter().copied()).collect()
     }
 }
 
-fn confirm_partition(world: &World, fault: &mut InForce) -> bool {
-    let Some((blocks, confirmed)) = &mut fault.blocks else { return false };
-    if !*confirmed && world.cluster.blocked(*blocks) > 0 {
-        *confirmed = true;
-        world.journal.record(Event::FaultEffect { id: fault.id, discarded_bytes: Vec::new() });
+impl InForce {
+    /// Confirms the fault if its effect is certain on return.
+    async fn strike(&mut self, world: &World, step: &FaultStep, seed: u64, limit: Duration) -> Result<()> {
+        let (cluster, nodes) = (&world.cluster, &self.nodes);
+        let each = || nodes.iter().copied();
+        let mut discarded_bytes = Vec::new();
+        let struck = match self.kind {
+            FaultKind::Kill => try_join_all(each().map(|node| cluster.kill(node))).await.map(|_| true)?,
+            FaultKind::Pause => try_join_all(each().map(|node| cluster.pause(node))).await.map(|_| true)?,
+            FaultKind::DiskLoss => {
+                try_join_all(each().map(|node| cluster.lose_disk(node))).await.map(|_| true)?
+            }
+            FaultKind::Stop => {
+                let limit = cluster.pace().session_timeout * 6;
+                try_join_all(each().map(|node| cluster.stop(node, limit))).await?.contains(&true)
+            }
+            FaultKind::PowerLoss => {
+                if !step.stall.is_zero() {
+                    cluster.stall_disks(nodes.clone()).await?;
+                    world.clock.sleep(step.stall).await;
+                }
+                discarded_bytes = cluster.power_loss(nodes.clone(), step.discard, seed).await?;
+                true
+            }
+            FaultKind::Partition | FaultKind::Delay => {
+                let blocks =
+                    cuts::blocks(&cluster.target().brokers, &cluster.target().controllers, nodes, step.cut);
+                let is_delay = self.kind == FaultKind::Delay;
+                self.blocks =
+                    Some(if is_delay { cluster.delay(blocks, step.by) } else { cluster.block(blocks) }?);
+                false
+            }
+            FaultKind::DiskFull | FaultKind::SlowDisk => {
+                let trouble = if self.kind == FaultKind::DiskFull {
+                    DiskTrouble::Full
+                } else {
+                    DiskTrouble::Slow(step.by)
+                };
+                try_join_all(each().map(|node| cluster.trouble_disk(node, Some(trouble))))
+                    .await
+                    .map(|_| false)?
+            }
+            FaultKind::Clock => {
+                let millis = step.by.as_millis() as i64 * if step.back { -1 } else { 1 };
+                try_join_all(each().map(|node| cluster.shift_clock(node, millis))).await.map(|_| true)?
+            }
+            FaultKind::Elect => {
+                let (partitions, leaders): (Vec<_>, Vec<_>) = elections::displaced(&world.journal.view())
+                    .filter(|(_, node)| nodes.contains(node))
+                    .unzip();
+                let elected = elections::order(world, elections::PREFERRED, &partitions, limit, |view| {
+                    partitions
+                        .iter()
+                        .zip(&leaders)
+                        .any(|(partition, node)| view.partitions[partition].leader() == Some(*node))
+                });
+                elected.await
+            }
+            // The workload sees the order in the history, and chooses the client.
+            FaultKind::ClientCrash => {
+                let since = world.journal.stamp();
+                world.until(limit, |view| view.last_crash > since).await
+            }
+            FaultKind::Request => false,
+        };
+        if struck {
+            self.confirm(world, discarded_bytes);
+        }
+        Ok(())
     }
-    *confirmed
+
+    async fn catch(&mut self, world: &World, trap: Trap, limit: Duration) -> Result<Option<NodeId>> {
+        let (id, mut sprung) = world.cluster.set_trap(trap, self.nodes.clone())?;
+        let Some(Ok(Caught { node, client })) = world.clock.within(limit, &mut sprung).await else {
+            world.cluster.release_trap(id);
+            return Ok(None);
+        };
+        self.trap = Some(id);
+        let (api, response, action) = (format!("{:?}", trap.api), trap.response, trap.action);
+        world.journal.record(Event::Intercepted {
+            id: self.id,
+            node,
+            client: Some(client),
+            api,
+            response,
+            action,
+        });
+        self.confirm(world, Vec::new());
+        Ok(Some(node))
+    }
+
+    async fn look_for_effect(&mut self, world: &World) -> Result<bool> {
+        let struck = match (self.kind, self.blocks) {
+            _ if self.confirmed => return Ok(true),
+            (_, Some(blocks)) => world.cluster.blocked(blocks) > 0,
+            (FaultKind::DiskFull | FaultKind::SlowDisk, _) => {
+                try_join_all(self.nodes.iter().map(|node| world.cluster.disk_trouble_struck(*node)))
+                    .await?
+                    .contains(&true)
+            }
+            _ => false,
+        };
+        if struck {
+            self.confirm(world, Vec::new());
+        }
+        Ok(struck)
+    }
+
+    fn confirm(&mut self, world: &World, discarded_bytes: Vec<u64>) {
+        self.confirmed = true;
+        world.journal.record(Event::FaultEffect { id: self.id, discarded_bytes });
+    }
 }

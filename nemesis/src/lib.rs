@@ -4,8 +4,10 @@
 //! [`highwater_interfaces`] and does not know what it drives.
 
 mod aim;
+mod check;
 mod condition;
 mod cuts;
+mod elections;
 mod faults;
 mod nemesis;
 mod random;
@@ -13,7 +15,8 @@ mod step;
 mod step_table;
 mod trail;
 
+pub use check::{check_random_faults, check_steps};
 pub use nemesis::{Nemesis, Stop};
 pub use random::RandomPlan;
-pub use step::{Condition, Election, FaultStep, Role, Step, UntilStep, check_steps};
+pub use step::{Condition, Election, FaultStep, Role, Step, UntilStep};
 pub use step_table::{Length, StepTable};

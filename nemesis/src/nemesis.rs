@@ -1,7 +1,7 @@
 //! Carries out a plan, step by step.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -11,14 +11,13 @@ use futures::future::{Either, LocalBoxFuture, Shared, select};
 use futures::lock::Mutex;
 use highwater_history::{Event, FaultKind, NodeId, Partition, Topic};
 use highwater_interfaces::{View, World};
-use highwater_wire::StrBytes;
-use highwater_wire::protocol::messages::elect_leaders_request::TopicPartitions;
-use highwater_wire::protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
+
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::aim::Aim;
 use crate::condition::{Watch, describe};
+use crate::elections;
 use crate::faults::Faults;
 use crate::trail::Trail;
 use crate::{Condition, Election, FaultStep, RandomPlan, Step, UntilStep};
@@ -29,7 +28,6 @@ pub type Stop = Shared<LocalBoxFuture<'static, ()>>;
 /// Keeps the nemesis's own draws apart from the plan's.
 const AIM_STREAM: u64 = 1;
 const MAX_ROUNDS_OVERTIME: u32 = 5;
-const UNCLEAN_ELECTION: i8 = 1;
 
 /// Why a plan did not go on.
 enum Halt {
@@ -49,7 +47,7 @@ struct Memory {
     /// The nodes of each named fault, and under none of the latest fault.
     hit: BTreeMap<Option<String>, Vec<NodeId>>,
     trigger: Option<NodeId>,
-    applied: BTreeSet<FaultKind>,
+    latest_was_skipped: bool,
     trail: Trail,
 }
 
@@ -65,8 +63,8 @@ impl<'a> Nemesis<'a> {
     pub fn new(world: &'a World, topic: &'a Topic, seed: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(AIM_STREAM);
-        let (hit, trigger, applied, trail) = Default::default();
-        let memory = Memory { rng, hit, trigger, applied, trail };
+        let (hit, trigger, latest_was_skipped, trail) = Default::default();
+        let memory = Memory { rng, hit, trigger, latest_was_skipped, trail };
         Self { world, topic, faults: Mutex::new(Faults::new(world)), memory: RefCell::new(memory) }
     }
 
@@ -100,8 +98,8 @@ impl<'a> Nemesis<'a> {
         for round in 0.. {
             for step in plan.next_round() {
                 // Under overlap a fault is skipped if nobody has its role, so a kind may need a few more rounds.
-                let owes_a_kind =
-                    round < MAX_ROUNDS_OVERTIME && self.memory.borrow().applied.len() < plan.kinds();
+                let owes_a_kind = round < MAX_ROUNDS_OVERTIME
+                    && self.world.journal.view().kinds_applied.len() < plan.kinds();
                 let began = self.world.clock.now();
                 let stop = if round == 0 || owes_a_kind { stop } else { &stop_or_deadline };
                 let outcome = self.step(&step, stop).await;
@@ -127,10 +125,10 @@ impl<'a> Nemesis<'a> {
     }
 
     fn leave_trail(&self, step: Step, outcome: &Result<(), Halt>, took: Duration) {
-        let Memory { trail, hit, .. } = &mut *self.memory.borrow_mut();
+        let Memory { trail, latest_was_skipped, .. } = &mut *self.memory.borrow_mut();
         match (step, outcome) {
             (_, Err(Halt::Stopped)) => trail.waited(took),
-            (Step::Fault(fault), _) if hit.get(&None).is_none_or(Vec::is_empty) => trail.skipped(fault),
+            (Step::Fault(fault), _) if *latest_was_skipped => trail.skipped(fault),
             (step, _) => trail.took(step, took),
         }
     }
@@ -189,23 +187,31 @@ impl<'a> Nemesis<'a> {
         let aim =
             Aim { target: self.world.cluster.target(), trigger, can_hit: &|node| !immune.contains(&node) };
         let limit = if step.optional { Duration::ZERO } else { self.world.cluster.pace().patience };
-        let in_sight = self.world.until(limit, |view| !aim.candidates(view, step).is_empty());
+        let in_sight = self.world.until(limit, |view| aim.is_in_sight(view, step));
         let in_sight = unless_stopped(stop, in_sight).await?;
         let (nodes, seed) = {
             let memory = &mut *self.memory.borrow_mut();
             let nodes = aim.choose(&self.world.journal.view(), step, &mut memory.rng);
             memory.hit.extend([(None, nodes.clone()), (step.name.clone(), nodes.clone())]);
+            memory.latest_was_skipped = !in_sight;
             // A skipped fault draws nothing, so that a trail without it repeats the run.
             if !in_sight {
                 return if step.optional { Ok(()) } else { Err(Halt::TimedOut) };
             }
-            memory.applied.insert(step.kind);
+
             (nodes, memory.rng.next_u64())
         };
         let mut faults = self.faults.lock().await;
         // A kill would hide a crash that came just before it.
         faults.restart_exited().await?;
-        Ok(faults.apply(step, nodes, seed).await?)
+        let caught = faults.apply(step, nodes, seed).await?;
+        if step.kind != FaultKind::Request {
+            return Ok(());
+        }
+        let memory = &mut *self.memory.borrow_mut();
+        memory.trigger = caught;
+        memory.hit.extend([None, step.name.clone()].map(|name| (name, Vec::from_iter(caught))));
+        if caught.is_some() || step.optional { Ok(()) } else { Err(Halt::TimedOut) }
     }
 
     async fn until(&self, step: &UntilStep, stop: &Stop) -> Result<(), Halt> {
@@ -241,30 +247,14 @@ impl<'a> Nemesis<'a> {
             return Ok(());
         }
         world.journal.record(Event::ForcedElection { partition });
-        let pace = world.cluster.pace();
-        let name = TopicName(StrBytes::from_string(self.topic.name.clone()));
-        let request = ElectLeadersRequest::default()
-            .with_election_type(UNCLEAN_ELECTION)
-            .with_timeout_ms(pace.session_timeout.as_millis() as i32)
-            .with_topic_partitions(Some(vec![
-                TopicPartitions::default().with_topic(name).with_partitions(vec![partition]),
-            ]));
-        let keep_asking = async {
-            for broker in target.brokers.iter().cycle() {
-                // Some brokers are down, and the controller's records show whether it worked.
-                let _ = world
-                    .wire
-                    .ask::<ElectLeadersResponse>(*broker, 2, request.clone(), pace.session_timeout)
-                    .await;
-                world.clock.sleep(pace.session_timeout / 10).await;
-            }
-        };
-        let elected = async {
-            matches!(
-                select(pin!(world.until(pace.patience, has_leader)), pin!(keep_asking)).await,
-                Either::Left((true, _))
-            )
-        };
+        let partitions = [partition];
+        let elected = elections::order(
+            world,
+            elections::UNCLEAN,
+            &partitions,
+            world.cluster.pace().patience,
+            has_leader,
+        );
         if unless_stopped(stop, elected).await? { Ok(()) } else { Err(Halt::TimedOut) }
     }
 }

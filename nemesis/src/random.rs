@@ -2,13 +2,24 @@
 
 use std::time::Duration;
 
-use highwater_history::{Cut, Discard, FaultKind, Partition, Target, Topic};
-use highwater_interfaces::Pace;
+use highwater_history::{Coordinated, Cut, Discard, FaultKind, Interception, Partition, Target, Topic};
+use highwater_interfaces::{Pace, Trap};
+use highwater_wire::ApiKey;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::{Condition, FaultStep, Role, Step, UntilStep};
+
+pub(crate) const MOVES_LEADERS: &[FaultKind] = &[
+    FaultKind::Kill,
+    FaultKind::Pause,
+    FaultKind::PowerLoss,
+    FaultKind::Partition,
+    FaultKind::Stop,
+    FaultKind::DiskLoss,
+    FaultKind::DiskFull,
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Episode {
@@ -28,6 +39,8 @@ pub struct RandomPlan {
     has_controllers: bool,
     controller_may_lose_power: bool,
     triggers: &'static [Condition],
+    coordinators: Vec<Role>,
+    apis: &'static [ApiKey],
     faults_drawn: u64,
     rounds_drawn: u64,
 }
@@ -55,9 +68,19 @@ impl RandomPlan {
             } else {
                 &[Condition::Election]
             },
+            coordinators: Vec::new(),
+            apis: &[ApiKey::Produce, ApiKey::Fetch],
             faults_drawn: 0,
             rounds_drawn: 0,
         }
+    }
+
+    /// Aims at a workload's coordinators too, and catches requests of these APIs.
+    pub fn for_workload(self, coordinators: &[Coordinated], apis: &'static [ApiKey]) -> Self {
+        let roles = [Role::GroupCoordinator, Role::TransactionCoordinator];
+        let used =
+            roles.into_iter().filter(|role| role.coordinated().is_some_and(|of| coordinators.contains(&of)));
+        Self { coordinators: used.collect(), apis, ..self }
     }
 
     pub(crate) fn kinds(&self) -> usize {
@@ -76,6 +99,8 @@ impl RandomPlan {
             episodes.extend(extra.take((self.overlap * 2).saturating_sub(episodes.len())));
         }
         episodes.shuffle(&mut self.rng);
+        // An election needs a leader that another fault has displaced.
+        episodes.sort_by_key(|episode| *episode == Episode::Plain(FaultKind::Elect));
         let steps =
             if self.overlap > 1 { self.overlapping(&episodes) } else { self.one_at_a_time(&episodes) };
         self.rounds_drawn += 1;
@@ -102,7 +127,8 @@ impl RandomPlan {
                 steps.push(Step::Heal(healed));
             }
             let mut aim = None;
-            if index > 0 && *episode != Episode::CutOffLeader && self.rng.random_ratio(1, 3) {
+            let is_aimed = matches!(episode, Episode::Plain(kind) if Role::usual_for(*kind).is_none());
+            if index > 0 && is_aimed && self.rng.random_ratio(1, 3) {
                 let trigger = self.pick(self.triggers);
                 steps.push(self.if_it_comes(trigger, 0));
                 aim = self.rng.random_ratio(2, 3).then_some(Role::Trigger);
@@ -124,16 +150,53 @@ impl RandomPlan {
     fn fault(&mut self, episode: Episode, aim: Option<Role>) -> FaultStep {
         let (kind, on) = match episode {
             Episode::CutOffLeader => (FaultKind::Partition, Role::Leader),
-            Episode::Plain(kind) => (kind, aim.unwrap_or_else(|| self.role(kind))),
+            Episode::Plain(kind) => (kind, aim.or(Role::usual_for(kind)).unwrap_or_else(|| self.role(kind))),
         };
         self.faults_drawn += 1;
-        FaultStep {
+        let mut fault = FaultStep {
             partition: self.rng.random_range(0..self.partitions) as Partition,
             cut: if episode == Episode::CutOffLeader { Cut::Peers } else { self.cut(on) },
             discard: self.pick(Discard::ALL),
             name: Some(format!("fault-{}", self.faults_drawn)),
             optional: true,
             ..FaultStep::new(kind, on)
+        };
+        match kind {
+            FaultKind::Delay => fault.by = self.share_of_session(3, 50),
+            FaultKind::SlowDisk => fault.by = self.share_of_session(2, 20),
+            FaultKind::Clock => (fault.by, fault.back) = (self.share_of_session(100, 400), self.rng.random()),
+            FaultKind::Request => {
+                let (api, response) = (self.pick(self.apis), self.rng.random());
+                let can_follow_up = self.follow_up_kinds().next().is_some();
+                let action = self.pick(&Interception::ALL[..if can_follow_up { 3 } else { 2 }]);
+                fault.trap = Trap { api, response, action, commit: None };
+            }
+            _ => {}
+        }
+        fault
+    }
+
+    fn follow_up_kinds(&self) -> impl Iterator<Item = FaultKind> {
+        // Under overlap it would be one fault too many.
+        let is_sudden =
+            |kind: &FaultKind| matches!(kind, FaultKind::Kill | FaultKind::PowerLoss | FaultKind::Pause);
+        self.kinds.iter().copied().filter(is_sudden).filter(|_| self.overlap == 1)
+    }
+
+    /// A message that is let pass marks the moment for another fault.
+    fn hold_trap(&mut self, trap: Trap) -> Vec<Step> {
+        match trap.action {
+            Interception::Drop => vec![self.wait(10, 60)],
+            // Some outlast the client's patience, so that they arrive after their own retry.
+            Interception::Hold => vec![self.wait(10, 600)],
+            Interception::Pass => {
+                let kind = self.pick(&Vec::from_iter(self.follow_up_kinds()));
+                vec![
+                    Step::Heal(None),
+                    Step::Fault(self.fault(Episode::Plain(kind), Some(Role::Trigger))),
+                    self.wait(25, 200),
+                ]
+            }
         }
     }
 
@@ -144,7 +207,10 @@ impl RandomPlan {
         }
         // A controller has nothing unflushed, and even a one-round run should discard something.
         let may_lose_power = self.controller_may_lose_power && self.rounds_drawn > 0;
-        if self.has_controllers && (kind != FaultKind::PowerLoss || may_lose_power) {
+        roles.extend(self.coordinators.iter().flat_map(|role| [*role; 2]));
+        // One with little to write would not notice trouble with its disk.
+        let is_for_disks = matches!(kind, FaultKind::DiskLoss | FaultKind::DiskFull | FaultKind::SlowDisk);
+        if self.has_controllers && !is_for_disks && (kind != FaultKind::PowerLoss || may_lose_power) {
             roles.extend([Role::Controller; 2]);
         }
         if self.overlap > 1 {
@@ -170,6 +236,8 @@ impl RandomPlan {
     fn hold(&mut self, episode: Episode, fault: &FaultStep) -> Vec<Step> {
         let reaction = match (episode, fault.on) {
             (Episode::CutOffLeader, _) => Condition::NewLeader,
+            _ if fault.kind == FaultKind::Request => return self.hold_trap(fault.trap),
+            _ if !MOVES_LEADERS.contains(&fault.kind) => return vec![self.wait(50, 200)],
             (_, Role::Leader) if fault.kind != FaultKind::Partition || fault.cut != Cut::Replication => {
                 Condition::Deposed
             }
@@ -193,8 +261,12 @@ impl RandomPlan {
 
     /// A wait of between these percentages of the session timeout.
     fn wait(&mut self, least: u32, most: u32) -> Step {
+        Step::Wait(self.share_of_session(least, most))
+    }
+
+    fn share_of_session(&mut self, least: u32, most: u32) -> Duration {
         let length = self.pace.session_timeout * self.rng.random_range(least..=most) / 100;
-        Step::Wait(Duration::from_millis(length.as_millis() as u64))
+        Duration::from_millis(length.as_millis() as u64)
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {

@@ -4,8 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use highwater_history::{Acks, Cut, Discard, FaultKind, NodeId, Partition, Target, Topic, named_enum};
+use anyhow::{Result, bail};
+use highwater_history::{
+    Acks, Coordinated, Cut, Discard, FaultKind, Interception, NodeId, Partition, named_enum,
+};
+use highwater_interfaces::Trap;
+use highwater_wire::ApiKey;
 
 use crate::Length;
 
@@ -29,6 +33,11 @@ pub struct FaultStep {
     pub discard: Discard,
     /// How long fsyncs hang before a power loss.
     pub stall: Duration,
+    /// How late a `delay` makes messages, how long a `slow-disk` takes, or how far a `clock` jumps.
+    pub by: Duration,
+    /// The clock jumps back.
+    pub back: bool,
+    pub trap: Trap,
     pub name: Option<String>,
     /// Go on without it if no node has the role.
     pub optional: bool,
@@ -60,7 +69,9 @@ impl Step {
             Self::Until(until) => {
                 Self::Until(UntilStep { timeout: until.timeout.map(scale), ..until.clone() })
             }
-            Self::Fault(fault) => Self::Fault(FaultStep { stall: scale(fault.stall), ..fault.clone() }),
+            Self::Fault(fault) => {
+                Self::Fault(FaultStep { stall: scale(fault.stall), by: scale(fault.by), ..fault.clone() })
+            }
             Self::Heal(_) | Self::Elect(..) => self.clone(),
         }
     }
@@ -75,9 +86,17 @@ impl FaultStep {
             cut: Cut::Isolate,
             discard: Discard::All,
             stall: Duration::ZERO,
+            by: Duration::ZERO,
+            back: false,
+            trap: Trap { api: ApiKey::Produce, response: false, action: Interception::Drop, commit: None },
             name: None,
             optional: false,
         }
+    }
+
+    /// A controller with an empty disk would be another cluster, and no client talks to one.
+    pub(crate) fn is_for_brokers(&self) -> bool {
+        matches!(self.kind, FaultKind::DiskLoss | FaultKind::Elect | FaultKind::Request)
     }
 }
 
@@ -100,7 +119,11 @@ pub enum Role {
     Controller,
     Controllers,
     All,
-    /// The node in the election, ISR change or truncation that the previous step waited for.
+    GroupCoordinator,
+    TransactionCoordinator,
+    /// One of the workload's clients, which is no node.
+    Client,
+    /// The node in the latest election, ISR change, truncation or request that a step waited for.
     Trigger,
     Node(NodeId),
 }
@@ -114,8 +137,30 @@ const ROLES: &[(&str, Role)] = &[
     ("controller", Role::Controller),
     ("controllers", Role::Controllers),
     ("all", Role::All),
+    ("group-coordinator", Role::GroupCoordinator),
+    ("transaction-coordinator", Role::TransactionCoordinator),
+    ("client", Role::Client),
     ("trigger", Role::Trigger),
 ];
+
+impl Role {
+    pub(crate) fn coordinated(self) -> Option<Coordinated> {
+        match self {
+            Self::GroupCoordinator => Some(Coordinated::Groups),
+            Self::TransactionCoordinator => Some(Coordinated::Transactions),
+            _ => None,
+        }
+    }
+
+    /// Whom a fault of this kind is aimed at unless a step says otherwise.
+    pub(crate) fn usual_for(kind: FaultKind) -> Option<Self> {
+        match kind {
+            FaultKind::ClientCrash => Some(Self::Client),
+            FaultKind::Elect | FaultKind::Request => Some(Self::Brokers),
+            _ => None,
+        }
+    }
+}
 
 impl FromStr for Role {
     type Err = anyhow::Error;
@@ -163,6 +208,8 @@ named_enum! {
         Consumed = "consumed",
         /// Every replica has told its log end again.
         Probed = "probed",
+        /// A transaction that began after this step has a record acknowledged, and is not yet ending.
+        MidTransaction = "mid-transaction",
         Election = "election",
         /// A leader has proposed an ISR change, and the request is in flight.
         IsrChange = "isr-change",
@@ -187,91 +234,6 @@ impl Condition {
     pub fn is_trigger(self) -> bool {
         matches!(self, Self::Election | Self::IsrChange | Self::Truncation)
     }
-}
-
-/// Refuses steps that can never be carried out on this target and topic.
-pub fn check_steps(steps: &[Step], target: &Target, topic: &Topic) -> Result<()> {
-    let mut in_force: Vec<Option<&str>> = Vec::new();
-    let mut named: Vec<Option<&str>> = Vec::new();
-    let mut triggered = false;
-    for (number, step) in (1..).zip(steps) {
-        let mut check = || {
-            match step {
-                Step::Fault(fault) => {
-                    check_fault(fault, target, topic, triggered)?;
-                    let name = fault.name.as_deref();
-                    ensure!(
-                        name.is_none() || !in_force.contains(&name),
-                        "a fault of that name is still in force"
-                    );
-                    in_force.push(name);
-                    named.push(name);
-                }
-                Step::Heal(None) => in_force.clear(),
-                Step::Heal(Some(name)) => {
-                    ensure!(in_force.contains(&Some(name)), "no fault named {name:?} is in force");
-                    in_force.retain(|other| *other != Some(name));
-                }
-                Step::Until(until) => {
-                    check_until(until, target, topic, &named)?;
-                    let waits_in_vain = until.condition == Condition::Recovered && !in_force.is_empty();
-                    ensure!(
-                        !waits_in_vain,
-                        "the cluster cannot recover under a fault; add heal = \"all\" before it"
-                    );
-                    triggered |= until.condition.is_trigger();
-                }
-                Step::Elect(_, partition) => check_partition(*partition, topic)?,
-                Step::Wait(_) => {}
-            }
-            Ok(())
-        };
-        check().map_err(|error| error.context(format!("step {number} ({step})")))?;
-    }
-    Ok(())
-}
-
-fn check_fault(fault: &FaultStep, target: &Target, topic: &Topic, triggered: bool) -> Result<()> {
-    let no_controller = target.controllers.is_empty();
-    match fault.on {
-        Role::Follower | Role::Followers if topic.replication_factor < 2 => {
-            bail!("a replication factor of 1 leaves no follower")
-        }
-        Role::Controller | Role::Controllers if no_controller => {
-            bail!("this target has no separate controller")
-        }
-        _ if fault.cut == Cut::Controller && no_controller => bail!("this target has no separate controller"),
-        Role::Controller | Role::Controllers if fault.cut == Cut::Replication => {
-            bail!("a controller has no replication traffic to cut")
-        }
-        Role::Trigger if !triggered => {
-            bail!("no earlier step waits for an election, isr-change or truncation")
-        }
-        Role::Node(node) if !target.brokers.contains(&node) && !target.controllers.contains(&node) => {
-            bail!(
-                "there is no node {node}: the brokers are {:?}, the controllers {:?}",
-                target.brokers,
-                target.controllers
-            )
-        }
-        _ => check_partition(fault.partition, topic),
-    }
-}
-
-fn check_until(until: &UntilStep, target: &Target, topic: &Topic, named: &[Option<&str>]) -> Result<()> {
-    match &until.of {
-        Some(name) => ensure!(named.contains(&Some(name)), "no earlier fault is named {name:?}"),
-        None => ensure!(!until.condition.is_about_a_fault() || !named.is_empty(), "no fault comes before it"),
-    }
-    let is_internal = matches!(until.condition, Condition::IsrChange | Condition::Truncation);
-    ensure!(!is_internal || target.simulated, "only --target sim can show that moment");
-    check_partition(until.partition, topic)
-}
-
-fn check_partition(partition: Partition, topic: &Topic) -> Result<()> {
-    let exists = u32::try_from(partition).is_ok_and(|index| index < topic.partitions);
-    ensure!(exists, "there is no partition {partition}: the topic has {}", topic.partitions);
-    Ok(())
 }
 
 impl fmt::Display for Step {

@@ -5,10 +5,48 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use highwater_history::{Cut, Discard, FaultKind, Partition};
+use highwater_history::{Cut, Discard, FaultKind, Interception, Partition, named_enum};
+use highwater_interfaces::Trap;
+use highwater_wire::ApiKey;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Election, FaultStep, Step, UntilStep};
+use crate::{Condition, Election, FaultStep, Role, Step, UntilStep};
+
+/// Those that a workload's clients send.
+const CATCHABLE: &[ApiKey] = &[
+    ApiKey::Produce,
+    ApiKey::Fetch,
+    ApiKey::ListOffsets,
+    ApiKey::Metadata,
+    ApiKey::OffsetForLeaderEpoch,
+    ApiKey::FindCoordinator,
+    ApiKey::JoinGroup,
+    ApiKey::SyncGroup,
+    ApiKey::Heartbeat,
+    ApiKey::LeaveGroup,
+    ApiKey::ConsumerGroupHeartbeat,
+    ApiKey::OffsetCommit,
+    ApiKey::OffsetFetch,
+    ApiKey::InitProducerId,
+    ApiKey::AddPartitionsToTxn,
+    ApiKey::AddOffsetsToTxn,
+    ApiKey::TxnOffsetCommit,
+    ApiKey::EndTxn,
+];
+
+named_enum! {
+    enum Message as "message" {
+        Request = "request",
+        Response = "response",
+    }
+}
+
+named_enum! {
+    enum TxnEnd as "end of a transaction" {
+        Commit = "commit",
+        Abort = "abort",
+    }
+}
 
 /// A length of time with its unit, such as `20s` or `1m 30s`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,6 +110,12 @@ pub struct StepTable {
     cut: Option<Cut>,
     discard: Option<Discard>,
     stall: Option<Length>,
+    by: Option<Length>,
+    back: Option<bool>,
+    api: Option<String>,
+    message: Option<Message>,
+    action: Option<Interception>,
+    only: Option<TxnEnd>,
     name: Option<String>,
     of: Option<String>,
     count: Option<u64>,
@@ -105,15 +149,29 @@ impl StepTable {
     }
 
     fn take_fault(&mut self, kind: FaultKind) -> Result<FaultStep> {
-        let on = self.on.take().context("a fault needs the key on, as in on = \"leader\"")?.parse()?;
+        let on = self.on.take().map(|role| role.parse()).transpose()?.or(Role::usual_for(kind));
+        let on = on.context("a fault needs the key on, as in on = \"leader\"")?;
+        ensure!(
+            (on == Role::Client) == (kind == FaultKind::ClientCrash),
+            "client-crash is aimed at a client, and every other fault at nodes"
+        );
         ensure!(
             self.name.as_deref() != Some("all"),
             "a fault cannot be named \"all\", which heals every fault"
         );
         let default = FaultStep::new(kind, on);
+        let needs_length = matches!(kind, FaultKind::Delay | FaultKind::SlowDisk | FaultKind::Clock);
+        let by = self.by.take_if(|_| needs_length).map_or(default.by, |length| length.0);
+        ensure!(!needs_length || !by.is_zero(), "{kind} needs the key by, as in by = \"200ms\"");
         Ok(FaultStep {
+            by,
+            back: self.back.take_if(|_| kind == FaultKind::Clock).unwrap_or(default.back),
+            trap: if kind == FaultKind::Request { self.take_trap()? } else { default.trap },
             partition: self.partition.take().unwrap_or(default.partition),
-            cut: self.cut.take_if(|_| kind == FaultKind::Partition).unwrap_or(default.cut),
+            cut: self
+                .cut
+                .take_if(|_| matches!(kind, FaultKind::Partition | FaultKind::Delay))
+                .unwrap_or(default.cut),
             discard: self.discard.take_if(|_| kind == FaultKind::PowerLoss).unwrap_or(default.discard),
             stall: self
                 .stall
@@ -123,6 +181,18 @@ impl StepTable {
             optional: self.optional.take().unwrap_or(default.optional),
             ..default
         })
+    }
+
+    fn take_trap(&mut self) -> Result<Trap> {
+        let given = self.api.take().context("a request fault needs the key api, as in api = \"Produce\"")?;
+        let names: Vec<_> = CATCHABLE.iter().map(|api| format!("{api:?}")).collect();
+        let place = names.iter().position(|name| name.eq_ignore_ascii_case(&given));
+        let api = CATCHABLE
+            [place.with_context(|| format!("unknown api {given:?}; choose from {}", names.join(", ")))?];
+        let response = self.message.take() == Some(Message::Response);
+        let only = self.only.take_if(|_| api == ApiKey::EndTxn && !response);
+        let action = self.action.take().unwrap_or(Interception::Drop);
+        Ok(Trap { api, response, action, commit: only.map(|end| end == TxnEnd::Commit) })
     }
 
     fn take_until(&mut self, condition: Condition) -> Result<UntilStep> {
@@ -161,6 +231,12 @@ impl StepTable {
             ("cut", self.cut.is_some()),
             ("discard", self.discard.is_some()),
             ("stall", self.stall.is_some()),
+            ("by", self.by.is_some()),
+            ("back", self.back.is_some()),
+            ("api", self.api.is_some()),
+            ("message", self.message.is_some()),
+            ("action", self.action.is_some()),
+            ("only", self.only.is_some()),
             ("name", self.name.is_some()),
             ("of", self.of.is_some()),
             ("count", self.count.is_some()),
@@ -184,10 +260,22 @@ impl From<&Step> for StepTable {
             Step::Fault(fault) => {
                 let default = FaultStep::new(fault.kind, fault.on);
                 let cuts_power = fault.kind == FaultKind::PowerLoss;
+                let trap = (fault.kind == FaultKind::Request).then_some(fault.trap);
                 Self {
                     fault: Some(fault.kind),
-                    on: Some(fault.on.to_string()),
-                    cut: (fault.kind == FaultKind::Partition).then_some(fault.cut),
+                    on: unless(Role::usual_for(fault.kind), Some(fault.on))
+                        .flatten()
+                        .map(|role| role.to_string()),
+                    cut: matches!(fault.kind, FaultKind::Partition | FaultKind::Delay).then_some(fault.cut),
+                    by: unless(default.by, fault.by).map(Length),
+                    back: unless(default.back, fault.back),
+                    api: trap.map(|trap| format!("{:?}", trap.api)),
+                    message: trap
+                        .map(|trap| if trap.response { Message::Response } else { Message::Request }),
+                    action: trap.map(|trap| trap.action),
+                    only: trap
+                        .and_then(|trap| trap.commit)
+                        .map(|commit| if commit { TxnEnd::Commit } else { TxnEnd::Abort }),
                     discard: cuts_power.then_some(fault.discard),
                     stall: unless(default.stall, fault.stall).filter(|_| cuts_power).map(Length),
                     name: fault.name.clone(),
@@ -223,7 +311,6 @@ mod tests {
     use highwater_history::Acks;
 
     use super::*;
-    use crate::Role;
 
     fn step(text: &str) -> Result<Step> {
         toml::from_str::<StepTable>(text)?.to_step()
@@ -260,6 +347,10 @@ mod tests {
             ("fault = 'kill'\non = 'leader'\nuntil = 'leader'", "the key until does not go with"),
             ("until = 'acknowledged'\nacks = 0", "ever acknowledged"),
             ("wait = '5'", "with a unit"),
+            ("fault = 'delay'\non = 'leader'", "needs the key by"),
+            ("fault = 'request'\napi = 'Produse'", "unknown api \"Produse\"; choose from Produce"),
+            ("fault = 'request'\napi = 'Produce'\nonly = 'abort'", "the key only does not go with"),
+            ("fault = 'kill'\non = 'client'", "every other fault at nodes"),
         ] {
             let error = format!("{:#}", step(text).unwrap_err());
             assert!(error.contains(cause), "{text}: {error}");

@@ -97,7 +97,7 @@ fn plans_ask_only_for_what_the_cluster_has() {
     for (seed, overlap) in SEEDS.zip([1, 3].into_iter().cycle()) {
         for (target, topic) in [(target(), topic(1)), (no_controller.clone(), topic(3))] {
             for round in rounds(seed, FaultKind::ALL, overlap, &target, &topic) {
-                check_steps(&round, &target, &topic).unwrap();
+                check_steps(&round, &target, &topic, &[]).unwrap();
             }
         }
     }

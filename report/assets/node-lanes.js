@@ -9,13 +9,27 @@ import { covering, inOrder, itemAt, united } from "./model.js";
 const ROW = 16;
 const MAX_FAULT_ROWS = 3;
 /** The gravest is drawn last, on top. */
-export const FAULT_KINDS = ["partition", "pause", "kill", "power-loss"];
+export const FAULT_KINDS = [
+  "elect",
+  "clock",
+  "request",
+  "delay",
+  "slow-disk",
+  "partition",
+  "pause",
+  "stop",
+  "disk-full",
+  "kill",
+  "power-loss",
+  "disk-loss",
+];
 export const ROLES = { leader: "leader", "in-sync": "in the ISR", eligible: "eligible (ELR)", out: "out of the ISR" };
 export const MARKS = {
   registered: ["▲", "registered"],
   truncated: ["▼", "cut its log"],
   active: ["◆", "active controller"],
   recovered: ["●", "cluster recovered"],
+  crashed: ["◇", "a client crashed"],
   trouble: ["✕", "exit or error"],
 };
 

@@ -90,8 +90,10 @@ fn what_ran(result: &RunResult) -> String {
     let version = version.map(|version| format!(" (as Kafka {version})")).unwrap_or_default();
     let clock = if result.simulated { " of simulated time" } else { "" };
     let interrupted = if result.interrupted { ", interrupted" } else { "" };
+    let workload =
+        if result.workload == "log" { String::new() } else { format!(", workload {}", result.workload) };
     format!(
-        "{plan} on {}{version}, seed {}, {:.1} s{clock}{interrupted}",
+        "{plan} on {}{version}{workload}, seed {}, {:.1} s{clock}{interrupted}",
         result.target, result.seed, result.seconds
     )
 }
@@ -149,6 +151,7 @@ fn records(result: &RunResult, screen: &mut Screen) {
         count => format!(", {} of them while fewer than min.insync.replicas had a copy", number(count)),
     };
     screen.row("", &format!("{} consumed{under_replicated}", number(result.counts.consumed)));
+    crate::text::workload_counts(&result.counts).iter().for_each(|counts| screen.row("", counts));
 }
 
 fn show_finding(finding: &Finding, already_told: bool, screen: &mut Screen) {

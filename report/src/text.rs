@@ -25,6 +25,24 @@ pub fn printable(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
+/// What only some workloads do, if this one did any of it.
+pub fn workload_counts(counts: &highwater_checker::Counts) -> Option<String> {
+    let parts = [
+        (counts.transactions_committed, counted(counts.transactions_committed, "transaction") + " committed"),
+        (counts.transactions_aborted, number(counts.transactions_aborted) + " aborted"),
+        (counts.transformed, counted(counts.transformed, "input") + " transformed"),
+        (counts.assignments, counted(counts.assignments, "group assignment")),
+        (counts.offset_commits, counted(counts.offset_commits, "offset commit")),
+        (counts.deleted, number(counts.deleted) + " deleted"),
+        (counts.compacted, number(counts.compacted) + " compacted away"),
+    ];
+    parts
+        .into_iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(_, words)| words)
+        .reduce(|all, words| all + ", " + &words)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

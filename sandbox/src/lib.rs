@@ -25,7 +25,7 @@ mod thread_states;
 
 pub use crash::{Discard, Discarded};
 pub use helper::run_helper_if_asked;
-pub use machine::{Machine, power_loss, stall_disks};
+pub use machine::{DiskTrouble, Machine, power_loss, stall_disks};
 pub use plain::FSYNC_JOURNAL_VARIABLE;
 pub use probe::{Capability, probe};
 pub use program::Program;

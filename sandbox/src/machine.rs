@@ -17,6 +17,15 @@ use crate::supervisor::Request;
 use crate::support::{Context, PATIENCE, lock, wait_for};
 use crate::{Discard, Discarded, Program};
 
+/// What can be wrong with a disk while its machine runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum DiskTrouble {
+    /// A write that would make a file longer fails with `ENOSPC`.
+    Full,
+    /// Each write and fsync waits this long first.
+    Slow(Duration),
+}
+
 /// What differs between a plain machine and one in namespaces.
 pub(crate) trait Platform: Send {
     /// Starts a supervisor for `program`, whose environment it may add to.
@@ -33,6 +42,12 @@ pub(crate) trait Platform: Send {
     fn halted(&mut self) -> io::Result<()>;
     fn crash(&mut self, discard: Discard, seed: u64) -> io::Result<Discarded>;
     fn make_durable(&mut self) -> io::Result<()>;
+    fn trouble_disk(&mut self, _: Option<DiskTrouble>) -> io::Result<()> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "only the sandbox's disk can be made full or slow"))
+    }
+    fn troubled_operations(&mut self) -> io::Result<u64> {
+        Ok(0)
+    }
 }
 
 /// An address and a data folder, running one program at a time. Dropping it kills the program.
@@ -132,6 +147,16 @@ impl Machine {
     /// Counts everything now in the data folder as synced.
     pub fn make_durable(&self) -> io::Result<()> {
         self.with(|state| state.platform.make_durable())
+    }
+
+    /// Begins trouble with the disk, or with none ends it. It outlasts the program. A plain machine refuses.
+    pub fn trouble_disk(&self, trouble: Option<DiskTrouble>) -> io::Result<()> {
+        self.with(|state| state.platform.trouble_disk(trouble))
+    }
+
+    /// How many operations the present trouble has refused or slowed.
+    pub fn troubled_operations(&self) -> io::Result<u64> {
+        self.with(|state| state.platform.troubled_operations())
     }
 
     fn with<T>(&self, action: impl FnOnce(&mut State) -> io::Result<T>) -> io::Result<T> {

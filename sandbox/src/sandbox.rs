@@ -4,6 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::Machine;
 
@@ -26,7 +27,8 @@ pub struct RuleId(pub(crate) usize);
 pub(crate) trait Network: Send + Sync {
     fn address(&self) -> IpAddr;
     fn machine(&self, name: &str, dir: &Path) -> io::Result<Machine>;
-    fn block(&self, rule: Rule) -> RuleId;
+    /// With a delay, packets are late rather than lost.
+    fn block(&self, rule: Rule, delay: Option<Duration>) -> RuleId;
     fn dropped(&self, id: RuleId) -> u64;
     fn unblock(&self, id: RuleId);
 }
@@ -60,7 +62,12 @@ impl Sandbox {
 
     /// Starts dropping the packets that match.
     pub fn block(&self, rule: Rule) -> RuleId {
-        self.0.block(rule)
+        self.0.block(rule, None)
+    }
+
+    /// Starts holding each packet that matches for this long. It is counted and lifted like a block.
+    pub fn delay(&self, rule: Rule, by: Duration) -> RuleId {
+        self.0.block(rule, Some(by))
     }
 
     /// How many packets the rule has stopped. Still answers after [`Self::unblock`].

@@ -10,6 +10,8 @@ import report
 import scenarios
 import shrinking
 import simulator
+import throughput
+import workloads
 from runs import Runner
 
 TABLES = {
@@ -19,6 +21,8 @@ TABLES = {
     "report": report.table,
     "shrinking": shrinking.table,
     "simulator": simulator.table,
+    "throughput": throughput.table,
+    "workloads": workloads.table,
 }
 
 

@@ -6,6 +6,7 @@ from runs import Run, Runner, markdown, page
 
 SEEDS = range(1, 21)
 OVERLAPPING = "--overlap 3 --guarantee kafka"
+DEFAULT_FAULTS = {"kill", "pause", "power-loss", "partition"}
 CORRECT = [
     ("bundled", "", SEEDS),
     ("bundled --sandbox off", "", SEEDS),
@@ -30,7 +31,7 @@ def correct_row(target: str, flags: str, runs: list[Run]) -> list[str]:
     verdicts = [sum(run.verdict == verdict for run in runs) for verdict in ("pass", "violation")]
     judged = [run for run in runs if run.faulty_seconds > 0]
     rates = [sum(run.result["faults"].values()) * 60 / run.faulty_seconds for run in judged]
-    thorough = sum(len(run.result["faults"]) == 4 and run.count("discarded_bytes") > 0 for run in judged)
+    thorough = sum(DEFAULT_FAULTS <= run.result["faults"].keys() and run.count("discarded_bytes") > 0 for run in judged)
     return [
         f"`--target {target} {flags}".strip() + "`",
         *(str(count) for count in (len(runs), *verdicts, len(runs) - sum(verdicts), thorough)),
@@ -41,7 +42,7 @@ def correct_row(target: str, flags: str, runs: list[Run]) -> list[str]:
 
 
 def table(runner: Runner) -> str:
-    header = ["`highwater run …`", "Seeds", "Pass", "Violation", "Neither", "All four faults, with bytes discarded"]
+    header = ["`highwater run …`", "Seeds", "Pass", "Violation", "Neither", "All four default faults, with bytes discarded"]
     header += ["Faults a minute", "Ready, median", "Slowest run"]
     campaigns = [(target, flags, runner.run_seeds(target, flags, seeds)) for target, flags, seeds in CORRECT]
     correct = markdown(header, [correct_row(*campaign) for campaign in campaigns if campaign[2]])

@@ -28,6 +28,9 @@ SCENARIOS = [
     "held-followers",
     "shrunk-isr",
     "controller-power-loss",
+    "lost-ack",
+    "lost-ack --workload idempotent",
+    "late-endtxn",
 ]
 
 LEGEND = """
@@ -37,6 +40,7 @@ Each cell gives the verdict and how many of the seeds from 1 up gave it.
 - *acks=1 lost*: only records that were acknowledged under acks=1 and never committed.
 - *read early*: consumers got records that fewer than `min.insync.replicas` replicas held.
 - *metadata lost*: the controller lost records of its own log that it had shown as committed.
+- *duplicate*: a record is stored twice. *torn*: a transaction is part committed and part aborted.
 - *n/a*: the target refuses these flags. An empty cell was not run: it is the row above under another guarantee.
 
 Runs share the machine, four at a time for the bundled cluster and two for Kafka.
@@ -55,6 +59,10 @@ def outcome(run: Run, scenario: str) -> str:
         notes.append("read early")
     if run.found("lost-metadata", permitted=False):
         notes.append("metadata lost")
+    if "lost-ack" in scenario and run.found("duplicate", permitted=True):
+        notes.append("duplicate")
+    if run.found("torn-transaction", permitted=False):
+        notes.append("torn")
     return ", ".join(notes)
 
 

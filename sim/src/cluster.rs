@@ -1,16 +1,22 @@
 //! Faults on the simulated cluster. Each takes effect in the instant that it is awaited.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
+use futures::channel::oneshot;
 use futures::future::{LocalBoxFuture, lazy};
+use highwater_broker::Input;
 use highwater_history::{Discard, NodeId, Target};
-use highwater_interfaces::{Block, BlockId, Cluster, Exit, Pace};
+use highwater_interfaces::{Block, BlockId, Caught, Cluster, DiskTrouble, Exit, Pace, Trap, TrapId};
 
 use crate::dice::{Dice, Stream};
 use crate::machine::{Machine, Outside};
+use crate::timeline::{MILLISECOND, Timeline, nanos};
 use crate::world::{SharedWorld, World};
 
 pub struct SimCluster {
     pub world: SharedWorld,
+    pub timeline: Timeline,
     pub target: Target,
     pub pace: Pace,
 }
@@ -20,12 +26,23 @@ impl SimCluster {
         Box::pin(lazy(move |_| act(&mut self.world.borrow_mut())))
     }
 
-    fn on(
-        &self,
+    fn on<'a, T>(
+        &'a self,
         node: NodeId,
-        act: fn(&mut Machine, &mut Outside) -> Result<()>,
-    ) -> LocalBoxFuture<'_, Result<()>> {
+        act: impl FnOnce(&mut Machine, &mut Outside) -> Result<T> + 'a,
+    ) -> LocalBoxFuture<'a, Result<T>> {
         self.act(move |world| world.machine(node).and_then(|(machine, outside)| act(machine, outside)))
+    }
+
+    fn change<'a>(
+        &'a self,
+        node: NodeId,
+        change: impl FnOnce(&mut Machine, &mut Outside) + 'a,
+    ) -> LocalBoxFuture<'a, Result<()>> {
+        self.on(node, |machine, outside| {
+            change(machine, outside);
+            Ok(())
+        })
     }
 }
 
@@ -50,10 +67,49 @@ impl Cluster for SimCluster {
     }
 
     fn kill(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
-        self.on(node, |machine, outside| {
-            machine.kill(outside);
-            Ok(())
+        self.change(node, Machine::kill)
+    }
+
+    fn stop(&self, node: NodeId, limit: Duration) -> LocalBoxFuture<'_, Result<bool>> {
+        Box::pin(async move {
+            let deadline = self.timeline.now() + nanos(limit);
+            self.change(node, |machine, outside| machine.deliver(Input::Shutdown, outside)).await?;
+            while self.on(node, |machine, _| Ok(machine.is_running())).await? {
+                if self.timeline.now() >= deadline {
+                    return self.kill(node).await.map(|()| false);
+                }
+                self.timeline.sleep(self.timeline.now() + 5 * MILLISECOND).await;
+            }
+            Ok(true)
         })
+    }
+
+    fn lose_disk(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        self.change(node, Machine::lose_disk)
+    }
+
+    fn trouble_disk(&self, node: NodeId, trouble: Option<DiskTrouble>) -> LocalBoxFuture<'_, Result<()>> {
+        self.change(node, move |machine, _| machine.disk.set_trouble(trouble))
+    }
+
+    fn disk_trouble_struck(&self, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
+        self.on(node, |machine, _| Ok(machine.disk.trouble_struck))
+    }
+
+    fn shift_clock(&self, node: NodeId, millis: i64) -> LocalBoxFuture<'_, Result<()>> {
+        self.change(node, move |machine, outside| machine.shift_clock(millis, outside))
+    }
+
+    fn set_trap(&self, trap: Trap, nodes: Vec<NodeId>) -> Result<(TrapId, oneshot::Receiver<Caught>)> {
+        Ok(self.world.borrow_mut().outside.network.traps.set(trap, nodes))
+    }
+
+    fn release_trap(&self, id: TrapId) {
+        self.world.borrow_mut().outside.network.release_trap(id);
+    }
+
+    fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId> {
+        Ok(self.world.borrow_mut().outside.network.delay(blocks, nanos(by)))
     }
 
     fn pause(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {

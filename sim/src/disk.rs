@@ -5,10 +5,11 @@ use std::io;
 
 use highwater_broker::{DiskOp, FilePath, Files, SyncId};
 use highwater_history::{Discard, NodeId};
+use highwater_interfaces::DiskTrouble;
 use highwater_sandbox::crash::{self, MemoryDisk};
 
 use crate::dice::{Dice, Latency};
-use crate::timeline::{Due, Nanos, SECOND, Ticket, Timeline};
+use crate::timeline::{Due, Nanos, SECOND, Ticket, Timeline, nanos};
 
 /// Linux's default age at which dirty pages are written out. Without it, a power loss late in a long run would take
 /// the whole log, and the rest of the run would go on copying it back.
@@ -22,6 +23,10 @@ pub struct Disk {
     memory: MemoryDisk,
     running: BTreeMap<SyncId, RunningSync>,
     stalled: bool,
+    trouble: Option<DiskTrouble>,
+    pub trouble_struck: bool,
+    /// A slow write keeps its process waiting until then.
+    pub busy_until: Nanos,
     last_writeback: Nanos,
 }
 
@@ -41,6 +46,9 @@ impl Disk {
             memory: MemoryDisk::default(),
             running: BTreeMap::new(),
             stalled: false,
+            trouble: None,
+            trouble_struck: false,
+            busy_until: 0,
             last_writeback: 0,
         }
     }
@@ -52,6 +60,11 @@ impl Disk {
     pub fn apply(&mut self, operation: DiskOp) -> io::Result<()> {
         if !self.stalled && self.timeline.now() - self.last_writeback >= WRITEBACK_INTERVAL {
             self.make_durable();
+        }
+        if let (Some(trouble), DiskOp::Append { .. } | DiskOp::Write { .. } | DiskOp::Sync { .. }) =
+            (self.trouble, &operation)
+        {
+            self.meet(trouble, &operation)?;
         }
         match operation {
             DiskOp::Append { path, data } => self.memory.append(&path, &data),
@@ -74,6 +87,24 @@ impl Disk {
             DiskOp::Sync { path, id } => self.begin_sync(path, id)?,
         }
         Ok(())
+    }
+
+    pub fn set_trouble(&mut self, trouble: Option<DiskTrouble>) {
+        (self.trouble, self.trouble_struck) = (trouble, false);
+    }
+
+    pub fn replace(&mut self) {
+        self.memory = MemoryDisk::default();
+    }
+
+    fn meet(&mut self, trouble: DiskTrouble, operation: &DiskOp) -> io::Result<()> {
+        match (trouble, operation) {
+            (DiskTrouble::Full, DiskOp::Sync { .. }) => return Ok(()),
+            (DiskTrouble::Slow(delay), _) => self.busy_until = self.timeline.now() + nanos(delay),
+            (DiskTrouble::Full, _) => {}
+        }
+        self.trouble_struck = true;
+        if trouble == DiskTrouble::Full { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
     pub fn finish_sync(&mut self, id: SyncId) -> io::Result<()> {
@@ -115,7 +146,7 @@ impl Disk {
         if lands_now {
             self.memory.sync(&path)?;
         }
-        let done = self.timeline.now() + self.fsync.sample(&mut self.dice);
+        let done = self.timeline.now().max(self.busy_until) + self.fsync.sample(&mut self.dice);
         let ticket = self.timeline.schedule(done, Due::Sync(self.node, id));
         self.running.insert(id, RunningSync { ticket, path: (!lands_now).then_some(path) });
         Ok(())

@@ -13,6 +13,8 @@ pub const DRAWN_SIZES_RATE: u32 = 1000;
 const HEADROOM: u64 = 3;
 /// A small record in a batch of its own, the worst case for a size limit.
 const RECORD_BYTES: u64 = 200;
+/// The largest payload that they allow for.
+pub const DRAWN_SIZES_PAYLOAD: u32 = 120;
 
 #[derive(Clone, Copy)]
 pub struct Conditions {
@@ -86,7 +88,7 @@ fn draw_client(dice: &mut Dice, round: u64) -> ClientSettings {
         ("linger.ms", dice.pick(&[0, 1, 5, 20, 50])),
         ("batch.num.messages", dice.pick(&[batch, 8 * batch, 10_000])),
         ("batch.size", dice.pick(&[batch * RECORD_BYTES, 16_384, 1_000_000])),
-        ("max.in.flight.requests.per.connection", dice.pick(&[1, 2, 5, 10])),
+        ("max.in.flight.requests.per.connection", dice.pick(&[1, 2, 5])),
         ("request.timeout.ms", dice.pick(&[300, 1000, 2000])),
         ("retry.backoff.ms", backoff),
         ("retry.backoff.max.ms", backoff * dice.pick(&[1, 4])),

@@ -48,13 +48,20 @@ impl Layout {
         let controller = controllers[0];
         ensure!(!brokers.contains(&controller), "the simulator takes at most {} brokers", controller - 1);
         let mut shared = named(SHORTENED_TIMEOUTS);
-        shared.extend(NO_SURPRISES.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let needed = plan.needed_timeouts();
+        let others =
+            NO_SURPRISES.iter().chain(&needed).chain(&[("replica.selector.class", ClusterPlan::RACK_AWARE)]);
+        shared.extend(others.map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
+        shared.extend(plan.internal_topic_settings());
         shared.extend(plan.broker_config.clone());
         let nodes = (brokers.iter().chain(&controllers))
             .map(|&node| Ok((node, configure(&shared, identity(plan, node, controller))?)))
             .collect::<Result<_>>()?;
         let pace = pace(&shared)?;
-        shared.retain(|key, _| SHORTENED_TIMEOUTS.iter().any(|(name, _)| name == key));
+        shared.retain(|key, _| {
+            SHORTENED_TIMEOUTS.iter().any(|(name, _)| name == key)
+                || needed.iter().any(|(name, _)| name == key)
+        });
         let target = Target {
             name: "sim".to_owned(),
             version: Some("4.1".to_owned()),
@@ -124,6 +131,7 @@ fn identity(plan: &ClusterPlan, node: NodeId, controller: NodeId) -> Vec<(&'stat
     vec![
         ("node.id", Some(node.to_string())),
         ("process.roles", Some(role.to_owned())),
+        ("broker.rack", Some(ClusterPlan::rack_of(node))),
         ("listeners", Some(listeners)),
         ("advertised.listeners", None),
         ("listener.security.protocol.map", None),

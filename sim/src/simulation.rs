@@ -8,11 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use anyhow::Result;
-use highwater_history::NodeId;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use highwater_history::{Event, NodeId};
 use highwater_interfaces::{Clients, Clock, Cluster, ClusterPlan, Journal, Wire};
 
 use crate::calls::SimWire;
-use crate::clients::SimClients;
+use crate::clients::{SimClients, Tasks};
 use crate::cluster::SimCluster;
 use crate::node_settings::Layout;
 use crate::timeline::Timeline;
@@ -24,6 +26,7 @@ pub struct Simulation {
     world: SharedWorld,
     cluster: Rc<SimCluster>,
     journal: RefCell<Option<Rc<Journal>>>,
+    tasks: Tasks,
 }
 
 impl Simulation {
@@ -32,8 +35,8 @@ impl Simulation {
         let Layout { nodes, target, pace } = Layout::new(plan)?;
         let timeline = Timeline::default();
         let world = Rc::new(RefCell::new(World::boot(nodes, &timeline, seed)?));
-        let cluster = Rc::new(SimCluster { world: world.clone(), target, pace });
-        Ok(Self { timeline, world, cluster, journal: RefCell::default() })
+        let cluster = Rc::new(SimCluster { world: world.clone(), timeline: timeline.clone(), target, pace });
+        Ok(Self { timeline, world, cluster, journal: RefCell::default(), tasks: Tasks::default() })
     }
 
     pub fn clock(&self) -> Rc<dyn Clock> {
@@ -46,12 +49,22 @@ impl Simulation {
 
     pub fn wire(&self) -> Rc<dyn Wire> {
         let controllers = self.cluster.target.controllers.clone();
-        Rc::new(SimWire { world: self.world.clone(), timeline: self.timeline.clone(), controllers })
+        Rc::new(SimWire {
+            world: self.world.clone(),
+            timeline: self.timeline.clone(),
+            controllers,
+            client: None,
+        })
     }
 
     pub fn clients(&self) -> Rc<dyn Clients> {
         let brokers = self.cluster.target.brokers.clone();
-        Rc::new(SimClients { world: self.world.clone(), timeline: self.timeline.clone(), brokers })
+        Rc::new(SimClients {
+            world: self.world.clone(),
+            timeline: self.timeline.clone(),
+            brokers,
+            tasks: self.tasks.clone(),
+        })
     }
 
     /// From now on, records protocol steps in `journal`. Whatever waits for one runs before the next event.
@@ -65,14 +78,18 @@ impl Simulation {
     /// If the plan waits and nothing is left that could ever happen.
     pub fn block_on<T>(&self, plan: impl Future<Output = T>) -> T {
         let mut plan = pin!(plan);
+        let mut tasks = FuturesUnordered::new();
         let woken = Arc::new(Woken(AtomicBool::new(true)));
         let waker = Waker::from(woken.clone());
         loop {
             if woken.0.load(Ordering::Relaxed) {
                 woken.0.store(false, Ordering::Relaxed);
-                if let Poll::Ready(output) = plan.as_mut().poll(&mut Context::from_waker(&waker)) {
+                let context = &mut Context::from_waker(&waker);
+                if let Poll::Ready(output) = plan.as_mut().poll(context) {
                     return output;
                 }
+                tasks.extend(self.tasks.take());
+                while !tasks.is_empty() && tasks.poll_next_unpin(context).is_ready() {}
             } else {
                 let due = self.timeline.advance().expect("the plan waits for something that cannot happen");
                 self.world.borrow_mut().handle(due);
@@ -92,7 +109,13 @@ impl Simulation {
     fn record_steps(&self) {
         let steps = std::mem::take(&mut self.world.borrow_mut().outside.steps);
         if let Some(journal) = &*self.journal.borrow() {
-            steps.into_iter().for_each(|step| journal.record(step));
+            for (node, name, step) in steps {
+                // A history's partitions are those under test, never those of an internal topic.
+                let partition = journal.view().topics.number(&name.topic, name.partition);
+                partition
+                    .into_iter()
+                    .for_each(|partition| journal.record(Event::Protocol { node, partition, step }));
+            }
         }
     }
 }

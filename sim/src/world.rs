@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use highwater_broker::{ConnectionId, Inbound, Input, NodeConfig};
 use highwater_history::NodeId;
-use highwater_wire::StrBytes;
+use highwater_wire::{Request, StrBytes};
 
 use crate::calls::Calls;
 use crate::clients::Roster;
@@ -67,7 +67,24 @@ impl World {
         let (node, input) = match (from, opener, packet) {
             (Side::Opener, _, Packet::Request { correlation_id, version, request }) => {
                 let listener = StrBytes::from_static_str(listener_name(listener));
-                (server, Input::Request(Inbound { connection, listener, correlation_id, version, request }))
+                // Only those whose name a broker heeds are told apart.
+                let client_id = match (opener, &*request) {
+                    (Opener::Link(node, _), Request::WriteTxnMarkers(_)) => {
+                        format!("broker-{node}-txn-marker-sender").into()
+                    }
+                    _ => StrBytes::from_static_str("sim"),
+                };
+                (
+                    server,
+                    Input::Request(Inbound {
+                        connection,
+                        listener,
+                        client_id,
+                        correlation_id,
+                        version,
+                        request,
+                    }),
+                )
             }
             (Side::Opener, _, _) => (server, Input::Closed(connection)),
             (Side::Server, Opener::Link(node, link), Packet::Response { response, .. }) => {

@@ -70,7 +70,7 @@ fn describe(
         bail!("{}: {why}. Or name the faults to make, with --faults", refused());
     }
     let spec = prepared.spec;
-    if spec.log.acks.iter().all(|acks| *acks == Acks::None) {
+    if spec.clients.acks.iter().all(|acks| *acks == Acks::None) {
         super::say("warning:", &format!("nothing is acknowledged under acks=0, so {name} cannot pass"));
     }
     let source = combination.source.as_deref().map(as_argument);

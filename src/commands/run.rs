@@ -18,7 +18,7 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     args.workload.apply(&mut scenario)?;
     let spec = scenario.into_spec()?;
     eprintln!("{:13}{}", "Seed", spec.seed);
-    if spec.log.acks.iter().all(|acks| *acks == Acks::None) {
+    if spec.clients.acks.iter().all(|acks| *acks == Acks::None) {
         eprintln!("warning: nothing is acknowledged under acks=0, so this run cannot pass; try --acks 0,all");
     }
     let prepared = prepare(spec)?;

@@ -1,13 +1,13 @@
 //! The course of a run, the same on every target: start, clients and faults together, heal, read to the end.
 
 use anyhow::{Result, anyhow};
-use futures::future::{self, LocalBoxFuture, select};
+use futures::future::{self, Either, LocalBoxFuture, select};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use highwater_history::Topic;
+use highwater_history::{Subtopic, Topic};
 use highwater_interfaces::World;
 use highwater_nemesis::{Length, Nemesis, RandomPlan, Stop};
-use highwater_workloads::{LogWorkload, Probes, TopicError, create_topic, final_read};
+use highwater_workloads::{Probes, TopicError, Workers, create_topics, final_read};
 
 use crate::scenario::{Scenario, Spec};
 
@@ -46,11 +46,12 @@ pub async fn drive(
         stop.clone().await;
         return Ok(());
     }
-    let topic = create_topic(world, &spec.topic).await.map_err(|error| match error {
-        TopicError::Refused(_) => Failure::Refused(error.into()),
-        TopicError::Failed(_) => Failure::Harness(anyhow!("{error}")),
-    })?;
-    let (probes, watchers) = Probes::start(world, &topic).await?;
+    let (topic, subtopics) =
+        create_topics(world, &spec.topic, &spec.clients).await.map_err(|error| match error {
+            TopicError::Refused(_) => Failure::Refused(error.into()),
+            TopicError::Failed(_) => Failure::Harness(anyhow!("{error}")),
+        })?;
+    let (probes, watchers) = Probes::start(world, &topic, spec.workload).await?;
     let run =
         Run { world, spec, topic: &topic, nemesis: Nemesis::new(world, &topic, spec.seed), stop, keep_plan };
     let course = async {
@@ -59,7 +60,7 @@ pub async fn drive(
         }
         world.cluster.make_durable().await?;
         match activity {
-            Activity::Test => run.test(&probes).await,
+            Activity::Test => run.test(&probes, &subtopics).await,
             Activity::Serve(announce) => {
                 announce(servers);
                 run.apply_faults().await?;
@@ -84,24 +85,27 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    async fn test(&self, probes: &Probes<'_>) -> Result<(), Failure> {
-        let (workload, recorders) =
-            LogWorkload::start(self.world, &self.spec.log).map_err(Failure::Refused)?;
-        let faulty_phase = async {
-            workload.warm_up().await;
+    async fn test(&self, probes: &Probes<'_>, subtopics: &[Subtopic]) -> Result<(), Failure> {
+        let workers = Workers::new(self.world, &self.spec.clients, subtopics, probes);
+        let course = async {
+            workers.warm_up().await;
             self.apply_faults().await?;
             self.nemesis.heal().await?;
-            anyhow::Ok(self.nemesis.recovers().await)
-        };
-        let clients_at_work = async {
-            let recovered = alongside(vec![workload.produce().boxed_local()], faulty_phase).await?;
+            let recovered = self.nemesis.recovers().await;
+            workers.stop_writing();
             // A follower may simply be slower than the producers.
             let recovered = recovered || self.nemesis.recovers_at_rest().await;
-            workload.drain().await;
-            anyhow::Ok(recovered && (probes.sees_log_ends() || workload.write_and_read_back().await))
+            workers.drain().await;
+            anyhow::Ok(recovered && (probes.sees_log_ends() || workers.write_and_read_back().await))
         };
-        let readable = alongside(recorders, clients_at_work).await?;
-        drop(workload);
+        let both: FuturesUnordered<_> =
+            [workers.run().map(Either::Left).boxed_local(), course.map(Either::Right).boxed_local()]
+                .into_iter()
+                .collect();
+        let readable = match both.into_future().await.0.expect("there are two") {
+            Either::Left(refusal) => return Err(Failure::Refused(refusal)),
+            Either::Right(readable) => readable?,
+        };
         if readable {
             final_read(probes).await;
         }
@@ -112,7 +116,8 @@ impl Run<'_> {
         let Self { world, spec, topic, nemesis, stop, keep_plan } = self;
         let (target, pace) = (world.cluster.target(), world.cluster.pace());
         if spec.steps.is_empty() {
-            let plan = RandomPlan::new(spec.seed, &spec.faults, spec.overlap, target, topic, pace);
+            let plan = RandomPlan::new(spec.seed, &spec.faults, spec.overlap, target, topic, pace)
+                .for_workload(spec.workload.coordinators(), spec.workload.busy_apis());
             let outcome = nemesis.run_random(plan, spec.time, stop).await;
             let trail = nemesis.trail();
             if !trail.is_empty() {

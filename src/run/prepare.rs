@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_cluster::{ResolvedTarget, TargetSpec};
-use highwater_history::{Event, FORMAT, Header, Target};
-use highwater_nemesis::check_steps;
+use highwater_history::{Event, FORMAT, FaultKind, Header, Target};
+use highwater_nemesis::{check_random_faults, check_steps};
 use highwater_sim::Simulation;
 
-use crate::scenario::{SIMULATOR, SandboxMode, Spec, Switch};
+use crate::scenario::{SIMULATOR, SandboxMode, Spec, Switch, Workload};
 
 pub enum Backend {
     Processes(Box<ResolvedTarget>),
@@ -25,13 +25,27 @@ pub struct Prepared {
 /// Fetches what the target needs, but enters no namespace and leaves no thread behind.
 pub fn prepare(mut spec: Spec) -> Result<Prepared> {
     let mut gaps = Vec::new();
+    let topic = spec.topic.as_asked(spec.workload);
+    let compacted = spec.topic.config.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
+    ensure!(
+        !compacted || spec.workload == Workload::Retention,
+        "cleanup.policy=compact is checked by --workload retention, not by {}",
+        spec.workload
+    );
+    if spec.steps.is_empty()
+        && let Err(error) = check_random_faults(&spec.faults, &topic)
+    {
+        ensure!(spec.scenario.optional_faults || spec.faults == FaultKind::ALL, error);
+        gaps.push(Event::NotChecked { what: FaultKind::Elect.to_string(), why: error.to_string() });
+    }
+    let asks_for_all = spec.faults == FaultKind::ALL;
+    spec.faults.retain(|kind| *kind != FaultKind::Elect || gaps.is_empty());
     let (backend, target) = if spec.target == SIMULATOR {
         prepare_simulator(&spec)?
     } else {
-        prepare_processes(&mut spec, &mut gaps)?
+        prepare_processes(&mut spec, asks_for_all, &mut gaps)?
     };
-    let topic = spec.topic.as_asked();
-    check_steps(&spec.steps, &target, &topic)?;
+    check_steps(&spec.steps, &target, &topic, spec.workload.coordinators())?;
     spec.scenario.elr = spec.scenario.elr.or(target.elr.then_some(Switch(true)));
     let header = Header {
         format: FORMAT,
@@ -49,7 +63,7 @@ pub fn prepare(mut spec: Spec) -> Result<Prepared> {
 
 fn prepare_simulator(spec: &Spec) -> Result<(Backend, Target)> {
     check_bundled_topic(spec)?;
-    for (key, value) in &spec.log.client_config {
+    for (key, value) in &spec.clients.client_config {
         highwater_sim::check_client_setting(key, value)?;
     }
     let simulation = Simulation::new(&spec.cluster, spec.seed)?;
@@ -57,30 +71,34 @@ fn prepare_simulator(spec: &Spec) -> Result<(Backend, Target)> {
     Ok((Backend::Simulator(simulation), target))
 }
 
-fn prepare_processes(spec: &mut Spec, gaps: &mut Vec<Event>) -> Result<(Backend, Target)> {
+fn prepare_processes(
+    spec: &mut Spec,
+    asks_for_all: bool,
+    gaps: &mut Vec<Event>,
+) -> Result<(Backend, Target)> {
     let target: TargetSpec = spec.target.parse()?;
     if target == TargetSpec::Bundled {
         check_bundled_topic(spec)?;
     }
-    let compacted = spec.topic.config.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
-    ensure!(!compacted, "cleanup.policy=compact needs records with keys, and the log workload has none");
-    for (key, value) in &spec.log.client_config {
+
+    for (key, value) in &spec.clients.client_config {
         highwater_clients::check_client_setting(key, value)?;
     }
     let resolved = highwater_cluster::resolve(&target, &spec.cluster, &mut |line| eprintln!("{line}"))?;
-    if !spec.log.client_config.is_empty() {
-        let pace = resolved.pace();
-        highwater_clients::check_combinations(
-            spec.log.producer_settings(pace),
-            spec.log.consumer_settings(pace),
-        )?;
+    if !spec.scenario.client_config.is_empty() {
+        let (producers, consumers) = spec.clients.sample_settings(resolved.pace());
+        highwater_clients::check_combinations(producers.into_iter(), consumers.into_iter())?;
     }
     let sandboxed = use_sandbox(spec.sandbox)?;
     spec.scenario.sandbox = Some(if sandboxed { SandboxMode::On } else { SandboxMode::Off });
     for kind in std::mem::take(&mut spec.faults) {
         match resolved.cannot_make(kind, sandboxed) {
             None => spec.faults.push(kind),
-            Some(why) if spec.scenario.optional_faults && spec.steps.is_empty() => {
+            // "all" takes in the clock only where the target allows it.
+            Some(why)
+                if spec.steps.is_empty()
+                    && (spec.scenario.optional_faults || (asks_for_all && kind == FaultKind::Clock)) =>
+            {
                 gaps.push(Event::NotChecked { what: kind.to_string(), why })
             }
             Some(why) => bail!(why),

@@ -15,6 +15,8 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "controller-power-loss",
     "held-followers",
     "last-replica-standing",
+    "late-endtxn",
+    "lost-ack",
     "shrunk-isr",
     "unclean-election",
 ];

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use highwater_history::{Acks, FaultKind, Guarantee};
-use highwater_interfaces::ClusterPlan;
+use highwater_history::{Acks, Coordinated, FaultKind, Guarantee};
+use highwater_interfaces::{ClusterPlan, Needs};
 use highwater_nemesis::{Length, Step};
-use highwater_workloads::{LogPlan, Rate, TopicPlan, check_client_settings};
+use highwater_workloads::{Rate, TopicPlan, WorkloadPlan, check_client_settings};
 
 use super::{AcksList, Drawn, FaultList, RateSetting, SIMULATOR, SandboxMode, Scenario, Workload};
 
@@ -19,6 +19,8 @@ const DEFAULT_CONSUMERS: u32 = 2;
 const MAX_CONSUMERS: u32 = 32;
 const MAX_PARTITIONS: u32 = 1_000;
 const MAX_OVERLAP: u32 = 100;
+/// A record must fit Kafka's default `max.message.bytes`.
+const MAX_RECORD_SIZE: u32 = 900_000;
 
 /// A run with nothing left open.
 pub struct Spec {
@@ -31,7 +33,7 @@ pub struct Spec {
     pub cluster: ClusterPlan,
     pub topic: TopicPlan,
     pub workload: Workload,
-    pub log: LogPlan,
+    pub clients: WorkloadPlan,
     /// Empty for random faults.
     pub steps: Vec<Step>,
     pub faults: Vec<FaultKind>,
@@ -57,7 +59,12 @@ impl Scenario {
         // TOML's integers are signed.
         ensure!(i64::try_from(seed).is_ok(), "--seed must be below 2^63");
         let target = self.target.get_or_insert_with(|| "bundled".to_owned()).clone();
-        self.drawn = (target == SIMULATOR).then(|| self.draw_from_seed(seed));
+        let workload = *self.workload.get_or_insert(Workload::Log);
+        let batching = self.draw_records(seed, target == SIMULATOR);
+        self.drawn = Some(match target.as_str() {
+            SIMULATOR => self.draw_from_seed(seed, batching),
+            _ => Drawn { client_config: batching, ..Drawn::default() },
+        });
         let Drawn { mut broker_config, mut client_config, .. } = self.drawn.clone().unwrap_or_default();
         broker_config.0.extend(self.broker_config.0.clone());
         client_config.0.extend(self.client_config.0.clone());
@@ -70,6 +77,12 @@ impl Scenario {
             elr: self.elr.map(|elr| elr.0),
             bug: self.bug.clone(),
             broker_config: broker_config.0,
+            needs: Needs {
+                groups: workload.coordinators().contains(&Coordinated::Groups),
+                cleanup: workload == Workload::Retention,
+                relay: faults.contains(&FaultKind::Request),
+                clock: faults.contains(&FaultKind::Clock),
+            },
         };
         let topic = self.topic(&cluster)?;
         let consumers = *self.consumers.get_or_insert(DEFAULT_CONSUMERS);
@@ -78,26 +91,33 @@ impl Scenario {
             "--consumers must be from 1 to {MAX_CONSUMERS}, not {consumers}"
         );
         ensure!(self.paced_for != Some(Length::default()), "paced-for must be longer than 0");
-        let log = LogPlan {
-            topic: topic.name.clone(),
-            partitions: topic.partitions,
-            acks: self.acks.get_or_insert_with(|| AcksList(Acks::ALL.to_vec())).0.clone(),
+        let record_size = self.record_size.unwrap_or_default();
+        ensure!(
+            record_size <= MAX_RECORD_SIZE,
+            "--record-size must be at most {MAX_RECORD_SIZE}, not {record_size}"
+        );
+        let clients = WorkloadPlan {
+            workload,
+            seed,
+            record_size,
+            keys: self.keys.unwrap_or_default(),
+            acks: self.acks.get_or_insert_with(|| AcksList(workload.default_acks())).0.clone(),
             consumers,
             rate: self.rate.get_or_insert(RateSetting(Rate::PerSecond(DEFAULT_RATE))).0,
             client_config: client_config.0,
         };
-        check_client_settings(&log.client_config, &log.acks)?;
-        check_awaited_acks(&steps, &log.acks)?;
+        check_client_settings(&clients)?;
+        check_awaited_acks(&steps, &clients.acks)?;
         Ok(Spec {
             sandbox: *self.sandbox.get_or_insert(SandboxMode::Auto),
             guarantee: *self.guarantee.get_or_insert(Guarantee::Committed),
-            workload: *self.workload.get_or_insert(Workload::Log),
+            workload,
             scenario: self,
             target,
             seed,
             cluster,
             topic,
-            log,
+            clients,
             steps,
             faults,
             overlap,
@@ -107,7 +127,7 @@ impl Scenario {
 
     fn random_faults(&mut self) -> Result<(Vec<FaultKind>, u32, Duration)> {
         self.optional_faults |= self.faults.is_none();
-        let faults = self.faults.get_or_insert_with(|| FaultList(FaultKind::ALL.to_vec())).0.clone();
+        let faults = self.faults.get_or_insert_with(|| FaultList(FaultKind::DEFAULT.to_vec())).0.clone();
         let overlap = *self.overlap.get_or_insert(1);
         ensure!(
             (1..=MAX_OVERLAP).contains(&overlap),

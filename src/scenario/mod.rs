@@ -19,8 +19,9 @@ use serde::{Deserialize, Serialize};
 pub use config::Config;
 pub use defaults::Spec;
 pub use drawn::Drawn;
+pub use highwater_workloads::Workload;
 pub use matrix::{CampaignFile, Combination};
-pub use values::{AcksList, FaultList, RateSetting, SandboxMode, Switch, Workload};
+pub use values::{AcksList, FaultList, RateSetting, SandboxMode, Switch};
 
 /// The version of the format that this release writes.
 const FORMAT: u32 = 1;
@@ -48,6 +49,8 @@ pub struct Scenario {
     pub acks: Option<AcksList>,
     pub consumers: Option<u32>,
     pub rate: Option<RateSetting>,
+    pub record_size: Option<u32>,
+    pub keys: Option<u32>,
     pub time: Option<Length>,
     pub faults: Option<FaultList>,
     /// `faults` were defaults rather than the user's wish, so a run may do without some of them.

@@ -41,12 +41,6 @@ named_enum! {
     }
 }
 
-named_enum! {
-    pub enum Workload as "workload" {
-        Log = "log",
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Switch(pub bool);
 

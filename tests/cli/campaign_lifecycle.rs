@@ -77,7 +77,7 @@ fn a_run_that_the_time_limit_cuts_short_counts_neither_way() {
     assert_eq!(result["inconclusive"], json!(["no run finished within the time limit"]));
 
     desk.write("two.toml", "[[matrix]]\nsettings = [{ time = '1s' }, { time = '300days' }]");
-    let arguments = "two.toml --target sim --faults none --rate 1 --jobs 1";
+    let arguments = "two.toml --target sim --workload log --faults none --rate 1 --jobs 1";
     desk.campaign(&format!("{arguments} --runs 1")).is("pass");
     let result = desk.campaign(&format!("{arguments} --time-limit 2s")).is("pass");
     assert_eq!((&result["state"], &result["outcomes"]["finished"]), (&json!("time-limit"), &json!(1)));

@@ -18,3 +18,4 @@ mod shrink;
 mod simulator;
 mod stored;
 mod targets;
+mod workloads;

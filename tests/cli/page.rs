@@ -54,5 +54,8 @@ fn stories_blame_the_election_and_the_power_loss_that_the_checker_names() {
             causes.insert(finding["cause"].as_str().unwrap().to_owned());
         }
     }
-    assert_eq!(Vec::from_iter(causes), ["leader-change", "unclean-election", "unflushed-leader"]);
+    assert_eq!(
+        Vec::from_iter(causes),
+        ["disk-loss", "leader-change", "unclean-election", "unflushed-leader"]
+    );
 }

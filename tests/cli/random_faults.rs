@@ -22,8 +22,11 @@ fn two_runs_at_once_pass(sandbox: &str) -> Run {
 }
 
 #[test]
-fn without_the_sandbox_two_faults_are_emulated() {
-    assert_eq!(two_runs_at_once_pass("off").result["emulated"], json!(["power-loss", "partition"]));
+fn without_the_sandbox_some_faults_are_emulated() {
+    assert_eq!(
+        two_runs_at_once_pass("off").result["emulated"],
+        json!(["power-loss", "partition", "disk-full", "slow-disk", "delay"])
+    );
 }
 
 #[test]

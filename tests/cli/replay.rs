@@ -78,7 +78,8 @@ fn a_simulated_failure_replays_on_real_processes_at_their_own_pace() {
     replay.assert_verdict("violation");
     assert_eq!((&replay.result["simulated"], schedule(&replay)), (&json!(false), schedule(&run)));
     assert!(replay.stderr.contains("not its exact timing"), "{}", replay.stderr);
-    assert!(run.read("scenario.toml").contains("[drawn") && !replay.read("scenario.toml").contains("[drawn"));
+    let has_drawn_timeouts = |run: &Run| run.read("scenario.toml").contains("broker.session.timeout.ms");
+    assert!(has_drawn_timeouts(&run) && !has_drawn_timeouts(&replay));
 }
 
 #[test]

@@ -1,4 +1,7 @@
-"""Writes the lines of stdin to one partition with kafka-python, reads them back, and prints each with its offset."""
+"""Writes the lines of stdin to one partition with kafka-python, reads them back, and prints each with its offset.
+
+With an argument, it reads as a member of that group, and commits.
+"""
 
 import itertools
 import os
@@ -18,10 +21,17 @@ def produce(servers: list[str], values: list[bytes]) -> None:
     producer.close()
 
 
-def consume(servers: list[str], count: int) -> None:
-    consumer = KafkaConsumer(bootstrap_servers=servers, consumer_timeout_ms=TIMEOUT_SECONDS * 1000)
-    consumer.assign([PARTITION])
-    consumer.seek_to_beginning(PARTITION)
+def consume(servers: list[str], count: int, group: str | None) -> None:
+    consumer = KafkaConsumer(
+        bootstrap_servers=servers,
+        group_id=group,
+        auto_offset_reset="earliest",
+        consumer_timeout_ms=TIMEOUT_SECONDS * 1000,
+    )
+    if group:
+        consumer.subscribe([PARTITION.topic])
+    else:
+        consumer.assign([PARTITION])
     for record in itertools.islice(consumer, count):
         print(record.offset, record.value.decode())
     consumer.close()
@@ -31,7 +41,7 @@ def main() -> None:
     servers = os.environ["KAFKA_BOOTSTRAP_SERVERS"].split(",")
     values = sys.stdin.buffer.read().splitlines()
     produce(servers, values)
-    consume(servers, len(values))
+    consume(servers, len(values), next(iter(sys.argv[1:]), None))
 
 
 if __name__ == "__main__":

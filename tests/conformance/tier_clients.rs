@@ -47,6 +47,22 @@ fn kcat_round_trips_each_codec() {
     }
 }
 
+#[test]
+#[ignore = "tier: clients"]
+fn kcat_in_a_group_goes_on_from_its_committed_offsets() {
+    let cluster = HeldCluster::start();
+    let kcat = |arguments: &str, input: &str| {
+        output_of(Command::new("kcat").args(["-b", &cluster.servers]).args(arguments.split(' ')), input)
+    };
+    let read = |group: &str| kcat(&format!("-X auto.offset.reset=earliest -e -G {group} grouped"), "");
+    let [first, second] = ["first", "second"].map(|name| numbered_lines(name, 100));
+    for lines in [&first, &second] {
+        kcat("-P -t grouped -p 0", lines);
+        assert_eq!(&read("readers"), lines);
+    }
+    assert_eq!(read("others"), first + &second);
+}
+
 /// Partition 0 as its leader has it. Version 10 is the last that followers refuse.
 fn stored_batches(cluster: &HeldCluster, topic: &'static str) -> Vec<Batch> {
     let brokers: Vec<_> = (1..).zip(cluster.servers.split(',').map(|it| it.parse().unwrap())).collect();
@@ -63,14 +79,25 @@ fn stored_batches(cluster: &HeldCluster, topic: &'static str) -> Vec<Batch> {
     answers.flat_map(batches).map(Result::unwrap).collect()
 }
 
+fn round_trip_in_python(cluster: &HeldCluster, group: Option<&str>, first_offset: usize) {
+    let mut python = Command::new(std::env::var_os("HIGHWATER_TEST_PYTHON").unwrap_or("python3".into()));
+    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance/round_trip.py")).args(group);
+    let lines = numbered_lines("python", 1000);
+    let expected: String =
+        (first_offset..).zip(lines.lines()).map(|(offset, line)| format!("{offset} {line}\n")).collect();
+    assert_eq!(output_of(python.env("KAFKA_BOOTSTRAP_SERVERS", &cluster.servers), &lines), expected);
+}
+
 #[test]
 #[ignore = "tier: clients"]
 fn kafka_python_produces_and_reads_an_assigned_partition() {
+    round_trip_in_python(&HeldCluster::start(), None, 0);
+}
+
+#[test]
+#[ignore = "tier: clients"]
+fn kafka_python_in_a_group_goes_on_from_its_committed_offsets() {
     let cluster = HeldCluster::start();
-    let mut python = Command::new(std::env::var_os("HIGHWATER_TEST_PYTHON").unwrap_or("python3".into()));
-    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance/round_trip.py"));
-    let lines = numbered_lines("python", 1000);
-    let expected: String =
-        (0..).zip(lines.lines()).map(|(offset, line)| format!("{offset} {line}\n")).collect();
-    assert_eq!(output_of(python.env("KAFKA_BOOTSTRAP_SERVERS", &cluster.servers), &lines), expected);
+    round_trip_in_python(&cluster, Some("readers"), 0);
+    round_trip_in_python(&cluster, Some("readers"), 1000);
 }

@@ -43,7 +43,8 @@ fn the_bundled_broker_answers_as_kafka_does() -> Result<()> {
 
 fn resolve(spec: &TargetSpec) -> Result<ResolvedTarget> {
     let broker_config = BROKER_SETTINGS.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-    let plan = ClusterPlan { brokers: 3, controllers: 1, elr: Some(true), bug: None, broker_config };
+    let plan =
+        ClusterPlan { brokers: 3, controllers: 1, elr: Some(true), broker_config, ..ClusterPlan::default() };
     ResolvedTarget::with_executable(spec, &plan, HIGHWATER.into(), &mut |step| eprintln!("{step}"))
 }
 

@@ -10,6 +10,8 @@ const CONFIGS: &str = "kafka.admin.ConfigCommand";
 const PRODUCER: &str = "org.apache.kafka.tools.ConsoleProducer";
 const CONSUMER: &str = "org.apache.kafka.tools.consumer.ConsoleConsumer";
 
+const GROUPS: &str = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand";
+
 struct Tools {
     cluster: HeldCluster,
     kafka: Distribution,
@@ -45,6 +47,31 @@ fn the_console_consumer_reads_what_the_console_producer_wrote() {
     tools.run(PRODUCER, "--topic console", &lines);
     let read = tools.run(CONSUMER, "--topic console --partition 0 --offset earliest --max-messages 1000", "");
     assert_eq!(read, lines);
+}
+
+#[test]
+#[ignore = "tier: kafka"]
+fn the_groups_tool_shows_resets_and_deletes_the_console_consumers_group() {
+    let tools = Tools::start();
+    tools.run(TOPICS, "--create --topic console --partitions 1", "");
+    let lines = numbered_lines("console", 100);
+    tools.run(PRODUCER, "--topic console", &lines);
+    let read = |count| {
+        tools.run(
+            CONSUMER,
+            &format!("--topic console --group readers --from-beginning --max-messages {count}"),
+            "",
+        )
+    };
+    assert_eq!(read(100), lines);
+    assert_eq!(tools.run(GROUPS, "--list", "").trim(), "readers");
+    let described = tools.run(GROUPS, "--describe --group readers", "");
+    let words = Vec::from_iter(described.split_whitespace()).join(" ");
+    assert!(words.contains("readers console 0 100 100 0"), "{described}");
+    tools.run(GROUPS, "--reset-offsets --group readers --topic console --to-offset 99 --execute", "");
+    assert_eq!(read(1), "console record 99\n");
+    tools.expect(GROUPS, "--delete --group readers", &["successful"]);
+    assert_eq!(tools.run(GROUPS, "--list", "").trim(), "");
 }
 
 #[test]

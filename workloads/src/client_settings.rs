@@ -6,8 +6,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use highwater_history::Acks;
-use highwater_interfaces::{ClientSettings, Pace};
+use highwater_history::{Acks, ClientId, NodeId};
+use highwater_interfaces::{ClientSettings, ClusterPlan, Pace, client_name};
+
+use crate::groups::Group;
+use crate::{Workload, WorkloadPlan};
 
 /// Settings that would take the history out of the harness's hands, with what to do instead.
 const RESERVED: &[(&str, &str)] = &[
@@ -16,7 +19,9 @@ const RESERVED: &[(&str, &str)] = &[
     ("bootstrap.servers", "the target decides it"),
     ("metadata.broker.list", "the target decides it"),
     ("delivery.report.only.error", "every delivery report goes into the history"),
-    ("transactional.id", "the log workload has no transactions"),
+    ("transactional.id", "the txn and exactly-once workloads choose their own"),
+    ("client.id", "it tells the clients apart"),
+    ("group.id", "each workload names its own groups"),
 ];
 
 /// librdkafka takes either name, and the user's must win under both.
@@ -26,16 +31,40 @@ const ALIASES: &[(&str, &str)] = &[
     ("topic.delivery.timeout.ms", "message.timeout.ms"),
     ("topic.message.timeout.ms", "message.timeout.ms"),
     ("topic.request.timeout.ms", "request.timeout.ms"),
+    ("compression.codec", "compression.type"),
+    ("topic.compression.codec", "compression.type"),
+    ("topic.compression.type", "compression.type"),
     ("max.in.flight", "max.in.flight.requests.per.connection"),
 ];
 
 /// Refuses the user's settings if the workload cannot honour them.
-pub fn check_client_settings(user: &ClientSettings, acks: &[Acks]) -> Result<()> {
+pub fn check_client_settings(
+    WorkloadPlan { workload, acks, client_config: user, .. }: &WorkloadPlan,
+) -> Result<()> {
     for key in user.keys() {
         // librdkafka also takes its topic settings with this prefix.
         let plain = key.strip_prefix("topic.").unwrap_or(key);
         if let Some((_, advice)) = RESERVED.iter().find(|(reserved, _)| *reserved == plain) {
             bail!("the client setting {key} cannot be changed: {advice}");
+        }
+    }
+    if *workload != Workload::Log && acks.iter().any(|acks| *acks != Acks::All) {
+        bail!(
+            "the {workload} workload writes under acks=all alone; drop --acks, or give it all once for each producer"
+        );
+    }
+    if !workload.coordinators().is_empty() {
+        for (key, own) in [
+            ("enable.auto.commit", "false"),
+            ("auto.offset.reset", "earliest"),
+            ("isolation.level", "read_committed"),
+        ] {
+            let given = user.get(key).or(user.get(&format!("topic.{key}")));
+            if given.is_some_and(|value| !value.eq_ignore_ascii_case(own)) {
+                bail!(
+                    "the {workload} workload needs {key}={own}, or its checks would accuse a correct broker"
+                );
+            }
         }
     }
     if is_idempotent(user) && acks.iter().any(|acks| *acks != Acks::All) {
@@ -44,7 +73,7 @@ pub fn check_client_settings(user: &ClientSettings, acks: &[Acks]) -> Result<()>
     Ok(())
 }
 
-pub fn is_idempotent(settings: &ClientSettings) -> bool {
+pub(crate) fn is_idempotent(settings: &ClientSettings) -> bool {
     let is_true = |value: &String| matches!(&*value.to_ascii_lowercase(), "true" | "t" | "1");
     settings.get("enable.idempotence").is_some_and(is_true)
 }
@@ -59,46 +88,104 @@ fn request_timeout(pace: Pace) -> Duration {
     pace.replica_lag * 2
 }
 
-pub fn producer(pace: Pace, name: String, acks: Acks, user: &ClientSettings) -> ClientSettings {
+fn socket_timeout(pace: Pace) -> Duration {
+    request_timeout(pace) + Duration::from_secs(1)
+}
+
+/// Long enough for a request to time out and be sent again.
+pub fn transaction_timeout(pace: Pace) -> Duration {
+    socket_timeout(pace) * 2 + pace.session_timeout * 4
+}
+
+pub fn transactional_id(slot: usize) -> String {
+    format!("highwater-{slot}")
+}
+
+pub fn producer(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) -> ClientSettings {
+    let user = &plan.client_config;
+    let idempotent =
+        is_idempotent(user) || (plan.workload != Workload::Log && !user.contains_key("enable.idempotence"));
+    // Whenever a follower stalls, this one sends again what the leader already has.
+    let is_hasty = plan.workload == Workload::Idempotent && slot == 0;
     let own = [
-        ("acks", acks.to_string()),
-        ("enable.idempotence", "false".to_owned()),
+        ("acks", plan.acks[slot].to_string()),
+        ("enable.idempotence", idempotent.to_string()),
         ("linger.ms", "5".to_owned()),
         // Java's default. A broker takes a connection's requests one by one, so librdkafka's million would
         // leave a backlog of tiny requests long after each fault.
         ("max.in.flight.requests.per.connection", "5".to_owned()),
         // An idempotent producer that gives up on a record starts a new epoch, and can then write duplicates.
-        (
-            "message.timeout.ms",
-            millis(if is_idempotent(user) { Duration::ZERO } else { delivery_timeout(pace) }),
-        ),
-        ("request.timeout.ms", millis(request_timeout(pace))),
+        ("message.timeout.ms", millis(if idempotent { Duration::ZERO } else { delivery_timeout(pace) })),
+        ("request.timeout.ms", millis(if is_hasty { pace.replica_lag / 8 } else { request_timeout(pace) })),
     ];
-    assemble(pace, name, &own, user)
+    assemble(pace, client, &own, user)
 }
 
-pub fn consumer(pace: Pace, name: String, user: &ClientSettings) -> ClientSettings {
+pub fn transactional(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) -> ClientSettings {
     let own = [
-        // librdkafka wants a group even for assigned partitions. It is never joined.
-        ("group.id", name.clone()),
+        ("acks", "all".to_owned()),
+        ("transactional.id", transactional_id(slot)),
+        ("linger.ms", "5".to_owned()),
+        ("transaction.timeout.ms", millis(transaction_timeout(pace))),
+        ("message.timeout.ms", millis(transaction_timeout(pace))),
+        ("request.timeout.ms", millis(request_timeout(pace))),
+    ];
+    assemble(pace, client, &own, &plan.client_config)
+}
+
+/// With a broker, it fetches from that one wherever it is an in-sync follower.
+pub fn consumer(plan: &WorkloadPlan, pace: Pace, client: ClientId, near: Option<NodeId>) -> ClientSettings {
+    // librdkafka wants a group even for assigned partitions. It is never joined.
+    let mut own = fetching(plan, pace, client_name(client));
+    own.extend(near.map(|broker| ("client.rack", ClusterPlan::rack_of(broker))));
+    assemble(pace, client, &own, &plan.client_config)
+}
+
+pub fn member(plan: &WorkloadPlan, pace: Pace, client: ClientId, group: Group) -> ClientSettings {
+    let mut own = fetching(plan, pace, group.name.to_owned());
+    own.push(("max.poll.interval.ms", millis(transaction_timeout(pace) * 2)));
+    let Some(strategy) = group.strategy else {
+        own.push(("group.protocol", "consumer".to_owned()));
+        let mut settings = assemble(pace, client, &own, &plan.client_config);
+        // Under KIP-848 the broker decides these, and librdkafka refuses them.
+        settings.retain(|key, _| {
+            !matches!(
+                &**key,
+                "session.timeout.ms" | "heartbeat.interval.ms" | "partition.assignment.strategy"
+            )
+        });
+        return settings;
+    };
+    own.extend([
+        ("partition.assignment.strategy", strategy.to_owned()),
+        ("session.timeout.ms", millis(pace.session_timeout * 2)),
+        ("heartbeat.interval.ms", millis(pace.session_timeout / 5)),
+    ]);
+    assemble(pace, client, &own, &plan.client_config)
+}
+
+fn fetching(plan: &WorkloadPlan, pace: Pace, group: String) -> Vec<(&'static str, String)> {
+    let isolation =
+        if plan.workload.coordinators().is_empty() { "read_uncommitted" } else { "read_committed" };
+    vec![
+        ("group.id", group),
         ("enable.auto.commit", "false".to_owned()),
         ("enable.auto.offset.store", "false".to_owned()),
         ("auto.offset.reset", "earliest".to_owned()),
-        ("isolation.level", "read_uncommitted".to_owned()),
+        ("isolation.level", isolation.to_owned()),
         ("check.crcs", "true".to_owned()),
         ("fetch.wait.max.ms", millis(pace.session_timeout / 4)),
         ("fetch.error.backoff.ms", "50".to_owned()),
         ("fetch.queue.backoff.ms", "10".to_owned()),
-    ];
-    assemble(pace, name, &own, user)
+    ]
 }
 
-fn assemble(pace: Pace, name: String, own: &[(&str, String)], user: &ClientSettings) -> ClientSettings {
+fn assemble(pace: Pace, client: ClientId, own: &[(&str, String)], user: &ClientSettings) -> ClientSettings {
     let second = Duration::from_secs(1);
     let common = [
-        ("client.id", name),
+        ("client.id", client_name(client)),
         ("socket.nagle.disable", "true".to_owned()),
-        ("socket.timeout.ms", millis(request_timeout(pace) + second)),
+        ("socket.timeout.ms", millis(socket_timeout(pace))),
         ("socket.connection.setup.timeout.ms", millis(pace.session_timeout.max(second))),
         ("reconnect.backoff.ms", "20".to_owned()),
         ("reconnect.backoff.max.ms", millis((pace.session_timeout / 4).max(Duration::from_millis(100)))),

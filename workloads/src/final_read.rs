@@ -8,18 +8,18 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use highwater_history::{Epoch, Event, NodeId, Offset, Partition, Replication};
 use highwater_interfaces::{PartitionView, View};
-use highwater_wire::batch::{Batch, batches};
+use highwater_wire::batch::{Batch, Marker, batches};
 
 use crate::payload;
 use crate::probes::{Probes, not_checked};
-use crate::requests::{Asker, End, fetch, list_offsets, retry};
+use crate::requests::{Asker, End, OutOfRange, fetch, list_offsets, retry};
 
 const RECORDS_PER_EVENT: usize = 1_000;
 
 /// Call this once the clients' reports are no longer recorded: the read must begin after the last of them.
 pub async fn final_read(probes: &Probes<'_>) {
     let patience = probes.world.cluster.pace().patience;
-    for partition in 0..probes.partitions as Partition {
+    for partition in probes.topics.partitions() {
         if let Err(error) =
             retry(probes.world, patience, async || read_partition(probes, partition).await).await
         {
@@ -82,17 +82,27 @@ async fn settle(probes: &Probes<'_>, partition: Partition) -> Result<Settled> {
 async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> Result<Vec<Event>> {
     let (world, partition, leader) = (probes.world, settled.partition, node == settled.leader);
     let asker = if leader { Asker::Consumer } else { Asker::Debugger };
-    let earliest =
-        list_offsets(world, node, &probes.topic, partition..partition + 1, (asker, End::Earliest)).await?;
-    let start = earliest.first().context("it does not tell its log start")?.offset;
+    let log_start = async || {
+        let earliest = list_offsets(world, node, partition..partition + 1, (asker, End::Earliest)).await?;
+        earliest.first().map(|start| start.offset.min(settled.end)).context("it does not tell its log start")
+    };
+    let mut start = log_start().await?;
+    let topic = &probes.topics.names()[0];
     let mut reading =
-        Reading { node, partition, topic: &probes.topic, unread: start..settled.end, events: Vec::new() };
+        Reading { node, leader, partition, topic, unread: start..settled.end, events: Vec::new() };
     while !reading.unread.is_empty() {
         // A follower learns the high watermark one fetch late, and until then returns nothing.
         let more = async || {
             let from = reading.unread.start;
-            let data = fetch(world, node, &probes.topic, (partition, from, settled.epoch), asker).await?;
-            for batch in batches(data) {
+            let data = fetch(world, node, (partition, from, settled.epoch), asker).await;
+            if data.as_ref().is_err_and(anyhow::Error::is::<OutOfRange>)
+                && let moved = log_start().await?
+                && moved > from
+            {
+                (start, reading.unread.start, reading.events) = (moved, moved, Vec::new());
+                return Ok(());
+            }
+            for batch in batches(data?) {
                 reading.take(&batch?)?;
             }
             ensure!(
@@ -110,6 +120,7 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
 
 struct Reading<'a> {
     node: NodeId,
+    leader: bool,
     partition: Partition,
     topic: &'a str,
     unread: Range<Offset>,
@@ -123,7 +134,24 @@ impl Reading<'_> {
         }
         if !batch.crc_is_valid() {
             self.corrupt(batch.base_offset(), "a batch that fails its CRC".to_owned());
+        } else if let Some(Marker { producer_id: producer, commit, .. }) = Marker::of(batch) {
+            let (partition, offset) = (self.partition, batch.base_offset());
+            self.events.extend(self.leader.then_some(Event::FinalMarker {
+                partition,
+                producer,
+                offset,
+                commit,
+            }));
         } else if !batch.is_control() {
+            if self.leader && batch.is_transactional() {
+                let (first, last) = (batch.base_offset(), batch.last_offset());
+                self.events.push(Event::FinalTxnBatch {
+                    partition: self.partition,
+                    producer: batch.producer_id(),
+                    first,
+                    last,
+                });
+            }
             let epoch = Some(batch.leader_epoch()).filter(|epoch| *epoch >= 0);
             for record in batch.records()? {
                 let Ok(record) = record else {
@@ -132,7 +160,7 @@ impl Reading<'_> {
                 if !self.unread.contains(&record.offset) {
                     continue;
                 }
-                match payload::decode(&record.value.unwrap_or_default(), self.topic) {
+                match payload::decode(&record.value.or(record.header).unwrap_or_default(), self.topic) {
                     Ok(value) => self.add(epoch, (record.offset, value)),
                     Err(problem) => self.corrupt(record.offset, problem),
                 }

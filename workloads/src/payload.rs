@@ -6,11 +6,14 @@ use highwater_history::{Partition, Value};
 
 const CRC_FIELD: &str = " crc=";
 
-/// Replaces `out` with text such as `highwater/1 topic=t partition=0 value=17 crc=1a2b3c4d`.
-pub fn encode(out: &mut Vec<u8>, topic: &str, partition: Partition, value: Value) {
+/// Replaces `out` with text such as `highwater/1 topic=t partition=0 value=17 crc=1a2b3c4d`, with dots after
+/// the partition to make it `size` bytes long.
+pub fn encode(out: &mut Vec<u8>, topic: &str, partition: Partition, value: Value, size: usize) {
     out.clear();
-    write!(out, "highwater/1 topic={topic} partition={partition} value={value}")
-        .expect("a Vec takes any write");
+    write!(out, "highwater/1 topic={topic} partition={partition}").expect("a Vec takes any write");
+    let rest = " value=".len() + value.checked_ilog10().unwrap_or(0) as usize + 1 + CRC_FIELD.len() + 8;
+    out.resize(out.len().max(size.saturating_sub(rest)), b'.');
+    write!(out, " value={value}").expect("a Vec takes any write");
     let crc = crc32c::crc32c(out);
     write!(out, "{CRC_FIELD}{crc:08x}").expect("a Vec takes any write");
 }
@@ -48,13 +51,14 @@ mod tests {
 
     fn payload() -> Vec<u8> {
         let mut out = Vec::new();
-        encode(&mut out, "orders", 2, 1234);
+        encode(&mut out, "orders", 2, 1234, 80);
         out
     }
 
     #[test]
     fn round_trips() {
         assert_eq!(decode(&payload(), "orders"), Ok(1234));
+        assert_eq!(payload().len(), 80);
     }
 
     #[test]

@@ -1,15 +1,19 @@
-//! The raw requests that probes and the final read make. None of them changes anything on a broker.
+//! The raw requests that probes, the final read and the resetting of a group make.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use highwater_history::{Epoch, NodeId, Offset, Partition, Position};
-use highwater_interfaces::{WireError, World};
+use highwater_history::{Coordinated, Epoch, NodeId, Offset, Partition, Position};
+use highwater_interfaces::{Offsets, WireError, World};
 use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use highwater_wire::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use highwater_wire::protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
 use highwater_wire::protocol::messages::{
-    BrokerId, FetchRequest, FetchResponse, ListOffsetsRequest, ListOffsetsResponse, TopicName,
+    BrokerId, FetchRequest, FetchResponse, ListOffsetsRequest, ListOffsetsResponse, OffsetCommitRequest,
+    OffsetCommitResponse, TopicName,
 };
 use highwater_wire::{ResponseError, StrBytes};
 
@@ -24,11 +28,18 @@ pub enum Asker {
     Debugger = -2,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum End {
-    Latest = -1,
-    Earliest = -2,
+    Latest,
+    /// The last stable offset.
+    Stable,
+    Earliest,
 }
+
+/// Retention can overtake a reader.
+#[derive(Debug, thiserror::Error)]
+#[error("offset {0} is out of range")]
+pub struct OutOfRange(Offset);
 
 pub fn topic_name(topic: &str) -> TopicName {
     TopicName(StrBytes::from_string(topic.to_owned()))
@@ -47,39 +58,75 @@ pub fn timeout(world: &World) -> Duration {
 pub async fn list_offsets(
     world: &World,
     node: NodeId,
-    topic: &TopicName,
     partitions: impl Iterator<Item = Partition>,
     (asker, end): (Asker, End),
 ) -> Result<Vec<Position>, WireError> {
-    let ask = |partition| {
-        ListOffsetsPartition::default().with_partition_index(partition).with_timestamp(end as i64)
-    };
-    let topic =
-        ListOffsetsTopic::default().with_name(topic.clone()).with_partitions(partitions.map(ask).collect());
-    let request =
-        ListOffsetsRequest::default().with_replica_id(BrokerId(asker as i32)).with_topics(vec![topic]);
+    let timestamp = if end == End::Earliest { -2 } else { -1 };
+    let ask =
+        |index, ()| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(timestamp);
+    let topics = world.journal.view().topics.by_topic(partitions.map(|partition| (partition, ())), ask);
+    let topics = topics
+        .map(|(name, partitions)| ListOffsetsTopic::default().with_name(name).with_partitions(partitions));
+    let request = ListOffsetsRequest::default()
+        .with_replica_id(BrokerId(asker as i32))
+        .with_isolation_level((end == End::Stable).into())
+        .with_topics(topics.collect());
     let response: ListOffsetsResponse = world.wire.ask(node, 5, request, timeout(world)).await?;
-    let answers = response.topics.iter().flat_map(|topic| &topic.partitions);
+    let view = world.journal.view();
+    let answers =
+        response.topics.iter().flat_map(|topic| topic.partitions.iter().map(|answer| (&topic.name, answer)));
     Ok(answers
-        .filter(|answer| answer.error_code == 0 && answer.offset >= 0)
-        .map(|answer| Position {
-            partition: answer.partition_index,
-            offset: answer.offset,
-            epoch: Some(answer.leader_epoch).filter(|epoch| *epoch >= 0),
+        .filter(|(_, answer)| answer.error_code == 0 && answer.offset >= 0)
+        .filter_map(|(topic, answer)| {
+            let partition = view.topics.number(topic, answer.partition_index)?;
+            Some(Position {
+                partition,
+                offset: answer.offset,
+                epoch: Some(answer.leader_epoch).filter(|epoch| *epoch >= 0),
+            })
         })
         .collect())
+}
+
+/// The brokers of which one is the coordinator.
+pub fn coordinator_candidates(world: &World, of: Coordinated) -> Vec<NodeId> {
+    let sole = world.journal.view().sole_coordinator(of);
+    sole.map_or_else(|| world.cluster.target().brokers.clone(), Vec::from_iter)
+}
+
+/// Commits for a group that has no members.
+pub async fn commit_offsets(
+    world: &World,
+    node: NodeId,
+    group: &'static str,
+    offsets: &Offsets,
+) -> Result<()> {
+    let topics = world.journal.view().topics.by_topic(offsets.clone(), |index, offset| {
+        OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(offset)
+    });
+    let topics = topics
+        .map(|(name, offsets)| OffsetCommitRequestTopic::default().with_name(name).with_partitions(offsets));
+    let request = OffsetCommitRequest::default()
+        .with_group_id(StrBytes::from(group).into())
+        .with_topics(topics.collect());
+    let response: OffsetCommitResponse = world.wire.ask(node, 7, request, timeout(world)).await?;
+    match response.topics.iter().flat_map(|topic| &topic.partitions).find(|answer| answer.error_code != 0) {
+        Some(refusal) => bail!("OffsetCommit answered with {}", error_name(refusal.error_code)),
+        None => Ok(()),
+    }
 }
 
 /// Batches from `offset` up to the node's own high watermark, provided that it is in `epoch`.
 pub async fn fetch(
     world: &World,
     node: NodeId,
-    topic: &TopicName,
     (partition, offset, epoch): (Partition, Offset, Option<Epoch>),
     asker: Asker,
 ) -> Result<Bytes> {
+    let topics = world.journal.view().topics.clone();
+    let (topic, index) = topics.locate(partition);
     let from = FetchPartition::default()
-        .with_partition(partition)
+        .with_partition(index)
         .with_fetch_offset(offset)
         .with_current_leader_epoch(epoch.unwrap_or(-1))
         .with_partition_max_bytes(FETCH_BYTES);
@@ -91,6 +138,9 @@ pub async fn fetch(
     let answer = response.responses.into_iter().flat_map(|topic| topic.partitions).next();
     let answer =
         answer.with_context(|| format!("Fetch answered with {}", error_name(response.error_code)))?;
+    if answer.error_code == ResponseError::OffsetOutOfRange.code() {
+        bail!(OutOfRange(offset));
+    }
     if answer.error_code != 0 {
         bail!("Fetch answered with {}", error_name(answer.error_code));
     }

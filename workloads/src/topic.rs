@@ -1,10 +1,10 @@
-//! Creates the run's topic, and asks the cluster which settings it really has.
+//! Creates the run's topics, and asks the cluster which settings they really have.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
-use highwater_history::{Event, NodeId, Replication, Topic};
-use highwater_interfaces::World;
+use highwater_history::{Event, NodeId, Partition, Replication, Subtopic, Topic};
+use highwater_interfaces::{Pace, World};
 use highwater_wire::protocol::messages::create_topics_request::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
 };
@@ -15,6 +15,12 @@ use highwater_wire::protocol::messages::{
 use highwater_wire::{ResponseError, StrBytes, kraft};
 
 use crate::requests::{error_name, retry, timeout, topic_name};
+use crate::{Workload, WorkloadPlan, client_settings};
+
+/// More than a record's key, header, framing and batch header can add to its payload.
+const RECORD_OVERHEAD: u64 = 100;
+/// No payload is longer unless it is padded.
+const LONGEST_PLAIN_PAYLOAD: u32 = 80;
 
 /// Retention at least this long cannot delete anything during a run.
 const WEEK_MS: i64 = 7 * 24 * 3600 * 1000;
@@ -37,9 +43,55 @@ pub enum TopicError {
 }
 
 impl TopicPlan {
-    /// What the checker needs to know, if the topic has exactly the settings asked for.
-    pub fn as_asked(&self) -> Topic {
-        self.describe(&self.config)
+    /// What the checker needs to know, if the workload's topics have exactly the settings asked for.
+    pub fn as_asked(&self, workload: Workload) -> Topic {
+        self.describe_all(workload, &self.config)
+    }
+
+    fn describe_all(&self, workload: Workload, config: &BTreeMap<String, String>) -> Topic {
+        let topic = self.describe(config);
+        let partitions = self.partitions * suffixes(workload).len() as u32;
+        Topic { partitions, retention: topic.retention || workload == Workload::Retention, ..topic }
+    }
+
+    /// One of a workload's topics. The user's settings win over its own.
+    fn variant(&self, workload: Workload, suffix: &str, pace: Pace) -> Self {
+        let sessions = |count: u32| (pace.session_timeout * count).as_millis().to_string();
+        let mut own = match suffix {
+            "-aged" => vec![("retention.ms", sessions(5))],
+            "-sized" => vec![("retention.bytes", "8192".to_owned())],
+            "-compacted" => vec![
+                ("cleanup.policy", "compact".to_owned()),
+                ("delete.retention.ms", sessions(4)),
+                ("min.cleanable.dirty.ratio", "0.1".to_owned()),
+            ],
+            _ => Vec::new(),
+        };
+        own.extend((workload == Workload::Retention).then(|| ("segment.ms", sessions(1))));
+        let config = own.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(self.config.clone());
+        Self { name: format!("{}{suffix}", self.name), config: config.collect(), ..*self }
+    }
+
+    fn subtopic(
+        &self,
+        place: usize,
+        config: &BTreeMap<String, String>,
+        record_bytes: Option<u64>,
+    ) -> Subtopic {
+        let has_policy =
+            |policy| config.get("cleanup.policy").map_or("delete", String::as_str).contains(policy);
+        let limit = |key: &str, policy| config.get(key).filter(|_| has_policy(policy))?.trim().parse().ok();
+        let retention_bytes = limit("retention.bytes", "delete");
+        Subtopic {
+            name: self.name.clone(),
+            first: (place as u32 * self.partitions) as Partition,
+            partitions: self.partitions,
+            retention_ms: limit("retention.ms", "delete").filter(|millis| *millis < WEEK_MS as u64),
+            retention_bytes,
+            record_bytes: retention_bytes.and(record_bytes),
+            compacted: has_policy("compact"),
+            delete_retention_ms: limit("delete.retention.ms", "compact"),
+        }
     }
 
     fn describe(&self, config: &BTreeMap<String, String>) -> Topic {
@@ -74,20 +126,47 @@ impl TopicPlan {
     }
 }
 
-/// Creates the topic, and records and returns its effective settings.
-pub async fn create_topic(world: &World, plan: &TopicPlan) -> Result<Topic, TopicError> {
-    let patience = world.cluster.pace().patience;
-    retry(world, patience, async || request_topic(world, plan).await).await?.map_err(TopicError::Refused)?;
-    let topic = match retry(world, patience / 3, async || effective_config(world, plan).await).await {
-        Ok(config) => plan.describe(&config),
-        Err(error) => {
-            let why = format!("taken as asked for, because the cluster would not describe them ({error:#})");
-            world.journal.record(Event::NotChecked { what: "the topic's settings".to_owned(), why });
-            plan.as_asked()
-        }
-    };
+fn suffixes(workload: Workload) -> &'static [&'static str] {
+    match workload {
+        Workload::ExactlyOnce => &["", "-output"],
+        Workload::Retention => &["", "-aged", "-sized", "-compacted"],
+        _ => &[""],
+    }
+}
+
+/// Creates the workload's topics, and records and returns their effective settings.
+pub async fn create_topics(
+    world: &World,
+    plan: &TopicPlan,
+    clients: &WorkloadPlan,
+) -> Result<(Topic, Vec<Subtopic>), TopicError> {
+    let (pace, workload) = (world.cluster.pace(), clients.workload);
+    // A send takes at most one offset only if nothing is written twice, and there are no markers.
+    let is_counted = client_settings::is_idempotent(&client_settings::producer(clients, pace, 0, 0))
+        && workload.coordinators().is_empty();
+    let record_bytes =
+        is_counted.then(|| u64::from(clients.record_size.max(LONGEST_PLAIN_PAYLOAD)) + RECORD_OVERHEAD);
+    let (mut shared, mut subtopics) = (None, Vec::new());
+    for (place, suffix) in suffixes(workload).iter().enumerate() {
+        let variant = plan.variant(workload, suffix, pace);
+        retry(world, pace.patience, async || request_topic(world, &variant).await)
+            .await?
+            .map_err(TopicError::Refused)?;
+        let config = retry(world, pace.patience / 3, async || effective_config(world, &variant).await)
+            .await
+            .unwrap_or_else(|error| {
+                let why =
+                    format!("taken as asked for, because the cluster would not describe them ({error:#})");
+                world.journal.record(Event::NotChecked { what: "the topic's settings".to_owned(), why });
+                variant.config.clone()
+            });
+        shared.get_or_insert_with(|| plan.describe_all(workload, &config));
+        subtopics.push(variant.subtopic(place, &config, record_bytes));
+    }
+    let topic = shared.expect("every workload has a topic");
     world.journal.record(Event::Topic(topic.clone()));
-    Ok(topic)
+    subtopics.iter().for_each(|subtopic| world.journal.record(Event::Subtopic(subtopic.clone())));
+    Ok((topic, subtopics))
 }
 
 /// The inner error is a refusal that trying again will not change.
@@ -143,8 +222,10 @@ async fn effective_config(world: &World, plan: &TopicPlan) -> Result<BTreeMap<St
             .filter_map(|entry| Some((entry.name.to_string(), entry.value.as_ref()?.to_string()))),
     );
     // A broker can list a topic a moment before it knows the topic's settings.
-    let (asked, effective) = (plan.as_asked(), plan.describe(&config));
-    if plan.describe(&config.clone().into_iter().chain(plan.config.clone()).collect()) != effective {
+    let describe =
+        |config: &BTreeMap<String, String>| (plan.describe(config), plan.subtopic(0, config, None));
+    let (asked, effective) = (describe(&plan.config), describe(&config));
+    if describe(&config.clone().into_iter().chain(plan.config.clone()).collect()) != effective {
         bail!("it reports {effective:?} for {asked:?}");
     }
     Ok(config)

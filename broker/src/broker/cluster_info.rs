@@ -7,7 +7,7 @@ use highwater_wire::protocol::messages::describe_cluster_response::DescribeClust
 use highwater_wire::protocol::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
 };
-use highwater_wire::protocol::messages::find_coordinator_response::Coordinator;
+
 use highwater_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use highwater_wire::protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -15,6 +15,7 @@ use highwater_wire::protocol::messages::metadata_response::{
 use highwater_wire::protocol::messages::*;
 
 use super::Broker;
+use super::coordinator::is_internal;
 use crate::api::{self, broker_ids};
 use crate::context::Context;
 
@@ -44,7 +45,8 @@ impl Broker {
         }
         let brokers = self.image.brokers.keys().filter_map(|id| {
             let endpoint = self.image.endpoint(*id, listener)?;
-            let broker = MetadataResponseBroker::default().with_node_id((*id).into());
+            let rack = self.image.brokers[id].rack.clone().map(StrBytes::from);
+            let broker = MetadataResponseBroker::default().with_node_id((*id).into()).with_rack(rack);
             Some(broker.with_host(endpoint.host.clone().into()).with_port(endpoint.port.into()))
         });
         MetadataResponse::default()
@@ -88,7 +90,10 @@ impl Broker {
                 .with_offline_replicas(self.offline_replicas(state, listener))
         });
         let named = MetadataResponseTopic::default().with_name(Some(TopicName(topic.name.clone())));
-        named.with_topic_id(id).with_partitions(partitions.collect())
+        named
+            .with_topic_id(id)
+            .with_is_internal(is_internal(&topic.name))
+            .with_partitions(partitions.collect())
     }
 
     pub(super) fn describe_cluster(
@@ -128,8 +133,9 @@ impl Broker {
         let mut room = request.response_partition_limit.clamp(1, MAX_DESCRIBED_PARTITIONS);
         let mut response = DescribeTopicPartitionsResponse::default();
         for name in names.into_iter().filter(|name| start.is_none_or(|(first, _)| *name >= first)) {
-            let mut answer =
-                DescribeTopicPartitionsResponseTopic::default().with_name(Some(TopicName(name.clone())));
+            let mut answer = DescribeTopicPartitionsResponseTopic::default()
+                .with_name(Some(TopicName(name.clone())))
+                .with_is_internal(is_internal(name));
             let Some((id, topic)) = self.image.topic_named(name) else {
                 response.topics.push(answer.with_error_code(missing_topic_error(name).code()));
                 continue;
@@ -189,28 +195,6 @@ impl Broker {
 
 fn missing_topic_error(name: &str) -> ResponseError {
     api::check_topic_name(name).map_or_else(|refusal| refusal.error, |()| UnknownTopicOrPartition)
-}
-
-/// What Kafka answers while it cannot create its internal topics. Assigned consumers carry on without one.
-pub(super) fn no_coordinator(request: FindCoordinatorRequest, version: i16) -> FindCoordinatorResponse {
-    let code = CoordinatorNotAvailable.code();
-    let message = Some(StrBytes::from("The bundled broker has no consumer groups or transactions."));
-    let response = FindCoordinatorResponse::default();
-    if version < 4 {
-        return response
-            .with_error_code(code)
-            .with_error_message(message)
-            .with_node_id((-1).into())
-            .with_port(-1);
-    }
-    let nobody = Coordinator::default()
-        .with_error_code(code)
-        .with_error_message(message)
-        .with_node_id((-1).into())
-        .with_port(-1);
-    response.with_coordinators(
-        request.coordinator_keys.into_iter().map(|key| nobody.clone().with_key(key)).collect(),
-    )
 }
 
 /// Replicas never move, so none is ever being reassigned.

@@ -97,10 +97,11 @@ fn entry<'a>(
 fn config_type(kind: Kind) -> i8 {
     match kind {
         Kind::Bool => 1,
-        Kind::Bug | Kind::Text => 2,
+        Kind::Bug | Kind::Text | Kind::Optional(_) => 2,
         Kind::Int(_) => 3,
         Kind::Long(_) => 5,
-        Kind::List => 7,
+        Kind::Ratio => 6,
+        Kind::List(_) => 7,
         Kind::Fixed(kind) => config_type(*kind),
     }
 }

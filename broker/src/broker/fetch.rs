@@ -2,7 +2,7 @@
 
 use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use highwater_wire::protocol::messages::fetch_response::{
-    EpochEndOffset, FetchableTopicResponse, PartitionData,
+    AbortedTransaction, EpochEndOffset, FetchableTopicResponse, PartitionData,
 };
 use highwater_wire::protocol::messages::{FetchRequest, FetchResponse};
 use highwater_wire::{ResponseError, Uuid};
@@ -15,6 +15,7 @@ use crate::context::{Caller, Context};
 use crate::revised::Revision;
 
 pub(super) const CONSUMER_ID: i32 = -1;
+pub(super) const READ_COMMITTED: i8 = 1;
 /// Kafka's id for a copy between a broker's own folders. It reads to the log end on any replica.
 const FUTURE_REPLICA_ID: i32 = -3;
 
@@ -27,15 +28,26 @@ pub(super) struct DelayedFetch {
     caller: Caller,
     request: FetchRequest,
     replica_id: i32,
-    reads_to_log_end: bool,
+    reach: Reach,
+    lists_aborts: bool,
     /// When it last looked at the partitions. New metadata revises them too.
     looked: Option<Revision>,
+}
+
+/// How far a fetch may read.
+#[derive(Clone, Copy)]
+enum Reach {
+    LogEnd,
+    HighWatermark,
+    LastStableOffset,
 }
 
 /// What a fetch finds in one partition.
 enum Found<'a> {
     Records(&'a Partition),
     Divergence(&'a Partition, EpochEndOffset),
+    /// The consumer is to fetch from this follower.
+    Redirection(&'a Partition, i32),
 }
 
 impl DelayedFetch {
@@ -44,7 +56,11 @@ impl DelayedFetch {
     }
 
     fn limit(&self, partition: &Partition) -> i64 {
-        if self.reads_to_log_end { partition.log.end_offset() } else { partition.log.high_watermark }
+        match self.reach {
+            Reach::LogEnd => partition.log.end_offset(),
+            Reach::HighWatermark => partition.log.high_watermark,
+            Reach::LastStableOffset => partition.log.last_stable_offset(),
+        }
     }
 
     fn positions(&self) -> impl Iterator<Item = (Uuid, &FetchPartition)> {
@@ -69,15 +85,20 @@ impl Broker {
         }
         let has_state = caller.version >= FIRST_VERSION_WITH_REPLICA_STATE;
         let replica_id = if has_state { request.replica_state.replica_id.0 } else { request.replica_id.0 };
-        let reads_to_log_end = replica_id >= 0
-            || replica_id == FUTURE_REPLICA_ID
-            || (replica_id == CONSUMER_ID && ctx.has_bug(Bug::ReadPastHw));
+        let reads_committed = request.isolation_level == READ_COMMITTED;
+        let reach = match replica_id {
+            0.. | FUTURE_REPLICA_ID => Reach::LogEnd,
+            CONSUMER_ID if ctx.has_bug(Bug::ReadPastHw) => Reach::LogEnd,
+            _ if reads_committed && !ctx.has_bug(Bug::ReadPastLso) => Reach::LastStableOffset,
+            _ => Reach::HighWatermark,
+        };
         let fetch = DelayedFetch {
             expires: ctx.after_ms(request.max_wait_ms),
             caller,
             request,
             replica_id,
-            reads_to_log_end,
+            reach,
+            lists_aborts: reads_committed && !ctx.has_bug(Bug::ForgetAborts),
             looked: None,
         };
         if fetch.is_from_follower() {
@@ -110,7 +131,7 @@ impl Broker {
                     &self.image,
                     fetch.replica_id,
                     broker_epoch,
-                    position.fetch_offset,
+                    position.log_start_offset..position.fetch_offset,
                 );
             }
         }
@@ -138,6 +159,14 @@ impl Broker {
             partition.check_follower(&self.image, fetch.replica_id, broker_epoch, leader_epoch)?;
         }
         let (log, offset) = (&partition.log, position.fetch_offset);
+        let rack = &fetch.request.rack_id;
+        if self.heeds_racks
+            && !rack.is_empty()
+            && fetch.replica_id == CONSUMER_ID
+            && let Some(follower) = partition.follower_in_rack(&self.image, rack, offset)
+        {
+            return Ok(Found::Redirection(partition, follower));
+        }
         if position.last_fetched_epoch >= 0 && offset >= log.start_offset() {
             let end = log.end_of_epoch(position.last_fetched_epoch).ok_or(ResponseError::OffsetOutOfRange)?;
             if end.epoch < position.last_fetched_epoch || end.end_offset < offset {
@@ -202,9 +231,22 @@ impl Broker {
     ) -> PartitionData {
         let mut answer = PartitionData::default().with_partition_index(position.partition);
         // Set in place from here on: the answer is large, and each `with_` would copy it.
-        answer.aborted_transactions = (fetch.request.isolation_level == 1).then(Vec::new);
+        answer.aborted_transactions = (fetch.request.isolation_level == READ_COMMITTED).then(Vec::new);
         let log = match self.find(fetch, topic, position) {
-            Err(error) => return answer.with_error_code(error.code()).with_high_watermark(-1),
+            Err(error) => {
+                // This saves a follower that has fallen behind the log's start the ListOffsets that Kafka's sends.
+                let partition = self.replicas.partitions.get(&(topic, position.partition));
+                if let Some(partition) =
+                    partition.filter(|_| fetch.is_from_follower() && error == ResponseError::OffsetOutOfRange)
+                {
+                    answer.log_start_offset = partition.log.start_offset();
+                }
+                return answer.with_error_code(error.code()).with_high_watermark(-1);
+            }
+            Ok(Found::Redirection(partition, follower)) => {
+                answer.preferred_read_replica = follower.into();
+                &partition.log
+            }
             Ok(Found::Divergence(partition, diverging)) => {
                 answer.diverging_epoch = diverging;
                 &partition.log
@@ -214,10 +256,20 @@ impl Broker {
                 let span =
                     partition.log.read(position.fetch_offset, fetch.limit(partition), max_bytes, is_first);
                 answer.records = Some(span.to_bytes());
+                if fetch.lists_aborts && span.size() > 0 {
+                    let aborted =
+                        partition.log.transactions.aborted_between(position.fetch_offset, span.next_offset);
+                    let listed = |(producer, first): (i64, i64)| {
+                        AbortedTransaction::default()
+                            .with_producer_id(producer.into())
+                            .with_first_offset(first)
+                    };
+                    answer.aborted_transactions = Some(aborted.into_iter().map(listed).collect());
+                }
                 &partition.log
             }
         };
-        (answer.high_watermark, answer.last_stable_offset) = (log.high_watermark, log.high_watermark);
+        (answer.high_watermark, answer.last_stable_offset) = (log.high_watermark, log.last_stable_offset());
         answer.log_start_offset = log.start_offset();
         answer
     }

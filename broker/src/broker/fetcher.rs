@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use highwater_wire::ResponseError;
 use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic, ReplicaState};
 use highwater_wire::protocol::messages::fetch_response::PartitionData;
 use highwater_wire::protocol::messages::{FetchRequest, FetchResponse};
@@ -80,8 +81,7 @@ impl Fetchers {
         for (leader, partitions) in wanted {
             let fetcher =
                 self.by_leader.entry(leader).or_insert_with(|| Fetcher::new(ctx, leader, &self.settings));
-            let endpoint = image.endpoint(leader, &ctx.config.inter_broker_listener);
-            fetcher.address = endpoint.map(|it| Address { host: it.host.clone().into(), port: it.port });
+            fetcher.address = image.address(leader, &ctx.config.inter_broker_listener);
             if fetcher.partitions != partitions {
                 fetcher.partitions = partitions;
                 fetcher.link.reset(ctx);
@@ -183,6 +183,12 @@ fn position(key: PartitionKey, partition: &Partition, settings: &Settings) -> Fe
 
 /// False if the partition should back off.
 fn apply_answer(ctx: &mut Context, partition: &mut Partition, answer: PartitionData) -> bool {
+    let (log, leader_start) = (&mut partition.log, answer.log_start_offset);
+    let is_out_of_range = answer.error_code == ResponseError::OffsetOutOfRange.code() && leader_start >= 0;
+    if is_out_of_range && (log.end_offset() < leader_start || log.is_empty()) {
+        log.restart_at(ctx, leader_start);
+        return true;
+    }
     if answer.error_code != 0 {
         return false;
     }
@@ -191,5 +197,8 @@ fn apply_answer(ctx: &mut Context, partition: &mut Partition, answer: PartitionD
         partition.truncate_to_leader(ctx, &answer.diverging_epoch);
         return true;
     }
-    partition.append_from_leader(ctx, answer.records.unwrap_or_default(), answer.high_watermark).is_ok()
+    let appended =
+        partition.append_from_leader(ctx, answer.records.unwrap_or_default(), answer.high_watermark);
+    partition.log.raise_start_offset(leader_start);
+    appended.is_ok()
 }

@@ -35,9 +35,10 @@ struct Job {
 }
 
 enum Task {
-    Forward(Caller, Request),
+    Forward(Caller, Box<Request>),
     AutoCreate(TopicName),
-    ProducerId(Caller),
+    /// Fetches a block of ids, and gives one to any caller.
+    ProducerId(Option<Caller>),
 }
 
 impl Forwarder {
@@ -55,7 +56,10 @@ impl Forwarder {
             _ => MAX_PATIENCE_MS,
         };
         let patience = if timeout_ms > 0 { timeout_ms.min(MAX_PATIENCE_MS) } else { MAX_PATIENCE_MS };
-        self.queue.push_back(Job { task: Task::Forward(caller, request), expires: ctx.after_ms(patience) });
+        self.queue.push_back(Job {
+            task: Task::Forward(caller, Box::new(request)),
+            expires: ctx.after_ms(patience),
+        });
     }
 
     pub fn auto_create(&mut self, ctx: &Context, name: TopicName) {
@@ -67,15 +71,25 @@ impl Forwarder {
     }
 
     /// Without a transactional id, Kafka gives a new producer id every time.
-    pub fn init_producer_id(&mut self, ctx: &mut Context, caller: Caller, request: &InitProducerIdRequest) {
-        if request.transactional_id.is_some() {
-            ctx.respond(caller, no_producer_id(ResponseError::CoordinatorNotAvailable));
-        } else if !self.give_producer_id(ctx, caller) {
-            self.queue.push_back(Job {
-                task: Task::ProducerId(caller),
-                expires: ctx.after_ms(PRODUCER_ID_PATIENCE_MS),
-            });
+    pub fn init_producer_id(&mut self, ctx: &mut Context, caller: Caller) {
+        if !self.give_producer_id(ctx, caller) {
+            self.fetch_producer_ids(ctx, Some(caller));
         }
+    }
+
+    /// If there is none at hand, there soon will be.
+    pub fn take_producer_id(&mut self, ctx: &Context) -> Option<i64> {
+        self.producer_ids.next().or_else(|| {
+            self.fetch_producer_ids(ctx, None);
+            None
+        })
+    }
+
+    fn fetch_producer_ids(&mut self, ctx: &Context, caller: Option<Caller>) {
+        self.queue.push_back(Job {
+            task: Task::ProducerId(caller),
+            expires: ctx.after_ms(PRODUCER_ID_PATIENCE_MS),
+        });
     }
 
     pub fn deadline(&self, now: Time) -> Option<Time> {
@@ -115,16 +129,17 @@ impl Forwarder {
     /// Ends a job that has run out of time or no longer needs the controller.
     fn finishes_here(&mut self, ctx: &mut Context, job: &Job) -> bool {
         match &job.task {
-            Task::ProducerId(caller) if self.give_producer_id(ctx, *caller) => {}
+            Task::ProducerId(Some(caller)) if self.give_producer_id(ctx, *caller) => {}
+            Task::ProducerId(None) if !self.producer_ids.is_empty() => {}
             _ if job.expires > ctx.now => return false,
-            Task::ProducerId(caller) => {
+            Task::ProducerId(Some(caller)) => {
                 ctx.respond(*caller, no_producer_id(ResponseError::CoordinatorLoadInProgress))
             }
             Task::Forward(caller, request) => match timed_out(request, caller.version) {
                 Some(response) => ctx.respond(*caller, response),
                 None => api::refuse(ctx, *caller, request),
             },
-            Task::AutoCreate(_) => {}
+            Task::AutoCreate(_) | Task::ProducerId(None) => {}
         }
         true
     }
@@ -139,16 +154,20 @@ impl Forwarder {
 impl Task {
     fn request(&self, ctx: &Context, broker_epoch: i64) -> (i16, Request) {
         match self {
-            Self::Forward(caller, request) => (caller.version, request.clone()),
+            Self::Forward(caller, request) => (caller.version, Request::clone(request)),
             Self::AutoCreate(name) => {
                 let own =
                     |key| if ctx.config.properties.contains_key(key) { ctx.config.number(key) } else { -1 };
-                let topic = CreatableTopic::default()
-                    .with_name(name.clone())
-                    .with_num_partitions(own("num.partitions") as i32)
-                    .with_replication_factor(
-                        own("default.replication.factor").try_into().unwrap_or(i16::MAX),
-                    );
+                let usual = || {
+                    CreatableTopic::default()
+                        .with_num_partitions(own("num.partitions") as i32)
+                        .with_replication_factor(
+                            own("default.replication.factor").try_into().unwrap_or(i16::MAX),
+                        )
+                };
+                let topic = super::coordinator::internal_topic(ctx, name)
+                    .unwrap_or_else(usual)
+                    .with_name(name.clone());
                 (CREATE_TOPICS_VERSION, CreateTopicsRequest::default().with_topics(vec![topic]).into())
             }
             Self::ProducerId(_) => {

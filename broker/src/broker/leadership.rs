@@ -1,5 +1,7 @@
 //! What a leader knows of its followers, and what follows from it: the high watermark and ISR proposals.
 
+use std::ops::Range;
+
 use highwater_wire::ResponseError;
 use highwater_wire::kraft::PartitionState;
 
@@ -32,6 +34,7 @@ struct Follower {
     /// -1, like `broker_epoch`, until its first fetch in this leader epoch.
     end_offset: i64,
     broker_epoch: i64,
+    start_offset: i64,
     last_caught_up: Option<Time>,
     /// The time of its last fetch, and the leader's log end then.
     last_fetch: Option<(Time, i64)>,
@@ -53,7 +56,14 @@ impl Leadership {
     pub fn new(ctx: &Context, state: &PartitionState, epoch_start: i64) -> Self {
         let followers = state.replicas.iter().filter(|id| **id != state.leader).map(|&id| {
             let last_caught_up = state.isr.contains(&id).then_some(ctx.now);
-            Follower { id, end_offset: -1, broker_epoch: -1, last_caught_up, last_fetch: None }
+            Follower {
+                id,
+                end_offset: -1,
+                broker_epoch: -1,
+                start_offset: -1,
+                last_caught_up,
+                last_fetch: None,
+            }
         });
         let max_lag = ctx.config.millis("replica.lag.time.max.ms");
         Self { epoch_start, proposal: None, followers: followers.collect(), max_lag }
@@ -106,18 +116,38 @@ impl Partition {
         }
     }
 
-    /// A fetch at `offset` tells the leader that the follower has everything below it.
+    /// The lowest log start among the replicas that are alive.
+    pub fn low_watermark(&self, image: &Image) -> i64 {
+        let followers = self.leadership.iter().flat_map(|leadership| &leadership.followers);
+        let alive = followers.filter(|follower| image.is_active(follower.id));
+        alive.map(|follower| follower.start_offset).fold(self.log.start_offset(), i64::min)
+    }
+
+    /// An in-sync follower in a consumer's rack that has this offset, unless the leader is in that rack itself.
+    pub fn follower_in_rack(&self, image: &Image, rack: &str, offset: i64) -> Option<i32> {
+        let is_near =
+            |id: i32| image.brokers.get(&id).is_some_and(|broker| broker.rack.as_deref() == Some(rack));
+        let followers = &self.leadership.as_ref().filter(|_| !is_near(self.state.leader))?.followers;
+        let suits = |follower: &&Follower| {
+            let has_offset = (follower.start_offset..=follower.end_offset).contains(&offset);
+            has_offset && is_near(follower.id) && self.state.isr.contains(&follower.id)
+        };
+        followers.iter().find(suits).map(|follower| follower.id)
+    }
+
+    /// A fetch tells the leader that the follower has these offsets.
     pub fn on_follower_fetch(
         &mut self,
         ctx: &mut Context,
         image: &Image,
         id: i32,
         broker_epoch: i64,
-        offset: i64,
+        Range { start, end: offset }: Range<i64>,
     ) {
         let leader_end = self.log.end_offset();
         let mut followers = self.leadership.iter_mut().flat_map(|leadership| &mut leadership.followers);
         let Some(follower) = followers.find(|follower| follower.id == id) else { return };
+        follower.start_offset = start;
         let this_fetch = (ctx.now, leader_end);
         let reached =
             [Some(this_fetch), follower.last_fetch].into_iter().flatten().find(|(_, end)| offset >= *end);

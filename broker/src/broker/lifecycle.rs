@@ -134,7 +134,7 @@ impl Lifecycle {
             .with_cluster_id(api::CLUSTER_ID)
             .with_incarnation_id(self.incarnation)
             .with_listeners(listeners.collect())
-            .with_rack(None)
+            .with_rack(ctx.config.word("broker.rack").map(|rack| rack.to_owned().into()))
             .with_previous_broker_epoch(self.previous_epoch);
         self.link.send_to_controller(ctx, REGISTRATION_VERSION, request);
         self.next_contact = ctx.after(self.interval.min(MAX_RETRY_DELAY));

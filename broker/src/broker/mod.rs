@@ -3,6 +3,9 @@
 //! Inputs only change state. [`Broker::advance`] then looks at that state and does whatever has become due.
 
 mod cluster_info;
+mod coordinator;
+mod couriers;
+mod delete_records;
 mod describe_configs;
 mod fetch;
 mod fetcher;
@@ -10,28 +13,34 @@ mod forwarder;
 mod isr_changes;
 mod leadership;
 mod lifecycle;
+mod markers;
 mod metadata_fetcher;
 mod offsets;
 mod partition;
 mod produce;
 mod replicas;
 mod validate;
+mod verification;
 
 use highwater_wire::{Request, Response};
 
+use self::coordinator::Coordinators;
+use self::delete_records::DelayedDeletion;
 use self::fetch::DelayedFetch;
 use self::fetcher::Fetchers;
 use self::forwarder::Forwarder;
 use self::isr_changes::IsrChanges;
 use self::lifecycle::Lifecycle;
+use self::markers::Markers;
 use self::metadata_fetcher::MetadataFetcher;
 use self::produce::DelayedProduce;
 use self::replicas::Replicas;
+use self::verification::Verifier;
 use crate::context::{Caller, Context};
 use crate::image::Image;
 use crate::link::Failed;
 use crate::storage::checkpoint;
-use crate::{Action, Files, LinkId, Note, SyncId, Time, api};
+use crate::{Action, Files, LinkId, Note, SyncId, Time};
 
 pub(crate) struct Broker {
     phase: Phase,
@@ -44,7 +53,12 @@ pub(crate) struct Broker {
     forwarder: Forwarder,
     delayed_produces: Vec<DelayedProduce>,
     delayed_fetches: Vec<DelayedFetch>,
+    delayed_deletions: Vec<DelayedDeletion>,
+    coordinators: Coordinators,
+    verifier: Verifier,
+    markers: Markers,
     fetch_max_bytes: usize,
+    heeds_racks: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -73,6 +87,11 @@ impl Broker {
             forwarder: Forwarder::new(ctx),
             delayed_produces: Vec::new(),
             delayed_fetches: Vec::new(),
+            delayed_deletions: Vec::new(),
+            coordinators: Coordinators::new(),
+            verifier: Verifier::new(),
+            markers: Markers::default(),
+            heeds_racks: ctx.config.word("replica.selector.class").is_some(),
             fetch_max_bytes: ctx.config.number("fetch.max.bytes") as usize,
         }
     }
@@ -85,13 +104,24 @@ impl Broker {
         self.phase == Phase::Serving
     }
 
-    pub fn serve(&mut self, ctx: &mut Context, caller: Caller, listener: &str, request: Request) {
+    pub fn serve(
+        &mut self,
+        ctx: &mut Context,
+        caller: Caller,
+        listener: &str,
+        client_id: &str,
+        request: Request,
+    ) {
         let image = &self.image;
         let response: Response = match request {
-            Request::Produce(request) => return self.produce(ctx, caller, request),
+            Request::Produce(_) | Request::TxnOffsetCommit(_) => {
+                return self.write_when_verified(ctx, caller, request);
+            }
             Request::Fetch(request) => return self.fetch(ctx, caller, request),
-            Request::InitProducerId(request) => {
-                return self.forwarder.init_producer_id(ctx, caller, &request);
+            Request::DeleteRecords(request) => return self.delete_records(ctx, caller, request),
+            Request::WriteTxnMarkers(request) => return self.write_markers(ctx, caller, client_id, request),
+            Request::InitProducerId(request) if request.transactional_id.is_none() => {
+                return self.forwarder.init_producer_id(ctx, caller);
             }
             Request::CreateTopics(_)
             | Request::DeleteTopics(_)
@@ -106,9 +136,11 @@ impl Broker {
             Request::DescribeCluster(request) => self.describe_cluster(ctx, listener, &request).into(),
             Request::DescribeTopicPartitions(request) => self.describe_partitions(listener, &request).into(),
             Request::DescribeConfigs(request) => describe_configs::describe(ctx, image, &request).into(),
-            Request::FindCoordinator(request) => cluster_info::no_coordinator(request, caller.version).into(),
+            Request::FindCoordinator(request) => {
+                self.find_coordinator(ctx, listener, request, caller.version).into()
+            }
             Request::ListPartitionReassignments(_) => cluster_info::no_reassignments().into(),
-            other => return api::refuse(ctx, caller, &other),
+            other => return self.coordinate(ctx, caller, client_id, other),
         };
         ctx.respond(caller, response);
     }
@@ -120,7 +152,10 @@ impl Broker {
             &mut self.isr_changes.link,
             &mut self.forwarder.link,
         ];
-        if let Some(link) = self.fetchers.links().chain(controller_links).find(|link| link.owns(id)) {
+        let couriers = self.verifier.couriers.links().chain(self.coordinators.marker_couriers.links());
+        if let Some(link) =
+            self.fetchers.links().chain(controller_links).chain(couriers).find(|link| link.owns(id))
+        {
             link.deliver(outcome);
         }
     }
@@ -149,7 +184,11 @@ impl Broker {
             self.replicas.run_timers(ctx, &self.image);
             self.isr_changes.advance(ctx, &self.image, &mut self.replicas, epoch);
             self.fetchers.advance(ctx, &mut self.replicas, epoch);
+            self.advance_verifications(ctx);
+            self.advance_coordinators(ctx);
             self.forwarder.advance(ctx, epoch);
+            self.complete_markers(ctx);
+            self.complete_deletions(ctx);
             self.complete_produces(ctx);
             self.complete_fetches(ctx);
         }
@@ -165,8 +204,14 @@ impl Broker {
         if self.phase == Phase::Registering {
             return membership.min();
         }
-        let links =
-            [self.isr_changes.link.deadline(now), self.forwarder.deadline(now), self.fetchers.deadline(now)];
+        let links = [
+            self.isr_changes.link.deadline(now),
+            self.forwarder.deadline(now),
+            self.fetchers.deadline(now),
+            self.verifier.deadline(now),
+            self.coordinators.deadline(now),
+            self.markers.deadline(),
+        ];
         let produces = self.delayed_produces.iter().filter_map(|produce| produce.expires);
         let fetches = self.delayed_fetches.iter().map(|fetch| fetch.expires);
         membership
@@ -174,6 +219,7 @@ impl Broker {
             .chain([self.replicas.deadline()])
             .chain(produces)
             .chain(fetches)
+            .chain(self.delayed_deletions.iter().map(|deletion| deletion.expires))
             .min()
     }
 
@@ -188,6 +234,7 @@ impl Broker {
         if has_news && self.is_listening() {
             self.replicas.reconcile(ctx, &self.image);
             self.fetchers.reconcile(ctx, &self.image, &self.replicas);
+            self.coordinators.reconcile(ctx, &self.image, &self.replicas);
         }
         if self.phase == Phase::Joining && self.image.is_active(ctx.config.id) {
             self.phase = Phase::Serving;
@@ -203,7 +250,7 @@ impl Broker {
     fn close_logs(&mut self, ctx: &mut Context) {
         if self.phase == Phase::FlushingLogs && !self.replicas.is_flushing() {
             self.phase = Phase::WritingCheckpoint;
-            self.replicas.write_high_watermarks(ctx);
+            self.replicas.write_checkpoints(ctx);
         }
         if self.phase == Phase::WritingCheckpoint && !ctx.is_replacing_files() {
             self.phase = Phase::WritingMarker(checkpoint::write_clean_shutdown(ctx, self.lifecycle.epoch()));

@@ -13,7 +13,7 @@ use highwater_wire::protocol::messages::{
 };
 
 use super::Broker;
-use super::fetch::CONSUMER_ID;
+use super::fetch::{CONSUMER_ID, READ_COMMITTED};
 use super::partition::Partition;
 use crate::storage::Log;
 
@@ -30,7 +30,7 @@ impl Broker {
     pub(super) fn list_offsets(&self, request: &ListOffsetsRequest, version: i16) -> ListOffsetsResponse {
         let topics = request.topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|wanted| {
-                let mut answer = match self.list_offset(request.replica_id.0, topic, wanted, version) {
+                let mut answer = match self.list_offset(request, topic, wanted, version) {
                     Ok(found) => found.unwrap_or_default(),
                     Err(OffsetNotAvailable) if version < 5 => refusal(LeaderNotAvailable),
                     Err(error) => refusal(error),
@@ -49,7 +49,7 @@ impl Broker {
 
     fn list_offset(
         &self,
-        replica_id: i32,
+        request: &ListOffsetsRequest,
         topic: &ListOffsetsTopic,
         wanted: &ListOffsetsPartition,
         version: i16,
@@ -61,10 +61,15 @@ impl Broker {
         if version < first_version_with(wanted.timestamp) {
             return Err(UnsupportedVersion);
         }
+        let replica_id = request.replica_id.0;
         let partition = self.partition_named(&topic.name, wanted.partition_index)?;
         partition.check_access(wanted.current_leader_epoch, replica_id != DEBUGGING_ID)?;
         let (log, is_client) = (&partition.log, replica_id == CONSUMER_ID);
-        let limit = if is_client { log.high_watermark } else { log.end_offset() };
+        let limit = match is_client {
+            true if request.isolation_level == READ_COMMITTED => log.last_stable_offset(),
+            true => log.high_watermark,
+            false => log.end_offset(),
+        };
         // Until a new leader's watermark reaches its epoch, it may be below what the last leader reported.
         let is_stale =
             is_client && partition.leadership.as_ref().is_some_and(|it| it.epoch_start > log.high_watermark);
@@ -104,7 +109,7 @@ impl Broker {
         OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
     }
 
-    fn partition_named(&self, topic: &str, index: i32) -> Result<&Partition, ResponseError> {
+    pub(super) fn partition_named(&self, topic: &str, index: i32) -> Result<&Partition, ResponseError> {
         let (id, _) = self.image.topic_named(topic).ok_or(UnknownTopicOrPartition)?;
         self.replicas.get(&self.image, (id, index))
     }
@@ -122,9 +127,14 @@ fn first_version_with(timestamp: i64) -> i16 {
 
 /// The first record at or after a time, if it is below `limit`.
 fn search(log: &Log, timestamp: i64, limit: i64) -> Option<ListOffsetsPartitionResponse> {
-    let batch = log.batches().find(|batch| batch.max_timestamp() >= timestamp)?.copied();
-    let record = batch.records().ok()?.flatten().find(|record| record.timestamp >= timestamp)?;
-    (record.offset < limit).then(|| found(record.offset, record.timestamp, batch.leader_epoch()))
+    let candidates = log.batches().filter(|batch| batch.max_timestamp() >= timestamp);
+    let mut records = candidates.flat_map(|batch| {
+        let epoch = batch.leader_epoch();
+        batch.copied().records().into_iter().flatten().flatten().map(move |record| (record, epoch))
+    });
+    let (record, epoch) =
+        records.find(|(record, _)| record.timestamp >= timestamp && record.offset >= log.start_offset())?;
+    (record.offset < limit).then(|| found(record.offset, record.timestamp, epoch))
 }
 
 fn found(offset: i64, timestamp: i64, leader_epoch: i32) -> ListOffsetsPartitionResponse {

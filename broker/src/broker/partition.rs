@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use highwater_wire::ResponseError;
-use highwater_wire::batch::borrowed_batches;
+use highwater_wire::batch::{Batch, BatchBuilder, borrowed_batches};
 use highwater_wire::kraft::{NO_LEADER, PartitionState};
 use highwater_wire::protocol::messages::fetch_response::EpochEndOffset;
 
@@ -82,6 +82,22 @@ impl Partition {
         }
     }
 
+    /// A leader's append of a batch that the broker made itself. Like one under acks=all, it needs enough replicas.
+    pub fn append_own(
+        &mut self,
+        ctx: &mut Context,
+        image: &Image,
+        batch: BatchBuilder,
+    ) -> Result<(), ResponseError> {
+        if self.state.isr.len() < self.min_isr() {
+            return Err(ResponseError::NotEnoughReplicas);
+        }
+        let batch = batch.at(self.log.end_offset(), self.state.leader_epoch).finish();
+        self.log.append(ctx, batch.into_bytes(), &self.config);
+        self.raise_high_watermark(ctx, image);
+        Ok(())
+    }
+
     /// Cuts back to the end of the last epoch that both logs may share. The next fetch checks again.
     pub fn truncate_to_leader(&mut self, ctx: &mut Context, leader: &EpochEndOffset) {
         let (from, high_watermark) = (self.log.end_offset(), self.log.high_watermark);
@@ -101,6 +117,7 @@ impl Partition {
         mut records: Bytes,
         high_watermark: i64,
     ) -> Result<(), ResponseError> {
+        records = self.align(ctx, records);
         let (mut next_offset, mut length) = (self.log.end_offset(), 0);
         for batch in borrowed_batches(&records) {
             let batch = batch.ok().filter(|batch| batch.base_offset() == next_offset && batch.crc_is_valid());
@@ -111,7 +128,28 @@ impl Partition {
             records.truncate(length);
             self.log.append(ctx, records, &self.config);
         }
-        self.log.high_watermark = high_watermark.clamp(0, self.log.settled_offset());
+        self.log.high_watermark = high_watermark.max(self.log.start_offset()).min(self.log.settled_offset());
         Ok(())
+    }
+
+    /// The leader's first batch can begin below this log's end: its log may start inside that batch, or compaction
+    /// may have put one filler in place of several.
+    fn align(&mut self, ctx: &mut Context, records: Bytes) -> Bytes {
+        let end = self.log.end_offset();
+        let straddles =
+            |first: &Batch<&[u8]>| (0..end).contains(&first.base_offset()) && first.next_offset() > end;
+        let Some(first) = borrowed_batches(&records).next().and_then(Result::ok).filter(straddles) else {
+            return records;
+        };
+        if first.record_count() == 0
+            && let Some(rest) =
+                Batch::filler(end, first.next_offset(), first.leader_epoch(), first.max_timestamp())
+        {
+            return [rest.bytes(), &records[first.bytes().len()..]].concat().into();
+        }
+        if self.log.is_empty() {
+            self.log.restart_at(ctx, first.base_offset());
+        }
+        records
     }
 }

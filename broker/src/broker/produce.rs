@@ -6,6 +6,8 @@ use highwater_wire::protocol::messages::produce_request::PartitionProduceData;
 use highwater_wire::protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
 use highwater_wire::protocol::messages::{ProduceRequest, ProduceResponse};
 
+use super::coordinator::is_internal;
+use super::verification::Verified;
 use super::{Broker, validate};
 use crate::Time;
 use crate::api::Refusal;
@@ -14,7 +16,7 @@ use crate::context::{Caller, Context};
 use crate::storage::Sequence;
 
 const ACKS_ALL: i16 = -1;
-const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+pub(super) const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 
 pub(super) struct DelayedProduce {
     /// Only the wait for replicas times out. Kafka's wait for the disk cannot.
@@ -22,6 +24,14 @@ pub(super) struct DelayedProduce {
     caller: Caller,
     response: ProduceResponse,
     pending: Vec<Pending>,
+}
+
+/// What all the batches of one request have in common.
+#[derive(Clone, Copy)]
+struct Terms {
+    version: i16,
+    acks: i16,
+    verified: Verified,
 }
 
 /// An append whose outcome is still open.
@@ -33,7 +43,14 @@ struct Pending {
 }
 
 impl Broker {
-    pub(super) fn produce(&mut self, ctx: &mut Context, caller: Caller, request: ProduceRequest) {
+    pub(super) fn produce(
+        &mut self,
+        ctx: &mut Context,
+        caller: Caller,
+        request: ProduceRequest,
+        verified: Verified,
+    ) {
+        let terms = Terms { version: caller.version, acks: request.acks, verified };
         let (mut response, mut pending) = (ProduceResponse::default(), Vec::new());
         let mut first_refusal = None;
         for (topic_place, topic) in request.topic_data.into_iter().enumerate() {
@@ -42,7 +59,7 @@ impl Broker {
             let answers = topic.partition_data.into_iter().enumerate().map(|(place, data)| {
                 let mut answer =
                     PartitionProduceResponse::default().with_index(data.index).with_base_offset(-1);
-                match self.append(ctx, caller.version, request.acks, id, data, &mut answer) {
+                match self.append(ctx, terms, id, data, &mut answer) {
                     Ok(end_offset) => {
                         pending.push(Pending { topic: topic_place, partition: place, end_offset });
                         answer
@@ -78,8 +95,7 @@ impl Broker {
     fn append(
         &mut self,
         ctx: &mut Context,
-        version: i16,
-        acks: i16,
+        Terms { version, acks, verified }: Terms,
         topic: Uuid,
         data: PartitionProduceData,
         answer: &mut PartitionProduceResponse,
@@ -95,21 +111,29 @@ impl Broker {
         )?;
         let batch = validate::single_batch(data.records, version)?;
         Refusal::unless((ACKS_ALL..=1).contains(&acks), InvalidRequiredAcks, "acks must be 0, 1 or -1.")?;
+        let is_writable = !is_internal(&self.image.topics[&topic].name);
+        Refusal::unless(is_writable, InvalidTopicException, "Clients may not write to an internal topic.")?;
         let partition =
             self.replicas.partitions.get_mut(&key).filter(|partition| partition.leadership.is_some());
         let partition =
             partition.ok_or_else(|| Refusal::new(NotLeaderOrFollower, "This broker is not the leader."))?;
+
+        if batch.is_transactional() {
+            let unverified =
+                |error| Refusal::new(error, "The partition is not in this producer's open transaction.");
+            verified.admits(partition, batch.producer_id()).map_err(unverified)?;
+        }
         answer.log_start_offset = partition.log.start_offset();
         let has_enough = acks != ACKS_ALL || partition.state.isr.len() >= partition.min_isr();
         Refusal::unless(has_enough, NotEnoughReplicas, "The ISR is smaller than min.insync.replicas.")?;
         let max_timestamp = validate::check_batch(&batch, &partition.config, ctx.now_ms())?;
         let out_of_turn = |error| Refusal::new(error, "The batch does not follow this producer's last one.");
         let offsets = match partition.log.check_sequence(&batch).map_err(out_of_turn)? {
-            Sequence::Duplicate(original) => {
+            Sequence::Duplicate(original) if !ctx.has_bug(Bug::NoDedup) => {
                 answer.log_append_time_ms = original.max_timestamp;
                 original.base_offset..original.next_offset
             }
-            Sequence::New => {
+            _ => {
                 let batch =
                     batch.stamped(partition.log.end_offset(), partition.state.leader_epoch, max_timestamp);
                 partition.log.append(ctx, batch.bytes().clone(), &partition.config);

@@ -20,15 +20,22 @@ pub(super) struct Replicas {
     checkpoint_timer: Periodic,
     flush_timer: Periodic,
     shrink_timer: Periodic,
+    retention_timer: Periodic,
+    cleaner_timer: Periodic,
+    /// As their checkpoint has them.
+    start_offsets: checkpoint::Offsets,
 }
 
 impl Replicas {
     pub fn recover(ctx: &mut Context, files: &Files, was_clean: bool) -> Self {
         let mut recovered = logs_on_disk(ctx, files);
-        let high_watermarks = checkpoint::read_high_watermarks(files);
+        let [high_watermarks, start_offsets] = [checkpoint::HIGH_WATERMARKS, checkpoint::START_OFFSETS]
+            .map(|path| checkpoint::read_offsets(files, path));
         for (name, log) in &mut recovered {
-            log.high_watermark =
-                high_watermarks.get(name).map_or(0, |offset| log.end_offset().min(*offset).max(0));
+            let [high_watermark, start] =
+                [&high_watermarks, &start_offsets].map(|offsets| offsets.get(name).copied().unwrap_or(0));
+            log.high_watermark = high_watermark.max(start).clamp(log.start_offset(), log.end_offset());
+            log.raise_start_offset(start);
             if was_clean {
                 log.assume_durable();
             }
@@ -41,6 +48,9 @@ impl Replicas {
             recovered_ids: checkpoint::read_topic_ids(files),
             checkpoint_timer: Periodic::new(ctx.now, millis("replica.high.watermark.checkpoint.interval.ms")),
             flush_timer: Periodic::starting_at(first_flush, millis("log.flush.scheduler.interval.ms")),
+            retention_timer: Periodic::starting_at(first_flush, millis("log.retention.check.interval.ms")),
+            cleaner_timer: Periodic::new(ctx.now, millis("log.cleaner.backoff.ms")),
+            start_offsets,
             shrink_timer: Periodic::new(ctx.now, millis("replica.lag.time.max.ms") / 2),
         }
     }
@@ -51,6 +61,13 @@ impl Replicas {
             Some(_) => ResponseError::NotLeaderOrFollower,
             None => ResponseError::UnknownTopicOrPartition,
         })
+    }
+
+    /// The partition if this broker leads it, or the error that Kafka gives.
+    pub fn led(&mut self, image: &Image, topic: &str, index: i32) -> Result<&mut Partition, ResponseError> {
+        let key = image.key_of(topic, index).ok_or(ResponseError::UnknownTopicOrPartition)?;
+        let partition = self.partitions.get_mut(&key).filter(|partition| partition.leadership.is_some());
+        partition.ok_or(ResponseError::NotLeaderOrFollower)
     }
 
     /// Makes the partitions match the metadata. Removals go first, since a name can be used again.
@@ -115,13 +132,25 @@ impl Replicas {
                 log.flush_if_older(ctx, config.flush_ms);
             }
         }
+        if self.retention_timer.fire(ctx.now) {
+            self.partitions
+                .values_mut()
+                .for_each(|partition| partition.log.apply_retention(ctx, &partition.config));
+        }
+        if self.cleaner_timer.fire(ctx.now) {
+            for Partition { log, config, .. } in self.partitions.values_mut().filter(|it| it.config.compacts)
+            {
+                log.start_compaction(ctx, config);
+            }
+        }
         if self.checkpoint_timer.fire(ctx.now) && !ctx.is_replacing_files() {
-            self.write_high_watermarks(ctx);
+            self.write_checkpoints(ctx);
         }
     }
 
     pub fn deadline(&self) -> Time {
-        self.shrink_timer.due().min(self.flush_timer.due()).min(self.checkpoint_timer.due())
+        let cleanup = self.retention_timer.due().min(self.cleaner_timer.due());
+        self.shrink_timer.due().min(self.flush_timer.due()).min(self.checkpoint_timer.due()).min(cleanup)
     }
 
     pub fn flush_all(&mut self, ctx: &mut Context) {
@@ -133,8 +162,15 @@ impl Replicas {
         self.logs().any(Log::is_flushing)
     }
 
-    pub fn write_high_watermarks(&self, ctx: &mut Context) {
-        checkpoint::write_high_watermarks(ctx, &self.logs().collect::<Vec<_>>());
+    pub fn write_checkpoints(&mut self, ctx: &mut Context) {
+        let high_watermarks = self.logs().map(|log| (log.name.clone(), log.high_watermark)).collect();
+        checkpoint::write_offsets(ctx, checkpoint::HIGH_WATERMARKS, &high_watermarks);
+        let starts =
+            self.logs().filter_map(|log| Some((log.name.clone(), log.moved_start_offset()?))).collect();
+        if starts != self.start_offsets {
+            checkpoint::write_offsets(ctx, checkpoint::START_OFFSETS, &starts);
+            self.start_offsets = starts;
+        }
     }
 
     fn logs(&self) -> impl Iterator<Item = &Log> {
@@ -142,7 +178,7 @@ impl Replicas {
     }
 }
 
-fn remove_log(ctx: &mut Context, log: Log) {
+fn remove_log(ctx: &mut Context, mut log: Log) {
     ctx.note(Note::RemovedLog { partition: log.name.clone() });
     log.remove_segments(ctx);
 }

@@ -41,7 +41,8 @@ pub(super) fn check_batch(batch: &Batch, config: &TopicConfig, now_ms: i64) -> R
     Refusal::unless(!batch.is_control(), InvalidRecord, "Clients may not write control records.")?;
     let is_numbered = batch.producer_id() < 0 || batch.base_sequence() >= 0;
     Refusal::unless(is_numbered, InvalidRecord, "An idempotent producer's sequence cannot be negative.")?;
-    Refusal::unless(!batch.is_transactional(), InvalidTxnState, "The bundled broker has no transactions.")?;
+    let is_owned = !batch.is_transactional() || batch.producer_id() >= 0;
+    Refusal::unless(is_owned, InvalidRecord, "A transactional batch needs a producer id.")?;
     let is_stamped = !batch.has_log_append_time() || batch.max_timestamp() != NO_TIMESTAMP;
     Refusal::unless(is_stamped, InvalidTimestamp, "Producers may not set LogAppendTime.")?;
     let max_timestamp = check_records(batch, config, now_ms)?;
@@ -67,6 +68,11 @@ fn check_records(batch: &Batch, config: &TopicConfig, now_ms: i64) -> Result<i64
             is_plain || record.offset == offset,
             InvalidRecord,
             "The records' offsets are not consecutive.",
+        )?;
+        Refusal::unless(
+            record.key.is_some() || !config.compacts,
+            InvalidRecord,
+            "A compacted topic needs a key on each record.",
         )?;
         let is_timely = record.timestamp == NO_TIMESTAMP || allowed.contains(&record.timestamp);
         Refusal::unless(

@@ -86,6 +86,11 @@ impl NodeConfig {
         Duration::from_millis(self.number(key) as u64)
     }
 
+    /// None if it is empty.
+    pub(crate) fn word(&self, key: &str) -> Option<&str> {
+        Some(text(&self.properties, key)).filter(|word| !word.is_empty())
+    }
+
     pub(crate) fn flag(&self, key: &str) -> bool {
         is_true(text(&self.properties, key))
     }

@@ -3,6 +3,7 @@
 use super::ConfigError;
 use crate::BUGS;
 
+const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 const NEVER: &str = "9223372036854775807";
 
 #[derive(Debug, Clone, Copy)]
@@ -14,7 +15,12 @@ pub(crate) enum Kind {
     Bool,
     /// Kafka allows more values, but only the default is implemented.
     Fixed(&'static Kind),
-    List,
+    /// Some of these words.
+    List(&'static [&'static str]),
+    /// A number from 0 to 1.
+    Ratio,
+    /// Nothing, or this.
+    Optional(&'static str),
     Bug,
     /// Parsed when the node's configuration is read.
     Text,
@@ -53,6 +59,7 @@ pub(crate) const BROKER_SETTINGS: &[Setting] = &[
     setting("auto.create.topics.enable", Kind::Bool, "true"),
     setting("auto.leader.rebalance.enable", Kind::Bool, "true"),
     setting("broker.heartbeat.interval.ms", Kind::Int(1), "2000"),
+    setting("broker.rack", Kind::Text, ""),
     setting("broker.session.timeout.ms", Kind::Int(2), "9000"),
     setting("controlled.shutdown.enable", Kind::Bool, "true"),
     setting("controller.listener.names", Kind::Text, ""),
@@ -64,6 +71,9 @@ pub(crate) const BROKER_SETTINGS: &[Setting] = &[
     setting("default.replication.factor", Kind::Int(1), "1"),
     setting("delete.topic.enable", Kind::Bool, "true"),
     setting("fetch.max.bytes", Kind::Int(1024), "57671680"),
+    setting("group.initial.rebalance.delay.ms", Kind::Int(0), "3000"),
+    setting("group.max.session.timeout.ms", Kind::Int(1), "1800000"),
+    setting("group.min.session.timeout.ms", Kind::Int(1), "6000"),
     setting("highwater.bug", Kind::Bug, ""),
     setting("highwater.elr", Kind::Bool, "true"),
     setting("initial.broker.registration.timeout.ms", Kind::Int(1), "60000"),
@@ -71,11 +81,16 @@ pub(crate) const BROKER_SETTINGS: &[Setting] = &[
     setting("leader.imbalance.check.interval.seconds", Kind::Long(1), "300"),
     setting("listener.security.protocol.map", Kind::Text, ""),
     setting("listeners", Kind::Text, ""),
+    setting("log.cleaner.backoff.ms", Kind::Long(1), "15000"),
     setting("log.dirs", Kind::Text, ""),
     setting("log.flush.scheduler.interval.ms", Kind::Long(1), NEVER),
     setting("log.initial.task.delay.ms", Kind::Long(0), "30000"),
+    setting("log.retention.check.interval.ms", Kind::Long(1), "300000"),
     setting("node.id", Kind::Int(0), ""),
     setting("num.partitions", Kind::Int(1), "1"),
+    setting("offsets.commit.timeout.ms", Kind::Int(1), "5000"),
+    setting("offsets.topic.num.partitions", Kind::Int(1), "50"),
+    setting("offsets.topic.replication.factor", Kind::Int(1), "3"),
     setting("process.roles", Kind::Text, ""),
     setting("replica.fetch.backoff.ms", Kind::Int(0), "1000"),
     setting("replica.fetch.max.bytes", Kind::Int(0), "1048576"),
@@ -84,14 +99,21 @@ pub(crate) const BROKER_SETTINGS: &[Setting] = &[
     setting("replica.fetch.wait.max.ms", Kind::Int(1), "500"),
     setting("replica.high.watermark.checkpoint.interval.ms", Kind::Long(1), "5000"),
     setting("replica.lag.time.max.ms", Kind::Long(2), "30000"),
+    setting("replica.selector.class", Kind::Optional(RACK_AWARE), ""),
     setting("replica.socket.timeout.ms", Kind::Int(1), "30000"),
     setting("socket.connection.setup.timeout.ms", Kind::Long(1), "10000"),
+    setting("transaction.abort.timed.out.transaction.cleanup.interval.ms", Kind::Int(1), "10000"),
+    setting("transaction.max.timeout.ms", Kind::Int(1), "900000"),
+    setting("transaction.state.log.min.isr", Kind::Int(1), "2"),
+    setting("transaction.state.log.num.partitions", Kind::Int(1), "50"),
+    setting("transaction.state.log.replication.factor", Kind::Int(1), "3"),
     setting("unclean.leader.election.interval.ms", Kind::Long(1), "300000"),
 ];
 
 pub(crate) const TOPIC_SETTINGS: &[TopicSetting] = &[
-    topic("cleanup.policy", "log.cleanup.policy", Kind::Fixed(&Kind::List), "delete"),
+    topic("cleanup.policy", "log.cleanup.policy", Kind::List(&["compact", "delete"]), "delete"),
     topic("compression.type", "compression.type", Kind::Fixed(&Kind::Text), "producer"),
+    topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Kind::Long(0), "86400000"),
     topic("flush.messages", "log.flush.interval.messages", Kind::Long(1), NEVER),
     topic("flush.ms", "log.flush.interval.ms", Kind::Long(0), NEVER),
     topic("internal.segment.bytes", "internal.log.segment.bytes", Kind::Int(1), ""),
@@ -99,9 +121,10 @@ pub(crate) const TOPIC_SETTINGS: &[TopicSetting] = &[
     topic("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Kind::Long(0), "3600000"),
     topic("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", Kind::Long(0), NEVER),
     topic("message.timestamp.type", "log.message.timestamp.type", Kind::Fixed(&Kind::Text), "CreateTime"),
+    topic("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Kind::Ratio, "0.5"),
     topic("min.insync.replicas", "min.insync.replicas", Kind::Int(1), "1"),
-    topic("retention.bytes", "log.retention.bytes", Kind::Fixed(&Kind::Long(-1)), "-1"),
-    topic("retention.ms", "log.retention.ms", Kind::Fixed(&Kind::Long(-1)), "-1"),
+    topic("retention.bytes", "log.retention.bytes", Kind::Long(i64::MIN), "-1"),
+    topic("retention.ms", "log.retention.ms", Kind::Long(-1), "604800000"),
     topic("segment.bytes", "log.segment.bytes", Kind::Int(1024 * 1024), "1073741824"),
     topic("segment.ms", "log.roll.ms", Kind::Long(1), "604800000"),
     topic("unclean.leader.election.enable", "unclean.leader.election.enable", Kind::Bool, "false"),
@@ -151,11 +174,20 @@ impl Setting {
             Kind::Fixed(_) if value != self.default => {
                 Err(format!("the bundled broker implements only `{}`, not `{value}`", self.default))
             }
+            Kind::List(words) if !value.split(',').all(|word| words.contains(&word.trim())) => {
+                Err(format!("`{value}` is not a list of {}", words.join(" and ")))
+            }
+            Kind::Ratio if !value.parse().is_ok_and(|ratio: f64| (0.0..=1.0).contains(&ratio)) => {
+                Err(format!("`{value}` is not a number from 0 to 1"))
+            }
+            Kind::Optional(only) if !["", only].contains(&value) => {
+                Err(format!("the bundled broker implements only `{only}`, not `{value}`"))
+            }
             Kind::Bug if !BUGS.iter().any(|bug| bug.name == value) => {
                 let names: Vec<_> = BUGS.iter().map(|bug| bug.name).collect();
                 Err(format!("there is no bug `{value}`; choose from {}", names.join(", ")))
             }
-            Kind::Bool | Kind::Fixed(_) | Kind::List | Kind::Bug | Kind::Text => Ok(()),
+            _ => Ok(()),
         }
     }
 }

@@ -30,6 +30,13 @@ pub(crate) struct TopicConfig {
     pub max_message_bytes: usize,
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
+    /// None where nothing is deleted for that reason.
+    pub retention_ms: Option<i64>,
+    pub retention_bytes: Option<u64>,
+    pub deletes: bool,
+    pub compacts: bool,
+    pub delete_retention_ms: i64,
+    pub min_dirty_percent: u64,
 }
 
 impl<'a> Layers<'a> {
@@ -61,7 +68,16 @@ impl<'a> Layers<'a> {
         };
         let optional = |name| text(name).and_then(|value| value.parse::<i64>().ok());
         let number = |name| optional(name).expect("settings are checked before they are stored");
+        let has_policy = |policy| text("cleanup.policy").is_some_and(|policies| policies.contains(policy));
+        let limit = |name| Some(number(name)).filter(|limit| *limit >= 0 && has_policy("delete"));
+        let ratio = text("min.cleanable.dirty.ratio").and_then(|ratio| ratio.parse::<f64>().ok());
         TopicConfig {
+            retention_ms: limit("retention.ms"),
+            retention_bytes: limit("retention.bytes").map(i64::unsigned_abs),
+            deletes: has_policy("delete"),
+            compacts: has_policy("compact"),
+            delete_retention_ms: number("delete.retention.ms"),
+            min_dirty_percent: (ratio.unwrap_or_default() * 100.0) as u64,
             min_isr: number("min.insync.replicas") as usize,
             unclean_election: text("unclean.leader.election.enable").is_some_and(super::is_true),
             flush_messages: number("flush.messages"),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::conditions::Conditions;
 use super::journal::Journal;
 use super::{Event, Events};
 use crate::{DiskOp, FilePath, Files, SyncId};
@@ -16,6 +17,7 @@ use crate::{DiskOp, FilePath, Files, SyncId};
 const MAX_OPEN_FILES: usize = 256;
 
 pub(super) struct Disk {
+    pub conditions: Conditions,
     root: PathBuf,
     /// Holds the lock that keeps a second process out of the folder.
     _lock: File,
@@ -43,7 +45,8 @@ impl Disk {
         let mut files = Files::new();
         read_folder(root, "", &mut files).with_context(describe)?;
         let (open, syncing) = (BTreeMap::new(), BTreeMap::new());
-        Ok((Self { root: root.to_owned(), _lock: lock, open, syncing, journal, events }, files))
+        let conditions = Conditions::default();
+        Ok((Self { conditions, root: root.to_owned(), _lock: lock, open, syncing, journal, events }, files))
     }
 
     pub fn apply(&mut self, op: DiskOp) -> Result<()> {
@@ -81,6 +84,10 @@ impl Disk {
     }
 
     fn append(&mut self, path: &FilePath, data: &[u8]) -> io::Result<()> {
+        if self.conditions.disk_is_full {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        std::thread::sleep(self.conditions.disk_delay);
         let open = self.file(path)?;
         open.length += data.len() as u64;
         (&*open.file).write_all(data)
@@ -131,8 +138,9 @@ impl Disk {
             folders.extend(Path::new(&**path).ancestors().skip(1).map(|folder| self.root.join(folder)));
         }
         self.syncing.insert(id, (path.clone(), length));
-        let events = self.events.clone();
+        let (events, delay) = (self.events.clone(), self.conditions.disk_delay);
         tokio::task::spawn_blocking(move || {
+            std::thread::sleep(delay);
             let result = file
                 .sync_all()
                 .and_then(|()| folders.iter().try_for_each(|folder| File::open(folder)?.sync_all()));

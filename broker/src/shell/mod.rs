@@ -1,5 +1,6 @@
 //! Runs the core as a process: real time, TCP and files, on one thread apart from the fsyncs.
 
+mod conditions;
 mod disk;
 mod journal;
 mod net;
@@ -26,6 +27,7 @@ enum Event {
     /// A connection was closed because of what came over it.
     Malformed(String),
     Synced(SyncId, std::io::Result<()>),
+    Conditions(conditions::Conditions),
 }
 
 type Events = mpsc::UnboundedSender<Event>;
@@ -50,6 +52,7 @@ async fn run(config: NodeConfig) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (events, mut inbox) = mpsc::unbounded_channel();
     let (disk, files) = Disk::open(&config.log_dir, Journal::from_environment()?, events.clone())?;
+    conditions::watch(events.clone());
     let network = Network::new(&config, events);
     let clock = Clock { started: Instant::now(), at: SystemTime::UNIX_EPOCH.elapsed()? };
     let node = Node::boot(config, files, clock.now(), RandomState::new().hash_one(clock.at));
@@ -124,6 +127,10 @@ impl Shell {
             }
             Event::Synced(id, result) => {
                 return self.disk.finish_sync(id, result).map(|()| Input::Synced(id));
+            }
+            Event::Conditions(conditions) => {
+                self.disk.conditions = conditions;
+                return Ok(Input::ClockShifted(conditions.clock_shift_ms));
             }
             Event::Accepted(stream, listener) => self.network.adopt(stream, listener),
             Event::Malformed(reason) => log(Note::ClosedConnection { reason }),

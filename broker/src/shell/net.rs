@@ -152,10 +152,11 @@ async fn relay_requests(
             _ = responses.recv() => return Ok(()),
             frame = framed.read() => frame?,
         };
-        let (Header { correlation_id, version, .. }, request) = decode_request(frame)?;
+        let (Header { correlation_id, version, client_id, .. }, request) = decode_request(frame)?;
         let is_answered = !matches!(&request, Request::Produce(produce) if produce.acks == 0);
         let request = Box::new(request);
-        let inbound = Inbound { connection, listener: listener.clone(), correlation_id, version, request };
+        let (listener, client_id) = (listener.clone(), client_id.unwrap_or_default());
+        let inbound = Inbound { connection, listener, client_id, correlation_id, version, request };
         events.send(Event::Input(Input::Request(inbound))).ok();
         if is_answered {
             let Some(frame) = responses.recv().await else { return Ok(()) };

@@ -5,12 +5,12 @@ use std::fmt::Write;
 
 use highwater_wire::Uuid;
 
-use super::Log;
 use super::recovery::parse_folder;
 use crate::context::Context;
 use crate::{DiskOp, FilePath, Files, SyncId, TopicPartition};
 
-const HIGH_WATERMARKS: &str = "replication-offset-checkpoint";
+pub(crate) const HIGH_WATERMARKS: &str = "replication-offset-checkpoint";
+pub(crate) const START_OFFSETS: &str = "log-start-offset-checkpoint";
 const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
 const TOPIC_ID: &str = "/partition.metadata";
 
@@ -18,20 +18,22 @@ fn text<'a>(files: &'a Files, path: &str) -> &'a str {
     files.get(path).and_then(|data| str::from_utf8(data).ok()).unwrap_or_default()
 }
 
-pub(crate) fn write_high_watermarks(ctx: &mut Context, logs: &[&Log]) {
-    let mut lines = format!("0\n{}\n", logs.len());
-    for log in logs {
-        writeln!(lines, "{} {} {}", log.name.topic, log.name.partition, log.high_watermark).ok();
+pub(crate) type Offsets = BTreeMap<TopicPartition, i64>;
+
+pub(crate) fn write_offsets(ctx: &mut Context, path: &str, offsets: &Offsets) {
+    let mut lines = format!("0\n{}\n", offsets.len());
+    for (name, offset) in offsets {
+        writeln!(lines, "{} {} {offset}", name.topic, name.partition).ok();
     }
-    ctx.replace_file(HIGH_WATERMARKS.into(), lines.into());
+    ctx.replace_file(path.into(), lines.into());
 }
 
-pub(crate) fn read_high_watermarks(files: &Files) -> BTreeMap<TopicPartition, i64> {
+pub(crate) fn read_offsets(files: &Files, path: &str) -> Offsets {
     let parse = |line: &str| {
         let (name, offset) = line.rsplit_once(' ')?;
         Some((parse_folder(&name.replace(' ', "-"))?, offset.parse().ok()?))
     };
-    text(files, HIGH_WATERMARKS).lines().filter_map(parse).collect()
+    text(files, path).lines().filter_map(parse).collect()
 }
 
 /// Written in place, as Kafka does: a power loss could undo a rename that no fsync follows.

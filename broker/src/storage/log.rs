@@ -4,19 +4,27 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use highwater_wire::ResponseError;
-use highwater_wire::batch::{Batch, borrowed_batches};
+use highwater_wire::batch::{Batch, Marker, borrowed_batches};
 
+use super::compaction::Cleaner;
 use super::content::Content;
 use super::epochs::{EpochEnd, Epochs};
 use super::flush::Flush;
 use super::producers::{Producers, Sequence};
+use super::transactions::Transactions;
 use crate::config::TopicConfig;
 use crate::context::Context;
-use crate::{DiskOp, FilePath, SyncId, TopicPartition};
+use crate::{DiskOp, FilePath, Note, SyncId, TopicPartition};
 
 pub(crate) struct Log {
     pub name: TopicPartition,
     pub high_watermark: i64,
+    pub transactions: Transactions,
+    /// Where the first segment begins.
+    pub(super) base_offset: i64,
+    /// Readers get nothing below this. DeleteRecords can put it inside a segment.
+    pub(super) start_offset: i64,
+    pub(super) cleaner: Cleaner,
     pub(super) content: Content,
     entries: Vec<Entry>,
     pub(super) segments: Vec<Segment>,
@@ -37,7 +45,8 @@ struct Entry {
 
 pub(super) struct Segment {
     pub path: FilePath,
-    base_offset: i64,
+    pub base_offset: i64,
+    pub max_timestamp: i64,
     /// The index of its first entry.
     first: usize,
     /// That entry's, if it exists.
@@ -45,15 +54,20 @@ pub(super) struct Segment {
 }
 
 /// Some consecutive batches of a log.
-pub(crate) struct Span<'a>(&'a Content, Range<u64>);
+pub(crate) struct Span<'a> {
+    content: &'a Content,
+    bytes: Range<u64>,
+    /// The offset after the last of them, if there are any.
+    pub next_offset: i64,
+}
 
 impl Span<'_> {
     pub fn size(&self) -> usize {
-        (self.1.end - self.1.start) as usize
+        (self.bytes.end - self.bytes.start) as usize
     }
 
     pub fn to_bytes(&self) -> Bytes {
-        if self.1.is_empty() { Bytes::new() } else { self.0.copy(self.1.clone()) }
+        if self.bytes.is_empty() { Bytes::new() } else { self.content.copy(self.bytes.clone()) }
     }
 }
 
@@ -62,6 +76,10 @@ impl Log {
         Self {
             name,
             high_watermark: 0,
+            transactions: Transactions::default(),
+            base_offset: 0,
+            start_offset: 0,
+            cleaner: Cleaner::default(),
             content: Content::default(),
             entries: Vec::new(),
             segments: Vec::new(),
@@ -72,13 +90,25 @@ impl Log {
         }
     }
 
-    /// Nothing is ever deleted from the front.
     pub fn start_offset(&self) -> i64 {
-        0
+        self.start_offset
     }
 
     pub fn end_offset(&self) -> i64 {
-        self.entries.last().map_or(0, |entry| entry.next_offset)
+        self.entries.last().map_or(self.base_offset, |entry| entry.next_offset)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Every transaction below this has a committed marker.
+    pub fn last_stable_offset(&self) -> i64 {
+        self.transactions.last_stable_offset(self.high_watermark).max(self.start_offset)
+    }
+
+    pub fn is_fenced(&self, producer_id: i64, epoch: i16) -> bool {
+        self.producers.is_fenced(producer_id, epoch)
     }
 
     /// The end of what may be acknowledged, reported to the leader or counted in the high watermark. It
@@ -123,14 +153,15 @@ impl Log {
     /// Whole batches from the one that holds `offset`, all below `limit`, within `max_bytes`.
     pub fn read(&self, offset: i64, limit: i64, max_bytes: usize, at_least_one: bool) -> Span<'_> {
         if offset >= limit {
-            return Span(&self.content, 0..0);
+            return Span { content: &self.content, bytes: 0..0, next_offset: offset };
         }
         let first = self.index_of(offset);
         let start = self.position_of(first);
         let visible = &self.entries[first..self.index_of(limit)];
         let fitting = visible.partition_point(|entry| entry.end_position <= start + max_bytes as u64);
         let count = fitting.max(at_least_one.into()).min(visible.len());
-        Span(&self.content, start..self.position_of(first + count))
+        let next_offset = visible[..count].last().map_or(offset, |entry| entry.next_offset);
+        Span { content: &self.content, bytes: start..self.position_of(first + count), next_offset }
     }
 
     /// Appends whole, checked batches that continue the log.
@@ -138,7 +169,7 @@ impl Log {
         let start = self.end_offset();
         if self.should_roll(&data, config) {
             self.flush.wanted = self.flush.wanted.max(start);
-            self.open_segment(format!("{}/{start:020}.log", self.name).into());
+            self.open_segment(self.segment_path(start));
         }
         borrowed_batches(&data).flatten().for_each(|batch| self.index(&batch));
         self.content.append(&data);
@@ -172,17 +203,21 @@ impl Log {
 
     /// False if the fsync was not this log's.
     pub fn on_synced(&mut self, ctx: &mut Context, id: SyncId) -> bool {
-        let is_own = self.flush.complete(id);
+        let is_own = self.flush.complete(id) || self.finish_compaction(ctx, id);
         self.start_flush_round(ctx);
         is_own
     }
 
     /// Removes the batch that holds `offset` and all that follow. As in Kafka, this is not synced.
     pub fn truncate(&mut self, ctx: &mut Context, offset: i64) {
+        if offset < self.base_offset {
+            return self.restart_at(ctx, offset);
+        }
         let keep = self.index_of(offset);
         if keep == self.entries.len() {
             return;
         }
+        self.cleaner.abandon(ctx);
         let had_producers = self.entries.drain(keep..).any(|entry| entry.has_producer);
         self.content.truncate(self.size());
         while let Some(segment) = self.segments.pop_if(|segment| segment.first > keep) {
@@ -192,37 +227,99 @@ impl Log {
             ctx.disk(DiskOp::Truncate { path: active.path.clone(), length: self.size_from(active) });
         }
         if had_producers {
-            let mut producers = Producers::default();
-            self.batches()
-                .filter(|batch| batch.producer_id() >= 0)
-                .for_each(|batch| producers.record(&batch));
-            self.producers = producers;
+            let (mut producers, mut transactions) = Default::default();
+            for batch in self.batches().filter(|batch| batch.producer_id() >= 0) {
+                track_producer(&mut producers, &mut transactions, &batch);
+            }
+            (self.producers, self.transactions) = (producers, transactions);
         }
         let end = self.end_offset();
+        self.start_offset = self.start_offset.min(end);
         self.epochs.truncate(end);
         self.flush.truncate(end);
         self.high_watermark = self.high_watermark.min(end);
     }
 
-    pub fn remove_segments(self, ctx: &mut Context) {
-        self.segments.into_iter().rev().for_each(|segment| ctx.disk(DiskOp::Remove { path: segment.path }));
+    pub fn remove_segments(&mut self, ctx: &mut Context) {
+        self.cleaner.abandon(ctx);
+        self.segments.drain(..).rev().for_each(|segment| ctx.disk(DiskOp::Remove { path: segment.path }));
+    }
+
+    /// Drops everything, and goes on from this offset.
+    pub fn restart_at(&mut self, ctx: &mut Context, offset: i64) {
+        self.remove_segments(ctx);
+        *self = Self::empty(ctx, self.name.clone());
+        self.begin_at(offset);
+        self.roll_empty_segment(ctx);
+        ctx.note(Note::RestartedLog { partition: self.name.clone(), offset });
+    }
+
+    /// Only for a log without segments.
+    pub(super) fn begin_at(&mut self, offset: i64) {
+        (self.base_offset, self.start_offset, self.high_watermark) = (offset, offset, offset);
+        self.flush = Flush::durable_below(offset);
+    }
+
+    /// Its file's name is all that tells an empty log's end after a restart.
+    pub(super) fn roll_empty_segment(&mut self, ctx: &mut Context) {
+        let path = self.segment_path(self.end_offset());
+        ctx.disk(DiskOp::Append { path: path.clone(), data: Bytes::new() });
+        self.open_segment(path);
+    }
+
+    /// Lays the log out anew, with `first` in place of its first `count` segments. What it knows of epochs and
+    /// producers stays.
+    pub(super) fn replace_segments(&mut self, count: usize, first: Option<Bytes>) {
+        let kept = (count..self.segments.len()).map(|place| (place, self.content.copy(self.bytes_of(place))));
+        let contents: Vec<_> = first.map(|data| (0, data)).into_iter().chain(kept).collect();
+        let old = std::mem::take(&mut self.segments);
+        (self.content, self.entries) = Default::default();
+        self.base_offset = old[contents[0].0].base_offset;
+        for (place, data) in contents {
+            self.open_segment(old[place].path.clone());
+            borrowed_batches(&data).flatten().for_each(|batch| self.place(&batch));
+            self.content.append(&data);
+        }
+    }
+
+    /// The part of `content` that the segment at this place holds.
+    pub(super) fn bytes_of(&self, place: usize) -> Range<u64> {
+        let end = self.segments.get(place + 1).map_or(self.entries.len(), |next| next.first);
+        self.position_of(self.segments[place].first)..self.position_of(end)
+    }
+
+    /// The offset after the segment at this place.
+    pub(super) fn end_of_segment(&self, place: usize) -> i64 {
+        self.segments.get(place + 1).map_or(self.end_offset(), |next| next.base_offset)
+    }
+
+    fn segment_path(&self, base_offset: i64) -> FilePath {
+        format!("{}/{base_offset:020}.log", self.name).into()
     }
 
     pub(super) fn open_segment(&mut self, path: FilePath) {
         let (base_offset, first) = (self.end_offset(), self.entries.len());
-        self.segments.push(Segment { path, base_offset, first, first_timestamp: -1 });
+        self.segments.push(Segment { path, base_offset, first, first_timestamp: -1, max_timestamp: -1 });
     }
 
     /// The caller adds the batch's bytes to `content`.
     #[inline]
     pub(super) fn index(&mut self, batch: &Batch<&[u8]>) {
-        let (leader_epoch, has_producer) = (batch.leader_epoch(), batch.producer_id() >= 0);
-        self.epochs.assign(leader_epoch, batch.base_offset());
-        if has_producer {
-            self.producers.record(batch);
+        self.epochs.assign(batch.leader_epoch(), batch.base_offset());
+        if batch.producer_id() >= 0 {
+            track_producer(&mut self.producers, &mut self.transactions, batch);
         }
-        if let Some(active) = self.segments.last_mut().filter(|active| active.first == self.entries.len()) {
-            active.first_timestamp = batch.max_timestamp();
+        self.place(batch);
+    }
+
+    #[inline]
+    fn place(&mut self, batch: &Batch<&[u8]>) {
+        let (leader_epoch, has_producer) = (batch.leader_epoch(), batch.producer_id() >= 0);
+        if let Some(active) = self.segments.last_mut() {
+            active.max_timestamp = active.max_timestamp.max(batch.max_timestamp());
+            if active.first == self.entries.len() {
+                active.first_timestamp = batch.max_timestamp();
+            }
         }
         let end_position = self.size() + batch.bytes().len() as u64;
         self.entries.push(Entry {
@@ -272,11 +369,20 @@ impl Log {
         index.checked_sub(1).map_or(0, |before| self.entries[before].end_position)
     }
 
-    fn size(&self) -> u64 {
+    pub(super) fn size(&self) -> u64 {
         self.position_of(self.entries.len())
     }
 
     fn size_from(&self, segment: &Segment) -> u64 {
         self.size() - self.position_of(segment.first)
+    }
+}
+
+fn track_producer(producers: &mut Producers, transactions: &mut Transactions, batch: &Batch<&[u8]>) {
+    producers.record(batch);
+    if batch.is_control() {
+        Marker::of(&batch.copied()).inspect(|marker| transactions.add_marker(*marker, batch.base_offset()));
+    } else if batch.is_transactional() {
+        transactions.add_batch(batch.producer_id(), batch.base_offset());
     }
 }

@@ -2,12 +2,15 @@
 //! so the core never reads from the disk after it boots.
 
 pub(crate) mod checkpoint;
+mod compaction;
 mod content;
 mod epochs;
 mod flush;
 mod log;
 mod producers;
 mod recovery;
+mod retention;
+mod transactions;
 
 pub(crate) use log::Log;
 pub(crate) use producers::Sequence;

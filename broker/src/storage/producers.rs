@@ -6,7 +6,7 @@ use std::ops::Deref;
 use highwater_wire::ResponseError;
 use highwater_wire::batch::Batch;
 
-const REMEMBERED_BATCHES: usize = 5;
+pub(super) const REMEMBERED_BATCHES: usize = 5;
 
 pub(crate) enum Sequence {
     New,
@@ -31,23 +31,32 @@ struct Identity {
     last_offset_delta: i32,
 }
 
-/// Each producer's batches are from its latest epoch, oldest first.
 #[derive(Default)]
-pub(super) struct Producers(BTreeMap<i64, VecDeque<Stored>>);
+struct Producer {
+    epoch: i16,
+    /// Those of that epoch, oldest first.
+    recent: VecDeque<Stored>,
+}
+
+#[derive(Default)]
+pub(super) struct Producers(BTreeMap<i64, Producer>);
 
 impl Producers {
+    pub fn is_fenced(&self, id: i64, epoch: i16) -> bool {
+        self.0.get(&id).is_some_and(|producer| epoch < producer.epoch)
+    }
+
     pub fn check(&self, batch: &Batch) -> Result<Sequence, ResponseError> {
         // An unknown producer may start at any sequence.
-        let Some((recent, last)) = self.0.get(&batch.producer_id()).and_then(|all| Some((all, all.back()?)))
-        else {
+        let Some(Producer { epoch, recent }) = self.0.get(&batch.producer_id()) else {
             return Ok(Sequence::New);
         };
         if let Some(original) = recent.iter().find(|old| old.identity == identity(batch)) {
             return Ok(Sequence::Duplicate(*original));
         }
-        let expected = match batch.producer_epoch().cmp(&last.identity.epoch) {
+        let expected = match batch.producer_epoch().cmp(epoch) {
             std::cmp::Ordering::Less => return Err(ResponseError::InvalidProducerEpoch),
-            std::cmp::Ordering::Equal => last.next_sequence,
+            std::cmp::Ordering::Equal => recent.back().map_or(0, |last| last.next_sequence),
             std::cmp::Ordering::Greater => 0,
         };
         if batch.base_sequence() == expected {
@@ -59,8 +68,13 @@ impl Producers {
 
     /// Only for a batch with a producer id.
     pub fn record(&mut self, batch: &Batch<&[u8]>) {
-        let recent = self.0.entry(batch.producer_id()).or_default();
+        let Producer { epoch, recent } = self.0.entry(batch.producer_id()).or_default();
+        *epoch = batch.producer_epoch();
         recent.retain(|old| old.identity.epoch == batch.producer_epoch());
+        // Markers and a coordinator's own batches have no sequence.
+        if batch.base_sequence() < 0 {
+            return;
+        }
         if recent.len() == REMEMBERED_BATCHES {
             recent.pop_front();
         }
@@ -69,7 +83,8 @@ impl Producers {
             next_offset: batch.next_offset(),
             max_timestamp: batch.max_timestamp(),
             identity: identity(batch),
-            next_sequence: batch.base_sequence().wrapping_add(batch.record_count()) & i32::MAX,
+            next_sequence: batch.base_sequence().wrapping_add(batch.last_offset_delta()).wrapping_add(1)
+                & i32::MAX,
         });
     }
 }

@@ -36,7 +36,13 @@ fn parse_segment_path(path: &str) -> Option<(TopicPartition, i64)> {
 fn recover(ctx: &mut Context, name: TopicPartition, segments: &[(i64, &str, &Bytes)]) -> Log {
     let mut log = Log::empty(ctx, name.clone());
     let (mut discarded_bytes, mut intact) = (0, true);
+    log.begin_at(segments[0].0.max(0));
     for &(base_offset, path, data) in segments {
+        // A cleaned segment had taken this one's place.
+        if intact && base_offset < log.end_offset() {
+            ctx.disk(DiskOp::Remove { path: path.into() });
+            continue;
+        }
         intact &= base_offset == log.end_offset() && (log.segments.is_empty() || !data.is_empty());
         if !intact {
             discarded_bytes += data.len() as u64;

@@ -63,7 +63,7 @@ fn a_bad_topic_is_refused() {
         (placed().with_replication_factor(4), InvalidReplicationFactor),
         (placed().with_num_partitions(0), InvalidPartitions),
         (placed().with_num_partitions(i32::MAX), PolicyViolation),
-        (placed().with_configs(creatable(&[("cleanup.policy", "compact")]).configs), InvalidConfig),
+        (placed().with_configs(creatable(&[("cleanup.policy", "shred")]).configs), InvalidConfig),
     ] {
         assert_eq!(cluster.create(topic), Err(error));
     }

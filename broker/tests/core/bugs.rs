@@ -13,9 +13,13 @@ fn symptoms(settings: Settings) -> (bool, bool, bool) {
 }
 
 #[test]
-fn each_bug_has_its_own_symptoms() {
+fn each_replication_bug_has_its_own_symptoms() {
     assert_eq!(symptoms(&[]), (false, false, false));
-    let found: Vec<_> = BUGS.iter().map(|bug| (bug.name, symptoms(&[("highwater.bug", bug.name)]))).collect();
+    let found: Vec<_> = BUGS
+        .iter()
+        .filter(|bug| bug.workload == "log")
+        .map(|bug| (bug.name, symptoms(&[("highwater.bug", bug.name)])))
+        .collect();
     let expected = [
         ("read-past-hw", (false, true, false)),
         ("early-hw", (true, true, true)),

@@ -170,6 +170,7 @@ impl Cluster {
             from,
             to,
             Input::Request(Inbound {
+                client_id: Default::default(),
                 connection,
                 listener,
                 correlation_id: 0,

@@ -10,7 +10,7 @@ fn a_bad_node_setting_is_refused_with_its_cause() {
         (1, "broker.session.timeout.ms", "soon", "`soon` is not a whole number"),
         (1, "highwater.elr", "on", "neither true nor false"),
         (1, "highwater.bug", "typo", "choose from read-past-hw"),
-        (1, "log.cleanup.policy", "compact", "implements only `delete`"),
+        (1, "compression.type", "gzip", "implements only `producer`"),
         (1, "log.dirs", "", "log.dirs: this setting is required"),
         (1, "log.dirs", "a,b", "takes one value"),
         (1, "process.roles", "broker,controller", "either `broker` or `controller`"),
@@ -33,7 +33,7 @@ fn a_bad_topic_setting_is_refused_with_its_cause() {
     for (key, value, cause) in [
         ("flush.messages", "0", "from 1 to"),
         ("log.segment.bytes", "2000000", "the topic's name for it is segment.bytes"),
-        ("retention.ms", "1000", "implements only `-1`"),
+        ("message.timestamp.type", "LogAppendTime", "implements only `CreateTime`"),
         ("preallocate", "true", "does not implement"),
     ] {
         let error = check_topic_setting(key, value).unwrap_err().to_string();

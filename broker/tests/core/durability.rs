@@ -1,6 +1,7 @@
 use highwater_broker::Note;
+use highwater_wire::protocol::messages::fetch_request::FetchPartition;
 
-use crate::client::{ALL, SEGMENT, Settings};
+use crate::client::{ALL, SEGMENT, Settings, fetch_request};
 use crate::cluster::{BROKERS, Cluster};
 
 const FLUSH_EACH: Settings = &[("flush.messages", "1")];
@@ -142,7 +143,9 @@ fn a_broker_boots_with_any_file_missing_or_empty() {
         files.remove(path);
         files.extend(leaves_empty_file.then(|| (path.clone(), Default::default())));
         cluster.restart(3);
-        cluster.until("it has caught up", |cluster| cluster.consume(3).len() == 5);
+        // Without its first segment, its log starts later.
+        let last = fetch_request(FetchPartition::default().with_fetch_offset(4));
+        cluster.until("it has caught up", |cluster| cluster.fetch(3, 11, last.clone()).high_watermark == 5);
         cluster.kill(3);
     }
 }

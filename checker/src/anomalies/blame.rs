@@ -5,12 +5,14 @@
 
 use std::collections::BTreeMap;
 
-use highwater_history::{Epoch, FaultKind, Guarantee, NodeId, Offset, Partition, Replication, Stamp};
+use highwater_history::{
+    Coordinated, Epoch, FaultKind, Guarantee, NodeId, Offset, Partition, Replication, Stamp,
+};
 
 use crate::Cause;
 use crate::facts::Facts;
 use crate::facts::faults::Fault;
-use crate::facts::leadership::{Election, Reign, SEARCH_LIMIT, UNSEARCHED};
+use crate::facts::leadership::{Election, Leadership, Reign, SEARCH_LIMIT, UNSEARCHED};
 use crate::facts::records::{NEVER, Record};
 
 /// A record that is gone from an offset.
@@ -54,9 +56,9 @@ impl Blame<'_> {
     /// An allowed explanation beats a forbidden one, and a specific event beats a mere change of leader.
     fn rank(&self) -> (bool, u8) {
         let vagueness = match self.cause {
-            Cause::UnflushedLeader | Cause::UncleanElection | Cause::NeverSent => 0,
             Cause::LeaderChange => 1,
             Cause::Unexplained => 2,
+            _ => 0,
         };
         (!self.by_design, vagueness)
     }
@@ -125,9 +127,11 @@ fn accounts<'a>(
 ) -> impl Iterator<Item = Blame<'a>> + use<'a> {
     let uncommitted = copy.committed_at.is_none();
     let new_leader = reign.leader.is_none() || reign.leader != author;
-    let unclean = unclean_election(facts, copy.record.partition, reign);
+    let unclean = unclean_election(facts, &facts.partitions[&copy.record.partition].leadership, reign);
     let unflushed = unflushed_leader(facts, reign, copy.record.sent_at).map(|blame| Blame {
-        by_design: blame.by_design && may_have_been_unflushed(facts, copy, reign, highest_lost(reign)),
+        by_design: blame.by_design
+            && (blame.cause == Cause::DiskLoss
+                || may_have_been_unflushed(facts, copy, reign, highest_lost(reign))),
         ..blame
     });
     let leader_change =
@@ -135,9 +139,8 @@ fn accounts<'a>(
     [unclean, unflushed, new_leader.then_some(leader_change)].into_iter().flatten()
 }
 
-fn unclean_election<'a>(facts: &Facts, partition: Partition, reign: &'a Reign) -> Option<Blame<'a>> {
-    let allowed = facts.header.topic.unclean_election
-        || facts.partitions[&partition].leadership.election_was_forced_before(reign.seen_at);
+fn unclean_election<'a>(facts: &Facts, leadership: &Leadership, reign: &'a Reign) -> Option<Blame<'a>> {
+    let allowed = facts.header.topic.unclean_election || leadership.election_was_forced_before(reign.seen_at);
     let unclean = reign.election == Election::Unclean || (reign.election == Election::Unknown && allowed);
     unclean.then_some(Blame {
         cause: Cause::UncleanElection,
@@ -147,7 +150,7 @@ fn unclean_election<'a>(facts: &Facts, partition: Partition, reign: &'a Reign) -
     })
 }
 
-/// The reign's leader lost its page cache after `since`, and was elected before it had caught up again.
+/// The reign's leader lost its page cache or its disk after `since`, and was elected before it had caught up again.
 fn unflushed_leader<'a>(facts: &'a Facts, reign: &'a Reign, since: Stamp) -> Option<Blame<'a>> {
     let by_design = match reign.election {
         Election::SoleInSync => !facts.header.target.elr,
@@ -156,8 +159,10 @@ fn unflushed_leader<'a>(facts: &'a Facts, reign: &'a Reign, since: Stamp) -> Opt
     };
     // A dead broker can be elected before the controller notices, but then it never leads.
     let until = reign.registered_at.filter(|_| !by_design).unwrap_or(NEVER);
-    let power_loss = unrepaired_power_losses(facts, reign, since, until).next_back()?;
-    Some(Blame { cause: Cause::UnflushedLeader, by_design, reign: Some(reign), power_loss: Some(power_loss) })
+    let latest = unrepaired_power_losses(facts, reign, since, until).rev().take(SEARCH_LIMIT);
+    let power_loss = latest.min_by_key(|fault| fault.kind != FaultKind::DiskLoss)?;
+    let cause = if power_loss.kind == FaultKind::DiskLoss { Cause::DiskLoss } else { Cause::UnflushedLeader };
+    Some(Blame { cause, by_design, reign: Some(reign), power_loss: Some(power_loss) })
 }
 
 fn unrepaired_power_losses<'a>(
@@ -186,10 +191,23 @@ fn may_have_been_unflushed(
     if facts.faults.struck(FaultKind::Kill, reign.leader, sent_at, safe_at).next().is_some() {
         return true;
     }
+    // So can a full disk, or a stop that ran out of time, at a moment that the history does not show.
+    let may_have_died =
+        [FaultKind::DiskFull, FaultKind::Stop].iter().any(|kind| facts.faults.ever_hit(*kind, reign.leader));
+    if may_have_died && facts.faults.any_broker_down(sent_at, safe_at) {
+        return true;
+    }
     let power_losses = unrepaired_power_losses(facts, reign, sent_at, NEVER).len() as u64;
     let depth =
         highest_lost.zip(copy.offset).map_or(0, |(highest, offset)| highest.saturating_sub(offset).max(0));
     (depth as u64) < flush_messages.saturating_sub(1).saturating_mul(power_losses)
+}
+
+fn lossy<'a>(facts: &'a Facts, leadership: &Leadership, reign: &'a Reign) -> Option<Blame<'a>> {
+    [unclean_election(facts, leadership, reign), unflushed_leader(facts, reign, 0)]
+        .into_iter()
+        .flatten()
+        .min_by_key(Blame::rank)
 }
 
 /// The elections whose leader may lack committed records.
@@ -197,6 +215,8 @@ pub struct LossyElections<'a> {
     facts: &'a Facts,
     /// By partition, whether Kafka's design allows it, and the reign's place.
     blames: BTreeMap<(Partition, bool, usize), Blame<'a>>,
+    /// An allowed one of each coordinator's own topic. Those logs are never read back, so any other would be a guess.
+    internal: BTreeMap<Coordinated, Blame<'a>>,
 }
 
 impl<'a> LossyElections<'a> {
@@ -205,14 +225,29 @@ impl<'a> LossyElections<'a> {
         let has_isr = facts.header.target.replication == Replication::Isr;
         for (partition, known) in facts.partitions.iter().filter(|_| has_isr) {
             for (place, reign) in known.leadership.reigns().iter().enumerate() {
-                let accounts =
-                    [unclean_election(facts, *partition, reign), unflushed_leader(facts, reign, 0)];
-                if let Some(blame) = accounts.into_iter().flatten().min_by_key(Blame::rank) {
+                if let Some(blame) = lossy(facts, &known.leadership, reign) {
                     blames.insert((*partition, blame.by_design, place), blame);
                 }
             }
         }
-        Self { facts, blames }
+        let internal = Coordinated::ALL.iter().filter(|_| has_isr).filter_map(|of| {
+            let leaderships =
+                facts.coordinators.leaderships.range((*of, Partition::MIN)..=(*of, Partition::MAX));
+            let seen = leaderships
+                .flat_map(|(_, it)| it.reigns().iter().filter_map(move |reign| lossy(facts, it, reign)));
+            let unseen = (!facts.coordinators.sees_every_election(*of))
+                .then(|| lossy(facts, &Leadership::default(), &UNSEARCHED));
+            Some((*of, seen.chain(unseen.flatten()).filter(|blame| blame.by_design).min_by_key(Blame::rank)?))
+        });
+        Self { facts, blames, internal: internal.collect() }
+    }
+
+    pub fn any_is_by_design(&self) -> bool {
+        self.blames.values().any(|blame| blame.by_design) || !self.internal.is_empty()
+    }
+
+    pub fn of_coordinator(&self, of: Coordinated) -> Option<&Blame<'a>> {
+        self.internal.get(&of)
     }
 
     /// One between the two epochs and possibly before the stamp; an allowed one if there is any.

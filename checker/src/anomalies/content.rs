@@ -95,7 +95,10 @@ fn report_divergence(
     for (offset, ours, theirs) in
         on_leader.chain(only_on_follower.map(|(offset, stored)| (offset, None, Some(stored))))
     {
-        if ours != theirs && shared.contains(&offset) {
+        // Each replica compacts its log in its own time.
+        let is_compacted =
+            || ours.xor(theirs).is_some_and(|stored| facts.may_be_compacted(stored.record, offset));
+        if ours != theirs && shared.contains(&offset) && !is_compacted() {
             let detail = || {
                 format!("leader {leader} has {}, broker {follower} has {}", describe(ours), describe(theirs))
             };

@@ -1,6 +1,6 @@
 //! Says in plain words which event took records away and which setting prevents it.
 
-use highwater_history::Partition;
+use highwater_history::{Coordinated, Partition};
 
 use super::blame::Blame;
 use crate::Cause;
@@ -14,15 +14,25 @@ const DEFECT: &str =
 
 /// `what` is the sentence that says what went missing.
 pub fn explain(facts: &Facts, what: &str, partition: Partition, blame: &Blame) -> String {
-    format!("{what} {} {}", event(partition, blame), remedy(facts, blame))
+    format!("{what} {} {}", event(&format!("partition {partition}"), blame), remedy(facts, blame))
 }
 
-fn event(partition: Partition, blame: &Blame) -> String {
+/// The same, where it was a coordinator's own topic that lost records.
+pub fn explain_internal(what: &str, of: Coordinated, blame: &Blame) -> String {
+    let remedy = match blame.cause {
+        Cause::UnflushedLeader => "flush.messages=1 on that topic prevents this.",
+        Cause::UncleanElection => "unclean.leader.election.enable=false on the brokers prevents this.",
+        _ => "Only more replicas in sync on that topic make this less likely.",
+    };
+    format!("{what} {} {remedy}", event(of.topic(), blame))
+}
+
+fn event(place: &str, blame: &Blame) -> String {
     let Some(reign) = blame.reign else {
         return match blame.cause {
             Cause::NeverSent => "With acks=0 the producer never learns whether a broker got a record.",
             Cause::Unexplained => "No election or fault in the history accounts for it.",
-            Cause::UncleanElection | Cause::UnflushedLeader => {
+            Cause::UncleanElection | Cause::UnflushedLeader | Cause::DiskLoss => {
                 "Too many elections can have taken them to tell which one did."
             }
             _ => "A fault struck before the broker had to have copied them.",
@@ -31,7 +41,7 @@ fn event(partition: Partition, blame: &Blame) -> String {
     };
     let (leader, when) = (leader(reign), when(reign));
     match (blame.cause, blame.power_loss) {
-        (Cause::UnflushedLeader, Some(loss)) => {
+        (Cause::UnflushedLeader | Cause::DiskLoss, Some(loss)) => {
             let bytes = reign.leader.and_then(|node| loss.discarded_from(node));
             let dropped =
                 bytes.map_or("unflushed writes".to_owned(), |bytes| format!("{bytes} unflushed bytes"));
@@ -40,18 +50,21 @@ fn event(partition: Partition, blame: &Blame) -> String {
                 Election::LastKnownLeader => " as the last known leader",
                 _ => "",
             };
+            let struck = match blame.cause {
+                Cause::DiskLoss => format!("At {}, {leader} lost its disk", time(loss.began)),
+                _ => format!("A power loss at {} took {dropped} from {leader}", time(loss.began)),
+            };
             format!(
-                "A power loss at {} took {dropped} from {leader}. Before it had caught up, it was elected to \
-                 lead partition {partition}{right} {when}, and the other replicas cut their logs to match.",
-                time(loss.began)
+                "{struck}. Before it had caught up, it was elected to lead {place}{right} {when}, and the other \
+                 replicas cut their logs to match."
             )
         }
         (Cause::UncleanElection, _) => format!(
-            "With no in-sync replica available, {leader} was elected to lead partition {partition} from outside \
+            "With no in-sync replica available, {leader} was elected to lead {place} from outside \
              the ISR {when}, and the other replicas cut their logs to match."
         ),
         _ => {
-            format!("Leadership of partition {partition} passed to {leader} {when}, which did not have them.")
+            format!("Leadership of {place} passed to {leader} {when}, which did not have them.")
         }
     }
 }
@@ -70,7 +83,14 @@ fn remedy(facts: &Facts, blame: &Blame) -> String {
         (Cause::UncleanElection, true) => {
             "The election was forced; waiting for an in-sync replica to return prevents this.".to_owned()
         }
-        (Cause::UnflushedLeader, true) if topic.flush_messages == Some(1) => {
+        (Cause::DiskLoss, true) if sole_in_sync && topic.effective_min_isr() > 1 => {
+"No flush setting helps. Eligible leader replicas (Kafka 4.0 and later) prevent this, as long as fewer \
+             than min.insync.replicas brokers stop uncleanly.".to_owned()
+}
+(Cause::DiskLoss, true) => {
+"No flush setting helps; a higher min.insync.replicas, with more replicas, makes this less likely.".to_owned()
+}
+(Cause::UnflushedLeader, true) if topic.flush_messages == Some(1) => {
             "An earlier kill had come between a write and its fsync, the one gap that flush.messages=1 leaves."
                 .to_owned()
         }

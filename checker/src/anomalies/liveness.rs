@@ -1,6 +1,6 @@
 //! `lost-metadata`, `broker-crash` and `no-recovery`: the cluster stopped working.
 
-use highwater_history::{Entry, Event};
+use highwater_history::{Entry, Event, FaultKind};
 
 use crate::facts::Facts;
 use crate::findings::{Findings, Key, time};
@@ -11,7 +11,8 @@ pub fn push(facts: &Facts, entry: &Entry, findings: &mut Findings) {
         // The timer can run out, and the exit be noticed, after the fault has been healed.
         Event::Exited { registration_timeout: true, .. }
             if facts.faults.any_in_force_after(facts.course.last_recovered) => {}
-        Event::MetadataLost { node, committed, log_end } => findings.add(
+        Event::Exited { node, .. } if facts.faults.is_in_force(FaultKind::DiskFull, *node) => {}
+Event::MetadataLost { node, committed, log_end } => findings.add(
             Key::violation(Kind::LostMetadata),
             || {
                 "The controller lost records of its own log that it had shown as committed, and brokers that had \

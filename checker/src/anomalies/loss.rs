@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use highwater_history::{Acks, Epoch, Guarantee, Offset, Partition, Stamp};
+use highwater_history::{Acks, Coordinated, Epoch, Guarantee, Offset, Partition, Stamp};
 
 use super::blame::{Blame, LossyElections, LostCopy, blame};
-use super::explain::explain;
+use super::explain::{explain, explain_internal};
 use crate::facts::Facts;
 use crate::facts::leadership::Reign;
 use crate::facts::log::{Log, Read, Stored};
@@ -26,6 +26,12 @@ pub struct Losses<'a> {
 impl Losses<'_> {
     pub fn of_copy(&self, record: RecordId, offset: Offset) -> Option<Key> {
         self.by_copy.get(&(record, Some(offset))).copied()
+    }
+
+    pub fn any_state_was_lost(&self) -> bool {
+        self.lossy_elections.any_is_by_design()
+            || !self.by_election.is_empty()
+            || !self.unexplained.is_empty()
     }
 
     /// Reports an anomaly that the loss of committed records between two epochs would explain: as an echo if
@@ -55,6 +61,97 @@ impl Losses<'_> {
                 || example,
             );
         }
+    }
+
+    /// Reports an anomaly of a group, a transaction or a producer, if an election can have taken its state from one
+    /// of these partitions or coordinators. Otherwise it is given back.
+    pub fn report_if_state_was_lost(
+        &self,
+        facts: &Facts,
+        findings: &mut Findings,
+        (partitions, coordinators): (impl IntoIterator<Item = Partition>, &[Coordinated]),
+        anomaly: Anomaly,
+    ) -> Option<Anomaly> {
+        const ALL_EPOCHS: (Epoch, Epoch) = (-1, Epoch::MAX);
+        let was_lossy = |partition: &Partition| {
+            let elections = (*partition, Epoch::MIN)..=(*partition, Epoch::MAX);
+            self.lossy_elections.between(*partition, ALL_EPOCHS, NEVER).is_some_and(|blame| blame.by_design)
+                || self.unexplained.contains_key(partition)
+                || self.by_election.range(elections).next().is_some()
+        };
+        let Anomaly { kind, what, .. } = anomaly;
+        if let Some(partition) =
+            partitions.into_iter().filter(|it| facts.partitions.contains_key(it)).find(was_lossy)
+        {
+            let aftermath = Aftermath {
+                kind,
+                what,
+                partition,
+                epochs: ALL_EPOCHS,
+                before: NEVER,
+                example: anomaly.example,
+            };
+            self.report_aftermath(facts, findings, aftermath);
+            return None;
+        }
+        match coordinators.iter().find_map(|of| Some((*of, self.lossy_elections.of_coordinator(*of)?))) {
+            Some((of, blame)) => anomaly.report_as_lost_state(facts, findings, of, blame),
+            None => return Some(anomaly),
+        };
+        None
+    }
+
+    /// A coordinator that has lost its state gives out a producer epoch again. A partition then takes the new
+    /// producer's first batches for the old one's, and acknowledges them with the old offsets.
+    fn report_if_epoch_was_reused(
+        &self,
+        facts: &Facts,
+        findings: &mut Findings,
+        loss: &Loss,
+        blame: &Blame,
+    ) -> Option<Key> {
+        let of = Coordinated::Transactions;
+        let is_swallowed =
+            blame.cause == Cause::Unexplained && loss.read_at.is_none() && loss.copy.record.final_copies == 0;
+        let election = facts
+            .transactions
+            .of(loss.id)
+            .filter(|_| is_swallowed)
+            .and(self.lossy_elections.of_coordinator(of))?;
+        let what = "Records of a transaction were acknowledged as duplicates of an earlier producer's, and never stored.";
+        let anomaly = Anomaly { kind: Kind::LostWrite, what, example: example(facts, loss) };
+        Some(anomaly.report_as_lost_state(facts, findings, of, election))
+    }
+}
+
+pub struct Anomaly {
+    pub kind: Kind,
+    /// A sentence that says what was seen.
+    pub what: &'static str,
+    pub example: Example,
+}
+
+impl Anomaly {
+    fn report_as_lost_state(
+        self,
+        facts: &Facts,
+        findings: &mut Findings,
+        of: Coordinated,
+        blame: &Blame,
+    ) -> Key {
+        let key = Key {
+            kind: self.kind,
+            cause: Some(blame.cause),
+            permitted: blame.permits(facts.header.guarantee, true),
+        };
+        findings.add(key, || explain_internal(self.what, of, blame), || self.example);
+        key
+    }
+    pub fn report_as_defect(self, findings: &mut Findings) {
+        let explanation = || {
+            format!("{} Nothing in the history explains it, so this is a defect in the broker.", self.what)
+        };
+        findings.add(Key::violation(self.kind), explanation, || self.example);
     }
 }
 
@@ -88,7 +185,8 @@ pub fn judge<'a>(facts: &'a Facts, findings: &mut Findings, counts: &mut Counts)
         let record = loss.copy.record;
         let highest = |reign: &Reign| highest_lost.get(&(record.partition, *reign.epochs.start())).copied();
         let blame = blame(facts, &loss.copy, &highest);
-        let key = report(facts, findings, loss, &blame);
+        let swallowed = losses.report_if_epoch_was_reused(facts, findings, loss, &blame);
+        let key = swallowed.unwrap_or_else(|| report(facts, findings, loss, &blame));
         losses.by_copy.insert((loss.id, loss.copy.offset), key);
         if loss.copy.committed_at.is_some() && key.kind != Kind::InconsistentOffsets {
             committed.insert(loss.id);
@@ -109,7 +207,12 @@ pub fn judge<'a>(facts: &'a Facts, findings: &mut Findings, counts: &mut Counts)
 
 fn find_lost_copies(facts: &Facts) -> Vec<Loss<'_>> {
     let mut lost = Vec::new();
-    for (id, record) in facts.records.iter().filter(|(_, record)| record.is_acknowledged()) {
+    // What a transaction wrote is owed to nobody until it is known to have committed.
+    let is_owed = |id: RecordId| {
+        let transaction = facts.transactions.of(id).map(|index| &facts.transactions.all[index]);
+        facts.records[id].consumed || transaction.is_none_or(|it| it.is_acknowledged_commit())
+    };
+    for (id, record) in facts.records.iter().filter(|(id, record)| record.is_acknowledged() && is_owed(*id)) {
         lost.extend(check_copy(facts, id, record.acknowledged_offset(), true));
     }
     for (partition, known) in &facts.partitions {
@@ -141,7 +244,7 @@ fn check_copy(facts: &Facts, id: RecordId, offset: Option<Offset>, acknowledged:
         }
     };
     let successor = successor.map(|stored| stored.record);
-    if successor == Some(id) {
+    if successor == Some(id) || (successor.is_none() && was_compacted(facts, id, offset)) {
         return None;
     }
     let read_at = own_read().map(|read| read.at);
@@ -154,6 +257,11 @@ fn check_copy(facts: &Facts, id: RecordId, offset: Option<Offset>, acknowledged:
     let epoch = own_read().and_then(|read| read.epoch);
     let copy = LostCopy { record, offset, epoch, committed_at, displaced_in };
     Some(Loss { id, copy, acknowledged, read_at, successor })
+}
+
+/// With no offset to go by, anything later supersedes it.
+fn was_compacted(facts: &Facts, record: RecordId, offset: Option<Offset>) -> bool {
+    facts.may_be_compacted(record, offset.unwrap_or(-1))
 }
 
 fn retention_may_have_taken(facts: &Facts, log: &Log, offset: Option<Offset>) -> bool {
@@ -188,13 +296,7 @@ fn highest_committed_losses(facts: &Facts, lost: &[Loss]) -> BTreeMap<(Partition
 /// Returns the finding under which this loss's echoes belong.
 fn report(facts: &Facts, findings: &mut Findings, loss: &Loss, blame: &Blame) -> Key {
     let record = loss.copy.record;
-    let example = || Example {
-        partition: Some(record.partition),
-        offset: loss.copy.offset,
-        value: Some(record.value),
-        detail: story(facts, loss),
-        ..Example::default()
-    };
+    let example = || example(facts, loss);
     // Nothing was cut and the record is still there, so it is the offset that was wrong.
     if blame.cause == Cause::Unexplained && record.final_copies > 0 {
         let key = Key::violation(Kind::InconsistentOffsets);
@@ -231,6 +333,16 @@ fn report(facts: &Facts, findings: &mut Findings, loss: &Loss, blame: &Blame) ->
     key
 }
 
+fn example(facts: &Facts, loss: &Loss) -> Example {
+    Example {
+        partition: Some(loss.copy.record.partition),
+        offset: loss.copy.offset,
+        value: Some(loss.copy.record.value),
+        detail: story(facts, loss),
+        ..Example::default()
+    }
+}
+
 fn story(facts: &Facts, loss: &Loss) -> String {
     let record = loss.copy.record;
     let mut parts = Vec::new();
@@ -255,12 +367,15 @@ fn story(facts: &Facts, loss: &Loss) -> String {
 
 /// Records that an acks=0 producer let go of, that nobody read and that are not in the final log.
 fn report_never_sent(facts: &Facts, findings: &mut Findings, counts: &mut Counts) {
-    for (_, record) in facts.records.iter() {
+    for (id, record) in facts.records.iter() {
         if record.acks() != Some(Acks::None) || !record.handed_over || record.final_copies > 0 {
             continue;
         }
         let log = &facts.partitions[&record.partition].log;
-        if log.final_log().is_none() || retention_may_have_taken(facts, log, None) {
+        if log.final_log().is_none()
+            || retention_may_have_taken(facts, log, None)
+            || was_compacted(facts, id, None)
+        {
             continue;
         }
         counts.by_acks.entry(Acks::None).or_default().missing += 1;

@@ -3,18 +3,21 @@
 mod blame;
 mod content;
 mod cycles;
+mod deletion;
 mod end_offset;
 mod explain;
+mod groups;
 mod liveness;
 mod loss;
 mod poll_order;
 mod resends;
 mod tenure;
+mod transactions;
 mod watermark;
 
 use highwater_history::Entry;
 
-use crate::facts::Facts;
+use crate::facts::{Facts, InvalidHistory};
 use crate::findings::Findings;
 use crate::{Counts, Finding};
 
@@ -25,19 +28,25 @@ pub struct LiveWitnesses {
     short_logs: watermark::ShortLogs,
     end_offsets: end_offset::EndOffsets,
     polls: poll_order::PollOrder,
+    groups: groups::Groups,
+    committed_reads: transactions::CommittedReads,
+    deletions: deletion::Deletions,
     /// Findings that one entry proves by itself.
     immediate: Findings,
 }
 
 impl LiveWitnesses {
     /// Call this after `facts` has taken the same entry.
-    pub fn push(&mut self, facts: &mut Facts, entry: &Entry) {
+    pub fn push(&mut self, facts: &mut Facts, entry: &Entry) -> Result<(), InvalidHistory> {
         self.tenures.push(facts, entry);
         self.short_logs.push(facts, entry);
         self.end_offsets.push(entry);
         self.polls.push(facts, entry);
         content::push(entry, &mut self.immediate);
         liveness::push(facts, entry, &mut self.immediate);
+        self.committed_reads.push(facts, entry);
+        self.deletions.push(facts, entry);
+        self.groups.push(facts, entry)
     }
 }
 
@@ -56,6 +65,9 @@ pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
     witnesses.end_offsets.judge(facts, &losses, &mut findings);
     witnesses.polls.judge(facts, &losses, &mut findings);
     resends::judge(facts, &losses, &mut findings);
+    witnesses.groups.judge(facts, &losses, &mut findings, &mut counts);
+    witnesses.deletions.judge(facts, &losses, &mut findings, &mut counts);
+    transactions::judge(facts, &witnesses.committed_reads, &losses, &mut findings, &mut counts);
     content::judge(facts, &mut findings);
     cycles::judge(facts, &mut findings);
     Tally { findings: findings.into_vec(), counts }

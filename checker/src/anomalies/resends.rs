@@ -6,21 +6,21 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use highwater_history::{ClientId, Partition, Stamp};
+use highwater_history::{ClientId, Guarantee, Partition, Stamp};
 
-use super::loss::Losses;
+use super::loss::{Anomaly, Losses};
 use crate::facts::Facts;
 use crate::facts::records::{NEVER, Record, RecordId};
 use crate::findings::{Findings, Key};
-use crate::{Example, Kind};
+use crate::{Cause, Example, Kind};
 
 pub fn judge(facts: &Facts, losses: &Losses, findings: &mut Findings) {
     let retries = Retries::new(facts);
-    judge_duplicates(facts, &retries, findings);
+    judge_duplicates(facts, &retries, losses, findings);
     judge_send_order(facts, &retries, losses, findings);
 }
 
-fn judge_duplicates(facts: &Facts, retries: &Retries, findings: &mut Findings) {
+fn judge_duplicates(facts: &Facts, retries: &Retries, losses: &Losses, findings: &mut Findings) {
     for (partition, known) in &facts.partitions {
         let Some((_, replica)) = known.log.final_log() else { continue };
         let mut offsets_of = BTreeMap::<_, Vec<_>>::new();
@@ -36,6 +36,7 @@ fn judge_duplicates(facts: &Facts, retries: &Retries, findings: &mut Findings) {
                     || Example::at(*partition, offsets[1], record.value, format!("also at {}", offsets[0]));
                 report(
                     retries,
+                    losses,
                     findings,
                     Kind::Duplicate,
                     "Records are in the log more than once.",
@@ -63,16 +64,26 @@ fn judge_send_order(facts: &Facts, retries: &Retries, losses: &Losses, findings:
             let detail = || format!("sent after record {}, which is at {earlier_offset}", earlier.value);
             let example = || Example::at(record.partition, offset, record.value, detail());
             let what = "Records are in the log in another order than their producer sent them.";
-            report(retries, findings, Kind::NonmonotonicSend, what, earlier, example);
+            if retries.was_overtaken_at_its_start(earlier) {
+                let permitted = facts.header.guarantee == Guarantee::Kafka;
+                let key =
+                    Key { kind: Kind::NonmonotonicSend, cause: Some(Cause::OvertakenFirstBatch), permitted };
+                let why = "It was the first that the producer sent there, and a broker takes any sequence from a producer \
+                           that it does not know. That is KAFKA-15591; max.in.flight.requests.per.connection=1 prevents it.";
+                findings.add(key, || format!("{what} {why}"), example);
+            } else {
+                report(retries, losses, findings, Kind::NonmonotonicSend, what, earlier, example);
+            }
         }
     }
 }
 
 fn report(
     retries: &Retries,
+    losses: &Losses,
     findings: &mut Findings,
     kind: Kind,
-    what: &str,
+    what: &'static str,
     resent: &Record,
     example: impl FnOnce() -> Example,
 ) {
@@ -84,6 +95,17 @@ fn report(
     } else {
         retries.may_have_retried(resent) || records.may_have_timed_out(resent)
     };
+    let mut example = example();
+    if idempotent && !permitted {
+        // A broker knows a producer's sequence only from its log.
+        let anomaly = Anomaly { kind, what, example };
+        let Some(anomaly) =
+            losses.report_if_state_was_lost(retries.facts, findings, ([resent.partition], &[]), anomaly)
+        else {
+            return;
+        };
+        example = anomaly.example;
+    }
     let why = match (permitted, idempotent) {
         (true, false) => {
             "The producer sent them again after a fault, a timeout or a change of leader; enable.idempotence=true \
@@ -98,7 +120,7 @@ fn report(
             "No fault, change of leader or client error gave the producer a reason to send them again."
         }
     };
-    findings.add(Key { kind, cause: None, permitted }, || format!("{what} {why}"), example);
+    findings.add(Key { kind, cause: None, permitted }, || format!("{what} {why}"), || example);
 }
 
 /// Tells when a producer had reason to send a record again.
@@ -127,6 +149,13 @@ impl<'a> Retries<'a> {
         let begun = self.earliest_from.partition_point(|began| *began < record.delivered_at);
         let disturbance = self.facts.course.disturbances[..begun].last();
         disturbance.is_some_and(|it| record.sent_at < self.first_calm_ack(record.stream(), it.recovered))
+    }
+
+    /// Whether it is an idempotent producer's, sent before the partition had acknowledged anything from that producer.
+    fn was_overtaken_at_its_start(&self, record: &Record) -> bool {
+        record.producer.is_some_and(|it| it.idempotent)
+            && !self.facts.records.producer_gave_up_meanwhile(record)
+            && self.first_calm_ack(record.stream(), 0) >= record.delivered_at
     }
 
     fn first_calm_ack(&self, stream: Stream, recovered: Stamp) -> Stamp {

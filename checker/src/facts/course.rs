@@ -35,7 +35,8 @@ impl Course {
             Event::ClientError { client, .. } if self.producers.contains(client) => self.disturb(entry.t),
             Event::Fault { .. } | Event::Exited { .. } => self.disturb(entry.t),
             // The change is seen late, so it counts from the earliest moment at which it can have happened.
-            Event::PartitionState(_) => self.disturb(controller_seen_until),
+            Event::PartitionState(_) | Event::InternalState { .. } => self.disturb(controller_seen_until),
+            Event::Coordinator { .. } => self.disturb(self.last_recovered),
             Event::Recovered => {
                 self.last_recovered = entry.t;
                 if let Some(open) = self.disturbances.last_mut().filter(|last| last.recovered == NEVER) {
@@ -53,6 +54,12 @@ impl Course {
             Event::End { ending } => self.ending = Some(*ending),
             _ => {}
         }
+    }
+
+    /// Whether nothing was wrong between the two stamps.
+    pub fn was_calm(&self, from: Stamp, to: Stamp) -> bool {
+        let later = &self.disturbances[self.disturbances.partition_point(|it| it.recovered < from)..];
+        later.first().is_none_or(|next| next.began > to)
     }
 
     fn disturb(&mut self, began: Stamp) {

@@ -19,7 +19,7 @@ pub struct Fault {
 
 impl Fault {
     fn ends_process(&self) -> bool {
-        matches!(self.kind, FaultKind::Kill | FaultKind::PowerLoss)
+        self.kind.ends_process()
     }
 
     /// None if the history ends before it says.
@@ -82,8 +82,10 @@ impl Faults {
                 self.all.push(fault);
                 self.by_id.insert(*id, index);
                 self.in_force.insert(index);
+                // To the replicas' logs, a lost disk is a power loss that takes everything.
+                let kind = if *kind == FaultKind::DiskLoss { FaultKind::PowerLoss } else { *kind };
                 for victim in nodes.iter().copied().map(Some).chain([None]) {
-                    self.by_victim.entry((*kind, victim)).or_default().push(index);
+                    self.by_victim.entry((kind, victim)).or_default().push(index);
                 }
             }
             Event::FaultEffect { id, discarded_bytes } => {
@@ -108,7 +110,7 @@ impl Faults {
             Event::Exited { node, .. } => {
                 self.last_start.insert(*node, entry.t);
                 // An exit is noticed late, so it counts from the last stretch on.
-                if self.is_broker(*node) {
+                if self.is_broker(*node) && !self.is_down(*node) {
                     let began = self.broker_downtime.pop().map_or(0, |(began, _)| began);
                     self.broker_downtime.push((began, NEVER));
                 }
@@ -140,6 +142,17 @@ impl Faults {
 
     pub fn any_in_force_after(&self, t: Stamp) -> bool {
         !self.in_force.is_empty() || self.last_healed > t
+    }
+
+    pub fn is_in_force(&self, kind: FaultKind, node: NodeId) -> bool {
+        self.in_force
+            .iter()
+            .map(|index| &self.all[*index])
+            .any(|fault| fault.kind == kind && fault.nodes.contains(&node))
+    }
+
+    pub fn ever_hit(&self, kind: FaultKind, node: Option<NodeId>) -> bool {
+        self.by_victim.contains_key(&(kind, node))
     }
 
     /// Whether one process of `node` has certainly run from `since` until now.

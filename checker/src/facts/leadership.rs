@@ -185,15 +185,22 @@ impl Leadership {
     /// Whether the controller's records show `node` in the ISR of this epoch at every moment between the two
     /// stamps. The caller must know that those records are current beyond `to`.
     pub fn in_sync_throughout(&self, node: NodeId, epoch: Epoch, from: Stamp, to: Stamp) -> bool {
+        self.throughout(from, to, |state| state.epoch == epoch && state.isr.contains(&node))
+    }
+
+    /// Likewise, whether they show it as the leader.
+    pub fn led_throughout(&self, node: NodeId, from: Stamp, to: Stamp) -> bool {
+        self.throughout(from, to, |state| state.leader == Some(node))
+    }
+
+    fn throughout(&self, from: Stamp, to: Stamp, holds: impl Fn(&PartitionState) -> bool) -> bool {
         let Some(first) = self.changes.partition_point(|change| change.seen_at < from).checked_sub(1) else {
             return false;
         };
         let later = &self.changes[first..];
         let meanwhile = &later[..later.partition_point(|change| change.not_before <= to)];
         meanwhile.len() <= SEARCH_LIMIT
-            && meanwhile.iter().all(|Change { state, .. }| {
-                state.source == Source::Controller && state.epoch == epoch && state.isr.contains(&node)
-            })
+            && meanwhile.iter().all(|Change { state, .. }| state.source == Source::Controller && holds(state))
     }
 }
 

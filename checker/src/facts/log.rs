@@ -120,11 +120,14 @@ impl Log {
         self.final_epochs.get(&epoch).is_some_and(|last| *last >= offset)
     }
 
-    /// Where the records of this epoch and earlier ones end in the final log, if the final read tells.
+    /// The furthest that this epoch and earlier ones can reach in the final log, if the final read tells. Markers and
+    /// compaction leave offsets without a record.
     pub fn final_end_of(&self, epoch: Epoch) -> Option<Offset> {
+        let (_, replica) = self.final_log().filter(|_| !self.final_epochs.is_empty())?;
+        let offsets = replica.offsets.as_ref()?;
         let last = self.final_epochs.range(..=epoch).next_back();
-        last.map(|(_, offset)| offset.saturating_add(1))
-            .or(self.final_start().filter(|_| !self.final_epochs.is_empty()))
+        let after = last.map_or(offsets.start, |(_, offset)| offset.saturating_add(1));
+        Some(replica.records.iter_from(after).next().map_or(offsets.end, |(offset, _)| offset))
     }
 
     /// The first epoch after this one that left a record in the final log.

@@ -1,11 +1,14 @@
 //! What the history shows, before any of it is judged.
 
+mod cleanup;
+mod coordinators;
 pub mod course;
 pub mod faults;
 pub mod leadership;
 pub mod log;
 pub mod records;
 mod rival_reads;
+pub mod transactions;
 mod truncations;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,11 +18,14 @@ use highwater_history::{
     Value,
 };
 
+use cleanup::Cleanup;
+use coordinators::Coordinators;
 use course::Course;
 use faults::Faults;
 use leadership::Leadership;
 use log::{Log, Read};
-use records::{NEVER, Producer, Records};
+use records::{NEVER, Producer, RecordId, Records};
+use transactions::Transactions;
 use truncations::Truncations;
 
 /// Every replica is compared with every record, so this bounds what a record can cost.
@@ -35,6 +41,10 @@ pub enum InvalidHistory {
     ValueReused(Value),
     #[error("value {0} has a delivery report, but no earlier \"send\" event that awaits one")]
     NeverSent(Value),
+    #[error("client {0} sends in or ends a transaction, but no earlier \"txn-begin\" event has one open")]
+    NoOpenTransaction(ClientId),
+    #[error("client {0} has the answer to a commit, but no earlier \"offset-commit\" event that awaits one")]
+    NoOffsetCommit(ClientId),
     #[error("fault {0} is referred to, but no earlier \"fault\" event applies it")]
     UnknownFault(FaultId),
     #[error("partition {partition} does not exist: the topic has {count}")]
@@ -54,6 +64,13 @@ pub struct Facts {
     pub faults: Faults,
     pub course: Course,
     pub truncations: Truncations,
+    pub transactions: Transactions,
+    pub coordinators: Coordinators,
+    pub cleanup: Cleanup,
+    /// The consumers that see only committed transactions.
+    pub read_committed: BTreeSet<ClientId>,
+    /// The group of each consumer that is in one.
+    pub groups: BTreeMap<ClientId, String>,
     /// When each broker's newest process registered.
     registrations: BTreeMap<NodeId, Stamp>,
     /// Whatever the controller had decided by this stamp has been seen, so any later change came after it.
@@ -78,6 +95,11 @@ impl Facts {
             partitions: BTreeMap::new(),
             course: Course::default(),
             truncations: Truncations::default(),
+            transactions: Transactions::default(),
+            coordinators: Coordinators::default(),
+            cleanup: Cleanup::default(),
+            read_committed: BTreeSet::new(),
+            groups: BTreeMap::new(),
             registrations: BTreeMap::new(),
             controller_seen_until: 0,
             newly_read: Vec::new(),
@@ -101,7 +123,23 @@ impl Facts {
                 let producer = Producer { client: *client, acks: *acks, idempotent: *idempotent };
                 self.records.declare(producer, *request_timeout_ms);
             }
-            Event::Send { client, partition, value } => {
+            Event::Consumer { client, read_committed, group } => {
+                self.read_committed.extend(read_committed.then_some(*client));
+                self.groups.extend(group.clone().map(|group| (*client, group)));
+            }
+            Event::DeleteRecords { partition, .. } => drop(self.partition(*partition)?),
+            Event::LogStarts { starts, .. } => {
+                starts.iter().try_for_each(|start| self.partition(start.partition).map(drop))?
+            }
+            Event::OffsetCommit { offsets, .. } | Event::GroupOffsets { offsets, .. } => {
+                offsets.iter().try_for_each(|(partition, _)| self.partition(*partition).map(drop))?;
+            }
+            Event::InternalState { state, .. }
+                if state.replicas.len().max(state.isr.len()) > MAX_REPLICAS =>
+            {
+                return Err(InvalidHistory::TooManyReplicas(state.partition));
+            }
+            Event::Send { client, partition, value, .. } => {
                 self.partition(*partition)?;
                 self.records.send(t, *client, *partition, *value)?;
             }
@@ -138,7 +176,28 @@ impl Facts {
             }
             _ => {}
         }
-        Ok(())
+        self.coordinators.push(
+            entry,
+            (self.controller_seen_until, self.course.last_recovered),
+            &self.registrations,
+        );
+        self.cleanup.push(entry, &self.records, self.header.topic.retention);
+        self.transactions.push(entry, &self.records)
+    }
+
+    /// Whether compaction may have removed this copy by the end of the run.
+    pub fn may_be_compacted(&self, record: RecordId, offset: Offset) -> bool {
+        self.cleanup.may_compact(&self.records, &self.faults, (record, offset), self.course.last_stamp)
+    }
+
+    /// Whether some replica's log may by then have started above this offset.
+    pub fn may_be_deleted(&self, partition: Partition, offset: Offset) -> bool {
+        self.cleanup.allows_start(
+            &self.records,
+            partition,
+            offset.saturating_add(1).max(1),
+            self.course.last_stamp,
+        )
     }
 
     /// Settles what only the end of the history can tell.
@@ -148,6 +207,8 @@ impl Facts {
             log.close(&mut self.records);
             leadership.close();
         }
+        self.cleanup
+            .close(&self.records, self.partitions.iter().map(|(partition, known)| (*partition, &known.log)));
     }
 
     fn check_stamps(&self, Entry { t, event }: &Entry) -> Result<(), InvalidHistory> {
@@ -155,6 +216,8 @@ impl Facts {
             _ if !(self.course.last_stamp..NEVER).contains(t) => Err(InvalidHistory::StampOutOfOrder(*t)),
             Event::LogEnds { asked, .. }
             | Event::HighWatermarks { asked, .. }
+            | Event::GroupOffsets { asked, .. }
+            | Event::LogStarts { asked, .. }
             | Event::ControllerCurrent { asked }
                 if asked > t =>
             {

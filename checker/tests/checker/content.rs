@@ -15,7 +15,7 @@ fn a_record_that_nobody_sent_is_one_phantom() {
 fn so_is_a_record_in_the_wrong_partition() {
     let mut story = Story::new();
     story.header.topic.partitions = 2;
-    story.push(Event::Send { client: 0, partition: 1, value: 5 });
+    story.push(Event::send(0, 1, 5));
     story.ends_with(&[(0, 5)]);
     assert_eq!(story.findings(Kafka), ["violation 1 phantom-read"]);
 }

@@ -37,7 +37,7 @@ fn the_largest_numbers_cost_nothing() {
     story.header.topic.partitions = u32::MAX;
     let (partition, epoch, records) = (Partition::MAX, Some(Epoch::MAX), vec![(Offset::MAX, Value::MAX)]);
     story.state(PartitionState { partition, leader: Some(1), ..leaderless(Epoch::MAX, &[1]) });
-    story.push(Event::Send { client: Acks::All as ClientId, partition, value: Value::MAX });
+    story.push(Event::send(Acks::All as ClientId, partition, Value::MAX));
     story.ack(Value::MAX, 1, Offset::MAX);
     story.push(Event::Poll { client: CONSUMER, partition, broker: Some(1), epoch, records: records.clone() });
     story.push(Event::FinalRead { node: 1, partition, epoch, records });

@@ -1,14 +1,17 @@
 //! Small histories with known answers. Most checks have a case that must be found, and the nearest case that a
 //! correct Kafka can produce.
 
+mod cleanup;
 mod content;
 mod cycles;
 mod extremes;
+mod groups;
 mod losses;
 mod model;
 mod order;
 mod properties;
 mod reference;
 mod story;
+mod transactions;
 mod verdicts;
 mod watermark;

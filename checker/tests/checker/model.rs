@@ -229,7 +229,7 @@ impl Model {
 
     fn send(&mut self, acks: Acks) -> Value {
         let value = self.new_value();
-        self.story.push(Event::Send { client: acks as ClientId, partition: self.partition, value });
+        self.story.push(Event::send(acks as ClientId, self.partition, value));
         value
     }
 

@@ -60,7 +60,11 @@ fn so_is_a_delivery_that_outlasted_the_request_timeout() {
 fn an_idempotent_producer_may_resend_only_after_giving_up_on_a_record() {
     let mut story = after_a_healed_fault();
     story.push(producer(true, None));
-    assert_eq!(resent(story.clone(), Vec::new()), FORBIDDEN);
+    let overtaken = ["violation 1 duplicate", "violation 1 nonmonotonic-send KAFKA-15591"];
+    assert_eq!(resent(story.clone(), Vec::new()), overtaken);
+    let mut known = story.clone();
+    let first = known.write(Acks::All, 1, 0);
+    assert_eq!(resent(known, vec![(0, first)]), FORBIDDEN);
 
     let (abandoned, twice) = (story.send(Acks::All), story.send(Acks::All));
     let error = Some("MessageTimedOut".to_owned());

@@ -84,7 +84,7 @@ impl Lists {
                 ours.map(move |it| Answer { asked, at, node, epoch: it.epoch.unwrap(), offset: it.offset })
             };
             match event {
-                Event::Send { client, partition, value } if partition == wanted => {
+                Event::Send { client, partition, value, .. } if partition == wanted => {
                     lists.sent.push(Sent { value, client, at, outcome: None, ack: None });
                 }
                 Event::Sent { value, outcome, offset, broker, .. } => {

@@ -80,8 +80,33 @@ impl Story {
 
     pub fn send(&mut self, acks: Acks) -> Value {
         self.next_value += 1;
-        self.push(Event::Send { client: acks as ClientId, partition: 0, value: self.next_value });
+        self.push(Event::send(acks as ClientId, 0, self.next_value));
         self.next_value
+    }
+
+    /// An acks=all record that `shape` has given a key or an input, acknowledged by broker 1.
+    pub fn write_shaped(&mut self, offset: Offset, shape: impl FnOnce(&mut Event)) -> Value {
+        let value = self.send(Acks::All);
+        shape(&mut self.entries.last_mut().unwrap().event);
+        self.ack(value, 1, offset);
+        value
+    }
+
+    pub fn pass_millis(&mut self, millis: u64) {
+        self.now += millis * 1_000_000;
+    }
+
+    /// The leader's log within these bounds, all of epoch 0.
+    pub fn ends_sparse(&mut self, bounds: std::ops::Range<Offset>, records: &[ReadRecord]) {
+        self.push(Event::FinalRead { node: 1, partition: 0, epoch: Some(0), records: records.to_vec() });
+        self.push(Event::FinalReadDone {
+            node: 1,
+            partition: 0,
+            leader: true,
+            start: bounds.start,
+            end: bounds.end,
+        });
+        self.push(Event::End { ending: Ending::Finished });
     }
 
     pub fn ack(&mut self, value: Value, broker: NodeId, offset: Offset) {

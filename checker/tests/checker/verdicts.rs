@@ -141,9 +141,9 @@ fn brokers_that_die_of_lost_metadata_are_its_echo() {
 fn a_history_that_contradicts_its_format_is_refused() {
     let report = |value| Event::Sent { value, outcome: Outcome::Ok, offset: None, broker: None, error: None };
     for (event, cause) in [
-        (Event::Send { client: 50, partition: 0, value: 2 }, "client 50"),
-        (Event::Send { client: 0, partition: 0, value: 1 }, "sent twice"),
-        (Event::Send { client: 0, partition: 1, value: 2 }, "partition 1 does not exist"),
+        (Event::send(50, 0, 2), "client 50"),
+        (Event::send(0, 0, 1), "sent twice"),
+        (Event::send(0, 1, 2), "partition 1 does not exist"),
         (report(1), "value 1"),
         (report(2), "value 2"),
         (Event::Healed { id: 4 }, "fault 4"),

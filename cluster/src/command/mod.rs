@@ -43,6 +43,7 @@ pub fn resolve(path: &Path, plan: &ClusterPlan, executable: PathBuf) -> Result<(
         serves_metadata_log: file.metadata_log,
         relayable: file.relay,
         notes_fsyncs: false,
+        conditions: None,
         pace: Pace {
             session_timeout: file.pace.session_timeout,
             replica_lag: file.pace.replica_lag,

@@ -20,6 +20,7 @@ pub use distribution::Distribution;
 
 use self::archive::Archive;
 use self::format::Formatted;
+use crate::conditions::Reader;
 use crate::driver::{Driver, Facts, Launch};
 use crate::layout::{Layout, Member, Site};
 use crate::properties::{self, Settings};
@@ -41,7 +42,7 @@ const TIMEOUTS: &[(&str, &str)] = &[
     ("socket.connection.setup.timeout.ms", "1000"),
 ];
 
-/// Less memory, and fewer threads and internal partitions, than a server has.
+/// Less memory and fewer threads than a server has.
 const SMALL: &[(&str, &str)] = &[
     ("background.threads", "4"),
     ("group.coordinator.threads", "1"),
@@ -49,8 +50,14 @@ const SMALL: &[(&str, &str)] = &[
     ("log.index.size.max.bytes", "1048576"),
     ("num.io.threads", "4"),
     ("num.network.threads", "2"),
-    ("offsets.topic.num.partitions", "1"),
-    ("transaction.state.log.num.partitions", "1"),
+];
+
+/// The same for groups under KIP-848, whose sessions the broker decides.
+const GROUP_TIMEOUTS: &[(&str, &str)] = &[
+    ("group.consumer.heartbeat.interval.ms", "500"),
+    ("group.consumer.min.heartbeat.interval.ms", "500"),
+    ("group.consumer.min.session.timeout.ms", "5000"),
+    ("group.consumer.session.timeout.ms", "5000"),
 ];
 
 /// These JVMs live for seconds, so the optimising compiler and a parallel collector cost more than they give.
@@ -87,14 +94,10 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)
         !elr || version.has_elr(),
         "Kafka {release} has no eligible leader replicas; use --elr off, or Kafka 4.0 or later"
     );
-    let shortened_timeouts = properties::shortened(TIMEOUTS, plan);
-    let copies = plan.brokers.min(3).to_string();
+    let group_timeouts = if plan.needs.groups && version >= Version(4, 0) { GROUP_TIMEOUTS } else { &[] };
+    let shortened_timeouts = properties::shortened(&[TIMEOUTS, group_timeouts].concat(), plan);
     let mut settings = properties::settings(&[properties::NO_SURPRISES, SMALL].concat());
-    settings.extend(properties::settings(&[
-        ("offsets.topic.replication.factor", &copies),
-        ("transaction.state.log.replication.factor", &copies),
-        ("transaction.state.log.min.isr", &plan.brokers.min(2).to_string()),
-    ]));
+    settings.extend(plan.internal_topic_settings());
     settings.extend(shortened_timeouts.clone());
     settings.extend(plan.broker_config.clone());
     let facts = Facts {
@@ -105,6 +108,7 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)
         serves_metadata_log: true,
         relayable: true,
         notes_fsyncs: false,
+        conditions: plan.needs.clock.then(Reader::faketime).flatten(),
         pace: properties::pace(&settings, SLACK)?,
         shortened_timeouts,
         services: Vec::new(),
@@ -187,13 +191,7 @@ mod tests {
             ("4.1.2", Some(false), false),
             ("4.10.0-SNAPSHOT", None, true),
         ] {
-            let plan = ClusterPlan {
-                brokers: 3,
-                controllers: 1,
-                elr: asked,
-                bug: None,
-                broker_config: Settings::new(),
-            };
+            let plan = ClusterPlan { brokers: 3, controllers: 1, elr: asked, ..ClusterPlan::default() };
             assert_eq!(check_plan(release, &plan).unwrap().0.elr, elr, "{release} {asked:?}");
         }
     }

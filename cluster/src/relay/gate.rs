@@ -1,9 +1,10 @@
-//! The blocks in force, shared by all the relays of a cluster.
+//! The blocks, delays and traps in force, shared by all the relays of a cluster.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
-use highwater_interfaces::{Block, BlockId};
+use highwater_interfaces::{Block, BlockId, TrapId, Traps};
 use tokio::sync::Notify;
 
 use crate::lock;
@@ -15,19 +16,49 @@ pub struct Gate(Arc<Shared>);
 struct Shared {
     /// Indexed by id.
     holds: Mutex<Vec<Hold>>,
+    traps: Mutex<Traps>,
     changed: Notify,
 }
 
 struct Hold {
     /// Empty once lifted.
     paths: Vec<Block>,
+    /// With one, it lets each message through after this long.
+    delay: Option<Duration>,
     messages: u64,
 }
 
 impl Gate {
     pub fn block(&self, paths: Vec<Block>) -> BlockId {
+        self.add(Hold { paths, delay: None, messages: 0 })
+    }
+
+    pub fn delay(&self, paths: Vec<Block>, by: Duration) -> BlockId {
+        self.add(Hold { paths, delay: Some(by), messages: 0 })
+    }
+
+    pub fn traps(&self) -> MutexGuard<'_, Traps> {
+        lock(&self.0.traps)
+    }
+
+    pub fn release(&self, id: TrapId) {
+        self.traps().release(id);
+        self.0.changed.notify_waiters();
+    }
+
+    pub async fn until_released(&self, id: TrapId) {
+        loop {
+            let changed = self.0.changed.notified();
+            if !self.traps().holds(id) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    fn add(&self, hold: Hold) -> BlockId {
         let mut holds = lock(&self.0.holds);
-        holds.push(Hold { paths, messages: 0 });
+        holds.push(hold);
         self.0.changed.notify_waiters();
         BlockId(holds.len() as u64 - 1)
     }
@@ -45,6 +76,14 @@ impl Gate {
 
     /// Returns when one message may travel this path. Each block that stands in its way counts it once.
     pub async fn pass(&self, path: Block) {
+        let delay = lock(&self.0.holds)
+            .iter()
+            .filter(|hold| hold.paths.contains(&path))
+            .filter_map(|hold| hold.delay)
+            .max();
+        if let Some(delay) = delay {
+            tokio::time::sleep(delay).await;
+        }
         let mut counted = BTreeSet::new();
         loop {
             let changed = self.0.changed.notified();
@@ -60,7 +99,7 @@ impl Gate {
         for (id, hold) in lock(&self.0.holds).iter_mut().enumerate() {
             if hold.paths.contains(&path) {
                 hold.messages += u64::from(counted.insert(id));
-                stopped = true;
+                stopped |= hold.delay.is_none();
             }
         }
         stopped

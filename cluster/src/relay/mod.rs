@@ -4,6 +4,7 @@
 //! as one that TCP retransmits would.
 
 mod gate;
+mod tap;
 #[cfg(test)]
 mod tests;
 
@@ -21,6 +22,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
 pub use gate::Gate;
+use tap::Tap;
 
 use crate::tcp::{connect, read_frame};
 
@@ -45,6 +47,8 @@ pub fn spawn(routes: Vec<Route>, gate: &Gate) -> io::Result<JoinSet<()>> {
     }
     Ok(relays)
 }
+
+struct Dropped;
 
 #[derive(Clone)]
 struct Relay {
@@ -82,9 +86,11 @@ impl Relay {
             return Ok(());
         };
         let ((from_client, to_client), (from_node, to_node)) = (client.into_split(), upstream.into_split());
-        tokio::join!(
-            self.pump(inward, Some(first), buffer, from_client, to_node),
-            self.pump(outward, None, BytesMut::new(), from_node, to_client),
+        let tap = Tap::on(self.node, &first).filter(|_| self.listener == Listener::Client);
+        // A dropped message ends both directions at once: TCP cannot lose one and carry on.
+        let _ = tokio::try_join!(
+            self.pump((inward, tap.as_ref()), Some(first), buffer, from_client, to_node),
+            self.pump((outward, tap.as_ref()), None, BytesMut::new(), from_node, to_client),
         );
         Ok(())
     }
@@ -92,19 +98,24 @@ impl Relay {
     /// Carries one direction. Dropping `to` passes the close on, once that too has got through the gate.
     async fn pump(
         &self,
-        path: Block,
+        (path, tap): (Block, Option<&Tap>),
         mut next: Option<Bytes>,
         mut buffer: BytesMut,
         mut from: OwnedReadHalf,
         mut to: OwnedWriteHalf,
-    ) {
+    ) -> Result<(), Dropped> {
         loop {
             let frame = match next.take() {
                 Some(frame) => Ok(frame),
                 None => read_frame(&mut from, &mut buffer).await,
             };
             self.gate.pass(path).await;
-            let Ok(frame) = frame else { return };
+            let Ok(frame) = frame else { return Ok(()) };
+            if let Some(tap) = tap
+                && !tap.lets_pass(&self.gate, &frame, path.to == Party::Clients).await
+            {
+                return Err(Dropped);
+            }
             let size = (frame.len() as u32).to_be_bytes();
             // If the receiver has gone, the other direction tells the sender, when a block lets it.
             let _ = to.write_all_buf(&mut Buf::chain(&size[..], frame)).await;

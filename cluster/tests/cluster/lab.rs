@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 
 pub fn plan(settings: &[(&str, &str)]) -> ClusterPlan {
     let broker_config = settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-    ClusterPlan { brokers: 3, controllers: 1, elr: None, bug: None, broker_config }
+    ClusterPlan { brokers: 3, controllers: 1, broker_config, ..ClusterPlan::default() }
 }
 
 pub fn resolved(target: &str, plan: &ClusterPlan) -> Result<ResolvedTarget> {

@@ -100,7 +100,8 @@ fn missing_tools_are_named_with_the_fix() {
 fn the_bundled_broker_emulates_what_needs_a_sandbox() {
     let target = resolved("bundled", &plan(&[("replica.lag.time.max.ms", "900")])).unwrap();
     assert!(FaultKind::ALL.iter().all(|fault| target.cannot_make(*fault, false).is_none()));
-    assert_eq!(target.describe(false).emulated, [FaultKind::PowerLoss, FaultKind::Partition]);
+    use FaultKind::{Delay, DiskFull, Partition, PowerLoss, SlowDisk};
+    assert_eq!(target.describe(false).emulated, [PowerLoss, Partition, DiskFull, SlowDisk, Delay]);
     let described = target.describe(true);
     assert!(described.emulated.is_empty() && described.elr && described.strict_min_isr);
     assert_eq!((described.brokers, described.controllers), (vec![1, 2, 3], vec![101]));

@@ -69,7 +69,7 @@ impl<W: Write> Exporter<W> {
             Event::Producer { client, acks, .. } => {
                 self.producers.entry(*client).or_default().awaits_acks = *acks != Acks::None;
             }
-            Event::Send { client, partition, value } => self.send(*client, *partition, *value)?,
+            Event::Send { client, partition, value, .. } => self.send(*client, *partition, *value)?,
             Event::Sent { value, outcome, offset, .. } => self.sent(*value, *outcome, *offset)?,
             Event::Poll { client, partition, records, .. } => self.consume(*client, *partition, records)?,
             Event::Fault { id, kind, nodes, .. } => {

@@ -30,7 +30,7 @@ impl InFlight {
                 self.acks.insert(client, acks);
                 None
             }
-            Event::Send { client, partition, value } => {
+            Event::Send { client, partition, value, .. } => {
                 if self.records.len() == MAX_RECORDS {
                     self.records.clear();
                 }

@@ -121,7 +121,13 @@ fn reached(RunResult { counts, faults, .. }: &RunResult) -> String {
         (counts.truncations, "truncation"),
     ];
     let bytes = faults.contains_key(&FaultKind::PowerLoss).then(|| discarded(counts.discarded_bytes));
-    events.iter().map(|(count, noun)| counted(*count, noun)).chain(bytes).collect::<Vec<_>>().join(", ")
+    events
+        .iter()
+        .map(|(count, noun)| counted(*count, noun))
+        .chain(bytes)
+        .chain(crate::text::workload_counts(counts))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn guarantee(guarantee: Guarantee) -> String {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use highwater_history::{Cut, Event, FaultKind, NodeId, Stamp};
+use highwater_history::{Cut, Event, FaultId, FaultKind, Interception, NodeId, Stamp};
 
 use super::page::is_invisible;
 use crate::text::counted;
@@ -54,6 +54,15 @@ pub fn befell(kind: FaultKind, cut: Option<Cut>) -> &'static str {
         (FaultKind::Kill, _) => "killed",
         (FaultKind::Pause, _) => "paused",
         (FaultKind::PowerLoss, _) => "lost power",
+        (FaultKind::Stop, _) => "shut down",
+        (FaultKind::DiskLoss, _) => "lost its disk",
+        (FaultKind::DiskFull, _) => "ran out of disk space",
+        (FaultKind::SlowDisk, _) => "slowed by its disk",
+        (FaultKind::Delay, _) => "had its traffic delayed",
+        (FaultKind::Clock, _) => "had its clock moved",
+        (FaultKind::Elect, _) => "elected as preferred leader",
+        (FaultKind::ClientCrash, _) => "a client crashed",
+        (FaultKind::Request, _) => "had a client's message caught",
         (_, Some(Cut::Isolate)) => "cut off from nodes and clients",
         (_, Some(Cut::Peers)) => "cut off from other nodes",
         (_, Some(Cut::Inbound)) => "cut off from what other nodes send",
@@ -62,6 +71,19 @@ pub fn befell(kind: FaultKind, cut: Option<Cut>) -> &'static str {
         (_, Some(Cut::Controller)) => "cut off from the controller",
         (_, None) => "cut off",
     }
+}
+
+/// What a request fault did, as in "EndTxn request held, from client 2".
+pub fn intercepted(event: &Event) -> Option<(FaultId, NodeId, String)> {
+    let Event::Intercepted { id, node, client, api, response, action } = event else { return None };
+    let (message, way) = if *response { ("response", "to") } else { ("request", "from") };
+    let fate = match action {
+        Interception::Drop => "dropped",
+        Interception::Hold => "held",
+        Interception::Pass => "let pass",
+    };
+    let client = client.map(|client| format!(", {way} client {client}")).unwrap_or_default();
+    Some((*id, *node, format!("{} {message} {fate}{client}", quoted(api))))
 }
 
 pub fn discarded(bytes: u64) -> String {

@@ -80,7 +80,7 @@ fn eight_hours(from: u64, partitions: i32, every: u64) -> impl Iterator<Item = E
             Event::Fenced { node: 1, fenced: round % 2 == 0 },
             Event::Healed { id },
             Event::Registered { node: 1 },
-            Event::Send { client: ACKS_ALL, partition: epoch % partitions, value: round + 100 },
+            Event::send(ACKS_ALL, epoch % partitions, round + 100),
         ];
         let events: Vec<_> = ends.chain(states).chain(others).collect();
         events.into_iter().zip(round * every..).map(|(event, t)| Entry { t, event })

@@ -12,6 +12,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use nix::sched::{CloneFlags, setns};
 
@@ -19,7 +20,7 @@ use crate::helper::Helper;
 use crate::machine::Platform;
 use crate::sandbox::Network;
 use crate::support::Context;
-use crate::{Discard, Discarded, Machine, Program, Rule, RuleId};
+use crate::{Discard, Discarded, DiskTrouble, Machine, Program, Rule, RuleId};
 use disk::Disk;
 use switch::{Port, Switch};
 
@@ -71,8 +72,8 @@ impl Network for LinuxNetwork {
         Machine::new(name, dir, |dir| self.platform(dir))
     }
 
-    fn block(&self, rule: Rule) -> RuleId {
-        self.switch.block(rule)
+    fn block(&self, rule: Rule, delay: Option<Duration>) -> RuleId {
+        self.switch.block(rule, delay)
     }
 
     fn dropped(&self, id: RuleId) -> u64 {
@@ -127,5 +128,13 @@ impl Platform for Isolated {
 
     fn make_durable(&mut self) -> io::Result<()> {
         self.disk.call(&disk::Request::MakeDurable)
+    }
+
+    fn trouble_disk(&mut self, trouble: Option<DiskTrouble>) -> io::Result<()> {
+        self.disk.call(&disk::Request::Trouble(trouble))
+    }
+
+    fn troubled_operations(&mut self) -> io::Result<u64> {
+        self.disk.call(&disk::Request::CountTroubled)
     }
 }

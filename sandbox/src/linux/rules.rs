@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use crate::{Rule, RuleId};
 
@@ -42,6 +43,7 @@ type Held = VecDeque<(Flow, Vec<u8>)>;
 #[derive(Default)]
 pub(super) struct Rules {
     in_force: BTreeMap<RuleId, (Rule, Held)>,
+    delays: BTreeMap<RuleId, (Rule, Duration)>,
     /// For every rule there has been, by id.
     dropped: Vec<u64>,
 }
@@ -54,12 +56,26 @@ impl Rules {
         id
     }
 
+    pub fn add_delay(&mut self, rule: Rule, by: Duration) -> RuleId {
+        let id = RuleId(self.dropped.len());
+        self.dropped.push(0);
+        self.delays.insert(id, (rule, by));
+        id
+    }
+
+    /// How late the packet is to be. Every rule that matches counts it.
+    pub fn delay(&mut self, flow: Flow) -> Option<Duration> {
+        let matching = self.delays.iter().filter(|(_, (rule, _))| flow.matches(rule));
+        matching.inspect(|(id, _)| self.dropped[id.0] += 1).map(|(_, (_, by))| *by).max()
+    }
+
     pub fn dropped(&self, id: RuleId) -> u64 {
         self.dropped.get(id.0).copied().unwrap_or(0)
     }
 
     /// Returns the packets that it held, oldest first.
     pub fn remove(&mut self, id: RuleId) -> Vec<Vec<u8>> {
+        self.delays.remove(&id);
         self.in_force.remove(&id).into_iter().flat_map(|(_, held)| held).map(|(_, packet)| packet).collect()
     }
 

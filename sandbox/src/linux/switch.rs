@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
@@ -26,9 +27,33 @@ pub(super) struct Switch {
 struct Wiring {
     devices: BTreeMap<Ipv4Addr, File>,
     rules: Rules,
+    /// By when each is due, and then in order of arrival.
+    late: BTreeMap<(Instant, u64), Vec<u8>>,
+    delayed: u64,
 }
 
 impl Wiring {
+    fn accept(&mut self, packet: &[u8]) {
+        let Some(delay) = Flow::of(packet).and_then(|flow| self.rules.delay(flow)) else {
+            return self.deliver(packet);
+        };
+        self.delayed += 1;
+        self.late.insert((Instant::now() + delay, self.delayed), packet.to_vec());
+    }
+
+    /// Returns the milliseconds until the next is due.
+    fn deliver_late(&mut self) -> Option<u16> {
+        loop {
+            let next = self.late.first_entry()?;
+            match next.key().0.checked_duration_since(Instant::now()) {
+                Some(wait) => return (wait.as_millis() + 1).try_into().ok(),
+                None => {
+                    let packet = next.remove();
+                    self.deliver(&packet);
+                }
+            }
+        }
+    }
     fn deliver(&mut self, packet: &[u8]) {
         if let Some(flow) = Flow::of(packet)
             && !self.rules.stop(flow, packet)
@@ -56,8 +81,12 @@ impl Switch {
         Ok(Port { switch: Arc::clone(self), address })
     }
 
-    pub fn block(&self, rule: Rule) -> RuleId {
-        lock(&self.wiring).rules.add(rule)
+    pub fn block(&self, rule: Rule, delay: Option<Duration>) -> RuleId {
+        let rules = &mut lock(&self.wiring).rules;
+        match delay {
+            Some(by) => rules.add_delay(rule, by),
+            None => rules.add(rule),
+        }
     }
 
     pub fn dropped(&self, id: RuleId) -> u64 {
@@ -76,12 +105,13 @@ fn forward(switch: &Weak<Switch>) {
     let mut packet = vec![0; MTU];
     let mut events = [EpollEvent::empty(); 16];
     while let Some(switch) = switch.upgrade() {
-        let count = switch.ready.wait(&mut events, IDLE_CHECK_MS).unwrap_or(0);
+        let wait = lock(&switch.wiring).deliver_late().map_or(IDLE_CHECK_MS, |wait| wait.min(IDLE_CHECK_MS));
+        let count = switch.ready.wait(&mut events, wait).unwrap_or(0);
         for event in &events[..count] {
             let mut wiring = lock(&switch.wiring);
             let device = wiring.devices.get_mut(&Ipv4Addr::from_bits(event.data() as u32));
             if let Some(Ok(len)) = device.map(|device| device.read(&mut packet)) {
-                wiring.deliver(&packet[..len]);
+                wiring.accept(&packet[..len]);
             }
         }
     }

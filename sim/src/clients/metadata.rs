@@ -1,6 +1,7 @@
-//! What a client believes about its topic's leaders, and when it asks again.
+//! What a client believes about its topics' leaders, and when it asks again.
 
 use highwater_history::{Epoch, NodeId, Partition};
+use highwater_interfaces::Topics;
 use highwater_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use highwater_wire::protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
@@ -21,8 +22,8 @@ impl Leader {
 }
 
 pub struct Metadata {
-    pub topic: TopicName,
-    /// By partition. Empty until a broker has described the topic.
+    pub topics: Topics,
+    /// By partition.
     leaders: Vec<Leader>,
     /// How many answers have come.
     pub answers: u64,
@@ -37,10 +38,10 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    pub fn new(topic: TopicName) -> Self {
-        let leaders = Vec::new();
+    pub fn new(topics: Topics) -> Self {
+        let leaders = vec![Leader::UNKNOWN; topics.partitions().len()];
         Self {
-            topic,
+            topics,
             leaders,
             answers: 0,
             wanted: false,
@@ -56,7 +57,7 @@ impl Metadata {
     }
 
     pub fn rules_out(&self, partition: Partition) -> bool {
-        partition < 0 || (1..=partition as usize).contains(&self.leaders.len())
+        !self.topics.partitions().contains(&partition)
     }
 
     /// Asks at once, unless a query is about to go out anyway.
@@ -85,21 +86,27 @@ impl Metadata {
 
     pub fn request(&mut self) -> MetadataRequest {
         self.wanted = false;
-        let topic = MetadataRequestTopic::default().with_name(Some(self.topic.clone()));
-        MetadataRequest::default().with_topics(Some(vec![topic])).with_allow_auto_topic_creation(false)
+        let topic = |name: &TopicName| MetadataRequestTopic::default().with_name(Some(name.clone()));
+        MetadataRequest::default()
+            .with_topics(Some(self.topics.names().iter().map(topic).collect()))
+            .with_allow_auto_topic_creation(false)
     }
 
     pub fn learn(&mut self, response: &MetadataResponse, now: Nanos) {
         self.answers += 1;
         for topic in response.topics.iter().filter(|topic| topic.error_code == 0) {
             self.doubted = false;
-            self.leaders.resize(self.leaders.len().max(topic.partitions.len()), Leader::UNKNOWN);
+            let name = topic.name.as_ref().map_or("", |name| name.as_str());
             for partition in &topic.partitions {
                 let listed = response.brokers.iter().any(|broker| broker.node_id == partition.leader_id);
                 let told =
                     Leader { node: listed.then_some(partition.leader_id.0), epoch: partition.leader_epoch };
                 // A broker that is behind must not turn the client back.
-                match self.leaders.get_mut(partition.partition_index as usize) {
+                match self
+                    .topics
+                    .number(name, partition.partition_index)
+                    .map(|it| &mut self.leaders[it as usize])
+                {
                     Some(known) if told.epoch >= known.epoch => *known = told,
                     _ => {}
                 }
@@ -111,6 +118,6 @@ impl Metadata {
     }
 
     fn lacks_a_leader(&self) -> bool {
-        self.leaders.is_empty() || self.leaders.iter().any(|leader| leader.node.is_none())
+        self.leaders.iter().any(|leader| leader.node.is_none())
     }
 }

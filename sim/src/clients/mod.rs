@@ -3,35 +3,47 @@
 //! Each is a [`Role`] on top of a [`Session`]. After every event it does whatever has become possible and
 //! sets its one alarm for the next thing that will.
 
+mod assignor;
 mod consumer;
+mod errands;
+mod member;
 mod metadata;
 mod pacer;
 mod producer;
 mod session;
 mod settings;
+mod transactions;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::Result;
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
-use highwater_history::{NodeId, Partition, Value};
-use highwater_interfaces::{ClientSettings, Clients, Consumer, Producer, ProducerReport};
-use highwater_wire::protocol::messages::TopicName;
+use futures::future::LocalBoxFuture;
+use highwater_history::NodeId;
+use highwater_interfaces::{
+    ClientSettings, Clients, Consumer, ConsumerReport, Member, Producer, ProducerReport, Topics,
+};
 use highwater_wire::{Response, ResponseError};
 
 use consumer::Consuming;
+use errands::Errands;
+use member::SimMember;
 use producer::Producing;
 use session::{News, Session};
 use settings::Settings;
 pub use settings::check_client_setting;
+use transactions::SimProducer;
 
+use crate::calls::SimWire;
 use crate::dice::{Dice, Stream};
 use crate::network::{Network, Packet};
 use crate::timeline::{Alarm, Due, Nanos, Timeline};
 use crate::world::{SharedWorld, World};
 
 pub type ClientIndex = usize;
+/// What clients do in the background, until the simulation takes it up.
+pub type Tasks = Rc<RefCell<Vec<LocalBoxFuture<'static, ()>>>>;
 
 /// What makes a client a producer or a consumer.
 trait Role: 'static {
@@ -77,6 +89,13 @@ struct Client<R: Role> {
 }
 
 impl<R: Role> Client<R> {
+    /// Changes the role from outside, and lets it act on that.
+    fn change(client: &RefCell<Self>, change: impl FnOnce(&mut R)) {
+        let client = &mut *client.borrow_mut();
+        change(&mut client.role);
+        client.wake_by(client.timeline.now());
+    }
+
     fn wake_by(&mut self, at: Nanos) {
         self.alarm.ring_by(&self.timeline, at, Due::Client(self.session.index));
     }
@@ -136,11 +155,11 @@ impl Roster {
     }
 
     fn step(&self, index: ClientIndex, packet: Option<(NodeId, Packet)>, network: &mut Network) {
+        // An errand can end in the instant in which its client is closed.
         self.clients[index]
-            .as_ref()
-            .expect("a closed client has no events")
-            .borrow_mut()
-            .step(packet, network);
+            .iter()
+            .zip([packet])
+            .for_each(|(client, packet)| client.borrow_mut().step(packet, network));
     }
 }
 
@@ -162,51 +181,58 @@ impl<R: Role> Drop for Handle<R> {
     }
 }
 
-impl Producer for Handle<Producing> {
-    fn send(&self, partition: Partition, value: Value, payload: &[u8]) -> Result<(), String> {
-        let client = &mut *self.client.borrow_mut();
-        let look_at =
-            client.role.enqueue(&client.session, client.timeline.now(), partition, value, payload)?;
-        client.wake_by(look_at);
-        Ok(())
-    }
-}
-
 pub struct SimClients {
     pub world: SharedWorld,
     pub timeline: Timeline,
     pub brokers: Vec<NodeId>,
+    pub tasks: Tasks,
 }
 
 impl SimClients {
-    fn open<R: Role>(&self, role: R, topic: &str, settings: Settings) -> Box<Handle<R>> {
+    fn errands(&self, settings: Settings, report_trouble: impl Fn(String) + 'static) -> Errands {
+        let (world, timeline) = (self.world.clone(), self.timeline.clone());
+        let wire = SimWire { world, timeline, controllers: Vec::new(), client: settings.client };
+        Errands::new(wire, self.brokers.clone(), settings, Box::new(report_trouble))
+    }
+
+    fn open<R: Role>(&self, role: R, topics: &Topics, settings: Settings) -> Handle<R> {
         let roster = &mut self.world.borrow_mut().clients;
-        let topic = TopicName(topic.to_owned().into());
-        let session = Session::new(roster.clients.len(), topic, &self.brokers, settings, roster.dice.fork());
+        let session =
+            Session::new(roster.clients.len(), topics.clone(), &self.brokers, settings, roster.dice.fork());
         let mut client = Client { role, session, timeline: self.timeline.clone(), alarm: Alarm::default() };
         client.wake_by(self.timeline.now());
         let client = Rc::new(RefCell::new(client));
         roster.clients.push(Some(client.clone()));
-        Box::new(Handle { client, world: self.world.clone() })
+        Handle { client, world: self.world.clone() }
     }
 }
 
 impl Clients for SimClients {
     fn producer(
         &self,
-        topic: &str,
+        topics: &Topics,
         settings: &ClientSettings,
     ) -> Result<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)> {
-        let (sender, reports) = unbounded();
-        Ok((self.open(Producing::new(sender), topic, Settings::read(settings)?), reports))
+        let ((sender, reports), settings) = (unbounded(), Settings::read(settings)?);
+        let open = self.open(Producing::new(sender.clone()), topics, settings.clone());
+        let errands = self
+            .errands(settings, move |trouble| drop(sender.unbounded_send(ProducerReport::Error(trouble))));
+        Ok((Box::new(SimProducer::new(open, errands, topics.clone(), self.tasks.clone())), reports))
     }
 
-    fn consumer(&self, topic: &str, partitions: u32, settings: &ClientSettings) -> Result<Consumer> {
-        let (sender, reports) = unbounded();
-        let settings = Settings::read(settings)?;
+    fn consumer(&self, topics: &Topics, settings: &ClientSettings) -> Result<Consumer> {
+        let ((sender, reports), settings) = (unbounded(), Settings::read(settings)?);
         Ok(Consumer {
             reports,
-            handle: self.open(Consuming::new(sender, partitions, &settings), topic, settings),
+            handle: Box::new(self.open(Consuming::new(sender, topics, &settings), topics, settings)),
         })
+    }
+
+    fn member(&self, topics: &Topics, settings: &ClientSettings) -> Result<Box<dyn Member>> {
+        let ((sender, reports), settings) = (unbounded(), Settings::read(settings)?);
+        let open = self.open(Consuming::new(sender.clone(), topics, &settings), topics, settings.clone());
+        let errands = self
+            .errands(settings, move |trouble| drop(sender.unbounded_send(ConsumerReport::Error(trouble))));
+        Ok(Box::new(SimMember::new(open, reports, errands, topics.clone())))
     }
 }

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use highwater_broker::ConnectionId;
 use highwater_history::NodeId;
-use highwater_interfaces::Listener;
-use highwater_wire::protocol::messages::{ApiVersionsRequest, TopicName};
+use highwater_interfaces::Topics;
+use highwater_wire::protocol::messages::ApiVersionsRequest;
 use highwater_wire::{Request, Response, StrBytes};
 
 use super::ClientIndex;
@@ -67,7 +67,7 @@ struct Broker<P> {
 impl<P> Session<P> {
     pub fn new(
         index: ClientIndex,
-        topic: TopicName,
+        topics: Topics,
         brokers: &[NodeId],
         settings: Settings,
         dice: Dice,
@@ -87,7 +87,7 @@ impl<P> Session<P> {
             brokers: brokers.iter().map(broker).collect(),
             settings,
             pacer: Pacer::new(dice),
-            metadata: Metadata::new(topic),
+            metadata: Metadata::new(topics),
             correlation_id: 0,
             news: VecDeque::new(),
         }
@@ -118,6 +118,11 @@ impl<P> Session<P> {
     pub fn awaits(&self, node: NodeId, test: impl Fn(&P) -> bool) -> bool {
         let in_flight = &self.brokers[self.position(node)].in_flight;
         in_flight.iter().any(|request| matches!(&request.purpose, Purpose::Work(work) if test(work)))
+    }
+
+    /// Its last connection ended, and no new one has come up.
+    pub fn has_lost(&self, node: NodeId) -> bool {
+        self.brokers[self.position(node)].last_failure.is_some()
     }
 
     pub fn doubt_leaders(&mut self) {
@@ -205,7 +210,8 @@ impl<P> Session<P> {
         }
         broker.reconnect_at = now + self.pacer.jitter(broker.reconnect_backoff, 75, 150).min(max);
         broker.reconnect_backoff = (2 * broker.reconnect_backoff).min(max);
-        broker.connection = Some(network.connect(Opener::Client(self.index), broker.node, Listener::Client));
+        broker.connection =
+            Some(network.connect_client(Opener::Client(self.index), self.settings.client, broker.node));
         let hello = ApiVersionsRequest::default()
             .with_client_software_name(StrBytes::from_static_str("highwater-sim"))
             .with_client_software_version(StrBytes::from_static_str("1"));

@@ -1,7 +1,10 @@
 //! The librdkafka settings that simulated clients honour, with librdkafka's defaults and ranges.
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_interfaces::ClientSettings;
+use highwater_history::ClientId;
+use highwater_interfaces::{ClientSettings, client_named};
+use highwater_wire::StrBytes;
+use highwater_wire::batch::Codec;
 
 use crate::timeline::{MILLISECOND, NEVER, Nanos};
 
@@ -9,7 +12,8 @@ const INT_MAX: i64 = i32::MAX as i64;
 const HOUR_MS: i64 = 3_600_000;
 
 /// Other names for a setting. Where both are given, the one on the right wins.
-const ALIASES: [(&str, &str); 6] = [
+const ALIASES: [(&str, &str); 7] = [
+    ("compression.codec", "compression.type"),
     ("delivery.timeout.ms", "message.timeout.ms"),
     ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
     ("max.in.flight", "max.in.flight.requests.per.connection"),
@@ -45,6 +49,17 @@ pub struct Settings {
     pub partition_fetch_bytes: i32,
     pub read_committed: bool,
     pub check_crcs: bool,
+    pub client: Option<ClientId>,
+    pub codec: Codec,
+    pub idempotent: bool,
+    pub transactional_id: Option<StrBytes>,
+    pub transaction_timeout_ms: i32,
+    pub rack: Option<StrBytes>,
+    pub group: Option<StrBytes>,
+    pub cooperative: bool,
+    pub session_timeout: Nanos,
+    pub heartbeat_interval: Nanos,
+    pub rebalance_timeout: Nanos,
 }
 
 const DEFAULTS: Settings = Settings {
@@ -73,11 +88,22 @@ const DEFAULTS: Settings = Settings {
     partition_fetch_bytes: 1_048_576,
     read_committed: true,
     check_crcs: false,
+    client: None,
+    codec: Codec::None,
+    idempotent: false,
+    transactional_id: None,
+    transaction_timeout_ms: 60_000,
+    rack: None,
+    group: None,
+    cooperative: false,
+    session_timeout: 45_000 * MILLISECOND,
+    heartbeat_interval: 3000 * MILLISECOND,
+    rebalance_timeout: 300_000 * MILLISECOND,
 };
 
 /// Refuses a setting, or a value of it, that the simulated clients cannot honour.
 pub fn check_client_setting(key: &str, value: &str) -> Result<()> {
-    DEFAULTS.clone().set(key, value)
+    { DEFAULTS }.set(key, value)
 }
 
 impl Settings {
@@ -96,6 +122,8 @@ impl Settings {
             settings.reconnect_backoff_max >= settings.reconnect_backoff,
             "reconnect.backoff.max.ms must be at least reconnect.backoff.ms"
         );
+        settings.idempotent |= settings.transactional_id.is_some();
+        ensure!(!settings.idempotent || settings.acks == -1, "enable.idempotence needs acks=all");
         Ok(settings)
     }
 
@@ -139,6 +167,22 @@ impl Settings {
                 self.read_committed = value.one_of(&["read_uncommitted", "read_committed"])? == 1
             }
             "check.crcs" => self.check_crcs = value.flag()?,
+            "client.id" => self.client = client_named(value.0),
+            "compression.type" => {
+                let codecs = [Codec::None, Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
+                self.codec = codecs[value.one_of(&["none", "gzip", "snappy", "lz4", "zstd"])?];
+            }
+            "enable.idempotence" => self.idempotent = value.flag()?,
+            "transactional.id" => self.transactional_id = value.text(),
+            "transaction.timeout.ms" => self.transaction_timeout_ms = value.number(1000, INT_MAX)?,
+            "client.rack" => self.rack = value.text(),
+            "group.id" => self.group = value.text(),
+            "partition.assignment.strategy" => {
+                self.cooperative = value.one_of(&["range", "cooperative-sticky"])? == 1
+            }
+            "session.timeout.ms" => self.session_timeout = value.millis(1, HOUR_MS)?,
+            "heartbeat.interval.ms" => self.heartbeat_interval = value.millis(1, HOUR_MS)?,
+            "max.poll.interval.ms" => self.rebalance_timeout = value.millis(1, 24 * HOUR_MS)?,
             _ => return check_without_effect(key, value),
         }
         Ok(())
@@ -148,11 +192,10 @@ impl Settings {
 /// Settings that change nothing here, or of which only the value that changes nothing is simulated.
 fn check_without_effect(key: &str, value: Given) -> Result<()> {
     match key {
-        "client.id" | "group.id" => Ok(()),
+        "group.protocol" => value.one_of(&["classic"]).map(drop),
         "socket.nagle.disable" | "enable.auto.commit" | "enable.auto.offset.store" => value.flag().map(drop),
         "fetch.queue.backoff.ms" => value.millis(0, 300_000).map(drop),
-        "enable.idempotence" => value.one_of(&["false"]).map(drop),
-        "compression.type" | "compression.codec" => value.one_of(&["none"]).map(drop),
+
         "auto.offset.reset" => value.one_of(&["earliest", "smallest", "beginning"]).map(drop),
         _ => bail!("the simulated clients do not implement this setting"),
     }
@@ -179,6 +222,10 @@ impl Given<'_> {
     /// Zero and below turn the timer off.
     fn millis_or_never(self, min: i64, max: i64) -> Result<Nanos> {
         if self.number::<i64>(min, max)? > 0 { self.millis(min, max) } else { Ok(NEVER) }
+    }
+
+    fn text(self) -> Option<StrBytes> {
+        (!self.0.is_empty()).then(|| self.0.to_owned().into())
     }
 
     fn flag(self) -> Result<bool> {

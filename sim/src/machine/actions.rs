@@ -1,7 +1,7 @@
 //! Carries out what the core asks for, as its shell does for a real process.
 
-use highwater_broker::{Action, Note, Outbound};
-use highwater_history::{Event, NodeId, ProtocolStep};
+use highwater_broker::{Action, Note, Outbound, TopicPartition};
+use highwater_history::{NodeId, ProtocolStep};
 
 use super::{Ending, Machine, Outside, Process, disk_failure};
 use crate::network::{Network, Opener, Packet, Side};
@@ -57,16 +57,11 @@ impl Machine {
     }
 }
 
-fn protocol_step(node: NodeId, note: &Note) -> Option<Event> {
+fn protocol_step(node: NodeId, note: &Note) -> Option<(NodeId, TopicPartition, ProtocolStep)> {
     let (partition, step) = match note {
         Note::IsrChangeProposed { partition, .. } => (partition, ProtocolStep::IsrProposed),
         Note::Truncated { partition, .. } => (partition, ProtocolStep::Truncated),
         _ => return None,
     };
-    // A history's partitions are those of the topic under test, never of an internal one.
-    (!partition.topic.starts_with("__")).then_some(Event::Protocol {
-        node,
-        partition: partition.partition,
-        step,
-    })
+    Some((node, partition.clone(), step))
 }

@@ -7,8 +7,8 @@ use std::fmt::{Display, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, bail, ensure};
-use highwater_broker::{ConnectionId, Input, LinkId, Node, NodeConfig, SyncId};
-use highwater_history::{Discard, Event, NodeId};
+use highwater_broker::{ConnectionId, Input, LinkId, Node, NodeConfig, SyncId, TopicPartition};
+use highwater_history::{Discard, NodeId, ProtocolStep};
 use highwater_interfaces::Exit;
 
 use crate::dice::{Dice, Latency};
@@ -27,7 +27,7 @@ pub struct Outside {
     pub network: Network,
     pub exits: Vec<Exit>,
     /// Protocol steps that the journal has yet to get.
-    pub steps: Vec<Event>,
+    pub steps: Vec<(NodeId, TopicPartition, ProtocolStep)>,
 }
 
 pub struct Machine {
@@ -38,6 +38,7 @@ pub struct Machine {
     pub disk: Disk,
     process: Option<Box<Process>>,
     alarm: Alarm,
+    clock_shift_ms: i64,
     pub log: String,
 }
 
@@ -63,7 +64,17 @@ enum Ending {
 impl Machine {
     pub fn new(id: NodeId, config: NodeConfig, timeline: Timeline, mut dice: Dice, fsync: Latency) -> Self {
         let disk = Disk::new(id, timeline.clone(), dice.fork(), fsync);
-        Self { id, config, timeline, dice, disk, process: None, alarm: Alarm::default(), log: String::new() }
+        Self {
+            id,
+            config,
+            timeline,
+            dice,
+            disk,
+            process: None,
+            alarm: Alarm::default(),
+            clock_shift_ms: 0,
+            log: String::new(),
+        }
     }
 
     pub fn start(&mut self, outside: &mut Outside) -> Result<()> {
@@ -72,7 +83,8 @@ impl Machine {
         outside.network.process_started(self.id);
         self.guarded(outside, |machine, outside| {
             let (files, now) = (machine.disk.files(), machine.timeline.wall_clock());
-            let core = Node::boot(machine.config.clone(), files, now, machine.dice.seed());
+            let mut core = Node::boot(machine.config.clone(), files, now, machine.dice.seed());
+            core.handle(now, Input::ClockShifted(machine.clock_shift_ms));
             let (links, inbox) = Default::default();
             let process = Process { core, links, paused: false, inbox, deadline: NEVER, idle_ticks: 0 };
             machine.run(Box::new(process), outside)
@@ -86,6 +98,22 @@ impl Machine {
             self.drop_process();
             outside.network.process_ended(self.id);
         }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
+    pub fn lose_disk(&mut self, outside: &mut Outside) {
+        self.kill(outside);
+        self.disk.replace();
+        self.say("[sim] lost its disk");
+    }
+
+    pub fn shift_clock(&mut self, millis: i64, outside: &mut Outside) {
+        self.clock_shift_ms = millis;
+        self.say(format_args!("[sim] its clock is off by {millis} ms"));
+        self.deliver(Input::ClockShifted(millis), outside);
     }
 
     /// Returns the bytes that were lost.
@@ -112,7 +140,14 @@ impl Machine {
 
     pub fn deliver(&mut self, input: Input, outside: &mut Outside) {
         match &mut self.process {
-            Some(process) if process.paused || !process.inbox.is_empty() => process.inbox.push_back(input),
+            Some(process)
+                if process.paused
+                    || !process.inbox.is_empty()
+                    || self.disk.busy_until > self.timeline.now() =>
+            {
+                process.inbox.push_back(input);
+                self.set_alarm();
+            }
             _ => self.handle(input, outside),
         }
     }
@@ -127,6 +162,9 @@ impl Machine {
     pub fn wake(&mut self, outside: &mut Outside) {
         self.alarm.rang();
         let Some(process) = self.process.as_mut().filter(|process| !process.paused) else { return };
+        if self.disk.busy_until > self.timeline.now() {
+            return self.set_alarm();
+        }
         let tick = (process.deadline <= self.timeline.now()).then_some(Input::Tick);
         match process.inbox.pop_front().or(tick) {
             Some(input) => self.handle(input, outside),
@@ -183,7 +221,7 @@ impl Machine {
     fn set_alarm(&mut self) {
         if let Some(process) = self.process.as_ref().filter(|process| !process.paused) {
             let at = if process.inbox.is_empty() { process.deadline } else { self.timeline.now() };
-            self.alarm.ring_by(&self.timeline, at, Due::Node(self.id));
+            self.alarm.ring_by(&self.timeline, at.max(self.disk.busy_until), Due::Node(self.id));
         }
     }
 
@@ -198,6 +236,10 @@ impl Machine {
         self.say(format_args!("[sim] ended by {status}: {reason}"));
         self.drop_process();
         outside.network.process_ended(self.id);
+        // Only an order to stop leads to a clean end.
+        if matches!(ending, Ending::Clean) {
+            return;
+        }
         let start = self.log.rmatch_indices('\n').nth(EXIT_LOG_LINES).map_or(0, |(at, _)| at + 1);
         let log = self.log[start..].to_owned();
         outside.exits.push(Exit { node: self.id, status: status.to_owned(), registration_timeout, log });
@@ -230,8 +272,7 @@ mod tests {
 
     #[test]
     fn a_panic_is_the_nodes_exit() {
-        let plan =
-            ClusterPlan { brokers: 1, controllers: 1, elr: None, bug: None, broker_config: BTreeMap::new() };
+        let plan = ClusterPlan { brokers: 1, controllers: 1, ..ClusterPlan::default() };
         let mut world = World::boot(Layout::new(&plan).unwrap().nodes, &Timeline::default(), 0).unwrap();
         let (machine, outside) = world.machine(1).unwrap();
         machine.guarded(outside, |machine, _| panic!("node {} is broken", machine.id));

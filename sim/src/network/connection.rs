@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use highwater_broker::LinkId;
-use highwater_history::NodeId;
-use highwater_interfaces::{Block, Listener, Party};
+use highwater_history::{ClientId, NodeId};
+use highwater_interfaces::{Block, Listener, Party, TrapId};
 use highwater_wire::{Request, Response};
 
 use crate::clients::ClientIndex;
@@ -67,6 +67,8 @@ pub(super) struct End {
     pub sent: VecDeque<Packet>,
     /// How many of those a block has stopped. Each of the others has an entry in the timeline.
     pub held: usize,
+    /// The trap that holds the oldest of them.
+    pub trap: Option<TrapId>,
     /// Nothing that it sends arrives before this.
     pub clear_at: Nanos,
 }
@@ -74,7 +76,7 @@ pub(super) struct End {
 impl End {
     pub fn lose_packets(&mut self) {
         self.sent.clear();
-        self.held = 0;
+        (self.held, self.trap) = (0, None);
     }
 }
 
@@ -82,6 +84,8 @@ pub(super) struct Connection {
     pub opener: Opener,
     pub server: NodeId,
     pub listener: Listener,
+    /// The workload's client that opened it.
+    pub client: Option<ClientId>,
     /// Requests that wait for the handshake. None once it is over.
     pub backlog: Option<Vec<Packet>>,
     ends: [End; 2],
@@ -90,7 +94,7 @@ pub(super) struct Connection {
 impl Connection {
     pub fn new(opener: Opener, server: NodeId, listener: Listener) -> Self {
         let ends = [End { state: State::Open, ..End::default() }, End::default()];
-        Self { opener, server, listener, backlog: Some(Vec::new()), ends }
+        Self { opener, server, listener, client: None, backlog: Some(Vec::new()), ends }
     }
 
     pub fn end(&mut self, side: Side) -> &mut End {

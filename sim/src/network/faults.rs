@@ -4,7 +4,8 @@ use highwater_broker::ConnectionId;
 use highwater_history::NodeId;
 use highwater_interfaces::{Block, BlockId, Party};
 
-use super::{Medium, Network, Packet, RESET, Side, State, connection::End};
+use super::{Connection, Medium, Network, Packet, RESET, Side, State, connection::End};
+use crate::timeline::Nanos;
 
 /// The routes that one call of `block` stops.
 pub type Barrier = Vec<Block>;
@@ -26,6 +27,13 @@ impl Network {
         id
     }
 
+    pub fn delay(&mut self, routes: Barrier, by: Nanos) -> BlockId {
+        let id = BlockId(self.stopped.len() as u64);
+        self.stopped.push(0);
+        self.medium.delays.insert(id, (routes, by));
+        id
+    }
+
     pub fn blocked(&self, id: BlockId) -> u64 {
         self.stopped.get(id.0 as usize).copied().unwrap_or(0)
     }
@@ -33,13 +41,16 @@ impl Network {
     /// False if no such block is in force.
     pub fn unblock(&mut self, id: BlockId) -> bool {
         if self.barriers.remove(&id).is_none() {
-            return false;
+            return self.medium.delays.remove(&id).is_some();
         }
         for (id, connection) in &mut self.connections {
             for from in Side::BOTH {
                 let route = connection.route(from);
                 let end = connection.end(from);
-                if end.held > 0 && !self.barriers.values().any(|barrier| barrier.contains(&route)) {
+                if end.held > 0
+                    && end.trap.is_none()
+                    && !self.barriers.values().any(|barrier| barrier.contains(&route))
+                {
                     self.medium.retransmit(*id, from, end);
                 }
             }
@@ -70,7 +81,8 @@ impl Network {
             if end.state == State::Open || end.held > 0 {
                 end.state = State::Vanished;
             }
-            if end.held > 0 {
+            // What a trap holds has left the machine.
+            if end.held > 0 && end.trap.is_none() {
                 end.lose_packets();
             }
         });
@@ -87,7 +99,7 @@ impl Network {
     }
 
     pub(super) fn is_troubled(&self) -> bool {
-        !self.barriers.is_empty() || !self.impaired.is_empty()
+        !self.barriers.is_empty() || !self.impaired.is_empty() || self.trapped > 0
     }
 
     /// Holds the arriving packet or breaks its connection. False if the packet may pass.
@@ -98,7 +110,7 @@ impl Network {
             // The packet that was due has been lost since.
             return true;
         }
-        let mut held = false;
+        let mut held = end.trap.is_some();
         for (block, _) in self.barriers.iter().filter(|(_, barrier)| barrier.contains(&route)) {
             self.stopped[block.0 as usize] += 1;
             held = true;
@@ -110,10 +122,7 @@ impl Network {
         let breaks = Side::BOTH.iter().all(|side| connection.is_open(*side))
             && self.medium.conditions.reset_odds.is_some_and(|odds| self.medium.dice.one_in(odds));
         if breaks {
-            for side in Side::BOTH {
-                connection.end(side).lose_packets();
-                self.medium.transmit(id, side, connection.end(side), Packet::Close(RESET));
-            }
+            self.medium.reset(id, connection);
         }
         breaks
     }
@@ -141,8 +150,20 @@ impl Medium {
     fn retransmit(&mut self, id: ConnectionId, from: Side, end: &mut End) {
         let wait = self.dice.between(0, self.conditions.retransmission);
         end.clear_at = end.clear_at.max(self.timeline.now() + wait);
+        self.send_held(id, from, end);
+    }
+
+    pub(super) fn send_held(&mut self, id: ConnectionId, from: Side, end: &mut End) {
         for _ in 0..std::mem::take(&mut end.held) {
             self.schedule_arrival(id, from, end);
+        }
+    }
+
+    /// What was on its way is lost, and both ends are told.
+    pub(super) fn reset(&mut self, id: ConnectionId, connection: &mut Connection) {
+        for side in Side::BOTH {
+            connection.end(side).lose_packets();
+            self.transmit(id, side, connection.end(side), Packet::Close(RESET));
         }
     }
 }

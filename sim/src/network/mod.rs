@@ -2,12 +2,13 @@
 
 mod connection;
 mod faults;
+mod traps;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_broker::ConnectionId;
-use highwater_history::NodeId;
-use highwater_interfaces::{BlockId, Listener};
+use highwater_history::{ClientId, NodeId};
+use highwater_interfaces::{Block, BlockId, Listener, Traps};
 use highwater_wire::Request;
 
 use connection::{Connection, End, State};
@@ -16,7 +17,7 @@ use faults::Barrier;
 
 use crate::dice::{Dice, Stream};
 use crate::draw::Conditions;
-use crate::timeline::{Due, Timeline};
+use crate::timeline::{Due, Nanos, Timeline};
 
 const REFUSED: &str = "connection refused";
 const RESET: &str = "connection reset";
@@ -40,6 +41,9 @@ pub struct Network {
     barriers: BTreeMap<BlockId, Barrier>,
     /// What each block has stopped, by id. The count outlives the block.
     stopped: Vec<u64>,
+    pub traps: Traps,
+    /// How many traps hold something.
+    trapped: usize,
 }
 
 /// Decides when packets arrive.
@@ -47,6 +51,8 @@ struct Medium {
     timeline: Timeline,
     dice: Dice,
     conditions: Conditions,
+    /// The routes that are late, and by how much.
+    delays: BTreeMap<BlockId, (Barrier, Nanos)>,
 }
 
 impl Medium {
@@ -61,6 +67,15 @@ impl Medium {
         self.timeline.schedule(end.clear_at, Due::Packet(id, from));
     }
 
+    /// Each delay on the route counts the packet.
+    fn delayed_arrival(&self, route: Block, counts: &mut [u64]) -> Option<Nanos> {
+        let delays = self.delays.iter().filter(|(_, (routes, _))| routes.contains(&route));
+        delays
+            .inspect(|(id, _)| counts[id.0 as usize] += 1)
+            .map(|(_, (_, by))| self.timeline.now() + by)
+            .max()
+    }
+
     fn hang_up(&mut self, id: ConnectionId, from: Side, end: &mut End, reason: &'static str) {
         end.state = State::Closed;
         self.transmit(id, from, end, Packet::Close(reason));
@@ -70,7 +85,14 @@ impl Medium {
 impl Network {
     pub fn new(timeline: Timeline, conditions: Conditions, seed: u64) -> Self {
         Self {
-            medium: Medium { timeline, dice: Dice::new(seed, Stream::Network), conditions },
+            medium: Medium {
+                timeline,
+                dice: Dice::new(seed, Stream::Network),
+                conditions,
+                delays: BTreeMap::new(),
+            },
+            traps: Traps::default(),
+            trapped: 0,
             connections: BTreeMap::new(),
             connections_made: 0,
             listening: BTreeSet::new(),
@@ -93,6 +115,18 @@ impl Network {
         id
     }
 
+    /// Traps catch only what passes on such a connection.
+    pub fn connect_client(
+        &mut self,
+        opener: Opener,
+        client: Option<ClientId>,
+        server: NodeId,
+    ) -> ConnectionId {
+        let id = self.connect(opener, server, Listener::Client);
+        self.connections.entry(id).and_modify(|connection| connection.client = client);
+        id
+    }
+
     /// As far as its opener knows.
     pub fn is_open(&self, id: ConnectionId) -> bool {
         self.connections.get(&id).is_some_and(|connection| connection.is_open(Side::Opener))
@@ -107,7 +141,15 @@ impl Network {
         let Some(connection) = self.connections.get_mut(&id).filter(|it| it.is_open(from)) else { return };
         match &mut connection.backlog {
             Some(backlog) if from == Side::Opener => backlog.push(packet),
-            _ => self.medium.transmit(id, from, connection.end(from), packet),
+            _ => {
+                if let Some(arrives_at) =
+                    self.medium.delayed_arrival(connection.route(from), &mut self.stopped)
+                {
+                    let end = connection.end(from);
+                    end.clear_at = end.clear_at.max(arrives_at);
+                }
+                self.medium.transmit(id, from, connection.end(from), packet);
+            }
         }
     }
 
@@ -122,7 +164,9 @@ impl Network {
 
     /// Moves the oldest packet from this side across. Gives it back if a node or client has to handle it.
     pub fn arrive(&mut self, id: ConnectionId, from: Side) -> Option<Arrival> {
-        if self.is_troubled() && self.interfere(id, from) {
+        if (self.is_troubled() && self.interfere(id, from))
+            || (self.traps.any_is_set() && self.entrap(id, from))
+        {
             return None;
         }
         let connection = self.connections.get_mut(&id)?;

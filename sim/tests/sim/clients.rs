@@ -109,7 +109,7 @@ fn closing_a_producer_reports_every_record_once() {
         drop(writer.producer);
         let failed = writer.reports.filter_map(async |report| match report {
             ProducerReport::Delivery(delivery) => delivery.error.and(Some(delivery.value)),
-            ProducerReport::Error(_) => None,
+            ProducerReport::Error(_) | ProducerReport::Fatal(_) => None,
         });
         assert_eq!(failed.collect::<Vec<_>>().await, [1, 2, 3, 4, 5]);
     });
@@ -121,10 +121,10 @@ fn a_record_that_cannot_be_queued_is_refused() {
         let mut writer =
             lab.producer(&[("queue.buffering.max.messages", "1"), ("message.max.bytes", "1000")]);
         writer.write(0..1).await;
-        assert_eq!(writer.producer.send(1, 1, b""), Err("Local: Unknown partition".to_owned()));
-        assert_eq!(writer.producer.send(0, 1, &[0; 1001]), Err("Broker: Message size too large".to_owned()));
+        assert_eq!(writer.try_send(1, 1, b""), Err("Local: Unknown partition".to_owned()));
+        assert_eq!(writer.try_send(0, 1, &[0; 1001]), Err("Broker: Message size too large".to_owned()));
         writer.send(1..2);
-        assert_eq!(writer.producer.send(0, 2, b""), Err("Local: Queue full".to_owned()));
+        assert_eq!(writer.try_send(0, 2, b""), Err("Local: Queue full".to_owned()));
     });
 }
 

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::channel::mpsc::UnboundedReceiver;
-use highwater_history::{Entry, NodeId, Offset, Value};
+use highwater_history::{Entry, Event, NodeId, Offset, Subtopic, Value};
 use highwater_interfaces::{
     Block, BlockId, ClientSettings, ClusterPlan, Consumer, ConsumerReport, Delivery, Journal, Listener,
-    Party, Producer, ProducerReport, WireError, World,
+    Outgoing, Party, Producer, ProducerReport, Topics, WireError, World,
 };
 use highwater_sim::Simulation;
 use highwater_wire::protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
@@ -30,8 +30,17 @@ pub fn settings(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
     pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
 }
 
+pub fn topics() -> Topics {
+    Topics::new([TOPIC], 1)
+}
+
 pub fn plan(broker_config: &[(&str, &str)]) -> ClusterPlan {
-    ClusterPlan { brokers: 3, controllers: 1, elr: None, bug: None, broker_config: settings(broker_config) }
+    ClusterPlan {
+        brokers: 3,
+        controllers: 1,
+        broker_config: settings(broker_config),
+        ..ClusterPlan::default()
+    }
 }
 
 pub struct Lab {
@@ -66,6 +75,11 @@ pub fn run<T>(
     let journal =
         Rc::new(Journal::new(sim.clock(), Box::new(move |entry| sink.borrow_mut().push(entry.clone()))));
     sim.attach(journal.clone());
+    journal.record(Event::Subtopic(Subtopic {
+        name: TOPIC.to_owned(),
+        partitions: 1,
+        ..Subtopic::default()
+    }));
     let world = World {
         clock: sim.clock(),
         cluster: sim.cluster(),
@@ -117,12 +131,12 @@ impl Lab {
     }
 
     pub fn producer(&self, own: &[(&str, &str)]) -> Writer {
-        let (producer, reports) = self.world.clients.producer(TOPIC, &client_settings(own)).unwrap();
+        let (producer, reports) = self.world.clients.producer(&topics(), &client_settings(own)).unwrap();
         Writer { producer, reports, errors: Vec::new() }
     }
 
     pub fn consumer(&self, own: &[(&str, &str)]) -> Reader {
-        Reader(self.world.clients.consumer(TOPIC, 1, &client_settings(own)).unwrap())
+        Reader(self.world.clients.consumer(&topics(), &client_settings(own)).unwrap())
     }
 
     async fn until_metadata(&self, node: NodeId, condition: impl Fn(&MetadataResponse) -> bool) {
@@ -170,7 +184,11 @@ pub struct Writer {
 
 impl Writer {
     pub fn send(&self, values: Range<Value>) {
-        values.for_each(|value| self.producer.send(0, value, &value.to_be_bytes()).unwrap());
+        values.for_each(|value| self.try_send(0, value, &value.to_be_bytes()).unwrap());
+    }
+
+    pub fn try_send(&self, partition: i32, value: Value, payload: &[u8]) -> Result<(), String> {
+        self.producer.send(Outgoing { partition, value, key: None, payload, tombstone: false })
     }
 
     pub async fn deliveries(&mut self, count: usize) -> Vec<Delivery> {
@@ -179,6 +197,7 @@ impl Writer {
             match self.reports.next().await.unwrap() {
                 ProducerReport::Delivery(delivery) => deliveries.push(delivery),
                 ProducerReport::Error(error) => self.errors.push(error),
+                ProducerReport::Fatal(error) => panic!("{error}"),
             }
         }
         deliveries
@@ -204,7 +223,7 @@ impl Reader {
                     records
                         .push((record.offset, Value::from_be_bytes(record.payload[..].try_into().unwrap())));
                 }
-                ConsumerReport::Error(_) => {}
+                ConsumerReport::Error(_) | ConsumerReport::Assigned(_) | ConsumerReport::Revoked(_) => {}
                 ConsumerReport::Corrupt { problem, .. } => panic!("{problem}"),
             }
         }

@@ -4,7 +4,7 @@ use futures::future::join;
 use highwater_interfaces::ClusterPlan;
 use highwater_sim::{Simulation, check_client_setting, draw_settings};
 
-use crate::lab::{SECOND, TOPIC, at, plan, run, settings};
+use crate::lab::{SECOND, at, plan, run, settings, topics};
 
 #[test]
 fn the_target_and_the_pace_follow_the_plan() {
@@ -36,8 +36,8 @@ fn a_bad_plan_is_refused_with_its_cause() {
 #[test]
 fn a_client_setting_that_is_not_simulated_is_refused_by_name() {
     for (key, value) in [
-        ("enable.idempotence", "true"),
-        ("compression.type", "zstd"),
+        ("group.protocol", "consumer"),
+        ("compression.type", "brotli"),
         ("auto.offset.reset", "latest"),
         ("linger.ms", "-1"),
         ("security.protocol", "ssl"),
@@ -46,7 +46,7 @@ fn a_client_setting_that_is_not_simulated_is_refused_by_name() {
         assert!(error.starts_with(key), "{error}");
     }
     let clients = Simulation::new(&plan(&[]), 0).unwrap().clients();
-    assert!(clients.producer(TOPIC, &settings(&[("message.timeout.ms", "5")])).is_err());
+    assert!(clients.producer(&topics(), &settings(&[("message.timeout.ms", "5")])).is_err());
 }
 
 /// At the top rate and with an fsync on every append, which is the hardest case for small sizes.

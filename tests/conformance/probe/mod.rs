@@ -32,6 +32,7 @@ pub struct Probe<'a> {
     max_bytes: i32,
     timeout_ms: i32,
     version: Option<i16>,
+    transactional_id: Option<&'static str>,
 }
 
 macro_rules! setters {
@@ -57,6 +58,7 @@ impl<'a> Probe<'a> {
             max_bytes: 1 << 20,
             timeout_ms: crate::lab::PATIENCE.as_millis() as i32,
             version: None,
+            transactional_id: None,
         }
     }
 
@@ -70,6 +72,7 @@ impl<'a> Probe<'a> {
         max_bytes sets max_bytes: i32;
         timeout_ms sets timeout_ms: i32;
         version sets version: i16;
+        transactional_id sets transactional_id: &'static str;
     }
 
     async fn ask<R: Call>(self, usual_version: i16, request: R) -> Result<R::Response, WireError> {

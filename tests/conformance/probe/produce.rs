@@ -5,9 +5,9 @@ use bytes::Bytes;
 use highwater_interfaces::WireError;
 use highwater_wire::ResponseError;
 use highwater_wire::batch::BatchBuilder;
-use highwater_wire::protocol::messages::ProduceRequest;
 use highwater_wire::protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use highwater_wire::protocol::messages::produce_response::PartitionProduceResponse;
+use highwater_wire::protocol::messages::{ProduceRequest, TransactionalId};
 
 use super::{Probe, only};
 use crate::lab::{topic_name, until};
@@ -35,7 +35,10 @@ impl Probe<'_> {
         let data = PartitionProduceData::default().with_index(self.partition).with_records(Some(records));
         let topic =
             TopicProduceData::default().with_name(topic_name(self.topic)).with_topic_id(self.topic_id);
-        let request = ProduceRequest::default().with_acks(acks).with_timeout_ms(self.timeout_ms);
+        let request = ProduceRequest::default()
+            .with_acks(acks)
+            .with_timeout_ms(self.timeout_ms)
+            .with_transactional_id(self.transactional_id.map(|id| TransactionalId(id.into())));
         let response =
             self.ask(12, request.with_topic_data(vec![topic.with_partition_data(vec![data])])).await?;
         only(response.responses.into_iter().flat_map(|topic| topic.partition_responses))

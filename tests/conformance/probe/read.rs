@@ -40,9 +40,11 @@ impl Probe<'_> {
         self.lab.note_answer(label, self.read(offset).await, |answer| {
             let PartitionData { high_watermark, last_stable_offset, log_start_offset, .. } = answer;
             let (error, diverging) = (error_name(answer.error_code), &answer.diverging_epoch);
+            let aborted =
+                Vec::from_iter(answer.aborted_transactions.iter().flatten().map(|it| it.first_offset));
             format!(
                 "{error} hw={high_watermark} stable={last_stable_offset} start={log_start_offset} \
-                 diverges={}@{} records=[{}]",
+                 diverges={}@{} aborted={aborted:?} records=[{}]",
                 diverging.epoch,
                 diverging.end_offset,
                 describe_records(&answer).unwrap_or_else(|error| error.to_string())
@@ -106,6 +108,21 @@ impl Probe<'_> {
         .await
     }
 
+    pub async fn until_log_start(self, offset: i64) -> Result<()> {
+        until(&format!("{} starts at {offset}", self.topic), async || {
+            self.find(EARLIEST).await.is_ok_and(|answer| answer.offset == offset)
+        })
+        .await
+    }
+
+    pub async fn until_gone(self, from: i64, word: &str) -> Result<()> {
+        until(&format!("{word} has left {}", self.topic), async || {
+            let records = self.read(from).await.ok().and_then(|answer| describe_records(&answer).ok());
+            records.is_some_and(|records| !records.is_empty() && !records.contains(word))
+        })
+        .await
+    }
+
     /// Followers learn the high watermark one fetch after their leader.
     pub async fn until_high_watermark(self, brokers: &[NodeId], offset: i64) -> Result<()> {
         for broker in brokers {
@@ -126,7 +143,8 @@ fn describe_records(answer: &PartitionData) -> Result<String> {
         anyhow::ensure!(batch.crc_is_valid(), "a batch with a bad CRC");
         for record in batch.records()? {
             let record = record?;
-            let value = record.value.unwrap_or_default();
+            // A marker says in its key how the transaction ended.
+            let value = if batch.is_control() { record.key } else { record.value }.unwrap_or_default();
             described.push(format!("{}/{}:{}", record.offset, batch.leader_epoch(), value.escape_ascii()));
         }
     }

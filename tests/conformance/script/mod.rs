@@ -1,9 +1,12 @@
 //! The requests and faults that both targets get. Each part starts and ends with a healthy cluster.
 
 mod admin;
+mod cleanup;
 mod elections;
+mod groups;
 mod reading;
 mod replication;
+mod transactions;
 mod writing;
 
 use anyhow::Result;
@@ -18,10 +21,17 @@ pub const BROKER_SETTINGS: Settings = &[
     ("controller.quorum.request.timeout.ms", "4000"),
     ("controller.socket.timeout.ms", "4000"),
     ("default.replication.factor", "3"),
+    ("group.initial.rebalance.delay.ms", "0"),
+    ("log.cleaner.backoff.ms", "500"),
+    ("log.initial.task.delay.ms", "500"),
+    ("log.retention.check.interval.ms", "500"),
     ("log.retention.ms", "-1"),
     ("num.partitions", "2"),
+    ("offsets.topic.num.partitions", "1"),
     ("replica.lag.time.max.ms", "6000"),
     ("replica.socket.timeout.ms", "6000"),
+    ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "500"),
+    ("transaction.state.log.num.partitions", "1"),
 ];
 
 const MIN_ISR_2: Settings = &[("min.insync.replicas", "2")];
@@ -58,6 +68,16 @@ pub const LANDMARKS: &[(&str, &str)] = &[
     ("elections: unclean healed on broker 1, fetch", "records=[0/0:a 1/1:new]"),
     ("elections: lagging watermark, latest offset", "OffsetNotAvailable"),
     ("elections: metadata record 4 of eligible", "sets elr+isr+leader"),
+    ("groups: second member's share", "ok share=odd"),
+    ("groups: commit of the generation before", "IllegalGeneration"),
+    ("groups: offset of the empty group", "offset=7"),
+    ("transactions: open, stable offset", "ok offset=0"),
+    ("transactions: aborted, read_committed", "aborted=[4]"),
+    ("transactions: commit of the fenced", "ProducerFenced"),
+    ("transactions: aborted offset afterwards", "offset=3"),
+    ("cleanup: fetch below the start", "OffsetOutOfRange"),
+    ("cleanup: compacted, at 2", "records=[2/0:z1]"),
+    ("cleanup: compacted, at 3", "records=[3/0:x2 4/0:]"),
 ];
 
 pub async fn run(lab: &Lab) -> Result<()> {
@@ -67,5 +87,9 @@ pub async fn run(lab: &Lab) -> Result<()> {
     admin::run(lab).await?;
     replication::held_followers(lab).await?;
     replication::fail_over(lab).await?;
-    elections::run(lab).await
+    elections::run(lab).await?;
+    // Last, because the coordinators' topics would take part in every election above.
+    groups::run(lab).await?;
+    transactions::run(lab).await?;
+    cleanup::run(lab).await
 }

@@ -1,9 +1,9 @@
 use bytes::{BufMut, BytesMut};
 
-use super::{Batch, CONTROL, HEADER_BYTES, at, seal, set_field};
+use super::{Batch, CONTROL, Codec, HEADER_BYTES, TRANSACTIONAL, at, field, set_field};
 use crate::varint;
 
-/// Builds an uncompressed batch whose records share one timestamp.
+/// Builds a batch whose records share one timestamp.
 #[derive(Debug, Clone)]
 pub struct BatchBuilder {
     buffer: BytesMut,
@@ -37,24 +37,43 @@ impl BatchBuilder {
     }
 
     /// Makes it a control batch.
-    pub fn control(mut self) -> Self {
-        set_field(&mut self.buffer, at::ATTRIBUTES, CONTROL.to_be_bytes());
+    pub fn control(self) -> Self {
+        self.with_attribute(CONTROL)
+    }
+
+    /// Makes it part of its producer's transaction.
+    pub fn transactional(self) -> Self {
+        self.with_attribute(TRANSACTIONAL)
+    }
+
+    fn with_attribute(mut self, bits: i16) -> Self {
+        let attributes = i16::from_be_bytes(field(&self.buffer, at::ATTRIBUTES)) | bits;
+        set_field(&mut self.buffer, at::ATTRIBUTES, attributes.to_be_bytes());
         self
     }
 
     pub fn push(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) {
+        self.push_with_header(key, value, None);
+    }
+
+    /// The header is a name and a value.
+    pub fn push_with_header(&mut self, key: Option<&[u8]>, value: Option<&[u8]>, header: Option<[&[u8]; 2]>) {
         let length = |part: Option<&[u8]>| part.map_or(-1, |bytes| bytes.len() as i64);
         let size = |part| varint::signed_size(length(part)) + length(part).max(0) as usize;
-        // The attributes, the timestamp delta and the header count are one zero byte each.
-        let body = 3 + varint::signed_size(self.count.into()) + size(key) + size(value);
+        let header_size = header.map_or(0, |[name, value]| size(Some(name)) + size(Some(value)));
+        // The attributes, the timestamp delta and the header count are one byte each.
+        let body = 3 + varint::signed_size(self.count.into()) + size(key) + size(value) + header_size;
+        let put = |buffer: &mut BytesMut, part: Option<&[u8]>| {
+            varint::put_signed(buffer, length(part));
+            buffer.put_slice(part.unwrap_or_default());
+        };
         varint::put_signed(&mut self.buffer, body as i64);
         self.buffer.put_slice(&[0, 0]);
         varint::put_signed(&mut self.buffer, self.count.into());
-        for part in [key, value] {
-            varint::put_signed(&mut self.buffer, length(part));
-            self.buffer.put_slice(part.unwrap_or_default());
-        }
-        self.buffer.put_u8(0);
+        put(&mut self.buffer, key);
+        put(&mut self.buffer, value);
+        varint::put_signed(&mut self.buffer, header.is_some().into());
+        header.into_iter().flatten().for_each(|part| put(&mut self.buffer, Some(part)));
         self.count += 1;
     }
 
@@ -68,11 +87,18 @@ impl BatchBuilder {
     }
 
     pub fn finish(mut self) -> Batch {
-        let length = (self.buffer.len() - at::LEADER_EPOCH) as i32;
-        set_field(&mut self.buffer, at::LENGTH, length.to_be_bytes());
         set_field(&mut self.buffer, at::LAST_OFFSET_DELTA, (self.count - 1).to_be_bytes());
-        set_field(&mut self.buffer, at::RECORD_COUNT, self.count.to_be_bytes());
-        seal(&mut self.buffer);
-        Batch(self.buffer.freeze())
+        Batch::sealed(self.buffer, self.count)
+    }
+
+    /// Like librdkafka, it leaves a batch plain if it would not shrink.
+    pub fn finish_compressed(mut self, codec: Codec) -> Batch {
+        let records = &self.buffer[HEADER_BYTES..];
+        let Some(packed) = codec.compress(records).filter(|packed| packed.len() < records.len()) else {
+            return self.finish();
+        };
+        self.buffer.truncate(HEADER_BYTES);
+        self.buffer.put_slice(&packed);
+        self.with_attribute(codec as i16).finish()
     }
 }

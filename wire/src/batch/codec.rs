@@ -1,4 +1,4 @@
-use std::io::Read;
+use std::io::{Read, Write};
 
 use bytes::{Buf, Bytes};
 
@@ -13,6 +13,7 @@ const XERIAL_HEADER_BYTES: usize = 16;
 /// At best, three bytes of snappy stand for 64.
 const MAX_SNAPPY_RATIO: usize = 22;
 
+/// In the order of their numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Codec {
     None,
@@ -24,13 +25,31 @@ pub enum Codec {
 
 impl Codec {
     pub(super) fn from_attributes(attributes: i16) -> Result<Self, Error> {
-        match attributes & 0x07 {
+        match attributes & super::CODEC {
             0 => Ok(Self::None),
             1 => Ok(Self::Gzip),
             2 => Ok(Self::Snappy),
             3 => Ok(Self::Lz4),
             4 => Ok(Self::Zstd),
             id => Err(Error::malformed(format_args!("unknown compression codec {id}"))),
+        }
+    }
+
+    pub(super) fn compress(self, data: &[u8]) -> Option<Vec<u8>> {
+        match self {
+            Self::None => None,
+            Self::Gzip => {
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+                encoder.write_all(data).and_then(|()| encoder.finish()).ok()
+            }
+            Self::Snappy => snap::raw::Encoder::new().compress_vec(data).ok(),
+            Self::Lz4 => {
+                let mut encoder = lz4::EncoderBuilder::new().build(Vec::new()).ok()?;
+                encoder.write_all(data).ok()?;
+                let (packed, ended) = encoder.finish();
+                ended.ok().map(|()| packed)
+            }
+            Self::Zstd => zstd::bulk::compress(data, 1).ok(),
         }
     }
 

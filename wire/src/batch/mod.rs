@@ -2,7 +2,9 @@
 
 mod builder;
 mod codec;
+mod marker;
 mod records;
+mod thinning;
 
 use std::ops::Deref;
 
@@ -10,6 +12,7 @@ use bytes::{Bytes, BytesMut};
 
 pub use builder::BatchBuilder;
 pub use codec::Codec;
+pub use marker::Marker;
 pub use records::{Record, Records};
 
 use crate::Error;
@@ -34,6 +37,7 @@ mod at {
     pub const RECORD_COUNT: usize = 57;
 }
 
+const CODEC: i16 = 0x07;
 const LOG_APPEND_TIME: i16 = 0x08;
 const TRANSACTIONAL: i16 = 0x10;
 const CONTROL: i16 = 0x20;

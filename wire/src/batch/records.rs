@@ -3,13 +3,15 @@ use bytes::{Buf, Bytes};
 use super::Batch;
 use crate::{Error, take, varint};
 
-/// A record without its headers. The key and the value share the batch's memory.
+/// A record. Its parts share the batch's memory.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Record {
     pub offset: i64,
     pub timestamp: i64,
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
+    /// The value of its last header.
+    pub header: Option<Bytes>,
 }
 
 /// The records of one batch. It ends after the first error; bytes beyond the last record are an error.
@@ -33,6 +35,10 @@ impl Records {
         })
     }
 
+    pub(super) fn unread(&self) -> &Bytes {
+        &self.rest
+    }
+
     fn read(&mut self) -> Result<Record, Error> {
         self.left =
             self.left.checked_sub(1).ok_or_else(|| Error::malformed("bytes follow the last record"))?;
@@ -42,14 +48,15 @@ impl Records {
         let offset = self.base_offset.wrapping_add(varint::get_signed(&mut body)?);
         let (key, value) = (nullable(&mut body)?, nullable(&mut body)?);
         let headers = varint::get_signed(&mut body)?;
+        let mut header = None;
         for _ in 0..headers {
             nullable(&mut body)?.ok_or_else(|| Error::malformed("a record header has no key"))?;
-            nullable(&mut body)?;
+            header = nullable(&mut body)?;
         }
         if headers < 0 || !body.is_empty() {
             return Err(Error::malformed("a record's size does not match its fields"));
         }
-        Ok(Record { offset, timestamp: self.append_time.unwrap_or(created), key, value })
+        Ok(Record { offset, timestamp: self.append_time.unwrap_or(created), key, value, header })
     }
 }
 

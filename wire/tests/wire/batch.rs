@@ -14,8 +14,14 @@ fn sample() -> Batch {
 
 fn expected() -> Vec<Record> {
     vec![
-        Record { offset: 40, timestamp: 1000, key: Some("key".into()), value: Some(vec![b'v'; 200].into()) },
-        Record { offset: 41, timestamp: 1000, key: None, value: None },
+        Record {
+            offset: 40,
+            timestamp: 1000,
+            key: Some("key".into()),
+            value: Some(vec![b'v'; 200].into()),
+            header: None,
+        },
+        Record { offset: 41, timestamp: 1000, key: None, value: None, header: None },
     ]
 }
 
@@ -47,7 +53,9 @@ fn records_are_read_under_every_codec() {
         assert_eq!((batch.codec(), batch.crc_is_valid()), (Ok(codec), true));
         assert_eq!((batch.next_offset(), batch.leader_epoch(), batch.record_count()), (42, 3, 2));
         assert_eq!((batch.producer_id(), batch.producer_epoch(), batch.base_sequence()), (7, 1, 20));
-        assert_eq!(read(batch.into_bytes()), Ok(expected()));
+        let mut expected = expected();
+        expected[0].header = Some("value".into());
+        assert_eq!(read(batch.into_bytes()), Ok(expected));
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use highwater_history::{Event, Partition, PartitionState, Source};
+use highwater_history::{Coordinated, Event, Partition, PartitionState, Source};
 use highwater_interfaces::World;
 use highwater_wire::Uuid;
 use highwater_wire::batch::batches;
@@ -26,9 +26,10 @@ struct Unreadable(String);
 
 pub struct ControllerLog<'a> {
     world: &'a World,
-    topic: String,
-    topic_id: Option<Uuid>,
-    partitions: BTreeMap<Partition, kraft::PartitionState>,
+    /// Those whose internal topics are followed too.
+    coordinators: &'static [Coordinated],
+    names: BTreeMap<Uuid, String>,
+    partitions: BTreeMap<(String, Partition), kraft::PartitionState>,
     /// An index into the target's controllers.
     asking: usize,
     quorum_epoch: i32,
@@ -37,11 +38,11 @@ pub struct ControllerLog<'a> {
 }
 
 impl<'a> ControllerLog<'a> {
-    pub fn new(world: &'a World, topic: &str) -> Self {
+    pub fn new(world: &'a World, coordinators: &'static [Coordinated]) -> Self {
         Self {
             world,
-            topic: topic.to_owned(),
-            topic_id: None,
+            coordinators,
+            names: BTreeMap::new(),
             partitions: BTreeMap::new(),
             asking: 0,
             quorum_epoch: 0,
@@ -152,32 +153,48 @@ impl<'a> ControllerLog<'a> {
             MetadataRecord::UnfenceBroker { id, .. } => {
                 journal.record(Event::Fenced { node: id, fenced: false })
             }
-            MetadataRecord::Topic { name, topic_id } if name == self.topic => self.topic_id = Some(topic_id),
-            MetadataRecord::Partition { topic_id, partition, state } if Some(topic_id) == self.topic_id => {
-                self.world.journal.record(state_event(partition, &state));
-                self.partitions.insert(partition, state);
+            MetadataRecord::Topic { name, topic_id } => drop(self.names.insert(topic_id, name)),
+            MetadataRecord::Partition { topic_id, partition, state } => {
+                self.change(topic_id, partition, |known| *known = state)
             }
-            MetadataRecord::PartitionChange { topic_id, partition, change }
-                if Some(topic_id) == self.topic_id =>
-            {
-                if let Some(state) = self.partitions.get_mut(&partition) {
-                    state.apply(&change);
-                    journal.record(state_event(partition, state));
-                }
+            MetadataRecord::PartitionChange { topic_id, partition, change } => {
+                self.change(topic_id, partition, |known| known.apply(&change));
             }
-            MetadataRecord::ClearElr { topic } if topic.is_empty() || topic == self.topic => {
-                for (partition, state) in &mut self.partitions {
-                    state.clear_elr();
-                    journal.record(state_event(*partition, state));
+            MetadataRecord::ClearElr { topic } => {
+                let cleared: Vec<_> = self
+                    .partitions
+                    .keys()
+                    .filter(|(name, _)| topic.is_empty() || topic == *name)
+                    .cloned()
+                    .collect();
+                for key in cleared {
+                    self.partitions.entry(key.clone()).or_default().clear_elr();
+                    self.record_state(&key);
                 }
             }
             _ => {}
         }
     }
+
+    fn change(&mut self, topic: Uuid, index: Partition, change: impl FnOnce(&mut kraft::PartitionState)) {
+        let Some(key) = self.names.get(&topic).map(|name| (name.clone(), index)) else { return };
+        change(self.partitions.entry(key.clone()).or_default());
+        self.record_state(&key);
+    }
+
+    fn record_state(&self, key @ (topic, index): &(String, Partition)) {
+        let (journal, state) = (&self.world.journal, &self.partitions[key]);
+        let number = journal.view().topics.number(topic, *index);
+        if let Some(partition) = number {
+            journal.record(Event::PartitionState(described(partition, state)));
+        } else if let Some(&of) = self.coordinators.iter().find(|of| of.topic() == topic) {
+            journal.record(Event::InternalState { of, state: described(*index, state) });
+        }
+    }
 }
 
-fn state_event(partition: Partition, state: &kraft::PartitionState) -> Event {
-    Event::PartitionState(PartitionState {
+fn described(partition: Partition, state: &kraft::PartitionState) -> PartitionState {
+    PartitionState {
         partition,
         leader: Some(state.leader).filter(|leader| *leader != kraft::NO_LEADER),
         epoch: state.leader_epoch,
@@ -186,5 +203,5 @@ fn state_event(partition: Partition, state: &kraft::PartitionState) -> Event {
         elr: state.elr.clone(),
         last_known_elr: state.last_known_elr.clone(),
         source: Source::Controller,
-    })
+    }
 }

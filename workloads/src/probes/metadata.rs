@@ -8,24 +8,32 @@ use highwater_wire::protocol::messages::{BrokerId, MetadataRequest, MetadataResp
 
 use crate::requests::timeout;
 
-pub async fn watch(world: &World, topic: TopicName) {
+pub async fn watch(world: &World) {
     for node in world.cluster.target().brokers.iter().cycle() {
         // A broker that does not answer is under a fault, and the next one is asked instead.
-        let _ = poll(world, *node, &topic).await;
+        let _ = poll(world, *node).await;
         world.clock.sleep(super::interval(world)).await;
     }
 }
 
 /// Records each partition whose state differs from the last one, unless it is plainly older.
-pub async fn poll(world: &World, node: NodeId, topic: &TopicName) -> Result<()> {
+pub async fn poll(world: &World, node: NodeId) -> Result<()> {
+    let topics = world.journal.view().topics.clone();
+    let by_name = |name: &TopicName| MetadataRequestTopic::default().with_name(Some(name.clone()));
     let request = MetadataRequest::default()
-        .with_topics(Some(vec![MetadataRequestTopic::default().with_name(Some(topic.clone()))]))
+        .with_topics(Some(topics.names().iter().map(by_name).collect()))
         .with_allow_auto_topic_creation(false);
     let response: MetadataResponse = world.wire.ask(node, 7, request, timeout(world)).await?;
     let ids = |nodes: &[BrokerId]| nodes.iter().map(|node| node.0).collect();
-    for partition in response.topics.iter().flat_map(|topic| &topic.partitions) {
+    for (name, partition) in
+        response.topics.iter().flat_map(|topic| topic.partitions.iter().map(|it| (&topic.name, it)))
+    {
+        let Some(number) = name.as_ref().and_then(|name| topics.number(name, partition.partition_index))
+        else {
+            continue;
+        };
         let state = PartitionState {
-            partition: partition.partition_index,
+            partition: number,
             leader: Some(partition.leader_id.0).filter(|leader| *leader >= 0),
             epoch: partition.leader_epoch.max(0),
             replicas: ids(&partition.replica_nodes),

@@ -1,6 +1,7 @@
 //! Watches the cluster from outside: each replica's log end, each leader's high watermark, leaders and ISRs.
 
 mod controller_log;
+mod coordinators;
 mod metadata;
 
 use std::time::Duration;
@@ -8,38 +9,58 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use highwater_history::{Event, NodeId, Partition, Replication, Topic};
-use highwater_interfaces::World;
-use highwater_wire::protocol::messages::TopicName;
+use highwater_history::{Coordinated, Event, NodeId, Replication, Topic};
+use highwater_interfaces::{Topics, World};
 
-use crate::requests::{Asker, End, fetch, list_offsets, retry, topic_name};
+use crate::Workload;
+use crate::requests::{Asker, End, fetch, list_offsets, retry};
 use controller_log::ControllerLog;
+pub(crate) use coordinators::{await_markers, watch_group};
 
 /// The probes that this target was seen to answer.
 pub struct Probes<'a> {
     pub(crate) world: &'a World,
-    pub(crate) topic: TopicName,
-    pub(crate) partitions: u32,
+    pub(crate) topics: Topics,
+    pub(crate) has_kip_848: bool,
     log_ends: bool,
     pub(crate) follower_reads: bool,
 }
 
 impl<'a> Probes<'a> {
     /// Tries each probe and records what this target cannot show. The futures then probe until dropped.
-    pub async fn start(world: &'a World, topic: &Topic) -> Result<(Self, Vec<LocalBoxFuture<'a, ()>>)> {
-        let mut probes = Self {
-            world,
-            topic: topic_name(&topic.name),
-            partitions: topic.partitions,
-            log_ends: false,
-            follower_reads: false,
-        };
-        let mut watchers = vec![probes.watch_leaders(topic).await?];
+    pub async fn start(
+        world: &'a World,
+        topic: &Topic,
+        workload: Workload,
+    ) -> Result<(Self, Vec<LocalBoxFuture<'a, ()>>)> {
+        let (target, patience) = (world.cluster.target(), world.cluster.pace().patience);
+        let topics = world.journal.view().topics.clone();
+        let mut probes = Self { world, topics, has_kip_848: false, log_ends: false, follower_reads: false };
+        let mut watchers = Vec::new();
+        for of in workload.coordinators() {
+            let located =
+                retry(world, patience, async || coordinators::locate(world, target.brokers[0], *of).await);
+            located.await.with_context(|| format!("no broker coordinates {of}"))?;
+            watchers.push(coordinators::watch(world, *of).boxed_local());
+        }
+        if workload == Workload::Group {
+            probes.has_kip_848 =
+                retry(world, patience, async || coordinators::has_kip_848(world).await).await?;
+            if !probes.has_kip_848 {
+                not_checked(
+                    world,
+                    "groups under KIP-848",
+                    "this target has only the classic protocol".to_owned(),
+                );
+            }
+        }
+        watchers.push(probes.watch_leaders(workload.coordinators()).await?);
         probes.try_replicas().await?;
-        for node in &world.cluster.target().brokers {
-            let watch = |asker| watch_offsets(world, *node, probes.topic.clone(), probes.partitions, asker);
-            watchers.push(watch(Asker::Consumer).boxed_local());
-            watchers.extend(probes.log_ends.then(|| watch(Asker::Debugger).boxed_local()));
+        for node in &target.brokers {
+            let watch = |asker, end| watch_offsets(world, *node, asker, end).boxed_local();
+            watchers.push(watch(Asker::Consumer, End::Latest));
+            watchers.extend(probes.log_ends.then(|| watch(Asker::Debugger, End::Latest)));
+            watchers.extend(topic.retention.then(|| watch(Asker::Consumer, End::Earliest)));
         }
         Ok((probes, watchers))
     }
@@ -49,11 +70,11 @@ impl<'a> Probes<'a> {
         self.log_ends
     }
 
-    async fn watch_leaders(&self, topic: &Topic) -> Result<LocalBoxFuture<'a, ()>> {
-        let (world, name, partitions) = (self.world, self.topic.clone(), self.partitions);
+    async fn watch_leaders(&self, coordinators: &'static [Coordinated]) -> Result<LocalBoxFuture<'a, ()>> {
+        let (world, partitions) = (self.world, self.topics.partitions().len());
         let target = world.cluster.target();
-        let knows_topic = move || world.journal.view().partitions.len() == partitions as usize;
-        let mut log = ControllerLog::new(world, &topic.name);
+        let knows_topic = move || world.journal.view().partitions.len() == partitions;
+        let mut log = ControllerLog::new(world, coordinators);
         if target.replication == Replication::Isr {
             let trial = async || {
                 log.advance().await?;
@@ -65,7 +86,7 @@ impl<'a> Probes<'a> {
                 Ok(()) => {
                     return Ok(async move {
                         give_up_controller_log(world, &log.follow().await);
-                        metadata::watch(world, name).await;
+                        metadata::watch(world).await;
                     }
                     .boxed_local());
                 }
@@ -73,12 +94,12 @@ impl<'a> Probes<'a> {
             }
         }
         let trial = async || {
-            metadata::poll(world, target.brokers[0], &name).await?;
+            metadata::poll(world, target.brokers[0]).await?;
             ensure!(knows_topic(), "it does not list the topic");
             Ok(())
         };
         retry(world, world.cluster.pace().patience, trial).await.context("no usable answer to Metadata")?;
-        Ok(metadata::watch(world, name).boxed_local())
+        Ok(metadata::watch(world).boxed_local())
     }
 
     async fn try_replicas(&mut self) -> Result<()> {
@@ -97,8 +118,7 @@ impl<'a> Probes<'a> {
         let node =
             *replicas.as_ref().and_then(|replicas| replicas.last()).context("the topic has no replicas")?;
         let log_end = async || {
-            let answers =
-                list_offsets(world, node, &self.topic, 0..1, (Asker::Debugger, End::Latest)).await?;
+            let answers = list_offsets(world, node, 0..1, (Asker::Debugger, End::Latest)).await?;
             answers.first().copied().context("it answers with an error")
         };
         match retry(world, self.trial_limit(), log_end).await {
@@ -108,7 +128,7 @@ impl<'a> Probes<'a> {
                 not_checked(world, "above-high-watermark by counting copies", why);
             }
         }
-        let read = async || fetch(world, node, &self.topic, (0, 0, None), Asker::Debugger).await;
+        let read = async || fetch(world, node, (0, 0, None), Asker::Debugger).await;
         match retry(world, self.trial_limit(), read).await {
             Ok(_) => self.follower_reads = true,
             Err(error) => {
@@ -139,20 +159,19 @@ fn interval(world: &World) -> Duration {
 }
 
 /// Asks every broker about every partition: a deposed leader's answers matter most. No answer proves nothing.
-async fn watch_offsets(world: &World, node: NodeId, topic: TopicName, partitions: u32, asker: Asker) {
+async fn watch_offsets(world: &World, node: NodeId, asker: Asker, end: End) {
+    let partitions = world.journal.view().topics.partitions();
     loop {
         let asked = world.journal.stamp();
-        let answers =
-            list_offsets(world, node, &topic, 0..partitions as Partition, (asker, End::Latest)).await;
-        match (answers, asker) {
-            (Ok(marks), Asker::Consumer) if !marks.is_empty() => {
-                world.journal.record(Event::HighWatermarks { node, asked, marks });
+        let answers = list_offsets(world, node, partitions.clone(), (asker, end)).await.unwrap_or_default();
+        match (asker, end) {
+            _ if answers.is_empty() => {}
+            (_, End::Earliest) => world.journal.record(Event::LogStarts { node, asked, starts: answers }),
+            (Asker::Consumer, _) => {
+                world.journal.record(Event::HighWatermarks { node, asked, marks: answers })
             }
-            (Ok(ends), Asker::Debugger) if !ends.is_empty() => {
-                world.journal.record(Event::LogEnds { node, asked, ends })
-            }
-            _ => {}
+            (Asker::Debugger, _) => world.journal.record(Event::LogEnds { node, asked, ends: answers }),
         }
-        world.clock.sleep(interval(world)).await;
+        world.clock.sleep(interval(world) * if end == End::Earliest { 3 } else { 1 }).await;
     }
 }

@@ -3,12 +3,14 @@
 mod delta_log;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use highwater_history::{ClientId, Entry, Epoch, Event, Offset, Partition, Stamp};
 
 use super::loss::{Aftermath, Losses};
 use crate::facts::Facts;
-use crate::facts::records::RecordId;
+use crate::facts::records::{NEVER, RecordId};
+use crate::facts::transactions::Fate;
 use crate::findings::{Findings, time};
 use crate::{Example, Kind};
 use delta_log::DeltaLog;
@@ -33,6 +35,21 @@ struct Jump {
 impl Jump {
     fn goes_back(&self) -> bool {
         self.to.offset < next_offset(self.from)
+    }
+
+    fn is_wrong(&self, facts: &Facts) -> bool {
+        let due = next_offset(self.from);
+        if self.goes_back() {
+            // Sent to the start of the log, it may find a replica that has deleted less.
+            return !facts.may_be_deleted(self.partition, due);
+        }
+        first_passed_over(
+            facts,
+            self.partition,
+            due..self.to.offset,
+            facts.read_committed.contains(&self.client),
+        )
+        .is_some()
     }
 }
 
@@ -86,6 +103,10 @@ pub struct PollOrder {
 impl PollOrder {
     pub fn push(&mut self, facts: &Facts, entry: &Entry) {
         let Event::Poll { client, partition, epoch, records, .. } = &entry.event else { return };
+        // A rebalance moves a member back and forth. Its group is judged as a whole.
+        if facts.groups.contains_key(client) {
+            return;
+        }
         let trail = self.trails.entry((*client, *partition)).or_default();
         for (offset, value) in records {
             let Some(record) = facts.records.find(*value) else { continue };
@@ -96,8 +117,7 @@ impl PollOrder {
     pub fn judge(&self, facts: &Facts, losses: &Losses, findings: &mut Findings) {
         let jumps =
             self.trails.iter().flat_map(|((client, partition), trail)| trail.jumps(*client, *partition));
-        let mut wrong: Vec<Jump> =
-            jumps.filter(|jump| jump.goes_back() || passed_over_records(facts, jump)).collect();
+        let mut wrong: Vec<Jump> = jumps.filter(|jump| jump.is_wrong(facts)).collect();
         wrong.sort_by_key(|jump| jump.at);
         for jump @ Jump { client, partition, from, to, at } in &wrong {
             let (kind, what) = if jump.goes_back() {
@@ -110,12 +130,14 @@ impl PollOrder {
                 continue;
             }
             let detail = format!("consumer {client} was due offset {} at {}", next_offset(*from), time(*at));
+            let has_gaps = facts.read_committed.contains(client) || facts.cleanup.rules(*partition).is_some();
             let anomaly = Aftermath {
                 kind,
                 what,
                 partition: *partition,
                 epochs: (from.and_then(|from| from.epoch).unwrap_or(-1), Epoch::MAX),
-                before: *at,
+                // A later loss can take the marker or the newer record by which it was right to pass them over.
+                before: if kind == Kind::PollSkip && has_gaps { NEVER } else { *at },
                 example: Example::at(*partition, to.offset, facts.records[to.record].value, detail),
             };
             losses.report_aftermath(facts, findings, anomaly);
@@ -127,10 +149,18 @@ fn next_offset(from: Option<Place>) -> Offset {
     from.map_or(0, |from| from.offset.saturating_add(1))
 }
 
-/// A gap is no skip unless the final log holds something in it: markers and retention leave gaps too.
-fn passed_over_records(facts: &Facts, jump: &Jump) -> bool {
-    let final_log = facts.partitions[&jump.partition].log.final_log();
-    let first_due =
-        final_log.and_then(|(_, replica)| replica.records.iter_from(next_offset(jump.from)).next());
-    first_due.is_some_and(|(offset, _)| offset < jump.to.offset)
+/// A gap is no skip unless the final log holds something in it that was due: markers, aborts, retention and
+/// compaction leave gaps too.
+pub(super) fn first_passed_over(
+    facts: &Facts,
+    partition: Partition,
+    gap: Range<Offset>,
+    read_committed: bool,
+) -> Option<(Offset, RecordId)> {
+    let (_, replica) = facts.partitions[&partition].log.final_log()?;
+    let stored = replica.records.iter_from(gap.start).take_while(|(offset, _)| *offset < gap.end);
+    stored.map(|(offset, stored)| (offset, stored.record)).find(|(offset, record)| {
+        let is_hidden = read_committed && facts.transactions.fate(partition, *offset) != Fate::Committed;
+        !(is_hidden || facts.may_be_deleted(partition, *offset) || facts.may_be_compacted(*record, *offset))
+    })
 }

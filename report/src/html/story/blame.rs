@@ -46,7 +46,7 @@ pub fn blame(trail: &Trail) -> Option<Blame<'_>> {
         let had_a_right =
             [&before.isr, &before.elr, &before.last_known_elr].iter().any(|it| it.contains(&leader));
         let fault = match cause {
-            Cause::UnflushedLeader => Some(unrepaired_power_loss(trail, leader, election)?),
+            Cause::UnflushedLeader | Cause::DiskLoss => Some(unrepaired_power_loss(trail, leader, election)?),
             Cause::UncleanElection if !had_a_right => last_fault_on(trail, author, election),
             Cause::LeaderChange if Some(leader) != author => last_fault_on(trail, author, election),
             _ => return None,
@@ -71,8 +71,10 @@ fn last_fault_on<'a>(trail: &'a Trail, node: Option<NodeId>, election: &Change) 
 }
 
 fn unrepaired_power_loss<'a>(trail: &'a Trail, node: NodeId, election: &Change) -> Option<&'a Fault> {
-    let took_bytes =
-        |fault: &&Fault| fault.kind == FaultKind::PowerLoss && fault.discarded_from(node) != Some(0);
+    let took_bytes = |fault: &&Fault| {
+        matches!(fault.kind, FaultKind::PowerLoss | FaultKind::DiskLoss)
+            && fault.discarded_from(node) != Some(0)
+    };
     let loss = faults_on(trail, node, election).rfind(took_bytes)?;
     let caught_up = trail.changes.windows(2).any(|pair| {
         let joined = !pair[0].state.isr.contains(&node) && pair[1].state.isr.contains(&node);

@@ -7,7 +7,7 @@ use highwater_history::{
     Target,
 };
 
-use crate::html::words::{befell, several};
+use crate::html::words::{befell, intercepted, several};
 
 pub const MAX_REPLICAS: usize = 9;
 const MAX_STRUCK: usize = 64;
@@ -76,7 +76,11 @@ impl Fault {
             0 => "controller",
             _ => "node",
         };
-        let what = format!("{} {}", several(noun, &nodes), befell(*kind, *cut));
+        let what = if nodes.is_empty() {
+            befell(*kind, *cut).to_owned()
+        } else {
+            format!("{} {}", several(noun, &nodes), befell(*kind, *cut))
+        };
         let (discarded_bytes, healed, probes) = Default::default();
         Some(Self { id: *id, t: entry.t, kind: *kind, nodes, what, discarded_bytes, healed, probes })
     }
@@ -85,6 +89,12 @@ impl Fault {
         match &entry.event {
             Event::FaultEffect { id, discarded_bytes } if *id == self.id => {
                 self.discarded_bytes = discarded_bytes.iter().copied().take(self.nodes.len()).collect();
+            }
+            event
+                if let Some((id, node, what)) = intercepted(event)
+                    && id == self.id =>
+            {
+                (self.t, self.nodes, self.what) = (entry.t, vec![node], format!("{what}, at broker {node}"));
             }
             Event::Healed { id } if *id == self.id => self.healed = self.healed.or(Some(entry.t)),
             _ => {}
@@ -152,7 +162,7 @@ impl Scene {
             Event::Fault { .. } if self.in_force.len() < MAX_IN_FORCE => {
                 self.in_force.extend(Fault::begun_by(entry, self));
             }
-            Event::FaultEffect { .. } | Event::Healed { .. } => {
+            Event::FaultEffect { .. } | Event::Intercepted { .. } | Event::Healed { .. } => {
                 self.in_force.iter_mut().for_each(|fault| fault.follow(entry));
                 self.in_force.retain(|fault| fault.healed.is_none());
             }

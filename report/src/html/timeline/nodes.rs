@@ -1,5 +1,6 @@
 //! What befell each node: faults, fencing, restarts and exits.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use highwater_history::{Event, FaultId, FaultKind, NodeId, Stamp, Target};
@@ -7,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::length;
 use super::track::Track;
-use crate::html::words::{befell, discarded, quoted, seconds, trouble};
+use crate::html::words::{befell, discarded, intercepted, quoted, seconds, trouble};
 
 const MAX_NODES: usize = 64;
 const MAX_IN_FORCE: usize = 1_000;
@@ -17,7 +18,7 @@ struct Strike {
     node: NodeId,
     kind: FaultKind,
     from: Stamp,
-    what: &'static str,
+    what: Cow<'static, str>,
     role: String,
     took_effect: bool,
     discarded: Option<u64>,
@@ -56,7 +57,15 @@ impl Nodes {
                 let (kind, what, role) = (*kind, befell(*kind, *cut), quoted(role));
                 let strike = |node: &NodeId| {
                     let role = role.clone();
-                    Strike { node: *node, kind, from: t, what, role, took_effect: false, discarded: None }
+                    Strike {
+                        node: *node,
+                        kind,
+                        from: t,
+                        what: what.into(),
+                        role,
+                        took_effect: false,
+                        discarded: None,
+                    }
                 };
                 self.in_force.insert(*id, nodes.iter().take(MAX_NODES).map(strike).collect());
             }
@@ -67,6 +76,13 @@ impl Nodes {
                 }
             }
             Event::Healed { id } => self.heal(t, *id),
+            // Of the brokers that it was set for, it befell one.
+            _ if let Some((id, node, what)) = intercepted(event) => {
+                let Some(strikes) = self.in_force.get_mut(&id) else { return };
+                strikes.retain(|strike| strike.node == node);
+                strikes.iter_mut().for_each(|strike| (strike.from, strike.what) = (t, what.clone().into()));
+            }
+            Event::Closed { crashed: true, .. } => self.routine.push(t, 0, (None, "crashed")),
             Event::Fenced { node, fenced: true } if self.brokers.contains(node) => {
                 self.fenced_since.entry(*node).or_insert(t);
             }

@@ -191,6 +191,10 @@ impl Filesystem for Fuse {
             // O_SYNC includes this bit. The kernel sends no fsync after an asynchronous direct write.
             if flags.0 & libc::O_DSYNC != 0 { store.sync(node.0) } else { Ok(()) }
         };
+        let length = || self.gate.pass(|store| Ok(store.metadata(node.0)?.len()));
+        if let Err(error) = self.gate.meet_trouble(|| length().is_ok_and(|end| end < offset + bytes.len() as u64)) {
+            return reply.error(error.into());
+        }
         if flags.0 & libc::O_DSYNC != 0 {
             self.gate.before_sync();
         }

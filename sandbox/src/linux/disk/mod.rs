@@ -21,11 +21,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::Discard;
 use crate::crash::Model;
 use crate::helper::{self, Helper};
 use crate::host_files::HostNames;
 use crate::support::{Context, PATIENCE, lock, wait_for};
+use crate::{Discard, DiskTrouble};
 use store::Store;
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +45,9 @@ pub(crate) enum Request {
         seed: u64,
     },
     MakeDurable,
+    Trouble(Option<DiskTrouble>),
+    /// Answers with how many operations have met that trouble.
+    CountTroubled,
 }
 
 /// The harness's end of a disk server.
@@ -89,6 +92,8 @@ enum Power {
 struct Gate {
     state: Mutex<(Power, Store)>,
     changed: Condvar,
+    /// With how many operations have met it.
+    trouble: Mutex<Option<(DiskTrouble, u64)>>,
 }
 
 impl Gate {
@@ -100,7 +105,23 @@ impl Gate {
         }
     }
 
+    /// Comes before a write or an fsync. `grows` tells whether that needs more room.
+    fn meet_trouble(&self, grows: impl FnOnce() -> bool) -> io::Result<()> {
+        let trouble = *lock(&self.trouble);
+        let Some((trouble, _)) = trouble.filter(|(it, _)| *it != DiskTrouble::Full || grows()) else {
+            return Ok(());
+        };
+        lock(&self.trouble).iter_mut().for_each(|(_, met)| *met += 1);
+        match trouble {
+            DiskTrouble::Full => return Err(io::Error::from_raw_os_error(libc::ENOSPC)),
+            DiskTrouble::Slow(delay) => thread::sleep(delay),
+        }
+        Ok(())
+    }
+
     fn before_sync(&self) {
+        // Only a write can be refused.
+        let _ = self.meet_trouble(|| false);
         self.switch(Power::Stalled, Power::Frozen);
     }
 
@@ -120,7 +141,11 @@ pub(crate) fn main() -> io::Result<()> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
 
-    let gate = Arc::new(Gate { state: Mutex::new((Power::On, Store::default())), changed: Condvar::new() });
+    let gate = Arc::new(Gate {
+        state: Mutex::new((Power::On, Store::default())),
+        changed: Condvar::new(),
+        trouble: Mutex::default(),
+    });
     let mut session = None;
     helper::serve(|request| {
         match request {
@@ -135,6 +160,8 @@ pub(crate) fn main() -> io::Result<()> {
                 let discarded = lock(&gate.state).1.model.crash(&mut HostNames, discard, seed);
                 return Ok(json!(discarded.context("cannot roll the data folder back")?));
             }
+            Request::Trouble(trouble) => *lock(&gate.trouble) = trouble.map(|trouble| (trouble, 0)),
+            Request::CountTroubled => return Ok(json!(lock(&gate.trouble).map_or(0, |(_, met)| met))),
             Request::MakeDurable => lock(&gate.state).1.model = Model::default(),
         }
         Ok(Value::Null)

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use highwater_history::{Epoch, NodeId, Offset, Partition};
 use highwater_interfaces::{Consumed, ConsumerReport};
-use highwater_wire::batch::{Batch, batches};
+use highwater_wire::batch::{Batch, Marker, batches};
+use highwater_wire::protocol::messages::fetch_response::AbortedTransaction;
 
 use crate::clients::metadata::{Leader, Metadata};
 use crate::timeline::Nanos;
@@ -11,6 +12,8 @@ use crate::timeline::Nanos;
 /// What a partition has to ask its leader next.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Need {
+    /// Nothing: the partition is another member's.
+    Nothing,
     /// Where the log starts.
     Start,
     /// Whether the log still reaches the position, after a change of leader epoch.
@@ -22,6 +25,8 @@ pub struct Cursor {
     pub partition: Partition,
     pub need: Need,
     pub leader: Leader,
+    /// The follower that the leader has sent it to.
+    pub follower: Option<NodeId>,
     pub offset: Offset,
     /// The leader epoch of the record before `offset`, if that is known.
     pub epoch: Option<Epoch>,
@@ -30,6 +35,8 @@ pub struct Cursor {
     pub awaited: Option<u64>,
     pub retry_at: Nanos,
     metadata_answers: u64,
+    /// Of the answer that is being read, in order of first offset.
+    pub aborted: Vec<AbortedTransaction>,
 }
 
 impl Cursor {
@@ -44,6 +51,8 @@ impl Cursor {
             awaited: None,
             retry_at: 0,
             metadata_answers: 0,
+            follower: None,
+            aborted: Vec::new(),
         }
     }
 
@@ -56,9 +65,18 @@ impl Cursor {
             if leader.epoch > self.leader.epoch && self.need == Need::Records && self.epoch.is_some() {
                 self.need = Need::Validation;
             }
-            (self.leader, self.awaited, self.retry_at) = (leader, None, 0);
+            (self.leader, self.follower, self.awaited, self.retry_at) = (leader, None, None, 0);
         } else if self.need == Need::Validation {
             self.retry_at = 0;
+        }
+    }
+
+    /// Whom to ask next.
+    pub fn source(&self) -> Option<NodeId> {
+        match self.need {
+            Need::Nothing => None,
+            Need::Records => self.follower.or(self.leader.node),
+            Need::Start | Need::Validation => self.leader.node,
         }
     }
 
@@ -114,6 +132,13 @@ impl Cursor {
         tell: &impl Fn(ConsumerReport),
     ) -> Result<(), String> {
         let (from, epoch) = (self.offset, Some(batch.leader_epoch()));
+        let has_begun = |it: &AbortedTransaction| {
+            it.producer_id.0 == batch.producer_id() && it.first_offset <= batch.last_offset()
+        };
+        let is_aborted = batch.is_transactional() && self.aborted.iter().any(has_begun);
+        if is_aborted && Marker::of(batch).is_some_and(|marker| !marker.commit) {
+            self.aborted.retain(|it| !has_begun(it));
+        }
         if batch.next_offset() <= from {
             return Ok(());
         }
@@ -124,9 +149,9 @@ impl Cursor {
         }
         for record in batch.records().map_err(|error| error.to_string())? {
             let record = record.map_err(|error| error.to_string())?;
-            if record.offset >= from && !batch.is_control() {
+            if record.offset >= from && !batch.is_control() && !is_aborted {
                 let (partition, offset, payload) =
-                    (self.partition, record.offset, record.value.unwrap_or_default());
+                    (self.partition, record.offset, record.value.or(record.header).unwrap_or_default());
                 tell(ConsumerReport::Record(Consumed {
                     partition,
                     offset,

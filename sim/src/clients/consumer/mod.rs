@@ -1,11 +1,11 @@
-//! A consumer with fixed partitions and no group: one fetch in flight to each leader.
+//! The fetching half of a consumer: one fetch in flight to each broker.
 
 mod cursor;
 mod requests;
 
 use futures::channel::mpsc::UnboundedSender;
-use highwater_history::{NodeId, Partition};
-use highwater_interfaces::ConsumerReport;
+use highwater_history::{NodeId, Offset, Partition};
+use highwater_interfaces::{ConsumerReport, Topics};
 use highwater_wire::{Response, ResponseError};
 
 use cursor::{Cursor, Need};
@@ -31,33 +31,48 @@ pub struct Question {
 }
 
 impl Consuming {
-    pub fn new(reports: UnboundedSender<ConsumerReport>, partitions: u32, settings: &Settings) -> Self {
+    pub fn new(reports: UnboundedSender<ConsumerReport>, topics: &Topics, settings: &Settings) -> Self {
         let cursor = |partition| Cursor::new(partition, settings.partition_fetch_bytes);
-        Self { reports, cursors: (0..).take(partitions as usize).map(cursor).collect(), questions: 0 }
+        Self { reports, cursors: topics.partitions().map(cursor).collect(), questions: 0 }
+    }
+
+    pub fn unassign(&mut self, partition: Partition) {
+        let cursor = &mut self.cursors[partition as usize];
+        (cursor.need, cursor.awaited, cursor.epoch) = (Need::Nothing, None, None);
+    }
+
+    /// With no offset, from the beginning.
+    pub fn assign(&mut self, partition: Partition, offset: Option<Offset>) {
+        let cursor = &mut self.cursors[partition as usize];
+        match offset {
+            Some(offset) => cursor.start_at(offset),
+            None => cursor.reset(),
+        }
     }
 
     fn ask(&mut self, at: usize, node: NodeId, session: &mut Session<Question>, network: &mut Network) {
         self.questions += 1;
         let question = Question { serial: self.questions, need: self.cursors[at].need };
-        let (topic, settings, now) = (session.metadata.topic.clone(), &session.settings, session.pacer.now);
+        let (topics, settings, now) = (&session.metadata.topics, &session.settings, session.pacer.now);
         let mut deadline = now + settings.socket_timeout;
         let (version, request) = match question.need {
-            Need::Start => requests::start(topic, &self.cursors[at], settings),
-            Need::Validation => requests::validation(topic, &self.cursors[at]),
+            Need::Nothing => return,
+            Need::Start => requests::start(topics, &self.cursors[at], settings),
+            Need::Validation => requests::validation(topics, &self.cursors[at]),
             Need::Records => {
                 deadline += settings.fetch_wait_ms as Nanos * MILLISECOND;
                 let mut positions = Vec::new();
                 for cursor in self.cursors.iter_mut().filter(|it| it.awaited.is_none() && it.retry_at <= now)
                 {
-                    if cursor.need == Need::Records && cursor.leader.node == Some(node) {
+                    if cursor.need == Need::Records && cursor.source() == Some(node) {
                         cursor.awaited = Some(question.serial);
-                        positions.push(requests::position(cursor));
+                        positions.push((cursor.partition, requests::position(cursor)));
                     }
                 }
                 // Only the first partition is sure to get a batch above the limit, so each gets its turn.
                 let first = session.pacer.dice.between(0, positions.len() as u64 - 1);
                 positions.rotate_left(first as usize);
-                requests::fetch(topic, positions, settings)
+                requests::fetch(topics, positions, settings)
             }
         };
         self.cursors[at].awaited = Some(question.serial);
@@ -69,14 +84,16 @@ impl Consuming {
         &mut self,
         session: &mut Session<Question>,
         question: Question,
-        partition: Partition,
+        (topic, index): (&str, i32),
         error_code: i16,
     ) -> Option<&mut Cursor> {
+        let partition = session.metadata.topics.number(topic, index)?;
         let cursor = self.cursors.get_mut(partition as usize)?;
         cursor.awaited.take_if(|serial| *serial == question.serial)?;
         let Some(error) = ResponseError::try_from_code(error_code) else { return Some(cursor) };
         cursor.retry_at = retry_time(session, question);
-        if blames_leader(error) {
+        // Whatever a follower objects to, the leader has the last word.
+        if cursor.follower.take().is_some() || blames_leader(error) {
             session.doubt_leaders();
         } else if error == ResponseError::OffsetOutOfRange {
             cursor.reset();
@@ -95,8 +112,11 @@ impl Role for Consuming {
         // Fetches go last: a broker answers in order, and a fetch can wait long.
         for fetches in [false, true] {
             for at in 0..self.cursors.len() {
-                let cursor = &self.cursors[at];
-                if let Some(node) = cursor.leader.node
+                let cursor = &mut self.cursors[at];
+                cursor
+                    .follower
+                    .take_if(|follower| !session.ready(*follower, network) && session.has_lost(*follower));
+                if let Some(node) = cursor.source()
                     && cursor.awaited.is_none()
                     && fetches == (cursor.need == Need::Records)
                     && session.pacer.reached(cursor.retry_at)
@@ -118,13 +138,20 @@ impl Role for Consuming {
     ) {
         match response {
             Response::Fetch(body) => {
-                for part in body.responses.into_iter().flat_map(|topic| topic.partitions) {
-                    let index = part.partition_index;
-                    if self.accept(session, question, index, part.error_code).is_some() {
-                        let (cursor, data) =
-                            (&mut self.cursors[index as usize], part.records.unwrap_or_default());
-                        if !cursor
-                            .read(data, node, session.settings.check_crcs, &|it| tell(&self.reports, it))
+                let reports = self.reports.clone();
+                for topic in body.responses {
+                    for part in topic.partitions {
+                        let name = (topic.topic.as_str(), part.partition_index);
+                        let Some(cursor) = self.accept(session, question, name, part.error_code) else {
+                            continue;
+                        };
+                        cursor.aborted = part.aborted_transactions.unwrap_or_default();
+                        let data = part.records.unwrap_or_default();
+                        if part.preferred_read_replica.0 >= 0 {
+                            (cursor.follower, cursor.retry_at) =
+                                (Some(part.preferred_read_replica.0), retry_time(session, question));
+                        } else if !cursor
+                            .read(data, node, session.settings.check_crcs, &|it| tell(&reports, it))
                         {
                             cursor.retry_at = retry_time(session, question);
                         }
@@ -132,17 +159,23 @@ impl Role for Consuming {
                 }
             }
             Response::ListOffsets(body) => {
-                for part in body.topics.iter().flat_map(|topic| &topic.partitions) {
+                for (topic, part) in
+                    body.topics.iter().flat_map(|it| it.partitions.iter().map(|part| (&it.name, part)))
+                {
                     if let Some(cursor) =
-                        self.accept(session, question, part.partition_index, part.error_code)
+                        self.accept(session, question, (topic, part.partition_index), part.error_code)
                     {
                         cursor.start_at(part.offset);
                     }
                 }
             }
             Response::OffsetForLeaderEpoch(body) => {
-                for part in body.topics.iter().flat_map(|topic| &topic.partitions) {
-                    if let Some(cursor) = self.accept(session, question, part.partition, part.error_code) {
+                for (topic, part) in
+                    body.topics.iter().flat_map(|it| it.partitions.iter().map(|part| (&it.topic, part)))
+                {
+                    if let Some(cursor) =
+                        self.accept(session, question, (topic, part.partition), part.error_code)
+                    {
                         cursor.validate(part.leader_epoch, part.end_offset);
                     }
                 }

@@ -1,26 +1,32 @@
-//! A producer without idempotence: one batch for one partition in each request, and several in flight.
+//! The sending half of a producer: one batch for one partition in each request, and several in flight.
 
-use std::collections::{BTreeMap, VecDeque};
+mod queue;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::channel::mpsc::UnboundedSender;
 use highwater_history::{NodeId, Offset, Partition, Value};
-use highwater_interfaces::{Delivery, ProducerReport};
-use highwater_wire::batch::{BatchBuilder, HEADER_BYTES};
+use highwater_interfaces::{Delivery, Outgoing, ProducerReport, TOMBSTONE_HEADER};
+use highwater_wire::batch::BatchBuilder;
 use highwater_wire::protocol::messages::ProduceRequest;
 use highwater_wire::protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use highwater_wire::{Response, ResponseError};
 
-use super::settings::Settings;
+use self::queue::{Batch, Queue, RECORD_OVERHEAD, Record};
 use super::{Role, Session, blames_leader};
 use crate::network::Network;
 use crate::timeline::{NEVER, Nanos, WALL_CLOCK_START};
 
 const VERSION: i16 = 7;
-/// About what a record adds to a batch, besides its payload.
-const RECORD_OVERHEAD: usize = 10;
 
 pub struct Producing {
+    /// The producer id and epoch, without which an idempotent producer sends nothing.
+    pub identity: Option<(i64, i16)>,
+    /// The partitions that are in its open transaction.
+    pub admitted: BTreeSet<Partition>,
+    /// Why it can send no more.
+    pub failure: Option<String>,
     queues: BTreeMap<Partition, Queue>,
     ledger: Ledger,
 }
@@ -30,69 +36,6 @@ struct Ledger {
     reports: UnboundedSender<ProducerReport>,
     accepted: u64,
     reported: u64,
-}
-
-struct Record {
-    /// Its place in the order of sending, which a retry goes back to.
-    serial: u64,
-    value: Value,
-    payload: Box<[u8]>,
-    queued_at: Nanos,
-    retries: u32,
-    retry_at: Nanos,
-}
-
-pub struct Batch {
-    partition: Partition,
-    records: Vec<Record>,
-}
-
-/// One partition's records that are not in flight, oldest first.
-#[derive(Default)]
-struct Queue {
-    records: VecDeque<Record>,
-    bytes: usize,
-}
-
-impl Record {
-    fn size(&self) -> usize {
-        self.payload.len() + RECORD_OVERHEAD
-    }
-
-    fn deadline(&self, settings: &Settings) -> Nanos {
-        self.queued_at.saturating_add(settings.message_timeout)
-    }
-}
-
-impl Queue {
-    fn insert(&mut self, record: Record) {
-        self.bytes += record.size();
-        self.records.insert(self.records.partition_point(|queued| queued.serial < record.serial), record);
-    }
-
-    fn pop_if(&mut self, test: impl FnOnce(&Record) -> bool) -> Option<Record> {
-        self.records.pop_front_if(|record| test(record)).inspect(|record| self.bytes -= record.size())
-    }
-
-    /// When the next batch may leave.
-    fn ready_at(&self, settings: &Settings) -> Nanos {
-        let Some(oldest) = self.records.front() else { return NEVER };
-        let full = self.records.len() >= settings.batch_records || self.bytes >= settings.batch_bytes;
-        oldest.retry_at.max(oldest.queued_at + if full { 0 } else { settings.linger })
-    }
-
-    fn take_batch(&mut self, now: Nanos, settings: &Settings) -> Vec<Record> {
-        let limit = settings.batch_bytes.min(settings.max_message_bytes);
-        let (mut records, mut bytes) = (Vec::new(), HEADER_BYTES);
-        while records.len() < settings.batch_records
-            && let Some(record) = self
-                .pop_if(|next| records.is_empty() || (next.retry_at <= now && bytes + next.size() <= limit))
-        {
-            bytes += record.size();
-            records.push(record);
-        }
-        records
-    }
 }
 
 impl Ledger {
@@ -119,7 +62,23 @@ impl Ledger {
 
 impl Producing {
     pub fn new(reports: UnboundedSender<ProducerReport>) -> Self {
-        Self { queues: BTreeMap::new(), ledger: Ledger { reports, accepted: 0, reported: 0 } }
+        let ledger = Ledger { reports, accepted: 0, reported: 0 };
+        Self { identity: None, admitted: BTreeSet::new(), failure: None, queues: BTreeMap::new(), ledger }
+    }
+
+    /// A numbered record that fails leaves a gap, which no later one can cross.
+    pub fn give_up(&mut self, error: String) {
+        self.close();
+        if self.failure.replace(error.clone()).is_none() {
+            self.ledger.tell(ProducerReport::Fatal(error));
+        }
+    }
+
+    fn fail(&mut self, batch: &Batch, broker: Option<NodeId>, error: &str) {
+        batch.records.iter().for_each(|record| self.ledger.fail(record, broker, error));
+        if batch.sequence.is_some() {
+            self.give_up(error.to_owned());
+        }
     }
 
     /// Returns when the producer has to look at its queues because of this record.
@@ -127,10 +86,11 @@ impl Producing {
         &mut self,
         session: &Session<Batch>,
         now: Nanos,
-        partition: Partition,
-        value: Value,
-        payload: &[u8],
+        Outgoing { partition, value, key, payload, tombstone }: Outgoing,
     ) -> Result<Nanos, String> {
+        if self.failure.is_some() {
+            return Err("Local: Fatal error".to_owned());
+        }
         let (settings, serial) = (&session.settings, self.ledger.accepted);
         if session.metadata.rules_out(partition) {
             return Err("Local: Unknown partition".to_owned());
@@ -147,7 +107,9 @@ impl Producing {
         queue.insert(Record {
             serial,
             value,
+            key: key.map(Into::into),
             payload: payload.into(),
+            tombstone,
             queued_at: now,
             retries: 0,
             retry_at: 0,
@@ -159,7 +121,7 @@ impl Producing {
     fn retry(
         &mut self,
         session: &mut Session<Batch>,
-        batch: Batch,
+        mut batch: Batch,
         counted: bool,
         broker: Option<NodeId>,
         error: &str,
@@ -167,6 +129,16 @@ impl Producing {
         let queue = self.queues.entry(batch.partition).or_default();
         let retries = batch.records[0].retries + u32::from(counted);
         let retry_at = session.pacer.retry_time(retries, &session.settings);
+        if batch.sequence.is_some() {
+            (batch.records[0].retries, batch.records[0].retry_at) = (retries, retry_at);
+            let is_over = retries > session.settings.max_retries
+                || retry_at >= batch.records[0].deadline(&session.settings);
+            return if is_over || self.failure.is_some() {
+                self.fail(&batch, broker, error)
+            } else {
+                queue.retry_whole(batch)
+            };
+        }
         for record in batch.records {
             let retries = record.retries + u32::from(counted);
             if retries > session.settings.max_retries {
@@ -188,8 +160,12 @@ impl Producing {
             RequestTimedOut | NotEnoughReplicas | NotEnoughReplicasAfterAppend | CorruptMessage
         ) {
             self.retry(session, batch, true, Some(node), &text);
+        } else if error == OutOfOrderSequenceNumber
+            && self.queues.entry(batch.partition).or_default().has_earlier(&batch)
+        {
+            self.retry(session, batch, false, Some(node), &text);
         } else {
-            batch.records.iter().for_each(|record| self.ledger.fail(record, Some(node), &text));
+            self.fail(&batch, Some(node), &text);
         }
     }
 }
@@ -207,8 +183,13 @@ impl Role for Producing {
                 {
                     self.ledger.fail(&record, None, "Local: Message timed out");
                 }
-                if let Some(oldest) = queue.records.front()
+                let settings = &session.settings;
+                let is_admitted = settings.transactional_id.is_none() || self.admitted.contains(&partition);
+                if let Some(oldest) = queue.oldest()
+                    && is_admitted
+                    && (self.identity.is_some() || !settings.idempotent)
                     && let Some(node) = session.metadata.leader(partition).node
+                    && queue.may_send_to(node)
                     && session.ready(node, network)
                     && session.pacer.reached(queue.ready_at(&session.settings))
                     && next.is_none_or(|(serial, ..)| oldest.serial < serial)
@@ -217,10 +198,13 @@ impl Role for Producing {
                 }
             }
             let Some((_, partition, node)) = next else { return };
-            let records =
-                self.queues.entry(partition).or_default().take_batch(session.pacer.now, &session.settings);
-            let batch = Batch { partition, records };
-            let request = request(session, &batch).into();
+            let batch = self.queues.entry(partition).or_default().take_batch(
+                partition,
+                node,
+                session.pacer.now,
+                &session.settings,
+            );
+            let request = request(session, &batch, self.identity).into();
             if session.settings.acks == 0 {
                 session.send(node, VERSION, request, None, network);
                 batch
@@ -236,18 +220,14 @@ impl Role for Producing {
     }
 
     fn answered(&mut self, session: &mut Session<Batch>, node: NodeId, batch: Batch, response: Response) {
+        self.queues.entry(batch.partition).or_default().land(&batch);
         let result = match &response {
             Response::Produce(body) => {
                 body.responses.first().and_then(|topic| topic.partition_responses.first())
             }
             _ => None,
         };
-        let Some(result) = result else {
-            return batch
-                .records
-                .iter()
-                .for_each(|it| self.ledger.fail(it, Some(node), "Local: Bad message format"));
-        };
+        let Some(result) = result else { return self.fail(&batch, Some(node), "Local: Bad message format") };
         if let Some(error) = ResponseError::try_from_code(result.error_code) {
             return self.refused(session, node, batch, error);
         }
@@ -257,6 +237,7 @@ impl Role for Producing {
     }
 
     fn unanswered(&mut self, session: &mut Session<Batch>, batch: Batch) {
+        self.queues.entry(batch.partition).or_default().land(&batch);
         self.retry(session, batch, true, None, "Local: Broker transport failure");
     }
 
@@ -265,22 +246,32 @@ impl Role for Producing {
     }
 
     fn close(&mut self) {
-        for record in std::mem::take(&mut self.queues).into_values().flat_map(|queue| queue.records) {
+        for record in std::mem::take(&mut self.queues).into_values().flat_map(Queue::into_records) {
             self.ledger.fail(&record, None, "Local: Purged in queue");
         }
     }
 }
 
-fn request(session: &Session<Batch>, batch: &Batch) -> ProduceRequest {
-    let created = WALL_CLOCK_START + Duration::from_nanos(batch.records[0].queued_at);
+fn request(session: &Session<Batch>, batch: &Batch, identity: Option<(i64, i16)>) -> ProduceRequest {
+    let (settings, (topic, index)) = (&session.settings, session.metadata.topics.locate(batch.partition));
+    // All its records get one time. It must be the newest, by which retention goes.
+    let created = WALL_CLOCK_START + Duration::from_nanos(batch.records.last().map_or(0, |it| it.queued_at));
     let mut builder = BatchBuilder::new(created.as_millis() as i64);
-    batch.records.iter().for_each(|record| builder.push(None, Some(&record.payload)));
-    let data = PartitionProduceData::default()
-        .with_index(batch.partition)
-        .with_records(Some(builder.finish().into_bytes()));
-    let topic =
-        TopicProduceData::default().with_name(session.metadata.topic.clone()).with_partition_data(vec![data]);
+    if let Some(((id, epoch), sequence)) = identity.zip(batch.sequence) {
+        builder = builder.producer(id, epoch, sequence);
+    }
+    if settings.transactional_id.is_some() {
+        builder = builder.transactional();
+    }
+    for Record { key, payload, tombstone, .. } in &batch.records {
+        let header = tombstone.then_some([TOMBSTONE_HEADER.as_bytes(), payload]);
+        builder.push_with_header(key.as_deref(), (!tombstone).then_some(payload), header);
+    }
+    let records = builder.finish_compressed(settings.codec).into_bytes();
+    let data = PartitionProduceData::default().with_index(index).with_records(Some(records));
+    let topic = TopicProduceData::default().with_name(topic.clone()).with_partition_data(vec![data]);
     ProduceRequest::default()
+        .with_transactional_id(settings.transactional_id.clone().map(Into::into))
         .with_acks(session.settings.acks)
         .with_timeout_ms(session.settings.request_timeout_ms)
         .with_topic_data(vec![topic])

@@ -1,0 +1,237 @@
+//! JoinGroup, SyncGroup, Heartbeat and LeaveGroup.
+
+use highwater_wire::ResponseError::{self, *};
+use highwater_wire::StrBytes;
+use highwater_wire::protocol::messages::leave_group_response::MemberResponse;
+use highwater_wire::protocol::messages::{
+    HeartbeatRequest, HeartbeatResponse, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest,
+    LeaveGroupResponse, SyncGroupRequest, SyncGroupResponse,
+};
+
+use super::super::shard::Desk;
+use super::{Group, Member, Phase};
+use crate::broker::Broker;
+use crate::context::{Caller, Context};
+use crate::{Time, api};
+
+const FIRST_VERSION_TO_NEED_AN_ID: i16 = 4;
+const FIRST_VERSION_WITH_MANY_LEAVERS: i16 = 3;
+
+impl Broker {
+    pub(in crate::broker) fn join_group(
+        &mut self,
+        ctx: &mut Context,
+        caller: Caller,
+        client_id: &str,
+        request: JoinGroupRequest,
+    ) {
+        let joined = check_join(ctx, &request).and_then(|()| {
+            self.with_groups(ctx, &request.group_id, |groups, desk| {
+                if !request.member_id.is_empty() && !groups.0.contains_key(&request.group_id.0) {
+                    return Err(UnknownMemberId);
+                }
+                groups.get_or_create(&request.group_id).join(desk, caller, client_id, &request)
+            })
+        });
+        if let Err(error) = joined {
+            ctx.respond(caller, refused_join(error).with_member_id(request.member_id));
+        }
+    }
+
+    pub(in crate::broker) fn sync_group(
+        &mut self,
+        ctx: &mut Context,
+        caller: Caller,
+        request: SyncGroupRequest,
+    ) {
+        let synced = self.with_groups(ctx, &request.group_id, |groups, desk| {
+            groups.0.get_mut(&request.group_id.0).ok_or(UnknownMemberId)?.sync(desk, caller, &request)
+        });
+        if let Err(error) = synced {
+            ctx.respond(caller, refused_sync(error));
+        }
+    }
+
+    pub(in crate::broker) fn heartbeat(
+        &mut self,
+        ctx: &mut Context,
+        caller: Caller,
+        request: HeartbeatRequest,
+    ) {
+        let outcome = self.with_groups(ctx, &request.group_id, |groups, desk| {
+            let group = groups.0.get_mut(&request.group_id.0).ok_or(UnknownMemberId)?;
+            group.member(&request.member_id, request.generation_id)?.heard(desk.ctx);
+            if matches!(group.phase, Phase::Preparing { .. }) { Err(RebalanceInProgress) } else { Ok(()) }
+        });
+        ctx.respond(caller, HeartbeatResponse::default().with_error_code(api::code(&outcome)));
+    }
+
+    pub(in crate::broker) fn leave_group(
+        &mut self,
+        ctx: &mut Context,
+        caller: Caller,
+        request: LeaveGroupRequest,
+    ) {
+        let mut leave = |id: &StrBytes| {
+            self.with_groups(ctx, &request.group_id, |groups, desk| {
+                groups.0.get_mut(&request.group_id.0).ok_or(UnknownMemberId)?.remove(desk.ctx, id)
+            })
+        };
+        let mut response = LeaveGroupResponse::default();
+        if caller.version < FIRST_VERSION_WITH_MANY_LEAVERS {
+            response.error_code = api::code(&leave(&request.member_id));
+        }
+        for member in &request.members {
+            match leave(&member.member_id) {
+                Err(NotCoordinator) => response.error_code = NotCoordinator.code(),
+                left => {
+                    let answer = MemberResponse::default().with_member_id(member.member_id.clone());
+                    response
+                        .members
+                        .push(answer.with_group_instance_id(None).with_error_code(api::code(&left)));
+                }
+            }
+        }
+        ctx.respond(caller, response);
+    }
+}
+
+impl Group {
+    fn join(
+        &mut self,
+        desk: &mut Desk,
+        caller: Caller,
+        client_id: &str,
+        request: &JoinGroupRequest,
+    ) -> Result<(), ResponseError> {
+        let ctx = &mut *desk.ctx;
+        let protocols: Vec<_> =
+            request.protocols.iter().map(|it| (it.name.clone(), it.metadata.clone())).collect();
+        let others = || self.members.iter().filter(|(id, _)| **id != request.member_id);
+        let is_shared =
+            |(name, _): &(StrBytes, _)| others().all(|(_, other)| other.subscription(name).is_some());
+        let is_same_type = self.members.is_empty() || self.protocol_type == request.protocol_type;
+        if request.protocol_type.is_empty() || !is_same_type || !protocols.iter().any(is_shared) {
+            return Err(InconsistentGroupProtocol);
+        }
+        let session_timeout = millis(request.session_timeout_ms);
+        let mut id = request.member_id.clone();
+        if id.is_empty() {
+            id = format!("{client_id}-{}", ctx.random_uuid()).into();
+            if caller.version >= FIRST_VERSION_TO_NEED_AN_ID {
+                self.invited.insert(id.clone(), ctx.after(session_timeout));
+                ctx.respond(caller, refused_join(MemberIdRequired).with_member_id(id));
+                return Ok(());
+            }
+        } else if self.invited.remove(&id).is_none() && !self.members.contains_key(&id) {
+            return Err(UnknownMemberId);
+        }
+        self.protocol_type = request.protocol_type.clone();
+        let member = self.members.entry(id.clone()).or_default();
+        member.send_away(ctx, RebalanceInProgress);
+        let is_unchanged = member.protocols == protocols;
+        let rebalance_timeout =
+            if caller.version == 0 { session_timeout } else { millis(request.rebalance_timeout_ms) };
+        let (client_id, assignment) = (client_id.to_owned().into(), member.assignment.clone());
+        *member = Member {
+            client_id,
+            session_timeout,
+            rebalance_timeout,
+            protocols,
+            assignment,
+            ..Member::default()
+        };
+        member.heard(ctx);
+        // It only missed the answer. A leader that joins a stable group again wants a rebalance.
+        let is_current = matches!(self.phase, Phase::Completing { .. })
+            || (self.phase == Phase::Stable && id != self.leader);
+        if is_unchanged && is_current {
+            ctx.respond(caller, self.welcome(&id));
+        } else {
+            member.joining = Some(caller);
+            self.prepare_rebalance(ctx);
+        }
+        Ok(())
+    }
+
+    fn sync(
+        &mut self,
+        desk: &mut Desk,
+        caller: Caller,
+        request: &SyncGroupRequest,
+    ) -> Result<(), ResponseError> {
+        let phase = self.phase;
+        let member = self.member(&request.member_id, request.generation_id)?;
+        if matches!(phase, Phase::Preparing { .. }) {
+            return Err(RebalanceInProgress);
+        }
+        member.send_away(desk.ctx, RebalanceInProgress);
+        member.syncing = Some(caller);
+        if phase != Phase::Stable && request.member_id == self.leader {
+            for (id, member) in &mut self.members {
+                let given = request.assignments.iter().find(|assigned| assigned.member_id == *id);
+                member.assignment = given.map(|assigned| assigned.assignment.clone()).unwrap_or_default();
+            }
+            match self.store(desk) {
+                Ok(()) => self.phase = Phase::Stable,
+                Err(_) => self.prepare_rebalance(desk.ctx),
+            }
+        }
+        if self.phase == Phase::Stable {
+            self.hand_out_assignments(desk);
+        }
+        Ok(())
+    }
+
+    fn hand_out_assignments(&mut self, desk: &mut Desk) {
+        for member in self.members.values_mut() {
+            let Some(caller) = member.syncing.take() else { continue };
+            member.heard(desk.ctx);
+            let response = SyncGroupResponse::default()
+                .with_protocol_type(Some(self.protocol_type.clone()))
+                .with_protocol_name(Some(self.protocol.clone()))
+                .with_assignment(member.assignment.clone());
+            desk.answer_when_committed(caller, |outcome| outcome.map_or_else(refused_sync, |()| response));
+        }
+    }
+}
+
+impl Member {
+    pub(super) fn send_away(&mut self, ctx: &mut Context, error: ResponseError) {
+        if let Some(caller) = self.joining.take() {
+            ctx.respond(caller, refused_join(error));
+        }
+        self.refuse_sync(ctx, error);
+    }
+
+    pub(super) fn refuse_sync(&mut self, ctx: &mut Context, error: ResponseError) {
+        if let Some(caller) = self.syncing.take() {
+            self.heard(ctx);
+            ctx.respond(caller, refused_sync(error));
+        }
+    }
+}
+
+fn check_join(ctx: &Context, request: &JoinGroupRequest) -> Result<(), ResponseError> {
+    let [shortest, longest] =
+        ["group.min.session.timeout.ms", "group.max.session.timeout.ms"].map(|key| ctx.config.number(key));
+    match request {
+        _ if request.group_id.is_empty() => Err(InvalidGroupId),
+        _ if !(shortest..=longest).contains(&request.session_timeout_ms.into()) => Err(InvalidSessionTimeout),
+        // What a Kafka without static membership answers.
+        _ if request.group_instance_id.is_some() => Err(UnsupportedVersion),
+        _ => Ok(()),
+    }
+}
+
+fn millis(count: i32) -> Time {
+    Time::from_millis(count.max(1) as u64)
+}
+
+fn refused_join(error: ResponseError) -> JoinGroupResponse {
+    JoinGroupResponse::default().with_error_code(error.code())
+}
+
+fn refused_sync(error: ResponseError) -> SyncGroupResponse {
+    SyncGroupResponse::default().with_error_code(error.code())
+}

@@ -1,0 +1,135 @@
+//! The group coordinator, for the classic protocol.
+
+mod admin;
+mod membership;
+mod offsets;
+mod rebalance;
+mod records;
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use highwater_wire::ResponseError::{self, *};
+use highwater_wire::StrBytes;
+use highwater_wire::batch::Batch;
+
+use self::offsets::Offsets;
+use super::OFFSETS_TOPIC;
+use super::shard::{Desk, State};
+use crate::Time;
+use crate::broker::Broker;
+use crate::context::{Caller, Context};
+
+/// The groups of one partition.
+pub(super) struct Groups(BTreeMap<StrBytes, Group>);
+
+#[derive(Default)]
+struct Group {
+    id: StrBytes,
+    phase: Phase,
+    generation: i32,
+    protocol_type: StrBytes,
+    protocol: StrBytes,
+    leader: StrBytes,
+    members: BTreeMap<StrBytes, Member>,
+    /// Ids that were handed out and have yet to join, each with when it lapses.
+    invited: BTreeMap<StrBytes, Time>,
+    offsets: Offsets,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Phase {
+    #[default]
+    Empty,
+    /// Members are to join. A new group waits for more of them until `earliest`.
+    Preparing {
+        earliest: Option<Time>,
+        deadline: Time,
+    },
+    /// The leader is to send the assignment.
+    Completing {
+        deadline: Time,
+    },
+    Stable,
+}
+
+#[derive(Default)]
+struct Member {
+    client_id: StrBytes,
+    session_timeout: Time,
+    rebalance_timeout: Time,
+    /// Each with its subscription, the favourite first.
+    protocols: Vec<(StrBytes, Bytes)>,
+    assignment: Bytes,
+    expires: Time,
+    joining: Option<Caller>,
+    syncing: Option<Caller>,
+}
+
+impl Member {
+    fn subscription(&self, protocol: &StrBytes) -> Option<&Bytes> {
+        self.protocols.iter().find(|(name, _)| name == protocol).map(|(_, subscription)| subscription)
+    }
+
+    fn heard(&mut self, ctx: &Context) {
+        self.expires = ctx.after(self.session_timeout);
+    }
+
+    /// A member that waits for an answer cannot send heartbeats.
+    fn deadline(&self) -> Option<Time> {
+        (self.joining.is_none() && self.syncing.is_none()).then_some(self.expires)
+    }
+}
+
+impl Group {
+    /// The member, if it is of the present generation.
+    fn member(&mut self, id: &StrBytes, generation: i32) -> Result<&mut Member, ResponseError> {
+        let member = self.members.get_mut(id).ok_or(UnknownMemberId)?;
+        if generation == self.generation { Ok(member) } else { Err(IllegalGeneration) }
+    }
+}
+
+impl Groups {
+    fn get_or_create(&mut self, id: &StrBytes) -> &mut Group {
+        self.0.entry(id.clone()).or_insert_with(|| Group { id: id.clone(), ..Group::default() })
+    }
+}
+
+impl State for Groups {
+    const TOPIC: &str = OFFSETS_TOPIC;
+
+    fn new(_: &Context) -> Self {
+        Self(BTreeMap::new())
+    }
+
+    fn replay(&mut self, ctx: &Context, batch: &Batch) {
+        records::replay(self, ctx, batch);
+    }
+
+    fn advance(&mut self, desk: &mut Desk) {
+        self.0.values_mut().for_each(|group| group.advance(desk));
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        self.0.values().filter_map(Group::deadline).min()
+    }
+
+    fn resign(self, ctx: &mut Context) {
+        let members = self.0.into_values().flat_map(|group| group.members.into_values());
+        members.for_each(|mut member| member.send_away(ctx, NotCoordinator));
+    }
+}
+
+impl Broker {
+    /// Works on the shard of this group, if this broker has it.
+    fn with_groups<T>(
+        &mut self,
+        ctx: &mut Context,
+        group: &str,
+        work: impl FnOnce(&mut Groups, &mut Desk) -> Result<T, ResponseError>,
+    ) -> Result<T, ResponseError> {
+        let (groups, mut desk) =
+            self.coordinators.groups.open(ctx, &self.image, &mut self.replicas, group)?;
+        work(groups, &mut desk)
+    }
+}

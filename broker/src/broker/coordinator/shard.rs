@@ -1,0 +1,170 @@
+//! What both coordinators do with an internal partition that this broker leads.
+//!
+//! A change takes effect as soon as it is in the leader's log, and an answer that depends on it waits until it is
+//! committed. A new leader learns the state by reading its whole log.
+
+use std::collections::BTreeMap;
+
+use highwater_wire::Response;
+use highwater_wire::ResponseError::{self, *};
+use highwater_wire::batch::{Batch, BatchBuilder, batches};
+
+use super::super::partition::Partition;
+use super::super::replicas::Replicas;
+use super::shard_of;
+use crate::context::{Caller, Context};
+use crate::image::{Image, PartitionKey};
+use crate::{Note, Time};
+
+pub(super) trait State: Sized {
+    const TOPIC: &str;
+
+    fn new(ctx: &Context) -> Self;
+
+    /// Takes each batch that was in the log when this broker began to lead, and each marker after that.
+    fn replay(&mut self, ctx: &Context, batch: &Batch);
+
+    /// Does what has become due.
+    fn advance(&mut self, desk: &mut Desk);
+
+    fn deadline(&self) -> Option<Time>;
+
+    /// Sends away whoever still waits.
+    fn resign(self, _ctx: &mut Context) {}
+}
+
+/// A shard's way to its log and its callers.
+pub(super) struct Desk<'a> {
+    pub ctx: &'a mut Context,
+    pub image: &'a Image,
+    pub partition: &'a mut Partition,
+    held: &'a mut Vec<Held>,
+}
+
+struct Held {
+    caller: Caller,
+    end_offset: i64,
+    expires: Time,
+    answer: Box<dyn FnOnce(Result<(), ResponseError>) -> Response>,
+}
+
+impl Desk<'_> {
+    pub fn batch(&self) -> BatchBuilder {
+        BatchBuilder::new(self.ctx.now_ms())
+    }
+
+    pub fn write(&mut self, batch: BatchBuilder) -> Result<(), ResponseError> {
+        self.partition.append_own(self.ctx, self.image, batch).map_err(|_| CoordinatorNotAvailable)
+    }
+
+    /// Answers once all that has been written so far is committed, or it is clear that it may never be.
+    pub fn answer_when_committed<R: Into<Response>>(
+        &mut self,
+        caller: Caller,
+        answer: impl FnOnce(Result<(), ResponseError>) -> R + 'static,
+    ) {
+        self.held.push(Held {
+            caller,
+            end_offset: self.partition.log.end_offset(),
+            expires: self.ctx.after(self.ctx.config.millis("offsets.commit.timeout.ms")),
+            answer: Box::new(|outcome| answer(outcome).into()),
+        });
+    }
+}
+
+pub(super) struct Shards<S>(BTreeMap<PartitionKey, Shard<S>>);
+
+struct Shard<S> {
+    leader_epoch: i32,
+    /// The log below this has been looked through for markers.
+    scanned: i64,
+    state: S,
+    held: Vec<Held>,
+}
+
+impl<S: State> Shards<S> {
+    pub fn new() -> Self {
+        Self(BTreeMap::new())
+    }
+
+    pub fn reconcile(&mut self, ctx: &mut Context, image: &Image, replicas: &Replicas) {
+        let topic = image.topic_named(S::TOPIC).map(|(id, _)| id);
+        let is_led = |(key, partition): &(&PartitionKey, &Partition)| {
+            Some(key.0) == topic && partition.leadership.is_some()
+        };
+        let led: BTreeMap<_, _> = replicas.partitions.iter().filter(is_led).collect();
+        let is_over = |key: &PartitionKey, shard: &mut Shard<S>| {
+            led.get(key).is_none_or(|partition| partition.state.leader_epoch != shard.leader_epoch)
+        };
+        for (_, shard) in self.0.extract_if(.., is_over) {
+            shard
+                .held
+                .into_iter()
+                .for_each(|held| ctx.respond(held.caller, (held.answer)(Err(NotCoordinator))));
+            shard.state.resign(ctx);
+        }
+        for (key, Partition { log, state: role, .. }) in led {
+            self.0.entry(*key).or_insert_with(|| {
+                let mut state = S::new(ctx);
+                log.batches().for_each(|batch| state.replay(ctx, &batch.copied()));
+                ctx.note(Note::Coordinating { partition: log.name.clone(), end_offset: log.end_offset() });
+                Shard { leader_epoch: role.leader_epoch, scanned: log.end_offset(), state, held: Vec::new() }
+            });
+        }
+    }
+
+    /// The shard that holds this group or transactional id.
+    pub fn open<'a>(
+        &'a mut self,
+        ctx: &'a mut Context,
+        image: &'a Image,
+        replicas: &'a mut Replicas,
+        id: &str,
+    ) -> Result<(&'a mut S, Desk<'a>), ResponseError> {
+        let key = shard_of(image, S::TOPIC, id).ok_or(NotCoordinator)?;
+        let (shard, partition) =
+            self.0.get_mut(&key).zip(replicas.partitions.get_mut(&key)).ok_or(NotCoordinator)?;
+        Ok(shard.open(ctx, image, partition))
+    }
+
+    pub fn states(&mut self) -> impl Iterator<Item = (PartitionKey, &mut S)> {
+        self.0.iter_mut().map(|(key, shard)| (*key, &mut shard.state))
+    }
+
+    pub fn advance(&mut self, ctx: &mut Context, image: &Image, replicas: &mut Replicas) {
+        for (key, shard) in &mut self.0 {
+            let Some(partition) = replicas.partitions.get_mut(key) else { continue };
+            let (state, mut desk) = shard.open(ctx, image, partition);
+            state.advance(&mut desk);
+            let (committed, now) = (partition.log.high_watermark, ctx.now);
+            for held in shard.held.extract_if(.., |held| held.end_offset <= committed || held.expires <= now)
+            {
+                let outcome =
+                    if held.end_offset <= committed { Ok(()) } else { Err(CoordinatorNotAvailable) };
+                ctx.respond(held.caller, (held.answer)(outcome));
+            }
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        let deadlines =
+            |shard: &Shard<S>| shard.held.iter().map(|held| held.expires).chain(shard.state.deadline()).min();
+        self.0.values().filter_map(deadlines).min()
+    }
+}
+
+impl<S: State> Shard<S> {
+    fn open<'a>(
+        &'a mut self,
+        ctx: &'a mut Context,
+        image: &'a Image,
+        partition: &'a mut Partition,
+    ) -> (&'a mut S, Desk<'a>) {
+        let end = partition.log.end_offset();
+        let news = partition.log.read(std::mem::replace(&mut self.scanned, end), end, usize::MAX / 2, true);
+        for marker in batches(news.to_bytes()).flatten().filter(Batch::is_control) {
+            self.state.replay(ctx, &marker);
+        }
+        (&mut self.state, Desk { ctx, image, partition, held: &mut self.held })
+    }
+}

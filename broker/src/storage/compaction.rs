@@ -1,0 +1,153 @@
+//! Compaction: the closed, stable segments become one that has only each key's latest record.
+//!
+//! Emptied batches give way to fillers without records, one for each run within a leader epoch. A log's batches
+//! therefore always cover its offsets without a gap, and still tell where each epoch starts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use highwater_wire::batch::{Batch, Record, batches};
+
+use super::Log;
+use super::producers::REMEMBERED_BATCHES;
+use crate::config::TopicConfig;
+use crate::context::{Context, temporary};
+use crate::{DiskOp, FilePath, Note, SyncId};
+
+#[derive(Default)]
+pub(super) struct Cleaner {
+    /// The size of the segment that the last pass left.
+    clean_bytes: u64,
+    /// When each tombstone that it kept may go, by offset. As in Kafka, that counts from its first cleaning.
+    horizons_ms: BTreeMap<i64, i64>,
+    pending: Option<Pass>,
+}
+
+/// A cleaned segment that waits for its fsync, in a temporary file.
+struct Pass {
+    sync: SyncId,
+    path: FilePath,
+    replaces: usize,
+    data: Bytes,
+    removed: usize,
+}
+
+impl Cleaner {
+    /// For when the segments change under it.
+    pub fn abandon(&mut self, ctx: &mut Context) {
+        if let Some(pass) = std::mem::take(self).pending {
+            ctx.disk(DiskOp::Remove { path: pass.path });
+        }
+    }
+}
+
+impl Log {
+    pub fn start_compaction(&mut self, ctx: &mut Context, config: &TopicConfig) {
+        let stable = self.last_stable_offset();
+        let replaces = self.segments.iter().skip(1).take_while(|next| next.base_offset <= stable).count();
+        if replaces == 0 || self.cleaner.pending.is_some() {
+            return;
+        }
+        let size = self.bytes_of(replaces - 1).end;
+        let is_dirty = size.saturating_sub(self.cleaner.clean_bytes) * 100 > size * config.min_dirty_percent;
+        if !is_dirty && self.cleaner.horizons_ms.values().all(|due| *due >= ctx.now_ms()) {
+            return;
+        }
+        let all: Vec<Batch> = batches(self.content.copy(0..size)).flatten().collect();
+        let horizons_ms = std::mem::take(&mut self.cleaner.horizons_ms);
+        let mut sieve = Sieve::new(&all, ctx.now_ms(), config.delete_retention_ms, horizons_ms);
+        let data = sieve.apply(&all);
+        let path = temporary(&self.segments[0].path);
+        ctx.disk(DiskOp::Write { path: path.clone(), data: data.clone() });
+        self.cleaner = Cleaner {
+            clean_bytes: data.len() as u64,
+            horizons_ms: sieve.horizons_ms,
+            pending: Some(Pass {
+                sync: ctx.sync(path.clone()),
+                path,
+                replaces,
+                data,
+                removed: sieve.removed,
+            }),
+        };
+    }
+
+    /// False if the fsync was not a cleaned segment's. After a crash, recovery removes what it replaces.
+    pub(super) fn finish_compaction(&mut self, ctx: &mut Context, id: SyncId) -> bool {
+        let Some(pass) = self.cleaner.pending.take_if(|pass| pass.sync == id) else { return false };
+        ctx.disk(DiskOp::Rename { from: pass.path, to: self.segments[0].path.clone() });
+        for segment in &self.segments[1..pass.replaces] {
+            ctx.disk(DiskOp::Remove { path: segment.path.clone() });
+        }
+        self.replace_segments(pass.replaces, Some(pass.data));
+        let (partition, below) = (self.name.clone(), self.end_of_segment(0));
+        ctx.note(Note::Compacted { partition, below, removed: pass.removed });
+        true
+    }
+}
+
+/// Decides what one pass keeps. Transactions are left whole, and supersede nothing.
+struct Sieve {
+    latest: BTreeMap<Bytes, i64>,
+    /// The base offsets of the batches from which a restart learns each producer's sequence.
+    remembered: BTreeSet<i64>,
+    now_ms: i64,
+    delete_retention_ms: i64,
+    horizons_ms: BTreeMap<i64, i64>,
+    removed: usize,
+}
+
+impl Sieve {
+    fn new(all: &[Batch], now_ms: i64, delete_retention_ms: i64, horizons_ms: BTreeMap<i64, i64>) -> Self {
+        let plain = all.iter().filter(|batch| !batch.is_transactional());
+        let records = plain.flat_map(Batch::records).flatten().flatten();
+        let latest = records.filter_map(|record| Some((record.key?, record.offset))).collect();
+        let mut seen = BTreeMap::<i64, usize>::new();
+        let mut is_recent = |batch: &&Batch| {
+            let later = seen.entry(batch.producer_id()).or_default();
+            *later += 1;
+            batch.producer_id() >= 0 && *later <= REMEMBERED_BATCHES
+        };
+        let remembered = all.iter().rev().filter(|batch| is_recent(batch)).map(Batch::base_offset).collect();
+        Self { latest, remembered, now_ms, delete_retention_ms, horizons_ms, removed: 0 }
+    }
+
+    fn apply(&mut self, all: &[Batch]) -> Bytes {
+        let mut kept: Vec<Batch> = Vec::new();
+        for batch in all {
+            let thinned =
+                if batch.is_transactional() { None } else { batch.retain(|it| self.keeps(it)).ok() };
+            let thinned = thinned.filter(|thinned| thinned.record_count() < batch.record_count());
+            let batch = thinned.unwrap_or_else(|| batch.clone());
+            if batch.record_count() > 0 || self.remembered.contains(&batch.base_offset()) {
+                kept.push(batch);
+                continue;
+            }
+            let fill_from = |from: &Batch| {
+                let timestamp = from.max_timestamp().max(batch.max_timestamp());
+                Batch::filler(from.base_offset(), batch.next_offset(), batch.leader_epoch(), timestamp)
+            };
+            let is_filler = |last: &&Batch| last.record_count() == 0 && last.producer_id() < 0;
+            let before =
+                kept.last().filter(is_filler).filter(|last| last.leader_epoch() == batch.leader_epoch());
+            let merged = before.and_then(fill_from);
+            kept.truncate(kept.len() - usize::from(merged.is_some()));
+            kept.push(merged.or_else(|| fill_from(&batch)).unwrap_or(batch));
+        }
+        kept.iter().flat_map(|batch| batch.bytes().iter().copied()).collect()
+    }
+
+    fn keeps(&mut self, record: &Record) -> bool {
+        let is_latest = record.key.as_ref().is_some_and(|key| self.latest.get(key) == Some(&record.offset));
+        let horizon = self
+            .horizons_ms
+            .remove(&record.offset)
+            .unwrap_or(self.now_ms.saturating_add(self.delete_retention_ms));
+        let keeps = is_latest && horizon >= self.now_ms;
+        if keeps && record.value.is_none() {
+            self.horizons_ms.insert(record.offset, horizon);
+        }
+        self.removed += usize::from(!keeps);
+        keeps
+    }
+}

@@ -1,0 +1,99 @@
+//! Committed transactions as a dependency graph.
+//!
+//! Kafka lets the writes of two transactions interleave, so cycles of write-write edges are permitted. A cycle of
+//! reads is not. The two are searched apart, so that the first cannot hide the second.
+
+use std::collections::BTreeMap;
+
+use highwater_history::Partition;
+
+use super::Judge;
+use crate::facts::Facts;
+use crate::facts::transactions::Fate;
+use crate::findings::time;
+use crate::graph::{self, Dependencies, Lifetime};
+use crate::{Edge, Kind};
+
+const INTERLEAVED: &str = "Kafka does not isolate the writes of transactions from each other.";
+
+struct Graph<'a> {
+    facts: &'a Facts,
+    edge: Edge,
+    /// Each with a partition that shows it.
+    edges: BTreeMap<(usize, usize), Partition>,
+}
+
+impl Judge<'_> {
+    pub(super) fn cycles(&mut self) {
+        let (facts, all) = (self.facts, &self.facts.transactions.all);
+        let mut writes = BTreeMap::new();
+        for (partition, known) in &facts.partitions {
+            let stored = known.log.final_log().into_iter().flat_map(|(_, replica)| replica.records.iter());
+            let committed = stored
+                .filter(|(_, it)| self.stored.get(&it.record).is_some_and(|it| it.fate == Fate::Committed));
+            let writers: Vec<_> =
+                committed.filter_map(|(_, stored)| facts.transactions.of(stored.record)).collect();
+            writes.extend(
+                writers
+                    .windows(2)
+                    .filter(|pair| pair[0] != pair[1])
+                    .map(|pair| ((pair[0], pair[1]), *partition)),
+            );
+        }
+        // What a late request commits early is reported by itself.
+        let is_whole = |index: &usize| {
+            all[*index].is_acknowledged_commit()
+                && !self.broken.contains(index)
+                && !self.follows_repeated_end(&all[*index], true)
+        };
+        let reads = (0..all.len()).filter(is_whole).flat_map(|reader| {
+            let read = all[reader]
+                .read_from
+                .iter()
+                .filter(move |(writer, _)| **writer != reader && is_whole(writer));
+            read.map(move |(writer, record)| ((*writer, reader), facts.records[*record].partition))
+        });
+        let reads = if self.losses.any_state_was_lost() { BTreeMap::new() } else { reads.collect() };
+        for (edge, edges) in [(Edge::WriteWrite, writes), (Edge::WriteRead, reads)] {
+            graph::judge(&Graph { facts, edge, edges }, self.findings, |kind| {
+                (kind == Kind::WriteCycle).then_some(INTERLEAVED)
+            });
+        }
+    }
+}
+
+impl Dependencies for Graph<'_> {
+    /// A place among the transactions.
+    type Op = usize;
+
+    fn data_edges(&self, mut visit: impl FnMut(usize, usize, Edge)) {
+        self.edges.keys().for_each(|(from, to)| visit(*from, *to, self.edge));
+    }
+
+    /// The order in real time is judged record by record.
+    fn lifetime(&self, op: usize) -> Lifetime {
+        Lifetime { invoked: self.facts.transactions.all[op].began, completed: None }
+    }
+
+    fn name(&self, op: usize) -> String {
+        format!("transaction {}", op + 1)
+    }
+
+    fn summary(&self, op: usize) -> String {
+        let transaction = &self.facts.transactions.all[op];
+        format!(
+            "producer {} began it at {}, and sent {} records",
+            transaction.client,
+            time(transaction.began),
+            transaction.records.len()
+        )
+    }
+
+    fn because(&self, from: usize, to: usize, edge: Edge) -> String {
+        let (first, second, partition) = (self.name(from), self.name(to), self.edges[&(from, to)]);
+        match edge {
+            Edge::WriteRead => format!("{second} read what {first} wrote to partition {partition}"),
+            _ => format!("a record of {first} comes just before one of {second} in partition {partition}"),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! What retention, DeleteRecords and compaction may have removed. Elapsed time is used here only to excuse.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use highwater_history::{Entry, Event, FaultKind, Offset, Partition, RecordKey, Stamp, Subtopic};
+
+use super::faults::Faults;
+use super::log::Log;
+use super::records::{RecordId, Records};
+use crate::run_map::RunMap;
+
+/// A broker's clock and the history's may run a little apart.
+const CLOCK_TOLERANCE_PERCENT: u64 = 5;
+
+#[derive(Default)]
+pub struct Cleanup {
+    /// By first partition.
+    pub topics: BTreeMap<Partition, Subtopic>,
+    /// Only for the topics from which anything may go.
+    partitions: BTreeMap<Partition, Removable>,
+    keys: HashMap<RecordId, (RecordKey, bool)>,
+    clocks_moved: bool,
+    /// Nothing is kept track of unless the header says that logs may be cut.
+    is_on: bool,
+}
+
+#[derive(Default)]
+struct Removable {
+    deleted_below: Offset,
+    sends: u64,
+    acknowledged: RunMap<RecordId>,
+    /// The highest offset at which each key was seen, and the lowest at which the final log has it.
+    latest: HashMap<RecordKey, Offset>,
+    earliest_kept: HashMap<RecordKey, Offset>,
+    /// Keys with a tombstone that may have come and gone unseen.
+    maybe_buried: HashSet<RecordKey>,
+}
+
+impl Cleanup {
+    /// Call this after `records` has taken the same entry.
+    pub fn push(&mut self, entry: &Entry, records: &Records, retention: bool) {
+        match &entry.event {
+            Event::Subtopic(topic) => {
+                self.is_on |= retention || topic.compacted;
+                self.topics.insert(topic.first, topic.clone());
+            }
+            Event::Fault { kind: FaultKind::Clock, .. } => self.clocks_moved = true,
+            _ if !self.is_on => {}
+            Event::DeleteRecords { partition, before } => {
+                let removable = self.partitions.entry(*partition).or_default();
+                removable.deleted_below = removable.deleted_below.max(*before);
+            }
+            Event::Send { partition, value, key, tombstone, .. } => {
+                self.partitions.entry(*partition).or_default().sends += 1;
+                self.keys.extend(records.find(*value).zip(key.map(|key| (key, *tombstone))));
+            }
+            Event::Sent { value, .. } => {
+                if let Some(id) = records.find(*value)
+                    && let Some(offset) = records[id].acknowledged_offset()
+                {
+                    self.partitions.entry(records[id].partition).or_default().acknowledged.insert(offset, id);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn close<'a>(&mut self, records: &Records, logs: impl Iterator<Item = (Partition, &'a Log)>) {
+        for (id, (key, tombstone)) in &self.keys {
+            if *tombstone && records[*id].acknowledged_offset().is_none() {
+                self.partitions.entry(records[*id].partition).or_default().maybe_buried.insert(*key);
+            }
+        }
+        for (partition, log) in logs.filter(|_| !self.keys.is_empty()) {
+            let Removable { acknowledged, latest, earliest_kept, .. } =
+                self.partitions.entry(partition).or_default();
+            let stored = log
+                .replicas
+                .values()
+                .flat_map(|replica| replica.records.iter())
+                .map(|(offset, it)| (offset, it.record));
+            let seen = log.reads().map(|(offset, read)| (offset, read.record)).chain(stored);
+            for (offset, id) in acknowledged.iter().map(|(offset, id)| (offset, *id)).chain(seen) {
+                let Some((key, _)) = self.keys.get(&id) else { continue };
+                latest.entry(*key).and_modify(|latest| *latest = offset.max(*latest)).or_insert(offset);
+            }
+            for (offset, stored) in
+                log.final_log().into_iter().flat_map(|(_, replica)| replica.records.iter())
+            {
+                if let Some((key, _)) = self.keys.get(&stored.record) {
+                    earliest_kept.entry(*key).or_insert(offset);
+                }
+            }
+        }
+    }
+
+    /// None if the history does not say what may go from this partition.
+    pub fn rules(&self, partition: Partition) -> Option<&Subtopic> {
+        let (_, topic) = self.topics.range(..=partition).next_back().filter(|_| self.is_on)?;
+        (partition.abs_diff(topic.first) < topic.partitions).then_some(topic)
+    }
+
+    /// Whether everything below `start` may be gone by now, as far as the history has come.
+    pub fn allows_start(&self, records: &Records, partition: Partition, start: Offset, now: Stamp) -> bool {
+        let Some((rules, removable)) = self.rules(partition).zip(self.partitions.get(&partition)) else {
+            return start <= 0;
+        };
+        let most_bytes_left =
+            |each: u64| removable.sends.saturating_sub(start.unsigned_abs()).saturating_mul(each);
+        let newest = || removable.acknowledged.get(start - 1).map(|id| records[*id].sent_at);
+        start <= removable.deleted_below
+            || rules
+                .retention_bytes
+                .is_some_and(|least| rules.record_bytes.is_none_or(|each| most_bytes_left(each) >= least))
+            || rules
+                .retention_ms
+                .is_some_and(|millis| newest().is_none_or(|sent_at| self.has_aged(sent_at, now, millis)))
+    }
+
+    /// Whether compaction may have removed this copy. Only after [`Self::close`].
+    pub fn may_compact(
+        &self,
+        records: &Records,
+        faults: &Faults,
+        (id, offset): (RecordId, Offset),
+        now: Stamp,
+    ) -> bool {
+        let record = &records[id];
+        let rules = self.rules(record.partition).filter(|rules| rules.compacted);
+        let Some(((rules, removable), (key, tombstone))) =
+            rules.zip(self.partitions.get(&record.partition)).zip(self.keys.get(&id))
+        else {
+            return false;
+        };
+        // A replica that was away can miss a tombstone, and keep what it had deleted.
+        let revives_nothing = || {
+            removable.earliest_kept.get(key).is_none_or(|kept| *kept >= offset)
+                || faults.any_in_force_after(record.sent_at)
+        };
+        let has_expired = |millis| self.has_aged(record.sent_at, now, millis) && revives_nothing();
+        removable.latest.get(key).is_some_and(|latest| *latest > offset)
+            || removable.maybe_buried.contains(key)
+            || (*tombstone && rules.delete_retention_ms.is_none_or(has_expired))
+    }
+
+    fn has_aged(&self, sent_at: Stamp, now: Stamp, millis: u64) -> bool {
+        let least = millis.saturating_sub(2).saturating_mul(10_000 * (100 - CLOCK_TOLERANCE_PERCENT));
+        self.clocks_moved || now.saturating_sub(sent_at) >= least
+    }
+}

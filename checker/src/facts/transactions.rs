@@ -1,0 +1,152 @@
+//! Each transaction as its producer saw it, and what the final logs' markers make of its records.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use highwater_history::{ClientId, Entry, Event, Offset, Partition, Stamp, Value};
+
+use super::InvalidHistory;
+use super::records::{NEVER, RecordId, Records};
+
+pub struct Transaction {
+    pub client: ClientId,
+    pub began: Stamp,
+    /// When its end was asked for, and whether that was a commit.
+    pub ending: Option<(Stamp, bool)>,
+    /// When that was acknowledged.
+    pub ended: Stamp,
+    /// When its producer next asked for an end.
+    pub next_ending: Stamp,
+    pub records: Vec<RecordId>,
+    /// The transactions whose records it read, each with the first of them.
+    pub read_from: BTreeMap<usize, RecordId>,
+}
+
+impl Transaction {
+    pub fn asked_to_commit(&self) -> Option<Stamp> {
+        self.ending.filter(|(_, commit)| *commit).map(|(at, _)| at)
+    }
+
+    pub fn is_acknowledged_commit(&self) -> bool {
+        self.asked_to_commit().is_some() && self.ended != NEVER
+    }
+}
+
+/// What the final log says of a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fate {
+    Committed,
+    Aborted,
+    /// No marker follows it.
+    Open,
+}
+
+#[derive(Default)]
+pub struct Transactions {
+    /// In the order in which they began.
+    pub all: Vec<Transaction>,
+    /// Each output with its input.
+    pub outputs: Vec<(RecordId, Value)>,
+    /// Each producer's transactions.
+    pub by_client: BTreeMap<ClientId, Vec<usize>>,
+    /// The open transactions that each consumer reads for.
+    readers: BTreeMap<ClientId, Vec<usize>>,
+    of_record: HashMap<RecordId, usize>,
+    /// By partition and last offset: the first offset and the producer id.
+    batches: BTreeMap<(Partition, Offset), (Offset, i64)>,
+    /// By partition, producer id and offset: whether it commits.
+    markers: BTreeMap<(Partition, i64, Offset), bool>,
+}
+
+impl Transactions {
+    /// Call this after `records` has taken the same entry.
+    pub fn push(&mut self, entry: &Entry, records: &Records) -> Result<(), InvalidHistory> {
+        let latest = |client: &ClientId| self.by_client.get(client).and_then(|own| own.last()).copied();
+        match &entry.event {
+            Event::TxnBegin { client, reader } => {
+                self.by_client.entry(*client).or_default().push(self.all.len());
+                reader
+                    .iter()
+                    .for_each(|reader| self.readers.entry(*reader).or_default().push(self.all.len()));
+                let (records, read_from) = Default::default();
+                let (client, began) = (*client, entry.t);
+                self.all.push(Transaction {
+                    client,
+                    began,
+                    ending: None,
+                    ended: NEVER,
+                    next_ending: NEVER,
+                    records,
+                    read_from,
+                });
+            }
+            Event::Send { client, value, input, .. } if input.is_some() || !self.all.is_empty() => {
+                let Some(id) = records.find(*value) else { return Ok(()) };
+                self.outputs.extend(input.map(|input| (id, input)));
+                if let Some(index) = latest(client) {
+                    if self.all[index].ending.is_some() {
+                        return Err(InvalidHistory::NoOpenTransaction(*client));
+                    }
+                    self.all[index].records.push(id);
+                    self.of_record.insert(id, index);
+                }
+            }
+            Event::TxnEnding { client, commit } => {
+                let open = latest(client).filter(|index| self.all[*index].ending.is_none());
+                let index = open.ok_or(InvalidHistory::NoOpenTransaction(*client))?;
+                self.all[index].ending = Some((entry.t, *commit));
+                if let [.., before, _] = self.by_client[client][..] {
+                    self.all[before].next_ending = entry.t;
+                }
+                self.readers.values_mut().for_each(|open| open.retain(|other| *other != index));
+            }
+            Event::TxnEnded { client, error } => {
+                let ending = latest(client).filter(|index| self.all[*index].ending.is_some());
+                let index = ending.ok_or(InvalidHistory::NoOpenTransaction(*client))?;
+                self.all[index].ended = if error.is_none() { entry.t } else { NEVER };
+            }
+            Event::Closed { client, .. } => {
+                self.readers.remove(client);
+                self.readers
+                    .values_mut()
+                    .for_each(|open| open.retain(|index| self.all[*index].client != *client));
+            }
+            Event::Poll { client, records: read, .. } => {
+                for reader in self.readers.get(client).into_iter().flatten() {
+                    for id in read.iter().filter_map(|(_, value)| records.find(*value)) {
+                        if let Some(writer) = self.of_record.get(&id) {
+                            self.all[*reader].read_from.entry(*writer).or_insert(id);
+                        }
+                    }
+                }
+            }
+            Event::FinalTxnBatch { partition, producer, first, last } => {
+                self.batches.insert((*partition, *last), (*first, *producer));
+            }
+            Event::FinalMarker { partition, producer, offset, commit } => {
+                self.markers.insert((*partition, *producer, *offset), *commit);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The place in `all` of the transaction that a record was sent in.
+    #[inline]
+    pub fn of(&self, record: RecordId) -> Option<usize> {
+        if self.all.is_empty() { None } else { self.of_record.get(&record).copied() }
+    }
+
+    /// A record outside any transaction counts as committed.
+    pub fn fate(&self, partition: Partition, offset: Offset) -> Fate {
+        let batch = self.batches.range((partition, offset)..=(partition, Offset::MAX)).next();
+        let Some((_, &(_, producer))) = batch.filter(|(_, (first, _))| *first <= offset) else {
+            return Fate::Committed;
+        };
+        match self.markers.range((partition, producer, offset)..=(partition, producer, Offset::MAX)).next() {
+            Some((_, true)) => Fate::Committed,
+            Some((_, false)) => Fate::Aborted,
+            None => Fate::Open,
+        }
+    }
+}

@@ -1,0 +1,77 @@
+use highwater_history::Guarantee::Kafka;
+use highwater_history::*;
+
+use crate::story::{NOTHING, Story};
+
+const EARLY: [&str; 1] = ["violation 1 early-deletion"];
+
+fn story(rules: Subtopic) -> Story {
+    let mut story = Story::new();
+    story.header.topic.retention = true;
+    story.push(Event::Subtopic(Subtopic { partitions: 1, ..rules }));
+    story
+}
+
+/// Three records, then `meanwhile`, then a log that has only the last.
+fn with_two_gone(rules: Subtopic, meanwhile: impl FnOnce(&mut Story)) -> Vec<String> {
+    let mut story = story(rules);
+    let values = [0, 1, 2].map(|offset| story.write(Acks::All, 1, offset));
+    meanwhile(&mut story);
+    story.ends_sparse(2..3, &[(2, values[2])]);
+    story.findings(Kafka)
+}
+
+#[test]
+fn only_what_delete_records_named_may_go() {
+    let deleting = |before| {
+        with_two_gone(Subtopic::default(), |story| story.push(Event::DeleteRecords { partition: 0, before }))
+    };
+    assert_eq!(deleting(2), NOTHING);
+    assert_eq!(deleting(1), EARLY);
+}
+
+#[test]
+fn only_what_has_aged_may_go_unless_a_clock_jumped() {
+    let rules = || Subtopic { retention_ms: Some(1000), ..Subtopic::default() };
+    assert_eq!(with_two_gone(rules(), |story| story.pass_millis(1000)), NOTHING);
+    assert_eq!(with_two_gone(rules(), |story| story.pass_millis(500)), EARLY);
+    assert_eq!(with_two_gone(rules(), |story| _ = story.begin_fault(FaultKind::Clock, 1)), NOTHING);
+}
+
+#[test]
+fn a_log_keeps_its_retention_bytes() {
+    let keeping =
+        |bytes| Subtopic { retention_bytes: Some(bytes), record_bytes: Some(100), ..Subtopic::default() };
+    assert_eq!(with_two_gone(keeping(100), |_| ()), NOTHING);
+    assert_eq!(with_two_gone(keeping(101), |_| ()), EARLY);
+}
+
+/// Writes records with these keys, of which a negative one is a tombstone, and ends with those at these offsets.
+fn compacted(keys: &[i32], kept: &[Offset], after_ms: u64) -> Vec<String> {
+    let mut story =
+        story(Subtopic { compacted: true, delete_retention_ms: Some(1000), ..Subtopic::default() });
+    let values = Vec::from_iter((0..).zip(keys).map(|(offset, signed)| {
+        story.write_shaped(offset, |send| {
+            if let Event::Send { key, tombstone, .. } = send {
+                (*key, *tombstone) = (Some(signed.unsigned_abs()), *signed < 0);
+            }
+        })
+    }));
+    story.pass_millis(after_ms);
+    let records = Vec::from_iter(kept.iter().map(|offset| (*offset, values[*offset as usize])));
+    story.ends_sparse(0..keys.len() as Offset, &records);
+    story.findings(Kafka)
+}
+
+#[test]
+fn compaction_keeps_the_latest_record_of_each_key() {
+    assert_eq!(compacted(&[1, 2, 1], &[1, 2], 0), NOTHING);
+    assert_eq!(compacted(&[1, 2, 1], &[0, 2], 0), ["violation 1 lost-write unexplained"]);
+}
+
+#[test]
+fn a_tombstone_may_go_after_its_retention_and_with_what_it_deleted() {
+    assert_eq!(compacted(&[1, -1, 2], &[2], 1000), NOTHING);
+    assert_eq!(compacted(&[1, -1, 2], &[2], 500), ["violation 1 lost-write unexplained"]);
+    assert_eq!(compacted(&[1, -1, 2], &[0, 2], 1000), ["violation 1 lost-write unexplained"]);
+}

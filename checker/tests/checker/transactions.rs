@@ -1,0 +1,173 @@
+use highwater_checker::Verdict;
+use highwater_history::Guarantee::{Committed, Kafka};
+use highwater_history::*;
+
+use crate::story::{CONSUMER, NOTHING, Story};
+
+const WRITER: ClientId = Acks::All as ClientId;
+const PRODUCER_ID: i64 = 7;
+
+#[derive(Clone, Copy)]
+enum Stored {
+    Plain(Value),
+    InTxn(Value),
+    Commit,
+    Abort,
+}
+use Stored::*;
+
+fn story() -> Story {
+    let mut story = Story::new();
+    story.push(Event::Consumer { client: CONSUMER, read_committed: true, group: None });
+    story
+}
+
+fn begin(story: &mut Story) {
+    story.push(Event::TxnBegin { client: WRITER, reader: None });
+}
+
+fn end(story: &mut Story, commit: bool, error: Option<&str>) {
+    story.push(Event::TxnEnding { client: WRITER, commit });
+    story.push(Event::TxnEnded { client: WRITER, error: error.map(str::to_owned) });
+}
+
+/// A whole transaction of one record.
+fn transact(story: &mut Story, offset: Offset, commit: bool, of: Option<Value>) -> Value {
+    begin(story);
+    let value = story.write_shaped(offset, |send| {
+        if let Event::Send { input, .. } = send {
+            *input = of;
+        }
+    });
+    end(story, commit, None);
+    value
+}
+
+fn ends_with(story: &mut Story, log: &[Stored]) {
+    let (partition, producer, mut records) = (0, PRODUCER_ID, Vec::new());
+    for (offset, stored) in (0..).zip(log.iter().copied()) {
+        match stored {
+            Plain(value) => records.push((offset, value)),
+            InTxn(value) => {
+                records.push((offset, value));
+                story.push(Event::FinalTxnBatch { partition, producer, first: offset, last: offset });
+            }
+            Commit | Abort => story.push(Event::FinalMarker {
+                partition,
+                producer,
+                offset,
+                commit: matches!(stored, Commit),
+            }),
+        }
+    }
+    story.ends_sparse(0..log.len() as Offset, &records);
+}
+
+#[test]
+fn a_reader_may_pass_over_an_aborted_transaction_but_not_be_given_it() {
+    for (reads_aborted, expected) in [(false, &[][..]), (true, &["violation 1 G1a"])] {
+        let mut story = story();
+        let (aborted, committed) =
+            (transact(&mut story, 0, false, None), transact(&mut story, 2, true, None));
+        if reads_aborted {
+            story.read(1, 0, 0, aborted);
+        }
+        story.read(1, 0, 2, committed);
+        ends_with(&mut story, &[InTxn(aborted), Abort, InTxn(committed), Commit]);
+        assert_eq!(story.findings(Kafka), expected);
+    }
+}
+
+#[test]
+fn a_reader_may_not_pass_over_a_committed_transaction() {
+    let mut story = story();
+    let values = [0, 2].map(|offset| transact(&mut story, offset, true, None));
+    story.read(1, 0, 2, values[1]);
+    ends_with(&mut story, &[InTxn(values[0]), Commit, InTxn(values[1]), Commit]);
+    assert_eq!(story.findings(Kafka), ["violation 1 poll-skip"]);
+}
+
+#[test]
+fn a_record_may_be_read_once_its_commit_was_asked_for_and_no_sooner() {
+    for (is_early, expected) in [(false, &[][..]), (true, &["violation 1 open-txn-read"])] {
+        let mut story = story();
+        begin(&mut story);
+        let value = story.write(Acks::All, 1, 0);
+        story.push(Event::TxnEnding { client: WRITER, commit: true });
+        story.read(1, 0, 0, value);
+        if is_early {
+            let [.., ending, read] = &mut story.entries[..] else { unreachable!() };
+            std::mem::swap(&mut ending.event, &mut read.event);
+        }
+        story.push(Event::TxnEnded { client: WRITER, error: None });
+        ends_with(&mut story, &[InTxn(value), Commit]);
+        assert_eq!(story.findings(Kafka), expected);
+    }
+}
+
+#[test]
+fn a_commit_without_an_answer_may_go_either_way_and_an_acknowledged_one_may_not() {
+    for (error, marker, expected) in [
+        (Some("timed out"), Commit, &[][..]),
+        (Some("timed out"), Abort, &[]),
+        (None, Abort, &["violation 1 lost-write"]),
+    ] {
+        let mut story = story();
+        begin(&mut story);
+        let value = story.write(Acks::All, 1, 0);
+        end(&mut story, true, error);
+        ends_with(&mut story, &[InTxn(value), marker]);
+        assert_eq!(story.findings(Kafka), expected);
+    }
+}
+
+#[test]
+fn a_torn_transaction_is_kafkas_known_defect_only_after_an_end_that_may_have_been_repeated() {
+    for (timed_out, guarantee, expected) in [
+        (false, Kafka, "violation 1 torn-transaction"),
+        (true, Kafka, "permitted 1 torn-transaction KAFKA-17754"),
+        (true, Committed, "violation 1 torn-transaction KAFKA-17754"),
+    ] {
+        let mut story = story();
+        let first = transact(&mut story, 0, false, None);
+        if timed_out {
+            story.push(Event::ClientError { client: WRITER, error: "timed out".to_owned() });
+        }
+        begin(&mut story);
+        let halves = [2, 4].map(|offset| story.write(Acks::All, 1, offset));
+        end(&mut story, true, None);
+        ends_with(&mut story, &[InTxn(first), Abort, InTxn(halves[0]), Abort, InTxn(halves[1]), Commit]);
+        assert_eq!(story.findings(guarantee), [expected]);
+    }
+}
+
+#[test]
+fn a_run_in_which_no_transaction_commits_proves_nothing() {
+    let mut story = story();
+    let value = transact(&mut story, 0, false, None);
+    ends_with(&mut story, &[InTxn(value), Abort]);
+    let result = story.check(Kafka);
+    assert_eq!(result.verdict, Verdict::Inconclusive);
+    assert!(result.inconclusive.contains(&"no transaction was committed".to_owned()));
+}
+
+/// Two inputs, and a transaction for each of these: the input that it transforms, and whether it commits.
+fn transformed(attempts: &[(usize, bool)]) -> Vec<String> {
+    let mut story = story();
+    let inputs = [0, 1].map(|offset| story.write(Acks::Leader, 1, offset));
+    let mut log = Vec::from(inputs.map(Plain));
+    for (input, commit) in attempts {
+        let output = transact(&mut story, log.len() as Offset, *commit, Some(inputs[*input]));
+        log.extend([InTxn(output), if *commit { Commit } else { Abort }]);
+    }
+    ends_with(&mut story, &log);
+    story.findings(Kafka)
+}
+
+#[test]
+fn each_input_before_the_last_transformed_has_one_committed_output() {
+    assert_eq!(transformed(&[(0, false), (0, true), (1, true)]), NOTHING);
+    assert_eq!(transformed(&[(0, true), (1, false)]), NOTHING);
+    assert_eq!(transformed(&[(0, true), (0, true), (1, true)]), ["violation 1 duplicate-output"]);
+    assert_eq!(transformed(&[(0, false), (1, true)]), ["violation 1 missing-output"]);
+}

@@ -1,0 +1,85 @@
+//! A subscribed consumer. Its thread polls only when asked to, so a rebalance never overtakes the workload.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use futures::channel::mpsc::{UnboundedReceiver, unbounded};
+use futures::channel::oneshot;
+use futures::future::LocalBoxFuture;
+use highwater_interfaces::{ConsumerReport, Member, Membership, Offsets, Topics};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _};
+use rdkafka::error::KafkaResult;
+use rdkafka::{ClientConfig, Offset};
+
+use crate::consumer::{Reporter, poll};
+use crate::{message, partition_list};
+
+const MAX_POLL_RECORDS: usize = 500;
+
+type Client = BaseConsumer<Reporter>;
+
+enum Order {
+    Run(Box<dyn FnOnce(&Client) + Send>),
+    /// The sender is dropped once it has left.
+    Leave(oneshot::Sender<()>),
+}
+
+struct RdKafkaMember {
+    orders: mpsc::Sender<Order>,
+    reports: UnboundedReceiver<ConsumerReport>,
+    reporter: Arc<Reporter>,
+}
+
+pub fn create(config: &ClientConfig, topics: &Topics) -> KafkaResult<Box<dyn Member>> {
+    let ((sender, reports), (orders, inbox)) = (unbounded(), mpsc::channel());
+    let client: Client = config.create_with_context(Reporter::new(topics, sender))?;
+    client.subscribe(&topics.names().iter().map(|name| name.as_str()).collect::<Vec<_>>())?;
+    let reporter = client.context().clone();
+    std::thread::spawn(move || {
+        for order in inbox {
+            match order {
+                Order::Run(work) => work(&client),
+                Order::Leave(_left) => return drop(client),
+            }
+        }
+        message::raise_fatal_error(client.client());
+    });
+    Ok(Box::new(RdKafkaMember { orders, reports, reporter }))
+}
+
+impl RdKafkaMember {
+    async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Client) -> T + Send + 'static) -> T {
+        let (sender, outcome) = oneshot::channel();
+        let order = Order::Run(Box::new(|client| drop(sender.send(work(client)))));
+        self.orders.send(order).expect("the thread lives as long as the member");
+        outcome.await.expect("the thread carries out every order")
+    }
+}
+
+impl Member for RdKafkaMember {
+    fn poll(&mut self, wait: Duration) -> LocalBoxFuture<'_, Vec<ConsumerReport>> {
+        Box::pin(async move {
+            let waits = [wait].into_iter().chain([Duration::ZERO; MAX_POLL_RECORDS - 1]);
+            self.run(|client| waits.take_while(|wait| poll(client, *wait)).count()).await;
+            std::iter::from_fn(|| self.reports.try_recv().ok()).collect()
+        })
+    }
+
+    fn commit(&mut self, offsets: Offsets) -> LocalBoxFuture<'_, Result<(), String>> {
+        Box::pin(self.run(|client| {
+            let offsets = offsets.into_iter().map(|(partition, offset)| (partition, Offset::Offset(offset)));
+            let list = partition_list(&client.context().topics, offsets);
+            list.and_then(|list| client.commit(&list, CommitMode::Sync)).map_err(|error| error.to_string())
+        }))
+    }
+
+    fn membership(&self) -> Option<Membership> {
+        self.reporter.membership()
+    }
+
+    fn leave(self: Box<Self>) -> LocalBoxFuture<'static, ()> {
+        let (sender, left) = oneshot::channel();
+        self.orders.send(Order::Leave(sender)).expect("the thread lives as long as the member");
+        Box::pin(async { left.await.unwrap_or_default() })
+    }
+}

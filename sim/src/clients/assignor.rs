@@ -1,0 +1,36 @@
+//! How a group's leader shares the partitions out.
+
+use std::collections::BTreeMap;
+
+use highwater_history::Partition;
+
+/// Even shares. Each member keeps what it owns, up to its share. A partition that has to move is given to nobody,
+/// so that its owner lets go first; under the eager protocol nobody owns any.
+pub fn assign(owned: &[Vec<Partition>], partitions: usize) -> Vec<Vec<Partition>> {
+    let mut owners = BTreeMap::new();
+    for (member, partitions) in owned.iter().enumerate() {
+        owners.extend(partitions.iter().map(|partition| (*partition, member)));
+    }
+    let mut richest_first: Vec<usize> = (0..owned.len()).collect();
+    richest_first.sort_by_key(|member| std::cmp::Reverse(owned[*member].len()));
+    let mut free = (0..partitions as Partition).filter(|partition| !owners.contains_key(partition));
+    let mut shares = vec![Vec::new(); owned.len()];
+    for (rank, member) in richest_first.into_iter().enumerate() {
+        let share = (partitions + owned.len() - 1 - rank) / owned.len();
+        let kept = owned[member].iter().copied().filter(|partition| owners[partition] == member);
+        shares[member] = kept.chain(&mut free).take(share).collect();
+    }
+    shares
+}
+
+#[cfg(test)]
+mod tests {
+    use super::assign;
+
+    #[test]
+    fn a_partition_moves_only_once_its_owner_has_let_go() {
+        assert_eq!(assign(&[vec![], vec![]], 3), [vec![0, 1], vec![2]]);
+        assert_eq!(assign(&[vec![], vec![0, 1, 2]], 3), [vec![], vec![0, 1]]);
+        assert_eq!(assign(&[vec![], vec![0, 1]], 3), [vec![2], vec![0, 1]]);
+    }
+}

@@ -1,0 +1,284 @@
+//! A subscribed consumer under the classic protocol, eager or cooperative. It tends its membership when it is polled.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::channel::mpsc::UnboundedReceiver;
+use futures::future::{Either, LocalBoxFuture, select};
+use highwater_history::{Coordinated, Partition};
+use highwater_interfaces::{ConsumerReport, Member, Membership, Offsets, Topics};
+use highwater_wire::ResponseError::{self, *};
+use highwater_wire::StrBytes;
+use highwater_wire::protocol::messages::join_group_request::JoinGroupRequestProtocol;
+use highwater_wire::protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use highwater_wire::protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
+use highwater_wire::protocol::messages::sync_group_request::SyncGroupRequestAssignment;
+use highwater_wire::protocol::messages::{
+    HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, OffsetCommitRequest, OffsetFetchRequest,
+    SyncGroupRequest,
+};
+
+use super::assignor::assign;
+use super::consumer::Consuming;
+use super::errands::{Errand, Errands, first_code};
+use super::{Client, Handle};
+use crate::timeline::{MILLISECOND, Nanos, nanos};
+
+#[derive(Clone, Default)]
+pub struct Seat {
+    pub group: StrBytes,
+    pub member: StrBytes,
+    pub generation: i32,
+}
+
+pub struct SimMember {
+    fetching: Handle<Consuming>,
+    reports: UnboundedReceiver<ConsumerReport>,
+    errands: Errands,
+    topics: Topics,
+    seat: Seat,
+    owned: BTreeSet<Partition>,
+    next: Duty,
+}
+
+enum Duty {
+    Join,
+    /// It has these from the leader, and has yet to take them up.
+    Adopt(BTreeSet<Partition>),
+    Heartbeat {
+        at: Nanos,
+    },
+}
+
+impl SimMember {
+    pub(super) fn new(
+        fetching: Handle<Consuming>,
+        reports: UnboundedReceiver<ConsumerReport>,
+        errands: Errands,
+        topics: Topics,
+    ) -> Self {
+        Client::change(&fetching.client, |role| {
+            topics.partitions().for_each(|partition| role.unassign(partition))
+        });
+        let seat = Seat { group: errands.settings.group.clone().unwrap_or_default(), ..Seat::default() };
+        Self { fetching, reports, errands, topics, seat, owned: BTreeSet::new(), next: Duty::Join }
+    }
+
+    /// It may take a session, after which the group has given the member up anyway.
+    fn errand<R>(&self, version: i16, request: R, wait: Nanos) -> Errand<'_, R> {
+        let deadline = self.errands.now() + wait + self.errands.settings.session_timeout;
+        Errand { to: Some((Coordinated::Groups, &self.seat.group)), version, request, wait, deadline }
+    }
+
+    /// Does what is due, and reports any change of assignment.
+    async fn tend(&mut self) -> Option<ConsumerReport> {
+        match std::mem::replace(&mut self.next, Duty::Join) {
+            Duty::Join if !self.owned.is_empty() && !self.errands.settings.cooperative => {
+                self.revoke(self.owned.clone())
+            }
+            Duty::Join => match self.join().await {
+                Ok(partitions) => {
+                    self.next = Duty::Adopt(partitions);
+                    None
+                }
+                Err(error) => self.rejoin_after(error),
+            },
+            Duty::Adopt(partitions) if !self.owned.is_subset(&partitions) => {
+                self.revoke(&self.owned - &partitions)
+            }
+            Duty::Adopt(partitions) => self.adopt(&partitions - &self.owned).await,
+            Duty::Heartbeat { at } if at > self.errands.now() => {
+                self.next = Duty::Heartbeat { at };
+                None
+            }
+            Duty::Heartbeat { .. } => {
+                let request = HeartbeatRequest::default()
+                    .with_group_id(self.seat.group.clone().into())
+                    .with_generation_id(self.seat.generation)
+                    .with_member_id(self.seat.member.clone());
+                let answer = self.errands.run(self.errand(3, request, 0), |answer| answer.error_code).await;
+                match outcome(answer.map(|answer| answer.error_code)) {
+                    Ok(()) => {
+                        self.next = self.next_heartbeat();
+                        None
+                    }
+                    Err(error) => self.rejoin_after(error),
+                }
+            }
+        }
+    }
+
+    fn next_heartbeat(&self) -> Duty {
+        Duty::Heartbeat { at: self.errands.now() + self.errands.settings.heartbeat_interval }
+    }
+
+    /// After anything but a call to rebalance, its partitions may already be another's.
+    fn rejoin_after(&mut self, error: ResponseError) -> Option<ConsumerReport> {
+        if error == UnknownMemberId {
+            self.seat.member = StrBytes::default();
+        }
+        if error == RebalanceInProgress { None } else { self.revoke(self.owned.clone()) }
+    }
+
+    fn revoke(&mut self, partitions: BTreeSet<Partition>) -> Option<ConsumerReport> {
+        Client::change(&self.fetching.client, |role| {
+            partitions.iter().for_each(|partition| role.unassign(*partition))
+        });
+        self.owned = &self.owned - &partitions;
+        (!partitions.is_empty()).then(|| ConsumerReport::Revoked(Vec::from_iter(partitions)))
+    }
+
+    async fn join(&mut self) -> Result<BTreeSet<Partition>, ResponseError> {
+        let settings = &self.errands.settings;
+        let name = if settings.cooperative { "cooperative-sticky" } else { "range" };
+        let protocol =
+            JoinGroupRequestProtocol::default().with_name(name.into()).with_metadata(encode(&self.owned));
+        let wait = settings.rebalance_timeout;
+        let request = JoinGroupRequest::default()
+            .with_group_id(self.seat.group.clone().into())
+            .with_member_id(self.seat.member.clone())
+            .with_session_timeout_ms((settings.session_timeout / MILLISECOND) as i32)
+            .with_rebalance_timeout_ms((wait / MILLISECOND) as i32)
+            .with_protocol_type("consumer".into())
+            .with_protocols(vec![protocol]);
+        let joined = self
+            .errands
+            .run(self.errand(5, request, wait), |answer| answer.error_code)
+            .await
+            .ok_or(RequestTimedOut)?;
+        if [0, MemberIdRequired.code()].contains(&joined.error_code) {
+            self.seat.member = joined.member_id;
+        }
+        outcome(Some(joined.error_code))?;
+        self.seat.generation = joined.generation_id;
+        let owned: Vec<_> = joined.members.iter().map(|member| decode(&member.metadata)).collect();
+        let shares = joined.members.iter().zip(assign(&owned, self.topics.partitions().len())).map(
+            |(member, share)| {
+                SyncGroupRequestAssignment::default()
+                    .with_member_id(member.member_id.clone())
+                    .with_assignment(encode(&share))
+            },
+        );
+        let request = SyncGroupRequest::default()
+            .with_group_id(self.seat.group.clone().into())
+            .with_generation_id(self.seat.generation)
+            .with_member_id(self.seat.member.clone())
+            .with_assignments(shares.collect());
+        let wait = self.errands.settings.session_timeout;
+        let synced = self
+            .errands
+            .run(self.errand(3, request, wait), |answer| answer.error_code)
+            .await
+            .ok_or(RequestTimedOut)?;
+        outcome(Some(synced.error_code)).map(|()| BTreeSet::from_iter(decode(&synced.assignment)))
+    }
+
+    async fn adopt(&mut self, partitions: BTreeSet<Partition>) -> Option<ConsumerReport> {
+        let topics =
+            self.topics.by_topic(partitions.iter().map(|partition| (*partition, ())), |index, ()| index);
+        let topics = topics.map(|(name, indexes)| {
+            OffsetFetchRequestTopic::default().with_name(name).with_partition_indexes(indexes)
+        });
+        let request = OffsetFetchRequest::default()
+            .with_group_id(self.seat.group.clone().into())
+            .with_require_stable(self.errands.settings.read_committed)
+            .with_topics(Some(topics.collect()));
+        let fetched = self.errands.complete(self.errand(7, request, 0), |answer| {
+            let codes =
+                answer.topics.iter().flat_map(|topic| &topic.partitions).map(|offset| offset.error_code);
+            first_code([answer.error_code].into_iter().chain(codes))
+        });
+        let Ok(fetched) = fetched.await else { return self.rejoin_after(RequestTimedOut) };
+        let offsets = fetched.topics.iter().flat_map(|topic| &topic.partitions).map(|it| it.committed_offset);
+        Client::change(&self.fetching.client, |role| {
+            partitions
+                .iter()
+                .zip(offsets)
+                .for_each(|(partition, offset)| role.assign(*partition, (offset >= 0).then_some(offset)));
+        });
+        self.owned.extend(&partitions);
+        self.next = self.next_heartbeat();
+        Some(ConsumerReport::Assigned(Vec::from_iter(partitions)))
+    }
+}
+
+impl Member for SimMember {
+    fn poll(&mut self, wait: Duration) -> LocalBoxFuture<'_, Vec<ConsumerReport>> {
+        Box::pin(async move {
+            let timeline = self.errands.wire.timeline.clone();
+            let mut reports = Vec::new();
+            let change = self.tend().await;
+            if change.is_none() {
+                let due = match self.next {
+                    Duty::Heartbeat { at } => at,
+                    Duty::Join | Duty::Adopt(_) => timeline.now() + MILLISECOND,
+                };
+                if let Either::Left((first, _)) =
+                    select(self.reports.next(), timeline.sleep(due.min(timeline.now() + nanos(wait)))).await
+                {
+                    reports.extend(first);
+                }
+            }
+            reports.extend(std::iter::from_fn(|| self.reports.try_recv().ok()));
+            reports.retain(
+                |report| !matches!(report, ConsumerReport::Record(it) if !self.owned.contains(&it.partition)),
+            );
+            reports.extend(change);
+            reports
+        })
+    }
+
+    fn commit(&mut self, offsets: Offsets) -> LocalBoxFuture<'_, Result<(), String>> {
+        let topics = self.topics.by_topic(offsets, |index, offset| {
+            OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(offset)
+        });
+        let topics = topics.map(|(name, offsets)| {
+            OffsetCommitRequestTopic::default().with_name(name).with_partitions(offsets)
+        });
+        let request = OffsetCommitRequest::default()
+            .with_group_id(self.seat.group.clone().into())
+            .with_generation_id_or_member_epoch(self.seat.generation)
+            .with_member_id(self.seat.member.clone())
+            .with_topics(topics.collect());
+        Box::pin(async move {
+            let committed = self.errands.complete(self.errand(7, request, 0), |answer| {
+                first_code(
+                    answer.topics.iter().flat_map(|topic| &topic.partitions).map(|result| result.error_code),
+                )
+            });
+            committed.await.map(drop)
+        })
+    }
+
+    fn membership(&self) -> Option<Membership> {
+        Some(Membership(Arc::new(self.seat.clone())))
+    }
+
+    fn leave(mut self: Box<Self>) -> LocalBoxFuture<'static, ()> {
+        self.revoke(self.owned.clone());
+        let request = LeaveGroupRequest::default().with_group_id(self.seat.group.clone().into());
+        let request = request.with_member_id(self.seat.member.clone());
+        Box::pin(async move {
+            drop(self.errands.run(self.errand(1, request, 0), |answer| answer.error_code).await)
+        })
+    }
+}
+
+/// No code means no answer.
+fn outcome(code: Option<i16>) -> Result<(), ResponseError> {
+    code.map_or(Some(RequestTimedOut), ResponseError::try_from_code).map_or(Ok(()), Err)
+}
+
+/// Subscriptions and assignments are opaque to the broker, and every member here is one of these.
+fn encode<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> Bytes {
+    partitions.into_iter().flat_map(|partition| partition.to_be_bytes()).collect()
+}
+
+fn decode(bytes: &[u8]) -> Vec<Partition> {
+    bytes.as_chunks().0.iter().map(|number| Partition::from_be_bytes(*number)).collect()
+}

@@ -1,0 +1,47 @@
+//! What a trap does to the message that it catches.
+
+use highwater_broker::ConnectionId;
+use highwater_history::Interception;
+use highwater_interfaces::{Caught, Passing, TrapId};
+
+use super::{Network, Packet, Side};
+
+impl Network {
+    /// False if the arriving packet may pass.
+    pub(super) fn entrap(&mut self, id: ConnectionId, from: Side) -> bool {
+        let Some(connection) = self.connections.get_mut(&id) else { return false };
+        let Some(client) = connection.client else { return false };
+        let (between, end) = (Caught { node: connection.server, client }, connection.end(from));
+        let message = match end.sent.front() {
+            Some(Packet::Request { request, .. }) => {
+                Passing { between, api: request.api_key(), response: false, request: Some(request) }
+            }
+            Some(Packet::Response { response, .. }) => {
+                Passing { between, api: response.api_key(), response: true, request: None }
+            }
+            _ => return false,
+        };
+        match self.traps.spring(&message) {
+            Some((trap, Interception::Hold)) => {
+                (end.trap, end.held) = (Some(trap), end.held + 1);
+                self.trapped += 1;
+            }
+            Some((_, Interception::Drop)) => self.medium.reset(id, connection),
+            Some((_, Interception::Pass)) | None => return false,
+        }
+        true
+    }
+
+    pub fn release_trap(&mut self, trap: TrapId) {
+        self.trapped -= usize::from(self.traps.holds(trap));
+        self.traps.release(trap);
+        for (id, connection) in &mut self.connections {
+            for from in Side::BOTH {
+                let end = connection.end(from);
+                if end.trap.take_if(|holder| *holder == trap).is_some() {
+                    self.medium.send_held(*id, from, end);
+                }
+            }
+        }
+    }
+}

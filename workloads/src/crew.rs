@@ -1,0 +1,145 @@
+//! What all of a workload's clients share: names, values, dice, and the order to crash or to stop.
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
+use highwater_history::{ClientId, Event, Outcome, Partition, RecordKey, Subtopic, Value};
+use highwater_interfaces::{Outgoing, Pace, Producer, Topics, World};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::{WorkloadPlan, payload};
+
+/// Keeps these draws apart from the others that come from the run's seed.
+const WORKLOAD_STREAM: u64 = 3;
+const FEWEST_COMPACTED_KEYS: u32 = 16;
+const TOMBSTONE_ODDS: u32 = 8;
+
+pub struct Crew<'a> {
+    pub world: &'a World,
+    pub plan: &'a WorkloadPlan,
+    pub pace: Pace,
+    pub topics: Topics,
+    /// Nothing new is to be written.
+    pub is_winding_down: Cell<bool>,
+    subtopics: &'a [Subtopic],
+    next_value: Cell<Value>,
+    next_client: Cell<ClientId>,
+    rng: RefCell<ChaCha8Rng>,
+    mortals: RefCell<Vec<UnboundedSender<()>>>,
+    scratch: RefCell<Vec<u8>>,
+}
+
+impl<'a> Crew<'a> {
+    pub fn new(world: &'a World, plan: &'a WorkloadPlan, subtopics: &'a [Subtopic]) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(plan.seed);
+        rng.set_stream(WORKLOAD_STREAM);
+        Self {
+            world,
+            plan,
+            pace: world.cluster.pace(),
+            topics: world.journal.view().topics.clone(),
+            is_winding_down: Cell::new(false),
+            subtopics,
+            next_value: Cell::new(0),
+            next_client: Cell::new(0),
+            rng: RefCell::new(rng),
+            mortals: RefCell::default(),
+            scratch: RefCell::default(),
+        }
+    }
+
+    pub fn record(&self, event: Event) {
+        self.world.journal.record(event);
+    }
+
+    /// The name in every payload.
+    pub fn label(&self) -> &str {
+        &self.subtopics[0].name
+    }
+
+    pub fn new_client(&self) -> ClientId {
+        self.next_client.replace(self.next_client.get() + 1)
+    }
+
+    /// Both ends included.
+    pub fn between(&self, least: u32, most: u32) -> u32 {
+        self.rng.borrow_mut().random_range(least..=most)
+    }
+
+    pub fn one_in(&self, odds: u32) -> bool {
+        self.between(1, odds) == 1
+    }
+
+    /// A length of between these numbers of session timeouts.
+    pub fn sessions(&self, least: u32, most: u32) -> Duration {
+        self.pace.session_timeout * self.between(least * 100, most * 100) / 100
+    }
+
+    /// The orders to crash for one client, for as long as it keeps them.
+    pub fn mortal(&self) -> UnboundedReceiver<()> {
+        let (sender, orders) = unbounded();
+        let mut mortals = self.mortals.borrow_mut();
+        mortals.retain(|other| !other.is_closed());
+        mortals.push(sender);
+        orders
+    }
+
+    /// Crashes one client for each `client-crash` in the history.
+    pub async fn obey_crash_orders(&self) {
+        let mut obeyed = 0;
+        loop {
+            self.world.clock.sleep(self.pace.session_timeout / 4).await;
+            if self.world.journal.view().crashes_ordered > obeyed {
+                let mortals = self.mortals.borrow();
+                let victim = mortals.choose(&mut self.rng.borrow_mut());
+                obeyed += u64::from(victim.is_some_and(|victim| victim.unbounded_send(()).is_ok()));
+            }
+        }
+    }
+
+    /// Records a new record and gives it to the producer. False if that refused it.
+    pub fn send(
+        &self,
+        client: ClientId,
+        producer: &dyn Producer,
+        partition: Partition,
+        input: Option<Value>,
+    ) -> bool {
+        let value = self.next_value.replace(self.next_value.get() + 1);
+        let is_compacted =
+            self.subtopics[(partition as u32 / self.subtopics[0].partitions) as usize].compacted;
+        let keys = if is_compacted { self.plan.keys.max(FEWEST_COMPACTED_KEYS) } else { self.plan.keys };
+        let key: Option<RecordKey> = (keys > 0).then(|| self.between(1, keys));
+        let tombstone = is_compacted && self.one_in(TOMBSTONE_ODDS);
+        let payload = &mut *self.scratch.borrow_mut();
+        payload::encode(payload, self.label(), partition, value, self.plan.record_size as usize);
+        self.record(Event::Send {
+            client,
+            partition,
+            value,
+            key: key.filter(|_| is_compacted),
+            tombstone,
+            input,
+        });
+        let key = key.map(|key| key.to_string());
+        let sent = producer.send(Outgoing {
+            partition,
+            value,
+            key: key.as_deref().map(str::as_bytes),
+            payload,
+            tombstone,
+        });
+        let Err(error) = sent else { return true };
+        self.record(Event::Sent {
+            value,
+            outcome: Outcome::Failed,
+            offset: None,
+            broker: None,
+            error: Some(error),
+        });
+        false
+    }
+}

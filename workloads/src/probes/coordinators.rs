@@ -1,0 +1,105 @@
+//! Who coordinates, what offsets a group has, and whether transactions have their markers.
+
+use anyhow::{Context, Result, ensure};
+use highwater_history::{Coordinated, Event, NodeId};
+use highwater_interfaces::World;
+use highwater_wire::protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
+use highwater_wire::protocol::messages::{
+    ApiVersionsRequest, ApiVersionsResponse, FindCoordinatorRequest, FindCoordinatorResponse,
+    OffsetFetchRequest, OffsetFetchResponse,
+};
+use highwater_wire::{ApiKey, StrBytes};
+
+use super::interval;
+use crate::requests::{Asker, End, coordinator_candidates, error_name, list_offsets, retry, timeout};
+use crate::{client_settings, groups};
+
+/// Asks where the workload's first group or transactional id is at home, which also creates the internal topic.
+pub async fn locate(world: &World, node: NodeId, of: Coordinated) -> Result<()> {
+    let key = match of {
+        Coordinated::Groups => groups::EAGER.name.into(),
+        Coordinated::Transactions => client_settings::transactional_id(0).into(),
+    };
+    let request = FindCoordinatorRequest::default().with_key(key).with_key_type(of as i8);
+    let answer: FindCoordinatorResponse = world.wire.ask(node, 2, request, timeout(world)).await?;
+    ensure!(answer.error_code == 0, "FindCoordinator answered with {}", error_name(answer.error_code));
+    if world.journal.view().coordinators.get(&of) != Some(&answer.node_id.0) {
+        world.journal.record(Event::Coordinator { of, node: answer.node_id.0 });
+    }
+    Ok(())
+}
+
+/// Polls for as long as the controller's records do not tell.
+pub async fn watch(world: &World, of: Coordinated) {
+    for node in world.cluster.target().brokers.iter().cycle() {
+        world.clock.sleep(interval(world) * 2).await;
+        if world.journal.view().sole_coordinator(of).is_none() {
+            // A broker that does not answer is under a fault, and the next one is asked instead.
+            let _ = locate(world, *node, of).await;
+        }
+    }
+}
+
+/// Kafka 3.7 to 3.9 offer the request too, but refuse it unless a preview is turned on.
+pub async fn has_kip_848(world: &World) -> Result<bool> {
+    let (name, version) = (StrBytes::from("highwater"), StrBytes::from("1"));
+    let request =
+        ApiVersionsRequest::default().with_client_software_name(name).with_client_software_version(version);
+    let answer: ApiVersionsResponse =
+        world.wire.ask(world.cluster.target().brokers[0], 3, request, timeout(world)).await?;
+    Ok(answer
+        .api_keys
+        .iter()
+        .any(|api| api.api_key == ApiKey::ConsumerGroupHeartbeat as i16 && api.max_version >= 1))
+}
+
+/// Only stable offsets are asked for: otherwise Kafka may answer from a state that is not the latest.
+pub async fn watch_group(world: &World, group: &'static str) {
+    let topics = world.journal.view().topics.first_only();
+    let topic = OffsetFetchRequestTopic::default().with_name(topics.names()[0].clone());
+    let request = OffsetFetchRequest::default()
+        .with_group_id(StrBytes::from(group).into())
+        .with_topics(Some(vec![topic.with_partition_indexes(topics.partitions().collect())]))
+        .with_require_stable(true);
+    loop {
+        for node in coordinator_candidates(world, Coordinated::Groups) {
+            let asked = world.journal.stamp();
+            let answer =
+                world.wire.ask::<OffsetFetchResponse>(node, 7, request.clone(), timeout(world)).await;
+            let topics =
+                answer.into_iter().filter(|answer| answer.error_code == 0).flat_map(|answer| answer.topics);
+            let known = topics.flat_map(|topic| topic.partitions).filter(|answer| answer.error_code == 0);
+            let offsets: Vec<_> =
+                known.map(|answer| (answer.partition_index, answer.committed_offset)).collect();
+            if !offsets.is_empty() {
+                world.journal.record(Event::GroupOffsets { node, asked, group: group.to_owned(), offsets });
+            }
+        }
+        world.clock.sleep(interval(world) * 2).await;
+    }
+}
+
+/// Waits until no transaction is open, though not for ever: one can hang, and the checker judges that.
+pub async fn await_markers(world: &World) {
+    let partitions = world.journal.view().topics.partitions();
+    let all_are_stable = async || {
+        for partition in partitions.clone() {
+            let leader = world
+                .journal
+                .view()
+                .state(partition)
+                .and_then(|state| state.leader)
+                .context("it has no leader")?;
+            let ask = async |asker, end| {
+                let answers = list_offsets(world, leader, partition..partition + 1, (asker, end)).await?;
+                answers.first().map(|answer| answer.offset).context("it answers with an error")
+            };
+            ensure!(
+                ask(Asker::Consumer, End::Stable).await? == ask(Asker::Consumer, End::Latest).await?,
+                "one is open"
+            );
+        }
+        Ok(())
+    };
+    let _ = retry(world, world.cluster.pace().patience / 2, all_are_stable).await;
+}

@@ -1,0 +1,77 @@
+//! The consumers that read every partition from its beginning, and the recording of what any consumer reports.
+
+use std::cell::Cell;
+
+use anyhow::Result;
+use futures::StreamExt;
+use highwater_history::{ClientId, Event, Offset, Partition, Value};
+use highwater_interfaces::{ClientSettings, Consumed, Consumer, ConsumerReport};
+
+use crate::crew::Crew;
+use crate::{client_settings, payload};
+
+const MAX_POLL_RECORDS: usize = 1_000;
+
+/// Keeps a consumer in this slot, and says in `present` which. Every second slot fetches from followers.
+pub async fn staff(crew: &Crew<'_>, slot: usize, present: &Cell<Option<ClientId>>) -> Result<()> {
+    let brokers = &crew.world.cluster.target().brokers;
+    loop {
+        let near = (slot % 2 == 1).then(|| brokers[crew.between(1, brokers.len() as u32) as usize - 1]);
+        let client = crew.new_client();
+        let settings = client_settings::consumer(crew.plan, crew.pace, client, near);
+        let Consumer { reports, handle: _open } = crew.world.clients.consumer(&crew.topics, &settings)?;
+        crew.record(Event::Consumer { client, read_committed: reads_committed(&settings), group: None });
+        present.set(Some(client));
+        let mut orders = crew.mortal();
+        let mut polls = reports.ready_chunks(MAX_POLL_RECORDS).take_until(orders.next());
+        while let Some(reports) = polls.next().await {
+            record_reports(crew, client, reports, |_, _, _| ());
+        }
+        crew.record(Event::Closed { client, crashed: true });
+    }
+}
+
+pub fn reads_committed(settings: &ClientSettings) -> bool {
+    settings.get("isolation.level").is_some_and(|level| level.eq_ignore_ascii_case("read_committed"))
+}
+
+/// Also shows each record to `take`.
+pub fn record_reports(
+    crew: &Crew,
+    client: ClientId,
+    reports: Vec<ConsumerReport>,
+    mut take: impl FnMut(Partition, Offset, Value),
+) {
+    let mut pending: Option<Event> = None;
+    for report in reports {
+        let event = match report {
+            ConsumerReport::Record(Consumed { partition, offset, broker, epoch, payload }) => {
+                match payload::decode(&payload, crew.label()) {
+                    Ok(value) => {
+                        take(partition, offset, value);
+                        if let Some(Event::Poll { partition: same, broker: from, epoch: of, records, .. }) =
+                            &mut pending
+                            && (*same, *from, *of) == (partition, broker, epoch)
+                        {
+                            records.push((offset, value));
+                            continue;
+                        }
+                        Event::Poll { client, partition, broker, epoch, records: vec![(offset, value)] }
+                    }
+                    Err(problem) => Event::Corrupt { partition, offset: Some(offset), broker, problem },
+                }
+            }
+            ConsumerReport::Assigned(partitions) => Event::Rebalanced { client, assigned: true, partitions },
+            ConsumerReport::Revoked(partitions) => Event::Rebalanced { client, assigned: false, partitions },
+            ConsumerReport::Corrupt { partition: Some(partition), problem } => {
+                Event::Corrupt { partition, offset: None, broker: None, problem }
+            }
+            // The final read meets the same batch, and knows its partition.
+            ConsumerReport::Corrupt { partition: None, problem: error } | ConsumerReport::Error(error) => {
+                Event::ClientError { client, error }
+            }
+        };
+        pending.replace(event).into_iter().for_each(|finished| crew.record(finished));
+    }
+    pending.into_iter().for_each(|event| crew.record(event));
+}

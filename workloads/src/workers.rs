@@ -1,0 +1,133 @@
+//! A workload's clients as the run sees them: started together, then wound down.
+
+use std::cell::Cell;
+
+use anyhow::Result;
+use futures::future::LocalBoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, TryStreamExt};
+use highwater_history::{ClientId, Coordinated, Subtopic};
+use highwater_interfaces::World;
+
+use crate::crew::Crew;
+use crate::probes::{self, Probes};
+use crate::writers::Writers;
+use crate::{Workload, WorkloadPlan, client_settings, groups, readers, transactions, transform, trimming};
+
+pub struct Workers<'a> {
+    crew: Crew<'a>,
+    writers: Writers,
+    /// The client in each reader's slot.
+    readers: Vec<Cell<Option<ClientId>>>,
+    groups: Vec<groups::Group>,
+    /// How many transactional slots have yet to finish.
+    transacting: Cell<usize>,
+}
+
+impl<'a> Workers<'a> {
+    pub fn new(world: &'a World, plan: &'a WorkloadPlan, subtopics: &'a [Subtopic], probes: &Probes) -> Self {
+        let crew = Crew::new(world, plan, subtopics);
+        let producers = plan.acks.len();
+        let (writers, transacting) = match plan.workload {
+            Workload::Txn => (Writers::new(0, 0..0), producers),
+            Workload::ExactlyOnce => (Writers::new(1, crew.topics.partitions_of(0)), producers),
+            _ => (Writers::new(producers, crew.topics.partitions()), 0),
+        };
+        let readers = (0..plan.consumers).map(|_| Cell::new(None)).collect();
+        Self {
+            crew,
+            writers,
+            readers,
+            groups: groups::lasting_groups(probes.has_kip_848),
+            transacting: Cell::new(transacting),
+        }
+    }
+
+    /// Runs every client, and records what they report, until dropped. Returns only if one cannot be made.
+    pub async fn run(&'a self) -> anyhow::Error {
+        let (crew, all) = (&self.crew, FuturesUnordered::<LocalBoxFuture<Result<()>>>::new());
+        (0..self.writers.count()).for_each(|slot| all.push(self.writers.staff(crew, slot).boxed_local()));
+        self.readers
+            .iter()
+            .enumerate()
+            .for_each(|(slot, present)| all.push(readers::staff(crew, slot, present).boxed_local()));
+        all.push(self.writers.keep_pace(crew).map(Ok).boxed_local());
+        all.push(crew.obey_crash_orders().map(Ok).boxed_local());
+        let finished = |outcome: &Result<()>| {
+            self.transacting.set(self.transacting.get() - usize::from(outcome.is_ok()))
+        };
+        for (slot, reader) in (0..self.transacting.get()).zip(self.readers.iter().cycle()) {
+            all.push(match crew.plan.workload {
+                Workload::Txn => transactions::transact(crew, slot, reader).inspect(finished).boxed_local(),
+                _ => transform::transform(crew, slot).inspect(finished).boxed_local(),
+            });
+        }
+        match crew.plan.workload {
+            Workload::Group => {
+                let seats =
+                    self.groups.iter().flat_map(|group| std::iter::repeat_n(*group, self.readers.len()));
+                seats.for_each(|group| all.push(groups::come_and_go(crew, group).boxed_local()));
+                all.push(groups::replay(crew).boxed_local());
+                for group in self.groups.iter().chain([&groups::REPLAYING]) {
+                    all.push(probes::watch_group(crew.world, group.name).map(Ok).boxed_local());
+                }
+            }
+            Workload::Retention => all.push(trimming::trim(crew).map(Ok).boxed_local()),
+            _ => {}
+        }
+        all.try_collect::<()>().await.expect_err("readers never end by themselves")
+    }
+
+    /// Waits, though not for long, until every client has got a record through on every partition.
+    pub async fn warm_up(&self) {
+        let Crew { world, pace, .. } = self.crew;
+        world
+            .until(pace.session_timeout * 5, |view| !view.clients.is_empty() && view.clients_passed(None))
+            .await;
+    }
+
+    pub fn stop_writing(&self) {
+        self.crew.is_winding_down.set(true);
+    }
+
+    /// Waits for the transactions and delivery reports that are still due, and then for the consumers to reach the
+    /// end. None of it has to happen: what has no answer has an unknown outcome.
+    pub async fn drain(&self) {
+        let Crew { world, pace, plan, .. } = self.crew;
+        world.until(client_settings::transaction_timeout(pace) * 3, |_| self.transacting.get() == 0).await;
+        world.until(client_settings::delivery_timeout(pace), |view| view.in_flight() == 0).await;
+        if plan.workload.coordinators().contains(&Coordinated::Transactions) {
+            // Markers follow a commit, and a consumer's position stops short of them.
+            probes::await_markers(world).await;
+            return world.clock.sleep(pace.session_timeout / 2).await;
+        }
+        let since = world.journal.stamp();
+        let caught_up = world.until(pace.session_timeout * 2, |view| {
+            view.partitions.iter().all(|(partition, known)| {
+                let Some(end) = known.high_watermark_since(since) else { return false };
+                let mut consumers =
+                    view.clients.values().filter(|client| client.acks.is_none() && !client.takes_turns);
+                consumers.all(|consumer| consumer.positions.get(partition).copied().unwrap_or(0) >= end)
+            })
+        });
+        caught_up.await;
+    }
+
+    /// Sends one more record on each partition and waits until the consumers have it. Whatever was acknowledged
+    /// earlier is then readable too, which is the only way to know that where log ends cannot be probed. After
+    /// transactions, their markers have done the same.
+    pub async fn write_and_read_back(&self) -> bool {
+        let Crew { world, pace, plan, .. } = self.crew;
+        if plan.workload.coordinators().contains(&Coordinated::Transactions) {
+            return true;
+        }
+        let (before, deadline) = (world.journal.view().last_value, world.clock.now() + pace.patience);
+        while world.clock.now() < deadline {
+            self.writers.send_everywhere(&self.crew);
+            if world.until(pace.session_timeout * 2, |view| view.clients_passed(before)).await {
+                return true;
+            }
+        }
+        false
+    }
+}
