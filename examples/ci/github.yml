@@ -17,7 +17,7 @@ jobs:
       # One shard's finding must not cancel the others.
       fail-fast: false
       matrix:
-        kafka: ["3.9.1", "4.1.2"]
+        kafka: ["3.9.2", "4.1.2"]
         shard: [1, 2, 3]
     steps:
       - uses: actions/setup-java@v4
@@ -41,7 +41,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        kafka: ["3.9.1", "4.1.2"]
+        kafka: ["3.9.2", "4.1.2"]
     steps:
       - uses: OWNER/highwater@main
         with:

@@ -42,7 +42,14 @@ def correct_row(target: str, flags: str, runs: list[Run]) -> list[str]:
 
 
 def table(runner: Runner) -> str:
-    header = ["`highwater run …`", "Seeds", "Pass", "Violation", "Neither", "All four default faults, with bytes discarded"]
+    header = [
+        "`highwater run …`",
+        "Seeds",
+        "Pass",
+        "Violation",
+        "Neither",
+        "All four default faults, with bytes discarded",
+    ]
     header += ["Faults a minute", "Ready, median", "Slowest run"]
     campaigns = [(target, flags, runner.run_seeds(target, flags, seeds)) for target, flags, seeds in CORRECT]
     correct = markdown(header, [correct_row(*campaign) for campaign in campaigns if campaign[2]])

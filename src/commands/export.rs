@@ -3,9 +3,9 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
-use highwater_history::Reader;
+use anyhow::{Context, Result, bail, ensure};
 use highwater_history::jepsen::Exporter;
+use highwater_history::{Event, Reader};
 
 use crate::input::{self, Format};
 
@@ -44,13 +44,26 @@ pub fn export(ExportArgs { run, format: ExportFormat::Edn, out }: &ExportArgs) -
     Ok(ExitCode::SUCCESS)
 }
 
+fn beyond_the_export(event: &Event) -> Option<&'static str> {
+    match event {
+        Event::TxnBegin { .. } => Some("transactions"),
+        Event::Consumer { group: Some(_), .. } => Some("consumer groups"),
+        Event::Subtopic(topic) if topic.compacted => Some("a compacted topic"),
+        _ => None,
+    }
+}
+
 fn write_edn(history: &Path, out: impl Write) -> Result<()> {
     let input = input::open(history)?;
     ensure!(input.format == Format::Highwater, "it is not one of Highwater's own histories");
     let (header, entries) = Reader::new(input.bytes)?;
     let mut exporter = Exporter::new(BufWriter::new(out), &header);
     for entry in entries {
-        exporter.push(&entry?)?;
+        let entry = entry?;
+        if let Some(feature) = beyond_the_export(&entry.event) {
+            bail!("it has {feature}, which the export cannot express, so Jepsen would raise false alarms");
+        }
+        exporter.push(&entry)?;
     }
     if !exporter.finish()? {
         eprintln!(

@@ -194,6 +194,19 @@ fn the_summary_explains_a_cycle_and_obeys_nothing_in_a_key() {
     assert!(!summary.contains("broker"), "{summary}");
 }
 
+#[test]
+fn a_history_that_jepsen_would_misread_is_not_exported() {
+    for (workload, feature) in
+        [("txn", "transactions"), ("group", "consumer groups"), ("retention", "a compacted topic")]
+    {
+        let run = Run::of(&format!("--target sim --seed 1 --faults none --time 1s --workload {workload}"));
+        let output =
+            highwater("export --out").arg(run.path("history.edn")).arg(run.path("")).output().unwrap();
+        assert!(text(&output.stderr).contains(feature), "{}", text(&output.stderr));
+        assert_eq!((output.status.code(), run.path("history.edn").exists()), (Some(2), false));
+    }
+}
+
 fn export(run: &Run) -> Vec<u8> {
     let output = highwater("export --format edn").arg(run.path("")).output().unwrap();
     assert!(output.status.success(), "{}", text(&output.stderr));

@@ -86,7 +86,7 @@ fn each_planted_bug_is_found_and_shrinks() {
         assert!(!run.findings(kind, false).is_empty(), "{bug}: {:#}", run.result);
         assert!(run.read("report.html").contains(kind));
         let shrunk = run.again("shrink");
-        assert!(shrunk.result["faults_after"].as_u64() <= Some(3), "{bug}: {:#}", shrunk.result);
+        assert!(shrunk.result["shrink"]["faults"].as_u64().unwrap() <= 3, "{bug}: {:#}", shrunk.result);
     }
 }
 

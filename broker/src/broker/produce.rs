@@ -117,7 +117,6 @@ impl Broker {
             self.replicas.partitions.get_mut(&key).filter(|partition| partition.leadership.is_some());
         let partition =
             partition.ok_or_else(|| Refusal::new(NotLeaderOrFollower, "This broker is not the leader."))?;
-
         if batch.is_transactional() {
             let unverified =
                 |error| Refusal::new(error, "The partition is not in this producer's open transaction.");

@@ -2,7 +2,7 @@ use highwater_checker::Verdict;
 use highwater_history::Guarantee::{Committed, Kafka};
 use highwater_history::*;
 
-use crate::story::{CONSUMER, NOTHING, Story};
+use crate::story::{CONSUMER, NOTHING, Story, leaderless};
 
 const WRITER: ClientId = Acks::All as ClientId;
 const PRODUCER_ID: i64 = 7;
@@ -170,4 +170,59 @@ fn each_input_before_the_last_transformed_has_one_committed_output() {
     assert_eq!(transformed(&[(0, true), (1, false)]), NOTHING);
     assert_eq!(transformed(&[(0, true), (0, true), (1, true)]), ["violation 1 duplicate-output"]);
     assert_eq!(transformed(&[(0, false), (1, true)]), ["violation 1 missing-output"]);
+}
+
+/// Broker 1 loses power as the last member of the ISR, and leads again. `show` records each state.
+fn last_replica_loses_power(story: &mut Story, show: impl Fn(&mut Story, PartitionState)) {
+    let led = |epoch| PartitionState { leader: Some(1), ..leaderless(epoch, &[1]) };
+    show(story, led(0));
+    let fault = story.begin_fault(FaultKind::PowerLoss, 1);
+    show(story, leaderless(1, &[1]));
+    story.push(Event::Healed { id: fault });
+    story.push(Event::Registered { node: 1 });
+    show(story, led(2));
+}
+
+#[test]
+fn a_write_taken_for_an_earlier_producers_is_excused_only_if_the_coordinator_lost_its_state() {
+    let show =
+        |story: &mut Story, state| story.push(Event::InternalState { of: Coordinated::Transactions, state });
+    for (lost_state, expected) in
+        [(false, "violation 1 lost-write unexplained"), (true, "permitted 1 lost-write unflushed-leader")]
+    {
+        let mut story = story();
+        show(&mut story, PartitionState { leader: Some(1), ..leaderless(0, &[1, 2, 3]) });
+        let first = transact(&mut story, 0, true, None);
+        if lost_state {
+            last_replica_loses_power(&mut story, show);
+        }
+        transact(&mut story, 0, true, None);
+        ends_with(&mut story, &[InTxn(first), Commit]);
+        assert_eq!(story.findings(Kafka), [format!("{expected} +inconsistent-offsets")]);
+    }
+}
+
+#[test]
+fn an_abort_that_a_reader_went_by_may_be_lost_afterwards() {
+    let mut story = story();
+    begin(&mut story);
+    let passed_over = story.write(Acks::All, 1, 0);
+    end(&mut story, true, Some("timed out"));
+    let plain = story.write(Acks::Leader, 1, 1);
+    story.read(1, 0, 1, plain);
+    story.controller_current();
+    last_replica_loses_power(&mut story, Story::state);
+    ends_with(&mut story, &[InTxn(passed_over), Plain(plain), Commit]);
+    assert_eq!(story.findings(Kafka), ["permitted 1 poll-skip unflushed-leader"]);
+}
+
+#[test]
+fn a_marker_at_the_end_of_an_epoch_is_no_truncation() {
+    let mut story = story();
+    let value = transact(&mut story, 0, true, None);
+    story.log_end(2, 0, 2);
+    story.leads(2, 1, &[1, 2, 3]);
+    story.log_end(2, 1, 2);
+    ends_with(&mut story, &[InTxn(value), Commit]);
+    assert_eq!(story.check(Kafka).counts.truncations, 0);
 }
