@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read, Write};
 
 use serde::Serialize;
 
-use crate::{Entry, Event, FORMAT, Header, Stamp, quick};
+use crate::{Entry, Event, FORMAT, Header, Outcome, Stamp, quick};
 
 /// No line that the harness writes comes near this, and it bounds what a stray file can make us hold.
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -29,8 +29,36 @@ impl<W: Write> Writer<W> {
         Ok(writer)
     }
 
+    /// Most lines are plain sends and acknowledgements, and serde takes several times as long over those.
     pub fn write(&mut self, entry: &Entry) -> io::Result<()> {
-        self.line(entry)
+        match entry.event {
+            Event::Send { client, partition, value, key: None, tombstone: false, input: None } => {
+                self.number(r#"{"t":"#, entry.t)?;
+                self.number(r#","type":"send","client":"#, client)?;
+                self.number(r#","partition":"#, partition)?;
+                self.number(r#","value":"#, value)?;
+            }
+            Event::Sent {
+                value,
+                outcome: Outcome::Ok,
+                offset: Some(offset),
+                broker: Some(broker),
+                error: None,
+            } => {
+                self.number(r#"{"t":"#, entry.t)?;
+                self.number(r#","type":"sent","value":"#, value)?;
+                self.number(r#","outcome":"ok","offset":"#, offset)?;
+                self.number(r#","broker":"#, broker)?;
+            }
+            _ => return self.line(entry),
+        }
+        self.out.write_all(b"}\n")
+    }
+
+    #[inline]
+    fn number(&mut self, before: &str, number: impl itoa::Integer) -> io::Result<()> {
+        self.out.write_all(before.as_bytes())?;
+        self.out.write_all(itoa::Buffer::new().format(number).as_bytes())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

@@ -26,6 +26,8 @@ fn what_is_read_is_written_back_the_same() {
     let mut writer = Writer::new(&mut written, &header).unwrap();
     entries.iter().for_each(|entry| writer.write(entry).unwrap());
     assert_eq!(String::from_utf8(written).unwrap(), clean());
+    let by_serde: String = entries.iter().map(|entry| serde_json::to_string(entry).unwrap() + "\n").collect();
+    assert_eq!(by_serde, EVENTS);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use highwater_history::{Entry, Event, Stamp};
 use crate::{Clock, View};
 
 /// Where entries go: the file, the checker.
-pub type Sink = Box<dyn FnMut(&Entry)>;
+pub type Sink = Box<dyn FnMut(Entry)>;
 
 /// The history being written. It stamps each event, passes it on, and keeps the [`View`] that plans wait on.
 pub struct Journal {
@@ -39,8 +39,8 @@ impl Journal {
 
     pub fn record(&self, event: Event) {
         let entry = Entry { t: self.stamp(), event };
-        (self.sink.borrow_mut())(&entry);
         self.view.borrow_mut().apply(&entry);
+        (self.sink.borrow_mut())(entry);
         self.waiting.borrow_mut().drain(..).for_each(Waker::wake);
     }
 

@@ -64,6 +64,8 @@ pub struct ClientProgress {
     pub reached: BTreeMap<Partition, Option<Value>>,
     /// The offset after the last one that it consumed on each partition.
     pub positions: BTreeMap<Partition, Offset>,
+    /// How many delivery reports it awaits.
+    awaited: u64,
 }
 
 #[derive(Debug)]
@@ -127,7 +129,7 @@ impl View {
 
     /// Whether this producer still awaits a delivery report.
     pub fn awaits_reports(&self, producer: ClientId) -> bool {
-        self.in_flight.values().any(|(client, _)| *client == producer)
+        self.clients.get(&producer).is_some_and(|client| client.awaited > 0)
     }
 
     /// Records that were sent and have no delivery report yet.
@@ -169,7 +171,9 @@ impl View {
                 drop(self.internal.insert((*of, state.partition), state.clone()))
             }
             Event::Send { client, partition, value, .. } => {
-                self.clients.entry(*client).or_default().reached.entry(*partition).or_default();
+                let progress = self.clients.entry(*client).or_default();
+                progress.reached.entry(*partition).or_default();
+                progress.awaited += 1;
                 self.sent += 1;
                 self.last_value = Some(*value);
                 self.in_flight.insert(*value, (*client, *partition));
@@ -180,8 +184,10 @@ impl View {
             Event::Poll { client, partition, records, .. } => {
                 self.consumed += records.len() as u64;
                 let client = self.clients.entry(*client).or_default();
-                for (offset, value) in records {
-                    client.reach(*partition, *value);
+                if let Some(((offset, _), highest)) =
+                    records.last().zip(records.iter().map(|(_, value)| *value).max())
+                {
+                    client.reach(*partition, highest);
                     client.positions.insert(*partition, offset + 1);
                 }
             }
@@ -238,6 +244,7 @@ impl View {
     fn delivered(&mut self, value: Value, outcome: Outcome, broker: Option<NodeId>, got_through: bool) {
         let Some((client, partition)) = self.in_flight.remove(&value) else { return };
         let client = self.clients.entry(client).or_default();
+        client.awaited -= 1;
         if got_through {
             client.transaction.iter_mut().for_each(|(_, has_written)| *has_written = true);
             client.reach(partition, value);

@@ -40,7 +40,7 @@ impl Recording {
         Ok(Self(Rc::new(RefCell::new(Place::Here(Box::new(state))))))
     }
 
-    /// Only for a simulated run: a process with two threads cannot enter the sandbox.
+    /// For runs so busy that its batches soon fill. A process with two threads cannot enter the sandbox.
     pub fn move_to_second_thread(&self) -> Result<()> {
         let Place::Here(state) = self.0.replace(Place::Finished) else { panic!("a recording moves once") };
         let relay = Relay::start(state, |state, entries| {
@@ -54,8 +54,8 @@ impl Recording {
     pub fn sink(&self) -> Sink {
         let place = self.0.clone();
         Box::new(move |entry| match &mut *place.borrow_mut() {
-            Place::Here(state) => state.take(entry),
-            Place::SecondThread(relay) => relay.push(entry.clone()),
+            Place::Here(state) => state.take(&entry),
+            Place::SecondThread(relay) => relay.push(entry),
             Place::Finished => {}
         })
     }

@@ -15,6 +15,7 @@ use highwater_interfaces::{Clock, Journal, World};
 use highwater_nemesis::Stop;
 use highwater_sandbox::Sandbox;
 use highwater_sim::Simulation;
+use highwater_workloads::Rate;
 
 use super::drive::{Activity, Failure, alongside, drive};
 use super::prepare::{Backend, Prepared};
@@ -81,6 +82,9 @@ impl Stage<'_> {
             .then(Sandbox::enter)
             .transpose()
             .context("cannot enter the sandbox; try --sandbox off")?;
+        if self.spec.clients.rate == Rate::Max {
+            self.recording.move_to_second_thread()?;
+        }
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let clock: Rc<dyn Clock> = Rc::new(TokioClock::new());
             let journal = Rc::new(Journal::new(clock.clone(), self.recording.sink()));

@@ -104,6 +104,10 @@ fn a_late_end_tears_a_transaction(target: &str) {
     run.assert_verdict("violation");
     assert_eq!(run.findings("torn-transaction", false)[0]["cause"], "KAFKA-17754", "{:#}", run.result);
     run.check("--guarantee kafka").assert_verdict("pass");
+    let page = run.read("report.html");
+    for step in ["EndTxn request held", "asked to commit its transaction", "says abort"] {
+        assert!(page.contains(step), "the story lacks {step:?}");
+    }
 }
 
 #[test]

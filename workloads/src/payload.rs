@@ -1,21 +1,26 @@
 //! A record's bytes say what it is, so that any reader can tell it without the history.
 
-use std::io::Write;
-
 use highwater_history::{Partition, Value};
 
+const VALUE_FIELD: &str = " value=";
 const CRC_FIELD: &str = " crc=";
 
 /// Replaces `out` with text such as `highwater/1 topic=t partition=0 value=17 crc=1a2b3c4d`, with dots after
 /// the partition to make it `size` bytes long.
 pub fn encode(out: &mut Vec<u8>, topic: &str, partition: Partition, value: Value, size: usize) {
     out.clear();
-    write!(out, "highwater/1 topic={topic} partition={partition}").expect("a Vec takes any write");
-    let rest = " value=".len() + value.checked_ilog10().unwrap_or(0) as usize + 1 + CRC_FIELD.len() + 8;
+    let mut digits = itoa::Buffer::new();
+    for part in ["highwater/1 topic=", topic, " partition=", digits.format(partition)] {
+        out.extend_from_slice(part.as_bytes());
+    }
+    let value = digits.format(value);
+    let rest = VALUE_FIELD.len() + value.len() + CRC_FIELD.len() + 8;
     out.resize(out.len().max(size.saturating_sub(rest)), b'.');
-    write!(out, " value={value}").expect("a Vec takes any write");
-    let crc = crc32c::crc32c(out);
-    write!(out, "{CRC_FIELD}{crc:08x}").expect("a Vec takes any write");
+    out.extend_from_slice(VALUE_FIELD.as_bytes());
+    out.extend_from_slice(value.as_bytes());
+    let crc = crc32c::crc32c(out) as usize;
+    out.extend_from_slice(CRC_FIELD.as_bytes());
+    out.extend((0..8).rev().map(|place| b"0123456789abcdef"[crc >> (4 * place) & 0xf]));
 }
 
 /// The value in a payload of this topic, or what is wrong with it.

@@ -7,7 +7,7 @@ use highwater_history::{Cut, Event, FaultId, FaultKind, Interception, NodeId, St
 use super::page::is_invisible;
 use crate::text::counted;
 
-const MAX_LISTED: usize = 12;
+const MAX_LISTED: usize = 16;
 const MAX_QUOTED_CHARACTERS: usize = 160;
 
 /// To a tenth of a millisecond, which is finer than any probe.

@@ -72,8 +72,7 @@ pub fn run<T>(
     let _logs = LogsOnFailure(&sim, seed);
     let history = Rc::new(RefCell::new(Vec::new()));
     let sink = history.clone();
-    let journal =
-        Rc::new(Journal::new(sim.clock(), Box::new(move |entry| sink.borrow_mut().push(entry.clone()))));
+    let journal = Rc::new(Journal::new(sim.clock(), Box::new(move |entry| sink.borrow_mut().push(entry))));
     sim.attach(journal.clone());
     journal.record(Event::Subtopic(Subtopic {
         name: TOPIC.to_owned(),

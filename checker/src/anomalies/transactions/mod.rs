@@ -262,7 +262,7 @@ impl Judge<'_> {
         };
         let (committed, aborted) = (count(Fate::Committed), count(Fate::Aborted));
         format!(
-            "of its {} records, {committed} are committed and {aborted} aborted",
+            "the markers commit {committed} of its {} records and abort {aborted}",
             transaction.records.len()
         )
     }

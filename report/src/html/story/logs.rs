@@ -22,6 +22,7 @@ const KEY: &str = "<p class=\"key\">Each cell is a record’s number. <span clas
 enum Cell {
     Seen(Value),
     Inferred(Value),
+    Marker(&'static str),
     Absent,
     Unknown,
 }
@@ -49,7 +50,8 @@ pub fn html(trail: &Trail, blame: Option<&Blame>) -> String {
             earlier(trail, &offsets, "Just after it was read", &trail.after_read, until)
         }
     };
-    let columns: Vec<_> = trail.finals.iter().map(|(node, log)| final_column(*node, log, &offsets)).collect();
+    let columns: Vec<_> =
+        trail.finals.iter().map(|(node, log)| final_column(trail, *node, log, &offsets)).collect();
     let tables =
         earlier + &table(trail, &offsets, "In the final read", "after every fault was healed", &columns);
     if tables.is_empty() {
@@ -104,11 +106,16 @@ fn earlier(
     table(trail, offsets, title, watermark.as_deref().unwrap_or("no high watermark was seen"), &columns)
 }
 
-fn final_column(node: NodeId, log: &FinalLog, offsets: &RangeInclusive<Offset>) -> Column {
+fn final_column(trail: &Trail, node: NodeId, log: &FinalLog, offsets: &RangeInclusive<Offset>) -> Column {
     let cell = |offset| match (log.records.get(&offset), &log.extent) {
         (Some((value, _)), _) => Cell::Seen(*value),
         (None, Some(extent)) if offset >= extent.end => Cell::Absent,
-        (None, _) => Cell::Unknown,
+        (None, _) => trail
+            .transaction
+            .markers
+            .get(&offset)
+            .filter(|_| log.leader)
+            .map_or(Cell::Unknown, |it| Cell::Marker(it)),
     };
     let end = log.extent.as_ref().map_or("read in part".to_owned(), |extent| format!("end {}", extent.end));
     let notes = format!("{end}<br>{}", if log.leader { "leader" } else { "follower" });
@@ -149,6 +156,7 @@ fn cell_html(cell: &Cell, offset: Offset, trail: &Trail) -> String {
     match cell {
         Cell::Seen(value) => format!("<td class=\"cell{}\">#{value}</td>", own(value)),
         Cell::Inferred(value) => format!("<td class=\"cell inferred{}\">≈ #{value}</td>", own(value)),
+        Cell::Marker(verb) => format!("<td class=\"cell\">{verb}</td>"),
         Cell::Absent => "<td class=\"cell absent\">–</td>".to_owned(),
         Cell::Unknown => "<td class=\"cell unknown\">?</td>".to_owned(),
     }

@@ -8,6 +8,7 @@ mod logs;
 mod scene;
 mod steps;
 mod trail;
+mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -49,12 +49,14 @@ impl Step {
 
 pub fn of(trail: &Trail, blame: Option<&Blame>) -> Vec<Step> {
     let mut steps = journey(trail);
+    steps.extend(trail.transaction.steps.iter().filter(|step| !step.is_final).cloned());
     steps.extend(copies(trail, blame));
     steps.extend(shortfalls(trail));
     let until = blame.map(|blame| blame.election.t).or(steps.iter().map(|step| step.t).max());
     steps.extend(until.into_iter().flat_map(|until| circumstances(trail, blame, until)));
     steps.extend(blame.into_iter().flat_map(|blame| loss(trail, blame)));
     steps.extend(successor(trail));
+    steps.extend(trail.transaction.steps.iter().filter(|step| step.is_final).cloned());
     steps.extend(final_read(trail));
     steps
 }

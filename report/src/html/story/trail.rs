@@ -10,6 +10,7 @@ use highwater_history::{
 };
 
 use super::scene::{Change, Fault, MAX_REPLICAS, Probe, Probes, Scene};
+use super::transaction::Transaction;
 use crate::html::in_flight::Sending;
 use crate::html::words::quoted;
 
@@ -78,6 +79,7 @@ pub struct Trail {
     /// The first answers to questions put after a consumer had the record.
     pub after_read: Probes,
     pub finals: BTreeMap<NodeId, FinalLog>,
+    pub transaction: Transaction,
     first_read: Option<Stamp>,
     changes_before_send: usize,
 }
@@ -100,6 +102,9 @@ impl Trail {
 
     /// Takes an entry that `scene` has not seen yet. Returns whether it is a moment of the story.
     pub fn push(&mut self, entry: &Entry, sending: Option<Sending>, scene: &Scene) -> bool {
+        if let (Some(sent), Some(offset), Some(nearby)) = (self.sent, self.offset, self.nearby()) {
+            self.transaction.push(entry, sent, offset, nearby);
+        }
         let (t, known) = (entry.t, || &scene.partitions[&self.partition]);
         match &entry.event {
             Event::Send { value, .. } if Some(*value) == self.value && self.sent.is_none() => {
