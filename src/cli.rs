@@ -167,7 +167,7 @@ pub struct WorkloadFlags {
     /// One producer for each, all on the same partitions [default: 0,1,all for log, else all,all,all].
     #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
     acks: Option<AcksList>,
-    /// How many consumers read every partition, and how many each group has [default: 2].
+    /// How many consumers read every partition, and how many each group has [default: 2, or 1 at --rate max].
     #[arg(long, value_name = "N")]
     consumers: Option<u32>,
     /// Records a second over all producers, or max [default: 300].

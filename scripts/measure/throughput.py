@@ -26,11 +26,11 @@ echo first | kcat -P -b "$KAFKA_BOOTSTRAP_SERVERS" -t kcat "$@"
 began=$(date +%s%N); kcat -P -b "$KAFKA_BOOTSTRAP_SERVERS" -t kcat "$@" -l "$lines"; echo $(($(date +%s%N) - began))"""
 
 METHOD = f"""
-Records a second, each the median of {TRIES} tries. One producer writes records of {RECORD_BYTES} bytes without keys to 3
+Records a second, each the median of {TRIES} tries, taken in turn. One producer writes records of {RECORD_BYTES} bytes without keys to 3
 partitions with replication factor 3, under {", ".join(f"`{key}={value}`" for key, value in CLIENT.items())}.
 
 - kcat sends {KCAT_RECORDS:,} lines from a file under `highwater exec`, and is timed from its start to its end.
-- Highwater runs `--rate max --faults none --time 8s --consumers 1`, and is timed from its first send to its last
+- Highwater runs `--rate max --faults none --time 5s`, and is timed from its first send to its last
   acknowledgement. On the same cores it also reads every record back, writes the history and checks it. Only runs that pass count.
 """
 
@@ -43,7 +43,7 @@ def kcat_rate(runner: Runner, target: str, acks: str, lines: Path) -> float:
 
 
 def highwater_rate(runner: Runner, target: str, acks: str) -> float:
-    flags = f"--rate max --faults none --time 8s --consumers 1 --record-size {RECORD_BYTES} --keys 0 --acks {acks}"
+    flags = f"--rate max --faults none --time 5s --record-size {RECORD_BYTES} --keys 0 --acks {acks}"
     flags += "".join(f" --client-config {key}={value}" for key, value in CLIENT.items())
     with tempfile.TemporaryDirectory() as out:
         command = [str(runner.binary), "run", "--target", *target.split(), *flags.split(), "--out", out]
@@ -60,8 +60,11 @@ def table(runner: Runner) -> str:
         lines.writelines(f"{number:0{RECORD_BYTES}}\n" for number in range(KCAT_RECORDS))
         lines.flush()
         for target, acks in (case for case in CASES if runner.only in case[0]):
-            kcat = median(kcat_rate(runner, target, acks, Path(lines.name)) for _ in range(TRIES))
-            own = median(highwater_rate(runner, target, acks) for _ in range(TRIES))
+            tries = [
+                (kcat_rate(runner, target, acks, Path(lines.name)), highwater_rate(runner, target, acks))
+                for _ in range(TRIES)
+            ]
+            kcat, own = (median(rates) for rates in zip(*tries, strict=True))
             rows.append([f"`{target}`", acks, f"{kcat:,.0f}", f"{own:,.0f}", f"{own / kcat:.2f}"])
     body = markdown(["`--target`", "acks", "kcat", "Highwater", "Ratio"], rows) + METHOD
     return page("Writing at full rate", "throughput", body)

@@ -85,7 +85,9 @@ impl Scenario {
             },
         };
         let topic = self.topic(&cluster)?;
-        let consumers = *self.consumers.get_or_insert(DEFAULT_CONSUMERS);
+        // At full rate, a second reader would take its share of the machine from the writers.
+        let is_at_max = self.rate == Some(RateSetting(Rate::Max));
+        let consumers = *self.consumers.get_or_insert(if is_at_max { 1 } else { DEFAULT_CONSUMERS });
         ensure!(
             (1..=MAX_CONSUMERS).contains(&consumers),
             "--consumers must be from 1 to {MAX_CONSUMERS}, not {consumers}"

@@ -1,6 +1,8 @@
 //! What a seed decides: how records are shaped and batched, and on `sim` much more. Each seed explores its own corner:
 //! a fault that is always on can hide what only its absence reaches.
 
+use std::time::Duration;
+
 use highwater_history::FaultKind;
 use highwater_workloads::Rate;
 use rand::seq::IndexedRandom;
@@ -13,6 +15,7 @@ use super::{Config, FaultList, RateSetting, Scenario, Workload};
 /// Keeps these draws apart from the nemesis's, which come from the same seed.
 const DRAW_STREAM: u64 = 2;
 const RECORD_STREAM: u64 = 4;
+const LONG_RUN: Duration = Duration::from_secs(120);
 /// Each setting that is drawn on every target, with its other names.
 const BATCHING: &[(&str, &[&str], &[&str])] = &[
     ("linger.ms", &["queue.buffering.max.ms"], &["0", "2", "5", "20"]),
@@ -77,6 +80,11 @@ impl Scenario {
             self.faults = std::iter::repeat_with(draw).find(has_a_usual_one).map(FaultList);
             self.optional_faults = true;
         }
+        // After these a whole log is fetched again, which in small pieces would take up most of a long run.
+        let rereads = |kind: &FaultKind| matches!(kind, FaultKind::DiskLoss | FaultKind::ClientCrash);
+        let rereads_much = self.time.is_some_and(|time| time.0 > LONG_RUN)
+            && self.faults.iter().flat_map(|list| &list.0).any(rereads);
+        let sizes_fit = sizes_fit && !rereads_much;
         let mut drawn = self.drawn.take().filter(|stored| stored.seed == Some(seed)).unwrap_or_else(|| {
             let highwater_sim::Drawn { broker_config, client_config } = highwater_sim::draw_settings(seed);
             Drawn {

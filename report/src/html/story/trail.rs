@@ -187,7 +187,10 @@ impl Trail {
                     list(&mut self.faults, Fault { probes: known.probes.clone(), ..fault });
                 }
             }
-            _ => self.faults.iter_mut().for_each(|fault| fault.follow(entry)),
+            Event::FaultEffect { .. } | Event::Intercepted { .. } | Event::Healed { .. } => {
+                self.faults.iter_mut().for_each(|fault| fault.follow(entry));
+            }
+            _ => {}
         }
         false
     }
