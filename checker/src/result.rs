@@ -68,6 +68,7 @@ named_enum! {
         LateRequest = "KAFKA-17754",
         /// An idempotent producer's first batch was overtaken.
         OvertakenFirstBatch = "KAFKA-15591",
+        NewProducerEpoch = "new-producer-epoch",
         Unexplained = "unexplained",
     }
 }

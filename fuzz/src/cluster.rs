@@ -90,7 +90,14 @@ impl Cluster {
     ) {
         self.in_flight.push((
             to,
-            Input::Request(Inbound { connection, listener, correlation_id: 0, version, request }),
+            Input::Request(Inbound {
+                connection,
+                listener,
+                correlation_id: 0,
+                client_id: Default::default(),
+                version,
+                request,
+            }),
         ));
     }
 
@@ -166,6 +173,11 @@ fn config(id: i32) -> NodeConfig {
         ("controller.quorum.voters", "0@n0:1"),
         ("broker.session.timeout.ms", "600"),
         ("broker.heartbeat.interval.ms", "400"),
+        ("group.initial.rebalance.delay.ms", "0"),
+        ("offsets.topic.num.partitions", "1"),
+        ("offsets.topic.replication.factor", "2"),
+        ("transaction.state.log.num.partitions", "1"),
+        ("transaction.state.log.replication.factor", "2"),
         ("replica.fetch.backoff.ms", "20"),
         ("replica.lag.time.max.ms", "1000"),
     ];

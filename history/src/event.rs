@@ -304,6 +304,11 @@ events! {
         offset: Offset,
         commit: bool,
     },
+    /// There, an idempotent producer's batches bear a new producer epoch from this offset on.
+    FinalProducerEpoch {
+        partition: Partition,
+        offset: Offset,
+    },
     /// That replica was read whole, from `start` to the partition's high watermark `end`.
     FinalReadDone {
         node: NodeId,

@@ -3,6 +3,7 @@
 //! Below `min.insync.replicas` the high watermark can hide records that are not lost, so a read counts only with a
 //! full ISR and the watermark at the log end.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -88,8 +89,15 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
     };
     let mut start = log_start().await?;
     let topic = &probes.topics.names()[0];
-    let mut reading =
-        Reading { node, leader, partition, topic, unread: start..settled.end, events: Vec::new() };
+    let mut reading = Reading {
+        node,
+        leader,
+        partition,
+        topic,
+        unread: start..settled.end,
+        producer_epochs: BTreeMap::new(),
+        events: Vec::new(),
+    };
     while !reading.unread.is_empty() {
         // A follower learns the high watermark one fetch late, and until then returns nothing.
         let more = async || {
@@ -124,6 +132,7 @@ struct Reading<'a> {
     partition: Partition,
     topic: &'a str,
     unread: Range<Offset>,
+    producer_epochs: BTreeMap<i64, i16>,
     events: Vec<Event>,
 }
 
@@ -152,6 +161,9 @@ impl Reading<'_> {
                     last,
                 });
             }
+            if self.leader && !batch.is_transactional() {
+                self.note_producer_epoch(batch);
+            }
             let epoch = Some(batch.leader_epoch()).filter(|epoch| *epoch >= 0);
             for record in batch.records()? {
                 let Ok(record) = record else {
@@ -168,6 +180,14 @@ impl Reading<'_> {
         }
         self.unread.start = batch.next_offset();
         Ok(())
+    }
+
+    fn note_producer_epoch(&mut self, batch: &Batch) {
+        let before = self.producer_epochs.insert(batch.producer_id(), batch.producer_epoch());
+        if before.is_some_and(|before| before < batch.producer_epoch()) {
+            self.events
+                .push(Event::FinalProducerEpoch { partition: self.partition, offset: batch.base_offset() });
+        }
     }
 
     fn add(&mut self, epoch: Option<Epoch>, record: (Offset, u64)) {

@@ -141,7 +141,7 @@ pub async fn create_topics(
     clients: &WorkloadPlan,
 ) -> Result<(Topic, Vec<Subtopic>), TopicError> {
     let (pace, workload) = (world.cluster.pace(), clients.workload);
-    // A send takes at most one offset only if nothing is written twice, and there are no markers.
+    // Sends tell a log's length only if there are no markers, and retries do not pile up.
     let is_counted = client_settings::is_idempotent(&client_settings::producer(clients, pace, 0, 0))
         && workload.coordinators().is_empty();
     let record_bytes =

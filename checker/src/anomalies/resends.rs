@@ -5,14 +5,19 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use highwater_history::{ClientId, Guarantee, Partition, Stamp};
+use highwater_history::{ClientId, Guarantee, Offset, Partition, Stamp};
 
 use super::loss::{Anomaly, Losses};
 use crate::facts::Facts;
 use crate::facts::records::{NEVER, Record, RecordId};
 use crate::findings::{Findings, Key};
 use crate::{Cause, Example, Kind};
+
+const NEW_EPOCH: &str = "The producer sent them again under a new producer epoch, and no broker deduplicates across \
+    epochs. librdkafka starts one when a batch is refused as out of order behind one whose outcome is unknown; \
+    max.in.flight.requests.per.connection=1 prevents this.";
 
 pub fn judge(facts: &Facts, losses: &Losses, findings: &mut Findings) {
     let retries = Retries::new(facts);
@@ -33,16 +38,13 @@ fn judge_duplicates(facts: &Facts, retries: &Retries, losses: &Losses, findings:
             let record = &facts.records[id];
             if offsets.len() > 1 && record.was_sent_to(*partition) {
                 let example =
-                    || Example::at(*partition, offsets[1], record.value, format!("also at {}", offsets[0]));
-                report(
-                    retries,
-                    losses,
-                    findings,
-                    Kind::Duplicate,
-                    "Records are in the log more than once.",
-                    record,
+                    Example::at(*partition, offsets[1], record.value, format!("also at {}", offsets[0]));
+                let anomaly = Anomaly {
+                    kind: Kind::Duplicate,
+                    what: "Records are in the log more than once.",
                     example,
-                );
+                };
+                report(retries, losses, findings, anomaly, record, offsets[0]..offsets[1]);
             }
         }
     }
@@ -72,21 +74,23 @@ fn judge_send_order(facts: &Facts, retries: &Retries, losses: &Losses, findings:
                            that it does not know. That is KAFKA-15591; max.in.flight.requests.per.connection=1 prevents it.";
                 findings.add(key, || format!("{what} {why}"), example);
             } else {
-                report(retries, losses, findings, Kind::NonmonotonicSend, what, earlier, example);
+                let anomaly = Anomaly { kind: Kind::NonmonotonicSend, what, example: example() };
+                report(retries, losses, findings, anomaly, earlier, offset..earlier_offset);
             }
         }
     }
 }
 
+/// `between` runs from the first of the two offsets in question to the second.
 fn report(
     retries: &Retries,
     losses: &Losses,
     findings: &mut Findings,
-    kind: Kind,
-    what: &'static str,
+    anomaly: Anomaly,
     resent: &Record,
-    example: impl FnOnce() -> Example,
+    between: Range<Offset>,
 ) {
+    let Anomaly { kind, what, mut example } = anomaly;
     let records = &retries.facts.records;
     let idempotent = resent.producer.is_some_and(|producer| producer.idempotent);
     // librdkafka starts a new producer epoch when it gives up on a record, and no broker deduplicates across epochs.
@@ -95,7 +99,10 @@ fn report(
     } else {
         retries.may_have_retried(resent) || records.may_have_timed_out(resent)
     };
-    let mut example = example();
+    if idempotent && !permitted && retries.began_new_epoch(resent, between) {
+        let key = Key { kind, cause: Some(Cause::NewProducerEpoch), permitted: true };
+        return findings.add(key, || format!("{what} {NEW_EPOCH}"), || example);
+    }
     if idempotent && !permitted {
         // A broker knows a producer's sequence only from its log.
         let anomaly = Anomaly { kind, what, example };
@@ -149,6 +156,12 @@ impl<'a> Retries<'a> {
         let begun = self.earliest_from.partition_point(|began| *began < record.delivered_at);
         let disturbance = self.facts.course.disturbances[..begun].last();
         disturbance.is_some_and(|it| record.sent_at < self.first_calm_ack(record.stream(), it.recovered))
+    }
+
+    fn began_new_epoch(&self, record: &Record, between: Range<Offset>) -> bool {
+        let starts = &self.facts.partitions[&record.partition].log.producer_epoch_starts;
+        starts.range(..=between.end).next_back().is_some_and(|start| *start > between.start)
+            && (self.may_have_retried(record) || self.facts.records.may_have_timed_out(record))
     }
 
     /// Whether it is an idempotent producer's, sent before the partition had acknowledged anything from that producer.

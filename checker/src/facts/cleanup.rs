@@ -29,6 +29,9 @@ pub struct Cleanup {
 struct Removable {
     deleted_below: Offset,
     sends: u64,
+    /// How many of them were acknowledged, and the offset after the highest.
+    acks: u64,
+    acknowledged_end: u64,
     acknowledged: RunMap<RecordId>,
     /// The highest offset at which each key was seen, and the lowest at which the final log has it.
     latest: HashMap<RecordKey, Offset>,
@@ -59,7 +62,11 @@ impl Cleanup {
                 if let Some(id) = records.find(*value)
                     && let Some(offset) = records[id].acknowledged_offset()
                 {
-                    self.partitions.entry(records[id].partition).or_default().acknowledged.insert(offset, id);
+                    let removable = self.partitions.entry(records[id].partition).or_default();
+                    removable.acknowledged.insert(offset, id);
+                    removable.acks += 1;
+                    removable.acknowledged_end =
+                        removable.acknowledged_end.max(offset.unsigned_abs().saturating_add(1));
                 }
             }
             _ => {}
@@ -106,8 +113,11 @@ impl Cleanup {
         let Some((rules, removable)) = self.rules(partition).zip(self.partitions.get(&partition)) else {
             return start <= 0;
         };
+        // A producer that starts a new epoch can write a record twice.
+        let unanswered = removable.sends.saturating_sub(removable.acks);
+        let furthest_end = removable.acknowledged_end.saturating_add(2 * unanswered).max(removable.sends);
         let most_bytes_left =
-            |each: u64| removable.sends.saturating_sub(start.unsigned_abs()).saturating_mul(each);
+            |each: u64| furthest_end.saturating_sub(start.unsigned_abs()).saturating_mul(each);
         let newest = || removable.acknowledged.get(start - 1).map(|id| records[*id].sent_at);
         start <= removable.deleted_below
             || rules

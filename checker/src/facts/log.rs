@@ -1,6 +1,6 @@
 //! What readers found at each offset of one partition, during the run and after it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use highwater_history::{Epoch, NodeId, Offset, ReadRecord, Stamp};
@@ -34,6 +34,8 @@ pub struct Replica {
 /// Its reads may be asked about only after [`Self::close`].
 #[derive(Default)]
 pub struct Log {
+    /// Where in the final log some idempotent producer goes over to a new epoch.
+    pub producer_epoch_starts: BTreeSet<Offset>,
     reads: RunMap<Read>,
     rivals: RivalReads,
     pub replicas: BTreeMap<NodeId, Replica>,

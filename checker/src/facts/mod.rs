@@ -171,6 +171,9 @@ impl Facts {
                 let log = &mut self.partitions.entry(*partition).or_default().log;
                 log.store(*node, *epoch, records, &mut self.records);
             }
+            Event::FinalProducerEpoch { partition, offset } => {
+                self.partition(*partition)?.log.producer_epoch_starts.insert(*offset);
+            }
             Event::FinalReadDone { node, partition, leader, start, end } => {
                 self.hosted_on(*partition, &[*node])?.log.finish_reading(*node, *leader, *start..*end);
             }

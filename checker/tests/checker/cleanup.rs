@@ -75,3 +75,12 @@ fn a_tombstone_may_go_after_its_retention_and_with_what_it_deleted() {
     assert_eq!(compacted(&[1, -1, 2], &[2], 500), ["violation 1 lost-write unexplained"]);
     assert_eq!(compacted(&[1, -1, 2], &[0, 2], 1000), ["violation 1 lost-write unexplained"]);
 }
+
+#[test]
+fn a_record_written_twice_counts_towards_the_bytes_that_are_left() {
+    let mut story =
+        story(Subtopic { retention_bytes: Some(100), record_bytes: Some(100), ..Subtopic::default() });
+    let twice = story.write(Acks::All, 1, 1);
+    story.ends_sparse(1..2, &[(1, twice)]);
+    assert_eq!(story.findings(Kafka), NOTHING);
+}

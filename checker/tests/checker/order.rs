@@ -107,3 +107,18 @@ fn a_gap_that_holds_no_record_is_no_skip_however_wide() {
     story.push(Event::FinalReadDone { node: 1, partition: 0, leader: true, start: 0, end: i64::MAX });
     assert_eq!(story.findings(Committed), NOTHING);
 }
+
+#[test]
+fn an_idempotent_producer_that_had_reason_to_resend_may_do_so_only_in_a_new_epoch() {
+    for (mut story, new_epoch_at, expected) in [
+        (after_a_healed_fault(), 1, "permitted 1 duplicate new-producer-epoch"),
+        (after_a_healed_fault(), 0, "violation 1 duplicate"),
+        (Story::new(), 1, "violation 1 duplicate"),
+    ] {
+        story.push(producer(true, None));
+        let twice = story.write(Acks::All, 1, 1);
+        story.push(Event::FinalProducerEpoch { partition: 0, offset: new_epoch_at });
+        story.ends_with(&[(0, twice), (0, twice)]);
+        assert_eq!(story.findings(Committed), [expected]);
+    }
+}

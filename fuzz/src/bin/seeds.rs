@@ -74,7 +74,52 @@ fn request_seeds(metadata: &Bytes) -> Vec<Vec<u8>> {
             seeds.extend(part(node, &request, version).map(|part| [&write[..], &part].join(SEPARATOR)));
         }
     }
+    // A coordinator exists once it has been asked for, and either broker may be it.
+    for (key_type, course) in (0..).zip(coordinator_courses()) {
+        let find = FindCoordinatorRequest::default().with_key("c".into()).with_key_type(key_type).into();
+        for node in [1, 2] {
+            let parts =
+                [&find, &find].into_iter().chain(&course).filter_map(|request| part(node, request, 2));
+            seeds.push(parts.collect::<Vec<_>>().join(SEPARATOR));
+        }
+    }
     seeds
+}
+
+/// The life of a group, and of a transaction.
+fn coordinator_courses() -> [Vec<Request>; 2] {
+    let (group, id) = (|| GroupId("c".into()), || TransactionalId("c".into()));
+    let protocols = vec![join_group_request::JoinGroupRequestProtocol::default().with_name("range".into())];
+    let join = JoinGroupRequest::default().with_group_id(group()).with_session_timeout_ms(6000);
+    let committed = offset_commit_request::OffsetCommitRequestTopic::default()
+        .with_name(topic())
+        .with_partitions(vec![Default::default()]);
+    let added = add_partitions_to_txn_request::AddPartitionsToTxnTopic::default()
+        .with_name(topic())
+        .with_partitions(vec![0]);
+    [
+        vec![
+            OffsetCommitRequest::default().with_group_id(group()).with_topics(vec![committed]).into(),
+            OffsetFetchRequest::default().with_group_id(group()).with_topics(None).into(),
+            join.with_protocol_type("consumer".into()).with_protocols(protocols).into(),
+            SyncGroupRequest::default().with_group_id(group()).with_generation_id(1).into(),
+            DescribeGroupsRequest::default().with_groups(vec![group()]).into(),
+            DeleteGroupsRequest::default().with_groups_names(vec![group()]).into(),
+        ],
+        vec![
+            InitProducerIdRequest::default()
+                .with_transactional_id(Some(id()))
+                .with_transaction_timeout_ms(1000)
+                .into(),
+            AddPartitionsToTxnRequest::default()
+                .with_v3_and_below_transactional_id(id())
+                .with_v3_and_below_topics(vec![added])
+                .into(),
+            AddOffsetsToTxnRequest::default().with_transactional_id(id()).with_group_id(group()).into(),
+            TxnOffsetCommitRequest::default().with_transactional_id(id()).with_group_id(group()).into(),
+            EndTxnRequest::default().with_transactional_id(id()).with_committed(true).into(),
+        ],
+    ]
 }
 
 fn requests(metadata: &Bytes) -> Vec<Request> {
@@ -101,6 +146,11 @@ fn requests(metadata: &Bytes) -> Vec<Request> {
     of_metadata.topics[0].topic = TopicName(METADATA_TOPIC.into());
     all.extend([by_id.clone(), by_id.with_replica_id(2.into()), of_metadata].map(Request::from));
     all.extend([-3, -1, 0].map(|timestamp| Request::from(list_offsets(timestamp))));
+    let trimmed = delete_records_request::DeleteRecordsTopic::default()
+        .with_name(topic())
+        .with_partitions(vec![Default::default()]);
+    all.push(DeleteRecordsRequest::default().with_topics(vec![trimmed]).into());
+    all.extend(coordinator_courses().concat());
     all.extend(client_requests());
     all.extend(admin_requests());
     all.extend(broker_requests(topic_id, broker_epoch));
