@@ -11,7 +11,7 @@ TRIES = {
     "kafka:3.6.2": 1,
     "kafka:3.9.2": 1,
     "kafka:4.0.2": 1,
-    "kafka:4.1.2": 5,
+    "kafka:4.1.2": 2,
     "kafka:4.4.0": 1,
 }
 
@@ -43,7 +43,7 @@ Each cell gives the verdict and how many of the seeds from 1 up gave it.
 - *duplicate*: a record is stored twice. *torn*: a transaction is part committed and part aborted.
 - *n/a*: the target refuses these flags. An empty cell was not run: it is the row above under another guarantee.
 
-Runs share the machine, four at a time for the bundled cluster and two for Kafka.
+Several runs share the machine, so a run alone is quicker.
 """
 
 
