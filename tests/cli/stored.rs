@@ -33,6 +33,21 @@ fn a_format_1_history_gives_its_stored_result() {
 }
 
 #[test]
+fn format_1_runs_with_groups_transactions_and_retention_give_their_results_and_run_again() {
+    for workload in ["group", "exactly-once", "retention"] {
+        let folder = format!("{}/tests/stored/workloads-format-1/{workload}", env!("CARGO_MANIFEST_DIR"));
+        let output = highwater("check --json").arg(format!("{folder}/history.jsonl.gz")).output().unwrap();
+        let stored = std::fs::read(format!("{folder}/result.json")).unwrap();
+        assert_kept(
+            &serde_json::from_slice(&stored).unwrap(),
+            &serde_json::from_slice(&output.stdout).unwrap(),
+            workload,
+        );
+        Run::of(&format!("tests/stored/workloads-format-1/{workload}/plan.toml")).assert_verdict("pass");
+    }
+}
+
+#[test]
 fn a_format_1_scenario_still_runs() {
     Run::of(&format!("{FORMAT_1}/scenario.toml")).assert_verdict("violation");
 }
