@@ -42,7 +42,7 @@ pub fn create(config: &ClientConfig, topics: &Topics) -> KafkaResult<Box<dyn Mem
                 Order::Leave(_left) => return drop(client),
             }
         }
-        message::raise_fatal_error(client.client());
+        message::crash(client);
     });
     Ok(Box::new(RdKafkaMember { orders, reports, reporter }))
 }
@@ -81,5 +81,31 @@ impl Member for RdKafkaMember {
         let (sender, left) = oneshot::channel();
         self.orders.send(Order::Leave(sender)).expect("the thread lives as long as the member");
         Box::pin(async { left.await.unwrap_or_default() })
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    /// Threads that outlive a member spin, and starve the cluster.
+    #[test]
+    fn a_member_that_crashes_leaves_no_thread() {
+        let librdkafka_runs = || {
+            let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+            threads
+                .flat_map(|it| std::fs::read_to_string(it.path().join("comm")))
+                .any(|name| name.starts_with("rdk:"))
+        };
+        let member = create(ClientConfig::new().set("group.id", "g"), &Topics::new(["t"], 1)).unwrap();
+        assert!(librdkafka_runs());
+        drop(member);
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while librdkafka_runs() {
+            assert!(Instant::now() < deadline, "its threads never ended");
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 }

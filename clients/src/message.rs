@@ -2,14 +2,15 @@
 //! leader's word from the true leader's, and a way to crash.
 #![allow(unsafe_code)]
 
+use std::mem::ManuallyDrop;
+
 use highwater_history::{Epoch, NodeId};
-use rdkafka::ClientContext;
 use rdkafka::bindings::{
-    rd_kafka_message_broker_id, rd_kafka_message_leader_epoch, rd_kafka_test_fatal_error,
+    RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE, rd_kafka_destroy_flags, rd_kafka_message_broker_id,
+    rd_kafka_message_leader_epoch,
 };
-use rdkafka::client::Client;
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::types::RDKafkaRespErr;
 
 /// The broker that acknowledged or served it.
 pub fn broker(message: &BorrowedMessage) -> Option<NodeId> {
@@ -25,9 +26,9 @@ pub fn leader_epoch(message: &BorrowedMessage) -> Option<Epoch> {
     (epoch >= 0).then_some(epoch)
 }
 
-/// After a fatal error, a consumer closes without a word to its group.
-pub fn raise_fatal_error(client: &Client<impl ClientContext>) {
-    let error = RDKafkaRespErr::RD_KAFKA_RESP_ERR__FAIL;
-    // SAFETY: the handle is valid while the client is borrowed, and the reason is copied.
-    unsafe { rd_kafka_test_fatal_error(client.native_ptr(), error, c"crashed on purpose".as_ptr()) };
+/// Ends a consumer without a word to its group. The few allocations of its Rust half are leaked.
+pub fn crash(consumer: BaseConsumer<impl ConsumerContext>) {
+    let consumer = ManuallyDrop::new(consumer);
+    // SAFETY: the consumer is owned and has no message out, and nothing uses or drops it afterwards.
+    unsafe { rd_kafka_destroy_flags(consumer.client().native_ptr(), RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE) };
 }
