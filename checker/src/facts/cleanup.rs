@@ -143,9 +143,10 @@ impl Cleanup {
         else {
             return false;
         };
-        // A replica that was away can miss a tombstone, and keep what it had deleted.
+        // The leader may be the last to drop both. A replica that was away can miss a tombstone, and keep what it deleted.
         let revives_nothing = || {
-            removable.earliest_kept.get(key).is_none_or(|kept| *kept >= offset)
+            record.final_copies > 0
+                || removable.earliest_kept.get(key).is_none_or(|kept| *kept >= offset)
                 || faults.any_in_force_after(record.sent_at)
         };
         let has_expired = |millis| self.has_aged(record.sent_at, now, millis) && revives_nothing();

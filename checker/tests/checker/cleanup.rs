@@ -84,3 +84,21 @@ fn a_record_written_twice_counts_towards_the_bytes_that_are_left() {
     story.ends_sparse(1..2, &[(1, twice)]);
     assert_eq!(story.findings(Kafka), NOTHING);
 }
+
+#[test]
+fn a_follower_may_drop_a_key_and_its_tombstone_before_the_leader_does() {
+    let mut story =
+        story(Subtopic { compacted: true, delete_retention_ms: Some(1000), ..Subtopic::default() });
+    let records = [0, 1].map(|offset| {
+        let value = story.write_shaped(offset, |send| {
+            if let Event::Send { key, tombstone, .. } = send {
+                (*key, *tombstone) = (Some(1), offset == 1);
+            }
+        });
+        (offset, value)
+    });
+    story.pass_millis(1000);
+    story.push(Event::FinalReadDone { node: 2, partition: 0, leader: false, start: 0, end: 2 });
+    story.ends_sparse(0..2, &records);
+    assert_eq!(story.findings(Kafka), NOTHING);
+}
