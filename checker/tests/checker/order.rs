@@ -110,15 +110,20 @@ fn a_gap_that_holds_no_record_is_no_skip_however_wide() {
 
 #[test]
 fn an_idempotent_producer_that_had_reason_to_resend_may_do_so_only_in_a_new_epoch() {
-    for (mut story, new_epoch_at, expected) in [
-        (after_a_healed_fault(), 1, "permitted 1 duplicate new-producer-epoch"),
-        (after_a_healed_fault(), 0, "violation 1 duplicate"),
-        (Story::new(), 1, "violation 1 duplicate"),
+    for (disconnects, new_epoch_at, expected) in [
+        (true, 2, "permitted 1 duplicate new-producer-epoch"),
+        (true, 1, "violation 1 duplicate"),
+        (false, 2, "violation 1 duplicate"),
     ] {
+        let mut story = Story::new();
         story.push(producer(true, None));
-        let twice = story.write(Acks::All, 1, 1);
+        let calm = story.write(Acks::All, 1, 0);
+        if disconnects {
+            story.push(Event::ClientError { client: Acks::All as u32, error: "disconnected".to_owned() });
+        }
+        let twice = story.write(Acks::All, 1, 2);
         story.push(Event::FinalProducerEpoch { partition: 0, offset: new_epoch_at });
-        story.ends_with(&[(0, twice), (0, twice)]);
+        story.ends_with(&[(0, calm), (0, twice), (0, twice)]);
         assert_eq!(story.findings(Committed), [expected]);
     }
 }

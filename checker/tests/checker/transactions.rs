@@ -198,7 +198,7 @@ fn a_write_taken_for_an_earlier_producers_is_excused_only_if_the_coordinator_los
         }
         transact(&mut story, 0, true, None);
         ends_with(&mut story, &[InTxn(first), Commit]);
-        assert_eq!(story.findings(Kafka), [format!("{expected} +inconsistent-offsets")]);
+        assert_eq!(story.findings(Kafka), [format!("{expected} +inconsistent-offsets +nonmonotonic-send")]);
     }
 }
 
