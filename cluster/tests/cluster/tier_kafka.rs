@@ -21,7 +21,7 @@ fn kafka(plan: &ClusterPlan) -> ResolvedTarget {
 
 fn takes_each_fault() {
     let target = kafka(&plan(&[("min.insync.replicas", "2")]));
-    assert_eq!(target.describe(false).emulated, [FaultKind::Partition]);
+    assert_eq!(target.describe(false).emulated, [FaultKind::Partition, FaultKind::Delay]);
     faults::apply_each(&target, None);
 }
 
