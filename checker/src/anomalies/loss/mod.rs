@@ -38,6 +38,9 @@ pub fn judge<'a>(facts: &'a Facts, findings: &mut Findings, counts: &mut Counts)
         let blame = blame(facts, &loss.copy, &highest);
         let swallowed = losses.report_if_epoch_was_reused(facts, findings, loss, &blame);
         let key = swallowed.unwrap_or_else(|| report(facts, findings, loss, &blame));
+        if loss.successor.is_some() && key.kind != Kind::InconsistentOffsets {
+            findings.echo(key, Kind::InconsistentOffsets);
+        }
         losses.by_copy.insert((loss.id, loss.copy.offset), key);
         if loss.copy.committed_at.is_some() && key.kind != Kind::InconsistentOffsets {
             committed.insert(loss.id);
@@ -177,11 +180,7 @@ fn report(facts: &Facts, findings: &mut Findings, loss: &Loss, blame: &Blame) ->
         };
         findings.add(key(Kind::LostWrite), || explain(facts, what, record.partition, blame), example);
     }
-    let key = key(if loss.acknowledged { Kind::LostWrite } else { Kind::LostRead });
-    if loss.successor.is_some() {
-        findings.echo(key, Kind::InconsistentOffsets);
-    }
-    key
+    key(if loss.acknowledged { Kind::LostWrite } else { Kind::LostRead })
 }
 
 fn example(facts: &Facts, loss: &Loss) -> Example {
