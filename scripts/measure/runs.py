@@ -47,13 +47,20 @@ class Runner:
     only: str
 
     def run_seeds(self, target: str, flags: str, seeds: Iterable[int]) -> list[Run]:
-        """`target` is the value of --target, and may carry flags of its own."""
-        if self.only not in f"{target} {flags}":
-            return []
+        return self.run_rows(target, [(flags, seeds)])[0]
+
+    def run_rows(self, target: str, rows: Iterable[tuple[str, Iterable[int]]]) -> list[list[Run]]:
+        """Each row is flags and their seeds. `target` is the value of --target, and may carry flags of its own."""
         # A JVM cluster needs a core to itself; the bundled one mostly waits.
         jobs = (os.cpu_count() or 1) * (2 if target.startswith("bundled") else 1)
         with ThreadPoolExecutor(jobs) as pool:
-            return list(pool.map(lambda seed: self.run(f"{flags} --target {target} --seed {seed}"), seeds))
+            started = [
+                [pool.submit(self.run, f"{flags} --target {target} --seed {seed}") for seed in seeds]
+                if self.only in f"{target} {flags}"
+                else []
+                for flags, seeds in rows
+            ]
+            return [[run.result() for run in row] for row in started]
 
     def run(self, arguments: str) -> Run:
         out = self.folder / re.sub(r"[^\w.]+", "-", arguments).strip("-")

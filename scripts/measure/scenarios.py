@@ -78,7 +78,7 @@ def seeds(scenario: str, tries: int) -> range:
 
 def table(runner: Runner) -> str:
     columns = {
-        target: [runner.run_seeds(target, scenario, seeds(scenario, tries)) for scenario in SCENARIOS]
+        target: runner.run_rows(target, [(scenario, seeds(scenario, tries)) for scenario in SCENARIOS])
         for target, tries in TRIES.items()
     }
     rows = [
