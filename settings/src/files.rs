@@ -1,0 +1,78 @@
+//! Turns files into text, and remembers what was read.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+
+use crate::declared::Place;
+
+const MAX_BYTES: u64 = 32 << 20;
+
+/// A file that the settings came from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    pub name: String,
+    pub sha256: String,
+}
+
+pub struct File {
+    pub path: PathBuf,
+    pub name: Rc<str>,
+    /// With Unix line ends.
+    pub text: String,
+}
+
+impl File {
+    pub fn place(&self, line: usize) -> Place {
+        Place { file: self.name.clone(), line }
+    }
+
+    /// In lower case, without its folder.
+    pub fn base_name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+    }
+
+    pub fn numbered_lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        (1..).zip(self.text.lines())
+    }
+}
+
+pub struct Files<'a> {
+    given: &'a [PathBuf],
+    inputs: Vec<Input>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(given: &'a [PathBuf]) -> Self {
+        Self { given, inputs: Vec::new() }
+    }
+
+    pub fn read(&mut self, path: &Path) -> Result<File> {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        let has_namesake =
+            self.given.iter().any(|other| other != path && other.file_name() == path.file_name());
+        let name = path.file_name().filter(|_| !has_namesake).unwrap_or(path.as_os_str()).to_string_lossy();
+        ensure!(bytes.len() as u64 <= MAX_BYTES, "{name} is over the limit of 32 MiB for a settings file");
+        // A byte-order mark overrides the encoding that is named here.
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        ensure!(!text.contains('\0'), "{name} is not text in UTF-8, or in UTF-16 with a byte-order mark");
+        let sha256 = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+        let input = Input { name: name.to_string(), sha256 };
+        if !self.inputs.contains(&input) {
+            self.inputs.push(input);
+        }
+        // Text that was copied from a web page or a chat has no-break spaces.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
+        Ok(File { path: path.to_owned(), name: name.into(), text })
+    }
+
+    pub fn into_inputs(self) -> Vec<Input> {
+        self.inputs
+    }
+}

@@ -1,0 +1,131 @@
+//! Which of Spring's documents are active, and in what order.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+
+use super::spring::relaxed;
+use crate::Options;
+use crate::declared::{Declared, Entry};
+use crate::files::File;
+use crate::placeholders::{Syntax, expand};
+
+pub struct Document {
+    /// From a name such as `application-prod.yml`.
+    file_profile: Option<String>,
+    is_yaml: bool,
+    entries: Vec<Entry>,
+}
+
+impl Document {
+    pub fn new(file: &File, entries: Vec<Entry>) -> Self {
+        let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+        let profile = regex!(r"^application-(.+)\.(ya?ml|properties)$")
+            .captures(&name)
+            .map(|parts| parts[1].to_owned());
+        Self { file_profile: profile, is_yaml: !name.ends_with(".properties"), entries }
+    }
+
+    fn get(&self, key: &str) -> Option<&str> {
+        self.entries.iter().rfind(|entry| relaxed(&entry.key) == relaxed(key)).map(|entry| &*entry.value)
+    }
+
+    fn condition(&self) -> Option<&str> {
+        self.get("spring.config.activate.on-profile").or(self.get("spring.profiles"))
+    }
+
+    fn profiles(&self) -> impl Iterator<Item = String> {
+        names(self.condition().unwrap_or_default()).chain(self.file_profile.clone())
+    }
+}
+
+/// The entries of the active documents, weakest first.
+pub fn merge(mut documents: Vec<Document>, options: &Options, declared: &mut Declared) -> Result<Vec<Entry>> {
+    let known: BTreeSet<_> = documents.iter().flat_map(Document::profiles).collect();
+    let active = active_profiles(&documents, options);
+    let listing = Vec::from_iter(known.iter().cloned()).join(", ");
+    let is_group = |name: &str| documents.iter().any(|document| document.get(&group_key(name)).is_some());
+    match options.profiles.iter().find(|name| !known.contains(*name) && *name != "default" && !is_group(name))
+    {
+        Some(name) if known.is_empty() => {
+            declared.warnings.push(format!("--profile {name} changes nothing: no file has profiles"))
+        }
+        Some(name) => bail!("no file has the Spring profile {name}; they have {listing}"),
+        None if options.profiles.is_empty() && !known.is_empty() => declared.warnings.push(format!(
+            "the Spring profile is taken to be {}; the files have {listing}, and --profile picks one",
+            active.join(",")
+        )),
+        None => {}
+    }
+    documents.retain(|document| {
+        document.file_profile.as_ref().is_none_or(|profile| active.contains(profile))
+            && document.condition().is_none_or(|condition| holds(condition, &active))
+    });
+    let rank = |profile: &String| active.iter().position(|name| name == profile);
+    documents.sort_by_key(|document| (document.file_profile.as_ref().and_then(rank), !document.is_yaml));
+    Ok(documents.into_iter().flat_map(|document| document.entries).collect())
+}
+
+fn active_profiles(documents: &[Document], options: &Options) -> Vec<String> {
+    let unconditional = || documents.iter().filter(|document| document.profiles().next().is_none());
+    let listed = |key: &str| {
+        let list = unconditional().filter_map(|document| document.get(key)).next_back().unwrap_or_default();
+        let list = expand(list, Syntax::Spring, &|name| options.environment.get(name).cloned());
+        if list.contains(['$', '@']) { Vec::new() } else { names(&list).collect() }
+    };
+    // Whoever hands over the file of just one profile means that profile.
+    let of_files: BTreeSet<_> =
+        documents.iter().filter_map(|document| document.file_profile.clone()).collect();
+    let mut chosen = match options.profiles.clone() {
+        given if !given.is_empty() => given,
+        _ if of_files.len() == 1 => Vec::from_iter(of_files),
+        _ => listed("spring.profiles.active"),
+    };
+    chosen.splice(0..0, listed("spring.profiles.include"));
+    if chosen.is_empty() {
+        chosen.push(listed("spring.profiles.default").pop().unwrap_or("default".to_owned()));
+    }
+    chosen.iter().flat_map(|name| [vec![name.clone()], listed(&group_key(name))].concat()).collect()
+}
+
+fn group_key(name: &str) -> String {
+    format!("spring.profiles.group.{name}")
+}
+
+fn names(text: &str) -> impl Iterator<Item = String> {
+    regex!(r"[\w.-]+").find_iter(text).map(|name| name.as_str().to_owned())
+}
+
+/// Of such an expression as `prod & !(eu | us)`.
+fn holds(expression: &str, active: &[String]) -> bool {
+    // Brackets are worked out from the inside, and replaced by a sign that no profile can be named.
+    let flat = |expression: &str| {
+        let is_true = |term: &str| {
+            let name = term.trim().trim_start_matches('!').trim();
+            (name == "+" || active.iter().any(|profile| profile == name)) != term.trim().starts_with('!')
+        };
+        expression.split([',', '|']).any(|choice| choice.split('&').all(is_true))
+    };
+    let mut expression = expression.to_owned();
+    while let Some(inner) = regex!(r"\([^()]*\)").find(&expression) {
+        let sign = if flat(inner.as_str().trim_matches(['(', ')'])) { "+" } else { "*" };
+        expression.replace_range(inner.range(), sign);
+    }
+    flat(&expression)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn evaluates_profile_expressions() {
+        let active = ["prod".to_owned(), "eu".to_owned()];
+        let expressions =
+            ["prod", "dev,prod", "!dev", "prod & (us | eu)", "dev", "!prod", "prod & !(us | eu)"];
+        assert_eq!(
+            expressions.map(|text| holds(text, &active)),
+            [true, true, true, true, false, false, false]
+        );
+    }
+}

@@ -1,0 +1,154 @@
+//! Which keys exist, for whom, and what a key that does not was meant to be.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use crate::Client;
+use crate::declared::{Declared, Entry};
+use crate::topic::TOPIC_NAMES;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owner {
+    Broker,
+    Topic,
+    /// Java's.
+    Producer,
+    Consumer,
+    Librdkafka,
+}
+
+use Owner::*;
+
+/// The names from Kafka 2 to 4.4, and of librdkafka 2.16.
+static NAMES: LazyLock<BTreeMap<Owner, BTreeSet<&str>>> = LazyLock::new(|| {
+    let lists = [
+        (Broker, include_str!("../keys/broker.txt")),
+        (Topic, include_str!("../keys/topic.txt")),
+        (Producer, include_str!("../keys/producer.txt")),
+        (Consumer, include_str!("../keys/consumer.txt")),
+        (Librdkafka, include_str!("../keys/librdkafka.txt")),
+    ];
+    lists.map(|(owner, list)| (owner, list.split_whitespace().collect())).into()
+});
+
+/// Names that are far from the one that was meant.
+const MISTAKES: &[(&str, &str)] = &[
+    ("log.segment.ms", "log.roll.ms"),
+    ("kafka.segment.ms", "log.roll.ms"),
+    ("min.isr", "min.insync.replicas"),
+    ("default.min.insync.replicas", "min.insync.replicas"),
+    ("unclean.leader.election", "unclean.leader.election.enable"),
+    ("log.flush.messages", "log.flush.interval.messages"),
+    ("log.flush.ms", "log.flush.interval.ms"),
+    ("required.acks", "acks"),
+    ("idempotence", "enable.idempotence"),
+];
+
+pub fn is_of(owner: Owner, key: &str) -> bool {
+    let key = if owner == Librdkafka && !NAMES[&owner].contains(key) {
+        key.trim_start_matches("topic.")
+    } else {
+        key
+    };
+    NAMES[&owner].contains(key)
+}
+
+pub fn is_only_of(owner: Owner, key: &str) -> bool {
+    NAMES.keys().all(|other| is_of(*other, key) == (*other == owner))
+}
+
+pub fn is_of_a_client(key: &str) -> bool {
+    [Producer, Consumer, Librdkafka].iter().any(|owner| is_of(*owner, key))
+}
+
+pub fn is_only_for_consumers(key: &str) -> bool {
+    (is_of(Consumer, key) && !is_of(Producer, key))
+        || key.ends_with("auto.offset.reset")
+        || key.starts_with("fetch.")
+}
+
+/// Whether an experiment runs with this setting of the user's.
+pub fn is_carried(key: &str) -> bool {
+    crate::client::CARRIED.contains(&crate::client::java_name(key))
+        || TOPIC_NAMES.iter().any(|(topic, broker)| [*topic, *broker].contains(&key))
+}
+
+pub fn resembles_a_setting(key: &str) -> bool {
+    NAMES.keys().any(|owner| is_of(*owner, key) || nearest(&[*owner], key).is_some())
+}
+
+/// Plug-ins, serializers and vendors bring names of their own.
+fn is_of_an_extension(key: &str) -> bool {
+    let prefixes = regex!(
+        r"^(listener\.name|confluent|config\.providers|rsm\.config|rlmm\.config|remote\.log|kafka\.metrics|cruise\.control|metrics\.context|schema|basic\.auth|bearer\.auth|spring|specific|auto\.register|use\.latest|redpanda|strimzi|oauth|ldap|dotnet|go)\.|\.subject\.name\.strategy$|^super\.users$|^allow\.everyone"
+    );
+    prefixes.is_match(key)
+}
+
+fn nearest(owners: &[Owner], key: &str) -> Option<&'static str> {
+    let key = key.get(..100).unwrap_or(key).to_lowercase().replace(['_', '-'], ".");
+    let names = || owners.iter().flat_map(|owner| &NAMES[owner]).copied();
+    let mistake = MISTAKES.iter().find(|(wrong, right)| *wrong == key && names().any(|name| name == *right));
+    let allowed = (key.len() / 8 + 1).min(3);
+    let near = names().filter(|name| name.len().abs_diff(key.len()) <= allowed && name.len() > 3);
+    let closest = near.map(|name| (strsim::osa_distance(name, &key), name)).min();
+    mistake
+        .map(|(_, right)| *right)
+        .or(closest.filter(|(distance, _)| *distance <= allowed).map(|(_, name)| name))
+}
+
+/// A warning for each key that whoever reads it would ignore or refuse.
+pub fn check(declared: &Declared, client: Client) -> Vec<String> {
+    let clients: &[Owner] = if client == Client::Java { &[Producer, Consumer] } else { &[Librdkafka] };
+    let mut warnings = Vec::new();
+    let mut each = |entries: &mut dyn Iterator<Item = &Entry>, owners: &[Owner]| {
+        let unknown = entries.filter(|entry| !owners.iter().any(|owner| is_of(*owner, &entry.key)));
+        let unknown = unknown.filter(|entry| !is_of_an_extension(&entry.key));
+        warnings.extend(unknown.map(|entry| format!("{}: {}", entry.place, explain(&entry.key, owners))));
+    };
+    // A cluster reports only settings that it has.
+    let written = declared.nodes.iter().map(|node| &node.settings).chain([&declared.shared]);
+    each(&mut written.flat_map(|layer| layer.values()), &[Broker]);
+    each(&mut declared.topics.iter().flat_map(|topic| topic.settings.values()), &[Topic]);
+    each(&mut declared.producer.values().chain(declared.consumer.values()), clients);
+    for entry in
+        declared.consumer.values().filter(|entry| is_carried(&entry.key) && is_of_a_client(&entry.key))
+    {
+        warnings.push(format!(
+            "{}: {} is a producer's setting, and does nothing for a consumer",
+            entry.place, entry.key
+        ));
+    }
+    warnings
+}
+
+fn explain(key: &str, owners: &[Owner]) -> String {
+    let whose = match owners[0] {
+        Broker => "a broker",
+        Topic => "a topic",
+        Producer | Consumer => "the Java client",
+        Librdkafka => "librdkafka",
+    };
+    let counterpart = TOPIC_NAMES.iter().find_map(|(topic, broker)| match owners[0] {
+        Broker => (*topic == key).then_some(*broker),
+        Topic => (*broker == key).then_some(*topic),
+        _ => None,
+    });
+    let hint = if let Some(name) = counterpart.or_else(|| nearest(owners, key)) {
+        format!("; did you mean {name}?")
+    } else if key == "replication.factor" {
+        "; in a client's file only Kafka Streams reads it, for its own topics".to_owned()
+    } else if let Some(owner) = NAMES.keys().find(|owner| is_of(**owner, key)) {
+        format!(
+            "; it is {}",
+            ["a broker's", "a topic's", "a Java producer's", "a Java consumer's", "librdkafka's"]
+                [*owner as usize]
+        )
+    } else if regex!(r"^[a-z]{1,20}(\.[a-z]{1,20})+$").is_match(key) {
+        String::new()
+    } else {
+        // This may be the second line of a password or a private key.
+        return "this line is not a setting; if it continues the one before, that needs a backslash at its end".to_owned();
+    };
+    format!("{key} is not a setting of {whose}, and has no effect{hint}")
+}

@@ -1,0 +1,141 @@
+//! Users' configuration files in, effective Kafka settings out. This crate knows nothing of clusters or runs.
+//!
+//! Only the values of a fixed list of settings leave it, in results and in errors alike, so no secret can.
+
+/// A regular expression that is compiled once.
+macro_rules! regex {
+    ($pattern:expr) => {{
+        static COMPILED: std::sync::LazyLock<regex_lite::Regex> =
+            std::sync::LazyLock::new(|| regex_lite::Regex::new($pattern).expect("the pattern is a constant"));
+        &*COMPILED
+    }};
+}
+
+mod advice;
+mod client;
+mod declared;
+mod files;
+mod forms;
+mod keys;
+mod placeholders;
+mod topic;
+mod value;
+mod version;
+mod zones;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use highwater_history::named_enum;
+use serde::Serialize;
+
+pub use client::Producer;
+pub use files::Input;
+pub use topic::Durability;
+pub use version::Version;
+pub use zones::Zones;
+
+named_enum! {
+    pub enum Client as "client" {
+        Java = "java",
+        Librdkafka = "librdkafka",
+    }
+}
+
+named_enum! {
+    /// Whose defaults a broker starts from.
+    pub enum Platform as "platform" {
+        Apache = "apache",
+        Msk = "msk",
+    }
+}
+
+/// What the files cannot say, or leave open.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub topic: Option<String>,
+    /// The active Spring profiles.
+    pub profiles: Vec<String>,
+    pub client: Option<Client>,
+    pub kafka_version: Option<Version>,
+    pub platform: Option<Platform>,
+    pub zones: Option<u32>,
+    /// The variables that placeholders may name.
+    pub environment: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Setting {
+    pub value: String,
+    /// `FILE:LINE`, a flag, or `default`.
+    pub source: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+/// Settings under their topic-level and Java names.
+pub type Settings = BTreeMap<String, Setting>;
+
+/// One distinct way in which topics are set up, with the clients' settings.
+#[derive(Clone, Debug)]
+pub struct Configuration {
+    /// Empty for a topic that takes the brokers' defaults.
+    pub topics: Vec<String>,
+    pub settings: Settings,
+    pub durability: Durability,
+}
+
+/// All that a set of files says.
+#[derive(Debug)]
+pub struct Reading {
+    pub inputs: Vec<Input>,
+    /// At least one.
+    pub configurations: Vec<Configuration>,
+    pub client: Client,
+    /// Why that family was taken.
+    pub client_reason: String,
+    pub producer: Producer,
+    /// With where it was found.
+    pub version: Option<(Version, String)>,
+    pub zookeeper: bool,
+    /// Where the brokers' storage is declared to be ephemeral.
+    pub ephemeral: Option<String>,
+    pub zones: Option<Zones>,
+    pub warnings: Vec<String>,
+}
+
+/// Reads the files, in any mix of forms. Where two set the same key, the later one wins.
+pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
+    let mut files = files::Files::new(paths);
+    let mut declared = forms::read_all(paths, &mut files, options)?;
+    let mut warnings = std::mem::take(&mut declared.warnings);
+    let version = options.kafka_version.map(|version| (version, "--kafka-version".to_owned()));
+    let version = version.or(declared.version.clone());
+    let (client, client_reason) = client::family(&declared, options);
+    let release = version.as_ref().map(|(version, _)| *version);
+    let (producer, client_settings) = client::resolve(&declared, client, release, &mut warnings)?;
+    let zones = zones::find(&declared, options, &mut warnings)?;
+    let mut configurations = topic::configurations(&declared, options, &mut warnings)?;
+    for configuration in &mut configurations {
+        configuration.settings.extend(client_settings.clone());
+    }
+    warnings.extend(keys::check(&declared, client));
+    warnings.extend(advice::warnings(&declared, &configurations, &producer, client));
+    let mut seen = std::collections::BTreeSet::new();
+    warnings.retain(|warning| seen.insert(warning.clone()));
+    Ok(Reading {
+        inputs: files.into_inputs(),
+        configurations,
+        client,
+        client_reason,
+        producer,
+        version,
+        zookeeper: declared.nodes.iter().any(|node| node.settings.contains_key("zookeeper.connect"))
+            || declared.shared.contains_key("zookeeper.connect")
+            || declared.zookeeper,
+        ephemeral: declared.ephemeral.map(|place| place.to_string()),
+        zones,
+        warnings,
+    })
+}

@@ -1,0 +1,168 @@
+//! A topic's effective settings: its own, over the brokers', over the platform's defaults.
+
+use anyhow::{Result, bail};
+
+use crate::declared::{Declared, Entry, Layer, Topic};
+use crate::value::{INT_MAX, NEVER};
+use crate::{Configuration, Options, Platform, Setting, Settings};
+
+const REPLICAS: &str = "replication.factor";
+const MIN_ISR: &str = "min.insync.replicas";
+const UNCLEAN: &str = "unclean.leader.election.enable";
+const SCHEDULER: &str = "log.flush.scheduler.interval.ms";
+const MAX_LISTED: usize = 20;
+
+/// Each setting that decides what survives, with the broker's name for its default.
+pub const TOPIC_NAMES: &[(&str, &str)] = &[
+    (REPLICAS, "default.replication.factor"),
+    (MIN_ISR, MIN_ISR),
+    (UNCLEAN, UNCLEAN),
+    ("flush.messages", "log.flush.interval.messages"),
+    ("flush.ms", "log.flush.interval.ms"),
+    (SCHEDULER, SCHEDULER),
+];
+
+/// None stands for never.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Durability {
+    pub replication_factor: u32,
+    pub min_insync_replicas: u32,
+    pub unclean_election: bool,
+    pub flush_messages: Option<u64>,
+    pub flush_ms: Option<u64>,
+    pub flush_scheduler_ms: Option<u64>,
+}
+
+/// One for each distinct set of values among the chosen topics.
+pub fn configurations(
+    declared: &Declared,
+    options: &Options,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Configuration>> {
+    let unnamed = declared.topics.iter().find(|topic| topic.name.is_empty());
+    let named = || declared.topics.iter().filter(|topic| !topic.name.is_empty());
+    let of_users = || named().filter(|topic| !topic.name.starts_with("__"));
+    let plain = Topic { name: options.topic.clone().unwrap_or_default(), settings: Layer::new() };
+    let mut chosen: Vec<_> = match &options.topic {
+        Some(name) => named().filter(|topic| topic.name == *name).collect(),
+        None => of_users().collect(),
+    };
+    if chosen.is_empty() {
+        if let (Some(name), Some(_)) = (&options.topic, of_users().next()) {
+            let names = Vec::from_iter(of_users().take(MAX_LISTED).map(|topic| &*topic.name)).join(", ");
+            bail!("no file describes the topic {name}; they describe {names}");
+        }
+        if let (Some(name), None) = (&options.topic, unnamed) {
+            warnings.push(format!("no file describes the topic {name}, so it takes the brokers' defaults"));
+        }
+        chosen.push(&plain);
+    }
+    let mut configurations = Vec::<Configuration>::new();
+    for topic in chosen {
+        let mut own = unnamed.map(|topic| topic.settings.clone()).unwrap_or_default();
+        own.extend(topic.settings.clone());
+        let mut resolver = Resolver { declared, options, own: &own, settings: Settings::new(), warnings };
+        let durability = resolver.durability()?;
+        let settings = resolver.settings;
+        let name = Some(topic.name.clone()).filter(|name| !name.is_empty());
+        match configurations.iter_mut().find(|known| known.durability == durability) {
+            Some(known) => known.topics.extend(name),
+            None => configurations.push(Configuration { topics: Vec::from_iter(name), settings, durability }),
+        }
+    }
+    Ok(configurations)
+}
+
+/// Which value promises the least, for when brokers disagree.
+#[derive(Clone, Copy, PartialEq)]
+enum Weakest {
+    Lowest,
+    Highest,
+}
+
+struct Resolver<'a> {
+    declared: &'a Declared,
+    options: &'a Options,
+    own: &'a Layer,
+    settings: Settings,
+    warnings: &'a mut Vec<String>,
+}
+
+impl Resolver<'_> {
+    fn durability(&mut self) -> Result<Durability> {
+        use Weakest::*;
+        let is_msk = self.options.platform == Some(Platform::Msk);
+        let (replicas, min_isr) = match self.options.zones {
+            _ if !is_msk => (1, 1),
+            Some(2) => (2, 1),
+            _ => (3, 2),
+        };
+        let replication_factor =
+            self.read(REPLICAS, replicas, Lowest, |entry| entry.number(1..=i16::MAX as u64))? as u32;
+        let min_insync_replicas =
+            self.read(MIN_ISR, min_isr, Lowest, |entry| entry.number(1..=INT_MAX))? as u32;
+        let unclean_election = self.read(UNCLEAN, is_msk, Highest, Entry::flag)?;
+        let flush_messages = self.read("flush.messages", NEVER, Highest, |entry| entry.number(1..=NEVER))?;
+        let scheduler = self.read(SCHEDULER, NEVER, Highest, |entry| entry.number(1..=NEVER))?;
+        let flush_ms = self.read("flush.ms", scheduler, Highest, |entry| entry.number(0..=NEVER))?;
+        for (name, setting) in self.settings.iter_mut().filter(|(_, setting)| setting.is_default()) {
+            if is_msk && [REPLICAS, MIN_ISR, UNCLEAN].contains(&name.as_str()) {
+                setting.note = Some("of Amazon MSK".to_owned());
+            } else if name == "flush.ms" && scheduler != NEVER {
+                setting.note = Some(format!("it follows {SCHEDULER}"));
+            }
+        }
+        if let Some((brokers, place)) = &self.declared.broker_count
+            && replication_factor > *brokers
+        {
+            let source = &self.settings[REPLICAS].source;
+            bail!(
+                "{source}: Kafka refuses a {REPLICAS} of {replication_factor} where the number of brokers is {brokers} ({place})"
+            );
+        }
+        let unless_never = |value| Some(value).filter(|value| *value != NEVER);
+        Ok(Durability {
+            replication_factor,
+            min_insync_replicas,
+            unclean_election,
+            flush_messages: unless_never(flush_messages),
+            flush_ms: unless_never(flush_ms),
+            flush_scheduler_ms: unless_never(scheduler),
+        })
+    }
+
+    fn read<T: Copy + Ord + ToString>(
+        &mut self,
+        name: &str,
+        default: T,
+        weakest: Weakest,
+        parse: impl Fn(&Entry) -> Result<T>,
+    ) -> Result<T> {
+        let broker_name =
+            TOPIC_NAMES.iter().find(|(topic, _)| *topic == name).map_or(name, |(_, broker)| broker);
+        // -1 replicas asks for the brokers' default.
+        let own =
+            self.own.get(name).filter(|entry| name != SCHEDULER && (name, &*entry.value) != (REPLICAS, "-1"));
+        let mut candidates = own.map_or_else(|| self.declared.on_brokers(broker_name), |own| vec![Some(own)]);
+        if own.is_none() && name == UNCLEAN && !self.declared.cluster_wide.contains_key(UNCLEAN) {
+            // In KRaft it is the controller that acts on this one.
+            let controllers = self.declared.nodes.iter().filter(|node| node.has_role("controller"));
+            candidates.extend(controllers.filter_map(|node| node.settings.get(UNCLEAN)).map(Some));
+        }
+        let parsed = candidates.into_iter().map(|entry| Ok((entry.map_or(Ok(default), &parse)?, entry)));
+        let mut values = parsed.collect::<Result<Vec<_>>>()?;
+        values.sort_by(
+            |(one, _), (other, _)| if weakest == Weakest::Lowest { one.cmp(other) } else { other.cmp(one) },
+        );
+        let setting = Setting::new(values[0].0.to_string(), values[0].1);
+        if let Some((other, entry)) = values.iter().find(|(value, _)| *value != values[0].0) {
+            let other = Setting::new(other.to_string(), *entry);
+            self.warnings.push(format!(
+                "the nodes disagree on {broker_name}: {} ({}) and {} ({}); the first, which promises less, is verified",
+                setting.value, setting.source, other.value, other.source
+            ));
+        }
+        self.settings.insert(name.to_owned(), setting);
+        Ok(values[0].0)
+    }
+}

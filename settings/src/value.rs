@@ -1,0 +1,65 @@
+//! Reads the value of a setting that matters.
+
+use std::ops::RangeInclusive;
+
+use anyhow::{Error, Result, anyhow};
+
+use crate::Setting;
+use crate::declared::Entry;
+
+/// Kafka's way to say that something is never done.
+pub const NEVER: u64 = i64::MAX as u64;
+pub const INT_MAX: u64 = i32::MAX as u64;
+
+impl Entry {
+    pub fn number(&self, range: RangeInclusive<u64>) -> Result<u64> {
+        let number = self.value.parse().ok().filter(|number| range.contains(number));
+        number
+            .ok_or_else(|| self.refusal(&format!("a whole number from {} to {}", range.start(), range.end())))
+    }
+
+    pub fn flag(&self) -> Result<bool> {
+        Ok(self.word(&["true", "false"])? == "true")
+    }
+
+    pub fn word(&self, words: &[&'static str]) -> Result<&'static str> {
+        let word = words.iter().find(|word| word.eq_ignore_ascii_case(&self.value));
+        word.copied().ok_or_else(|| self.refusal(&format!("one of {}", words.join(", "))))
+    }
+
+    /// It quotes only a short, plain value: a stray backslash may have joined a secret to it.
+    pub fn refusal(&self, expected: &str) -> Error {
+        let Self { key, value, place } = self;
+        let placeholder = regex!(r"\$\{?[\w.-]+\}?|\{\{[^}]{0,60}\}\}|<[\w .-]{1,40}>|@[\w.-]+@|%\w+%");
+        if let Some(found) = placeholder.find(value).filter(|found| found.start() == 0) {
+            return anyhow!(
+                "{place}: {key} is the unresolved placeholder {}; set that variable, or write the value",
+                found.as_str()
+            );
+        }
+        let found = match value {
+            _ if value.is_empty() => "but it is empty".to_owned(),
+            _ if regex!(r"^[\w.+,-]{1,24}$").is_match(value) => format!("not {value}"),
+            _ if value.starts_with(['"', '\'']) => "and quotes here are part of the value".to_owned(),
+            _ if value.contains('#') => "and a comment after a value is part of it".to_owned(),
+            _ => "but it holds other text".to_owned(),
+        };
+        anyhow!("{place}: {key} must be {expected}, {found}")
+    }
+}
+
+impl Setting {
+    /// From that entry, or with none by default.
+    pub(crate) fn new(value: impl ToString, entry: Option<&Entry>) -> Self {
+        let source = entry.map_or("default".to_owned(), |entry| entry.place.to_string());
+        Self { value: value.to_string(), source, note: None }
+    }
+
+    pub(crate) fn noted(self, note: impl Into<Option<String>>) -> Self {
+        Self { note: note.into(), ..self }
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.source == "default"
+    }
+}

@@ -1,0 +1,60 @@
+//! What cannot be read is refused by its cause, and no secret comes out with it.
+
+use highwater_settings::{Options, read};
+
+use crate::reading::{assert_warnings, fixture, for_topic, of_text};
+
+#[test]
+fn errors_name_the_place_and_the_cause() {
+    let bomb: String =
+        (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1)).collect();
+    let compose = |setting: &str| {
+        format!("services:\n  k:\n    image: apache/kafka\n    environment:\n      {setting}\n")
+    };
+    for (name, text, cause) in [
+        (
+            "producer.properties",
+            "acks=${ACKS}",
+            "producer.properties:1: acks is the unresolved placeholder ${ACKS}",
+        ),
+        ("producer.properties", "acks={{ acks }}", "unresolved placeholder {{ acks }}"),
+        ("producer.properties", "acks=2", "acks must be one of 0, 1, all, -1, not 2"),
+        ("producer.properties", "acks=all # safe", "a comment after a value is part of it"),
+        ("producer.properties", "acks=all\\\nssl.key.password=hunter2", "it holds other text"),
+        ("server.properties", "min.insync.replicas=0", "must be a whole number from 1"),
+        ("application.yml", "spring.kafka.producer.acks: ${ACKS}", "unresolved placeholder ${ACKS}"),
+        ("application.yml", "spring.kafka.producer.acks: {{ .Values.acks }}", "unresolved placeholder {{"),
+        (
+            "c.yml",
+            &compose("KAFKA_MIN_INSYNC_REPLICAS: ${ISR:?needed}"),
+            "c.yml:5: min.insync.replicas is the unresolved placeholder ${ISR}",
+        ),
+        ("c.yml", &compose("KAFKA_DEFAULT_REPLICATION_FACTOR: 3"), "where the number of brokers is 1"),
+        ("c.yml", "services:\n  web:\n    image: nginx", "none of its services is a Kafka broker"),
+        ("c.yml", "services:\n  password: \"hunter2\n x: [", "this is not valid YAML"),
+        ("c.yml", "kind: Deployment", "is YAML, but not Docker Compose"),
+        ("c.yml", &format!("a0: &a0 x\n{bomb}"), "the limit of 1000000 values"),
+        ("c.yml", &"[".repeat(200), "nests deeper"),
+        ("notes.txt", "Dear diary, hunter2", "holds no Kafka setting"),
+        ("notes.txt", "", "holds no Kafka setting"),
+        ("trust.jks", "\0\0hunter2", "is not text"),
+    ] {
+        let error = of_text(name, text).unwrap_err();
+        assert!(error.contains(cause), "{text}: {error}");
+    }
+}
+
+#[test]
+fn an_unknown_topic_or_profile_lists_the_known_ones() {
+    let error = |name, options| read(&[fixture(name)], &options).unwrap_err().to_string();
+    assert!(error("kafka-topics.txt", for_topic("order")).ends_with("they describe orders, refunds, logs"));
+    let typo = Options { profiles: vec!["prd".to_owned()], ..Options::default() };
+    assert!(error("application.yml", typo).ends_with("they have local, prod"));
+}
+
+#[test]
+fn the_rest_of_a_broken_secret_is_not_taken_for_a_key() {
+    let reading =
+        of_text("client.properties", "acks=all\nssl.keystore.key=-----BEGIN\nhunter2/abc+def\n").unwrap();
+    assert_warnings(&reading, &["client.properties:3: this line is not a setting"]);
+}
