@@ -260,6 +260,17 @@ events! {
     ForcedElection {
         partition: Partition,
     },
+    /// A producer without retries is to write this many records to the partition's leader.
+    WritesOrdered {
+        partition: Partition,
+        count: u64,
+    },
+    /// They were all acknowledged, or else the partition takes no writes for this reason.
+    WritesTried {
+        partition: Partition,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        refusal: Option<String>,
+    },
     /// A node ended, and the nemesis did not do it.
     Exited {
         node: NodeId,

@@ -21,6 +21,8 @@ pub struct View {
     /// How many `client-crash` faults there have been, and when a client last crashed.
     pub crashes_ordered: u64,
     pub last_crash: Stamp,
+    /// The writes that a step has ordered and that are not yet done: when, where and how many.
+    pub writes_ordered: Option<(Stamp, Partition, u64)>,
     pub faults: BTreeMap<FaultId, ActiveFault>,
     /// When each broker last registered.
     pub registered: BTreeMap<NodeId, Stamp>,
@@ -232,6 +234,10 @@ impl View {
                 self.faults_applied += 1;
                 self.kinds_applied.extend(self.faults.get(id).map(|fault| fault.kind));
             }
+            Event::WritesOrdered { partition, count } => {
+                self.writes_ordered = Some((entry.t, *partition, *count))
+            }
+            Event::WritesTried { .. } => self.writes_ordered = None,
             Event::Healed { id } => drop(self.faults.remove(id)),
             _ => {}
         }

@@ -52,6 +52,7 @@ impl<'a> Watch<'a> {
             Condition::Acknowledged | Condition::Consumed => {
                 self.count(view) - self.count_before >= self.step.count
             }
+            Condition::Written => view.writes_ordered.is_none(),
             Condition::MidTransaction => {
                 let mut open = view.clients.values().filter_map(|client| client.transaction);
                 open.any(|(began, has_written)| began > self.since && has_written)

@@ -223,6 +223,9 @@ impl<'a> Nemesis<'a> {
         }
         let nodes = self.memory.borrow().hit.get(&step.of).cloned().unwrap_or_default();
         let watch = Watch::new(world, step, nodes);
+        if step.condition == Condition::Written {
+            world.journal.record(Event::WritesOrdered { partition: step.partition, count: step.count });
+        }
         let limit = step.timeout.unwrap_or(pace.patience);
         let held = unless_stopped(stop, world.until(limit, |view| watch.holds(view))).await?;
         if step.condition.is_trigger() {

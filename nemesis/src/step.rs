@@ -206,6 +206,8 @@ named_enum! {
         Acknowledged = "acknowledged",
         /// Consumers were given `count` more records.
         Consumed = "consumed",
+        /// A producer of the harness's own has had `count` records acknowledged, or was told that none can be.
+        Written = "written",
         /// Every replica has told its log end again.
         Probed = "probed",
         /// A transaction that began after this step has a record acknowledged, and is not yet ending.

@@ -207,7 +207,7 @@ impl StepTable {
             of: self.of.take_if(|_| counts_acks || condition.is_about_a_fault()),
             count: self
                 .count
-                .take_if(|_| counts_acks || condition == Condition::Consumed)
+                .take_if(|_| counts_acks || matches!(condition, Condition::Consumed | Condition::Written))
                 .unwrap_or(default.count),
             acks: acks.transpose()?,
             timeout: self.timeout.take().map(|length| length.0),

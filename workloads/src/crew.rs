@@ -64,6 +64,10 @@ impl<'a> Crew<'a> {
         self.next_client.replace(self.next_client.get() + 1)
     }
 
+    pub fn new_value(&self) -> Value {
+        self.next_value.replace(self.next_value.get() + 1)
+    }
+
     /// Both ends included.
     pub fn between(&self, least: u32, most: u32) -> u32 {
         self.rng.borrow_mut().random_range(least..=most)
@@ -108,7 +112,7 @@ impl<'a> Crew<'a> {
         partition: Partition,
         input: Option<Value>,
     ) -> bool {
-        let value = self.next_value.replace(self.next_value.get() + 1);
+        let value = self.new_value();
         let is_compacted =
             self.subtopics[(partition as u32 / self.subtopics[0].partitions) as usize].compacted;
         let keys = if is_compacted { self.plan.keys.max(FEWEST_COMPACTED_KEYS) } else { self.plan.keys };

@@ -3,6 +3,7 @@
 //! Everything reaches the cluster through [`highwater_interfaces`], so it runs the same on a virtual clock.
 //! Nothing here knows how faults are made.
 
+mod canary;
 mod client_settings;
 mod crew;
 mod final_read;

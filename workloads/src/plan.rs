@@ -66,6 +66,8 @@ pub struct WorkloadPlan {
     /// How many keys there are. With none, only a compacted topic's records have any.
     pub keys: u32,
     pub client_config: ClientSettings,
+    /// Some step asks whether a partition takes writes.
+    pub tries_writes: bool,
 }
 
 impl WorkloadPlan {

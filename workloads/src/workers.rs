@@ -12,7 +12,9 @@ use highwater_interfaces::World;
 use crate::crew::Crew;
 use crate::probes::{self, Probes};
 use crate::writers::Writers;
-use crate::{Workload, WorkloadPlan, client_settings, groups, readers, transactions, transform, trimming};
+use crate::{
+    Workload, WorkloadPlan, canary, client_settings, groups, readers, transactions, transform, trimming,
+};
 
 pub struct Workers<'a> {
     crew: Crew<'a>,
@@ -53,6 +55,9 @@ impl<'a> Workers<'a> {
             .for_each(|(slot, present)| all.push(readers::staff(crew, slot, present).boxed_local()));
         all.push(self.writers.keep_pace(crew).map(Ok).boxed_local());
         all.push(crew.obey_crash_orders().map(Ok).boxed_local());
+        if crew.plan.tries_writes {
+            all.push(canary::obey_orders(crew).map(Ok).boxed_local());
+        }
         let finished = |outcome: &Result<()>| {
             self.transacting.set(self.transacting.get() - usize::from(outcome.is_ok()))
         };
