@@ -8,7 +8,9 @@ use clap::{Args, Parser, Subcommand};
 use highwater_history::Guarantee;
 use highwater_nemesis::Length;
 
-use crate::commands::{CampaignArgs, CheckArgs, ExportArgs, ReplayArgs, ReportArgs, ShrinkArgs};
+use crate::commands::{
+    CampaignArgs, CheckArgs, ClaimsArgs, ExportArgs, ReplayArgs, ReportArgs, ShrinkArgs, VerifyArgs,
+};
 use crate::scenario::{AcksList, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, builtin};
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 violation, 2 bad usage or input, 3 inconclusive.";
@@ -36,6 +38,10 @@ pub enum Command {
     Shrink(Box<ShrinkArgs>),
     /// Make many runs, and report on them together.
     Campaign(Box<CampaignArgs>),
+    /// Find out by experiment which failures lose data under your own settings.
+    Verify(Box<VerifyArgs>),
+    /// Put common beliefs about Kafka to the test.
+    Claims(ClaimsArgs),
     /// Merge the shards of a campaign, or write the page of a run or a history.
     Report(ReportArgs),
     /// Write a run's history in a form that Jepsen can check.
@@ -57,6 +63,9 @@ pub enum Command {
     RunChild {
         #[arg(long)]
         parent: u32,
+        /// Carry out this claim's experiment in place of the workload.
+        #[arg(long)]
+        claim: Option<String>,
         folder: PathBuf,
     },
 }
@@ -153,6 +162,9 @@ pub struct FaultFlags {
     /// How many faults are in force at once [default: 1, and the cluster recovers between them].
     #[arg(long, value_name = "N")]
     overlap: Option<u32>,
+    /// Flush every node's page cache this often, as a kernel does [default: never, so only fsyncs count].
+    #[arg(long, value_name = "T")]
+    writeback: Option<Length>,
 }
 
 #[derive(Args, Clone)]
@@ -184,6 +196,43 @@ pub struct WorkloadFlags {
     client_config: Vec<String>,
 }
 
+/// For commands that make runs of their own design.
+#[derive(Args)]
+#[command(next_help_heading = "Runs")]
+pub struct BenchFlags {
+    /// bundled, sim, kafka:VERSION, kafka:DIR or command:FILE [default: bundled].
+    #[arg(long)]
+    target: Option<String>,
+    /// auto, on or off [default: auto, which uses namespaces where the machine allows them].
+    #[arg(long, value_name = "MODE")]
+    sandbox: Option<SandboxMode>,
+    /// [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// How many clusters run at once [default: one for each core, up to 8].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=64))]
+    jobs: Option<u32>,
+    /// The folder for the result and the runs [default: a new one under results/runs].
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+impl BenchFlags {
+    /// What every run shares.
+    pub fn scenario(&self) -> Result<Scenario> {
+        let seed =
+            self.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok).map_err(anyhow::Error::msg)?;
+        let mut scenario = Scenario::default().with_seed(seed);
+        (scenario.target, scenario.sandbox) = (self.target.clone(), self.sandbox);
+        Ok(scenario)
+    }
+
+    pub fn jobs(&self) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        self.jobs.map_or(cores.min(8), |jobs| jobs as usize)
+    }
+}
+
 fn set<T>(field: &mut Option<T>, flag: Option<T>) {
     *field = flag.or(field.take());
 }
@@ -211,6 +260,7 @@ impl FaultFlags {
         set(&mut scenario.time, self.time);
         set(&mut scenario.faults, self.faults);
         set(&mut scenario.overlap, self.overlap);
+        set(&mut scenario.writeback, self.writeback);
     }
 }
 

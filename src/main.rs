@@ -1,6 +1,7 @@
 //! The command line, and the runner that wires the other crates together.
 
 mod campaign;
+mod claims;
 mod cli;
 mod commands;
 mod input;
@@ -9,6 +10,7 @@ mod rerun;
 mod run;
 mod scenario;
 mod shrink;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -29,7 +31,9 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => commands::run(*args),
         Command::Check(args) => commands::check(&args),
-        Command::RunChild { parent, folder } => commands::run_child(parent, &folder),
+        Command::RunChild { parent, claim, folder } => commands::run_child(parent, claim.as_deref(), &folder),
+        Command::Verify(args) => commands::verify(&args),
+        Command::Claims(args) => commands::claims(&args),
         Command::Replay(args) => commands::replay(*args),
         Command::Shrink(args) => commands::shrink(*args),
         Command::Campaign(args) => commands::campaign(*args),

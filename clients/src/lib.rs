@@ -47,6 +47,11 @@ impl Clients for RdKafkaClients {
     }
 }
 
+/// Such as `librdkafka 2.16.0`.
+pub fn library() -> String {
+    format!("librdkafka {}", rdkafka::util::get_rdkafka_version().1)
+}
+
 /// Asks librdkafka whether it takes this setting. It starts no thread.
 pub fn check_client_setting(key: &str, value: &str) -> Result<()> {
     ClientConfig::new().set(key, value).create_native_config().map(drop).map_err(without_value)

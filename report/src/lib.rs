@@ -1,9 +1,15 @@
 //! Views of a result. This crate does not know how a run is made.
 
 pub mod campaign;
+pub mod claims;
+mod document;
 mod html;
+mod junit;
+mod markdown;
 mod summary;
+mod terminal;
 mod text;
+pub mod verify;
 
 pub use html::{result_page, run_page};
 pub use summary::summary;

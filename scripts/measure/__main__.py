@@ -5,23 +5,27 @@ import subprocess
 from pathlib import Path
 
 import checker
+import claims
 import random_runs
 import report
 import scenarios
 import shrinking
 import simulator
 import throughput
+import verify
 import workloads
 from runs import Runner
 
 TABLES = {
     "checker": checker.table,
+    "claims": claims.table,
     "scenarios": scenarios.table,
     "random-runs": random_runs.table,
     "report": report.table,
     "shrinking": shrinking.table,
     "simulator": simulator.table,
     "throughput": throughput.table,
+    "verify": verify.table,
     "workloads": workloads.table,
 }
 

@@ -62,19 +62,19 @@ class Runner:
             ]
             return [[run.result() for run in row] for row in started]
 
-    def run(self, arguments: str) -> Run:
+    def run(self, arguments: str, verb: str = "run") -> Run:
         out = self.folder / re.sub(r"[^\w.]+", "-", arguments).strip("-")
         kept = out / "measured.json"
         if self.resume and kept.exists():
             return Run(**json.loads(kept.read_text()))
         shutil.rmtree(out, ignore_errors=True)
-        command = [str(self.binary), "run", *arguments.split(), "--json", "--out", str(out)]
+        command = [str(self.binary), verb, *arguments.split(), "--json", "--out", str(out)]
         started = time.monotonic()
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         wall_seconds = time.monotonic() - started
         history = out / "history.jsonl"
         run = Run(done.returncode, wall_seconds, json.loads(done.stdout or "{}"), *phases(history))
-        if run.verdict == "pass" and run.result["simulated"]:
+        if run.verdict == "pass" and run.result.get("simulated"):
             shutil.rmtree(out)
         else:
             outcome = run.verdict if run.result else done.stderr.strip()

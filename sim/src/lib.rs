@@ -21,3 +21,4 @@ mod world;
 pub use clients::check_client_setting;
 pub use draw::{DRAWN_SIZES_PAYLOAD, DRAWN_SIZES_RATE, Drawn, draw_settings};
 pub use simulation::Simulation;
+pub use timeline::WALL_CLOCK_START;

@@ -3,6 +3,7 @@
 mod bugs;
 mod campaign;
 mod check;
+mod claims;
 mod doctor;
 mod exec;
 mod export;
@@ -10,6 +11,7 @@ mod replay;
 mod report;
 mod run;
 mod shrink;
+mod verify;
 
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -22,6 +24,7 @@ use serde::Serialize;
 pub use bugs::bugs;
 pub use campaign::{CampaignArgs, campaign};
 pub use check::{CheckArgs, check, check_path};
+pub use claims::{ClaimsArgs, claims};
 pub use doctor::doctor;
 pub use exec::{exec, exec_cluster};
 pub use export::{ExportArgs, export};
@@ -29,6 +32,7 @@ pub use replay::{ReplayArgs, replay};
 pub use report::{ReportArgs, report};
 pub use run::{run, run_child};
 pub use shrink::{ShrinkArgs, shrink};
+pub use verify::{VerifyArgs, verify};
 
 use crate::cli::Output;
 

@@ -47,11 +47,15 @@ pub(super) fn leave_page(folder: &Path, result: &RunResult) {
 }
 
 /// The other side of [`crate::run::run_in_child`].
-pub fn run_child(parent: u32, folder: &Path) -> Result<ExitCode> {
+pub fn run_child(parent: u32, claim: Option<&str>, folder: &Path) -> Result<ExitCode> {
     let interrupt = Interrupt::on_signals()?.ending_with(parent);
     let scenario = Scenario::parse(std::io::read_to_string(std::io::stdin())?.as_bytes())?;
     let prepared = prepare(scenario.into_spec()?)?;
     let folder = RunFolder::at(folder)?;
+    if let Some(claim) = claim {
+        let result = crate::claims::experiment(claim, prepared, &folder, &interrupt)?;
+        return super::conclude(&result, &Output { json: true });
+    }
     let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
     folder.write(RESULT_FILE, &super::to_json(&result)?)?;
     if result.verdict != Verdict::Pass {

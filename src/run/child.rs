@@ -30,11 +30,23 @@ pub enum Ended {
 /// Makes the run into `folder`, which must not hold one. Once `should_stop`, it heals and checks what there is.
 /// It also ends if this process does.
 pub fn run_in_child(scenario: &Scenario, folder: &Path, should_stop: &dyn Fn() -> bool) -> Result<Ended> {
+    in_child(scenario, None, folder, should_stop)
+}
+
+/// The same, or with a claim its experiment on the scenario's cluster.
+pub(super) fn in_child(
+    scenario: &Scenario,
+    claim: Option<&str>,
+    folder: &Path,
+    should_stop: &dyn Fn() -> bool,
+) -> Result<Ended> {
     let text = scenario.to_toml_with_secrets()?;
     // Files rather than pipes, which would fill while nobody reads them.
     let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut child = Command::new(std::env::current_exe()?)
-        .args(["run-child", "--parent", &std::process::id().to_string(), "--"])
+        .args(["run-child", "--parent", &std::process::id().to_string()])
+        .args(claim.iter().flat_map(|claim| ["--claim", claim]))
+        .arg("--")
         .arg(folder)
         .stdin(Stdio::piped())
         .stdout(stdout.try_clone()?)

@@ -30,6 +30,8 @@ pub enum Activity<'a> {
     Test,
     /// Call this with the bootstrap servers, and then apply any faults until the run is stopped.
     Serve(&'a dyn Fn(&str)),
+    /// Leave the bare cluster to this.
+    Experiment(&'a dyn Fn(&World) -> LocalBoxFuture<'_, Result<()>>),
 }
 
 /// `keep_plan` is given a scenario that repeats the random faults, once they are over.
@@ -41,6 +43,9 @@ pub async fn drive(
     stop: &Stop,
     keep_plan: &dyn Fn(&Scenario),
 ) -> Result<(), Failure> {
+    if let Activity::Experiment(experiment) = activity {
+        return Ok(select(experiment(world), stop.clone().map(Ok)).await.factor_first().0?);
+    }
     if let (Activity::Serve(announce), true) = (activity, spec.faults.is_empty()) {
         announce(servers);
         stop.clone().await;
@@ -59,16 +64,15 @@ pub async fn drive(
             return Ok(());
         }
         world.cluster.make_durable().await?;
-        match activity {
-            Activity::Test => run.test(&probes, &subtopics).await,
-            Activity::Serve(announce) => {
-                announce(servers);
-                run.apply_faults().await?;
-                run.nemesis.heal().await?;
-                stop.clone().await;
-                Ok(())
-            }
-        }
+        let work = async {
+            let Activity::Serve(announce) = activity else { return run.test(&probes, &subtopics).await };
+            announce(servers);
+            run.apply_faults().await?;
+            run.nemesis.heal().await?;
+            stop.clone().await;
+            Ok(())
+        };
+        select(work.boxed_local(), run.write_back().boxed_local()).await.factor_first().0
     };
     let supervised =
         select(course.boxed_local(), run.nemesis.supervise().map(|error| Err(error.into())).boxed_local());
@@ -110,6 +114,15 @@ impl Run<'_> {
             final_read(probes).await;
         }
         Ok(())
+    }
+
+    /// The kernel's background flush. Returns only if it fails.
+    async fn write_back(&self) -> Result<(), Failure> {
+        let Some(Length(interval)) = self.spec.scenario.writeback else { return future::pending().await };
+        loop {
+            self.world.clock.sleep(interval).await;
+            self.world.cluster.make_durable().await?;
+        }
     }
 
     async fn apply_faults(&self) -> Result<()> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use highwater_history::{Acks, Coordinated, FaultKind, Guarantee};
 use highwater_interfaces::{ClusterPlan, Needs};
-use highwater_nemesis::{Length, Step};
+use highwater_nemesis::{Condition, Length, Step};
 use highwater_workloads::{Rate, TopicPlan, WorkloadPlan, check_client_settings};
 
 use super::{AcksList, Drawn, FaultList, RateSetting, SIMULATOR, SandboxMode, Scenario, Workload};
@@ -93,6 +93,14 @@ impl Scenario {
             "--consumers must be from 1 to {MAX_CONSUMERS}, not {consumers}"
         );
         ensure!(self.paced_for != Some(Length::default()), "paced-for must be longer than 0");
+        ensure!(self.writeback != Some(Length::default()), "--writeback must be longer than 0");
+        let tries_writes = steps
+            .iter()
+            .any(|step| matches!(step, Step::Until(until) if until.condition == Condition::Written));
+        ensure!(
+            !tries_writes || matches!(workload, Workload::Log | Workload::Idempotent),
+            "until = \"written\" goes with the log and idempotent workloads, not with {workload}"
+        );
         let record_size = self.record_size.unwrap_or_default();
         ensure!(
             record_size <= MAX_RECORD_SIZE,
@@ -107,6 +115,7 @@ impl Scenario {
             consumers,
             rate: self.rate.get_or_insert(RateSetting(Rate::PerSecond(DEFAULT_RATE))).0,
             client_config: client_config.0,
+            tries_writes,
         };
         check_client_settings(&clients)?;
         check_awaited_acks(&steps, &clients.acks)?;

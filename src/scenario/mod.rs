@@ -57,6 +57,7 @@ pub struct Scenario {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub optional_faults: bool,
     pub overlap: Option<u32>,
+    pub writeback: Option<Length>,
     /// The session timeout that the steps' waits and timeouts assume. On a cluster with another, they are scaled.
     pub paced_for: Option<Length>,
     #[serde(skip_serializing_if = "Config::is_empty")]

@@ -1,13 +1,9 @@
 //! The closing summary of a campaign.
 
-use highwater_checker::Verdict;
-use textwrap::{Options, WordSplitter};
-
 use super::{CampaignResult, words};
+use crate::terminal::{INDENT, rows, verdict_row};
 use crate::text::printable;
 
-const WIDTH: usize = 100;
-const INDENT: &str = "             ";
 const MAX_CONFIGURATIONS: usize = 20;
 
 /// With `colour`, the verdict is highlighted for a terminal.
@@ -37,23 +33,5 @@ pub fn summary(result: &CampaignResult, colour: bool) -> String {
     text += &rows("", words::left_out(more, "group"));
     text += &format!("\n{}", rows("Unproven", result.inconclusive.iter().cloned()));
     text += &format!("{:13}{}/report.html\n", "Report", printable(result.folder.trim_end_matches('/')));
-    let verdict = rows(&result.verdict.name().to_uppercase(), [words::headline(result)]);
-    let paint = match result.verdict {
-        _ if !colour => return text + &verdict,
-        Verdict::Pass => 32,
-        Verdict::Violation => 31,
-        Verdict::Inconclusive => 33,
-    };
-    format!("{text}\x1b[1;{paint}m{}\x1b[0m\n", verdict.trim_end())
-}
-
-/// The label stands before the first of them.
-fn rows(label: &str, texts: impl IntoIterator<Item = String>) -> String {
-    let label = format!("{label:0$}", INDENT.len());
-    let labels = std::iter::once(label.as_str()).chain(std::iter::repeat(INDENT));
-    let options = Options::new(WIDTH).subsequent_indent(INDENT).word_splitter(WordSplitter::NoHyphenation);
-    let row = |(label, text): (_, String)| {
-        textwrap::fill(&printable(&text), options.clone().initial_indent(label).break_words(false)) + "\n"
-    };
-    labels.zip(texts).map(row).collect()
+    text + &verdict_row(result.verdict, words::headline(result), colour)
 }

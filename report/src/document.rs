@@ -1,0 +1,159 @@
+//! A report made of lists and tables, which reads the same on a terminal, in Markdown and in HTML.
+
+use highwater_checker::Verdict;
+
+use crate::html::page::{Page, Text, verdict_heading};
+use crate::markdown;
+use crate::terminal::{INDENT, rows};
+use crate::text::printable;
+
+pub struct Document {
+    pub title: &'static str,
+    pub verdict: Verdict,
+    pub headline: String,
+    pub sections: Vec<Section>,
+}
+
+pub struct Section {
+    pub heading: String,
+    pub body: Body,
+}
+
+pub enum Body {
+    List(Vec<String>),
+    Table(&'static [&'static str], Vec<Vec<Cell>>),
+}
+
+#[derive(Default)]
+pub struct Cell {
+    pub text: String,
+    pub tone: Option<Verdict>,
+    /// A page beside this one.
+    pub link: Option<String>,
+}
+
+impl<T: ToString> From<T> for Cell {
+    fn from(text: T) -> Self {
+        Self { text: text.to_string(), ..Self::default() }
+    }
+}
+
+impl Section {
+    pub fn list(heading: impl ToString, items: impl IntoIterator<Item = String>) -> Self {
+        Self { heading: heading.to_string(), body: Body::List(items.into_iter().collect()) }
+    }
+
+    fn is_empty(&self) -> bool {
+        match &self.body {
+            Body::List(items) => items.is_empty(),
+            Body::Table(_, rows) => rows.is_empty(),
+        }
+    }
+
+    /// A list stands beside its heading, which must be short. A table has only its own headings.
+    pub fn terminal(&self) -> String {
+        let (headings, cells) = match &self.body {
+            _ if self.is_empty() => return String::new(),
+            Body::List(items) => return rows(&self.heading, items.iter().cloned()),
+            Body::Table(headings, cells) => (headings, cells),
+        };
+        let mut lines = vec![Vec::from_iter(headings.iter().map(ToString::to_string))];
+        lines.extend(
+            cells.iter().map(|row| row.iter().map(|cell| printable(&cell.text).replace('\n', " ")).collect()),
+        );
+        let width =
+            |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or_default();
+        let widths: Vec<_> = (0..headings.len())
+            .map(|column| (width(column) + 2).max(if column == 0 { INDENT.len() } else { 0 }))
+            .collect();
+        let line = |cells: &Vec<String>| {
+            let padded: String =
+                cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+            padded.trim_end().to_owned() + "\n"
+        };
+        format!("\n{}\n", lines.iter().map(line).collect::<String>())
+    }
+
+    fn markdown(&self) -> String {
+        let body = match &self.body {
+            Body::List(items) => markdown::list(items.iter().map(|item| markdown::text(item))),
+            Body::Table(headings, rows) => {
+                let cell = |cell: &Cell| {
+                    let symbol = cell.tone.map(|tone| markdown::symbol(tone).to_owned() + " ");
+                    format!("| {}{} ", symbol.unwrap_or_default(), markdown::text(&cell.text))
+                };
+                let rows: String = rows
+                    .iter()
+                    .map(|row| format!("\n{}|", row.iter().map(cell).collect::<String>()))
+                    .collect();
+                format!("| {} |\n{}|{rows}", headings.join(" | "), "|---".repeat(headings.len()))
+            }
+        };
+        format!("\n### {}\n\n{body}\n", markdown::text(&self.heading))
+    }
+
+    fn html(&self) -> String {
+        let body = match &self.body {
+            Body::List(items) => {
+                format!(
+                    "<ul>{}</ul>",
+                    items.iter().map(|item| format!("<li>{}</li>\n", Text(item))).collect::<String>()
+                )
+            }
+            Body::Table(headings, rows) => {
+                let headings: String =
+                    headings.iter().map(|heading| format!("<th scope=\"col\">{heading}</th>")).collect();
+                let row = |row: &Vec<Cell>| {
+                    format!("<tr>{}</tr>\n", row.iter().map(Cell::html).collect::<String>())
+                };
+                let rows: String = rows.iter().map(row).collect();
+                format!(
+                    "<div class=\"scrolls\"><table><thead><tr>{headings}</tr></thead><tbody>\n{rows}</tbody></table></div>"
+                )
+            }
+        };
+        format!("<section class=\"card\"><h2>{}</h2>\n{body}</section>\n", Text(&self.heading))
+    }
+}
+
+impl Cell {
+    fn html(&self) -> String {
+        let text = Text(&self.text);
+        match (self.tone, &self.link) {
+            (Some(tone), _) => format!("<td><span class=\"badge {tone}\">{text}</span></td>"),
+            (None, Some(link)) => format!("<td><a href=\"{}\">{text}</a></td>", Text(link)),
+            (None, None) => format!("<td>{text}</td>"),
+        }
+    }
+}
+
+impl Document {
+    fn filled_sections(&self) -> impl Iterator<Item = &Section> {
+        self.sections.iter().filter(|section| !section.is_empty())
+    }
+
+    pub fn markdown(&self) -> String {
+        let Self { title, verdict, headline, .. } = self;
+        let sections: String = self.filled_sections().map(Section::markdown).collect();
+        format!(
+            "## {} Highwater {title}: {verdict}\n\n**{}**\n{sections}",
+            markdown::symbol(*verdict),
+            markdown::text(headline)
+        )
+    }
+
+    pub fn html(&self) -> String {
+        let sections: String = self.filled_sections().map(Section::html).collect();
+        let body = verdict_heading(self.verdict, &self.headline) + &sections;
+        Page { title: &format!("{}: {}", self.title, self.verdict), body: &body, styles: &[], scripts: &[] }
+            .render()
+    }
+}
+
+/// Serialises pairs as a JSON object that keeps their order.
+pub fn in_order<S: serde::Serializer, T: serde::Serialize>(
+    pairs: &[(&'static str, T)],
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    out.collect_map(pairs.iter().map(|(key, value)| (key, value)))
+}

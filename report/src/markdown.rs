@@ -1,0 +1,76 @@
+//! The pieces of a Markdown page, in which foreign text stays text.
+
+use highwater_checker::Verdict;
+
+use crate::html::page::is_invisible;
+
+pub fn symbol(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Pass => "✅",
+        Verdict::Violation => "❌",
+        Verdict::Inconclusive => "⚠️",
+    }
+}
+
+pub fn section(heading: &str, lines: &[String]) -> Option<String> {
+    (!lines.is_empty()).then(|| format!("### {heading}\n\n{}", list(lines.iter().map(|line| text(line)))))
+}
+
+pub fn list(items: impl Iterator<Item = String>) -> String {
+    items.map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n")
+}
+
+/// Foreign text on one line, where nothing in it can become markup or a link.
+pub fn text(foreign: &str) -> String {
+    let mut escaped = String::new();
+    for character in visible(foreign).trim().chars() {
+        let is_markup = match character {
+            '/' => escaped.ends_with(':'),
+            '-' | '+' => escaped.is_empty(),
+            '.' | ')' => escaped.ends_with("www") || escaped.bytes().all(|byte| byte.is_ascii_digit()),
+            _ => "\\`*_[]<>&|~#$@".contains(character),
+        };
+        escaped.extend(is_markup.then_some('\\'));
+        escaped.push(if character.is_whitespace() { ' ' } else { character });
+    }
+    escaped
+}
+
+/// The fence is longer than any run of backticks inside it.
+pub fn shell(commands: &str) -> String {
+    let longest = commands.split(|character| character != '`').map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}sh\n{}\n{fence}", visible(commands))
+}
+
+/// Spells out the characters that a reader would not see, and those that XML forbids.
+pub fn visible(foreign: &str) -> String {
+    let mut shown = String::with_capacity(foreign.len());
+    for character in foreign.chars() {
+        if is_invisible(character) || matches!(character, '\u{fffe}' | '\u{ffff}') {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_stays_text() {
+        assert_eq!(text("<b>|\n# [a](http://b) www.c\0"), r"\<b\>\| \# \[a\](http:\//b) www\.c\\u{0}");
+        assert_eq!(
+            ["- a", "12. b", "kafka:4.1.2 (log)"].map(text),
+            [r"\- a", r"12\. b", "kafka:4.1.2 (log)"]
+        );
+    }
+
+    #[test]
+    fn a_command_cannot_close_its_fence() {
+        assert_eq!(shell("a\n```\nb"), "````sh\na\n```\nb\n````");
+    }
+}

@@ -1,0 +1,31 @@
+//! Labelled rows and the closing verdict, on a terminal.
+
+use highwater_checker::Verdict;
+use textwrap::{Options, WordSplitter};
+
+use crate::text::printable;
+
+pub const WIDTH: usize = 100;
+pub const INDENT: &str = "             ";
+
+/// The label stands before the first of them.
+pub fn rows(label: &str, texts: impl IntoIterator<Item = String>) -> String {
+    let label = format!("{label:0$}", INDENT.len());
+    let labels = std::iter::once(label.as_str()).chain(std::iter::repeat(INDENT));
+    let options = Options::new(WIDTH).subsequent_indent(INDENT).word_splitter(WordSplitter::NoHyphenation);
+    let row = |(label, text): (_, String)| {
+        textwrap::fill(&printable(&text), options.clone().initial_indent(label).break_words(false)) + "\n"
+    };
+    labels.zip(texts).map(row).collect()
+}
+
+pub fn verdict_row(verdict: Verdict, headline: String, colour: bool) -> String {
+    let row = rows(&verdict.name().to_uppercase(), [headline]);
+    let paint = match verdict {
+        _ if !colour => return row,
+        Verdict::Pass => 32,
+        Verdict::Violation => 31,
+        Verdict::Inconclusive => 33,
+    };
+    format!("\x1b[1;{paint}m{}\x1b[0m\n", row.trim_end())
+}

@@ -1,0 +1,136 @@
+//! Serialised, this is the `result.json` of `verify`, whose keys are a contract.
+
+use std::collections::BTreeMap;
+
+use highwater_checker::{Cause, Verdict};
+use highwater_history::{FaultKind, named_enum};
+use highwater_settings::{Client, Settings};
+use serde::Serialize;
+
+use crate::document::in_order;
+
+#[derive(Debug, Serialize)]
+pub struct VerifyResult {
+    pub format: u32,
+    /// None if nothing was run.
+    pub verdict: Option<Verdict>,
+    /// The configuration that decides the verdict, or else the first.
+    #[serde(flatten)]
+    pub foremost: Verified,
+    pub configurations: Vec<Verified>,
+    pub client: Client,
+    pub client_reason: String,
+    pub kafka_version: Option<String>,
+    pub kafka_version_source: Option<String>,
+    pub elr: bool,
+    pub storage: String,
+    pub zones: Option<String>,
+    pub warnings: Vec<String>,
+    pub inputs: Vec<Input>,
+    pub started: String,
+    pub highwater_version: &'static str,
+    pub ran: Option<Ran>,
+    pub folder: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Input {
+    pub name: String,
+    pub sha256: String,
+}
+
+/// What stood in for the user's cluster.
+#[derive(Debug, Serialize)]
+pub struct Ran {
+    pub target: String,
+    /// The Kafka release that it is, or behaves as.
+    pub version: Option<String>,
+    pub client: String,
+    pub seed: u64,
+    pub emulated: Vec<FaultKind>,
+    pub shortened_timeouts: BTreeMap<String, String>,
+    /// How often the page cache was flushed. None is never.
+    pub writeback: Option<String>,
+    /// Where it differs from the user's version.
+    pub differences: Vec<String>,
+}
+
+/// One distinct configuration of topics.
+#[derive(Clone, Debug, Serialize)]
+pub struct Verified {
+    pub topics: Vec<String>,
+    pub settings: Settings,
+    #[serde(serialize_with = "in_order")]
+    pub hazards: Vec<(&'static str, HazardResult)>,
+    /// Each hazard that was left out, and why.
+    #[serde(serialize_with = "in_order")]
+    pub not_tested: Vec<(&'static str, String)>,
+    pub proposals: Vec<Proposal>,
+}
+
+named_enum! {
+    pub enum Outcome as "outcome" {
+        Survived = "survived",
+        Lost = "lost",
+        Inconclusive = "inconclusive",
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct HazardResult {
+    pub description: &'static str,
+    pub outcome: Outcome,
+    pub required: bool,
+    /// Under acks=0, those that were sent.
+    pub acknowledged: u64,
+    pub lost: u64,
+    pub duplicated: u64,
+    pub reordered: u64,
+    /// Whether writes were taken at every stage of it. None if that is not known.
+    pub available: Option<bool>,
+    pub unavailable_because: Option<String>,
+    pub cause: Option<Cause>,
+    /// Of a loss, of another violation, or of why it proves nothing.
+    pub explanation: Option<String>,
+    /// Its run folder, and that run's page if it has one.
+    pub run: String,
+    pub page: Option<String>,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Proposal {
+    /// Empty for hazards that no change was found to help with.
+    pub changes: BTreeMap<&'static str, String>,
+    pub hazards: Vec<&'static str>,
+    /// The runs that lost nothing with the changes.
+    #[serde(serialize_with = "in_order")]
+    pub proofs: Vec<(&'static str, HazardResult)>,
+    pub cost: Option<Cost>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Cost {
+    pub before: Speed,
+    pub after: Speed,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Speed {
+    pub records_per_second: u64,
+    pub median_latency_ms: f64,
+    pub p99_latency_ms: f64,
+}
+
+impl Verified {
+    pub fn verdict(&self) -> Verdict {
+        let has =
+            |outcome| self.hazards.iter().any(|(_, hazard)| hazard.required && hazard.outcome == outcome);
+        let has_any_answer = self.hazards.iter().any(|(_, hazard)| hazard.outcome != Outcome::Inconclusive);
+        match (has(Outcome::Lost), has(Outcome::Inconclusive) || !has_any_answer) {
+            (true, _) => Verdict::Violation,
+            (false, true) => Verdict::Inconclusive,
+            (false, false) => Verdict::Pass,
+        }
+    }
+}

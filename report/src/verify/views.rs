@@ -1,0 +1,154 @@
+//! A verification on a terminal, and as the files that CI and auditors get.
+
+use highwater_checker::Verdict;
+
+use super::{HazardResult, Outcome, Verified, VerifyResult, words};
+use crate::document::{Body, Document, Section};
+use crate::junit::{Case, Remark, Suite, render};
+use crate::terminal::{INDENT, rows, verdict_row};
+use crate::text::printable;
+
+const BEYOND_EVERY_HAZARD: &str = "Consumers' own settings, transactions, failures of the controllers, and the real machines, disks and network.";
+
+/// The settings come first and the verdict last, where the eye ends up.
+pub fn summary(result: &VerifyResult, colour: bool) -> String {
+    let facts = words::assumptions(result).into_iter().chain(result.ran.iter().flat_map(words::what_ran));
+    let mut text: String = facts.map(|(label, fact)| rows(label, [fact])).collect();
+    text += &rows("Warnings", result.warnings.iter().cloned());
+    for verified in &result.configurations {
+        if !verified.topics.is_empty() {
+            text += &format!("\n{}", rows("Topics", [words::topic_list(&verified.topics)]));
+        }
+        let remarks = verified.hazards.iter().filter(|(_, hazard)| hazard.outcome == Outcome::Survived);
+        let remarks =
+            remarks.filter_map(|(name, hazard)| Some(format!("{name}: {}", hazard.explanation.as_ref()?)));
+        let sections = [
+            words::settings(verified, String::new()),
+            words::hazards(verified, String::new()),
+            Section::list("Also", remarks),
+            Section::list("Not tested", words::not_tested(verified)),
+            Section::list("Change", verified.proposals.iter().map(words::proposal)),
+        ];
+        text.extend(sections.iter().map(Section::terminal));
+    }
+    if let Some(folder) = &result.folder {
+        text += &format!(
+            "{:2$}{}/report.html\n",
+            "Report",
+            printable(folder.trim_end_matches('/')),
+            INDENT.len()
+        );
+    }
+    let text = text.replace("\n\n\n", "\n\n");
+    match result.verdict {
+        Some(verdict) => text + &verdict_row(verdict, words::headline(result), colour),
+        None => text + &words::headline(result) + "\n",
+    }
+}
+
+pub fn markdown(result: &VerifyResult) -> String {
+    document(result).markdown()
+}
+
+pub fn html(result: &VerifyResult) -> String {
+    document(result).html()
+}
+
+fn document(result: &VerifyResult) -> Document {
+    let heading = |verified: &Verified, heading: &str| match &verified.topics[..] {
+        [] => heading.to_owned(),
+        topics => format!("{heading}: {}", words::topic_list(topics)),
+    };
+    let mut sections = Vec::new();
+    for verified in &result.configurations {
+        let beyond = if result.ran.is_some() { BEYOND_EVERY_HAZARD } else { "Every hazard." };
+        sections.extend([
+            Section::list(heading(verified, "Survived"), words::survived(verified)),
+            Section::list(heading(verified, "Loses data"), words::losses(verified)),
+            Section::list(
+                heading(verified, "Not tested"),
+                words::not_tested(verified).into_iter().chain([beyond.to_owned()]),
+            ),
+        ]);
+    }
+    for verified in &result.configurations {
+        sections.extend([
+            words::hazards(verified, heading(verified, "Hazards")),
+            Section::list(
+                heading(verified, "What to change"),
+                verified.proposals.iter().map(words::proposal),
+            ),
+            words::settings(verified, heading(verified, "Effective settings")),
+        ]);
+    }
+    sections.push(Section::list("Warnings", result.warnings.iter().cloned()));
+    let facts = words::provenance(result).into_iter().map(|(label, fact)| vec![label.into(), fact.into()]);
+    sections.push(Section {
+        heading: "How this was found".to_owned(),
+        body: Body::Table(&["Item", "Detail"], facts.collect()),
+    });
+    let verdict = result.verdict.unwrap_or(Verdict::Inconclusive);
+    Document { title: "verification", verdict, headline: words::headline(result), sections }
+}
+
+/// A suite for each configuration, and a case for each hazard.
+pub fn junit(result: &VerifyResult) -> String {
+    let suite = |verified: &Verified| {
+        let skipped = verified.not_tested.iter().map(|(name, why)| Case {
+            name: (*name).to_owned(),
+            seconds: 0.0,
+            remark: Some(Remark {
+                element: "skipped",
+                kind: String::new(),
+                message: why.clone(),
+                text: String::new(),
+            }),
+        });
+        let settings = verified
+            .settings
+            .iter()
+            .map(|(name, setting)| (name.clone(), format!("{} ({})", setting.value, setting.source)));
+        let provenance = words::provenance(result).into_iter().map(|(label, fact)| (label.to_owned(), fact));
+        let proposals = verified.proposals.iter().map(words::proposal);
+        Suite {
+            name: if verified.topics.is_empty() {
+                "verify".to_owned()
+            } else {
+                words::topic_list(&verified.topics)
+            },
+            properties: provenance.chain(settings).collect(),
+            cases: verified.hazards.iter().map(case).chain(skipped).collect(),
+            output: [words::headline(result)]
+                .into_iter()
+                .chain(proposals)
+                .chain(result.warnings.iter().cloned())
+                .collect(),
+        }
+    };
+    render(&Vec::from_iter(result.configurations.iter().map(suite)), &result.started)
+}
+
+/// A hazard that is not required neither fails nor looks as if it had passed.
+fn case((name, hazard): &(&str, HazardResult)) -> Case {
+    let trouble = match hazard.outcome {
+        Outcome::Survived => None,
+        Outcome::Lost => Some(("failure", "lost-write", words::loss(hazard))),
+        Outcome::Inconclusive => {
+            Some(("error", "inconclusive", hazard.explanation.clone().unwrap_or_default()))
+        }
+    };
+    let remark = trouble.map(|(element, kind, message)| {
+        let text = format!("See {}", hazard.page.as_ref().unwrap_or(&hazard.run));
+        if hazard.required {
+            Remark { element, kind: kind.to_owned(), message, text }
+        } else {
+            Remark {
+                element: "skipped",
+                kind: String::new(),
+                message: format!("not required: {message}"),
+                text,
+            }
+        }
+    });
+    Case { name: (*name).to_owned(), seconds: hazard.seconds, remark }
+}

@@ -1,0 +1,52 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use highwater_report::claims::ClaimsResult;
+
+use crate::campaign::say;
+use crate::claims::{CLAIMS, Claim};
+use crate::cli::{BenchFlags, Output};
+use crate::run::{Bench, RESULT_FILE, prepare};
+use crate::scenario::Switch;
+
+#[derive(clap::Args)]
+#[command(after_help = format!(
+    "Claims:\n{}\nExit codes: 0 none is inconclusive, 2 bad usage, 3 one is.",
+    CLAIMS.iter().map(|claim| format!("  {}\n      {}\n", claim.id, claim.belief)).collect::<String>()
+))]
+pub struct ClaimsArgs {
+    /// [default: all of them]
+    #[arg(value_name = "ID", value_delimiter = ',')]
+    ids: Vec<String>,
+    /// Eligible leader replicas: on or off [default: the target's own].
+    #[arg(long, value_name = "on|off")]
+    elr: Option<Switch>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    bench: BenchFlags,
+}
+
+pub fn claims(args: &ClaimsArgs) -> Result<ExitCode> {
+    args.ids.iter().try_for_each(|id| Claim::find(id).map(drop))?;
+    let mut base = args.bench.scenario()?;
+    base.elr = args.elr;
+    let header = prepare(base.clone().into_spec()?)?.header;
+    let chosen =
+        CLAIMS.iter().filter(|claim| args.ids.is_empty() || args.ids.iter().any(|id| id == claim.id));
+    let plans: Vec<_> = chosen.map(|claim| (claim, claim.plan(&base, &header.target))).collect();
+    let bench = Bench::open(args.bench.out.as_deref(), header.seed, args.bench.jobs())?;
+    say("Folder", &bench.folder.path().display().to_string());
+    let settled = bench.each(&plans, |(claim, plan)| {
+        let result = claim.settle(plan, &bench);
+        say(&format!("{:15}", result.outcome), claim.id);
+        (claim.id, result)
+    });
+    let result = ClaimsResult::new(header.target.name, header.target.version, header.seed, settled);
+    let json = super::to_json(&result)?;
+    super::print(&if args.output.json { json.clone() } else { result.summary() })?;
+    if let Err(error) = bench.folder.write(RESULT_FILE, &json) {
+        say("warning:", &format!("{error:#}"));
+    }
+    Ok(super::exit_code(result.verdict))
+}

@@ -1,0 +1,103 @@
+//! A folder of scripted runs, made several at a time, for the commands that design their own.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use highwater_checker::RunResult;
+use highwater_history::{Entry, Event, Reader};
+
+use super::child::in_child;
+use super::{Ended, HISTORY_FILE, RunFolder};
+use crate::interrupt::Interrupt;
+use crate::scenario::Scenario;
+
+const RUNS: &str = "runs";
+
+pub struct Bench {
+    pub folder: RunFolder,
+    jobs: usize,
+    interrupt: Interrupt,
+}
+
+/// A run that ended with a verdict.
+pub struct Observed {
+    pub result: RunResult,
+    /// For each `written` step, why the partition took no writes.
+    pub refusals: Vec<Option<String>>,
+    /// Every ISR was full when the first fault came.
+    pub began_in_sync: bool,
+}
+
+impl Bench {
+    pub fn open(out: Option<&Path>, seed: u64, jobs: usize) -> Result<Self> {
+        let folder = out.map_or_else(|| RunFolder::fresh(seed), RunFolder::at)?;
+        for name in [RUNS, "junit.xml", "summary.md"] {
+            let shown = folder.path().display();
+            ensure!(
+                !folder.path().join(name).exists(),
+                "{shown} already holds {name}, and nothing is ever overwritten; choose another --out"
+            );
+        }
+        Ok(Self { folder, jobs, interrupt: Interrupt::on_signals()? })
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        self.interrupt.was_raised()
+    }
+
+    /// A run's folder from the bench's own, and from here.
+    pub fn place(&self, name: &str) -> (String, PathBuf) {
+        let relative = format!("{RUNS}/{name}");
+        let path = self.folder.path().join(&relative);
+        (relative, path)
+    }
+
+    /// With a claim, that claim's experiment takes the place of the workload.
+    pub fn run(&self, scenario: &Scenario, claim: Option<&str>, folder: &Path) -> Result<RunResult> {
+        ensure!(!self.was_interrupted(), "it was interrupted");
+        match in_child(scenario, claim, folder, &|| self.was_interrupted())? {
+            Ended::Judged(result) => Ok(*result),
+            Ended::Refused(error) | Ended::Died(error) => Err(error),
+        }
+    }
+
+    pub fn observe(&self, scenario: &Scenario, folder: &Path) -> Result<Observed> {
+        let result = self.run(scenario, None, folder)?;
+        let (mut refusals, mut is_in_sync, mut began_in_sync) = (Vec::new(), true, None);
+        Self::read_history(folder, |entry| match entry.event {
+            Event::WritesTried { refusal, .. } => refusals.push(refusal),
+            Event::PartitionState(state) => is_in_sync = state.isr.len() == state.replicas.len(),
+            Event::Fault { .. } => drop(began_in_sync.get_or_insert(is_in_sync)),
+            _ => {}
+        })?;
+        Ok(Observed { result, refusals, began_in_sync: began_in_sync.unwrap_or(true) })
+    }
+
+    pub fn read_history(folder: &Path, mut take: impl FnMut(Entry)) -> Result<()> {
+        let path = folder.join(HISTORY_FILE);
+        let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let (_, mut entries) = Reader::new(BufReader::new(file))?;
+        Ok(entries.try_for_each(|entry| entry.map(&mut take))?)
+    }
+
+    /// The results are in the order of the items.
+    pub fn each<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+        let next = AtomicUsize::new(0);
+        let take_turns = || {
+            let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            Vec::from_iter(indices.map_while(|index| Some((index, work(items.get(index)?)))))
+        };
+        let mut done: Vec<_> = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..self.jobs).map(|_| scope.spawn(take_turns)).collect();
+            threads
+                .into_iter()
+                .flat_map(|thread| thread.join().expect("its panic has been printed"))
+                .collect()
+        });
+        done.sort_by_key(|(index, _)| *index);
+        done.into_iter().map(|(_, result)| result).collect()
+    }
+}

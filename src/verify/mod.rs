@@ -1,0 +1,16 @@
+//! Runs each hazard under a user's settings, and finds the change that prevents each loss.
+
+mod cost;
+mod differences;
+mod hazards;
+mod proposals;
+mod script;
+mod setup;
+mod trial;
+
+pub use differences::differences;
+pub use hazards::Hazard;
+pub use proposals::propose;
+pub use script::Script;
+pub use setup::Setup;
+pub use trial::{Trials, duplicates, lost};

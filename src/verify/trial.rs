@@ -1,0 +1,124 @@
+//! Runs one hazard, and reads off what became of the records.
+
+use std::path::Path;
+
+use anyhow::Result;
+use highwater_checker::{Kind, RunResult};
+use highwater_history::Acks;
+use highwater_report::verify::{HazardResult, Outcome};
+
+use super::{Hazard, Setup};
+use crate::run::{Bench, Observed, PAGE_FILE};
+use crate::scenario::Scenario;
+
+pub struct Trials<'a> {
+    pub bench: &'a Bench,
+    /// What every run shares.
+    pub base: &'a Scenario,
+    pub required: &'a [Hazard],
+    /// Tells this configuration's runs from those of others.
+    pub prefix: String,
+}
+
+impl Trials<'_> {
+    /// A run that proves nothing is made once more.
+    pub fn run(&self, hazard: Hazard, setup: &Setup, suffix: &str) -> HazardResult {
+        let attempt = |retry: &str| {
+            let (run, folder) = self.bench.place(&format!("{}{hazard}{suffix}{retry}", self.prefix));
+            let page = |result: HazardResult| HazardResult {
+                page: folder.join(PAGE_FILE).exists().then(|| format!("{run}/{PAGE_FILE}")),
+                run,
+                ..result
+            };
+            page(self.run_in(hazard, setup, self.base, &folder))
+        };
+        match attempt("") {
+            first if first.outcome == Outcome::Inconclusive && !self.bench.was_interrupted() => {
+                attempt("-again")
+            }
+            first => first,
+        }
+    }
+
+    pub(super) fn run_in(
+        &self,
+        hazard: Hazard,
+        setup: &Setup,
+        base: &Scenario,
+        folder: &Path,
+    ) -> HazardResult {
+        let blank = HazardResult {
+            description: hazard.description(),
+            outcome: Outcome::Inconclusive,
+            required: self.required.contains(&hazard),
+            acknowledged: 0,
+            lost: 0,
+            duplicated: 0,
+            reordered: 0,
+            available: None,
+            unavailable_because: None,
+            cause: None,
+            explanation: None,
+            run: String::new(),
+            page: None,
+            seconds: 0.0,
+        };
+        let observe = || -> Result<_> {
+            self.bench.observe(&hazard.scenario(setup, base).map_err(anyhow::Error::msg)?, folder)
+        };
+        match observe() {
+            Ok(observed) if !observed.began_in_sync => {
+                let why = "a follower had fallen behind before the first fault, as happens on a busy machine";
+                HazardResult { explanation: Some(why.to_owned()), ..blank }
+            }
+            Ok(observed) => judge(observed, setup.producer.acks, blank),
+            Err(error) => HazardResult { explanation: Some(format!("{error:#}")), ..blank },
+        }
+    }
+}
+
+fn judge(Observed { result, refusals, .. }: Observed, acks: Acks, blank: HazardResult) -> HazardResult {
+    let (lost, is_whole) = (lost(&result, acks), result.inconclusive.is_empty());
+    let counts = result.counts.by_acks.get(&acks).cloned().unwrap_or_default();
+    let is_its_loss = |finding: &&highwater_checker::Finding| {
+        finding.kind == Kind::LostWrite && (acks == Acks::None || !finding.permitted)
+    };
+    let loss =
+        result.findings.iter().filter(is_its_loss).max_by_key(|finding| finding.count).filter(|_| lost > 0);
+    let other = result.findings.iter().find(|finding| !finding.permitted);
+    let (outcome, explanation) = match (lost, is_whole) {
+        (1.., _) => (Outcome::Lost, loss.map(|finding| finding.explanation.clone())),
+        (0, false) => (Outcome::Inconclusive, Some(result.inconclusive.join("; "))),
+        (0, true) => (
+            Outcome::Survived,
+            other.map(|other| format!("The run found {} {}: {}", other.count, other.kind, other.explanation)),
+        ),
+    };
+    let refusal = refusals.into_iter().flatten().next();
+    HazardResult {
+        outcome,
+        acknowledged: if acks == Acks::None { counts.sent } else { counts.acknowledged },
+        lost,
+        duplicated: duplicates(&result),
+        reordered: count(&result, Kind::NonmonotonicSend),
+        available: (is_whole || refusal.is_some()).then_some(refusal.is_none()),
+        unavailable_because: refusal,
+        cause: loss.and_then(|finding| finding.cause),
+        explanation,
+        seconds: result.seconds,
+        ..blank
+    }
+}
+
+/// Acknowledged records that are missing, or under acks=0 sent ones.
+pub fn lost(result: &RunResult, acks: Acks) -> u64 {
+    result.counts.by_acks.get(&acks).map_or(0, |counts| counts.missing)
+}
+
+pub fn duplicates(result: &RunResult) -> u64 {
+    count(result, Kind::Duplicate)
+}
+
+fn count(result: &RunResult, kind: Kind) -> u64 {
+    result.findings.iter().filter(|finding| finding.kind == kind).map(|finding| finding.count).sum()
+}

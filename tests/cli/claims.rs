@@ -1,0 +1,49 @@
+//! `highwater claims`: the bundled broker, the simulator and Kafka settle each belief alike.
+
+use crate::harness::{Run, Running, highwater, one_cluster_at_a_time};
+
+/// As Kafka 4.1.2 settles them.
+const HOLD: &str = "flush-default-off flush-one-survives flush-costs-throughput acks0-silent acks1-loses acks-all-full-isr \
+    min-isr-rejects min-isr-equals-rf min-isr-one-loses rf3-survives-one committed-survives strict-min-isr-hw \
+    idempotence-dedups batch-linger consume-keeps-records deletion-paths";
+
+fn claims(arguments: &str) -> Run {
+    Running::spawn(&mut highwater(&format!("claims {arguments}"))).finish()
+}
+
+#[track_caller]
+fn assert_settled(arguments: &str, how_many: usize) {
+    let run = claims(arguments);
+    run.assert_verdict("pass");
+    let claims = run.result["claims"].as_object().unwrap();
+    let settled: Vec<_> = claims.iter().filter(|(_, claim)| claim["outcome"] != "not-applicable").collect();
+    assert_eq!(settled.len(), how_many, "{:#}", run.result);
+    for (id, claim) in settled {
+        let holds = HOLD.split_whitespace().any(|holding| holding == id);
+        assert_eq!(claim["outcome"], if holds { "holds" } else { "refuted" }, "{id}: {claim:#}");
+    }
+}
+
+#[test]
+fn the_simulator_settles_those_that_need_no_real_client_or_time() {
+    assert_settled("--target sim --seed 1", 27);
+}
+
+#[test]
+fn the_bundled_cluster_settles_all_that_need_no_java() {
+    let _turn = one_cluster_at_a_time();
+    assert_settled("", 32);
+}
+
+#[test]
+#[ignore = "tier: kafka"]
+fn tier_kafka_settles_them_alike() {
+    let _turn = one_cluster_at_a_time();
+    assert_settled("--target kafka:4.1.2", 32);
+}
+
+#[test]
+fn an_unknown_claim_lists_the_known_ones() {
+    let run = claims("flush-default");
+    assert!(run.code == Some(2) && run.stderr.contains("choose from flush-default-off"), "{}", run.stderr);
+}
