@@ -124,7 +124,7 @@ fn left_behind(declared: &Declared) -> Option<String> {
     let layers = declared.broker_layers().chain(declared.topics.iter().map(|topic| &topic.settings));
     let keys = layers.chain([&declared.producer, &declared.consumer]).flat_map(|layer| layer.keys());
     let is_plumbing = regex!(
-        r"listener|\.id$|servers$|broker\.(list|rack)$|^process\.|^controller\.|^log\.dirs?$|serializer$|^zookeeper\.connect$|partition\.count"
+        r"^(ssl|sasl|security)\.|listener|\.id$|servers$|broker\.(list|rack)$|^process\.|^controller\.|^log\.dirs?$|serializer$|^zookeeper\.connect$|partition\.count"
     );
     let exists = |key: &str| {
         keys::is_of(Owner::Broker, key) || keys::is_of(Owner::Topic, key) || keys::is_of_a_client(key)

@@ -45,23 +45,29 @@ pub fn family(declared: &Declared, options: &Options) -> (Client, String) {
     if let Some(client) = options.client {
         return (client, "as --client says".to_owned());
     }
-    if let Some(place) = &declared.spring {
-        return (Client::Java, format!("since {} is Spring's", place.file));
-    }
-    let only_in = |client| {
-        let entries = declared.producer.values().chain(declared.consumer.values());
-        Vec::from_iter(entries.filter(|entry| {
-            let in_java =
-                keys::is_of(Owner::Producer, &entry.key) || keys::is_of(Owner::Consumer, &entry.key);
-            let in_librdkafka = keys::is_of(Owner::Librdkafka, &entry.key);
-            (in_java, in_librdkafka) == (client == Client::Java, client == Client::Librdkafka)
-        }))
+    let spring =
+        declared.spring.as_ref().map(|place| (Client::Java, format!("since {} is Spring's", place.file)));
+    let producer = || declared.producer.values();
+    let is_springs = |entry: &Entry| declared.spring_files.contains(&entry.place.file);
+    // Another file's consumer may well be another program.
+    let is_beside_the_producer = |entry: &&Entry| {
+        declared.producer.is_empty() || producer().any(|other| other.place.file == entry.place.file)
     };
-    let (java, librdkafka) = (only_in(Client::Java), only_in(Client::Librdkafka));
+    told_by(producer().filter(|entry| !is_springs(entry)))
+        .or(spring)
+        .or_else(|| told_by(declared.consumer.values().filter(is_beside_the_producer)))
+        .unwrap_or((Client::Java, "since no key tells; --client librdkafka says otherwise".to_owned()))
+}
+
+/// The client that has more of these keys to itself.
+fn told_by<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<(Client, String)> {
+    let in_java =
+        |entry: &&Entry| keys::is_of(Owner::Producer, &entry.key) || keys::is_of(Owner::Consumer, &entry.key);
+    let telling = entries.filter(|entry| in_java(entry) != keys::is_of(Owner::Librdkafka, &entry.key));
+    let (java, librdkafka): (Vec<_>, Vec<_>) = telling.partition(in_java);
     let (client, telling) =
         if librdkafka.len() > java.len() { (Client::Librdkafka, librdkafka) } else { (Client::Java, java) };
-    let reason = telling.first().map(|entry| format!("since only it has {} ({})", entry.key, entry.place));
-    (client, reason.unwrap_or("since no key tells; --client librdkafka says otherwise".to_owned()))
+    telling.first().map(|entry| (client, format!("since only it has {} ({})", entry.key, entry.place)))
 }
 
 /// Reads one client's settings, and lists each as it goes.
@@ -77,7 +83,7 @@ impl<'a> Reader<'a> {
         let is_it = |entry: &&Entry| {
             entry.key == name || (self.client == Client::Librdkafka && java_name(&entry.key) == name)
         };
-        self.layer.values().filter(is_it).max_by_key(|entry| entry.place.line)
+        self.layer.values().filter(is_it).max_by_key(|entry| &entry.place)
     }
 
     fn read<T: ToString>(
@@ -90,6 +96,23 @@ impl<'a> Reader<'a> {
         let value = entry.map_or(Ok(default), parse)?;
         self.settings.insert(name.to_owned(), Setting::new(value.to_string(), entry));
         Ok(value)
+    }
+
+    /// For a setting that decides how fast records are written, and not whether they are lost.
+    fn tuning<T: ToString>(
+        &mut self,
+        name: &str,
+        default: T,
+        parse: impl Fn(&Entry) -> Result<T>,
+    ) -> Result<T> {
+        let Some((entry, placeholder)) =
+            self.given(name).and_then(|entry| Some((entry, entry.placeholder()?)))
+        else {
+            return self.read(name, default, parse);
+        };
+        let note = format!("unresolved; the experiment has {}", default.to_string());
+        self.settings.insert(name.to_owned(), Setting::new(placeholder, Some(entry)).noted(note));
+        Ok(default)
     }
 
     fn flag(&mut self, name: &str, default: bool) -> Result<bool> {
@@ -116,7 +139,7 @@ pub fn resolve(
     let mut reader = Reader { layer: &declared.producer, client, settings: &mut settings };
     let mut producer = read_producer(&mut reader, version)?;
     settle_idempotence(&mut reader, &mut producer, version, warnings)?;
-    check_timeouts(&mut reader, &producer)?;
+    check_timeouts(&mut reader, &producer, version, warnings)?;
     let mut reader = Reader { layer: &declared.consumer, client, settings: &mut settings };
     read_consumer(&mut reader, declared.spring.is_some(), warnings);
     Ok((producer, settings))
@@ -139,16 +162,17 @@ fn read_producer(reader: &mut Reader, version: Option<Version>) -> Result<Produc
         })?,
         max_in_flight: reader
             .read(IN_FLIGHT, if is_java { 5 } else { 1_000_000 }, |entry| entry.number(1..=INT_MAX))?,
-        linger_ms: reader.read("linger.ms", if java_before(4, 0) { 0 } else { 5 }, |entry| {
-            match entry.value.parse::<f64>() {
-                Ok(millis @ 0.0..=900_000.0) if !is_java => Ok(millis.ceil() as u64),
-                _ => entry.number(0..=NEVER),
-            }
+        linger_ms: reader.tuning("linger.ms", if java_before(4, 0) { 0 } else { 5 }, |entry| match entry
+            .value
+            .parse::<f64>()
+        {
+            Ok(millis @ 0.0..=900_000.0) if !is_java => Ok(millis.ceil() as u64),
+            _ => entry.number(0..=NEVER),
         })?,
-        batch_size: reader.read("batch.size", if is_java { 16_384 } else { 1_000_000 }, |entry| {
+        batch_size: reader.tuning("batch.size", if is_java { 16_384 } else { 1_000_000 }, |entry| {
             entry.number(0..=INT_MAX)
         })?,
-        compression: reader.read("compression.type", "none", |entry| {
+        compression: reader.tuning("compression.type", "none", |entry| {
             entry.word(&["none", "gzip", "snappy", "lz4", "zstd"])
         })?,
     };
@@ -231,12 +255,23 @@ fn settle_idempotence(
 }
 
 /// The experiment has timeouts of its own, so these matter only if the client would refuse them.
-fn check_timeouts(reader: &mut Reader, producer: &Producer) -> Result<()> {
+fn check_timeouts(
+    reader: &mut Reader,
+    producer: &Producer,
+    version: Option<Version>,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
     let millis = |name| reader.given(name).and_then(|entry| Some((entry, entry.value.parse::<u64>().ok()?)));
     let Some((entry, delivery)) = millis("delivery.timeout.ms") else { return Ok(()) };
-    let request = millis("request.timeout.ms").map_or(30_000, |(_, millis)| millis);
+    let request = reader.given("request.timeout.ms").map_or(30_000, |entry| entry.value.parse().unwrap_or(0));
+    let is_linger_known =
+        millis("linger.ms").is_some() || (version.is_some() && reader.given("linger.ms").is_none());
     let (place, key, linger) = (&entry.place, &entry.key, producer.linger_ms);
     match reader.client {
+        Client::Java if !is_linger_known && (request..linger.saturating_add(request)).contains(&delivery) => {
+            warnings.push(format!("{place}: the Java client refuses {key}={delivery} if linger.ms is {linger}, its default from 4.0"));
+            Ok(())
+        }
         Client::Java if delivery < linger.saturating_add(request) => bail!(
             "{place}: the Java client refuses {key}={delivery}, which is below linger.ms ({linger}) plus request.timeout.ms ({request})"
         ),

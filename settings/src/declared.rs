@@ -1,15 +1,17 @@
 //! What the files say, before any default or precedence is applied.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::rc::Rc;
 
-use crate::Version;
+use crate::{Version, keys};
 
-#[derive(Clone, Debug, PartialEq)]
+/// A later place is the greater one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
-    pub file: Rc<str>,
+    pub order: usize,
     pub line: usize,
+    pub file: Rc<str>,
 }
 
 impl fmt::Display for Place {
@@ -43,6 +45,25 @@ pub fn put(layer: &mut Layer, entry: Entry) {
     layer.insert(entry.key.clone(), entry);
 }
 
+/// For where the user may not have meant one value to replace another.
+pub fn overriding(earlier: &Entry, later: &Entry) -> Option<String> {
+    let matters = keys::is_carried(&later.key) && !earlier.value.eq_ignore_ascii_case(&later.value);
+    matters.then(|| {
+        format!(
+            "{}: {} overrides {}; if they belong apart, verify each by itself",
+            later.place, later.key, earlier.place
+        )
+    })
+}
+
+/// Like [`put`], with the warning for a value from another file that it replaces.
+pub fn put_over(layer: &mut Layer, entry: Entry) -> Option<String> {
+    let earlier = layer.get(&entry.key).filter(|earlier| earlier.place.file != entry.place.file);
+    let warning = earlier.and_then(|earlier| overriding(earlier, &entry));
+    put(layer, entry);
+    warning
+}
+
 /// A broker or controller that has settings of its own.
 #[derive(Default)]
 pub struct Node {
@@ -70,7 +91,7 @@ pub struct Topic {
 #[derive(Default)]
 pub struct Declared {
     pub nodes: Vec<Node>,
-    /// Static settings of every node, beneath each one's own.
+    /// Static settings of every node. Of one here and a node's own, the later counts.
     pub shared: Layer,
     /// Set on the running cluster: for all brokers, and above that for single ones.
     pub cluster_wide: Layer,
@@ -80,8 +101,9 @@ pub struct Declared {
     pub topics: Vec<Topic>,
     pub producer: Layer,
     pub consumer: Layer,
-    /// Where Spring is configured, which means the Java client.
+    /// Where `spring.kafka` is configured, which means the Java client.
     pub spring: Option<Place>,
+    pub spring_files: BTreeSet<Rc<str>>,
     pub version: Option<(Version, String)>,
     pub zookeeper: bool,
     pub ephemeral: Option<Place>,
@@ -118,18 +140,32 @@ impl Declared {
 
     /// The value of a broker setting on each broker, where none is the default. It is never empty.
     pub fn on_brokers(&self, key: &str) -> Vec<Option<&Entry>> {
-        let common = self.cluster_wide.get(key);
-        let described = self.per_broker.values().filter_map(|layer| layer.get(key));
-        let mut values: Vec<_> = described.map(Some).collect();
-        if values.is_empty() {
-            values.extend(
-                self.brokers().map(|node| common.or(node.settings.get(key)).or(self.shared.get(key))),
-            );
+        let (dynamic, shared) = (self.cluster_wide.get(key), self.shared.get(key));
+        // A controller's file is the best guide to brokers of which nothing is known.
+        let has_brokers = self.brokers().next().is_some();
+        let nodes = self.nodes.iter().filter(|node| node.has_role("broker") || !has_brokers);
+        let written = nodes
+            .map(|node| node.settings.get(key).into_iter().chain(shared).max_by_key(|entry| &entry.place));
+        let mut fallbacks: Vec<_> = written.map(|entry| dynamic.or(entry)).collect();
+        let count = fallbacks.len().max(self.per_broker.len());
+        if fallbacks.is_empty() {
+            fallbacks.push(dynamic.or(shared));
         }
-        if values.is_empty() {
-            values.push(common.or(self.shared.get(key)));
+        let mut values: Vec<_> =
+            self.per_broker.values().filter_map(|layer| layer.get(key)).map(Some).collect();
+        if values.len() < count.max(1) {
+            values.extend(fallbacks);
         }
         values
+    }
+
+    /// Where a file that names no node and a node's own give different values.
+    pub fn clashes(&self) -> impl Iterator<Item = String> {
+        let own = self.nodes.iter().flat_map(|node| node.settings.values());
+        own.filter_map(|own| {
+            let shared = self.shared.get(&own.key)?;
+            if own.place < shared.place { overriding(own, shared) } else { overriding(shared, own) }
+        })
     }
 
     /// Of several versions, the oldest promises the least.

@@ -21,18 +21,27 @@ pub struct Input {
 pub struct File {
     pub path: PathBuf,
     pub name: Rc<str>,
+    /// Its place among the files read.
+    pub order: usize,
     /// With Unix line ends.
     pub text: String,
 }
 
 impl File {
     pub fn place(&self, line: usize) -> Place {
-        Place { file: self.name.clone(), line }
+        Place { order: self.order, line, file: self.name.clone() }
     }
 
     /// In lower case, without its folder.
     pub fn base_name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.text
+            .lines()
+            .map(str::trim)
+            .all(|line| matches!(line, "" | "---") || line.starts_with(['#', '!']))
     }
 
     pub fn numbered_lines(&self) -> impl Iterator<Item = (usize, &str)> {
@@ -69,7 +78,7 @@ impl<'a> Files<'a> {
         }
         // Text that was copied from a web page or a chat has no-break spaces.
         let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
-        Ok(File { path: path.to_owned(), name: name.into(), text })
+        Ok(File { path: path.to_owned(), name: name.into(), order: self.inputs.len(), text })
     }
 
     pub fn into_inputs(self) -> Vec<Input> {

@@ -36,6 +36,7 @@ const MISTAKES: &[(&str, &str)] = &[
     ("log.segment.ms", "log.roll.ms"),
     ("kafka.segment.ms", "log.roll.ms"),
     ("min.isr", "min.insync.replicas"),
+    ("min.in.sync.replicas", "min.insync.replicas"),
     ("default.min.insync.replicas", "min.insync.replicas"),
     ("unclean.leader.election", "unclean.leader.election.enable"),
     ("log.flush.messages", "log.flush.interval.messages"),
@@ -77,10 +78,14 @@ pub fn resembles_a_setting(key: &str) -> bool {
     NAMES.keys().any(|owner| is_of(*owner, key) || nearest(&[*owner], key).is_some())
 }
 
+pub fn resembles_a_brokers(key: &str) -> bool {
+    is_of(Broker, key) || nearest(&[Broker], key).is_some()
+}
+
 /// Plug-ins, serializers and vendors bring names of their own.
 fn is_of_an_extension(key: &str) -> bool {
     let prefixes = regex!(
-        r"^(listener\.name|confluent|config\.providers|rsm\.config|rlmm\.config|remote\.log|kafka\.metrics|cruise\.control|metrics\.context|schema|basic\.auth|bearer\.auth|spring|specific|auto\.register|use\.latest|redpanda|strimzi|oauth|ldap|dotnet|go)\.|\.subject\.name\.strategy$|^super\.users$|^allow\.everyone"
+        r"^(listener\.name|confluent|config\.providers|rsm\.config|rlmm\.config|remote\.log|kafka\.(metrics|rest)|cruise\.control|metrics\.context|schema|basic\.auth|bearer\.auth|spring|specific|auto\.register|use\.latest|redpanda|strimzi|oauth|ldap|dotnet|go)\.|\.subject\.name\.strategy$|^super\.users$|^allow\.everyone"
     );
     prefixes.is_match(key)
 }
@@ -104,13 +109,15 @@ pub fn check(declared: &Declared, client: Client) -> Vec<String> {
     let mut each = |entries: &mut dyn Iterator<Item = &Entry>, owners: &[Owner]| {
         let unknown = entries.filter(|entry| !owners.iter().any(|owner| is_of(*owner, &entry.key)));
         let unknown = unknown.filter(|entry| !is_of_an_extension(&entry.key));
-        warnings.extend(unknown.map(|entry| format!("{}: {}", entry.place, explain(&entry.key, owners))));
+        warnings.extend(unknown.map(|entry| format!("{}: {}", entry.place, explain(entry, owners))));
     };
     // A cluster reports only settings that it has.
     let written = declared.nodes.iter().map(|node| &node.settings).chain([&declared.shared]);
     each(&mut written.flat_map(|layer| layer.values()), &[Broker]);
     each(&mut declared.topics.iter().flat_map(|topic| topic.settings.values()), &[Topic]);
-    each(&mut declared.producer.values().chain(declared.consumer.values()), clients);
+    each(&mut declared.producer.values(), clients);
+    // The consumer may be another program, with the other client.
+    each(&mut declared.consumer.values(), &[clients, &[Consumer, Librdkafka]].concat());
     for entry in
         declared.consumer.values().filter(|entry| is_carried(&entry.key) && is_of_a_client(&entry.key))
     {
@@ -122,7 +129,7 @@ pub fn check(declared: &Declared, client: Client) -> Vec<String> {
     warnings
 }
 
-fn explain(key: &str, owners: &[Owner]) -> String {
+fn explain(Entry { key, value, .. }: &Entry, owners: &[Owner]) -> String {
     let whose = match owners[0] {
         Broker => "a broker",
         Topic => "a topic",
@@ -144,11 +151,11 @@ fn explain(key: &str, owners: &[Owner]) -> String {
             ["a broker's", "a topic's", "a Java producer's", "a Java consumer's", "librdkafka's"]
                 [*owner as usize]
         )
-    } else if regex!(r"^[a-z]{1,20}(\.[a-z]{1,20})+$").is_match(key) {
+    } else if !value.is_empty() && regex!(r"^[a-z]{1,20}(\.[a-z]{1,20})+$").is_match(key) {
         String::new()
     } else {
         // This may be the second line of a password or a private key.
-        return "this line is not a setting; if it continues the one before, that needs a backslash at its end".to_owned();
+        return "this line is not a setting, and has no effect; it is not shown, since it may be part of a secret".to_owned();
     };
     format!("{key} is not a setting of {whose}, and has no effect{hint}")
 }

@@ -111,7 +111,11 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
     let mut declared = forms::read_all(paths, &mut files, options)?;
     let mut warnings = std::mem::take(&mut declared.warnings);
     let version = options.kafka_version.map(|version| (version, "--kafka-version".to_owned()));
-    let version = version.or(declared.version.clone());
+    // It may lag behind an upgrade, so anything else tells more.
+    let protocols = declared.on_brokers("inter.broker.protocol.version").into_iter().flatten();
+    let protocol =
+        protocols.filter_map(|entry| Some((Version::leading(&entry.value)?, entry.place.to_string())));
+    let version = version.or(declared.version.clone()).or(protocol.min());
     let (client, client_reason) = client::family(&declared, options);
     let release = version.as_ref().map(|(version, _)| *version);
     let (producer, client_settings) = client::resolve(&declared, client, release, &mut warnings)?;
@@ -120,10 +124,13 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
     for configuration in &mut configurations {
         configuration.settings.extend(client_settings.clone());
     }
+    warnings.extend(declared.clashes());
     warnings.extend(keys::check(&declared, client));
     warnings.extend(advice::warnings(&declared, &configurations, &producer, client));
     let mut seen = std::collections::BTreeSet::new();
-    warnings.retain(|warning| seen.insert(warning.clone()));
+    // Brokers that share a mistake get one warning.
+    let without_line = |warning: &str| regex!(r"^(\S+):\d+: ").replace(warning, "$1").into_owned();
+    warnings.retain(|warning| seen.insert(without_line(warning)));
     Ok(Reading {
         inputs: files.into_inputs(),
         configurations,

@@ -116,10 +116,11 @@ impl Resolver<'_> {
             && replication_factor > *brokers
         {
             let source = &self.settings[REPLICAS].source;
-            bail!(
-                "{source}: Kafka refuses a {REPLICAS} of {replication_factor} where the number of brokers is {brokers} ({place})"
-            );
+            self.warnings.push(format!(
+    "{source}: Kafka refuses a {REPLICAS} of {replication_factor} where the number of brokers is {brokers} ({place}); the results hold only for a cluster with enough brokers"
+));
         }
+        self.warn_of_controllers_without_the_default(replication_factor);
         let unless_never = |value| Some(value).filter(|value| *value != NEVER);
         Ok(Durability {
             replication_factor,
@@ -129,6 +130,23 @@ impl Resolver<'_> {
             flush_ms: unless_never(flush_ms),
             flush_scheduler_ms: unless_never(scheduler),
         })
+    }
+
+    fn warn_of_controllers_without_the_default(&mut self, replicas: u32) {
+        let key = "default.replication.factor";
+        let mut separate = self.declared.nodes.iter().filter(|node| !node.has_role("broker"));
+        let is_from_brokers = !self.own.contains_key(REPLICAS) && !self.declared.shared.contains_key(key);
+        let source = &self.settings[REPLICAS];
+        if is_from_brokers
+            && replicas > 1
+            && !source.is_default()
+            && separate.any(|node| !node.settings.contains_key(key))
+        {
+            self.warnings.push(format!(
+            "{}: the controllers lack {key}, so a topic that an admin client creates without a replication factor gets 1",
+            source.source
+        ));
+        }
     }
 
     fn read<T: Copy + Ord + ToString>(
@@ -144,10 +162,24 @@ impl Resolver<'_> {
         let own =
             self.own.get(name).filter(|entry| name != SCHEDULER && (name, &*entry.value) != (REPLICAS, "-1"));
         let mut candidates = own.map_or_else(|| self.declared.on_brokers(broker_name), |own| vec![Some(own)]);
-        if own.is_none() && name == UNCLEAN && !self.declared.cluster_wide.contains_key(UNCLEAN) {
-            // In KRaft it is the controller that acts on this one.
+        if own.is_none()
+            && [UNCLEAN, REPLICAS].contains(&name)
+            && !self.declared.cluster_wide.contains_key(broker_name)
+        {
+            // In KRaft the controller acts on these too.
             let controllers = self.declared.nodes.iter().filter(|node| node.has_role("controller"));
-            candidates.extend(controllers.filter_map(|node| node.settings.get(UNCLEAN)).map(Some));
+            candidates.extend(
+                controllers
+                    .filter_map(|node| node.settings.get(broker_name))
+                    .filter(|entry| {
+                        !self
+                            .declared
+                            .shared
+                            .get(broker_name)
+                            .is_some_and(|shared| shared.place > entry.place)
+                    })
+                    .map(Some),
+            );
         }
         let parsed = candidates.into_iter().map(|entry| Ok((entry.map_or(Ok(default), &parse)?, entry)));
         let mut values = parsed.collect::<Result<Vec<_>>>()?;

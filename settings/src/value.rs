@@ -27,19 +27,24 @@ impl Entry {
         word.copied().ok_or_else(|| self.refusal(&format!("one of {}", words.join(", "))))
     }
 
+    pub fn placeholder(&self) -> Option<&str> {
+        let placeholder = regex!(r"^(\$\{?[\w.-]+\}?|\{\{[^}]{0,60}\}\}|<[\w .-]{1,40}>|@[\w.-]+@|%\w+%)");
+        placeholder.find(&self.value).map(|found| found.as_str())
+    }
+
     /// It quotes only a short, plain value: a stray backslash may have joined a secret to it.
     pub fn refusal(&self, expected: &str) -> Error {
         let Self { key, value, place } = self;
-        let placeholder = regex!(r"\$\{?[\w.-]+\}?|\{\{[^}]{0,60}\}\}|<[\w .-]{1,40}>|@[\w.-]+@|%\w+%");
-        if let Some(found) = placeholder.find(value).filter(|found| found.start() == 0) {
+        if let Some(found) = self.placeholder() {
             return anyhow!(
-                "{place}: {key} is the unresolved placeholder {}; set that variable, or write the value",
-                found.as_str()
+                "{place}: {key} is the unresolved placeholder {found}; set that variable, or write the value"
             );
         }
         let found = match value {
             _ if value.is_empty() => "but it is empty".to_owned(),
-            _ if regex!(r"^[\w.+,-]{1,24}$").is_match(value) => format!("not {value}"),
+            _ if regex!(r"^([+-]?[\d.,]{1,20}[A-Za-z]{0,2}|[A-Za-z]{1,6})$").is_match(value) => {
+                format!("not {value}")
+            }
             _ if value.starts_with(['"', '\'']) => "and quotes here are part of the value".to_owned(),
             _ if value.contains('#') => "and a comment after a value is part of it".to_owned(),
             _ => "but it holds other text".to_owned(),

@@ -29,6 +29,10 @@ impl Version {
         if regex!(r"(^|/)(cp-[a-z-]+|confluent-local)$").is_match(name) {
             return Self::leading(tag)?.as_confluent_platform();
         }
+        // The tag of an image of one's own may count anything.
+        if !regex!(r"(^|/)(apache|bitnami\w*|strimzi|wurstmeister|ubuntu)/kafka(-native)?$").is_match(name) {
+            return None;
+        }
         // Some tags give Scala's version or Strimzi's first.
         Self::leading(&regex!(r"^2\.1[1-3]-|^.*-kafka-").replace(tag, "")).filter(|version| version.major < 7)
     }
@@ -80,6 +84,7 @@ mod tests {
             ("wurstmeister/kafka:2.13-2.8.1", Some("2.8.1")),
             ("strimzi/kafka:0.45.0-kafka-3.9.0", Some("3.9.0")),
             ("apache/kafka:latest", None),
+            ("shop/kafka:1.4.0", None),
             ("registry.example:5000/kafka", None),
         ] {
             assert_eq!(

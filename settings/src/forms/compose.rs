@@ -1,47 +1,38 @@
-//! Docker Compose, with the variable names of Apache's, Confluent's and Bitnami's images.
+//! Docker Compose: its files, variables and services.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::commands;
+use super::container::{Container, Likeness};
 use super::yaml::Node;
-use crate::declared::{Declared, Entry, Layer, Place, put};
+use crate::declared::{Declared, Entry, Place, put};
 use crate::files::{File, Files};
-use crate::keys::{self, Owner};
 use crate::placeholders::{Syntax, expand};
 use crate::{Options, Version};
 
-/// Those that only a node has.
-const NODE_KEYS: &[&str] =
-    &["node.id", "broker.id", "process.roles", "listeners", "advertised.listeners", "zookeeper.connect"];
-/// Those that matter here, and that Bitnami's image also takes without `CFG_`.
-const BITNAMI_ALIASES: &[&str] = &[
-    "default.replication.factor",
-    "log.flush.interval.messages",
-    "log.flush.interval.ms",
-    "offsets.topic.replication.factor",
-    "transaction.state.log.min.isr",
-    "transaction.state.log.replication.factor",
-];
 const MAX_EXTENDS: usize = 8;
 
 /// The services of every Compose file. One of the same name in a later file overrides key by key.
 #[derive(Default)]
 pub struct Project {
     services: BTreeMap<String, Service>,
-    first_file: Option<Place>,
+    /// The active ones, with commas between them.
+    profiles: String,
+    /// With where each lists its services.
+    files: Vec<(PathBuf, Place)>,
     warnings: Vec<String>,
 }
 
 #[derive(Default)]
 struct Service {
-    place: Option<Place>,
-    image: Option<Entry>,
-    command: Vec<Entry>,
+    container: Container,
     replicas: Option<Entry>,
-    variables: Layer,
+    profiles: Option<Entry>,
+    /// Where a file of broker settings is mounted into it.
+    mounted_settings: Option<Place>,
 }
 
 /// One file as Compose sees it.
@@ -59,24 +50,26 @@ pub fn services(document: &Node) -> Option<&Node> {
     };
     document
         .get("services")
-        .filter(are_services)
-        .or(Some(document).filter(|top| top.get("spring").is_none()).filter(are_services))
+        .filter(|services| !services.pairs().is_empty())
+        .or(Some(document).filter(are_services))
 }
 
 impl Project {
     pub fn add(&mut self, file: &File, services: &Node, files: &mut Files, options: &Options) -> Result<()> {
-        self.first_file.get_or_insert(services.place.clone());
+        self.files.push((file.path.clone(), services.place.clone()));
         let folder = file.path.parent().unwrap_or(Path::new(""));
-        let mut variables = BTreeMap::new();
+        let mut scope = Scope { folder, services, variables: options.environment.clone() };
         if folder.join(".env").is_file() {
             let entries = variables_in(&files.read(&folder.join(".env"))?);
-            variables.extend(entries.into_iter().map(|entry| (entry.key, entry.value)));
+            for entry in entries.into_iter().filter(|entry| !options.environment.contains_key(&entry.key)) {
+                let Entry { key, value, .. } = scope.expanded(entry);
+                scope.variables.insert(key, value);
+            }
         }
-        variables.extend(options.environment.clone());
-        let scope = Scope { folder, services, variables };
+        self.profiles = scope.variables.get("COMPOSE_PROFILES").cloned().unwrap_or_default();
         for (name, node) in services.pairs() {
             let service = self.services.entry(name.clone()).or_default();
-            service.place.get_or_insert(node.place.clone());
+
             for node in scope.lineage(node, &mut self.warnings).into_iter().rev() {
                 scope.apply(node, service, files, &mut self.warnings);
             }
@@ -84,38 +77,66 @@ impl Project {
         Ok(())
     }
 
-    pub fn declare(self, declared: &mut Declared) -> Result<()> {
-        let Some(first_file) = self.first_file else { return Ok(()) };
-        declared.warnings.extend(self.warnings);
+    /// Returns why each file is left out, if there is no broker in any.
+    pub fn declare(mut self, declared: &mut Declared) -> Result<Vec<String>> {
+        declared.warnings.append(&mut self.warnings);
+        self.warn_of_an_override_file(declared);
+        self.drop_inactive_services(declared);
+        let surest =
+            self.services.values().map(Service::likeness).max().filter(|surest| *surest > Likeness::None);
         let mut brokers = 0;
         for (name, service) in &self.services {
-            service.command.iter().for_each(|command| commands::read(command, declared));
-            let mut warnings = Vec::new();
-            let settings = service.settings(&mut warnings);
-            if !service.is_node(&settings) {
-                continue;
-            }
-            declared.warnings.extend(warnings);
-            if let Some(topics) = service.variables.get("KAFKA_CREATE_TOPICS") {
-                commands::read_topic_list(topics, declared);
-            }
-            if let Some((version, image)) =
-                service.image.as_ref().and_then(|image| Version::of_image(&image.value).zip(Some(image)))
-            {
-                declared.note_version(version, &image.place);
-            }
-            declared.node(name).extend(settings);
-            if declared.brokers().any(|node| node.name == *name) {
-                brokers += service.replicas.as_ref().map_or(Ok(1), |count| count.number(0..=10_000))? as u32;
+            service.container.command.iter().for_each(|command| commands::read(command, declared));
+            if Some(service.likeness()) == surest {
+                brokers += service.declare_as_node(name, declared)?;
+            } else if let Some(variable) = service.container.client_variable() {
+                declared.warn(
+                    &variable.place,
+                    format!("{} is not read; give the client's own file too", variable.key),
+                );
             }
         }
-        ensure!(
-            brokers > 0,
-            "{} is Docker Compose, but none of its services is a Kafka broker",
-            first_file.file
-        );
-        declared.broker_count = Some((brokers, first_file));
-        Ok(())
+        if brokers > 0 {
+            declared.broker_count = self.files.first().map(|(_, place)| (brokers, place.clone()));
+            return Ok(Vec::new());
+        }
+        let reason = |(_, place): &(_, Place)| {
+            format!("{} is Docker Compose, but none of its services is a Kafka broker", place.file)
+        };
+        Ok(self.files.iter().map(reason).collect())
+    }
+
+    fn warn_of_an_override_file(&self, declared: &mut Declared) {
+        if let [(path, place)] = &self.files[..]
+            && ["override.yml", "override.yaml"].iter().any(|ending| path.with_extension(ending).is_file())
+        {
+            declared.warnings.push(format!(
+                "{} has an override file beside it, which is read only if it is given too",
+                place.file
+            ));
+        }
+    }
+
+    /// Unless every node needs a profile: then the user must mean to run one.
+    fn drop_inactive_services(&mut self, declared: &mut Declared) {
+        let is_active = |service: &Service| {
+            let is_chosen = |name| self.profiles.split(',').any(|chosen| chosen == name);
+            service.profiles.as_ref().is_none_or(|profiles| profiles.value.split(',').any(is_chosen))
+        };
+        let is_node = |service: &Service| service.likeness() == Likeness::Node;
+        if !self.services.values().any(|service| is_node(service) && is_active(service)) {
+            return;
+        }
+        self.services.retain(|name, service| {
+            let needed = service.profiles.as_ref().filter(|_| is_node(service) && !is_active(service));
+            if let Some(profiles) = needed {
+                declared.warn(
+                    &profiles.place,
+                    format!("{name} is left out, since COMPOSE_PROFILES names none of its profiles"),
+                );
+            }
+            needed.is_none()
+        });
     }
 }
 
@@ -147,18 +168,29 @@ impl<'a> Scope<'a> {
 
     fn apply(&self, node: &Node, service: &mut Service, files: &mut Files, warnings: &mut Vec<String>) {
         let field = |path: &[&str]| Some(self.expanded(node.at(path)?.entry(&path.join("."))?));
-        service.image = field(&["image"]).or(service.image.take());
+        service.container.image = field(&["image"]).or(service.container.image.take());
+        service.profiles = field(&["profiles"]).or(service.profiles.take());
+        for volume in node.get("volumes").map_or(&[][..], Node::items) {
+            let paths = volume.text().or(volume.text_at(&["target"])).unwrap_or_default();
+            if regex!(r"(server|kafka|broker)[\w-]*\.properties|/mnt/shared/config").is_match(paths) {
+                service.mounted_settings = Some(volume.place.clone());
+            }
+        }
         service.replicas = field(&["deploy", "replicas"]).or(field(&["scale"])).or(service.replicas.take());
         for command in ["entrypoint", "command"].iter().filter_map(|key| node.get(key)) {
             let words = Vec::from_iter(command.items().iter().filter_map(Node::text)).join(" ");
-            service.command.push(self.expanded(Entry::new("command", &words, command.place.clone())));
+            service.container.command.push(self.expanded(Entry::new(
+                "command",
+                &words,
+                command.place.clone(),
+            )));
         }
         for item in node.get("env_file").map_or(&[][..], Node::items) {
             let path = self.folder.join(item.text().or(item.text_at(&["path"])).unwrap_or_default());
             match path.is_file().then(|| files.read(&path)) {
                 Some(Ok(file)) => variables_in(&file)
                     .into_iter()
-                    .for_each(|entry| put(&mut service.variables, self.expanded(entry))),
+                    .for_each(|entry| put(&mut service.container.variables, self.expanded(entry))),
                 _ => warnings.push(format!(
                     "{}: this env_file cannot be read, so any settings in it are left out",
                     item.place
@@ -176,71 +208,36 @@ impl<'a> Scope<'a> {
         for (name, value, place) in listed.chain(mapped) {
             // A name alone takes its value from the shell.
             let value = value.unwrap_or_else(|| format!("${{{}}}", name.trim()));
-            put(&mut service.variables, self.expanded(Entry::new(name, &value, place.clone())));
+            put(&mut service.container.variables, self.expanded(Entry::new(name, &value, place.clone())));
         }
     }
 }
 
 impl Service {
-    fn image_name(&self) -> &str {
-        self.image.as_ref().map_or("", |image| &image.value)
+    fn likeness(&self) -> Likeness {
+        self.container.likeness(&self.container.settings(&mut Vec::new()))
     }
 
-    /// The broker settings that its variables stand for.
-    fn settings(&self, warnings: &mut Vec<String>) -> Layer {
-        let image = self.image_name();
-        let is_bitnami = image.contains("bitnami")
-            || (!regex!("apache/|confluent").is_match(image)
-                && self.variables.keys().any(|name| name.starts_with("KAFKA_CFG_")));
-        let for_the_image = regex!(
-            r"^KAFKA_(.*OPTS|JMX_.*|.*LOG4J.*|(KRAFT_)?CLUSTER_ID|VERSION|LOG|DEBUG|HOME|CREATE_TOPICS.*|.*_(FILENAME|CREDENTIALS))$"
-        );
-        let mut settings = Layer::new();
-        for (name, entry) in self.variables.iter().filter(|(name, _)| !for_the_image.is_match(name)) {
-            let Some(rest) = name.strip_prefix("KAFKA_") else { continue };
-            let (with_cfg, key) =
-                rest.strip_prefix("CFG_").map_or((false, dotted(rest)), |rest| (true, dotted(rest)));
-            let is_alias = is_bitnami && (NODE_KEYS.contains(&&*key) || BITNAMI_ALIASES.contains(&&*key));
-            if with_cfg == is_bitnami {
-                put(&mut settings, entry.renamed(&key));
-            } else if is_alias {
-                settings.entry(key.clone()).or_insert(entry.renamed(&key));
-            } else if keys::is_of(Owner::Broker, &key) {
-                let prefix = if is_bitnami { "KAFKA_CFG_" } else { "KAFKA_" };
-                warnings.push(format!(
-                    "{}: this image ignores {name}; its settings begin with {prefix}",
-                    entry.place
-                ));
-            }
+    /// Returns how many brokers it stands for.
+    fn declare_as_node(&self, name: &str, declared: &mut Declared) -> Result<u32> {
+        let settings = self.container.settings(&mut declared.warnings);
+        declared.node(name).extend(settings);
+        if let Some(topics) = self.container.variables.get("KAFKA_CREATE_TOPICS") {
+            commands::read_topic_list(topics, declared);
         }
-        settings
+        if let Some(image) = &self.container.image
+            && let Some(version) = Version::of_image(&image.value)
+        {
+            declared.note_version(version, &image.place);
+        }
+        if let Some(place) = &self.mounted_settings {
+            declared.warn(place, "the settings in this mounted file are not read; verify that file itself");
+        }
+        if !declared.brokers().any(|node| node.name == name) {
+            return Ok(0);
+        }
+        Ok(self.replicas.as_ref().map_or(Ok(1), |count| count.number(0..=10_000))? as u32)
     }
-
-    /// Kafka's images also run tools, and some of those are given a made-up id.
-    fn is_node(&self, settings: &Layer) -> bool {
-        let is_kafka = regex!(
-            r"(^|/)(kafka|kafka-native|cp-kafka|cp-server|cp-enterprise-kafka|confluent-local)([:@]|$)"
-        );
-        let is_other = regex!("zookeeper|connect|-rest|schema|-ui|exporter|manager|ksql");
-        let commands = || self.command.iter().map(|command| &command.value);
-        let runs_a_tool = commands()
-            .any(|text| regex!("kafka-(topics|console|configs)|sleep infinity").is_match(text))
-            && !commands().any(|text| regex!("kafka-server-start|docker/run|run\\.sh").is_match(text));
-        let has_identity =
-            NODE_KEYS.iter().filter_map(|key| settings.get(*key)).any(|entry| entry.value != "ignored");
-        let image = self.image_name();
-        let last_name = image.rsplit('/').next().unwrap_or_default();
-        !runs_a_tool
-            && if has_identity {
-                !is_other.is_match(last_name)
-            } else {
-                is_kafka.is_match(image) && self.command.is_empty()
-            }
-    }
-}
-
-fn dotted(name: &str) -> String {
-    name.to_lowercase().replace("___", "-").replace("__", "\0").replace('_', ".").replace('\0', "_")
 }
 
 fn variables_in(file: &File) -> Vec<Entry> {

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, ensure};
 
-use crate::declared::{Declared, Entry, Layer, Place, put};
+use crate::declared::{Declared, Entry, Layer, Place, Topic, put};
 use crate::files::File;
+use crate::keys;
 
 const REPLICAS: &str = "replication.factor";
 
@@ -24,11 +25,63 @@ pub fn is_output(file: &File) -> bool {
     file.text.lines().any(|line| telltale.is_match(line))
 }
 
-pub fn read(file: &File, declared: &mut Declared) -> Result<()> {
+/// What a running cluster reports outweighs the files that set it up, and so does its silence about a topic's setting.
+pub fn read(files: &[File], declared: &mut Declared) -> Result<()> {
+    let mut reported = Declared::default();
+    files.iter().try_for_each(|file| read_one(file, &mut reported))?;
+    for Topic { name, settings } in reported.topics {
+        let known = declared.topic(&name);
+        known.retain(|key, _| key == REPLICAS || name.is_empty());
+        known.extend(settings);
+    }
+    for entry in reported.shared.into_values() {
+        declared.nodes.iter_mut().for_each(|node| drop(node.settings.remove(&entry.key)));
+        put(&mut declared.shared, entry);
+    }
+    declared.cluster_wide.extend(reported.cluster_wide);
+    declared.per_broker = reported.per_broker;
+    Ok(())
+}
+
+/// A terminal breaks a long list of settings anywhere, even within a name.
+fn unwrapped_lines(file: &File) -> Vec<(usize, String)> {
+    let mut lines = Vec::<(usize, String)>::new();
+    for (number, line) in file.numbered_lines().map(|(number, line)| (number, line.trim())) {
+        match lines.last_mut() {
+            Some((_, list))
+                if list.contains("Configs:")
+                    && regex!(r"^[\w.,=*-][\w.,=:*-]*$").is_match(line)
+                    && !line.starts_with("Topic:") =>
+            {
+                if regex!(r"=[^,=]+$").is_match(list) && regex!(r"^[a-z][\w.]*=").is_match(line) {
+                    list.push(',');
+                }
+                *list += line;
+            }
+            _ => lines.push((number, line.to_owned())),
+        }
+    }
+    lines
+}
+
+/// A topic's line also shows what the brokers would give any other topic.
+fn read_synonyms(line: &str, place: &Place, declared: &mut Declared) {
+    for parts in regex!(r"(STATIC|DYNAMIC_DEFAULT)_BROKER_CONFIG:([\w.]+)=([^,} ]*)").captures_iter(line) {
+        let layer = if &parts[1] == "STATIC" { &mut declared.shared } else { &mut declared.cluster_wide };
+        if keys::is_carried(&parts[2]) {
+            put(layer, Entry::new(&parts[2], &parts[3], place.clone()));
+        }
+    }
+}
+
+fn read_one(file: &File, declared: &mut Declared) -> Result<()> {
     let header = regex!(r#"^(?:\w+ c|C)onfigs for (\S+) ['"]?(.*?)['"]? are:?(.*)$"#);
     let mut entity = Entity::Topic(String::new());
-    for (number, line) in file.numbered_lines() {
-        let (line, place) = (line.trim(), file.place(number));
+    for (number, line) in &unwrapped_lines(file) {
+        let place = file.place(*number);
+        if matches!(entity, Entity::Topic(_)) {
+            read_synonyms(line, &place, declared);
+        }
         if let Some(topic) = regex!(r"^Topic:\s*(\S+)").captures(line) {
             entity = Entity::Topic(topic[1].to_owned());
             read_replicas(line, place.clone(), declared.topic(&topic[1]));

@@ -2,6 +2,7 @@
 
 mod commands;
 mod compose;
+mod container;
 mod described;
 mod plain;
 mod properties;
@@ -12,10 +13,10 @@ mod yaml;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use crate::Options;
-use crate::declared::Declared;
+use crate::declared::{Declared, Entry};
 use crate::files::{File, Files};
 
 /// Forms in which one file can refer to another are gathered first, and read together.
@@ -24,36 +25,38 @@ struct Gathered {
     compose: compose::Project,
     strimzi: Vec<yaml::Node>,
     spring: Vec<spring_profiles::Document>,
+    outputs: Vec<File>,
+    topic_files: Vec<plain::TopicFile>,
+    /// Why each file that lies among the others, and says nothing about Kafka's settings, is left out.
+    left_out: Vec<String>,
 }
 
 pub fn read_all(paths: &[PathBuf], files: &mut Files, options: &Options) -> Result<Declared> {
     let (mut declared, mut gathered) = (Declared::default(), Gathered::default());
-    let mut outputs = Vec::new();
     for path in paths {
         let file = files.read(path)?;
-        if described::is_output(&file) {
-            outputs.push(file);
+        if file.is_blank() && !plain::is_named_for_its_role(&file) {
+            gathered.left_out.push(format!("{} holds no Kafka setting", file.name));
+        } else if file.base_name().ends_with(".env") {
+            gathered.left_out.push(format!("{} is read only through a Compose file that uses it", file.name));
+        } else if described::is_output(&file) {
+            gathered.outputs.push(file);
         } else if is_yaml(&file) {
-            read_yaml(&file, files, options, &mut gathered)?;
+            gathered.add_yaml(&file, files, options)?;
         } else {
-            let documents = properties::documents(&file);
-            if documents.iter().flatten().any(|entry| spring::is_its_own(&entry.key)) {
-                gathered.spring.extend(
-                    documents.into_iter().map(|entries| spring_profiles::Document::new(&file, entries)),
-                );
-            } else {
-                plain::read(&file, documents.concat(), &mut declared)?;
-            }
+            gathered.add_properties(&file, &mut declared)?;
         }
     }
-    gathered.compose.declare(&mut declared)?;
+    plain::declare_topics(gathered.topic_files, &mut declared);
+    gathered.left_out.extend(gathered.compose.declare(&mut declared)?);
+    if gathered.left_out.len() == paths.len() {
+        bail!("{}", gathered.left_out.join("; "));
+    }
+    declared.warnings.extend(gathered.left_out);
     strimzi::read(&gathered.strimzi, options, &mut declared)?;
     let properties = spring_profiles::merge(gathered.spring, options, &mut declared)?;
     spring::read(&properties, options, &mut declared)?;
-    // What a running cluster reports outweighs the files that set it up.
-    for file in &outputs {
-        described::read(file, &mut declared)?;
-    }
+    described::read(&gathered.outputs, &mut declared)?;
     Ok(declared)
 }
 
@@ -65,24 +68,54 @@ fn is_yaml(file: &File) -> bool {
         || (!name.ends_with(".properties") && opens_like_it.is_match(&file.text))
 }
 
-fn read_yaml(file: &File, files: &mut Files, options: &Options, gathered: &mut Gathered) -> Result<()> {
-    let documents = yaml::parse(file)?;
-    let resources: Vec<_> = documents.iter().flat_map(strimzi::resources).collect();
-    if !resources.is_empty() {
-        gathered.strimzi.extend(resources);
-    } else if let Some(services) = documents.iter().find_map(compose::services) {
-        gathered.compose.add(file, services, files, options)?;
-    } else {
+impl Gathered {
+    fn add_properties(&mut self, file: &File, declared: &mut Declared) -> Result<()> {
+        let documents = properties::documents(file);
+        let entries = documents.concat();
+        if has_spring_keys(&entries)
+            || (is_named_for_spring(file) && !entries.iter().any(plain::is_a_setting))
+        {
+            self.add_spring(file, documents);
+        } else {
+            self.topic_files.extend(plain::read(file, entries, declared)?);
+        }
+        Ok(())
+    }
+
+    fn add_yaml(&mut self, file: &File, files: &mut Files, options: &Options) -> Result<()> {
+        let documents = yaml::parse(file)?;
+        let resources: Vec<_> = documents.iter().flat_map(strimzi::resources).collect();
         let flat: Vec<_> = documents.iter().map(yaml::Node::flatten).collect();
-        ensure!(flat.iter().any(|entries| !entries.is_empty()), "{} holds no settings", file.name);
-        let is_spring = flat.iter().flatten().any(|entry| spring::is_its_own(&entry.key));
-        if !is_spring && !file.base_name().starts_with("application") {
+        let is_of_kubernetes = documents.iter().any(|document| document.get("apiVersion").is_some());
+        if !resources.is_empty() {
+            self.strimzi.extend(resources);
+        } else if flat.iter().any(|entries| has_spring_keys(entries)) || is_named_for_spring(file) {
+            self.add_spring(file, flat);
+        } else if let Some(services) = documents.iter().find_map(compose::services) {
+            self.compose.add(file, services, files, options)?;
+        } else if is_of_kubernetes
+            && !regex!(r"(?i)insync|replication.?factor|unclean|acks").is_match(&file.text)
+        {
+            self.left_out.push(format!("{} holds no Kafka, KafkaNodePool or KafkaTopic", file.name));
+        } else {
             bail!(
                 "{} is YAML, but not Docker Compose, Spring, or Strimzi's Kafka, KafkaNodePool or KafkaTopic",
                 file.name
             );
         }
-        gathered.spring.extend(flat.into_iter().map(|entries| spring_profiles::Document::new(file, entries)));
+        Ok(())
     }
-    Ok(())
+
+    fn add_spring(&mut self, file: &File, documents: Vec<Vec<Entry>>) {
+        self.spring
+            .extend(documents.into_iter().map(|entries| spring_profiles::Document::new(file, entries)));
+    }
+}
+
+fn has_spring_keys(entries: &[Entry]) -> bool {
+    entries.iter().any(|entry| spring::is_its_own(&entry.key))
+}
+
+fn is_named_for_spring(file: &File) -> bool {
+    regex!(r"^application(-.+)?\.(ya?ml|properties)$").is_match(&file.base_name())
 }

@@ -2,8 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::Version;
-use crate::declared::{Declared, Entry, put};
+use crate::declared::{Declared, Entry, Layer, put, put_over};
 use crate::files::File;
 use crate::keys::{self, Owner};
 
@@ -24,22 +23,35 @@ enum Role {
     Mixed,
 }
 
-pub fn read(file: &File, entries: Vec<Entry>, declared: &mut Declared) -> Result<()> {
+/// Topic-level settings, with the name of their file.
+pub struct TopicFile(String, Layer);
+
+pub fn is_a_setting(entry: &Entry) -> bool {
+    keys::resembles_a_setting(without_prefix(&entry.key).1)
+}
+
+pub fn is_named_for_its_role(file: &File) -> bool {
+    file.base_name().ends_with(".properties") && role(file, &[]) != Role::Mixed
+}
+
+pub fn read(file: &File, entries: Vec<Entry>, declared: &mut Declared) -> Result<Option<TopicFile>> {
     let role = role(file, &entries);
-    let is_known = |entry: &Entry| keys::resembles_a_setting(without_prefix(&entry.key).1);
     ensure!(
-        entries.iter().any(is_known) || (entries.is_empty() && role != Role::Mixed),
+        entries.iter().any(is_a_setting) || file.is_blank(),
         "{} holds no Kafka setting in any form that verify reads: properties, Docker Compose, Strimzi, Spring, or \
          the output of kafka-topics or kafka-configs",
         file.name
     );
-    let id =
-        entries.iter().rfind(|entry| NODE_KEYS[..2].contains(&&*entry.key)).map(|entry| entry.value.clone());
-    let node = id
-        .or_else(|| entries.iter().any(|entry| entry.key == "process.roles").then(|| file.name.to_string()));
-    let node = node.filter(|_| role == Role::Broker);
-    let is_for_a_topic = |entry: &Entry| keys::is_only_of(Owner::Topic, &entry.key);
-    let names_a_topic = role == Role::Topic || entries.iter().any(is_for_a_topic);
+    if file.is_blank() {
+        declared.warnings.push(format!("{} sets nothing", file.name));
+    }
+    let node = node_name(file, &entries);
+    let has_own = |owner| entries.iter().any(|entry| keys::is_only_of(owner, &entry.key));
+    let names_a_topic = role == Role::Topic || has_own(Owner::Topic);
+    // Of keys that both sides know, such as compression.type.
+    let leans_to_brokers =
+        !entries.iter().any(is_only_for_clients) && entries.iter().any(is_only_for_brokers);
+    let mut topic = Layer::new();
     // A key with the prefix of Connect or Streams outweighs one without.
     let (prefixed, plain): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|entry| without_prefix(&entry.key).0.is_some());
@@ -47,10 +59,13 @@ pub fn read(file: &File, entries: Vec<Entry>, declared: &mut Declared) -> Result
         let (prefix, key) = without_prefix(&entry.key);
         match role {
             Role::Broker => for_broker(entry, node.as_deref(), declared),
-            Role::Topic => put(declared.topic(""), entry),
-            Role::Mixed if prefix.is_none() && !keys::is_of_a_client(key) => {
+            Role::Topic => put(&mut topic, entry),
+            Role::Mixed
+                if prefix.is_none()
+                    && (leans_to_brokers || !keys::is_of_a_client(key) || is_only_for_brokers(&entry)) =>
+            {
                 if names_a_topic && keys::is_of(Owner::Topic, key) {
-                    put(declared.topic(""), entry);
+                    put(&mut topic, entry);
                 } else {
                     for_broker(entry, None, declared);
                 }
@@ -58,7 +73,39 @@ pub fn read(file: &File, entries: Vec<Entry>, declared: &mut Declared) -> Result
             _ => for_clients(entry.renamed(key), prefix.unwrap_or(role), declared),
         }
     }
-    Ok(())
+    let name = file.name.rsplit_once('.').map_or(&*file.name, |(stem, _)| stem);
+    Ok((!topic.is_empty()).then(|| TopicFile(name.to_owned(), topic)))
+}
+
+/// One file's settings go for whichever topic is meant. Several files are several topics.
+pub fn declare_topics(files: Vec<TopicFile>, declared: &mut Declared) {
+    let is_alone = files.len() == 1;
+    for TopicFile(name, settings) in files {
+        declared.topic(if is_alone { "" } else { &name }).extend(settings);
+    }
+}
+
+/// None for a file that could be any node's.
+fn node_name(file: &File, entries: &[Entry]) -> Option<String> {
+    let is_an_id =
+        |entry: &&Entry| NODE_KEYS[..2].contains(&&*entry.key) && entry.value.parse::<u32>().is_ok();
+    let id = entries.iter().rfind(is_an_id).map(|entry| entry.value.clone());
+    id.or_else(|| entries.iter().any(|entry| NODE_KEYS.contains(&&*entry.key)).then(|| file.name.to_string()))
+}
+
+fn is_only_for_clients(entry: &Entry) -> bool {
+    let key = without_prefix(&entry.key).1;
+    keys::is_of_a_client(key) && (key != entry.key || !is_for_brokers(key))
+}
+
+fn is_only_for_brokers(Entry { key, value, .. }: &Entry) -> bool {
+    let keeps_the_codec =
+        key == "compression.type" && ["producer", "uncompressed"].contains(&&*value.to_lowercase());
+    keeps_the_codec || (is_for_brokers(key) && !keys::is_of_a_client(key))
+}
+
+fn is_for_brokers(key: &str) -> bool {
+    keys::is_of(Owner::Broker, key) || keys::is_of(Owner::Topic, key)
 }
 
 fn without_prefix(key: &str) -> (Option<Role>, &str) {
@@ -73,7 +120,8 @@ fn role(file: &File, entries: &[Entry]) -> Role {
     let has = |keys: &[&str]| entries.iter().any(|entry| keys.contains(&&*entry.key));
     let has_own = |owner| entries.iter().any(|entry| keys::is_only_of(owner, &entry.key));
     let name = file.base_name();
-    let is_named = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    let is_named = |words: &[&str]| words.iter().any(|word| name.replace("observer", "").contains(word));
+    let is_client_only = entries.iter().any(is_only_for_clients) && !entries.iter().any(is_only_for_brokers);
     let is_broker_only =
         has_own(Owner::Broker) && !entries.iter().any(|entry| keys::is_of_a_client(&entry.key));
     match (is_named(&["producer"]), is_named(&["consumer"])) {
@@ -81,7 +129,7 @@ fn role(file: &File, entries: &[Entry]) -> Role {
         (true, false) => Role::Producer,
         (false, true) => Role::Consumer,
         _ if has(ADDRESS_KEYS) && !has(&["default.replication.factor"]) => Role::Client,
-        _ if is_named(&["client", "rdkafka", "kcat"]) => Role::Client,
+        _ if is_client_only || is_named(&["client", "rdkafka", "kcat"]) => Role::Client,
         _ if is_named(&["server", "broker"]) || is_broker_only => Role::Broker,
         _ if is_named(&["topic"]) => Role::Topic,
         _ => Role::Mixed,
@@ -89,13 +137,12 @@ fn role(file: &File, entries: &[Entry]) -> Role {
 }
 
 fn for_broker(entry: Entry, node: Option<&str>, declared: &mut Declared) {
-    if let ("inter.broker.protocol.version", Some(version)) = (&*entry.key, Version::leading(&entry.value)) {
-        declared.note_version(version, &entry.place);
-    }
-    match node {
-        Some(node) => put(declared.node(node), entry),
-        None => put(&mut declared.shared, entry),
-    }
+    let layer = match node {
+        Some(node) => declared.node(node),
+        None => &mut declared.shared,
+    };
+    let warning = put_over(layer, entry);
+    declared.warnings.extend(warning);
 }
 
 fn for_clients(entry: Entry, role: Role, declared: &mut Declared) {
@@ -104,14 +151,5 @@ fn for_clients(entry: Entry, role: Role, declared: &mut Declared) {
         _ => keys::is_only_for_consumers(&entry.key),
     };
     let layer = if is_for_consumers { &mut declared.consumer } else { &mut declared.producer };
-    let earlier =
-        layer.get(&entry.key).filter(|old| old.place.file != entry.place.file && old.value != entry.value);
-    if let Some(earlier) = earlier.filter(|_| keys::is_carried(&entry.key)) {
-        let warning = format!(
-            "{}: {} overrides {}; verify each client by itself",
-            entry.place, entry.key, earlier.place
-        );
-        declared.warnings.push(warning);
-    }
-    put(layer, entry);
+    declared.warnings.extend(put_over(layer, entry));
 }

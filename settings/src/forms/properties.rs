@@ -49,7 +49,7 @@ mod tests {
     fn reads_as_java_does() {
         let text =
             "# a\\\n a = 1 \nb:2\nc 3\n! x\nd=4,\\\n   5\ne\\ f=\\u0041\\=\ng=c:\\\\\nh\ni = = 6\nj=\\";
-        let file = File { path: "p".into(), name: "p".into(), text: text.to_owned() };
+        let file = File { path: "p".into(), name: "p".into(), order: 0, text: text.to_owned() };
         let entries = documents(&file).concat();
         let shown = entries.iter().map(|entry| format!("{}|{}|{}", entry.place.line, entry.key, entry.value));
         assert_eq!(

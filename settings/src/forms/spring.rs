@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::Options;
-use crate::declared::{Declared, Entry, put};
+use crate::declared::{Declared, Entry, overriding, put};
 use crate::keys::{self, Owner};
 use crate::placeholders::{Syntax, expand};
 
@@ -29,8 +29,9 @@ const HARMLESS: &[&str] = &[
 ];
 const OTHER_SECTIONS: &[&str] = &["admin", "listener", "template", "jaas", "retry", "streams"];
 
+/// Spring's serializers have settings of their own, which any client's file may hold.
 pub fn is_its_own(key: &str) -> bool {
-    key.to_lowercase().starts_with("spring.")
+    regex!(r"(?i)^spring\.").is_match(key) && !regex!(r"^spring\.(json|deserializer|message)\.").is_match(key)
 }
 
 /// Spring takes `batch-size`, `batchSize` and `batch_size` for the same.
@@ -60,9 +61,24 @@ pub fn read(properties: &[Entry], options: &Options, declared: &mut Declared) ->
                 "Spring Cloud Stream's settings are not read, and its binder has defaults of its own";
             declared.warnings.push(format!("{}: {warning}", entry.place.file));
         }
-        let ["spring", "kafka", rest @ ..] = &names[..] else { continue };
+        if names.starts_with(&["spring", "config", "import"]) {
+            declared.warn(&entry.place, "what Spring imports here is read only if it is given too");
+        }
+        let ["spring", "kafka", rest @ ..] = &names[..] else {
+            if names.contains(&"kafka") && names.ends_with(&["acks"]) && names[0] != "spring" {
+                declared.warn(
+                    &entry.place,
+                    format!("{} is not Spring's, so it counts only where a placeholder names it", entry.key),
+                );
+            }
+            continue;
+        };
+        declared.spring_files.insert(entry.place.file.clone());
         declared.spring.get_or_insert(entry.place.clone());
-        let entry = Entry { value: expand(&entry.value, Syntax::Spring, &lookup), ..entry.clone() };
+        let entry = Entry {
+            value: as_yaml_takes_it(expand(&entry.value, Syntax::Spring, &lookup), entry),
+            ..entry.clone()
+        };
         let owner = |client: &str| if client == "producer" { Owner::Producer } else { Owner::Consumer };
         match rest {
             ["properties", _, ..] => {
@@ -94,24 +110,39 @@ pub fn read(properties: &[Entry], options: &Options, declared: &mut Declared) ->
                     "this replication factor is only for the internal topics of Kafka Streams",
                 ),
             [section, ..] if OTHER_SECTIONS.contains(section) => {}
+            // Programs keep names of their own here.
+            [section, ..] if section.starts_with("topic") && !keys::is_carried(&path[3..].join(".")) => {}
             _ => ignored(&entry, "a producer's settings go under spring.kafka.producer", declared),
         }
     }
     ranked.sort_by_key(|(rank, ..)| *rank);
     for (_, owner, entry) in ranked {
-        put(if owner == Owner::Producer { &mut declared.producer } else { &mut declared.consumer }, entry);
+        let layer = if owner == Owner::Producer { &mut declared.producer } else { &mut declared.consumer };
+        let foreign =
+            layer.get(&entry.key).filter(|other| !declared.spring_files.contains(&other.place.file));
+        declared.warnings.extend(foreign.and_then(|other| overriding(other, &entry)));
+        put(layer, entry);
     }
     if let Some(first) = properties.first().filter(|_| declared.spring.is_none()) {
         declared
             .warnings
             .push(format!("{} has nothing under spring.kafka in the active profile", first.place.file));
-        declared.spring = Some(first.place.clone());
     }
     Ok(())
 }
 
 fn ignored(entry: &Entry, advice: &str, declared: &mut Declared) {
     declared.warn(&entry.place, format!("Spring ignores {}; {advice}", entry.key));
+}
+
+/// Spring's YAML is of version 1.1, which has more words for true and false.
+fn as_yaml_takes_it(value: String, entry: &Entry) -> String {
+    match &*value.to_lowercase() {
+        _ if entry.place.file.ends_with(".properties") => value,
+        "yes" | "on" => "true".to_owned(),
+        "no" | "off" => "false".to_owned(),
+        _ => value,
+    }
 }
 
 /// Spring converts sizes, enumerations and more words for true and false.

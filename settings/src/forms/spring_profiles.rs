@@ -1,6 +1,7 @@
 //! Which of Spring's documents are active, and in what order.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
@@ -14,6 +15,7 @@ pub struct Document {
     /// From a name such as `application-prod.yml`.
     file_profile: Option<String>,
     is_yaml: bool,
+    path: PathBuf,
     entries: Vec<Entry>,
 }
 
@@ -23,19 +25,35 @@ impl Document {
         let profile = regex!(r"^application-(.+)\.(ya?ml|properties)$")
             .captures(&name)
             .map(|parts| parts[1].to_owned());
-        Self { file_profile: profile, is_yaml: !name.ends_with(".properties"), entries }
+        Self {
+            file_profile: profile,
+            is_yaml: !name.ends_with(".properties"),
+            path: file.path.clone(),
+            entries,
+        }
     }
 
-    fn get(&self, key: &str) -> Option<&str> {
-        self.entries.iter().rfind(|entry| relaxed(&entry.key) == relaxed(key)).map(|entry| &*entry.value)
+    /// The items of `key[0]` and so on are joined with commas.
+    fn get(&self, key: &str) -> Option<String> {
+        let (key, item) = (relaxed(key), relaxed(key) + "[");
+        let items = Vec::from_iter(
+            self.entries
+                .iter()
+                .filter(|entry| relaxed(&entry.key).starts_with(&item))
+                .map(|entry| &*entry.value),
+        );
+        let whole = self.entries.iter().rfind(|entry| relaxed(&entry.key) == key);
+        whole.map(|entry| entry.value.clone()).or((!items.is_empty()).then(|| items.join(",")))
     }
 
-    fn condition(&self) -> Option<&str> {
+    fn condition(&self) -> Option<String> {
         self.get("spring.config.activate.on-profile").or(self.get("spring.profiles"))
     }
 
     fn profiles(&self) -> impl Iterator<Item = String> {
-        names(self.condition().unwrap_or_default()).chain(self.file_profile.clone())
+        Vec::from_iter(names(&self.condition().unwrap_or_default()))
+            .into_iter()
+            .chain(self.file_profile.clone())
     }
 }
 
@@ -50,7 +68,9 @@ pub fn merge(mut documents: Vec<Document>, options: &Options, declared: &mut Dec
         Some(name) if known.is_empty() => {
             declared.warnings.push(format!("--profile {name} changes nothing: no file has profiles"))
         }
-        Some(name) => bail!("no file has the Spring profile {name}; they have {listing}"),
+        Some(name) => bail!(
+            "no file has the Spring profile {name}; they have {listing}, and --profile default means none"
+        ),
         None if options.profiles.is_empty() && !known.is_empty() => declared.warnings.push(format!(
             "the Spring profile is taken to be {}; the files have {listing}, and --profile picks one",
             active.join(",")
@@ -59,18 +79,37 @@ pub fn merge(mut documents: Vec<Document>, options: &Options, declared: &mut Dec
     }
     documents.retain(|document| {
         document.file_profile.as_ref().is_none_or(|profile| active.contains(profile))
-            && document.condition().is_none_or(|condition| holds(condition, &active))
+            && document.condition().is_none_or(|condition| holds(&condition, &active))
     });
+    warn_of_doubts(&documents, declared);
     let rank = |profile: &String| active.iter().position(|name| name == profile);
     documents.sort_by_key(|document| (document.file_profile.as_ref().and_then(rank), !document.is_yaml));
     Ok(documents.into_iter().flat_map(|document| document.entries).collect())
+}
+
+fn warn_of_doubts(documents: &[Document], declared: &mut Declared) {
+    for document in documents {
+        let Some(first) = document.entries.first() else { continue };
+        if document.get("spring.config.activate.on-cloud-platform").is_some() {
+            declared.warn(&first.place, "this document is for a cloud platform, and is taken to be active");
+        }
+        let is_namesake = |other: &Document| {
+            other.path != document.path && other.path.file_name() == document.path.file_name()
+        };
+        if documents.iter().any(is_namesake) {
+            let name = document.path.file_name().unwrap_or_default().display();
+            declared.warnings.push(format!(
+                "the files named {name} are read as one application's, and the later one wins"
+            ));
+        }
+    }
 }
 
 fn active_profiles(documents: &[Document], options: &Options) -> Vec<String> {
     let unconditional = || documents.iter().filter(|document| document.profiles().next().is_none());
     let listed = |key: &str| {
         let list = unconditional().filter_map(|document| document.get(key)).next_back().unwrap_or_default();
-        let list = expand(list, Syntax::Spring, &|name| options.environment.get(name).cloned());
+        let list = expand(&list, Syntax::Spring, &|name| options.environment.get(name).cloned());
         if list.contains(['$', '@']) { Vec::new() } else { names(&list).collect() }
     };
     // Whoever hands over the file of just one profile means that profile.

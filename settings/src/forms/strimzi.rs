@@ -1,9 +1,11 @@
 //! Strimzi's `Kafka`, `KafkaNodePool` and `KafkaTopic` resources.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 
 use super::yaml::Node;
-use crate::declared::{Declared, put};
+use crate::declared::{Declared, overriding, put};
 use crate::{Options, Version};
 
 const KINDS: &[&str] = &["Kafka", "KafkaNodePool", "KafkaTopic"];
@@ -16,31 +18,30 @@ pub fn resources(document: &Node) -> Vec<Node> {
 
 pub fn read(resources: &[Node], options: &Options, declared: &mut Declared) -> Result<()> {
     let kafka = choose_cluster(resources, options)?;
-    let (own, others): (Vec<_>, Vec<_>) = (resources.iter().filter(|resource| kind(resource) != "Kafka"))
-        .partition(|resource| {
-            cluster_of(resource).zip(kafka).is_none_or(|(label, kafka)| label == name(kafka))
-        });
+    let (own, others): (Vec<_>, Vec<_>) =
+        resources.iter().partition(|resource| kafka.is_none_or(|kafka| belongs_to(resource, kafka)));
     for other in others {
-        let cluster = cluster_of(other).unwrap_or_default();
+        let cluster = full_name(cluster_of(other).unwrap_or_default(), other);
         declared.warn(
             &other.place,
             format!("{} {} is of the cluster {cluster}, and is left out", kind(other), name(other)),
         );
     }
-    for topic in own.iter().filter(|resource| kind(resource) == "KafkaTopic") {
-        let settings = declared.topic(topic_name(topic));
-        let replicas = topic.at(&["spec", "replicas"]).and_then(|count| count.entry("replication.factor"));
-        let config = topic.at(&["spec", "config"]).map(Node::flatten).unwrap_or_default();
-        config.into_iter().chain(replicas).for_each(|entry| put(settings, entry));
-    }
-    let spec = kafka.and_then(|kafka| kafka.at(&["spec", "kafka"]));
-    if let Some(spec) = spec {
+    let of_kind = |wanted| own.iter().copied().filter(move |resource| kind(resource) == wanted);
+    of_kind("KafkaTopic").for_each(|topic| read_topic(topic, declared));
+    // A resource that comes again is a patch.
+    let spec = Node::merged(of_kind("Kafka").filter_map(|kafka| kafka.at(&["spec", "kafka"])));
+    if let Some(spec) = &spec {
         read_brokers(spec, declared)?;
-        declared.zookeeper = kafka.is_some_and(|kafka| kafka.at(&["spec", "zookeeper"]).is_some());
+        declared.zookeeper = of_kind("Kafka").any(|kafka| kafka.at(&["spec", "zookeeper"]).is_some());
     }
-    let pools =
-        own.iter().filter(|resource| kind(resource) == "KafkaNodePool").filter_map(|pool| pool.get("spec"));
-    let has_brokers = |pool: &&Node| {
+    let names: BTreeSet<_> = of_kind("KafkaNodePool").map(name).collect();
+    let pools = names.iter().filter_map(|wanted| {
+        Node::merged(
+            of_kind("KafkaNodePool").filter(|pool| name(pool) == *wanted).filter_map(|pool| pool.get("spec")),
+        )
+    });
+    let has_brokers = |pool: &Node| {
         let roles = pool.get("roles").map_or(&[][..], Node::items);
         roles.iter().filter_map(Node::text).any(|role| role.eq_ignore_ascii_case("broker"))
     };
@@ -61,6 +62,21 @@ pub fn read(resources: &[Node], options: &Options, declared: &mut Declared) -> R
     Ok(())
 }
 
+fn read_topic(topic: &Node, declared: &mut Declared) {
+    if let Some(mistake) = topic.at(&["spec", "replicationFactor"]) {
+        declared.warn(&mistake.place, "Strimzi ignores replicationFactor; its name for that is replicas");
+    }
+    let replicas = topic.at(&["spec", "replicas"]).and_then(|count| count.entry("replication.factor"));
+    let config = topic.at(&["spec", "config"]).map(Node::flatten).unwrap_or_default();
+    declared.topic(topic_name(topic));
+    for entry in config.into_iter().chain(replicas) {
+        let settings = declared.topic(topic_name(topic));
+        let warning = settings.get(&entry.key).and_then(|earlier| overriding(earlier, &entry));
+        put(settings, entry);
+        declared.warnings.extend(warning);
+    }
+}
+
 fn read_brokers(spec: &Node, declared: &mut Declared) -> Result<()> {
     let config = spec.get("config").map(Node::flatten).unwrap_or_default();
     config.into_iter().for_each(|entry| put(&mut declared.shared, entry));
@@ -77,17 +93,19 @@ fn read_brokers(spec: &Node, declared: &mut Declared) -> Result<()> {
 /// Of several clusters, the one that the topics belong to.
 fn choose_cluster<'a>(resources: &'a [Node], options: &Options) -> Result<Option<&'a Node>> {
     let clusters: Vec<_> = resources.iter().filter(|resource| kind(resource) == "Kafka").collect();
-    if clusters.iter().all(|cluster| name(cluster) == name(clusters[0])) {
+    if clusters.iter().all(|one| clusters.iter().all(|other| belongs_to(one, other))) {
         return Ok(clusters.last().copied());
     }
     let is_meant = |topic: &&Node| {
         kind(topic) == "KafkaTopic"
             && options.topic.as_deref().is_none_or(|wanted| wanted == topic_name(topic))
     };
-    let mut labels: Vec<_> = resources.iter().filter(is_meant).map(cluster_of).collect();
-    labels.dedup();
-    let chosen = clusters.iter().find(|cluster| labels == [Some(name(cluster))]).with_context(|| {
-        let names = Vec::from_iter(clusters.iter().map(|cluster| name(cluster))).join(", ");
+    let topics: Vec<_> = resources.iter().filter(is_meant).collect();
+    let has_them_all =
+        |cluster: &&&Node| !topics.is_empty() && topics.iter().all(|topic| belongs_to(topic, cluster));
+    let chosen = clusters.iter().find(has_them_all);
+    let chosen = chosen.filter(|chosen| clusters.iter().filter(has_them_all).all(|other| belongs_to(other, chosen))).with_context(|| {
+        let names = Vec::from_iter(clusters.iter().map(|cluster| full_name(name(cluster), cluster))).join(", ");
         format!("the files hold several Kafka clusters ({names}); give those of one, or name one of its topics with --topic")
     })?;
     Ok(Some(chosen))
@@ -105,6 +123,24 @@ fn topic_name(topic: &Node) -> &str {
     topic.text_at(&["spec", "topicName"]).unwrap_or(name(topic))
 }
 
+fn namespace(resource: &Node) -> Option<&str> {
+    resource.text_at(&["metadata", "namespace"])
+}
+
+fn full_name(name: &str, resource: &Node) -> String {
+    namespace(resource).map_or(name.to_owned(), |namespace| format!("{name} in {namespace}"))
+}
+
+/// What a resource leaves unsaid is taken to agree. A topic may be kept in another namespace than its cluster.
+fn belongs_to(resource: &Node, kafka: &Node) -> bool {
+    cluster_of(resource).is_none_or(|cluster| cluster == name(kafka))
+        && (kind(resource) == "KafkaTopic"
+            || namespace(resource).zip(namespace(kafka)).is_none_or(|(one, other)| one == other))
+}
+
 fn cluster_of(resource: &Node) -> Option<&str> {
+    if kind(resource) == "Kafka" {
+        return Some(name(resource));
+    }
     resource.text_at(&["metadata", "labels", "strimzi.io/cluster"])
 }

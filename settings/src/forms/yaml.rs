@@ -1,10 +1,10 @@
 //! YAML as a tree that keeps each value's line, with anchors and merge keys resolved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use saphyr_parser::{Event, Parser, ScalarStyle};
+use libyaml_safer::{EventData, Parser, ScalarStyle};
 
 use crate::declared::{Entry, Place};
 use crate::files::File;
@@ -82,6 +82,23 @@ impl Node {
         self.pairs().iter().flat_map(under).collect()
     }
 
+    /// Each laid over the one before, mapping by mapping.
+    pub fn merged<'a>(nodes: impl Iterator<Item = &'a Self>) -> Option<Self> {
+        nodes.cloned().reduce(|base, patch| {
+            if base.pairs().is_empty() || patch.pairs().is_empty() {
+                return patch;
+            }
+            let keys: BTreeSet<_> = base.pairs().iter().chain(patch.pairs()).map(|(key, _)| key).collect();
+            let pair = |key: &String| {
+                Some((key.clone(), Self::merged(base.get(key).into_iter().chain(patch.get(key)))?))
+            };
+            Self {
+                content: Rc::new(Content::Map(keys.into_iter().filter_map(pair).collect())),
+                ..patch.clone()
+            }
+        })
+    }
+
     fn new(place: Place, content: Content, children: &[Self]) -> Result<Self> {
         let size = 1 + children.iter().map(|child| child.size).sum::<usize>();
         let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
@@ -94,52 +111,53 @@ impl Node {
 /// A list or mapping that has begun.
 struct Open {
     place: Place,
-    anchor: usize,
+    anchor: Option<String>,
     children: Vec<Node>,
 }
 
+/// The parser is libyaml's, as Compose's and kubectl's are: people's files rely on what it forgives.
 pub fn parse(file: &File) -> Result<Vec<Node>> {
     // Maven fills in such a value before Spring reads it. Unquoted, it is not YAML.
-    let text = regex!(r"(?m)(:[ \t]+)(@[\w.-]+@)[ \t]*$").replace_all(&file.text, "$1'$2'");
+    let text = regex!(r"(?m)([:-][ \t]+)(@[\w.-]+@)[^\n']*$").replace_all(&file.text, "$1'$2'") + "\n";
     let (mut documents, mut open, mut anchors) =
-        (Vec::new(), Vec::<Open>::new(), BTreeMap::<usize, Node>::new());
-    for event in Parser::new_from_str(&text) {
-        let (event, span) = event.map_err(|error| {
-            anyhow!("{}: this is not valid YAML: {}", file.place(error.marker().line()), error.info())
+        (Vec::new(), Vec::<Open>::new(), BTreeMap::<String, Node>::new());
+    let mut parser = Parser::new();
+    parser.set_input(text.as_bytes());
+    for event in parser {
+        let event = event.map_err(|error| {
+            let place = file.place(error.problem_mark().map_or(0, |mark| mark.line as usize) + 1);
+            anyhow!("{place}: this is not valid YAML: {}", error.problem())
         })?;
-        let place = file.place(span.start.line());
-        let (node, anchor) = match event {
-            Event::Scalar(text, style, anchor, _) => {
+        let place = file.place(event.start_mark.line as usize + 1);
+        let ends_a_list = event.data == EventData::SequenceEnd;
+        let (node, anchor) = match event.data {
+            EventData::Scalar { value: text, style, anchor, .. } => {
                 let is_null =
                     style == ScalarStyle::Plain && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
-                (
-                    Node::new(place, if is_null { Content::Null } else { Content::Text(text.into()) }, &[])?,
-                    anchor,
-                )
+                (Node::new(place, if is_null { Content::Null } else { Content::Text(text) }, &[])?, anchor)
             }
-            Event::Alias(anchor) => {
+            EventData::Alias { anchor } => {
                 let node = anchors
                     .get(&anchor)
-                    .with_context(|| format!("{place}: an alias lies inside its anchor"))?;
-                (node.clone(), 0)
+                    .with_context(|| format!("{place}: this alias has no anchor before it"))?;
+                (node.clone(), None)
             }
-            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
+            EventData::SequenceStart { anchor, .. } | EventData::MappingStart { anchor, .. } => {
                 ensure!(open.len() < MAX_DEPTH, "{place}: this nests deeper than the limit of {MAX_DEPTH}");
                 open.push(Open { place, anchor, children: Vec::new() });
                 continue;
             }
-            Event::SequenceEnd | Event::MappingEnd => {
+            EventData::SequenceEnd | EventData::MappingEnd => {
                 let Open { place, anchor, children } =
                     open.pop().context("the YAML ends what it never began")?;
                 // Measured before merging, which copies.
                 let measured = Node::new(place, Content::Null, &children)?;
-                let content =
-                    if event == Event::SequenceEnd { Content::List(children) } else { mapping(&children) };
+                let content = if ends_a_list { Content::List(children) } else { mapping(&children) };
                 (Node { content: Rc::new(content), ..measured }, anchor)
             }
             _ => continue,
         };
-        if anchor != 0 {
+        if let Some(anchor) = anchor {
             anchors.insert(anchor, node.clone());
         }
         open.last_mut().map_or(&mut documents, |parent| &mut parent.children).push(node);
@@ -151,9 +169,14 @@ pub fn parse(file: &File) -> Result<Vec<Node>> {
 fn mapping(keys_and_values: &[Node]) -> Content {
     let (mut merged, mut own) = (Vec::new(), Vec::new());
     for [key, value] in keys_and_values.as_chunks().0 {
-        match key.text().unwrap_or_default() {
+        // Spring's `[key]` is a list to YAML, unless it is quoted.
+        let name = match (key.text(), key.items().first().and_then(Node::text)) {
+            (None, Some(inner)) => format!("[{inner}]"),
+            (text, _) => text.unwrap_or_default().to_owned(),
+        };
+        match &*name {
             "<<" => merged.extend(value.items().iter().rev().chain([value]).flat_map(Node::pairs).cloned()),
-            name => own.push((name.to_owned(), Node { place: key.place.clone(), ..value.clone() })),
+            _ => own.push((name, Node { place: key.place.clone(), ..value.clone() })),
         }
     }
     merged.retain(|(name, _)| own.iter().all(|(own, _)| own != name));

@@ -29,7 +29,7 @@ fn errors_name_the_place_and_the_cause() {
             &compose("KAFKA_MIN_INSYNC_REPLICAS: ${ISR:?needed}"),
             "c.yml:5: min.insync.replicas is the unresolved placeholder ${ISR}",
         ),
-        ("c.yml", &compose("KAFKA_DEFAULT_REPLICATION_FACTOR: 3"), "where the number of brokers is 1"),
+        ("producer.properties", "acks=\\\n  hunter2", "it holds other text"),
         ("c.yml", "services:\n  web:\n    image: nginx", "none of its services is a Kafka broker"),
         ("c.yml", "services:\n  password: \"hunter2\n x: [", "this is not valid YAML"),
         ("c.yml", "kind: Deployment", "is YAML, but not Docker Compose"),
@@ -49,12 +49,35 @@ fn an_unknown_topic_or_profile_lists_the_known_ones() {
     let error = |name, options| read(&[fixture(name)], &options).unwrap_err().to_string();
     assert!(error("kafka-topics.txt", for_topic("order")).ends_with("they describe orders, refunds, logs"));
     let typo = Options { profiles: vec!["prd".to_owned()], ..Options::default() };
-    assert!(error("application.yml", typo).ends_with("they have local, prod"));
+    assert!(error("application.yml", typo).contains("they have local, prod"));
 }
 
 #[test]
 fn the_rest_of_a_broken_secret_is_not_taken_for_a_key() {
     let reading =
-        of_text("client.properties", "acks=all\nssl.keystore.key=-----BEGIN\nhunter2/abc+def\n").unwrap();
+        of_text("client.properties", "acks=all\nssl.keystore.key=-----BEGIN\nhunter2/abc+def\nopen.sesame")
+            .unwrap();
+    assert!(!reading.warnings.concat().contains("sesame"));
     assert_warnings(&reading, &["client.properties:3: this line is not a setting"]);
+}
+
+#[test]
+fn no_cut_or_stray_character_makes_it_panic() {
+    let strays = [
+        "", "\t", ":", "[", "{", "|", ">", "'", "\"", "\\", "&", "*", "!", "!a", "%", "${", "é", "\u{85}",
+        "\n? ",
+    ];
+    let (mut read, mut refused) = (0, 0);
+    for entry in std::fs::read_dir(fixture("")).unwrap().map(Result::unwrap) {
+        let (name, text) =
+            (entry.file_name().into_string().unwrap(), std::fs::read_to_string(entry.path()).unwrap());
+        let text = text.replace("hunter2", "secret");
+        for ((at, _), stray) in text.char_indices().step_by(7).zip(strays.iter().cycle()) {
+            for rest in ["", &text[at..]] {
+                let outcome = of_text(&name, &format!("{}{stray}{rest}", &text[..at]));
+                *if outcome.is_ok() { &mut read } else { &mut refused } += 1;
+            }
+        }
+    }
+    assert!(read > 100 && refused > 100, "{read} read, {refused} refused");
 }

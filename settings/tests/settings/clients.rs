@@ -18,6 +18,10 @@ fn defaults_follow_the_client_and_the_version() {
         (Java, "3.0.0", "", "acks=all enable.idempotence=false"),
         (Java, "3.0.1", "", "acks=all enable.idempotence=true linger.ms=0"),
         (Java, "4.0", "acks : ALL", "acks=all@1 linger.ms=5"),
+        (Java, "", "delivery.timeout.ms=30000", "acks=all"),
+        (Java, "", "delivery.timeout.ms=9000\nrequest.timeout.ms=${T}", "acks=all"),
+        (Java, "", "batch.size=${SIZE}", "batch.size=${SIZE}@1"),
+        (Java, "", "acks=1\nspring.json.add.type.headers=false", "acks=1@1"),
         (Java, "", "retries 0", "enable.idempotence=false"),
         (Java, "3.9", "max.in.flight.requests.per.connection=\\\n  6", "enable.idempotence=false"),
         (Java, "", "request.required.acks=0", "acks=all"),
@@ -54,6 +58,7 @@ fn what_a_client_would_refuse_is_named() {
             "refuses enable.idempotence=false with a transactional.id",
         ),
         (Java, "4.0", "max.in.flight.requests.per.connection=6", "from 4.0"),
+        (Java, "4.0", "delivery.timeout.ms=30000", "below linger.ms (5)"),
         (Java, "", "delivery.timeout.ms=1000", "below linger.ms (5) plus request.timeout.ms (30000)"),
         (Librdkafka, "", "enable.idempotence=true\nmax.in.flight=6", "librdkafka refuses max.in.flight=6"),
     ] {

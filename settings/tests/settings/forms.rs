@@ -36,7 +36,10 @@ fn a_server_file_leaves_replication_at_its_defaults() {
 fn apaches_compose_has_anchors_and_a_controller_that_is_no_broker() {
     let reading = plainly("apache-compose.yml");
     assert_settings(&reading, "replication.factor=3@3 min.insync.replicas=2@4");
-    assert_warnings(&reading, &["__consumer_offsets weak"]);
+    assert_warnings(
+        &reading,
+        &["__consumer_offsets weak", "the controllers lack default.replication.factor"],
+    );
     let zones = reading.zones.as_ref().unwrap();
     assert_eq!((zones.count(), zones.most_replicas_in_one(3), version(&reading)), (2, 2, None));
 }
@@ -281,5 +284,51 @@ fn every_fixture_reads_the_same_as_windows_saves_it() {
         for bytes in [windows.as_bytes(), &utf16(u16::to_le_bytes), &utf16(u16::to_be_bytes)] {
             assert_eq!(read(bytes), read(text.as_bytes()), "{name:?}");
         }
+    }
+}
+
+#[test]
+fn a_files_keys_outweigh_its_name() {
+    for (name, text, expected) in [
+        ("observer.properties", "acks=1\nmin.insync.replicas=2", "acks=1@1"),
+        ("order-server.properties", "acks=1", "acks=1@1"),
+        ("msk.properties", "min.insync.replicas=2\ncompression.type=producer", "min.insync.replicas=2@1"),
+        ("orders.properties", "flush.messages=1\ncompression.type=lz4", "compression.type=none"),
+        ("application.properties", "acks=0", "acks=0@1"),
+        ("c.properties", "process.roles=controller\nmin.insync.replicas=2", "min.insync.replicas=2@2"),
+    ] {
+        assert_settings(&of_text(name, text).unwrap(), expected);
+    }
+}
+
+#[test]
+fn springs_rarer_spellings_are_read() {
+    for (name, text, expected) in [
+        ("application.yml", "spring.kafka.producer.properties:\n  [acks]: 1", "acks=1@2"),
+        ("application.yml", "spring.kafka.properties.enable.idempotence: no", "enable.idempotence=false@1"),
+        ("application.yml", "info:\n  build: @name@-@version@\nspring.kafka.producer.acks: 0", "acks=0@3"),
+        (
+            "application.properties",
+            "spring.profiles.active[0]=p\n#---\nspring.config.activate.on-profile=p\nspring.kafka.producer.acks=1",
+            "acks=1@4",
+        ),
+    ] {
+        assert_settings(&of_text(name, text).unwrap(), expected);
+    }
+    let reading =
+        of_text("application.yml", "spring.config.import: more.yml\nkafka.producer.acks: 1").unwrap();
+    assert_warnings(
+        &reading,
+        &["imports", "kafka.producer.acks is not Spring's", "nothing under spring.kafka"],
+    );
+}
+
+#[test]
+fn output_that_a_terminal_wrapped_reads_whole() {
+    let line =
+        "Topic: t PartitionCount: 1 ReplicationFactor: 3 Configs: flush.messages=100,min.insync.replicas=2";
+    for at in line.find("flush").unwrap()..line.len() {
+        let reading = of_text("pasted", &format!("{}\n{}\n", &line[..at], &line[at..])).unwrap();
+        assert_settings(&reading, "flush.messages=100@1 min.insync.replicas=2@1");
     }
 }

@@ -1,4 +1,6 @@
 mod bad_input;
 mod clients;
+mod compose;
 mod forms;
 mod reading;
+mod several_files;

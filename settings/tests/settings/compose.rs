@@ -1,0 +1,84 @@
+//! Compose files hold much that is not a broker, and more than one way to set one up.
+
+use highwater_settings::Reading;
+
+use crate::reading::*;
+
+const BROKER: &str = "services:
+  kafka:
+    image: apache/kafka:3.9.0
+    environment: {KAFKA_NODE_ID: 1, KAFKA_MIN_INSYNC_REPLICAS: 2}
+";
+
+fn with(rest: &str) -> Reading {
+    of_text("compose.yml", &format!("{BROKER}{rest}")).unwrap()
+}
+
+#[test]
+fn other_services_are_not_brokers() {
+    for service in [
+        "image: apache/kafka:3.0.0",
+        "{image: shop/app, environment: {KAFKA_ZOOKEEPER_CONNECT: zk}}",
+        "{image: confluentinc/cp-kafka:7.0.0, environment: {KAFKA_BROKER_ID: ignored, KAFKA_LISTENERS: x}}",
+        "{image: apache/kafka, command: tail -f /dev/null, environment: {KAFKA_NODE_ID: 9}}",
+        "{image: apache/kafka, profiles: [debug], environment: {KAFKA_NODE_ID: 2}}",
+    ] {
+        let reading = with(&format!("  other:\n    {service}"));
+        assert_settings(&reading, "min.insync.replicas=2@4");
+        assert_eq!(version(&reading).as_deref(), Some("3.9.0"), "{service}");
+    }
+}
+
+#[test]
+fn what_compose_forgives_is_read() {
+    let reading =
+        with("    healthcheck:\n      test: [\n        CMD, \"a\n      b\"\n      ]\n    labels: |\n      x");
+    assert_settings(&reading, "min.insync.replicas=2@4");
+}
+
+#[test]
+fn commands_set_up_brokers_and_topics() {
+    let overridden = with("    command: kafka-server-start.sh s.properties --override min.insync.replicas=1");
+    assert_settings(&overridden, "min.insync.replicas=1@5");
+    let reading = with(
+        "  init:
+    image: apache/kafka
+    command: |
+      # kafka-topics --create --topic old --replication-factor 1
+      for t in a b; do (kafka-topics --create --if-not-exists --topic $$t --replication-factor 3); done
+      kafka-configs --alter --entity-type topics --entity-name a --add-config retention.ms=1,flush.messages=1",
+    );
+    assert_settings(&reading, "replication.factor=3@7 flush.messages=1@7");
+    assert_eq!(Vec::from_iter(reading.configurations.iter().map(|one| one.topics.concat())), ["a", "b"]);
+    assert!(reading.warnings.concat().contains("where the number of brokers is 1"));
+}
+
+#[test]
+fn what_is_not_read_is_named() {
+    let reading = with(
+        "    volumes: [./server.properties:/etc/kafka/server.properties]
+  app: {image: shop/app, environment: [SPRING_KAFKA_PRODUCER_ACKS=1]}",
+    );
+    assert_warnings(
+        &reading,
+        &[
+            "compose.yml:5: the settings in this mounted file",
+            "SPRING_KAFKA_PRODUCER_ACKS is not read",
+            "above the replication factor",
+        ],
+    );
+}
+
+#[test]
+fn bitnamis_aliases_win() {
+    let text = "services:
+  k:
+    image: bitnami/kafka
+    environment:
+      KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1
+      KAFKA_CFG_LOG_FLUSH_INTERVAL_MESSAGES: 5
+      KAFKA_MIN_IN_SYNC_REPLICAS: 2";
+    let reading = of_text("compose.yml", text).unwrap();
+    assert_settings(&reading, "flush.messages=1@5");
+    assert_warnings(&reading, &["this image ignores KAFKA_MIN_IN_SYNC_REPLICAS"]);
+}
