@@ -119,6 +119,8 @@ struct Open {
 pub fn parse(file: &File) -> Result<Vec<Node>> {
     // Maven fills in such a value before Spring reads it. Unquoted, it is not YAML.
     let text = regex!(r"(?m)([:-][ \t]+)(@[\w.-]+@)[^\n']*$").replace_all(&file.text, "$1'$2'") + "\n";
+    // libyaml-safer 0.3 panics at a comma right after a tag, as in `[!dev, !test]`.
+    let text = regex!(r"!\S*").replace_all(&text, |tag: &regex_lite::Captures| tag[0].replace(',', " ,"));
     let (mut documents, mut open, mut anchors) =
         (Vec::new(), Vec::<Open>::new(), BTreeMap::<String, Node>::new());
     let mut parser = Parser::new();

@@ -32,6 +32,7 @@ fn errors_name_the_place_and_the_cause() {
         ("producer.properties", "acks=\\\n  hunter2", "it holds other text"),
         ("c.yml", "services:\n  web:\n    image: nginx", "none of its services is a Kafka broker"),
         ("c.yml", "services:\n  password: \"hunter2\n x: [", "this is not valid YAML"),
+        ("c.yml", "[!dev, !<x>,y]", "is YAML, but not Docker Compose"),
         ("c.yml", "kind: Deployment", "is YAML, but not Docker Compose"),
         ("c.yml", &format!("a0: &a0 x\n{bomb}"), "the limit of 1000000 values"),
         ("c.yml", &"[".repeat(200), "nests deeper"),
