@@ -81,6 +81,14 @@ impl Hazard {
         let lag = |script: &mut Script| {
             script.when(lags, |script| script.cut(Cut::Replication, Role::Leader).wait(USUAL_LAG));
         };
+        // Which broker the controller gives up on first is luck. Where followers lag, the worst is the leader.
+        let fail_all = |script: &mut Script, kind| {
+            if lags {
+                lag(script);
+                script.fault(kind, Role::Leader, "leader").until(Deposed);
+            }
+            script.fault(kind, Role::Brokers, "brokers").until(Fenced);
+        };
         match self {
             LeaderKilled | LeaderPaused | LeaderPowerLoss | LeaderDiskLoss => {
                 let kinds = [(LeaderPaused, Pause), (LeaderPowerLoss, PowerLoss), (LeaderDiskLoss, DiskLoss)];
@@ -113,10 +121,11 @@ impl Hazard {
                         return Err("no zones are known; give broker.rack for every broker, or --zones N");
                     }
                 };
-                lag(script);
                 if count == replicas {
-                    script.fault(kind, Role::Brokers, "brokers").until(Fenced).write()
+                    fail_all(script, kind);
+                    script.write()
                 } else {
+                    lag(script);
                     // Broker 1 leads. It goes last, so that it is the last to be fenced.
                     for node in (1..=count as NodeId).rev() {
                         script.fault(kind, Role::Node(node), &format!("broker-{node}"));
@@ -124,8 +133,10 @@ impl Hazard {
                     script.until(Fenced).write()
                 }
             }
-            AllKilled => script.fault(Kill, Role::Brokers, "brokers").until(Fenced).write(),
-            AllPowerLoss => script.fault(PowerLoss, Role::Brokers, "brokers").until(Fenced).write(),
+            AllKilled | AllPowerLoss => {
+                fail_all(script, if self == AllKilled { Kill } else { PowerLoss });
+                script.write()
+            }
             StaleReplicaReturns if replicas == 1 => return Err("with one replica, none can fall behind"),
             StaleReplicaReturns => {
                 script.cut(Cut::Replication, Role::Follower).until(OutOfIsr).write();
@@ -144,8 +155,9 @@ impl Hazard {
                 .until(Deposed)
                 .write()
                 .when(replicas > 1, |script| script.heal("longest").step(Step::Elect(Election::Unclean, 0))),
+            // A follower drops out only if it misses writes, so they all go together if the first would stop those.
             LastReplicaStanding => script
-                .when(replicas > 2, |script| {
+                .when(replicas > setup.durability.min_insync_replicas.max(2), |script| {
                     script.cut(Cut::Replication, Role::Follower).until(OutOfIsr).write()
                 })
                 .when(replicas > 1, |script| {

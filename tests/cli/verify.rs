@@ -46,6 +46,7 @@ fn usual_settings_survive_every_required_hazard(target: &str) {
 fn weak_settings_lose(target: &str) {
     for (broker, producer, hazard) in [
         ("", "acks=1", "leader-isolated"),
+        ("", "acks=1", "all-killed"),
         ("min.insync.replicas=1", "", "lone-leader-destroyed"),
         ("unclean.leader.election.enable=true", "", "stale-replica-returns"),
     ] {
@@ -68,6 +69,7 @@ fn the_table_holds_in_the_simulator() {
             strict.result["hazards"]["leader-killed"]["unavailable_because"],
             "too few in-sync replicas"
         );
+        assert_eq!(losing(&strict), "all-power-loss last-replica-standing");
     }
 }
 
