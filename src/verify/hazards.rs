@@ -156,9 +156,10 @@ impl Hazard {
                 .write()
                 .when(replicas > 1, |script| script.heal("longest").step(Step::Elect(Election::Unclean, 0))),
             // A follower drops out only if it misses writes, so they all go together if the first would stop those.
+            // Broker 2 is the stalest, since an unclean election would pick it.
             LastReplicaStanding => script
                 .when(replicas > setup.durability.min_insync_replicas.max(2), |script| {
-                    script.cut(Cut::Replication, Role::Follower).until(OutOfIsr).write()
+                    script.cut(Cut::Replication, Role::Node(2)).until(OutOfIsr).write()
                 })
                 .when(replicas > 1, |script| {
                     script.cut(Cut::Replication, Role::Followers).until(IsrIsLeader).write()

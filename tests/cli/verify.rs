@@ -64,6 +64,8 @@ fn the_table_holds_in_the_simulator() {
         weak_settings_lose(&target);
         let flushed = verify("log.flush.interval.messages=1", "", &format!("--require all {target}"));
         flushed.assert_verdict("pass");
+        let unclean = verify("unclean.leader.election.enable=true", "", &format!("--no-proposals {target}"));
+        assert_eq!(losing(&unclean), "all-power-loss last-replica-standing stale-replica-returns");
         let strict = verify("min.insync.replicas=3", "", &format!("--no-proposals {target}"));
         assert_eq!(
             strict.result["hazards"]["leader-killed"]["unavailable_because"],
