@@ -168,18 +168,9 @@ impl Resolver<'_> {
         {
             // In KRaft the controller acts on these too.
             let controllers = self.declared.nodes.iter().filter(|node| node.has_role("controller"));
-            candidates.extend(
-                controllers
-                    .filter_map(|node| node.settings.get(broker_name))
-                    .filter(|entry| {
-                        !self
-                            .declared
-                            .shared
-                            .get(broker_name)
-                            .is_some_and(|shared| shared.place > entry.place)
-                    })
-                    .map(Some),
-            );
+            let shared = self.declared.shared.get(broker_name).map(|entry| &entry.place);
+            let written = controllers.filter_map(|node| node.settings.get(broker_name));
+            candidates.extend(written.filter(|entry| Some(&entry.place) > shared).map(Some));
         }
         let parsed = candidates.into_iter().map(|entry| Ok((entry.map_or(Ok(default), &parse)?, entry)));
         let mut values = parsed.collect::<Result<Vec<_>>>()?;
