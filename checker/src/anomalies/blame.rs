@@ -128,6 +128,7 @@ fn accounts<'a>(
     let uncommitted = copy.committed_at.is_none();
     let new_leader = reign.leader.is_none() || reign.leader != author;
     let unclean = unclean_election(facts, &facts.partitions[&copy.record.partition].leadership, reign);
+    let unclean = unclean.map(|blame| unless_every_disk_was_lost(facts, blame, reign, copy.record.sent_at));
     let unflushed = unflushed_leader(facts, reign, copy.record.sent_at).map(|blame| Blame {
         by_design: blame.by_design
             && (blame.cause == Cause::DiskLoss
@@ -148,6 +149,23 @@ fn unclean_election<'a>(facts: &Facts, leadership: &Leadership, reign: &'a Reign
         reign: Some(reign),
         power_loss: None,
     })
+}
+
+/// Then no other leader could have had the record either, so the election is not what took it.
+fn unless_every_disk_was_lost<'a>(
+    facts: &'a Facts,
+    unclean: Blame<'a>,
+    reign: &Reign,
+    since: Stamp,
+) -> Blame<'a> {
+    let disk_loss = |node| {
+        let mut latest = facts.faults.took_bytes(node, since, reign.seen_at).rev().take(SEARCH_LIMIT);
+        latest.find(|fault| fault.kind == FaultKind::DiskLoss)
+    };
+    if unclean.by_design && facts.header.target.brokers.iter().all(|node| disk_loss(Some(*node)).is_some()) {
+        return Blame { cause: Cause::DiskLoss, power_loss: disk_loss(reign.leader), ..unclean };
+    }
+    unclean
 }
 
 /// The reign's leader lost its page cache or its disk after `since`, and was elected before it had caught up again.

@@ -174,6 +174,20 @@ fn an_unclean_election_is_one_finding_with_its_echoes() {
 }
 
 #[test]
+fn an_unclean_election_is_not_blamed_for_what_no_disk_held() {
+    for (emptied, cause) in [(&[2, 3][..], "unclean-election"), (&[1, 2, 3], "disk-loss")] {
+        let mut story = Story::new();
+        story.header.topic.unclean_election = true;
+        story.leads(1, 0, &[1, 2]);
+        story.write(Acks::All, 1, 0);
+        emptied.iter().for_each(|node| story.restart(FaultKind::DiskLoss, *node));
+        story.leads(3, 1, &[3]);
+        story.ends_with(&[]);
+        assert_eq!(story.findings(Kafka), [format!("permitted 1 lost-write {cause}")]);
+    }
+}
+
+#[test]
 fn a_later_unclean_election_does_not_excuse_an_earlier_loss() {
     let mut story = Story::new();
     story.header.topic.unclean_election = true;
