@@ -19,8 +19,11 @@ const TABLE: &[(&str, &str, bool, Option<&str>)] = &[
 ];
 
 fn table_holds(target: &str) {
-    let run = Run::of(&format!("controller-power-loss {target}"));
     let has_kafkas_defect = target.contains("kafka");
+    // It shows only if a broker got the record before the cut, which a scenario cannot force.
+    let attempt = || Run::of(&format!("controller-power-loss {target}"));
+    let mut earlier = (0..if has_kafkas_defect { 3 } else { 0 }).map(|_| attempt());
+    let run = earlier.find(|run| run.result["verdict"] != "pass").unwrap_or_else(attempt);
     run.assert_verdict(if has_kafkas_defect { "violation" } else { "pass" });
     assert_eq!(run.findings("lost-metadata", false).len(), usize::from(has_kafkas_defect));
 
