@@ -220,8 +220,7 @@ pub struct BenchFlags {
 impl BenchFlags {
     /// What every run shares.
     pub fn scenario(&self) -> Result<Scenario> {
-        let seed =
-            self.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok).map_err(anyhow::Error::msg)?;
+        let seed = crate::scenario::seed_or_random(self.seed)?;
         let mut scenario = Scenario::default().with_seed(seed);
         (scenario.target, scenario.sandbox) = (self.target.clone(), self.sandbox);
         Ok(scenario)

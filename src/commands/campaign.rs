@@ -69,7 +69,7 @@ pub fn campaign(args: CampaignArgs) -> Result<ExitCode> {
         say("note:", &format!("shards start from seed {SHARDS_SEED} unless all are given the same --seed"));
         given_seed = Some(SHARDS_SEED);
     }
-    let seed = given_seed.map_or_else(|| getrandom::u32().map(u64::from), Ok).map_err(anyhow::Error::msg)?;
+    let seed = crate::scenario::seed_or_random(given_seed)?;
     let (mut plan, scenarios) = plan(&args, &file, &flags, seed, shard.of)?;
 
     let out = match args.out {

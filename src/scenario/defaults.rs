@@ -52,10 +52,7 @@ impl Spec {
 
 impl Scenario {
     pub fn into_spec(mut self) -> Result<Spec> {
-        let seed = match self.seed {
-            Some(seed) => seed,
-            None => *self.seed.insert(getrandom::u32().map_err(anyhow::Error::msg)?.into()),
-        };
+        let seed = *self.seed.insert(super::seed_or_random(self.seed)?);
         // TOML's integers are signed.
         ensure!(i64::try_from(seed).is_ok(), "--seed must be below 2^63");
         let target = self.target.get_or_insert_with(|| "bundled".to_owned()).clone();

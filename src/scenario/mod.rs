@@ -71,6 +71,11 @@ pub struct Scenario {
     steps: Vec<StepTable>,
 }
 
+/// A drawn seed has 32 bits, so that it is short to type.
+pub fn seed_or_random(given: Option<u64>) -> anyhow::Result<u64> {
+    given.map_or_else(|| getrandom::u32().map(u64::from), Ok).map_err(anyhow::Error::msg)
+}
+
 impl Scenario {
     /// A built-in scenario of that name, or else a file.
     pub fn load(source: &Path) -> Result<Self> {
