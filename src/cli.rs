@@ -3,15 +3,19 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use highwater_history::Guarantee;
 use highwater_nemesis::Length;
 
 use crate::commands::{
-    CampaignArgs, CheckArgs, ClaimsArgs, ExportArgs, ReplayArgs, ReportArgs, ShrinkArgs, VerifyArgs,
+    CampaignArgs, CheckArgs, ClaimsArgs, CleanArgs, ExportArgs, ReplayArgs, ReportArgs, ShrinkArgs,
+    VerifyArgs,
 };
-use crate::scenario::{AcksList, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, builtin};
+use crate::run::MetricsAddress;
+use crate::scenario::{
+    AcksList, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, builtin, is_external,
+};
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 violation, 2 bad usage or input, 3 inconclusive.";
 const REPLAY_EXIT_CODES: &str = "Exit codes: 1 the finding recurred or another violation came, 0 neither, 2 bad usage or input, 3 inconclusive.";
@@ -48,6 +52,8 @@ pub enum Command {
     Export(ExportArgs),
     /// Run a command against a live cluster, given KAFKA_BOOTSTRAP_SERVERS.
     Exec(Box<ExecArgs>),
+    /// Remove the topics, groups, containers and networks that killed runs left.
+    Clean(CleanArgs),
     /// Try each capability that the sandbox needs, and say how to enable a missing one.
     Doctor(Output),
     /// List the bugs that --bug can plant in the bundled broker.
@@ -84,6 +90,12 @@ pub struct RunArgs {
     /// The run's folder [default: a new one under results/runs].
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Serve Prometheus metrics here while the run lasts, as in 127.0.0.1:9400.
+    #[arg(long, value_name = "ADDR")]
+    pub metrics: Option<MetricsAddress>,
+    /// Print what a run on an external cluster would do and the ACLs that it needs, and connect to nothing.
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
@@ -114,7 +126,7 @@ pub struct ExecArgs {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterFlags {
-    /// bundled, sim, kafka:VERSION, kafka:DIR or command:FILE [default: bundled].
+    /// bundled, sim, kafka:VERSION, kafka:DIR, command:FILE, docker:IMAGE or external:HOST:PORT[,...] [default: bundled].
     #[arg(long)]
     pub target: Option<String>,
     /// auto, on or off [default: auto, which uses namespaces where the machine allows them].
@@ -144,6 +156,38 @@ pub struct ClusterFlags {
     /// Plant a bug in the bundled broker; `highwater bugs` lists them. With none, a scenario's is taken out.
     #[arg(long, value_name = "NAME")]
     bug: Option<String>,
+    #[command(flatten)]
+    external: ExternalFlags,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "External cluster")]
+pub struct ConnectionFlags {
+    /// TLS and SASL settings, and a producer's, in Java's or librdkafka's form.
+    #[arg(long, value_name = "FILE")]
+    pub client_properties: Option<PathBuf>,
+    /// A shell command that prints an OAuth token, and is run again before that expires.
+    #[arg(long, value_name = "CMD")]
+    pub token_command: Option<String>,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "External cluster")]
+struct ExternalFlags {
+    #[command(flatten)]
+    connection: ConnectionFlags,
+    /// The start of the name of each topic, group and transactional id that the run makes [default: highwater-].
+    #[arg(long, value_name = "PREFIX")]
+    topic_prefix: Option<String>,
+    /// Write to this existing topic, and create and delete none.
+    #[arg(long, value_name = "NAME")]
+    topic: Option<String>,
+    /// Give the run's topic the settings of this one [default: the cluster's defaults].
+    #[arg(long, value_name = "NAME")]
+    like_topic: Option<String>,
+    /// Your commands that make and undo each fault. Only those named in --faults are run.
+    #[arg(long, value_name = "FILE")]
+    fault_commands: Option<PathBuf>,
 }
 
 #[derive(Args, Clone)]
@@ -220,6 +264,11 @@ pub struct BenchFlags {
 impl BenchFlags {
     /// What every run shares.
     pub fn scenario(&self) -> Result<Scenario> {
+        ensure!(
+            !self.target.as_deref().is_some_and(is_external),
+            "these experiments destroy data, so they run only on a cluster of Highwater's own. To try an external \
+             cluster's settings, use: highwater verify --from external:HOST:PORT --topic NAME"
+        );
         let seed = crate::scenario::seed_or_random(self.seed)?;
         let mut scenario = Scenario::default().with_seed(seed);
         (scenario.target, scenario.sandbox) = (self.target.clone(), self.sandbox);
@@ -247,8 +296,20 @@ impl ClusterFlags {
         set(&mut scenario.elr, self.elr);
         set(&mut scenario.bug, self.bug);
         scenario.bug.take_if(|bug| bug == "none");
+        self.external.apply(scenario);
         scenario.topic_config.set_all("--topic-config", &self.topic_config)?;
         scenario.broker_config.set_all("--broker-config", &self.broker_config)
+    }
+}
+
+impl ExternalFlags {
+    fn apply(self, scenario: &mut Scenario) {
+        set(&mut scenario.client_properties, self.connection.client_properties);
+        set(&mut scenario.token_command, self.connection.token_command);
+        set(&mut scenario.topic_prefix, self.topic_prefix);
+        set(&mut scenario.topic, self.topic);
+        set(&mut scenario.like_topic, self.like_topic);
+        set(&mut scenario.fault_commands, self.fault_commands);
     }
 }
 

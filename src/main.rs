@@ -4,6 +4,7 @@ mod campaign;
 mod claims;
 mod cli;
 mod commands;
+mod connection;
 mod input;
 mod interrupt;
 mod rerun;
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
         Command::Export(args) => commands::export(&args),
         Command::Exec(args) => commands::exec(&args),
         Command::ExecCluster(args) => commands::exec_cluster(*args),
+        Command::Clean(args) => commands::clean(&args),
         Command::Doctor(output) => commands::doctor(&output),
         Command::Bugs(output) => commands::bugs(&output),
         Command::Node { properties } => highwater_broker::serve(properties).map(|()| ExitCode::SUCCESS),

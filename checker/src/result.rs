@@ -160,6 +160,9 @@ pub struct Counts {
     pub read_under_replicated: u64,
     pub leader_changes: u64,
     pub isr_shrinks: u64,
+    /// Times that a broker of an external cluster stopped answering.
+    #[serde(default)]
+    pub outages: u64,
     /// Times that a replica cut its log to match a leader's. Outside the simulator, only those that probes show.
     #[serde(default)]
     pub truncations: u64,

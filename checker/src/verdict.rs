@@ -32,6 +32,7 @@ impl RunResult {
 pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> RunResult {
     count_records(&facts, &mut counts);
     counts.truncations = facts.truncations.count(&facts);
+    counts.outages = facts.course.outages;
     let mut faults = BTreeMap::new();
     for fault in facts.faults.iter().filter(|fault| fault.confirmed != NEVER) {
         *faults.entry(fault.kind).or_default() += 1;
@@ -160,7 +161,10 @@ fn not_checked(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>
         gaps.extend(idle_faults(facts, faults).map(|kind| format!("{kind}: no such fault took effect")));
     }
     let topics = || facts.cleanup.topics.values();
-    if topics().any(|topic| topic.retention_ms.or(topic.retention_bytes).is_some()) && counts.deleted == 0 {
+    // An external cluster's retention is its owner's, and only that workload sets out to test it.
+    let tests_retention = !facts.header.target.external || facts.header.workload == "retention";
+    let has_limits = topics().any(|topic| topic.retention_ms.or(topic.retention_bytes).is_some());
+    if tests_retention && has_limits && counts.deleted == 0 {
         gaps.push("retention: no record was deleted".to_owned());
     }
     if topics().any(|topic| topic.compacted) && counts.compacted == 0 {

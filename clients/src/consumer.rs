@@ -1,35 +1,54 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use anyhow::Result;
 use bytes::Bytes;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use highwater_interfaces::{Consumed, Consumer, ConsumerReport, Membership, Topics};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext, Rebalance};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
-use crate::{message, partition_list};
+use crate::external::{Access, Fetching};
+use crate::{message, partition_list, without_value};
 
 /// How soon the polling thread notices that the consumer was closed.
 const POLL_TIMEOUT: Duration = Duration::from_millis(250);
 
-pub fn create(config: &ClientConfig, topics: &Topics) -> KafkaResult<Consumer> {
+pub fn create((mut config, access): (ClientConfig, Access), topics: &Topics) -> Result<Consumer> {
     let (sender, reports) = unbounded();
-    let client: BaseConsumer<Reporter> = config.create_with_context(Reporter::new(topics, sender))?;
-    client.assign(&partition_list(
-        topics,
-        topics.partitions().map(|partition| (partition, Offset::Beginning)),
-    )?)?;
+    let starts = access.external().map(|external| external.starts.clone());
+    if starts.is_some() {
+        config.remove("group.id");
+    }
+    let client = open(&config, Reporter::new(topics, sender, access))?;
+    if starts.is_none() {
+        client.assign(&partition_list(
+            topics,
+            topics.partitions().map(|partition| (partition, Offset::Beginning)),
+        )?)?;
+    }
     let handle = Arc::new(());
     let open = Arc::downgrade(&handle);
     std::thread::spawn(move || {
+        let reporter = client.context();
+        let fetching = starts.map(|starts| Fetching::start(client.client(), &reporter.topics, &starts));
+        if let Some(Err(error)) = &fetching {
+            reporter.report(ConsumerReport::Error(error.to_string()));
+        }
         while open.strong_count() > 0 {
             poll(&client, POLL_TIMEOUT);
         }
     });
     Ok(Consumer { reports, handle: Box::new(handle) })
+}
+
+pub fn open(config: &ClientConfig, reporter: Reporter) -> Result<BaseConsumer<Reporter>> {
+    let client: BaseConsumer<_> = config.create_with_context(reporter).map_err(without_value)?;
+    Access::attach(client.client())?;
+    Ok(client)
 }
 
 /// Reports what comes. True if that was a record.
@@ -56,16 +75,24 @@ pub struct Reporter {
     pub topics: Topics,
     reports: UnboundedSender<ConsumerReport>,
     membership: Mutex<Option<Membership>>,
+    access: Access,
+}
+
+impl AsRef<Access> for Reporter {
+    fn as_ref(&self) -> &Access {
+        &self.access
+    }
 }
 
 impl Reporter {
-    pub fn new(topics: &Topics, reports: UnboundedSender<ConsumerReport>) -> Self {
-        Self { topics: topics.clone(), reports, membership: Mutex::default() }
+    pub fn new(topics: &Topics, reports: UnboundedSender<ConsumerReport>, access: Access) -> Self {
+        Self { topics: topics.clone(), reports, membership: Mutex::default(), access }
     }
 
     pub fn membership(&self) -> Option<Membership> {
         self.membership.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
+
     fn report(&self, report: ConsumerReport) {
         // The run has stopped listening.
         let _ = self.reports.unbounded_send(report);
@@ -73,6 +100,12 @@ impl Reporter {
 }
 
 impl ClientContext for Reporter {
+    fn stats_raw(&self, _: &[u8]) {
+        self.access
+            .renew_token()
+            .unwrap_or_else(|error| self.report(ConsumerReport::Error(error.to_string())));
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         let problem = reason.to_owned();
         self.report(match error.rdkafka_error_code() {

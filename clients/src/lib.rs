@@ -4,6 +4,7 @@
 //! of the history.
 
 mod consumer;
+mod external;
 mod member;
 mod message;
 mod producer;
@@ -17,15 +18,21 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::BaseProducer;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
+use external::Access;
+pub use external::External;
+
 pub struct RdKafkaClients {
     pub bootstrap_servers: String,
+    /// None for a cluster that Highwater has started.
+    pub external: Option<External>,
 }
 
 impl RdKafkaClients {
-    fn config(&self, settings: &ClientSettings) -> ClientConfig {
+    fn config(&self, settings: &ClientSettings) -> (ClientConfig, Access) {
         let mut config: ClientConfig = settings.clone().into_iter().collect();
-        config.set("bootstrap.servers", &self.bootstrap_servers).set_log_level(RDKafkaLogLevel::Info);
-        config
+        config.set_log_level(RDKafkaLogLevel::Info);
+        let access = Access::new(self.external.as_ref(), &mut config, &self.bootstrap_servers);
+        (config, access)
     }
 }
 
@@ -35,15 +42,15 @@ impl Clients for RdKafkaClients {
         topics: &Topics,
         settings: &ClientSettings,
     ) -> Result<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)> {
-        producer::create(&self.config(settings), topics).map_err(without_value)
+        producer::create(self.config(settings), topics)
     }
 
     fn consumer(&self, topics: &Topics, settings: &ClientSettings) -> Result<Consumer> {
-        consumer::create(&self.config(settings), topics).map_err(without_value)
+        consumer::create(self.config(settings), topics)
     }
 
     fn member(&self, topics: &Topics, settings: &ClientSettings) -> Result<Box<dyn Member>> {
-        member::create(&self.config(settings), topics).map_err(without_value)
+        member::create(self.config(settings), topics)
     }
 }
 

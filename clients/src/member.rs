@@ -3,15 +3,17 @@
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use anyhow::Result;
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
 use highwater_interfaces::{ConsumerReport, Member, Membership, Offsets, Topics};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _};
-use rdkafka::error::KafkaResult;
+
 use rdkafka::{ClientConfig, Offset};
 
-use crate::consumer::{Reporter, poll};
+use crate::consumer::{Reporter, open, poll};
+use crate::external::Access;
 use crate::{message, partition_list};
 
 const MAX_POLL_RECORDS: usize = 500;
@@ -30,9 +32,9 @@ struct RdKafkaMember {
     reporter: Arc<Reporter>,
 }
 
-pub fn create(config: &ClientConfig, topics: &Topics) -> KafkaResult<Box<dyn Member>> {
+pub fn create((config, access): (ClientConfig, Access), topics: &Topics) -> Result<Box<dyn Member>> {
     let ((sender, reports), (orders, inbox)) = (unbounded(), mpsc::channel());
-    let client: Client = config.create_with_context(Reporter::new(topics, sender))?;
+    let client = open(&config, Reporter::new(topics, sender, access))?;
     client.subscribe(&topics.names().iter().map(|name| name.as_str()).collect::<Vec<_>>())?;
     let reporter = client.context().clone();
     std::thread::spawn(move || {
@@ -99,7 +101,8 @@ mod tests {
                 .flat_map(|it| std::fs::read_to_string(it.path().join("comm")))
                 .any(|name| name.starts_with("rdk:"))
         };
-        let member = create(ClientConfig::new().set("group.id", "g"), &Topics::new(["t"], 1)).unwrap();
+        let config = ClientConfig::new().set("group.id", "g").clone();
+        let member = create((config, Access::default()), &Topics::new(["t"], 1)).unwrap();
         assert!(librdkafka_runs());
         drop(member);
         let deadline = Instant::now() + Duration::from_secs(60);

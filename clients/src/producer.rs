@@ -1,25 +1,30 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
 use highwater_history::Value;
 use highwater_interfaces::{Delivery, Outgoing, Producer, ProducerReport, TOMBSTONE_HEADER, Topics, TxnCall};
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset};
 
-use crate::{message, partition_list};
+use crate::external::Access;
+use crate::{message, partition_list, without_value};
 
 pub fn create(
-    config: &ClientConfig,
+    (config, access): (ClientConfig, Access),
     topics: &Topics,
-) -> KafkaResult<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)> {
+) -> Result<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)> {
     let (sender, reports) = unbounded();
-    let client = Some(Arc::new(config.create_with_context(Reporter(sender))?));
+    let client: ThreadedProducer<_> =
+        config.create_with_context(Reporter { reports: sender, access }).map_err(without_value)?;
+    Access::attach(client.client())?;
+    let client = Some(Arc::new(client));
     Ok((Box::new(RdKafkaProducer { client, topics: topics.clone() }), reports))
 }
 
@@ -81,16 +86,31 @@ impl Drop for RdKafkaProducer {
     }
 }
 
-struct Reporter(UnboundedSender<ProducerReport>);
+struct Reporter {
+    reports: UnboundedSender<ProducerReport>,
+    access: Access,
+}
+
+impl AsRef<Access> for Reporter {
+    fn as_ref(&self) -> &Access {
+        &self.access
+    }
+}
 
 impl Reporter {
     fn report(&self, report: ProducerReport) {
         // The run has stopped listening, and takes what is unreported as unknown.
-        let _ = self.0.unbounded_send(report);
+        let _ = self.reports.unbounded_send(report);
     }
 }
 
 impl ClientContext for Reporter {
+    fn stats_raw(&self, _: &[u8]) {
+        self.access
+            .renew_token()
+            .unwrap_or_else(|error| self.report(ProducerReport::Error(error.to_string())));
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         let is_fatal =
             error.rdkafka_error_code() == Some(RDKafkaErrorCode::Fatal) || reason.starts_with("Fatal error");

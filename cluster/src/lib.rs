@@ -2,13 +2,17 @@
 //!
 //! [`resolve`] checks a [`TargetSpec`] against a plan and fetches what it needs, before any namespace or
 //! thread exists. [`ProcessCluster::start`] then runs it on a current-thread tokio runtime, in the sandbox or
-//! on loopback behind relays. Each target is one module. This crate knows nothing of the checker.
+//! on loopback behind relays. [`docker`] and [`external`] have clusters of their own.
+//! Each target is one module. This crate knows nothing of the checker.
 
 mod bundled;
 mod clock;
 mod command;
 mod conditions;
+pub mod docker;
 mod driver;
+pub mod external;
+mod features;
 mod kafka;
 mod layout;
 mod logs;
@@ -24,16 +28,26 @@ mod setup;
 mod spec;
 mod target;
 mod tcp;
+mod toml_file;
 mod version;
 
 pub use clock::TokioClock;
 pub use kafka::Distribution;
+pub use ports::Ports;
 pub use process::ProcessCluster;
 pub use secrets::is_secret;
 pub use setup::{HostListeners, StartOptions};
 pub use spec::TargetSpec;
 pub use target::{ResolvedTarget, resolve};
 pub use tcp::TcpWire;
+
+/// Runs `work` on a runtime of its own, and does not wait for a name lookup that it has given up on.
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
 
 /// A panic elsewhere must not stop the clean-up, so a poisoned lock is used as it is.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

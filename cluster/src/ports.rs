@@ -31,6 +31,11 @@ impl Ports {
         })
     }
 
+    /// Whether some run on this machine holds the port.
+    pub fn is_reserved(port: u16) -> bool {
+        PORTS.contains(&port) && UdpSocket::bind((Ipv4Addr::LOCALHOST, port - LOCK_DISTANCE)).is_err()
+    }
+
     fn claim(&mut self, port: u16) -> bool {
         let Ok(lock) = UdpSocket::bind((Ipv4Addr::LOCALHOST, port - LOCK_DISTANCE)) else { return false };
         let free = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();

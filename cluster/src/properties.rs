@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use highwater_history::NodeId;
 use highwater_interfaces::{ClusterPlan, Listener, Pace};
 
 use crate::layout::{Endpoint, Layout, Member, Site};
@@ -113,24 +114,33 @@ pub fn server_file(
     })?;
     let is_broker = matches!(site.member, Member::Broker(_));
     let mut all = shared.clone();
-    all.extend(settings(&[
-        ("process.roles", if is_broker { "broker" } else { "controller" }),
-        ("node.id", &site.member.short_name()),
-        ("log.dirs", data_dir),
-        ("listeners", &listeners(|end| end.bind)),
-        ("controller.quorum.voters", &layout.voters()),
-        ("controller.listener.names", listener_name(Listener::Controller)),
-        ("listener.security.protocol.map", "CLIENT:PLAINTEXT,REPLICATION:PLAINTEXT,CONTROLLER:PLAINTEXT"),
-    ]));
-    if let Member::Broker(id) = site.member {
-        all.entry("broker.rack".to_owned()).or_insert(ClusterPlan::rack_of(id));
-        all.entry("replica.selector.class".to_owned()).or_insert(ClusterPlan::RACK_AWARE.to_owned());
-        all.extend(settings(&[("inter.broker.listener.name", listener_name(Listener::Replication))]));
-    }
+    assign_role(
+        &mut all,
+        site.member.id().context("a service has no server.properties")?,
+        is_broker,
+        &layout.voters(),
+    );
+    all.extend(settings(&[("log.dirs", data_dir), ("listeners", &listeners(|end| end.bind))]));
     if is_broker || controllers_advertise {
         all.extend(settings(&[("advertised.listeners", &listeners(|end| end.advertised))]));
     }
     Ok(("server.properties".to_owned(), render(&all)))
+}
+
+/// Adds what makes a node a broker or a controller of one cluster, wherever it runs.
+pub fn assign_role(all: &mut Settings, id: NodeId, is_broker: bool, voters: &str) {
+    all.extend(settings(&[
+        ("process.roles", if is_broker { "broker" } else { "controller" }),
+        ("node.id", &id.to_string()),
+        ("controller.quorum.voters", voters),
+        ("controller.listener.names", listener_name(Listener::Controller)),
+        ("listener.security.protocol.map", "CLIENT:PLAINTEXT,REPLICATION:PLAINTEXT,CONTROLLER:PLAINTEXT"),
+    ]));
+    if is_broker {
+        all.entry("broker.rack".to_owned()).or_insert(ClusterPlan::rack_of(id));
+        all.entry("replica.selector.class".to_owned()).or_insert(ClusterPlan::RACK_AWARE.to_owned());
+        all.extend(settings(&[("inter.broker.listener.name", listener_name(Listener::Replication))]));
+    }
 }
 
 pub fn listener_name(listener: Listener) -> &'static str {

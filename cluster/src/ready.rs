@@ -59,7 +59,7 @@ impl Readiness<'_> {
         let obstacle = match node.site.member {
             // Brokers on shared storage need not list each other, so a check of their own replaces that.
             Member::Broker(id) => {
-                self.metadata(id, if own_check.is_some() { &[] } else { self.brokers }).await
+                metadata_obstacle(self.wire, id, if own_check.is_some() { &[] } else { self.brokers }).await
             }
             _ if own_check.is_some() => None,
             _ => listening(node).await,
@@ -67,19 +67,6 @@ impl Readiness<'_> {
         match own_check {
             Some(argv) if obstacle.is_none() => self.run_check(node, argv).await,
             _ => Ok(obstacle),
-        }
-    }
-
-    async fn metadata(&self, broker: NodeId, expected: &[NodeId]) -> Obstacle {
-        let request = MetadataRequest::default().with_topics(Some(Vec::new()));
-        match self.wire.call(broker, METADATA_VERSION, request.into(), ATTEMPT).await {
-            Err(error) => Some(format!("it does not answer Metadata ({error})")),
-            Ok(response) => {
-                let brokers = MetadataResponse::try_from(response).unwrap_or_default().brokers;
-                let missing =
-                    expected.iter().find(|id| !brokers.iter().any(|listed| listed.node_id.0 == **id));
-                missing.map(|id| format!("its Metadata does not list broker {id}"))
-            }
         }
     }
 
@@ -97,6 +84,18 @@ impl Readiness<'_> {
         };
         let status = status.with_context(|| format!("{}: cannot run {what}", node.site.member))?;
         Ok((!status.success()).then(|| format!("{what} fails")))
+    }
+}
+
+pub async fn metadata_obstacle(wire: &dyn Wire, broker: NodeId, expected: &[NodeId]) -> Obstacle {
+    let request = MetadataRequest::default().with_topics(Some(Vec::new()));
+    match wire.call(broker, METADATA_VERSION, request.into(), ATTEMPT).await {
+        Err(error) => Some(format!("it does not answer Metadata ({error})")),
+        Ok(response) => {
+            let brokers = MetadataResponse::try_from(response).unwrap_or_default().brokers;
+            let missing = expected.iter().find(|id| !brokers.iter().any(|listed| listed.node_id.0 == **id));
+            missing.map(|id| format!("its Metadata does not list broker {id}"))
+        }
     }
 }
 

@@ -42,7 +42,7 @@ impl HostListeners {
     }
 }
 
-fn loopback_listener() -> Result<TcpListener> {
+pub fn loopback_listener() -> Result<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on 127.0.0.1")
 }
 

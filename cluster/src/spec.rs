@@ -6,9 +6,11 @@ use std::str::FromStr;
 
 use anyhow::{Error, Result, bail};
 
+use crate::external::Address;
 use crate::version::Version;
 
-const CHOICES: &str = "bundled, sim, kafka:VERSION, kafka:DIR or command:FILE";
+const CHOICES: &str =
+    "bundled, sim, kafka:VERSION, kafka:DIR, command:FILE, docker:IMAGE or external:HOST:PORT";
 
 /// What to run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +22,10 @@ pub enum TargetSpec {
     KafkaDir(PathBuf),
     /// A file that says how to run a node.
     Command(PathBuf),
+    /// An image that follows the conventions of `apache/kafka`.
+    Docker(String),
+    /// The bootstrap servers of a cluster that is already running.
+    External(Vec<Address>),
 }
 
 impl FromStr for TargetSpec {
@@ -39,7 +45,12 @@ impl FromStr for TargetSpec {
             ("kafka", _) => Ok(Self::KafkaDir(expand_home(rest))),
             ("command", "") => bail!("the command target needs a file, as in command:broker.toml"),
             ("command", _) => Ok(Self::Command(expand_home(rest))),
-            ("docker" | "external", _) => bail!("this release has no {kind}: target; choose {CHOICES}"),
+            ("docker", "") => bail!("the docker target needs an image, as in docker:apache/kafka:4.1.2"),
+            ("docker", _) if rest.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c)) => {
+                Ok(Self::Docker(rest.to_owned()))
+            }
+            ("docker", _) => bail!("{rest:?} cannot be the name of an image"),
+            ("external", _) => Address::parse_list(rest).map(Self::External),
             _ => bail!("unknown target {text:?}; choose {CHOICES}"),
         }
     }
@@ -60,6 +71,8 @@ impl fmt::Display for TargetSpec {
             Self::KafkaVersion(version) => write!(f, "kafka:{version}"),
             Self::KafkaDir(dir) => write!(f, "kafka:{}", dir.display()),
             Self::Command(file) => write!(f, "command:{}", file.display()),
+            Self::Docker(image) => write!(f, "docker:{image}"),
+            Self::External(addresses) => write!(f, "external:{}", Address::join(addresses)),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use highwater_history::{FaultKind, NodeId, Target};
 use highwater_interfaces::{ClusterPlan, Needs, Pace};
 
@@ -69,6 +69,7 @@ impl ResolvedTarget {
             automatic_unclean_election: version.is_none_or(Version::has_automatic_unclean_election),
             elr: self.facts.elr,
             controller_commits_before_fsync: self.distribution.is_some() && self.controllers.len() == 1,
+            external: false,
             simulated: false,
             sandboxed,
             emulated: emulated.collect(),
@@ -130,6 +131,9 @@ fn resolve_with(
     let mut distribution = None;
     let (facts, driver) = match spec {
         TargetSpec::Bundled => bundled::resolve(plan, executable()?)?,
+        TargetSpec::Docker(_) | TargetSpec::External(_) => {
+            bail!("{spec} does not run as processes of Highwater's")
+        }
         TargetSpec::Command(file) => command::resolve(file, plan, executable()?)?,
         TargetSpec::KafkaVersion(version) => {
             // A plan that cannot work is refused before the download, not after it.
@@ -151,7 +155,7 @@ fn resolve_with(
     })
 }
 
-fn check_plan(spec: &TargetSpec, plan: &ClusterPlan) -> Result<()> {
+pub(crate) fn check_plan(spec: &TargetSpec, plan: &ClusterPlan) -> Result<()> {
     for (flag, count) in [("--brokers", plan.brokers), ("--controllers", plan.controllers)] {
         ensure!((1..=MAX_NODES).contains(&count), "{flag} must be from 1 to {MAX_NODES}, not {count}");
     }

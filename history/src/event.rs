@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Acks, ClientId, Coordinated, Cut, Discard, Ending, Epoch, FaultId, FaultKind, Interception, NodeId,
-    Offset, Outcome, Partition, ProtocolStep, RecordKey, Stamp, Subtopic, Topic, Value,
+    Offset, Outcome, Partition, ProtocolStep, RecordKey, Stamp, Subtopic, Target, Topic, Value,
 };
 
 /// One line of a history.
@@ -37,6 +37,8 @@ macro_rules! events {
 }
 
 events! {
+    /// What the cluster turned out to be, where the header could not yet know. Its nodes stay the same.
+    Target(Box<Target>),
     /// The topic's settings as the cluster reports them.
     Topic(Topic),
     Subtopic(Subtopic),
@@ -281,6 +283,16 @@ events! {
         /// The end of its log.
         #[serde(default)]
         log: String,
+    },
+    /// A broker of an external cluster stopped answering at some time after `since`. It may be restarting.
+    Unreachable {
+        node: NodeId,
+        since: Stamp,
+        error: String,
+    },
+    /// It answers again.
+    Reachable {
+        node: NodeId,
     },
     /// No fault is in force, every ISR is full and every replica agrees on the leader epoch.
     Recovered,

@@ -57,6 +57,9 @@ pub struct Target {
     /// shows that defect, so random plans do not go looking for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub controller_commits_before_fsync: bool,
+    /// Highwater did not start it, so the history lacks its elections and much of what befell its nodes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub external: bool,
     /// Time, disks and network were virtual.
     pub simulated: bool,
     /// The nodes ran in namespaces of their own, on the lossy disk.
@@ -67,6 +70,13 @@ pub struct Target {
     /// Broker settings that the harness moved off their defaults to make faults quick, with their values.
     #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
     pub shortened_timeouts: std::collections::BTreeMap<String, String>,
+}
+
+impl Target {
+    /// One of which nothing is known but its name.
+    pub fn named(name: String) -> Self {
+        Self { name, ..defaults::target() }
+    }
 }
 
 crate::named_enum! {
@@ -161,6 +171,7 @@ mod defaults {
             elr: false,
             automatic_unclean_election: false,
             controller_commits_before_fsync: false,
+            external: false,
             simulated: false,
             sandboxed: false,
             emulated: Vec::new(),

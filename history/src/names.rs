@@ -156,6 +156,8 @@ named_enum! {
         Replication = "replication",
         /// To and from the controllers.
         Controller = "controller",
+        /// To and from clients. Other nodes still reach it.
+        Clients = "clients",
     }
 }
 

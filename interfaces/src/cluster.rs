@@ -3,7 +3,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
-use highwater_history::{Discard, NodeId, Target};
+use highwater_history::{Cut, Discard, FaultKind, NodeId, Target};
 
 use crate::{Caught, Listener, Trap, TrapId};
 
@@ -14,45 +14,74 @@ pub trait Cluster {
 
     fn pace(&self) -> Pace;
 
+    /// What makes faults in its place. Such a cluster's own blocks reach only the clients' traffic.
+    fn operator(&self) -> Option<&dyn Operator> {
+        None
+    }
+
     /// Makes all that set-up wrote durable, as on machines that have been up for a while.
-    fn make_durable(&self) -> LocalBoxFuture<'_, Result<()>>;
+    fn make_durable(&self) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
 
     /// Starts a node that is down. It need not be ready on return.
-    fn start(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
+    fn start(&self, _node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("start a node")
+    }
 
     /// Ends the process at once and keeps its page cache. The node may be paused or already down.
-    fn kill(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
+    fn kill(&self, _node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("kill a node")
+    }
 
     /// Asks for a clean shutdown. False if the node had to be killed because `limit` passed first.
-    fn stop(&self, node: NodeId, limit: Duration) -> LocalBoxFuture<'_, Result<bool>>;
+    fn stop(&self, _node: NodeId, _limit: Duration) -> LocalBoxFuture<'_, Result<bool>> {
+        cannot("stop a node")
+    }
 
-    fn pause(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
+    fn pause(&self, _node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("pause a node")
+    }
 
-    fn resume(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
+    fn resume(&self, _node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("resume a node")
+    }
 
     /// Makes every fsync on these nodes hang. A power loss of the same nodes must follow.
-    fn stall_disks(&self, nodes: Vec<NodeId>) -> LocalBoxFuture<'_, Result<()>>;
+    fn stall_disks(&self, _nodes: Vec<NodeId>) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("stall a disk")
+    }
 
     /// Cuts the power of all these nodes at one instant, and returns the bytes that each one lost. They may be
     /// paused or already down, and they stay down.
     fn power_loss(
         &self,
-        nodes: Vec<NodeId>,
-        discard: Discard,
-        seed: u64,
-    ) -> LocalBoxFuture<'_, Result<Vec<u64>>>;
+        _nodes: Vec<NodeId>,
+        _discard: Discard,
+        _seed: u64,
+    ) -> LocalBoxFuture<'_, Result<Vec<u64>>> {
+        cannot("cut a node's power")
+    }
 
     /// Kills the node and gives it a new, empty disk. It may be paused or already down, and it stays down.
-    fn lose_disk(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
+    fn lose_disk(&self, _node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("replace a disk")
+    }
 
     /// Begins trouble with a disk, or with none ends it. It outlasts restarts.
-    fn trouble_disk(&self, node: NodeId, trouble: Option<DiskTrouble>) -> LocalBoxFuture<'_, Result<()>>;
+    fn trouble_disk(&self, _node: NodeId, _trouble: Option<DiskTrouble>) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("trouble a disk")
+    }
 
     /// Whether the node has met its present trouble yet.
-    fn disk_trouble_struck(&self, node: NodeId) -> LocalBoxFuture<'_, Result<bool>>;
+    fn disk_trouble_struck(&self, _node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
+        Box::pin(async { Ok(false) })
+    }
 
     /// Sets the node's wall clock this far from the true time. It outlasts restarts.
-    fn shift_clock(&self, node: NodeId, millis: i64) -> LocalBoxFuture<'_, Result<()>>;
+    fn shift_clock(&self, _node: NodeId, _millis: i64) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("move a clock")
+    }
 
     /// Catches the next message that fits between a workload's client and one of these brokers.
     fn set_trap(&self, trap: Trap, nodes: Vec<NodeId>) -> Result<(TrapId, oneshot::Receiver<Caught>)>;
@@ -73,6 +102,26 @@ pub trait Cluster {
 
     /// The nodes that ended by themselves since the last call.
     fn take_exits(&self) -> Vec<Exit>;
+}
+
+/// A run that needs it is refused before it starts, so this is only a safeguard.
+fn cannot<'a, T>(what: &'static str) -> LocalBoxFuture<'a, Result<T>> {
+    Box::pin(async move { anyhow::bail!("this target cannot {what}") })
+}
+
+/// Makes faults that take a node as a whole and have no finer settings: the user's commands, or an engine.
+pub trait Operator {
+    fn makes(&self, kind: FaultKind) -> bool;
+
+    /// False if it was not seen to take effect. A partition or a delay is between the node and the other nodes.
+    fn apply(&self, kind: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<bool>>;
+
+    fn undo(&self, kind: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
+}
+
+/// The cuts of a cluster that has an operator, by whether that makes the partition or delay in question.
+pub fn operated_cuts(makes_it: bool) -> &'static [Cut] {
+    if makes_it { &[Cut::Isolate, Cut::Peers, Cut::Clients] } else { &[Cut::Clients] }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@
 mod clients;
 mod clock;
 mod cluster;
+mod detour;
 mod journal;
 mod plan;
 mod topics;
@@ -21,7 +22,8 @@ pub use clients::{
     Outgoing, Producer, ProducerReport, TOMBSTONE_HEADER, TxnCall,
 };
 pub use clock::Clock;
-pub use cluster::{Block, BlockId, Cluster, DiskTrouble, Exit, Pace, Party};
+pub use cluster::{Block, BlockId, Cluster, DiskTrouble, Exit, Operator, Pace, Party, operated_cuts};
+pub use detour::Detour;
 pub use journal::{Journal, Sink};
 pub use plan::{ClusterPlan, Needs};
 pub use topics::Topics;

@@ -40,6 +40,8 @@ pub struct View {
     pub consumed: u64,
     pub faults_applied: u64,
     pub kinds_applied: BTreeSet<FaultKind>,
+    /// When a consumer was last given records, and by whom.
+    pub last_served: Option<(Stamp, NodeId)>,
     /// Values are handed out in rising order, so any higher one is sent later.
     pub last_value: Option<Value>,
     in_flight: BTreeMap<Value, (ClientId, Partition)>,
@@ -52,6 +54,7 @@ pub struct PartitionView {
     pub log_ends: BTreeMap<NodeId, (Stamp, Position)>,
     /// Likewise the high watermark, from each node that has answered as leader.
     pub high_watermarks: BTreeMap<NodeId, (Stamp, Position)>,
+    pub lowest_high_watermark: Option<Offset>,
 }
 
 #[derive(Debug, Default)]
@@ -183,7 +186,8 @@ impl View {
             Event::Sent { value, outcome, broker, error, .. } => {
                 self.delivered(*value, *outcome, *broker, error.is_none());
             }
-            Event::Poll { client, partition, records, .. } => {
+            Event::Poll { client, partition, broker, records, .. } => {
+                self.last_served = broker.map(|broker| (entry.t, broker));
                 self.consumed += records.len() as u64;
                 let client = self.clients.entry(*client).or_default();
                 if let Some(((offset, _), highest)) =
@@ -200,7 +204,10 @@ impl View {
             }
             Event::HighWatermarks { node, asked, marks } => {
                 for mark in marks {
-                    self.partition(mark.partition).high_watermarks.insert(*node, (*asked, *mark));
+                    let known = self.partition(mark.partition);
+                    known.high_watermarks.insert(*node, (*asked, *mark));
+                    known.lowest_high_watermark =
+                        Some(known.lowest_high_watermark.unwrap_or(Offset::MAX).min(mark.offset));
                 }
             }
             Event::PartitionState(state) => {

@@ -90,6 +90,9 @@ fn check_fault(fault: &FaultStep, target: &Target, topic: &Topic, triggered: boo
         Role::Controller | Role::Controllers if fault.cut == Cut::Replication => {
             bail!("a controller has no replication traffic to cut")
         }
+        Role::Controller | Role::Controllers if fault.cut == Cut::Clients => {
+            bail!("a controller has no clients to be cut off from")
+        }
         Role::Trigger if !triggered => {
             bail!("no earlier step waits for an election, isr-change or truncation, or catches a request")
         }

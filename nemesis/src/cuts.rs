@@ -10,6 +10,7 @@ pub fn blocks(brokers: &[NodeId], controllers: &[NodeId], nodes: &[NodeId], cut:
     let listeners: &[Listener] = match cut {
         Cut::Replication => &[Listener::Replication],
         Cut::Controller => &[Listener::Controller],
+        Cut::Clients => &[],
         _ => &[Listener::Replication, Listener::Controller],
     };
     let connects = |one: NodeId, other: NodeId, listener: Listener| {
@@ -37,7 +38,7 @@ pub fn blocks(brokers: &[NodeId], controllers: &[NodeId], nodes: &[NodeId], cut:
             }
         }
         // The harness keeps its own line to the controller, or the history would miss elections.
-        if cut == Cut::Isolate && brokers.contains(node) {
+        if matches!(cut, Cut::Isolate | Cut::Clients) && brokers.contains(node) {
             stop(Party::Clients, Listener::Client);
         }
     }
@@ -63,6 +64,7 @@ mod tests {
         assert_eq!(stopped(Cut::Outbound), "1>2 1>9");
         assert_eq!(stopped(Cut::Replication), "1>2 2>1");
         assert_eq!(stopped(Cut::Controller), "1>9 9>1");
+        assert_eq!(stopped(Cut::Clients), "1>c c>1");
     }
 
     #[test]

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::try_join_all;
-use highwater_history::{Event, FaultId, FaultKind, NodeId};
-use highwater_interfaces::{BlockId, Caught, DiskTrouble, Exit, Trap, TrapId, World};
+use futures::future::{join_all, try_join_all};
+use highwater_history::{Cut, Event, FaultId, FaultKind, NodeId};
+use highwater_interfaces::{BlockId, Caught, DiskTrouble, Exit, Operator, Trap, TrapId, World};
 
 use crate::{FaultStep, cuts, elections};
 
@@ -18,6 +18,8 @@ struct InForce {
     name: Option<String>,
     nodes: Vec<NodeId>,
     confirmed: bool,
+    /// The cluster's operator makes it.
+    operated: bool,
     /// The rules of a partition or a delay.
     blocks: Option<BlockId>,
     trap: Option<TrapId>,
@@ -39,7 +41,7 @@ impl<'a> Faults<'a> {
     /// The nodes to which a fault of this kind would do nothing.
     pub fn immune_to(&self, kind: FaultKind) -> BTreeSet<NodeId> {
         use FaultKind::*;
-        self.hit_by(|other| match kind {
+        let mut immune = self.hit_by(|other| match kind {
             // A killed node still has its page cache to lose.
             PowerLoss => matches!(other, PowerLoss | DiskLoss),
             DiskLoss => matches!(other, DiskLoss | DiskFull),
@@ -47,7 +49,12 @@ impl<'a> Faults<'a> {
             Pause | Stop => other.ends_process() || other == Pause,
             DiskFull | SlowDisk => other.ends_process() || matches!(other, Pause | SlowDisk),
             Clock => other.ends_process() || matches!(other, Pause | Clock),
-        })
+        });
+        // An operator's faults know nothing of each other, so undoing one could undo or trip over another.
+        if self.world.cluster.operator().is_some_and(|operator| operator.makes(kind)) {
+            immune.extend(self.in_force.iter().filter(|fault| fault.operated).flat_map(|fault| &fault.nodes));
+        }
+        immune
     }
 
     /// Returns the node that a request fault caught a message of.
@@ -63,8 +70,24 @@ impl<'a> Faults<'a> {
             discard: (kind == FaultKind::PowerLoss).then_some(step.discard),
         });
         let name = step.name.clone();
-        self.in_force.push(InForce { id, kind, name, nodes, confirmed: false, blocks: None, trap: None });
+        let is_at_the_clients =
+            matches!(kind, FaultKind::Partition | FaultKind::Delay) && step.cut == Cut::Clients;
+        let operator = world.cluster.operator().filter(|operator| operator.makes(kind) && !is_at_the_clients);
+        let operated = operator.is_some();
+        self.in_force.push(InForce {
+            id,
+            kind,
+            name,
+            nodes,
+            confirmed: false,
+            operated,
+            blocks: None,
+            trap: None,
+        });
         let fault = self.in_force.last_mut().expect("the fault was just added");
+        if let Some(operator) = operator {
+            return fault.delegate(world, operator, step).await.map(|()| None);
+        }
         match kind {
             FaultKind::Pause => self.paused.extend(&fault.nodes),
             _ if kind.ends_process() => self.paused.retain(|node| !fault.nodes.contains(node)),
@@ -92,7 +115,7 @@ impl<'a> Faults<'a> {
             self.in_force.iter().position(|fault| name.is_none() || fault.name.as_deref() == name)
         {
             self.in_force[index].look_for_effect(world).await?;
-            if self.in_force[index].kind == FaultKind::DiskFull {
+            if self.in_force[index].kind == FaultKind::DiskFull && !self.in_force[index].operated {
                 // A broker that has given its disk up may be slow to exit, and needs a restart in any case.
                 try_join_all(self.in_force[index].nodes.iter().map(|node| cluster.kill(*node))).await?;
                 self.restart_exited().await?;
@@ -100,7 +123,11 @@ impl<'a> Faults<'a> {
             let fault = self.in_force.remove(index);
             fault.blocks.map_or(Ok(()), |blocks| cluster.unblock(blocks))?;
             fault.trap.into_iter().for_each(|trap| cluster.release_trap(trap));
-            for node in &fault.nodes {
+            if let Some(operator) = cluster.operator().filter(|_| fault.operated) {
+                let undone = join_all(fault.nodes.iter().map(|node| operator.undo(fault.kind, *node))).await;
+                undone.into_iter().collect::<Result<()>>()?;
+            }
+            for node in fault.nodes.iter().filter(|_| !fault.operated) {
                 match fault.kind {
                     FaultKind::Pause if self.paused.remove(node) => cluster.resume(*node).await?,
                     FaultKind::DiskFull | FaultKind::SlowDisk => cluster.trouble_disk(*node, None).await?,
@@ -161,14 +188,7 @@ impl InForce {
                 discarded_bytes = cluster.power_loss(nodes.clone(), step.discard, seed).await?;
                 true
             }
-            FaultKind::Partition | FaultKind::Delay => {
-                let blocks =
-                    cuts::blocks(&cluster.target().brokers, &cluster.target().controllers, nodes, step.cut);
-                let is_delay = self.kind == FaultKind::Delay;
-                self.blocks =
-                    Some(if is_delay { cluster.delay(blocks, step.by) } else { cluster.block(blocks) }?);
-                false
-            }
+            FaultKind::Partition | FaultKind::Delay => self.cut(world, step).map(|()| false)?,
             FaultKind::DiskFull | FaultKind::SlowDisk => {
                 let trouble = if self.kind == FaultKind::DiskFull {
                     DiskTrouble::Full
@@ -208,6 +228,26 @@ impl InForce {
         Ok(())
     }
 
+    fn cut(&mut self, World { cluster, .. }: &World, step: &FaultStep) -> Result<()> {
+        let blocks =
+            cuts::blocks(&cluster.target().brokers, &cluster.target().controllers, &self.nodes, step.cut);
+        let is_delay = self.kind == FaultKind::Delay;
+        self.blocks = Some(if is_delay { cluster.delay(blocks, step.by) } else { cluster.block(blocks) }?);
+        Ok(())
+    }
+
+    /// Each command runs to its end even if another fails, so that it is known what there is to undo.
+    async fn delegate(&mut self, world: &World, operator: &dyn Operator, step: &FaultStep) -> Result<()> {
+        if matches!(self.kind, FaultKind::Partition | FaultKind::Delay) {
+            self.cut(world, step)?;
+        }
+        let struck = join_all(self.nodes.iter().map(|node| operator.apply(self.kind, *node))).await;
+        if !struck.into_iter().collect::<Result<Vec<_>>>()?.contains(&false) {
+            self.confirm(world, Vec::new());
+        }
+        Ok(())
+    }
+
     async fn catch(&mut self, world: &World, trap: Trap, limit: Duration) -> Result<Option<NodeId>> {
         let (id, mut sprung) = world.cluster.set_trap(trap, self.nodes.clone())?;
         let Some(Ok(Caught { node, client })) = world.clock.within(limit, &mut sprung).await else {
@@ -230,7 +270,7 @@ impl InForce {
 
     async fn look_for_effect(&mut self, world: &World) -> Result<bool> {
         let struck = match (self.kind, self.blocks) {
-            _ if self.confirmed => return Ok(true),
+            _ if self.confirmed || self.operated => return Ok(self.confirmed),
             (_, Some(blocks)) => world.cluster.blocked(blocks) > 0,
             (FaultKind::DiskFull | FaultKind::SlowDisk, _) => {
                 try_join_all(self.nodes.iter().map(|node| world.cluster.disk_trouble_struck(*node)))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use highwater_history::{Coordinated, Cut, Discard, FaultKind, Interception, Partition, Target, Topic};
-use highwater_interfaces::{Pace, Trap};
+use highwater_interfaces::{Operator, Pace, Trap, operated_cuts};
 use highwater_wire::ApiKey;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
@@ -41,6 +41,8 @@ pub struct RandomPlan {
     triggers: &'static [Condition],
     coordinators: Vec<Role>,
     apis: &'static [ApiKey],
+    /// The kinds of fault that the cluster's operator makes, if it has one.
+    operated: Option<Vec<FaultKind>>,
     faults_drawn: u64,
     rounds_drawn: u64,
 }
@@ -70,6 +72,7 @@ impl RandomPlan {
             },
             coordinators: Vec::new(),
             apis: &[ApiKey::Produce, ApiKey::Fetch],
+            operated: None,
             faults_drawn: 0,
             rounds_drawn: 0,
         }
@@ -83,6 +86,19 @@ impl RandomPlan {
         Self { coordinators: used.collect(), apis, ..self }
     }
 
+    /// Keeps to the cuts that a cluster with this operator has.
+    pub fn for_operator(self, operator: Option<&dyn Operator>) -> Self {
+        let made = |operator: &dyn Operator| {
+            self.kinds.iter().copied().filter(|kind| operator.makes(*kind)).collect()
+        };
+        Self { operated: operator.map(made), ..self }
+    }
+
+    fn reaches_only_clients(&self, kind: FaultKind) -> bool {
+        matches!(kind, FaultKind::Partition | FaultKind::Delay)
+            && self.operated.as_ref().is_some_and(|kinds| !kinds.contains(&kind))
+    }
+
     pub(crate) fn kinds(&self) -> usize {
         self.kinds.len()
     }
@@ -90,7 +106,9 @@ impl RandomPlan {
     /// A round ends with every fault healed and the cluster recovered.
     pub fn next_round(&mut self) -> Vec<Step> {
         let mut episodes: Vec<Episode> = self.kinds.iter().copied().map(Episode::Plain).collect();
-        if self.kinds.contains(&FaultKind::Partition) && self.has_followers {
+        let cuts_nodes =
+            self.kinds.contains(&FaultKind::Partition) && !self.reaches_only_clients(FaultKind::Partition);
+        if cuts_nodes && self.has_followers {
             episodes.push(Episode::CutOffLeader);
         }
         if self.overlap > 1 {
@@ -155,7 +173,7 @@ impl RandomPlan {
         self.faults_drawn += 1;
         let mut fault = FaultStep {
             partition: self.rng.random_range(0..self.partitions) as Partition,
-            cut: if episode == Episode::CutOffLeader { Cut::Peers } else { self.cut(on) },
+            cut: if episode == Episode::CutOffLeader { Cut::Peers } else { self.cut(kind, on) },
             discard: self.pick(Discard::ALL),
             name: Some(format!("fault-{}", self.faults_drawn)),
             optional: true,
@@ -210,7 +228,8 @@ impl RandomPlan {
         roles.extend(self.coordinators.iter().flat_map(|role| [*role; 2]));
         // One with little to write would not notice trouble with its disk.
         let is_for_disks = matches!(kind, FaultKind::DiskLoss | FaultKind::DiskFull | FaultKind::SlowDisk);
-        if self.has_controllers && !is_for_disks && (kind != FaultKind::PowerLoss || may_lose_power) {
+        let suits_controllers = !is_for_disks && !self.reaches_only_clients(kind);
+        if self.has_controllers && suits_controllers && (kind != FaultKind::PowerLoss || may_lose_power) {
             roles.extend([Role::Controller; 2]);
         }
         if self.overlap > 1 {
@@ -220,7 +239,11 @@ impl RandomPlan {
         self.pick(&roles)
     }
 
-    fn cut(&mut self, on: Role) -> Cut {
+    fn cut(&mut self, kind: FaultKind, on: Role) -> Cut {
+        if self.operated.is_some() {
+            let cuts = operated_cuts(!self.reaches_only_clients(kind));
+            return if on == Role::Controller { Cut::Peers } else { self.pick(cuts) };
+        }
         let mut cuts = vec![Cut::Isolate];
         if self.has_followers || self.has_controllers {
             cuts.extend([Cut::Inbound, Cut::Outbound]);
@@ -238,6 +261,9 @@ impl RandomPlan {
             (Episode::CutOffLeader, _) => Condition::NewLeader,
             _ if fault.kind == FaultKind::Request => return self.hold_trap(fault.trap),
             _ if !MOVES_LEADERS.contains(&fault.kind) => return vec![self.wait(50, 200)],
+            _ if (fault.kind, fault.cut) == (FaultKind::Partition, Cut::Clients) => {
+                return vec![self.wait(50, 200)];
+            }
             (_, Role::Leader) if fault.kind != FaultKind::Partition || fault.cut != Cut::Replication => {
                 Condition::Deposed
             }

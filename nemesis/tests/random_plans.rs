@@ -18,6 +18,7 @@ fn target() -> Target {
         elr: true,
         automatic_unclean_election: true,
         controller_commits_before_fsync: false,
+        external: false,
         simulated: false,
         sandboxed: true,
         emulated: Vec::new(),

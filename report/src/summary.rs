@@ -113,16 +113,22 @@ fn shape(result: &RunResult) -> String {
 }
 
 fn faults(result: &RunResult) -> String {
+    let counts = &result.counts;
+    let mut effects =
+        vec![counted(counts.leader_changes, "leader change"), counted(counts.isr_shrinks, "ISR shrink")];
+    effects.extend((counts.outages > 0).then(|| counted(counts.outages, "broker outage")));
     if result.faults.is_empty() {
-        return "none".to_owned();
+        let saw_any = counts.leader_changes + counts.isr_shrinks + counts.outages > 0;
+        return if saw_any {
+            format!("none of its own\nit saw {}", effects.join(", "))
+        } else {
+            "none".to_owned()
+        };
     }
     let kinds = result.faults.iter().map(|(kind, count)| {
         let emulated = if result.emulated.contains(kind) { " (emulated)" } else { "" };
         format!("{} {kind}{emulated}", number(*count))
     });
-    let counts = &result.counts;
-    let mut effects =
-        vec![counted(counts.leader_changes, "leader change"), counted(counts.isr_shrinks, "ISR shrink")];
     if counts.truncations > 0 {
         effects.push(counted(counts.truncations, "truncation"));
     }
@@ -218,5 +224,7 @@ fn headline(result: &RunResult) -> String {
         Verdict::Violation => violations(result),
     };
     let simulated = if result.simulated { ", simulated" } else { "" };
-    format!("{finding} (guarantee: {}{simulated}).", result.guarantee)
+    let was_calm = result.faults.is_empty() && result.counts.leader_changes == 0;
+    let calm = if was_calm { "No fault or leader change was seen. " } else { "" };
+    format!("{calm}{finding} (guarantee: {}{simulated}).", result.guarantee)
 }

@@ -1,6 +1,6 @@
 //! Users' configuration files in, effective Kafka settings out. This crate knows nothing of clusters or runs.
 //!
-//! Only the values of a fixed list of settings leave it, in results and in errors alike, so no secret can.
+//! Only the values of a fixed list of settings reach a [`Reading`] or an error, so no secret can.
 
 /// A regular expression that is compiled once.
 macro_rules! regex {
@@ -13,6 +13,7 @@ macro_rules! regex {
 
 mod advice;
 mod client;
+mod client_file;
 mod declared;
 mod files;
 mod forms;
@@ -31,7 +32,9 @@ use highwater_history::named_enum;
 use serde::Serialize;
 
 pub use client::Producer;
+pub use client_file::{ClientFile, is_security, read_client_file};
 pub use files::Input;
+pub use forms::live::LiveTopic;
 pub use topic::Durability;
 pub use version::Version;
 pub use zones::Zones;
@@ -63,6 +66,7 @@ pub struct Options {
     pub zones: Option<u32>,
     /// The variables that placeholders may name.
     pub environment: BTreeMap<String, String>,
+    pub live: Option<LiveTopic>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -72,6 +72,7 @@ impl Layout {
             elr: elr(plan),
             automatic_unclean_election: true,
             controller_commits_before_fsync: false,
+            external: false,
             simulated: true,
             sandboxed: false,
             emulated: Vec::new(),

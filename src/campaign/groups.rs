@@ -11,6 +11,7 @@ use super::Plan;
 use super::configure::as_argument;
 use super::record::Record;
 use crate::run::PAGE_FILE;
+use crate::scenario::Scenario;
 
 const MAX_EXAMPLES: usize = 3;
 /// Reasons hold times and node numbers, so there can be as many as there are runs.
@@ -81,8 +82,15 @@ pub fn witness(record: &Record, plan: &Plan, campaign: &Path) -> Witness {
     let configuration = &plan.configurations[attempt.configuration];
     let mut replay = vec![as_argument(&campaign.join(&folder))];
     // A replay runs no program that a folder names, unless it is named again.
-    if let Ok(TargetSpec::Command(_) | TargetSpec::KafkaDir(_)) = configuration.target.parse() {
+    if !matches!(configuration.target.parse(), Ok(TargetSpec::Bundled | TargetSpec::KafkaVersion(_)) | Err(_))
+    {
         replay.extend(["--target".to_owned(), configuration.target.clone()]);
+    }
+    let flags = Scenario::parse(configuration.scenario.as_bytes()).and_then(|scenario| scenario.as_flags());
+    for (flag, value) in flags.unwrap_or_default() {
+        if matches!(flag.as_str(), "client-properties" | "fault-commands" | "topic") {
+            replay.push(format!("--{flag}={value}"));
+        }
     }
     Witness {
         seed: attempt.seed,

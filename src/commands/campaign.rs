@@ -86,6 +86,7 @@ pub fn campaign(args: CampaignArgs) -> Result<ExitCode> {
     let simulated = plan.configurations.iter().all(|configuration| configuration.target == SIMULATOR);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let jobs = jobs.map_or(if simulated { cores } else { 1 }, |jobs| jobs as usize);
+    scenarios.iter().try_for_each(|scenario| scenario.check_jobs(jobs))?;
     let fail_fast = args.fail_fast || file.fail_fast;
     let (plan, scenarios, folder) = (&plan, &scenarios, &folder);
     let result = conduct(&Conduct { plan, scenarios, shard: shard.index, jobs, fail_fast, folder }, stored)?;

@@ -18,7 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::cli::ExecArgs;
 use crate::interrupt::Interrupt;
 use crate::run::{Activity, RunFolder, prepare, stage};
-use crate::scenario::{FaultList, SIMULATOR, SandboxMode, Scenario, Spec};
+use crate::scenario::{FaultList, SIMULATOR, SandboxMode, Scenario, Spec, is_external};
 
 const UNTIL_THE_COMMAND_ENDS: Length = Length(Duration::from_secs(365 * 24 * 3600));
 
@@ -91,6 +91,10 @@ fn shell_exit_code(status: ExitStatus) -> ExitCode {
 pub fn exec_cluster(args: ExecArgs) -> Result<ExitCode> {
     let mut scenario = Scenario::default();
     args.cluster.apply(&mut scenario)?;
+    ensure!(
+        !scenario.target.as_deref().is_some_and(is_external),
+        "exec starts a cluster for its command, and an external one is already running"
+    );
     args.faults.apply(&mut scenario);
     let prepared = prepare(serving_spec(scenario)?)?;
     if !prepared.spec.faults.is_empty() {

@@ -2,14 +2,16 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use highwater_checker::{RunResult, Verdict};
 use highwater_history::Acks;
 
 use crate::cli::{Output, RunArgs};
 use crate::interrupt::Interrupt;
-use crate::run::{Activity, PAGE_FILE, RESULT_FILE, RunFolder, prepare, stage, write_page};
-use crate::scenario::Scenario;
+use crate::run::{
+    Activity, Metrics, PAGE_FILE, Prepared, RESULT_FILE, RunFolder, prepare, stage, write_page,
+};
+use crate::scenario::{SIMULATOR, Scenario};
 
 pub fn run(args: RunArgs) -> Result<ExitCode> {
     let mut scenario = args.scenario.as_deref().map(Scenario::load).transpose()?.unwrap_or_default();
@@ -17,11 +19,25 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     args.faults.apply(&mut scenario);
     args.workload.apply(&mut scenario)?;
     let spec = scenario.into_spec()?;
+    for warning in spec.external.iter().flat_map(|external| &external.warnings) {
+        eprintln!("warning: {warning}");
+    }
+    if args.dry_run {
+        return super::dry_run::dry_run(spec, &args.output);
+    }
+    ensure!(
+        args.metrics.is_none() || spec.target != SIMULATOR,
+        "--metrics needs a run in real time, and sim has none"
+    );
     eprintln!("{:13}{}", "Seed", spec.seed);
     if spec.clients.acks.iter().all(|acks| *acks == Acks::None) {
         eprintln!("warning: nothing is acknowledged under acks=0, so this run cannot pass; try --acks 0,all");
     }
-    let prepared = prepare(spec)?;
+    let metrics = args.metrics.map(Metrics::bind).transpose()?;
+    let prepared = Prepared { metrics, ..prepare(spec)? };
+    if let Some(metrics) = &prepared.metrics {
+        eprintln!("{:13}{}", "Metrics", metrics.url()?);
+    }
     let interrupt = Interrupt::on_signals()?;
     let folder = args.out.as_deref().map_or_else(|| RunFolder::fresh(prepared.spec.seed), RunFolder::at)?;
     eprintln!("{:13}{}", "Folder", folder.path().display());

@@ -45,6 +45,7 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     );
     let script = stored.script(&args.changes)?;
     let spec = prepare(script.clone().into_spec()?)?.spec;
+    spec.scenario.check_jobs(args.jobs.map_or(1, usize::from))?;
     let usual = Effort::for_target(&spec.target);
     let effort = Effort {
         jobs: args.jobs.map_or(usual.jobs, usize::from),

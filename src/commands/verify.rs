@@ -11,10 +11,10 @@ use highwater_report::verify::{self as views, Input, Outcome, Ran, Verified, Ver
 use highwater_settings::{Client, Configuration, Options, Platform, Reading, Version};
 
 use crate::campaign::say;
-use crate::cli::{BenchFlags, Output};
+use crate::cli::{BenchFlags, ConnectionFlags, Output};
 use crate::run::{Bench, PAGE_FILE, RESULT_FILE, prepare};
 use crate::scenario::{Scenario, Switch};
-use crate::verify::{Hazard, Setup, Trials, differences, propose};
+use crate::verify::{Hazard, Setup, Trials, differences, propose, read_live_topic};
 
 /// Each replica is a broker on this machine.
 const MAX_REPLICAS: u32 = 9;
@@ -27,8 +27,11 @@ const MAX_REPLICAS: u32 = 9;
 pub struct VerifyArgs {
     /// Properties of brokers and clients, Docker Compose, Strimzi, Spring, or the output of kafka-topics and
     /// kafka-configs, in any mix.
-    #[arg(value_name = "FILE", required = true)]
+    #[arg(value_name = "FILE", required_unless_present = "from")]
     files: Vec<PathBuf>,
+    /// Copy the settings of --topic from the cluster at external:HOST:PORT. The hazards still run on this machine.
+    #[arg(long, value_name = "TARGET")]
+    from: Option<String>,
     /// [default: each distinct topic configuration]
     #[arg(long, value_name = "NAME")]
     topic: Option<String>,
@@ -44,7 +47,7 @@ pub struct VerifyArgs {
     /// Whose broker defaults apply: apache or msk [default: apache].
     #[arg(long)]
     platform: Option<Platform>,
-    /// Whether your cluster has eligible leader replicas [default: off].
+    /// Whether your cluster has eligible leader replicas [default: off, or as --from tells].
     #[arg(long, value_name = "on|off")]
     elr: Option<Switch>,
     /// How many zones the brokers are spread over [default: as broker.rack tells].
@@ -69,6 +72,8 @@ pub struct VerifyArgs {
     output: Output,
     #[command(flatten)]
     bench: BenchFlags,
+    #[command(flatten)]
+    connection: ConnectionFlags,
 }
 
 #[derive(Clone)]
@@ -98,8 +103,11 @@ struct Plan {
 }
 
 pub fn verify(args: &VerifyArgs) -> Result<ExitCode> {
-    let reading = highwater_settings::read(&args.files, &args.options())?;
-    let elr = args.elr == Some(Switch(true));
+    let options = args.options()?;
+    // The file that connects to the cluster also says how its user's producer writes.
+    let files: Vec<_> = args.files.iter().chain(&args.connection.client_properties).cloned().collect();
+    let reading = highwater_settings::read(&files, &options)?;
+    let elr = args.elr.map_or(options.live.is_some_and(|live| live.elr), |Switch(on)| on);
     let has_elr =
         reading.version.as_ref().is_none_or(|(version, _)| !version.is_before(4, 0)) && !reading.zookeeper;
     ensure!(has_elr || !elr, "--elr on needs Kafka 4.0 or later, and these settings are of an older one");
@@ -120,7 +128,7 @@ pub fn verify(args: &VerifyArgs) -> Result<ExitCode> {
     let plans = reading
         .configurations
         .iter()
-        .map(|configuration| args.plan(&reading, configuration, &base, &mut target));
+        .map(|configuration| args.plan(&reading, configuration, elr, &base, &mut target));
     let plans = plans.collect::<Result<Vec<_>>>()?;
     let Some(target) = target else { bail!("none of the chosen hazards applies to these settings") };
     let has_elr = has_elr
@@ -174,10 +182,15 @@ pub fn verify(args: &VerifyArgs) -> Result<ExitCode> {
 }
 
 impl VerifyArgs {
-    fn options(&self) -> Options {
+    fn options(&self) -> Result<Options> {
+        ensure!(
+            self.from.is_some() || !self.connection.is_given(),
+            "--client-properties and --token-command go with --from; give a client's file as a FILE"
+        );
+        let read = |from| read_live_topic(from, self.topic.as_deref(), &self.connection);
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        Options {
+        Ok(Options {
             topic: self.topic.clone(),
             profiles: self.profile.clone(),
             client: self.client,
@@ -185,7 +198,8 @@ impl VerifyArgs {
             platform: self.platform,
             zones: self.zones,
             environment: variables.collect(),
-        }
+            live: self.from.as_deref().map(read).transpose()?,
+        })
     }
 
     fn required(&self) -> Vec<Hazard> {
@@ -201,6 +215,7 @@ impl VerifyArgs {
         &self,
         reading: &Reading,
         configuration: &Configuration,
+        elr: bool,
         base: &Scenario,
         target: &mut Option<Target>,
     ) -> Result<Plan> {
@@ -212,7 +227,7 @@ impl VerifyArgs {
         let setup = Setup {
             durability: configuration.durability.clone(),
             producer: reading.producer.clone(),
-            elr: Some(self.elr == Some(Switch(true))),
+            elr: Some(elr),
             ephemeral: reading.ephemeral.is_some(),
             zones: reading.zones.clone(),
         };

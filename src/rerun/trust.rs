@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use highwater_cluster::TargetSpec;
 
-use crate::scenario::{SIMULATOR, Scenario};
+use crate::scenario::{SIMULATOR, Scenario, is_external};
 
 /// Settings whose values are words from a fixed list.
 const WORD_SETTINGS: &[&str] = &[
@@ -42,8 +42,24 @@ pub fn check(scenario: &Scenario, given: &Scenario) -> Result<()> {
             || matches!(target.parse()?, TargetSpec::Bundled | TargetSpec::KafkaVersion(_));
         ensure!(
             is_ours,
-            "its target is {target:?}, which starts programs that the run folder names. If you trust them, pass that \
-             target again with --target"
+            "its target is {target:?}, which {}. If you trust that, pass that target again with --target",
+            if is_external(target) {
+                "sends records and credentials to an address that the run folder names"
+            } else {
+                "starts programs that the run folder names"
+            }
+        );
+    }
+    for (flag, is_stored, is_given) in [
+        ("--client-properties", scenario.client_properties.is_some(), given.client_properties.is_some()),
+        ("--token-command", scenario.token_command.is_some(), given.token_command.is_some()),
+        ("--fault-commands", scenario.fault_commands.is_some(), given.fault_commands.is_some()),
+        ("--topic", scenario.topic.is_some(), given.topic.is_some()),
+    ] {
+        ensure!(
+            is_given || !is_stored,
+            "it sets {flag}, which a run folder may not choose. Read its value in scenario.toml and, if you trust it, \
+             pass it again"
         );
     }
     let drawn = scenario.drawn.clone().unwrap_or_default();

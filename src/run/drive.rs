@@ -56,7 +56,7 @@ pub async fn drive(
             TopicError::Refused(_) => Failure::Refused(error.into()),
             TopicError::Failed(_) => Failure::Harness(anyhow!("{error}")),
         })?;
-    let (probes, watchers) = Probes::start(world, &topic, spec.workload).await?;
+    let (probes, watchers) = Probes::start(world, &topic, &spec.clients).await?;
     let run =
         Run { world, spec, topic: &topic, nemesis: Nemesis::new(world, &topic, spec.seed), stop, keep_plan };
     let course = async {
@@ -130,7 +130,8 @@ impl Run<'_> {
         let (target, pace) = (world.cluster.target(), world.cluster.pace());
         if spec.steps.is_empty() {
             let plan = RandomPlan::new(spec.seed, &spec.faults, spec.overlap, target, topic, pace)
-                .for_workload(spec.workload.coordinators(), spec.workload.busy_apis());
+                .for_workload(spec.workload.coordinators(), spec.workload.busy_apis())
+                .for_operator(world.cluster.operator());
             let outcome = nemesis.run_random(plan, spec.time, stop).await;
             let trail = nemesis.trail();
             if !trail.is_empty() {

@@ -1,16 +1,30 @@
 //! Everything that can refuse a run, before anything starts.
 
+use std::rc::Rc;
+
 use anyhow::{Context, Result, bail, ensure};
-use highwater_cluster::{ResolvedTarget, TargetSpec};
+use highwater_cluster::external::{self, Remote, Survey};
+use highwater_cluster::{ResolvedTarget, TargetSpec, docker};
 use highwater_history::{Event, FORMAT, FaultKind, Header, Target};
-use highwater_nemesis::{check_random_faults, check_steps};
+use highwater_interfaces::{Pace, operated_cuts};
+use highwater_nemesis::{Step, check_random_faults, check_steps};
 use highwater_sim::Simulation;
 
-use crate::scenario::{SIMULATOR, SandboxMode, Spec, Switch, Workload};
+use super::inquiry::inquire;
+use super::metrics::Metrics;
+use crate::scenario::{ExternalPlan, SIMULATOR, SandboxMode, Spec, Switch, Workload};
 
 pub enum Backend {
     Processes(Box<ResolvedTarget>),
     Simulator(Simulation),
+    Docker(Box<docker::Image>),
+    External(Box<External>),
+}
+
+pub struct External {
+    pub plan: ExternalPlan,
+    pub remote: Rc<Remote>,
+    pub survey: Survey,
 }
 
 /// A run that is known to be possible on this machine.
@@ -18,35 +32,24 @@ pub struct Prepared {
     pub spec: Spec,
     pub backend: Backend,
     pub header: Header,
-    /// Default faults that cannot be made here, as `NotChecked` events.
+    /// Default faults that cannot be made here, and what the cluster does not show, as `NotChecked` events.
     pub gaps: Vec<Event>,
+    pub metrics: Option<Metrics>,
 }
 
-/// Fetches what the target needs, but enters no namespace and leaves no thread behind.
+/// Fetches what the target needs, but enters no namespace and, where one may follow, leaves no thread behind.
 pub fn prepare(mut spec: Spec) -> Result<Prepared> {
-    let mut gaps = Vec::new();
-    let topic = spec.topic.as_asked(spec.workload);
-    let compacted = spec.topic.config.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
-    ensure!(
-        !compacted || spec.workload == Workload::Retention,
-        "cleanup.policy=compact is checked by --workload retention, not by {}",
-        spec.workload
-    );
-    if spec.steps.is_empty()
-        && let Err(error) = check_random_faults(&spec.faults, &topic)
-    {
-        ensure!(spec.scenario.optional_faults || spec.faults == FaultKind::ALL, error);
-        gaps.push(Event::NotChecked { what: FaultKind::Elect.to_string(), why: error.to_string() });
-    }
-    let asks_for_all = spec.faults == FaultKind::ALL;
-    spec.faults.retain(|kind| *kind != FaultKind::Elect || gaps.is_empty());
-    let (backend, target) = if spec.target == SIMULATOR {
-        prepare_simulator(&spec)?
-    } else {
-        prepare_processes(&mut spec, asks_for_all, &mut gaps)?
+    let mut faults = FaultSieve::new(&spec);
+    let (backend, target) = match spec.external.take() {
+        Some(plan) => prepare_external(&mut spec, plan, &mut faults)?,
+        None => {
+            check_topic(&mut spec, &mut faults)?;
+            prepare_own(&mut spec, &mut faults)?
+        }
     };
+    let topic = spec.topic.as_asked(spec.workload);
     check_steps(&spec.steps, &target, &topic, spec.workload.coordinators())?;
-    spec.scenario.elr = spec.scenario.elr.or(target.elr.then_some(Switch(true)));
+    spec.scenario.elr = spec.scenario.elr.or((target.elr && !target.external).then_some(Switch(true)));
     let header = Header {
         format: FORMAT,
         guarantee: spec.guarantee,
@@ -58,7 +61,115 @@ pub fn prepare(mut spec: Spec) -> Result<Prepared> {
         faults: spec.faults.iter().copied().filter(|kind| spec.counts_on(*kind)).collect(),
         faults_required: !spec.scenario.optional_faults,
     };
-    Ok(Prepared { spec, backend, header, gaps })
+    Ok(Prepared { spec, backend, header, gaps: faults.gaps, metrics: None })
+}
+
+/// Takes out the faults that cannot be made, or refuses the run if the user counts on one.
+struct FaultSieve {
+    asks_for_all: bool,
+    gaps: Vec<Event>,
+}
+
+impl FaultSieve {
+    fn new(spec: &Spec) -> Self {
+        Self { asks_for_all: spec.faults == FaultKind::ALL, gaps: Vec::new() }
+    }
+
+    /// "all" takes in the faults that are `dispensable` only where the target allows them.
+    fn sift(
+        &mut self,
+        spec: &mut Spec,
+        dispensable: &[FaultKind],
+        cannot_make: impl Fn(FaultKind) -> Option<String>,
+    ) -> Result<()> {
+        for kind in std::mem::take(&mut spec.faults) {
+            let is_optional =
+                spec.scenario.optional_faults || (self.asks_for_all && dispensable.contains(&kind));
+            match cannot_make(kind) {
+                None => spec.faults.push(kind),
+                Some(why) if spec.steps.is_empty() && is_optional => {
+                    self.gaps.push(Event::NotChecked { what: kind.to_string(), why })
+                }
+                Some(why) => bail!(why),
+            }
+        }
+        Ok(())
+    }
+
+    fn sift_external(&mut self, spec: &mut Spec, plan: &ExternalPlan) -> Result<()> {
+        let commands = plan.commands.as_ref();
+        self.sift(spec, FaultKind::ALL, |kind| external::cannot_make(kind, commands))?;
+        check_cuts(spec, |kind| commands.is_some_and(|commands| commands.makes(kind)))
+    }
+}
+
+/// Leaves the faults that a run would make, without asking the cluster anything.
+pub fn sift_external_faults(spec: &mut Spec, plan: &ExternalPlan) -> Result<()> {
+    FaultSieve::new(spec).sift_external(spec, plan)
+}
+
+fn check_topic(spec: &mut Spec, faults: &mut FaultSieve) -> Result<()> {
+    let compacted = spec.topic.config.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
+    ensure!(
+        !compacted || spec.workload == Workload::Retention,
+        "cleanup.policy=compact is checked by --workload retention, not by {}",
+        spec.workload
+    );
+    let (topic, is_random) = (spec.topic.as_asked(spec.workload), spec.steps.is_empty());
+    faults.sift(spec, FaultKind::ALL, |kind| {
+        check_random_faults(&[kind], &topic).err().filter(|_| is_random).map(|error| error.to_string())
+    })
+}
+
+/// A cluster with an operator can cut a node off only as a whole.
+fn check_cuts(spec: &Spec, makes: impl Fn(FaultKind) -> bool) -> Result<()> {
+    for (number, step) in (1..).zip(&spec.steps) {
+        if let Step::Fault(fault) = step
+            && matches!(fault.kind, FaultKind::Partition | FaultKind::Delay)
+        {
+            let cuts = operated_cuts(makes(fault.kind));
+            let names: Vec<_> = cuts.iter().map(ToString::to_string).collect();
+            ensure!(
+                cuts.contains(&fault.cut),
+                "step {number} ({step}): on {}, the cut of a {} can be {}, not {}",
+                spec.target,
+                fault.kind,
+                names.join(" or "),
+                fault.cut
+            );
+        }
+    }
+    Ok(())
+}
+
+fn prepare_external(
+    spec: &mut Spec,
+    plan: ExternalPlan,
+    faults: &mut FaultSieve,
+) -> Result<(Backend, Target)> {
+    check_client_settings(spec)?;
+    faults.sift_external(spec, &plan)?;
+    let (remote, survey) = inquire(spec, &plan)?;
+    check_topic(spec, faults)?;
+    check_client_combinations(spec, survey.pace)?;
+    faults.gaps.extend(survey.gaps.iter().cloned());
+    let target = survey.target.clone();
+    Ok((Backend::External(Box::new(External { plan, remote: Rc::new(remote), survey })), target))
+}
+
+fn prepare_own(spec: &mut Spec, faults: &mut FaultSieve) -> Result<(Backend, Target)> {
+    if spec.target == SIMULATOR {
+        return prepare_simulator(spec);
+    }
+    let target: TargetSpec = spec.target.parse()?;
+    if target == TargetSpec::Bundled {
+        check_bundled_topic(spec)?;
+    }
+    check_client_settings(spec)?;
+    match &target {
+        TargetSpec::Docker(image) => prepare_docker(spec, image, faults),
+        _ => prepare_processes(spec, &target, faults),
+    }
 }
 
 fn prepare_simulator(spec: &Spec) -> Result<(Backend, Target)> {
@@ -71,41 +182,46 @@ fn prepare_simulator(spec: &Spec) -> Result<(Backend, Target)> {
     Ok((Backend::Simulator(simulation), target))
 }
 
+fn prepare_docker(spec: &mut Spec, image: &str, faults: &mut FaultSieve) -> Result<(Backend, Target)> {
+    ensure!(spec.sandbox != SandboxMode::On, "containers do not run in the sandbox; leave --sandbox out");
+    ensure!(
+        spec.scenario.writeback.is_none(),
+        "--writeback matters only to power loss, which containers do not have"
+    );
+    let image = docker::Image::new(image, &spec.cluster)?;
+    check_client_combinations(spec, image.pace)?;
+    faults.sift(spec, FaultKind::ALL, docker::cannot_make)?;
+    check_cuts(spec, |kind| kind == FaultKind::Partition)?;
+    highwater_cluster::block_on(docker::Engine::connect())?;
+    let target = image.target.clone();
+    Ok((Backend::Docker(Box::new(image)), target))
+}
+
 fn prepare_processes(
     spec: &mut Spec,
-    asks_for_all: bool,
-    gaps: &mut Vec<Event>,
+    target: &TargetSpec,
+    faults: &mut FaultSieve,
 ) -> Result<(Backend, Target)> {
-    let target: TargetSpec = spec.target.parse()?;
-    if target == TargetSpec::Bundled {
-        check_bundled_topic(spec)?;
-    }
-
-    for (key, value) in &spec.clients.client_config {
-        highwater_clients::check_client_setting(key, value)?;
-    }
-    let resolved = highwater_cluster::resolve(&target, &spec.cluster, &mut |line| eprintln!("{line}"))?;
-    if !spec.scenario.client_config.is_empty() {
-        let (producers, consumers) = spec.clients.sample_settings(resolved.pace());
-        highwater_clients::check_combinations(producers.into_iter(), consumers.into_iter())?;
-    }
+    let resolved = highwater_cluster::resolve(target, &spec.cluster, &mut |line| eprintln!("{line}"))?;
+    check_client_combinations(spec, resolved.pace())?;
     let sandboxed = use_sandbox(spec.sandbox)?;
     spec.scenario.sandbox = Some(if sandboxed { SandboxMode::On } else { SandboxMode::Off });
-    for kind in std::mem::take(&mut spec.faults) {
-        match resolved.cannot_make(kind, sandboxed) {
-            None => spec.faults.push(kind),
-            // "all" takes in the clock only where the target allows it.
-            Some(why)
-                if spec.steps.is_empty()
-                    && (spec.scenario.optional_faults || (asks_for_all && kind == FaultKind::Clock)) =>
-            {
-                gaps.push(Event::NotChecked { what: kind.to_string(), why })
-            }
-            Some(why) => bail!(why),
-        }
-    }
+    faults.sift(spec, &[FaultKind::Clock], |kind| resolved.cannot_make(kind, sandboxed))?;
     let described = resolved.describe(sandboxed);
     Ok((Backend::Processes(Box::new(resolved)), described))
+}
+
+fn check_client_settings(spec: &Spec) -> Result<()> {
+    let mut settings = spec.clients.client_config.iter();
+    settings.try_for_each(|(key, value)| highwater_clients::check_client_setting(key, value))
+}
+
+fn check_client_combinations(spec: &Spec, pace: Pace) -> Result<()> {
+    if spec.scenario.client_config.is_empty() && spec.scenario.client_properties.is_none() {
+        return Ok(());
+    }
+    let (producers, consumers) = spec.clients.sample_settings(pace);
+    highwater_clients::check_combinations(producers.into_iter(), consumers.into_iter())
 }
 
 fn check_bundled_topic(spec: &Spec) -> Result<()> {

@@ -1,13 +1,15 @@
-//! Passes each entry to the history file and to the checker as the run goes.
+//! Passes each entry to the history file and to the checker. A run on an external cluster may last for hours, so it
+//! is checked from the file once it is over, and its memory does not grow while it lasts.
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::BufWriter;
+use std::io::{BufReader, BufWriter};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use highwater_checker::{Checker, RunResult};
-use highwater_history::{Entry, Event, Header, Stamp, Writer};
+use highwater_history::{Entry, Event, Header, Reader, Stamp, Writer};
 use highwater_interfaces::Sink;
 
 use super::relay::Relay;
@@ -18,6 +20,8 @@ const BUFFER_BYTES: usize = 256 << 10;
 struct State {
     writer: Writer<BufWriter<File>>,
     checker: Checker,
+    /// The file that the checker is to read at the end, if it is not fed as the run goes.
+    postponed: Option<PathBuf>,
     last_stamp: Stamp,
     /// The first thing that went wrong here. It cannot go into the history, so it goes to the checker alone.
     failure: Option<String>,
@@ -36,7 +40,9 @@ impl Recording {
     pub fn start(folder: &RunFolder, header: &Header) -> Result<Self> {
         let file = BufWriter::with_capacity(BUFFER_BYTES, folder.create(HISTORY_FILE)?);
         let writer = Writer::new(file, header).context("cannot write the history")?;
-        let state = State { writer, checker: Checker::new(header.clone()), last_stamp: 0, failure: None };
+        let postponed = header.target.external.then(|| folder.path().join(HISTORY_FILE));
+        let state =
+            State { writer, checker: Checker::new(header.clone()), postponed, last_stamp: 0, failure: None };
         Ok(Self(Rc::new(RefCell::new(Place::Here(Box::new(state))))))
     }
 
@@ -74,7 +80,10 @@ impl Recording {
             Place::Finished => panic!("a recording is finished once"),
         };
         state.flush();
-        let State { mut checker, last_stamp, failure, .. } = *state;
+        let State { mut checker, postponed, last_stamp, mut failure, .. } = *state;
+        if let Some(Err(error)) = postponed.map(|file| feed(&mut checker, &file)) {
+            failure.get_or_insert_with(|| format!("it cannot check its own history: {error:#}"));
+        }
         if let Some(error) = failure {
             let entry = Entry { t: last_stamp + 1, event: Event::HarnessError { error } };
             checker.push(&entry).expect("this event refers to nothing earlier");
@@ -83,12 +92,19 @@ impl Recording {
     }
 }
 
+fn feed(checker: &mut Checker, file: &Path) -> Result<()> {
+    let (_, mut entries) = Reader::new(BufReader::with_capacity(BUFFER_BYTES, File::open(file)?))?;
+    entries.try_for_each(|entry| Ok(checker.push(&entry?)?))
+}
+
 impl State {
     fn take(&mut self, entry: &Entry) {
         self.last_stamp = entry.t;
         let written = self.writer.write(entry);
         self.note_write(written);
-        if let Err(error) = self.checker.push(entry) {
+        if self.postponed.is_none()
+            && let Err(error) = self.checker.push(entry)
+        {
             self.failure.get_or_insert_with(|| format!("it recorded an impossible event: {error}"));
         }
     }

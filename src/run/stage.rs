@@ -11,13 +11,14 @@ use highwater_checker::RunResult;
 use highwater_clients::RdKafkaClients;
 use highwater_cluster::{HostListeners, ProcessCluster, ResolvedTarget, StartOptions, TokioClock};
 use highwater_history::{Ending, Event};
-use highwater_interfaces::{Clock, Journal, World};
+use highwater_interfaces::{Clock, Cluster, Journal, Sink, Wire, World};
 use highwater_nemesis::Stop;
 use highwater_sandbox::Sandbox;
 use highwater_sim::Simulation;
 use highwater_workloads::Rate;
 
 use super::drive::{Activity, Failure, alongside, drive};
+use super::metrics::Metrics;
 use super::prepare::{Backend, Prepared};
 use super::progress::Progress;
 use super::recording::Recording;
@@ -28,13 +29,21 @@ use crate::scenario::{Scenario, Spec};
 /// How much of the history a SIGKILL can cost, and how often the progress line moves.
 const TICK: Duration = Duration::from_millis(200);
 
-struct Stage<'a> {
-    spec: &'a Spec,
-    activity: Activity<'a>,
-    folder: &'a RunFolder,
+pub(super) struct Stage<'a> {
+    pub spec: &'a Spec,
+    pub activity: Activity<'a>,
+    pub folder: &'a RunFolder,
+    pub interrupt: &'a Interrupt,
     recording: &'a Recording,
-    interrupt: &'a Interrupt,
     gaps: &'a [Event],
+    metrics: Option<&'a Metrics>,
+}
+
+/// What a run in real time has before it has a cluster.
+pub(super) struct Scene {
+    pub clock: Rc<dyn Clock>,
+    pub journal: Rc<Journal>,
+    pub stop: Stop,
 }
 
 /// Carries out a run and checks it. An error means that the user's input was at fault; any other failure is in
@@ -45,14 +54,24 @@ pub fn stage(
     folder: &RunFolder,
     interrupt: &Interrupt,
 ) -> Result<RunResult> {
-    let Prepared { mut spec, backend, header, gaps } = prepared;
-    spec.scenario.anchor_target(&std::env::current_dir().unwrap_or_default());
+    let Prepared { mut spec, backend, header, gaps, metrics } = prepared;
+    spec.scenario.anchor_paths(&std::env::current_dir().unwrap_or_default());
     let recording = Recording::start(folder, &header)?;
     folder.write(SCENARIO_FILE, &spec.scenario.to_toml()?)?;
-    let stage = Stage { spec: &spec, activity, folder, recording: &recording, interrupt, gaps: &gaps };
+    let stage = Stage {
+        spec: &spec,
+        activity,
+        folder,
+        recording: &recording,
+        interrupt,
+        gaps: &gaps,
+        metrics: metrics.as_ref(),
+    };
     match backend {
         Backend::Processes(target) => stage.with_processes(&target, header.target.sandboxed)?,
         Backend::Simulator(simulation) => stage.with_simulator(&simulation)?,
+        Backend::Docker(image) => stage.with_containers(&image)?,
+        Backend::External(external) => stage.with_external(&external)?,
     }
     Ok(recording.finish())
 }
@@ -82,50 +101,59 @@ impl Stage<'_> {
             .then(Sandbox::enter)
             .transpose()
             .context("cannot enter the sandbox; try --sandbox off")?;
-        if self.spec.clients.rate == Rate::Max {
-            self.recording.move_to_second_thread()?;
-        }
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let clock: Rc<dyn Clock> = Rc::new(TokioClock::new());
-            let journal = Rc::new(Journal::new(clock.clone(), self.recording.sink()));
-            let stop = self.interrupt.stop(clock.clone());
-            let course = async {
-                let starting = ProcessCluster::start(
-                    target,
-                    sandbox,
-                    self.folder.path(),
-                    StartOptions { host_listeners },
-                );
-                match select(pin!(starting), stop.clone()).await {
-                    // What keeps a broker from starting is nearly always its settings or its installation.
-                    Either::Left((started, _)) => {
-                        self.on_cluster(started.map_err(Failure::Refused)?, &clock, &journal, &stop).await
-                    }
-                    Either::Right(_) => Ok(()),
-                }
+        self.in_real_time(async |scene| {
+            let starting =
+                ProcessCluster::start(target, sandbox, self.folder.path(), StartOptions { host_listeners });
+            let Either::Left((started, _)) = select(pin!(starting), scene.stop.clone()).await else {
+                return Ok(());
             };
-            self.record(&clock, &journal, course).await
+            // What keeps a broker from starting is nearly always its settings or its installation.
+            let cluster = started.map_err(Failure::Refused)?;
+            let clients = RdKafkaClients { bootstrap_servers: cluster.bootstrap_servers(), external: None };
+            let outcome = self.on_cluster(scene, cluster.clone(), cluster.wire(), clients).await;
+            let cleaned = cluster.shutdown().await;
+            outcome.and(cleaned.map_err(Failure::Harness))
         })
     }
 
-    async fn on_cluster(
+    pub(super) fn in_real_time(&self, course: impl AsyncFnOnce(&Scene) -> Result<(), Failure>) -> Result<()> {
+        if self.spec.clients.rate == Rate::Max {
+            self.recording.move_to_second_thread()?;
+        }
+        highwater_cluster::block_on(async {
+            let _server = self.metrics.map(Metrics::serve).transpose()?;
+            let clock: Rc<dyn Clock> = Rc::new(TokioClock::new());
+            let journal = Rc::new(Journal::new(clock.clone(), self.sink()));
+            let scene = Scene { stop: self.interrupt.stop(clock.clone()), clock, journal };
+            self.record(&scene.clock, &scene.journal, course(&scene)).await
+        })
+    }
+
+    fn sink(&self) -> Sink {
+        let mut record = self.recording.sink();
+        let Some(mut tally) = self.metrics.map(Metrics::tally) else { return record };
+        Box::new(move |entry| {
+            tally.take(&entry);
+            record(entry);
+        })
+    }
+
+    pub(super) async fn on_cluster(
         &self,
-        cluster: Rc<ProcessCluster>,
-        clock: &Rc<dyn Clock>,
-        journal: &Rc<Journal>,
-        stop: &Stop,
+        Scene { clock, journal, stop }: &Scene,
+        cluster: Rc<dyn Cluster>,
+        wire: Rc<dyn Wire>,
+        clients: RdKafkaClients,
     ) -> Result<(), Failure> {
-        let servers = cluster.bootstrap_servers();
+        let servers = clients.bootstrap_servers.clone();
         let world = World {
             clock: clock.clone(),
-            cluster: cluster.clone(),
-            wire: cluster.wire(),
-            clients: Rc::new(RdKafkaClients { bootstrap_servers: servers.clone() }),
+            cluster,
+            wire,
+            clients: Rc::new(clients),
             journal: journal.clone(),
         };
-        let outcome = self.drive(&world, &servers, stop).await;
-        let cleaned = cluster.shutdown().await;
-        outcome.and(cleaned.map_err(Failure::Harness))
+        self.drive(&world, &servers, stop).await
     }
 
     async fn drive(&self, world: &World, servers: &str, stop: &Stop) -> Result<(), Failure> {

@@ -9,7 +9,9 @@ use highwater_interfaces::{ClusterPlan, Needs};
 use highwater_nemesis::{Condition, Length, Step};
 use highwater_workloads::{Rate, TopicPlan, WorkloadPlan, check_client_settings};
 
-use super::{AcksList, Drawn, FaultList, RateSetting, SIMULATOR, SandboxMode, Scenario, Workload};
+use super::{
+    AcksList, Drawn, ExternalPlan, FaultList, RateSetting, SIMULATOR, SandboxMode, Scenario, Workload,
+};
 
 const TOPIC: &str = "highwater";
 const MIN_ISR: &str = "min.insync.replicas";
@@ -17,7 +19,7 @@ const DEFAULT_TIME: Duration = Duration::from_secs(20);
 const DEFAULT_RATE: u32 = 300;
 const DEFAULT_CONSUMERS: u32 = 2;
 const MAX_CONSUMERS: u32 = 32;
-const MAX_PARTITIONS: u32 = 1_000;
+pub const MAX_PARTITIONS: u32 = 1_000;
 const MAX_OVERLAP: u32 = 100;
 /// A record must fit Kafka's default `max.message.bytes`.
 const MAX_RECORD_SIZE: u32 = 900_000;
@@ -31,6 +33,8 @@ pub struct Spec {
     pub seed: u64,
     pub guarantee: Guarantee,
     pub cluster: ClusterPlan,
+    pub external: Option<ExternalPlan>,
+    /// On an external target, its counts are 0 until the cluster has told them.
     pub topic: TopicPlan,
     pub workload: Workload,
     pub clients: WorkloadPlan,
@@ -57,7 +61,8 @@ impl Scenario {
         ensure!(i64::try_from(seed).is_ok(), "--seed must be below 2^63");
         let target = self.target.get_or_insert_with(|| "bundled".to_owned()).clone();
         let workload = *self.workload.get_or_insert(Workload::Log);
-        let batching = self.draw_records(seed, target == SIMULATOR);
+        let (external, of_client_file) = self.plan_external(&target, workload)?.unzip();
+        let batching = self.draw_records(seed, target == SIMULATOR, of_client_file.unwrap_or_default());
         self.drawn = Some(match target.as_str() {
             SIMULATOR => self.draw_from_seed(seed, batching),
             _ => Drawn { client_config: batching, ..Drawn::default() },
@@ -68,9 +73,13 @@ impl Scenario {
         let steps = self.steps()?;
         let (faults, overlap, time) =
             if steps.is_empty() { self.random_faults()? } else { self.scripted_faults(&steps)? };
+        if external.is_none() {
+            self.brokers.get_or_insert(3);
+            self.controllers.get_or_insert(1);
+        }
         let cluster = ClusterPlan {
-            brokers: *self.brokers.get_or_insert(3),
-            controllers: *self.controllers.get_or_insert(1),
+            brokers: self.brokers.unwrap_or_default(),
+            controllers: self.controllers.unwrap_or_default(),
             elr: self.elr.map(|elr| elr.0),
             bug: self.bug.clone(),
             broker_config: broker_config.0,
@@ -81,7 +90,8 @@ impl Scenario {
                 clock: faults.contains(&FaultKind::Clock),
             },
         };
-        let topic = self.topic(&cluster)?;
+        let name = external.as_ref().map_or(TOPIC.to_owned(), |external| external.prefix.new_run_name());
+        let topic = if external.is_some() { self.external_topic(&name)? } else { self.own_topic(&cluster)? };
         // At full rate, a second reader would take its share of the machine from the writers.
         let is_at_max = self.rate == Some(RateSetting(Rate::Max));
         let consumers = *self.consumers.get_or_insert(if is_at_max { 1 } else { DEFAULT_CONSUMERS });
@@ -105,6 +115,8 @@ impl Scenario {
         );
         let clients = WorkloadPlan {
             workload,
+            name,
+            shared_from: None,
             seed,
             record_size,
             keys: self.keys.unwrap_or_default(),
@@ -124,6 +136,7 @@ impl Scenario {
             target,
             seed,
             cluster,
+            external,
             topic,
             clients,
             steps,
@@ -160,14 +173,21 @@ impl Scenario {
         ))
     }
 
-    fn topic(&mut self, cluster: &ClusterPlan) -> Result<TopicPlan> {
+    fn external_topic(&self, run_name: &str) -> Result<TopicPlan> {
+        self.partitions.map(check_partitions).transpose()?;
+        ensure!(self.replication_factor != Some(0), "--replication-factor must be at least 1");
+        Ok(TopicPlan {
+            name: self.topic.as_deref().unwrap_or(run_name).to_owned(),
+            partitions: 0,
+            replication_factor: 0,
+            config: self.topic_config.0.clone(),
+        })
+    }
+
+    fn own_topic(&mut self, cluster: &ClusterPlan) -> Result<TopicPlan> {
         let brokers = cluster.brokers;
         ensure!(brokers > 0, "--brokers must be at least 1");
-        let partitions = *self.partitions.get_or_insert(3);
-        ensure!(
-            (1..=MAX_PARTITIONS).contains(&partitions),
-            "--partitions must be from 1 to {MAX_PARTITIONS}, not {partitions}"
-        );
+        let partitions = check_partitions(*self.partitions.get_or_insert(3))?;
         let replication_factor = *self.replication_factor.get_or_insert(brokers.min(3));
         ensure!(
             (1..=brokers).contains(&replication_factor),
@@ -179,6 +199,14 @@ impl Scenario {
         let config = self.topic_config.0.clone();
         Ok(TopicPlan { name: TOPIC.to_owned(), partitions, replication_factor, config })
     }
+}
+
+fn check_partitions(partitions: u32) -> Result<u32> {
+    ensure!(
+        (1..=MAX_PARTITIONS).contains(&partitions),
+        "--partitions must be from 1 to {MAX_PARTITIONS}, not {partitions}"
+    );
+    Ok(partitions)
 }
 
 fn check_awaited_acks(steps: &[Step], producers: &[Acks]) -> Result<()> {

@@ -38,21 +38,24 @@ pub struct Drawn {
 
 impl Scenario {
     /// Fills in the size and the keys of records, and returns the client settings that the user's own leave room for.
-    pub(super) fn draw_records(&mut self, seed: u64, simulated: bool) -> Config {
+    /// Those `of_client_file` take the place of draws.
+    pub(super) fn draw_records(&mut self, seed: u64, simulated: bool, of_client_file: Config) -> Config {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(RECORD_STREAM);
         let sizes: &[u32] =
             if simulated { &[0, 0, highwater_sim::DRAWN_SIZES_PAYLOAD] } else { &[0, 100, 300, 1000] };
         self.record_size = self.record_size.or(sizes.choose(&mut rng).copied());
         self.keys = self.keys.or([0, 0, 10, 1000].choose(&mut rng).copied());
-        let mut drawn = Config::default();
+        let mut drawn = of_client_file;
         for (key, aliases, values) in BATCHING {
             let values = if simulated && *key == "compression.type" { SIMULATED_CODECS } else { values };
             let value = values.choose(&mut rng).expect("the list is not empty");
             let names = |given: &String| {
                 [key].into_iter().chain(*aliases).any(|name| given.trim_start_matches("topic.") == *name)
             };
-            if !self.client_config.0.keys().any(names) {
+            if self.client_config.0.keys().any(names) {
+                drawn.0.remove(*key);
+            } else {
                 drawn.set_default(key, value);
             }
         }

@@ -174,7 +174,7 @@ impl CampaignFile {
             let mut overlay = common.clone();
             overlay.target = target.cloned().or(overlay.target);
             overlay.workload = workload.copied().or(overlay.workload);
-            overlay.anchor_target(&self.folder);
+            overlay.anchor_paths(&self.folder);
             overlay
         });
         Ok(overlays.collect())

@@ -5,11 +5,12 @@ pub mod builtin;
 mod config;
 mod defaults;
 mod drawn;
+mod external;
 mod matrix;
 mod overlay;
 mod values;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_history::Guarantee;
@@ -17,8 +18,9 @@ use highwater_nemesis::{Length, Step, StepTable};
 use serde::{Deserialize, Serialize};
 
 pub use config::Config;
-pub use defaults::Spec;
+pub use defaults::{MAX_PARTITIONS, Spec};
 pub use drawn::Drawn;
+pub use external::{ExternalPlan, is_external};
 pub use highwater_workloads::Workload;
 pub use matrix::{CampaignFile, Combination};
 pub use values::{AcksList, FaultList, RateSetting, SandboxMode, Switch};
@@ -45,6 +47,15 @@ pub struct Scenario {
     pub partitions: Option<u32>,
     pub elr: Option<Switch>,
     pub bug: Option<String>,
+
+    pub client_properties: Option<PathBuf>,
+    /// It is never stored, since it may hold a secret.
+    #[serde(skip_serializing)]
+    pub token_command: Option<String>,
+    pub topic_prefix: Option<String>,
+    pub topic: Option<String>,
+    pub like_topic: Option<String>,
+    pub fault_commands: Option<PathBuf>,
     pub workload: Option<Workload>,
     pub acks: Option<AcksList>,
     pub consumers: Option<u32>,
@@ -95,7 +106,7 @@ impl Scenario {
         if scenario.name.is_none() && !scenario.steps.is_empty() && !scenario.optional_faults {
             scenario.name = source.file_stem().map(|stem| stem.to_string_lossy().into_owned());
         }
-        scenario.anchor_target(source.parent().unwrap_or(Path::new("")));
+        scenario.anchor_paths(source.parent().unwrap_or(Path::new("")));
         Ok(scenario)
     }
 
@@ -116,8 +127,8 @@ impl Scenario {
         Ok(scenario)
     }
 
-    /// Makes a relative path in the target relative to `folder`, as a path in a file should be.
-    pub fn anchor_target(&mut self, folder: &Path) {
+    /// Makes each relative path relative to `folder`, as a path in a file should be.
+    pub fn anchor_paths(&mut self, folder: &Path) {
         use highwater_cluster::TargetSpec::{Command, KafkaDir};
         let anchored = |kind: &str, path: &Path| Some(format!("{kind}:{}", folder.join(path).to_str()?));
         let anchored = match self.target.as_deref().map(str::parse) {
@@ -126,6 +137,9 @@ impl Scenario {
             _ => None,
         };
         self.target = anchored.or(self.target.take());
+        for path in [&mut self.client_properties, &mut self.fault_commands].into_iter().flatten() {
+            *path = folder.join(&*path);
+        }
     }
 
     pub fn steps(&self) -> Result<Vec<Step>> {
@@ -182,6 +196,7 @@ impl Scenario {
         ] {
             table.insert(name.to_owned(), config.0.clone().into());
         }
+        table.extend(self.token_command.clone().map(|command| ("token-command".to_owned(), command.into())));
         Ok(table.to_string())
     }
 }

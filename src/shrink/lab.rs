@@ -27,6 +27,8 @@ impl Effort {
             SIMULATOR => (cores, 25, 12),
             // It mostly waits.
             "bundled" => (cores * 2, 4 * 60, 5),
+            // Its runs would meet each other's faults.
+            _ if crate::scenario::is_external(target) => (1, 30 * 60, 3),
             _ => (cores.div_ceil(2), 30 * 60, 3),
         };
         Self { jobs: jobs.min(16), time_limit: Duration::from_secs(seconds), tries }

@@ -3,6 +3,7 @@
 mod cost;
 mod differences;
 mod hazards;
+mod live;
 mod proposals;
 mod script;
 mod setup;
@@ -10,6 +11,7 @@ mod trial;
 
 pub use differences::differences;
 pub use hazards::Hazard;
+pub use live::read_live_topic;
 pub use proposals::propose;
 pub use script::Script;
 pub use setup::Setup;

@@ -116,4 +116,6 @@ apis! {
     TxnOffsetCommit: TxnOffsetCommitRequest, TxnOffsetCommitResponse;
     EndTxn: EndTxnRequest, EndTxnResponse;
     WriteTxnMarkers: WriteTxnMarkersRequest, WriteTxnMarkersResponse;
+    SaslHandshake: SaslHandshakeRequest, SaslHandshakeResponse;
+    SaslAuthenticate: SaslAuthenticateRequest, SaslAuthenticateResponse;
 }

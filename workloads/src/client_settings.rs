@@ -97,8 +97,8 @@ pub fn transaction_timeout(pace: Pace) -> Duration {
     socket_timeout(pace) * 2 + pace.session_timeout * 4
 }
 
-pub fn transactional_id(slot: usize) -> String {
-    format!("highwater-{slot}")
+pub fn transactional_id(plan: &WorkloadPlan, slot: usize) -> String {
+    format!("{}-{slot}", plan.name)
 }
 
 pub fn producer(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) -> ClientSettings {
@@ -124,7 +124,7 @@ pub fn producer(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) 
 pub fn transactional(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) -> ClientSettings {
     let own = [
         ("acks", "all".to_owned()),
-        ("transactional.id", transactional_id(slot)),
+        ("transactional.id", transactional_id(plan, slot)),
         ("linger.ms", "5".to_owned()),
         ("transaction.timeout.ms", millis(transaction_timeout(pace))),
         ("message.timeout.ms", millis(transaction_timeout(pace))),
@@ -142,7 +142,7 @@ pub fn consumer(plan: &WorkloadPlan, pace: Pace, client: ClientId, near: Option<
 }
 
 pub fn member(plan: &WorkloadPlan, pace: Pace, client: ClientId, group: Group) -> ClientSettings {
-    let mut own = fetching(plan, pace, group.name.to_owned());
+    let mut own = fetching(plan, pace, group.name(plan));
     own.push(("max.poll.interval.ms", millis(transaction_timeout(pace) * 2)));
     let Some(strategy) = group.strategy else {
         own.push(("group.protocol", "consumer".to_owned()));

@@ -57,7 +57,7 @@ impl<'a> Crew<'a> {
 
     /// The name in every payload.
     pub fn label(&self) -> &str {
-        &self.subtopics[0].name
+        &self.plan.name
     }
 
     pub fn new_client(&self) -> ClientId {

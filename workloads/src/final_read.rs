@@ -3,6 +3,7 @@
 //! Below `min.insync.replicas` the high watermark can hide records that are not lost, so a read counts only with a
 //! full ISR and the watermark at the log end.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -11,9 +12,9 @@ use highwater_history::{Epoch, Event, NodeId, Offset, Partition, Replication};
 use highwater_interfaces::{PartitionView, View};
 use highwater_wire::batch::{Batch, Marker, batches};
 
-use crate::payload;
 use crate::probes::{Probes, not_checked};
 use crate::requests::{Asker, End, OutOfRange, fetch, list_offsets, retry};
+use crate::{WorkloadPlan, payload};
 
 const RECORDS_PER_EVENT: usize = 1_000;
 
@@ -61,10 +62,19 @@ async fn settle(probes: &Probes<'_>, partition: Partition) -> Result<Settled> {
     let world = probes.world;
     let since = world.journal.stamp();
     let by_isr = world.cluster.target().replication == Replication::Isr;
+    let first_log_ends = RefCell::new(BTreeMap::new());
     let at_rest = |known: &PartitionView| {
         let (state, end) = (known.state.as_ref()?, known.high_watermark_since(since)?);
         let leader = state.leader?;
-        let level = known.log_ends.values().all(|(_, log_end)| log_end.offset == end);
+        let mut log_ends = state.replicas.iter().filter_map(|node| known.log_ends.get(node));
+        let level = match probes.plan.shared_from {
+            None => log_ends.all(|(_, log_end)| log_end.offset == end),
+            // Others may never stop writing, so it is enough to pass a log end from after the run's last record.
+            Some(_) => known.log_ends.get(&leader).is_none_or(|(asked, log_end)| {
+                *asked > since
+                    && end >= *first_log_ends.borrow_mut().entry(state.epoch).or_insert(log_end.offset)
+            }),
+        };
         (!by_isr || (known.is_recovered(since) && level)).then(|| Settled {
             partition,
             leader,
@@ -87,13 +97,15 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
         let earliest = list_offsets(world, node, partition..partition + 1, (asker, End::Earliest)).await?;
         earliest.first().map(|start| start.offset.min(settled.end)).context("it does not tell its log start")
     };
-    let mut start = log_start().await?;
-    let topic = &probes.topics.names()[0];
+    // A log that was cut back below its first offset has the run's records there too.
+    let lowest = world.journal.view().partitions[&partition].lowest_high_watermark;
+    let first_own = probes.plan.shared_from.as_ref().and_then(|starts| starts.get(&partition).copied());
+    let mut start = log_start().await?.max(first_own.filter(|first| Some(*first) <= lowest).unwrap_or(0));
     let mut reading = Reading {
         node,
         leader,
         partition,
-        topic,
+        plan: probes.plan,
         unread: start..settled.end,
         producer_epochs: BTreeMap::new(),
         events: Vec::new(),
@@ -130,7 +142,7 @@ struct Reading<'a> {
     node: NodeId,
     leader: bool,
     partition: Partition,
-    topic: &'a str,
+    plan: &'a WorkloadPlan,
     unread: Range<Offset>,
     producer_epochs: BTreeMap<i64, i16>,
     events: Vec<Event>,
@@ -143,6 +155,8 @@ impl Reading<'_> {
         }
         if !batch.crc_is_valid() {
             self.corrupt(batch.base_offset(), "a batch that fails its CRC".to_owned());
+        } else if self.plan.shared_from.is_some() && batch.is_transactional() {
+            // No workload that shares a topic has transactions.
         } else if let Some(Marker { producer_id: producer, commit, .. }) = Marker::of(batch) {
             let (partition, offset) = (self.partition, batch.base_offset());
             self.events.extend(self.leader.then_some(Event::FinalMarker {
@@ -172,9 +186,10 @@ impl Reading<'_> {
                 if !self.unread.contains(&record.offset) {
                     continue;
                 }
-                match payload::decode(&record.value.or(record.header).unwrap_or_default(), self.topic) {
-                    Ok(value) => self.add(epoch, (record.offset, value)),
-                    Err(problem) => self.corrupt(record.offset, problem),
+                match payload::read(&record.value.or(record.header).unwrap_or_default(), self.plan) {
+                    Some(Ok(value)) => self.add(epoch, (record.offset, value)),
+                    Some(Err(problem)) => self.corrupt(record.offset, problem),
+                    None => {}
                 }
             }
         }

@@ -9,25 +9,32 @@ use futures::future::{Either, select};
 use highwater_history::{ClientId, Coordinated, Event, Offset, Partition, Value};
 use highwater_interfaces::{ConsumerReport, Member, Offsets};
 
-use crate::client_settings;
 use crate::crew::Crew;
 use crate::readers::{reads_committed, record_reports};
 use crate::requests::{commit_offsets, coordinator_candidates};
+use crate::{WorkloadPlan, client_settings};
 
 /// How far a reset goes back.
 const REPLAYED_RECORDS: Offset = 100;
 
 #[derive(Clone, Copy)]
 pub struct Group {
-    pub name: &'static str,
+    pub suffix: &'static str,
     /// None for KIP-848, where the broker assigns.
     pub strategy: Option<&'static str>,
 }
 
-pub const EAGER: Group = Group { name: "highwater-eager", strategy: Some("range") };
-const COOPERATIVE: Group = Group { name: "highwater-cooperative", strategy: Some("cooperative-sticky") };
-const NEXT_GENERATION: Group = Group { name: "highwater-kip-848", strategy: None };
-pub const REPLAYING: Group = Group { name: "highwater-replaying", strategy: Some("range") };
+pub const EAGER: Group = Group { suffix: "-eager", strategy: Some("range") };
+const COOPERATIVE: Group = Group { suffix: "-cooperative", strategy: Some("cooperative-sticky") };
+const NEXT_GENERATION: Group = Group { suffix: "-kip-848", strategy: None };
+pub const REPLAYING: Group = Group { suffix: "-replaying", strategy: Some("range") };
+pub const ALL: &[Group] = &[EAGER, COOPERATIVE, NEXT_GENERATION, REPLAYING];
+
+impl Group {
+    pub fn name(self, plan: &WorkloadPlan) -> String {
+        format!("{}{}", plan.name, self.suffix)
+    }
+}
 
 /// One for each protocol that the target has.
 pub fn lasting_groups(has_kip_848: bool) -> Vec<Group> {
@@ -50,7 +57,7 @@ impl Seat {
         crew.record(Event::Consumer {
             client,
             read_committed: reads_committed(&settings),
-            group: Some(group.name.to_owned()),
+            group: Some(group.name(crew.plan)),
         });
         Ok(Self { client, member, group, positions: Offsets::new() })
     }
@@ -92,7 +99,7 @@ impl Seat {
                 }
                 if !self.positions.is_empty() && self.positions != committed {
                     committed.clone_from(&self.positions);
-                    crew.record(commit_event(self.client, self.group, &committed, false));
+                    crew.record(commit_event(self.client, self.group.name(crew.plan), &committed, false));
                     let error = self.member.commit(committed.clone()).await.err();
                     crew.record(Event::OffsetCommitted { client: self.client, error });
                 }
@@ -126,8 +133,8 @@ pub async fn replay(crew: &Crew<'_>) -> Result<()> {
         seat.give_up(crew, crashed).await;
         'reset: loop {
             for node in coordinator_candidates(world, Coordinated::Groups) {
-                crew.record(commit_event(operator, REPLAYING, &starts, true));
-                let error = commit_offsets(world, node, REPLAYING.name, &starts)
+                crew.record(commit_event(operator, REPLAYING.name(crew.plan), &starts, true));
+                let error = commit_offsets(world, node, REPLAYING.name(crew.plan), &starts)
                     .await
                     .err()
                     .map(|error| error.to_string());
@@ -143,11 +150,6 @@ pub async fn replay(crew: &Crew<'_>) -> Result<()> {
     }
 }
 
-fn commit_event(client: ClientId, group: Group, offsets: &Offsets, reset: bool) -> Event {
-    Event::OffsetCommit {
-        client,
-        group: group.name.to_owned(),
-        offsets: Vec::from_iter(offsets.clone()),
-        reset,
-    }
+fn commit_event(client: ClientId, group: String, offsets: &Offsets, reset: bool) -> Event {
+    Event::OffsetCommit { client, group, offsets: Vec::from_iter(offsets.clone()), reset }
 }

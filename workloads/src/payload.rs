@@ -2,6 +2,8 @@
 
 use highwater_history::{Partition, Value};
 
+use crate::WorkloadPlan;
+
 const VALUE_FIELD: &str = " value=";
 const CRC_FIELD: &str = " crc=";
 
@@ -23,8 +25,20 @@ pub fn encode(out: &mut Vec<u8>, topic: &str, partition: Partition, value: Value
     out.extend((0..8).rev().map(|place| b"0123456789abcdef"[crc >> (4 * place) & 0xf]));
 }
 
+/// None for the record of another writer, in a topic that may have any.
+pub fn read(payload: &[u8], plan: &WorkloadPlan) -> Option<Result<Value, String>> {
+    let value = decode(payload, &plan.name);
+    let is_marked = || payload.windows(plan.name.len()).any(|part| part == plan.name.as_bytes());
+    (value.is_ok() || plan.shared_from.is_none() || is_marked()).then_some(value)
+}
+
+/// No payload is longer unless it is padded.
+pub fn longest_unpadded(plan: &WorkloadPlan) -> u32 {
+    71 + plan.name.len() as u32
+}
+
 /// The value in a payload of this topic, or what is wrong with it.
-pub fn decode(payload: &[u8], topic: &str) -> Result<Value, String> {
+fn decode(payload: &[u8], topic: &str) -> Result<Value, String> {
     let shown = || String::from_utf8_lossy(&payload[..payload.len().min(80)]).escape_debug().to_string();
     match fields(payload) {
         Some((written_to, value)) if written_to == topic.as_bytes() => Ok(value),

@@ -1,10 +1,10 @@
 //! The workloads, and what each asks of a run.
 
 use highwater_history::{Acks, Coordinated, named_enum};
-use highwater_interfaces::{ClientSettings, Pace};
+use highwater_interfaces::{ClientSettings, Offsets, Pace};
 use highwater_wire::ApiKey::{self, *};
 
-use crate::client_settings;
+use crate::{client_settings, groups};
 
 named_enum! {
     pub enum Workload as "workload" {
@@ -32,6 +32,25 @@ impl Workload {
         }
     }
 
+    /// What the names of its topics add to the run's name.
+    pub fn topic_suffixes(self) -> &'static [&'static str] {
+        match self {
+            Self::ExactlyOnce => &["", "-output"],
+            Self::Retention => &["", "-aged", "-sized", "-compacted"],
+            _ => &[""],
+        }
+    }
+
+    /// Likewise for the groups that it may make.
+    pub fn group_suffixes(self) -> Vec<&'static str> {
+        let groups = match self {
+            Self::Group => groups::ALL,
+            Self::ExactlyOnce => &[groups::EAGER],
+            _ => &[],
+        };
+        groups.iter().map(|group| group.suffix).collect()
+    }
+
     /// Requests that its clients send all the time.
     pub fn busy_apis(self) -> &'static [ApiKey] {
         match self {
@@ -55,6 +74,10 @@ pub enum Rate {
 #[derive(Clone, Debug)]
 pub struct WorkloadPlan {
     pub workload: Workload,
+    /// In every payload, and at the start of the name of each group and transactional id.
+    pub name: String,
+    /// If the topic holds others' records too, the offsets at which the run's own begin.
+    pub shared_from: Option<Offsets>,
     pub seed: u64,
     /// One producer for each.
     pub acks: Vec<Acks>,
@@ -78,9 +101,7 @@ impl WorkloadPlan {
         let mut consumers = vec![client_settings::consumer(self, pace, 0, None)];
         for coordinated in self.workload.coordinators() {
             match coordinated {
-                Coordinated::Groups => {
-                    consumers.push(client_settings::member(self, pace, 0, crate::groups::EAGER))
-                }
+                Coordinated::Groups => consumers.push(client_settings::member(self, pace, 0, groups::EAGER)),
                 Coordinated::Transactions => producers.push(client_settings::transactional(self, pace, 0, 0)),
             }
         }

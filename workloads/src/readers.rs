@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use anyhow::Result;
 use futures::StreamExt;
-use highwater_history::{ClientId, Event, Offset, Partition, Value};
+use highwater_history::{ClientId, Event, Offset, Partition, Target, Value};
 use highwater_interfaces::{ClientSettings, Consumed, Consumer, ConsumerReport};
 
 use crate::crew::Crew;
@@ -14,9 +14,11 @@ const MAX_POLL_RECORDS: usize = 1_000;
 
 /// Keeps a consumer in this slot, and says in `present` which. Every second slot fetches from followers.
 pub async fn staff(crew: &Crew<'_>, slot: usize, present: &Cell<Option<ClientId>>) -> Result<()> {
-    let brokers = &crew.world.cluster.target().brokers;
+    let Target { brokers, external, .. } = crew.world.cluster.target();
     loop {
-        let near = (slot % 2 == 1).then(|| brokers[crew.between(1, brokers.len() as u32) as usize - 1]);
+        // An external cluster's racks are not named after its brokers.
+        let near =
+            (slot % 2 == 1 && !external).then(|| brokers[crew.between(1, brokers.len() as u32) as usize - 1]);
         let client = crew.new_client();
         let settings = client_settings::consumer(crew.plan, crew.pace, client, near);
         let Consumer { reports, handle: _open } = crew.world.clients.consumer(&crew.topics, &settings)?;
@@ -46,8 +48,9 @@ pub fn record_reports(
     for report in reports {
         let event = match report {
             ConsumerReport::Record(Consumed { partition, offset, broker, epoch, payload }) => {
-                match payload::decode(&payload, crew.label()) {
-                    Ok(value) => {
+                match payload::read(&payload, crew.plan) {
+                    None => continue,
+                    Some(Ok(value)) => {
                         take(partition, offset, value);
                         if let Some(Event::Poll { partition: same, broker: from, epoch: of, records, .. }) =
                             &mut pending
@@ -58,7 +61,7 @@ pub fn record_reports(
                         }
                         Event::Poll { client, partition, broker, epoch, records: vec![(offset, value)] }
                     }
-                    Err(problem) => Event::Corrupt { partition, offset: Some(offset), broker, problem },
+                    Some(Err(problem)) => Event::Corrupt { partition, offset: Some(offset), broker, problem },
                 }
             }
             ConsumerReport::Assigned(partitions) => Event::Rebalanced { client, assigned: true, partitions },

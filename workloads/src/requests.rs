@@ -54,6 +54,12 @@ pub fn timeout(world: &World) -> Duration {
     world.cluster.pace().session_timeout
 }
 
+/// How long to try what a target may simply not offer. An external one has no start-up to get over.
+pub fn trial_limit(world: &World) -> Duration {
+    let pace = world.cluster.pace();
+    if world.cluster.target().external { pace.session_timeout } else { pace.patience / 3 }
+}
+
 /// The partitions for which the node gave an answer rather than an error.
 pub async fn list_offsets(
     world: &World,
@@ -95,12 +101,7 @@ pub fn coordinator_candidates(world: &World, of: Coordinated) -> Vec<NodeId> {
 }
 
 /// Commits for a group that has no members.
-pub async fn commit_offsets(
-    world: &World,
-    node: NodeId,
-    group: &'static str,
-    offsets: &Offsets,
-) -> Result<()> {
+pub async fn commit_offsets(world: &World, node: NodeId, group: String, offsets: &Offsets) -> Result<()> {
     let topics = world.journal.view().topics.by_topic(offsets.clone(), |index, offset| {
         OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(offset)
     });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use highwater_history::{Event, NodeId, Partition, Replication, Subtopic, Topic};
 use highwater_interfaces::{Pace, World};
 use highwater_wire::protocol::messages::create_topics_request::{
@@ -14,13 +14,11 @@ use highwater_wire::protocol::messages::{
 };
 use highwater_wire::{ResponseError, StrBytes, kraft};
 
-use crate::requests::{error_name, retry, timeout, topic_name};
-use crate::{Workload, WorkloadPlan, client_settings};
+use crate::requests::{error_name, retry, timeout, topic_name, trial_limit};
+use crate::{Workload, WorkloadPlan, client_settings, payload};
 
 /// More than a record's key, header, framing and batch header can add to its payload.
 const RECORD_OVERHEAD: u64 = 100;
-/// No payload is longer unless it is padded.
-const LONGEST_PLAIN_PAYLOAD: u32 = 80;
 
 /// Retention at least this long cannot delete anything during a run.
 const WEEK_MS: i64 = 7 * 24 * 3600 * 1000;
@@ -50,7 +48,7 @@ impl TopicPlan {
 
     fn describe_all(&self, workload: Workload, config: &BTreeMap<String, String>) -> Topic {
         let topic = self.describe(config);
-        let partitions = self.partitions * suffixes(workload).len() as u32;
+        let partitions = self.partitions * workload.topic_suffixes().len() as u32;
         Topic { partitions, retention: topic.retention || workload == Workload::Retention, ..topic }
     }
 
@@ -126,14 +124,6 @@ impl TopicPlan {
     }
 }
 
-fn suffixes(workload: Workload) -> &'static [&'static str] {
-    match workload {
-        Workload::ExactlyOnce => &["", "-output"],
-        Workload::Retention => &["", "-aged", "-sized", "-compacted"],
-        _ => &[""],
-    }
-}
-
 /// Creates the workload's topics, and records and returns their effective settings.
 pub async fn create_topics(
     world: &World,
@@ -143,23 +133,20 @@ pub async fn create_topics(
     let (pace, workload) = (world.cluster.pace(), clients.workload);
     // Sends tell a log's length only if there are no markers, and retries do not pile up.
     let is_counted = client_settings::is_idempotent(&client_settings::producer(clients, pace, 0, 0))
-        && workload.coordinators().is_empty();
-    let record_bytes =
-        is_counted.then(|| u64::from(clients.record_size.max(LONGEST_PLAIN_PAYLOAD)) + RECORD_OVERHEAD);
+        && workload.coordinators().is_empty()
+        && clients.shared_from.is_none();
+    let record_bytes = is_counted
+        .then(|| u64::from(clients.record_size.max(payload::longest_unpadded(clients))) + RECORD_OVERHEAD);
     let (mut shared, mut subtopics) = (None, Vec::new());
-    for (place, suffix) in suffixes(workload).iter().enumerate() {
+    for (place, suffix) in workload.topic_suffixes().iter().enumerate() {
         let variant = plan.variant(workload, suffix, pace);
-        retry(world, pace.patience, async || request_topic(world, &variant).await)
-            .await?
-            .map_err(TopicError::Refused)?;
-        let config = retry(world, pace.patience / 3, async || effective_config(world, &variant).await)
-            .await
-            .unwrap_or_else(|error| {
-                let why =
-                    format!("taken as asked for, because the cluster would not describe them ({error:#})");
-                world.journal.record(Event::NotChecked { what: "the topic's settings".to_owned(), why });
-                variant.config.clone()
-            });
+        if clients.shared_from.is_none() {
+            retry(world, pace.patience, async || request_topic(world, &variant).await)
+                .await?
+                .map_err(TopicError::Refused)?;
+        }
+        let config = retry(world, trial_limit(world), async || effective_config(world, &variant).await).await;
+        let config = config.flatten().unwrap_or_else(|error| assumed_config(world, &variant, &error));
         shared.get_or_insert_with(|| plan.describe_all(workload, &config));
         subtopics.push(variant.subtopic(place, &config, record_bytes));
     }
@@ -167,6 +154,19 @@ pub async fn create_topics(
     world.journal.record(Event::Topic(topic.clone()));
     subtopics.iter().for_each(|subtopic| world.journal.record(Event::Subtopic(subtopic.clone())));
     Ok((topic, subtopics))
+}
+
+fn assumed_config(world: &World, plan: &TopicPlan, error: &anyhow::Error) -> BTreeMap<String, String> {
+    let mut config = plan.config.clone();
+    let mut assumed = "taken as asked for";
+    if world.cluster.target().external {
+        assumed = "those not asked for are taken to promise the least";
+        config.entry("retention.ms".to_owned()).or_insert("0".to_owned());
+        config.entry("retention.bytes".to_owned()).or_insert("0".to_owned());
+    }
+    let why = format!("{assumed}, because the cluster would not describe them ({error:#})");
+    world.journal.record(Event::NotChecked { what: "the topic's settings".to_owned(), why });
+    config
 }
 
 /// The inner error is a refusal that trying again will not change.
@@ -178,7 +178,7 @@ async fn request_topic(world: &World, plan: &TopicPlan) -> Result<Result<(), Str
             .with_value(Some(StrBytes::from_string(value.clone())))
     });
     let topic = CreatableTopic::default().with_name(topic_name(&plan.name)).with_configs(configs.collect());
-    let topic = if target.replication == Replication::Isr {
+    let topic = if target.replication == Replication::Isr && !target.external {
         topic
             .with_num_partitions(-1)
             .with_replication_factor(-1)
@@ -197,12 +197,16 @@ async fn request_topic(world: &World, plan: &TopicPlan) -> Result<Result<(), Str
     match ResponseError::try_from_code(answer.error_code) {
         // An earlier attempt got through.
         None | Some(ResponseError::TopicAlreadyExists) => Ok(Ok(())),
-        Some(ResponseError::InvalidConfig | ResponseError::PolicyViolation) => Ok(Err(message.to_owned())),
+        Some(
+            ResponseError::InvalidConfig
+            | ResponseError::PolicyViolation
+            | ResponseError::TopicAuthorizationFailed,
+        ) => Ok(Err(message.to_owned())),
         Some(_) => bail!("{}: {message}", error_name(answer.error_code)),
     }
 }
 
-async fn effective_config(world: &World, plan: &TopicPlan) -> Result<BTreeMap<String, String>> {
+async fn effective_config(world: &World, plan: &TopicPlan) -> Result<Result<BTreeMap<String, String>>> {
     let resource = DescribeConfigsResource::default()
         .with_resource_type(kraft::TOPIC_RESOURCE)
         .with_resource_name(StrBytes::from_string(plan.name.clone()))
@@ -211,6 +215,9 @@ async fn effective_config(world: &World, plan: &TopicPlan) -> Result<BTreeMap<St
     let broker = world.cluster.target().brokers[0];
     let response: DescribeConfigsResponse = world.wire.ask(broker, 1, request, timeout(world) * 4).await?;
     let result = response.results.first().context("DescribeConfigs answered with no result")?;
+    if result.error_code == ResponseError::TopicAuthorizationFailed.code() {
+        return Ok(Err(anyhow!("it takes DescribeConfigs on the topic")));
+    }
     if result.error_code != 0 {
         bail!("DescribeConfigs answered with {}", error_name(result.error_code));
     }
@@ -228,5 +235,5 @@ async fn effective_config(world: &World, plan: &TopicPlan) -> Result<BTreeMap<St
     if describe(&config.clone().into_iter().chain(plan.config.clone()).collect()) != effective {
         bail!("it reports {effective:?} for {asked:?}");
     }
-    Ok(config)
+    Ok(Ok(config))
 }

@@ -74,7 +74,7 @@ impl<'a> Workers<'a> {
                 seats.for_each(|group| all.push(groups::come_and_go(crew, group).boxed_local()));
                 all.push(groups::replay(crew).boxed_local());
                 for group in self.groups.iter().chain([&groups::REPLAYING]) {
-                    all.push(probes::watch_group(crew.world, group.name).map(Ok).boxed_local());
+                    all.push(probes::watch_group(crew.world, group.name(crew.plan)).map(Ok).boxed_local());
                 }
             }
             Workload::Retention => all.push(trimming::trim(crew).map(Ok).boxed_local()),
@@ -107,6 +107,10 @@ impl<'a> Workers<'a> {
             return world.clock.sleep(pace.session_timeout / 2).await;
         }
         let since = world.journal.stamp();
+        // Others' records may follow the run's last one, and a consumer's position leaves those out.
+        if plan.shared_from.is_some() {
+            return world.clock.sleep(pace.session_timeout / 2).await;
+        }
         let caught_up = world.until(pace.session_timeout * 2, |view| {
             view.partitions.iter().all(|(partition, known)| {
                 let Some(end) = known.high_watermark_since(since) else { return false };

@@ -127,6 +127,12 @@ fn accounts<'a>(
 ) -> impl Iterator<Item = Blame<'a>> + use<'a> {
     let uncommitted = copy.committed_at.is_none();
     let new_leader = reign.leader.is_none() || reign.leader != author;
+    if facts.header.target.external {
+        // Any fail-over may take what is not committed. More cannot be told without the history of elections.
+        let cause = if uncommitted { Cause::LeaderChange } else { Cause::Unexplained };
+        let account = Blame { cause, by_design: uncommitted, reign: Some(reign), power_loss: None };
+        return [Some(account), None, None].into_iter().flatten();
+    }
     let unclean = unclean_election(facts, &facts.partitions[&copy.record.partition].leadership, reign);
     let unclean = unclean.map(|blame| unless_every_disk_was_lost(facts, blame, reign, copy.record.sent_at));
     let unflushed = unflushed_leader(facts, reign, copy.record.sent_at).map(|blame| Blame {
@@ -222,10 +228,11 @@ fn may_have_been_unflushed(
 }
 
 fn lossy<'a>(facts: &'a Facts, leadership: &Leadership, reign: &'a Reign) -> Option<Blame<'a>> {
-    [unclean_election(facts, leadership, reign), unflushed_leader(facts, reign, 0)]
+    let blame = [unclean_election(facts, leadership, reign), unflushed_leader(facts, reign, 0)]
         .into_iter()
         .flatten()
-        .min_by_key(Blame::rank)
+        .min_by_key(Blame::rank)?;
+    Some(if facts.header.target.external { Blame { cause: Cause::Unexplained, ..blame } } else { blame })
 }
 
 /// The elections whose leader may lack committed records.

@@ -35,7 +35,9 @@ impl FinalLogs<'_> {
 
     /// Without a fault or an election, nothing can have been cut and written again.
     fn undisturbed(&self, partition: Partition) -> bool {
-        self.0.faults.iter().next().is_none() && self.0.partitions[&partition].leadership.leader_changes == 0
+        self.0.faults.iter().next().is_none()
+            && self.0.course.outages == 0
+            && self.0.partitions[&partition].leadership.leader_changes == 0
     }
 
     /// When this very copy was acknowledged.

@@ -48,7 +48,7 @@ impl Deletions {
             if let Some(anomaly) =
                 losses.report_if_state_was_lost(facts, findings, ([partition], &[]), anomaly)
             {
-                anomaly.report_as_defect(findings);
+                anomaly.report_as_defect(facts, findings);
             }
         }
         let missing = facts

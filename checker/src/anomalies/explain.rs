@@ -12,6 +12,9 @@ use crate::findings::time;
 const DEFECT: &str =
     "Kafka's design forbids that, so this is a defect in the broker and no setting prevents it.";
 
+const UNSEEN: &str = "An external cluster does not show how its leaders were elected or what befell their disks, so \
+    the cause is left open. The controller's log tells whether an election was unclean.";
+
 /// `what` is the sentence that says what went missing.
 pub fn explain(facts: &Facts, what: &str, partition: Partition, blame: &Blame) -> String {
     format!("{what} {} {}", event(&format!("partition {partition}"), blame), remedy(facts, blame))
@@ -63,6 +66,7 @@ fn event(place: &str, blame: &Blame) -> String {
             "With no in-sync replica available, {leader} was elected to lead {place} from outside \
              the ISR {when}, and the other replicas cut their logs to match."
         ),
+        (Cause::Unexplained, _) => format!("Afterwards, leadership of {place} passed to {leader} {when}."),
         _ => {
             format!("Leadership of {place} passed to {leader} {when}, which did not have them.")
         }
@@ -73,7 +77,8 @@ fn remedy(facts: &Facts, blame: &Blame) -> String {
     let topic = &facts.header.topic;
     let sole_in_sync = blame.reign.is_some_and(|reign| reign.election == Election::SoleInSync);
     match (blame.cause, blame.by_design) {
-        (Cause::NeverSent, _) => "acks=all prevents this.".to_owned(),
+        (Cause::Unexplained, _) if facts.header.target.external => UNSEEN.to_owned(),
+(Cause::NeverSent, _) => "acks=all prevents this.".to_owned(),
         (Cause::LeaderChange, true) => {
             "acks=1 answers before any follower has a copy; acks=all prevents this.".to_owned()
         }

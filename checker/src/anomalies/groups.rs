@@ -130,7 +130,7 @@ impl Groups {
                         ([partition], &[Coordinated::Groups]),
                         anomaly,
                     ) {
-                        anomaly.report_as_defect(findings);
+                        anomaly.report_as_defect(facts, findings);
                     }
                 }
                 let mut wrong: Vec<_> = register
@@ -148,7 +148,7 @@ impl Groups {
                         ([], &[Coordinated::Groups]),
                         anomaly,
                     ) {
-                        anomaly.report_as_defect(findings);
+                        anomaly.report_as_defect(facts, findings);
                     }
                 }
             }

@@ -139,7 +139,9 @@ pub fn judge(
             .map(|answer| answer.node)
             .collect();
         lacking.dedup();
-        let holders = topic.replication_factor.saturating_sub(lacking.len() as u32);
+        // A reassignment adds replicas.
+        let replicas = topic.replication_factor.max(facts.partitions[&partition].replicas.len() as u32);
+        let holders = replicas.saturating_sub(lacking.len() as u32);
         under_replicated += u64::from(holders < min_isr);
         let proof = if holders < min_isr && facts.header.target.strict_min_isr {
             let nodes = lacking.iter().map(NodeId::to_string).collect::<Vec<_>>().join(" and ");
@@ -175,6 +177,8 @@ fn never_held(facts: &Facts, lossy: &LossyElections, read: &Read, answer: &Answe
         // A restarted broker takes its high watermark from a checkpoint, which after an earlier loss can lie
         // above records that were written since.
         && !facts.faults.any_broker_down(record.sent_at, read.at)
+// What an outage there takes from a log, the history does not show.
+&& !(facts.header.target.external && facts.faults.any_broker_down(read.at, answer.answered))
 }
 
 fn was_in_sync(facts: &Facts, partition: Partition, node: NodeId, read: &Read) -> bool {

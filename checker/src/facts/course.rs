@@ -23,6 +23,7 @@ pub struct Course {
     pub ending: Option<Ending>,
     pub last_stamp: Stamp,
     pub last_recovered: Stamp,
+    pub outages: u64,
     pub log_end_answers: u64,
     pub high_watermark_answers: u64,
 }
@@ -34,6 +35,10 @@ impl Course {
             Event::Producer { client, .. } => drop(self.producers.insert(*client)),
             Event::ClientError { client, .. } if self.producers.contains(client) => self.disturb(entry.t),
             Event::Fault { .. } | Event::Exited { .. } => self.disturb(entry.t),
+            Event::Unreachable { since, .. } => {
+                self.outages += 1;
+                self.disturb(*since);
+            }
             // The change is seen late, so it counts from the earliest moment at which it can have happened.
             Event::PartitionState(_) | Event::InternalState { .. } => self.disturb(controller_seen_until),
             Event::Coordinator { .. } => self.disturb(self.last_recovered),

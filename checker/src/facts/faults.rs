@@ -7,6 +7,9 @@ use highwater_history::{Entry, Event, FaultId, FaultKind, NodeId, Stamp, Target}
 use super::InvalidHistory;
 use super::records::NEVER;
 
+/// Stands for the fault that keeps an unreachable broker down, if any does.
+const UNKNOWN_FAULT: usize = usize::MAX;
+
 #[derive(Debug)]
 pub struct Fault {
     pub kind: FaultKind,
@@ -114,6 +117,18 @@ impl Faults {
                     let began = self.broker_downtime.pop().map_or(0, |(began, _)| began);
                     self.broker_downtime.push((began, NEVER));
                 }
+            }
+            Event::Unreachable { node, since, .. } => {
+                self.broker_outages += usize::from(self.down.insert((*node, UNKNOWN_FAULT)));
+                let mut began = *since;
+                while let Some((earlier, _)) = self.broker_downtime.pop_if(|(_, end)| *end >= began) {
+                    began = began.min(earlier);
+                }
+                self.broker_downtime.push((began, NEVER));
+            }
+            Event::Reachable { node } => {
+                self.last_start.insert(*node, entry.t);
+                self.broker_outages -= usize::from(self.down.remove(&(*node, UNKNOWN_FAULT)));
             }
             _ => return Ok(()),
         }

@@ -83,7 +83,8 @@ pub struct Facts {
 pub struct PartitionFacts {
     pub log: Log,
     pub leadership: Leadership,
-    replicas: BTreeSet<NodeId>,
+    /// Every broker that has held it.
+    pub replicas: BTreeSet<NodeId>,
 }
 
 impl Facts {
@@ -113,6 +114,7 @@ impl Facts {
         self.course.push(entry, self.controller_seen_until);
         self.truncations.push(entry, &self.faults);
         match &entry.event {
+            Event::Target(target) => self.header.target.clone_from(target),
             Event::Topic(topic) => {
                 self.header.topic = topic.clone();
                 if let Some(highest) = self.partitions.keys().next_back() {

@@ -4,6 +4,7 @@
 mod cleanup;
 mod content;
 mod cycles;
+mod external;
 mod extremes;
 mod groups;
 mod losses;

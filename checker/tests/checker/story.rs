@@ -26,6 +26,7 @@ impl Story {
             elr: false,
             automatic_unclean_election: true,
             controller_commits_before_fsync: false,
+            external: false,
             simulated: false,
             sandboxed: true,
             emulated: Vec::new(),

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use highwater_history::Replication;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
+use crate::toml_file::{self, duration};
 use crate::version::Version;
 
 #[derive(Deserialize)]
@@ -46,15 +47,6 @@ impl Default for PaceTable {
         let [session_timeout, replica_lag, patience] = [9, 30, 120].map(Duration::from_secs);
         Self { session_timeout, replica_lag, patience }
     }
-}
-
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-    let text = String::deserialize(deserializer).unwrap_or_default();
-    let length = humantime::parse_duration(&text).ok().filter(|length| !length.is_zero() && *length <= DAY);
-    length.ok_or_else(|| {
-        serde::de::Error::custom("expected a time of up to a day, such as \"600ms\" or \"9s\"")
-    })
 }
 
 /// How to run one kind of process.
@@ -101,17 +93,7 @@ impl Recipe {
 
 impl CommandFile {
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = std::fs::read(path).context("cannot read it")?;
-        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text.context("it is not UTF-8; save it in that encoding")?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        // The parser's own rendering quotes the line, which may hold a secret.
-        let file: Self = toml::from_str(&text).map_err(|error| match error.span() {
-            Some(span) => {
-                anyhow!("line {}: {}", text[..span.start].matches('\n').count() + 1, error.message())
-            }
-            None => anyhow!("{}", error.message()),
-        })?;
+        let file: Self = toml_file::read(path)?;
         file.check()?;
         Ok(file)
     }

@@ -28,6 +28,47 @@ struct Hold {
     messages: u64,
 }
 
+/// The traffic faults of `Cluster`, for a cluster that makes them all in its field `gate`.
+macro_rules! traffic_faults_at_gate {
+    () => {
+        fn set_trap(
+            &self,
+            trap: highwater_interfaces::Trap,
+            nodes: Vec<highwater_history::NodeId>,
+        ) -> Result<(
+            highwater_interfaces::TrapId,
+            futures::channel::oneshot::Receiver<highwater_interfaces::Caught>,
+        )> {
+            Ok(self.gate.traps().set(trap, nodes))
+        }
+
+        fn release_trap(&self, id: highwater_interfaces::TrapId) {
+            self.gate.release(id);
+        }
+
+        fn delay(
+            &self,
+            blocks: Vec<highwater_interfaces::Block>,
+            by: std::time::Duration,
+        ) -> Result<highwater_interfaces::BlockId> {
+            Ok(self.gate.delay(blocks, by))
+        }
+
+        fn block(&self, blocks: Vec<highwater_interfaces::Block>) -> Result<highwater_interfaces::BlockId> {
+            Ok(self.gate.block(blocks))
+        }
+
+        fn blocked(&self, id: highwater_interfaces::BlockId) -> u64 {
+            self.gate.held(id)
+        }
+
+        fn unblock(&self, id: highwater_interfaces::BlockId) -> Result<()> {
+            self.gate.unblock(id).context("no such block is in force")
+        }
+    };
+}
+pub(crate) use traffic_faults_at_gate;
+
 impl Gate {
     pub fn block(&self, paths: Vec<Block>) -> BlockId {
         self.add(Hold { paths, delay: None, messages: 0 })

@@ -10,20 +10,23 @@ mod tests;
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use highwater_history::NodeId;
-use highwater_interfaces::{Block, Listener, Party};
+use highwater_interfaces::{Block, Detour, Listener, Party};
+use highwater_security::Stream;
 use highwater_wire::peek_header;
-use tokio::io::AsyncWriteExt;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
 pub use gate::Gate;
+pub(crate) use gate::traffic_faults_at_gate;
 use tap::Tap;
 
+use crate::external::Directory;
 use crate::tcp::{connect, read_frame};
 
 /// Accepting fails at once while the process is out of file descriptors.
@@ -41,19 +44,48 @@ pub fn spawn(routes: Vec<Route>, gate: &Gate) -> io::Result<JoinSet<()>> {
     let mut relays = JoinSet::new();
     for Route { front, upstream, node, listener } in routes {
         front.set_nonblocking(true)?;
-        relays.spawn(
-            Relay { upstream, node, listener, gate: gate.clone() }.serve(TcpListener::from_std(front)?),
-        );
+        let relay = Relay { upstream: Upstream::Fixed(node, upstream), listener, gate: gate.clone() };
+        relays.spawn(relay.serve(TcpListener::from_std(front)?));
     }
     Ok(relays)
+}
+
+/// One relay for all the brokers of someone else's cluster, whose addresses cannot be changed.
+pub async fn spawn_detour(directory: Arc<Directory>, gate: &Gate) -> io::Result<(Arc<Detour>, JoinSet<()>)> {
+    let front = TcpListener::bind((std::net::Ipv4Addr::LOCALHOST, 0)).await?;
+    let detour = Arc::new(Detour::new(front.local_addr()?.port()));
+    let upstream = Upstream::Announced(detour.clone(), directory);
+    let relay = Relay { upstream, listener: Listener::Client, gate: gate.clone() };
+    Ok((detour, JoinSet::from_iter([relay.serve(front)])))
+}
+
+#[derive(Clone)]
+enum Upstream {
+    Fixed(NodeId, SocketAddr),
+    /// Wherever the client said that it was going.
+    Announced(Arc<Detour>, Arc<Directory>),
+}
+
+impl Upstream {
+    /// The node that the connection from this port is for, and a stream unless that node refuses.
+    async fn open(&self, from_port: u16) -> Option<(NodeId, Option<Box<dyn Stream>>)> {
+        match self {
+            Self::Fixed(node, address) => {
+                Some((*node, connect(address).await.ok().map(|stream| Box::new(stream) as _)))
+            }
+            Self::Announced(detour, directory) => {
+                let address = detour.destination(from_port)?.parse().ok()?;
+                Some((directory.broker_at(&address), directory.transport(&address).await.ok()))
+            }
+        }
+    }
 }
 
 struct Dropped;
 
 #[derive(Clone)]
 struct Relay {
-    upstream: SocketAddr,
-    node: NodeId,
+    upstream: Upstream,
     listener: Listener,
     gate: Gate,
 }
@@ -75,18 +107,21 @@ impl Relay {
         let mut buffer = BytesMut::new();
         let first = read_frame(&mut client, &mut buffer).await?;
         // Connecting before the gate ties the connection to the present process: nothing held reaches the next.
-        let upstream = connect(self.upstream).await;
-        let (caller, owner) = (self.caller(&first), Party::Node(self.node));
+        let Some((node, upstream)) = self.upstream.open(client.peer_addr()?.port()).await else {
+            return Ok(());
+        };
+        let (caller, owner) = (self.caller(&first), Party::Node(node));
         let inward = Block { from: caller, to: owner, listener: self.listener };
         let outward = Block { from: owner, to: caller, listener: self.listener };
-        let Ok(upstream) = upstream else {
+        let Some(upstream) = upstream else {
             // A refusal is an answer, and needs both directions.
             self.gate.pass(inward).await;
             self.gate.pass(outward).await;
             return Ok(());
         };
-        let ((from_client, to_client), (from_node, to_node)) = (client.into_split(), upstream.into_split());
-        let tap = Tap::on(self.node, &first).filter(|_| self.listener == Listener::Client);
+        let ((from_client, to_client), (from_node, to_node)) =
+            (client.into_split(), tokio::io::split(upstream));
+        let tap = Tap::on(node, &first).filter(|_| self.listener == Listener::Client);
         // A dropped message ends both directions at once: TCP cannot lose one and carry on.
         let _ = tokio::try_join!(
             self.pump((inward, tap.as_ref()), Some(first), buffer, from_client, to_node),
@@ -95,14 +130,14 @@ impl Relay {
         Ok(())
     }
 
-    /// Carries one direction. Dropping `to` passes the close on, once that too has got through the gate.
+    /// Carries one direction. It passes the close on, once that too has got through the gate.
     async fn pump(
         &self,
         (path, tap): (Block, Option<&Tap>),
         mut next: Option<Bytes>,
         mut buffer: BytesMut,
-        mut from: OwnedReadHalf,
-        mut to: OwnedWriteHalf,
+        mut from: impl AsyncRead + Unpin,
+        mut to: impl AsyncWrite + Unpin,
     ) -> Result<(), Dropped> {
         loop {
             let frame = match next.take() {
@@ -110,7 +145,10 @@ impl Relay {
                 None => read_frame(&mut from, &mut buffer).await,
             };
             self.gate.pass(path).await;
-            let Ok(frame) = frame else { return Ok(()) };
+            let Ok(frame) = frame else {
+                let _ = to.shutdown().await;
+                return Ok(());
+            };
             if let Some(tap) = tap
                 && !tap.lets_pass(&self.gate, &frame, path.to == Party::Clients).await
             {

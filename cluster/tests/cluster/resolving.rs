@@ -40,8 +40,8 @@ fn bad_targets_name_the_fix() {
         ("kafka:2.8.2", "too old"),
         ("command:", "needs a file"),
         ("command:missing.toml", "missing.toml: cannot read it"),
-        ("docker:apache/kafka", "no docker: target"),
-        ("external:localhost:9092", "no external: target"),
+        ("docker:", "needs an image"),
+        ("external:localhost", "has no port"),
         ("bundled:1", "unknown target"),
     ] {
         assert_refused(resolved(target, &plan(&[])), expected);

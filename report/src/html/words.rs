@@ -69,6 +69,7 @@ pub fn befell(kind: FaultKind, cut: Option<Cut>) -> &'static str {
         (_, Some(Cut::Outbound)) => "cut off from sending to other nodes",
         (_, Some(Cut::Replication)) => "cut off from other brokers",
         (_, Some(Cut::Controller)) => "cut off from the controller",
+        (_, Some(Cut::Clients)) => "cut off from clients",
         (_, None) => "cut off",
     }
 }
@@ -109,6 +110,9 @@ pub fn trouble(event: &Event) -> Option<(Option<NodeId>, String)> {
         Event::NoRecovery { problem } => (None, format!("The cluster did not recover: {}", quoted(problem))),
         Event::StepFailed { step, problem } => (None, quoted(&format!("{step}: {problem}"))),
         Event::HarnessError { error } => (None, format!("The harness failed: {}", quoted(error))),
+        Event::Unreachable { node, error, .. } => {
+            (Some(*node), format!("Broker {node} stopped answering: {}", quoted(error)))
+        }
         Event::ControllerUnreadable => (None, "From here on, leaders and ISRs are polled".to_owned()),
         _ => return None,
     })

@@ -4,8 +4,9 @@ mod commands;
 mod compose;
 mod container;
 mod described;
+pub mod live;
 mod plain;
-mod properties;
+pub mod properties;
 mod spring;
 mod spring_profiles;
 mod strimzi;
@@ -49,7 +50,7 @@ pub fn read_all(paths: &[PathBuf], files: &mut Files, options: &Options) -> Resu
     }
     plain::declare_topics(gathered.topic_files, &mut declared);
     gathered.left_out.extend(gathered.compose.declare(&mut declared)?);
-    if gathered.left_out.len() == paths.len() {
+    if gathered.left_out.len() == paths.len() && options.live.is_none() {
         bail!("{}", gathered.left_out.join("; "));
     }
     declared.warnings.extend(gathered.left_out);
@@ -57,6 +58,7 @@ pub fn read_all(paths: &[PathBuf], files: &mut Files, options: &Options) -> Resu
     let properties = spring_profiles::merge(gathered.spring, options, &mut declared)?;
     spring::read(&properties, options, &mut declared)?;
     described::read(&gathered.outputs, &mut declared)?;
+    options.live.iter().for_each(|topic| live::read(topic, &mut declared));
     Ok(declared)
 }
 

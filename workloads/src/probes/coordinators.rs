@@ -12,13 +12,13 @@ use highwater_wire::{ApiKey, StrBytes};
 
 use super::interval;
 use crate::requests::{Asker, End, coordinator_candidates, error_name, list_offsets, retry, timeout};
-use crate::{client_settings, groups};
+use crate::{WorkloadPlan, client_settings, groups};
 
 /// Asks where the workload's first group or transactional id is at home, which also creates the internal topic.
-pub async fn locate(world: &World, node: NodeId, of: Coordinated) -> Result<()> {
+pub async fn locate(world: &World, plan: &WorkloadPlan, node: NodeId, of: Coordinated) -> Result<()> {
     let key = match of {
-        Coordinated::Groups => groups::EAGER.name.into(),
-        Coordinated::Transactions => client_settings::transactional_id(0).into(),
+        Coordinated::Groups => groups::EAGER.name(plan).into(),
+        Coordinated::Transactions => client_settings::transactional_id(plan, 0).into(),
     };
     let request = FindCoordinatorRequest::default().with_key(key).with_key_type(of as i8);
     let answer: FindCoordinatorResponse = world.wire.ask(node, 2, request, timeout(world)).await?;
@@ -30,12 +30,12 @@ pub async fn locate(world: &World, node: NodeId, of: Coordinated) -> Result<()> 
 }
 
 /// Polls for as long as the controller's records do not tell.
-pub async fn watch(world: &World, of: Coordinated) {
+pub async fn watch(world: &World, plan: &WorkloadPlan, of: Coordinated) {
     for node in world.cluster.target().brokers.iter().cycle() {
         world.clock.sleep(interval(world) * 2).await;
         if world.journal.view().sole_coordinator(of).is_none() {
             // A broker that does not answer is under a fault, and the next one is asked instead.
-            let _ = locate(world, *node, of).await;
+            let _ = locate(world, plan, *node, of).await;
         }
     }
 }
@@ -54,11 +54,11 @@ pub async fn has_kip_848(world: &World) -> Result<bool> {
 }
 
 /// Only stable offsets are asked for: otherwise Kafka may answer from a state that is not the latest.
-pub async fn watch_group(world: &World, group: &'static str) {
+pub async fn watch_group(world: &World, group: String) {
     let topics = world.journal.view().topics.first_only();
     let topic = OffsetFetchRequestTopic::default().with_name(topics.names()[0].clone());
     let request = OffsetFetchRequest::default()
-        .with_group_id(StrBytes::from(group).into())
+        .with_group_id(StrBytes::from(group.clone()).into())
         .with_topics(Some(vec![topic.with_partition_indexes(topics.partitions().collect())]))
         .with_require_stable(true);
     loop {
@@ -72,7 +72,7 @@ pub async fn watch_group(world: &World, group: &'static str) {
             let offsets: Vec<_> =
                 known.map(|answer| (answer.partition_index, answer.committed_offset)).collect();
             if !offsets.is_empty() {
-                world.journal.record(Event::GroupOffsets { node, asked, group: group.to_owned(), offsets });
+                world.journal.record(Event::GroupOffsets { node, asked, group: group.clone(), offsets });
             }
         }
         world.clock.sleep(interval(world) * 2).await;

@@ -3,23 +3,25 @@
 mod controller_log;
 mod coordinators;
 mod metadata;
+mod offsets;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use highwater_history::{Coordinated, Event, NodeId, Replication, Topic};
+use highwater_history::{Coordinated, Event, Replication, Topic};
 use highwater_interfaces::{Topics, World};
 
-use crate::Workload;
-use crate::requests::{Asker, End, fetch, list_offsets, retry};
+use crate::requests::{Asker, End, fetch, list_offsets, retry, trial_limit};
+use crate::{Workload, WorkloadPlan};
 use controller_log::ControllerLog;
 pub(crate) use coordinators::{await_markers, watch_group};
 
 /// The probes that this target was seen to answer.
 pub struct Probes<'a> {
     pub(crate) world: &'a World,
+    pub(crate) plan: &'a WorkloadPlan,
     pub(crate) topics: Topics,
     pub(crate) has_kip_848: bool,
     log_ends: bool,
@@ -31,17 +33,19 @@ impl<'a> Probes<'a> {
     pub async fn start(
         world: &'a World,
         topic: &Topic,
-        workload: Workload,
+        plan: &'a WorkloadPlan,
     ) -> Result<(Self, Vec<LocalBoxFuture<'a, ()>>)> {
         let (target, patience) = (world.cluster.target(), world.cluster.pace().patience);
-        let topics = world.journal.view().topics.clone();
-        let mut probes = Self { world, topics, has_kip_848: false, log_ends: false, follower_reads: false };
+        let (topics, workload) = (world.journal.view().topics.clone(), plan.workload);
+        let mut probes =
+            Self { world, plan, topics, has_kip_848: false, log_ends: false, follower_reads: false };
         let mut watchers = Vec::new();
         for of in workload.coordinators() {
-            let located =
-                retry(world, patience, async || coordinators::locate(world, target.brokers[0], *of).await);
+            let located = retry(world, patience, async || {
+                coordinators::locate(world, plan, target.brokers[0], *of).await
+            });
             located.await.with_context(|| format!("no broker coordinates {of}"))?;
-            watchers.push(coordinators::watch(world, *of).boxed_local());
+            watchers.push(coordinators::watch(world, plan, *of).boxed_local());
         }
         if workload == Workload::Group {
             probes.has_kip_848 =
@@ -56,11 +60,17 @@ impl<'a> Probes<'a> {
         }
         watchers.push(probes.watch_leaders(workload.coordinators()).await?);
         probes.try_replicas().await?;
-        for node in &target.brokers {
-            let watch = |asker, end| watch_offsets(world, *node, asker, end).boxed_local();
-            watchers.push(watch(Asker::Consumer, End::Latest));
-            watchers.extend(probes.log_ends.then(|| watch(Asker::Debugger, End::Latest)));
-            watchers.extend(topic.retention.then(|| watch(Asker::Consumer, End::Earliest)));
+        let mut questions = vec![offsets::HIGH_WATERMARK];
+        questions.extend(probes.log_ends.then_some(offsets::LOG_END));
+        questions.extend(topic.retention.then_some(offsets::LOG_START));
+        if target.external {
+            watchers.push(offsets::watch_replicas(world, questions).boxed_local());
+        } else {
+            for node in &target.brokers {
+                watchers.extend(
+                    questions.iter().map(|question| offsets::watch(world, *node, *question).boxed_local()),
+                );
+            }
         }
         Ok((probes, watchers))
     }
@@ -75,13 +85,17 @@ impl<'a> Probes<'a> {
         let target = world.cluster.target();
         let knows_topic = move || world.journal.view().partitions.len() == partitions;
         let mut log = ControllerLog::new(world, coordinators);
-        if target.replication == Replication::Isr {
+        if target.external {
+            let why =
+                "an external cluster's controller is not read, so a loss of committed records is unexplained";
+            not_checked(world, "how each leader was elected", why.to_owned());
+        } else if target.replication == Replication::Isr {
             let trial = async || {
                 log.advance().await?;
                 ensure!(knows_topic(), "it does not list the topic");
                 Ok(())
             };
-            let limit = if target.controllers.is_empty() { Duration::ZERO } else { self.trial_limit() };
+            let limit = if target.controllers.is_empty() { Duration::ZERO } else { trial_limit(world) };
             match retry(world, limit, trial).await {
                 Ok(()) => {
                     return Ok(async move {
@@ -121,7 +135,7 @@ impl<'a> Probes<'a> {
             let answers = list_offsets(world, node, 0..1, (Asker::Debugger, End::Latest)).await?;
             answers.first().copied().context("it answers with an error")
         };
-        match retry(world, self.trial_limit(), log_end).await {
+        match retry(world, trial_limit(world), log_end).await {
             Ok(_) => self.log_ends = true,
             Err(error) => {
                 let why = format!("followers do not tell their log ends ({error:#})");
@@ -129,17 +143,13 @@ impl<'a> Probes<'a> {
             }
         }
         let read = async || fetch(world, node, (0, 0, None), Asker::Debugger).await;
-        match retry(world, self.trial_limit(), read).await {
+        match retry(world, trial_limit(world), read).await {
             Ok(_) => self.follower_reads = true,
             Err(error) => {
                 not_checked(world, "replica-divergence", format!("followers cannot be read ({error:#})"))
             }
         }
         Ok(())
-    }
-
-    fn trial_limit(&self) -> Duration {
-        self.world.cluster.pace().patience / 3
     }
 }
 
@@ -156,22 +166,4 @@ fn give_up_controller_log(world: &World, error: &anyhow::Error) {
 /// Several answers fit into the shortest stretch for which a fault can hold the watermark back.
 fn interval(world: &World) -> Duration {
     (world.cluster.pace().session_timeout / 6).clamp(Duration::from_millis(20), Duration::from_millis(200))
-}
-
-/// Asks every broker about every partition: a deposed leader's answers matter most. No answer proves nothing.
-async fn watch_offsets(world: &World, node: NodeId, asker: Asker, end: End) {
-    let partitions = world.journal.view().topics.partitions();
-    loop {
-        let asked = world.journal.stamp();
-        let answers = list_offsets(world, node, partitions.clone(), (asker, end)).await.unwrap_or_default();
-        match (asker, end) {
-            _ if answers.is_empty() => {}
-            (_, End::Earliest) => world.journal.record(Event::LogStarts { node, asked, starts: answers }),
-            (Asker::Consumer, _) => {
-                world.journal.record(Event::HighWatermarks { node, asked, marks: answers })
-            }
-            (Asker::Debugger, _) => world.journal.record(Event::LogEnds { node, asked, ends: answers }),
-        }
-        world.clock.sleep(interval(world) * if end == End::Earliest { 3 } else { 1 }).await;
-    }
 }

@@ -147,10 +147,14 @@ impl Anomaly {
         findings.add(key, || explain_internal(self.what, of, blame), || self.example);
         key
     }
-    pub fn report_as_defect(self, findings: &mut Findings) {
-        let explanation = || {
-            format!("{} Nothing in the history explains it, so this is a defect in the broker.", self.what)
+
+    pub fn report_as_defect(self, facts: &Facts, findings: &mut Findings) {
+        let conclusion = if facts.header.target.external {
+            "though it lacks the elections of an external cluster"
+        } else {
+            "so this is a defect in the broker"
         };
+        let explanation = || format!("{} Nothing in the history explains it, {conclusion}.", self.what);
         findings.add(Key::violation(self.kind), explanation, || self.example);
     }
 }

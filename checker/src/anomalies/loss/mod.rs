@@ -152,7 +152,7 @@ fn report(facts: &Facts, findings: &mut Findings, loss: &Loss, blame: &Blame) ->
     let record = loss.copy.record;
     let example = || example(facts, loss);
     // Nothing was cut and the record is still there, so it is the offset that was wrong.
-    if blame.cause == Cause::Unexplained && record.final_copies > 0 {
+    if blame.cause == Cause::Unexplained && blame.reign.is_none() && record.final_copies > 0 {
         let key = Key::violation(Kind::InconsistentOffsets);
         let explanation = "A record was acknowledged or read at one offset but is stored at another, and no \
                            truncation explains it. An offset must name one record for good.";

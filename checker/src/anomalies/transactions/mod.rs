@@ -216,7 +216,7 @@ impl Judge<'_> {
         if late_ends.iter().any(|commit| self.follows_repeated_end(transaction, *commit)) {
             self.report_as_late_request(anomaly);
         } else {
-            anomaly.report_as_defect(self.findings);
+            anomaly.report_as_defect(self.facts, self.findings);
         }
     }
 

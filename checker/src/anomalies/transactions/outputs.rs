@@ -90,7 +90,7 @@ impl Judge<'_> {
         {
             self.report_as_late_request(anomaly);
         } else {
-            anomaly.report_as_defect(self.findings);
+            anomaly.report_as_defect(self.facts, self.findings);
         }
     }
 }

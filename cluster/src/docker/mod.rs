@@ -1,0 +1,150 @@
+//! The `docker:` target: a container for each node, from an image that follows `apache/kafka`'s conventions.
+//!
+//! Each container is on two networks. Nodes reach each other on the inner one, which a partition takes away. The
+//! outer one carries a port on the host's loopback, with a relay in front for the faults between clients and brokers.
+
+mod container;
+mod engine;
+mod environment;
+mod start;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::future::LocalBoxFuture;
+use highwater_history::{FaultKind, NodeId, Target};
+use highwater_interfaces::{Cluster, Exit, Operator, Pace, Wire};
+use tokio::task::JoinSet;
+
+use container::{Common, Container};
+pub use engine::{Engine, Leftover};
+pub use start::{Fleet, Image};
+
+use crate::lock;
+use crate::relay::{Gate, traffic_faults_at_gate};
+use crate::tcp::TcpWire;
+
+/// Why this fault cannot be made, with the fix. None if it can.
+pub fn cannot_make(fault: FaultKind) -> Option<String> {
+    let why = match fault {
+        FaultKind::PowerLoss => "a container's page cache is the host's, and outlives it",
+        FaultKind::DiskLoss | FaultKind::DiskFull | FaultKind::SlowDisk => "its disks are the engine's",
+        FaultKind::Clock => "a container's clock is the host's",
+        _ => return None,
+    };
+    Some(format!("{fault} cannot be made on a docker target: {why}; use a kafka: target for it"))
+}
+
+pub struct DockerCluster {
+    target: Target,
+    pace: Pace,
+    servers: String,
+    common: Arc<Common>,
+    containers: Rc<BTreeMap<NodeId, Container>>,
+    wire: Rc<TcpWire>,
+    gate: Gate,
+    _relays: JoinSet<()>,
+    /// How many partitions each node is under.
+    partitions: RefCell<BTreeMap<NodeId, u32>>,
+}
+
+impl DockerCluster {
+    pub fn bootstrap_servers(&self) -> String {
+        self.servers.clone()
+    }
+
+    pub fn wire(&self) -> Rc<dyn Wire> {
+        self.wire.clone()
+    }
+
+    fn on<'a, T>(
+        &'a self,
+        node: NodeId,
+        what: &'static str,
+        action: impl AsyncFnOnce(&Container) -> Result<T> + 'a,
+    ) -> LocalBoxFuture<'a, Result<T>> {
+        Box::pin(async move {
+            let container = self.containers.get(&node).with_context(|| format!("there is no node {node}"))?;
+            action(container).await.with_context(|| format!("the engine cannot {what} node {node}"))
+        })
+    }
+
+    /// Returns the new count.
+    fn count_partition(&self, node: NodeId, change: i32) -> u32 {
+        let mut partitions = self.partitions.borrow_mut();
+        let count = partitions.entry(node).or_default();
+        *count = count.saturating_add_signed(change);
+        *count
+    }
+}
+
+impl Cluster for DockerCluster {
+    fn target(&self) -> &Target {
+        &self.target
+    }
+
+    fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    fn operator(&self) -> Option<&dyn Operator> {
+        Some(self)
+    }
+
+    fn start(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        self.wire.forget(node);
+        self.on(node, "start", async |container| container.start().await)
+    }
+
+    fn kill(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        self.on(node, "kill", async |container| container.end("KILL").await)
+    }
+
+    fn stop(&self, node: NodeId, limit: Duration) -> LocalBoxFuture<'_, Result<bool>> {
+        self.on(node, "stop", async move |container| {
+            match tokio::time::timeout(limit, container.end("TERM")).await {
+                Ok(ended) => ended.map(|()| true),
+                Err(_) => container.end("KILL").await.map(|()| false),
+            }
+        })
+    }
+
+    fn pause(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        self.on(node, "pause", async |container| container.set_paused(true).await)
+    }
+
+    fn resume(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        self.on(node, "resume", async |container| container.set_paused(false).await)
+    }
+
+    traffic_faults_at_gate!();
+
+    fn take_exits(&self) -> Vec<Exit> {
+        std::mem::take(&mut lock(&self.common.exits))
+    }
+}
+
+impl Operator for DockerCluster {
+    fn makes(&self, kind: FaultKind) -> bool {
+        kind == FaultKind::Partition
+    }
+
+    fn apply(&self, _: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
+        self.on(node, "disconnect", async move |container| {
+            if self.count_partition(node, 1) == 1 {
+                container.disconnect().await?;
+            }
+            Ok(true)
+        })
+    }
+
+    fn undo(&self, _: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        self.on(node, "connect", async move |container| {
+            if self.count_partition(node, -1) == 0 { container.connect().await } else { Ok(()) }
+        })
+    }
+}

@@ -1,0 +1,184 @@
+//! From an image to a running cluster, and back to nothing.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use highwater_history::{NodeId, Target};
+use highwater_interfaces::{Cluster, ClusterPlan, Listener, Pace};
+use highwater_wire::protocol::messages::ApiVersionsResponse;
+use tokio::time::{Instant, sleep};
+
+use super::DockerCluster;
+use super::container::{Common, Container};
+use super::engine::{self, Engine};
+use super::environment::{self, Place};
+use crate::external::{Prefix, features_request};
+use crate::layout::{random_id, usual_port};
+use crate::ports::Ports;
+use crate::properties::Settings;
+use crate::relay::{self, Gate, Route};
+use crate::secrets::Secrets;
+use crate::setup::loopback_listener;
+use crate::tcp::TcpWire;
+use crate::version::Version;
+use crate::{TargetSpec, features, kafka, ready, target};
+
+/// An image tells its version only once it runs. Earlier ones ignore the settings that they do not know.
+const ASSUMED_RELEASE: &str = "4.1.0";
+/// The engine takes the first address of a subnet for its gateway.
+const FIRST_NODE_ADDRESS: u32 = 10;
+const POLL: Duration = Duration::from_millis(200);
+
+/// An image and a plan that have been checked, as far as they can be before a start.
+pub struct Image {
+    name: String,
+    /// Until the cluster runs, it is held to the weaker promises.
+    pub target: Target,
+    pub pace: Pace,
+    elr: Option<bool>,
+    settings: Settings,
+}
+
+impl Image {
+    pub fn new(name: &str, plan: &ClusterPlan) -> Result<Self> {
+        let spec = TargetSpec::Docker(name.to_owned());
+        target::check_plan(&spec, plan)?;
+        let (facts, settings) = kafka::check_plan(ASSUMED_RELEASE, plan)?;
+        let target = Target {
+            brokers: plan.broker_ids(),
+            controllers: plan.controller_ids(),
+            automatic_unclean_election: true,
+            controller_commits_before_fsync: plan.controllers == 1,
+            shortened_timeouts: facts.shortened_timeouts,
+            ..Target::named(spec.to_string())
+        };
+        Ok(Self { name: name.to_owned(), target, pace: facts.pace, elr: plan.elr, settings })
+    }
+}
+
+/// All that a run has made in the engine. Call [`Fleet::remove`] however far [`Fleet::start`] got.
+pub struct Fleet<'a> {
+    image: &'a Image,
+    common: Arc<Common>,
+    ports: RefCell<Ports>,
+    containers: OnceCell<Rc<BTreeMap<NodeId, Container>>>,
+}
+
+impl<'a> Fleet<'a> {
+    pub async fn new(image: &'a Image) -> Result<Self> {
+        let (mut ports, mut secrets) = (Ports::default(), Secrets::default());
+        image.settings.iter().for_each(|(key, value)| secrets.note(key, value));
+        let run = Prefix::new(None)?.new_run_name();
+        let common = Common {
+            engine: Engine::connect().await?,
+            image: image.name.clone(),
+            labels: engine::labels(&run, ports.reserve()?),
+            run,
+            secrets,
+            exits: Default::default(),
+        };
+        Ok(Self { image, common: Arc::new(common), ports: ports.into(), containers: OnceCell::new() })
+    }
+
+    pub async fn start(&self) -> Result<Rc<DockerCluster>> {
+        let (common, Image { target, pace, settings, .. }) = (&self.common, self.image);
+        common.engine.create_network(&common.outer_network(), &common.labels).await?;
+        let subnet = common.engine.create_inner_network(&common.inner_network(), &common.labels).await?;
+        let (mut places, mut published, mut routes, mut probed) =
+            (Vec::new(), Vec::new(), Vec::new(), BTreeMap::new());
+        for (offset, id) in
+            (FIRST_NODE_ADDRESS..).zip(target.controllers.iter().chain(&target.brokers).copied())
+        {
+            let upstream = SocketAddr::from((Ipv4Addr::LOCALHOST, self.ports.borrow_mut().reserve()?));
+            let front = target.brokers.contains(&id).then(loopback_listener).transpose()?;
+            let relayed = front.as_ref().map(|front| front.local_addr()).transpose()?;
+            let address = Ipv4Addr::from_bits(subnet.to_bits() + offset);
+            places.push(Place { id, address, client_port: relayed.map(|relayed| relayed.port()) });
+            published.push(upstream.port());
+            probed.insert(id, relayed.unwrap_or(upstream));
+            routes.extend(front.map(|front| Route { front, upstream, node: id, listener: Listener::Client }));
+        }
+        let each =
+            places.iter().map(|place| (place.id, Container::new(common.clone(), place.id, place.address)));
+        let containers = self.containers.get_or_init(|| Rc::new(each.collect()));
+        let cluster_id = random_id();
+        for (place, host_port) in places.iter().zip(published) {
+            let listener = if place.client_port.is_some() { Listener::Client } else { Listener::Controller };
+            let variables = environment::variables(settings, &cluster_id, &places, place);
+            containers[&place.id].create(variables, usual_port(listener), host_port).await?;
+        }
+        let gate = Gate::default();
+        let mut cluster = DockerCluster {
+            target: target.clone(),
+            pace: *pace,
+            servers: target.brokers.iter().map(|id| probed[id].to_string()).collect::<Vec<_>>().join(","),
+            common: common.clone(),
+            containers: containers.clone(),
+            wire: Rc::new(TcpWire::new(probed)),
+            _relays: relay::spawn(routes, &gate)?,
+            gate,
+            partitions: RefCell::default(),
+        };
+        wait_until_ready(&cluster).await?;
+        self.learn_version(&mut cluster).await?;
+        Ok(Rc::new(cluster))
+    }
+
+    async fn learn_version(&self, cluster: &mut DockerCluster) -> Result<()> {
+        let wire = cluster.wire();
+        let target = &mut cluster.target;
+        let versions: ApiVersionsResponse =
+            wire.ask(target.brokers[0], 3, features_request(), cluster.pace.patience).await?;
+        features::apply(&versions, target);
+        target.automatic_unclean_election =
+            features::release(&versions).is_none_or(Version::has_automatic_unclean_election);
+        ensure!(
+            self.image.elr.is_none_or(|wanted| wanted == target.elr),
+            "{} formats its own storage, with eligible leader replicas {}; leave --elr out, or use a kafka: target",
+            target.name,
+            if target.elr { "on" } else { "off" }
+        );
+        Ok(())
+    }
+
+    /// Keeps each node's log in the run folder, and removes the containers and networks.
+    pub async fn remove(&self, run_dir: &Path) -> Result<()> {
+        let logs = run_dir.join("logs");
+        let mut kept = std::fs::create_dir_all(&logs);
+        for (id, container) in self.containers.get().into_iter().flat_map(|all| all.iter()) {
+            kept = kept.and(std::fs::write(logs.join(format!("node-{id}.log")), container.log().await));
+        }
+        let engine = &self.common.engine;
+        let removal = async {
+            engine.remove(&engine.leftovers().await?.remove(&self.common.run).unwrap_or_default()).await
+        };
+        removal.await.context("`highwater clean --target docker` removes what is left")?;
+        kept.with_context(|| format!("cannot write to {}", logs.display()))
+    }
+}
+
+async fn wait_until_ready(cluster: &DockerCluster) -> Result<()> {
+    // An image's script starts several JVMs before the broker's own.
+    let patience = 2 * cluster.pace.patience;
+    let (deadline, brokers) = (Instant::now() + patience, &cluster.target.brokers);
+    for broker in brokers {
+        while let Some(obstacle) = ready::metadata_obstacle(&*cluster.wire, *broker, brokers).await {
+            if let Some(exit) = cluster.take_exits().pop() {
+                bail!("node {} did not start: it ended with {}\n{}", exit.node, exit.status, exit.log);
+            }
+            ensure!(
+                Instant::now() < deadline,
+                "broker {broker} was not ready after {}: {obstacle}; the nodes' logs are in the run folder",
+                humantime::format_duration(patience)
+            );
+            sleep(POLL).await;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! The first connections to a cluster, with the cause of each way in which they fail.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::StreamExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use highwater_history::NodeId;
+use highwater_security::Security;
+use highwater_wire::protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, MetadataResponse};
+use highwater_wire::{ApiKey, StrBytes};
+use tokio::time::timeout;
+
+use super::directory::list_brokers;
+use super::{Address, Directory};
+use crate::tcp::{Connection, TcpWire};
+
+/// Once for the bootstrap servers and once for the brokers, which together stay under 15 seconds.
+const LIMIT: Duration = Duration::from_secs(6);
+
+/// A cluster all of whose brokers have answered.
+pub struct Remote {
+    pub(super) directory: Arc<Directory>,
+    pub(super) metadata: MetadataResponse,
+    pub(super) versions: ApiVersionsResponse,
+}
+
+impl Remote {
+    pub async fn reach(bootstrap: &[Address], security: Arc<Security>) -> Result<Self> {
+        let directory = Arc::new(Directory::new(bootstrap.to_vec(), security));
+        let (through, versions, metadata) = greet_any(&directory).await?;
+        directory.learn(&metadata);
+        let remote = Self { directory, metadata, versions };
+        let brokers = remote.brokers();
+        ensure!(!brokers.is_empty(), "{through} lists no broker; if the cluster is starting, try again");
+        let greetings = join_all(brokers.iter().map(|broker| remote.greet_broker(*broker, &through))).await;
+        greetings.into_iter().collect::<Result<()>>()?;
+        Ok(remote)
+    }
+
+    /// The one that takes requests for the controller comes first, as a cluster with ZooKeeper needs.
+    pub fn brokers(&self) -> Vec<NodeId> {
+        let mut ids: Vec<_> = self.metadata.brokers.iter().map(|broker| broker.node_id.0).collect();
+        let is_kraft = !self.versions.finalized_features.is_empty();
+        ids.sort_by_key(|id| (is_kraft || *id != self.metadata.controller_id.0, *id));
+        ids
+    }
+
+    pub fn bootstrap_servers(&self) -> String {
+        Address::join(&self.directory.bootstrap)
+    }
+
+    pub fn security(&self) -> Arc<Security> {
+        self.directory.security.clone()
+    }
+
+    pub(super) fn wire(&self) -> TcpWire {
+        TcpWire::over(self.directory.clone())
+    }
+
+    async fn greet_broker(&self, broker: NodeId, through: &Address) -> Result<()> {
+        let address = self.directory.address_of(broker).context("a listed broker has no address")?;
+        let advice = || format!("{through} answers, but broker {broker} advertises {address}");
+        let (_, metadata) = greet(&self.directory, &address).await.with_context(|| {
+            format!("{}, which fails; check its advertised.listeners, or wait if it is restarting", advice())
+        })?;
+        ensure!(
+            metadata.cluster_id == self.metadata.cluster_id,
+            "{}, which belongs to another cluster; check its advertised.listeners",
+            advice()
+        );
+        let owner = self.directory.broker_at(&address);
+        ensure!(
+            owner == broker,
+            "{}, and so does broker {owner}; check their advertised.listeners",
+            advice()
+        );
+        Ok(())
+    }
+}
+
+async fn greet_any(directory: &Directory) -> Result<(Address, ApiVersionsResponse, MetadataResponse)> {
+    let greet_at = async |address: &Address| (address.clone(), greet(directory, address).await);
+    let mut greetings: FuturesUnordered<_> = directory.bootstrap.iter().map(greet_at).collect();
+    let mut failures = Vec::new();
+    while let Some((address, greeting)) = greetings.next().await {
+        match greeting {
+            Ok((versions, metadata)) => return Ok((address, versions, metadata)),
+            Err(error) => failures.push(format!("cannot use {address}: {error:#}")),
+        }
+    }
+    bail!(failures.join("\n"))
+}
+
+async fn greet(directory: &Directory, address: &Address) -> Result<(ApiVersionsResponse, MetadataResponse)> {
+    let security = &directory.security;
+    let mut silence = "it is unreachable: no answer";
+    let greeting = async {
+        let mut connection = Connection::new(directory.transport(address).await.map_err(name_unreachable)?);
+        silence = "it takes the connection, but gives no answer";
+        // Every broker takes version 0, and a SASL listener takes only one such request before a login.
+        let mut versions = connection.ask(0, ApiVersionsRequest::default()).await.with_context(|| match &security.tls {
+            None => "it does not speak plaintext Kafka; if it expects TLS, set security.protocol in --client-properties",
+            Some(tls) if tls.has_identity() => "it ended the TLS session; it may not trust the client's certificate",
+            Some(_) => "it ended the TLS session; if it requires a client certificate, set ssl.keystore.location",
+        })?;
+        silence = "logging in gets no answer from it or from the source of tokens";
+        directory.log_in(&mut connection).await?;
+        silence = "it gives no answer to Metadata";
+        let metadata = list_brokers(&mut connection).await.with_context(|| match security.sasl {
+            None => "it refuses Metadata; if it requires SASL, set security.protocol in --client-properties",
+            Some(_) => "it refuses Metadata",
+        })?;
+        if versions
+            .api_keys
+            .iter()
+            .any(|api| api.api_key == ApiKey::ApiVersions as i16 && api.max_version >= 3)
+        {
+            versions = connection.ask(3, features_request()).await?;
+        }
+        Ok((versions, metadata))
+    };
+    let outcome = timeout(LIMIT, greeting).await;
+    outcome.unwrap_or_else(|_| Err(anyhow!("{silence} within {} s", LIMIT.as_secs())))
+}
+
+/// TLS explains its own failures.
+fn name_unreachable(error: anyhow::Error) -> anyhow::Error {
+    if error.chain().count() == 1 && error.is::<std::io::Error>() {
+        error.context("it is unreachable")
+    } else {
+        error
+    }
+}
+
+/// For version 3, whose answer has the cluster's features.
+pub(crate) fn features_request() -> ApiVersionsRequest {
+    ApiVersionsRequest::default()
+        .with_client_software_name(StrBytes::from_static_str("highwater"))
+        .with_client_software_version(StrBytes::from_static_str(env!("CARGO_PKG_VERSION")))
+}

@@ -1,0 +1,217 @@
+//! The TOML file of `--fault-commands`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use highwater_history::{FaultKind, NodeId};
+use serde::Deserialize;
+
+use crate::toml_file::{self, duration};
+
+const NODE: &str = "{{node}}";
+const ID: &str = "{{id}}";
+const HOST: &str = "{{host}}";
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Commands {
+    apply: Vec<String>,
+    undo: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct Tables {
+    #[serde(default = "default_timeout", deserialize_with = "duration")]
+    timeout: Duration,
+    #[serde(default)]
+    nodes: BTreeMap<String, String>,
+    kill: Option<Commands>,
+    stop: Option<Commands>,
+    pause: Option<Commands>,
+    power_loss: Option<Commands>,
+    partition: Option<Commands>,
+    delay: Option<Commands>,
+    disk_loss: Option<Commands>,
+    disk_full: Option<Commands>,
+    slow_disk: Option<Commands>,
+    clock: Option<Commands>,
+}
+
+fn default_timeout() -> Duration {
+    Duration::from_secs(5 * 60)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Apply,
+    Undo,
+}
+
+#[derive(Clone, Default)]
+pub struct FaultCommands {
+    /// How long one command may take.
+    pub(super) timeout: Duration,
+    /// The file's own, where the commands run.
+    pub(super) folder: PathBuf,
+    nodes: BTreeMap<NodeId, String>,
+    faults: BTreeMap<FaultKind, Commands>,
+}
+
+impl FaultCommands {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || Self::from_tables(toml_file::read(path)?, &std::path::absolute(path)?);
+        read().with_context(|| format!("--fault-commands {}", path.display()))
+    }
+
+    fn from_tables(tables: Tables, path: &Path) -> Result<Self> {
+        let faults = [
+            (FaultKind::Kill, tables.kill),
+            (FaultKind::Stop, tables.stop),
+            (FaultKind::Pause, tables.pause),
+            (FaultKind::PowerLoss, tables.power_loss),
+            (FaultKind::Partition, tables.partition),
+            (FaultKind::Delay, tables.delay),
+            (FaultKind::DiskLoss, tables.disk_loss),
+            (FaultKind::DiskFull, tables.disk_full),
+            (FaultKind::SlowDisk, tables.slow_disk),
+            (FaultKind::Clock, tables.clock),
+        ];
+        let faults: BTreeMap<_, _> =
+            faults.into_iter().filter_map(|(kind, table)| Some((kind, table?))).collect();
+        ensure!(!faults.is_empty(), "it names no fault; add a table such as [kill], with apply and undo");
+        for (kind, Commands { apply, undo }) in &faults {
+            check_command(apply).with_context(|| format!("[{kind}] apply"))?;
+            check_command(undo).with_context(|| format!("[{kind}] undo"))?;
+        }
+        let mut nodes = BTreeMap::new();
+        for (id, name) in tables.nodes {
+            let id = id
+                .parse()
+                .ok()
+                .with_context(|| format!("[nodes] is keyed by broker id, and {id:?} is not one"))?;
+            check_name(&name).with_context(|| format!("[nodes] {id}"))?;
+            ensure!(nodes.insert(id, name).is_none(), "[nodes] names broker {id} twice");
+        }
+        Ok(Self { timeout: tables.timeout, folder: path.parent().unwrap_or(path).to_owned(), nodes, faults })
+    }
+
+    pub fn makes(&self, kind: FaultKind) -> bool {
+        self.faults.contains_key(&kind)
+    }
+
+    /// The program and its arguments, with their placeholders still in.
+    pub fn template(&self, kind: FaultKind, direction: Direction) -> &[String] {
+        self.faults.get(&kind).map_or(&[], |commands| match direction {
+            Direction::Apply => &commands.apply,
+            Direction::Undo => &commands.undo,
+        })
+    }
+
+    /// `host` is the one that the broker advertises.
+    pub(super) fn command(
+        &self,
+        kind: FaultKind,
+        direction: Direction,
+        id: NodeId,
+        host: &str,
+    ) -> Result<Vec<String>> {
+        let fill = |word: &String| match word.as_str() {
+            ID => Ok(id.to_string()),
+            HOST => {
+                check_name(host).map(|()| host.to_owned()).with_context(|| format!("the host of broker {id}"))
+            }
+            NODE => self
+                .nodes
+                .get(&id)
+                .cloned()
+                .with_context(|| format!("--fault-commands has no name for broker {id} under [nodes]")),
+            _ => Ok(word.clone()),
+        };
+        self.template(kind, direction).iter().map(fill).collect()
+    }
+}
+
+fn check_command(words: &[String]) -> Result<()> {
+    ensure!(
+        words.first().is_some_and(|program| !program.is_empty()),
+        "the command is empty; write it as [\"program\", \"argument\"]"
+    );
+    for (place, word) in words.iter().enumerate() {
+        ensure!(!word.contains('\0'), "word {} holds a NUL", place + 1);
+        if [NODE, ID, HOST].contains(&word.as_str()) {
+            let is_code = place == 0
+                || (words[place - 1] == "-c" && words[..place].iter().any(|word| word.ends_with("sh")));
+            ensure!(!is_code, "{word} cannot be the program or the script");
+        } else if let Some(inside) = [NODE, ID, HOST].iter().find(|placeholder| word.contains(**placeholder))
+        {
+            bail!(
+                "{inside} must be a whole argument, so that no shell reads a name as code. For a script, write \
+                 [\"sh\", \"-c\", \"... \\\"$1\\\" ...\", \"sh\", \"{inside}\"]"
+            );
+        } else if let Some(name) = word.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")) {
+            // Docker's and kubectl's own templates start with a dot or a function.
+            let is_word = name.trim().chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            ensure!(!is_word, "{word} is not a placeholder; those are {NODE}, {ID} and {HOST}");
+        }
+    }
+    Ok(())
+}
+
+/// ssh hands its arguments to a shell, and a leading dash would make an option of a name.
+fn check_name(name: &str) -> Result<()> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@:/=".contains(c));
+    ensure!(
+        is_plain && !name.is_empty() && !name.starts_with('-'),
+        "{name:?} must be letters, digits and . _ - @ : / =, and not start with a dash"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<FaultCommands> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(file.path(), text).unwrap();
+        FaultCommands::read(file.path())
+    }
+
+    fn error(text: &str) -> String {
+        format!("{:#}", read(text).err().expect("the file is refused"))
+    }
+
+    #[test]
+    fn names_are_whole_arguments() {
+        let file = "nodes.7 = 'kafka-0'\n[kill]\napply = ['k', '{{node}}', '{{id}}', '{{host}}', '{{.Id}}']\nundo = ['u']";
+        let commands = read(file).unwrap();
+        let command = |id, host| commands.command(FaultKind::Kill, Direction::Apply, id, host);
+        assert_eq!(command(7, "b.example").unwrap(), ["k", "kafka-0", "7", "b.example", "{{.Id}}"]);
+        assert!(command(8, "b.example").unwrap_err().to_string().contains("no name for broker 8"));
+        assert!(command(7, "a;reboot").is_err() && command(7, "-oProxyCommand=x").is_err());
+    }
+
+    #[test]
+    fn refuses_a_name_that_a_shell_would_read() {
+        let with = |apply: &str| error(&format!("[kill]\napply = {apply}\nundo = ['u']"));
+        assert!(with("['sh', '-c', 'kill {{node}}']").contains("must be a whole argument"));
+        assert!(with("['bash', '-c', '{{host}}']").contains("cannot be the program or the script"));
+        assert!(with("['k', '{{nod}}']").contains("is not a placeholder"));
+        assert!(error("nodes.1 = '$(x)'\n[kill]\napply = ['k']\nundo = ['u']").contains("[nodes] 1"));
+    }
+
+    #[test]
+    fn errors_name_the_cause_and_quote_no_command() {
+        assert!(error("").contains("names no fault"));
+        assert!(error("[kill]\napply = ['k']").contains("missing field `undo`"));
+        assert!(error("[kil]\napply = ['k']").contains("line 1: unknown field `kil`"));
+        let as_string = error("[kill]\napply = 'k --password hunter2'\nundo = ['u']");
+        assert!(
+            as_string.contains("line 2: expected a list") && !as_string.contains("hunter2"),
+            "{as_string}"
+        );
+    }
+}

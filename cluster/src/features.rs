@@ -1,0 +1,51 @@
+//! What a running cluster says of its own version, in the features of its answer to ApiVersions.
+
+use highwater_history::Target;
+use highwater_wire::protocol::messages::ApiVersionsResponse;
+
+use crate::version::Version;
+
+const METADATA_VERSION: &str = "metadata.version";
+const ELR: &str = "eligible.leader.replicas.version";
+
+/// The first level of `metadata.version` that each release line has.
+const LINES: &[(i16, Version)] = &[
+    (4, Version(3, 3)),
+    (8, Version(3, 4)),
+    (9, Version(3, 5)),
+    (12, Version(3, 6)),
+    (15, Version(3, 7)),
+    (20, Version(3, 8)),
+    (21, Version(3, 9)),
+    (22, Version(4, 0)),
+    (26, Version(4, 1)),
+    (28, Version(4, 2)),
+];
+
+fn line_of(level: i16) -> Option<Version> {
+    LINES.iter().rev().find(|(first, _)| *first <= level).map(|(_, line)| *line)
+}
+
+fn finalized(versions: &ApiVersionsResponse, name: &str) -> Option<i16> {
+    let feature = versions.finalized_features.iter().find(|feature| feature.name.as_str() == name);
+    feature.map(|feature| feature.max_version_level)
+}
+
+/// The release line of the broker that answered. One later than any in the table counts as the last.
+pub fn release(versions: &ApiVersionsResponse) -> Option<Version> {
+    let feature =
+        versions.supported_features.iter().find(|feature| feature.name.as_str() == METADATA_VERSION);
+    line_of(feature?.max_version)
+}
+
+pub fn has_elr(versions: &ApiVersionsResponse) -> bool {
+    finalized(versions, ELR).is_some_and(|level| level > 0)
+}
+
+pub fn apply(versions: &ApiVersionsResponse, target: &mut Target) {
+    target.version = release(versions).map(|Version(major, minor)| format!("{major}.{minor}"));
+    // During an upgrade brokers differ, but none is older than the level that the cluster has finalized.
+    let oldest = finalized(versions, METADATA_VERSION).and_then(line_of);
+    target.strict_min_isr = oldest.is_some_and(Version::has_strict_min_isr);
+    target.elr = has_elr(versions);
+}

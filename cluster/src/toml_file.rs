@@ -1,0 +1,43 @@
+//! What the TOML files that hold a user's commands have in common.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let bytes = std::fs::read(path).context("cannot read it")?;
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.context("it is not UTF-8; save it in that encoding")?;
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    // The parser's own rendering quotes the line, which may hold a secret.
+    toml::from_str(&text).map_err(|error| {
+        let problem = without_value(error.message());
+        match error.span() {
+            Some(span) => anyhow!("line {}: {problem}", text[..span.start].matches('\n').count() + 1),
+            None => anyhow!("{problem}"),
+        }
+    })
+}
+
+/// So does serde's, for a command that was written as one string.
+fn without_value(message: &str) -> String {
+    match message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, "a sequence")) => {
+            "expected a list such as [\"program\", \"argument\"], not a string".to_owned()
+        }
+        Some((_, expected)) => format!("expected {expected}, not a string"),
+        None => message.to_owned(),
+    }
+}
+
+pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    let text = String::deserialize(deserializer).unwrap_or_default();
+    let length = humantime::parse_duration(&text).ok().filter(|length| !length.is_zero() && *length <= DAY);
+    length.ok_or_else(|| {
+        serde::de::Error::custom("expected a time of up to a day, such as \"600ms\" or \"9s\"")
+    })
+}

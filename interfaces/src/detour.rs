@@ -1,0 +1,25 @@
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+/// Leads clients through one relay on loopback, whatever addresses their brokers advertise.
+pub struct Detour {
+    pub port: u16,
+    /// The `HOST:PORT` that each connection is meant for, by its own port.
+    destinations: Mutex<BTreeMap<u16, String>>,
+}
+
+impl Detour {
+    pub fn new(port: u16) -> Self {
+        Self { port, destinations: Mutex::default() }
+    }
+
+    /// A client says so before it sends anything.
+    pub fn announce(&self, from_port: u16, destination: String) {
+        self.destinations.lock().unwrap_or_else(PoisonError::into_inner).insert(from_port, destination);
+    }
+
+    /// None for another program's connection, which must not travel under the run's certificate.
+    pub fn destination(&self, from_port: u16) -> Option<String> {
+        self.destinations.lock().unwrap_or_else(PoisonError::into_inner).remove(&from_port)
+    }
+}

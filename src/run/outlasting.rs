@@ -1,0 +1,91 @@
+//! Runs whose faults, topics or containers would outlast this process. Each tidies up however it ends.
+
+use std::io::Write;
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+
+use anyhow::{Result, anyhow};
+use futures::FutureExt;
+use futures::future::{Either, select};
+use highwater_clients::{External as Access, RdKafkaClients};
+use highwater_cluster::docker::{Fleet, Image};
+use highwater_cluster::external::{Admin, ExternalCluster};
+use highwater_history::Event;
+use highwater_interfaces::Cluster;
+
+use super::drive::Failure;
+use super::footprint;
+use super::prepare::External;
+use super::stage::{Scene, Stage};
+
+impl Stage<'_> {
+    pub(super) fn with_containers(&self, image: &Image) -> Result<()> {
+        self.interrupt.insist_on_tidying()?;
+        self.in_real_time(async |scene| {
+            let fleet = Fleet::new(image).await.map_err(Failure::Refused)?;
+            let course = async {
+                let Either::Left((started, _)) = select(pin!(fleet.start()), scene.stop.clone()).await else {
+                    return Ok(());
+                };
+                let cluster = started.map_err(Failure::Refused)?;
+                scene.journal.record(Event::Target(Box::new(cluster.target().clone())));
+                let clients =
+                    RdKafkaClients { bootstrap_servers: cluster.bootstrap_servers(), external: None };
+                self.on_cluster(scene, cluster.clone(), cluster.wire(), clients).await
+            };
+            let outcome = self.unless_abandoned(scene, course).await;
+            if let Err(error) = fleet.remove(self.folder.path()).await {
+                say(&format!("warning: {error:#}"));
+            }
+            outcome
+        })
+    }
+
+    pub(super) fn with_external(&self, External { plan, remote, survey }: &External) -> Result<()> {
+        self.interrupt.insist_on_tidying()?;
+        self.in_real_time(async |scene| {
+            let (commands, faults) = (plan.commands.clone(), &self.spec.faults);
+            let cluster = ExternalCluster::attach(remote.clone(), survey, commands, faults, self.folder.path()).await?;
+            let access = Access {
+                security: remote.security(),
+                detour: cluster.detour(),
+                starts: self.spec.clients.shared_from.clone().unwrap_or_default(),
+            };
+            let clients = RdKafkaClients { bootstrap_servers: remote.bootstrap_servers(), external: Some(access) };
+            let course = self.on_cluster(scene, cluster.clone(), cluster.wire(), clients);
+            let outcome = self.unless_abandoned(scene, course).await;
+            let undone = cluster.undo_all().await;
+            if let Err(error) = &undone {
+                let rule = "!".repeat(80);
+                say(&format!("\n{rule}\nTHE CLUSTER NEEDS YOUR ATTENTION\n{error:#}\n{rule}\n"));
+            }
+            if let Err(error) = Admin::new(remote).remove(&footprint::belongings(self.spec)).await {
+                say(&format!("warning: {error:#}\n`highwater clean` with the same --target and --topic-prefix tries again"));
+            }
+            undone.map_err(Failure::Harness).and(outcome)
+        })
+    }
+
+    /// Drops the course at a second Ctrl-C, and turns its panic into a failure, so that tidying follows both.
+    async fn unless_abandoned(
+        &self,
+        scene: &Scene,
+        course: impl Future<Output = Result<(), Failure>>,
+    ) -> Result<(), Failure> {
+        let course = pin!(AssertUnwindSafe(course).catch_unwind());
+        match select(course, pin!(self.interrupt.abandoned(&*scene.clock))).await {
+            Either::Left((outcome, _)) => outcome.unwrap_or_else(|_| Err(anyhow!("the run panicked").into())),
+            Either::Right(_) => {
+                say(
+                    "Undoing faults and removing what the run made. One more Ctrl-C would leave them as they are.",
+                );
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Tidying goes on when nobody reads stderr any more.
+fn say(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{text}");
+}

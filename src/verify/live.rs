@@ -1,0 +1,33 @@
+//! The settings of a topic on a running cluster, for `verify --from`. It only reads.
+
+use anyhow::{Context, Result, bail};
+use highwater_cluster::external::Admin;
+use highwater_cluster::{TargetSpec, block_on};
+use highwater_settings::{LiveTopic, Version};
+
+use crate::cli::ConnectionFlags;
+
+pub fn read_live_topic(from: &str, topic: Option<&str>, connection: &ConnectionFlags) -> Result<LiveTopic> {
+    let addresses = match from.parse() {
+        Ok(TargetSpec::External(addresses)) => addresses,
+        Err(error) if from.starts_with("external") => return Err(error),
+        _ => bail!("--from takes external:HOST:PORT"),
+    };
+    let name = topic.context("--from needs --topic, to say whose settings to copy")?;
+    block_on(async {
+        let remote = connection.reach(&addresses).await?;
+        let admin = Admin::new(&remote);
+        Ok(LiveTopic {
+            source: format!("external:{}", remote.bootstrap_servers()),
+            name: name.to_owned(),
+            replication_factor: admin.shape_of(name).await?.replication_factor,
+            settings: admin.topic_settings(name).await?.effective,
+            racks: admin.racks(),
+            brokers: remote.brokers().len() as u32,
+            version: admin
+                .release()
+                .and_then(|(major, minor)| format!("{major}.{minor}").parse::<Version>().ok()),
+            elr: admin.has_elr(),
+        })
+    })
+}
