@@ -3,6 +3,8 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -50,6 +52,10 @@ impl Running {
             assert!(self.child.try_wait().unwrap().is_none(), "the run ended before any {kind} event");
             std::fs::read_to_string(&history).is_ok_and(|text| text.contains(&format!("\"type\":\"{kind}\"")))
         });
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
     }
 
     pub fn finish(self) -> Run {
@@ -130,4 +136,13 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Returns its stdout.
+#[track_caller]
+pub fn succeed(command: &mut Command) -> String {
+    let output =
+        command.output().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
+    assert!(output.status.success(), "{}\n{}{}", output.status, text(&output.stdout), text(&output.stderr));
+    text(&output.stdout)
 }

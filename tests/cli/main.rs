@@ -7,8 +7,12 @@ mod campaign_lifecycle;
 mod campaign_report;
 mod campaign_shards;
 mod claims;
+mod docker;
 mod exec;
+mod external;
 mod harness;
+#[path = "../conformance/held.rs"]
+mod held;
 mod jepsen;
 mod lifecycle;
 mod page;

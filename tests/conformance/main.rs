@@ -1,9 +1,10 @@
 //! Holds the bundled broker to Apache Kafka's answers, and to what Kafka's tools and other clients expect.
 
-mod held_cluster;
+mod held;
 mod lab;
 mod metadata_log;
 mod probe;
+mod programs;
 mod script;
 mod tier_clients;
 mod tier_kafka;

@@ -1,47 +1,10 @@
-//! A bundled cluster that `highwater exec` holds for as long as a test needs it.
+//! Runs other people's clients.
 
-use std::io::{BufRead, BufReader, Seek, Write};
-use std::process::{Child, Command, Stdio};
-use std::sync::MutexGuard;
+use std::io::{Seek, Write};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use crate::lab::PATIENCE;
-
-/// Under these, a busy machine causes no election.
-const PATIENT_BROKERS: [&str; 2] = ["broker.session.timeout.ms=9000", "replica.lag.time.max.ms=9000"];
-
-pub struct HeldCluster {
-    pub servers: String,
-    exec: Child,
-    _turn: MutexGuard<'static, ()>,
-}
-
-impl HeldCluster {
-    pub fn start() -> Self {
-        let turn = crate::take_turn();
-        let mut exec = Command::new(crate::HIGHWATER)
-            .arg("exec")
-            .args(PATIENT_BROKERS.iter().flat_map(|setting| ["--broker-config", setting]))
-            .args(["--", "sh", "-c", r#"echo "$KAFKA_BOOTSTRAP_SERVERS"; cat"#])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let announcement = BufReader::new(exec.stdout.take().unwrap()).lines().next();
-        let servers = announcement.and_then(Result::ok).unwrap_or_default();
-        let cluster = Self { servers, exec, _turn: turn };
-        assert!(!cluster.servers.is_empty(), "highwater exec gave no bootstrap servers");
-        cluster
-    }
-}
-
-impl Drop for HeldCluster {
-    /// Waiting closes stdin, which ends `cat` and so the cluster.
-    fn drop(&mut self) {
-        let status = self.exec.wait();
-        assert!(std::thread::panicking() || status.unwrap().success(), "highwater exec failed");
-    }
-}
 
 /// Runs a client to its end and returns its stdout. Clients retry for ever, so this sets a limit.
 #[track_caller]

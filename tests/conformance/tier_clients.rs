@@ -9,15 +9,16 @@ use highwater_wire::batch::{Batch, Codec, batches};
 use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use highwater_wire::protocol::messages::{FetchRequest, FetchResponse};
 
-use crate::held_cluster::{HeldCluster, numbered_lines, output_of};
+use crate::held::Held;
 use crate::lab::{PATIENCE, topic_name};
+use crate::programs::{numbered_lines, output_of};
 
 const RECORDS: usize = 5000;
 
 #[test]
 #[ignore = "tier: clients"]
 fn kcat_round_trips_each_codec() {
-    let cluster = HeldCluster::start();
+    let cluster = Held::start(crate::take_turn(), "");
     for (name, codec) in [
         ("none", Codec::None),
         ("gzip", Codec::Gzip),
@@ -50,7 +51,7 @@ fn kcat_round_trips_each_codec() {
 #[test]
 #[ignore = "tier: clients"]
 fn kcat_in_a_group_goes_on_from_its_committed_offsets() {
-    let cluster = HeldCluster::start();
+    let cluster = Held::start(crate::take_turn(), "");
     let kcat = |arguments: &str, input: &str| {
         output_of(Command::new("kcat").args(["-b", &cluster.servers]).args(arguments.split(' ')), input)
     };
@@ -64,7 +65,7 @@ fn kcat_in_a_group_goes_on_from_its_committed_offsets() {
 }
 
 /// Partition 0 as its leader has it. Version 10 is the last that followers refuse.
-fn stored_batches(cluster: &HeldCluster, topic: &'static str) -> Vec<Batch> {
+fn stored_batches(cluster: &Held, topic: &'static str) -> Vec<Batch> {
     let brokers: Vec<_> = (1..).zip(cluster.servers.split(',').map(|it| it.parse().unwrap())).collect();
     let partitions = vec![FetchPartition::default().with_partition_max_bytes(i32::MAX)];
     let topics = vec![FetchTopic::default().with_topic(topic_name(topic)).with_partitions(partitions)];
@@ -79,7 +80,7 @@ fn stored_batches(cluster: &HeldCluster, topic: &'static str) -> Vec<Batch> {
     answers.flat_map(batches).map(Result::unwrap).collect()
 }
 
-fn round_trip_in_python(cluster: &HeldCluster, group: Option<&str>, first_offset: usize) {
+fn round_trip_in_python(cluster: &Held, group: Option<&str>, first_offset: usize) {
     let mut python = Command::new(std::env::var_os("HIGHWATER_TEST_PYTHON").unwrap_or("python3".into()));
     python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance/round_trip.py")).args(group);
     let lines = numbered_lines("python", 1000);
@@ -91,13 +92,13 @@ fn round_trip_in_python(cluster: &HeldCluster, group: Option<&str>, first_offset
 #[test]
 #[ignore = "tier: clients"]
 fn kafka_python_produces_and_reads_an_assigned_partition() {
-    round_trip_in_python(&HeldCluster::start(), None, 0);
+    round_trip_in_python(&Held::start(crate::take_turn(), ""), None, 0);
 }
 
 #[test]
 #[ignore = "tier: clients"]
 fn kafka_python_in_a_group_goes_on_from_its_committed_offsets() {
-    let cluster = HeldCluster::start();
+    let cluster = Held::start(crate::take_turn(), "");
     round_trip_in_python(&cluster, Some("readers"), 0);
     round_trip_in_python(&cluster, Some("readers"), 1000);
 }

@@ -3,7 +3,8 @@
 use highwater_cluster::Distribution;
 
 use crate::KAFKA_VERSION;
-use crate::held_cluster::{HeldCluster, numbered_lines, output_of};
+use crate::held::Held;
+use crate::programs::{numbered_lines, output_of};
 
 const TOPICS: &str = "org.apache.kafka.tools.TopicCommand";
 const CONFIGS: &str = "kafka.admin.ConfigCommand";
@@ -13,14 +14,14 @@ const CONSUMER: &str = "org.apache.kafka.tools.consumer.ConsoleConsumer";
 const GROUPS: &str = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand";
 
 struct Tools {
-    cluster: HeldCluster,
+    cluster: Held,
     kafka: Distribution,
 }
 
 impl Tools {
     fn start() -> Self {
         let kafka = Distribution::release(KAFKA_VERSION, &mut |step| eprintln!("{step}")).unwrap();
-        Self { cluster: HeldCluster::start(), kafka }
+        Self { cluster: Held::start(crate::take_turn(), ""), kafka }
     }
 
     #[track_caller]

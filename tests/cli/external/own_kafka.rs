@@ -1,0 +1,149 @@
+//! Apache Kafka as a user would run it: from property files and a script, with no help from Highwater.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::MutexGuard;
+
+use highwater_cluster::{Distribution, Ports};
+use tempfile::TempDir;
+
+use crate::harness::{one_cluster_at_a_time, succeed, wait_until};
+
+const CONTROLLER: u32 = 100;
+const SHARED: &str = "
+controller.listener.names=CONTROLLER
+inter.broker.listener.name=OPEN
+broker.session.timeout.ms=4000
+broker.heartbeat.interval.ms=500
+group.initial.rebalance.delay.ms=0
+log.cleaner.enable=false
+num.partitions=3
+offsets.topic.num.partitions=2
+transaction.state.log.num.partitions=2
+";
+
+pub struct OwnKafka {
+    pub distribution: Distribution,
+    folder: TempDir,
+    ports: Ports,
+    nodes: Vec<u32>,
+    /// The name of each listener, with its address on the first broker.
+    listeners: Vec<(&'static str, String)>,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl OwnKafka {
+    /// Its nodes will run in [`Self::folder`].
+    pub fn prepare() -> Self {
+        let (turn, folder) = (one_cluster_at_a_time(), tempfile::tempdir().unwrap());
+        let distribution = Distribution::release("4.1.2", &mut |_| ()).unwrap();
+        std::fs::write(folder.path().join("classpath"), distribution.classpath().as_encoded_bytes()).unwrap();
+        for (name, contents) in [
+            ("node.sh", include_str!("../fixtures/node.sh")),
+            ("log4j2.properties", include_str!("../../../cluster/src/kafka/log4j2.properties")),
+        ] {
+            std::fs::write(folder.path().join(name), contents).unwrap();
+        }
+        Self {
+            distribution,
+            folder,
+            ports: Ports::default(),
+            nodes: Vec::new(),
+            listeners: Vec::new(),
+            _turn: turn,
+        }
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Each broker has these listeners, by name and protocol, and a plaintext one named `OPEN`. One named `ASTRAY`
+    /// advertises a port on which nothing listens.
+    pub fn start(
+        &mut self,
+        brokers: u32,
+        listeners: &[(&'static str, &str)],
+        settings: &str,
+        format_flags: &[String],
+    ) {
+        let listeners = [&[("OPEN", "PLAINTEXT")], listeners].concat();
+        let protocols: String =
+            listeners.iter().map(|(name, protocol)| format!(",{name}:{protocol}")).collect();
+        let quorum = self.new_address();
+        let shared = format!(
+            "{SHARED}{settings}
+            controller.quorum.voters={CONTROLLER}@{quorum}
+            listener.security.protocol.map=CONTROLLER:PLAINTEXT{protocols}
+            default.replication.factor={brokers}
+            offsets.topic.replication.factor={brokers}
+            transaction.state.log.replication.factor={brokers}
+            min.insync.replicas=2"
+        );
+        let role = format!("process.roles=controller\nlisteners=CONTROLLER://{quorum}");
+        self.add_node(CONTROLLER, &format!("{shared}\n{role}"), format_flags);
+        for id in 1..=brokers {
+            let (mut bound, mut advertised) = (Vec::new(), Vec::new());
+            for (name, _) in &listeners {
+                let address = self.new_address();
+                bound.push(format!("{name}://{address}"));
+                advertised.push(format!(
+                    "{name}://{}",
+                    if *name == "ASTRAY" { self.new_address() } else { address.clone() }
+                ));
+                self.listeners.push((name, address));
+            }
+            let role = format!(
+                "process.roles=broker\nlisteners={}\nadvertised.listeners={}",
+                bound.join(","),
+                advertised.join(",")
+            );
+            self.add_node(id, &format!("{shared}\n{role}"), &[]);
+        }
+        for id in &self.nodes {
+            wait_until(&format!("node {id} to start"), || {
+                let log =
+                    std::fs::read_to_string(self.folder().join(format!("{id}.log"))).unwrap_or_default();
+                assert!(!log.contains("Exiting Kafka"), "{log}");
+                log.contains("Kafka Server started")
+            });
+        }
+    }
+
+    pub fn address(&self, listener: &str) -> &str {
+        &self.listeners.iter().find(|(name, _)| *name == listener).unwrap().1
+    }
+
+    fn new_address(&mut self) -> String {
+        format!("127.0.0.1:{}", self.ports.reserve().unwrap())
+    }
+
+    fn add_node(&mut self, id: u32, settings: &str, format_flags: &[String]) {
+        let file = self.folder().join(format!("{id}.properties"));
+        std::fs::write(&file, format!("{settings}\nnode.id={id}\nlog.dirs=data-{id}\n")).unwrap();
+        let mut format = self.distribution.tool("kafka.tools.StorageTool");
+        succeed(
+            format
+                .args(["format", "-t", "b3duLWthZmthLXRlc3RzLg", "-c"])
+                .arg(file)
+                .args(format_flags)
+                .current_dir(self.folder()),
+        );
+        self.nodes.push(id);
+        succeed(&mut self.script("start", id));
+    }
+
+    fn script(&self, action: &str, id: u32) -> Command {
+        let mut script = Command::new("sh");
+        script.args(["node.sh", action, &id.to_string()]).current_dir(self.folder());
+        script
+    }
+}
+
+impl Drop for OwnKafka {
+    fn drop(&mut self) {
+        for id in &self.nodes {
+            let _ = self.script("KILL", *id).status();
+        }
+    }
+}
