@@ -177,8 +177,8 @@ fn never_held(facts: &Facts, lossy: &LossyElections, read: &Read, answer: &Answe
         // A restarted broker takes its high watermark from a checkpoint, which after an earlier loss can lie
         // above records that were written since.
         && !facts.faults.any_broker_down(record.sent_at, read.at)
-// What an outage there takes from a log, the history does not show.
-&& !(facts.header.target.external && facts.faults.any_broker_down(read.at, answer.answered))
+        // What an outage there takes from a log, the history does not show.
+        && !(facts.header.target.external && facts.faults.any_broker_down(read.at, answer.answered))
 }
 
 fn was_in_sync(facts: &Facts, partition: Partition, node: NodeId, read: &Read) -> bool {
