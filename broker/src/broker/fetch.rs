@@ -152,7 +152,11 @@ impl Broker {
         let is_old_consumer =
             version < FIRST_VERSION_TO_READ_FOLLOWERS && fetch.replica_id != FUTURE_REPLICA_ID;
         // In a Fetch, unlike other requests, every negative epoch means none.
-        let leader_epoch = position.current_leader_epoch.max(-1);
+        let mut leader_epoch = position.current_leader_epoch.max(-1);
+        let mut last_epoch = position.last_fetched_epoch;
+        if self.has_bug(Bug::UnfencedFetch) && leader_epoch < partition.state.leader_epoch {
+            (leader_epoch, last_epoch) = (-1, -1);
+        }
         partition.check_access(leader_epoch, fetch.is_from_follower() || is_old_consumer)?;
         if fetch.is_from_follower() {
             let broker_epoch = fetch.request.replica_state.replica_epoch;
@@ -167,9 +171,12 @@ impl Broker {
         {
             return Ok(Found::Redirection(partition, follower));
         }
-        if position.last_fetched_epoch >= 0 && offset >= log.start_offset() {
-            let end = log.end_of_epoch(position.last_fetched_epoch).ok_or(ResponseError::OffsetOutOfRange)?;
-            if end.epoch < position.last_fetched_epoch || end.end_offset < offset {
+        if last_epoch >= 0 && offset >= log.start_offset() {
+            let mut end = log.end_of_epoch(last_epoch).ok_or(ResponseError::OffsetOutOfRange)?;
+            if self.has_bug(Bug::EpochEndUnmatched) {
+                end.epoch = last_epoch;
+            }
+            if end.epoch < last_epoch || end.end_offset < offset {
                 let diverging =
                     EpochEndOffset::default().with_epoch(end.epoch).with_end_offset(end.end_offset);
                 return Ok(Found::Divergence(partition, diverging));
@@ -253,8 +260,14 @@ impl Broker {
             }
             Ok(Found::Records(partition)) => {
                 let max_bytes = room.min(position.partition_max_bytes.max(0) as usize);
-                let span =
-                    partition.log.read(position.fetch_offset, fetch.limit(partition), max_bytes, is_first);
+                let limit = fetch.limit(partition);
+                let mut span = partition.log.read(position.fetch_offset, limit, max_bytes, is_first);
+                if self.has_bug(Bug::FetchDropsRecords)
+                    && !fetch.is_from_follower()
+                    && span.next_offset < limit
+                {
+                    span = partition.log.read(span.next_offset, limit, max_bytes, is_first);
+                }
                 answer.records = Some(span.to_bytes());
                 if fetch.lists_aborts && span.size() > 0 {
                     let aborted =

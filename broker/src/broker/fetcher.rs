@@ -9,6 +9,7 @@ use highwater_wire::protocol::messages::{FetchRequest, FetchResponse};
 
 use super::partition::Partition;
 use super::replicas::Replicas;
+use crate::bug::Bug;
 use crate::context::Context;
 use crate::image::{Image, PartitionKey};
 use crate::link::Link;
@@ -194,6 +195,12 @@ fn apply_answer(ctx: &mut Context, partition: &mut Partition, answer: PartitionD
     }
     // The leader's high watermark says nothing about a log that has diverged, so it is ignored here.
     if answer.diverging_epoch.epoch >= 0 {
+        let taken = answer.high_watermark.min(log.settled_offset());
+        if ctx.has_bug(Bug::HwBeforeTruncation) && taken > log.high_watermark {
+            // The next answer brings the truncation. Consumers can come in between, as they could in Kafka.
+            log.high_watermark = taken;
+            return true;
+        }
         partition.truncate_to_leader(ctx, &answer.diverging_epoch);
         return true;
     }

@@ -16,6 +16,8 @@ pub(super) struct Leadership {
     pub proposal: Option<Proposal>,
     followers: Vec<Follower>,
     max_lag: Time,
+    /// A new leader's high watermark can be stale, so a follower must reach this too before it joins the ISR.
+    join_offset: i64,
 }
 
 /// An ISR change that the controller has not confirmed. There is at most one at a time.
@@ -66,7 +68,8 @@ impl Leadership {
             }
         });
         let max_lag = ctx.config.millis("replica.lag.time.max.ms");
-        Self { epoch_start, proposal: None, followers: followers.collect(), max_lag }
+        let join_offset = if ctx.has_bug(Bug::JoinOnStaleHw) { 0 } else { epoch_start };
+        Self { epoch_start, proposal: None, followers: followers.collect(), max_lag, join_offset }
     }
 
     fn follower(&self, id: i32) -> Option<&Follower> {
@@ -75,6 +78,10 @@ impl Leadership {
 
     fn joining(&self) -> Option<i32> {
         self.proposal.as_ref()?.joining
+    }
+
+    fn has_proposed_without(&self, id: i32) -> bool {
+        self.proposal.as_ref().is_some_and(|proposal| proposal.isr.iter().all(|(member, _)| *member != id))
     }
 }
 
@@ -85,15 +92,17 @@ impl Partition {
     }
 
     pub fn raise_high_watermark(&mut self, ctx: &Context, image: &Image) {
-        let Some(leadership) = self.leadership.as_ref().filter(|_| self.state.isr.len() >= self.min_isr())
-        else {
-            return;
-        };
-        let is_awaited = |follower: &&Follower| {
-            let is_in_sync =
-                self.state.isr.contains(&follower.id) || leadership.joining() == Some(follower.id);
-            let is_close = || follower.is_caught_up(self.log.end_offset(), ctx.now, leadership.max_lag);
-            !ctx.has_bug(Bug::EarlyHw) && (is_in_sync || (is_close() && follower.may_join_isr(image)))
+        let has_enough = self.state.isr.len() >= self.min_isr() || ctx.has_bug(Bug::HwBelowMinIsr);
+        let Some(leadership) = self.leadership.as_ref().filter(|_| has_enough) else { return };
+        let is_awaited = |follower: &&Follower| match follower.id {
+            _ if ctx.has_bug(Bug::EarlyHw) => false,
+            id if ctx.has_bug(Bug::IsrShrinksEarly) && leadership.has_proposed_without(id) => false,
+            id if self.state.isr.contains(&id) => true,
+            id if leadership.joining() == Some(id) => !ctx.has_bug(Bug::IsrExpandsLate),
+            _ => {
+                follower.is_caught_up(self.log.end_offset(), ctx.now, leadership.max_lag)
+                    && follower.may_join_isr(image)
+            }
         };
         let ends = leadership.followers.iter().filter(is_awaited).map(|follower| follower.end_offset);
         self.log.high_watermark = ends.fold(self.log.settled_offset(), i64::min).max(self.log.high_watermark);
@@ -165,8 +174,7 @@ impl Partition {
         else {
             return false;
         };
-        // A new leader's high watermark can be stale, so the start of its epoch must be reached too.
-        let required = self.log.high_watermark.max(leadership.epoch_start);
+        let required = self.log.high_watermark.max(leadership.join_offset);
         let is_ready = |follower: &Follower| follower.end_offset >= required && follower.may_join_isr(image);
         !self.state.isr.contains(&id) && leadership.follower(id).is_some_and(is_ready)
     }

@@ -36,6 +36,7 @@ use self::metadata_fetcher::MetadataFetcher;
 use self::produce::DelayedProduce;
 use self::replicas::Replicas;
 use self::verification::Verifier;
+use crate::bug::Bug;
 use crate::context::{Caller, Context};
 use crate::image::Image;
 use crate::link::Failed;
@@ -59,6 +60,8 @@ pub(crate) struct Broker {
     markers: Markers,
     fetch_max_bytes: usize,
     heeds_racks: bool,
+    /// For the parts that work without a context.
+    bug: Option<Bug>,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -92,6 +95,7 @@ impl Broker {
             verifier: Verifier::new(),
             markers: Markers::default(),
             heeds_racks: ctx.config.word("replica.selector.class").is_some(),
+            bug: ctx.config.bug,
             fetch_max_bytes: ctx.config.number("fetch.max.bytes") as usize,
         }
     }
@@ -221,6 +225,10 @@ impl Broker {
             .chain(fetches)
             .chain(self.delayed_deletions.iter().map(|deletion| deletion.expires))
             .min()
+    }
+
+    fn has_bug(&self, bug: Bug) -> bool {
+        self.bug == Some(bug)
     }
 
     fn follow_controller(&mut self, ctx: &mut Context) {

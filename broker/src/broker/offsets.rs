@@ -15,6 +15,7 @@ use highwater_wire::protocol::messages::{
 use super::Broker;
 use super::fetch::{CONSUMER_ID, READ_COMMITTED};
 use super::partition::Partition;
+use crate::bug::Bug;
 use crate::storage::Log;
 
 /// Asks any replica about its own log.
@@ -71,8 +72,9 @@ impl Broker {
             false => log.end_offset(),
         };
         // Until a new leader's watermark reaches its epoch, it may be below what the last leader reported.
-        let is_stale =
-            is_client && partition.leadership.as_ref().is_some_and(|it| it.epoch_start > log.high_watermark);
+        let is_stale = is_client
+            && !self.has_bug(Bug::StaleEndOffset)
+            && partition.leadership.as_ref().is_some_and(|it| it.epoch_start > log.high_watermark);
         let found = match wanted.timestamp {
             EARLIEST | EARLIEST_LOCAL => return Ok(Some(found(log.start_offset(), -1, log.first_epoch()))),
             LATEST => (!is_stale).then(|| found(limit, -1, partition.state.leader_epoch)),

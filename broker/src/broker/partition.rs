@@ -8,6 +8,7 @@ use highwater_wire::protocol::messages::fetch_response::EpochEndOffset;
 
 use super::leadership::Leadership;
 use crate::Note;
+use crate::bug::Bug;
 use crate::config::TopicConfig;
 use crate::context::Context;
 use crate::image::Image;
@@ -61,6 +62,9 @@ impl Partition {
         let PartitionState { leader, leader_epoch: epoch, .. } = self.state;
         let (partition, end_offset) = (self.log.name.clone(), self.log.end_offset());
         ctx.note(Note::BecameFollower { partition, leader, epoch, end_offset });
+        if ctx.has_bug(Bug::TruncateToHw) && leader != NO_LEADER && end_offset > self.log.high_watermark {
+            self.truncate(ctx, self.log.high_watermark);
+        }
     }
 
     /// The leader that this replica fetches from.
@@ -100,12 +104,16 @@ impl Partition {
 
     /// Cuts back to the end of the last epoch that both logs may share. The next fetch checks again.
     pub fn truncate_to_leader(&mut self, ctx: &mut Context, leader: &EpochEndOffset) {
-        let (from, high_watermark) = (self.log.end_offset(), self.log.high_watermark);
         let offset = match self.log.end_of_epoch(leader.epoch) {
             Some(own) if own.epoch != leader.epoch => own.end_offset,
             Some(own) => own.end_offset.min(leader.end_offset),
             None => leader.end_offset,
         };
+        self.truncate(ctx, offset);
+    }
+
+    fn truncate(&mut self, ctx: &mut Context, offset: i64) {
+        let (from, high_watermark) = (self.log.end_offset(), self.log.high_watermark);
         self.log.truncate(ctx, offset);
         let (partition, to) = (self.log.name.clone(), self.log.end_offset());
         ctx.note(Note::Truncated { partition, from, to, high_watermark });

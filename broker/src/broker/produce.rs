@@ -7,12 +7,14 @@ use highwater_wire::protocol::messages::produce_response::{PartitionProduceRespo
 use highwater_wire::protocol::messages::{ProduceRequest, ProduceResponse};
 
 use super::coordinator::is_internal;
+use super::partition::Partition;
 use super::verification::Verified;
 use super::{Broker, validate};
 use crate::Time;
 use crate::api::Refusal;
 use crate::bug::Bug;
 use crate::context::{Caller, Context};
+use crate::image::PartitionKey;
 use crate::storage::Sequence;
 
 const ACKS_ALL: i16 = -1;
@@ -40,6 +42,16 @@ struct Pending {
     topic: usize,
     partition: usize,
     end_offset: i64,
+}
+
+impl DelayedProduce {
+    /// Where each batch begins that has not failed, if the request waits for replicas.
+    fn under_acks_all(&self) -> impl Iterator<Item = (PartitionKey, i64)> {
+        self.response.responses.iter().filter(|_| self.expires.is_some()).flat_map(|topic| {
+            let answers = topic.partition_responses.iter().filter(|answer| answer.error_code == 0);
+            answers.map(|answer| ((topic.topic_id, answer.index), answer.base_offset))
+        })
+    }
 }
 
 impl Broker {
@@ -147,10 +159,25 @@ impl Broker {
     pub(super) fn complete_produces(&mut self, ctx: &mut Context) {
         let mut waiting = std::mem::take(&mut self.delayed_produces);
         let now = ctx.now;
+        let mut exposed = Vec::new();
         for done in waiting.extract_if(.., |produce| self.settle(produce, now)) {
+            if ctx.has_bug(Bug::CommitExposesTail) {
+                exposed.extend(done.under_acks_all().map(|(key, _)| key));
+            }
             ctx.respond(done.caller, done.response);
         }
         self.delayed_produces = waiting;
+        exposed.into_iter().for_each(|key| self.expose_tail(key));
+    }
+
+    /// A planted bug: moves the high watermark up to the next batch that waits under acks=all.
+    fn expose_tail(&mut self, key: PartitionKey) {
+        let Some(Partition { log, leadership: Some(_), .. }) = self.replicas.partitions.get_mut(&key) else {
+            return;
+        };
+        let waiting = self.delayed_produces.iter().flat_map(DelayedProduce::under_acks_all);
+        let starts = waiting.filter_map(|(other, start)| (other == key).then_some(start));
+        log.high_watermark = starts.fold(log.settled_offset(), i64::min).max(log.high_watermark);
     }
 
     /// Fills in the outcomes that are known by now. True once all are.
@@ -167,7 +194,11 @@ impl Broker {
                 Ok(false) => RequestTimedOut,
                 Err(error) => error,
             };
-            answer.error_code = error.code();
+            if self.has_bug(Bug::OffsetZeroOnError) {
+                answer.base_offset = 0;
+            } else {
+                answer.error_code = error.code();
+            }
             false
         });
         pending.is_empty()
@@ -183,6 +214,9 @@ impl Broker {
         let partition = self.replicas.get(&self.image, (topic, index))?;
         if !awaits_replicas {
             return Ok(partition.log.is_settled() || partition.log.settled_offset() >= end_offset);
+        }
+        if self.has_bug(Bug::AckOnStepDown) && partition.leadership.is_none() {
+            return Ok(true);
         }
         partition.check_access(-1, true)?;
         let is_committed = partition.log.high_watermark >= end_offset;

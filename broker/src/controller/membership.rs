@@ -8,6 +8,7 @@ use highwater_wire::protocol::messages::{
 };
 
 use super::Controller;
+use crate::bug::Bug;
 use crate::context::Context;
 use crate::{Note, Time, api};
 
@@ -67,7 +68,10 @@ impl Controller {
         }
         // A new process must not inherit the old one's place in the ISR: it may have lost data.
         if self.sessions.get(&id).is_some_and(|session| session.expires > ctx.now) {
-            return refuse(ResponseError::DuplicateBrokerRegistration);
+            return match existing {
+                Some(earlier) if ctx.has_bug(Bug::InheritSession) => accept(earlier.epoch),
+                _ => refuse(ResponseError::DuplicateBrokerRegistration),
+            };
         }
         let was_clean = existing.is_some_and(|broker| broker.epoch == request.previous_broker_epoch);
         self.remove_from_partitions(ctx, id, self.elr_is_enabled() && !was_clean);

@@ -13,6 +13,7 @@ use super::Controller;
 use super::election::{Election, Rules, Target};
 use crate::Note;
 use crate::api::{self, Refusal};
+use crate::bug::Bug;
 use crate::context::Context;
 use crate::image::{PartitionKey, Topic};
 
@@ -138,7 +139,9 @@ impl Controller {
         let members: Vec<_> = with_epochs.chain(proposal.new_isr.iter().map(|id| (id.0, -1))).collect();
         let isr: Vec<_> = members.iter().map(|(id, _)| *id).collect();
         let recovery = check_proposal(state, sender, proposal, &isr)?;
-        let is_current = |id, epoch| epoch == -1 || self.check_broker_epoch(id, epoch).is_ok();
+        let is_current = |id, epoch| {
+            epoch == -1 || self.check_broker_epoch(id, epoch).is_ok() || ctx.has_bug(Bug::StaleIsrExpansion)
+        };
         if !members.iter().all(|&(id, epoch)| self.image.is_active(id) && is_current(id, epoch)) {
             return Err(ResponseError::IneligibleReplica);
         }

@@ -12,6 +12,7 @@ use super::epochs::{EpochEnd, Epochs};
 use super::flush::Flush;
 use super::producers::{Producers, Sequence};
 use super::transactions::Transactions;
+use crate::bug::Bug;
 use crate::config::TopicConfig;
 use crate::context::Context;
 use crate::{DiskOp, FilePath, Note, SyncId, TopicPartition};
@@ -181,7 +182,8 @@ impl Log {
     /// Blocks the log from `start` on if enough records are unflushed.
     fn apply_flush_messages(&mut self, ctx: &mut Context, start: i64, flush_messages: i64) {
         let end = self.end_offset();
-        if end - self.flush.wanted >= flush_messages {
+        let is_skipped = ctx.has_bug(Bug::SkipFsync) && !ctx.config.is_controller;
+        if end - self.flush.wanted >= flush_messages && !is_skipped {
             self.flush.blocked.push_back(start..end);
             self.flush.wanted = end;
         }

@@ -3,7 +3,7 @@ use highwater_wire::ResponseError::*;
 use highwater_wire::protocol::messages::fetch_request::FetchPartition;
 use highwater_wire::{Request, Response};
 
-use crate::client::{ALL, SEGMENT, batch_of, fetch_request, produce_request, values};
+use crate::client::{ALL, SEGMENT, Settings, batch_of, fetch_request, produce_request, values};
 use crate::cluster::{BROKERS, CONTROLLER, Cluster};
 
 fn assert_replicas_match(cluster: &mut Cluster) {
@@ -118,14 +118,18 @@ fn a_new_leader_withholds_the_latest_offset_until_its_watermark_reaches_its_epoc
     cluster.until("the watermark catches up", |cluster| cluster.high_watermark(2) == Ok(1));
 }
 
-/// Gets broker 1 to propose that broker 3 joins, and holds the request back.
-fn hold_an_expansion() -> Cluster {
-    let mut cluster = Cluster::with_topic(&[], &[]);
-    cluster.kill(3);
-    cluster.until_isr(&[1, 2]);
+pub fn hold_isr_changes(cluster: &mut Cluster) {
     cluster.hold = Some(Box::new(
         |message| matches!(&message.input, Input::Request(it) if matches!(*it.request, Request::AlterPartition(_))),
     ));
+}
+
+/// Gets broker 1 to propose that broker 3 joins, and holds the request back.
+pub fn hold_an_expansion(settings: Settings) -> Cluster {
+    let mut cluster = Cluster::with_topic(settings, &[]);
+    cluster.kill(3);
+    cluster.until_isr(&[1, 2]);
+    hold_isr_changes(&mut cluster);
     cluster.restart(3);
     cluster.until_noted(1, |note| matches!(note, Note::IsrChangeProposed { .. }));
     cluster
@@ -133,7 +137,7 @@ fn hold_an_expansion() -> Cluster {
 
 #[test]
 fn a_replica_counts_from_the_moment_it_is_proposed() {
-    let mut cluster = hold_an_expansion();
+    let mut cluster = hold_an_expansion(&[]);
     cluster.cut(1, &[3]);
     assert_eq!(cluster.produce(1, ALL, "a"), Err(RequestTimedOut));
     assert_eq!((cluster.state().isr, cluster.log_end(2)), (vec![1, 2], 1));
@@ -141,7 +145,7 @@ fn a_replica_counts_from_the_moment_it_is_proposed() {
 
 #[test]
 fn a_delayed_proposal_cannot_admit_a_replica_that_the_leader_gave_up_on() {
-    let mut cluster = hold_an_expansion();
+    let mut cluster = hold_an_expansion(&[]);
     cluster.isolate(3);
     cluster.until_noted(CONTROLLER, |note| *note == Note::Fenced { broker: 3 });
     cluster.run(1000);
