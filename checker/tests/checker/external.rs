@@ -47,14 +47,15 @@ fn a_failover_may_take_what_was_not_committed() {
 fn an_outage_is_a_reason_to_send_again() {
     let duplicated = |has_outage: bool| {
         let mut story = external();
+        let calm = story.write(Acks::All, 1, 0);
         let value = story.send(Acks::All);
         if has_outage {
             let since = story.stamp();
             story.push(Event::Unreachable { node: 1, since, error: "refused".to_owned() });
             story.push(Event::Reachable { node: 1 });
         }
-        story.ack(value, 1, 1);
-        story.ends_with(&[(0, value), (0, value)]);
+        story.ack(value, 1, 2);
+        story.ends_with(&[(0, calm), (0, value), (0, value)]);
         (story.check(Guarantee::Committed).counts.outages, story.findings(Guarantee::Committed).remove(0))
     };
     assert!(matches!(duplicated(true), (1, finding) if finding.starts_with("permitted 1 duplicate")));
