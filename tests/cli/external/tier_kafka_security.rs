@@ -186,6 +186,10 @@ fn the_listed_acls_suffice(kafka: &OwnKafka) {
     let without_optional = run(&mut limited(""));
     assert_passed(&without_optional);
     assert!(without_optional.result["not_checked"].to_string().contains("DescribeConfigs on the cluster"));
+    assert!(
+        without_optional.read("history.jsonl").contains("\"log-ends\""),
+        "topic ACLs do not show log ends"
+    );
     assert_refused(
         &run(&mut limited("--workload exactly-once")),
         &["Read on group highwater-*", "Write on transactional-id highwater-*"],
