@@ -43,7 +43,8 @@ pub fn prepare(mut spec: Spec) -> Result<Prepared> {
     let (backend, target) = match spec.external.take() {
         Some(plan) => prepare_external(&mut spec, plan, &mut faults)?,
         None => {
-            check_topic(&mut spec, &mut faults)?;
+            check_topic(&spec)?;
+            faults.sift_elections(&mut spec, |_| true)?;
             prepare_own(&mut spec, &mut faults)?
         }
     };
@@ -96,6 +97,17 @@ impl FaultSieve {
         Ok(())
     }
 
+    /// An election needs another fault, among those that `reach_brokers`, to have displaced a leader.
+    fn sift_elections(&mut self, spec: &mut Spec, reach_brokers: impl Fn(FaultKind) -> bool) -> Result<()> {
+        let counts =
+            |kind: &FaultKind| spec.steps.is_empty() && (*kind == FaultKind::Elect || reach_brokers(*kind));
+        let kinds: Vec<_> = spec.faults.iter().copied().filter(counts).collect();
+        let why = check_random_faults(&kinds, &spec.topic.as_asked(spec.workload)).err();
+        self.sift(spec, FaultKind::ALL, |kind| {
+            why.as_ref().filter(|_| kind == FaultKind::Elect).map(ToString::to_string)
+        })
+    }
+
     fn sift_external(&mut self, spec: &mut Spec, plan: &ExternalPlan) -> Result<()> {
         let commands = plan.commands.as_ref();
         self.sift(spec, FaultKind::ALL, |kind| external::cannot_make(kind, commands))?;
@@ -108,17 +120,14 @@ pub fn sift_external_faults(spec: &mut Spec, plan: &ExternalPlan) -> Result<()> 
     FaultSieve::new(spec).sift_external(spec, plan)
 }
 
-fn check_topic(spec: &mut Spec, faults: &mut FaultSieve) -> Result<()> {
+fn check_topic(spec: &Spec) -> Result<()> {
     let compacted = spec.topic.config.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
     ensure!(
         !compacted || spec.workload == Workload::Retention,
         "cleanup.policy=compact is checked by --workload retention, not by {}",
         spec.workload
     );
-    let (topic, is_random) = (spec.topic.as_asked(spec.workload), spec.steps.is_empty());
-    faults.sift(spec, FaultKind::ALL, |kind| {
-        check_random_faults(&[kind], &topic).err().filter(|_| is_random).map(|error| error.to_string())
-    })
+    Ok(())
 }
 
 /// A cluster with an operator can cut a node off only as a whole.
@@ -150,7 +159,9 @@ fn prepare_external(
     check_client_settings(spec)?;
     faults.sift_external(spec, &plan)?;
     let (remote, survey) = inquire(spec, &plan)?;
-    check_topic(spec, faults)?;
+    check_topic(spec)?;
+    let commanded = |kind| plan.commands.as_ref().is_some_and(|commands| commands.makes(kind));
+    faults.sift_elections(spec, commanded).context("here only --fault-commands can displace a leader")?;
     check_client_combinations(spec, survey.pace)?;
     faults.gaps.extend(survey.gaps.iter().cloned());
     let target = survey.target.clone();

@@ -110,3 +110,18 @@ fn a_fault_can_fire_while_an_isr_change_is_in_flight() {
         .0;
     assert!(!between.contains("partition-state"), "the change was decided before the kill");
 }
+
+#[test]
+fn an_election_is_made_only_beside_a_fault_that_displaces_leaders() {
+    let run = Run::of("--target sim --faults kill,elect --seed 1");
+    run.assert_verdict("pass");
+    assert!(run.result["faults"]["elect"].as_u64() > Some(0), "{:#}", run.result);
+    for flags in ["--faults elect", "--faults delay,elect", "--faults kill,elect --replication-factor 1"] {
+        let refused = Run::of(&format!("--target sim {flags}"));
+        assert!(
+            refused.code == Some(2) && refused.stderr.contains("elect gives"),
+            "{flags}: {}",
+            refused.stderr
+        );
+    }
+}

@@ -56,6 +56,10 @@ fn faults_between_clients_and_brokers_need_no_commands() {
         start(&cluster.servers, "--time 1s --faults partition,delay,request,client-crash --seed 1").finish();
     run.assert_verdict("pass");
     assert_eq!(run.result["faults"].as_object().unwrap().len(), 4, "{:#}", run.result);
+
+    // Such a partition moves no leader.
+    let refused = start(&cluster.servers, "--faults partition,elect").finish();
+    assert_refused(&refused, &["only --fault-commands can displace a leader"]);
 }
 
 #[test]

@@ -64,6 +64,11 @@ fn a_rolling_restart_passes_and_a_forced_unclean_election_is_caught() {
         assert_eq!(run.result["version"], "4.1");
     }
 
+    let random =
+        with_commands(&mut command("run", servers, "--faults stop,elect --time 1s --seed 1")).finish();
+    random.assert_verdict("pass");
+    assert!(random.result["faults"]["elect"].as_u64() > Some(0), "{:#}", random.result);
+
     let run = with_commands(command("run", servers, "").arg(forced)).finish();
     run.assert_verdict("violation");
     assert!(run.count("lost_committed") >= 100, "{:#}", run.result);
