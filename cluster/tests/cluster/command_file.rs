@@ -65,7 +65,7 @@ fn mistakes_are_named() {
         (String::new(), "missing field `replication`"),
         (LEAST.replace("other", "raft"), "`isr` or `other`"),
         (format!("{LEAST}stop = []"), "line 4: unknown field `stop`"),
-        (LEAST.replace("[\"sleep\", \"1\"]", "\"sleep 1\""), "line 3: invalid type"),
+        (LEAST.replace("[\"sleep\", \"1\"]", "\"sleep 1\""), "line 3: expected a list such as"),
         (LEAST.replace("\"sleep\", \"1\"", ""), "[broker]: a command is empty"),
         (LEAST.replace("sleep\", \"1", "sleep 1"), "no shell runs it"),
         (LEAST.replace("sleep", "./absent"), "`./absent` is not an executable file"),
