@@ -53,7 +53,7 @@ pub struct VerifyArgs {
     /// How many zones the brokers are spread over [default: as broker.rack tells].
     #[arg(long, value_name = "N")]
     zones: Option<u32>,
-    /// The hazards that must lose nothing, or all [default: all but the last two].
+    /// The hazards that must lose nothing, or all [default: those of --hazards, or else all but the last two].
     #[arg(long, value_name = "LIST")]
     require: Option<HazardList>,
     /// Run only these hazards.
@@ -202,11 +202,14 @@ impl VerifyArgs {
         })
     }
 
+    /// A hazard that is asked for by name counts, or a run of the optional ones alone could never fail.
     fn required(&self) -> Vec<Hazard> {
-        match &self.require {
-            Some(HazardList::Named(named)) => named.clone(),
-            Some(HazardList::All) => Hazard::ALL.to_vec(),
-            None => Hazard::ALL.iter().copied().filter(|hazard| hazard.is_required_by_default()).collect(),
+        match (&self.require, &self.hazards) {
+            (Some(HazardList::Named(named)), _) | (None, Some(HazardList::Named(named))) => named.clone(),
+            (Some(HazardList::All), _) => Hazard::ALL.to_vec(),
+            (None, _) => {
+                Hazard::ALL.iter().copied().filter(|hazard| hazard.is_required_by_default()).collect()
+            }
         }
     }
 

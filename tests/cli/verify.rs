@@ -132,6 +132,19 @@ fn a_proposal_is_proved_and_priced_on_real_processes() {
 }
 
 #[test]
+fn a_hazard_that_is_chosen_by_name_decides_unless_others_are_required() {
+    for (flags, verdict) in [
+        ("all-power-loss", "violation"),
+        ("all-power-loss,zone-power-loss", "violation"),
+        ("all-power-loss,leader-killed --require leader-killed", "pass"),
+        ("all", "pass"),
+    ] {
+        verify("", "", &format!("--target sim --seed 1 --no-proposals --hazards {flags}"))
+            .assert_verdict(verdict);
+    }
+}
+
+#[test]
 fn without_idempotence_a_lost_answer_duplicates() {
     let run = verify("", "", "--target sim --seed 1 --client librdkafka --hazards lost-ack");
     run.assert_verdict("pass");
