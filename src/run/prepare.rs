@@ -113,11 +113,20 @@ impl FaultSieve {
         self.sift(spec, FaultKind::ALL, |kind| external::cannot_make(kind, commands))?;
         check_cuts(spec, |kind| commands.is_some_and(|commands| commands.makes(kind)))
     }
+
+    fn sift_external_elections(&mut self, spec: &mut Spec, plan: &ExternalPlan) -> Result<()> {
+        let commanded = |kind| plan.commands.as_ref().is_some_and(|commands| commands.makes(kind));
+        self.sift_elections(spec, commanded).context("here only --fault-commands can displace a leader")
+    }
 }
 
 /// Leaves the faults that a run would make, without asking the cluster anything.
 pub fn sift_external_faults(spec: &mut Spec, plan: &ExternalPlan) -> Result<()> {
-    FaultSieve::new(spec).sift_external(spec, plan)
+    // Only the cluster can tell that its topic has no followers.
+    spec.topic.replication_factor = spec.scenario.replication_factor.unwrap_or(2);
+    let mut faults = FaultSieve::new(spec);
+    faults.sift_external(spec, plan)?;
+    faults.sift_external_elections(spec, plan)
 }
 
 fn check_topic(spec: &Spec) -> Result<()> {
@@ -160,8 +169,7 @@ fn prepare_external(
     faults.sift_external(spec, &plan)?;
     let (remote, survey) = inquire(spec, &plan)?;
     check_topic(spec)?;
-    let commanded = |kind| plan.commands.as_ref().is_some_and(|commands| commands.makes(kind));
-    faults.sift_elections(spec, commanded).context("here only --fault-commands can displace a leader")?;
+    faults.sift_external_elections(spec, &plan)?;
     check_client_combinations(spec, survey.pace)?;
     faults.gaps.extend(survey.gaps.iter().cloned());
     let target = survey.target.clone();

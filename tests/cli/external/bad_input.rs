@@ -30,6 +30,7 @@ fn an_unreachable_broker_is_named() {
 fn flags_that_do_not_fit_name_the_fix() {
     for (flags, expected) in [
         ("--faults kill", "needs a [kill] table"),
+        ("--faults elect", "only --fault-commands can displace a leader"),
         ("--bug early-hw", "--bug shapes a cluster that Highwater starts"),
         ("--guarantee kafka", "use committed or acknowledged"),
         ("--topic a --partitions 2", "--topic uses one as it is"),
@@ -86,6 +87,14 @@ fn a_dry_run_lists_only_the_acls_that_the_run_needs() {
     assert_eq!(acls("--topic mine"), ["Write topic mine", "Read topic mine"]);
     let beyond_topics = &acls("--workload exactly-once --topic-prefix qa.")[5..];
     assert_eq!(beyond_topics, ["Read group qa.", "Delete group qa.", "Write transactional-id qa."]);
+}
+
+#[test]
+fn a_dry_run_allows_an_election_where_a_leader_can_be_displaced() {
+    let flags = "--dry-run --faults stop,elect --fault-commands examples/external/ssh.toml";
+    let run = start(NOWHERE, flags).finish();
+    assert_eq!(run.result["faults"].as_array().map(Vec::len), Some(2), "{}", run.stderr);
+    assert_refused(&start(NOWHERE, &format!("{flags} --replication-factor 1")).finish(), &["elect gives"]);
 }
 
 #[test]
