@@ -61,6 +61,10 @@ impl Findings {
         self.0.contains_key(&key)
     }
 
+    pub fn has_violation(&self, kind: Kind) -> bool {
+        self.0.keys().any(|key| key.kind == kind && !key.permitted)
+    }
+
     /// Lists an anomaly under the finding that explains it.
     pub fn echo(&mut self, of: Key, kind: Kind) {
         let finding = self.0.get_mut(&of).expect("an echo follows the finding that it belongs to");

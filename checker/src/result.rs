@@ -107,6 +107,9 @@ pub struct RunResult {
     pub interrupted: bool,
     /// From the run's start to its last event; virtual time if it was simulated.
     pub seconds: f64,
+    /// The states of the replication protocol that the run reached, as numbers that mean nothing across releases.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub states: Vec<u32>,
     /// Set for a history from Jepsen or Maelstrom, of whose cluster, seed and faults nothing is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub imported: Option<Imported>,

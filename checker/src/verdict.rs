@@ -47,7 +47,7 @@ pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> Run
     }
     let verdict = decide(&findings, &inconclusive);
     let not_checked = not_checked(&facts, &counts, &faults);
-    let Facts { header, course, .. } = facts;
+    let Facts { header, course, states, .. } = facts;
     RunResult {
         format: RESULT_FORMAT,
         verdict,
@@ -71,6 +71,7 @@ pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> Run
         shortened_timeouts: header.target.shortened_timeouts,
         interrupted: course.ending == Some(Ending::Interrupted),
         seconds: (course.last_stamp / 1_000_000) as f64 / 1e3,
+        states: states.reached.into_iter().collect(),
         imported: None,
     }
 }

@@ -100,6 +100,12 @@ events! {
         epoch: Option<Epoch>,
         records: Vec<ReadRecord>,
     },
+    /// Records that a broker served to a probe which asked as a consumer, with no regard to who leads.
+    ReplicaRead {
+        node: NodeId,
+        partition: Partition,
+        records: Vec<ReadRecord>,
+    },
     /// A reader was given something that no producer of this run could have written.
     Corrupt {
         partition: Partition,

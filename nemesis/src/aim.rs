@@ -30,6 +30,11 @@ impl Aim<'_> {
                 .filter(|node| Some(*node) != leader)
                 .collect(),
             Role::InSync => state.map(|state| state.isr.clone()).unwrap_or_default(),
+            Role::OutOfSync => state
+                .iter()
+                .flat_map(|state| state.replicas.iter().filter(|node| !state.isr.contains(node)))
+                .copied()
+                .collect(),
             Role::Brokers => brokers.clone(),
             Role::Controller => view.active_controller.or(controllers.first().copied()).into_iter().collect(),
             Role::Controllers => controllers.clone(),

@@ -76,6 +76,11 @@ fn check_fault(fault: &FaultStep, target: &Target, topic: &Topic, triggered: boo
     let no_controller = target.controllers.is_empty();
     let hits_controller = matches!(fault.on, Role::Controller | Role::Controllers | Role::All)
         || matches!(fault.on, Role::Node(node) if target.controllers.contains(&node));
+    ensure!(
+        target.simulated || fault.kind != FaultKind::Request || !fault.trap.is_between_nodes(),
+        "only --target sim can catch {:?}",
+        fault.trap.api
+    );
     match fault.on {
         _ if hits_controller && fault.is_for_brokers() => {
             bail!("{} can be aimed only at brokers", fault.kind)

@@ -256,14 +256,7 @@ impl InForce {
         };
         self.trap = Some(id);
         let (api, response, action) = (format!("{:?}", trap.api), trap.response, trap.action);
-        world.journal.record(Event::Intercepted {
-            id: self.id,
-            node,
-            client: Some(client),
-            api,
-            response,
-            action,
-        });
+        world.journal.record(Event::Intercepted { id: self.id, node, client, api, response, action });
         self.confirm(world, Vec::new());
         Ok(Some(node))
     }

@@ -17,6 +17,6 @@ mod trail;
 
 pub use check::{check_random_faults, check_steps};
 pub use nemesis::{Nemesis, Stop};
-pub use random::RandomPlan;
+pub use random::{RandomPlan, Style};
 pub use step::{Condition, Election, FaultStep, Role, Step, UntilStep};
 pub use step_table::{Length, StepTable};

@@ -20,14 +20,14 @@ use crate::condition::{Watch, describe};
 use crate::elections;
 use crate::faults::Faults;
 use crate::trail::Trail;
-use crate::{Condition, Election, FaultStep, RandomPlan, Step, UntilStep};
+use crate::{Condition, Election, FaultStep, RandomPlan, Step, Style, UntilStep};
 
 /// Resolves when the plan should end early. Only waits are cut short, never a fault that is being applied.
 pub type Stop = Shared<LocalBoxFuture<'static, ()>>;
 
 /// Keeps the nemesis's own draws apart from the plan's.
 const AIM_STREAM: u64 = 1;
-const MAX_ROUNDS_OVERTIME: u32 = 5;
+const MAX_SWEEPS_OVERTIME: u64 = 5;
 
 /// Why a plan did not go on.
 enum Halt {
@@ -91,17 +91,17 @@ impl<'a> Nemesis<'a> {
         let deadline = self.world.clock.now().saturating_add(length);
         let stop_or_deadline = select(stop.clone(), self.world.clock.sleep_until(deadline));
         let stop_or_deadline = stop_or_deadline.map(drop).boxed_local().shared();
-        if plan.kinds() == 0 {
+        if plan.kinds().is_empty() {
             stop_or_deadline.await;
             return Ok(());
         }
         for round in 0.. {
-            for step in plan.next_round() {
-                // Under overlap a fault is skipped if nobody has its role, so a kind may need a few more rounds.
-                let owes_a_kind = round < MAX_ROUNDS_OVERTIME
-                    && self.world.journal.view().kinds_applied.len() < plan.kinds();
+            let owed = self.owed(&plan);
+            let is_late = round > 0 && self.world.clock.now().saturating_add(length / 4) >= deadline;
+            let makes_up = is_late && plan.style() != Style::Sweeps && !owed.is_empty();
+            for step in if makes_up { plan.make_up_for(&owed) } else { plan.next_round() } {
                 let began = self.world.clock.now();
-                let stop = if round == 0 || owes_a_kind { stop } else { &stop_or_deadline };
+                let stop = if round == 0 || !self.owed(&plan).is_empty() { stop } else { &stop_or_deadline };
                 let outcome = self.step(&step, stop).await;
                 self.leave_trail(step, &outcome, self.world.clock.now() - began);
                 match outcome {
@@ -117,6 +117,15 @@ impl<'a> Nemesis<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The kinds of fault that are worth going on for. Under overlap a fault is skipped if nobody has its role.
+    fn owed(&self, plan: &RandomPlan) -> Vec<FaultKind> {
+        let view = self.world.journal.view();
+        let is_owed = |kind: &FaultKind| {
+            plan.sweeps_drawn() <= MAX_SWEEPS_OVERTIME && !view.kinds_applied.contains(kind)
+        };
+        plan.kinds().iter().copied().filter(is_owed).collect()
     }
 
     /// A script that does again what [`Self::run_random`] has done.

@@ -114,6 +114,8 @@ pub enum Role {
     Follower,
     Followers,
     InSync,
+    /// The replicas that are not in the ISR.
+    OutOfSync,
     Brokers,
     /// The active one.
     Controller,
@@ -133,6 +135,7 @@ const ROLES: &[(&str, Role)] = &[
     ("follower", Role::Follower),
     ("followers", Role::Followers),
     ("in-sync", Role::InSync),
+    ("out-of-sync", Role::OutOfSync),
     ("brokers", Role::Brokers),
     ("controller", Role::Controller),
     ("controllers", Role::Controllers),

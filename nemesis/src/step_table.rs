@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Condition, Election, FaultStep, Role, Step, UntilStep};
 
-/// Those that a workload's clients send.
+/// Those that a workload's clients send, and a leader's request to change its ISR.
 const CATCHABLE: &[ApiKey] = &[
     ApiKey::Produce,
     ApiKey::Fetch,
@@ -32,6 +32,7 @@ const CATCHABLE: &[ApiKey] = &[
     ApiKey::AddOffsetsToTxn,
     ApiKey::TxnOffsetCommit,
     ApiKey::EndTxn,
+    ApiKey::AlterPartition,
 ];
 
 named_enum! {

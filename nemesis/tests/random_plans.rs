@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use highwater_history::{Cut, FaultKind, Replication, Target, Topic};
 use highwater_interfaces::Pace;
-use highwater_nemesis::{Condition, FaultStep, RandomPlan, Role, Step, check_steps};
+use highwater_nemesis::{Condition, FaultStep, RandomPlan, Role, Step, Style, check_steps};
 
 const SEEDS: std::ops::Range<u64> = 0..200;
 
@@ -57,8 +57,10 @@ fn the_seed_alone_decides_the_plan() {
 }
 
 #[test]
-fn every_round_has_every_kind_and_cuts_a_leader_off_until_another_is_elected() {
-    for (seed, overlap) in SEEDS.zip([1, 3].into_iter().cycle()) {
+fn every_sweep_has_every_kind_and_cuts_a_leader_off_until_another_is_elected() {
+    for seed in SEEDS {
+        // One fault at a time makes no chain, whatever the seed.
+        let overlap = if Style::of_seed(seed) == Style::Sweeps { 3 } else { 1 };
         for round in rounds(seed, FaultKind::ALL, overlap, &target(), &topic(3)) {
             assert_eq!(
                 faults(&round).map(|fault| fault.kind).collect::<BTreeSet<_>>().len(),
@@ -71,6 +73,36 @@ fn every_round_has_every_kind_and_cuts_a_leader_off_until_another_is_elected() {
             assert!(round.windows(2).any(cuts_off_leader), "seed {seed}");
         }
     }
+}
+
+#[test]
+fn chains_keep_to_the_kinds_that_were_chosen_and_end_recovered() {
+    let mut styles = BTreeSet::new();
+    for seed in SEEDS {
+        styles.insert(Style::of_seed(seed));
+        for kinds in
+            [&[FaultKind::Pause][..], &[FaultKind::Partition, FaultKind::DiskLoss], &[FaultKind::Clock]]
+        {
+            for round in rounds(seed, kinds, 3, &target(), &topic(3)) {
+                assert!(faults(&round).all(|fault| kinds.contains(&fault.kind)), "seed {seed}: {round:?}");
+                let ends_recovered = matches!(&round[..], [.., Step::Heal(None), Step::Until(until)]
+                    if until.condition == Condition::Recovered);
+                assert!(ends_recovered, "seed {seed}: {round:?}");
+            }
+        }
+    }
+    assert_eq!(styles.len(), Style::ALL.len());
+}
+
+#[test]
+fn only_the_simulator_is_asked_to_hold_an_isr_change() {
+    let holds = |target: &Target| {
+        let steps: Vec<Step> =
+            SEEDS.flat_map(|seed| rounds(seed, FaultKind::ALL, 3, target, &topic(3)).concat()).collect();
+        faults(&steps).any(|fault| fault.kind == FaultKind::Request && fault.trap.is_between_nodes())
+    };
+    assert!(holds(&Target { simulated: true, ..target() }));
+    assert!(!holds(&target()));
 }
 
 #[test]
@@ -96,7 +128,8 @@ fn faults_overlap_as_far_as_asked_and_no_further() {
 fn plans_ask_only_for_what_the_cluster_has() {
     let no_controller = Target { controllers: Vec::new(), ..target() };
     for (seed, overlap) in SEEDS.zip([1, 3].into_iter().cycle()) {
-        for (target, topic) in [(target(), topic(1)), (no_controller.clone(), topic(3))] {
+        for (target, topic) in [(target(), topic(1)), (target(), topic(2)), (no_controller.clone(), topic(3))]
+        {
             for round in rounds(seed, FaultKind::ALL, overlap, &target, &topic) {
                 check_steps(&round, &target, &topic, &[]).unwrap();
             }

@@ -4,6 +4,7 @@ import argparse
 import subprocess
 from pathlib import Path
 
+import bugs
 import checker
 import claims
 import random_runs
@@ -17,6 +18,7 @@ import workloads
 from runs import Runner
 
 TABLES = {
+    "bugs": bugs.table,
     "checker": checker.table,
     "claims": claims.table,
     "scenarios": scenarios.table,

@@ -83,6 +83,19 @@ class Runner:
         kept.write_text(json.dumps(asdict(run)))
         return run
 
+    def result(self, name: str, *arguments: str | Path) -> dict[str, Any]:
+        """What a command prints with --json. Its --out is the folder of this name."""
+        out = self.folder / name
+        kept = out.with_name(f"{out.name}.json")
+        if not (self.resume and kept.exists()):
+            shutil.rmtree(out, ignore_errors=True)
+            done = subprocess.run([self.binary, *arguments, "--json", "--out", out], capture_output=True, check=False)
+            if done.returncode == USAGE_ERROR:
+                sys.exit(f"{name}: {done.stderr.decode()}")
+            kept.write_bytes(done.stdout)
+        result: dict[str, Any] = json.loads(kept.read_text())
+        return result
+
 
 def phases(history: Path) -> tuple[float, float]:
     text = history.read_text() if history.exists() else ""

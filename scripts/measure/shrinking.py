@@ -1,11 +1,7 @@
 """Replaying and shrinking a failing run of each planted bug."""
 
-import json
-import shutil
-import subprocess
 import time
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 from random_runs import BUGS
 from runs import Runner, markdown, page
@@ -18,22 +14,16 @@ Each row starts from `highwater run --bug NAME --time 60s --seed 1`, and gives i
 """
 
 
-def highwater(runner: Runner, out: Path, *arguments: str | Path) -> dict[str, Any]:
-    shutil.rmtree(out, ignore_errors=True)
-    command = [runner.binary, *arguments, "--json", "--out", out]
-    result: dict[str, Any] = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
-    return result
-
-
 def row(runner: Runner, target: str, bug: str) -> list[str]:
-    folder = runner.folder / f"shrinking-{target}-{bug}"
-    highwater(runner, folder / "run", "run", "--target", target, "--bug", bug, "--time", "60s", "--seed", "1")
-    replay = highwater(runner, folder / "replay", "replay", folder / "run")["replay"]
+    name = f"shrinking-{target}-{bug}"
+    run, shrunk = (runner.folder / name / part for part in ("run", "shrunk/scenario.toml"))
+    runner.result(f"{name}/run", "run", "--target", target, "--bug", bug, "--time", "60s", "--seed", "1")
+    replay = runner.result(f"{name}/replay", "replay", run)["replay"]
     started = time.monotonic()
-    shrink = highwater(runner, folder / "shrunk", "shrink", folder / "run")["shrink"]
+    shrink = runner.result(f"{name}/shrunk", "shrink", run)["shrink"]
     seconds = time.monotonic() - started
     wanted = {**shrink["finding"], "permitted": False}
-    again = (highwater(runner, folder / "again", "run", folder / "shrunk/scenario.toml") for _ in range(TRIES))
+    again = (runner.result(f"{name}/again-{attempt}", "run", shrunk) for attempt in range(TRIES))
     failed = sum(any(wanted.items() <= finding.items() for finding in result["findings"]) for result in again)
     recurred = "exactly" if replay["exact"] else f"on try {replay['tries']}"
     return [
@@ -47,6 +37,8 @@ def row(runner: Runner, target: str, bug: str) -> list[str]:
 
 
 def table(runner: Runner) -> str:
+    # A shrink that was kept would take no time.
+    runner = replace(runner, resume=False)
     header = ["`--bug`", "Target", "Replays", "Faults", "Shrinking took", "The shrunk scenario fails"]
     rows = [
         row(runner, target, bug) for target in ("sim", "bundled") for bug in BUGS if runner.only in f"{target} {bug}"

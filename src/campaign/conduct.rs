@@ -6,12 +6,14 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail, ensure};
+use highwater_nemesis::Style;
 use highwater_report::campaign::{CampaignResult, Outcome, State};
 
 use super::attempt::{self, Tried};
 use super::ledger::{Ledger, Part, Progress};
 use super::publish::Publisher;
 use super::record::{Attempt, RUNS_FOLDER, Record};
+use super::steering::Steering;
 use super::{CampaignFolder, Plan, say};
 use crate::interrupt::Interrupt;
 use crate::scenario::Scenario;
@@ -90,6 +92,7 @@ struct Sitting<'a> {
     /// Configurations whose settings a cluster has accepted.
     proven: BTreeSet<usize>,
     has_failure: bool,
+    steering: Steering,
 }
 
 impl<'a> Sitting<'a> {
@@ -98,7 +101,16 @@ impl<'a> Sitting<'a> {
         let proven = tested.map(|record| record.attempt.configuration).collect();
         let has_failure = ledger.records().any(|record| record.outcome(conduct.plan) == Outcome::Failed);
         let (before, publisher) = (ledger.manifest.parts[0].clone(), Publisher::new(conduct.folder));
-        Self { conduct, ledger, publisher, start: Instant::now(), before, proven, has_failure }
+        Self {
+            conduct,
+            ledger,
+            publisher,
+            start: Instant::now(),
+            before,
+            proven,
+            has_failure,
+            steering: Steering::default(),
+        }
     }
 
     fn make_runs(&mut self, interrupt: &Interrupt) {
@@ -113,7 +125,7 @@ impl<'a> Sitting<'a> {
                 let stopped = self.part().state != State::Running;
                 stopping.store(stopped, Ordering::SeqCst);
                 while !stopped && running < jobs {
-                    let due = |index| self.due(index);
+                    let due = |index| self.due(index).filter(|attempt| self.is_worth_making(*attempt));
                     let Some(next) = retries.pop().or_else(|| indexes.find_map(due)) else { break };
                     let sender = sender.clone();
                     running += 1;
@@ -163,6 +175,15 @@ impl<'a> Sitting<'a> {
         }
     }
 
+    /// A campaign of a given number of runs makes them all, so that it is the same campaign every time.
+    fn is_worth_making(&mut self, attempt: Attempt) -> bool {
+        attempt.retry || !self.steers(attempt) || self.steering.takes(Style::of_seed(attempt.seed))
+    }
+
+    fn steers(&self, attempt: Attempt) -> bool {
+        self.conduct.plan.runs.is_none() && self.conduct.scenarios[attempt.configuration].explores()
+    }
+
     fn reason_to_stop(&self, interrupt: &Interrupt) -> Option<State> {
         let spent = Duration::from_millis(self.before.milliseconds_of_limit) + self.start.elapsed();
         if interrupt.was_raised() {
@@ -200,7 +221,7 @@ impl<'a> Sitting<'a> {
     /// False if there was nothing to record.
     fn take(&mut self, attempt: Attempt, tried: Tried) -> Result<bool> {
         let plan = self.conduct.plan;
-        let record = match tried {
+        let mut record = match tried {
             Tried::Recorded(record) => *record,
             Tried::CutShort => {
                 self.part().cut_short += 1;
@@ -215,6 +236,10 @@ impl<'a> Sitting<'a> {
                 return Err(error.context(format!("cannot run {name} with seed {}", attempt.seed)));
             }
         };
+        let states = std::mem::take(&mut record.states);
+        if self.steers(attempt) {
+            self.steering.learn(Style::of_seed(attempt.seed), &states, record.milliseconds);
+        }
         if record.counts.sent > 0 {
             self.proven.insert(attempt.configuration);
         }

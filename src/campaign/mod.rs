@@ -13,6 +13,7 @@ mod merge;
 mod plan;
 mod publish;
 mod record;
+mod steering;
 mod tally;
 mod waiver;
 

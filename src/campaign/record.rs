@@ -41,6 +41,9 @@ pub struct Record {
     pub findings: Vec<Found>,
     pub not_checked: Vec<String>,
     pub inconclusive: Vec<String>,
+    /// For steering this process's runs. They are not stored, since another release may number them differently.
+    #[serde(skip)]
+    pub states: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +73,7 @@ impl Record {
             faults: result.faults.clone(),
             findings: findings.collect(),
             not_checked: result.not_checked.clone(),
+            states: result.states.clone(),
             ..Self::without_verdict(attempt, result.inconclusive.clone())
         }
     }
@@ -86,6 +90,7 @@ impl Record {
             findings: Vec::new(),
             not_checked: Vec::new(),
             inconclusive,
+            states: Vec::new(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Fits a stored scenario to another target than it ran on.
 
 use anyhow::Result;
+use highwater_history::FaultKind;
 use highwater_nemesis::{Condition, FaultStep, Role, Step};
 
 use crate::scenario::{SIMULATOR, Scenario};
@@ -26,7 +27,8 @@ pub fn move_to(scenario: &Scenario, target: &str, notes: &mut Vec<String>) -> Re
     let steps = scenario.steps()?;
     if target != SIMULATOR && steps.iter().any(|step| usual_trigger(step).is_some()) {
         notes.push(
-            "only sim shows ISR changes in flight and truncations, so no fault waits for one".to_owned(),
+            "only sim shows ISR changes in flight and truncations, so no step waits for one or catches it"
+                .to_owned(),
         );
         moved = moved.with_steps(&without_protocol_triggers(&steps));
     }
@@ -38,16 +40,28 @@ fn usual_trigger(step: &Step) -> Option<Role> {
     match step {
         Step::Until(until) if until.condition == Condition::IsrChange => Some(Role::Leader),
         Step::Until(until) if until.condition == Condition::Truncation => Some(Role::Follower),
+        Step::Fault(fault) if fault.kind == FaultKind::Request && fault.trap.is_between_nodes() => {
+            Some(Role::Leader)
+        }
         _ => None,
     }
 }
 
 fn without_protocol_triggers(steps: &[Step]) -> Vec<Step> {
-    let mut stand_in = None;
+    let (mut stand_in, mut left_out) = (None, Vec::new());
     let portable = steps.iter().filter_map(|step| match step {
         Step::Until(until) if until.condition.is_trigger() => {
             stand_in = usual_trigger(step);
             stand_in.is_none().then(|| step.clone())
+        }
+        Step::Fault(fault) if usual_trigger(step).is_some() => {
+            stand_in = usual_trigger(step);
+            left_out.extend(fault.name.clone());
+            None
+        }
+        Step::Heal(Some(name)) if left_out.contains(name) => {
+            left_out.retain(|other| other != name);
+            None
         }
         Step::Fault(fault) if fault.on == Role::Trigger => {
             Some(Step::Fault(FaultStep { on: stand_in.unwrap_or(Role::Trigger), ..fault.clone() }))

@@ -14,7 +14,7 @@ use super::{
 };
 
 const TOPIC: &str = "highwater";
-const MIN_ISR: &str = "min.insync.replicas";
+pub(super) const MIN_ISR: &str = "min.insync.replicas";
 const DEFAULT_TIME: Duration = Duration::from_secs(20);
 const DEFAULT_RATE: u32 = 300;
 const DEFAULT_CONSUMERS: u32 = 2;
@@ -62,6 +62,7 @@ impl Scenario {
         let target = self.target.get_or_insert_with(|| "bundled".to_owned()).clone();
         let workload = *self.workload.get_or_insert(Workload::Log);
         let (external, of_client_file) = self.plan_external(&target, workload)?.unzip();
+        self.draw_shape(seed, &target);
         let batching = self.draw_records(seed, target == SIMULATOR, of_client_file.unwrap_or_default());
         self.drawn = Some(match target.as_str() {
             SIMULATOR => self.draw_from_seed(seed, batching),
@@ -125,6 +126,7 @@ impl Scenario {
             rate: self.rate.get_or_insert(RateSetting(Rate::PerSecond(DEFAULT_RATE))).0,
             client_config: client_config.0,
             tries_writes,
+            reads_replicas: self.guarantee == Some(Guarantee::Kafka),
         };
         check_client_settings(&clients)?;
         check_awaited_acks(&steps, &clients.acks)?;

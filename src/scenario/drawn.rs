@@ -72,8 +72,11 @@ impl Scenario {
             && self.record_size <= Some(highwater_sim::DRAWN_SIZES_PAYLOAD);
         if self.faults.is_none() && self.steps.is_empty() {
             let has_followers = self.replication_factor.or(self.brokers) != Some(1);
+            let explores = self.explores();
             let is_drawn = |kind: &FaultKind, rng: &mut ChaCha8Rng| match kind {
                 _ if FaultKind::DEFAULT.contains(kind) => rng.random_ratio(4, 5),
+                // With these, chains hold an ISR change back.
+                FaultKind::Request if explores => rng.random_ratio(3, 4),
                 _ => rng.random_ratio(1, 3) && (has_followers || *kind != FaultKind::Elect),
             };
             let draw =

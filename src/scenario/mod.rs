@@ -8,6 +8,7 @@ mod drawn;
 mod external;
 mod matrix;
 mod overlay;
+mod shape;
 mod values;
 
 use std::path::{Path, PathBuf};

@@ -91,6 +91,8 @@ pub struct WorkloadPlan {
     pub client_config: ClientSettings,
     /// Some step asks whether a partition takes writes.
     pub tries_writes: bool,
+    /// Probes also read from replicas that are out of the ISR.
+    pub reads_replicas: bool,
 }
 
 impl WorkloadPlan {

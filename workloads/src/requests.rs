@@ -7,6 +7,7 @@ use bytes::Bytes;
 use highwater_history::{Coordinated, Epoch, NodeId, Offset, Partition, Position};
 use highwater_interfaces::{Offsets, WireError, World};
 use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use highwater_wire::protocol::messages::fetch_response::PartitionData;
 use highwater_wire::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use highwater_wire::protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
@@ -18,6 +19,7 @@ use highwater_wire::protocol::messages::{
 use highwater_wire::{ResponseError, StrBytes};
 
 const FETCH_BYTES: i32 = 4 << 20;
+const SAMPLE_BYTES: i32 = 8 << 10;
 
 /// Whom a request claims to come from. An id of 0 or more would impersonate a follower and move the watermark.
 #[derive(Clone, Copy, PartialEq)]
@@ -124,16 +126,40 @@ pub async fn fetch(
     (partition, offset, epoch): (Partition, Offset, Option<Epoch>),
     asker: Asker,
 ) -> Result<Bytes> {
-    let topics = world.journal.view().topics.clone();
-    let (topic, index) = topics.locate(partition);
-    let from = FetchPartition::default()
-        .with_partition(index)
-        .with_fetch_offset(offset)
-        .with_current_leader_epoch(epoch.unwrap_or(-1))
-        .with_partition_max_bytes(FETCH_BYTES);
+    let from =
+        FetchPartition::default().with_fetch_offset(offset).with_current_leader_epoch(epoch.unwrap_or(-1));
+    let request = FetchRequest::default().with_replica_id(BrokerId(asker as i32)).with_max_bytes(FETCH_BYTES);
+    Ok(fetch_one(world, node, partition, from, request).await?.records.unwrap_or_default())
+}
+
+/// A consumer's long poll of any replica, in any epoch. Also returns that replica's high watermark.
+pub async fn await_records(
+    world: &World,
+    node: NodeId,
+    partition: Partition,
+    offset: Offset,
+) -> Result<(Bytes, Offset)> {
+    let from = FetchPartition::default().with_fetch_offset(offset).with_current_leader_epoch(-1);
     let request = FetchRequest::default()
-        .with_replica_id(BrokerId(asker as i32))
-        .with_max_bytes(FETCH_BYTES)
+        .with_replica_id(BrokerId(Asker::Consumer as i32))
+        .with_max_bytes(SAMPLE_BYTES)
+        .with_min_bytes(1)
+        .with_max_wait_ms(timeout(world).as_millis() as i32);
+    let answer = fetch_one(world, node, partition, from, request).await?;
+    Ok((answer.records.unwrap_or_default(), answer.high_watermark))
+}
+
+async fn fetch_one(
+    world: &World,
+    node: NodeId,
+    partition: Partition,
+    from: FetchPartition,
+    request: FetchRequest,
+) -> Result<PartitionData> {
+    let topics = world.journal.view().topics.clone();
+    let ((topic, index), offset) = (topics.locate(partition), from.fetch_offset);
+    let from = from.with_partition(index).with_partition_max_bytes(request.max_bytes);
+    let request = request
         .with_topics(vec![FetchTopic::default().with_topic(topic.clone()).with_partitions(vec![from])]);
     let response: FetchResponse = world.wire.ask(node, 11, request, timeout(world) * 4).await?;
     let answer = response.responses.into_iter().flat_map(|topic| topic.partitions).next();
@@ -145,7 +171,7 @@ pub async fn fetch(
     if answer.error_code != 0 {
         bail!("Fetch answered with {}", error_name(answer.error_code));
     }
-    Ok(answer.records.unwrap_or_default())
+    Ok(answer)
 }
 
 /// Tries until it works or `limit` has passed, and then gives the last error.

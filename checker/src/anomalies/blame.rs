@@ -134,7 +134,7 @@ fn accounts<'a>(
         return [Some(account), None, None].into_iter().flatten();
     }
     let unclean = unclean_election(facts, &facts.partitions[&copy.record.partition].leadership, reign);
-    let unclean = unclean.map(|blame| unless_every_disk_was_lost(facts, blame, reign, copy.record.sent_at));
+    let unclean = unclean.map(|blame| unless_every_disk_was_lost(facts, blame, reign, copy.record));
     let unflushed = unflushed_leader(facts, reign, copy.record.sent_at).map(|blame| Blame {
         by_design: blame.by_design
             && (blame.cause == Cause::DiskLoss
@@ -162,13 +162,18 @@ fn unless_every_disk_was_lost<'a>(
     facts: &'a Facts,
     unclean: Blame<'a>,
     reign: &Reign,
-    since: Stamp,
+    record: &Record,
 ) -> Blame<'a> {
     let disk_loss = |node| {
-        let mut latest = facts.faults.took_bytes(node, since, reign.seen_at).rev().take(SEARCH_LIMIT);
+        let mut latest =
+            facts.faults.took_bytes(node, record.sent_at, reign.seen_at).rev().take(SEARCH_LIMIT);
         latest.find(|fault| fault.kind == FaultKind::DiskLoss)
     };
-    if unclean.by_design && facts.header.target.brokers.iter().all(|node| disk_loss(Some(*node)).is_some()) {
+    let replicas = &facts.partitions[&record.partition].replicas;
+    if unclean.by_design
+        && !replicas.is_empty()
+        && replicas.iter().all(|node| disk_loss(Some(*node)).is_some())
+    {
         return Blame { cause: Cause::DiskLoss, power_loss: disk_loss(reign.leader), ..unclean };
     }
     unclean

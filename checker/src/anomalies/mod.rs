@@ -10,6 +10,7 @@ mod groups;
 mod liveness;
 mod loss;
 mod poll_order;
+mod replica_reads;
 mod resends;
 mod tenure;
 mod transactions;
@@ -26,6 +27,7 @@ use crate::{Counts, Finding};
 pub struct LiveWitnesses {
     tenures: tenure::Tenures,
     short_logs: watermark::ShortLogs,
+    replica_reads: replica_reads::ReplicaReads,
     end_offsets: end_offset::EndOffsets,
     polls: poll_order::PollOrder,
     groups: groups::Groups,
@@ -40,6 +42,7 @@ impl LiveWitnesses {
     pub fn push(&mut self, facts: &mut Facts, entry: &Entry) -> Result<(), InvalidHistory> {
         self.tenures.push(facts, entry);
         self.short_logs.push(facts, entry);
+        self.replica_reads.push(entry);
         self.end_offsets.push(entry);
         self.polls.push(facts, entry);
         content::push(entry, &mut self.immediate);
@@ -62,6 +65,7 @@ pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
     let losses = loss::judge(facts, &mut findings, &mut counts);
     counts.read_under_replicated =
         watermark::judge(facts, &witnesses.tenures.contradictions, witnesses.short_logs, &mut findings);
+    witnesses.replica_reads.judge(facts, &mut findings);
     witnesses.end_offsets.judge(facts, &losses, &mut findings);
     witnesses.polls.judge(facts, &losses, &mut findings);
     resends::judge(facts, &losses, &mut findings);

@@ -19,7 +19,7 @@ use crate::facts::records::RecordId;
 use crate::findings::{Findings, Key, time};
 use crate::{Example, Kind};
 
-const EXPLANATION: &str = "A consumer was given records that were not yet committed, so a fail-over could \
+pub(super) const EXPLANATION: &str = "A consumer was given records that were not yet committed, so a fail-over could \
     still have taken them away. Kafka serves consumers nothing at or above the high watermark, and moves it only \
     once the in-sync replicas hold the record. No setting allows this: it is a defect in the broker.";
 

@@ -8,6 +8,7 @@ pub mod leadership;
 pub mod log;
 pub mod records;
 mod rival_reads;
+mod states;
 pub mod transactions;
 mod truncations;
 
@@ -25,6 +26,7 @@ use faults::Faults;
 use leadership::Leadership;
 use log::{Log, Read};
 use records::{NEVER, Producer, RecordId, Records};
+use states::States;
 use transactions::Transactions;
 use truncations::Truncations;
 
@@ -63,6 +65,7 @@ pub struct Facts {
     pub partitions: BTreeMap<Partition, PartitionFacts>,
     pub faults: Faults,
     pub course: Course,
+    pub states: States,
     pub truncations: Truncations,
     pub transactions: Transactions,
     pub coordinators: Coordinators,
@@ -95,6 +98,7 @@ impl Facts {
             records: Records::default(),
             partitions: BTreeMap::new(),
             course: Course::default(),
+            states: States::default(),
             truncations: Truncations::default(),
             transactions: Transactions::default(),
             coordinators: Coordinators::default(),
@@ -129,7 +133,9 @@ impl Facts {
                 self.read_committed.extend(read_committed.then_some(*client));
                 self.groups.extend(group.clone().map(|group| (*client, group)));
             }
-            Event::DeleteRecords { partition, .. } => drop(self.partition(*partition)?),
+            Event::DeleteRecords { partition, .. } | Event::ReplicaRead { partition, .. } => {
+                self.partition(*partition)?;
+            }
             Event::LogStarts { starts, .. } => {
                 starts.iter().try_for_each(|start| self.partition(start.partition).map(drop))?
             }
@@ -181,6 +187,7 @@ impl Facts {
             }
             _ => {}
         }
+        self.states.push(entry);
         self.coordinators.push(
             entry,
             (self.controller_seen_until, self.course.last_recovered),

@@ -76,6 +76,7 @@ pub fn conclude(facts: &Facts, rules: Rules, findings: Vec<Finding>) -> RunResul
         shortened_timeouts: BTreeMap::new(),
         interrupted: false,
         seconds: (facts.last_time / 1_000_000) as f64 / 1e3,
+        states: Vec::new(),
         imported: Some(imported),
     }
 }

@@ -177,6 +177,8 @@ fn an_unclean_election_is_one_finding_with_its_echoes() {
 fn an_unclean_election_is_not_blamed_for_what_no_disk_held() {
     for (emptied, cause) in [(&[2, 3][..], "unclean-election"), (&[1, 2, 3], "disk-loss")] {
         let mut story = Story::new();
+        // It holds no replica, so its disk is of no account.
+        story.header.target.brokers.push(4);
         story.header.topic.unclean_election = true;
         story.leads(1, 0, &[1, 2]);
         story.write(Acks::All, 1, 0);

@@ -12,6 +12,7 @@ mod model;
 mod order;
 mod properties;
 mod reference;
+mod states;
 mod story;
 mod transactions;
 mod verdicts;

@@ -126,3 +126,29 @@ fn the_end_offset_may_be_lower_only_on_a_deposed_leader() {
         assert_eq!(story.findings(Kafka), expected);
     }
 }
+
+/// Broker 1 is deposed with a record that nobody else has, and a probe is then served one of the two at its offset.
+fn deposed_leader_serves(its_own: bool, next_isr: &[i32]) -> Story {
+    let mut story = Story::new();
+    let doomed = story.write(Acks::Leader, 1, 0);
+    story.leads(1, 0, next_isr);
+    story.leads(2, 1, &[2, 3]);
+    let kept = story.write(Acks::All, 2, 0);
+    let records = vec![(0, if its_own { doomed } else { kept })];
+    story.push(Event::ReplicaRead { node: 1, partition: 0, records });
+    story.ends_with(&[(1, kept)]);
+    story
+}
+
+#[test]
+fn what_a_replica_serves_must_be_in_the_final_log() {
+    let lost = "permitted 1 lost-write leader-change";
+    let found = |story: Story| story.findings(Kafka).iter().any(|finding| finding == FOUND[0]);
+    assert!(found(deposed_leader_serves(true, &[1, 2, 3])));
+    let findings = deposed_leader_serves(false, &[1, 2, 3]).findings(Kafka);
+    assert!(findings.len() == 1 && findings[0].starts_with(lost), "{findings:?}");
+
+    let mut unclean = deposed_leader_serves(true, &[1]);
+    unclean.header.topic.unclean_election = true;
+    assert!(!found(unclean), "the record may have been committed");
+}

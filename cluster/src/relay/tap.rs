@@ -24,7 +24,7 @@ impl Tap {
     /// None unless the connection is that of a workload's client.
     pub fn on(node: NodeId, first_request: &[u8]) -> Option<Self> {
         let client = client_named(&peek_header(first_request).ok()?.client_id?)?;
-        Some(Self { between: Caught { node, client }, unanswered: Mutex::default() })
+        Some(Self { between: Caught { node, client: Some(client) }, unanswered: Mutex::default() })
     }
 
     /// Returns when the frame may go on, or at once with false if it is to be dropped.

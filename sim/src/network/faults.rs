@@ -99,7 +99,7 @@ impl Network {
     }
 
     pub(super) fn is_troubled(&self) -> bool {
-        !self.barriers.is_empty() || !self.impaired.is_empty() || self.trapped > 0
+        !self.barriers.is_empty() || !self.impaired.is_empty() || self.traps.any_holds()
     }
 
     /// Holds the arriving packet or breaks its connection. False if the packet may pass.

@@ -42,8 +42,6 @@ pub struct Network {
     /// What each block has stopped, by id. The count outlives the block.
     stopped: Vec<u64>,
     pub traps: Traps,
-    /// How many traps hold something.
-    trapped: usize,
 }
 
 /// Decides when packets arrive.
@@ -92,7 +90,6 @@ impl Network {
                 delays: BTreeMap::new(),
             },
             traps: Traps::default(),
-            trapped: 0,
             connections: BTreeMap::new(),
             connections_made: 0,
             listening: BTreeSet::new(),

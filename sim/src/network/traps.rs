@@ -2,16 +2,21 @@
 
 use highwater_broker::ConnectionId;
 use highwater_history::Interception;
-use highwater_interfaces::{Caught, Passing, TrapId};
+use highwater_interfaces::{Caught, Listener, Passing, TrapId};
+use highwater_wire::ApiKey;
 
-use super::{Network, Packet, Side};
+use super::{Network, Opener, Packet, Side};
 
 impl Network {
     /// False if the arriving packet may pass.
     pub(super) fn entrap(&mut self, id: ConnectionId, from: Side) -> bool {
         let Some(connection) = self.connections.get_mut(&id) else { return false };
-        let Some(client) = connection.client else { return false };
-        let (between, end) = (Caught { node: connection.server, client }, connection.end(from));
+        let between = match (connection.client, connection.opener, connection.listener) {
+            (Some(client), ..) => Caught { node: connection.server, client: Some(client) },
+            (None, Opener::Link(node, _), Listener::Controller) => Caught { node, client: None },
+            _ => return false,
+        };
+        let end = connection.end(from);
         let message = match end.sent.front() {
             Some(Packet::Request { request, .. }) => {
                 Passing { between, api: request.api_key(), response: false, request: Some(request) }
@@ -21,11 +26,11 @@ impl Network {
             }
             _ => return false,
         };
+        if between.client.is_none() && message.api != ApiKey::AlterPartition {
+            return false;
+        }
         match self.traps.spring(&message) {
-            Some((trap, Interception::Hold)) => {
-                (end.trap, end.held) = (Some(trap), end.held + 1);
-                self.trapped += 1;
-            }
+            Some((trap, Interception::Hold)) => (end.trap, end.held) = (Some(trap), end.held + 1),
             Some((_, Interception::Drop)) => self.medium.reset(id, connection),
             Some((_, Interception::Pass)) | None => return false,
         }
@@ -33,7 +38,6 @@ impl Network {
     }
 
     pub fn release_trap(&mut self, trap: TrapId) {
-        self.trapped -= usize::from(self.traps.holds(trap));
         self.traps.release(trap);
         for (id, connection) in &mut self.connections {
             for from in Side::BOTH {

@@ -2,6 +2,7 @@
 
 mod controller_log;
 mod coordinators;
+mod lookout;
 mod metadata;
 mod offsets;
 
@@ -70,6 +71,13 @@ impl<'a> Probes<'a> {
                 watchers.extend(
                     questions.iter().map(|question| offsets::watch(world, *node, *question).boxed_local()),
                 );
+            }
+        }
+        let is_plain = matches!(workload, Workload::Log | Workload::Idempotent);
+        if plan.reads_replicas && is_plain && probes.follower_reads && !target.external {
+            for partition in probes.topics.partitions().take(lookout::MAX_PARTITIONS) {
+                let watch = |node: &_| lookout::watch(world, plan, *node, partition).boxed_local();
+                watchers.extend(target.brokers.iter().map(watch));
             }
         }
         Ok((probes, watchers))

@@ -131,7 +131,10 @@ fn journey(trail: &Trail) -> Vec<Step> {
             format!("by {}{from} at offset {offset}", several("consumer", &consumers)),
         )
     });
-    sent.into_iter().chain(report).chain(reads).collect()
+    let served = trail.served.filter(|_| trail.read_early).map(|(t, node)| {
+        Step::new(t, Role::Record, "Read", format!("from broker {node}, by a probe that asked as a consumer"))
+    });
+    sent.into_iter().chain(report).chain(reads).chain(served).collect()
 }
 
 /// A log end says how long a log is, not what is in it. So only answers from the epochs in which the offset

@@ -65,6 +65,8 @@ pub struct Trail {
     pub report: Option<Report>,
     /// Of the record anywhere, and of any record near the offset.
     pub sightings: Vec<Sighting>,
+    /// When a probe was first served the record at that offset, and by whom.
+    pub served: Option<(Stamp, NodeId)>,
     /// From shortly before the send on.
     pub changes: Vec<Change>,
     /// Those in force at the send, and later ones.
@@ -133,6 +135,12 @@ impl Trail {
                     is_moment |= self.sight(Sighting { t, offset, value, broker, epoch, consumer });
                 }
                 is_moment
+            }
+            Event::ReplicaRead { node, partition, records } if *partition == self.partition => {
+                let has_own = self.offset.zip(self.value).is_some_and(|own| records.contains(&own));
+                let is_news = has_own && self.served.is_none();
+                self.served = self.served.or(has_own.then_some((t, *node)));
+                is_news
             }
             Event::FinalRead { node, partition, epoch, records } if *partition == self.partition => {
                 self.read_finally(*node, *epoch, records);

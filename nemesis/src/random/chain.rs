@@ -1,0 +1,154 @@
+//! A chain is a round in which each fault strikes while the cluster is still dealing with the one before.
+
+use highwater_history::{Cut, FaultKind, Interception, Partition};
+use highwater_interfaces::Trap;
+use highwater_wire::ApiKey;
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+
+use super::{RandomPlan, recover};
+use crate::{Condition, FaultStep, Role, Step};
+
+/// What a fault is to bring about. The seed picks among the run's kinds of fault that do so.
+#[derive(Clone, Copy)]
+pub(super) enum Blow {
+    /// The node drops out of the cluster.
+    Down,
+    /// Its process ends, and it may lose what it had written.
+    Crash,
+    /// It falls behind in replication.
+    Lag,
+    /// It does not hear what the controller decides.
+    Deafen,
+    /// Aimed at a controller: its answers come late.
+    Stall,
+}
+
+impl Blow {
+    fn ways(self) -> &'static [(FaultKind, Cut)] {
+        use Cut::*;
+        use FaultKind::*;
+        match self {
+            Self::Down => &[
+                (Kill, Isolate),
+                (Kill, Isolate),
+                (PowerLoss, Isolate),
+                (Pause, Isolate),
+                (Partition, Peers),
+                (Stop, Isolate),
+            ],
+            Self::Crash => {
+                &[(Kill, Isolate), (PowerLoss, Isolate), (PowerLoss, Isolate), (DiskLoss, Isolate)]
+            }
+            Self::Lag => {
+                &[(Partition, Replication), (Partition, Replication), (Delay, Replication), (Pause, Isolate)]
+            }
+            Self::Deafen => &[(Partition, Controller), (Partition, Controller), (Delay, Controller)],
+            Self::Stall => &[(Pause, Isolate), (Partition, Outbound), (Delay, Outbound)],
+        }
+    }
+
+    pub(super) fn kinds(self) -> impl Iterator<Item = FaultKind> {
+        self.ways().iter().map(|(kind, _)| *kind)
+    }
+}
+
+/// The name of a fault, or none if the run has no kind of fault that fits.
+pub(super) type Struck = Option<String>;
+
+pub(super) struct Chain<'a> {
+    plan: &'a mut RandomPlan,
+    partition: Partition,
+    steps: Vec<Step>,
+    /// Oldest first.
+    in_force: Vec<String>,
+}
+
+impl<'a> Chain<'a> {
+    pub fn draw(plan: &'a mut RandomPlan, script: fn(&mut Chain)) -> Vec<Step> {
+        let partition = plan.rng.random_range(0..plan.partitions) as Partition;
+        let mut chain = Self { plan, partition, steps: Vec::new(), in_force: Vec::new() };
+        script(&mut chain);
+        chain.wait(0, 60);
+        chain.steps.extend(recover());
+        chain.steps
+    }
+
+    pub fn replicas(&self) -> u32 {
+        self.plan.replicas
+    }
+
+    pub fn one_in(&mut self, chances: u32) -> bool {
+        self.plan.rng.random_ratio(1, chances)
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        self.plan.pick(choices)
+    }
+
+    pub fn strike(&mut self, blow: Blow, on: Role) -> Struck {
+        let needs_controller = matches!(blow, Blow::Deafen | Blow::Stall);
+        let is_possible = |(kind, _): &(FaultKind, Cut)| {
+            self.plan.kinds.contains(kind) && (self.plan.has_controllers || !needs_controller)
+        };
+        let ways = Vec::from_iter(blow.ways().iter().copied().filter(is_possible));
+        let (kind, cut) = *ways.choose(&mut self.plan.rng)?;
+        let fault = self.plan.fault(kind, on, Some(cut));
+        self.apply(fault)
+    }
+
+    /// Strikes, and waits for the cluster to react.
+    pub fn strike_until(&mut self, blow: Blow, on: Role, reaction: Condition) -> Struck {
+        let struck = self.strike(blow, on)?;
+        self.until(reaction);
+        Some(struck)
+    }
+
+    /// Waits for a leader to propose an ISR change, and keeps the request or its answer from arriving.
+    pub fn hold_isr_change(&mut self) -> Struck {
+        if !self.plan.is_simulated || !self.plan.kinds.contains(&FaultKind::Request) {
+            return None;
+        }
+        let (api, response) = (ApiKey::AlterPartition, self.one_in(4));
+        let trap = Trap { api, response, action: Interception::Hold, commit: None };
+        let fault = self.plan.fault(FaultKind::Request, Role::Leader, Some(Cut::Isolate));
+        self.apply(FaultStep { trap, ..fault })
+    }
+
+    /// Only the simulator shows that moment. Elsewhere a short wait has to do.
+    pub fn until_isr_change(&mut self) {
+        if self.plan.is_simulated { self.until(Condition::IsrChange) } else { self.wait(0, 40) }
+    }
+
+    pub fn until(&mut self, condition: Condition) {
+        self.steps.push(self.plan.if_it_comes(condition, self.partition));
+    }
+
+    /// A wait of between these percentages of the session timeout.
+    pub fn wait(&mut self, least: u32, most: u32) {
+        self.steps.push(self.plan.wait(least, most));
+    }
+
+    pub fn heal(&mut self, struck: &Struck) {
+        if let Some(place) = self.in_force.iter().position(|name| Some(name) == struck.as_ref()) {
+            self.steps.push(Step::Heal(Some(self.in_force.remove(place))));
+        }
+    }
+
+    /// Heals one of the faults in force, but not this one.
+    pub fn heal_any_but(&mut self, spared: &Struck) {
+        let others = Vec::from_iter(self.in_force.iter().filter(|name| Some(*name) != spared.as_ref()));
+        let chosen = others.choose(&mut self.plan.rng).map(|name| (*name).clone());
+        self.heal(&chosen);
+    }
+
+    fn apply(&mut self, fault: FaultStep) -> Struck {
+        if self.in_force.len() == self.plan.overlap {
+            self.heal(&self.in_force.first().cloned());
+        }
+        let name = fault.name.clone();
+        self.in_force.extend(name.clone());
+        self.steps.push(Step::Fault(FaultStep { partition: self.partition, ..fault }));
+        name
+    }
+}

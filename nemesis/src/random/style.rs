@@ -1,0 +1,154 @@
+//! The styles of random plan. Each dwells on one stretch of the replication protocol, which faults that are drawn
+//! independently seldom reach.
+
+use highwater_history::named_enum;
+use rand::SeedableRng;
+use rand::seq::IndexedRandom;
+use rand_chacha::ChaCha8Rng;
+
+use super::chain::Blow::{Crash, Deafen, Down, Lag, Stall};
+use super::chain::Chain;
+use crate::Condition::{self, Deposed, Election, NewLeader, OutOfIsr};
+use crate::Role::{Brokers, Controller, Follower, InSync, Leader, OutOfSync};
+
+/// Keeps this draw apart from the others that come from the same seed.
+const STYLE_STREAM: u64 = 5;
+
+named_enum! {
+    #[non_exhaustive]
+    pub enum Style as "style of plan" {
+        /// Every kind of fault, in shuffled order.
+        Sweeps = "sweeps",
+        /// One leader after another falls.
+        Succession = "succession",
+        /// Faults strike while a replica leaves or joins the ISR.
+        Rejoin = "rejoin",
+        /// The replicas go down one by one, and come back in any order.
+        Descent = "descent",
+        /// Brokers crash together, and are back at once.
+        Blackout = "blackout",
+    }
+}
+
+impl Style {
+    /// The style of this seed's plan, if faults may overlap and the cluster has followers.
+    pub fn of_seed(seed: u64) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        rng.set_stream(STYLE_STREAM);
+        *Self::ALL.choose(&mut rng).expect("there are styles")
+    }
+
+    pub(super) fn script(self) -> Option<fn(&mut Chain)> {
+        match self {
+            Self::Sweeps => None,
+            Self::Succession => Some(succession),
+            Self::Rejoin => Some(rejoin),
+            Self::Descent => Some(descent),
+            Self::Blackout => Some(blackout),
+        }
+    }
+}
+
+fn succession(chain: &mut Chain) {
+    if chain.one_in(2) {
+        chain.strike(Deafen, Follower);
+    }
+    for _ in 0..chain.pick(&[2, 2, 3, 4]) {
+        // Replicas of unequal length give the next leader something to disagree with.
+        let behind = chain.one_in(2).then(|| chain.strike(Lag, Follower)).flatten();
+        if behind.is_some() {
+            chain.wait(2, 30);
+        }
+        let fallen = chain.strike(Down, Leader);
+        chain.heal(&behind);
+        let heir = if chain.one_in(4) {
+            // It may be elected before the controller misses it.
+            chain.wait(10, 70);
+            chain.strike_until(Down, Follower, Election)
+        } else {
+            chain.until(NewLeader);
+            None
+        };
+        if chain.one_in(4) {
+            continue;
+        }
+        chain.wait(5, 60);
+        chain.heal(&fallen);
+        chain.heal(&heir);
+        chain.until_isr_change();
+        if !chain.one_in(3) {
+            chain.wait(1, 40);
+        }
+    }
+}
+
+fn rejoin(chain: &mut Chain) {
+    let blow = chain.pick(&[Down, Lag]);
+    let sidelined = chain.strike(blow, Follower);
+    if !chain.one_in(5) {
+        chain.until(OutOfIsr);
+        chain.wait(0, 40);
+        if chain.one_in(3) {
+            // The replica then returns to a leader that is new, or has just started.
+            let fallen = chain.strike_until(Crash, Leader, Deposed);
+            chain.heal(&fallen);
+        }
+        chain.heal(&sidelined);
+    }
+    let held = if chain.one_in(4) { None } else { chain.hold_isr_change() };
+    let stalled = held.or_else(|| {
+        chain.until_isr_change();
+        let (blow, on) = chain.pick(&[Some((Stall, Controller)), Some((Deafen, Leader)), None])?;
+        chain.strike(blow, on)
+    });
+    if chain.one_in(2) {
+        let crashed = chain.strike(Crash, OutOfSync);
+        chain.heal(&crashed);
+    }
+    let behind = if chain.one_in(4) { None } else { chain.strike(Lag, OutOfSync) };
+    if stalled.is_some() {
+        chain.wait(50, 250);
+        chain.heal(&stalled);
+        chain.wait(2, 25);
+    }
+    chain.strike(Down, Leader);
+    chain.heal(&behind);
+    chain.until(NewLeader);
+}
+
+fn descent(chain: &mut Chain) {
+    for _ in 1..chain.replicas() {
+        let on = chain.pick(&[Follower, Follower, Leader]);
+        chain.strike_until(Down, on, OutOfIsr);
+        chain.wait(0, 40);
+    }
+    for _ in 0..chain.pick(&[2, 3, 4]) {
+        let fallen = chain.strike_until(Down, Leader, Deposed);
+        let spared = if chain.one_in(3) { None } else { fallen };
+        chain.heal_any_but(&spared);
+        chain.until(Condition::Leader);
+        if chain.one_in(3) {
+            chain.heal_any_but(&None);
+            chain.until_isr_change();
+        } else {
+            chain.wait(10, 80);
+        }
+    }
+}
+
+fn blackout(chain: &mut Chain) {
+    for _ in 0..chain.pick(&[1, 2, 3]) {
+        chain.wait(10, 80);
+        let on = chain.pick(&[Leader, InSync, Brokers]);
+        let crashed = chain.strike(Crash, on);
+        if chain.one_in(2) {
+            chain.until(Deposed);
+        }
+        chain.heal(&crashed);
+        let moment = chain.pick(&[Election, Condition::Leader]);
+        chain.until(moment);
+        if chain.one_in(2) {
+            chain.until_isr_change();
+        }
+    }
+}

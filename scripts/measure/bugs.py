@@ -1,0 +1,89 @@
+"""How soon random search finds each planted bug, and whether what it finds carries over to real processes."""
+
+import json
+import subprocess
+from collections import Counter
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from runs import Runner, markdown, page
+
+SEARCH = "--target sim --guarantee kafka --overlap 3"
+FIRST_SEEDS = [1, 100_001, 200_001, 300_001, 400_001]
+CORRECT_RUNS = 10_000
+KAFKA = "kafka:4.1.2"
+NEWEST_KAFKA = "--target kafka:4.4.0 --guarantee kafka --overlap 3 --faults all --time-limit 1h"
+
+METHOD = f"""
+A search is `highwater campaign {SEARCH} --bug NAME --workload W --fail-fast --time-limit 60s`,
+alone on the machine, from each of the seeds {", ".join(map(str, FIRST_SEEDS))}. Its time is the campaign's own, and
+a search that finds nothing counts with its whole minute. Every failing run is replayed. The first is shrunk, and what
+comes of that is given to `highwater replay` on the bundled cluster's real processes, with up to three tries, and once
+on `{KAFKA}`, which has no planted bug.
+"""
+
+
+def failing_run(campaign: dict[str, Any]) -> tuple[str, Path] | None:
+    failed = [group for group in campaign["findings"] if group["standing"] == "failed"]
+    return (failed[0]["kind"], Path(failed[0]["examples"][0]["folder"])) if failed else None
+
+
+def carried_over(runner: Runner, name: str, run: Path) -> list[str]:
+    shrink = runner.result(f"{name}/shrunk", "shrink", run)["shrink"]
+    shrunk = runner.folder / name / "shrunk"
+    bundled = runner.result(f"{name}/bundled", "replay", shrunk, "--target", "bundled")
+    tries = bundled["replay"]["tries"]
+    kafka = runner.result(f"{name}/kafka", "replay", shrunk, "--target", KAFKA, "--tries", "1")
+    return [
+        f"{shrink['faults_before']} to {shrink['faults']}",
+        f"fails on try {tries}" if bundled["replay"]["recurred"] else bundled["verdict"],
+        kafka["verdict"],
+    ]
+
+
+def searches_for(runner: Runner, bug: dict[str, str]) -> list[dict[str, Any]]:
+    flags = f"{SEARCH} --bug {bug['name']} --workload {bug['workload']} --fail-fast --time-limit 60s".split()
+    return [runner.result(f"bug-{bug['name']}/{seed}", "campaign", *flags, f"--seed={seed}") for seed in FIRST_SEEDS]
+
+
+def bug_row(runner: Runner, bug: dict[str, str], searches: list[dict[str, Any]]) -> list[str]:
+    name = f"bug-{bug['name']}"
+    found = [failure for failure in map(failing_run, searches) if failure]
+    replays = [runner.result(f"{name}/replay-{run.name}", "replay", run)["replay"] for _, run in found]
+    seconds = [search["seconds"] for search in searches]
+    return [
+        f"`{bug['name']}`",
+        bug["source"],
+        ", ".join(f"`{kind}`" for kind, _ in Counter(kind for kind, _ in found).most_common()),
+        f"{len(found)} of {len(searches)}",
+        f"{median(seconds):.1f} s",
+        f"{max(seconds):.1f} s",
+        str(sum(replay["exact"] for replay in replays)),
+        *(carried_over(runner, name, found[0][1]) if found else [""] * 3),
+    ]
+
+
+def correct_row(runner: Runner, name: str, flags: str) -> list[str]:
+    campaign = runner.result(name, "campaign", *flags.split(), "--seed=1")
+    outcomes = campaign["outcomes"]
+    return [
+        f"`{flags}`",
+        *(str(outcomes[key]) for key in ("finished", "passed", "failed", "inconclusive", "retried")),
+        str(sum(campaign["faults"].values())),
+        f"{campaign['seconds'] / 60:.0f} min",
+    ]
+
+
+def table(runner: Runner) -> str:
+    listed = json.loads(subprocess.run([runner.binary, "bugs", "--json"], capture_output=True, check=True).stdout)
+    searches = [(bug, searches_for(runner, bug)) for bug in listed["bugs"] if runner.only in f"bug {bug['name']}"]
+    header = ["`--bug`", "Source", "Found as", "Searches", "Median", "Slowest", "Exact replays", "Faults, shrunk"]
+    bugs = markdown([*header, "On `bundled`", "On Kafka"], [bug_row(runner, *each) for each in searches])
+    campaigns = {"no-bug-sim": f"{SEARCH} --runs {CORRECT_RUNS}", "no-bug-kafka": NEWEST_KAFKA}
+    correct = markdown(
+        ["`highwater campaign --seed 1 …`", "Runs", "Passed", "Failed", "Inconclusive", "Retried", "Faults", "Took"],
+        [correct_row(runner, name, flags) for name, flags in campaigns.items() if runner.only in name],
+    )
+    body = f"{bugs}{METHOD}\n## With no bug planted\n\n{correct}\nBoth rotate through every workload.\n"
+    return page("Finding planted bugs", "bugs", body)
