@@ -203,6 +203,22 @@ fn a_write_taken_for_an_earlier_producers_is_excused_only_if_the_coordinator_los
 }
 
 #[test]
+fn a_later_election_is_not_blamed_for_a_write_taken_for_an_earlier_producers() {
+    let show =
+        |story: &mut Story, state| story.push(Event::InternalState { of: Coordinated::Transactions, state });
+    let mut story = story();
+    show(&mut story, PartitionState { leader: Some(1), ..leaderless(0, &[1, 2, 3]) });
+    let first = transact(&mut story, 0, true, None);
+    last_replica_loses_power(&mut story, show);
+    story.leads(1, 1, &[1, 2, 3]);
+    transact(&mut story, 0, true, None);
+    story.leads(2, 2, &[2, 3]);
+    ends_with(&mut story, &[InTxn(first), Commit]);
+    let findings = story.findings(Kafka);
+    assert!(findings.len() == 1 && findings[0].starts_with("permitted 1 lost-write"), "{findings:?}");
+}
+
+#[test]
 fn an_abort_that_a_reader_went_by_may_be_lost_afterwards() {
     let mut story = story();
     begin(&mut story);

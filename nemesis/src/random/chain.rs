@@ -16,6 +16,8 @@ pub(super) enum Blow {
     Down,
     /// Its process ends, and it may lose what it had written.
     Crash,
+    /// Its process ends, and it forgets only what it had in memory.
+    Restart,
     /// It falls behind in replication.
     Lag,
     /// It does not hear what the controller decides.
@@ -40,6 +42,7 @@ impl Blow {
             Self::Crash => {
                 &[(Kill, Isolate), (PowerLoss, Isolate), (PowerLoss, Isolate), (DiskLoss, Isolate)]
             }
+            Self::Restart => &[(Kill, Isolate), (Kill, Isolate), (Kill, Isolate), (Stop, Isolate)],
             Self::Lag => {
                 &[(Partition, Replication), (Partition, Replication), (Delay, Replication), (Pause, Isolate)]
             }

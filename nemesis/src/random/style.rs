@@ -6,7 +6,7 @@ use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
-use super::chain::Blow::{Crash, Deafen, Down, Lag, Stall};
+use super::chain::Blow::{Crash, Deafen, Down, Lag, Restart, Stall};
 use super::chain::Chain;
 use crate::Condition::{self, Deposed, Election, NewLeader, OutOfIsr};
 use crate::Role::{Brokers, Controller, Follower, InSync, Leader, OutOfSync};
@@ -88,10 +88,8 @@ fn rejoin(chain: &mut Chain) {
     if !chain.one_in(5) {
         chain.until(OutOfIsr);
         chain.wait(0, 40);
-        if chain.one_in(3) {
-            // The replica then returns to a leader that is new, or has just started.
-            let fallen = chain.strike_until(Crash, Leader, Deposed);
-            chain.heal(&fallen);
+        if chain.one_in(2) {
+            replace_leader(chain);
         }
         chain.heal(&sidelined);
     }
@@ -114,6 +112,21 @@ fn rejoin(chain: &mut Chain) {
     chain.strike(Down, Leader);
     chain.heal(&behind);
     chain.until(NewLeader);
+}
+
+/// Leaves a leader that is new, or has just started.
+fn replace_leader(chain: &mut Chain) {
+    let blow = chain.pick(&[Crash, Restart, Restart]);
+    let mut fallen = chain.strike_until(blow, Leader, Deposed);
+    if !chain.one_in(3) {
+        let heir = chain.strike_until(blow, Leader, Deposed);
+        if chain.one_in(2) {
+            chain.heal(&fallen);
+        }
+        fallen = heir;
+    }
+    chain.heal(&fallen);
+    chain.until(Condition::Leader);
 }
 
 fn descent(chain: &mut Chain) {

@@ -111,8 +111,13 @@ impl Losses<'_> {
         blame: &Blame,
     ) -> Option<Key> {
         let of = Coordinated::Transactions;
-        let is_swallowed =
-            blame.cause == Cause::Unexplained && loss.read_at.is_none() && loss.copy.record.final_copies == 0;
+        let record = loss.copy.record;
+        // Only an unclean election puts an older record in the place of a newer one.
+        let is_taken_for_older = blame.cause != Cause::UncleanElection
+            && loss.successor.is_some_and(|older| facts.records[older].sent_at < record.sent_at);
+        let is_swallowed = (blame.cause == Cause::Unexplained || is_taken_for_older)
+            && loss.read_at.is_none()
+            && record.final_copies == 0;
         let election = facts
             .transactions
             .of(loss.id)
