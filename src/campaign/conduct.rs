@@ -93,6 +93,8 @@ struct Sitting<'a> {
     proven: BTreeSet<usize>,
     has_failure: bool,
     steering: Steering,
+    /// The last run of earlier sittings.
+    resumed_at: Option<u64>,
 }
 
 impl<'a> Sitting<'a> {
@@ -101,6 +103,7 @@ impl<'a> Sitting<'a> {
         let proven = tested.map(|record| record.attempt.configuration).collect();
         let has_failure = ledger.records().any(|record| record.outcome(conduct.plan) == Outcome::Failed);
         let (before, publisher) = (ledger.manifest.parts[0].clone(), Publisher::new(conduct.folder));
+        let resumed_at = ledger.records().map(|record| record.attempt.index).max();
         Self {
             conduct,
             ledger,
@@ -110,6 +113,7 @@ impl<'a> Sitting<'a> {
             proven,
             has_failure,
             steering: Steering::default(),
+            resumed_at,
         }
     }
 
@@ -177,7 +181,10 @@ impl<'a> Sitting<'a> {
 
     /// A campaign of a given number of runs makes them all, so that it is the same campaign every time.
     fn is_worth_making(&mut self, attempt: Attempt) -> bool {
-        attempt.retry || !self.steers(attempt) || self.steering.takes(Style::of_seed(attempt.seed))
+        if attempt.retry || !self.steers(attempt) {
+            return true;
+        }
+        Some(attempt.index) > self.resumed_at && self.steering.takes(Style::of_seed(attempt.seed))
     }
 
     fn steers(&self, attempt: Attempt) -> bool {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::campaign::{Desk, LOSES, Outcome, PASSES, REPORTS, each};
 use crate::harness::wait_until;
+use crate::search::SEARCH;
 
 /// One run of this outlasts any test.
 const ENDLESS: &str = "--target sim --faults none --rate 1 --time 300days --jobs 1";
@@ -43,6 +44,21 @@ fn after_sigkill_the_same_command_finishes_the_campaign() {
     assert_eq!(each(&result["runs"], "seed"), json!(Vec::from_iter(first..first + 30)));
     assert!(desk.read("out/runs.jsonl").starts_with(&log));
     assert_eq!(desk.read("out/runs.jsonl").lines().count(), 30);
+}
+
+#[test]
+fn a_search_passes_over_seeds_and_does_not_return_to_them() {
+    let (desk, arguments) =
+        (Desk::new(), format!("{SEARCH} --workload log --seed 1 --time-limit 1h --jobs 1"));
+    let seeds_after = |runs: usize| {
+        let child = start(&desk, &arguments);
+        wait_until("enough runs", || desk.read("out/runs.jsonl").lines().count() >= runs);
+        let result = end(child, Signal::SIGINT).is("inconclusive");
+        Vec::from_iter(result["runs"].as_array().unwrap().iter().map(|run| run["seed"].as_u64().unwrap()))
+    };
+    let first = seeds_after(60);
+    assert!(first[first.len() - 1] > first.len() as u64, "{first:?}");
+    assert!(seeds_after(first.len() + 5).starts_with(&first));
 }
 
 #[test]

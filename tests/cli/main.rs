@@ -19,6 +19,7 @@ mod page;
 mod random_faults;
 mod replay;
 mod scenarios;
+mod search;
 mod shrink;
 mod simulator;
 mod stored;

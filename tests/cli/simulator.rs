@@ -1,7 +1,6 @@
 use crate::harness::Run;
 use crate::random_faults::BUGS;
-
-const HARD: &str = "--target sim --guarantee kafka --overlap 3";
+use crate::search::SEARCH;
 
 fn history(run: &Run) -> Vec<u8> {
     std::fs::read(run.path("history.jsonl")).unwrap()
@@ -9,7 +8,7 @@ fn history(run: &Run) -> Vec<u8> {
 
 #[test]
 fn one_seed_gives_one_history() {
-    let [first, again, other] = [7, 7, 8].map(|seed| Run::of(&format!("{HARD} --seed {seed}")));
+    let [first, again, other] = [7, 7, 8].map(|seed| Run::of(&format!("{SEARCH} --seed {seed}")));
     assert!(history(&first) == history(&again));
     assert_ne!(first.result["counts"], other.result["counts"]);
     assert_eq!(first.result["simulated"], true);
@@ -17,7 +16,7 @@ fn one_seed_gives_one_history() {
 
 #[test]
 fn the_stored_scenario_replays_it_exactly() {
-    for arguments in [HARD, "all-power-loss --target sim"] {
+    for arguments in [SEARCH, "all-power-loss --target sim"] {
         let run = Run::of(&format!("{arguments} --seed 3"));
         let replay = Run::of(run.path("scenario.toml").to_str().unwrap());
         assert!(history(&run) == history(&replay), "{arguments}");
@@ -39,7 +38,7 @@ fn a_correct_broker_raises_no_alarm() {
     let mut lost_committed = 0;
     for (seed, setting) in (1..=80).zip(settings.iter().cycle()) {
         eprintln!("seed {seed} {setting}");
-        let run = Run::of(&format!("{HARD} --seed {seed} {setting}"));
+        let run = Run::of(&format!("{SEARCH} --seed {seed} {setting}"));
         run.assert_verdict("pass");
         lost_committed += run.count("lost_committed");
     }
@@ -70,7 +69,7 @@ fn settings_that_slow_a_correct_broker_down_are_no_violation() {
 #[test]
 fn a_named_fault_that_was_skipped_is_made_up() {
     for seed in [5, 7, 23] {
-        Run::of(&format!("{HARD} --faults all --rate 50 --time 0s --seed {seed}")).assert_verdict("pass");
+        Run::of(&format!("{SEARCH} --faults all --rate 50 --time 0s --seed {seed}")).assert_verdict("pass");
     }
 }
 

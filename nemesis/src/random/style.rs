@@ -93,13 +93,13 @@ fn rejoin(chain: &mut Chain) {
         }
         chain.heal(&sidelined);
     }
-    let held = if chain.one_in(4) { None } else { chain.hold_isr_change() };
+    let held = if chain.one_in(3) { None } else { chain.hold_isr_change() };
     let stalled = held.or_else(|| {
         chain.until_isr_change();
         let (blow, on) = chain.pick(&[Some((Stall, Controller)), Some((Deafen, Leader)), None])?;
         chain.strike(blow, on)
     });
-    if chain.one_in(2) {
+    if stalled.is_some() && chain.one_in(2) {
         let crashed = chain.strike(Crash, OutOfSync);
         chain.heal(&crashed);
     }
