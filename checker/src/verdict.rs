@@ -146,13 +146,23 @@ fn idle_promises(facts: &Facts, counts: &Counts) -> impl Iterator<Item = &'stati
             has_transactions && !facts.read_committed.is_empty() && !was_read(),
             "no consumer was given a record of a transaction",
         ),
-        (transforms && was_read_back && counts.transformed == 0, "no input got its output"),
+        (
+            transforms && was_read_back && counts.transformed == 0 && !every_output_was_lost(facts, counts),
+            "no input got its output",
+        ),
         (
             !facts.groups.is_empty() && !transforms && counts.offset_commits == 0,
             "no group committed an offset",
         ),
     ];
     idle.into_iter().filter_map(|(is_idle, reason)| is_idle.then_some(reason))
+}
+
+/// Consumers were given outputs, and the final log has none. That loss is a finding of its own.
+fn every_output_was_lost(facts: &Facts, counts: &Counts) -> bool {
+    counts.transformed == 0
+        && counts.lost_committed > 0
+        && facts.transactions.outputs.iter().any(|(id, _)| facts.records[*id].consumed)
 }
 
 fn not_checked(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>) -> Vec<String> {
@@ -170,6 +180,9 @@ fn not_checked(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>
     }
     if topics().any(|topic| topic.compacted) && counts.compacted == 0 {
         gaps.push("compaction: no record was removed".to_owned());
+    }
+    if every_output_was_lost(facts, counts) {
+        gaps.push("duplicate-output and missing-output: every output was lost".to_owned());
     }
     if counts.consumed == 0 {
         gaps.push("above-high-watermark and lost-read: no consumer was given a record".to_owned());

@@ -20,7 +20,7 @@ use crate::condition::{Watch, describe};
 use crate::elections;
 use crate::faults::Faults;
 use crate::trail::Trail;
-use crate::{Condition, Election, FaultStep, RandomPlan, Step, Style, UntilStep};
+use crate::{Condition, Election, FaultStep, RandomPlan, Step, UntilStep};
 
 /// Resolves when the plan should end early. Only waits are cut short, never a fault that is being applied.
 pub type Stop = Shared<LocalBoxFuture<'static, ()>>;
@@ -98,7 +98,7 @@ impl<'a> Nemesis<'a> {
         for round in 0.. {
             let owed = self.owed(&plan);
             let is_late = round > 0 && self.world.clock.now().saturating_add(length / 4) >= deadline;
-            let makes_up = is_late && plan.style() != Style::Sweeps && !owed.is_empty();
+            let makes_up = is_late && plan.overlaps() && !owed.is_empty();
             for step in if makes_up { plan.make_up_for(&owed) } else { plan.next_round() } {
                 let began = self.world.clock.now();
                 let stop = if round == 0 || !self.owed(&plan).is_empty() { stop } else { &stop_or_deadline };

@@ -77,7 +77,8 @@ pub fn blame<'a>(facts: &'a Facts, copy: &LostCopy, highest_lost: HighestLost) -
     }
     let leadership = &facts.partitions[&record.partition].leadership;
     let author = copy.epoch.map_or(record.broker, |epoch| leadership.leader_of(epoch));
-    let (epochs, all_authors_tried) = suspect_epochs(facts, copy);
+    let (mut epochs, all_authors_tried) = suspect_epochs(facts, copy);
+    epochs.extend(epochs.last().and_then(|(_, through)| after_revival(leadership, copy, author, *through)));
     let mut searched = Epoch::MIN;
     let mut suspects = epochs.into_iter().flat_map(|(after, through)| {
         let unsearched = (after.max(searched), through);
@@ -115,6 +116,19 @@ fn suspect_epochs(facts: &Facts, copy: &LostCopy) -> (Vec<(Epoch, Epoch)>, bool)
         (first, _) => Some((first, Epoch::MAX)),
     });
     (epochs.collect(), are_all)
+}
+
+/// A record that one election has passed over can return with a later leader, and only then be committed. The
+/// elections after that one can have removed it too.
+fn after_revival(
+    leadership: &Leadership,
+    copy: &LostCopy,
+    author: Option<NodeId>,
+    passed_over_by: Epoch,
+) -> Option<(Epoch, Epoch)> {
+    let later = leadership.reigns_between((passed_over_by, Epoch::MAX), copy.committed_at?);
+    let of_author = later.iter().rev().take(SEARCH_LIMIT).find(|reign| reign.leader == author);
+    Some((*of_author.or(later.first())?.epochs.start(), Epoch::MAX))
 }
 
 /// Each way in which one election can have removed the copy.

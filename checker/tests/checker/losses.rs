@@ -190,6 +190,30 @@ fn an_unclean_election_is_not_blamed_for_what_no_disk_held() {
 }
 
 #[test]
+fn a_record_that_came_back_with_its_author_can_be_lost_to_the_election_after() {
+    for (read_after_return, expected) in
+        [(true, "permitted 1 lost-read unclean-election"), (false, "violation 1 lost-read leader-change")]
+    {
+        let mut story = Story::new();
+        story.header.topic.unclean_election = true;
+        let revived = story.send(Acks::All);
+        if !read_after_return {
+            story.read(1, 0, 0, revived);
+        }
+        story.leads(2, 1, &[2]);
+        let rival = story.write(Acks::Leader, 2, 0);
+        story.leads(1, 2, &[1]);
+        if read_after_return {
+            story.read(1, 0, 0, revived);
+        }
+        story.leads(2, 3, &[2]);
+        story.ends_with(&[(1, rival)]);
+        let findings = story.findings(Kafka);
+        assert!(findings.len() == 1 && findings[0].starts_with(expected), "{findings:?}");
+    }
+}
+
+#[test]
 fn a_later_unclean_election_does_not_excuse_an_earlier_loss() {
     let mut story = Story::new();
     story.header.topic.unclean_election = true;

@@ -219,6 +219,24 @@ fn a_later_election_is_not_blamed_for_a_write_taken_for_an_earlier_producers() {
 }
 
 #[test]
+fn outputs_that_were_all_lost_are_not_taken_for_a_workload_that_never_ran() {
+    for (was_read, verdict) in [(true, Verdict::Pass), (false, Verdict::Inconclusive)] {
+        let mut story = story();
+        let input = story.write(Acks::Leader, 1, 0);
+        let output = transact(&mut story, 1, true, Some(input));
+        if was_read {
+            story.read(1, 0, 0, input);
+            story.read(1, 0, 1, output);
+        }
+        last_replica_loses_power(&mut story, Story::state);
+        ends_with(&mut story, &[]);
+        let result = story.check(Kafka);
+        assert_eq!(result.verdict, verdict, "{result:?}");
+        assert_eq!(result.not_checked.iter().any(|gap| gap.ends_with("every output was lost")), was_read);
+    }
+}
+
+#[test]
 fn an_abort_that_a_reader_went_by_may_be_lost_afterwards() {
     let mut story = story();
     begin(&mut story);

@@ -119,8 +119,8 @@ impl RandomPlan {
         self.sweeps_drawn
     }
 
-    pub fn style(&self) -> Style {
-        self.style
+    pub(crate) fn overlaps(&self) -> bool {
+        self.overlap > 1
     }
 
     /// A round ends with every fault healed and the cluster recovered.
@@ -129,11 +129,6 @@ impl RandomPlan {
             Some(script) => Chain::draw(self, script),
             None => self.sweep(),
         }
-    }
-
-    /// A round for kinds of fault that chains have left out. Should that not do, the next are whole sweeps.
-    pub fn make_up_for(&mut self, owed: &[FaultKind]) -> Vec<Step> {
-        if self.sweeps_drawn == 0 { self.sweep_of(owed) } else { self.sweep() }
     }
 
     fn fault(&mut self, kind: FaultKind, on: Role, cut: Option<Cut>) -> FaultStep {

@@ -29,21 +29,45 @@ impl RandomPlan {
             let extra = self.kinds.iter().copied().map(Episode::Plain).cycle();
             episodes.extend(extra.take((self.overlap * 2).saturating_sub(episodes.len())));
         }
-        self.shuffled(episodes)
-    }
-
-    /// One fault of each of these kinds.
-    pub(super) fn sweep_of(&mut self, kinds: &[FaultKind]) -> Vec<Step> {
-        self.shuffled(kinds.iter().copied().map(Episode::Plain).collect())
-    }
-
-    fn shuffled(&mut self, mut episodes: Vec<Episode>) -> Vec<Step> {
         episodes.shuffle(&mut self.rng);
         // An election needs a leader that another fault has displaced.
         episodes.sort_by_key(|episode| *episode == Episode::Plain(FaultKind::Elect));
         let steps =
             if self.overlap > 1 { self.overlapping(&episodes) } else { self.one_at_a_time(&episodes) };
         self.sweeps_drawn += 1;
+        steps
+    }
+
+    /// A round for the kinds of fault that earlier ones left out, or had to skip.
+    pub(crate) fn make_up_for(&mut self, owed: &[FaultKind]) -> Vec<Step> {
+        let others = owed.iter().copied().filter(|kind| *kind != FaultKind::Elect);
+        let episodes = Vec::from_iter(others.map(Episode::Plain));
+        let mut steps = match self.sweeps_drawn {
+            _ if episodes.is_empty() => Vec::new(),
+            0 => self.overlapping(&episodes),
+            // Then no other fault is in the way.
+            _ => self.one_at_a_time(&episodes),
+        };
+        if owed.contains(&FaultKind::Elect) {
+            steps.extend(self.election());
+        }
+        self.sweeps_drawn += 1;
+        steps
+    }
+
+    /// The preferred replica is out of office either before a leader is displaced, or after.
+    fn election(&mut self) -> Vec<Step> {
+        let elect = [Episode::Plain(FaultKind::Elect)];
+        let mut steps = self.one_at_a_time(&elect);
+        if let Some(kind) = MOVES_LEADERS.iter().find(|kind| self.kinds.contains(kind)) {
+            let fault = self.fault(*kind, Role::Leader, Some(Cut::Peers));
+            steps.extend([
+                Step::Fault(fault.clone()),
+                self.if_it_comes(Condition::NewLeader, fault.partition),
+            ]);
+            steps.extend(recover());
+            steps.extend(self.one_at_a_time(&elect));
+        }
         steps
     }
 
