@@ -68,6 +68,8 @@ named_enum! {
         LateRequest = "KAFKA-17754",
         /// An idempotent producer's first batch was overtaken.
         OvertakenFirstBatch = "KAFKA-15591",
+        /// A deposed leader refused a group's offset, and the member went back to the start.
+        OffsetReset = "offset-reset",
         NewProducerEpoch = "new-producer-epoch",
         Unexplained = "unexplained",
     }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 use highwater_history::{Entry, Event, FaultKind, Offset, Partition, RecordKey, Stamp, Subtopic};
 
+use super::PartitionFacts;
 use super::faults::Faults;
-use super::log::Log;
+use super::leadership::Election;
 use super::records::{RecordId, Records};
 use crate::run_map::RunMap;
 
@@ -36,7 +37,7 @@ struct Removable {
     /// The highest offset at which each key was seen, and the lowest at which the final log has it.
     latest: HashMap<RecordKey, Offset>,
     earliest_kept: HashMap<RecordKey, Offset>,
-    /// Keys with a tombstone that may have come and gone unseen.
+    /// Keys with a record that may have come and gone unseen.
     maybe_buried: HashSet<RecordKey>,
 }
 
@@ -73,22 +74,30 @@ impl Cleanup {
         }
     }
 
-    pub fn close<'a>(&mut self, records: &Records, logs: impl Iterator<Item = (Partition, &'a Log)>) {
+    pub fn close(&mut self, records: &Records, partitions: &BTreeMap<Partition, PartitionFacts>) {
+        // There a record can be committed, have older ones compacted away, and then be lost.
+        let is_lossy = |known: &PartitionFacts| {
+            known.leadership.reigns().iter().any(|it| it.election != Election::Clean)
+        };
+        let lossy = HashSet::from_iter(partitions.iter().filter(|(_, it)| is_lossy(it)).map(|(id, _)| *id));
         for (id, (key, tombstone)) in &self.keys {
-            if *tombstone && records[*id].acknowledged_offset().is_none() {
-                self.partitions.entry(records[*id].partition).or_default().maybe_buried.insert(*key);
+            let record = &records[*id];
+            let removable = self.partitions.entry(record.partition).or_default();
+            if let Some(offset) = record.acknowledged_offset() {
+                removable.latest.entry(*key).and_modify(|it| *it = offset.max(*it)).or_insert(offset);
+            } else if *tombstone || (record.final_copies == 0 && lossy.contains(&record.partition)) {
+                removable.maybe_buried.insert(*key);
             }
         }
-        for (partition, log) in logs.filter(|_| !self.keys.is_empty()) {
-            let Removable { acknowledged, latest, earliest_kept, .. } =
-                self.partitions.entry(partition).or_default();
+        for (partition, PartitionFacts { log, .. }) in partitions.iter().filter(|_| !self.keys.is_empty()) {
+            let Removable { latest, earliest_kept, .. } = self.partitions.entry(*partition).or_default();
             let stored = log
                 .replicas
                 .values()
                 .flat_map(|replica| replica.records.iter())
                 .map(|(offset, it)| (offset, it.record));
             let seen = log.reads().map(|(offset, read)| (offset, read.record)).chain(stored);
-            for (offset, id) in acknowledged.iter().map(|(offset, id)| (offset, *id)).chain(seen) {
+            for (offset, id) in seen {
                 let Some((key, _)) = self.keys.get(&id) else { continue };
                 latest.entry(*key).and_modify(|latest| *latest = offset.max(*latest)).or_insert(offset);
             }

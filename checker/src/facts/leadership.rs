@@ -178,6 +178,11 @@ impl Leadership {
         self.reigns_between((epoch.saturating_sub(1), epoch), NEVER).first()?.leader
     }
 
+    /// Whether the latest state that the history has come to leaves this broker out of the ISR.
+    pub fn is_out_of_sync(&self, node: NodeId) -> bool {
+        self.changes.last().is_some_and(|change| !change.state.isr.contains(&node))
+    }
+
     pub fn election_was_forced_before(&self, t: Stamp) -> bool {
         self.forced_elections.first().is_some_and(|forced| *forced < t)
     }

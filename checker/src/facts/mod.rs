@@ -84,6 +84,8 @@ pub struct Facts {
 
 #[derive(Default)]
 pub struct PartitionFacts {
+    /// When a group's member last began at the start of the log, served by this broker from outside the ISR.
+    pub offset_reset: Option<(Stamp, NodeId)>,
     pub log: Log,
     pub leadership: Leadership,
     /// Every broker that has held it.
@@ -154,8 +156,14 @@ impl Facts {
             Event::Sent { value, outcome, offset, broker, error } => {
                 self.records.deliver(t, *value, *outcome, *offset, *broker, error.is_none())?;
             }
-            Event::Poll { partition, epoch, records, .. } => {
+            Event::Poll { client, partition, broker, epoch, records } => {
                 self.poll(t, *partition, *epoch, records)?;
+                if matches!(records.first(), Some((0, _))) && self.groups.contains_key(client) {
+                    let known = self.partition(*partition)?;
+                    if let Some(stale) = broker.filter(|broker| known.leadership.is_out_of_sync(*broker)) {
+                        known.offset_reset = Some((t, stale));
+                    }
+                }
             }
             Event::LogEnds { node, ends: answers, .. }
             | Event::HighWatermarks { node, marks: answers, .. } => {
@@ -219,8 +227,7 @@ impl Facts {
             log.close(&mut self.records);
             leadership.close();
         }
-        self.cleanup
-            .close(&self.records, self.partitions.iter().map(|(partition, known)| (*partition, &known.log)));
+        self.cleanup.close(&self.records, &self.partitions);
     }
 
     fn check_stamps(&self, Entry { t, event }: &Entry) -> Result<(), InvalidHistory> {

@@ -70,6 +70,34 @@ fn compaction_keeps_the_latest_record_of_each_key() {
 }
 
 #[test]
+fn a_record_may_have_been_compacted_for_one_that_was_then_lost() {
+    for (is_acknowledged, successor_key) in [(true, 1), (false, 1), (true, 2), (false, 2)] {
+        let mut story = story(Subtopic { compacted: true, ..Subtopic::default() });
+        story.header.topic.unclean_election = true;
+        let mut keyed = |offset, number| {
+            let value = story.send(Acks::All);
+            if let Event::Send { key, .. } = &mut story.entries.last_mut().unwrap().event {
+                *key = Some(number);
+            }
+            if is_acknowledged || offset < 2 {
+                story.ack(value, 1, offset);
+            }
+            value
+        };
+        let [_, kept, _] = [keyed(0, 1), keyed(1, 3), keyed(2, successor_key)];
+        story.leads(1, 0, &[1]);
+        story.leads(2, 1, &[2]);
+        let next = story.write(Acks::All, 2, 2);
+        for (epoch, record) in [(0, (1, kept)), (1, (2, next))] {
+            story.push(Event::FinalRead { node: 2, partition: 0, epoch: Some(epoch), records: vec![record] });
+        }
+        story.push(Event::FinalReadDone { node: 2, partition: 0, leader: true, start: 0, end: 3 });
+        let findings = story.findings(Kafka);
+        assert_eq!(findings.iter().any(|it| it.starts_with("violation")), successor_key == 2, "{findings:?}");
+    }
+}
+
+#[test]
 fn a_tombstone_may_go_after_its_retention_and_with_what_it_deleted() {
     assert_eq!(compacted(&[1, -1, 2], &[2], 1000), NOTHING);
     assert_eq!(compacted(&[1, -1, 2], &[2], 500), ["violation 1 lost-write unexplained"]);

@@ -172,6 +172,32 @@ fn each_input_before_the_last_transformed_has_one_committed_output() {
     assert_eq!(transformed(&[(0, false), (1, true)]), ["violation 1 missing-output"]);
 }
 
+#[test]
+fn a_member_that_a_deposed_leader_sends_back_to_the_start_explains_duplicate_outputs() {
+    for (served_by, guarantee, expected) in [
+        (1, Kafka, "permitted 1 duplicate-output offset-reset"),
+        (1, Committed, "violation 1 duplicate-output offset-reset"),
+        (2, Kafka, "violation 1 duplicate-output"),
+    ] {
+        let (mut story, member) = (Story::new(), 20);
+        story.push(Event::Consumer { client: member, read_committed: true, group: Some("g".to_owned()) });
+        let input = story.write(Acks::Leader, 1, 0);
+        let first = transact(&mut story, 1, true, Some(input));
+        story.leads(2, 1, &[2, 3]);
+        let records = vec![(0, input)];
+        story.push(Event::Poll {
+            client: member,
+            partition: 0,
+            broker: Some(served_by),
+            epoch: None,
+            records,
+        });
+        let second = transact(&mut story, 3, true, Some(input));
+        ends_with(&mut story, &[Plain(input), InTxn(first), Commit, InTxn(second), Commit]);
+        assert_eq!(story.findings(guarantee), [expected]);
+    }
+}
+
 /// Broker 1 loses power as the last member of the ISR, and leads again. `show` records each state.
 fn last_replica_loses_power(story: &mut Story, show: impl Fn(&mut Story, PartitionState)) {
     let led = |epoch| PartitionState { leader: Some(1), ..leaderless(epoch, &[1]) };

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use highwater_history::{Coordinated, Offset, Partition};
+use highwater_history::{Coordinated, Guarantee, Offset, Partition};
 
 use super::{Anomaly, Judge};
 use crate::facts::records::RecordId;
 use crate::facts::transactions::Fate;
-use crate::{Example, Kind};
+use crate::findings::{Key, time};
+use crate::{Cause, Example, Kind};
+
+const OFFSET_RESET: &str = "Such a broker can still take itself for the leader. It then calls the group's offset out \
+    of range, and under auto.offset.reset=earliest the member starts again. auto.offset.reset=error prevents this.";
 
 impl Judge<'_> {
     /// Returns how many inputs have a committed output.
@@ -80,6 +84,22 @@ impl Judge<'_> {
         ) else {
             return;
         };
+        let reset = facts.partitions[&record.partition].offset_reset;
+        if let Some((at, broker)) =
+            reset.filter(|(at, _)| kind == Kind::DuplicateOutput && record.sent_at < *at)
+        {
+            let permitted = facts.header.guarantee == Guarantee::Kafka;
+            let explanation = || {
+                format!(
+                    "{what} At {} a member was given partition {} from its start by broker {broker}, which was out \
+                     of the ISR. {OFFSET_RESET}",
+                    time(at),
+                    record.partition
+                )
+            };
+            let key = Key { kind, cause: Some(Cause::OffsetReset), permitted };
+            return self.findings.add(key, explanation, || anomaly.example);
+        }
         // A late request can part a transaction's outputs from its offsets, or put earlier offsets into it.
         let mut transactions = outputs
             .iter()
