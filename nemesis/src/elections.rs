@@ -4,10 +4,10 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::{Either, select};
-use highwater_history::{NodeId, Partition};
+use highwater_history::{Event, FaultKind, NodeId, Partition};
 use highwater_interfaces::{View, World};
 use highwater_wire::protocol::messages::elect_leaders_request::TopicPartitions;
-use highwater_wire::protocol::messages::{ElectLeadersRequest, ElectLeadersResponse};
+use highwater_wire::protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
 
 pub const PREFERRED: i8 = 0;
 pub const UNCLEAN: i8 = 1;
@@ -30,11 +30,61 @@ pub async fn order(
     limit: Duration,
     outcome: impl FnMut(&View) -> bool,
 ) -> bool {
+    let topics = by_topic(&world.journal.view(), partitions.iter().copied());
+    order_by_topic(world, kind, topics, limit, outcome).await
+}
+
+/// Apache Kafka can overlook a broker that returns with a new disk, as the scenario `replaced-disk` shows. A preferred
+/// election makes up for that, and can choose nobody whom Kafka would not. Never returns.
+pub async fn make_up_for_overlooked(world: &World) {
+    let (target, pace) = (world.cluster.target(), world.cluster.pace());
+    let lost_a_disk = world.journal.view().kinds_applied.contains(&FaultKind::DiskLoss);
+    if !lost_a_disk || target.simulated || target.external {
+        return futures::future::pending().await;
+    }
+    let none_is_stranded = |view: &View| stranded(view).is_empty();
+    loop {
+        world.journal.until(|view| !none_is_stranded(view)).await;
+        if world.until(pace.session_timeout * 2, none_is_stranded).await {
+            continue;
+        }
+        let topics = stranded(&world.journal.view());
+        if order_by_topic(world, PREFERRED, topics, pace.patience, none_is_stranded).await {
+            world.journal.record(Event::NotChecked {
+                what: "recovery without help".to_owned(),
+                why: "after a disk-loss, a partition had no leader until Highwater asked for an election"
+                    .to_owned(),
+            });
+        }
+    }
+}
+
+/// The partitions that have no leader although every broker is back.
+fn stranded(view: &View) -> Vec<(TopicName, Vec<i32>)> {
+    if !view.faults.is_empty() || !view.fenced.is_empty() {
+        return Vec::new();
+    }
+    let states = view.partitions.values().filter_map(|known| known.state.as_ref());
+    let mut topics = by_topic(view, states.filter(|it| it.leader.is_none()).map(|it| it.partition));
+    let internal = view.internal.iter().filter(|(_, state)| state.leader.is_none());
+    topics.extend(internal.map(|((of, index), _)| (TopicName(of.topic().into()), vec![*index])));
+    topics
+}
+
+fn by_topic(view: &View, partitions: impl Iterator<Item = Partition>) -> Vec<(TopicName, Vec<i32>)> {
+    view.topics.by_topic(partitions.map(|partition| (partition, ())), |index, ()| index).collect()
+}
+
+async fn order_by_topic(
+    world: &World,
+    kind: i8,
+    topics: Vec<(TopicName, Vec<i32>)>,
+    limit: Duration,
+    outcome: impl FnMut(&View) -> bool,
+) -> bool {
     let timeout = world.cluster.pace().session_timeout;
-    let topics = world.journal.view().topics.clone();
-    let topics = topics.by_topic(partitions.iter().map(|partition| (*partition, ())), |index, ()| index);
-    let topics =
-        topics.map(|(name, indexes)| TopicPartitions::default().with_topic(name).with_partitions(indexes));
+    let topics = (topics.into_iter())
+        .map(|(name, indexes)| TopicPartitions::default().with_topic(name).with_partitions(indexes));
     let request = ElectLeadersRequest::default()
         .with_election_type(kind)
         .with_timeout_ms(timeout.as_millis() as i32)

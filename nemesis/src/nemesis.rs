@@ -236,7 +236,13 @@ impl<'a> Nemesis<'a> {
             world.journal.record(Event::WritesOrdered { partition: step.partition, count: step.count });
         }
         let limit = step.timeout.unwrap_or(pace.patience);
-        let held = unless_stopped(stop, world.until(limit, |view| watch.holds(view))).await?;
+        let holds = pin!(world.until(limit, |view| watch.holds(view)));
+        let held = if step.condition == Condition::Recovered {
+            let help = pin!(elections::make_up_for_overlooked(world).map(|()| false));
+            unless_stopped(stop, select(holds, help)).await?.factor_first().0
+        } else {
+            unless_stopped(stop, holds).await?
+        };
         if step.condition.is_trigger() {
             self.memory.borrow_mut().trigger = watch.trigger(&world.journal.view());
         }

@@ -28,6 +28,7 @@ SCENARIOS = [
     "held-followers",
     "shrunk-isr",
     "controller-power-loss",
+    "replaced-disk",
     "lost-ack",
     "lost-ack --workload idempotent",
     "late-endtxn",

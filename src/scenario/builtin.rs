@@ -17,6 +17,7 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "last-replica-standing",
     "late-endtxn",
     "lost-ack",
+    "replaced-disk",
     "shrunk-isr",
     "unclean-election",
 ];

@@ -34,6 +34,7 @@ fn stories_blame_the_election_and_the_power_loss_that_the_checker_names() {
         "acks1-failover",
         "--time 30s --overlap 3 --elr off",
         "--time 30s --overlap 3 --topic-config unclean.leader.election.enable=true",
+        "--time 30s --overlap 3 --elr off --faults kill,disk-loss,partition",
         "--time 20s --bug ack-before-replication",
     ];
     let mut causes = std::collections::BTreeSet::new();

@@ -27,6 +27,14 @@ fn table_holds(target: &str) {
     run.assert_verdict(if has_kafkas_defect { "violation" } else { "pass" });
     assert_eq!(run.findings("lost-metadata", false).len(), usize::from(has_kafkas_defect));
 
+    // Kafka overlooks the disk only if it loses a race. Either way the run must get to its final read.
+    let run = Run::of(&format!("replaced-disk {target}"));
+    let needed_help = run.result["not_checked"].to_string().contains("asked for an election");
+    assert!(has_kafkas_defect || !needed_help);
+    run.assert_verdict(if needed_help { "inconclusive" } else { "pass" });
+    assert_eq!(run.result["inconclusive"].as_array().unwrap().len(), usize::from(needed_help));
+    assert!(run.findings("lost-write", true).iter().any(|loss| loss["cause"] == "disk-loss"));
+
     for (scenario, verdict, loses_committed, cause) in TABLE {
         eprintln!("{scenario} {target}");
         let run = Run::of(&format!("{scenario} {target}"));

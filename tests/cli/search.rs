@@ -64,7 +64,7 @@ fn a_held_isr_change_is_not_decided_until_it_is_healed() {
         "the follower that was cut off is the one out of sync"
     );
 
-    let refused = highwater(&format!("run {file} --target bundled --dry-run")).output().unwrap();
+    let refused = highwater(&format!("run {file} --target bundled")).output().unwrap();
     assert_eq!(refused.status.code(), Some(2));
     assert!(text(&refused.stderr).contains("only --target sim can catch AlterPartition"));
 }

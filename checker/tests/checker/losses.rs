@@ -202,6 +202,7 @@ fn a_record_that_came_back_with_its_author_can_be_lost_to_the_election_after() {
         }
         story.leads(2, 1, &[2]);
         let rival = story.write(Acks::Leader, 2, 0);
+        story.controller_current();
         story.leads(1, 2, &[1]);
         if read_after_return {
             story.read(1, 0, 0, revived);
