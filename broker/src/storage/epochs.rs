@@ -13,12 +13,12 @@ pub(super) struct Epochs(Vec<(i32, i64)>);
 impl Epochs {
     #[inline]
     pub fn assign(&mut self, epoch: i32, start_offset: i64) {
-        if self.0.last().is_some_and(|(last, _)| *last == epoch) {
-            return;
+        while self.0.last().is_none_or(|(last, _)| *last != epoch) {
+            // A leader that wrote nothing leaves an entry that the next batches replace, even those of the epoch before.
+            if self.0.pop_if(|(other, start)| *other > epoch || *start >= start_offset).is_none() {
+                self.0.push((epoch, start_offset));
+            }
         }
-        // A leader that wrote nothing leaves an entry that the next writer's batches replace.
-        while self.0.pop_if(|(other, start)| *other >= epoch || *start >= start_offset).is_some() {}
-        self.0.push((epoch, start_offset));
     }
 
     pub fn truncate(&mut self, end_offset: i64) {
@@ -38,5 +38,19 @@ impl Epochs {
         let epoch = floor.last().map(|(epoch, _)| *epoch);
         let (_, start) = higher.first().filter(|_| requested >= 0)?;
         Some(EpochEnd { epoch: epoch.unwrap_or(requested), end_offset: *start })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_epoch_keeps_its_start_when_it_goes_on_after_an_empty_one() {
+        let mut epochs = Epochs::default();
+        for (epoch, start) in [(9, 0), (15, 205), (24, 232), (15, 232), (25, 300)] {
+            epochs.assign(epoch, start);
+        }
+        assert_eq!(epochs.0, [(9, 0), (15, 205), (25, 300)]);
     }
 }
