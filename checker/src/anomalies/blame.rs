@@ -100,8 +100,10 @@ pub fn blame<'a>(facts: &'a Facts, copy: &LostCopy, highest_lost: HighestLost) -
 fn suspect_epochs(facts: &Facts, copy: &LostCopy) -> (Vec<(Epoch, Epoch)>, bool) {
     let partition = &facts.partitions[&copy.record.partition];
     let following = |epoch: Epoch| {
-        // A fail-over removes a suffix, so it cannot have spared a later record of the same epoch.
-        let spared_later = copy.offset.is_some_and(|offset| partition.log.epoch_reaches(epoch, offset));
+        // A fail-over removes a suffix, so it cannot have spared a later record of the same epoch. If retention has
+        // taken the offset, though, the whole suffix may have come back after its rival was read.
+        let spared_later = copy.displaced_in.is_none()
+            && copy.offset.is_some_and(|offset| partition.log.epoch_reaches(epoch, offset));
         let through = copy.displaced_in.or(partition.log.next_surviving_epoch(epoch)).unwrap_or(Epoch::MAX);
         (!spared_later).then_some((epoch, through))
     };
@@ -127,6 +129,10 @@ fn after_revival(
     passed_over_by: Epoch,
 ) -> Option<(Epoch, Epoch)> {
     let later = leadership.reigns_between((passed_over_by, Epoch::MAX), copy.committed_at?);
+    if copy.displaced_in.is_some() {
+        // Nothing shows which of the two stayed, so it may be the rival that went, when this one returned.
+        return later.first().map(|_| (passed_over_by, Epoch::MAX));
+    }
     let of_author = later.iter().rev().take(SEARCH_LIMIT).find(|reign| reign.leader == author);
     Some((*of_author.or(later.first())?.epochs.start(), Epoch::MAX))
 }

@@ -130,3 +130,39 @@ fn a_follower_may_drop_a_key_and_its_tombstone_before_the_leader_does() {
     story.ends_sparse(0..2, &records);
     assert_eq!(story.findings(Kafka), NOTHING);
 }
+
+/// Broker 2 writes a rival at offset 0 and broker 1 returns, with a log whose start is then deleted.
+fn with_a_rival_below_the_start(rival_is_elected_cleanly: bool, read_after_return: bool) -> Vec<String> {
+    let mut story = story(Subtopic::default());
+    story.header.topic.unclean_election = true;
+    let [first, second] = [0, 1].map(|_| story.send(Acks::All));
+    if !read_after_return {
+        story.read(1, 0, 0, first);
+    }
+    if !rival_is_elected_cleanly {
+        story.leads(1, 0, &[1]);
+    }
+    story.leads(2, 1, &[2]);
+    let rival = story.write(Acks::Leader, 2, 0);
+    story.read(2, 1, 0, rival);
+    story.controller_current();
+    story.leads(1, 2, &[1]);
+    if read_after_return {
+        story.read(1, 0, 0, first);
+    }
+    story.push(Event::DeleteRecords { partition: 0, before: 1 });
+    story.ends_sparse(1..2, &[(1, second)]);
+    story.findings(Kafka)
+}
+
+#[test]
+fn an_unclean_election_explains_a_rival_at_an_offset_that_is_since_deleted() {
+    for (clean, read_after_return, expected) in [
+        (false, false, "permitted 1 lost-read unclean-election"),
+        (true, true, "permitted 1 lost-read unclean-election"),
+        (true, false, "violation 1 lost-read leader-change"),
+    ] {
+        let findings = with_a_rival_below_the_start(clean, read_after_return);
+        assert!(findings.len() == 1 && findings[0].starts_with(expected), "{findings:?}");
+    }
+}
