@@ -48,18 +48,18 @@ pub fn quoted(text: &str) -> String {
     if characters.next().is_some() { start + "…" } else { start }
 }
 
-/// What a fault did to a node, as in "broker 1 lost power".
+/// What a fault did to one node or several, as in "broker 1 lost power".
 pub fn befell(kind: FaultKind, cut: Option<Cut>) -> &'static str {
     match (kind, cut) {
         (FaultKind::Kill, _) => "killed",
         (FaultKind::Pause, _) => "paused",
         (FaultKind::PowerLoss, _) => "lost power",
         (FaultKind::Stop, _) => "shut down",
-        (FaultKind::DiskLoss, _) => "lost its disk",
+        (FaultKind::DiskLoss, _) => "lost all data on disk",
         (FaultKind::DiskFull, _) => "ran out of disk space",
-        (FaultKind::SlowDisk, _) => "slowed by its disk",
-        (FaultKind::Delay, _) => "had its traffic delayed",
-        (FaultKind::Clock, _) => "had its clock moved",
+        (FaultKind::SlowDisk, _) => "held up by a slow disk",
+        (FaultKind::Delay, _) => "had traffic delayed",
+        (FaultKind::Clock, _) => "had the time shifted",
         (FaultKind::Elect, _) => "elected as preferred leader",
         (FaultKind::ClientCrash, _) => "a client crashed",
         (FaultKind::Request, _) => "had a client's message caught",

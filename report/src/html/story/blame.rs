@@ -54,7 +54,8 @@ pub fn blame(trail: &Trail) -> Option<Blame<'_>> {
         Some(Blame { election, before, fault })
     });
     // A dead broker can be elected from a larger ISR before the controller notices, but then it never leads.
-    let may_be_dead = |blame: &Blame| cause == Cause::UnflushedLeader && blame.before.isr.len() > 1;
+    let struck_leader = matches!(cause, Cause::UnflushedLeader | Cause::DiskLoss);
+    let may_be_dead = |blame: &Blame| struck_leader && blame.before.isr.len() > 1;
     fitting.min_by_key(may_be_dead)
 }
 
