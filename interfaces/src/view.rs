@@ -38,6 +38,8 @@ pub struct View {
     pub acknowledged: BTreeMap<(Acks, Option<NodeId>), u64>,
     pub sent: u64,
     pub consumed: u64,
+    /// A coordinator has acknowledged the commit of a transaction or of a group's offsets.
+    pub has_committed: bool,
     pub faults_applied: u64,
     pub kinds_applied: BTreeSet<FaultKind>,
     /// When a consumer was last given records, and by whom.
@@ -69,6 +71,8 @@ pub struct ClientProgress {
     pub reached: BTreeMap<Partition, Option<Value>>,
     /// The offset after the last one that it consumed on each partition.
     pub positions: BTreeMap<Partition, Offset>,
+    /// Its latest transaction was to end in a commit.
+    commits: bool,
     /// How many delivery reports it awaits.
     awaited: u64,
 }
@@ -170,7 +174,14 @@ impl View {
                 let client = self.clients.entry(*client).or_default();
                 (client.takes_turns, client.transaction) = (true, Some((entry.t, false)));
             }
-            Event::TxnEnding { client, .. } => self.clients.entry(*client).or_default().transaction = None,
+            Event::TxnEnding { client, commit } => {
+                let client = self.clients.entry(*client).or_default();
+                (client.transaction, client.commits) = (None, *commit);
+            }
+            Event::TxnEnded { client, error: None } => {
+                self.has_committed |= self.clients.get(client).is_some_and(|client| client.commits)
+            }
+            Event::OffsetCommitted { error: None, .. } => self.has_committed = true,
             Event::Coordinator { of, node } => drop(self.coordinators.insert(*of, *node)),
             Event::InternalState { of, state } => {
                 drop(self.internal.insert((*of, state.partition), state.clone()))

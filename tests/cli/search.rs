@@ -68,3 +68,15 @@ fn a_held_isr_change_is_not_decided_until_it_is_healed() {
     assert_eq!(refused.status.code(), Some(2));
     assert!(text(&refused.stderr).contains("only --target sim can catch AlterPartition"));
 }
+
+#[test]
+fn the_first_fault_waits_for_a_commit() {
+    for (workload, commit) in
+        [("group", "offset-committed"), ("txn", "txn-ended"), ("exactly-once", "txn-ended")]
+    {
+        let history = Run::of(&format!("{SEARCH} --workload {workload} --seed 5511")).read("history.jsonl");
+        let events = history.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let mut before_faults = events.take_while(|event| event["type"] != "fault");
+        assert!(before_faults.any(|event| event["type"] == commit && event["error"].is_null()), "{workload}");
+    }
+}

@@ -7,7 +7,7 @@ use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, TryStreamExt};
 use highwater_history::{ClientId, Coordinated, Subtopic};
-use highwater_interfaces::World;
+use highwater_interfaces::{View, World};
 
 use crate::crew::Crew;
 use crate::probes::{self, Probes};
@@ -83,12 +83,16 @@ impl<'a> Workers<'a> {
         all.try_collect::<()>().await.expect_err("readers never end by themselves")
     }
 
-    /// Waits, though not for long, until every client has got a record through on every partition.
+    /// Waits, though not for long, until every client has got a record through on every partition. A coordinator must
+    /// have a commit to lose too, since the faults may leave it no other chance.
     pub async fn warm_up(&self) {
-        let Crew { world, pace, .. } = self.crew;
-        world
-            .until(pace.session_timeout * 5, |view| !view.clients.is_empty() && view.clients_passed(None))
-            .await;
+        let Crew { world, pace, plan, .. } = self.crew;
+        let is_warm = |view: &View| {
+            !view.clients.is_empty()
+                && view.clients_passed(None)
+                && (view.has_committed || plan.workload.coordinators().is_empty())
+        };
+        world.until(pace.session_timeout * 5, is_warm).await;
     }
 
     pub fn stop_writing(&self) {
