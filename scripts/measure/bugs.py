@@ -24,9 +24,9 @@ on `{KAFKA}`, which has no planted bug.
 """
 
 
-def failing_run(campaign: dict[str, Any]) -> tuple[str, Path] | None:
+def failing_run(campaign: dict[str, Any], folder: Path) -> tuple[str, Path] | None:
     failed = [group for group in campaign["findings"] if group["standing"] == "failed"]
-    return (failed[0]["kind"], Path(failed[0]["examples"][0]["folder"])) if failed else None
+    return (failed[0]["kind"], folder / failed[0]["examples"][0]["folder"]) if failed else None
 
 
 def carried_over(runner: Runner, name: str, run: Path) -> list[str]:
@@ -49,7 +49,8 @@ def searches_for(runner: Runner, bug: dict[str, str]) -> list[dict[str, Any]]:
 
 def bug_row(runner: Runner, bug: dict[str, str], searches: list[dict[str, Any]]) -> list[str]:
     name = f"bug-{bug['name']}"
-    found = [failure for failure in map(failing_run, searches) if failure]
+    folders = [runner.folder / name / str(seed) for seed in FIRST_SEEDS]
+    found = [failure for failure in map(failing_run, searches, folders) if failure]
     replays = [runner.result(f"{name}/replay-{run.name}", "replay", run)["replay"] for _, run in found]
     seconds = [search["seconds"] for search in searches]
     return [

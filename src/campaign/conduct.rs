@@ -16,7 +16,7 @@ use super::record::{Attempt, RUNS_FOLDER, Record};
 use super::steering::Steering;
 use super::{CampaignFolder, Plan, say};
 use crate::interrupt::Interrupt;
-use crate::scenario::Scenario;
+use crate::scenario::{SIMULATOR, Scenario};
 
 /// How soon a signal or the time limit is noticed.
 const TICK: Duration = Duration::from_millis(50);
@@ -119,7 +119,8 @@ impl<'a> Sitting<'a> {
 
     fn make_runs(&mut self, interrupt: &Interrupt) {
         let Conduct { plan, scenarios, shard, jobs, folder, .. } = *self.conduct;
-        let (stopping, (sender, ends)) = (&AtomicBool::new(false), mpsc::channel());
+        let [stopping_real, stopping_simulated] = &[false; 2].map(AtomicBool::new);
+        let (sender, ends) = mpsc::channel();
         let (mut indexes, mut retries, mut running) = (plan.indexes(shard), Vec::new(), 0);
         std::thread::scope(|scope| {
             loop {
@@ -127,15 +128,20 @@ impl<'a> Sitting<'a> {
                     self.stop(state, running);
                 }
                 let stopped = self.part().state != State::Running;
-                stopping.store(stopped, Ordering::SeqCst);
+                stopping_real.store(stopped, Ordering::SeqCst);
+                // Only a whole run replays exactly, and a simulated one soon ends by itself.
+                let can_wait = self.part().state == State::FailFast && !self.is_out_of_time();
+                stopping_simulated.store(stopped && !can_wait, Ordering::SeqCst);
                 while !stopped && running < jobs {
                     let due = |index| self.due(index).filter(|attempt| self.is_worth_making(*attempt));
                     let Some(next) = retries.pop().or_else(|| indexes.find_map(due)) else { break };
                     let sender = sender.clone();
                     running += 1;
                     scope.spawn(move || {
-                        let should_stop = || stopping.load(Ordering::SeqCst) || interrupt.was_raised();
                         let scenario = &scenarios[next.configuration];
+                        let is_simulated = scenario.target.as_deref() == Some(SIMULATOR);
+                        let stopping = if is_simulated { stopping_simulated } else { stopping_real };
+                        let should_stop = || stopping.load(Ordering::SeqCst) || interrupt.was_raised();
                         sender.send((next, attempt::make(next, plan, scenario, folder.path(), &should_stop)))
                     });
                 }
@@ -192,14 +198,18 @@ impl<'a> Sitting<'a> {
     }
 
     fn reason_to_stop(&self, interrupt: &Interrupt) -> Option<State> {
-        let spent = Duration::from_millis(self.before.milliseconds_of_limit) + self.start.elapsed();
         if interrupt.was_raised() {
             Some(State::Cancelled)
         } else if self.conduct.fail_fast && self.has_failure {
             Some(State::FailFast)
         } else {
-            self.conduct.plan.time_limit.filter(|limit| spent >= limit.0).map(|_| State::TimeLimit)
+            self.is_out_of_time().then_some(State::TimeLimit)
         }
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        let spent = Duration::from_millis(self.before.milliseconds_of_limit) + self.start.elapsed();
+        self.conduct.plan.time_limit.is_some_and(|limit| spent >= limit.0)
     }
 
     /// The first reason stands.

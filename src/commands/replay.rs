@@ -49,7 +49,8 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
     let script = stored.script(&args.changes)?;
     let seed = prepare(script.clone().into_spec()?)?.spec.seed;
     let simulated = script.target.as_deref() == Some(SIMULATOR);
-    let as_it_was = stored.unchanged(&args.changes)?.filter(|_| simulated);
+    // Its seed does not say where a run was interrupted, but its steps do.
+    let as_it_was = stored.unchanged(&args.changes)?.filter(|_| simulated && !stored.result.interrupted);
     let interrupt = Interrupt::on_signals()?;
     let out = args.out.as_deref().map_or_else(|| RunFolder::fresh(seed), RunFolder::at)?;
     eprintln!("{:13}{}", "Folder", out.path().display());

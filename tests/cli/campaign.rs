@@ -251,3 +251,15 @@ fn secrets_reach_no_file_and_no_output() {
     let files = files_under(&desk.path("out")).into_iter().map(|path| text(&std::fs::read(path).unwrap()));
     assert!(files.chain([outcome.stdout, outcome.stderr]).all(|text| !text.contains("hunter2")));
 }
+
+#[test]
+fn a_failure_does_not_interrupt_the_simulated_run_beside_it() {
+    let desk = Desk::new();
+    desk.write("two.toml", "format = 1\n[[matrix]]\nsettings = [{ time = '1s' }, { time = '10m' }]");
+    let flags =
+        "--target sim --bug read-past-hw --workload log --rate 50 --runs 2 --jobs 2 --seed 1 --fail-fast";
+    let result = desk.campaign(&format!("two.toml {flags}")).is("violation");
+    assert_eq!(result["outcomes"]["failed"], 2);
+    let history = std::fs::read_to_string(desk.path("out/runs/seed-2/history.jsonl")).unwrap();
+    assert!(history.lines().last().unwrap().contains("finished"));
+}
