@@ -5,14 +5,11 @@ from statistics import mean, median
 from runs import Run, Runner, markdown, page
 
 SEEDS = range(1, 21)
-OVERLAPPING = "--overlap 3 --guarantee kafka"
 DEFAULT_FAULTS = {"kill", "pause", "power-loss", "partition"}
 CORRECT = [
     ("bundled", "", SEEDS),
     ("bundled --sandbox off", "", SEEDS),
-    ("sim", OVERLAPPING, range(1, 2001)),
     ("kafka:4.1.2", "--time 60s", SEEDS),
-    ("kafka:4.1.2", f"--time 60s {OVERLAPPING}", range(21, 41)),
 ]
 BUGS = {
     "read-past-hw": "above-high-watermark",
@@ -21,9 +18,9 @@ BUGS = {
 }
 
 METHOD = """
-Runs share the machine, four at a time for the bundled cluster and two for the others, so a run alone is quicker.
+Runs share the machine, four at a time for the bundled cluster and two for Kafka, so a run alone is quicker.
 Faults a minute are counted from the first fault until the last is healed. A cluster is ready when the topic exists
-with every replica in sync. On `sim` both are in virtual time, and each seed draws its own kinds of fault.
+with every replica in sync. [bugs.md](bugs.md) has the runs under overlapping faults.
 """
 
 
