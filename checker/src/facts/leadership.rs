@@ -178,9 +178,14 @@ impl Leadership {
         self.reigns_between((epoch.saturating_sub(1), epoch), NEVER).first()?.leader
     }
 
-    /// Whether the latest state that the history has come to leaves this broker out of the ISR.
-    pub fn is_out_of_sync(&self, node: NodeId) -> bool {
-        self.changes.last().is_some_and(|change| !change.state.isr.contains(&node))
+    /// A former leader that was out of the ISR at some time from this stamp until now.
+    pub fn deposed_since(&self, since: Stamp) -> Option<NodeId> {
+        let in_force = self.changes.partition_point(|change| change.seen_at <= since).saturating_sub(1);
+        self.changes[in_force..].iter().rev().take(SEARCH_LIMIT).find_map(|Change { state, .. }| {
+            let earlier = self.reigns_between((Epoch::MIN, state.epoch.saturating_sub(1)), NEVER);
+            let mut leaders = earlier.iter().rev().take(SEARCH_LIMIT).filter_map(|reign| reign.leader);
+            leaders.find(|leader| !state.isr.contains(leader))
+        })
     }
 
     pub fn election_was_forced_before(&self, t: Stamp) -> bool {

@@ -74,6 +74,8 @@ pub struct Facts {
     pub read_committed: BTreeSet<ClientId>,
     /// The group of each consumer that is in one.
     pub groups: BTreeMap<ClientId, String>,
+    /// When each member was last given each partition.
+    assigned_at: BTreeMap<(ClientId, Partition), Stamp>,
     /// When each broker's newest process registered.
     registrations: BTreeMap<NodeId, Stamp>,
     /// Whatever the controller had decided by this stamp has been seen, so any later change came after it.
@@ -84,7 +86,7 @@ pub struct Facts {
 
 #[derive(Default)]
 pub struct PartitionFacts {
-    /// When a group's member last began at the start of the log, served by this broker from outside the ISR.
+    /// When a group's member last began at the start of the log, and a deposed leader that may have sent it there.
     pub offset_reset: Option<(Stamp, NodeId)>,
     pub log: Log,
     pub leadership: Leadership,
@@ -107,6 +109,7 @@ impl Facts {
             cleanup: Cleanup::default(),
             read_committed: BTreeSet::new(),
             groups: BTreeMap::new(),
+            assigned_at: BTreeMap::new(),
             registrations: BTreeMap::new(),
             controller_seen_until: 0,
             newly_read: Vec::new(),
@@ -156,13 +159,17 @@ impl Facts {
             Event::Sent { value, outcome, offset, broker, error } => {
                 self.records.deliver(t, *value, *outcome, *offset, *broker, error.is_none())?;
             }
-            Event::Poll { client, partition, broker, epoch, records } => {
+            Event::Rebalanced { client, assigned: true, partitions } => {
+                self.assigned_at.extend(partitions.iter().map(|partition| ((*client, *partition), t)));
+            }
+            Event::Poll { client, partition, epoch, records, .. } => {
                 self.poll(t, *partition, *epoch, records)?;
-                if matches!(records.first(), Some((0, _))) && self.groups.contains_key(client) {
+                if let Some((0, _)) = records.first()
+                    && let Some(since) = self.assigned_at.get(&(*client, *partition)).copied()
+                {
                     let known = self.partition(*partition)?;
-                    if let Some(stale) = broker.filter(|broker| known.leadership.is_out_of_sync(*broker)) {
-                        known.offset_reset = Some((t, stale));
-                    }
+                    let deposed = known.leadership.deposed_since(since);
+                    known.offset_reset = deposed.map(|broker| (t, broker)).or(known.offset_reset);
                 }
             }
             Event::LogEnds { node, ends: answers, .. }

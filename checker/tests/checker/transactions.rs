@@ -174,24 +174,23 @@ fn each_input_before_the_last_transformed_has_one_committed_output() {
 
 #[test]
 fn a_member_that_a_deposed_leader_sends_back_to_the_start_explains_duplicate_outputs() {
-    for (served_by, guarantee, expected) in [
-        (1, Kafka, "permitted 1 duplicate-output offset-reset"),
-        (1, Committed, "violation 1 duplicate-output offset-reset"),
-        (2, Kafka, "violation 1 duplicate-output"),
+    for (rejoins_first, guarantee, expected) in [
+        (false, Kafka, "permitted 1 duplicate-output offset-reset"),
+        (false, Committed, "violation 1 duplicate-output offset-reset"),
+        (true, Kafka, "violation 1 duplicate-output"),
     ] {
         let (mut story, member) = (Story::new(), 20);
         story.push(Event::Consumer { client: member, read_committed: true, group: Some("g".to_owned()) });
         let input = story.write(Acks::Leader, 1, 0);
         let first = transact(&mut story, 1, true, Some(input));
         story.leads(2, 1, &[2, 3]);
+        if rejoins_first {
+            story.leads(2, 1, &[2, 3, 1]);
+        }
+        story.push(Event::Rebalanced { client: member, assigned: true, partitions: vec![0] });
+        story.leads(2, 1, &[2, 3, 1]);
         let records = vec![(0, input)];
-        story.push(Event::Poll {
-            client: member,
-            partition: 0,
-            broker: Some(served_by),
-            epoch: None,
-            records,
-        });
+        story.push(Event::Poll { client: member, partition: 0, broker: Some(2), epoch: None, records });
         let second = transact(&mut story, 3, true, Some(input));
         ends_with(&mut story, &[Plain(input), InTxn(first), Commit, InTxn(second), Commit]);
         assert_eq!(story.findings(guarantee), [expected]);

@@ -91,8 +91,8 @@ impl Judge<'_> {
             let permitted = facts.header.guarantee == Guarantee::Kafka;
             let explanation = || {
                 format!(
-                    "{what} At {} a member was given partition {} from its start by broker {broker}, which was out \
-                     of the ISR. {OFFSET_RESET}",
+                    "{what} At {} a member read partition {} from its start, after broker {broker} had lost the \
+                     leadership and left the ISR. {OFFSET_RESET}",
                     time(at),
                     record.partition
                 )
