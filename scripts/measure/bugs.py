@@ -20,7 +20,8 @@ A search is `highwater campaign {SEARCH} --bug NAME --workload W --fail-fast --t
 alone on the machine, from each of the seeds {", ".join(map(str, FIRST_SEEDS))}. Its time is the campaign's own, and
 a search that finds nothing counts with its whole minute. Every failing run is replayed. The first is shrunk, and what
 comes of that is given to `highwater replay` on the bundled cluster's real processes, with up to three tries, and once
-on `{KAFKA}`, which has no planted bug.
+on `{KAFKA}`, which has no planted bug. A pass on `bundled` means that the finding did not recur there: real
+processes keep the faults, but not the simulator's timing.
 """
 
 

@@ -42,6 +42,7 @@ Each cell gives the verdict and how many of the seeds from 1 up gave it.
 - *read early*: consumers got records that fewer than `min.insync.replicas` replicas held.
 - *metadata lost*: the controller lost records of its own log that it had shown as committed.
 - *duplicate*: a record is stored twice. *torn*: a transaction is part committed and part aborted.
+- *overlooked*: the replica with the new disk was not elected until Highwater asked for an election.
 - *n/a*: the target refuses these flags. An empty cell was not run: it is the row above under another guarantee.
 
 Several runs share the machine, so a run alone is quicker.
@@ -64,6 +65,8 @@ def outcome(run: Run, scenario: str) -> str:
         notes.append("duplicate")
     if run.found("torn-transaction", permitted=False):
         notes.append("torn")
+    if any("asked for an election" in gap for gap in run.result.get("not_checked", [])):
+        notes.append("overlooked")
     return ", ".join(notes)
 
 
