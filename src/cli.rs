@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
-use highwater_history::Guarantee;
+use highwater_history::{Expectation, Guarantee};
 use highwater_nemesis::Length;
 
 use crate::commands::{
@@ -14,7 +14,8 @@ use crate::commands::{
 };
 use crate::run::MetricsAddress;
 use crate::scenario::{
-    AcksList, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, builtin, is_external,
+    AcksList, ClientChoice, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, builtin,
+    is_external,
 };
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 violation, 2 bad usage or input, 3 inconclusive.";
@@ -64,6 +65,9 @@ pub enum Command {
     /// The half of `exec` that holds the cluster.
     #[command(hide = true)]
     ExecCluster(Box<ExecArgs>),
+    /// The half of a run that keeps the service of --app outside the sandbox.
+    #[command(hide = true)]
+    KeepApp,
     /// One run of a campaign, replay or shrink, whose scenario comes on stdin.
     #[command(hide = true)]
     RunChild {
@@ -217,9 +221,12 @@ pub struct WorkloadFlags {
     /// What counts as a violation: committed, acknowledged or kafka [default: committed].
     #[arg(long)]
     guarantee: Option<Guarantee>,
-    /// log, idempotent, group, txn, exactly-once or retention [default: log].
+    /// log, idempotent, group, txn, exactly-once, retention, share, consumer or lapsed-consumer [default: log].
     #[arg(long)]
     workload: Option<Workload>,
+    /// librdkafka, java, java:VERSION or command:CMD [default: librdkafka, or java for the share workload].
+    #[arg(long)]
+    client: Option<ClientChoice>,
     /// One producer for each, all on the same partitions [default: 0,1,all for log, else all,all,all].
     #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
     acks: Option<AcksList>,
@@ -235,9 +242,37 @@ pub struct WorkloadFlags {
     /// How many keys the records share, or 0 for none [default: drawn from the seed].
     #[arg(long, value_name = "N")]
     keys: Option<u32>,
-    /// A client setting under librdkafka's name; repeatable.
+    /// A client setting under librdkafka's name or, with another --client, under Java's; repeatable.
     #[arg(long, value_name = "K=V")]
     client_config: Vec<String>,
+    #[command(flatten)]
+    app: AppFlags,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Your own service")]
+struct AppFlags {
+    /// A shell command that runs your service. It gets KAFKA_BOOTSTRAP_SERVERS and HIGHWATER_LEDGER.
+    #[arg(long, value_name = "CMD")]
+    app: Option<String>,
+    /// The topic that it reads. Without one, it appends each id that it has sent to its ledger.
+    #[arg(long, value_name = "TOPIC")]
+    input: Option<String>,
+    /// The topic that it writes. Without one, it appends each id that it has handled to its ledger.
+    #[arg(long, value_name = "TOPIC")]
+    output: Option<String>,
+    /// A JSON record of which each input is a copy, with an id of its own [default: {"id": N}].
+    #[arg(long, value_name = "FILE")]
+    template: Option<PathBuf>,
+    /// The field that holds the id in inputs and outputs, such as order.id [default: id].
+    #[arg(long, value_name = "FIELD")]
+    id: Option<String>,
+    /// at-least-once or exactly-once [default: at-least-once].
+    #[arg(long, value_name = "PROMISE")]
+    expect: Option<Expectation>,
+    /// How long it may take to start, and to catch up [default: 2m].
+    #[arg(long, value_name = "T")]
+    app_timeout: Option<Length>,
 }
 
 /// For commands that make runs of their own design.
@@ -324,10 +359,24 @@ impl FaultFlags {
     }
 }
 
+impl AppFlags {
+    fn apply(self, scenario: &mut Scenario) {
+        set(&mut scenario.app, self.app);
+        set(&mut scenario.input, self.input);
+        set(&mut scenario.output, self.output);
+        set(&mut scenario.template, self.template);
+        set(&mut scenario.id, self.id);
+        set(&mut scenario.expect, self.expect);
+        set(&mut scenario.app_timeout, self.app_timeout);
+    }
+}
+
 impl WorkloadFlags {
     pub fn apply(self, scenario: &mut Scenario) -> Result<()> {
         set(&mut scenario.guarantee, self.guarantee);
         set(&mut scenario.workload, self.workload);
+        set(&mut scenario.client, self.client);
+        self.app.apply(scenario);
         set(&mut scenario.acks, self.acks);
         set(&mut scenario.consumers, self.consumers);
         set(&mut scenario.rate, self.rate);

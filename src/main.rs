@@ -42,6 +42,7 @@ fn main() -> ExitCode {
         Command::Export(args) => commands::export(&args),
         Command::Exec(args) => commands::exec(&args),
         Command::ExecCluster(args) => commands::exec_cluster(*args),
+        Command::KeepApp => commands::keep_app(),
         Command::Clean(args) => commands::clean(&args),
         Command::Doctor(output) => commands::doctor(&output),
         Command::Bugs(output) => commands::bugs(&output),

@@ -15,7 +15,7 @@ fn is_offered(is_controller: bool, api: ApiKey) -> bool {
         ApiVersions | Fetch | CreateTopics | DeleteTopics | CreatePartitions => true,
         ElectLeaders | IncrementalAlterConfigs => true,
         AlterPartition | BrokerRegistration | BrokerHeartbeat | AllocateProducerIds => is_controller,
-        SaslHandshake | SaslAuthenticate => false,
+        SaslHandshake | SaslAuthenticate | DescribeShareGroupOffsets => false,
         _ => !is_controller,
     }
 }

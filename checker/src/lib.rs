@@ -62,10 +62,11 @@ use highwater_history::{Entry, Header};
 pub use facts::InvalidHistory;
 pub use jepsen::{JepsenChecker, JepsenOptions, SubVia};
 pub use result::{
-    AcksCounts, Cause, Counts, CycleStep, Edge, Example, Finding, Imported, Kind, RunResult, Verdict,
+    AcksCounts, AppResult, Cause, Counts, CycleStep, Edge, Example, Finding, Imported, Kind, RunResult,
+    Verdict,
 };
 
-use anomalies::{LiveWitnesses, Tally};
+use anomalies::LiveWitnesses;
 use facts::Facts;
 
 /// Checks one of Highwater's own histories.
@@ -89,7 +90,7 @@ impl Checker {
     /// Judges all that was pushed. A history that stops short is never a pass.
     pub fn finish(mut self) -> RunResult {
         self.facts.close();
-        let Tally { findings, counts } = anomalies::judge(&self.facts, self.witnesses);
-        verdict::conclude(self.facts, findings, counts)
+        let tally = anomalies::judge(&self.facts, self.witnesses);
+        verdict::conclude(self.facts, tally)
     }
 }

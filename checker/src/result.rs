@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use highwater_history::{Acks, FaultKind, Guarantee, Offset, Partition, Topic, Value, named_enum};
+use highwater_history::{
+    Acks, Expectation, FaultKind, Guarantee, Offset, Partition, Topic, Value, named_enum,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::SubVia;
@@ -32,6 +34,9 @@ named_enum! {
         DuplicateOutput = "duplicate-output",
         MissingOutput = "missing-output",
         GroupOffsetLost = "group-offset-lost",
+        Undelivered = "undelivered",
+        LostRelease = "lost-release",
+        Redelivered = "redelivered",
         EarlyDeletion = "early-deletion",
         PrecommittedRead = "precommitted-read",
         CorruptRecord = "corrupt-record",
@@ -115,6 +120,44 @@ pub struct RunResult {
     /// Set for a history from Jepsen or Maelstrom, of whose cluster, seed and faults nothing is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub imported: Option<Imported>,
+    /// The clients' library, unless it is the built-in librdkafka.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub app: Option<AppResult>,
+}
+
+/// What became of the ids that a service under test had to deliver.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AppResult {
+    pub expect: Expectation,
+    /// Its topics.
+    pub input: Option<String>,
+    pub output: Option<String>,
+    /// How many processes it had.
+    pub starts: u64,
+    /// The inputs that it was fed once it was at work or, if it has none, the ids in its ledger.
+    pub owed: u64,
+    /// Those that had not come out at the end, and are not shown to be lost.
+    pub behind: u64,
+    pub missing: Vec<String>,
+    pub duplicated: Vec<String>,
+}
+
+impl AppResult {
+    pub(crate) fn new(expect: Expectation, input: Option<String>, output: Option<String>) -> Self {
+        Self {
+            expect,
+            input,
+            output,
+            starts: 0,
+            owed: 0,
+            behind: 0,
+            missing: Vec::new(),
+            duplicated: Vec::new(),
+        }
+    }
 }
 
 /// The size of a history from Jepsen or Maelstrom, and the options that it was judged under.
@@ -190,6 +233,11 @@ pub struct Counts {
     pub deleted: u64,
     #[serde(default)]
     pub compacted: u64,
+    /// Records whose acceptance a share group confirmed, and releases that it confirmed.
+    #[serde(default)]
+    pub accepted: u64,
+    #[serde(default)]
+    pub released: u64,
     pub by_acks: BTreeMap<Acks, AcksCounts>,
 }
 

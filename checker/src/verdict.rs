@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{Acks, Ending, FaultKind, Outcome};
 
+use crate::anomalies::Tally;
 use crate::facts::Facts;
 use crate::facts::records::NEVER;
 use crate::{Counts, Finding, Kind, RunResult, Verdict};
@@ -29,7 +30,7 @@ impl RunResult {
     }
 }
 
-pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> RunResult {
+pub fn conclude(facts: Facts, Tally { findings, mut counts, app, doubts }: Tally) -> RunResult {
     count_records(&facts, &mut counts);
     counts.truncations = facts.truncations.count(&facts);
     counts.outages = facts.course.outages;
@@ -39,6 +40,9 @@ pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> Run
         counts.discarded_bytes = counts.discarded_bytes.saturating_add(fault.discarded());
     }
     let mut inconclusive = reasons_to_doubt(&facts, &counts, &faults);
+    // A pure producer's acknowledgements are its own business, and its ledger stands in for them.
+    inconclusive.retain(|reason| app.is_none() || reason != NOTHING_ACKNOWLEDGED);
+    inconclusive.extend(doubts);
     inconclusive.extend(idle_promises(&facts, &counts).map(str::to_owned));
     let is_timeout =
         |finding: &Finding| finding.kind == Kind::NoRecovery && finding.permitted && finding.cause.is_none();
@@ -46,7 +50,10 @@ pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> Run
         inconclusive.push("a committed transaction did not get all its markers in time".to_owned());
     }
     let verdict = decide(&findings, &inconclusive);
-    let not_checked = not_checked(&facts, &counts, &faults);
+    let mut not_checked = not_checked(&facts, &counts, &faults);
+    if app.is_none() {
+        not_checked.extend(idle_clients(&facts, &counts));
+    }
     let Facts { header, course, states, .. } = facts;
     RunResult {
         format: RESULT_FORMAT,
@@ -73,6 +80,8 @@ pub fn conclude(facts: Facts, findings: Vec<Finding>, mut counts: Counts) -> Run
         seconds: (course.last_stamp / 1_000_000) as f64 / 1e3,
         states: states.reached.into_iter().collect(),
         imported: None,
+        client: course.library,
+        app,
     }
 }
 
@@ -183,6 +192,15 @@ fn not_checked(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>
     }
     if every_output_was_lost(facts, counts) {
         gaps.push("duplicate-output and missing-output: every output was lost".to_owned());
+    }
+    gaps
+}
+
+/// What the run's own clients left unchecked.
+fn idle_clients(facts: &Facts, counts: &Counts) -> Vec<String> {
+    let (course, mut gaps) = (&facts.course, Vec::new());
+    if counts.consumed > 0 && course.library.is_some() && !course.knows_who_served {
+        gaps.push("whether a broker contradicts its own high watermark: this client does not tell who served a record".to_owned());
     }
     if counts.consumed == 0 {
         gaps.push("above-high-watermark and lost-read: no consumer was given a record".to_owned());

@@ -1,9 +1,10 @@
-//! Real Kafka clients for the workloads, on librdkafka.
+//! Real Kafka clients for the workloads: librdkafka in this process, or another library behind a driver.
 //!
 //! Each client runs on threads of its own and hands its reports to the run's thread. It knows nothing of faults or
 //! of the history.
 
 mod consumer;
+mod driven;
 mod external;
 mod member;
 mod message;
@@ -18,6 +19,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::BaseProducer;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
+pub use driven::{Breakdown, DrivenClients, Hello, JAVA_DRIVER, JAVA_SHARER, greet};
 use external::Access;
 pub use external::External;
 

@@ -32,7 +32,7 @@ mod toml_file;
 mod version;
 
 pub use clock::TokioClock;
-pub use kafka::Distribution;
+pub use kafka::{Distribution, JavaClient, JavaProgram};
 pub use ports::Ports;
 pub use process::ProcessCluster;
 pub use secrets::is_secret;

@@ -51,6 +51,11 @@ impl Version {
         self >= Self(4, 1)
     }
 
+    /// Earlier releases have only previews.
+    pub fn has_share_groups(self) -> bool {
+        self >= Self(4, 2)
+    }
+
     pub fn uses_log4j2(self) -> bool {
         self >= Self(4, 0)
     }

@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Acks, ClientId, Coordinated, Cut, Discard, Ending, Epoch, FaultId, FaultKind, Interception, NodeId,
-    Offset, Outcome, Partition, ProtocolStep, RecordKey, Stamp, Subtopic, Target, Topic, Value,
+    Acks, ClientId, Coordinated, Cut, Discard, Ending, Epoch, Expectation, FaultId, FaultKind, Interception,
+    NodeId, Offset, Outcome, Partition, ProtocolStep, RecordKey, Stamp, Subtopic, Target, Topic, Value,
 };
 
 /// One line of a history.
@@ -42,6 +42,10 @@ events! {
     /// The topic's settings as the cluster reports them.
     Topic(Topic),
     Subtopic(Subtopic),
+    /// The clients' library, if it is not the built-in one.
+    Library {
+        name: String,
+    },
     Producer {
         client: ClientId,
         acks: Acks,
@@ -164,6 +168,66 @@ events! {
         group: String,
         offsets: Vec<(Partition, Offset)>,
     },
+    /// The run's one share group locks a record for this long, and gives it up after this many deliveries.
+    ShareGroup {
+        lock_ms: u64,
+        delivery_limit: u32,
+    },
+    /// A member is about to join it.
+    Sharer {
+        client: ClientId,
+    },
+    /// That member was given these records, each with the broker's count of its deliveries.
+    Shared {
+        client: ClientId,
+        records: Vec<(Partition, Offset, Value, u32)>,
+    },
+    /// It is about to release these of its latest records, and to accept the others.
+    ShareAck {
+        client: ClientId,
+        released: Vec<(Partition, Offset)>,
+    },
+    /// Its answer. After an error, the outcome is unknown.
+    ShareAcked {
+        client: ClientId,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    /// A coordinator says that the share group is done with all below these offsets.
+    ShareStarts {
+        starts: Vec<(Partition, Offset)>,
+    },
+    /// A service is under test. Each `send` is an input to it, whose id is its value.
+    App {
+        expect: Expectation,
+        /// The topics that it reads and writes. Its ledger stands in for the one that it lacks.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        input: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        output: Option<String>,
+        /// How long it is given to get to work.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        timeout_ms: Option<u64>,
+    },
+    /// A process of the service is about to be started.
+    AppStarted,
+    /// That process has ended.
+    AppEnded {
+        #[serde(default)]
+        killed: bool,
+        #[serde(default)]
+        status: String,
+    },
+    /// The service has shown that it works on every partition. It owes an output for each later input.
+    AppReady,
+    /// It has written more to its output topic.
+    AppWorked,
+    /// It has added these ids to its ledger.
+    AppConfirmed {
+        ids: Vec<String>,
+    },
+    /// With every fault healed and no more input, it has had nothing more to show for a while.
+    AppIdle,
     /// Clients are now sent to this coordinator.
     Coordinator {
         of: Coordinated,
@@ -332,6 +396,17 @@ events! {
         producer: i64,
         offset: Offset,
         commit: bool,
+        /// It bears a later producer epoch than that producer's last batch.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        new_epoch: bool,
+    },
+    /// In the leader's final log of a service's output topic, these offsets hold these ids.
+    FinalOutputs {
+        partition: Partition,
+        records: Vec<(Offset, String)>,
+        /// They are in a transaction that has no marker. Aborted ones are left out.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        open: bool,
     },
     /// There, an idempotent producer's batches bear a new producer epoch from this offset on.
     FinalProducerEpoch {

@@ -14,8 +14,8 @@ pub use event::{Entry, Event, PartitionState, Position, ReadRecord, Source};
 pub use file::{ReadError, Reader, Writer};
 pub use header::{FORMAT, Header, Replication, Subtopic, Target, Topic};
 pub use names::{
-    Acks, Coordinated, Cut, Discard, Ending, FaultKind, Guarantee, Interception, Outcome, ProtocolStep,
-    UnknownName,
+    Acks, Coordinated, Cut, Discard, Ending, Expectation, FaultKind, Guarantee, Interception, Outcome,
+    ProtocolStep, UnknownName,
 };
 
 /// A broker's or controller's `node.id`.

@@ -60,6 +60,14 @@ named_enum! {
 }
 
 named_enum! {
+    /// What a service under test promises of each id.
+    pub enum Expectation as "expectation" {
+        AtLeastOnce = "at-least-once",
+        ExactlyOnce = "exactly-once",
+    }
+}
+
+named_enum! {
     /// A producer's `acks` setting.
     pub enum Acks as "acks value" {
         None = "0",
@@ -129,14 +137,19 @@ named_enum! {
     pub enum Coordinated as "coordinator" {
         Groups = "groups",
         Transactions = "transactions",
+        Shares = "shares",
     }
 }
 
 impl Coordinated {
+    /// Those on which consuming, transforming and producing in transactions depends.
+    pub const EXACTLY_ONCE: &'static [Self] = &[Self::Groups, Self::Transactions];
+
     pub fn topic(self) -> &'static str {
         match self {
             Self::Groups => "__consumer_offsets",
             Self::Transactions => "__transaction_state",
+            Self::Shares => "__share_group_state",
         }
     }
 }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use bytes::Bytes;
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::future::LocalBoxFuture;
@@ -17,7 +17,7 @@ pub const TOMBSTONE_HEADER: &str = "highwater";
 /// For each partition, the next offset to read.
 pub type Offsets = BTreeMap<Partition, Offset>;
 
-/// Settings under librdkafka's names. The bootstrap address is the implementation's to add.
+/// Settings under the names of the library that gets them. The bootstrap address is the implementation's to add.
 pub type ClientSettings = BTreeMap<String, String>;
 
 /// Makes the Kafka clients that a workload drives.
@@ -34,6 +34,20 @@ pub trait Clients {
 
     /// A consumer that subscribes to the topics, in the group that its settings name.
     fn member(&self, topics: &Topics, settings: &ClientSettings) -> Result<Box<dyn Member>>;
+
+    /// The same in a share group.
+    fn sharer(&self, _: &Topics, _: &ClientSettings) -> Result<Box<dyn Sharer>> {
+        bail!("this client has no share consumer")
+    }
+
+    /// Such as `kafka-clients 4.1.2`, for one behind a driver.
+    fn library(&self) -> Option<&str> {
+        None
+    }
+
+    fn has_kip_848(&self) -> bool {
+        true
+    }
 }
 
 pub trait Producer {
@@ -77,6 +91,17 @@ pub trait Member {
     fn leave(self: Box<Self>) -> LocalBoxFuture<'static, ()>;
 }
 
+/// A member of a share group.
+pub trait Sharer {
+    /// What has come, waiting about this long for the first. Records must be acknowledged before the next poll.
+    fn poll(&mut self, wait: Duration) -> LocalBoxFuture<'_, Vec<ConsumerReport>>;
+
+    /// Releases these records of the last poll and accepts the others. After an error the outcome is unknown.
+    fn acknowledge(&mut self, released: Vec<(Partition, Offset)>) -> LocalBoxFuture<'_, Result<(), String>>;
+
+    fn leave(self: Box<Self>) -> LocalBoxFuture<'static, ()>;
+}
+
 /// What lets a group refuse a former member's offsets. Only the clients that made it can read it.
 #[derive(Clone)]
 pub struct Membership(pub Arc<dyn Any + Send + Sync>);
@@ -88,6 +113,8 @@ pub enum ProducerReport {
     Error(String),
     /// It can send nothing more, as when a broker has lost records that it had acknowledged.
     Fatal(String),
+    /// Some of the settings that are in force, from a library that tells.
+    Settings(ClientSettings),
 }
 
 /// The last word on a record. An error here never proves that it was not written.
@@ -109,6 +136,11 @@ pub struct Consumer {
 #[derive(Clone, Debug, PartialEq)]
 pub enum ConsumerReport {
     Record(Consumed),
+    /// A share group's record, and the broker's count of its deliveries.
+    Shared {
+        record: Consumed,
+        delivery: u32,
+    },
     Assigned(Vec<Partition>),
     Revoked(Vec<Partition>),
     /// A batch failed its CRC or could not be decoded.

@@ -19,7 +19,7 @@ use std::rc::Rc;
 
 pub use clients::{
     ClientSettings, Clients, Consumed, Consumer, ConsumerReport, Delivery, Member, Membership, Offsets,
-    Outgoing, Producer, ProducerReport, TOMBSTONE_HEADER, TxnCall,
+    Outgoing, Producer, ProducerReport, Sharer, TOMBSTONE_HEADER, TxnCall,
 };
 pub use clock::Clock;
 pub use cluster::{Block, BlockId, Cluster, DiskTrouble, Exit, Operator, Pace, Party, operated_cuts};

@@ -21,6 +21,7 @@ pub struct ClusterPlan {
 pub struct Needs {
     /// Groups that notice a silent member within seconds.
     pub groups: bool,
+    pub shares: bool,
     /// Retention and compaction that run within a run.
     pub cleanup: bool,
     /// A relay between clients and brokers.
@@ -48,7 +49,15 @@ impl ClusterPlan {
             ("transaction.state.log.num.partitions", 1),
             ("transaction.state.log.replication.factor", self.brokers.min(3)),
         ];
-        settings.map(|(key, value)| (key.to_owned(), value.to_string())).into()
+        let of_shares = [
+            // The most that Kafka allows, so that faults seldom use a record's deliveries up.
+            ("group.share.delivery.count.limit", 10),
+            ("share.coordinator.state.topic.min.isr", self.brokers.min(2)),
+            ("share.coordinator.state.topic.num.partitions", 1),
+            ("share.coordinator.state.topic.replication.factor", self.brokers.min(3)),
+        ];
+        let all = settings.into_iter().chain(of_shares.into_iter().filter(|_| self.needs.shares));
+        all.map(|(key, value)| (key.to_owned(), value.to_string())).collect()
     }
 
     /// The timeouts that its needs shorten, on the bundled broker and Kafka alike.

@@ -1,6 +1,7 @@
 //! The present state of a run, folded from its history.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use highwater_history::{
     Acks, ClientId, Coordinated, Entry, Epoch, Event, FaultId, FaultKind, NodeId, Offset, Outcome, Partition,
@@ -38,7 +39,7 @@ pub struct View {
     pub acknowledged: BTreeMap<(Acks, Option<NodeId>), u64>,
     pub sent: u64,
     pub consumed: u64,
-    /// A coordinator has acknowledged the commit of a transaction or of a group's offsets.
+    /// A coordinator has acknowledged the commit of a transaction, of a group's offsets or of shared records.
     pub has_committed: bool,
     pub faults_applied: u64,
     pub kinds_applied: BTreeSet<FaultKind>,
@@ -46,6 +47,11 @@ pub struct View {
     pub last_served: Option<(Stamp, NodeId)>,
     /// Values are handed out in rising order, so any higher one is sent later.
     pub last_value: Option<Value>,
+    pub last_recovered: Stamp,
+    /// If a service is under test, how long it may take to get back to work.
+    pub app_timeout: Option<Duration>,
+    /// When that service was last seen at work.
+    pub app_worked: Stamp,
     in_flight: BTreeMap<Value, (ClientId, Partition)>,
 }
 
@@ -181,7 +187,13 @@ impl View {
             Event::TxnEnded { client, error: None } => {
                 self.has_committed |= self.clients.get(client).is_some_and(|client| client.commits)
             }
-            Event::OffsetCommitted { error: None, .. } => self.has_committed = true,
+            Event::OffsetCommitted { error: None, .. } | Event::ShareAcked { error: None, .. } => {
+                self.has_committed = true
+            }
+            Event::Recovered => self.last_recovered = entry.t,
+            Event::App { timeout_ms, .. } => self.app_timeout = timeout_ms.map(Duration::from_millis),
+            Event::AppWorked | Event::AppConfirmed { .. } => self.app_worked = entry.t,
+            Event::AppEnded { killed: true, .. } => self.last_crash = entry.t,
             Event::Coordinator { of, node } => drop(self.coordinators.insert(*of, *node)),
             Event::InternalState { of, state } => {
                 drop(self.internal.insert((*of, state.partition), state.clone()))

@@ -55,7 +55,7 @@ impl Aim<'_> {
 
     pub fn is_in_sight(&self, view: &View, fault: &FaultStep) -> bool {
         if fault.on == Role::Client {
-            !view.clients.is_empty()
+            !view.clients.is_empty() || view.app_timeout.is_some()
         } else {
             !self.candidates(view, fault).is_empty()
         }

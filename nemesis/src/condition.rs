@@ -82,9 +82,10 @@ impl<'a> Watch<'a> {
         if self.step.condition == Condition::Consumed {
             return view.consumed;
         }
+        // Not every client tells which broker answered.
         let counts = view.acknowledged.iter().filter(|((acks, broker), _)| {
             self.step.acks.is_none_or(|wanted| wanted == *acks)
-                && (self.step.of.is_none() || broker.is_some_and(|broker| self.nodes.contains(&broker)))
+                && (self.step.of.is_none() || broker.is_none_or(|broker| self.nodes.contains(&broker)))
         });
         counts.map(|(_, count)| count).sum()
     }

@@ -247,13 +247,24 @@ impl<'a> Nemesis<'a> {
             self.memory.borrow_mut().trigger = watch.trigger(&world.journal.view());
         }
         if held && step.condition == Condition::Recovered {
-            world.journal.record(Event::Recovered);
-            // The next fault should meet clients that are at work, not ones that are still backing off.
-            let before = world.journal.view().last_value;
-            unless_stopped(stop, world.until(pace.session_timeout * 2, |view| view.clients_passed(before)))
-                .await?;
+            unless_stopped(stop, self.resume_work()).await?;
         }
         if held || step.optional { Ok(()) } else { Err(Halt::TimedOut) }
+    }
+
+    /// Records the recovery. The next fault should meet clients that are at work, not ones that are still backing off.
+    async fn resume_work(&self) {
+        let world = self.world;
+        let (before, app_timeout) = {
+            let view = world.journal.view();
+            // A service that has stayed idle since the last recovery is not waited for again.
+            (view.last_value, view.app_timeout.filter(|_| view.app_worked > view.last_recovered))
+        };
+        world.journal.record(Event::Recovered);
+        world.until(world.cluster.pace().session_timeout * 2, |view| view.clients_passed(before)).await;
+        if let Some(limit) = app_timeout {
+            world.until(limit, |view| view.app_worked > view.last_recovered).await;
+        }
     }
 
     async fn elect(&self, election: Election, partition: Partition, stop: &Stop) -> Result<(), Halt> {

@@ -33,6 +33,8 @@ const CATCHABLE: &[ApiKey] = &[
     ApiKey::TxnOffsetCommit,
     ApiKey::EndTxn,
     ApiKey::AlterPartition,
+    ApiKey::ShareFetch,
+    ApiKey::ShareAcknowledge,
 ];
 
 named_enum! {

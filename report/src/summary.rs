@@ -66,7 +66,10 @@ fn show_run(result: &RunResult, screen: &mut Screen) {
         screen.row("", &format!("{count} shortened (listed in result.json)"));
     }
     screen.row("Faults", &faults(result));
-    records(result, screen);
+    match &result.app {
+        Some(app) => screen.row("Service", &crate::text::app_counts(app)),
+        None => records(result, screen),
+    }
 }
 
 fn show_import(result: &RunResult, imported: &Imported, screen: &mut Screen) {
@@ -92,8 +95,9 @@ fn what_ran(result: &RunResult) -> String {
     let interrupted = if result.interrupted { ", interrupted" } else { "" };
     let workload =
         if result.workload == "log" { String::new() } else { format!(", workload {}", result.workload) };
+    let client = result.client.as_ref().map(|library| format!(", with {library}")).unwrap_or_default();
     format!(
-        "{plan} on {}{version}{workload}, seed {}, {:.1} s{clock}{interrupted}",
+        "{plan} on {}{version}{client}{workload}, seed {}, {:.1} s{clock}{interrupted}",
         result.target, result.seed, result.seconds
     )
 }
@@ -201,6 +205,22 @@ fn violations(result: &RunResult) -> String {
     format!("Found {}", kinds.join(", "))
 }
 
+/// None if the cluster, and not a service, decides the verdict.
+fn of_service(result: &RunResult) -> Option<String> {
+    let app = result.app.as_ref().filter(|_| result.counts.lost_committed == 0)?;
+    let mut violations = result.findings.iter().filter(|finding| !finding.permitted);
+    let outcome = match violations.find(|it| matches!(it.kind, Kind::MissingOutput | Kind::DuplicateOutput)) {
+        Some(_) if app.missing.is_empty() => {
+            format!("{} came more than once", counted(app.duplicated.len() as u64, "id"))
+        }
+        Some(_) => format!("{} never came", counted(app.missing.len() as u64, "id")),
+        None if result.verdict == Verdict::Violation => return None,
+        None if app.missing.is_empty() => "Every id came".to_owned(),
+        None => format!("{} lost, as Kafka's design allows here", counted(app.missing.len() as u64, "id")),
+    };
+    Some(format!("{outcome} (expected: {}).", app.expect))
+}
+
 fn headline(result: &RunResult) -> String {
     let lost = result.counts.lost_committed;
     let finding = match result.verdict {
@@ -212,6 +232,7 @@ fn headline(result: &RunResult) -> String {
         Verdict::Pass if lost > 0 => {
             format!("{} lost, as Kafka's design allows here", counted(lost, "committed record"))
         }
+        Verdict::Pass | Verdict::Violation if let Some(words) = of_service(result) => return words,
         Verdict::Pass if result.not_checked.iter().any(|gap| gap.starts_with("above-high-watermark")) => {
             "Every committed record survived".to_owned()
         }

@@ -4,9 +4,11 @@ import argparse
 import subprocess
 from pathlib import Path
 
+import apps
 import bugs
 import checker
 import claims
+import clients
 import random_runs
 import report
 import scenarios
@@ -18,9 +20,11 @@ import workloads
 from runs import Runner
 
 TABLES = {
+    "apps": apps.table,
     "bugs": bugs.table,
     "checker": checker.table,
     "claims": claims.table,
+    "clients": clients.table,
     "scenarios": scenarios.table,
     "random-runs": random_runs.table,
     "report": report.table,

@@ -2,7 +2,7 @@
 
 from runs import Runner, markdown, page
 
-TARGETS = ["bundled", "kafka:3.6.2", "kafka:4.1.2"]
+TARGETS = ["bundled", "kafka:3.6.2", "kafka:4.1.2", "kafka:4.4.0"]
 METHOD = """
 Each column is one `highwater claims --target TARGET --seed 1`, which also prints each belief and its evidence.
 [docs/claims.md](../docs/claims.md) says what the experiments do and do not show.

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -68,7 +69,7 @@ class Runner:
         if self.resume and kept.exists():
             return Run(**json.loads(kept.read_text()))
         shutil.rmtree(out, ignore_errors=True)
-        command = [str(self.binary), verb, *arguments.split(), "--json", "--out", str(out)]
+        command = [str(self.binary), verb, *shlex.split(arguments), "--json", "--out", str(out)]
         started = time.monotonic()
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         wall_seconds = time.monotonic() - started

@@ -35,6 +35,33 @@ pub struct Producer {
     pub compression: &'static str,
 }
 
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Consumer {
+    /// The files say something of a consumer.
+    pub is_given: bool,
+    /// The client commits records that the application has been given, whether or not it is done with them. None if
+    /// that could not be read.
+    pub auto_commit: Option<bool>,
+    /// `auto.offset.reset`, under Java's words.
+    pub reset: Option<String>,
+}
+
+/// `settings` are those that [`resolve`] gave.
+pub fn consumer(declared: &Declared, client: Client, settings: &Settings) -> Consumer {
+    let value = |name: &str| settings.get(name).map(|setting| setting.value.clone());
+    // Then librdkafka commits only what the application says it is done with.
+    let stores_by_hand = client == Client::Librdkafka
+        && declared
+            .consumer
+            .get("enable.auto.offset.store")
+            .is_some_and(|entry| matches!(&*entry.value.to_lowercase(), "false" | "f" | "0"));
+    Consumer {
+        is_given: declared.consumer.keys().any(|key| keys::is_only_for_consumers(key)),
+        auto_commit: value("enable.auto.commit").map(|on| on == "true" && !stores_by_hand),
+        reset: value("auto.offset.reset"),
+    }
+}
+
 pub fn java_name(key: &str) -> &str {
     let key = key.strip_prefix("topic.").unwrap_or(key);
     ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, name)| name)
@@ -282,7 +309,7 @@ fn check_timeouts(
     }
 }
 
-/// No hazard depends on these, so one that cannot be read is only a warning.
+/// Only optional hazards depend on these, so one that cannot be read is only a warning.
 fn read_consumer(reader: &mut Reader, is_spring: bool, warnings: &mut Vec<String>) {
     let isolation = if reader.client == Client::Java { "read_uncommitted" } else { "read_committed" };
     let reset = |entry: &Entry| {

@@ -102,6 +102,18 @@ fn nearest(owners: &[Owner], key: &str) -> Option<&'static str> {
         .or(closest.filter(|(distance, _)| *distance <= allowed).map(|(_, name)| name))
 }
 
+pub fn check_java_client_key(key: &str) -> anyhow::Result<()> {
+    if is_of(Producer, key) || is_of(Consumer, key) {
+        return Ok(());
+    }
+    let hint = match nearest(&[Producer, Consumer], key) {
+        _ if is_of(Librdkafka, key) => "; that is librdkafka's".to_owned(),
+        Some(name) => format!("; did you mean {name}?"),
+        None => String::new(),
+    };
+    anyhow::bail!("the Java client has no setting {key}{hint}")
+}
+
 /// A warning for each key that whoever reads it would ignore or refuse.
 pub fn check(declared: &Declared, client: Client) -> Vec<String> {
     let clients: &[Owner] = if client == Client::Java { &[Producer, Consumer] } else { &[Librdkafka] };

@@ -31,10 +31,11 @@ use anyhow::Result;
 use highwater_history::named_enum;
 use serde::Serialize;
 
-pub use client::Producer;
+pub use client::{Consumer, Producer};
 pub use client_file::{ClientFile, is_security, read_client_file};
 pub use files::Input;
 pub use forms::live::LiveTopic;
+pub use keys::check_java_client_key;
 pub use topic::Durability;
 pub use version::Version;
 pub use zones::Zones;
@@ -100,6 +101,7 @@ pub struct Reading {
     /// Why that family was taken.
     pub client_reason: String,
     pub producer: Producer,
+    pub consumer: Consumer,
     /// With where it was found.
     pub version: Option<(Version, String)>,
     pub zookeeper: bool,
@@ -123,6 +125,7 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
     let (client, client_reason) = client::family(&declared, options);
     let release = version.as_ref().map(|(version, _)| *version);
     let (producer, client_settings) = client::resolve(&declared, client, release, &mut warnings)?;
+    let consumer = client::consumer(&declared, client, &client_settings);
     let zones = zones::find(&declared, options, &mut warnings)?;
     let mut configurations = topic::configurations(&declared, options, &mut warnings)?;
     for configuration in &mut configurations {
@@ -141,6 +144,7 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
         client,
         client_reason,
         producer,
+        consumer,
         version,
         zookeeper: declared.nodes.iter().any(|node| node.settings.contains_key("zookeeper.connect"))
             || declared.shared.contains_key("zookeeper.connect")

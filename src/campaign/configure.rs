@@ -46,9 +46,9 @@ pub fn configure(combinations: &[Combination], flags: &Scenario, seed: u64) -> R
 
 /// Steps are written for one workload. Random faults suit any.
 fn workloads(base: &Scenario, overlay: &Scenario) -> Result<Vec<Workload>> {
-    Ok(match overlay.workload.or(base.workload) {
+    Ok(match overlay.given_workload().or(base.given_workload()) {
         Some(workload) => vec![workload],
-        None if base.steps()?.is_empty() => Workload::ALL.to_vec(),
+        None if base.steps()?.is_empty() => Workload::USUAL.to_vec(),
         None => vec![Workload::Log],
     })
 }

@@ -1,13 +1,19 @@
 //! Every belief, with the experiment that settles it. No outcome is written down here.
 
-use highwater_history::FaultKind::{Partition, PowerLoss, SlowDisk, Stop};
+use highwater_history::FaultKind::{Partition, Pause, PowerLoss, SlowDisk, Stop};
 use highwater_workloads::Workload;
 
-use super::Method::{Beyond, Scenarios};
-use super::{Claim, Method, Rig, clients, flushing, removal, replication, scenarios as by};
+use super::Method::Scenarios;
+use super::{Claim, Method, Rig, clients, flushing, java, removal, replication, scenarios as by};
 
-const ONE_BROKER: Rig =
-    Rig { brokers: 1, faults: &[], broker_config: &[], set_up_for: Workload::Log, needs_reality: false };
+const ONE_BROKER: Rig = Rig {
+    brokers: 1,
+    faults: &[],
+    broker_config: &[],
+    set_up_for: Workload::Log,
+    needs_reality: false,
+    has_java_client: false,
+};
 const POWER_CUTS: Rig = Rig { faults: &[PowerLoss, Stop], broker_config: &[FLUSHER_AT_ONCE], ..ONE_BROKER };
 const BUSY_FLUSHER: Rig =
     Rig { broker_config: &[FLUSHER_AT_ONCE, ("log.flush.scheduler.interval.ms", "100")], ..POWER_CUTS };
@@ -17,7 +23,13 @@ const THREE_BROKERS: Rig = Rig { brokers: 3, faults: &[Partition], ..ONE_BROKER 
 /// A follower that is cut off stays in the ISR.
 const PATIENT_LEADER: Rig = Rig { broker_config: &[("replica.lag.time.max.ms", "60000")], ..THREE_BROKERS };
 const FLUSHER_AT_ONCE: (&str, &str) = ("log.initial.task.delay.ms", "0");
-const NEEDS_JAVA: Method = Beyond("it is about the Java client, and Highwater drives librdkafka");
+const JAVA_CLIENT: Rig = Rig { has_java_client: true, ..REAL_CLIENT };
+/// A member can hold its records while another joins.
+const SHARE_GROUP: Rig = Rig {
+    set_up_for: Workload::Share,
+    broker_config: &[("group.share.record.lock.duration.ms", "60000")],
+    ..JAVA_CLIENT
+};
 
 macro_rules! lab {
     ($rig:expr, $experiment:path) => {
@@ -162,8 +174,8 @@ pub static CLAIMS: &[Claim] = &[
     ),
     claim(
         "producer-defaults",
-        "Producers have had acks=all and idempotence by default since Kafka 3.0, and a linger of 5 ms since 4.0.",
-        NEEDS_JAVA,
+        "Java producers have had acks=all and idempotence by default since Kafka 3.0, and a linger of 5 ms since 4.0.",
+        lab!(JAVA_CLIENT, java::producer_defaults),
     ),
     claim(
         "idempotence-needs-all",
@@ -188,7 +200,7 @@ pub static CLAIMS: &[Claim] = &[
     claim(
         "buffer-full-blocks",
         "When a producer's buffer is full, send waits for max.block.ms and then throws.",
-        NEEDS_JAVA,
+        lab!(Rig { faults: &[Pause], ..JAVA_CLIENT }, java::full_buffer),
     ),
     claim(
         "consume-keeps-records",
@@ -203,6 +215,6 @@ pub static CLAIMS: &[Claim] = &[
     claim(
         "share-groups",
         "In a share group, consumers read one partition together and acknowledge records one by one.",
-        Beyond("it needs the Java client's share consumer, and Highwater drives librdkafka"),
+        lab!(SHARE_GROUP, java::share_groups),
     ),
 ];

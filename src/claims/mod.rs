@@ -5,6 +5,7 @@
 mod catalogue;
 mod clients;
 mod flushing;
+mod java;
 mod lab;
 mod log;
 mod removal;
@@ -30,7 +31,7 @@ use crate::interrupt::Interrupt;
 use crate::run::{
     Activity, Bench, HISTORY_FILE, Observed, Prepared, RunFolder, SCENARIO_FILE, prepare, stage,
 };
-use crate::scenario::{FaultList, Scenario};
+use crate::scenario::{ClientChoice, FaultList, Scenario};
 
 const EVIDENCE_FILE: &str = "evidence.json";
 
@@ -43,8 +44,6 @@ pub struct Claim {
 enum Method {
     Scenarios(fn(&Scenario) -> Vec<Scenario>, fn(&[Observed]) -> Result<Settled>),
     Lab(Rig, for<'a> fn(Lab<'a>) -> LocalBoxFuture<'a, Result<Settled>>),
-    /// Why Highwater cannot test it.
-    Beyond(&'static str),
 }
 
 /// The cluster that a lab needs.
@@ -55,8 +54,9 @@ struct Rig {
     broker_config: &'static [(&'static str, &'static str)],
     /// The workload whose broker settings it needs.
     set_up_for: Workload,
-    /// It measures time, or what librdkafka does.
+    /// It measures time, or what a real client does.
     needs_reality: bool,
+    has_java_client: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,7 +84,6 @@ impl Claim {
     /// The runs that it takes, or why this target cannot settle it.
     pub fn plan(&self, base: &Scenario, target: &Target) -> Result<Vec<Scenario>> {
         let scenarios = match &self.method {
-            Method::Beyond(why) => bail!(*why),
             Method::Scenarios(scenarios, _) => scenarios(base),
             Method::Lab(rig, _) => {
                 ensure!(
@@ -94,6 +93,7 @@ impl Claim {
                 let mut scenario = base.clone();
                 (scenario.brokers, scenario.workload) = (Some(rig.brokers), Some(rig.set_up_for));
                 scenario.faults = Some(FaultList(rig.faults.to_vec()));
+                scenario.client = rig.has_java_client.then_some(ClientChoice::Java(None));
                 rig.broker_config
                     .iter()
                     .for_each(|(key, value)| scenario.broker_config.set_default(key, value));

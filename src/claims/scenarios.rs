@@ -31,6 +31,7 @@ fn usual() -> Setup {
             batch_size: 16_384,
             compression: "none",
         },
+        consumer: Default::default(),
         elr: None,
         ephemeral: false,
         zones: None,

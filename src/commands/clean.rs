@@ -64,8 +64,8 @@ impl CleanArgs {
         let remote = self.connection.reach(addresses).await?;
         let admin = Admin::new(&remote);
         let topics: Vec<_> =
-            Workload::ALL.iter().flat_map(|workload| workload.topic_suffixes()).copied().collect();
-        let groups: Vec<_> = Workload::ALL.iter().flat_map(|workload| workload.group_suffixes()).collect();
+            Workload::USUAL.iter().flat_map(|workload| workload.topic_suffixes()).copied().collect();
+        let groups: Vec<_> = Workload::USUAL.iter().flat_map(|workload| workload.group_suffixes()).collect();
         let mut all = Vec::new();
         for left in admin.leftovers(&prefix, &topics, &groups).await? {
             let (topics, groups) = (left.belongings.topics.clone(), left.belongings.groups.clone());

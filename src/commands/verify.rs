@@ -13,7 +13,7 @@ use highwater_settings::{Client, Configuration, Options, Platform, Reading, Vers
 use crate::campaign::say;
 use crate::cli::{BenchFlags, ConnectionFlags, Output};
 use crate::run::{Bench, PAGE_FILE, RESULT_FILE, prepare};
-use crate::scenario::{Scenario, Switch};
+use crate::scenario::{ClientChoice, SIMULATOR, Scenario, Switch};
 use crate::verify::{Hazard, Setup, Trials, differences, propose, read_live_topic};
 
 /// Each replica is a broker on this machine.
@@ -53,7 +53,7 @@ pub struct VerifyArgs {
     /// How many zones the brokers are spread over [default: as broker.rack tells].
     #[arg(long, value_name = "N")]
     zones: Option<u32>,
-    /// The hazards that must lose nothing, or all [default: those of --hazards, or else all but the last two].
+    /// The hazards that must lose nothing, or all [default: those of --hazards, or else all but the last four].
     #[arg(long, value_name = "LIST")]
     require: Option<HazardList>,
     /// Run only these hazards.
@@ -124,6 +124,7 @@ pub fn verify(args: &VerifyArgs) -> Result<ExitCode> {
         );
     }
 
+    let java = (reading.client == Client::Java).then(|| use_java(&mut base));
     let mut target = None;
     let plans = reading
         .configurations
@@ -164,12 +165,16 @@ pub fn verify(args: &VerifyArgs) -> Result<ExitCode> {
         .or(first_with(Verdict::Inconclusive))
         .unwrap_or(&result.configurations[0]);
     (result.verdict, result.foremost) = (Some(foremost.verdict()), foremost.clone());
+    let stand_in = java
+        .as_ref()
+        .and_then(|java| java.as_ref().err())
+        .map(|why| format!("librdkafka stands in for the Java client, with its effective settings: {why:#}"));
     result.ran = Some(Ran {
-        differences: differences(&reading, &target),
-        client: if target.simulated {
-            "a model of librdkafka".to_owned()
-        } else {
-            highwater_clients::library()
+        differences: stand_in.into_iter().chain(differences(&reading, &target)).collect(),
+        client: match java {
+            Some(Ok(library)) => library,
+            _ if target.simulated => "a model of librdkafka".to_owned(),
+            _ => highwater_clients::library(),
         },
         target: target.name,
         version: target.version,
@@ -179,6 +184,16 @@ pub fn verify(args: &VerifyArgs) -> Result<ExitCode> {
         writeback: args.writeback.map(|interval| interval.to_string()),
     });
     conclude(result, Some(&bench), &args.output)
+}
+
+/// Returns the client's name, or why `base` has to keep librdkafka.
+fn use_java(base: &mut Scenario) -> Result<String> {
+    ensure!(base.target.as_deref() != Some(SIMULATOR), "the simulator has no other client");
+    let mut with_java = base.clone();
+    with_java.client = Some(ClientChoice::Java(None));
+    let driver = prepare(with_java.clone().into_spec()?)?.driver.expect("the Java client has a driver");
+    *base = with_java;
+    Ok(driver.library)
 }
 
 impl VerifyArgs {
@@ -230,17 +245,23 @@ impl VerifyArgs {
         let setup = Setup {
             durability: configuration.durability.clone(),
             producer: reading.producer.clone(),
+            consumer: reading.consumer.clone(),
             elr: Some(elr),
             ephemeral: reading.ephemeral.is_some(),
             zones: reading.zones.clone(),
         };
         let (mut hazards, mut not_tested) = (Vec::new(), Vec::new());
         for hazard in Hazard::ALL.iter().copied() {
+            let is_named = matches!(&self.require, Some(HazardList::Named(named)) if named.contains(&hazard));
             let scenario = match &self.hazards {
                 Some(HazardList::Named(chosen)) if !chosen.contains(&hazard) => Err("left out by --hazards"),
+                None | Some(HazardList::All)
+                    if hazard.is_of_consumer() && !setup.consumer.is_given && !is_named =>
+                {
+                    Err("the files have no consumer's settings")
+                }
                 _ => hazard.scenario(&setup, base),
             };
-            let is_named = matches!(&self.require, Some(HazardList::Named(named)) if named.contains(&hazard));
             match scenario.map(|scenario| prepare(scenario.into_spec()?)) {
                 Ok(Ok(prepared)) => {
                     hazards.push(hazard);

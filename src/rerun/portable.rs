@@ -20,6 +20,10 @@ pub fn move_to(scenario: &Scenario, target: &str, notes: &mut Vec<String>) -> Re
     } else if scenario.controllers.is_some_and(|count| count > 1) {
         notes.push("the bundled cluster has one controller".to_owned());
     }
+    if target == SIMULATOR && moved.is_driven() {
+        moved.client = None;
+        notes.push("sim has only its own model of librdkafka, which takes the client's place".to_owned());
+    }
     let dropped = moved.fit_to(target);
     if !dropped.is_empty() {
         notes.push(format!("{target} does not take {}, so the run goes without", dropped.join(", ")));

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use highwater_cluster::TargetSpec;
 
-use crate::scenario::{SIMULATOR, Scenario, is_external};
+use crate::scenario::{ClientChoice, SIMULATOR, Scenario, is_external};
 
 /// Settings whose values are words from a fixed list.
 const WORD_SETTINGS: &[&str] = &[
@@ -54,6 +54,9 @@ pub fn check(scenario: &Scenario, given: &Scenario) -> Result<()> {
         ("--client-properties", scenario.client_properties.is_some(), given.client_properties.is_some()),
         ("--token-command", scenario.token_command.is_some(), given.token_command.is_some()),
         ("--fault-commands", scenario.fault_commands.is_some(), given.fault_commands.is_some()),
+        ("--app", scenario.app.is_some(), given.app.is_some()),
+        ("--template", scenario.template.is_some(), given.template.is_some()),
+        ("--client", matches!(scenario.client, Some(ClientChoice::Command(_))), given.client.is_some()),
         ("--topic", scenario.topic.is_some(), given.topic.is_some()),
     ] {
         ensure!(

@@ -1,5 +1,7 @@
 //! The course of a run, the same on every target: start, clients and faults together, heal, read to the end.
 
+use std::pin::pin;
+
 use anyhow::{Result, anyhow};
 use futures::future::{self, Either, LocalBoxFuture, select};
 use futures::stream::FuturesUnordered;
@@ -7,7 +9,7 @@ use futures::{FutureExt, StreamExt};
 use highwater_history::{Subtopic, Topic};
 use highwater_interfaces::World;
 use highwater_nemesis::{Length, Nemesis, RandomPlan, Stop};
-use highwater_workloads::{Probes, TopicError, Workers, create_topics, final_read};
+use highwater_workloads::{Probes, Service, TopicError, Workers, create_topics, final_read};
 
 use crate::scenario::{Scenario, Spec};
 
@@ -42,6 +44,7 @@ pub async fn drive(
     servers: &str,
     stop: &Stop,
     keep_plan: &dyn Fn(&Scenario),
+    service: Option<&dyn Service>,
 ) -> Result<(), Failure> {
     if let Activity::Experiment(experiment) = activity {
         return Ok(select(experiment(world), stop.clone().map(Ok)).await.factor_first().0?);
@@ -65,7 +68,9 @@ pub async fn drive(
         }
         world.cluster.make_durable().await?;
         let work = async {
-            let Activity::Serve(announce) = activity else { return run.test(&probes, &subtopics).await };
+            let Activity::Serve(announce) = activity else {
+                return run.test(&probes, &subtopics, service).await;
+            };
             announce(servers);
             run.apply_faults().await?;
             run.nemesis.heal().await?;
@@ -89,10 +94,23 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    async fn test(&self, probes: &Probes<'_>, subtopics: &[Subtopic]) -> Result<(), Failure> {
-        let workers = Workers::new(self.world, &self.spec.clients, subtopics, probes);
+    async fn test(
+        &self,
+        probes: &Probes<'_>,
+        subtopics: &[Subtopic],
+        service: Option<&dyn Service>,
+    ) -> Result<(), Failure> {
+        let workers = Workers::new(self.world, &self.spec.clients, subtopics, probes, service);
         let course = async {
-            workers.warm_up().await;
+            // Only a service can take minutes to get to work.
+            let is_warm = if self.spec.workload.has_service() {
+                matches!(select(pin!(workers.warm_up()), self.stop.clone()).await, Either::Left((true, _)))
+            } else {
+                workers.warm_up().await
+            };
+            if !is_warm {
+                return Ok(false);
+            }
             self.apply_faults().await?;
             self.nemesis.heal().await?;
             let recovered = self.nemesis.recovers().await;
@@ -130,7 +148,7 @@ impl Run<'_> {
         let (target, pace) = (world.cluster.target(), world.cluster.pace());
         if spec.steps.is_empty() {
             let plan = RandomPlan::new(spec.seed, &spec.faults, spec.overlap, target, topic, pace)
-                .for_workload(spec.workload.coordinators(), spec.workload.busy_apis())
+                .for_workload(spec.workload.coordinators(), spec.clients.busy_apis())
                 .for_operator(world.cluster.operator());
             let outcome = nemesis.run_random(plan, spec.time, stop).await;
             let trail = nemesis.trail();

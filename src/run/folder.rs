@@ -8,13 +8,14 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 
 pub const HISTORY_FILE: &str = "history.jsonl";
+pub const LEDGER_FILE: &str = "ledger.txt";
 pub const PAGE_FILE: &str = "report.html";
 pub const PLAN_FILE: &str = "plan.toml";
 pub const RESULT_FILE: &str = "result.json";
 pub const SCENARIO_FILE: &str = "scenario.toml";
 const DEFAULT_PARENT: &str = "results/runs";
 /// What a run writes beside its settings and its result.
-pub const BULK_NAMES: &[&str] = &[HISTORY_FILE, PLAN_FILE, PAGE_FILE, "logs", "nodes"];
+pub const BULK_NAMES: &[&str] = &[HISTORY_FILE, LEDGER_FILE, PLAN_FILE, PAGE_FILE, "logs", "nodes"];
 
 pub struct RunFolder(PathBuf);
 

@@ -47,6 +47,8 @@ pub fn acls(spec: &Spec, prefix: &Prefix) -> Vec<Acl> {
         match coordinated {
             Coordinated::Groups => need(Resource::Group, None, &[Read, Delete], false),
             Coordinated::Transactions => need(Resource::TransactionalId, None, &[Write], false),
+            // That workload refuses an external cluster.
+            Coordinated::Shares => {}
         }
     }
     if spec.faults.contains(&FaultKind::Elect) {

@@ -3,6 +3,7 @@
 mod bench;
 mod child;
 mod drive;
+mod driver;
 mod folder;
 pub mod footprint;
 mod inquiry;
@@ -13,13 +14,17 @@ mod prepare;
 mod progress;
 mod recording;
 mod relay;
+mod service;
 mod stage;
 
 pub use bench::{Bench, Observed};
 pub use child::{Ended, run_in_child};
 pub use drive::Activity;
-pub use folder::{BULK_NAMES, HISTORY_FILE, PAGE_FILE, PLAN_FILE, RESULT_FILE, RunFolder, SCENARIO_FILE};
+pub use folder::{
+    BULK_NAMES, HISTORY_FILE, LEDGER_FILE, PAGE_FILE, PLAN_FILE, RESULT_FILE, RunFolder, SCENARIO_FILE,
+};
 pub use metrics::{Metrics, MetricsAddress};
 pub use page::write_page;
 pub use prepare::{Prepared, prepare, sift_external_faults};
+pub use service::KeeperOrder;
 pub use stage::stage;

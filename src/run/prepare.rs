@@ -10,6 +10,7 @@ use highwater_interfaces::{Pace, operated_cuts};
 use highwater_nemesis::{Step, check_random_faults, check_steps};
 use highwater_sim::Simulation;
 
+use super::driver::Driver;
 use super::inquiry::inquire;
 use super::metrics::Metrics;
 use crate::scenario::{ExternalPlan, SIMULATOR, SandboxMode, Spec, Switch, Workload};
@@ -31,6 +32,8 @@ pub struct External {
 pub struct Prepared {
     pub spec: Spec,
     pub backend: Backend,
+    /// None for librdkafka.
+    pub driver: Option<Driver>,
     pub header: Header,
     /// Default faults that cannot be made here, and what the cluster does not show, as `NotChecked` events.
     pub gaps: Vec<Event>,
@@ -40,6 +43,7 @@ pub struct Prepared {
 /// Fetches what the target needs, but enters no namespace and, where one may follow, leaves no thread behind.
 pub fn prepare(mut spec: Spec) -> Result<Prepared> {
     let mut faults = FaultSieve::new(&spec);
+    faults.sift_for_clients(&mut spec)?;
     let (backend, target) = match spec.external.take() {
         Some(plan) => prepare_external(&mut spec, plan, &mut faults)?,
         None => {
@@ -48,6 +52,7 @@ pub fn prepare(mut spec: Spec) -> Result<Prepared> {
             prepare_own(&mut spec, &mut faults)?
         }
     };
+    let driver = Driver::obtain(&spec, &backend)?;
     let topic = spec.topic.as_asked(spec.workload);
     check_steps(&spec.steps, &target, &topic, spec.workload.coordinators())?;
     spec.scenario.elr = spec.scenario.elr.or((target.elr && !target.external).then_some(Switch(true)));
@@ -62,7 +67,7 @@ pub fn prepare(mut spec: Spec) -> Result<Prepared> {
         faults: spec.faults.iter().copied().filter(|kind| spec.counts_on(*kind)).collect(),
         faults_required: !spec.scenario.optional_faults,
     };
-    Ok(Prepared { spec, backend, header, gaps: faults.gaps, metrics: None })
+    Ok(Prepared { spec, backend, driver, header, gaps: faults.gaps, metrics: None })
 }
 
 /// Takes out the faults that cannot be made, or refuses the run if the user counts on one.
@@ -95,6 +100,20 @@ impl FaultSieve {
             }
         }
         Ok(())
+    }
+
+    fn sift_for_clients(&mut self, spec: &mut Spec) -> Result<()> {
+        let (is_app, lacks_relay) =
+            (spec.workload == Workload::App, spec.external.is_some() && spec.clients.is_driven);
+        self.sift(spec, FaultKind::ALL, |kind| match kind {
+            FaultKind::Request if is_app => {
+                Some("a request fault catches only Highwater's own clients, and --app has none".to_owned())
+            }
+            _ if lacks_relay && external::RELAYED_FAULTS.contains(&kind) => Some(format!(
+                "{kind} on an external cluster needs a relay that only librdkafka can use; leave --client out"
+            )),
+            _ => None,
+        })
     }
 
     /// An election needs another fault, among those that `reach_brokers`, to have displaced a leader.
@@ -231,12 +250,13 @@ fn prepare_processes(
 }
 
 fn check_client_settings(spec: &Spec) -> Result<()> {
-    let mut settings = spec.clients.client_config.iter();
+    let mut settings = spec.clients.client_config.iter().filter(|_| !spec.clients.is_driven);
     settings.try_for_each(|(key, value)| highwater_clients::check_client_setting(key, value))
 }
 
 fn check_client_combinations(spec: &Spec, pace: Pace) -> Result<()> {
-    if spec.scenario.client_config.is_empty() && spec.scenario.client_properties.is_none() {
+    let has_no_settings = spec.scenario.client_config.is_empty() && spec.scenario.client_properties.is_none();
+    if has_no_settings || spec.clients.is_driven {
         return Ok(());
     }
     let (producers, consumers) = spec.clients.sample_settings(pace);

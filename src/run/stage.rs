@@ -1,33 +1,37 @@
 //! Sets up the surroundings of a run, real or simulated, and takes them down again.
 
+use std::cell::RefCell;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use futures::FutureExt;
 use futures::future::{Either, select};
 use highwater_checker::RunResult;
-use highwater_clients::RdKafkaClients;
+use highwater_clients::{Breakdown, DrivenClients, RdKafkaClients};
 use highwater_cluster::{HostListeners, ProcessCluster, ResolvedTarget, StartOptions, TokioClock};
 use highwater_history::{Ending, Event};
-use highwater_interfaces::{Clock, Cluster, Journal, Sink, Wire, World};
+use highwater_interfaces::{Clients, Clock, Cluster, Journal, Sink, Wire, World};
 use highwater_nemesis::Stop;
 use highwater_sandbox::Sandbox;
 use highwater_sim::Simulation;
 use highwater_workloads::Rate;
 
 use super::drive::{Activity, Failure, alongside, drive};
+use super::driver::Driver;
 use super::metrics::Metrics;
 use super::prepare::{Backend, Prepared};
 use super::progress::Progress;
 use super::recording::Recording;
+use super::service::Keeper;
 use super::{PLAN_FILE, RunFolder, SCENARIO_FILE};
 use crate::interrupt::Interrupt;
 use crate::scenario::{Scenario, Spec};
 
 /// How much of the history a SIGKILL can cost, and how often the progress line moves.
 const TICK: Duration = Duration::from_millis(200);
+const DRIVER_LOG: &str = "logs/client.log";
 
 pub(super) struct Stage<'a> {
     pub spec: &'a Spec,
@@ -37,6 +41,8 @@ pub(super) struct Stage<'a> {
     recording: &'a Recording,
     gaps: &'a [Event],
     metrics: Option<&'a Metrics>,
+    driver: Option<&'a Driver>,
+    keeper: Option<RefCell<Keeper>>,
 }
 
 /// What a run in real time has before it has a cluster.
@@ -54,7 +60,7 @@ pub fn stage(
     folder: &RunFolder,
     interrupt: &Interrupt,
 ) -> Result<RunResult> {
-    let Prepared { mut spec, backend, header, gaps, metrics } = prepared;
+    let Prepared { mut spec, backend, driver, header, gaps, metrics } = prepared;
     spec.scenario.anchor_paths(&std::env::current_dir().unwrap_or_default());
     let recording = Recording::start(folder, &header)?;
     folder.write(SCENARIO_FILE, &spec.scenario.to_toml()?)?;
@@ -66,6 +72,14 @@ pub fn stage(
         interrupt,
         gaps: &gaps,
         metrics: metrics.as_ref(),
+        driver: driver.as_ref(),
+        keeper: spec
+            .scenario
+            .app
+            .as_ref()
+            .map(|command| Keeper::spawn(command, folder))
+            .transpose()?
+            .map(RefCell::new),
     };
     match backend {
         Backend::Processes(target) => stage.with_processes(&target, header.target.sandboxed)?,
@@ -73,6 +87,7 @@ pub fn stage(
         Backend::Docker(image) => stage.with_containers(&image)?,
         Backend::External(external) => stage.with_external(&external)?,
     }
+    drop(stage);
     Ok(recording.finish())
 }
 
@@ -94,7 +109,8 @@ impl Stage<'_> {
     }
 
     fn with_processes(&self, target: &ResolvedTarget, sandboxed: bool) -> Result<()> {
-        let serves_the_host = sandboxed && matches!(self.activity, Activity::Serve(_));
+        let serves_the_host =
+            sandboxed && (matches!(self.activity, Activity::Serve(_)) || self.keeper.is_some());
         let host_listeners =
             serves_the_host.then(|| HostListeners::bind(self.spec.cluster.brokers)).transpose()?;
         let sandbox = sandboxed
@@ -146,14 +162,29 @@ impl Stage<'_> {
         clients: RdKafkaClients,
     ) -> Result<(), Failure> {
         let servers = clients.bootstrap_servers.clone();
-        let world = World {
+        let world = |clients: Rc<dyn Clients>| World {
             clock: clock.clone(),
             cluster,
             wire,
-            clients: Rc::new(clients),
+            clients,
             journal: journal.clone(),
         };
-        self.drive(&world, &servers, stop).await
+        let Some(driver) = self.driver else {
+            return self.drive(&world(Rc::new(clients)), &servers, stop).await;
+        };
+        let (log, starts) =
+            (self.folder.create(DRIVER_LOG)?, self.spec.clients.shared_from.clone().unwrap_or_default());
+        let see_log = || format!("see {DRIVER_LOG}");
+        let starting = DrivenClients::start(driver.command(), log, servers.clone(), starts);
+        let Either::Left((started, _)) = select(pin!(starting), stop.clone()).await else { return Ok(()) };
+        let (clients, breakdown) = started.with_context(see_log)?;
+        journal.record(Event::Library { name: driver.library.clone() });
+        let world = world(Rc::new(clients));
+        match select(pin!(self.drive(&world, &servers, stop)), pin!(breakdown)).await {
+            Either::Left((outcome, _)) => outcome,
+            Either::Right((Breakdown::Refused(error), _)) => Err(Failure::Refused(error)),
+            Either::Right((Breakdown::Failed(error), _)) => Err(anyhow!("{error:#}; {}", see_log()).into()),
+        }
     }
 
     async fn drive(&self, world: &World, servers: &str, stop: &Stop) -> Result<(), Failure> {
@@ -163,7 +194,9 @@ impl Stage<'_> {
                 eprintln!("warning: {error:#}");
             }
         };
-        drive(world, self.spec, &self.activity, servers, stop, &keep_plan).await
+        let service = self.keeper.as_ref().map(|keeper| keeper.borrow_mut().service(servers)).transpose()?;
+        drive(world, self.spec, &self.activity, servers, stop, &keep_plan, service.as_ref().map(|it| it as _))
+            .await
     }
 
     /// Keeps the history file and the progress line current while `course` runs, and then ends the history.

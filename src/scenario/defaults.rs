@@ -10,10 +10,11 @@ use highwater_nemesis::{Condition, Length, Step};
 use highwater_workloads::{Rate, TopicPlan, WorkloadPlan, check_client_settings};
 
 use super::{
-    AcksList, Drawn, ExternalPlan, FaultList, RateSetting, SIMULATOR, SandboxMode, Scenario, Workload,
+    AcksList, ClientChoice, Drawn, ExternalPlan, FaultList, RateSetting, SIMULATOR, SandboxMode, Scenario,
+    Workload,
 };
 
-const TOPIC: &str = "highwater";
+pub(super) const TOPIC: &str = "highwater";
 pub(super) const MIN_ISR: &str = "min.insync.replicas";
 const DEFAULT_TIME: Duration = Duration::from_secs(20);
 const DEFAULT_RATE: u32 = 300;
@@ -37,6 +38,7 @@ pub struct Spec {
     /// On an external target, its counts are 0 until the cluster has told them.
     pub topic: TopicPlan,
     pub workload: Workload,
+    pub client: ClientChoice,
     pub clients: WorkloadPlan,
     /// Empty for random faults.
     pub steps: Vec<Step>,
@@ -60,7 +62,9 @@ impl Scenario {
         // TOML's integers are signed.
         ensure!(i64::try_from(seed).is_ok(), "--seed must be below 2^63");
         let target = self.target.get_or_insert_with(|| "bundled".to_owned()).clone();
-        let workload = *self.workload.get_or_insert(Workload::Log);
+        let workload = *self.workload.insert(self.given_workload().unwrap_or(Workload::Log));
+        let client = self.choose_client(&target, workload)?;
+        let app = self.plan_app(&target, workload)?;
         let (external, of_client_file) = self.plan_external(&target, workload)?.unzip();
         self.draw_shape(seed, &target);
         let batching = self.draw_records(seed, target == SIMULATOR, of_client_file.unwrap_or_default());
@@ -78,7 +82,7 @@ impl Scenario {
             self.brokers.get_or_insert(3);
             self.controllers.get_or_insert(1);
         }
-        let cluster = ClusterPlan {
+        let mut cluster = ClusterPlan {
             brokers: self.brokers.unwrap_or_default(),
             controllers: self.controllers.unwrap_or_default(),
             elr: self.elr.map(|elr| elr.0),
@@ -86,13 +90,20 @@ impl Scenario {
             broker_config: broker_config.0,
             needs: Needs {
                 groups: workload.coordinators().contains(&Coordinated::Groups),
+                shares: workload == Workload::Share,
                 cleanup: workload == Workload::Retention,
                 relay: faults.contains(&FaultKind::Request),
                 clock: faults.contains(&FaultKind::Clock),
             },
         };
         let name = external.as_ref().map_or(TOPIC.to_owned(), |external| external.prefix.new_run_name());
-        let topic = if external.is_some() { self.external_topic(&name)? } else { self.own_topic(&cluster)? };
+        let mut topic =
+            if external.is_some() { self.external_topic(&name)? } else { self.own_topic(&cluster)? };
+        if let Some(app) = &app {
+            let mut names = app.input.iter().chain(&app.output).cloned();
+            (topic.name, topic.twin) = (names.next().unwrap_or(topic.name), names.next());
+            default_to(&topic, &mut cluster);
+        }
         // At full rate, a second reader would take its share of the machine from the writers.
         let is_at_max = self.rate == Some(RateSetting(Rate::Max));
         let consumers = *self.consumers.get_or_insert(if is_at_max { 1 } else { DEFAULT_CONSUMERS });
@@ -125,6 +136,8 @@ impl Scenario {
             consumers,
             rate: self.rate.get_or_insert(RateSetting(Rate::PerSecond(DEFAULT_RATE))).0,
             client_config: client_config.0,
+            is_driven: self.is_driven(),
+            app,
             tries_writes,
             reads_replicas: self.guarantee == Some(Guarantee::Kafka),
         };
@@ -134,6 +147,7 @@ impl Scenario {
             sandbox: *self.sandbox.get_or_insert(SandboxMode::Auto),
             guarantee: *self.guarantee.get_or_insert(Guarantee::Committed),
             workload,
+            client,
             scenario: self,
             target,
             seed,
@@ -180,6 +194,7 @@ impl Scenario {
         ensure!(self.replication_factor != Some(0), "--replication-factor must be at least 1");
         Ok(TopicPlan {
             name: self.topic.as_deref().unwrap_or(run_name).to_owned(),
+            twin: None,
             partitions: 0,
             replication_factor: 0,
             config: self.topic_config.0.clone(),
@@ -199,7 +214,19 @@ impl Scenario {
             self.topic_config.set_default(MIN_ISR, replication_factor.min(2));
         }
         let config = self.topic_config.0.clone();
-        Ok(TopicPlan { name: TOPIC.to_owned(), partitions, replication_factor, config })
+        Ok(TopicPlan { name: TOPIC.to_owned(), twin: None, partitions, replication_factor, config })
+    }
+}
+
+/// A service may make further topics, and those should be as safe as the run's own.
+fn default_to(topic: &TopicPlan, cluster: &mut ClusterPlan) {
+    let defaults = [
+        ("num.partitions", Some(topic.partitions.to_string())),
+        ("default.replication.factor", Some(topic.replication_factor.to_string())),
+        (MIN_ISR, topic.config.get(MIN_ISR).cloned()),
+    ];
+    for (key, value) in defaults.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+        cluster.broker_config.entry(key.to_owned()).or_insert(value);
     }
 }
 

@@ -100,6 +100,10 @@ impl Scenario {
         self.check_for_external(workload)?;
         let (security, file) =
             read_credentials(self.client_properties.as_deref(), self.token_command.as_deref())?;
+        ensure!(
+            !self.is_driven() || (security.tls.is_none() && security.sasl.is_none()),
+            "only librdkafka can reach an external cluster through TLS or SASL; leave --client out"
+        );
         let commands = self.fault_commands.as_deref().map(FaultCommands::read).transpose()?;
         let mut warnings = Vec::new();
         if self.steps.is_empty() && self.faults.is_none() {
@@ -177,6 +181,6 @@ impl Scenario {
     }
 }
 
-fn given<const N: usize>(flags: [(&'static str, bool); N]) -> impl Iterator<Item = &'static str> {
+pub(super) fn given<const N: usize>(flags: [(&'static str, bool); N]) -> impl Iterator<Item = &'static str> {
     flags.into_iter().filter_map(|(flag, is_given)| is_given.then_some(flag))
 }

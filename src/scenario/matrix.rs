@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_checker::Verdict;
+use highwater_history::Expectation;
 use highwater_nemesis::Length;
 use serde::Deserialize;
 
@@ -96,7 +97,10 @@ impl CampaignFile {
     /// None if the text has no key that marks a campaign.
     fn parse(text: &str) -> Result<Option<Self>> {
         let table: toml::Table = parse_toml(text)?;
-        if !OWN_KEYS.iter().any(|key| table.contains_key(*key)) {
+        // A scenario has `expect` too, with other values.
+        let is_of_a_service =
+            |value: &toml::Value| value.as_str().is_some_and(|it| it.parse::<Expectation>().is_ok());
+        if OWN_KEYS.iter().filter_map(|key| table.get(*key)).all(is_of_a_service) {
             return Ok(None);
         }
         let format = table.get("format").and_then(toml::Value::as_integer);

@@ -1,7 +1,9 @@
 //! A scenario: the settings of a run and, if it is scripted, its steps. This is the format of scenario files and of a
 //! run folder's `scenario.toml`.
 
+mod app;
 pub mod builtin;
+mod client;
 mod config;
 mod defaults;
 mod drawn;
@@ -14,10 +16,11 @@ mod values;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_history::Guarantee;
+use highwater_history::{Expectation, Guarantee};
 use highwater_nemesis::{Length, Step, StepTable};
 use serde::{Deserialize, Serialize};
 
+pub use client::ClientChoice;
 pub use config::Config;
 pub use defaults::{MAX_PARTITIONS, Spec};
 pub use drawn::Drawn;
@@ -58,6 +61,16 @@ pub struct Scenario {
     pub like_topic: Option<String>,
     pub fault_commands: Option<PathBuf>,
     pub workload: Option<Workload>,
+    pub client: Option<ClientChoice>,
+    /// It is never stored either.
+    #[serde(skip_serializing)]
+    pub app: Option<String>,
+    pub input: Option<String>,
+    pub output: Option<String>,
+    pub template: Option<PathBuf>,
+    pub id: Option<String>,
+    pub expect: Option<Expectation>,
+    pub app_timeout: Option<Length>,
     pub acks: Option<AcksList>,
     pub consumers: Option<u32>,
     pub rate: Option<RateSetting>,
@@ -138,7 +151,9 @@ impl Scenario {
             _ => None,
         };
         self.target = anchored.or(self.target.take());
-        for path in [&mut self.client_properties, &mut self.fault_commands].into_iter().flatten() {
+        for path in
+            [&mut self.client_properties, &mut self.fault_commands, &mut self.template].into_iter().flatten()
+        {
             *path = folder.join(&*path);
         }
     }
@@ -146,6 +161,11 @@ impl Scenario {
     pub fn steps(&self) -> Result<Vec<Step>> {
         let numbered = (1..).zip(&self.steps);
         numbered.map(|(number, table)| table.to_step().with_context(|| format!("step {number}"))).collect()
+    }
+
+    /// The workload that it names, or that its other settings imply.
+    pub fn given_workload(&self) -> Option<Workload> {
+        self.workload.or(self.app.as_ref().map(|_| Workload::App))
     }
 
     pub fn with_seed(&self, seed: u64) -> Self {
@@ -197,7 +217,9 @@ impl Scenario {
         ] {
             table.insert(name.to_owned(), config.0.clone().into());
         }
-        table.extend(self.token_command.clone().map(|command| ("token-command".to_owned(), command.into())));
+        for (name, command) in [("token-command", &self.token_command), ("app", &self.app)] {
+            table.extend(command.clone().map(|command| (name.to_owned(), command.into())));
+        }
         Ok(table.to_string())
     }
 }

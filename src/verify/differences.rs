@@ -1,13 +1,10 @@
 //! Where the broker that ran differs from the user's, in what decides a hazard.
 
 use highwater_history::Target;
-use highwater_settings::{Client, Reading, Version};
+use highwater_settings::{Reading, Version};
 
 pub fn differences(reading: &Reading, target: &Target) -> Vec<String> {
     let mut differences = Vec::new();
-    if reading.client == Client::Java {
-        differences.push("librdkafka stands in for the Java client, with its effective settings".to_owned());
-    }
     if reading.zookeeper {
         differences.push("your cluster uses ZooKeeper, and this one KRaft".to_owned());
     }

@@ -6,8 +6,8 @@ use highwater_history::{Acks, Cut, FaultKind, NodeId, named_enum};
 use highwater_interfaces::Trap;
 use highwater_nemesis::{Condition, Election, FaultStep, Role, Step};
 
-use super::{Script, Setup};
-use crate::scenario::Scenario;
+use super::{Script, Setup, consumer};
+use crate::scenario::{Scenario, Workload};
 
 /// How far behind the followers are when a leader fails, as they are at any busy moment.
 const USUAL_LAG: Duration = Duration::from_millis(100);
@@ -28,6 +28,8 @@ named_enum! {
         ZonePowerLoss = "zone-power-loss",
         LastReplicaStanding = "last-replica-standing",
         AllPowerLoss = "all-power-loss",
+        ConsumerCrash = "consumer-crash",
+        OffsetReset = "offset-reset",
     }
 }
 
@@ -35,7 +37,11 @@ use Hazard::*;
 
 impl Hazard {
     pub fn is_required_by_default(self) -> bool {
-        !matches!(self, LastReplicaStanding | AllPowerLoss)
+        !matches!(self, LastReplicaStanding | AllPowerLoss) && !self.is_of_consumer()
+    }
+
+    pub fn is_of_consumer(self) -> bool {
+        matches!(self, ConsumerCrash | OffsetReset)
     }
 
     pub fn description(self) -> &'static str {
@@ -56,20 +62,30 @@ impl Hazard {
             ZonePowerLoss => "The leader's zone loses power.",
             LastReplicaStanding => "The followers drop out, and the leader then loses power.",
             AllPowerLoss => "Every broker loses power at once.",
+            ConsumerCrash => "A consumer crashes while it handles a record, and another takes over.",
+            OffsetReset => "A consumer is down for so long that its group's offsets expire.",
         }
     }
 
     /// The error says why it does not apply to these settings.
     pub fn scenario(self, setup: &Setup, base: &Scenario) -> Result<Scenario, &'static str> {
+        let mut scenario = match self {
+            ConsumerCrash => consumer::scenario(setup, base, self.name(), Workload::Consumer)?,
+            OffsetReset => consumer::scenario(setup, base, self.name(), Workload::LapsedConsumer)?,
+            _ => setup.scenario(base, self.name(), &self.steps(setup, base)?),
+        };
+        scenario.description = Some(self.description().to_owned());
+        Ok(scenario)
+    }
+
+    fn steps(self, setup: &Setup, base: &Scenario) -> Result<Vec<Step>, &'static str> {
         let mut script = Script::new(setup);
         let cuts_power = matches!(self, LeaderPowerLoss | ZonePowerLoss | LastReplicaStanding | AllPowerLoss);
         if let Some(interval) = base.writeback.filter(|_| cuts_power) {
             script.wait(interval.0).write();
         }
         self.add_steps(setup, &mut script)?;
-        let mut scenario = setup.scenario(base, self.name(), &script.finish());
-        scenario.description = Some(self.description().to_owned());
-        Ok(scenario)
+        Ok(script.finish())
     }
 
     fn add_steps(self, setup: &Setup, script: &mut Script) -> Result<(), &'static str> {
@@ -169,6 +185,7 @@ impl Hazard {
                 .write()
                 .heal("leader")
                 .until(Leader),
+            ConsumerCrash | OffsetReset => script,
         };
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Runs each hazard under a user's settings, and finds the change that prevents each loss.
 
+mod consumer;
 mod cost;
 mod differences;
 mod hazards;

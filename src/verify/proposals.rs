@@ -26,12 +26,15 @@ enum Change {
     Zones,
     Elr,
     FlushEachRecord,
+    ManualCommits,
+    ResetToEarliest,
 }
 
 use Change::*;
 
 impl Change {
-    const ALL: [Self; 8] =
+    const OF_CONSUMERS: [Self; 2] = [ManualCommits, ResetToEarliest];
+    const OF_WRITES: [Self; 8] =
         [AcksAll, CleanElections, MinIsr, Replicas, PersistentStorage, Zones, Elr, FlushEachRecord];
 
     fn setting(self) -> (&'static str, &'static str) {
@@ -44,6 +47,8 @@ impl Change {
             Zones => ("zones", "3"),
             Elr => ("eligible.leader.replicas.version", "1"),
             FlushEachRecord => ("flush.messages", "1"),
+            ManualCommits => ("enable.auto.commit", "false"),
+            ResetToEarliest => ("auto.offset.reset", "earliest"),
         }
     }
 
@@ -62,6 +67,8 @@ impl Change {
             }
             Elr => setup.elr = Some(true),
             FlushEachRecord => durability.flush_messages = Some(1),
+            ManualCommits => setup.consumer.auto_commit = Some(false),
+            ResetToEarliest => setup.consumer.reset = Some("earliest".to_owned()),
         }
         setup
     }
@@ -87,16 +94,18 @@ pub fn propose(trials: &Trials, setup: &Setup, losing: &[Hazard], has_elr: bool)
     }
     let before = std::cell::LazyCell::new(|| cost::measure(trials, setup));
     for (candidate, proposal) in &mut proposals {
-        proposal.cost = candidate.and_then(|index| {
-            Some(Cost { before: (*before)?, after: cost::measure(trials, &candidates[index].1)? })
-        });
+        proposal.cost = candidate
+            .filter(|index| !Change::OF_CONSUMERS.contains(&candidates[*index].0[0]))
+            .and_then(|index| {
+                Some(Cost { before: (*before)?, after: cost::measure(trials, &candidates[index].1)? })
+            });
     }
     proposals.into_iter().map(|(_, proposal)| proposal).collect()
 }
 
 /// Every set of changes that changes something, the smallest first.
 fn candidates(setup: &Setup, has_elr: bool) -> Vec<(Vec<Change>, Setup)> {
-    let open = Change::ALL
+    let open = Change::OF_WRITES
         .into_iter()
         .filter(|change| change.applied_to(setup) != *setup && (has_elr || *change != Elr));
     let open: Vec<_> = open.collect();
@@ -111,7 +120,12 @@ fn candidates(setup: &Setup, has_elr: bool) -> Vec<(Vec<Change>, Setup)> {
             || (changed.producer.acks, changed.durability.replication_factor) == (Acks::Leader, 1);
         is_sound.then_some((changes, changed))
     };
-    masks.into_iter().filter_map(candidate).collect()
+    let of_consumers = Change::OF_CONSUMERS.map(|change| (vec![change], change.applied_to(setup)));
+    masks
+        .into_iter()
+        .filter_map(candidate)
+        .chain(of_consumers.into_iter().filter(|(_, changed)| changed != setup))
+        .collect()
 }
 
 fn search(
@@ -120,7 +134,12 @@ fn search(
     candidates: &[(Vec<Change>, Setup)],
 ) -> Option<(usize, HazardResult)> {
     let promising =
-        candidates.iter().enumerate().filter(|(_, (_, setup))| survives_simulation(trials, hazard, setup));
+        candidates.iter().enumerate().filter(|(_, (changes, setup))| match (hazard, changes[0]) {
+            // The simulator has no such consumer.
+            (Hazard::ConsumerCrash, ManualCommits) | (Hazard::OffsetReset, ResetToEarliest) => true,
+            (_, change) if hazard.is_of_consumer() || Change::OF_CONSUMERS.contains(&change) => false,
+            _ => survives_simulation(trials, hazard, setup),
+        });
     promising.take(MOST_PROOFS).zip(1..).find_map(|((index, (changes, setup)), number)| {
         let proof = trials.run(hazard, setup, &format!("-change-{number}"));
         let changes = Vec::from_iter(

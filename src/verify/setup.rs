@@ -2,7 +2,7 @@
 
 use highwater_history::{Acks, Guarantee};
 use highwater_nemesis::Step;
-use highwater_settings::{Durability, Producer, Zones};
+use highwater_settings::{Consumer, Durability, Producer, Zones};
 
 use crate::scenario::{AcksList, Scenario, Switch};
 
@@ -15,6 +15,7 @@ const RECORD_SIZE: u32 = 100;
 pub struct Setup {
     pub durability: Durability,
     pub producer: Producer,
+    pub consumer: Consumer,
     /// None leaves it to the target.
     pub elr: Option<bool>,
     /// A broker that goes down comes back empty.

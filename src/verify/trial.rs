@@ -80,8 +80,10 @@ impl Trials<'_> {
 fn judge(Observed { result, refusals, .. }: Observed, acks: Acks, blank: HazardResult) -> HazardResult {
     let (lost, is_whole) = (lost(&result, acks), result.inconclusive.is_empty());
     let counts = result.counts.by_acks.get(&acks).cloned().unwrap_or_default();
+    let at_stake = if acks == Acks::None { counts.sent } else { counts.acknowledged };
     let is_its_loss = |finding: &&highwater_checker::Finding| {
-        finding.kind == Kind::LostWrite && (acks == Acks::None || !finding.permitted)
+        matches!(finding.kind, Kind::LostWrite | Kind::MissingOutput)
+            && (acks == Acks::None || !finding.permitted)
     };
     let loss =
         result.findings.iter().filter(is_its_loss).max_by_key(|finding| finding.count).filter(|_| lost > 0);
@@ -97,7 +99,7 @@ fn judge(Observed { result, refusals, .. }: Observed, acks: Acks, blank: HazardR
     let refusal = refusals.into_iter().flatten().next();
     HazardResult {
         outcome,
-        acknowledged: if acks == Acks::None { counts.sent } else { counts.acknowledged },
+        acknowledged: result.app.as_ref().map_or(at_stake, |app| app.owed),
         lost,
         duplicated: duplicates(&result),
         reordered: count(&result, Kind::NonmonotonicSend),
@@ -110,13 +112,13 @@ fn judge(Observed { result, refusals, .. }: Observed, acks: Acks, blank: HazardR
     }
 }
 
-/// Acknowledged records that are missing, or under acks=0 sent ones.
+/// Acknowledged records that are missing, or under acks=0 sent ones, or those that a consumer skipped.
 pub fn lost(result: &RunResult, acks: Acks) -> u64 {
-    result.counts.by_acks.get(&acks).map_or(0, |counts| counts.missing)
+    result.counts.by_acks.get(&acks).map_or(0, |counts| counts.missing) + count(result, Kind::MissingOutput)
 }
 
 pub fn duplicates(result: &RunResult) -> u64 {
-    count(result, Kind::Duplicate)
+    count(result, Kind::Duplicate) + count(result, Kind::DuplicateOutput)
 }
 
 fn count(result: &RunResult, kind: Kind) -> u64 {

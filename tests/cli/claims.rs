@@ -1,14 +1,16 @@
 //! `highwater claims`: the bundled broker, the simulator and Kafka settle each belief alike.
 
-use crate::harness::{Run, Running, highwater, one_cluster_at_a_time};
+use crate::harness::{Run, Running, highwater, one_cluster_at_a_time, without_java};
 
-/// As Kafka 4.1.2 settles them.
+/// As Kafka settles them.
 const HOLD: &str = "flush-default-off flush-one-survives flush-costs-throughput acks0-silent acks1-loses acks-all-full-isr \
     min-isr-rejects min-isr-equals-rf min-isr-one-loses rf3-survives-one committed-survives strict-min-isr-hw \
-    idempotence-dedups batch-linger consume-keeps-records deletion-paths";
+    idempotence-dedups batch-linger consume-keeps-records deletion-paths producer-defaults share-groups";
 
 fn claims(arguments: &str) -> Run {
-    Running::spawn(&mut highwater(&format!("claims {arguments}"))).finish()
+    let mut command = highwater(&format!("claims {arguments}"));
+    Running::spawn(if arguments.contains("kafka:") { &mut command } else { without_java(&mut command) })
+        .finish()
 }
 
 #[track_caller]
@@ -39,7 +41,8 @@ fn the_bundled_cluster_settles_all_that_need_no_java() {
 #[ignore = "tier: kafka"]
 fn tier_kafka_settles_them_alike() {
     let _turn = one_cluster_at_a_time();
-    assert_settled("--target kafka:4.1.2", 32);
+    assert_settled("--target kafka:4.1.2", 34);
+    assert_settled("share-groups --target kafka:4.4.0", 1);
 }
 
 #[test]

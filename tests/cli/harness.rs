@@ -21,6 +21,16 @@ pub fn highwater(arguments: &str) -> Command {
     command
 }
 
+/// As on a machine that has none, so that a test does the same on one that has.
+pub fn without_java(command: &mut Command) -> &mut Command {
+    command.env("JAVA_HOME", "/nonexistent")
+}
+
+/// One that has kafka-python.
+pub fn python() -> String {
+    std::env::var("HIGHWATER_TEST_PYTHON").unwrap_or("python3".to_owned())
+}
+
 pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }

@@ -1,5 +1,6 @@
 //! End-to-end tests through the binary.
 
+mod app;
 mod bad_input;
 mod campaign;
 mod campaign_files;
@@ -7,6 +8,7 @@ mod campaign_lifecycle;
 mod campaign_report;
 mod campaign_shards;
 mod claims;
+mod clients;
 mod docker;
 mod exec;
 mod external;

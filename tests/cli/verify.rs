@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Run, Running, highwater, one_cluster_at_a_time, text};
+use crate::harness::{Run, Running, highwater, one_cluster_at_a_time, text, without_java};
 
 const USUAL: &str = "default.replication.factor=3\nmin.insync.replicas=2\n";
 
@@ -15,7 +15,9 @@ fn verify(broker: &str, producer: &str, flags: &str) -> Run {
     };
     let files =
         [write("server.properties", &format!("{USUAL}{broker}")), write("producer.properties", producer)];
-    Running::spawn(highwater(&format!("verify {flags}")).args(files)).finish()
+    let mut command = highwater(&format!("verify {flags}"));
+    let has_java = flags.contains("kafka:") || flags.contains("--client java");
+    Running::spawn(if has_java { &mut command } else { without_java(&mut command) }.args(files)).finish()
 }
 
 /// In alphabetical order.
@@ -41,6 +43,10 @@ fn usual_settings_survive_every_required_hazard(target: &str) {
         "leader-disk-loss leader-isolated leader-killed leader-paused leader-power-loss lost-ack rolling-restart zone-power-loss"
     );
     assert_eq!(run.result["hazards"]["lost-ack"]["duplicated"], 0);
+    let (ran, has_java) = (&run.result["ran"], target.contains("kafka:"));
+    assert_eq!(ran["client"] == "kafka-clients 4.1.2", has_java, "{ran}");
+    assert_eq!(ran["differences"].to_string().contains("librdkafka stands in"), !has_java, "{ran}");
+    assert_eq!(run.result["not_tested"]["consumer-crash"], "the files have no consumer's settings");
 }
 
 fn weak_settings_lose(target: &str) {
@@ -88,6 +94,35 @@ fn tier_kafka_the_table_holds() {
     let _turn = one_cluster_at_a_time();
     usual_settings_survive_every_required_hazard("--target kafka:4.1.2");
     weak_settings_lose("--target kafka:4.1.2");
+}
+
+const OF_CONSUMERS: &str = "--hazards consumer-crash,offset-reset --seed 1";
+
+#[test]
+fn librdkafkas_default_consumer_skips_records_and_the_proposals_prevent_that() {
+    let _turn = one_cluster_at_a_time();
+    let run = verify("", "group.id=g", &format!("--client librdkafka {OF_CONSUMERS}"));
+    run.assert_verdict("violation");
+    assert_eq!(losing(&run), "consumer-crash offset-reset");
+    for (place, hazard, change) in [
+        (0, "consumer-crash", json!({"enable.auto.commit": "false"})),
+        (1, "offset-reset", json!({"auto.offset.reset": "earliest"})),
+    ] {
+        let proposal = &run.result["proposals"][place];
+        assert_eq!((&proposal["changes"], &proposal["proofs"][hazard]["lost"]), (&change, &json!(0)));
+    }
+    assert_ne!(run.result["proposals"][1]["proofs"]["offset-reset"]["duplicated"], 0);
+}
+
+#[test]
+#[ignore = "tier: kafka"]
+fn tier_kafka_javas_default_consumer_skips_records_only_when_its_offsets_are_gone() {
+    let _turn = one_cluster_at_a_time();
+    let run = verify("", "group.id=g", &format!("--client java --no-proposals {OF_CONSUMERS}"));
+    assert_eq!(
+        (losing(&run), &run.result["ran"]["client"]),
+        ("offset-reset".to_owned(), &json!("kafka-clients 4.1.2"))
+    );
 }
 
 #[test]

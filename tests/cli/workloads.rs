@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::harness::{Run, one_cluster_at_a_time};
 
 /// Each with the counts that show that it did its work.
-const WORKLOADS: [(&str, &[&str]); 5] = [
+pub const WORKLOADS: [(&str, &[&str]); 5] = [
     ("idempotent", &["acknowledged"]),
     ("group", &["assignments", "offset_commits"]),
     ("txn", &["transactions_committed", "transactions_aborted"]),
@@ -15,7 +15,7 @@ const WORKLOADS: [(&str, &[&str]); 5] = [
 ];
 
 #[track_caller]
-fn passes(workload: &str, counts: &[&str], flags: &str) -> Run {
+pub fn passes(workload: &str, counts: &[&str], flags: &str) -> Run {
     eprintln!("--workload {workload} {flags}");
     let run = Run::of(&format!("--workload {workload} --guarantee kafka {flags}"));
     run.assert_verdict("pass");
@@ -90,7 +90,7 @@ fn each_planted_bug_is_found_and_shrinks() {
     }
 }
 
-fn a_lost_ack_duplicates_only_without_idempotence(target: &str) {
+pub fn a_lost_ack_duplicates_only_without_idempotence(target: &str) {
     for (workload, duplicates) in [("log", 1), ("idempotent", 0)] {
         let run = Run::of(&format!("lost-ack --workload {workload} {target}"));
         run.assert_verdict("pass");
@@ -99,7 +99,7 @@ fn a_lost_ack_duplicates_only_without_idempotence(target: &str) {
     }
 }
 
-fn a_late_end_tears_a_transaction(target: &str) {
+pub fn a_late_end_tears_a_transaction(target: &str) {
     let run = Run::of(&format!("late-endtxn {target}"));
     run.assert_verdict("violation");
     assert_eq!(run.findings("torn-transaction", false)[0]["cause"], "KAFKA-17754", "{:#}", run.result);

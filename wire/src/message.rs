@@ -116,6 +116,7 @@ apis! {
     TxnOffsetCommit: TxnOffsetCommitRequest, TxnOffsetCommitResponse;
     EndTxn: EndTxnRequest, EndTxnResponse;
     WriteTxnMarkers: WriteTxnMarkersRequest, WriteTxnMarkersResponse;
+    DescribeShareGroupOffsets: DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse;
     SaslHandshake: SaslHandshakeRequest, SaslHandshakeResponse;
     SaslAuthenticate: SaslAuthenticateRequest, SaslAuthenticateResponse;
 }

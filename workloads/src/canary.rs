@@ -3,24 +3,16 @@
 
 use std::time::Duration;
 
-use highwater_history::{Acks, ClientId, Event, NodeId, Offset, Outcome, Partition};
-use highwater_wire::ResponseError;
+use highwater_history::{Acks, ClientId, Event, NodeId, Partition};
 use highwater_wire::batch::BatchBuilder;
-use highwater_wire::protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use highwater_wire::protocol::messages::{ProduceRequest, ProduceResponse};
 
 use crate::crew::Crew;
 use crate::payload;
+use crate::raw_write::{Trouble, produce, sent_event};
 
 /// Lets the workload's own producers get records in between.
 const PAUSE: Duration = Duration::from_millis(10);
 const NO_TIMESTAMP: i64 = -1;
-
-enum Trouble {
-    TooFewReplicas,
-    /// It may pass, so it says nothing about the partition.
-    Other(String),
-}
 
 pub async fn obey_orders(crew: &Crew<'_>) {
     let journal = &crew.world.journal;
@@ -82,58 +74,9 @@ async fn write_one(
     let (value, mut bytes) = (crew.new_value(), Vec::new());
     payload::encode(&mut bytes, crew.label(), partition, value, crew.plan.record_size as usize);
     crew.record(Event::send(client, partition, value));
-    let answer = produce(crew, acks, partition, leader, &bytes).await;
-    crew.record(match &answer {
-        Ok(offset) => Event::Sent {
-            value,
-            outcome: Outcome::Ok,
-            offset: Some(*offset),
-            broker: Some(leader),
-            error: None,
-        },
-        Err(trouble) => {
-            let error = if let Trouble::Other(error) = trouble { error } else { "NotEnoughReplicas" };
-            Event::Sent {
-                value,
-                outcome: Outcome::Unknown,
-                offset: None,
-                broker: None,
-                error: Some(error.to_owned()),
-            }
-        }
-    });
-    answer.map(drop)
-}
-
-async fn produce(
-    crew: &Crew<'_>,
-    acks: Acks,
-    partition: Partition,
-    leader: NodeId,
-    value: &[u8],
-) -> Result<Offset, Trouble> {
     let mut batch = BatchBuilder::new(NO_TIMESTAMP);
-    batch.push(None, Some(value));
-    let (topic, index) = crew.topics.locate(partition);
-    let data =
-        PartitionProduceData::default().with_index(index).with_records(Some(batch.finish().into_bytes()));
-    let limit = crew.pace.replica_lag * 2;
-    let request = ProduceRequest::default()
-        .with_acks(if acks == Acks::All { -1 } else { 1 })
-        .with_timeout_ms(limit.as_millis() as i32)
-        .with_topic_data(vec![
-            TopicProduceData::default().with_name(topic.clone()).with_partition_data(vec![data]),
-        ]);
-    let response: Result<ProduceResponse, _> =
-        crew.world.wire.ask(leader, 7, request, limit + crew.pace.session_timeout).await;
-    let response = response.map_err(|error| Trouble::Other(error.to_string()))?;
-    let answer = response.responses.iter().flat_map(|topic| &topic.partition_responses).next();
-    let answer = answer.ok_or(Trouble::Other("an answer without the partition".to_owned()))?;
-    match ResponseError::try_from_code(answer.error_code) {
-        None => Ok(answer.base_offset),
-        Some(ResponseError::NotEnoughReplicas | ResponseError::NotEnoughReplicasAfterAppend) => {
-            Err(Trouble::TooFewReplicas)
-        }
-        Some(error) => Err(Trouble::Other(format!("{error:?}"))),
-    }
+    batch.push(None, Some(&bytes));
+    let answer = produce(crew, acks, (partition, leader), batch).await;
+    crew.record(sent_event(value, leader, answer.as_ref().copied()));
+    answer.map(drop)
 }

@@ -12,6 +12,7 @@ use highwater_history::{Epoch, Event, NodeId, Offset, Partition, Replication};
 use highwater_interfaces::{PartitionView, View};
 use highwater_wire::batch::{Batch, Marker, batches};
 
+use crate::app::Outputs;
 use crate::probes::{Probes, not_checked};
 use crate::requests::{Asker, End, OutOfRange, fetch, list_offsets, retry};
 use crate::{WorkloadPlan, payload};
@@ -101,6 +102,7 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
     let lowest = world.journal.view().partitions[&partition].lowest_high_watermark;
     let first_own = probes.plan.shared_from.as_ref().and_then(|starts| starts.get(&partition).copied());
     let mut start = log_start().await?.max(first_own.filter(|first| Some(*first) <= lowest).unwrap_or(0));
+    let app = probes.plan.app.as_ref();
     let mut reading = Reading {
         node,
         leader,
@@ -108,6 +110,9 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
         plan: probes.plan,
         unread: start..settled.end,
         producer_epochs: BTreeMap::new(),
+        outputs: app
+            .filter(|app| app.is_output(&probes.topics, partition))
+            .map(|app| Outputs::new(&app.format)),
         events: Vec::new(),
     };
     while !reading.unread.is_empty() {
@@ -134,6 +139,9 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
         };
         retry(world, world.cluster.pace().session_timeout * 4, more).await?;
     }
+    reading
+        .events
+        .extend(reading.outputs.filter(|_| leader).into_iter().flat_map(|it| it.into_events(partition)));
     reading.events.push(Event::FinalReadDone { node, partition, leader, start, end: settled.end });
     Ok(reading.events)
 }
@@ -145,6 +153,8 @@ struct Reading<'a> {
     plan: &'a WorkloadPlan,
     unread: Range<Offset>,
     producer_epochs: BTreeMap<i64, i16>,
+    /// If the partition is a service's output, whose records no client of the run has sent.
+    outputs: Option<Outputs<'a>>,
     events: Vec<Event>,
 }
 
@@ -155,18 +165,23 @@ impl Reading<'_> {
         }
         if !batch.crc_is_valid() {
             self.corrupt(batch.base_offset(), "a batch that fails its CRC".to_owned());
+        } else if let Some(outputs) = &mut self.outputs {
+            outputs.take(batch)?;
         } else if self.plan.shared_from.is_some() && batch.is_transactional() {
             // No workload that shares a topic has transactions.
-        } else if let Some(Marker { producer_id: producer, commit, .. }) = Marker::of(batch) {
+        } else if let Some(Marker { producer_id: producer, producer_epoch, commit, .. }) = Marker::of(batch) {
+            let new_epoch = self.producer_epochs.get(&producer).is_some_and(|last| *last < producer_epoch);
             let (partition, offset) = (self.partition, batch.base_offset());
             self.events.extend(self.leader.then_some(Event::FinalMarker {
                 partition,
                 producer,
                 offset,
                 commit,
+                new_epoch,
             }));
         } else if !batch.is_control() {
             if self.leader && batch.is_transactional() {
+                self.producer_epochs.insert(batch.producer_id(), batch.producer_epoch());
                 let (first, last) = (batch.base_offset(), batch.last_offset());
                 self.events.push(Event::FinalTxnBatch {
                     partition: self.partition,

@@ -3,6 +3,7 @@
 //! Everything reaches the cluster through [`highwater_interfaces`], so it runs the same on a virtual clock.
 //! Nothing here knows how faults are made.
 
+mod app;
 mod canary;
 mod client_settings;
 mod crew;
@@ -11,8 +12,10 @@ mod groups;
 mod payload;
 mod plan;
 mod probes;
+mod raw_write;
 mod readers;
 mod requests;
+mod share;
 mod topic;
 mod transactions;
 mod transform;
@@ -20,9 +23,11 @@ mod trimming;
 mod workers;
 mod writers;
 
+pub use app::{AppPlan, IdFormat, Service};
 pub use client_settings::check_client_settings;
 pub use final_read::final_read;
 pub use plan::{Rate, Workload, WorkloadPlan};
 pub use probes::Probes;
+pub use probes::share_group::start_share_group_at_earliest;
 pub use topic::{TopicError, TopicPlan, create_topics};
 pub use workers::Workers;

@@ -27,6 +27,9 @@ pub fn encode(out: &mut Vec<u8>, topic: &str, partition: Partition, value: Value
 
 /// None for the record of another writer, in a topic that may have any.
 pub fn read(payload: &[u8], plan: &WorkloadPlan) -> Option<Result<Value, String>> {
+    if let Some(app) = &plan.app {
+        return app.format.id_in(payload)?.parse().ok().map(Ok);
+    }
     let value = decode(payload, &plan.name);
     let is_marked = || payload.windows(plan.name.len()).any(|part| part == plan.name.as_bytes());
     (value.is_ok() || plan.shared_from.is_none() || is_marked()).then_some(value)

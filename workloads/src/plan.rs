@@ -4,7 +4,7 @@ use highwater_history::{Acks, Coordinated, named_enum};
 use highwater_interfaces::{ClientSettings, Offsets, Pace};
 use highwater_wire::ApiKey::{self, *};
 
-use crate::{client_settings, groups};
+use crate::{AppPlan, client_settings, groups};
 
 named_enum! {
     pub enum Workload as "workload" {
@@ -14,10 +14,36 @@ named_enum! {
         Txn = "txn",
         ExactlyOnce = "exactly-once",
         Retention = "retention",
+        Share = "share",
+        App = "app",
+        Consumer = "consumer",
+        LapsedConsumer = "lapsed-consumer",
     }
 }
 
 impl Workload {
+    /// Those that every target and every client of Highwater's own can run, and so those that a campaign rotates through.
+    pub const USUAL: &'static [Self] =
+        &[Self::Log, Self::Idempotent, Self::Group, Self::Txn, Self::ExactlyOnce, Self::Retention];
+
+    /// It tests a service rather than the cluster.
+    pub fn has_service(self) -> bool {
+        matches!(self, Self::App | Self::Consumer | Self::LapsedConsumer)
+    }
+
+    /// What a driver must offer for it.
+    pub fn features(self) -> &'static [&'static str] {
+        match self {
+            Self::Log | Self::App => &[],
+            Self::Idempotent | Self::Retention => &["idempotence"],
+            Self::Group => &["idempotence", "groups"],
+            Self::Txn => &["transactions"],
+            Self::ExactlyOnce => &["idempotence", "groups", "transactions"],
+            Self::Share => &["idempotence", "share"],
+            Self::Consumer | Self::LapsedConsumer => &["groups"],
+        }
+    }
+
     /// One producer for each, unless the user says otherwise.
     pub fn default_acks(self) -> Vec<Acks> {
         if self == Self::Log { Acks::ALL.to_vec() } else { vec![Acks::All; 3] }
@@ -25,9 +51,10 @@ impl Workload {
 
     pub fn coordinators(self) -> &'static [Coordinated] {
         match self {
-            Self::Group => &[Coordinated::Groups],
+            Self::Group | Self::Consumer | Self::LapsedConsumer => &[Coordinated::Groups],
             Self::Txn => &[Coordinated::Transactions],
-            Self::ExactlyOnce => Coordinated::ALL,
+            Self::ExactlyOnce | Self::App => Coordinated::EXACTLY_ONCE,
+            Self::Share => &[Coordinated::Groups, Coordinated::Shares],
             Self::Log | Self::Idempotent | Self::Retention => &[],
         }
     }
@@ -49,18 +76,6 @@ impl Workload {
             _ => &[],
         };
         groups.iter().map(|group| group.suffix).collect()
-    }
-
-    /// Requests that its clients send all the time.
-    pub fn busy_apis(self) -> &'static [ApiKey] {
-        match self {
-            Self::Group => &[Produce, Fetch, OffsetCommit, OffsetCommit, Heartbeat],
-            Self::Txn => &[Produce, Fetch, AddPartitionsToTxn, EndTxn, EndTxn],
-            Self::ExactlyOnce => {
-                &[Produce, Heartbeat, AddPartitionsToTxn, AddOffsetsToTxn, TxnOffsetCommit, EndTxn]
-            }
-            Self::Log | Self::Idempotent | Self::Retention => &[Produce, Produce, Fetch],
-        }
     }
 }
 
@@ -89,6 +104,9 @@ pub struct WorkloadPlan {
     /// How many keys there are. With none, only a compacted topic's records have any.
     pub keys: u32,
     pub client_config: ClientSettings,
+    /// The clients are behind a driver, and take their settings under Java's names.
+    pub is_driven: bool,
+    pub app: Option<AppPlan>,
     /// Some step asks whether a partition takes writes.
     pub tries_writes: bool,
     /// Probes also read from replicas that are out of the ISR.
@@ -96,6 +114,25 @@ pub struct WorkloadPlan {
 }
 
 impl WorkloadPlan {
+    /// Requests that its clients send all the time.
+    pub fn busy_apis(&self) -> &'static [ApiKey] {
+        match self.workload {
+            Workload::Group => &[Produce, Fetch, OffsetCommit, OffsetCommit, Heartbeat],
+            // Under the second transaction protocol, a client adds nothing to a transaction by a request.
+            Workload::Txn if self.is_driven => &[Produce, Fetch, EndTxn, EndTxn],
+            Workload::ExactlyOnce if self.is_driven => &[Produce, Heartbeat, TxnOffsetCommit, EndTxn],
+            Workload::Txn => &[Produce, Fetch, AddPartitionsToTxn, EndTxn, EndTxn],
+            Workload::ExactlyOnce => {
+                &[Produce, Heartbeat, AddPartitionsToTxn, AddOffsetsToTxn, TxnOffsetCommit, EndTxn]
+            }
+            Workload::Share => &[Produce, ShareFetch, ShareAcknowledge],
+            Workload::Consumer | Workload::LapsedConsumer => &[Fetch, OffsetCommit, Heartbeat],
+            Workload::Log | Workload::Idempotent | Workload::Retention | Workload::App => {
+                &[Produce, Produce, Fetch]
+            }
+        }
+    }
+
     /// Those of one producer and one consumer of each sort, for checking them before anything starts.
     pub fn sample_settings(&self, pace: Pace) -> (Vec<ClientSettings>, Vec<ClientSettings>) {
         let mut producers: Vec<_> =
@@ -105,6 +142,7 @@ impl WorkloadPlan {
             match coordinated {
                 Coordinated::Groups => consumers.push(client_settings::member(self, pace, 0, groups::EAGER)),
                 Coordinated::Transactions => producers.push(client_settings::transactional(self, pace, 0, 0)),
+                Coordinated::Shares => {}
             }
         }
         (producers, consumers)

@@ -64,6 +64,8 @@ pub fn record_reports(
                     Some(Err(problem)) => Event::Corrupt { partition, offset: Some(offset), broker, problem },
                 }
             }
+            // Only a share group's members get these, and they record them themselves.
+            ConsumerReport::Shared { .. } => continue,
             ConsumerReport::Assigned(partitions) => Event::Rebalanced { client, assigned: true, partitions },
             ConsumerReport::Revoked(partitions) => Event::Rebalanced { client, assigned: false, partitions },
             ConsumerReport::Corrupt { partition: Some(partition), problem } => {

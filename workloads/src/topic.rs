@@ -26,6 +26,8 @@ const WEEK_MS: i64 = 7 * 24 * 3600 * 1000;
 #[derive(Clone, Debug)]
 pub struct TopicPlan {
     pub name: String,
+    /// A second topic with the same settings, as a service may have.
+    pub twin: Option<String>,
     pub partitions: u32,
     pub replication_factor: u32,
     pub config: BTreeMap<String, String>,
@@ -48,7 +50,8 @@ impl TopicPlan {
 
     fn describe_all(&self, workload: Workload, config: &BTreeMap<String, String>) -> Topic {
         let topic = self.describe(config);
-        let partitions = self.partitions * workload.topic_suffixes().len() as u32;
+        let partitions =
+            self.partitions * (workload.topic_suffixes().len() as u32 + u32::from(self.twin.is_some()));
         Topic { partitions, retention: topic.retention || workload == Workload::Retention, ..topic }
     }
 
@@ -67,7 +70,7 @@ impl TopicPlan {
         };
         own.extend((workload == Workload::Retention).then(|| ("segment.ms", sessions(1))));
         let config = own.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(self.config.clone());
-        Self { name: format!("{}{suffix}", self.name), config: config.collect(), ..*self }
+        Self { name: format!("{}{suffix}", self.name), twin: None, config: config.collect(), ..*self }
     }
 
     fn subtopic(
@@ -138,8 +141,9 @@ pub async fn create_topics(
     let record_bytes = is_counted
         .then(|| u64::from(clients.record_size.max(payload::longest_unpadded(clients))) + RECORD_OVERHEAD);
     let (mut shared, mut subtopics) = (None, Vec::new());
-    for (place, suffix) in workload.topic_suffixes().iter().enumerate() {
-        let variant = plan.variant(workload, suffix, pace);
+    let variants = workload.topic_suffixes().iter().map(|suffix| plan.variant(workload, suffix, pace));
+    let twin = plan.twin.clone().map(|name| TopicPlan { name, ..plan.clone() });
+    for (place, variant) in variants.chain(twin).enumerate() {
         if clients.shared_from.is_none() {
             retry(world, pace.patience, async || request_topic(world, &variant).await)
                 .await?

@@ -1,6 +1,7 @@
 //! A workload's clients as the run sees them: started together, then wound down.
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
@@ -9,12 +10,17 @@ use futures::{FutureExt, TryStreamExt};
 use highwater_history::{ClientId, Coordinated, Subtopic};
 use highwater_interfaces::{View, World};
 
+use crate::app::{App, Service};
 use crate::crew::Crew;
 use crate::probes::{self, Probes};
+use crate::share::Sharers;
 use crate::writers::Writers;
 use crate::{
     Workload, WorkloadPlan, canary, client_settings, groups, readers, transactions, transform, trimming,
 };
+
+/// A driver's first clients can take this long to load their code.
+const DRIVER_START: Duration = Duration::from_secs(30);
 
 pub struct Workers<'a> {
     crew: Crew<'a>,
@@ -24,19 +30,31 @@ pub struct Workers<'a> {
     groups: Vec<groups::Group>,
     /// How many transactional slots have yet to finish.
     transacting: Cell<usize>,
+    sharers: Sharers,
+    app: Option<App<'a>>,
 }
 
 impl<'a> Workers<'a> {
-    pub fn new(world: &'a World, plan: &'a WorkloadPlan, subtopics: &'a [Subtopic], probes: &Probes) -> Self {
+    /// `service` is the user's, under `--app`.
+    pub fn new(
+        world: &'a World,
+        plan: &'a WorkloadPlan,
+        subtopics: &'a [Subtopic],
+        probes: &Probes,
+        service: Option<&'a dyn Service>,
+    ) -> Self {
         let crew = Crew::new(world, plan, subtopics);
         let producers = plan.acks.len();
         let (writers, transacting) = match plan.workload {
+            _ if plan.app.is_some() => (Writers::new(0, 0..0), 0),
             Workload::Txn => (Writers::new(0, 0..0), producers),
             Workload::ExactlyOnce => (Writers::new(1, crew.topics.partitions_of(0)), producers),
             _ => (Writers::new(producers, crew.topics.partitions()), 0),
         };
         let readers = (0..plan.consumers).map(|_| Cell::new(None)).collect();
         Self {
+            app: plan.app.as_ref().map(|app| App::new(&crew, app, service)),
+            sharers: Sharers::default(),
             crew,
             writers,
             readers,
@@ -47,6 +65,9 @@ impl<'a> Workers<'a> {
 
     /// Runs every client, and records what they report, until dropped. Returns only if one cannot be made.
     pub async fn run(&'a self) -> anyhow::Error {
+        if let Some(app) = &self.app {
+            return app.run(&self.crew).await.expect_err("its feeder never ends");
+        }
         let (crew, all) = (&self.crew, FuturesUnordered::<LocalBoxFuture<Result<()>>>::new());
         (0..self.writers.count()).for_each(|slot| all.push(self.writers.staff(crew, slot).boxed_local()));
         self.readers
@@ -77,6 +98,9 @@ impl<'a> Workers<'a> {
                     all.push(probes::watch_group(crew.world, group.name(crew.plan)).map(Ok).boxed_local());
                 }
             }
+            Workload::Share => {
+                self.readers.iter().for_each(|_| all.push(self.sharers.come_and_go(crew).boxed_local()))
+            }
             Workload::Retention => all.push(trimming::trim(crew).map(Ok).boxed_local()),
             _ => {}
         }
@@ -84,15 +108,20 @@ impl<'a> Workers<'a> {
     }
 
     /// Waits, though not for long, until every client has got a record through on every partition. A coordinator must
-    /// have a commit to lose too, since the faults may leave it no other chance.
-    pub async fn warm_up(&self) {
+    /// have a commit to lose too, since the faults may leave it no other chance. False if a service never got to work.
+    pub async fn warm_up(&self) -> bool {
+        if let Some(app) = &self.app {
+            return app.warm_up(&self.crew).await;
+        }
         let Crew { world, pace, plan, .. } = self.crew;
         let is_warm = |view: &View| {
             !view.clients.is_empty()
                 && view.clients_passed(None)
                 && (view.has_committed || plan.workload.coordinators().is_empty())
         };
-        world.until(pace.session_timeout * 5, is_warm).await;
+        let start = if plan.is_driven { DRIVER_START } else { Duration::ZERO };
+        world.until(start + pace.session_timeout * 5, is_warm).await;
+        true
     }
 
     pub fn stop_writing(&self) {
@@ -102,6 +131,9 @@ impl<'a> Workers<'a> {
     /// Waits for the transactions and delivery reports that are still due, and then for the consumers to reach the
     /// end. None of it has to happen: what has no answer has an unknown outcome.
     pub async fn drain(&self) {
+        if let Some(app) = &self.app {
+            return app.finish(&self.crew).await;
+        }
         let Crew { world, pace, plan, .. } = self.crew;
         world.until(client_settings::transaction_timeout(pace) * 3, |_| self.transacting.get() == 0).await;
         world.until(client_settings::delivery_timeout(pace), |view| view.in_flight() == 0).await;
@@ -109,6 +141,9 @@ impl<'a> Workers<'a> {
             // Markers follow a commit, and a consumer's position stops short of them.
             probes::await_markers(world).await;
             return world.clock.sleep(pace.session_timeout / 2).await;
+        }
+        if plan.workload == Workload::Share {
+            self.sharers.drain(&self.crew).await;
         }
         let since = world.journal.stamp();
         // Others' records may follow the run's last one, and a consumer's position leaves those out.
@@ -131,7 +166,7 @@ impl<'a> Workers<'a> {
     /// transactions, their markers have done the same.
     pub async fn write_and_read_back(&self) -> bool {
         let Crew { world, pace, plan, .. } = self.crew;
-        if plan.workload.coordinators().contains(&Coordinated::Transactions) {
+        if plan.workload.coordinators().contains(&Coordinated::Transactions) || self.app.is_some() {
             return true;
         }
         let (before, deadline) = (world.journal.view().last_value, world.clock.now() + pace.patience);

@@ -122,8 +122,9 @@ pub async fn record_deliveries(
         crew.record(match report {
             ProducerReport::Error(error) => Event::ClientError { client, error },
             ProducerReport::Fatal(error) => return crew.record(Event::ClientError { client, error }),
+            ProducerReport::Settings(_) => continue,
             ProducerReport::Delivery(delivery) => {
-                // librdkafka reports only the last attempt's error, so an earlier attempt may have been written.
+                // A client reports only the last attempt's error, so an earlier attempt may have been written.
                 let acknowledged = delivery.error.is_none() && acks != Acks::None;
                 delivery.error.iter().for_each(|_| on_failed_record());
                 Event::Sent {

@@ -280,7 +280,9 @@ impl<'a> LossyElections<'a> {
                 }
             }
         }
-        let internal = Coordinated::ALL.iter().filter(|_| has_isr).filter_map(|of| {
+        // Only a run with a share group has that topic.
+        let exists = |of: &&Coordinated| **of != Coordinated::Shares || facts.header.workload == "share";
+        let internal = Coordinated::ALL.iter().filter(|_| has_isr).filter(exists).filter_map(|of| {
             let leaderships =
                 facts.coordinators.leaderships.range((*of, Partition::MIN)..=(*of, Partition::MAX));
             let seen = leaderships

@@ -1,5 +1,6 @@
 //! One file for each family of anomalies.
 
+mod app;
 mod blame;
 mod content;
 mod cycles;
@@ -12,6 +13,7 @@ mod loss;
 mod poll_order;
 mod replica_reads;
 mod resends;
+mod shares;
 mod tenure;
 mod transactions;
 mod watermark;
@@ -20,7 +22,7 @@ use highwater_history::Entry;
 
 use crate::facts::{Facts, InvalidHistory};
 use crate::findings::Findings;
-use crate::{Counts, Finding};
+use crate::{AppResult, Counts, Finding};
 
 /// The evidence that must be picked out as entries pass, because keeping every entry would cost too much.
 #[derive(Default)]
@@ -33,6 +35,8 @@ pub struct LiveWitnesses {
     groups: groups::Groups,
     committed_reads: transactions::CommittedReads,
     deletions: deletion::Deletions,
+    shares: shares::Shares,
+    app: app::App,
     /// Findings that one entry proves by itself.
     immediate: Findings,
 }
@@ -49,6 +53,8 @@ impl LiveWitnesses {
         liveness::push(facts, entry, &mut self.immediate);
         self.committed_reads.push(facts, entry);
         self.deletions.push(facts, entry);
+        self.shares.push(entry);
+        self.app.push(entry);
         self.groups.push(facts, entry)
     }
 }
@@ -56,6 +62,9 @@ impl LiveWitnesses {
 pub struct Tally {
     pub findings: Vec<Finding>,
     pub counts: Counts,
+    pub app: Option<AppResult>,
+    /// Why a check proves nothing.
+    pub doubts: Vec<String>,
 }
 
 pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
@@ -74,5 +83,8 @@ pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
     transactions::judge(facts, &witnesses.committed_reads, &losses, &mut findings, &mut counts);
     content::judge(facts, &mut findings);
     cycles::judge(facts, &mut findings);
-    Tally { findings: findings.into_vec(), counts }
+    let of_shares = witnesses.shares.judge(facts, &losses, &mut findings, &mut counts);
+    let app = witnesses.app.judge(facts, &losses, &mut findings);
+    let doubts = of_shares.into_iter().chain(app.as_ref().and_then(AppResult::doubt)).collect();
+    Tally { findings: findings.into_vec(), counts, app, doubts }
 }

@@ -16,7 +16,7 @@ use crate::findings::{Findings, Key};
 use crate::{Cause, Example, Kind};
 
 const NEW_EPOCH: &str = "The producer sent them again under a new producer epoch, and no broker deduplicates across \
-    epochs. librdkafka starts one when a batch is refused as out of order behind one whose outcome is unknown; \
+    epochs. A client starts one when a batch is refused as out of order behind one whose outcome is unknown; \
     max.in.flight.requests.per.connection=1 prevents this.";
 
 pub fn judge(facts: &Facts, losses: &Losses, findings: &mut Findings) {
@@ -120,7 +120,7 @@ fn report(
         }
         (true, true) => {
             "The producer gave up on other records meanwhile, which makes it forget what it had sent; \
-             message.timeout.ms=0 prevents this."
+             message.timeout.ms=0, or in Java the largest delivery.timeout.ms, prevents this."
         }
         (false, true) => "The producer was idempotent, so Kafka's design forbids that.",
         (false, false) => {

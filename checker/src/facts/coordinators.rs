@@ -52,6 +52,11 @@ impl Coordinators {
         !self.is_blind && self.leaderships.contains_key(&(of, 0))
     }
 
+    pub fn had_trouble(&self, client: ClientId, from: Stamp, to: Stamp) -> bool {
+        let troubles = self.troubles.get(&client).map_or(&[][..], Vec::as_slice);
+        troubles.get(troubles.partition_point(|at| *at < from)).is_some_and(|at| *at < to)
+    }
+
     /// Whether the client may have given up on a first attempt at a call, which can then arrive at any later time.
     /// Its troubles are reported late, so those up to its next call count.
     pub fn may_have_repeated(
@@ -60,9 +65,8 @@ impl Coordinators {
         of: Coordinated,
         [began, answered, next]: [Stamp; 3],
     ) -> bool {
-        let troubles = self.troubles.get(&client).map_or(&[][..], Vec::as_slice);
         let changes = self.changes.get(&of).map_or(&[][..], Vec::as_slice);
-        troubles.get(troubles.partition_point(|at| *at < began)).is_some_and(|at| *at < next)
+        self.had_trouble(client, began, next)
             || changes
                 .get(changes.partition_point(|(_, seen)| *seen < began))
                 .is_some_and(|(since, _)| *since < answered)

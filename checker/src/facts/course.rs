@@ -24,6 +24,8 @@ pub struct Course {
     pub last_stamp: Stamp,
     pub last_recovered: Stamp,
     pub outages: u64,
+    pub library: Option<String>,
+    pub knows_who_served: bool,
     pub log_end_answers: u64,
     pub high_watermark_answers: u64,
 }
@@ -48,6 +50,8 @@ impl Course {
                     open.recovered = entry.t;
                 }
             }
+            Event::Library { name } => self.library = Some(name.clone()),
+            Event::Poll { broker: Some(_), .. } => self.knows_who_served = true,
             Event::LogEnds { .. } => self.log_end_answers += 1,
             Event::HighWatermarks { .. } => self.high_watermark_answers += 1,
             Event::NoRecovery { problem } => {

@@ -155,6 +155,16 @@ impl Faults {
         self.all.iter()
     }
 
+    pub fn count_begun(&self, from: Stamp, to: Stamp) -> usize {
+        let before = |t: Stamp| self.all.partition_point(|fault| fault.began < t);
+        before(to).saturating_sub(before(from))
+    }
+
+    pub fn nearest(&self, t: Stamp) -> Option<&Fault> {
+        let next = self.all.partition_point(|fault| fault.began < t);
+        self.all[next.saturating_sub(1)..].iter().take(2).min_by_key(|fault| fault.began.abs_diff(t))
+    }
+
     pub fn any_in_force_after(&self, t: Stamp) -> bool {
         !self.in_force.is_empty() || self.last_healed > t
     }

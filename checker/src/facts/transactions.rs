@@ -56,6 +56,8 @@ pub struct Transactions {
     batches: BTreeMap<(Partition, Offset), (Offset, i64)>,
     /// By partition, producer id and offset: whether it commits.
     markers: BTreeMap<(Partition, i64, Offset), bool>,
+    /// How many more of the commit markers bear a new producer epoch than do not.
+    new_epochs: i64,
 }
 
 impl Transactions {
@@ -123,12 +125,18 @@ impl Transactions {
             Event::FinalTxnBatch { partition, producer, first, last } => {
                 self.batches.insert((*partition, *last), (*first, *producer));
             }
-            Event::FinalMarker { partition, producer, offset, commit } => {
+            Event::FinalMarker { partition, producer, offset, commit, new_epoch } => {
+                self.new_epochs += i64::from(*commit) * if *new_epoch { 1 } else { -1 };
                 self.markers.insert((*partition, *producer, *offset), *commit);
             }
             _ => {}
         }
         Ok(())
+    }
+
+    /// Under the second protocol every commit starts a producer epoch. Under the first, only a loss can make one seem to.
+    pub fn have_second_protocol(&self) -> bool {
+        self.new_epochs > 0
     }
 
     /// The place in `all` of the transaction that a record was sent in.

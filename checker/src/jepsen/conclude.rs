@@ -67,6 +67,8 @@ pub fn conclude(facts: &Facts, rules: Rules, findings: Vec<Finding>) -> RunResul
         scenario: None,
         workload: "kafka".to_owned(),
         version: None,
+        client: None,
+        app: None,
         brokers: 0,
         elr: false,
         topic: no_topic(),

@@ -1,6 +1,7 @@
 //! Small histories with known answers. Most checks have a case that must be found, and the nearest case that a
 //! correct Kafka can produce.
 
+mod app;
 mod cleanup;
 mod content;
 mod cycles;
@@ -12,6 +13,7 @@ mod model;
 mod order;
 mod properties;
 mod reference;
+mod shares;
 mod states;
 mod story;
 mod transactions;

@@ -53,6 +53,7 @@ fn ends_with(story: &mut Story, log: &[Stored]) {
                 story.push(Event::FinalTxnBatch { partition, producer, first: offset, last: offset });
             }
             Commit | Abort => story.push(Event::FinalMarker {
+                new_epoch: false,
                 partition,
                 producer,
                 offset,
@@ -138,6 +139,13 @@ fn a_torn_transaction_is_kafkas_known_defect_only_after_an_end_that_may_have_bee
         end(&mut story, true, None);
         ends_with(&mut story, &[InTxn(first), Abort, InTxn(halves[0]), Abort, InTxn(halves[1]), Commit]);
         assert_eq!(story.findings(guarantee), [expected]);
+
+        for entry in &mut story.entries {
+            if let Event::FinalMarker { new_epoch, .. } = &mut entry.event {
+                *new_epoch = true;
+            }
+        }
+        assert_eq!(story.findings(guarantee), ["violation 1 torn-transaction"], "under the second protocol");
     }
 }
 

@@ -14,7 +14,7 @@ use super::{cache, maven, supported_version};
 #[derive(Clone, Debug)]
 pub struct Distribution {
     release: String,
-    jars: Vec<PathBuf>,
+    pub(super) jars: Vec<PathBuf>,
     classpath: OsString,
     pub(super) java: Java,
 }
@@ -27,8 +27,9 @@ impl Distribution {
         let dir = cache::root()?.join("kafka").join(release);
         cache::folder(&dir, progress, |partial, progress| {
             // Maven's own complaint about a missing Java would be harder to act on.
-            Java::find(version.oldest_java(), release)?;
-            maven::fetch(release, version, partial, progress)
+            let kafka = format!("Kafka {release}");
+            Java::find(version.oldest_java(), &kafka)?;
+            maven::fetch(&kafka, &maven::server_artifacts(release, version), partial, progress)
         })?;
         Self::folder(&dir)
     }
@@ -45,7 +46,7 @@ impl Distribution {
         let jars =
             if dir.join("libs").is_dir() { jars_in(&dir.join("libs")) } else { source_tree_jars(&dir) };
         let release = release_of(&dir, &jars)?;
-        let java = Java::find(supported_version(&release)?.oldest_java(), &release)?;
+        let java = Java::find(supported_version(&release)?.oldest_java(), &format!("Kafka {release}"))?;
         let classpath = std::env::join_paths(&jars).with_context(|| {
             format!("Java cannot load jars from {}; move it to a path with no colon", dir.display())
         })?;
@@ -88,11 +89,11 @@ fn entries(dir: &Path) -> Vec<PathBuf> {
     paths
 }
 
-fn file_name(path: &Path) -> &str {
+pub(super) fn file_name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-fn jars_in(dir: &Path) -> Vec<PathBuf> {
+pub(super) fn jars_in(dir: &Path) -> Vec<PathBuf> {
     const NOT_CODE: [&str; 5] = ["-test.jar", "-sources.jar", "-src.jar", "-javadoc.jar", "-scaladoc.jar"];
     let is_code = |name: &str| name.ends_with(".jar") && !NOT_CODE.iter().any(|end| name.ends_with(end));
     entries(dir).into_iter().filter(|path| is_code(file_name(path))).collect()

@@ -17,12 +17,12 @@ pub struct Java {
 
 impl Java {
     /// `JAVA_HOME` comes first and then `PATH`, as in Kafka's own scripts.
-    pub fn find(oldest: u32, kafka: &str) -> Result<Self> {
+    pub fn find(oldest: u32, user: &str) -> Result<Self> {
         let program = match cache::variable("JAVA_HOME") {
             Some(home) => std::path::absolute(home.join("bin/java"))?,
             None => "java".into(),
         };
-        let needs = format!("Kafka {kafka} needs Java {oldest} or later");
+        let needs = format!("{user} needs Java {oldest} or later");
         let fix = "install one (on Debian or Ubuntu: sudo apt install default-jre-headless) or point JAVA_HOME at one";
         let name = program.display();
         let output = Command::new(&program).arg("-version").stdin(Stdio::null()).output();

@@ -11,12 +11,20 @@ use crate::version::Version;
 
 const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies";
 /// Kafka's artifacts leave the choice of a logger to whoever runs them.
-const LOG4J1_BINDING: [&str; 3] = ["org.slf4j", "slf4j-reload4j", "1.7.36"];
-const LOG4J2_BINDING: [&str; 3] = ["org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.3"];
+const LOG4J1_BINDING: Artifact = ["org.slf4j", "slf4j-reload4j", "1.7.36"];
+const LOG4J2_BINDING: Artifact = ["org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.3"];
 
-/// Fills `dir/libs`, as in an unpacked release.
-pub fn fetch(release: &str, version: Version, dir: &Path, progress: &mut dyn FnMut(&str)) -> Result<()> {
-    fs::write(dir.join("pom.xml"), pom(release, version))?;
+/// A group, a name and a version.
+pub type Artifact<'a> = [&'a str; 3];
+
+pub fn server_artifacts(release: &str, version: Version) -> [Artifact<'_>; 3] {
+    let binding = if version.uses_log4j2() { LOG4J2_BINDING } else { LOG4J1_BINDING };
+    [["org.apache.kafka", "kafka_2.13", release], ["org.apache.kafka", "kafka-tools", release], binding]
+}
+
+/// Fills `dir/libs`, as in an unpacked release. `what` names the first artifact for the user.
+pub fn fetch(what: &str, artifacts: &[Artifact], dir: &Path, progress: &mut dyn FnMut(&str)) -> Result<()> {
+    fs::write(dir.join("pom.xml"), pom(artifacts))?;
     let (output, writer) = std::io::pipe()?;
     let mut maven = Command::new("mvn")
         .args(["--batch-mode", COPY_DEPENDENCIES, "-DincludeScope=runtime", "-DoutputDirectory=libs"])
@@ -26,12 +34,14 @@ pub fn fetch(release: &str, version: Version, dir: &Path, progress: &mut dyn FnM
         .stderr(writer)
         .spawn()
         .with_context(|| {
+            let instead =
+                if what.starts_with("Kafka") { ", or unpack a release and use --target kafka:DIR" } else { "" };
             format!(
-                "fetching Kafka {release} needs Maven, and `mvn` cannot be run; install it (on Debian or Ubuntu: \
-                 sudo apt install maven), or unpack a release and use --target kafka:DIR"
+                "fetching {what} needs Maven, and `mvn` cannot be run; install it (on Debian or Ubuntu: sudo apt \
+                 install maven){instead}"
             )
         })?;
-    progress(&format!("fetching Kafka {release} with Maven (once)"));
+    progress(&format!("fetching {what} with Maven (once)"));
     let mut lines = Vec::new();
     for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
         let line = String::from_utf8_lossy(&line).into_owned();
@@ -40,13 +50,11 @@ pub fn fetch(release: &str, version: Version, dir: &Path, progress: &mut dyn FnM
         }
         lines.push(line);
     }
-    if maven.wait()?.success() { Ok(()) } else { explain_failure(release, &lines) }
+    if maven.wait()?.success() { Ok(()) } else { explain_failure(what, artifacts[0], &lines) }
 }
 
-fn pom(release: &str, version: Version) -> String {
-    let binding = if version.uses_log4j2() { LOG4J2_BINDING } else { LOG4J1_BINDING };
-    let kafka = ["kafka_2.13", "kafka-tools"].map(|artifact| ["org.apache.kafka", artifact, release]);
-    let dependencies: String = (kafka.iter().chain([&binding]))
+fn pom(artifacts: &[Artifact]) -> String {
+    let dependencies: String = (artifacts.iter())
         .map(|[group, artifact, version]| {
             format!(
                 "<dependency><groupId>{group}</groupId><artifactId>{artifact}</artifactId>\
@@ -65,17 +73,13 @@ fn downloaded_jar(line: &str) -> Option<&str> {
     rest.split_whitespace().find(|word| word.ends_with(".jar"))?.rsplit('/').next()
 }
 
-fn explain_failure(release: &str, lines: &[String]) -> Result<()> {
+fn explain_failure(what: &str, [_, name, version]: Artifact, lines: &[String]) -> Result<()> {
     let first_error = lines.iter().find(|line| line.contains("[ERROR]")).or(lines.last());
     let said = first_error.map_or("nothing", |line| line.trim());
     let missing =
         said.contains("Could not find artifact org.apache.kafka") || said.contains("was not found in");
-    if missing && said.contains(&format!("kafka_2.13:jar:{release}")) {
-        bail!(
-            "there is no Kafka {release} in your Maven repositories; name a released version, such as kafka:4.1.2"
-        );
+    if missing && said.contains(&format!("{name}:jar:{version}")) {
+        bail!("there is no {what} in your Maven repositories; name a released version, such as 4.1.2");
     }
-    bail!(
-        "Maven could not fetch Kafka {release}; check the network and your Maven settings. It said:\n{said}"
-    )
+    bail!("Maven could not fetch {what}; check the network and your Maven settings. It said:\n{said}")
 }

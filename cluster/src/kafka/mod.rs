@@ -2,6 +2,7 @@
 
 mod archive;
 mod cache;
+mod client;
 mod distribution;
 mod format;
 mod java;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 use highwater_history::Replication;
 use highwater_interfaces::ClusterPlan;
 
+pub use client::{JavaClient, JavaProgram};
 pub use distribution::Distribution;
 
 use self::archive::Archive;
@@ -60,6 +62,16 @@ const GROUP_TIMEOUTS: &[(&str, &str)] = &[
     ("group.consumer.session.timeout.ms", "5000"),
 ];
 
+/// The same for share groups, whose records are also locked for a time.
+const SHARE_TIMEOUTS: &[(&str, &str)] = &[
+    ("group.share.heartbeat.interval.ms", "500"),
+    ("group.share.min.heartbeat.interval.ms", "500"),
+    ("group.share.min.record.lock.duration.ms", "5000"),
+    ("group.share.min.session.timeout.ms", "5000"),
+    ("group.share.record.lock.duration.ms", "5000"),
+    ("group.share.session.timeout.ms", "5000"),
+];
+
 /// These JVMs live for seconds, so the optimising compiler and a parallel collector cost more than they give.
 const QUICK_JVM: &[&str] = &["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"];
 const SERVER_JVM: &[&str] = &[
@@ -95,7 +107,13 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)
         "Kafka {release} has no eligible leader replicas; use --elr off, or Kafka 4.0 or later"
     );
     let group_timeouts = if plan.needs.groups && version >= Version(4, 0) { GROUP_TIMEOUTS } else { &[] };
-    let shortened_timeouts = properties::shortened(&[TIMEOUTS, group_timeouts].concat(), plan);
+    ensure!(
+        !plan.needs.shares || version.has_share_groups(),
+        "share groups need Kafka 4.2 or later, and this is {release}"
+    );
+    let share_timeouts = if plan.needs.shares { SHARE_TIMEOUTS } else { &[] };
+    let shortened_timeouts =
+        properties::shortened(&[TIMEOUTS, group_timeouts, share_timeouts].concat(), plan);
     let mut settings = properties::settings(&[properties::NO_SURPRISES, SMALL].concat());
     settings.extend(plan.internal_topic_settings());
     settings.extend(shortened_timeouts.clone());

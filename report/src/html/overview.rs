@@ -53,7 +53,7 @@ fn sentences(heading: &str, sentences: &[String]) -> String {
 }
 
 fn facts(result: &RunResult) -> String {
-    let rows = match &result.imported {
+    let mut rows = match &result.imported {
         Some(imported) => import(imported, result.seconds),
         None => vec![
             ("Target", target(result)),
@@ -64,7 +64,8 @@ fn facts(result: &RunResult) -> String {
             ("Guarantee", guarantee(result.guarantee)),
         ],
     };
-
+    rows.extend(result.client.clone().map(|library| ("Client", library)));
+    rows.extend(result.app.as_ref().map(|app| ("Service", crate::text::app_counts(app))));
     let rows: String =
         rows.iter().map(|(name, value)| format!("<dt>{name}</dt><dd>{}</dd>", Text(value))).collect();
     format!("<dl class=\"facts\">{rows}{}</dl>", shortened_timeouts(result))

@@ -113,6 +113,9 @@ pub fn trouble(event: &Event) -> Option<(Option<NodeId>, String)> {
         Event::Unreachable { node, error, .. } => {
             (Some(*node), format!("Broker {node} stopped answering: {}", quoted(error)))
         }
+        Event::AppEnded { killed: false, status } if status != "stopped" => {
+            (None, format!("The service ended by itself: {}", quoted(status)))
+        }
         Event::ControllerUnreadable => (None, "From here on, leaders and ISRs are polled".to_owned()),
         _ => return None,
     })

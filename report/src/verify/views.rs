@@ -8,7 +8,8 @@ use crate::junit::{Case, Remark, Suite, render};
 use crate::terminal::{INDENT, rows, verdict_row};
 use crate::text::printable;
 
-const BEYOND_EVERY_HAZARD: &str = "Consumers' own settings, transactions, failures of the controllers, and the real machines, disks and network.";
+const BEYOND_EVERY_HAZARD: &str =
+    "Your own code, transactions, failures of the controllers, and the real machines, disks and network.";
 
 /// The settings come first and the verdict last, where the eye ends up.
 pub fn summary(result: &VerifyResult, colour: bool) -> String {

@@ -109,7 +109,7 @@ fn closing_a_producer_reports_every_record_once() {
         drop(writer.producer);
         let failed = writer.reports.filter_map(async |report| match report {
             ProducerReport::Delivery(delivery) => delivery.error.and(Some(delivery.value)),
-            ProducerReport::Error(_) | ProducerReport::Fatal(_) => None,
+            _ => None,
         });
         assert_eq!(failed.collect::<Vec<_>>().await, [1, 2, 3, 4, 5]);
     });

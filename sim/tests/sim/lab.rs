@@ -197,6 +197,7 @@ impl Writer {
                 ProducerReport::Delivery(delivery) => deliveries.push(delivery),
                 ProducerReport::Error(error) => self.errors.push(error),
                 ProducerReport::Fatal(error) => panic!("{error}"),
+                ProducerReport::Settings(_) => {}
             }
         }
         deliveries
@@ -224,6 +225,7 @@ impl Reader {
                 }
                 ConsumerReport::Error(_) | ConsumerReport::Assigned(_) | ConsumerReport::Revoked(_) => {}
                 ConsumerReport::Corrupt { problem, .. } => panic!("{problem}"),
+                ConsumerReport::Shared { .. } => panic!("the simulator has no share groups"),
             }
         }
         records

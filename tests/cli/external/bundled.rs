@@ -109,7 +109,7 @@ fn a_live_topics_settings_are_copied() {
 
     let flags =
         format!("verify --from external:{} --topic orders --hazards lone-leader-destroyed", cluster.servers);
-    let verified = Running::spawn(&mut highwater(&flags)).finish();
+    let verified = Running::spawn(crate::harness::without_java(&mut highwater(&flags))).finish();
     assert_eq!(verified.code, Some(1), "{:#}\n{}", verified.result, verified.stderr);
     assert!(verified.result.to_string().contains(&format!("external:{}", cluster.servers)));
 }

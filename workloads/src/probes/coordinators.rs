@@ -16,15 +16,23 @@ use crate::{WorkloadPlan, client_settings, groups};
 
 /// Asks where the workload's first group or transactional id is at home, which also creates the internal topic.
 pub async fn locate(world: &World, plan: &WorkloadPlan, node: NodeId, of: Coordinated) -> Result<()> {
-    let key = match of {
-        Coordinated::Groups => groups::EAGER.name(plan).into(),
-        Coordinated::Transactions => client_settings::transactional_id(plan, 0).into(),
+    let request = FindCoordinatorRequest::default().with_key_type(of as i8);
+    let (version, request) = match of {
+        Coordinated::Groups => (2, request.with_key(groups::EAGER.name(plan).into())),
+        Coordinated::Transactions => (2, request.with_key(client_settings::transactional_id(plan, 0).into())),
+        // That topic has one partition, so any group, topic id and partition will do.
+        Coordinated::Shares => {
+            (6, request.with_coordinator_keys(vec!["any:AAAAAAAAAAAAAAAAAAAAAg:0".into()]))
+        }
     };
-    let request = FindCoordinatorRequest::default().with_key(key).with_key_type(of as i8);
-    let answer: FindCoordinatorResponse = world.wire.ask(node, 2, request, timeout(world)).await?;
-    ensure!(answer.error_code == 0, "FindCoordinator answered with {}", error_name(answer.error_code));
-    if world.journal.view().coordinators.get(&of) != Some(&answer.node_id.0) {
-        world.journal.record(Event::Coordinator { of, node: answer.node_id.0 });
+    let answer: FindCoordinatorResponse = world.wire.ask(node, version, request, timeout(world)).await?;
+    let (error, node) = answer
+        .coordinators
+        .first()
+        .map_or((answer.error_code, answer.node_id.0), |it| (it.error_code, it.node_id.0));
+    ensure!(error == 0, "FindCoordinator answered with {}", error_name(error));
+    if world.journal.view().coordinators.get(&of) != Some(&node) {
+        world.journal.record(Event::Coordinator { of, node });
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ mod coordinators;
 mod lookout;
 mod metadata;
 mod offsets;
+pub(crate) mod share_group;
 
 use std::time::Duration;
 
@@ -49,15 +50,20 @@ impl<'a> Probes<'a> {
             watchers.push(coordinators::watch(world, plan, *of).boxed_local());
         }
         if workload == Workload::Group {
-            probes.has_kip_848 =
-                retry(world, patience, async || coordinators::has_kip_848(world).await).await?;
+            let is_offered = retry(world, patience, async || coordinators::has_kip_848(world).await).await?;
+            probes.has_kip_848 = is_offered && world.clients.has_kip_848();
             if !probes.has_kip_848 {
+                let older = if is_offered { "client" } else { "target" };
                 not_checked(
                     world,
                     "groups under KIP-848",
-                    "this target has only the classic protocol".to_owned(),
+                    format!("this {older} has only the classic protocol"),
                 );
             }
+        }
+        if workload == Workload::Share {
+            share_group::set_up(world, plan).await?;
+            watchers.push(share_group::watch(world, plan).boxed_local());
         }
         watchers.push(probes.watch_leaders(workload.coordinators()).await?);
         probes.try_replicas().await?;

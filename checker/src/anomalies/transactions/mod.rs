@@ -97,12 +97,16 @@ fn stored(facts: &Facts) -> BTreeMap<RecordId, Stored> {
 
 fn repeated_ends(facts: &Facts) -> BTreeMap<(ClientId, bool), Stamp> {
     let mut first = BTreeMap::new();
+    // There, a late end bears an old epoch and is refused.
+    if facts.transactions.have_second_protocol() {
+        return first;
+    }
     for Transaction { client, ending, ended, next_ending, .. } in &facts.transactions.all {
         let Some((asked, commit)) = *ending else { continue };
         let may_have_repeated = |of: &Coordinated| {
             facts.coordinators.may_have_repeated(*client, *of, [asked, *ended, *next_ending])
         };
-        if Coordinated::ALL.iter().any(may_have_repeated) {
+        if Coordinated::EXACTLY_ONCE.iter().any(may_have_repeated) {
             first.entry((*client, commit)).or_insert(asked);
         }
     }

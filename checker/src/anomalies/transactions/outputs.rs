@@ -75,7 +75,7 @@ impl Judge<'_> {
             _ => "An input has no committed output, though later ones have.",
         };
         let example = Example::at(record.partition, self.stored[&input].offset, record.value, detail);
-        let everywhere = (facts.partitions.keys().copied(), Coordinated::ALL);
+        let everywhere = (facts.partitions.keys().copied(), Coordinated::EXACTLY_ONCE);
         let Some(anomaly) = self.losses.report_if_state_was_lost(
             facts,
             self.findings,

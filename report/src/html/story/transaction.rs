@@ -40,7 +40,7 @@ impl Transaction {
             {
                 self.producer = Some(producer);
             }
-            Event::FinalMarker { partition, producer, offset, commit } if partition == sent.partition => {
+            Event::FinalMarker { partition, producer, offset, commit, .. } if partition == sent.partition => {
                 self.markers.extend(nearby.contains(&offset).then_some((offset, verb(commit))));
                 if self.producer.take_if(|its| *its == producer).is_some() {
                     let mut marked = step("Marker", format!("at offset {offset} says {}", verb(commit)));

@@ -1,7 +1,9 @@
 //! The settings that the workload's clients start from.
 //!
-//! librdkafka's defaults wait for minutes. These follow the cluster's pace, so that a client is back at work
-//! before the next fault.
+//! A library's defaults wait for minutes. These follow the cluster's pace, so that a client is back at work
+//! before the next fault. They are written under librdkafka's names, and translated for a driver.
+
+mod java;
 
 use std::time::Duration;
 
@@ -10,6 +12,7 @@ use highwater_history::{Acks, ClientId, NodeId};
 use highwater_interfaces::{ClientSettings, ClusterPlan, Pace, client_name};
 
 use crate::groups::Group;
+use crate::probes::share_group;
 use crate::{Workload, WorkloadPlan};
 
 /// Settings that would take the history out of the harness's hands, with what to do instead.
@@ -53,7 +56,7 @@ pub fn check_client_settings(
             "the {workload} workload writes under acks=all alone; drop --acks, or give it all once for each producer"
         );
     }
-    if !workload.coordinators().is_empty() {
+    if !workload.coordinators().is_empty() && !workload.has_service() {
         for (key, own) in [
             ("enable.auto.commit", "false"),
             ("auto.offset.reset", "earliest"),
@@ -74,8 +77,11 @@ pub fn check_client_settings(
 }
 
 pub(crate) fn is_idempotent(settings: &ClientSettings) -> bool {
-    let is_true = |value: &String| matches!(&*value.to_ascii_lowercase(), "true" | "t" | "1");
-    settings.get("enable.idempotence").is_some_and(is_true)
+    is_on(settings, "enable.idempotence")
+}
+
+pub(crate) fn is_on(settings: &ClientSettings, key: &str) -> bool {
+    settings.get(key).is_some_and(|value| matches!(&*value.to_ascii_lowercase(), "true" | "t" | "1"))
 }
 
 /// How long a producer tries to deliver a record.
@@ -118,7 +124,7 @@ pub fn producer(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) 
         ("message.timeout.ms", millis(if idempotent { Duration::ZERO } else { delivery_timeout(pace) })),
         ("request.timeout.ms", millis(if is_hasty { pace.replica_lag / 8 } else { request_timeout(pace) })),
     ];
-    assemble(pace, client, &own, user)
+    assemble(plan, pace, client, &own)
 }
 
 pub fn transactional(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) -> ClientSettings {
@@ -130,15 +136,16 @@ pub fn transactional(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: us
         ("message.timeout.ms", millis(transaction_timeout(pace))),
         ("request.timeout.ms", millis(request_timeout(pace))),
     ];
-    assemble(pace, client, &own, &plan.client_config)
+    assemble(plan, pace, client, &own)
 }
 
 /// With a broker, it fetches from that one wherever it is an in-sync follower.
 pub fn consumer(plan: &WorkloadPlan, pace: Pace, client: ClientId, near: Option<NodeId>) -> ClientSettings {
     // librdkafka wants a group even for assigned partitions. It is never joined.
     let mut own = fetching(plan, pace, client_name(client));
+    own.retain(|(key, _)| *key != "group.id" || !plan.is_driven);
     own.extend(near.map(|broker| ("client.rack", ClusterPlan::rack_of(broker))));
-    assemble(pace, client, &own, &plan.client_config)
+    assemble(plan, pace, client, &own)
 }
 
 pub fn member(plan: &WorkloadPlan, pace: Pace, client: ClientId, group: Group) -> ClientSettings {
@@ -146,7 +153,7 @@ pub fn member(plan: &WorkloadPlan, pace: Pace, client: ClientId, group: Group) -
     own.push(("max.poll.interval.ms", millis(transaction_timeout(pace) * 2)));
     let Some(strategy) = group.strategy else {
         own.push(("group.protocol", "consumer".to_owned()));
-        let mut settings = assemble(pace, client, &own, &plan.client_config);
+        let mut settings = assemble(plan, pace, client, &own);
         // Under KIP-848 the broker decides these, and librdkafka refuses them.
         settings.retain(|key, _| {
             !matches!(
@@ -161,7 +168,40 @@ pub fn member(plan: &WorkloadPlan, pace: Pace, client: ClientId, group: Group) -
         ("session.timeout.ms", millis(pace.session_timeout * 2)),
         ("heartbeat.interval.ms", millis(pace.session_timeout / 5)),
     ]);
-    assemble(pace, client, &own, &plan.client_config)
+    assemble(plan, pace, client, &own)
+}
+
+pub fn sharer(plan: &WorkloadPlan, pace: Pace, client: ClientId) -> ClientSettings {
+    let own =
+        [("group.id", share_group::name(plan)), ("fetch.wait.max.ms", millis(pace.session_timeout / 10))];
+    assemble(plan, pace, client, &own)
+}
+
+pub fn auto_commit_interval(pace: Pace) -> Duration {
+    pace.session_timeout / 4
+}
+
+/// A consumer whose way of committing and of starting without an offset are the user's. Its first process stands for
+/// one that has long been running, and so has somewhere to start.
+pub fn application(
+    plan: &WorkloadPlan,
+    pace: Pace,
+    client: ClientId,
+    lapses: u32,
+    is_first: bool,
+) -> ClientSettings {
+    let own = [
+        ("group.id", format!("{}-consumer-{lapses}", plan.name)),
+        ("enable.auto.commit", "false".to_owned()),
+        ("auto.commit.interval.ms", millis(auto_commit_interval(pace))),
+        ("auto.offset.reset", "earliest".to_owned()),
+        ("fetch.wait.max.ms", millis(pace.session_timeout / 4)),
+        ("session.timeout.ms", millis(pace.session_timeout * 2)),
+        ("heartbeat.interval.ms", millis(pace.session_timeout / 5)),
+    ];
+    let mut settings = assemble(plan, pace, client, &own);
+    settings.extend(is_first.then(|| ("auto.offset.reset".to_owned(), "earliest".to_owned())));
+    settings
 }
 
 fn fetching(plan: &WorkloadPlan, pace: Pace, group: String) -> Vec<(&'static str, String)> {
@@ -180,7 +220,7 @@ fn fetching(plan: &WorkloadPlan, pace: Pace, group: String) -> Vec<(&'static str
     ]
 }
 
-fn assemble(pace: Pace, client: ClientId, own: &[(&str, String)], user: &ClientSettings) -> ClientSettings {
+fn assemble(plan: &WorkloadPlan, pace: Pace, client: ClientId, own: &[(&str, String)]) -> ClientSettings {
     let second = Duration::from_secs(1);
     let common = [
         ("client.id", client_name(client)),
@@ -196,7 +236,10 @@ fn assemble(pace: Pace, client: ClientId, own: &[(&str, String)], user: &ClientS
     ];
     let mut settings: ClientSettings =
         common.iter().chain(own).map(|(key, value)| ((*key).to_owned(), value.clone())).collect();
-    for (key, value) in user {
+    if plan.is_driven {
+        return java::translate(&settings, &plan.client_config);
+    }
+    for (key, value) in &plan.client_config {
         let key = ALIASES.iter().find(|(alias, _)| alias == key).map_or(&**key, |(_, name)| name);
         settings.insert(key.to_owned(), value.clone());
     }

@@ -1,0 +1,237 @@
+//! `undelivered`, `lost-release` and `redelivered`: a share group dropped a record, or gave out one that it was done with.
+//!
+//! Only the group's start offset shows that it will never give a record out. Until that has passed the record, the
+//! group is merely behind.
+
+use std::collections::BTreeMap;
+
+use highwater_history::{ClientId, Coordinated, Entry, Event, Offset, Partition, Stamp, Value};
+
+use super::loss::{Anomaly, Losses};
+use crate::facts::Facts;
+use crate::findings::{Findings, Key, time};
+use crate::{Counts, Example, Kind};
+
+const REDELIVERED: &str = "A share group gave out records again after their acceptance had been confirmed.";
+const UNSTEADY: &str = "Before they were accepted, their partition changed leader, a member lost a connection or a lock \
+    may have run out. Two members can then hold one record, as at-least-once delivery allows.";
+const USED_UP: &str = "Faults and departing members may have used up their deliveries, after which a broker gives a \
+    record up. A higher group.share.delivery.count.limit makes that less likely.";
+
+/// A record at an offset.
+type Place = (Partition, Offset, Value);
+
+#[derive(Clone, Copy)]
+struct Delivery {
+    client: ClientId,
+    at: Stamp,
+    /// The broker's count.
+    number: u32,
+}
+
+struct Fate {
+    latest: Delivery,
+    was_offered_for_acceptance: bool,
+    /// The delivery whose acceptance was first confirmed, and when.
+    accepted: Option<(Delivery, Stamp)>,
+}
+
+#[derive(Default)]
+struct Member {
+    in_hand: Vec<(Place, Delivery)>,
+    /// What awaits an answer: the records that it accepts, and how many it releases.
+    asked: (Vec<(Place, Delivery)>, u64),
+}
+
+#[derive(Default)]
+pub struct Shares {
+    /// The length of a lock, and the limit on deliveries.
+    rules: Option<(Stamp, u32)>,
+    members: BTreeMap<ClientId, Member>,
+    most_members: usize,
+    departures: Vec<Stamp>,
+    fates: BTreeMap<Place, Fate>,
+    repeats: Vec<(Place, Delivery)>,
+    /// Each rise of a partition's start offset, and when it was seen.
+    starts: BTreeMap<Partition, Vec<(Offset, Stamp)>>,
+    released: u64,
+}
+
+impl Shares {
+    pub fn push(&mut self, &Entry { t, ref event }: &Entry) {
+        match event {
+            Event::ShareGroup { lock_ms, delivery_limit } => {
+                self.rules = Some((lock_ms.saturating_mul(1_000_000), *delivery_limit));
+            }
+            Event::Sharer { client } => {
+                self.members.entry(*client).or_default();
+                self.most_members = self.most_members.max(self.members.len());
+            }
+            Event::Closed { client, .. } => self.departures.extend(self.members.remove(client).map(|_| t)),
+            Event::Shared { client, records } => {
+                for &(partition, offset, value, number) in records {
+                    self.deliver((partition, offset, value), Delivery { client: *client, at: t, number });
+                }
+            }
+            Event::ShareAck { client, released } => {
+                let member = self.members.entry(*client).or_default();
+                let released = std::collections::BTreeSet::from_iter(released);
+                let mut accepting = std::mem::take(&mut member.in_hand);
+                accepting.retain(|((partition, offset, _), _)| !released.contains(&(*partition, *offset)));
+                for (place, _) in &accepting {
+                    self.fates.entry(*place).and_modify(|fate| fate.was_offered_for_acceptance = true);
+                }
+                member.asked = (accepting, released.len() as u64);
+            }
+            Event::ShareAcked { client, error } => {
+                let (accepted, released) =
+                    std::mem::take(&mut self.members.entry(*client).or_default().asked);
+                if error.is_none() {
+                    self.released += released;
+                    for (place, delivery) in accepted {
+                        self.fates
+                            .entry(place)
+                            .and_modify(|fate| fate.accepted = fate.accepted.or(Some((delivery, t))));
+                    }
+                }
+            }
+            Event::ShareStarts { starts } => {
+                for (partition, start) in starts {
+                    let rises = self.starts.entry(*partition).or_default();
+                    if rises.last().is_none_or(|(highest, _)| highest < start) {
+                        rises.push((*start, t));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn deliver(&mut self, place: Place, delivery: Delivery) {
+        self.members.entry(delivery.client).or_default().in_hand.push((place, delivery));
+        let fresh = Fate { latest: delivery, was_offered_for_acceptance: false, accepted: None };
+        let fate = self.fates.entry(place).or_insert(fresh);
+        fate.latest = delivery;
+        // One with a lower count left the broker earlier, and has waited in its member's buffer.
+        if fate.accepted.is_some_and(|(accepted, _)| delivery.number >= accepted.number) {
+            self.repeats.push((place, delivery));
+        }
+    }
+
+    /// Returns why the run proves nothing, if so.
+    pub fn judge(
+        &self,
+        facts: &Facts,
+        losses: &Losses,
+        findings: &mut Findings,
+        counts: &mut Counts,
+    ) -> Option<String> {
+        let (lock, limit) = self.rules?;
+        counts.accepted = self.fates.values().filter(|fate| fate.accepted.is_some()).count() as u64;
+        counts.released = self.released;
+        let mut report = |anomaly: Anomaly, excuse: Option<&str>| {
+            let Anomaly { kind, what, .. } = anomaly;
+            if let Some(excuse) = excuse {
+                let key = Key { kind, cause: None, permitted: true };
+                return findings.add(key, || format!("{what} {excuse}"), || anomaly.example);
+            }
+            let logs = (anomaly.example.partition, &[Coordinated::Shares][..]);
+            if let Some(anomaly) = losses.report_if_state_was_lost(facts, findings, logs, anomaly) {
+                anomaly.report_as_defect(facts, findings);
+            }
+        };
+        for (place @ (partition, offset, value), again) in &self.repeats {
+            let Some((first, confirmed)) = self.fates[place].accepted else { continue };
+            let detail = format!(
+                "member {} had accepted it at {}, and member {} was given it at {}",
+                first.client,
+                time(confirmed),
+                again.client,
+                time(again.at)
+            );
+            let is_steady = was_steady(facts, *place, [first.client, again.client], confirmed, lock);
+            let example = Example::at(*partition, *offset, *value, detail);
+            report(
+                Anomaly { kind: Kind::Redelivered, what: REDELIVERED, example },
+                (!is_steady).then_some(UNSTEADY),
+            );
+        }
+        let mut behind = 0;
+        for (partition, known) in &facts.partitions {
+            for (offset, stored) in known.log.final_log().into_iter().flat_map(|(_, log)| log.records.iter())
+            {
+                let record = &facts.records[stored.record];
+                let fate = self.fates.get(&(*partition, offset, record.value));
+                if fate.is_some_and(|fate| fate.was_offered_for_acceptance)
+                    || facts.may_be_deleted(*partition, offset)
+                {
+                    continue;
+                }
+                let Some(passed) = self.passed_at(*partition, offset) else {
+                    behind += u64::from(record.is_acknowledged());
+                    continue;
+                };
+                let latest = fate.map(|fate| fate.latest);
+                let unseen =
+                    self.most_unseen_deliveries(facts, latest.map_or(record.sent_at, |it| it.at), passed);
+                let is_used_up = u64::from(latest.map_or(0, |it| it.number)) + unseen >= u64::from(limit);
+                report(
+                    dropped((*partition, offset, record.value), latest, passed),
+                    is_used_up.then_some(USED_UP),
+                );
+            }
+        }
+        match (counts.accepted, behind) {
+            (0, _) => Some("no member of the share group got a record accepted".to_owned()),
+            (_, 0) => None,
+            _ => Some(format!("the share group was still {behind} records behind at the end")),
+        }
+    }
+
+    fn passed_at(&self, partition: Partition, offset: Offset) -> Option<Stamp> {
+        let rises = self.starts.get(&partition)?;
+        rises.get(rises.partition_point(|(start, _)| *start <= offset)).map(|(_, seen)| *seen)
+    }
+
+    /// A delivery goes unseen only if its member leaves, or a fault takes the answer. One may be in force at `from`.
+    fn most_unseen_deliveries(&self, facts: &Facts, from: Stamp, to: Stamp) -> u64 {
+        let between = |stamps: &[Stamp]| {
+            stamps.partition_point(|at| *at <= to).saturating_sub(stamps.partition_point(|at| *at < from))
+        };
+        let faults = facts.faults.count_begun(from, to) + usize::from(!facts.course.was_calm(from, from));
+        (faults * self.most_members + between(&self.departures)) as u64
+    }
+}
+
+/// Whether, from its sending to its acceptance, nothing can have put the record into two hands.
+fn was_steady(
+    facts: &Facts,
+    (partition, _, value): Place,
+    members: [ClientId; 2],
+    confirmed: Stamp,
+    lock: Stamp,
+) -> bool {
+    let Some((record, known)) = facts.records.find(value).zip(facts.partitions.get(&partition)) else {
+        return false;
+    };
+    let sent = facts.records[record].sent_at;
+    confirmed.saturating_sub(sent) < lock
+        && facts.controller_seen_until > confirmed
+        && known.replicas.iter().any(|node| known.leadership.led_throughout(*node, sent, confirmed))
+        && !members.iter().any(|member| facts.coordinators.had_trouble(*member, sent, confirmed))
+}
+
+fn dropped((partition, offset, value): Place, latest: Option<Delivery>, passed: Stamp) -> Anomaly {
+    let (kind, what, before) = match latest {
+        None => {
+            (Kind::Undelivered, "A share group passed over records that no member was given.", String::new())
+        }
+        Some(Delivery { client, at, .. }) => (
+            Kind::LostRelease,
+            "A share group never gave out records again that its members had released.",
+            format!("member {client} was given it at {} and did not accept it; ", time(at)),
+        ),
+    };
+    let detail = format!("{before}the group's start offset was above it at {}", time(passed));
+    Anomaly { kind, what, example: Example::at(partition, offset, value, detail) }
+}

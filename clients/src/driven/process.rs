@@ -1,0 +1,100 @@
+//! A driver's process, and the threads that feed and hear it.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use futures::channel::oneshot;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+use super::Breakdown;
+use super::inbox::{Hello, Inbox};
+
+const TIME_TO_EXIT: Duration = Duration::from_secs(3);
+const TIME_TO_GREET: Duration = Duration::from_secs(60);
+const SILENT: &str = "the client's driver ended before it said hello";
+
+pub struct Process {
+    child: Child,
+    pub orders: mpsc::Sender<Option<String>>,
+    /// Disconnects once the driver's output has ended.
+    listening: mpsc::Receiver<()>,
+}
+
+pub struct Heard {
+    pub hello: oneshot::Receiver<Result<Hello>>,
+    pub breakdown: oneshot::Receiver<Breakdown>,
+}
+
+impl Process {
+    pub fn spawn(mut command: Command, log: File, inbox: Inbox) -> Result<(Self, Heard)> {
+        // In a group of its own, it outlives Ctrl-C and serves the run's last reads.
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).process_group(0);
+        let mut child =
+            command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        let ((orders, queue), (is_listening, listening)) = (mpsc::channel(), mpsc::channel());
+        let ((greet, hello), (give_up, breakdown)) = (oneshot::channel(), oneshot::channel());
+        std::thread::spawn(move || feed(input, &queue));
+        std::thread::spawn(move || {
+            let _until_the_end = is_listening;
+            let _ = give_up.send(listen(output, greet, &inbox));
+        });
+        Ok((Self { child, orders, listening }, Heard { hello, breakdown }))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.orders.send(None);
+        let _ = self.listening.recv_timeout(TIME_TO_EXIT);
+        end(&mut self.child);
+    }
+}
+
+/// Starts a driver only to hear its hello. It leaves no thread behind.
+pub fn greet(mut command: Command) -> Result<Hello> {
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).process_group(0).spawn()?;
+    let (output, (sender, first)) = (child.stdout.take().expect("it is piped"), mpsc::channel());
+    let line = std::thread::scope(|scope| {
+        let reader = scope.spawn(move || sender.send(BufReader::new(output).split(b'\n').next()));
+        let line = first.recv_timeout(TIME_TO_GREET);
+        end(&mut child);
+        let _ = reader.join();
+        line
+    });
+    let line = line
+        .ok()
+        .with_context(|| format!("the driver wrote no line in {TIME_TO_GREET:?}; does it flush?"))?;
+    Hello::parse(&line.context(SILENT)??)
+}
+
+fn end(driver: &mut Child) {
+    // Until it is reaped, its number cannot be another group's.
+    let _ = killpg(Pid::from_raw(driver.id().cast_signed()), Signal::SIGKILL);
+    let _ = driver.wait();
+}
+
+fn feed(input: ChildStdin, queue: &mpsc::Receiver<Option<String>>) -> Option<()> {
+    let mut input = BufWriter::new(input);
+    loop {
+        for order in [queue.recv().ok()?].into_iter().chain(queue.try_iter()) {
+            input.write_all(order?.as_bytes()).ok()?;
+        }
+        input.flush().ok()?;
+    }
+}
+
+fn listen(output: ChildStdout, greet: oneshot::Sender<Result<Hello>>, inbox: &Inbox) -> Breakdown {
+    let mut lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
+    let first = lines.next().context(SILENT);
+    let _ = greet.send(first.and_then(|line| Hello::parse(&line)));
+    lines
+        .find_map(|line| inbox.take(&line).err())
+        .unwrap_or(Breakdown::Failed(anyhow!("the client's driver ended")))
+}

@@ -1,0 +1,81 @@
+//! The program behind `--client java` or `--client command:CMD`.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use highwater_clients::{JAVA_DRIVER, JAVA_SHARER, greet};
+use highwater_cluster::{Distribution, JavaClient, JavaProgram};
+
+use super::prepare::Backend;
+use crate::scenario::{ClientChoice, Spec, Workload};
+
+pub struct Driver {
+    /// Such as `kafka-clients 4.1.2`.
+    pub library: String,
+    program: Program,
+}
+
+enum Program {
+    Java(JavaProgram),
+    Shell(String),
+}
+
+impl Driver {
+    /// Fetches and compiles what it needs, and refuses a run that it cannot make. None for librdkafka.
+    pub(super) fn obtain(spec: &Spec, backend: &Backend) -> Result<Option<Self>> {
+        let kafka = match backend {
+            Backend::Processes(target) => target.distribution(),
+            _ => None,
+        };
+        match &spec.client {
+            ClientChoice::Librdkafka => Ok(None),
+            ClientChoice::Java(release) => Self::java(spec, release.as_deref(), kafka).map(Some),
+            ClientChoice::Command(command) => Self::shell(spec, command).map(Some).context("--client"),
+        }
+    }
+
+    pub(super) fn command(&self) -> Command {
+        match &self.program {
+            Program::Java(program) => program.command("Driver"),
+            Program::Shell(line) => shell(line),
+        }
+    }
+
+    fn java(spec: &Spec, release: Option<&str>, kafka: Option<&Distribution>) -> Result<Self> {
+        // It would ignore an unknown one, with no more than a line in its log.
+        spec.clients
+            .client_config
+            .keys()
+            .try_for_each(|key| highwater_settings::check_java_client_key(key))?;
+        let progress = &mut |line: &str| eprintln!("{line}");
+        let client = match (release, kafka) {
+            (None, Some(kafka)) => JavaClient::of(kafka, progress),
+            _ => JavaClient::release(release.unwrap_or(JavaClient::USUAL_RELEASE), progress),
+        }?;
+        let library = format!("kafka-clients {}", client.version());
+        ensure!(
+            spec.workload != Workload::Share || client.has_share_groups(),
+            "share groups need kafka-clients 4.2 or later, and this is {library}"
+        );
+        let sources = [JAVA_DRIVER, if client.has_share_groups() { JAVA_SHARER } else { &[] }].concat();
+        Ok(Self { library, program: Program::Java(client.compile(&sources, progress)?) })
+    }
+
+    fn shell(spec: &Spec, line: &str) -> Result<Self> {
+        let hello = greet(shell(line))?;
+        if let Some(feature) = spec.workload.features().iter().find(|feature| !hello.has(feature)) {
+            bail!(
+                "the {} workload needs {feature}, which the driver of {} does not offer",
+                spec.workload,
+                hello.library
+            );
+        }
+        Ok(Self { library: hello.library, program: Program::Shell(line.to_owned()) })
+    }
+}
+
+fn shell(line: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.arg("-c").arg(line);
+    command
+}
