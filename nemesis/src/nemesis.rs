@@ -185,6 +185,12 @@ impl<'a> Nemesis<'a> {
             Step::Fault(fault) => self.fault(fault, stop).await,
             Step::Heal(name) => Ok(self.faults.lock().await.heal(name.as_deref()).await?),
             Step::Wait(length) => unless_stopped(stop, self.world.clock.sleep(*length)).await,
+            Step::Until(until) if until.condition == Condition::Recovered => {
+                let timeout = self.service_timeout();
+                self.until(until, stop).await?;
+                let is_at_work = self.world.until(timeout, |view| view.app_worked > view.last_recovered);
+                if timeout.is_zero() { Ok(()) } else { unless_stopped(stop, is_at_work).await.map(drop) }
+            }
             Step::Until(until) => self.until(until, stop).await,
             Step::Elect(election, partition) => self.elect(*election, *partition, stop).await,
         }
@@ -247,24 +253,19 @@ impl<'a> Nemesis<'a> {
             self.memory.borrow_mut().trigger = watch.trigger(&world.journal.view());
         }
         if held && step.condition == Condition::Recovered {
-            unless_stopped(stop, self.resume_work()).await?;
+            world.journal.record(Event::Recovered);
+            // The next fault should meet clients that are at work, not ones that are still backing off.
+            let before = world.journal.view().last_value;
+            unless_stopped(stop, world.until(pace.session_timeout * 2, |view| view.clients_passed(before)))
+                .await?;
         }
         if held || step.optional { Ok(()) } else { Err(Halt::TimedOut) }
     }
 
-    /// Records the recovery. The next fault should meet clients that are at work, not ones that are still backing off.
-    async fn resume_work(&self) {
-        let world = self.world;
-        let (before, app_timeout) = {
-            let view = world.journal.view();
-            // A service that has stayed idle since the last recovery is not waited for again.
-            (view.last_value, view.app_timeout.filter(|_| view.app_worked > view.last_recovered))
-        };
-        world.journal.record(Event::Recovered);
-        world.until(world.cluster.pace().session_timeout * 2, |view| view.clients_passed(before)).await;
-        if let Some(limit) = app_timeout {
-            world.until(limit, |view| view.app_worked > view.last_recovered).await;
-        }
+    /// How long the next fault waits for a service under test. One that has been idle since the last recovery gets no time.
+    fn service_timeout(&self) -> Duration {
+        let view = self.world.journal.view();
+        view.app_timeout.filter(|_| view.app_worked > view.last_recovered).unwrap_or_default()
     }
 
     async fn elect(&self, election: Election, partition: Partition, stop: &Stop) -> Result<(), Halt> {

@@ -31,7 +31,7 @@ def table(runner: Runner) -> str:
 
     columns = [runner.run_rows(target, [(flags(workload), SEEDS) for workload in WORKLOADS]) for target in TARGETS]
     rows = [[f"`{workload}`", *map(cell, runs), ""] for workload, *runs in zip(WORKLOADS, *columns, strict=True)]
-    rows.append(["`share`", *["refused"] * len(TARGETS), cell(runner.run_seeds(SHARING, flags("share"), SEEDS))])
+    rows.append(["`share`", *[""] * len(TARGETS), cell(runner.run_seeds(SHARING, flags("share"), SEEDS))])
     workloads = markdown(["`--workload`", *(f"`{target}`" for target in [*TARGETS, SHARING])], rows)
 
     def late_end(client: str, target: str) -> str:

@@ -11,7 +11,7 @@ use super::Plan;
 use super::configure::as_argument;
 use super::record::Record;
 use crate::run::PAGE_FILE;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Workload};
 
 const MAX_EXAMPLES: usize = 3;
 /// Reasons hold times and node numbers, so there can be as many as there are runs.
@@ -88,17 +88,22 @@ pub fn witness(record: &Record, plan: &Plan, campaign: &Path) -> Witness {
     }
     let flags = Scenario::parse(configuration.scenario.as_bytes()).and_then(|scenario| scenario.as_flags());
     for (flag, value) in flags.unwrap_or_default() {
-        if matches!(flag.as_str(), "client-properties" | "fault-commands" | "topic") {
+        let names_a_program = flag == "client" && value.starts_with("command:");
+        if names_a_program
+            || matches!(flag.as_str(), "client-properties" | "fault-commands" | "topic" | "template")
+        {
             replay.push(format!("--{flag}={value}"));
         }
     }
+    // A service's command is never stored.
+    let app = if configuration.workload == Workload::App.name() { " --app \"$YOUR_COMMAND\"" } else { "" };
     Witness {
         seed: attempt.seed,
         configuration: configuration.name.clone(),
         page: record.page.then(|| format!("{folder}/{PAGE_FILE}")),
         folder,
-        replay: command("replay", &replay),
-        run: format!("{} --seed {}", command("run", &configuration.arguments), attempt.seed),
+        replay: command("replay", &replay) + app,
+        run: format!("{} --seed {}{app}", command("run", &configuration.arguments), attempt.seed),
     }
 }
 

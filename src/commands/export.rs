@@ -48,6 +48,8 @@ fn beyond_the_export(event: &Event) -> Option<&'static str> {
     match event {
         Event::TxnBegin { .. } => Some("transactions"),
         Event::Consumer { group: Some(_), .. } => Some("consumer groups"),
+        Event::ShareGroup { .. } => Some("a share group"),
+        Event::App { .. } => Some("a service under test"),
         Event::Subtopic(topic) if topic.compacted => Some("a compacted topic"),
         _ => None,
     }
@@ -61,7 +63,7 @@ fn write_edn(history: &Path, out: impl Write) -> Result<()> {
     for entry in entries {
         let entry = entry?;
         if let Some(feature) = beyond_the_export(&entry.event) {
-            bail!("it has {feature}, which the export cannot express, so Jepsen would raise false alarms");
+            bail!("it has {feature}, which the export cannot express, so Jepsen would misjudge it");
         }
         exporter.push(&entry)?;
     }

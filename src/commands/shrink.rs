@@ -48,7 +48,8 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     spec.scenario.check_jobs(args.jobs.map_or(1, usize::from))?;
     let usual = Effort::for_target(&spec.target);
     let effort = Effort {
-        jobs: args.jobs.map_or(usual.jobs, usize::from),
+        // Copies of a service would share its ports and its database.
+        jobs: args.jobs.map_or(if spec.scenario.app.is_some() { 1 } else { usual.jobs }, usize::from),
         time_limit: args.time_limit.map_or(usual.time_limit, |limit| limit.0),
         ..usual
     };

@@ -117,7 +117,9 @@ impl Run<'_> {
             workers.stop_writing();
             // A follower may simply be slower than the producers.
             let recovered = recovered || self.nemesis.recovers_at_rest().await;
-            workers.drain().await;
+            let hurry = self.stop.clone().map(|()| workers.hurry()).boxed_local();
+            alongside(Vec::from_iter(self.spec.workload.has_service().then_some(hurry)), workers.drain())
+                .await;
             anyhow::Ok(recovered && (probes.sees_log_ends() || workers.write_and_read_back().await))
         };
         let both: FuturesUnordered<_> =

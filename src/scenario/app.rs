@@ -1,6 +1,6 @@
 //! The defaults and limits of a run that tests a service.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_cluster::external::is_topic_name;
@@ -47,6 +47,7 @@ impl Scenario {
             input: if workload == Workload::App { self.input.clone() } else { Some(TOPIC.to_owned()) },
             output: self.output.clone(),
             format,
+            first_id: if workload == Workload::App { fresh_id() } else { 0 },
             expect: *self.expect.get_or_insert(Expectation::AtLeastOnce),
             timeout: self.app_timeout.get_or_insert(TIMEOUT).0,
         }))
@@ -97,4 +98,10 @@ impl Scenario {
         };
         read().with_context(|| format!("--template {}", path.display()))
     }
+}
+
+/// A service may remember the ids of earlier runs in its database, and rightly skip them. So they follow the clock, as
+/// far as a signed 32-bit field has room.
+fn fresh_id() -> u64 {
+    (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() % 2_000_000_000) as u64
 }

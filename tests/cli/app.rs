@@ -7,7 +7,7 @@ use highwater_cluster::Distribution;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::harness::{Run, Running, highwater, one_cluster_at_a_time, python, succeed, wait_until};
+use crate::harness::{Run, Running, highwater, one_cluster_at_a_time, python, succeed, text, wait_until};
 
 fn start(command: &str, flags: &str) -> Running {
     Running::spawn(highwater(&format!("run {flags}")).args(["--app", command]))
@@ -64,6 +64,8 @@ fn a_service_that_never_gets_to_work_is_inconclusive_and_its_command_is_not_stor
         let found = Command::new("grep").args(["-r", "hunter2"]).arg(run.path("")).output().unwrap();
         assert_eq!(found.status.code(), Some(1));
         assert!(run.again("replay").stderr.contains("--app CMD"));
+        let export = highwater("export --format edn").arg(run.path("")).output().unwrap();
+        assert!(text(&export.stderr).contains("a service under test"), "{}", text(&export.stderr));
     }
 }
 
@@ -96,6 +98,7 @@ fn tier_clients_a_careful_service_repeats_and_loses_nothing_and_a_slow_one_is_on
     let template = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&template, r#"{"order": {"key": "none", "items": [1]}}"#).unwrap();
     let shaped = format!("--output invoices --template {} --id order.key", template.path().display());
+    let mut highest_id = 0;
     for (output, flags) in [("invoices", &*shaped), ("ledger", "")] {
         let flags = format!("--input orders {flags} --rate 30 --faults client-crash --time 5s --seed 1");
         let run = start(&service(output, 0.002), &flags).finish();
@@ -106,12 +109,22 @@ fn tier_clients_a_careful_service_repeats_and_loses_nothing_and_a_slow_one_is_on
             run.result
         );
         assert!(run.read("logs/app.log").contains("the database is there"));
+        let id_in = |line: &str| serde_json::from_str::<serde_json::Value>(line).ok()?["value"].as_u64();
+        let first = run.read("history.jsonl").lines().find_map(id_in).unwrap();
+        assert!(first.abs_diff(highest_id) > run.count("sent"), "a database would know these ids already");
+        highest_id = first + run.count("sent");
         let history = run.read("history.jsonl").replace("at-least-once", "exactly-once");
         std::fs::write(run.path("history.jsonl"), history).unwrap();
         assert_eq!(run.check("").findings("duplicate-output", false).len(), 1);
     }
-    let slow =
-        start(&service("ledger", 0.2), "--input orders --faults none --time 3s --app-timeout 15s").finish();
+    let mut slow = start(&service("ledger", 0.2), "--input orders --faults none --time 1h --app-timeout 1h");
+    slow.wait_for_event("app-ready");
+    let history = slow.folder().join("history.jsonl");
+    wait_until("a backlog", || {
+        std::fs::read_to_string(&history).unwrap().matches(r#""type":"sent""#).count() > 300
+    });
+    slow.signal(Signal::SIGINT);
+    let slow = slow.finish();
     slow.assert_verdict("inconclusive");
     assert!(
         slow.result["app"]["behind"].as_u64() > Some(0) && ids(&slow, "missing") == 0,

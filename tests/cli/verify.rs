@@ -68,7 +68,8 @@ fn the_table_holds_in_the_simulator() {
         let target = format!("--target sim --seed {seed}");
         usual_settings_survive_every_required_hazard(&target);
         weak_settings_lose(&target);
-        let flushed = verify("log.flush.interval.messages=1", "", &format!("--require all {target}"));
+        let flushed =
+            verify("log.flush.interval.messages=1", "group.id=g", &format!("--require all {target}"));
         flushed.assert_verdict("pass");
         let unclean = verify("unclean.leader.election.enable=true", "", &format!("--no-proposals {target}"));
         assert_eq!(losing(&unclean), "all-power-loss last-replica-standing stale-replica-returns");

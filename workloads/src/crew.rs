@@ -43,7 +43,7 @@ impl<'a> Crew<'a> {
             topics: world.journal.view().topics.clone(),
             is_winding_down: Cell::new(false),
             subtopics,
-            next_value: Cell::new(0),
+            next_value: Cell::new(plan.app.as_ref().map_or(0, |app| app.first_id)),
             next_client: Cell::new(0),
             rng: RefCell::new(rng),
             mortals: RefCell::default(),

@@ -124,6 +124,11 @@ impl<'a> Workers<'a> {
         true
     }
 
+    /// The run has been interrupted, so a service gets only a little longer.
+    pub fn hurry(&self) {
+        self.app.iter().for_each(|app| app.hurry(&self.crew));
+    }
+
     pub fn stop_writing(&self) {
         self.crew.is_winding_down.set(true);
     }

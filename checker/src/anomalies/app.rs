@@ -29,6 +29,7 @@ pub struct App {
     is_idle: bool,
     /// Each id in its ledger: when it first came, and how often.
     confirmed: BTreeMap<String, (Stamp, u64)>,
+    last_confirmed: Stamp,
     /// Where each id is in the output topic.
     outputs: BTreeMap<String, Vec<(Partition, Offset)>>,
     /// The ids in transactions that have not ended.
@@ -54,6 +55,7 @@ impl App {
             Event::AppReady => self.ready = self.ready.or(Some(t)),
             Event::AppIdle => self.is_idle = true,
             Event::AppConfirmed { ids } => {
+                self.last_confirmed = t;
                 ids.iter().for_each(|id| self.confirmed.entry(id.clone()).or_insert((t, 0)).1 += 1);
             }
             Event::FinalOutputs { records, open: true, .. } => {
@@ -112,6 +114,39 @@ impl App {
             .map(|it| report(Kind::DuplicateOutput, (repeated, REPEATED), may_repeat, it))
             .collect();
         Some(result)
+    }
+
+    /// Why the run proves nothing, if so.
+    pub fn doubt(&self, facts: &Facts, result: &AppResult) -> Option<String> {
+        if result.owed == 0 {
+            return Some("no id was checked".to_owned());
+        }
+        if result.input.is_some() {
+            return (result.behind > 0).then(|| {
+                format!(
+                    "the service was still {} inputs behind at the end, which is no loss; --app-timeout gives it \
+                     longer, and --rate less to do",
+                    result.behind
+                )
+            });
+        }
+        let last_fault = facts.faults.nearest(NEVER).map(|fault| fault.began);
+        if self.last_confirmed < last_fault.or(self.ready).unwrap_or(NEVER) {
+            return Some(
+                "the service had stopped confirming ids before the end, so not every fault met it at work"
+                    .to_owned(),
+            );
+        }
+        let is_short = |(id, (_, count)): &(&String, &(Stamp, u64))| {
+            self.outputs.get(*id).is_some_and(|places| (places.len() as u64) < *count)
+                && !self.open.contains(*id)
+        };
+        self.confirmed.iter().find(is_short).map(|(id, _)| {
+            format!(
+                "id {id:?} is in the ledger more often than in the topic, which may hide a loss; ids must be unique, \
+                 across restarts too"
+            )
+        })
     }
 
     fn of_inputs(&self, facts: &Facts, result: &mut AppResult) -> (Vec<Wrong>, Vec<Wrong>) {
@@ -189,18 +224,4 @@ fn nearest_fault(facts: &Facts, at: Stamp) -> String {
     fault.map_or(String::new(), |fault| {
         format!(", nearest to the {} fault at {}", fault.kind, time(fault.began))
     })
-}
-
-impl AppResult {
-    /// Why the run proves nothing, if so.
-    pub(crate) fn doubt(&self) -> Option<String> {
-        match (self.owed, self.behind) {
-            (0, _) => Some("no id was checked".to_owned()),
-            (_, 0) => None,
-            (_, behind) => Some(format!(
-                "the service was still {behind} inputs behind at the end, which is no loss; --app-timeout gives it \
-                 longer, and --rate less to do"
-            )),
-        }
-    }
 }

@@ -85,6 +85,7 @@ pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
     cycles::judge(facts, &mut findings);
     let of_shares = witnesses.shares.judge(facts, &losses, &mut findings, &mut counts);
     let app = witnesses.app.judge(facts, &losses, &mut findings);
-    let doubts = of_shares.into_iter().chain(app.as_ref().and_then(AppResult::doubt)).collect();
+    let doubts =
+        of_shares.into_iter().chain(app.as_ref().and_then(|app| witnesses.app.doubt(facts, app))).collect();
     Tally { findings: findings.into_vec(), counts, app, doubts }
 }

@@ -74,6 +74,7 @@ fn what_a_producer_has_confirmed_must_be_stored() {
         (false, false, false, Verdict::Inconclusive),
     ] {
         let mut story = service(AtLeastOnce, false, true);
+        story.push(Event::AppReady);
         confirm(&mut story, &["a"]);
         outputs(&mut story, 0, &[if is_stored { "a" } else { "never confirmed" }], is_open);
         is_read.then(|| story.stored(1, true, &[]));
@@ -88,4 +89,22 @@ fn a_service_that_was_owed_nothing_does_not_pass() {
     let early = story.write(Acks::All, 1, 0);
     story.ends_with(&[(0, early)]);
     assert_eq!(story.check(Committed).inconclusive, ["no id was checked"]);
+}
+
+#[test]
+fn a_producer_that_has_stalled_or_uses_an_id_again_does_not_pass() {
+    for (after_the_fault, doubt) in [(&[][..], "had stopped confirming"), (&["a"], "must be unique")] {
+        let mut story = service(AtLeastOnce, false, true);
+        story.push(Event::AppReady);
+        confirm(&mut story, &["a"]);
+        story.restart(FaultKind::Kill, 2);
+        after_the_fault.iter().for_each(|id| confirm(&mut story, &[id]));
+        outputs(&mut story, 0, &["a"], false);
+        story.ends_with(&[]);
+        let result = story.check(Committed);
+        assert!(
+            result.verdict == Verdict::Inconclusive && result.inconclusive[0].contains(doubt),
+            "{result:?}"
+        );
+    }
 }

@@ -16,7 +16,7 @@ use super::Breakdown;
 use super::inbox::{Hello, Inbox};
 
 const TIME_TO_EXIT: Duration = Duration::from_secs(3);
-const TIME_TO_GREET: Duration = Duration::from_secs(60);
+const TIME_TO_GREET: Duration = Duration::from_secs(30);
 const SILENT: &str = "the client's driver ended before it said hello";
 
 pub struct Process {
@@ -59,7 +59,8 @@ impl Drop for Process {
 
 /// Starts a driver only to hear its hello. It leaves no thread behind.
 pub fn greet(mut command: Command) -> Result<Hello> {
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).process_group(0).spawn()?;
+    // Its input stays open, or one that never flushes would pass by ending.
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
     let (output, (sender, first)) = (child.stdout.take().expect("it is piped"), mpsc::channel());
     let line = std::thread::scope(|scope| {
         let reader = scope.spawn(move || sender.send(BufReader::new(output).split(b'\n').next()));

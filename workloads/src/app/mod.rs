@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::channel::oneshot;
 use futures::future::{Either, LocalBoxFuture, join_all, select};
-use highwater_history::{Event, Expectation, Partition};
+use highwater_history::{Event, Expectation, Partition, Value};
 
 pub use ids::IdFormat;
 pub(crate) use outputs::Outputs;
@@ -28,6 +28,7 @@ const POLL: Duration = Duration::from_millis(5);
 const TIME_TO_STOP: Duration = Duration::from_secs(10);
 /// Like a supervisor, the run waits before it starts a service that has ended by itself.
 const BACK_OFF: Duration = Duration::from_millis(500);
+const TIME_AFTER_INTERRUPT: Duration = Duration::from_secs(20);
 const MOST_FAILED_STARTS: u32 = 3;
 /// A kill comes once the service is partway through this many records on each partition.
 const BURST: u32 = 50;
@@ -49,6 +50,7 @@ pub struct AppPlan {
     pub input: Option<String>,
     pub output: Option<String>,
     pub format: IdFormat,
+    pub first_id: Value,
     pub expect: Expectation,
     /// How long the service may take to start, and to catch up.
     pub timeout: Duration,
@@ -71,6 +73,8 @@ pub struct App<'a> {
     switch: RefCell<Option<oneshot::Sender<Duration>>>,
     is_alive: Cell<bool>,
     stays_down: Cell<bool>,
+    /// Once the run has been interrupted, when the waiting for it ends.
+    last_call: Cell<Duration>,
     /// How many processes have ended, how many of them by themselves, and how the last did.
     ends: Cell<u32>,
     exits: Cell<u32>,
@@ -90,6 +94,7 @@ impl<'a> App<'a> {
             switch: RefCell::default(),
             is_alive: Cell::new(false),
             stays_down: Cell::new(false),
+            last_call: Cell::new(Duration::MAX),
             ends: Cell::new(0),
             exits: Cell::new(0),
             last_status: RefCell::default(),
@@ -219,26 +224,35 @@ impl<'a> App<'a> {
         true
     }
 
+    pub fn hurry(&self, crew: &Crew) {
+        self.last_call.set(crew.world.clock.now() + TIME_AFTER_INTERRUPT);
+    }
+
     /// False if the service is still behind, or still busy, when its time is up.
     async fn catch_up(&self, crew: &Crew<'_>) -> bool {
-        let clock = &crew.world.clock;
-        let (deadline, quiet) = (
-            clock.now().saturating_add(self.plan.timeout),
-            SHORTEST_QUIET.max(crew.pace.session_timeout * 2),
-        );
+        let (clock, quiet) = (&crew.world.clock, SHORTEST_QUIET.max(crew.pace.session_timeout * 2));
+        let (deadline, since) = (clock.now().saturating_add(self.plan.timeout), crew.world.journal.stamp());
+        let is_late = || clock.now() > self.last_call.get();
         let is_done = || {
+            if self.plan.input.is_none() {
+                return crew.world.journal.view().app_worked > since;
+            }
             let progress = self.progress.borrow();
             self.feeder.is_idle()
                 && (progress.awaited.is_empty() || clock.now() > progress.last_arrival + quiet)
         };
-        self.probe(crew, deadline, || false).await
-            && until(crew, deadline.saturating_sub(clock.now()) + quiet, is_done).await
+        if !self.probe(crew, deadline, is_late).await {
+            return false;
+        }
+        until(crew, deadline.saturating_sub(clock.now()).saturating_add(quiet), || is_done() || is_late())
+            .await;
+        is_done()
     }
 
     /// Lets the service finish its inputs, and stops it. If any is missing, it first gets a clean restart: one that
     /// has not committed that input's offset then reads it again.
     pub async fn finish(&self, crew: &Crew<'_>) {
-        let mut is_idle = self.plan.input.is_some() && self.catch_up(crew).await;
+        let mut is_idle = self.catch_up(crew).await && self.plan.input.is_some();
         if is_idle && !self.progress.borrow().awaited.is_empty() {
             self.end_process(crew, TIME_TO_STOP).await;
             until(crew, Duration::MAX, || self.is_alive.get()).await;
