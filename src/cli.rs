@@ -1,22 +1,15 @@
-//! The commands and their flags. A flag overrides the scenario file.
+//! The commands. Each has its own flags in its file under `commands`.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use clap::{Args, Parser, Subcommand};
-use highwater_history::{Expectation, Guarantee};
-use highwater_nemesis::Length;
+use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    CampaignArgs, CheckArgs, ClaimsArgs, CleanArgs, ExportArgs, ReplayArgs, ReportArgs, ShrinkArgs,
-    VerifyArgs,
+    CampaignArgs, CheckArgs, ClaimsArgs, CleanArgs, CompletionsArgs, ExecArgs, ExportArgs, ManArgs,
+    ReplayArgs, ReportArgs, RunArgs, ShrinkArgs, VerifyArgs,
 };
-use crate::run::MetricsAddress;
-use crate::scenario::{
-    AcksList, ClientChoice, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, builtin,
-    is_external,
-};
+use crate::flags::Output;
+use crate::scenario::builtin;
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 violation, 2 bad usage or input, 3 inconclusive.";
 const REPLAY_EXIT_CODES: &str = "Exit codes: 1 the finding recurred or another violation came, 0 neither, 2 bad usage or input, 3 inconclusive.";
@@ -59,6 +52,10 @@ pub enum Command {
     Doctor(Output),
     /// List the bugs that --bug can plant in the bundled broker.
     Bugs(Output),
+    /// Print a script that completes commands and flags in your shell.
+    Completions(CompletionsArgs),
+    /// Print a man page, or write them all.
+    Man(ManArgs),
     /// Run one node of the bundled cluster from a server.properties file.
     #[command(hide = true)]
     Node { properties: PathBuf },
@@ -80,308 +77,15 @@ pub enum Command {
     },
 }
 
-#[derive(Args)]
-pub struct Output {
-    /// Print JSON on stdout, and nothing else there.
-    #[arg(long)]
-    pub json: bool,
-}
+#[cfg(test)]
+#[path = "../tests/cli/manual_commands.rs"]
+mod manual_commands;
 
-#[derive(Args)]
-pub struct RunArgs {
-    /// A built-in scenario or a TOML file [default: random faults from the seed].
-    pub scenario: Option<PathBuf>,
-    /// The run's folder [default: a new one under results/runs].
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// Serve Prometheus metrics here while the run lasts, as in 127.0.0.1:9400.
-    #[arg(long, value_name = "ADDR")]
-    pub metrics: Option<MetricsAddress>,
-    /// Print what a run on an external cluster would do and the ACLs that it needs, and connect to nothing.
-    #[arg(long)]
-    pub dry_run: bool,
-    #[command(flatten)]
-    pub output: Output,
-    #[command(flatten)]
-    pub workload: WorkloadFlags,
-    #[command(flatten)]
-    pub faults: FaultFlags,
-    #[command(flatten)]
-    pub cluster: ClusterFlags,
-}
-
-#[derive(Args)]
-#[command(
-    after_help = "There are no faults unless --faults asks for them. Stdout and the exit code are CMD's."
-)]
-pub struct ExecArgs {
-    /// Keep the nodes' logs in this folder.
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// The command and its arguments.
-    #[arg(value_name = "CMD", required = true, last = true)]
-    pub command: Vec<OsString>,
-    #[command(flatten)]
-    pub faults: FaultFlags,
-    #[command(flatten)]
-    pub cluster: ClusterFlags,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Cluster")]
-pub struct ClusterFlags {
-    /// bundled, sim, kafka:VERSION, kafka:DIR, command:FILE, docker:IMAGE or external:HOST:PORT[,...] [default: bundled].
-    #[arg(long)]
-    pub target: Option<String>,
-    /// auto, on or off [default: auto, which uses namespaces where the machine allows them].
-    #[arg(long, value_name = "MODE")]
-    sandbox: Option<SandboxMode>,
-    /// [default: 3]
-    #[arg(long, value_name = "N")]
-    brokers: Option<u32>,
-    /// More than one make a quorum, on real Kafka [default: 1].
-    #[arg(long, value_name = "N")]
-    controllers: Option<u32>,
-    /// [default: 3, or the number of brokers if that is fewer]
-    #[arg(long, value_name = "N")]
-    replication_factor: Option<u32>,
-    /// [default: 3]
-    #[arg(long, value_name = "N")]
-    partitions: Option<u32>,
-    /// Eligible leader replicas: on or off [default: the target's own].
-    #[arg(long, value_name = "on|off")]
-    elr: Option<Switch>,
-    /// A topic setting under Kafka's name; repeatable [default: min.insync.replicas=2].
-    #[arg(long, value_name = "K=V")]
-    topic_config: Vec<String>,
-    /// A broker setting under Kafka's name; repeatable.
-    #[arg(long, value_name = "K=V")]
-    broker_config: Vec<String>,
-    /// Plant a bug in the bundled broker; `highwater bugs` lists them. With none, a scenario's is taken out.
-    #[arg(long, value_name = "NAME")]
-    bug: Option<String>,
-    #[command(flatten)]
-    external: ExternalFlags,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "External cluster")]
-pub struct ConnectionFlags {
-    /// TLS and SASL settings, and a producer's, in Java's or librdkafka's form.
-    #[arg(long, value_name = "FILE")]
-    pub client_properties: Option<PathBuf>,
-    /// A shell command that prints an OAuth token, and is run again before that expires.
-    #[arg(long, value_name = "CMD")]
-    pub token_command: Option<String>,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "External cluster")]
-struct ExternalFlags {
-    #[command(flatten)]
-    connection: ConnectionFlags,
-    /// The start of the name of each topic, group and transactional id that the run makes [default: highwater-].
-    #[arg(long, value_name = "PREFIX")]
-    topic_prefix: Option<String>,
-    /// Write to this existing topic, and create and delete none.
-    #[arg(long, value_name = "NAME")]
-    topic: Option<String>,
-    /// Give the run's topic the settings of this one [default: the cluster's defaults].
-    #[arg(long, value_name = "NAME")]
-    like_topic: Option<String>,
-    /// Your commands that make and undo each fault. Only those named in --faults are run.
-    #[arg(long, value_name = "FILE")]
-    fault_commands: Option<PathBuf>,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Faults")]
-pub struct FaultFlags {
-    /// [default: random, printed first]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// The length of the faulty phase, which is never less than one round of faults [default: 20s].
-    #[arg(long, value_name = "T")]
-    time: Option<Length>,
-    /// Some of kill, pause, power-loss, partition, stop, disk-loss, disk-full, slow-disk, delay, clock, elect,
-    /// client-crash and request, with commas; or all; or none [default for run: the first four].
-    #[arg(long, value_name = "LIST")]
-    faults: Option<FaultList>,
-    /// How many faults are in force at once [default: 1, and the cluster recovers between them].
-    #[arg(long, value_name = "N")]
-    overlap: Option<u32>,
-    /// Flush every node's page cache this often, as a kernel does [default: never, so only fsyncs count].
-    #[arg(long, value_name = "T")]
-    writeback: Option<Length>,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Workload")]
-pub struct WorkloadFlags {
-    /// What counts as a violation: committed, acknowledged or kafka [default: committed].
-    #[arg(long)]
-    guarantee: Option<Guarantee>,
-    /// log, idempotent, group, txn, exactly-once, retention, share, consumer or lapsed-consumer [default: log].
-    #[arg(long)]
-    workload: Option<Workload>,
-    /// librdkafka, java, java:VERSION or command:CMD [default: librdkafka, or java for the share workload].
-    #[arg(long)]
-    client: Option<ClientChoice>,
-    /// One producer for each, all on the same partitions [default: 0,1,all for log, else all,all,all].
-    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
-    acks: Option<AcksList>,
-    /// How many consumers read every partition, and how many each group has [default: 2, or 1 at --rate max].
-    #[arg(long, value_name = "N")]
-    consumers: Option<u32>,
-    /// Records a second over all producers, or max [default: 300].
-    #[arg(long, value_name = "N|max")]
-    rate: Option<RateSetting>,
-    /// The size to which each record's value is padded [default: drawn from the seed].
-    #[arg(long, value_name = "BYTES")]
-    record_size: Option<u32>,
-    /// How many keys the records share, or 0 for none [default: drawn from the seed].
-    #[arg(long, value_name = "N")]
-    keys: Option<u32>,
-    /// A client setting under librdkafka's name or, with another --client, under Java's; repeatable.
-    #[arg(long, value_name = "K=V")]
-    client_config: Vec<String>,
-    #[command(flatten)]
-    app: AppFlags,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Your own service")]
-struct AppFlags {
-    /// A shell command that runs your service. It gets KAFKA_BOOTSTRAP_SERVERS and HIGHWATER_LEDGER.
-    #[arg(long, value_name = "CMD")]
-    app: Option<String>,
-    /// The topic that it reads. Without one, it appends each id that it has sent to its ledger.
-    #[arg(long, value_name = "TOPIC")]
-    input: Option<String>,
-    /// The topic that it writes. Without one, it appends each id that it has handled to its ledger.
-    #[arg(long, value_name = "TOPIC")]
-    output: Option<String>,
-    /// A JSON record of which each input is a copy, with an id of its own [default: {"id": N}].
-    #[arg(long, value_name = "FILE")]
-    template: Option<PathBuf>,
-    /// The field that holds the id in inputs and outputs, such as order.id [default: id].
-    #[arg(long, value_name = "FIELD")]
-    id: Option<String>,
-    /// at-least-once or exactly-once [default: at-least-once].
-    #[arg(long, value_name = "PROMISE")]
-    expect: Option<Expectation>,
-    /// How long it may take to start, and to catch up [default: 2m].
-    #[arg(long, value_name = "T")]
-    app_timeout: Option<Length>,
-}
-
-/// For commands that make runs of their own design.
-#[derive(Args)]
-#[command(next_help_heading = "Runs")]
-pub struct BenchFlags {
-    /// bundled, sim, kafka:VERSION, kafka:DIR or command:FILE [default: bundled].
-    #[arg(long)]
-    target: Option<String>,
-    /// auto, on or off [default: auto, which uses namespaces where the machine allows them].
-    #[arg(long, value_name = "MODE")]
-    sandbox: Option<SandboxMode>,
-    /// [default: random]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// How many clusters run at once [default: one for each core, up to 8].
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=64))]
-    jobs: Option<u32>,
-    /// The folder for the result and the runs [default: a new one under results/runs].
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-}
-
-impl BenchFlags {
-    /// What every run shares.
-    pub fn scenario(&self) -> Result<Scenario> {
-        ensure!(
-            !self.target.as_deref().is_some_and(is_external),
-            "these experiments destroy data, so they run only on a cluster of Highwater's own. To try an external \
-             cluster's settings, use: highwater verify --from external:HOST:PORT --topic NAME"
-        );
-        let seed = crate::scenario::seed_or_random(self.seed)?;
-        let mut scenario = Scenario::default().with_seed(seed);
-        (scenario.target, scenario.sandbox) = (self.target.clone(), self.sandbox);
-        Ok(scenario)
-    }
-
-    pub fn jobs(&self) -> usize {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        self.jobs.map_or(cores.min(8), |jobs| jobs as usize)
-    }
-}
-
-fn set<T>(field: &mut Option<T>, flag: Option<T>) {
-    *field = flag.or(field.take());
-}
-
-impl ClusterFlags {
-    pub fn apply(self, scenario: &mut Scenario) -> Result<()> {
-        set(&mut scenario.target, self.target);
-        set(&mut scenario.sandbox, self.sandbox);
-        set(&mut scenario.brokers, self.brokers);
-        set(&mut scenario.controllers, self.controllers);
-        set(&mut scenario.replication_factor, self.replication_factor);
-        set(&mut scenario.partitions, self.partitions);
-        set(&mut scenario.elr, self.elr);
-        set(&mut scenario.bug, self.bug);
-        scenario.bug.take_if(|bug| bug == "none");
-        self.external.apply(scenario);
-        scenario.topic_config.set_all("--topic-config", &self.topic_config)?;
-        scenario.broker_config.set_all("--broker-config", &self.broker_config)
-    }
-}
-
-impl ExternalFlags {
-    fn apply(self, scenario: &mut Scenario) {
-        set(&mut scenario.client_properties, self.connection.client_properties);
-        set(&mut scenario.token_command, self.connection.token_command);
-        set(&mut scenario.topic_prefix, self.topic_prefix);
-        set(&mut scenario.topic, self.topic);
-        set(&mut scenario.like_topic, self.like_topic);
-        set(&mut scenario.fault_commands, self.fault_commands);
-    }
-}
-
-impl FaultFlags {
-    pub fn apply(self, scenario: &mut Scenario) {
-        scenario.optional_faults &= self.faults.is_none();
-        set(&mut scenario.seed, self.seed);
-        set(&mut scenario.time, self.time);
-        set(&mut scenario.faults, self.faults);
-        set(&mut scenario.overlap, self.overlap);
-        set(&mut scenario.writeback, self.writeback);
-    }
-}
-
-impl AppFlags {
-    fn apply(self, scenario: &mut Scenario) {
-        set(&mut scenario.app, self.app);
-        set(&mut scenario.input, self.input);
-        set(&mut scenario.output, self.output);
-        set(&mut scenario.template, self.template);
-        set(&mut scenario.id, self.id);
-        set(&mut scenario.expect, self.expect);
-        set(&mut scenario.app_timeout, self.app_timeout);
-    }
-}
-
-impl WorkloadFlags {
-    pub fn apply(self, scenario: &mut Scenario) -> Result<()> {
-        set(&mut scenario.guarantee, self.guarantee);
-        set(&mut scenario.workload, self.workload);
-        set(&mut scenario.client, self.client);
-        self.app.apply(scenario);
-        set(&mut scenario.acks, self.acks);
-        set(&mut scenario.consumers, self.consumers);
-        set(&mut scenario.rate, self.rate);
-        set(&mut scenario.record_size, self.record_size);
-        set(&mut scenario.keys, self.keys);
-        scenario.client_config.set_all("--client-config", &self.client_config)
+#[test]
+fn every_command_in_the_manual_is_well_formed() {
+    for words in manual_commands::all() {
+        if let Err(error) = Cli::try_parse_from(&words) {
+            assert_eq!(error.kind(), clap::error::ErrorKind::DisplayHelp, "{words:?}\n{error}");
+        }
     }
 }

@@ -8,7 +8,7 @@ use highwater_cluster::external::{Address, Remote};
 use highwater_security::{Security, Sources};
 use highwater_settings::{ClientFile, read_client_file};
 
-use crate::cli::ConnectionFlags;
+use crate::flags::ConnectionFlags;
 
 /// Reads the file and the stores that it names, and connects to nothing.
 pub fn read_credentials(

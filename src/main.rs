@@ -1,10 +1,16 @@
 //! The command line, and the runner that wires the other crates together.
+// They panic on a closed pipe. Use `note!` and `commands::print`.
+#![deny(clippy::print_stderr, clippy::print_stdout)]
+
+#[macro_use]
+mod stderr;
 
 mod campaign;
 mod claims;
 mod cli;
 mod commands;
 mod connection;
+mod flags;
 mod input;
 mod interrupt;
 mod rerun;
@@ -46,10 +52,12 @@ fn main() -> ExitCode {
         Command::Clean(args) => commands::clean(&args),
         Command::Doctor(output) => commands::doctor(&output),
         Command::Bugs(output) => commands::bugs(&output),
+        Command::Completions(args) => commands::completions(&args),
+        Command::Man(args) => commands::man(&args),
         Command::Node { properties } => highwater_broker::serve(properties).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        note!("error: {error:#}");
         ExitCode::from(EXIT_USAGE)
     })
 }

@@ -214,15 +214,17 @@ fn check_services(nodes: &[Arc<Node>]) -> Result<()> {
     Ok(())
 }
 
+/// Takes every step even if one fails. The data goes before the logs are rewritten, which takes space.
 fn clean(layout: &Layout, secrets: &Secrets) -> Result<()> {
-    secrets.delete_private_files().context("cannot delete the files that hold secrets")?;
-    for site in &layout.sites {
-        secrets.scrub_file(&site.log).with_context(|| format!("cannot redact {}", site.log.display()))?;
-    }
+    let mut steps = vec![secrets.delete_private_files().context("cannot delete the files that hold secrets")];
     let folders = layout.sites.iter().flat_map(|site| [site.data_dir(), site.scratch_dir()]);
-    folders.filter(|dir: &PathBuf| dir.exists()).try_for_each(|dir| {
+    steps.extend(folders.filter(|dir: &PathBuf| dir.exists()).map(|dir| {
         std::fs::remove_dir_all(&dir).with_context(|| format!("cannot delete {}", dir.display()))
-    })
+    }));
+    steps.extend(layout.sites.iter().map(|site| {
+        secrets.scrub_file(&site.log).with_context(|| format!("cannot redact {}", site.log.display()))
+    }));
+    steps.into_iter().collect()
 }
 
 impl Cluster for ProcessCluster {

@@ -1,10 +1,10 @@
 //! Keeps passwords and the like out of the run folder, which people attach to bug reports.
 
 use std::fs;
-use std::io;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 const REDACTED: &str = "[redacted]";
 const SECRET_WORDS: &[&str] = &[
@@ -25,6 +25,7 @@ const SECRET_WORDS: &[&str] = &[
 ];
 /// Blanking a shorter value everywhere would wreck a log.
 const SHORTEST_SCRUBBED: usize = 4;
+const LONGEST_LINE_BYTES: u64 = 16 << 20;
 
 /// Whether a setting or variable of this name may hold a secret.
 pub fn is_secret(name: &str) -> bool {
@@ -50,7 +51,10 @@ impl Secrets {
         let value = value.trim().trim_end_matches(',');
         // A JAAS line holds its password in quotes, and a log may show that alone.
         let quoted = value.split(['"', '\'']).skip(1).step_by(2);
-        let parts = std::iter::once(value).chain(quoted).filter(|part| part.len() >= SHORTEST_SCRUBBED);
+        // Logs are scrubbed line by line, and a key in PEM form has many.
+        let lines = value.lines().map(str::trim).filter(|line| *line != value);
+        let parts =
+            std::iter::once(value).chain(lines).chain(quoted).filter(|part| part.len() >= SHORTEST_SCRUBBED);
         self.values.extend(parts.filter(|part| part.parse::<bool>().is_err()).map(str::to_owned));
     }
 
@@ -86,11 +90,29 @@ impl Secrets {
         self.values.iter().fold(text.to_owned(), |text, value| text.replace(value, REDACTED))
     }
 
+    /// A log that cannot be rewritten, as on a full disk, is deleted: it may hold a secret.
     pub fn scrub_file(&self, path: &Path) -> io::Result<()> {
         if self.values.is_empty() || !path.exists() {
             return Ok(());
         }
-        fs::write(path, self.scrub(&String::from_utf8_lossy(&fs::read(path)?)))
+        self.rewrite(path).or_else(|error| {
+            fs::remove_file(path)?;
+            Err(io::Error::other(format!("{error}, so it was deleted")))
+        })
+    }
+
+    /// A broker may have logged more than fits in memory.
+    fn rewrite(&self, path: &Path) -> io::Result<()> {
+        let mut log = BufReader::new(fs::File::open(path)?);
+        let mut draft = BufWriter::new(NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?);
+        let mut line = Vec::new();
+        while log.by_ref().take(LONGEST_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+            draft.write_all(self.scrub(&String::from_utf8_lossy(&line)).as_bytes())?;
+            line.clear();
+        }
+        let draft = draft.into_inner().map_err(io::IntoInnerError::into_error)?;
+        draft.as_file().set_permissions(log.get_ref().metadata()?.permissions())?;
+        draft.persist(path).map(drop).map_err(|failed| failed.error)
     }
 
     pub fn delete_private_files(&self) -> io::Result<()> {
@@ -104,4 +126,21 @@ fn private_dir() -> io::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
     builder.prefix("highwater-").permissions(fs::Permissions::from_mode(0o700));
     builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_of_several_lines_is_scrubbed_from_a_log() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = folder.path().join("node.log");
+        fs::write(&log, "key is first-half\nsecond-half.\nno newline").unwrap();
+        let mut secrets = Secrets::default();
+        secrets.note("ssl.keystore.key", "first-half\nsecond-half");
+        secrets.scrub_file(&log).unwrap();
+        assert_eq!(fs::read_to_string(&log).unwrap(), "key is [redacted]\n[redacted].\nno newline");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
 }

@@ -28,18 +28,18 @@ pub fn run_helper_if_asked() {
     }
     let role = args.next().unwrap_or_default().to_string_lossy().into_owned();
     // Otherwise `ps` calls it "exe". The name is only a courtesy.
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     let _ = std::fs::write("/proc/self/comm", format!("hw-{role}"));
     let result = match role.as_str() {
         "supervisor" => crate::supervisor::main(),
-        #[cfg(target_os = "linux")]
+        #[cfg(linux)]
         "disk" => crate::linux::disk::main(),
-        #[cfg(target_os = "linux")]
+        #[cfg(linux)]
         "probe" => crate::probe::trial::main(),
         _ => Err(io::Error::other("there is no such helper")),
     };
     if let Err(error) = &result {
-        eprintln!("highwater: helper {role:?}: {error}");
+        let _ = writeln!(io::stderr(), "highwater: helper {role:?}: {error}");
     }
     std::process::exit(result.is_err().into());
 }
@@ -61,8 +61,7 @@ impl Helper {
         ours.set_read_timeout(Some(2 * PATIENCE))?;
         ours.set_write_timeout(Some(PATIENCE))?;
         // The link still works after a rebuild has replaced the executable.
-        let executable =
-            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let executable = if cfg!(linux) { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let mut command = Command::new(executable);
         command.arg0(std::env::args_os().next().unwrap_or_default()).args([FLAG, role]);
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null());

@@ -12,7 +12,7 @@
 pub mod crash;
 mod helper;
 mod host_files;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod linux;
 mod machine;
 mod plain;

@@ -43,9 +43,9 @@ impl Sandbox {
     /// Sockets opened before stay usable; new ones reach only the machines and a private loopback. There is no
     /// way back, even from a failure halfway, so ask [`probe`](crate::probe) first.
     pub fn enter() -> io::Result<Self> {
-        #[cfg(target_os = "linux")]
+        #[cfg(linux)]
         return Ok(Self(Arc::new(crate::linux::LinuxNetwork::enter()?)));
-        #[cfg(not(target_os = "linux"))]
+        #[cfg(not(linux))]
         Err(io::Error::new(io::ErrorKind::Unsupported, "the sandbox needs Linux"))
     }
 

@@ -31,7 +31,7 @@ pub(crate) enum Request {
 }
 
 pub(crate) fn main() -> io::Result<()> {
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     nix::sys::prctl::set_child_subreaper(true)?;
     let mut family: Option<Arc<Family>> = None;
     let served = helper::serve(|request| match (request, &family) {
@@ -158,7 +158,7 @@ fn spawn(program: &Program) -> io::Result<i32> {
         command.current_dir(dir);
     }
     // In case the supervisor itself is killed. The calling thread is its main one, so it lives as long.
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     // SAFETY: prctl is async-signal-safe, and the closure does not allocate.
     unsafe {
         command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?))

@@ -3,7 +3,7 @@
 use std::io;
 
 /// The state of each thread in a process group or, given `None`, in every process but init.
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub(crate) fn read(group: Option<i32>) -> io::Result<Vec<char>> {
     use nix::unistd::{Pid, getpgid};
     use std::fs;
@@ -25,7 +25,7 @@ pub(crate) fn read(group: Option<i32>) -> io::Result<Vec<char>> {
 }
 
 /// The state of each process in a process group.
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 pub(crate) fn read(group: Option<i32>) -> io::Result<Vec<char>> {
     let output =
         std::process::Command::new("/bin/ps").args(["-A", "-o", "pgid=", "-o", "state="]).output()?;

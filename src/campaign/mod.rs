@@ -26,8 +26,7 @@ pub use merge::merge;
 pub use plan::{Plan, Shard};
 pub use waiver::Waiver;
 
-/// Progress. A reader of stderr that has gone away must not end the campaign.
+/// One line of progress.
 pub fn say(label: &str, text: &str) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "{label:13}{}", text.replace(char::is_control, " "));
+    note!("{label:13}{}", text.replace(char::is_control, " "));
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use highwater_broker::BUGS;
 use serde_json::json;
 
-use crate::cli::Output;
+use crate::flags::Output;
 
 pub fn bugs(output: &Output) -> Result<ExitCode> {
     let text = if output.json {

@@ -7,7 +7,7 @@ use highwater_nemesis::Length;
 use highwater_report::campaign::CampaignResult;
 
 use crate::campaign::{CampaignFolder, Conduct, Plan, Shard, Waiver, conduct, configure, say};
-use crate::cli::{ClusterFlags, FaultFlags, Output, WorkloadFlags};
+use crate::flags::{ClusterFlags, FaultFlags, Output, WorkloadFlags};
 use crate::run::RunFolder;
 use crate::scenario::{CampaignFile, SIMULATOR, Scenario};
 

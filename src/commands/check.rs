@@ -7,7 +7,7 @@ use highwater_checker::{Checker, JepsenChecker, JepsenOptions, RunResult, SubVia
 use highwater_history::jepsen::{Action, Op, Step};
 use highwater_history::{Guarantee, ReadError, Reader, jepsen};
 
-use crate::cli::Output;
+use crate::flags::Output;
 use crate::input::{self, Format, Input};
 
 /// Enough that handing a batch to the other thread costs little, and few enough to stay in the processor's cache.

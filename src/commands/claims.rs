@@ -5,7 +5,7 @@ use highwater_report::claims::ClaimsResult;
 
 use crate::campaign::say;
 use crate::claims::{CLAIMS, Claim};
-use crate::cli::{BenchFlags, Output};
+use crate::flags::{BenchFlags, Output};
 use crate::run::{Bench, RESULT_FILE, prepare};
 use crate::scenario::Switch;
 

@@ -6,7 +6,7 @@ use highwater_cluster::external::{Address, Admin, Prefix};
 use highwater_cluster::{TargetSpec, block_on};
 use serde::Serialize;
 
-use crate::cli::{ConnectionFlags, Output};
+use crate::flags::{ConnectionFlags, Output};
 use crate::scenario::Workload;
 
 #[derive(clap::Args)]

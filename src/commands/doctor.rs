@@ -4,7 +4,7 @@ use anyhow::Result;
 use highwater_sandbox::Capability;
 use serde_json::json;
 
-use crate::cli::Output;
+use crate::flags::Output;
 
 /// A missing capability is no failure: the bundled cluster runs without any of them.
 pub fn doctor(output: &Output) -> Result<ExitCode> {

@@ -8,7 +8,7 @@ use highwater_history::FaultKind;
 use highwater_nemesis::Length;
 use serde::Serialize;
 
-use crate::cli::Output;
+use crate::flags::Output;
 use crate::run::{footprint, sift_external_faults};
 use crate::scenario::{ExternalPlan, RateSetting, Spec};
 

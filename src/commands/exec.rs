@@ -1,8 +1,10 @@
 //! `exec` is two processes. One holds the cluster and may enter the sandbox. The other stays in the user's own
 //! namespaces and runs the command, which so keeps its network and its user id.
 
+use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -15,7 +17,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::ExecArgs;
+use crate::flags::{ClusterFlags, FaultFlags};
 use crate::interrupt::Interrupt;
 use crate::run::{Activity, RunFolder, prepare, stage};
 use crate::scenario::{FaultList, SIMULATOR, SandboxMode, Scenario, Spec, is_external};
@@ -36,6 +38,23 @@ const BROKER_DEFAULTS: &[(&str, &str)] = &[
     ("segment.ms", "log.roll.ms"),
     ("unclean.leader.election.enable", "unclean.leader.election.enable"),
 ];
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "There are no faults unless --faults asks for them. Stdout and the exit code are CMD's."
+)]
+pub struct ExecArgs {
+    /// Keep the nodes' logs in this folder.
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// The command and its arguments.
+    #[arg(value_name = "CMD", required = true, last = true)]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub faults: FaultFlags,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+}
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn exec(args: &ExecArgs) -> Result<ExitCode> {
@@ -69,7 +88,7 @@ async fn run_command(args: &ExecArgs, servers: &str) -> Result<ExitCode> {
     {
         Ok(child) => child,
         Err(error) => {
-            eprintln!("error: cannot run {}: {error}", program.display());
+            note!("error: cannot run {}: {error}", program.display());
             return Ok(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
@@ -98,7 +117,7 @@ pub fn exec_cluster(args: ExecArgs) -> Result<ExitCode> {
     args.faults.apply(&mut scenario);
     let prepared = prepare(serving_spec(scenario)?)?;
     if !prepared.spec.faults.is_empty() {
-        eprintln!("highwater: seed {}", prepared.spec.seed);
+        note!("highwater: seed {}", prepared.spec.seed);
     }
     let scratch = tempfile::Builder::new().prefix("highwater-exec-").tempdir()?;
     let folder = RunFolder::at(args.out.as_deref().unwrap_or(scratch.path()))?;
@@ -115,7 +134,7 @@ pub fn exec_cluster(args: ExecArgs) -> Result<ExitCode> {
     };
     let result = stage(prepared, Activity::Serve(&announce), &folder, &interrupt)?;
     if !announced.get() {
-        eprintln!(
+        note!(
             "error: the cluster did not come up: {}",
             result.inconclusive.first().map_or("", |reason| reason)
         );
@@ -156,9 +175,9 @@ fn serving_spec(mut scenario: Scenario) -> Result<Spec> {
 fn report_faults(result: &RunResult) {
     let faults: Vec<_> = result.faults.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     if !faults.is_empty() {
-        eprintln!("highwater: applied {}", faults.join(", "));
+        note!("highwater: applied {}", faults.join(", "));
     }
     for finding in &result.findings {
-        eprintln!("highwater: {}: {}", finding.kind, finding.explanation);
+        note!("highwater: {}: {}", finding.kind, finding.explanation);
     }
 }

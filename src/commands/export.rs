@@ -68,7 +68,7 @@ fn write_edn(history: &Path, out: impl Write) -> Result<()> {
         exporter.push(&entry)?;
     }
     if !exporter.finish()? {
-        eprintln!(
+        note!(
             "warning: the run's final read is incomplete, so Jepsen may report records as unseen that were not lost"
         );
     }

@@ -10,6 +10,7 @@ mod dry_run;
 mod exec;
 mod export;
 mod keep_app;
+mod manual;
 mod replay;
 mod report;
 mod run;
@@ -30,16 +31,17 @@ pub use check::{CheckArgs, check, check_path};
 pub use claims::{ClaimsArgs, claims};
 pub use clean::{CleanArgs, clean};
 pub use doctor::doctor;
-pub use exec::{exec, exec_cluster};
+pub use exec::{ExecArgs, exec, exec_cluster};
 pub use export::{ExportArgs, export};
 pub use keep_app::keep_app;
+pub use manual::{CompletionsArgs, ManArgs, completions, man};
 pub use replay::{ReplayArgs, replay};
 pub use report::{ReportArgs, report};
-pub use run::{run, run_child};
+pub use run::{RunArgs, run, run_child};
 pub use shrink::{ShrinkArgs, shrink};
 pub use verify::{VerifyArgs, verify};
 
-use crate::cli::Output;
+use crate::flags::Output;
 
 /// A reader that has gone away, as `head` does, must not change the exit code.
 fn print(text: &str) -> Result<()> {

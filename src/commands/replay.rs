@@ -7,7 +7,7 @@ use anyhow::Result;
 use highwater_checker::{RunResult, Verdict};
 use serde::Serialize;
 
-use crate::cli::Output;
+use crate::flags::Output;
 use crate::interrupt::Interrupt;
 use crate::rerun::{Changes, StoredRun, Tries, Try, Wanted};
 use crate::run::{HISTORY_FILE, RunFolder, prepare};
@@ -53,9 +53,9 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
     let as_it_was = stored.unchanged(&args.changes)?.filter(|_| simulated && !stored.result.interrupted);
     let interrupt = Interrupt::on_signals()?;
     let out = args.out.as_deref().map_or_else(|| RunFolder::fresh(seed), RunFolder::at)?;
-    eprintln!("{:13}{}", "Folder", out.path().display());
+    note!("{:13}{}", "Folder", out.path().display());
     if !simulated {
-        eprintln!("note: real processes repeat the schedule of faults, not its exact timing");
+        note!("note: real processes repeat the schedule of faults, not its exact timing");
     }
 
     let tries = Tries { out: &out, should_stop: &|| interrupt.was_raised() };
@@ -76,7 +76,7 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
         if is_rerun {
             replay.exact = same_history(&stored.folder, done.path());
             if !replay.exact {
-                eprintln!(
+                note!(
                     "note: this build does not write the stored history from its seed, so the steps are applied"
                 );
                 continue;
@@ -85,7 +85,7 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
         replay.tries += 1;
         replay.recurred =
             replay.wanted.iter().copied().filter(|it| it.find_in(&done.result).is_some()).collect();
-        eprintln!("{:13}{}", format!("Try {}", replay.tries), done.result.verdict);
+        note!("{:13}{}", format!("Try {}", replay.tries), done.result.verdict);
         let settled = replay.exact || !replay.recurred.is_empty();
         if settled || decisive.as_ref().is_none_or(|so_far| weight(&done.result) > weight(&so_far.result)) {
             decisive = Some(done);

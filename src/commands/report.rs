@@ -10,7 +10,7 @@ use highwater_report::{result_page, run_page};
 
 use super::check::{CheckOptions, check_path};
 use crate::campaign::{Ledger, left_in, merge, replace_file, say};
-use crate::cli::Output;
+use crate::flags::Output;
 use crate::input::{self, Format};
 use crate::run::PAGE_FILE;
 

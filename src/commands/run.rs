@@ -1,17 +1,40 @@
-use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use highwater_checker::{RunResult, Verdict};
 use highwater_history::Acks;
 
-use crate::cli::{Output, RunArgs};
+use crate::flags::{ClusterFlags, FaultFlags, Output, WorkloadFlags};
 use crate::interrupt::Interrupt;
 use crate::run::{
-    Activity, Metrics, PAGE_FILE, Prepared, RESULT_FILE, RunFolder, prepare, stage, write_page,
+    Activity, Metrics, MetricsAddress, PAGE_FILE, Prepared, RESULT_FILE, RunFolder, prepare, stage,
+    write_page,
 };
 use crate::scenario::{SIMULATOR, Scenario};
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// A built-in scenario or a TOML file [default: random faults from the seed].
+    pub scenario: Option<PathBuf>,
+    /// The run's folder [default: a new one under results/runs].
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Serve Prometheus metrics here while the run lasts, as in 127.0.0.1:9400.
+    #[arg(long, value_name = "ADDR")]
+    pub metrics: Option<MetricsAddress>,
+    /// Print what a run on an external cluster would do and the ACLs that it needs, and connect to nothing.
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub workload: WorkloadFlags,
+    #[command(flatten)]
+    pub faults: FaultFlags,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+}
 
 pub fn run(args: RunArgs) -> Result<ExitCode> {
     let mut scenario = args.scenario.as_deref().map(Scenario::load).transpose()?.unwrap_or_default();
@@ -20,7 +43,7 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     args.workload.apply(&mut scenario)?;
     let spec = scenario.into_spec()?;
     for warning in spec.external.iter().flat_map(|external| &external.warnings) {
-        eprintln!("warning: {warning}");
+        note!("warning: {warning}");
     }
     if args.dry_run {
         return super::dry_run::dry_run(spec, &args.output);
@@ -29,37 +52,31 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
         args.metrics.is_none() || spec.target != SIMULATOR,
         "--metrics needs a run in real time, and sim has none"
     );
-    eprintln!("{:13}{}", "Seed", spec.seed);
+    note!("{:13}{}", "Seed", spec.seed);
     if spec.clients.acks.iter().all(|acks| *acks == Acks::None) {
-        eprintln!("warning: nothing is acknowledged under acks=0, so this run cannot pass; try --acks 0,all");
+        note!("warning: nothing is acknowledged under acks=0, so this run cannot pass; try --acks 0,all");
     }
     let metrics = args.metrics.map(Metrics::bind).transpose()?;
     let prepared = Prepared { metrics, ..prepare(spec)? };
     if let Some(metrics) = &prepared.metrics {
-        eprintln!("{:13}{}", "Metrics", metrics.url()?);
+        note!("{:13}{}", "Metrics", metrics.url()?);
     }
     let interrupt = Interrupt::on_signals()?;
     let folder = args.out.as_deref().map_or_else(|| RunFolder::fresh(prepared.spec.seed), RunFolder::at)?;
-    eprintln!("{:13}{}", "Folder", folder.path().display());
+    note!("{:13}{}", "Folder", folder.path().display());
     let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
-    // The verdict is printed even if it cannot be stored.
-    let stored = folder.write(RESULT_FILE, &super::to_json(&result)?);
-    let exit_code = super::conclude(&result, &args.output)?;
-    if let Err(error) = stored {
-        eprintln!("warning: {error:#}");
-    }
+    folder.write_or_warn(RESULT_FILE, &super::to_json(&result)?);
+    let concluded = super::conclude(&result, &args.output);
     leave_page(folder.path(), &result);
-    Ok(exit_code)
+    concluded
 }
 
 /// The verdict stands without its page.
 pub(super) fn leave_page(folder: &Path, result: &RunResult) {
-    let line = match write_page(folder, result) {
-        Ok(()) => format!("{:13}{}", "Report", folder.join(PAGE_FILE).display()),
-        Err(error) => format!("warning: {error:#}"),
-    };
-    // Nor does it depend on anyone still reading stderr.
-    let _ = writeln!(std::io::stderr(), "{line}");
+    match write_page(folder, result) {
+        Ok(()) => note!("{:13}{}", "Report", folder.join(PAGE_FILE).display()),
+        Err(error) => note!("warning: {error:#}"),
+    }
 }
 
 /// The other side of [`crate::run::run_in_child`].
@@ -73,7 +90,7 @@ pub fn run_child(parent: u32, claim: Option<&str>, folder: &Path) -> Result<Exit
         return super::conclude(&result, &Output { json: true });
     }
     let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
-    folder.write(RESULT_FILE, &super::to_json(&result)?)?;
+    folder.write_or_warn(RESULT_FILE, &super::to_json(&result)?);
     if result.verdict != Verdict::Pass {
         leave_page(folder.path(), &result);
     }

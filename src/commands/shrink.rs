@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use highwater_nemesis::Length;
 
-use crate::cli::Output;
+use crate::flags::Output;
 use crate::interrupt::Interrupt;
 use crate::rerun::{Changes, StoredRun, Tries, Wanted};
 use crate::run::{RunFolder, SCENARIO_FILE, prepare};
@@ -55,7 +55,7 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     };
     let interrupt = Interrupt::on_signals()?;
     let out = args.out.as_deref().map_or_else(|| RunFolder::fresh(spec.seed), RunFolder::at)?;
-    eprintln!("{:13}{}", "Folder", out.path().display());
+    note!("{:13}{}", "Folder", out.path().display());
 
     let began = Instant::now();
     let tries =
@@ -65,7 +65,7 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
         search(&lab, &script.with_seed(spec.seed), suspect_fault(&stored, wanted))?
     else {
         let took = Length(Duration::from_secs(began.elapsed().as_secs()));
-        eprintln!("error: {wanted} did not recur in {} runs and {took}, so nothing was shrunk", lab.runs());
+        note!("error: {wanted} did not recur in {} runs and {took}, so nothing was shrunk", lab.runs());
         // It stays if the user had put anything in it.
         let _ = std::fs::remove_dir(out.path());
         return Ok(ExitCode::from(crate::EXIT_INCONCLUSIVE));
@@ -74,6 +74,6 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     std::fs::write(run.path().join(SCENARIO_FILE), run.scenario.to_toml()?)?;
     let result = run.keep(&out)?;
     super::run::leave_page(out.path(), &result);
-    eprintln!("{:13}{}", "Scenario", out.path().join(SCENARIO_FILE).display());
+    note!("{:13}{}", "Scenario", out.path().join(SCENARIO_FILE).display());
     super::conclude_with(&result, &args.output, ("shrink", &account), &account.to_string())
 }

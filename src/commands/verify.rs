@@ -11,7 +11,7 @@ use highwater_report::verify::{self as views, Input, Outcome, Ran, Verified, Ver
 use highwater_settings::{Client, Configuration, Options, Platform, Reading, Version};
 
 use crate::campaign::say;
-use crate::cli::{BenchFlags, ConnectionFlags, Output};
+use crate::flags::{BenchFlags, ConnectionFlags, Output};
 use crate::run::{Bench, PAGE_FILE, RESULT_FILE, prepare};
 use crate::scenario::{ClientChoice, SIMULATOR, Scenario, Switch};
 use crate::verify::{Hazard, Setup, Trials, differences, propose, read_live_topic};

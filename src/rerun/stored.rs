@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use highwater_checker::RunResult;
 
 use super::{portable, trust};
-use crate::cli::{ClusterFlags, WorkloadFlags};
+use crate::flags::{ClusterFlags, WorkloadFlags};
 use crate::run::{HISTORY_FILE, PLAN_FILE, RESULT_FILE, SCENARIO_FILE};
 use crate::scenario::{SandboxMode, Scenario};
 
@@ -68,7 +68,7 @@ impl StoredRun {
     pub fn script(&self, changes: &Changes) -> Result<Scenario> {
         let mut notes = Vec::new();
         let script = self.adapt(self.plan.as_ref().unwrap_or(&self.scenario), changes, &mut notes)?;
-        notes.iter().for_each(|note| eprintln!("note: {note}"));
+        notes.iter().for_each(|note| note!("note: {note}"));
         Ok(script)
     }
 

@@ -47,7 +47,7 @@ impl Driver {
             .client_config
             .keys()
             .try_for_each(|key| highwater_settings::check_java_client_key(key))?;
-        let progress = &mut |line: &str| eprintln!("{line}");
+        let progress = &mut |line: &str| note!("{line}");
         let client = match (release, kafka) {
             (None, Some(kafka)) => JavaClient::of(kafka, progress),
             _ => JavaClient::release(release.unwrap_or(JavaClient::USUAL_RELEASE), progress),

@@ -68,4 +68,11 @@ impl RunFolder {
         let written = std::io::Write::write_all(&mut self.create(name)?, text.as_bytes());
         written.with_context(|| format!("cannot write {}", self.0.join(name).display()))
     }
+
+    /// For what the verdict does not depend on: it is given even if it cannot be stored.
+    pub fn write_or_warn(&self, name: &str, text: &str) {
+        if let Err(error) = self.write(name, text) {
+            note!("warning: {error:#}");
+        }
+    }
 }

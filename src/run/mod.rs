@@ -14,7 +14,9 @@ mod prepare;
 mod progress;
 mod recording;
 mod relay;
+mod room;
 mod service;
+mod spool;
 mod stage;
 
 pub use bench::{Bench, Observed};

@@ -1,6 +1,5 @@
 //! Runs whose faults, topics or containers would outlast this process. Each tidies up however it ends.
 
-use std::io::Write;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 
@@ -35,7 +34,7 @@ impl Stage<'_> {
             };
             let outcome = self.unless_abandoned(scene, course).await;
             if let Err(error) = fleet.remove(self.folder.path()).await {
-                say(&format!("warning: {error:#}"));
+                note!("warning: {error:#}");
             }
             outcome
         })
@@ -57,10 +56,10 @@ impl Stage<'_> {
             let undone = cluster.undo_all().await;
             if let Err(error) = &undone {
                 let rule = "!".repeat(80);
-                say(&format!("\n{rule}\nTHE CLUSTER NEEDS YOUR ATTENTION\n{error:#}\n{rule}\n"));
+                note!("\n{rule}\nTHE CLUSTER NEEDS YOUR ATTENTION\n{error:#}\n{rule}\n");
             }
             if let Err(error) = Admin::new(remote).remove(&footprint::belongings(self.spec)).await {
-                say(&format!("warning: {error:#}\n`highwater clean` with the same --target and --topic-prefix tries again"));
+                note!("warning: {error:#}\n`highwater clean` with the same --target and --topic-prefix tries again");
             }
             undone.map_err(Failure::Harness).and(outcome)
         })
@@ -76,16 +75,11 @@ impl Stage<'_> {
         match select(course, pin!(self.interrupt.abandoned(&*scene.clock))).await {
             Either::Left((outcome, _)) => outcome.unwrap_or_else(|_| Err(anyhow!("the run panicked").into())),
             Either::Right(_) => {
-                say(
+                note!(
                     "Undoing faults and removing what the run made. One more Ctrl-C would leave them as they are.",
                 );
                 Ok(())
             }
         }
     }
-}
-
-/// Tidying goes on when nobody reads stderr any more.
-fn say(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{text}");
 }

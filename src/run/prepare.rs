@@ -240,7 +240,7 @@ fn prepare_processes(
     target: &TargetSpec,
     faults: &mut FaultSieve,
 ) -> Result<(Backend, Target)> {
-    let resolved = highwater_cluster::resolve(target, &spec.cluster, &mut |line| eprintln!("{line}"))?;
+    let resolved = highwater_cluster::resolve(target, &spec.cluster, &mut |line| note!("{line}"))?;
     check_client_combinations(spec, resolved.pace())?;
     let sandboxed = use_sandbox(spec.sandbox)?;
     spec.scenario.sandbox = Some(if sandboxed { SandboxMode::On } else { SandboxMode::Off });

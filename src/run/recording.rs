@@ -1,11 +1,12 @@
-//! Passes each entry to the history file and to the checker. A run on an external cluster may last for hours, so it
-//! is checked from the file once it is over, and its memory does not grow while it lasts.
+//! Passes each entry to the history file and to the checker. A long run is checked from the file once it is over,
+//! so that its memory does not grow while it lasts.
 
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{BufReader, BufWriter};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use highwater_checker::{Checker, RunResult};
@@ -13,12 +14,14 @@ use highwater_history::{Entry, Event, Header, Reader, Stamp, Writer};
 use highwater_interfaces::Sink;
 
 use super::relay::Relay;
+use super::spool::{Spool, is_lack_of_space};
 use super::{HISTORY_FILE, RunFolder};
 
 const BUFFER_BYTES: usize = 256 << 10;
+const LONG_RUN: Duration = Duration::from_secs(120);
 
 struct State {
-    writer: Writer<BufWriter<File>>,
+    writer: Writer<BufWriter<Spool<File>>>,
     checker: Checker,
     /// The file that the checker is to read at the end, if it is not fed as the run goes.
     postponed: Option<PathBuf>,
@@ -37,10 +40,11 @@ enum Place {
 pub struct Recording(Rc<RefCell<Place>>);
 
 impl Recording {
-    pub fn start(folder: &RunFolder, header: &Header) -> Result<Self> {
-        let file = BufWriter::with_capacity(BUFFER_BYTES, folder.create(HISTORY_FILE)?);
+    pub fn start(folder: &RunFolder, header: &Header, length: Duration) -> Result<Self> {
+        let file = BufWriter::with_capacity(BUFFER_BYTES, Spool::new(folder.create(HISTORY_FILE)?));
         let writer = Writer::new(file, header).context("cannot write the history")?;
-        let postponed = header.target.external.then(|| folder.path().join(HISTORY_FILE));
+        let is_long = header.target.external || (length >= LONG_RUN && !header.target.simulated);
+        let postponed = is_long.then(|| folder.path().join(HISTORY_FILE));
         let state =
             State { writer, checker: Checker::new(header.clone()), postponed, last_stamp: 0, failure: None };
         Ok(Self(Rc::new(RefCell::new(Place::Here(Box::new(state))))))
@@ -79,7 +83,8 @@ impl Recording {
             Place::SecondThread(relay) => relay.finish(),
             Place::Finished => panic!("a recording is finished once"),
         };
-        state.flush();
+        let flushed = state.writer.flush();
+        state.note_write(flushed);
         let State { mut checker, postponed, last_stamp, mut failure, .. } = *state;
         if let Some(Err(error)) = postponed.map(|file| feed(&mut checker, &file)) {
             failure.get_or_insert_with(|| format!("it cannot check its own history: {error:#}"));
@@ -109,9 +114,12 @@ impl State {
         }
     }
 
+    /// What a full disk refuses is kept, and tried again at the end.
     fn flush(&mut self) {
         let flushed = self.writer.flush();
-        self.note_write(flushed);
+        if !flushed.as_ref().is_err_and(is_lack_of_space) {
+            self.note_write(flushed);
+        }
     }
 
     fn note_write(&mut self, outcome: std::io::Result<()>) {

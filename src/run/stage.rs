@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use futures::FutureExt;
 use futures::future::{Either, select};
 use highwater_checker::RunResult;
@@ -24,6 +24,7 @@ use super::metrics::Metrics;
 use super::prepare::{Backend, Prepared};
 use super::progress::Progress;
 use super::recording::Recording;
+use super::room::Room;
 use super::service::Keeper;
 use super::{PLAN_FILE, RunFolder, SCENARIO_FILE};
 use crate::interrupt::Interrupt;
@@ -39,6 +40,7 @@ pub(super) struct Stage<'a> {
     pub folder: &'a RunFolder,
     pub interrupt: &'a Interrupt,
     recording: &'a Recording,
+    room: Rc<Room>,
     gaps: &'a [Event],
     metrics: Option<&'a Metrics>,
     driver: Option<&'a Driver>,
@@ -62,13 +64,18 @@ pub fn stage(
 ) -> Result<RunResult> {
     let Prepared { mut spec, backend, driver, header, gaps, metrics } = prepared;
     spec.scenario.anchor_paths(&std::env::current_dir().unwrap_or_default());
-    let recording = Recording::start(folder, &header)?;
+    let room = Rc::new(Room::under(folder.path()));
+    if let Some(shortage) = room.look() {
+        bail!("{shortage}; free some space, or choose another --out");
+    }
+    let recording = Recording::start(folder, &header, spec.time)?;
     folder.write(SCENARIO_FILE, &spec.scenario.to_toml()?)?;
     let stage = Stage {
         spec: &spec,
         activity,
         folder,
         recording: &recording,
+        room,
         interrupt,
         gaps: &gaps,
         metrics: metrics.as_ref(),
@@ -103,7 +110,7 @@ impl Stage<'_> {
         let course = self.drive(&world, "", &stop);
         let outcome = simulation.block_on(self.record(&world.clock, &world.journal, course));
         for (node, log) in simulation.take_logs() {
-            self.folder.write(&format!("logs/node-{node}.log"), &log)?;
+            self.folder.write_or_warn(&format!("logs/node-{node}.log"), &log);
         }
         outcome
     }
@@ -146,10 +153,16 @@ impl Stage<'_> {
     }
 
     fn sink(&self) -> Sink {
-        let mut record = self.recording.sink();
-        let Some(mut tally) = self.metrics.map(Metrics::tally) else { return record };
+        let (mut record, room) = (self.recording.sink(), self.room.clone());
+        let mut tally = self.metrics.map(Metrics::tally);
         Box::new(move |entry| {
-            tally.take(&entry);
+            // A disk can fill between two ticks. The node that dies of it has not crashed by itself.
+            if matches!(entry.event, Event::Exited { .. }) && room.look().is_some() {
+                return;
+            }
+            if let Some(tally) = &mut tally {
+                tally.take(&entry);
+            }
             record(entry);
         })
     }
@@ -191,12 +204,13 @@ impl Stage<'_> {
         let keep_plan = |plan: &Scenario| {
             // The verdict does not depend on it, and the seed gives the same plan.
             if let Err(error) = plan.to_toml().and_then(|text| self.folder.write(PLAN_FILE, &text)) {
-                eprintln!("warning: {error:#}");
+                note!("warning: {error:#}");
             }
         };
         let service = self.keeper.as_ref().map(|keeper| keeper.borrow_mut().service(servers)).transpose()?;
-        drive(world, self.spec, &self.activity, servers, stop, &keep_plan, service.as_ref().map(|it| it as _))
-            .await
+        let service = service.as_ref().map(|it| it as _);
+        let course = drive(world, self.spec, &self.activity, servers, stop, &keep_plan, service);
+        select(pin!(course), pin!(self.room.runs_out().map(Ok))).await.factor_first().0
     }
 
     /// Keeps the history file and the progress line current while `course` runs, and then ends the history.
@@ -211,11 +225,12 @@ impl Stage<'_> {
         let tick = async {
             loop {
                 self.recording.flush();
+                self.room.glance();
                 progress.show(clock.now(), &journal.view(), self.interrupt.was_raised());
                 clock.sleep(TICK).await;
             }
         };
-        let outcome = alongside(vec![tick.boxed_local()], course).await;
+        let outcome = self.blame_a_full_disk(alongside(vec![tick.boxed_local()], course).await);
         if let Err(Failure::Harness(error) | Failure::Refused(error)) = &outcome {
             journal.record(Event::HarnessError { error: format!("{error:#}") });
         }
@@ -226,5 +241,14 @@ impl Stage<'_> {
             Err(Failure::Refused(error)) => Err(error),
             _ => Ok(()),
         }
+    }
+
+    fn blame_a_full_disk(&self, outcome: Result<(), Failure>) -> Result<(), Failure> {
+        let shortage = if outcome.is_ok() { self.room.shortage() } else { self.room.look() };
+        let Some(shortage) = shortage else { return outcome };
+        Err(Failure::Harness(match outcome {
+            Ok(()) => anyhow!("{shortage}, so the run was ended early"),
+            Err(Failure::Harness(error) | Failure::Refused(error)) => error.context(shortage.to_owned()),
+        }))
     }
 }

@@ -159,7 +159,7 @@ impl Search<'_> {
         let steps = scenario.steps()?;
         let clients =
             scenario.acks.as_ref().map_or(0, |acks| acks.0.len()) + scenario.consumers.unwrap_or(0) as usize;
-        eprintln!(
+        note!(
             "{:13}faults {}, steps {}, partitions {}, clients {clients}, {:.1} s",
             format!("Run {}", self.lab.runs()),
             count_faults(&steps),

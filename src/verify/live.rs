@@ -5,7 +5,7 @@ use highwater_cluster::external::Admin;
 use highwater_cluster::{TargetSpec, block_on};
 use highwater_settings::{LiveTopic, Version};
 
-use crate::cli::ConnectionFlags;
+use crate::flags::ConnectionFlags;
 
 pub fn read_live_topic(from: &str, topic: Option<&str>, connection: &ConnectionFlags) -> Result<LiveTopic> {
     let addresses = match from.parse() {

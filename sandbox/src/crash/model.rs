@@ -1,6 +1,6 @@
 //! A whole disk's unsynced state: bytes per file, and one journal of changes to names and lengths.
 // Only the FUSE disk uses all of it.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#![cfg_attr(not(linux), allow(dead_code))]
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};

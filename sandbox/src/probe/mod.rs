@@ -1,8 +1,8 @@
 //! Finding out whether this host allows the sandbox, and what would make it.
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod diagnosis;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub(crate) mod trial;
 
 use serde::{Deserialize, Serialize};
@@ -58,14 +58,18 @@ pub fn probe() -> Vec<Capability> {
     NEEDS.map(report).into()
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 fn obstacle(need: Need) -> Option<Obstacle> {
     let error = trial::attempt(need).err()?;
     Some(diagnosis::explain(need, &error.to_string(), &diagnosis::ThisHost))
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 fn obstacle(_: Need) -> Option<Obstacle> {
+    if cfg!(target_os = "linux") {
+        let problem = "this binary was built without the `linux` feature".into();
+        return Some(Obstacle { problem, fix: "build it without --no-default-features".into() });
+    }
     let problem =
         format!("{} lacks this; it takes Linux, in a virtual machine or a container", std::env::consts::OS);
     Some(Obstacle { problem, fix: DOCKER_RUN.into() })

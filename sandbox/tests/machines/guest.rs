@@ -17,9 +17,9 @@ pub fn main(args: &[&str]) {
         ["dial", address] => fixture::round_trip(&fixture::connect(address.parse().unwrap())),
         ["acknowledge"] => acknowledge(),
         ["script", ops] => script::perform(".".as_ref(), &serde_json::from_str::<Vec<_>>(ops).unwrap()),
-        #[cfg(target_os = "linux")]
+        #[cfg(linux)]
         ["system-calls"] => crate::fuse::use_many_system_calls(),
-        #[cfg(target_os = "linux")]
+        #[cfg(linux)]
         ["second-sandbox", address] => crate::network::second_sandbox(address),
         ["count-to-20", address] => {
             let socket = UdpSocket::bind("0.0.0.0:0").unwrap();

@@ -199,6 +199,6 @@ fn nothing_is_left_after_the_harness_is_killed(lab: &Lab) {
     let reader = std::thread::spawn(move || lines.count());
     eventually("every process to close the pipe", || reader.is_finished().then_some(()));
     // A mount ends with the last process in its namespace, so only one that leaked into ours could remain.
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     assert!(!std::fs::read_to_string("/proc/self/mounts").unwrap().contains(lab.path("").to_str().unwrap()));
 }

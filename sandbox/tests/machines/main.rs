@@ -1,16 +1,16 @@
 //! Tests of whole machines. This executable is also their helpers, their programs and their harnesses.
 #![allow(unsafe_code)]
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod ext4;
 mod fixture;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod fuse;
 mod guest;
 mod journal;
 mod lifecycle;
 mod memory;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod network;
 mod script;
 
@@ -32,13 +32,13 @@ const GROUPS: &[(&str, &[Case])] = &[
     ("memory", memory::CASES),
     ("plain", lifecycle::CASES),
     ("plain", journal::CASES),
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     ("tier_sandbox", lifecycle::CASES),
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     ("tier_sandbox", fuse::CASES),
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     ("tier_sandbox", network::CASES),
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     ("tier_root", ext4::CASES),
 ];
 
