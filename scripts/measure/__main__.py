@@ -14,6 +14,7 @@ import report
 import scenarios
 import shrinking
 import simulator
+import soak
 import throughput
 import verify
 import workloads
@@ -30,6 +31,7 @@ TABLES = {
     "report": report.table,
     "shrinking": shrinking.table,
     "simulator": simulator.table,
+    "soak": soak.table,
     "throughput": throughput.table,
     "verify": verify.table,
     "workloads": workloads.table,
