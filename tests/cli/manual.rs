@@ -7,8 +7,8 @@ use std::process::Command;
 use crate::harness::{highwater, one_cluster_at_a_time, python, succeed, text, wait_until};
 use crate::manual_commands;
 
-/// A command with one of these in a word needs a program, a cluster or a file that only its reader has.
-const READERS_OWN: &[&str] = &["./", "…", "external:", "docker:", ".jar", ".yml", ".yaml", ".gz"];
+/// A command with one of these in a word needs a cluster, a file or a built program that only its reader has.
+const READERS_OWN: &[&str] = &["./", "…", "external:", "docker:", "/target/", ".jar", ".yml", ".yaml", ".gz"];
 
 fn can_run_here(words: &[String]) -> bool {
     words[1] != "node"
