@@ -7,7 +7,7 @@ use highwater_cluster::Distribution;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::harness::{Run, Running, highwater, one_cluster_at_a_time, python, succeed, text, wait_until};
+use crate::harness::{Run, Running, highwater, python, succeed, text, wait_until};
 
 fn start(command: &str, flags: &str) -> Running {
     Running::spawn(highwater(&format!("run {flags}")).args(["--app", command]))
@@ -43,7 +43,6 @@ fn bad_flags_are_refused_before_anything_starts() {
 
 #[test]
 fn a_service_that_never_gets_to_work_is_inconclusive_and_its_command_is_not_stored() {
-    let _turn = one_cluster_at_a_time();
     for (command, flags, cause) in [
         (
             "PASSWORD=hunter2; echo no database; exit 7",
@@ -71,7 +70,6 @@ fn a_service_that_never_gets_to_work_is_inconclusive_and_its_command_is_not_stor
 
 #[test]
 fn the_service_and_its_children_end_with_a_run_that_is_killed() {
-    let _turn = one_cluster_at_a_time();
     let running = start("sleep 600 & echo $!; wait", "--input a");
     let child = || {
         std::fs::read_to_string(running.folder().join("logs/app.log")).ok()?.strip_suffix('\n')?.parse().ok()
@@ -86,7 +84,6 @@ fn the_service_and_its_children_end_with_a_run_that_is_killed() {
 #[test]
 #[ignore = "tier: clients"]
 fn tier_clients_a_careful_service_repeats_and_loses_nothing_and_a_slow_one_is_only_behind() {
-    let _turn = one_cluster_at_a_time();
     let database = TcpListener::bind("127.0.0.1:0").unwrap();
     let service = |output: &str, seconds: f64| {
         format!(
@@ -134,7 +131,6 @@ fn tier_clients_a_careful_service_repeats_and_loses_nothing_and_a_slow_one_is_on
 }
 
 fn only_the_mended_one_passes([broken, mended]: [String; 2], topics: &str) {
-    let _turn = one_cluster_at_a_time();
     let flags = format!("{topics} --time 5s --seed 1");
     let run = start(&broken, &flags).finish();
     run.assert_verdict("violation");

@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{highwater, one_cluster_at_a_time, text};
+use crate::harness::{highwater, text};
 
 /// Every seed of the first passes, and every seed of the second loses records.
 pub const PASSES: &str = "all-killed --target sim --rate 50";
@@ -147,7 +147,6 @@ fn a_green_campaign_that_tested_little_says_so_in_its_last_lines() {
 
 #[test]
 fn a_campaign_runs_on_real_processes() {
-    let _turn = one_cluster_at_a_time();
     let result = Desk::new().campaign("all-killed --sandbox off --runs 1").is("pass");
     assert_eq!((&result["target"], &result["runs_that_reached"]["faults"]), (&json!("bundled"), &json!(1)));
 }
@@ -241,7 +240,7 @@ fn a_default_fault_that_cannot_be_made_is_refused() {
 
 #[test]
 fn secrets_reach_no_file_and_no_output() {
-    let (desk, _turn) = (Desk::new(), one_cluster_at_a_time());
+    let desk = Desk::new();
     let outcome = desk.run(
         "campaign all-power-loss --out out --sandbox off --runs 1 --client-config sasl.password=hunter2 \
          --client-config linger.ms=3",

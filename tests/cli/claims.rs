@@ -1,6 +1,6 @@
 //! `highwater claims`: the bundled broker, the simulator and Kafka settle each belief alike.
 
-use crate::harness::{Run, Running, highwater, one_cluster_at_a_time, without_java};
+use crate::harness::{Run, Running, highwater, without_java};
 
 /// As Kafka settles them.
 const HOLD: &str = "flush-default-off flush-one-survives flush-costs-throughput acks0-silent acks1-loses acks-all-full-isr \
@@ -33,14 +33,12 @@ fn the_simulator_settles_those_that_need_no_real_client_or_time() {
 
 #[test]
 fn the_bundled_cluster_settles_all_that_need_no_java() {
-    let _turn = one_cluster_at_a_time();
     assert_settled("", 32);
 }
 
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_settles_them_alike() {
-    let _turn = one_cluster_at_a_time();
     assert_settled("--target kafka:4.1.2", 34);
     assert_settled("share-groups --target kafka:4.4.0", 1);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Run, Running, highwater, one_cluster_at_a_time, python, without_java};
+use crate::harness::{Run, Running, highwater, python, without_java};
 use crate::workloads::{
     WORKLOADS, a_late_end_tears_a_transaction, a_lost_ack_duplicates_only_without_idempotence, passes,
 };
@@ -46,7 +46,6 @@ fn what_a_client_cannot_do_is_refused_before_anything_starts() {
 
 #[test]
 fn a_driver_that_breaks_down_ends_the_run_without_a_verdict() {
-    let _turn = one_cluster_at_a_time();
     for (then, cause) in [
         ("true", "the client's driver ended"),
         (r"printf 'sent\t0\tx\n'; cat >&2", "\\\"x\\\" is not a number"),
@@ -71,7 +70,6 @@ fn a_driver_that_breaks_down_ends_the_run_without_a_verdict() {
 #[test]
 #[ignore = "tier: clients"]
 fn tier_clients_the_example_driver_passes_and_shows_a_loss() {
-    let _turn = one_cluster_at_a_time();
     let driver = format!("{} examples/client/kafka_python_driver.py", python());
     let run = with_driver(&driver, "--guarantee kafka --time 5s --seed 1");
     run.assert_verdict("pass");
@@ -82,7 +80,6 @@ fn tier_clients_the_example_driver_passes_and_shows_a_loss() {
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_the_java_client_runs_every_workload_on_the_bundled_cluster() {
-    let _turn = one_cluster_at_a_time();
     for (workload, counts) in [("log", &["acknowledged"][..])].into_iter().chain(WORKLOADS) {
         let run = passes(workload, counts, "--client java --time 8s --seed 1");
         assert_eq!(run.result["client"], "kafka-clients 4.1.2");
@@ -98,7 +95,6 @@ fn tier_kafka_the_java_client_runs_every_workload_on_the_bundled_cluster() {
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_the_second_transaction_protocol_refuses_a_late_end() {
-    let _turn = one_cluster_at_a_time();
     let run = Run::of("late-endtxn --client java --target kafka:4.1.2 --seed 1");
     run.assert_verdict("pass");
     assert!(run.read("history.jsonl").contains(r#""commit":true,"new_epoch":true"#));
@@ -107,7 +103,6 @@ fn tier_kafka_the_second_transaction_protocol_refuses_a_late_end() {
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_a_share_group_passes_and_its_history_fails_if_a_record_is_dropped_or_repeated() {
-    let _turn = one_cluster_at_a_time();
     let run =
         passes("share", &["accepted", "released"], "--target kafka:4.4.0 --faults none --time 8s --seed 1");
     let events: Vec<Value> =

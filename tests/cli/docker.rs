@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::MutexGuard;
 
 use highwater_cluster::Distribution;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::harness::{Run, Running, highwater, one_cluster_at_a_time, succeed, wait_until};
+use crate::harness::{Run, Running, highwater, succeed, wait_until};
 
 const IMAGE: &str = "highwater-test/kafka:4.1.2";
 const OTHERS: &str = "someone-elses";
@@ -23,18 +22,17 @@ const DAEMON: &str = r#"
 struct Engine {
     namespaces: Child,
     folder: TempDir,
-    _turn: MutexGuard<'static, ()>,
 }
 
 impl Engine {
     fn start() -> Self {
-        let (turn, folder) = (one_cluster_at_a_time(), tempfile::tempdir().unwrap());
+        let folder = tempfile::tempdir().unwrap();
         std::fs::create_dir(folder.path().join("data")).unwrap();
         let mut unshare = Command::new("unshare");
         unshare
             .args(["--net", "--mount-proc", "--pid", "--fork", "--kill-child", "sh", "-ec", DAEMON])
             .arg(folder.path());
-        let mut engine = Self { namespaces: unshare.spawn().unwrap(), folder, _turn: turn };
+        let mut engine = Self { namespaces: unshare.spawn().unwrap(), folder };
         wait_until("the engine to start", || {
             let log = std::fs::read_to_string(engine.folder.path().join("log")).unwrap_or_default();
             assert!(engine.namespaces.try_wait().unwrap().is_none(), "{log}");

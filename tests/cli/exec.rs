@@ -6,11 +6,10 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::harness::{highwater, one_cluster_at_a_time, text, wait_until};
+use crate::harness::{highwater, text, wait_until};
 
 #[test]
 fn stdout_and_the_exit_code_are_the_commands() {
-    let _turn = one_cluster_at_a_time();
     let output =
         highwater("exec -- sh -c").arg("printf '%s' \"$0\"; exit 42").arg("$HOME; `id`").output().unwrap();
     assert_eq!((output.status.code(), &*text(&output.stdout)), (Some(42), "$HOME; `id`"));
@@ -21,7 +20,6 @@ fn stdout_and_the_exit_code_are_the_commands() {
 }
 
 fn serves_under_faults(sandbox: &str) {
-    let _turn = one_cluster_at_a_time();
     let folder = tempfile::tempdir().unwrap();
     let mut command = highwater(&format!("exec --faults pause --sandbox {sandbox} --out"));
     command.arg(folder.path()).args(["--", "sh", "-c", "echo \"$KAFKA_BOOTSTRAP_SERVERS\"; cat"]);

@@ -3,7 +3,7 @@
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::harness::{Running, highwater, one_cluster_at_a_time, wait_until};
+use crate::harness::{Running, highwater, wait_until};
 
 fn signal(process: u32, signal: Signal) {
     kill(Pid::from_raw(process.cast_signed()), signal).unwrap();
@@ -36,7 +36,6 @@ fn descendants(of: u32) -> Vec<(u32, String)> {
 
 #[test]
 fn ctrl_c_heals_and_checks_what_there_is() {
-    let _turn = one_cluster_at_a_time();
     let mut running = Running::start("--time 10m --faults pause");
     running.wait_for_event("fault-effect");
     signal(running.child.id(), Signal::SIGINT);
@@ -47,7 +46,6 @@ fn ctrl_c_heals_and_checks_what_there_is() {
 }
 
 fn sigkill_leaves_nothing(sandbox: &str) {
-    let _turn = one_cluster_at_a_time();
     let mut running = Running::start(&format!("--time 10m --faults pause --sandbox {sandbox}"));
     running.wait_for_event("fault-effect");
     let family = descendants(running.child.id());
@@ -79,7 +77,6 @@ fn tier_sandbox_sigkill_leaves_nothing() {
 
 #[test]
 fn a_broker_that_dies_by_itself_is_a_crash_and_is_started_again() {
-    let _turn = one_cluster_at_a_time();
     let mut running = Running::spawn(&mut highwater("run --time 10m --faults none --sandbox off"));
     running.wait_for_event("poll");
     let family = descendants(running.child.id());

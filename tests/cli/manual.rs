@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{highwater, one_cluster_at_a_time, python, succeed, text, wait_until};
+use crate::harness::{highwater, python, succeed, text, wait_until};
 use crate::manual_commands;
 
 /// A command with one of these in a word needs a cluster, a file or a built program that only its reader has.
@@ -63,7 +63,6 @@ fn histories_with_faults(folder: &Path) -> usize {
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_the_commands_in_the_manual_get_to_work() {
-    let _turn = one_cluster_at_a_time();
     for words in manual_commands::all().into_iter().filter(|words| can_run_here(words)) {
         let scratch = tempfile::tempdir().unwrap();
         let (folder, stderr) = (scratch.path(), scratch.path().join("stderr"));

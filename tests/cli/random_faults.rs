@@ -2,11 +2,10 @@
 
 use serde_json::json;
 
-use crate::harness::{Run, Running, one_cluster_at_a_time};
+use crate::harness::{Run, Running};
 
 /// `--time 0s` is one round of faults.
 fn two_runs_at_once_pass(sandbox: &str) -> Run {
-    let _turn = one_cluster_at_a_time();
     let started = [1, 2].map(|seed| Running::start(&format!("--time 0s --seed {seed} --sandbox {sandbox}")));
     let [first, second] = started.map(Running::finish);
     for run in [&first, &second] {
@@ -43,7 +42,6 @@ pub const BUGS: [(&str, &str); 3] = [
 
 #[test]
 fn each_planted_bug_is_found() {
-    let _turn = one_cluster_at_a_time();
     for (bug, kind) in BUGS {
         let run = Run::of(&format!("--bug {bug} --faults partition --time 4s --seed 1"));
         run.assert_verdict("violation");
@@ -53,7 +51,6 @@ fn each_planted_bug_is_found() {
 
 #[test]
 fn an_idempotent_producer_at_full_rate_leaves_no_duplicate() {
-    let _turn = one_cluster_at_a_time();
     let run =
         Run::of("--acks all --client-config enable.idempotence=true --faults kill --time 0s --rate max");
     run.assert_verdict("pass");

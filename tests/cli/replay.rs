@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Run, one_cluster_at_a_time};
+use crate::harness::Run;
 
 const BUGGY: &str = "--target sim --bug ack-before-replication --faults partition,kill --time 10s --seed 1";
 
@@ -72,7 +72,6 @@ fn a_seed_that_now_gives_another_plan_falls_back_on_the_stored_steps() {
 
 #[test]
 fn a_simulated_failure_replays_on_real_processes_at_their_own_pace() {
-    let _turn = one_cluster_at_a_time();
     let run = Run::of("--target sim --bug ack-before-replication --faults partition --time 1s --seed 1");
     let replay = run.again("replay --target bundled");
     replay.assert_verdict("violation");
@@ -134,7 +133,6 @@ fn what_is_no_run_or_no_finding_of_it_is_refused_by_name() {
 #[test]
 #[ignore = "tier kafka"]
 fn tier_kafka_a_loss_on_the_bundled_cluster_replays_on_real_kafka_with_the_same_cause() {
-    let _turn = one_cluster_at_a_time();
     let replay = Run::of("last-replica-standing --elr off").again("replay --target kafka:4.1.2");
     replay.assert_verdict("violation");
     assert_eq!(replay.result["target"], "kafka:4.1.2");

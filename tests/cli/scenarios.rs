@@ -1,6 +1,6 @@
 //! The built-in scenarios give the same verdicts on every target.
 
-use crate::harness::{Run, one_cluster_at_a_time};
+use crate::harness::Run;
 
 /// A scenario with its flags, its verdict, whether committed records go, and the cause of a loss that must be
 /// reported.
@@ -62,28 +62,24 @@ fn hold_in_the_simulator() {
 
 #[test]
 fn hold_without_the_sandbox() {
-    let _turn = one_cluster_at_a_time();
     table_holds("--sandbox off");
 }
 
 #[test]
 #[ignore = "tier: sandbox"]
 fn tier_sandbox_hold_in_the_sandbox() {
-    let _turn = one_cluster_at_a_time();
     table_holds("--sandbox on");
 }
 
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_hold_on_real_kafka() {
-    let _turn = one_cluster_at_a_time();
     table_holds("--target kafka:4.1.2");
 }
 
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_before_3_7_shows_a_shrunk_isr_its_records_without_a_false_alarm() {
-    let _turn = one_cluster_at_a_time();
     let run = Run::of("shrunk-isr --target kafka:3.6.2");
     run.assert_verdict("pass");
     assert!(run.count("read_under_replicated") > 0);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Run, one_cluster_at_a_time};
+use crate::harness::Run;
 
 /// Time never ends these searches, so a slow machine gives the same outcome.
 const SHRINK: &str = "shrink --time-limit 1h";
@@ -66,7 +66,6 @@ fn a_run_that_passed_or_no_longer_fails_is_not_shrunk() {
 
 #[test]
 fn a_failure_of_real_processes_shrinks() {
-    let _turn = one_cluster_at_a_time();
     let run = Run::of(
         "--bug read-past-hw --faults partition --partitions 1 --acks 1 --consumers 1 --time 1s --seed 1",
     );

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::harness::{Running, highwater, one_cluster_at_a_time, succeed, text, wait_until};
+use crate::harness::{Running, highwater, succeed, text, wait_until};
 
 #[test]
 fn closed_pipes_change_no_verdict_and_lose_no_file() {
@@ -36,7 +36,6 @@ fn closed_pipes_change_no_verdict_and_lose_no_file() {
 
 #[test]
 fn a_folder_that_is_in_use_is_refused_and_its_run_goes_on() {
-    let _turn = one_cluster_at_a_time();
     let mut running = Running::start("--time 10m --faults none");
     running.wait_for_event("poll");
     let second = highwater("run --target sim --out").arg(running.folder()).output().unwrap();
@@ -137,7 +136,6 @@ fn tier_sandbox_a_full_or_read_only_disk_is_refused() {
 #[test]
 #[ignore = "tier: sandbox"]
 fn tier_sandbox_a_disk_that_fills_at_once_makes_the_run_inconclusive() {
-    let _turn = one_cluster_at_a_time();
     for sandbox in ["on", "off"] {
         let disk = SmallDisk::mount("size=64m");
         let run = disk.run(&format!("--time 10m --faults none --record-size 4000 --sandbox {sandbox}"));
@@ -150,7 +148,6 @@ fn tier_sandbox_a_disk_that_fills_at_once_makes_the_run_inconclusive() {
 #[test]
 #[ignore = "tier: sandbox"]
 fn tier_sandbox_a_run_that_outgrows_its_disk_is_inconclusive() {
-    let _turn = one_cluster_at_a_time();
     for flags in ["--target sim --time 10h --faults none", "--time 10m --faults none --record-size 4000"] {
         let disk = SmallDisk::mount("size=24m");
         disk.assert_gives_up(disk.run(flags), "is full");
@@ -160,7 +157,6 @@ fn tier_sandbox_a_run_that_outgrows_its_disk_is_inconclusive() {
 #[test]
 #[ignore = "tier: sandbox"]
 fn tier_sandbox_a_broker_that_floods_its_log_is_named() {
-    let _turn = one_cluster_at_a_time();
     let (disk, folder) = (SmallDisk::mount("size=64m"), tempfile::tempdir().unwrap());
     let (file, gate) = (folder.path().join("flooding.toml"), folder.path().join("gate"));
     succeed(Command::new("mkfifo").arg(&gate));

@@ -1,6 +1,6 @@
 //! Targets other than the bundled cluster, through a whole run.
 
-use crate::harness::{Run, one_cluster_at_a_time};
+use crate::harness::Run;
 
 fn gaps(run: &Run) -> String {
     run.result["not_checked"].to_string()
@@ -8,7 +8,6 @@ fn gaps(run: &Run) -> String {
 
 #[test]
 fn a_command_file_runs_any_broker() {
-    let _turn = one_cluster_at_a_time();
     let run = Run::of("acks1-failover --target command:examples/bundled.toml");
     run.assert_verdict("pass");
     assert!(run.findings("lost-write", true).iter().any(|loss| loss["cause"] == "leader-change"));
@@ -17,7 +16,6 @@ fn a_command_file_runs_any_broker() {
 
 /// Runs the bundled broker as if it replicated in some other way.
 fn run_without_an_isr(arguments: &str) -> Run {
-    let _turn = one_cluster_at_a_time();
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("other.toml");
     let example = include_str!("../../examples/bundled.toml");
@@ -47,7 +45,6 @@ fn tier_sandbox_no_isr_rule_excuses_such_a_broker() {
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_without_the_sandbox_gets_every_fault_but_power_loss() {
-    let _turn = one_cluster_at_a_time();
     let run = Run::of("--target kafka:4.1.2 --sandbox off --time 0s --seed 1");
     run.assert_verdict("pass");
     assert_eq!(run.result["faults"], serde_json::json!({ "kill": 1, "pause": 1, "partition": 2 }));
@@ -62,7 +59,6 @@ fn tier_kafka_without_the_sandbox_gets_every_fault_but_power_loss() {
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_the_history_follows_a_quorum_through_a_change_of_controller() {
-    let _turn = one_cluster_at_a_time();
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("quorum.toml");
     let steps =

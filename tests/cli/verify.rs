@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Run, Running, highwater, one_cluster_at_a_time, text, without_java};
+use crate::harness::{Run, Running, highwater, text, without_java};
 
 const USUAL: &str = "default.replication.factor=3\nmin.insync.replicas=2\n";
 
@@ -84,7 +84,6 @@ fn the_table_holds_in_the_simulator() {
 
 #[test]
 fn the_table_holds_without_the_sandbox() {
-    let _turn = one_cluster_at_a_time();
     usual_settings_survive_every_required_hazard("--sandbox off");
     weak_settings_lose("--sandbox off");
 }
@@ -92,7 +91,6 @@ fn the_table_holds_without_the_sandbox() {
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_the_table_holds() {
-    let _turn = one_cluster_at_a_time();
     usual_settings_survive_every_required_hazard("--target kafka:4.1.2");
     weak_settings_lose("--target kafka:4.1.2");
 }
@@ -101,7 +99,6 @@ const OF_CONSUMERS: &str = "--hazards consumer-crash,offset-reset --seed 1";
 
 #[test]
 fn librdkafkas_default_consumer_skips_records_and_the_proposals_prevent_that() {
-    let _turn = one_cluster_at_a_time();
     let run = verify("", "group.id=g", &format!("--client librdkafka {OF_CONSUMERS}"));
     run.assert_verdict("violation");
     assert_eq!(losing(&run), "consumer-crash offset-reset");
@@ -118,7 +115,6 @@ fn librdkafkas_default_consumer_skips_records_and_the_proposals_prevent_that() {
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_javas_default_consumer_skips_records_only_when_its_offsets_are_gone() {
-    let _turn = one_cluster_at_a_time();
     let run = verify("", "group.id=g", &format!("--client java --no-proposals {OF_CONSUMERS}"));
     assert_eq!(
         (losing(&run), &run.result["ran"]["client"]),
@@ -154,7 +150,6 @@ fn proposes_the_fewest_changes() {
 
 #[test]
 fn a_proposal_is_proved_and_priced_on_real_processes() {
-    let _turn = one_cluster_at_a_time();
     let run = verify("", "", "--hazards all-power-loss --require all");
     run.assert_verdict("violation");
     let proposal = &run.result["proposals"][0];

@@ -3,7 +3,7 @@
 use highwater_history::FaultKind;
 use serde_json::json;
 
-use crate::harness::{Run, one_cluster_at_a_time};
+use crate::harness::Run;
 
 /// Each with the counts that show that it did its work.
 pub const WORKLOADS: [(&str, &[&str]); 5] = [
@@ -48,7 +48,6 @@ fn get_every_fault_in_the_simulator_and_replay_to_the_same_history() {
 
 #[test]
 fn pass_without_the_sandbox() {
-    let _turn = one_cluster_at_a_time();
     for (workload, counts) in WORKLOADS {
         passes(workload, counts, "--sandbox off --time 8s --seed 1");
     }
@@ -57,7 +56,6 @@ fn pass_without_the_sandbox() {
 #[test]
 #[ignore = "tier: sandbox"]
 fn tier_sandbox_pass_under_every_fault() {
-    let _turn = one_cluster_at_a_time();
     for (seed, (workload, counts)) in (1..).zip(WORKLOADS) {
         passes(workload, counts, &format!("--sandbox on --faults all --seed {seed}"));
     }
@@ -66,7 +64,6 @@ fn tier_sandbox_pass_under_every_fault() {
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_pass_on_real_kafka() {
-    let _turn = one_cluster_at_a_time();
     for (workload, counts) in WORKLOADS {
         passes(workload, counts, "--target kafka:4.1.2 --faults kill,request --seed 1");
     }
@@ -112,7 +109,6 @@ pub fn a_late_end_tears_a_transaction(target: &str) {
 
 #[test]
 fn scripted_request_faults_on_the_bundled_broker() {
-    let _turn = one_cluster_at_a_time();
     for target in ["--target sim --seed 1", "--seed 1"] {
         a_lost_ack_duplicates_only_without_idempotence(target);
         a_late_end_tears_a_transaction(target);
@@ -122,7 +118,6 @@ fn scripted_request_faults_on_the_bundled_broker() {
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_scripted_request_faults() {
-    let _turn = one_cluster_at_a_time();
     a_lost_ack_duplicates_only_without_idempotence("--target kafka:4.1.2 --seed 1");
     a_late_end_tears_a_transaction("--target kafka:4.1.2 --seed 1");
 }

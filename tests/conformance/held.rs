@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::sync::MutexGuard;
 
 /// Under these, a busy machine causes no election.
 const PATIENT_BROKERS: [&str; 2] = ["broker.session.timeout.ms=9000", "replica.lag.time.max.ms=9000"];
@@ -10,11 +9,10 @@ const PATIENT_BROKERS: [&str; 2] = ["broker.session.timeout.ms=9000", "replica.l
 pub struct Held {
     pub servers: String,
     exec: Child,
-    _turn: MutexGuard<'static, ()>,
 }
 
 impl Held {
-    pub fn start(turn: MutexGuard<'static, ()>, flags: &str) -> Self {
+    pub fn start(flags: &str) -> Self {
         let mut exec = Command::new(env!("CARGO_BIN_EXE_highwater"))
             .arg("exec")
             .args(PATIENT_BROKERS.iter().flat_map(|setting| ["--broker-config", setting]))
@@ -26,7 +24,7 @@ impl Held {
             .unwrap();
         let announcement = BufReader::new(exec.stdout.take().unwrap()).lines().next();
         let servers = announcement.and_then(Result::ok).unwrap_or_default();
-        let cluster = Self { servers, exec, _turn: turn };
+        let cluster = Self { servers, exec };
         assert!(!cluster.servers.is_empty(), "highwater exec gave no bootstrap servers");
         cluster
     }

@@ -11,8 +11,6 @@ mod tier_kafka;
 mod tier_kafka_tools;
 mod transcript;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 const HIGHWATER: &str = env!("CARGO_BIN_EXE_highwater");
 const KAFKA_VERSION: &str = "4.1.2";
 
@@ -20,10 +18,4 @@ const KAFKA_VERSION: &str = "4.1.2";
 #[ctor::ctor]
 fn before_main() {
     highwater_sandbox::run_helper_if_asked();
-}
-
-/// Clusters run one at a time, so that none starves another into an election.
-fn take_turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }

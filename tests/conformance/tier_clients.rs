@@ -18,7 +18,7 @@ const RECORDS: usize = 5000;
 #[test]
 #[ignore = "tier: clients"]
 fn kcat_round_trips_each_codec() {
-    let cluster = Held::start(crate::take_turn(), "");
+    let cluster = Held::start("");
     for (name, codec) in [
         ("none", Codec::None),
         ("gzip", Codec::Gzip),
@@ -51,7 +51,7 @@ fn kcat_round_trips_each_codec() {
 #[test]
 #[ignore = "tier: clients"]
 fn kcat_in_a_group_goes_on_from_its_committed_offsets() {
-    let cluster = Held::start(crate::take_turn(), "");
+    let cluster = Held::start("");
     let kcat = |arguments: &str, input: &str| {
         output_of(Command::new("kcat").args(["-b", &cluster.servers]).args(arguments.split(' ')), input)
     };
@@ -92,13 +92,13 @@ fn round_trip_in_python(cluster: &Held, group: Option<&str>, first_offset: usize
 #[test]
 #[ignore = "tier: clients"]
 fn kafka_python_produces_and_reads_an_assigned_partition() {
-    round_trip_in_python(&Held::start(crate::take_turn(), ""), None, 0);
+    round_trip_in_python(&Held::start(""), None, 0);
 }
 
 #[test]
 #[ignore = "tier: clients"]
 fn kafka_python_in_a_group_goes_on_from_its_committed_offsets() {
-    let cluster = Held::start(crate::take_turn(), "");
+    let cluster = Held::start("");
     round_trip_in_python(&cluster, Some("readers"), 0);
     round_trip_in_python(&cluster, Some("readers"), 1000);
 }

@@ -14,7 +14,6 @@ use crate::{HIGHWATER, KAFKA_VERSION};
 #[test]
 #[ignore = "tier: kafka"]
 fn the_bundled_broker_answers_as_kafka_does() -> Result<()> {
-    let _turn = crate::take_turn();
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("conformance");
     if folder.exists() {
         std::fs::remove_dir_all(&folder)?;

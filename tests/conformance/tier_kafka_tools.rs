@@ -21,7 +21,7 @@ struct Tools {
 impl Tools {
     fn start() -> Self {
         let kafka = Distribution::release(KAFKA_VERSION, &mut |step| eprintln!("{step}")).unwrap();
-        Self { cluster: Held::start(crate::take_turn(), ""), kafka }
+        Self { cluster: Held::start(""), kafka }
     }
 
     #[track_caller]

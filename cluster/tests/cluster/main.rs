@@ -64,10 +64,8 @@ fn trial((name, test): (&'static str, fn())) -> Trial {
     })
 }
 
-/// Entering the sandbox needs a process with one thread. Running one at a time spares the CPU for the JVMs.
+/// Entering the sandbox needs a process with one thread.
 fn alone(name: &str) -> Result<(), Failed> {
-    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _turn = TURN.lock();
     let status =
         Command::new(std::env::current_exe()?).args(["alone", name]).stdin(Stdio::null()).status()?;
     if status.success() { Ok(()) } else { Err(status.into()) }

@@ -13,14 +13,14 @@ mod tier_kafka_security;
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Run, Running, highwater, one_cluster_at_a_time};
+use crate::harness::{Run, Running, highwater};
 use crate::held::Held;
 
 /// Part of every password in these tests.
 const SECRET: &str = "planted-s3cret";
 
 fn hold(flags: &str) -> Held {
-    Held::start(one_cluster_at_a_time(), flags)
+    Held::start(flags)
 }
 
 fn command(verb: &str, servers: &str, flags: &str) -> Command {

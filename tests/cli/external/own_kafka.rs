@@ -2,12 +2,11 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::sync::MutexGuard;
 
 use highwater_cluster::{Distribution, Ports};
 use tempfile::TempDir;
 
-use crate::harness::{one_cluster_at_a_time, succeed, wait_until};
+use crate::harness::{succeed, wait_until};
 
 const CONTROLLER: u32 = 100;
 const SHARED: &str = "
@@ -29,13 +28,12 @@ pub struct OwnKafka {
     nodes: Vec<u32>,
     /// The name of each listener, with its address on the first broker.
     listeners: Vec<(&'static str, String)>,
-    _turn: MutexGuard<'static, ()>,
 }
 
 impl OwnKafka {
     /// Its nodes will run in [`Self::folder`].
     pub fn prepare() -> Self {
-        let (turn, folder) = (one_cluster_at_a_time(), tempfile::tempdir().unwrap());
+        let folder = tempfile::tempdir().unwrap();
         let distribution = Distribution::release("4.1.2", &mut |_| ()).unwrap();
         std::fs::write(folder.path().join("classpath"), distribution.classpath().as_encoded_bytes()).unwrap();
         for (name, contents) in [
@@ -44,14 +42,7 @@ impl OwnKafka {
         ] {
             std::fs::write(folder.path().join(name), contents).unwrap();
         }
-        Self {
-            distribution,
-            folder,
-            ports: Ports::default(),
-            nodes: Vec::new(),
-            listeners: Vec::new(),
-            _turn: turn,
-        }
+        Self { distribution, folder, ports: Ports::default(), nodes: Vec::new(), listeners: Vec::new() }
     }
 
     pub fn folder(&self) -> &Path {

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::inventory::Inventory;
 use super::own_kafka::OwnKafka;
 use super::{command, start};
-use crate::harness::{Running, highwater, one_cluster_at_a_time, succeed};
+use crate::harness::{Running, highwater, succeed};
 
 const COMMANDS: &str = r#"
 [kill]
@@ -79,7 +79,7 @@ fn a_rolling_restart_passes_and_a_forced_unclean_election_is_caught() {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn a_cluster_under_exec_is_an_external_target() {
-    let (_turn, out) = (one_cluster_at_a_time(), tempfile::tempdir().unwrap());
+    let out = tempfile::tempdir().unwrap();
     let inner = r#""$0" run --target "external:$KAFKA_BOOTSTRAP_SERVERS" --time 5s --out "$1""#;
     let mut exec = highwater("exec --target kafka:4.1.2 -- sh -c");
     let summary = succeed(exec.args([inner, env!("CARGO_BIN_EXE_highwater")]).arg(out.path()));
