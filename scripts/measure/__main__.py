@@ -11,10 +11,12 @@ import claims
 import clients
 import random_runs
 import report
+import sandbox
 import scenarios
 import shrinking
 import simulator
 import soak
+import suite
 import throughput
 import verify
 import workloads
@@ -26,12 +28,14 @@ TABLES = {
     "checker": checker.table,
     "claims": claims.table,
     "clients": clients.table,
+    "sandbox": sandbox.table,
     "scenarios": scenarios.table,
     "random-runs": random_runs.table,
     "report": report.table,
     "shrinking": shrinking.table,
     "simulator": simulator.table,
     "soak": soak.table,
+    "suite": suite.table,
     "throughput": throughput.table,
     "verify": verify.table,
     "workloads": workloads.table,
