@@ -179,7 +179,17 @@ fn add_counts(total: &mut Counts, run: &Counts) {
     add(&mut total.read_under_replicated, run.read_under_replicated);
     add(&mut total.leader_changes, run.leader_changes);
     add(&mut total.isr_shrinks, run.isr_shrinks);
+    add(&mut total.outages, run.outages);
     add(&mut total.truncations, run.truncations);
+    add(&mut total.transactions_committed, run.transactions_committed);
+    add(&mut total.transactions_aborted, run.transactions_aborted);
+    add(&mut total.transformed, run.transformed);
+    add(&mut total.assignments, run.assignments);
+    add(&mut total.offset_commits, run.offset_commits);
+    add(&mut total.deleted, run.deleted);
+    add(&mut total.compacted, run.compacted);
+    add(&mut total.accepted, run.accepted);
+    add(&mut total.released, run.released);
     for (acks, run) in &run.by_acks {
         let total = total.by_acks.entry(*acks).or_default();
         add(&mut total.sent, run.sent);
@@ -259,4 +269,27 @@ fn at_most(sentences: impl IntoIterator<Item = String>) -> Vec<String> {
         Some(sentences.count()).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more like that")),
     );
     kept
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// It takes the names from the type, so it also fails for a count that is added later and not summed.
+    #[test]
+    fn every_count_of_a_run_is_summed() {
+        let all = |count: u64| {
+            let filled = |blank: Value| {
+                Value::from_iter(blank.as_object().unwrap().keys().map(|key| (key.clone(), count)))
+            };
+            let mut counts = filled(json!(Counts::default()));
+            counts["by_acks"] = json!({ "all": filled(json!(highwater_checker::AcksCounts::default())) });
+            serde_json::from_value::<Counts>(counts).unwrap()
+        };
+        let mut total = all(1);
+        add_counts(&mut total, &all(2));
+        assert_eq!(total, all(3));
+    }
 }
