@@ -18,6 +18,17 @@ pub struct Output {
     pub json: bool,
 }
 
+/// Every setting of a run.
+#[derive(Args, Clone)]
+pub struct RunFlags {
+    #[command(flatten)]
+    workload: WorkloadFlags,
+    #[command(flatten)]
+    faults: FaultFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterFlags {
@@ -211,6 +222,23 @@ fn set<T>(field: &mut Option<T>, flag: Option<T>) {
     *field = flag.or(field.take());
 }
 
+impl RunFlags {
+    pub fn apply(self, scenario: &mut Scenario) -> Result<()> {
+        self.cluster.apply(scenario)?;
+        self.faults.apply(scenario);
+        self.workload.apply(scenario)
+    }
+
+    /// The flags alone, for [`Scenario::overlaid`].
+    pub fn to_overlay(&self) -> Result<Scenario> {
+        let mut overlay = Scenario::default();
+        self.clone().apply(&mut overlay)?;
+        // `--bug none` has yet to meet the bug that it takes out.
+        overlay.bug.clone_from(&self.cluster.bug);
+        Ok(overlay)
+    }
+}
+
 impl ClusterFlags {
     pub fn apply(self, scenario: &mut Scenario) -> Result<()> {
         set(&mut scenario.target, self.target);
@@ -221,7 +249,7 @@ impl ClusterFlags {
         set(&mut scenario.partitions, self.partitions);
         set(&mut scenario.elr, self.elr);
         set(&mut scenario.bug, self.bug);
-        scenario.bug.take_if(|bug| bug == "none");
+        scenario.resolve_bug_none();
         self.external.apply(scenario);
         scenario.topic_config.set_all("--topic-config", &self.topic_config)?;
         scenario.broker_config.set_all("--broker-config", &self.broker_config)

@@ -28,6 +28,7 @@ pub fn configure(combinations: &[Combination], flags: &Scenario, seed: u64) -> R
             overlay.workload = Some(workload);
             let mut scenario = combination.base.overlaid(&overlay)?;
             scenario.seed = None;
+            scenario.resolve_bug_none();
             match describe(combination, &overlay, &scenario, seed) {
                 Ok(configuration) => {
                     supported += 1;
@@ -128,5 +129,34 @@ impl Configured {
         self.configurations.push(configuration);
         self.scenarios.push(scenario);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::flags::RunFlags;
+
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        flags: RunFlags,
+    }
+
+    #[test]
+    fn bug_none_takes_a_scenarios_bug_out_of_its_runs_and_of_their_command() {
+        let planted = Combination {
+            source: None,
+            base: Scenario::parse(b"target = 'sim'\nworkload = 'log'\nbug = 'early-hw'").unwrap(),
+            overlay: Scenario::default(),
+            settings: Scenario::default(),
+            expect: None,
+        };
+        let flags = Line::parse_from(["campaign", "--bug", "none"]).flags.to_overlay().unwrap();
+        let configured = configure(&[planted], &flags, 1).unwrap();
+        assert_eq!(configured.scenarios[0].bug, None);
+        assert!(configured.configurations[0].arguments.join(" ").contains("--bug none"));
     }
 }

@@ -7,7 +7,7 @@ use highwater_nemesis::Length;
 use highwater_report::campaign::CampaignResult;
 
 use crate::campaign::{CampaignFolder, Conduct, Plan, Shard, Waiver, conduct, configure, say};
-use crate::flags::{ClusterFlags, FaultFlags, Output, WorkloadFlags};
+use crate::flags::{Output, RunFlags};
 use crate::run::RunFolder;
 use crate::scenario::{CampaignFile, SIMULATOR, Scenario};
 
@@ -48,19 +48,12 @@ pub struct CampaignArgs {
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
-    pub workload: WorkloadFlags,
-    #[command(flatten)]
-    pub faults: FaultFlags,
-    #[command(flatten)]
-    pub cluster: ClusterFlags,
+    pub settings: RunFlags,
 }
 
 pub fn campaign(args: CampaignArgs) -> Result<ExitCode> {
     let file = args.file.as_deref().map(CampaignFile::load).transpose()?.unwrap_or_default();
-    let mut flags = Scenario::default();
-    args.cluster.clone().apply(&mut flags)?;
-    args.faults.clone().apply(&mut flags);
-    args.workload.clone().apply(&mut flags)?;
+    let flags = args.settings.to_overlay()?;
     let jobs = args.jobs.or(file.jobs);
     ensure!(jobs.is_none_or(|jobs| (1..=MAX_JOBS).contains(&jobs)), "--jobs must be from 1 to {MAX_JOBS}");
     let shard = args.shard.unwrap_or(Shard { index: 1, of: 1 });

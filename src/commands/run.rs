@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use highwater_checker::{RunResult, Verdict};
 use highwater_history::Acks;
 
-use crate::flags::{ClusterFlags, FaultFlags, Output, WorkloadFlags};
+use crate::flags::{Output, RunFlags};
 use crate::interrupt::Interrupt;
 use crate::run::{
     Activity, Metrics, MetricsAddress, PAGE_FILE, Prepared, RESULT_FILE, RunFolder, prepare, stage,
@@ -29,18 +29,12 @@ pub struct RunArgs {
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
-    pub workload: WorkloadFlags,
-    #[command(flatten)]
-    pub faults: FaultFlags,
-    #[command(flatten)]
-    pub cluster: ClusterFlags,
+    pub settings: RunFlags,
 }
 
 pub fn run(args: RunArgs) -> Result<ExitCode> {
     let mut scenario = args.scenario.as_deref().map(Scenario::load).transpose()?.unwrap_or_default();
-    args.cluster.apply(&mut scenario)?;
-    args.faults.apply(&mut scenario);
-    args.workload.apply(&mut scenario)?;
+    args.settings.apply(&mut scenario)?;
     let spec = scenario.into_spec()?;
     for warning in spec.external.iter().flat_map(|external| &external.warnings) {
         note!("warning: {warning}");

@@ -168,6 +168,11 @@ impl Scenario {
         self.workload.or(self.app.as_ref().map(|_| Workload::App))
     }
 
+    /// `none` overrides a bug, and is no bug itself. Call this once nothing more is laid over the scenario.
+    pub fn resolve_bug_none(&mut self) {
+        self.bug.take_if(|bug| bug == "none");
+    }
+
     pub fn with_seed(&self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self.clone() }
     }
