@@ -43,8 +43,9 @@ pub struct Prepared {
 /// Fetches what the target needs, but enters no namespace and, where one may follow, leaves no thread behind.
 pub fn prepare(mut spec: Spec) -> Result<Prepared> {
     let mut faults = FaultSieve::new(&spec);
-    faults.sift_for_clients(&mut spec)?;
-    let (backend, target) = match spec.external.take() {
+    let external = spec.external.take();
+    faults.sift_for_clients(&mut spec, external.is_some())?;
+    let (backend, target) = match external {
         Some(plan) => prepare_external(&mut spec, plan, &mut faults)?,
         None => {
             check_topic(&spec)?;
@@ -102,9 +103,8 @@ impl FaultSieve {
         Ok(())
     }
 
-    fn sift_for_clients(&mut self, spec: &mut Spec) -> Result<()> {
-        let (is_app, lacks_relay) =
-            (spec.workload == Workload::App, spec.external.is_some() && spec.clients.is_driven);
+    fn sift_for_clients(&mut self, spec: &mut Spec, is_external: bool) -> Result<()> {
+        let (is_app, lacks_relay) = (spec.workload == Workload::App, is_external && spec.clients.is_driven);
         self.sift(spec, FaultKind::ALL, |kind| match kind {
             FaultKind::Request if is_app => {
                 Some("a request fault catches only Highwater's own clients, and --app has none".to_owned())
@@ -144,6 +144,7 @@ pub fn sift_external_faults(spec: &mut Spec, plan: &ExternalPlan) -> Result<()> 
     // Only the cluster can tell that its topic has no followers.
     spec.topic.replication_factor = spec.scenario.replication_factor.unwrap_or(2);
     let mut faults = FaultSieve::new(spec);
+    faults.sift_for_clients(spec, true)?;
     faults.sift_external(spec, plan)?;
     faults.sift_external_elections(spec, plan)
 }
@@ -283,5 +284,25 @@ fn use_sandbox(mode: SandboxMode) -> Result<bool> {
             missing.fix.unwrap_or_default()
         ),
         (missing, _) => Ok(missing.is_none()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scenario::Scenario;
+
+    fn faults_of_dry_run(settings: &str) -> Result<Vec<FaultKind>> {
+        let text = format!("target = 'external:127.0.0.1:1'\n{settings}");
+        let mut spec = Scenario::parse(text.as_bytes())?.into_spec()?;
+        let plan = spec.external.take().unwrap();
+        sift_external_faults(&mut spec, &plan).map(|()| spec.faults)
+    }
+
+    #[test]
+    fn a_dry_run_promises_no_fault_that_its_client_rules_out() {
+        assert_eq!(faults_of_dry_run("faults = 'partition'").unwrap(), [FaultKind::Partition]);
+        let refusal = faults_of_dry_run("faults = 'partition'\nclient = 'java'").unwrap_err();
+        assert!(refusal.to_string().contains("only librdkafka"), "{refusal}");
     }
 }
