@@ -13,6 +13,7 @@ use super::Plan;
 use super::record::{Attempt, Record};
 use crate::run::{BULK_NAMES, Ended, PAGE_FILE, RESULT_FILE, SCENARIO_FILE, run_in_child, write_page};
 use crate::scenario::Scenario;
+use crate::stderr::say;
 
 pub enum Tried {
     Recorded(Box<Record>),
@@ -61,7 +62,7 @@ pub fn make(
         && let Err(error) = write_page(&folder, &result)
     {
         // A run writes none if it passes, which is a failure here if a violation was expected.
-        super::say("warning:", &format!("{error:#}"));
+        say("warning:", &format!("{error:#}"));
     }
     record.page = folder.join(PAGE_FILE).is_file();
     Ok(Tried::Recorded(Box::new(record)))

@@ -14,9 +14,10 @@ use super::ledger::{Ledger, Part, Progress};
 use super::publish::Publisher;
 use super::record::{Attempt, RUNS_FOLDER, Record};
 use super::steering::Steering;
-use super::{CampaignFolder, Plan, say};
+use super::{CampaignFolder, Plan};
 use crate::interrupt::Interrupt;
 use crate::scenario::{SIMULATOR, Scenario};
+use crate::stderr::say;
 
 /// How soon a signal or the time limit is noticed.
 const TICK: Duration = Duration::from_millis(50);

@@ -8,6 +8,7 @@ use highwater_history::{Acks, Event};
 use super::plan::Configuration;
 use crate::run::prepare;
 use crate::scenario::{Combination, Scenario, Workload};
+use crate::stderr::say;
 
 #[derive(Default)]
 pub struct Configured {
@@ -72,7 +73,7 @@ fn describe(
     }
     let spec = prepared.spec;
     if spec.clients.acks.iter().all(|acks| *acks == Acks::None) {
-        super::say("warning:", &format!("nothing is acknowledged under acks=0, so {name} cannot pass"));
+        say("warning:", &format!("nothing is acknowledged under acks=0, so {name} cannot pass"));
     }
     let source = combination.source.as_deref().map(as_argument);
     let flags = flags.into_iter().flat_map(|(flag, value)| [format!("--{flag}"), value]);

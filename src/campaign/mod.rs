@@ -25,8 +25,3 @@ pub use ledger::Ledger;
 pub use merge::merge;
 pub use plan::{Plan, Shard};
 pub use waiver::Waiver;
-
-/// One line of progress.
-pub fn say(label: &str, text: &str) {
-    note!("{label:13}{}", text.replace(char::is_control, " "));
-}

@@ -6,8 +6,9 @@ use anyhow::Result;
 use highwater_report::campaign::{self as views, CampaignResult, Outcome};
 
 use super::record::Record;
-use super::{CampaignFolder, Ledger, Plan, say, tally};
+use super::{CampaignFolder, Ledger, Plan, tally};
 use crate::run::{PAGE_FILE, RESULT_FILE};
+use crate::stderr::say;
 
 /// Growth by one part in this many is worth a rewrite. All such rewrites together cost that many times the last.
 const GROWTH: usize = 20;

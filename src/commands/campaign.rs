@@ -6,10 +6,11 @@ use highwater_checker::Verdict;
 use highwater_nemesis::Length;
 use highwater_report::campaign::CampaignResult;
 
-use crate::campaign::{CampaignFolder, Conduct, Plan, Shard, Waiver, conduct, configure, say};
+use crate::campaign::{CampaignFolder, Conduct, Plan, Shard, Waiver, conduct, configure};
 use crate::flags::{Output, RunFlags};
 use crate::run::RunFolder;
 use crate::scenario::{CampaignFile, SIMULATOR, Scenario};
+use crate::stderr::say;
 
 const DEFAULT_RUNS: u64 = 10;
 const MAX_JOBS: u32 = 1_024;

@@ -3,11 +3,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use highwater_report::claims::ClaimsResult;
 
-use crate::campaign::say;
 use crate::claims::{CLAIMS, Claim};
 use crate::flags::{BenchFlags, Output};
 use crate::run::{Bench, RESULT_FILE, prepare};
 use crate::scenario::Switch;
+use crate::stderr::say;
 
 #[derive(clap::Args)]
 #[command(after_help = format!(

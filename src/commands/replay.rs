@@ -12,6 +12,7 @@ use crate::interrupt::Interrupt;
 use crate::rerun::{Changes, StoredRun, Tries, Try, Wanted};
 use crate::run::{HISTORY_FILE, RunFolder, prepare};
 use crate::scenario::SIMULATOR;
+use crate::stderr::row;
 
 #[derive(clap::Args)]
 pub struct ReplayArgs {
@@ -53,7 +54,7 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
     let as_it_was = stored.unchanged(&args.changes)?.filter(|_| simulated && !stored.result.interrupted);
     let interrupt = Interrupt::on_signals()?;
     let out = args.out.as_deref().map_or_else(|| RunFolder::fresh(seed), RunFolder::at)?;
-    note!("{:13}{}", "Folder", out.path().display());
+    row("Folder", out.path().display());
     if !simulated {
         note!("note: real processes repeat the schedule of faults, not its exact timing");
     }
@@ -85,7 +86,7 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
         replay.tries += 1;
         replay.recurred =
             replay.wanted.iter().copied().filter(|it| it.find_in(&done.result).is_some()).collect();
-        note!("{:13}{}", format!("Try {}", replay.tries), done.result.verdict);
+        row(&format!("Try {}", replay.tries), done.result.verdict);
         let settled = replay.exact || !replay.recurred.is_empty();
         if settled || decisive.as_ref().is_none_or(|so_far| weight(&done.result) > weight(&so_far.result)) {
             decisive = Some(done);

@@ -9,10 +9,11 @@ use highwater_history::Reader;
 use highwater_report::{result_page, run_page};
 
 use super::check::{CheckOptions, check_path};
-use crate::campaign::{Ledger, left_in, merge, replace_file, say};
+use crate::campaign::{Ledger, left_in, merge, replace_file};
 use crate::flags::Output;
 use crate::input::{self, Format};
 use crate::run::PAGE_FILE;
+use crate::stderr::say;
 
 /// Within the first `PAGE_HEAD` bytes of every page of ours.
 const PAGE_MARK: &str = "Highwater</title>";

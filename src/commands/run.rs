@@ -12,6 +12,7 @@ use crate::run::{
     write_page,
 };
 use crate::scenario::{SIMULATOR, Scenario};
+use crate::stderr::row;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -46,18 +47,18 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
         args.metrics.is_none() || spec.target != SIMULATOR,
         "--metrics needs a run in real time, and sim has none"
     );
-    note!("{:13}{}", "Seed", spec.seed);
+    row("Seed", spec.seed);
     if spec.clients.acks.iter().all(|acks| *acks == Acks::None) {
         note!("warning: nothing is acknowledged under acks=0, so this run cannot pass; try --acks 0,all");
     }
     let metrics = args.metrics.map(Metrics::bind).transpose()?;
     let prepared = Prepared { metrics, ..prepare(spec)? };
     if let Some(metrics) = &prepared.metrics {
-        note!("{:13}{}", "Metrics", metrics.url()?);
+        row("Metrics", metrics.url()?);
     }
     let interrupt = Interrupt::on_signals()?;
     let folder = args.out.as_deref().map_or_else(|| RunFolder::fresh(prepared.spec.seed), RunFolder::at)?;
-    note!("{:13}{}", "Folder", folder.path().display());
+    row("Folder", folder.path().display());
     let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
     folder.write_or_warn(RESULT_FILE, &super::to_json(&result)?);
     let concluded = super::conclude(&result, &args.output);
@@ -68,7 +69,7 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
 /// The verdict stands without its page.
 pub(super) fn leave_page(folder: &Path, result: &RunResult) {
     match write_page(folder, result) {
-        Ok(()) => note!("{:13}{}", "Report", folder.join(PAGE_FILE).display()),
+        Ok(()) => row("Report", folder.join(PAGE_FILE).display()),
         Err(error) => note!("warning: {error:#}"),
     }
 }

@@ -10,6 +10,7 @@ use crate::interrupt::Interrupt;
 use crate::rerun::{Changes, StoredRun, Tries, Wanted};
 use crate::run::{RunFolder, SCENARIO_FILE, prepare};
 use crate::shrink::{Effort, Lab, Shrunk, search, suspect_fault};
+use crate::stderr::row;
 
 #[derive(clap::Args)]
 pub struct ShrinkArgs {
@@ -55,7 +56,7 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     };
     let interrupt = Interrupt::on_signals()?;
     let out = args.out.as_deref().map_or_else(|| RunFolder::fresh(spec.seed), RunFolder::at)?;
-    note!("{:13}{}", "Folder", out.path().display());
+    row("Folder", out.path().display());
 
     let began = Instant::now();
     let tries =
@@ -74,6 +75,6 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     std::fs::write(run.path().join(SCENARIO_FILE), run.scenario.to_toml()?)?;
     let result = run.keep(&out)?;
     super::run::leave_page(out.path(), &result);
-    note!("{:13}{}", "Scenario", out.path().join(SCENARIO_FILE).display());
+    row("Scenario", out.path().join(SCENARIO_FILE).display());
     super::conclude_with(&result, &args.output, ("shrink", &account), &account.to_string())
 }

@@ -10,10 +10,10 @@ use highwater_nemesis::Length;
 use highwater_report::verify::{self as views, Input, Outcome, Ran, Verified, VerifyResult};
 use highwater_settings::{Client, Configuration, Options, Platform, Reading, Version};
 
-use crate::campaign::say;
 use crate::flags::{BenchFlags, ConnectionFlags, Output};
 use crate::run::{Bench, PAGE_FILE, RESULT_FILE, prepare};
 use crate::scenario::{ClientChoice, SIMULATOR, Scenario, Switch};
+use crate::stderr::say;
 use crate::verify::{Hazard, Setup, Trials, differences, propose, read_live_topic};
 
 /// Each replica is a broker on this machine.

@@ -14,6 +14,7 @@ use super::reductions::{self, excerpts};
 use super::steps::{count_faults, tidy};
 use crate::rerun::Try;
 use crate::scenario::Scenario;
+use crate::stderr::row;
 
 /// The shares of the time limit by which each stage ends. The rest is for measuring the outcome.
 const EXCERPTS_SHARE: f64 = 0.3;
@@ -159,14 +160,9 @@ impl Search<'_> {
         let steps = scenario.steps()?;
         let clients =
             scenario.acks.as_ref().map_or(0, |acks| acks.0.len()) + scenario.consumers.unwrap_or(0) as usize;
-        note!(
-            "{:13}faults {}, steps {}, partitions {}, clients {clients}, {:.1} s",
-            format!("Run {}", self.lab.runs()),
-            count_faults(&steps),
-            steps.len(),
-            result.topic.partitions,
-            result.seconds
-        );
+        let (faults, steps, partitions) = (count_faults(&steps), steps.len(), result.topic.partitions);
+        let size = format!("faults {faults}, steps {steps}, partitions {partitions}, clients {clients}");
+        row(&format!("Run {}", self.lab.runs()), format!("{size}, {:.1} s", result.seconds));
         Ok(())
     }
 }

@@ -10,9 +10,9 @@ use highwater_report::verify::Speed;
 use highwater_workloads::Rate;
 
 use super::{Setup, Trials};
-use crate::campaign::say;
 use crate::run::Bench;
 use crate::scenario::{RateSetting, SIMULATOR, SandboxMode};
+use crate::stderr::say;
 
 const LENGTH: Length = Length(Duration::from_secs(2));
 /// At full rate, latency is only the length of the producer's queue.

@@ -8,8 +8,8 @@ use highwater_report::verify::{Cost, HazardResult, Outcome, Proposal};
 use highwater_settings::Zones;
 
 use super::{Hazard, Setup, Trials, cost};
-use crate::campaign::say;
 use crate::scenario::{SIMULATOR, Scenario};
+use crate::stderr::say;
 
 /// A loss can depend on a race, so one lucky run must not decide.
 const SIMULATED_SEEDS: u64 = 3;
