@@ -7,6 +7,7 @@ use clap::Args;
 use highwater_history::{Expectation, Guarantee};
 use highwater_nemesis::Length;
 
+use crate::parallel;
 use crate::scenario::{
     AcksList, ClientChoice, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, is_external,
 };
@@ -213,8 +214,7 @@ impl BenchFlags {
     }
 
     pub fn jobs(&self) -> usize {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        self.jobs.map_or(cores.min(8), |jobs| jobs as usize)
+        self.jobs.map_or(parallel::cores().min(8), |jobs| jobs as usize)
     }
 }
 

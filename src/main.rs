@@ -13,6 +13,7 @@ mod connection;
 mod flags;
 mod input;
 mod interrupt;
+mod parallel;
 mod rerun;
 mod run;
 mod scenario;

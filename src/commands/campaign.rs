@@ -8,6 +8,7 @@ use highwater_report::campaign::CampaignResult;
 
 use crate::campaign::{CampaignFolder, Conduct, Plan, Shard, Waiver, conduct, configure};
 use crate::flags::{Output, RunFlags};
+use crate::parallel;
 use crate::run::RunFolder;
 use crate::scenario::{CampaignFile, SIMULATOR, Scenario};
 use crate::stderr::say;
@@ -78,8 +79,7 @@ pub fn campaign(args: CampaignArgs) -> Result<ExitCode> {
     say("Folder", &out.display().to_string());
     // Real clusters that compete for cores miss their timeouts.
     let simulated = plan.configurations.iter().all(|configuration| configuration.target == SIMULATOR);
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let jobs = jobs.map_or(if simulated { cores } else { 1 }, |jobs| jobs as usize);
+    let jobs = jobs.map_or(if simulated { parallel::cores() } else { 1 }, |jobs| jobs as usize);
     scenarios.iter().try_for_each(|scenario| scenario.check_jobs(jobs))?;
     let fail_fast = args.fail_fast || file.fail_fast;
     let (plan, scenarios, folder) = (&plan, &scenarios, &folder);

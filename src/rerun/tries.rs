@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use highwater_checker::RunResult;
 use tempfile::TempDir;
 
-use crate::run::{Ended, RunFolder, run_in_child};
+use crate::run::{RunFolder, run_in_child};
 use crate::scenario::Scenario;
 
 pub struct Tries<'a> {
@@ -32,12 +32,8 @@ impl Tries<'_> {
         let folder =
             folder.with_context(|| format!("cannot create a folder in {}", self.out.path().display()))?;
         let began = Instant::now();
-        Ok(match run_in_child(scenario, folder.path(), self.should_stop)? {
-            Ended::Judged(result) => {
-                Ok(Try { scenario: scenario.clone(), result: *result, took: began.elapsed(), folder })
-            }
-            Ended::Refused(error) | Ended::Died(error) => Err(error),
-        })
+        let judged = run_in_child(scenario, folder.path(), self.should_stop)?.into_result();
+        Ok(judged.map(|result| Try { scenario: scenario.clone(), result, took: began.elapsed(), folder }))
     }
 }
 

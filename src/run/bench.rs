@@ -3,15 +3,15 @@
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use highwater_checker::RunResult;
 use highwater_history::{Entry, Event, Reader};
 
 use super::child::in_child;
-use super::{Ended, HISTORY_FILE, RunFolder};
+use super::{HISTORY_FILE, RunFolder};
 use crate::interrupt::Interrupt;
+use crate::parallel;
 use crate::scenario::Scenario;
 
 const RUNS: &str = "runs";
@@ -58,10 +58,7 @@ impl Bench {
     /// With a claim, that claim's experiment takes the place of the workload.
     pub fn run(&self, scenario: &Scenario, claim: Option<&str>, folder: &Path) -> Result<RunResult> {
         ensure!(!self.was_interrupted(), "it was interrupted");
-        match in_child(scenario, claim, folder, &|| self.was_interrupted())? {
-            Ended::Judged(result) => Ok(*result),
-            Ended::Refused(error) | Ended::Died(error) => Err(error),
-        }
+        in_child(scenario, claim, folder, &|| self.was_interrupted())?.into_result()
     }
 
     pub fn observe(&self, scenario: &Scenario, folder: &Path) -> Result<Observed> {
@@ -85,19 +82,6 @@ impl Bench {
 
     /// The results are in the order of the items.
     pub fn each<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-        let next = AtomicUsize::new(0);
-        let take_turns = || {
-            let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            Vec::from_iter(indices.map_while(|index| Some((index, work(items.get(index)?)))))
-        };
-        let mut done: Vec<_> = std::thread::scope(|scope| {
-            let threads: Vec<_> = (0..self.jobs).map(|_| scope.spawn(take_turns)).collect();
-            threads
-                .into_iter()
-                .flat_map(|thread| thread.join().expect("its panic has been printed"))
-                .collect()
-        });
-        done.sort_by_key(|(index, _)| *index);
-        done.into_iter().map(|(_, result)| result).collect()
+        parallel::map(items, self.jobs, work)
     }
 }

@@ -27,6 +27,16 @@ pub enum Ended {
     Died(anyhow::Error),
 }
 
+impl Ended {
+    /// For callers to whom a refusal and a death are the same.
+    pub fn into_result(self) -> Result<RunResult> {
+        match self {
+            Self::Judged(result) => Ok(*result),
+            Self::Refused(error) | Self::Died(error) => Err(error),
+        }
+    }
+}
+
 /// Makes the run into `folder`, which must not hold one. Once `should_stop`, it heals and checks what there is.
 /// It also ends if this process does.
 pub fn run_in_child(scenario: &Scenario, folder: &Path, should_stop: &dyn Fn() -> bool) -> Result<Ended> {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use highwater_checker::RunResult;
 
+use crate::parallel;
 use crate::rerun::{Tries, Try, Wanted};
 use crate::scenario::{SIMULATOR, Scenario};
 
@@ -22,7 +23,7 @@ pub struct Effort {
 
 impl Effort {
     pub fn for_target(target: &str) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = parallel::cores();
         let (jobs, seconds, tries) = match target {
             SIMULATOR => (cores, 25, 12),
             // It mostly waits.
@@ -148,13 +149,8 @@ impl<'a> Lab<'a> {
     fn run_all(&self, batch: &[Scenario]) -> Result<Vec<Option<Try>>> {
         self.runs.set(self.runs.get() + batch.len() as u64);
         let tries = self.tries;
-        std::thread::scope(|scope| {
-            let running: Vec<_> =
-                batch.iter().map(|scenario| scope.spawn(move || tries.run(scenario))).collect();
-            let ended =
-                running.into_iter().map(|thread| thread.join().expect("waiting for a run does not panic"));
-            ended.map(|done| Ok(done?.ok().filter(|done| !done.result.interrupted))).collect()
-        })
+        let ended = parallel::map(batch, batch.len(), |scenario| tries.run(scenario));
+        ended.into_iter().map(|done| Ok(done?.ok().filter(|done| !done.result.interrupted))).collect()
     }
 }
 
