@@ -9,8 +9,9 @@ use highwater_nemesis::Length;
 
 use crate::parallel;
 use crate::scenario::{
-    AcksList, ClientChoice, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, is_external,
+    AcksList, ClientChoice, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload,
 };
+use crate::target::is_external;
 
 #[derive(Args)]
 pub struct Output {

@@ -18,6 +18,7 @@ mod rerun;
 mod run;
 mod scenario;
 mod shrink;
+mod target;
 mod verify;
 
 use std::process::ExitCode;

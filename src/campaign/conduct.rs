@@ -16,7 +16,7 @@ use super::record::{Attempt, RUNS_FOLDER, Record};
 use super::steering::Steering;
 use super::{CampaignFolder, Plan};
 use crate::interrupt::Interrupt;
-use crate::scenario::{SIMULATOR, Scenario};
+use crate::scenario::Scenario;
 use crate::stderr::say;
 
 /// How soon a signal or the time limit is noticed.
@@ -140,7 +140,7 @@ impl<'a> Sitting<'a> {
                     running += 1;
                     scope.spawn(move || {
                         let scenario = &scenarios[next.configuration];
-                        let is_simulated = scenario.target.as_deref() == Some(SIMULATOR);
+                        let is_simulated = scenario.is_simulated();
                         let stopping = if is_simulated { stopping_simulated } else { stopping_real };
                         let should_stop = || stopping.load(Ordering::SeqCst) || interrupt.was_raised();
                         sender.send((next, attempt::make(next, plan, scenario, folder.path(), &should_stop)))

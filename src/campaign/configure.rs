@@ -9,6 +9,7 @@ use super::plan::Configuration;
 use crate::run::prepare;
 use crate::scenario::{Combination, Scenario, Workload};
 use crate::stderr::say;
+use crate::target::BUNDLED;
 
 #[derive(Default)]
 pub struct Configured {
@@ -110,7 +111,7 @@ fn name(scenario: &Scenario, settings: &Scenario, flags: &[(String, String)]) ->
     details.extend(flags.iter().map(as_word).filter(|word| shown.contains(&key(word))));
     let has_faults = scenario.faults.as_ref().is_none_or(|faults| !faults.0.is_empty());
     let plan = scenario.name.as_deref().unwrap_or(if has_faults { "random faults" } else { "no faults" });
-    Ok(format!("{plan} on {} ({})", scenario.target.as_deref().unwrap_or("bundled"), details.join(", ")))
+    Ok(format!("{plan} on {} ({})", scenario.target.as_deref().unwrap_or(BUNDLED), details.join(", ")))
 }
 
 impl Configured {

@@ -13,6 +13,7 @@ use highwater_wire::protocol::messages::incremental_alter_configs_request::{
 use super::Settled;
 use super::lab::{ANSWER_TIME, LEADER, Lab, check, median};
 use super::log::ALL;
+use crate::target::release;
 
 pub async fn off_by_default(lab: Lab<'_>) -> Result<Settled> {
     let log = lab.topic("plain", &[]).await?;
@@ -108,19 +109,8 @@ pub async fn scheduler_counts(lab: Lab<'_>) -> Result<Settled> {
         lab.ask(LEADER, 1, IncrementalAlterConfigsRequest::default().with_resources(vec![resource])).await?;
     check(response.responses.first().context("no resource in the answer")?.error_code)?;
     // Before 3.8 nothing can bring the flusher's first run forward.
-    let can_hurry = lab
-        .0
-        .cluster
-        .target()
-        .version
-        .as_deref()
-        .and_then(|version| version.parse::<highwater_settings::Version>().ok());
-    lab.wait(Duration::from_secs(if can_hurry.is_some_and(|version| !version.is_before(3, 8)) {
-        3
-    } else {
-        33
-    }))
-    .await;
+    let can_hurry = release(lab.0.cluster.target()).is_some_and(|version| !version.is_before(3, 8));
+    lab.wait(Duration::from_secs(if can_hurry { 3 } else { 33 })).await;
     lab.cut_power().await?;
     let (by_time, by_count) = (timed.high_watermark().await?, counted.high_watermark().await?);
     ensure!(by_time == 25, "the flusher did not run");

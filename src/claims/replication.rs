@@ -10,6 +10,7 @@ use highwater_wire::protocol::messages::ProduceResponse;
 use super::Settled;
 use super::lab::{LEADER, Lab, median};
 use super::log::{ALL, Log, REPLICATION_TIME};
+use crate::target::release;
 
 pub const MIN_ISR_2: &[(&str, &str)] = &[("min.insync.replicas", "2")];
 const EVERYONE: &[i32] = &[1, 2, 3];
@@ -72,14 +73,7 @@ pub async fn visible_early(lab: Lab<'_>) -> Result<Settled> {
 
 pub async fn watermark_stands_still(lab: Lab<'_>) -> Result<Settled> {
     let (readable, evidence) = write_to_lone_leader(lab).await?;
-    let version = lab
-        .0
-        .cluster
-        .target()
-        .version
-        .as_deref()
-        .and_then(|version| version.parse::<highwater_settings::Version>().ok());
-    if version.is_some_and(|version| version.is_before(3, 7)) {
+    if release(lab.0.cluster.target()).is_some_and(|version| version.is_before(3, 7)) {
         return Ok(Settled {
             outcome: Outcome::NotApplicable,
             evidence: format!("This release is older than 3.7. {evidence}"),

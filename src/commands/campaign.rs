@@ -10,8 +10,9 @@ use crate::campaign::{CampaignFolder, Conduct, Plan, Shard, Waiver, conduct, con
 use crate::flags::{Output, RunFlags};
 use crate::parallel;
 use crate::run::RunFolder;
-use crate::scenario::{CampaignFile, SIMULATOR, Scenario};
+use crate::scenario::{CampaignFile, Scenario};
 use crate::stderr::say;
+use crate::target::SIMULATOR;
 
 const DEFAULT_RUNS: u64 = 10;
 const MAX_JOBS: u32 = 1_024;

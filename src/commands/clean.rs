@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::flags::{ConnectionFlags, Output};
 use crate::scenario::Workload;
+use crate::target::external_addresses;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes: 0 done, 2 bad usage or input, 3 something could not be removed.")]
@@ -42,12 +43,13 @@ struct Found {
 }
 
 pub fn clean(args: &CleanArgs) -> Result<ExitCode> {
-    let found = match args.target.parse() {
-        _ if args.target == "docker" => block_on(args.clean_engine())?,
-        Ok(TargetSpec::Docker(_)) => block_on(args.clean_engine())?,
-        Ok(TargetSpec::External(addresses)) => block_on(args.clean_cluster(&addresses))?,
-        Err(error) if args.target.starts_with("external") => return Err(error),
-        _ => bail!("clean takes --target external:HOST:PORT or docker; other targets leave nothing behind"),
+    let is_docker = args.target == "docker" || matches!(args.target.parse(), Ok(TargetSpec::Docker(_)));
+    let found = match external_addresses(&args.target)? {
+        Some(addresses) => block_on(args.clean_cluster(&addresses))?,
+        None if is_docker => block_on(args.clean_engine())?,
+        None => {
+            bail!("clean takes --target external:HOST:PORT or docker; other targets leave nothing behind")
+        }
     };
     super::print(&match found.as_slice() {
         runs if args.output.json => super::to_json(&serde_json::json!({ "runs": runs }))?,

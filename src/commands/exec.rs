@@ -20,7 +20,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::flags::{ClusterFlags, FaultFlags};
 use crate::interrupt::Interrupt;
 use crate::run::{Activity, RunFolder, prepare, stage};
-use crate::scenario::{FaultList, SIMULATOR, SandboxMode, Scenario, Spec, is_external};
+use crate::scenario::{FaultList, SandboxMode, Scenario, Spec};
+use crate::target::is_external;
 
 const UNTIL_THE_COMMAND_ENDS: Length = Length(Duration::from_secs(365 * 24 * 3600));
 
@@ -145,10 +146,7 @@ pub fn exec_cluster(args: ExecArgs) -> Result<ExitCode> {
 }
 
 fn serving_spec(mut scenario: Scenario) -> Result<Spec> {
-    ensure!(
-        scenario.target.as_deref() != Some(SIMULATOR),
-        "a command cannot connect to a simulation; use --target bundled"
-    );
+    ensure!(!scenario.is_simulated(), "a command cannot connect to a simulation; use --target bundled");
     if scenario.faults.get_or_insert(FaultList(Vec::new())).0.is_empty()
         && scenario.sandbox != Some(SandboxMode::On)
     {

@@ -11,7 +11,6 @@ use crate::flags::Output;
 use crate::interrupt::Interrupt;
 use crate::rerun::{Changes, StoredRun, Tries, Try, Wanted};
 use crate::run::{HISTORY_FILE, RunFolder, prepare};
-use crate::scenario::SIMULATOR;
 use crate::stderr::row;
 
 #[derive(clap::Args)]
@@ -49,7 +48,7 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
     let wanted = Wanted::from_result(&stored.result, args.finding)?;
     let script = stored.script(&args.changes)?;
     let seed = prepare(script.clone().into_spec()?)?.spec.seed;
-    let simulated = script.target.as_deref() == Some(SIMULATOR);
+    let simulated = script.is_simulated();
     // Its seed does not say where a run was interrupted, but its steps do.
     let as_it_was = stored.unchanged(&args.changes)?.filter(|_| simulated && !stored.result.interrupted);
     let interrupt = Interrupt::on_signals()?;

@@ -11,8 +11,9 @@ use crate::run::{
     Activity, Metrics, MetricsAddress, PAGE_FILE, Prepared, RESULT_FILE, RunFolder, prepare, stage,
     write_page,
 };
-use crate::scenario::{SIMULATOR, Scenario};
+use crate::scenario::Scenario;
 use crate::stderr::row;
+use crate::target::SIMULATOR;
 
 #[derive(clap::Args)]
 pub struct RunArgs {

@@ -12,8 +12,9 @@ use highwater_settings::{Client, Configuration, Options, Platform, Reading, Vers
 
 use crate::flags::{BenchFlags, ConnectionFlags, Output};
 use crate::run::{Bench, PAGE_FILE, RESULT_FILE, prepare};
-use crate::scenario::{ClientChoice, SIMULATOR, Scenario, Switch};
+use crate::scenario::{ClientChoice, Scenario, Switch};
 use crate::stderr::say;
+use crate::target::release;
 use crate::verify::{Hazard, Setup, Trials, differences, propose, read_live_topic};
 
 /// Each replica is a broker on this machine.
@@ -132,12 +133,7 @@ pub fn verify(args: &VerifyArgs) -> Result<ExitCode> {
         .map(|configuration| args.plan(&reading, configuration, elr, &base, &mut target));
     let plans = plans.collect::<Result<Vec<_>>>()?;
     let Some(target) = target else { bail!("none of the chosen hazards applies to these settings") };
-    let has_elr = has_elr
-        && target
-            .version
-            .as_deref()
-            .and_then(|version| version.parse::<Version>().ok())
-            .is_some_and(|version| !version.is_before(4, 0));
+    let has_elr = has_elr && release(&target).is_some_and(|version| !version.is_before(4, 0));
     result.warnings.extend(plans[0].setup.caveat());
     let (bench, required) = (open_bench()?, args.required());
     say("Folder", &bench.folder.path().display().to_string());
@@ -188,7 +184,7 @@ pub fn verify(args: &VerifyArgs) -> Result<ExitCode> {
 
 /// Returns the client's name, or why `base` has to keep librdkafka.
 fn use_java(base: &mut Scenario) -> Result<String> {
-    ensure!(base.target.as_deref() != Some(SIMULATOR), "the simulator has no other client");
+    ensure!(!base.is_simulated(), "the simulator has no other client");
     let mut with_java = base.clone();
     with_java.client = Some(ClientChoice::Java(None));
     let driver = prepare(with_java.clone().into_spec()?)?.driver.expect("the Java client has a driver");

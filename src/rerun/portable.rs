@@ -4,13 +4,14 @@ use anyhow::Result;
 use highwater_history::FaultKind;
 use highwater_nemesis::{Condition, FaultStep, Role, Step};
 
-use crate::scenario::{SIMULATOR, Scenario};
+use crate::scenario::Scenario;
+use crate::target::{BUNDLED, SIMULATOR};
 
 /// Leaves out what `target` cannot have, and says so.
 pub fn move_to(scenario: &Scenario, target: &str, notes: &mut Vec<String>) -> Result<Scenario> {
     let mut moved = scenario.clone();
     (moved.sandbox, moved.controllers) = (None, None);
-    if target != SIMULATOR && target != "bundled" {
+    if target != SIMULATOR && target != BUNDLED {
         moved.controllers = scenario.controllers;
         if let Some(bug) = moved.bug.take() {
             notes.push(format!(

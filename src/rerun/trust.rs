@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use highwater_cluster::TargetSpec;
 
-use crate::scenario::{ClientChoice, SIMULATOR, Scenario, is_external};
+use crate::scenario::{ClientChoice, Scenario};
+use crate::target::{SIMULATOR, is_external};
 
 /// Settings whose values are words from a fixed list.
 const WORD_SETTINGS: &[&str] = &[

@@ -13,7 +13,8 @@ use highwater_sim::Simulation;
 use super::driver::Driver;
 use super::inquiry::inquire;
 use super::metrics::Metrics;
-use crate::scenario::{ExternalPlan, SIMULATOR, SandboxMode, Spec, Switch, Workload};
+use crate::scenario::{ExternalPlan, SandboxMode, Spec, Switch, Workload};
+use crate::target::SIMULATOR;
 
 pub enum Backend {
     Processes(Box<ResolvedTarget>),

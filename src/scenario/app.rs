@@ -10,7 +10,8 @@ use highwater_workloads::{AppPlan, IdFormat, Rate};
 
 use super::defaults::TOPIC;
 use super::external::given;
-use super::{FaultList, RateSetting, SIMULATOR, Scenario, Workload, is_external};
+use super::{FaultList, RateSetting, Scenario, Workload};
+use crate::target::{SIMULATOR, is_external};
 
 const RATE: u32 = 100;
 /// A killed consumer keeps its partitions for a session timeout, which is 45 s by default.

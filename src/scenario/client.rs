@@ -6,7 +6,8 @@ use anyhow::{Result, bail, ensure};
 use highwater_cluster::TargetSpec::{KafkaDir, KafkaVersion};
 use serde::{Deserialize, Serialize};
 
-use super::{SIMULATOR, Scenario, Workload};
+use super::{Scenario, Workload};
+use crate::target::SIMULATOR;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]

@@ -10,9 +10,9 @@ use highwater_nemesis::{Condition, Length, Step};
 use highwater_workloads::{Rate, TopicPlan, WorkloadPlan, check_client_settings};
 
 use super::{
-    AcksList, ClientChoice, Drawn, ExternalPlan, FaultList, RateSetting, SIMULATOR, SandboxMode, Scenario,
-    Workload,
+    AcksList, ClientChoice, Drawn, ExternalPlan, FaultList, RateSetting, SandboxMode, Scenario, Workload,
 };
+use crate::target::{BUNDLED, SIMULATOR};
 
 pub(super) const TOPIC: &str = "highwater";
 pub(super) const MIN_ISR: &str = "min.insync.replicas";
@@ -61,7 +61,7 @@ impl Scenario {
         let seed = *self.seed.insert(super::seed_or_random(self.seed)?);
         // TOML's integers are signed.
         ensure!(i64::try_from(seed).is_ok(), "--seed must be below 2^63");
-        let target = self.target.get_or_insert_with(|| "bundled".to_owned()).clone();
+        let target = self.target.get_or_insert_with(|| BUNDLED.to_owned()).clone();
         let workload = *self.workload.insert(self.given_workload().unwrap_or(Workload::Log));
         let client = self.choose_client(&target, workload)?;
         let app = self.plan_app(&target, workload)?;

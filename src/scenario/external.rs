@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use highwater_cluster::TargetSpec;
 use highwater_cluster::external::{Address, FaultCommands, Prefix, is_topic_name};
 use highwater_history::Guarantee;
 use highwater_security::Security;
@@ -13,6 +12,7 @@ use highwater_workloads::Rate;
 
 use super::{AcksList, Config, FaultList, RateSetting, SandboxMode, Scenario, Workload};
 use crate::connection::read_credentials;
+use crate::target::{external_addresses, is_external};
 
 const RATE: u64 = 100;
 /// A long run slows down to about this many, which bounds what the check at its end has to hold.
@@ -28,10 +28,6 @@ pub struct ExternalPlan {
     pub prefix: Prefix,
     pub commands: Option<FaultCommands>,
     pub warnings: Vec<String>,
-}
-
-pub fn is_external(target: &str) -> bool {
-    target.starts_with("external:")
 }
 
 impl Scenario {
@@ -89,13 +85,11 @@ impl Scenario {
         target: &str,
         workload: Workload,
     ) -> Result<Option<(ExternalPlan, Config)>> {
-        let addresses = match target.parse() {
-            Ok(TargetSpec::External(addresses)) => addresses,
-            Err(error) if target.starts_with("external") => return Err(error),
-            _ => match self.external_flags().next() {
+        let Some(addresses) = external_addresses(target)? else {
+            match self.external_flags().next() {
                 Some(flag) => bail!("{flag} is for --target external:HOST:PORT, and the target is {target}"),
                 None => return Ok(None),
-            },
+            }
         };
         self.check_for_external(workload)?;
         let (security, file) =

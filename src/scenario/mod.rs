@@ -24,14 +24,15 @@ pub use client::ClientChoice;
 pub use config::Config;
 pub use defaults::{MAX_PARTITIONS, Spec};
 pub use drawn::Drawn;
-pub use external::{ExternalPlan, is_external};
+pub use external::ExternalPlan;
 pub use highwater_workloads::Workload;
 pub use matrix::{CampaignFile, Combination};
 pub use values::{AcksList, FaultList, RateSetting, SandboxMode, Switch};
 
+use crate::target::SIMULATOR;
+
 /// The version of the format that this release writes.
 const FORMAT: u32 = 1;
-pub const SIMULATOR: &str = "sim";
 
 /// Every key but `name`, `description`, `optional-faults`, `paced-for`, `drawn` and `steps` is the flag of the same
 /// name.
@@ -161,6 +162,10 @@ impl Scenario {
     pub fn steps(&self) -> Result<Vec<Step>> {
         let numbered = (1..).zip(&self.steps);
         numbered.map(|(number, table)| table.to_step().with_context(|| format!("step {number}"))).collect()
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.target.as_deref() == Some(SIMULATOR)
     }
 
     /// The workload that it names, or that its other settings imply.

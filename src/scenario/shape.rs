@@ -8,7 +8,8 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
 use super::defaults::MIN_ISR;
-use super::{SIMULATOR, Scenario, Switch};
+use super::{Scenario, Switch};
+use crate::target::{BUNDLED, SIMULATOR};
 
 const SHAPE_STREAM: u64 = 6;
 /// Each topic setting, its name as a broker's default, and its values. None leaves it alone.
@@ -26,7 +27,7 @@ impl Scenario {
     }
 
     pub(super) fn draw_shape(&mut self, seed: u64, target: &str) {
-        let is_own = target == SIMULATOR || target == "bundled";
+        let is_own = target == SIMULATOR || target == BUNDLED;
         let is_kafka = matches!(target.parse(), Ok(TargetSpec::KafkaVersion(_) | TargetSpec::KafkaDir(_)));
         // A stored run has had its draws, and one that left a setting alone must not be made again.
         if !self.explores() || self.drawn.is_some() || !(is_own || is_kafka) {

@@ -8,7 +8,8 @@ use highwater_checker::RunResult;
 
 use crate::parallel;
 use crate::rerun::{Tries, Try, Wanted};
-use crate::scenario::{SIMULATOR, Scenario};
+use crate::scenario::Scenario;
+use crate::target::{BUNDLED, SIMULATOR, is_external};
 
 /// Time is shared out as if this many more candidates were to come.
 const CANDIDATES_AHEAD: f64 = 15.0;
@@ -27,9 +28,9 @@ impl Effort {
         let (jobs, seconds, tries) = match target {
             SIMULATOR => (cores, 25, 12),
             // It mostly waits.
-            "bundled" => (cores * 2, 4 * 60, 5),
+            BUNDLED => (cores * 2, 4 * 60, 5),
             // Its runs would meet each other's faults.
-            _ if crate::scenario::is_external(target) => (1, 30 * 60, 3),
+            _ if is_external(target) => (1, 30 * 60, 3),
             _ => (cores.div_ceil(2), 30 * 60, 3),
         };
         Self { jobs: jobs.min(16), time_limit: Duration::from_secs(seconds), tries }
@@ -156,7 +157,7 @@ impl<'a> Lab<'a> {
 
 /// Real processes differ from try to try by themselves, and the simulator only with the seed.
 fn repeats(scenario: &Scenario, count: usize) -> Vec<Scenario> {
-    let step = u64::from(scenario.target.as_deref() == Some(SIMULATOR));
+    let step = u64::from(scenario.is_simulated());
     let seed = scenario.seed.unwrap_or_default();
     (1..=count as u64).map(|number| scenario.with_seed(seed + number * step)).collect()
 }

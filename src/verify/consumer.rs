@@ -4,7 +4,7 @@ use highwater_history::FaultKind::ClientCrash;
 use highwater_nemesis::{Condition, FaultStep, Role, Step, UntilStep};
 
 use super::Setup;
-use crate::scenario::{Config, SIMULATOR, Scenario, Workload};
+use crate::scenario::{Config, Scenario, Workload};
 
 /// Long enough for the consumer to have committed by itself.
 const RECORDS: u64 = 200;
@@ -16,7 +16,7 @@ pub fn scenario(
     name: &str,
     workload: Workload,
 ) -> Result<Scenario, &'static str> {
-    if base.target.as_deref() == Some(SIMULATOR) {
+    if base.is_simulated() {
         return Err("the simulator has no such consumer");
     }
     let (auto_commit, reset) = setup

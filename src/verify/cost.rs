@@ -11,7 +11,7 @@ use highwater_workloads::Rate;
 
 use super::{Setup, Trials};
 use crate::run::Bench;
-use crate::scenario::{RateSetting, SIMULATOR, SandboxMode};
+use crate::scenario::{RateSetting, SandboxMode};
 use crate::stderr::say;
 
 const LENGTH: Length = Length(Duration::from_secs(2));
@@ -20,7 +20,7 @@ const CALM_RATE: u32 = 500;
 
 /// None in the simulator, whose time is virtual, or if a run failed.
 pub fn measure(trials: &Trials, setup: &Setup) -> Option<Speed> {
-    if trials.base.target.as_deref() == Some(SIMULATOR) || trials.bench.was_interrupted() {
+    if trials.base.is_simulated() || trials.bench.was_interrupted() {
         return None;
     }
     say("measuring", "throughput and latency");

@@ -1,15 +1,16 @@
 //! Where the broker that ran differs from the user's, in what decides a hazard.
 
 use highwater_history::Target;
-use highwater_settings::{Reading, Version};
+use highwater_settings::Reading;
+
+use crate::target::release;
 
 pub fn differences(reading: &Reading, target: &Target) -> Vec<String> {
     let mut differences = Vec::new();
     if reading.zookeeper {
         differences.push("your cluster uses ZooKeeper, and this one KRaft".to_owned());
     }
-    let ran: Option<Version> = target.version.as_deref().and_then(|version| version.parse().ok());
-    let Some(((own, _), ran)) = reading.version.as_ref().zip(ran) else { return differences };
+    let Some(((own, _), ran)) = reading.version.as_ref().zip(release(target)) else { return differences };
     if (own.major, own.minor) == (ran.major, ran.minor) {
         return differences;
     }

@@ -1,18 +1,15 @@
 //! The settings of a topic on a running cluster, for `verify --from`. It only reads.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use highwater_cluster::block_on;
 use highwater_cluster::external::Admin;
-use highwater_cluster::{TargetSpec, block_on};
 use highwater_settings::{LiveTopic, Version};
 
 use crate::flags::ConnectionFlags;
+use crate::target::external_addresses;
 
 pub fn read_live_topic(from: &str, topic: Option<&str>, connection: &ConnectionFlags) -> Result<LiveTopic> {
-    let addresses = match from.parse() {
-        Ok(TargetSpec::External(addresses)) => addresses,
-        Err(error) if from.starts_with("external") => return Err(error),
-        _ => bail!("--from takes external:HOST:PORT"),
-    };
+    let addresses = external_addresses(from)?.context("--from takes external:HOST:PORT")?;
     let name = topic.context("--from needs --topic, to say whose settings to copy")?;
     block_on(async {
         let remote = connection.reach(&addresses).await?;

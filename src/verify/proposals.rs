@@ -8,7 +8,7 @@ use highwater_report::verify::{Cost, HazardResult, Outcome, Proposal};
 use highwater_settings::Zones;
 
 use super::{Hazard, Setup, Trials, cost};
-use crate::scenario::{SIMULATOR, Scenario};
+use crate::scenario::Scenario;
 use crate::stderr::say;
 
 /// A loss can depend on a race, so one lucky run must not decide.
@@ -31,6 +31,8 @@ enum Change {
 }
 
 use Change::*;
+
+use crate::target::SIMULATOR;
 
 impl Change {
     const OF_CONSUMERS: [Self; 2] = [ManualCommits, ResetToEarliest];
