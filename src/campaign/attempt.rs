@@ -38,9 +38,7 @@ pub fn make(
         Some(result) => Ended::Judged(Box::new(result)),
         None => {
             clear(&folder)?;
-            let mut scenario = scenario.clone();
-            scenario.seed = Some(attempt.seed);
-            run_in_child(&scenario, &folder, should_stop)?
+            run_in_child(&scenario.with_seed(attempt.seed), &folder, should_stop)?
         }
     };
     let (mut record, result) = match ended {

@@ -65,9 +65,7 @@ fn describe(
     let flags = overlay.as_flags()?;
     let name = name(scenario, &combination.settings, &flags)?;
     let refused = || format!("cannot run {name}");
-    let mut first = scenario.clone();
-    first.seed = Some(seed);
-    let spec = first.into_spec().with_context(refused)?;
+    let spec = scenario.with_seed(seed).into_spec().with_context(refused)?;
     let prepared = prepare(spec).with_context(refused)?;
     if let Some(Event::NotChecked { why, .. }) = prepared.gaps.first() {
         bail!("{}: {why}. Or name the faults to make, with --faults", refused());

@@ -5,12 +5,13 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use highwater_report::campaign::{Outcome, State};
 use serde::{Deserialize, Serialize};
 
 use super::plan::{MAX_SHARDS, Plan};
 use super::record::Record;
+use crate::scenario::check_format;
 
 pub const MANIFEST_FILE: &str = "campaign.json";
 pub const LOG_FILE: &str = "runs.jsonl";
@@ -126,11 +127,7 @@ impl Ledger {
 
 fn read_manifest(path: &Path) -> Result<Manifest> {
     let json: serde_json::Value = serde_json::from_slice(&fs::read(path)?)?;
-    if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT.into()) {
-        bail!(
-            "this campaign has format {format}, and this release reads up to format {FORMAT}; upgrade Highwater"
-        );
-    }
+    check_format("campaign", json["format"].as_u64(), FORMAT)?;
     let manifest: Manifest = serde_json::from_value(json)?;
     let Manifest { plan, parts, merged, .. } = &manifest;
     ensure!(!plan.configurations.is_empty(), "the plan has no configuration");

@@ -1,5 +1,7 @@
 //! The defaults and limits of a run that tests a service.
 
+use std::fs::File;
+use std::io::Read;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -90,10 +92,7 @@ impl Scenario {
         let Some(path) = &self.template else { return IdFormat::new(None, field) };
         let read = || {
             let mut bytes = Vec::new();
-            std::io::copy(
-                &mut std::io::Read::take(std::fs::File::open(path)?, LARGEST_TEMPLATE + 1),
-                &mut bytes,
-            )?;
+            File::open(path)?.take(LARGEST_TEMPLATE + 1).read_to_end(&mut bytes)?;
             ensure!(bytes.len() as u64 <= LARGEST_TEMPLATE, "it is longer than {LARGEST_TEMPLATE} bytes");
             IdFormat::new(Some(&bytes), field)
         };

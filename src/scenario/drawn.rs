@@ -61,6 +61,7 @@ impl Scenario {
         }
         drawn
     }
+
     /// Fills in the rate and the faults, and returns the settings that the user's own leave room for.
     pub(super) fn draw_from_seed(&mut self, seed: u64, batching: Config) -> Drawn {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);

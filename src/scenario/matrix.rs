@@ -8,7 +8,7 @@ use highwater_history::Expectation;
 use highwater_nemesis::Length;
 use serde::Deserialize;
 
-use super::{Scenario, Workload, builtin, parse_toml};
+use super::{Scenario, Workload, builtin, check_format, format_of, parse_toml};
 
 /// The version of the format that this release reads.
 const FORMAT: u32 = 1;
@@ -103,12 +103,7 @@ impl CampaignFile {
         if OWN_KEYS.iter().filter_map(|key| table.get(*key)).all(is_of_a_service) {
             return Ok(None);
         }
-        let format = table.get("format").and_then(toml::Value::as_integer);
-        if let Some(format) = format.filter(|format| *format > FORMAT.into()) {
-            bail!(
-                "this campaign has format {format}, and this release reads up to format {FORMAT}; upgrade Highwater"
-            );
-        }
+        check_format("campaign", format_of(&table), FORMAT)?;
         let file: Self = parse_toml(text)?;
         let lists = file.matrix.iter().map(|block| &block.settings).chain([&file.settings]);
         for settings in lists.flatten().flatten().chain([&file.defaults]) {

@@ -129,13 +129,7 @@ impl Scenario {
         let Ok(text) = str::from_utf8(bytes) else {
             bail!("the file is not UTF-8 text, which TOML must be; save it as UTF-8");
         };
-        // A newer file's unknown keys would hide the real cause.
-        let format = parse_toml::<toml::Table>(text)?.get("format").and_then(toml::Value::as_integer);
-        if let Some(format) = format.filter(|format| *format > FORMAT.into()) {
-            bail!(
-                "this scenario has format {format}, and this release reads up to format {FORMAT}; upgrade Highwater"
-            );
-        }
+        check_format("scenario", format_of(&parse_toml(text)?), FORMAT)?;
         let scenario: Self = parse_toml(text)?;
         ensure!(scenario != Self::default(), "the file holds no setting and no step");
         scenario.steps()?;
@@ -231,6 +225,20 @@ impl Scenario {
             table.extend(command.clone().map(|command| (name.to_owned(), command.into())));
         }
         Ok(table.to_string())
+    }
+}
+
+fn format_of(file: &toml::Table) -> Option<u64> {
+    file.get("format")?.as_integer()?.try_into().ok()
+}
+
+/// Refuses a file from a later release. Call it before parsing, or the file's unknown keys would hide the real cause.
+pub fn check_format(what: &str, format: Option<u64>, newest: u32) -> Result<()> {
+    match format {
+        Some(format) if format > u64::from(newest) => bail!(
+            "this {what} has format {format}, and this release reads up to format {newest}; upgrade Highwater"
+        ),
+        _ => Ok(()),
     }
 }
 

@@ -5,6 +5,7 @@ use anyhow::Result;
 use toml::{Table, Value};
 
 use super::Scenario;
+use super::values::flag_text;
 
 /// Keys of the file form that no flag sets.
 const NOT_FLAGS: &[&str] =
@@ -46,11 +47,4 @@ impl Scenario {
         }
         Ok(flags)
     }
-}
-
-fn flag_text(value: &Value) -> String {
-    let Some(items) = value.as_array() else {
-        return value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    };
-    items.iter().map(flag_text).reduce(|list, item| list + "," + &item).unwrap_or_else(|| "none".to_owned())
 }

@@ -20,7 +20,7 @@ macro_rules! deserialize_as_flag {
 
 deserialize_as_flag!(Switch, AcksList, FaultList, RateSetting);
 
-fn flag_text(value: &toml::Value) -> String {
+pub(super) fn flag_text(value: &toml::Value) -> String {
     match value {
         toml::Value::String(text) => text.clone(),
         toml::Value::Array(items) if items.is_empty() => "none".to_owned(),
