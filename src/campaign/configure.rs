@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_history::{Acks, Event};
+use highwater_history::Event;
 
 use super::plan::Configuration;
 use crate::run::prepare;
@@ -71,7 +71,7 @@ fn describe(
         bail!("{}: {why}. Or name the faults to make, with --faults", refused());
     }
     let spec = prepared.spec;
-    if spec.clients.acks.iter().all(|acks| *acks == Acks::None) {
+    if spec.acknowledges_nothing() {
         say("warning:", &format!("nothing is acknowledged under acks=0, so {name} cannot pass"));
     }
     let source = combination.source.as_deref().map(as_argument);

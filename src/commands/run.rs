@@ -3,7 +3,6 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use highwater_checker::{RunResult, Verdict};
-use highwater_history::Acks;
 
 use crate::flags::{Output, RunFlags};
 use crate::interrupt::Interrupt;
@@ -49,7 +48,7 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
         "--metrics needs a run in real time, and sim has none"
     );
     row("Seed", spec.seed);
-    if spec.clients.acks.iter().all(|acks| *acks == Acks::None) {
+    if spec.acknowledges_nothing() {
         note!("warning: nothing is acknowledged under acks=0, so this run cannot pass; try --acks 0,all");
     }
     let metrics = args.metrics.map(Metrics::bind).transpose()?;

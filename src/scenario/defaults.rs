@@ -10,7 +10,8 @@ use highwater_nemesis::{Condition, Length, Step};
 use highwater_workloads::{Rate, TopicPlan, WorkloadPlan, check_client_settings};
 
 use super::{
-    AcksList, ClientChoice, Drawn, ExternalPlan, FaultList, RateSetting, SandboxMode, Scenario, Workload,
+    AcksList, ClientChoice, Config, Drawn, ExternalPlan, FaultList, RateSetting, SandboxMode, Scenario,
+    Workload,
 };
 use crate::target::{BUNDLED, SIMULATOR};
 
@@ -48,6 +49,11 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Such a run cannot pass.
+    pub fn acknowledges_nothing(&self) -> bool {
+        self.clients.acks.iter().all(|acks| *acks == Acks::None)
+    }
+
     /// False if every step with this kind of fault is optional, in a scenario that means them to be.
     pub fn counts_on(&self, kind: FaultKind) -> bool {
         let insists =
@@ -66,15 +72,7 @@ impl Scenario {
         let client = self.choose_client(&target, workload)?;
         let app = self.plan_app(&target, workload)?;
         let (external, of_client_file) = self.plan_external(&target, workload)?.unzip();
-        self.draw_shape(seed, &target);
-        let batching = self.draw_records(seed, target == SIMULATOR, of_client_file.unwrap_or_default());
-        self.drawn = Some(match target.as_str() {
-            SIMULATOR => self.draw_from_seed(seed, batching),
-            _ => Drawn { client_config: batching, ..Drawn::default() },
-        });
-        let Drawn { mut broker_config, mut client_config, .. } = self.drawn.clone().unwrap_or_default();
-        broker_config.0.extend(self.broker_config.0.clone());
-        client_config.0.extend(self.client_config.0.clone());
+        let (broker_config, client_config) = self.draw(seed, &target, of_client_file.unwrap_or_default());
         let steps = self.steps()?;
         let (faults, overlap, time) =
             if steps.is_empty() { self.random_faults()? } else { self.scripted_faults(&steps)? };
@@ -82,20 +80,7 @@ impl Scenario {
             self.brokers.get_or_insert(3);
             self.controllers.get_or_insert(1);
         }
-        let mut cluster = ClusterPlan {
-            brokers: self.brokers.unwrap_or_default(),
-            controllers: self.controllers.unwrap_or_default(),
-            elr: self.elr.map(|elr| elr.0),
-            bug: self.bug.clone(),
-            broker_config: broker_config.0,
-            needs: Needs {
-                groups: workload.coordinators().contains(&Coordinated::Groups),
-                shares: workload == Workload::Share,
-                cleanup: workload == Workload::Retention,
-                relay: faults.contains(&FaultKind::Request),
-                clock: faults.contains(&FaultKind::Clock),
-            },
-        };
+        let mut cluster = self.cluster_plan(workload, &faults, broker_config);
         let name = external.as_ref().map_or(TOPIC.to_owned(), |external| external.prefix.new_run_name());
         let mut topic =
             if external.is_some() { self.external_topic(&name)? } else { self.own_topic(&cluster)? };
@@ -104,22 +89,10 @@ impl Scenario {
             (topic.name, topic.twin) = (names.next().unwrap_or(topic.name), names.next());
             default_to(&topic, &mut cluster);
         }
-        // At full rate, a second reader would take its share of the machine from the writers.
-        let is_at_max = self.rate == Some(RateSetting(Rate::Max));
-        let consumers = *self.consumers.get_or_insert(if is_at_max { 1 } else { DEFAULT_CONSUMERS });
-        ensure!(
-            (1..=MAX_CONSUMERS).contains(&consumers),
-            "--consumers must be from 1 to {MAX_CONSUMERS}, not {consumers}"
-        );
+        let consumers = self.consumer_count()?;
         ensure!(self.paced_for != Some(Length::default()), "paced-for must be longer than 0");
         ensure!(self.writeback != Some(Length::default()), "--writeback must be longer than 0");
-        let tries_writes = steps
-            .iter()
-            .any(|step| matches!(step, Step::Until(until) if until.condition == Condition::Written));
-        ensure!(
-            !tries_writes || matches!(workload, Workload::Log | Workload::Idempotent),
-            "until = \"written\" goes with the log and idempotent workloads, not with {workload}"
-        );
+        let tries_writes = tries_writes(&steps, workload)?;
         let record_size = self.record_size.unwrap_or_default();
         ensure!(
             record_size <= MAX_RECORD_SIZE,
@@ -160,6 +133,48 @@ impl Scenario {
             overlap,
             time,
         })
+    }
+
+    /// Makes the seed's draws. Returns the brokers' and the clients' settings, with the user's over the drawn ones.
+    fn draw(&mut self, seed: u64, target: &str, of_client_file: Config) -> (Config, Config) {
+        self.draw_shape(seed, target);
+        let batching = self.draw_records(seed, target == SIMULATOR, of_client_file);
+        let drawn = match target {
+            SIMULATOR => self.draw_from_seed(seed, batching),
+            _ => Drawn { client_config: batching, ..Drawn::default() },
+        };
+        let Drawn { mut broker_config, mut client_config, .. } = self.drawn.insert(drawn).clone();
+        broker_config.0.extend(self.broker_config.0.clone());
+        client_config.0.extend(self.client_config.0.clone());
+        (broker_config, client_config)
+    }
+
+    fn cluster_plan(&self, workload: Workload, faults: &[FaultKind], broker_config: Config) -> ClusterPlan {
+        ClusterPlan {
+            brokers: self.brokers.unwrap_or_default(),
+            controllers: self.controllers.unwrap_or_default(),
+            elr: self.elr.map(|elr| elr.0),
+            bug: self.bug.clone(),
+            broker_config: broker_config.0,
+            needs: Needs {
+                groups: workload.coordinators().contains(&Coordinated::Groups),
+                shares: workload == Workload::Share,
+                cleanup: workload == Workload::Retention,
+                relay: faults.contains(&FaultKind::Request),
+                clock: faults.contains(&FaultKind::Clock),
+            },
+        }
+    }
+
+    fn consumer_count(&mut self) -> Result<u32> {
+        // At full rate, a second reader would take its share of the machine from the writers.
+        let is_at_max = self.rate == Some(RateSetting(Rate::Max));
+        let consumers = *self.consumers.get_or_insert(if is_at_max { 1 } else { DEFAULT_CONSUMERS });
+        ensure!(
+            (1..=MAX_CONSUMERS).contains(&consumers),
+            "--consumers must be from 1 to {MAX_CONSUMERS}, not {consumers}"
+        );
+        Ok(consumers)
     }
 
     fn random_faults(&mut self) -> Result<(Vec<FaultKind>, u32, Duration)> {
@@ -236,6 +251,17 @@ fn check_partitions(partitions: u32) -> Result<u32> {
         "--partitions must be from 1 to {MAX_PARTITIONS}, not {partitions}"
     );
     Ok(partitions)
+}
+
+/// Whether a step waits for `written`, which only some workloads can answer.
+fn tries_writes(steps: &[Step], workload: Workload) -> Result<bool> {
+    let tries_writes =
+        steps.iter().any(|step| matches!(step, Step::Until(until) if until.condition == Condition::Written));
+    ensure!(
+        !tries_writes || matches!(workload, Workload::Log | Workload::Idempotent),
+        "until = \"written\" goes with the log and idempotent workloads, not with {workload}"
+    );
+    Ok(tries_writes)
 }
 
 fn check_awaited_acks(steps: &[Step], producers: &[Acks]) -> Result<()> {
