@@ -10,6 +10,7 @@ mod claims;
 mod cli;
 mod commands;
 mod connection;
+mod finding;
 mod flags;
 mod input;
 mod interrupt;

@@ -8,6 +8,7 @@ use highwater_report::campaign::{Outcome, Standing};
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
+use crate::finding::FindingName;
 
 pub const RUNS_FOLDER: &str = "runs";
 
@@ -57,6 +58,12 @@ pub struct Found {
     pub explanation: Option<String>,
 }
 
+impl Found {
+    pub fn name(&self) -> FindingName {
+        FindingName { kind: self.kind, cause: self.cause }
+    }
+}
+
 impl Record {
     pub fn of(attempt: Attempt, result: &RunResult) -> Self {
         let findings = result.findings.iter().map(|finding| Found {
@@ -103,7 +110,7 @@ impl Record {
             Standing::Permitted
         } else if self.expects_violation(plan) {
             Standing::Expected
-        } else if plan.allow.iter().any(|waiver| waiver.covers(found.kind, found.cause)) {
+        } else if plan.allow.iter().any(|waiver| waiver.covers(found.name())) {
             Standing::Waived
         } else {
             Standing::Failed

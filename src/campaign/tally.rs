@@ -144,12 +144,10 @@ fn count(
     let with =
         |standing| record.findings.iter().filter(move |found| record.standing(found, plan) == standing);
     for (entry, waiver) in result.waivers.iter_mut().zip(&plan.allow) {
-        entry.runs += u64::from(with(Standing::Waived).any(|found| waiver.covers(found.kind, found.cause)));
+        entry.runs += u64::from(with(Standing::Waived).any(|found| waiver.covers(found.name())));
     }
     let violations = [Standing::Failed, Standing::Expected, Standing::Waived].into_iter().flat_map(with);
     let explanation = violations.clone().find_map(|found| found.explanation.clone());
-    let violations = violations
-        .map(|found| found.cause.map_or(found.kind.to_string(), |cause| format!("{}:{cause}", found.kind)));
     result.runs.push(RunEntry {
         seed: attempt.seed,
         configuration: attempt.configuration,
@@ -157,7 +155,7 @@ fn count(
         outcome,
         seconds: record.milliseconds as f64 / 1e3,
         folder: attempt.folder(),
-        violations: violations.collect(),
+        violations: violations.map(|found| found.name().to_string()).collect(),
         inconclusive: (outcome == Outcome::Inconclusive).then(|| record.doubt().to_owned()),
         first_try: first_try.map(|first| first.doubt().to_owned()),
         explanation,

@@ -3,39 +3,33 @@
 use std::fmt;
 use std::str::FromStr;
 
-use highwater_checker::{Cause, Kind};
 use highwater_history::UnknownName;
 use serde::{Deserialize, Serialize};
 
+use crate::finding::FindingName;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Waiver {
-    kind: Kind,
-    /// None covers every cause.
-    cause: Option<Cause>,
-}
+pub struct Waiver(FindingName);
 
 impl Waiver {
-    pub fn covers(self, kind: Kind, cause: Option<Cause>) -> bool {
-        self.kind == kind && (self.cause.is_none() || self.cause == cause)
+    pub fn covers(self, finding: FindingName) -> bool {
+        self.0.covers(finding)
     }
 }
 
 impl FromStr for Waiver {
     type Err = UnknownName;
 
+    /// Waivers come in lists, where people put spaces.
     fn from_str(text: &str) -> Result<Self, UnknownName> {
-        let (kind, cause) = text.split_once(':').map_or((text, None), |(kind, cause)| (kind, Some(cause)));
-        Ok(Self { kind: kind.trim().parse()?, cause: cause.map(|cause| cause.trim().parse()).transpose()? })
+        Vec::from_iter(text.splitn(2, ':').map(str::trim)).join(":").parse().map(Self)
     }
 }
 
 impl fmt::Display for Waiver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.cause {
-            Some(cause) => write!(f, "{}:{cause}", self.kind),
-            None => self.kind.fmt(f),
-        }
+        self.0.fmt(f)
     }
 }
 

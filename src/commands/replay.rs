@@ -7,9 +7,10 @@ use anyhow::Result;
 use highwater_checker::{RunResult, Verdict};
 use serde::Serialize;
 
+use crate::finding::FindingName;
 use crate::flags::Output;
 use crate::interrupt::Interrupt;
-use crate::rerun::{Changes, StoredRun, Tries, Try, Wanted};
+use crate::rerun::{Changes, StoredRun, Tries, Try};
 use crate::run::{HISTORY_FILE, RunFolder, prepare};
 use crate::stderr::row;
 
@@ -22,7 +23,7 @@ pub struct ReplayArgs {
     tries: u32,
     /// The finding to look for [default: any of the run's violations].
     #[arg(long, value_name = "KIND[:CAUSE]")]
-    finding: Option<Wanted>,
+    finding: Option<FindingName>,
     /// The folder for the try that decides [default: a new one under results/runs].
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -36,8 +37,8 @@ pub struct ReplayArgs {
 #[derive(Default, Serialize)]
 struct Replay {
     tries: u32,
-    wanted: Vec<Wanted>,
-    recurred: Vec<Wanted>,
+    wanted: Vec<FindingName>,
+    recurred: Vec<FindingName>,
     /// The history is the stored one, byte for byte.
     exact: bool,
     folder: PathBuf,
@@ -45,7 +46,7 @@ struct Replay {
 
 pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
     let stored = StoredRun::open(&args.run)?;
-    let wanted = Wanted::from_result(&stored.result, args.finding)?;
+    let wanted = FindingName::of_violations(&stored.result, args.finding)?;
     let script = stored.script(&args.changes)?;
     let seed = prepare(script.clone().into_spec()?)?.spec.seed;
     let simulated = script.is_simulated();
@@ -119,12 +120,12 @@ fn same_history(one: &Path, other: &Path) -> bool {
 fn describe(replay: &Replay, result: &RunResult) -> String {
     let tries = if replay.tries == 1 { "1 try".to_owned() } else { format!("{} tries", replay.tries) };
     let outcome = if !replay.recurred.is_empty() {
-        format!("{} recurred on try {}.", Wanted::list(&replay.recurred), replay.tries)
+        format!("{} recurred on try {}.", FindingName::list(&replay.recurred), replay.tries)
     } else if replay.wanted.is_empty() {
         "The stored run had no violation to look for.".to_owned()
     } else {
         let instead = if result.verdict == Verdict::Violation { ", but another violation came" } else { "" };
-        format!("{} did not recur in {tries}{instead}.", Wanted::list(&replay.wanted))
+        format!("{} did not recur in {tries}{instead}.", FindingName::list(&replay.wanted))
     };
     let fidelity = match (replay.exact, result.simulated) {
         (true, _) => "The history is the stored one, byte for byte.",

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use highwater_nemesis::Length;
 
+use crate::finding::FindingName;
 use crate::flags::Output;
 use crate::interrupt::Interrupt;
-use crate::rerun::{Changes, StoredRun, Tries, Wanted};
+use crate::rerun::{Changes, StoredRun, Tries};
 use crate::run::{RunFolder, SCENARIO_FILE, prepare};
 use crate::shrink::{Effort, Lab, Shrunk, search, suspect_fault};
 use crate::stderr::row;
@@ -27,7 +28,7 @@ pub struct ShrinkArgs {
     jobs: Option<u16>,
     /// The finding to keep [default: the run's first violation].
     #[arg(long, value_name = "KIND[:CAUSE]")]
-    finding: Option<Wanted>,
+    finding: Option<FindingName>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -36,9 +37,10 @@ pub struct ShrinkArgs {
 
 pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     let stored = StoredRun::open(&args.run)?;
-    let wanted = Wanted::from_result(&stored.result, args.finding)?.first().copied().with_context(|| {
-        format!("{} has no violation, so there is nothing to shrink", stored.folder.display())
-    })?;
+    let wanted =
+        FindingName::of_violations(&stored.result, args.finding)?.first().copied().with_context(|| {
+            format!("{} has no violation, so there is nothing to shrink", stored.folder.display())
+        })?;
     ensure!(
         !stored.lacks_its_steps(),
         "{} does not hold the steps that its random faults took; replay it, and shrink the replay",

@@ -4,8 +4,6 @@ mod portable;
 mod stored;
 mod tries;
 mod trust;
-mod wanted;
 
 pub use stored::{Changes, StoredRun};
 pub use tries::{Tries, Try};
-pub use wanted::Wanted;

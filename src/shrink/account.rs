@@ -4,12 +4,12 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::rerun::Wanted;
+use crate::finding::FindingName;
 
 /// What `--json` adds to the result of the smallest run.
 #[derive(Serialize)]
 pub struct Account {
-    pub finding: Wanted,
+    pub finding: FindingName,
     pub faults_before: usize,
     pub faults: usize,
     pub runs: u64,

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use highwater_checker::RunResult;
 
+use crate::finding::FindingName;
 use crate::parallel;
-use crate::rerun::{Tries, Try, Wanted};
+use crate::rerun::{Tries, Try};
 use crate::scenario::Scenario;
 use crate::target::{BUNDLED, SIMULATOR, is_external};
 
@@ -47,7 +48,7 @@ pub enum Standard {
 pub struct Lab<'a> {
     tries: &'a Tries<'a>,
     pub effort: Effort,
-    pub wanted: Wanted,
+    pub wanted: FindingName,
     /// Otherwise a run whose steps timed out is no reproduction, whatever it found.
     accepts_unfinished: bool,
     began: Instant,
@@ -55,7 +56,7 @@ pub struct Lab<'a> {
 }
 
 impl<'a> Lab<'a> {
-    pub fn new(tries: &'a Tries, effort: Effort, wanted: Wanted, original: &RunResult) -> Self {
+    pub fn new(tries: &'a Tries, effort: Effort, wanted: FindingName, original: &RunResult) -> Self {
         let accepts_unfinished = !original.inconclusive.is_empty();
         Self { tries, effort, wanted, accepts_unfinished, began: Instant::now(), runs: Cell::new(0) }
     }

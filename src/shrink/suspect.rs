@@ -5,12 +5,13 @@ use std::io::BufReader;
 
 use highwater_history::{Event, Reader};
 
-use crate::rerun::{StoredRun, Wanted};
+use crate::finding::FindingName;
+use crate::rerun::StoredRun;
 use crate::run::HISTORY_FILE;
 
 /// The index of the last fault that began before the finding's first example was sent, or before a node failed. It is
 /// only a hint, so a history that cannot be read gives the first fault.
-pub fn suspect_fault(stored: &StoredRun, wanted: Wanted) -> usize {
+pub fn suspect_fault(stored: &StoredRun, wanted: FindingName) -> usize {
     let examples = wanted.find_in(&stored.result).map_or(&[][..], |finding| &finding.examples);
     let values: Vec<_> = examples.iter().filter_map(|example| example.value).collect();
     let history = File::open(stored.folder.join(HISTORY_FILE)).ok();

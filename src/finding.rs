@@ -5,25 +5,30 @@ use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 use highwater_checker::{Cause, Finding, Kind, RunResult};
+use highwater_history::UnknownName;
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Wanted {
+/// Written `KIND[:CAUSE]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct FindingName {
     pub kind: Kind,
     pub cause: Option<Cause>,
 }
 
-impl Wanted {
+impl FindingName {
+    /// A name without a cause covers every cause.
+    pub fn covers(self, other: Self) -> bool {
+        self.kind == other.kind && (self.cause.is_none() || self.cause == other.cause)
+    }
+
     /// A run's violations, or those that `choice` names. The gravest kind comes first, and within it the commonest cause.
-    pub fn from_result(result: &RunResult, choice: Option<Self>) -> Result<Vec<Self>> {
+    pub fn of_violations(result: &RunResult, choice: Option<Self>) -> Result<Vec<Self>> {
         let mut violations: Vec<_> = result.findings.iter().filter(|finding| !finding.permitted).collect();
         violations.sort_by_key(|finding| (finding.kind, std::cmp::Reverse(finding.count)));
         let all: Vec<_> =
             violations.iter().map(|found| Self { kind: found.kind, cause: found.cause }).collect();
         let Some(choice) = choice else { return Ok(all) };
-        let names =
-            |one: &Self| one.kind == choice.kind && (choice.cause.is_none() || one.cause == choice.cause);
-        let chosen: Vec<_> = all.iter().copied().filter(names).collect();
+        let chosen: Vec<_> = all.iter().copied().filter(|one| choice.covers(*one)).collect();
         ensure!(!chosen.is_empty(), "the run has no violation {choice}; it has {}", Self::list(&all));
         Ok(chosen)
     }
@@ -44,16 +49,16 @@ impl Wanted {
     }
 }
 
-impl FromStr for Wanted {
-    type Err = anyhow::Error;
+impl FromStr for FindingName {
+    type Err = UnknownName;
 
-    fn from_str(text: &str) -> Result<Self> {
+    fn from_str(text: &str) -> Result<Self, UnknownName> {
         let (kind, cause) = text.split_once(':').map_or((text, None), |(kind, cause)| (kind, Some(cause)));
         Ok(Self { kind: kind.parse()?, cause: cause.map(str::parse).transpose()? })
     }
 }
 
-impl fmt::Display for Wanted {
+impl fmt::Display for FindingName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.cause {
             Some(cause) => write!(f, "{}:{cause}", self.kind),
