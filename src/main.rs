@@ -6,6 +6,7 @@
 mod stderr;
 
 mod campaign;
+mod check;
 mod claims;
 mod cli;
 mod commands;

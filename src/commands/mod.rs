@@ -27,7 +27,7 @@ use serde::Serialize;
 
 pub use bugs::bugs;
 pub use campaign::{CampaignArgs, campaign};
-pub use check::{CheckArgs, check, check_path};
+pub use check::{CheckArgs, check};
 pub use claims::{ClaimsArgs, claims};
 pub use clean::{CleanArgs, clean};
 pub use doctor::doctor;

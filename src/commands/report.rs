@@ -8,8 +8,8 @@ use highwater_checker::RunResult;
 use highwater_history::Reader;
 use highwater_report::{result_page, run_page};
 
-use super::check::{CheckOptions, check_path};
 use crate::campaign::{Ledger, left_in, merge, replace_file};
+use crate::check::{CheckOptions, check_path};
 use crate::flags::Output;
 use crate::input::{self, Format};
 use crate::run::PAGE_FILE;

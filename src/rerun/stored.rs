@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use highwater_checker::RunResult;
 
 use super::{portable, trust};
+use crate::check::{CheckOptions, check_path};
 use crate::flags::{ClusterFlags, WorkloadFlags};
 use crate::run::{HISTORY_FILE, PLAN_FILE, RESULT_FILE, SCENARIO_FILE};
 use crate::scenario::{SandboxMode, Scenario};
@@ -99,7 +100,7 @@ impl StoredRun {
 fn read_result(folder: &Path) -> Result<RunResult> {
     let path = folder.join(RESULT_FILE);
     if !path.exists() {
-        return crate::commands::check_path(&folder.join(HISTORY_FILE), &Default::default());
+        return check_path(&folder.join(HISTORY_FILE), &CheckOptions::default());
     }
     let read =
         || anyhow::Ok(serde_json::from_str(std::fs::read_to_string(&path)?.trim_start_matches('\u{feff}'))?);
