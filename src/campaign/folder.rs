@@ -10,6 +10,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 use super::ledger::{LOG_FILE, Ledger, MANIFEST_FILE};
 use super::record::Record;
+use crate::run::replace_file;
 
 const LOCK_FILE: &str = ".lock";
 /// Every process of every run inherits this one, so it is free only once the last of them is gone.
@@ -72,17 +73,6 @@ impl CampaignFolder {
     pub fn replace(&self, name: &str, text: &str) -> Result<()> {
         replace_file(&self.path.join(name), text)
     }
-}
-
-/// A reader sees the old file or the new one, never part of either.
-pub fn replace_file(path: &Path, text: &str) -> Result<()> {
-    let partial = path.with_file_name(format!(".{}.partial", path.file_name().unwrap_or_default().display()));
-    // One that was left behind may be a link to anywhere.
-    let _ = fs::remove_file(&partial);
-    let written = File::create_new(&partial).and_then(|mut file| file.write_all(text.as_bytes()));
-    written
-        .and_then(|()| fs::rename(&partial, path))
-        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn line(record: &Record) -> Result<String> {

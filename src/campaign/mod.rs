@@ -20,7 +20,7 @@ mod waiver;
 pub use attempt::left_in;
 pub use conduct::{Conduct, conduct};
 pub use configure::configure;
-pub use folder::{CampaignFolder, replace_file};
+pub use folder::CampaignFolder;
 pub use ledger::Ledger;
 pub use merge::merge;
 pub use plan::{Plan, Shard};

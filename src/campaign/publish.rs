@@ -7,7 +7,7 @@ use highwater_report::campaign::{self as views, CampaignResult, Outcome};
 
 use super::record::Record;
 use super::{CampaignFolder, Ledger, Plan, tally};
-use crate::run::{PAGE_FILE, RESULT_FILE};
+use crate::run::{JUNIT_FILE, PAGE_FILE, RESULT_FILE, SUMMARY_FILE};
 use crate::stderr::say;
 
 /// Growth by one part in this many is worth a rewrite. All such rewrites together cost that many times the last.
@@ -42,8 +42,8 @@ impl<'a> Publisher<'a> {
         let start = Instant::now();
         let result = tally::result(ledger, self.folder.path());
         self.folder.store_manifest(ledger)?;
-        self.folder.replace("junit.xml", &views::junit(&result))?;
-        self.folder.replace("summary.md", &views::markdown(&result))?;
+        self.folder.replace(JUNIT_FILE, &views::junit(&result))?;
+        self.folder.replace(SUMMARY_FILE, &views::markdown(&result))?;
         self.folder.replace(PAGE_FILE, &views::html(&result))?;
         self.folder.replace(RESULT_FILE, &(serde_json::to_string_pretty(&result)? + "\n"))?;
         self.published = ledger.records().len();

@@ -53,7 +53,7 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
     // Its seed does not say where a run was interrupted, but its steps do.
     let as_it_was = stored.unchanged(&args.changes)?.filter(|_| simulated && !stored.result.interrupted);
     let interrupt = Interrupt::on_signals()?;
-    let out = args.out.as_deref().map_or_else(|| RunFolder::fresh(seed), RunFolder::at)?;
+    let out = RunFolder::at_or_fresh(args.out.as_deref(), seed)?;
     row("Folder", out.path().display());
     if !simulated {
         note!("note: real processes repeat the schedule of faults, not its exact timing");

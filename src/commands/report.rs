@@ -8,11 +8,11 @@ use highwater_checker::RunResult;
 use highwater_history::Reader;
 use highwater_report::{result_page, run_page};
 
-use crate::campaign::{Ledger, left_in, merge, replace_file};
+use crate::campaign::{Ledger, left_in, merge};
 use crate::check::{CheckOptions, check_path};
 use crate::flags::Output;
 use crate::input::{self, Format};
-use crate::run::PAGE_FILE;
+use crate::run::{PAGE_FILE, replace_file};
 use crate::stderr::say;
 
 /// Within the first `PAGE_HEAD` bytes of every page of ours.

@@ -57,7 +57,7 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
         row("Metrics", metrics.url()?);
     }
     let interrupt = Interrupt::on_signals()?;
-    let folder = args.out.as_deref().map_or_else(|| RunFolder::fresh(prepared.spec.seed), RunFolder::at)?;
+    let folder = RunFolder::at_or_fresh(args.out.as_deref(), prepared.spec.seed)?;
     row("Folder", folder.path().display());
     let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
     folder.write_or_warn(RESULT_FILE, &super::to_json(&result)?);

@@ -57,7 +57,7 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
         ..usual
     };
     let interrupt = Interrupt::on_signals()?;
-    let out = args.out.as_deref().map_or_else(|| RunFolder::fresh(spec.seed), RunFolder::at)?;
+    let out = RunFolder::at_or_fresh(args.out.as_deref(), spec.seed)?;
     row("Folder", out.path().display());
 
     let began = Instant::now();

@@ -11,7 +11,7 @@ use highwater_report::verify::{self as views, Input, Outcome, Ran, Verified, Ver
 use highwater_settings::{Client, Configuration, Options, Platform, Reading, Version};
 
 use crate::flags::{BenchFlags, ConnectionFlags, Output};
-use crate::run::{Bench, PAGE_FILE, RESULT_FILE, prepare};
+use crate::run::{Bench, JUNIT_FILE, PAGE_FILE, RESULT_FILE, SUMMARY_FILE, prepare};
 use crate::scenario::{ClientChoice, Scenario, Switch};
 use crate::stderr::say;
 use crate::target::release;
@@ -318,8 +318,8 @@ fn conclude(mut result: VerifyResult, bench: Option<&Bench>, output: &Output) ->
     if let Some(Bench { folder, .. }) = bench {
         let files = [
             (RESULT_FILE, json),
-            ("junit.xml", views::junit(&result)),
-            ("summary.md", views::markdown(&result)),
+            (JUNIT_FILE, views::junit(&result)),
+            (SUMMARY_FILE, views::markdown(&result)),
             (PAGE_FILE, views::html(&result)),
         ];
         if let Err(error) = files.iter().try_for_each(|(name, text)| folder.write(name, text)) {

@@ -9,7 +9,7 @@ use highwater_checker::RunResult;
 use highwater_history::{Entry, Event, Reader};
 
 use super::child::in_child;
-use super::{HISTORY_FILE, RunFolder};
+use super::{HISTORY_FILE, JUNIT_FILE, RunFolder, SUMMARY_FILE};
 use crate::interrupt::Interrupt;
 use crate::parallel;
 use crate::scenario::Scenario;
@@ -33,8 +33,8 @@ pub struct Observed {
 
 impl Bench {
     pub fn open(out: Option<&Path>, seed: u64, jobs: usize) -> Result<Self> {
-        let folder = out.map_or_else(|| RunFolder::fresh(seed), RunFolder::at)?;
-        for name in [RUNS, "junit.xml", "summary.md"] {
+        let folder = RunFolder::at_or_fresh(out, seed)?;
+        for name in [RUNS, JUNIT_FILE, SUMMARY_FILE] {
             let shown = folder.path().display();
             ensure!(
                 !folder.path().join(name).exists(),

@@ -1,18 +1,20 @@
 //! The folder that holds a run's scenario, history, result, page and logs.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 
 pub const HISTORY_FILE: &str = "history.jsonl";
+pub const JUNIT_FILE: &str = "junit.xml";
 pub const LEDGER_FILE: &str = "ledger.txt";
 pub const PAGE_FILE: &str = "report.html";
 pub const PLAN_FILE: &str = "plan.toml";
 pub const RESULT_FILE: &str = "result.json";
 pub const SCENARIO_FILE: &str = "scenario.toml";
+pub const SUMMARY_FILE: &str = "summary.md";
 const DEFAULT_PARENT: &str = "results/runs";
 /// What a run writes beside its settings and its result.
 pub const BULK_NAMES: &[&str] = &[HISTORY_FILE, LEDGER_FILE, PLAN_FILE, PAGE_FILE, "logs", "nodes"];
@@ -30,6 +32,11 @@ impl RunFolder {
         }
         fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))?;
         Ok(Self(path.to_owned()))
+    }
+
+    /// The one that `--out` names, if it is given.
+    pub fn at_or_fresh(out: Option<&Path>, seed: u64) -> Result<Self> {
+        out.map_or_else(|| Self::fresh(seed), Self::at)
     }
 
     /// A new folder under `results/runs`, named for the time and the seed.
@@ -65,7 +72,7 @@ impl RunFolder {
     }
 
     pub fn write(&self, name: &str, text: &str) -> Result<()> {
-        let written = std::io::Write::write_all(&mut self.create(name)?, text.as_bytes());
+        let written = self.create(name)?.write_all(text.as_bytes());
         written.with_context(|| format!("cannot write {}", self.0.join(name).display()))
     }
 
@@ -75,4 +82,16 @@ impl RunFolder {
             note!("warning: {error:#}");
         }
     }
+}
+
+/// A reader sees the old file or the new one, never part of either.
+pub fn replace_file(path: &Path, text: &str) -> Result<()> {
+    let partial = path.with_file_name(format!(".{}.partial", path.file_name().unwrap_or_default().display()));
+    // One that was left behind may be a link to anywhere.
+    let _ = fs::remove_file(&partial);
+    let written = File::create_new(&partial).and_then(|mut file| file.write_all(text.as_bytes()));
+    written
+        .and_then(|()| fs::rename(&partial, path))
+        .inspect_err(|_| drop(fs::remove_file(&partial)))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

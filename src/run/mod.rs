@@ -23,7 +23,8 @@ pub use bench::{Bench, Observed};
 pub use child::{Ended, run_in_child};
 pub use drive::Activity;
 pub use folder::{
-    BULK_NAMES, HISTORY_FILE, LEDGER_FILE, PAGE_FILE, PLAN_FILE, RESULT_FILE, RunFolder, SCENARIO_FILE,
+    BULK_NAMES, HISTORY_FILE, JUNIT_FILE, LEDGER_FILE, PAGE_FILE, PLAN_FILE, RESULT_FILE, RunFolder,
+    SCENARIO_FILE, SUMMARY_FILE, replace_file,
 };
 pub use metrics::{Metrics, MetricsAddress};
 pub use page::write_page;

@@ -1,8 +1,7 @@
 //! A run folder's `report.html`.
 
-use std::fs::{File, Permissions};
-use std::io::{BufReader, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io::{BufReader, ErrorKind};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -10,7 +9,7 @@ use highwater_checker::RunResult;
 use highwater_history::Reader;
 use highwater_report::{result_page, run_page};
 
-use super::{HISTORY_FILE, PAGE_FILE};
+use super::{HISTORY_FILE, PAGE_FILE, replace_file};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -18,15 +17,7 @@ const BUFFER_BYTES: usize = 256 << 10;
 pub fn write_page(folder: &Path, result: &RunResult) -> Result<()> {
     let (history, path) = (folder.join(HISTORY_FILE), folder.join(PAGE_FILE));
     let page = render(&history, result).with_context(|| format!("cannot read {}", history.display()));
-    let replace = |page: String| -> Result<()> {
-        // Like any other new file, it is left to the umask.
-        let mut draft =
-            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        draft.write_all(page.as_bytes())?;
-        draft.persist(&path).map_err(|failed| failed.error)?;
-        Ok(())
-    };
-    page.and_then(replace).with_context(|| format!("cannot write {}", path.display()))
+    replace_file(&path, &page.with_context(|| format!("cannot write {}", path.display()))?)
 }
 
 fn render(history: &Path, result: &RunResult) -> Result<String> {
