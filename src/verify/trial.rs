@@ -10,6 +10,7 @@ use highwater_report::verify::{HazardResult, Outcome};
 use super::{Hazard, Setup};
 use crate::run::{Bench, Observed, PAGE_FILE};
 use crate::scenario::Scenario;
+use crate::stderr::say;
 
 pub struct Trials<'a> {
     pub bench: &'a Bench,
@@ -21,8 +22,17 @@ pub struct Trials<'a> {
 }
 
 impl Trials<'_> {
+    /// Several at a time, each announced as it ends.
+    pub fn run_each(&self, hazards: &[Hazard], setup: &Setup) -> Vec<(&'static str, HazardResult)> {
+        self.bench.each(hazards, |hazard| {
+            let result = self.run(*hazard, setup, "");
+            say(result.outcome.name(), &format!("{}{hazard}", self.prefix));
+            (hazard.name(), result)
+        })
+    }
+
     /// A run that proves nothing is made once more.
-    pub fn run(&self, hazard: Hazard, setup: &Setup, suffix: &str) -> HazardResult {
+    pub(super) fn run(&self, hazard: Hazard, setup: &Setup, suffix: &str) -> HazardResult {
         let attempt = |retry: &str| {
             let (run, folder) = self.bench.place(&format!("{}{hazard}{suffix}{retry}", self.prefix));
             let page = |result: HazardResult| HazardResult {

@@ -1,0 +1,115 @@
+//! Which hazards are to be run for each configuration, and why the others are not.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use highwater_history::Target;
+use highwater_settings::{Configuration, Reading};
+
+use super::{Hazard, Setup};
+use crate::run::prepare;
+use crate::scenario::Scenario;
+
+/// Each replica is a broker on this machine.
+const MAX_REPLICAS: u32 = 9;
+
+#[derive(clap::Args)]
+pub struct HazardChoice {
+    /// The hazards that must lose nothing, or all [default: those of --hazards, or else all but the last four].
+    #[arg(long, value_name = "LIST")]
+    require: Option<HazardList>,
+    /// Run only these hazards.
+    #[arg(long, value_name = "LIST")]
+    hazards: Option<HazardList>,
+}
+
+#[derive(Clone)]
+enum HazardList {
+    All,
+    Named(Vec<Hazard>),
+}
+
+impl FromStr for HazardList {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let named = || text.split(',').map(|name| name.trim().parse()).collect::<Result<_, _>>();
+        Ok(if text == "all" {
+            Self::All
+        } else {
+            Self::Named(named().map_err(|error| anyhow!("{error}, all"))?)
+        })
+    }
+}
+
+/// One configuration's hazards, as far as they can be run here.
+pub struct Plan {
+    pub setup: Setup,
+    pub hazards: Vec<Hazard>,
+    pub not_tested: Vec<(&'static str, String)>,
+}
+
+impl HazardChoice {
+    /// A hazard that is asked for by name counts, or a run of the optional ones alone could never fail.
+    pub fn required(&self) -> Vec<Hazard> {
+        match (&self.require, &self.hazards) {
+            (Some(HazardList::Named(named)), _) | (None, Some(HazardList::Named(named))) => named.clone(),
+            (Some(HazardList::All), _) => Hazard::ALL.to_vec(),
+            (None, _) => {
+                Hazard::ALL.iter().copied().filter(|hazard| hazard.is_required_by_default()).collect()
+            }
+        }
+    }
+
+    /// One for each configuration, and the target that they run on.
+    pub fn plans(&self, reading: &Reading, elr: bool, base: &Scenario) -> Result<(Vec<Plan>, Target)> {
+        let mut target = None;
+        let plan = |configuration| self.plan(setup(reading, configuration, elr)?, base, &mut target);
+        let plans = reading.configurations.iter().map(plan).collect::<Result<_>>()?;
+        Ok((plans, target.context("none of the chosen hazards applies to these settings")?))
+    }
+
+    /// Refuses, before anything starts, a required hazard that cannot be run.
+    fn plan(&self, setup: Setup, base: &Scenario, target: &mut Option<Target>) -> Result<Plan> {
+        let (mut hazards, mut not_tested) = (Vec::new(), Vec::new());
+        for hazard in Hazard::ALL.iter().copied() {
+            let is_named = matches!(&self.require, Some(HazardList::Named(named)) if named.contains(&hazard));
+            let scenario = match &self.hazards {
+                Some(HazardList::Named(chosen)) if !chosen.contains(&hazard) => Err("left out by --hazards"),
+                None | Some(HazardList::All)
+                    if hazard.is_of_consumer() && !setup.consumer.is_given && !is_named =>
+                {
+                    Err("the files have no consumer's settings")
+                }
+                _ => hazard.scenario(&setup, base),
+            };
+            match scenario.map(|scenario| prepare(scenario.into_spec()?)) {
+                Ok(Ok(prepared)) => {
+                    hazards.push(hazard);
+                    target.get_or_insert(prepared.header.target);
+                }
+                Ok(Err(error)) if self.required().contains(&hazard) || target.is_none() => return Err(error),
+                Ok(Err(error)) => not_tested.push((hazard.name(), format!("{error:#}"))),
+                Err(why) if is_named => bail!("--require {hazard} cannot be tested: {why}"),
+                Err(why) => not_tested.push((hazard.name(), why.to_owned())),
+            }
+        }
+        Ok(Plan { setup, hazards, not_tested })
+    }
+}
+
+fn setup(reading: &Reading, configuration: &Configuration, elr: bool) -> Result<Setup> {
+    let replicas = configuration.durability.replication_factor;
+    ensure!(
+        replicas <= MAX_REPLICAS,
+        "a replication factor of {replicas} is above the limit of {MAX_REPLICAS} for an experiment"
+    );
+    Ok(Setup {
+        durability: configuration.durability.clone(),
+        producer: reading.producer.clone(),
+        consumer: reading.consumer.clone(),
+        elr: Some(elr),
+        ephemeral: reading.ephemeral.is_some(),
+        zones: reading.zones.clone(),
+    })
+}
