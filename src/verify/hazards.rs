@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use highwater_history::FaultKind::{DiskLoss, Kill, Pause, PowerLoss, Request, Stop};
 use highwater_history::{Acks, Cut, FaultKind, NodeId, named_enum};
 use highwater_interfaces::Trap;
-use highwater_nemesis::{Condition, Election, FaultStep, Role, Step};
+use highwater_nemesis::Condition::{Deposed, Fenced, IsrIsLeader, Leader, OutOfIsr};
+use highwater_nemesis::{Election, FaultStep, Role, Step};
 
 use super::{Script, Setup, consumer};
 use crate::scenario::{Scenario, Workload};
@@ -89,32 +91,17 @@ impl Hazard {
     }
 
     fn add_steps(self, setup: &Setup, script: &mut Script) -> Result<(), &'static str> {
-        use Condition::{Deposed, Fenced, IsrIsLeader, Leader, OutOfIsr};
-        use FaultKind::{DiskLoss, Kill, Pause, PowerLoss, Request, Stop};
         let replicas = setup.durability.replication_factor;
-        // Under acks=all the lag holds nothing acknowledged, and on a busy machine it could grow into another hazard.
-        let lags = replicas > 1 && !setup.waits_for_replicas();
-        let lag = |script: &mut Script| {
-            script.when(lags, |script| script.cut(Cut::Replication, Role::Leader).wait(USUAL_LAG));
-        };
-        // Which broker the controller gives up on first is luck. Where followers lag, the worst is the leader.
-        let fail_all = |script: &mut Script, kind| {
-            if lags {
-                lag(script);
-                script.fault(kind, Role::Leader, "leader").until(Deposed);
-            }
-            script.fault(kind, Role::Brokers, "brokers").until(Fenced);
-        };
         match self {
             LeaderKilled | LeaderPaused | LeaderPowerLoss | LeaderDiskLoss => {
                 let kinds = [(LeaderPaused, Pause), (LeaderPowerLoss, PowerLoss), (LeaderDiskLoss, DiskLoss)];
                 let kind = kinds.iter().find(|(hazard, _)| *hazard == self).map_or(Kill, |(_, kind)| *kind);
-                lag(script);
+                lag(script, setup);
                 script.fault(kind, Role::Leader, "leader").until(Deposed).write()
             }
             LeaderIsolated => script.cut(Cut::Peers, Role::Leader).until(Deposed).write(),
             RollingRestart => {
-                lag(script);
+                lag(script, setup);
                 (1..=replicas as NodeId).fold(script, |script, node| {
                     script.fault(Stop, Role::Node(node), "restart").until(Fenced).write().recover()
                 })
@@ -138,10 +125,10 @@ impl Hazard {
                     }
                 };
                 if count == replicas {
-                    fail_all(script, kind);
+                    fail_all(script, setup, kind);
                     script.write()
                 } else {
-                    lag(script);
+                    lag(script, setup);
                     // Broker 1 leads. It goes last, so that it is the last to be fenced.
                     for node in (1..=count as NodeId).rev() {
                         script.fault(kind, Role::Node(node), &format!("broker-{node}"));
@@ -150,7 +137,7 @@ impl Hazard {
                 }
             }
             AllKilled | AllPowerLoss => {
-                fail_all(script, if self == AllKilled { Kill } else { PowerLoss });
+                fail_all(script, setup, if self == AllKilled { Kill } else { PowerLoss });
                 script.write()
             }
             StaleReplicaReturns if replicas == 1 => return Err("with one replica, none can fall behind"),
@@ -159,34 +146,57 @@ impl Hazard {
                 script.fault(Kill, Role::InSync, "in-sync").until(Fenced).until(Deposed);
                 script.step(Step::Elect(Election::AsConfigured, 0)).write()
             }
-            // The follower that drops out first has the shortest log, so it stays away during the election.
-            LoneLeaderDestroyed => script
-                .when(replicas > 2, |script| {
-                    script.fault(Pause, Role::Follower, "shortest").until(OutOfIsr).write()
-                })
-                .when(replicas > 1, |script| {
-                    script.fault(Pause, Role::Followers, "longest").until(IsrIsLeader).until(Fenced).write()
-                })
-                .fault(DiskLoss, Role::Leader, "leader")
-                .until(Deposed)
-                .write()
-                .when(replicas > 1, |script| script.heal("longest").step(Step::Elect(Election::Unclean, 0))),
-            // A follower drops out only if it misses writes, so they all go together if the first would stop those.
-            // Broker 2 is the stalest, since an unclean election would pick it.
-            LastReplicaStanding => script
-                .when(replicas > setup.durability.min_insync_replicas.max(2), |script| {
-                    script.cut(Cut::Replication, Role::Node(2)).until(OutOfIsr).write()
-                })
-                .when(replicas > 1, |script| {
-                    script.cut(Cut::Replication, Role::Followers).until(IsrIsLeader).write()
-                })
-                .fault(PowerLoss, Role::Leader, "leader")
-                .until(Deposed)
-                .write()
-                .heal("leader")
-                .until(Leader),
+            LoneLeaderDestroyed => destroy_lone_leader(script, replicas),
+            LastReplicaStanding => cut_power_of_last_replica(script, setup),
             ConsumerCrash | OffsetReset => script,
         };
         Ok(())
     }
+}
+
+/// Under acks=all the lag holds nothing acknowledged, and on a busy machine it could grow into another hazard.
+fn followers_lag(setup: &Setup) -> bool {
+    setup.durability.replication_factor > 1 && !setup.waits_for_replicas()
+}
+
+fn lag(script: &mut Script, setup: &Setup) {
+    script.when(followers_lag(setup), |script| script.cut(Cut::Replication, Role::Leader).wait(USUAL_LAG));
+}
+
+/// Which broker the controller gives up on first is luck. Where followers lag, the worst is the leader.
+fn fail_all(script: &mut Script, setup: &Setup, kind: FaultKind) {
+    if followers_lag(setup) {
+        lag(script, setup);
+        script.fault(kind, Role::Leader, "leader").until(Deposed);
+    }
+    script.fault(kind, Role::Brokers, "brokers").until(Fenced);
+}
+
+/// The follower that drops out first has the shortest log, so it stays away during the election.
+fn destroy_lone_leader(script: &mut Script, replicas: u32) -> &mut Script {
+    script
+        .when(replicas > 2, |script| script.fault(Pause, Role::Follower, "shortest").until(OutOfIsr).write())
+        .when(replicas > 1, |script| {
+            script.fault(Pause, Role::Followers, "longest").until(IsrIsLeader).until(Fenced).write()
+        })
+        .fault(DiskLoss, Role::Leader, "leader")
+        .until(Deposed)
+        .write()
+        .when(replicas > 1, |script| script.heal("longest").step(Step::Elect(Election::Unclean, 0)))
+}
+
+/// A follower drops out only if it misses writes, so they all go together if the first would stop those. Broker 2 is
+/// the stalest, since an unclean election would pick it.
+fn cut_power_of_last_replica<'a>(script: &'a mut Script, setup: &Setup) -> &'a mut Script {
+    let replicas = setup.durability.replication_factor;
+    script
+        .when(replicas > setup.durability.min_insync_replicas.max(2), |script| {
+            script.cut(Cut::Replication, Role::Node(2)).until(OutOfIsr).write()
+        })
+        .when(replicas > 1, |script| script.cut(Cut::Replication, Role::Followers).until(IsrIsLeader).write())
+        .fault(PowerLoss, Role::Leader, "leader")
+        .until(Deposed)
+        .write()
+        .heal("leader")
+        .until(Leader)
 }
