@@ -10,6 +10,7 @@ mod summary;
 mod terminal;
 mod text;
 pub mod verify;
+mod words;
 
 pub use html::{result_page, run_page};
 pub use summary::summary;

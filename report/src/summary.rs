@@ -1,13 +1,12 @@
 //! The closing summary: what was tried, what happened and what to change, on one screen.
 
-use highwater_checker::{Example, Finding, Imported, Kind, RunResult, Verdict};
-use highwater_history::{FaultKind, Guarantee};
-use textwrap::Options;
+use highwater_checker::{Example, Finding, Imported, Kind, RunResult};
+use highwater_history::FaultKind;
 
-use crate::text::{counted, number, printable};
+use crate::terminal::{rows, verdict_row};
+use crate::text::{counted, number};
+use crate::words;
 
-const WIDTH: usize = 100;
-const LABEL_WIDTH: usize = 13;
 const MAX_CYCLE_STEPS: usize = 8;
 
 /// With `colour`, the verdict is highlighted for a terminal.
@@ -27,16 +26,7 @@ pub fn summary(result: &RunResult, colour: bool) -> String {
     }
     screen.rows("Not checked", &result.not_checked);
     screen.rows("Unproven", &result.inconclusive);
-    let (word, paint) = match result.verdict {
-        Verdict::Pass => ("PASS", "32"),
-        Verdict::Violation => ("VIOLATION", "31"),
-        Verdict::Inconclusive => ("INCONCLUSIVE", "33"),
-    };
-    let mut verdict = Screen::default();
-    verdict.row(word, &headline(result));
-    let verdict =
-        if colour { format!("\x1b[1;{paint}m{}\x1b[0m\n", verdict.0.trim_end()) } else { verdict.0 };
-    format!("{}\n{verdict}", screen.0)
+    format!("{}\n{}", screen.0, verdict_row(result.verdict, words::headline(result), colour))
 }
 
 #[derive(Default)]
@@ -44,17 +34,11 @@ struct Screen(String);
 
 impl Screen {
     fn row(&mut self, label: &str, text: &str) {
-        let (first, rest) = (format!("{label:LABEL_WIDTH$}"), " ".repeat(LABEL_WIDTH));
-        let options = Options::new(WIDTH).initial_indent(&first).subsequent_indent(&rest).break_words(false);
-        let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
-        self.0 += &textwrap::fill(&printable(text), options);
-        self.0.push('\n');
+        self.rows(label, &[text.to_owned()]);
     }
 
     fn rows(&mut self, label: &str, texts: &[String]) {
-        for (index, text) in texts.iter().enumerate() {
-            self.row(if index == 0 { label } else { "" }, text);
-        }
+        self.0 += &rows(label, texts.iter().cloned());
     }
 }
 
@@ -67,7 +51,7 @@ fn show_run(result: &RunResult, screen: &mut Screen) {
     }
     screen.row("Faults", &faults(result));
     match &result.app {
-        Some(app) => screen.row("Service", &crate::text::app_counts(app)),
+        Some(app) => screen.row("Service", &words::app_counts(app)),
         None => records(result, screen),
     }
 }
@@ -89,7 +73,7 @@ fn what_ran(result: &RunResult) -> String {
     } else {
         "random faults"
     });
-    let version = result.version.as_ref().filter(|version| !result.target.ends_with(*version));
+    let version = words::unnamed_version(result);
     let version = version.map(|version| format!(" (as Kafka {version})")).unwrap_or_default();
     let clock = if result.simulated { " of simulated time" } else { "" };
     let interrupted = if result.interrupted { ", interrupted" } else { "" };
@@ -129,17 +113,13 @@ fn faults(result: &RunResult) -> String {
             "none".to_owned()
         };
     }
-    let kinds = result.faults.iter().map(|(kind, count)| {
-        let emulated = if result.emulated.contains(kind) { " (emulated)" } else { "" };
-        format!("{} {kind}{emulated}", number(*count))
-    });
     if counts.truncations > 0 {
         effects.push(counted(counts.truncations, "truncation"));
     }
     if result.faults.contains_key(&FaultKind::PowerLoss) {
-        effects.push(format!("{} discarded", counted(counts.discarded_bytes, "unflushed byte")));
+        effects.push(words::discarded(counts.discarded_bytes));
     }
-    format!("{}\n{}", kinds.collect::<Vec<_>>().join(", "), effects.join(", "))
+    format!("{}\n{}", Vec::from_iter(words::faults(result)).join(", "), effects.join(", "))
 }
 
 fn records(result: &RunResult, screen: &mut Screen) {
@@ -156,17 +136,12 @@ fn records(result: &RunResult, screen: &mut Screen) {
             [counts.sent, counts.acknowledged, counts.unknown, counts.failed, counts.missing].map(number);
         screen.row("", &line([acks.to_string(), sent, acknowledged, unknown, failed, missing]));
     }
-    let under_replicated = match result.counts.read_under_replicated {
-        0 => String::new(),
-        count => format!(", {} of them while fewer than min.insync.replicas had a copy", number(count)),
-    };
-    screen.row("", &format!("{} consumed{under_replicated}", number(result.counts.consumed)));
-    crate::text::workload_counts(&result.counts).iter().for_each(|counts| screen.row("", counts));
+    screen.row("", &words::consumed(&result.counts));
+    words::workload_counts(&result.counts).iter().for_each(|counts| screen.row("", counts));
 }
 
 fn show_finding(finding: &Finding, already_told: bool, screen: &mut Screen) {
-    let cause = finding.cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
-    let heading = format!("{} {}{cause}", number(finding.count), finding.kind);
+    let heading = words::finding(finding.count, finding.kind, finding.cause);
     let label = if finding.permitted { "Permitted" } else { "Violation" };
     if already_told {
         return screen
@@ -185,67 +160,10 @@ fn show_finding(finding: &Finding, already_told: bool, screen: &mut Screen) {
 }
 
 fn example(example: &Example) -> String {
-    let place = [
-        example.value.map(|value| format!("record {value}")),
-        example.partition.map(|partition| format!("partition {partition}")),
-        example.offset.map(|offset| format!("offset {offset}")),
-    ];
-    let place = place.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let place = words::place(example);
     if place.is_empty() || example.key.is_some() {
         example.detail.clone()
     } else {
         format!("{place}: {}", example.detail)
     }
-}
-
-fn violations(result: &RunResult) -> String {
-    let violations = result.findings.iter().filter(|finding| !finding.permitted);
-    let mut kinds: Vec<_> = violations.map(|finding| finding.kind.name()).collect();
-    kinds.dedup();
-    format!("Found {}", kinds.join(", "))
-}
-
-/// None if the cluster, and not a service, decides the verdict.
-fn of_service(result: &RunResult) -> Option<String> {
-    let app = result.app.as_ref().filter(|_| result.counts.lost_committed == 0)?;
-    let mut violations = result.findings.iter().filter(|finding| !finding.permitted);
-    let outcome = match violations.find(|it| matches!(it.kind, Kind::MissingOutput | Kind::DuplicateOutput)) {
-        Some(_) if app.missing.is_empty() => {
-            format!("{} came more than once", counted(app.duplicated.len() as u64, "id"))
-        }
-        Some(_) => format!("{} never came", counted(app.missing.len() as u64, "id")),
-        None if result.verdict == Verdict::Violation => return None,
-        None if app.missing.is_empty() => "Every id came".to_owned(),
-        None => format!("{} lost, as Kafka's design allows here", counted(app.missing.len() as u64, "id")),
-    };
-    Some(format!("{outcome} (expected: {}).", app.expect))
-}
-
-fn headline(result: &RunResult) -> String {
-    let lost = result.counts.lost_committed;
-    let finding = match result.verdict {
-        Verdict::Inconclusive => return "This run proves nothing either way.".to_owned(),
-        Verdict::Pass if result.imported.is_some() => {
-            return "Every acknowledged record was seen, and Jepsen's rules forbid nothing here.".to_owned();
-        }
-        Verdict::Violation if result.imported.is_some() => return format!("{}.", violations(result)),
-        Verdict::Pass if lost > 0 => {
-            format!("{} lost, as Kafka's design allows here", counted(lost, "committed record"))
-        }
-        Verdict::Pass | Verdict::Violation if let Some(words) = of_service(result) => return words,
-        Verdict::Pass if result.not_checked.iter().any(|gap| gap.starts_with("above-high-watermark")) => {
-            "Every committed record survived".to_owned()
-        }
-        Verdict::Pass => {
-            "Every committed record survived, and no read was above the high watermark".to_owned()
-        }
-        Verdict::Violation if lost > 0 && result.guarantee != Guarantee::Kafka => {
-            format!("{} lost", counted(lost, "committed record"))
-        }
-        Verdict::Violation => violations(result),
-    };
-    let simulated = if result.simulated { ", simulated" } else { "" };
-    let was_calm = result.faults.is_empty() && result.counts.leader_changes == 0;
-    let calm = if was_calm { "No fault or leader change was seen. " } else { "" };
-    format!("{calm}{finding} (guarantee: {}{simulated}).", result.guarantee)
 }

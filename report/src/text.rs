@@ -1,7 +1,5 @@
 //! Numbers and foreign text, as a terminal should show them.
 
-const MAX_IDS: usize = 5;
-
 /// Such as `12,345`.
 pub fn number(count: u64) -> String {
     let digits = count.to_string();
@@ -25,49 +23,6 @@ pub fn printable(text: &str) -> String {
         }
     };
     text.chars().map(escape).collect()
-}
-
-/// What only some workloads do, if this one did any of it.
-pub fn workload_counts(counts: &highwater_checker::Counts) -> Option<String> {
-    let parts = [
-        (counts.transactions_committed, counted(counts.transactions_committed, "transaction") + " committed"),
-        (counts.transactions_aborted, number(counts.transactions_aborted) + " aborted"),
-        (counts.transformed, counted(counts.transformed, "input") + " transformed"),
-        (counts.assignments, counted(counts.assignments, "group assignment")),
-        (counts.offset_commits, counted(counts.offset_commits, "offset commit")),
-        (counts.accepted, number(counts.accepted) + " accepted by the share group"),
-        (counts.released, number(counts.released) + " released"),
-        (counts.deleted, number(counts.deleted) + " deleted"),
-        (counts.compacted, number(counts.compacted) + " compacted away"),
-    ];
-    parts
-        .into_iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(_, words)| words)
-        .reduce(|all, words| all + ", " + &words)
-}
-
-/// What became of a service's ids.
-pub fn app_counts(app: &highwater_checker::AppResult) -> String {
-    let route = match (&app.input, &app.output) {
-        (Some(input), Some(output)) => format!("from {input} to {output}"),
-        (Some(input), None) => format!("from {input} to its ledger"),
-        (None, output) => format!("from its ledger to {}", output.as_deref().unwrap_or_default()),
-    };
-    let listed = |ids: &[String], word: &str| match ids.split_at_checked(MAX_IDS) {
-        _ if ids.is_empty() => format!("none {word}"),
-        Some((first, [_, ..])) => format!("{} {word} ({}, …)", number(ids.len() as u64), first.join(", ")),
-        _ => format!("{} {word} ({})", ids.len(), ids.join(", ")),
-    };
-    let behind =
-        if app.behind > 0 { format!(", {} still to come", number(app.behind)) } else { String::new() };
-    format!(
-        "{} {route}, in {}: {}, {}{behind}",
-        counted(app.owed, "id"),
-        counted(app.starts, "start"),
-        listed(&app.missing, "missing"),
-        listed(&app.duplicated, "repeated")
-    )
 }
 
 #[cfg(test)]

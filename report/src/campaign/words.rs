@@ -163,8 +163,7 @@ pub fn permitted(result: &CampaignResult) -> Vec<String> {
 }
 
 fn name(finding: &FindingGroup) -> String {
-    let cause = finding.cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
-    format!("{} {}{cause}", number(finding.count), finding.kind)
+    crate::words::finding(finding.count, finding.kind, finding.cause)
 }
 
 /// A group of runs that did not simply pass.

@@ -7,6 +7,7 @@ use super::page::Text;
 use super::story::{ExampleId, Stories};
 use super::words::{list, quoted, seconds};
 use crate::text::number;
+use crate::words::place;
 
 pub fn list_html(findings: &[Finding]) -> String {
     let item = |(index, finding): (usize, &Finding)| {
@@ -41,14 +42,9 @@ fn section(id: ExampleId, finding: &Finding, example: &Example, stories: &Storie
     let partition = example.partition.map(|partition| format!(" data-partition=\"{partition}\""));
     let offset = example.offset.map(|offset| format!(" data-offset=\"{offset}\""));
     let data: String = [span, partition, offset].into_iter().flatten().collect();
-    let place = [
-        example.value.map(|value| format!("record {value}")),
-        example.partition.map(|partition| format!("partition {partition}")),
-        example.offset.map(|offset| format!("offset {offset}")),
-    ];
     let place = match &example.key {
         Some(key) => format!("key {}", Text(quoted(key))),
-        None => place.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        None => place(example),
     };
     let (detail, log) = example.detail.split_once('\n').unwrap_or((&example.detail, ""));
     let log = if log.is_empty() { String::new() } else { format!("<pre>{}</pre>", Text(log)) };

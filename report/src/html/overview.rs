@@ -5,8 +5,9 @@ use highwater_history::{FaultKind, Guarantee};
 
 use super::findings;
 use super::page::{Text, verdict_heading};
-use super::words::{discarded, list};
+use super::words::list;
 use crate::text::{counted, number};
+use crate::words;
 
 pub fn title(result: &RunResult) -> String {
     let RunResult { verdict, target, seed, .. } = result;
@@ -29,19 +30,12 @@ pub fn html(result: &RunResult) -> String {
     format!(
         "{}<div class=\"overview\">\n<section class=\"card\">{}<h2>Findings</h2>\n{findings}\n{}</section>\n\
          <section class=\"card\"><h2>What was tried</h2>\n{}\n{}</section>\n</div>\n",
-        verdict_heading(result.verdict, &headline(result)),
+        verdict_heading(result.verdict, &words::headline(result)),
         sentences(unproven, &result.inconclusive),
         sentences("Not checked", &result.not_checked),
         facts(result),
         records(result),
     )
-}
-
-/// The terminal summary's closing sentence, so that the two always agree.
-fn headline(result: &RunResult) -> String {
-    let summary = crate::summary(result, false);
-    let closing = summary.rsplit("\n\n").next().unwrap_or_default();
-    closing.split_whitespace().skip(1).collect::<Vec<_>>().join(" ")
 }
 
 fn sentences(heading: &str, sentences: &[String]) -> String {
@@ -59,13 +53,13 @@ fn facts(result: &RunResult) -> String {
             ("Target", target(result)),
             ("Run", run(result)),
             ("Topic", topic(result)),
-            ("Faults", faults(result)),
+            ("Faults", list(words::faults(result))),
             ("Reached", reached(result)),
             ("Guarantee", guarantee(result.guarantee)),
         ],
     };
     rows.extend(result.client.clone().map(|library| ("Client", library)));
-    rows.extend(result.app.as_ref().map(|app| ("Service", crate::text::app_counts(app))));
+    rows.extend(result.app.as_ref().map(|app| ("Service", words::app_counts(app))));
     let rows: String =
         rows.iter().map(|(name, value)| format!("<dt>{name}</dt><dd>{}</dd>", Text(value))).collect();
     format!("<dl class=\"facts\">{rows}{}</dl>", shortened_timeouts(result))
@@ -82,7 +76,7 @@ fn import(imported: &Imported, seconds: f64) -> Vec<(&'static str, String)> {
 }
 
 fn target(result: &RunResult) -> String {
-    let version = result.version.as_ref().filter(|version| !result.target.ends_with(*version));
+    let version = words::unnamed_version(result);
     let version = version.map(|version| format!(" as Kafka {version}")).unwrap_or_default();
     let setting = match (result.simulated, result.sandboxed) {
         (true, _) => "simulated",
@@ -110,23 +104,18 @@ fn topic(RunResult { topic, .. }: &RunResult) -> String {
     )
 }
 
-fn faults(result: &RunResult) -> String {
-    let emulated = |kind| if result.emulated.contains(kind) { " (emulated)" } else { "" };
-    list(result.faults.iter().map(|(kind, count)| format!("{} {kind}{}", number(*count), emulated(kind))))
-}
-
 fn reached(RunResult { counts, faults, .. }: &RunResult) -> String {
     let events = [
         (counts.leader_changes, "leader change"),
         (counts.isr_shrinks, "ISR shrink"),
         (counts.truncations, "truncation"),
     ];
-    let bytes = faults.contains_key(&FaultKind::PowerLoss).then(|| discarded(counts.discarded_bytes));
+    let bytes = faults.contains_key(&FaultKind::PowerLoss).then(|| words::discarded(counts.discarded_bytes));
     events
         .iter()
         .map(|(count, noun)| counted(*count, noun))
         .chain(bytes)
-        .chain(crate::text::workload_counts(counts))
+        .chain(words::workload_counts(counts))
         .collect::<Vec<_>>()
         .join(", ")
 }
@@ -164,15 +153,11 @@ fn records(RunResult { counts, .. }: &RunResult) -> String {
         headings.map(|name| format!("<th scope=\"col\" class=\"number\">{name}</th>")).concat(),
         rows.collect::<String>()
     );
-    let under_replicated = match counts.read_under_replicated {
-        0 => String::new(),
-        count => format!(", {} of them while fewer than min.insync.replicas had a copy", number(count)),
-    };
     format!(
-        "{}<p class=\"totals\">{} sent, {} acknowledged, {} consumed{under_replicated}</p>",
+        "{}<p class=\"totals\">{} sent, {} acknowledged, {}</p>",
         if counts.by_acks.is_empty() { "" } else { &table },
         number(counts.sent),
         number(counts.acknowledged),
-        number(counts.consumed),
+        words::consumed(counts),
     )
 }

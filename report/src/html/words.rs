@@ -5,7 +5,6 @@ use std::fmt::Display;
 use highwater_history::{Cut, Event, FaultId, FaultKind, Interception, NodeId, Stamp};
 
 use super::page::is_invisible;
-use crate::text::counted;
 
 const MAX_LISTED: usize = 16;
 const MAX_QUOTED_CHARACTERS: usize = 160;
@@ -85,10 +84,6 @@ pub fn intercepted(event: &Event) -> Option<(FaultId, NodeId, String)> {
     };
     let client = client.map(|client| format!(", {way} client {client}")).unwrap_or_default();
     Some((*id, *node, format!("{} {message} {fate}{client}", quoted(api))))
-}
-
-pub fn discarded(bytes: u64) -> String {
-    format!("{} discarded", counted(bytes, "unflushed byte"))
 }
 
 /// An event that a healthy run does not have, with the node that it befell.

@@ -6,7 +6,8 @@ use super::blame::Blame;
 use super::scene::{Fault, MAX_REPLICAS, Probe};
 use super::steps::{Role, Step};
 use super::trail::Trail;
-use crate::html::words::{discarded, several};
+use crate::html::words::several;
+use crate::words::discarded;
 
 /// Of the faults and changes that are not to blame, only the last few are told.
 const MAX_CIRCUMSTANCES: usize = 4;

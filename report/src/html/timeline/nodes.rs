@@ -8,7 +8,8 @@ use serde_json::{Value as Json, json};
 
 use super::length;
 use super::track::Track;
-use crate::html::words::{befell, discarded, intercepted, quoted, seconds, trouble};
+use crate::html::words::{befell, intercepted, quoted, seconds, trouble};
+use crate::words::discarded;
 
 const MAX_NODES: usize = 64;
 const MAX_IN_FORCE: usize = 1_000;
