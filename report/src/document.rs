@@ -2,6 +2,7 @@
 
 use highwater_checker::Verdict;
 
+use crate::html::markup::{badge, bullets, card, table};
 use crate::html::page::{Page, Text, verdict_heading};
 use crate::markdown;
 use crate::terminal::{INDENT, rows};
@@ -94,25 +95,10 @@ impl Section {
 
     fn html(&self) -> String {
         let body = match &self.body {
-            Body::List(items) => {
-                format!(
-                    "<ul>{}</ul>",
-                    items.iter().map(|item| format!("<li>{}</li>\n", Text(item))).collect::<String>()
-                )
-            }
-            Body::Table(headings, rows) => {
-                let headings: String =
-                    headings.iter().map(|heading| format!("<th scope=\"col\">{heading}</th>")).collect();
-                let row = |row: &Vec<Cell>| {
-                    format!("<tr>{}</tr>\n", row.iter().map(Cell::html).collect::<String>())
-                };
-                let rows: String = rows.iter().map(row).collect();
-                format!(
-                    "<div class=\"scrolls\"><table><thead><tr>{headings}</tr></thead><tbody>\n{rows}</tbody></table></div>"
-                )
-            }
+            Body::List(items) => bullets(items.iter().map(|item| Text(item).to_string())),
+            Body::Table(headings, rows) => table(headings, rows.iter().map(|row| row.iter().map(Cell::html))),
         };
-        format!("<section class=\"card\"><h2>{}</h2>\n{body}</section>\n", Text(&self.heading))
+        card(&self.heading, &body)
     }
 }
 
@@ -120,9 +106,9 @@ impl Cell {
     fn html(&self) -> String {
         let text = Text(&self.text);
         match (self.tone, &self.link) {
-            (Some(tone), _) => format!("<td><span class=\"badge {tone}\">{text}</span></td>"),
-            (None, Some(link)) => format!("<td><a href=\"{}\">{text}</a></td>", Text(link)),
-            (None, None) => format!("<td>{text}</td>"),
+            (Some(tone), _) => badge(tone, &self.text),
+            (None, Some(link)) => format!("<a href=\"{}\">{text}</a>", Text(link)),
+            (None, None) => text.to_string(),
         }
     }
 }
@@ -135,11 +121,7 @@ impl Document {
     pub fn markdown(&self) -> String {
         let Self { title, verdict, headline, .. } = self;
         let sections: String = self.filled_sections().map(Section::markdown).collect();
-        format!(
-            "## {} Highwater {title}: {verdict}\n\n**{}**\n{sections}",
-            markdown::symbol(*verdict),
-            markdown::text(headline)
-        )
+        format!("{}\n{sections}", markdown::opening(title, *verdict, headline))
     }
 
     pub fn html(&self) -> String {

@@ -12,6 +12,11 @@ pub fn symbol(verdict: Verdict) -> &'static str {
     }
 }
 
+/// `title` is Markdown, and `headline` plain text.
+pub fn opening(title: &str, verdict: Verdict, headline: &str) -> String {
+    format!("## {} Highwater {title}: {verdict}\n\n**{}**", symbol(verdict), text(headline))
+}
+
 pub fn section(heading: &str, lines: &[String]) -> Option<String> {
     (!lines.is_empty()).then(|| format!("### {heading}\n\n{}", list(lines.iter().map(|line| text(line)))))
 }

@@ -5,7 +5,7 @@ use textwrap::{Options, WordSplitter};
 
 use crate::text::printable;
 
-pub const WIDTH: usize = 100;
+const WIDTH: usize = 100;
 pub const INDENT: &str = "             ";
 
 /// The label stands before the first of them.
@@ -17,6 +17,11 @@ pub fn rows(label: &str, texts: impl IntoIterator<Item = String>) -> String {
         textwrap::fill(&printable(&text), options.clone().initial_indent(label).break_words(false)) + "\n"
     };
     labels.zip(texts).map(row).collect()
+}
+
+/// Where the page is. It is never wrapped, so that it can be pasted.
+pub fn report_row(folder: &str) -> String {
+    format!("{:2$}{}/report.html\n", "Report", printable(folder.trim_end_matches('/')), INDENT.len())
 }
 
 pub fn verdict_row(verdict: Verdict, headline: String, colour: bool) -> String {

@@ -4,6 +4,7 @@ use highwater_checker::Verdict;
 
 use super::words::{self, Card};
 use super::{CampaignResult, Outcome, Outcomes, RunEntry, Witness};
+use crate::html::markup::{badge, bullets, card, table};
 use crate::html::page::{Page, Text, verdict_heading};
 use crate::text::number;
 
@@ -43,17 +44,13 @@ fn is_grave(card: &Card) -> bool {
     card.outcome == Outcome::Failed || card.label == "Unproven"
 }
 
-fn card(heading: &str, content: &str) -> String {
-    format!("<section class=\"card\"><h2>{}</h2>\n{content}</section>\n", Text(heading))
-}
-
 fn as_html(lines: &[String]) -> impl Iterator<Item = String> {
     lines.iter().map(|line| Text(line).to_string())
 }
 
 fn list(heading: &str, items: impl Iterator<Item = String>) -> String {
-    let items: String = items.map(|item| format!("<li>{item}</li>\n")).collect();
-    if items.is_empty() { items } else { card(heading, &format!("<ul>{items}</ul>")) }
+    let items = Vec::from_iter(items);
+    if items.is_empty() { String::new() } else { card(heading, &bullets(items.into_iter())) }
 }
 
 fn note(text: Option<String>) -> String {
@@ -63,21 +60,6 @@ fn note(text: Option<String>) -> String {
 fn facts(facts: impl IntoIterator<Item = (&'static str, String)>) -> String {
     let rows = facts.into_iter().map(|(label, fact)| format!("<dt>{label}</dt><dd>{}</dd>\n", Text(fact)));
     format!("<dl class=\"facts\">{}</dl>", rows.collect::<String>())
-}
-
-/// The cells are HTML.
-fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let headings = headings.map(|heading| format!("<th scope=\"col\">{heading}</th>")).concat();
-    let rows =
-        rows.map(|cells| format!("<tr>{}</tr>\n", cells.map(|cell| format!("<td>{cell}</td>")).concat()));
-    let rows: String = rows.collect();
-    format!(
-        "<div class=\"scrolls\"><table><thead><tr>{headings}</tr></thead><tbody>\n{rows}</tbody></table></div>"
-    )
-}
-
-fn badge(outcome: Outcome, word: &str) -> String {
-    format!("<span class=\"badge {outcome}\">{}</span>", Text(word))
 }
 
 fn overview(result: &CampaignResult) -> String {
@@ -173,7 +155,7 @@ fn configurations(result: &CampaignResult) -> String {
             squares(runs, room),
         ]
     });
-    let table = table(["Configuration", "Expects", "Outcomes", "Each run"], rows);
+    let table = table(&["Configuration", "Expects", "Outcomes", "Each run"], rows);
     card("Configurations", &format!("<div class=\"matrix\">{table}</div>"))
 }
 
@@ -217,7 +199,7 @@ fn shards(result: &CampaignResult) -> String {
     let rows = rows
         .into_iter()
         .map(|(shard, state, outcomes)| [format!("{shard}/{}", result.shard_count), state, outcomes]);
-    card("Shards", &table(["Shard", "State", "Outcomes"], rows))
+    card("Shards", &table(&["Shard", "State", "Outcomes"], rows))
 }
 
 fn runs(result: &CampaignResult) -> String {
@@ -236,7 +218,7 @@ fn runs(result: &CampaignResult) -> String {
             words::duration(run.seconds),
         ]
     });
-    let table = table(["Run", "Outcome", "Configuration", "What it found", "Took"], rows);
+    let table = table(&["Run", "Outcome", "Configuration", "What it found", "Took"], rows);
     let rest = note(words::left_out(notable.len().saturating_sub(MAX_ROWS), "such run"));
     card("Runs that did not simply pass", &format!("<div class=\"runs\">{table}</div>{rest}"))
 }

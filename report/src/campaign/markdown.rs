@@ -3,16 +3,14 @@
 use highwater_checker::Verdict;
 
 use super::{CampaignResult, Outcome, words};
-use crate::markdown::{list, section, shell, symbol, text};
+use crate::markdown::{list, opening, section, shell, text};
 use crate::text::number;
 
 const MAX_CONFIGURATIONS: usize = 100;
 
 pub fn markdown(result: &CampaignResult) -> String {
-    let symbol = symbol(result.verdict);
     let title = result.name.as_deref().map_or("campaign".to_owned(), text);
-    let mut blocks = vec![format!("## {symbol} Highwater {title}: {}", result.verdict)];
-    blocks.push(format!("**{}**", text(&words::headline(result))));
+    let mut blocks = vec![opening(&title, result.verdict, &words::headline(result))];
     let facts = words::facts(result).into_iter().chain(words::load(result));
     blocks.push(list(facts.map(|(label, fact)| format!("**{label}:** {}", text(&fact)))));
     blocks.extend(section("Why this proves nothing", &result.inconclusive));

@@ -1,7 +1,7 @@
 //! The closing summary of a campaign.
 
 use super::{CampaignResult, words};
-use crate::terminal::{INDENT, rows, verdict_row};
+use crate::terminal::{INDENT, report_row, rows, verdict_row};
 use crate::text::printable;
 
 const MAX_CONFIGURATIONS: usize = 20;
@@ -32,6 +32,6 @@ pub fn summary(result: &CampaignResult, colour: bool) -> String {
     }
     text += &rows("", words::left_out(more, "group"));
     text += &format!("\n{}", rows("Unproven", result.inconclusive.iter().cloned()));
-    text += &format!("{:13}{}/report.html\n", "Report", printable(result.folder.trim_end_matches('/')));
+    text += &report_row(&result.folder);
     text + &verdict_row(result.verdict, words::headline(result), colour)
 }

@@ -2,10 +2,10 @@
 
 use highwater_checker::{Example, Finding, RunResult};
 
-use super::cycle;
 use super::page::Text;
 use super::story::{ExampleId, Stories};
 use super::words::{list, quoted, seconds};
+use super::{cycle, markup};
 use crate::text::number;
 use crate::words::place;
 
@@ -73,7 +73,7 @@ fn permission(finding: &Finding) -> &'static str {
 }
 
 fn badge(finding: &Finding) -> String {
-    format!("<span class=\"badge {0}\">{0}</span>", permission(finding))
+    markup::badge(permission(finding), permission(finding))
 }
 
 fn heading(finding: &Finding) -> String {

@@ -6,6 +6,7 @@
 mod cycle;
 mod findings;
 mod in_flight;
+pub(crate) mod markup;
 mod overview;
 pub(crate) mod page;
 mod story;

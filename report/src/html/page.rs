@@ -6,6 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use highwater_checker::Verdict;
 use sha2::{Digest, Sha256};
 
+use super::markup::badge;
+
 const SHARED_STYLE: &str = include_str!("../../assets/page.css");
 const THEME_SCRIPT: &str = include_str!("../../assets/theme.js");
 
@@ -57,12 +59,7 @@ impl Page<'_> {
 
 /// The heading of a page: the verdict in a word, then `headline`, which is plain text.
 pub fn verdict_heading(verdict: Verdict, headline: &str) -> String {
-    format!("<h1 class=\"verdict {verdict}\">{} {}</h1>\n", badge(verdict), Text(headline))
-}
-
-/// A verdict as a word with its colour and its symbol.
-pub fn badge(verdict: Verdict) -> String {
-    format!("<span class=\"badge {verdict}\">{verdict}</span>")
+    format!("<h1 class=\"verdict {verdict}\">{} {}</h1>\n", badge(verdict, verdict.name()), Text(headline))
 }
 
 /// Prints its content so that it stays text, in an element or in a quoted attribute.

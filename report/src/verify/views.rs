@@ -5,8 +5,7 @@ use highwater_checker::Verdict;
 use super::{HazardResult, Outcome, Verified, VerifyResult, words};
 use crate::document::{Body, Document, Section};
 use crate::junit::{Case, Remark, Suite, render};
-use crate::terminal::{INDENT, rows, verdict_row};
-use crate::text::printable;
+use crate::terminal::{report_row, rows, verdict_row};
 
 const BEYOND_EVERY_HAZARD: &str =
     "Your own code, transactions, failures of the controllers, and the real machines, disks and network.";
@@ -32,14 +31,7 @@ pub fn summary(result: &VerifyResult, colour: bool) -> String {
         ];
         text.extend(sections.iter().map(Section::terminal));
     }
-    if let Some(folder) = &result.folder {
-        text += &format!(
-            "{:2$}{}/report.html\n",
-            "Report",
-            printable(folder.trim_end_matches('/')),
-            INDENT.len()
-        );
-    }
+    text.extend(result.folder.as_deref().map(report_row));
     let text = text.replace("\n\n\n", "\n\n");
     match result.verdict {
         Some(verdict) => text + &verdict_row(verdict, words::headline(result), colour),
