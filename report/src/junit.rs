@@ -2,7 +2,7 @@
 //! and a case has no output of its own.
 
 use crate::html::page::Text;
-use crate::markdown::visible;
+use crate::text::visible;
 
 pub struct Suite {
     pub name: String,

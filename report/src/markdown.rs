@@ -2,7 +2,7 @@
 
 use highwater_checker::Verdict;
 
-use crate::html::page::is_invisible;
+use crate::text::visible;
 
 pub fn symbol(verdict: Verdict) -> &'static str {
     match verdict {
@@ -46,19 +46,6 @@ pub fn shell(commands: &str) -> String {
     let longest = commands.split(|character| character != '`').map(str::len).max().unwrap_or_default();
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}sh\n{}\n{fence}", visible(commands))
-}
-
-/// Spells out the characters that a reader would not see, and those that XML forbids.
-pub fn visible(foreign: &str) -> String {
-    let mut shown = String::with_capacity(foreign.len());
-    for character in foreign.chars() {
-        if is_invisible(character) || matches!(character, '\u{fffe}' | '\u{ffff}') {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Numbers and foreign text, as a terminal should show them.
+//! Numbers and foreign text, as every view shows them.
 
 /// Such as `12,345`.
 pub fn number(count: u64) -> String {
@@ -14,15 +14,30 @@ pub fn counted(count: u64, noun: &str) -> String {
 
 /// A history can come from anyone, and its text must not drive the reader's terminal.
 pub fn printable(text: &str) -> String {
-    let escape = |character: char| {
-        let reorders_text = matches!(character, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-        if reorders_text || (character.is_control() && character != '\n') {
-            character.escape_default().collect()
+    spelled_out(text, |character| is_invisible(character) || character == '\t')
+}
+
+/// Spells out the characters that a reader would not see, and those that XML forbids.
+pub fn visible(foreign: &str) -> String {
+    spelled_out(foreign, |character| is_invisible(character) || matches!(character, '\u{fffe}' | '\u{ffff}'))
+}
+
+/// Characters that a browser would drop, or obey by reordering the text around them.
+pub fn is_invisible(character: char) -> bool {
+    let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    reorders || (character.is_control() && !matches!(character, '\n' | '\t'))
+}
+
+fn spelled_out(text: &str, is_unsafe: fn(char) -> bool) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unsafe(character) {
+            shown.extend(character.escape_default());
         } else {
-            String::from(character)
+            shown.push(character);
         }
-    };
-    text.chars().map(escape).collect()
+    }
+    shown
 }
 
 #[cfg(test)]

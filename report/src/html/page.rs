@@ -7,6 +7,7 @@ use highwater_checker::Verdict;
 use sha2::{Digest, Sha256};
 
 use super::markup::badge;
+use crate::text::is_invisible;
 
 const SHARED_STYLE: &str = include_str!("../../assets/page.css");
 const THEME_SCRIPT: &str = include_str!("../../assets/theme.js");
@@ -77,12 +78,6 @@ impl<T: Display> Display for Text<T> {
             _ => out.write_char(character),
         })
     }
-}
-
-/// Characters that a browser would drop, or obey by reordering the text around them.
-pub fn is_invisible(character: char) -> bool {
-    let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    reorders || (character.is_control() && !matches!(character, '\n' | '\t'))
 }
 
 fn hash_source(content: &str) -> String {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use highwater_history::{Cut, Event, FaultId, FaultKind, Interception, NodeId, Stamp};
 
-use super::page::is_invisible;
+use crate::text::is_invisible;
 
 const MAX_LISTED: usize = 16;
 const MAX_QUOTED_CHARACTERS: usize = 160;
