@@ -21,6 +21,9 @@ use page::Page;
 use story::Stories;
 use timeline::Timeline;
 
+/// Of one partition. Further ones are left out, so that a history cannot make the page grow.
+const MAX_REPLICAS: usize = 9;
+
 const STYLES: &[&str] = &[
     include_str!("../../assets/run.css"),
     include_str!("../../assets/timeline.css"),

@@ -3,9 +3,10 @@
 use highwater_history::{PartitionState, Stamp};
 
 use super::blame::Blame;
-use super::scene::{Fault, MAX_REPLICAS, Probe};
+use super::scene::{Fault, Probe};
 use super::steps::{Role, Step};
 use super::trail::Trail;
+use crate::html::MAX_REPLICAS;
 use crate::html::words::several;
 use crate::words::discarded;
 

@@ -7,9 +7,9 @@ use highwater_history::{
     Target,
 };
 
+use crate::html::MAX_REPLICAS;
 use crate::html::words::{befell, intercepted, several};
 
-pub const MAX_REPLICAS: usize = 9;
 const MAX_STRUCK: usize = 64;
 const MAX_IN_FORCE: usize = 16;
 /// A deposed leader can take a record some epochs after its own.

@@ -22,6 +22,17 @@ pub enum Role {
     Loss,
 }
 
+impl Role {
+    fn class(self) -> &'static str {
+        match self {
+            Self::Record => "record",
+            Self::Circumstance => "circumstance",
+            Self::Cause => "cause",
+            Self::Loss => "loss",
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Step {
     pub t: Stamp,
@@ -66,14 +77,12 @@ pub fn html(steps: &[Step]) -> String {
         return String::new();
     }
     let item = |Step { t, label, text, role, inferred, .. }: &Step| {
-        let role = match role {
-            Role::Record => "record",
-            Role::Circumstance => "circumstance",
-            Role::Cause => "cause",
-            Role::Loss => "loss",
+        let note = match (role, inferred) {
+            (Role::Cause, _) => " <span class=\"tag cause\">to blame</span>",
+            (_, true) => " <span class=\"tag\">inferred</span>",
+            (_, false) => "",
         };
-        let note = if *inferred { " <span class=\"tag\">inferred</span>" } else { "" };
-        let note = if role == "cause" { " <span class=\"tag cause\">to blame</span>" } else { note };
+        let role = role.class();
         format!(
             "<li class=\"{role}\" data-t=\"{}\"><time>{}</time><b>{label}</b><span>{}{note}</span></li>\n",
             seconds(*t),

@@ -9,8 +9,9 @@ use highwater_history::{
     Stamp, Value,
 };
 
-use super::scene::{Change, Fault, MAX_REPLICAS, Probe, Probes, Scene};
+use super::scene::{Change, Fault, Probe, Probes, Scene};
 use super::transaction::Transaction;
+use crate::html::MAX_REPLICAS;
 use crate::html::in_flight::Sending;
 use crate::html::words::quoted;
 
@@ -173,7 +174,7 @@ impl Trail {
                 let is_above = |probe: &Probe| self.offset.is_some_and(|offset| probe.offset > offset);
                 let before =
                     known.probes.log_ends.get(node).filter(|last| is_above(last) && !is_above(&probe));
-                return before.is_some_and(|before| list(&mut self.falls, (probe, *before)));
+                return before.is_some_and(|before| push_if_room(&mut self.falls, (probe, *before)));
             }
             Event::HighWatermarks { node, asked, marks } => {
                 let Some(probe) = probe(node, marks) else { return false };
@@ -183,16 +184,19 @@ impl Trail {
                 note_if_above(&mut self.passed, probe, self.offset);
             }
             Event::PartitionState(state) if state.partition == partition => {
-                list(&mut self.changes, Change { t, state: state.clone(), probes: known.probes.clone() });
+                push_if_room(
+                    &mut self.changes,
+                    Change { t, state: state.clone(), probes: known.probes.clone() },
+                );
                 return self.cause.is_some()
                     && self.changes.len() <= self.changes_before_send + DETAILED_CHANGES;
             }
             Event::Protocol { node, partition: cut, step: ProtocolStep::Truncated } if *cut == partition => {
-                list(&mut self.truncations, (t, *node));
+                push_if_room(&mut self.truncations, (t, *node));
             }
             Event::Fault { .. } => {
                 if let Some(fault) = Fault::begun_by(entry, scene) {
-                    list(&mut self.faults, Fault { probes: known.probes.clone(), ..fault });
+                    push_if_room(&mut self.faults, Fault { probes: known.probes.clone(), ..fault });
                 }
             }
             Event::FaultEffect { .. } | Event::Intercepted { .. } | Event::Healed { .. } => {
@@ -214,7 +218,7 @@ impl Trail {
         }
         let key = |it: &Sighting| (it.offset, it.value, it.broker, it.consumer.filter(|_| is_record));
         let is_news = !self.sightings.iter().any(|old| key(old) == key(&new));
-        is_news && list(&mut self.sightings, new) && (is_record || Some(new.offset) == self.offset)
+        is_news && push_if_room(&mut self.sightings, new) && (is_record || Some(new.offset) == self.offset)
     }
 
     fn read_finally(&mut self, node: NodeId, epoch: Option<Epoch>, records: &[ReadRecord]) {
@@ -225,7 +229,7 @@ impl Trail {
                 log.records.insert(offset, (value, epoch));
             }
             if Some(value) == own {
-                list(&mut log.copies, offset);
+                push_if_room(&mut log.copies, offset);
             }
         }
     }
@@ -237,15 +241,15 @@ impl Trail {
 }
 
 /// Returns whether there was room.
-fn list<T>(items: &mut Vec<T>, item: T) -> bool {
+fn push_if_room<T>(items: &mut Vec<T>, item: T) -> bool {
     let has_room = items.len() < MAX_LISTED;
     items.extend(has_room.then_some(item));
     has_room
 }
 
 fn note_if_above(probes: &mut Vec<Probe>, probe: Probe, offset: Option<Offset>) {
-    let is_wanted = probes.len() < MAX_LISTED && offset.is_some_and(|offset| probe.offset > offset);
-    if is_wanted && !probes.iter().any(|old| (old.node, old.epoch) == (probe.node, probe.epoch)) {
-        probes.push(probe);
+    let is_above = offset.is_some_and(|offset| probe.offset > offset);
+    if is_above && !probes.iter().any(|old| (old.node, old.epoch) == (probe.node, probe.epoch)) {
+        push_if_room(probes, probe);
     }
 }

@@ -7,13 +7,13 @@ use serde_json::{Value as Json, json};
 
 use super::length;
 use super::track::Track;
+use crate::html::MAX_REPLICAS;
 use crate::html::words::seconds;
 
 /// Probes ask at least every 200 ms, so a longer gap is a question that got no answer.
 const SILENCE: Stamp = 500_000_000;
 /// Records that wait this long with none acknowledged make a stall. `assets/timeline.html` states the figure.
 const STALL: Stamp = 250_000_000;
-const MAX_REPLICAS: usize = 9;
 /// JavaScript's numbers are exact up to here.
 const MAX_EXACT: u64 = (1 << 53) - 1;
 
