@@ -7,15 +7,28 @@ use clap::Args;
 use highwater_history::{Expectation, Guarantee};
 use highwater_nemesis::Length;
 
+use crate::parallel;
 use crate::scenario::{
-    AcksList, ClientChoice, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload, is_external,
+    AcksList, ClientChoice, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload,
 };
+use crate::target::is_external;
 
 #[derive(Args)]
 pub struct Output {
     /// Print JSON on stdout, and nothing else there.
     #[arg(long)]
     pub json: bool,
+}
+
+/// Every setting of a run.
+#[derive(Args, Clone)]
+pub struct RunFlags {
+    #[command(flatten)]
+    workload: WorkloadFlags,
+    #[command(flatten)]
+    faults: FaultFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 }
 
 #[derive(Args, Clone)]
@@ -202,13 +215,29 @@ impl BenchFlags {
     }
 
     pub fn jobs(&self) -> usize {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        self.jobs.map_or(cores.min(8), |jobs| jobs as usize)
+        self.jobs.map_or(parallel::cores().min(8), |jobs| jobs as usize)
     }
 }
 
 fn set<T>(field: &mut Option<T>, flag: Option<T>) {
     *field = flag.or(field.take());
+}
+
+impl RunFlags {
+    pub fn apply(self, scenario: &mut Scenario) -> Result<()> {
+        self.cluster.apply(scenario)?;
+        self.faults.apply(scenario);
+        self.workload.apply(scenario)
+    }
+
+    /// The flags alone, for [`Scenario::overlaid`].
+    pub fn to_overlay(&self) -> Result<Scenario> {
+        let mut overlay = Scenario::default();
+        self.clone().apply(&mut overlay)?;
+        // `--bug none` has yet to meet the bug that it takes out.
+        overlay.bug.clone_from(&self.cluster.bug);
+        Ok(overlay)
+    }
 }
 
 impl ClusterFlags {
@@ -221,7 +250,7 @@ impl ClusterFlags {
         set(&mut scenario.partitions, self.partitions);
         set(&mut scenario.elr, self.elr);
         set(&mut scenario.bug, self.bug);
-        scenario.bug.take_if(|bug| bug == "none");
+        scenario.resolve_bug_none();
         self.external.apply(scenario);
         scenario.topic_config.set_all("--topic-config", &self.topic_config)?;
         scenario.broker_config.set_all("--broker-config", &self.broker_config)

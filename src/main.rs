@@ -6,17 +6,21 @@
 mod stderr;
 
 mod campaign;
+mod check;
 mod claims;
 mod cli;
 mod commands;
 mod connection;
+mod finding;
 mod flags;
 mod input;
 mod interrupt;
+mod parallel;
 mod rerun;
 mod run;
 mod scenario;
 mod shrink;
+mod target;
 mod verify;
 
 use std::process::ExitCode;

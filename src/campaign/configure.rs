@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_history::{Acks, Event};
+use highwater_history::Event;
 
 use super::plan::Configuration;
 use crate::run::prepare;
 use crate::scenario::{Combination, Scenario, Workload};
+use crate::stderr::say;
+use crate::target::BUNDLED;
 
 #[derive(Default)]
 pub struct Configured {
@@ -28,6 +30,7 @@ pub fn configure(combinations: &[Combination], flags: &Scenario, seed: u64) -> R
             overlay.workload = Some(workload);
             let mut scenario = combination.base.overlaid(&overlay)?;
             scenario.seed = None;
+            scenario.resolve_bug_none();
             match describe(combination, &overlay, &scenario, seed) {
                 Ok(configuration) => {
                     supported += 1;
@@ -62,16 +65,14 @@ fn describe(
     let flags = overlay.as_flags()?;
     let name = name(scenario, &combination.settings, &flags)?;
     let refused = || format!("cannot run {name}");
-    let mut first = scenario.clone();
-    first.seed = Some(seed);
-    let spec = first.into_spec().with_context(refused)?;
+    let spec = scenario.with_seed(seed).into_spec().with_context(refused)?;
     let prepared = prepare(spec).with_context(refused)?;
     if let Some(Event::NotChecked { why, .. }) = prepared.gaps.first() {
         bail!("{}: {why}. Or name the faults to make, with --faults", refused());
     }
     let spec = prepared.spec;
-    if spec.clients.acks.iter().all(|acks| *acks == Acks::None) {
-        super::say("warning:", &format!("nothing is acknowledged under acks=0, so {name} cannot pass"));
+    if spec.acknowledges_nothing() {
+        say("warning:", &format!("nothing is acknowledged under acks=0, so {name} cannot pass"));
     }
     let source = combination.source.as_deref().map(as_argument);
     let flags = flags.into_iter().flat_map(|(flag, value)| [format!("--{flag}"), value]);
@@ -108,7 +109,7 @@ fn name(scenario: &Scenario, settings: &Scenario, flags: &[(String, String)]) ->
     details.extend(flags.iter().map(as_word).filter(|word| shown.contains(&key(word))));
     let has_faults = scenario.faults.as_ref().is_none_or(|faults| !faults.0.is_empty());
     let plan = scenario.name.as_deref().unwrap_or(if has_faults { "random faults" } else { "no faults" });
-    Ok(format!("{plan} on {} ({})", scenario.target.as_deref().unwrap_or("bundled"), details.join(", ")))
+    Ok(format!("{plan} on {} ({})", scenario.target.as_deref().unwrap_or(BUNDLED), details.join(", ")))
 }
 
 impl Configured {
@@ -128,5 +129,34 @@ impl Configured {
         self.configurations.push(configuration);
         self.scenarios.push(scenario);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::flags::RunFlags;
+
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        flags: RunFlags,
+    }
+
+    #[test]
+    fn bug_none_takes_a_scenarios_bug_out_of_its_runs_and_of_their_command() {
+        let planted = Combination {
+            source: None,
+            base: Scenario::parse(b"target = 'sim'\nworkload = 'log'\nbug = 'early-hw'").unwrap(),
+            overlay: Scenario::default(),
+            settings: Scenario::default(),
+            expect: None,
+        };
+        let flags = Line::parse_from(["campaign", "--bug", "none"]).flags.to_overlay().unwrap();
+        let configured = configure(&[planted], &flags, 1).unwrap();
+        assert_eq!(configured.scenarios[0].bug, None);
+        assert!(configured.configurations[0].arguments.join(" ").contains("--bug none"));
     }
 }

@@ -20,13 +20,8 @@ mod waiver;
 pub use attempt::left_in;
 pub use conduct::{Conduct, conduct};
 pub use configure::configure;
-pub use folder::{CampaignFolder, replace_file};
+pub use folder::CampaignFolder;
 pub use ledger::Ledger;
 pub use merge::merge;
 pub use plan::{Plan, Shard};
 pub use waiver::Waiver;
-
-/// One line of progress.
-pub fn say(label: &str, text: &str) {
-    note!("{label:13}{}", text.replace(char::is_control, " "));
-}

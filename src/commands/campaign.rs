@@ -6,10 +6,13 @@ use highwater_checker::Verdict;
 use highwater_nemesis::Length;
 use highwater_report::campaign::CampaignResult;
 
-use crate::campaign::{CampaignFolder, Conduct, Plan, Shard, Waiver, conduct, configure, say};
-use crate::flags::{ClusterFlags, FaultFlags, Output, WorkloadFlags};
+use crate::campaign::{CampaignFolder, Conduct, Plan, Shard, Waiver, conduct, configure};
+use crate::flags::{Output, RunFlags};
+use crate::parallel;
 use crate::run::RunFolder;
-use crate::scenario::{CampaignFile, SIMULATOR, Scenario};
+use crate::scenario::{CampaignFile, Scenario};
+use crate::stderr::say;
+use crate::target::SIMULATOR;
 
 const DEFAULT_RUNS: u64 = 10;
 const MAX_JOBS: u32 = 1_024;
@@ -48,19 +51,12 @@ pub struct CampaignArgs {
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
-    pub workload: WorkloadFlags,
-    #[command(flatten)]
-    pub faults: FaultFlags,
-    #[command(flatten)]
-    pub cluster: ClusterFlags,
+    pub settings: RunFlags,
 }
 
 pub fn campaign(args: CampaignArgs) -> Result<ExitCode> {
     let file = args.file.as_deref().map(CampaignFile::load).transpose()?.unwrap_or_default();
-    let mut flags = Scenario::default();
-    args.cluster.clone().apply(&mut flags)?;
-    args.faults.clone().apply(&mut flags);
-    args.workload.clone().apply(&mut flags)?;
+    let flags = args.settings.to_overlay()?;
     let jobs = args.jobs.or(file.jobs);
     ensure!(jobs.is_none_or(|jobs| (1..=MAX_JOBS).contains(&jobs)), "--jobs must be from 1 to {MAX_JOBS}");
     let shard = args.shard.unwrap_or(Shard { index: 1, of: 1 });
@@ -84,8 +80,7 @@ pub fn campaign(args: CampaignArgs) -> Result<ExitCode> {
     say("Folder", &out.display().to_string());
     // Real clusters that compete for cores miss their timeouts.
     let simulated = plan.configurations.iter().all(|configuration| configuration.target == SIMULATOR);
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let jobs = jobs.map_or(if simulated { cores } else { 1 }, |jobs| jobs as usize);
+    let jobs = jobs.map_or(if simulated { parallel::cores() } else { 1 }, |jobs| jobs as usize);
     scenarios.iter().try_for_each(|scenario| scenario.check_jobs(jobs))?;
     let fail_fast = args.fail_fast || file.fail_fast;
     let (plan, scenarios, folder) = (&plan, &scenarios, &folder);

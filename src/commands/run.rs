@@ -3,15 +3,16 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use highwater_checker::{RunResult, Verdict};
-use highwater_history::Acks;
 
-use crate::flags::{ClusterFlags, FaultFlags, Output, WorkloadFlags};
+use crate::flags::{Output, RunFlags};
 use crate::interrupt::Interrupt;
 use crate::run::{
     Activity, Metrics, MetricsAddress, PAGE_FILE, Prepared, RESULT_FILE, RunFolder, prepare, stage,
     write_page,
 };
-use crate::scenario::{SIMULATOR, Scenario};
+use crate::scenario::Scenario;
+use crate::stderr::row;
+use crate::target::SIMULATOR;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -29,18 +30,12 @@ pub struct RunArgs {
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
-    pub workload: WorkloadFlags,
-    #[command(flatten)]
-    pub faults: FaultFlags,
-    #[command(flatten)]
-    pub cluster: ClusterFlags,
+    pub settings: RunFlags,
 }
 
 pub fn run(args: RunArgs) -> Result<ExitCode> {
     let mut scenario = args.scenario.as_deref().map(Scenario::load).transpose()?.unwrap_or_default();
-    args.cluster.apply(&mut scenario)?;
-    args.faults.apply(&mut scenario);
-    args.workload.apply(&mut scenario)?;
+    args.settings.apply(&mut scenario)?;
     let spec = scenario.into_spec()?;
     for warning in spec.external.iter().flat_map(|external| &external.warnings) {
         note!("warning: {warning}");
@@ -52,18 +47,18 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
         args.metrics.is_none() || spec.target != SIMULATOR,
         "--metrics needs a run in real time, and sim has none"
     );
-    note!("{:13}{}", "Seed", spec.seed);
-    if spec.clients.acks.iter().all(|acks| *acks == Acks::None) {
+    row("Seed", spec.seed);
+    if spec.acknowledges_nothing() {
         note!("warning: nothing is acknowledged under acks=0, so this run cannot pass; try --acks 0,all");
     }
     let metrics = args.metrics.map(Metrics::bind).transpose()?;
     let prepared = Prepared { metrics, ..prepare(spec)? };
     if let Some(metrics) = &prepared.metrics {
-        note!("{:13}{}", "Metrics", metrics.url()?);
+        row("Metrics", metrics.url()?);
     }
     let interrupt = Interrupt::on_signals()?;
-    let folder = args.out.as_deref().map_or_else(|| RunFolder::fresh(prepared.spec.seed), RunFolder::at)?;
-    note!("{:13}{}", "Folder", folder.path().display());
+    let folder = RunFolder::at_or_fresh(args.out.as_deref(), prepared.spec.seed)?;
+    row("Folder", folder.path().display());
     let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
     folder.write_or_warn(RESULT_FILE, &super::to_json(&result)?);
     let concluded = super::conclude(&result, &args.output);
@@ -74,7 +69,7 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
 /// The verdict stands without its page.
 pub(super) fn leave_page(folder: &Path, result: &RunResult) {
     match write_page(folder, result) {
-        Ok(()) => note!("{:13}{}", "Report", folder.join(PAGE_FILE).display()),
+        Ok(()) => row("Report", folder.join(PAGE_FILE).display()),
         Err(error) => note!("warning: {error:#}"),
     }
 }

@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use highwater_nemesis::Length;
 
+use crate::finding::FindingName;
 use crate::flags::Output;
 use crate::interrupt::Interrupt;
-use crate::rerun::{Changes, StoredRun, Tries, Wanted};
+use crate::rerun::{Changes, StoredRun, Tries};
 use crate::run::{RunFolder, SCENARIO_FILE, prepare};
 use crate::shrink::{Effort, Lab, Shrunk, search, suspect_fault};
+use crate::stderr::row;
 
 #[derive(clap::Args)]
 pub struct ShrinkArgs {
@@ -26,7 +28,7 @@ pub struct ShrinkArgs {
     jobs: Option<u16>,
     /// The finding to keep [default: the run's first violation].
     #[arg(long, value_name = "KIND[:CAUSE]")]
-    finding: Option<Wanted>,
+    finding: Option<FindingName>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -35,9 +37,10 @@ pub struct ShrinkArgs {
 
 pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     let stored = StoredRun::open(&args.run)?;
-    let wanted = Wanted::from_result(&stored.result, args.finding)?.first().copied().with_context(|| {
-        format!("{} has no violation, so there is nothing to shrink", stored.folder.display())
-    })?;
+    let wanted =
+        FindingName::of_violations(&stored.result, args.finding)?.first().copied().with_context(|| {
+            format!("{} has no violation, so there is nothing to shrink", stored.folder.display())
+        })?;
     ensure!(
         !stored.lacks_its_steps(),
         "{} does not hold the steps that its random faults took; replay it, and shrink the replay",
@@ -54,8 +57,8 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
         ..usual
     };
     let interrupt = Interrupt::on_signals()?;
-    let out = args.out.as_deref().map_or_else(|| RunFolder::fresh(spec.seed), RunFolder::at)?;
-    note!("{:13}{}", "Folder", out.path().display());
+    let out = RunFolder::at_or_fresh(args.out.as_deref(), spec.seed)?;
+    row("Folder", out.path().display());
 
     let began = Instant::now();
     let tries =
@@ -74,6 +77,6 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     std::fs::write(run.path().join(SCENARIO_FILE), run.scenario.to_toml()?)?;
     let result = run.keep(&out)?;
     super::run::leave_page(out.path(), &result);
-    note!("{:13}{}", "Scenario", out.path().join(SCENARIO_FILE).display());
+    row("Scenario", out.path().join(SCENARIO_FILE).display());
     super::conclude_with(&result, &args.output, ("shrink", &account), &account.to_string())
 }

@@ -24,14 +24,15 @@ pub use client::ClientChoice;
 pub use config::Config;
 pub use defaults::{MAX_PARTITIONS, Spec};
 pub use drawn::Drawn;
-pub use external::{ExternalPlan, is_external};
+pub use external::ExternalPlan;
 pub use highwater_workloads::Workload;
 pub use matrix::{CampaignFile, Combination};
 pub use values::{AcksList, FaultList, RateSetting, SandboxMode, Switch};
 
+use crate::target::SIMULATOR;
+
 /// The version of the format that this release writes.
 const FORMAT: u32 = 1;
-pub const SIMULATOR: &str = "sim";
 
 /// Every key but `name`, `description`, `optional-faults`, `paced-for`, `drawn` and `steps` is the flag of the same
 /// name.
@@ -128,13 +129,7 @@ impl Scenario {
         let Ok(text) = str::from_utf8(bytes) else {
             bail!("the file is not UTF-8 text, which TOML must be; save it as UTF-8");
         };
-        // A newer file's unknown keys would hide the real cause.
-        let format = parse_toml::<toml::Table>(text)?.get("format").and_then(toml::Value::as_integer);
-        if let Some(format) = format.filter(|format| *format > FORMAT.into()) {
-            bail!(
-                "this scenario has format {format}, and this release reads up to format {FORMAT}; upgrade Highwater"
-            );
-        }
+        check_format("scenario", format_of(&parse_toml(text)?), FORMAT)?;
         let scenario: Self = parse_toml(text)?;
         ensure!(scenario != Self::default(), "the file holds no setting and no step");
         scenario.steps()?;
@@ -163,9 +158,18 @@ impl Scenario {
         numbered.map(|(number, table)| table.to_step().with_context(|| format!("step {number}"))).collect()
     }
 
+    pub fn is_simulated(&self) -> bool {
+        self.target.as_deref() == Some(SIMULATOR)
+    }
+
     /// The workload that it names, or that its other settings imply.
     pub fn given_workload(&self) -> Option<Workload> {
         self.workload.or(self.app.as_ref().map(|_| Workload::App))
+    }
+
+    /// `none` overrides a bug, and is no bug itself. Call this once nothing more is laid over the scenario.
+    pub fn resolve_bug_none(&mut self) {
+        self.bug.take_if(|bug| bug == "none");
     }
 
     pub fn with_seed(&self, seed: u64) -> Self {
@@ -221,6 +225,20 @@ impl Scenario {
             table.extend(command.clone().map(|command| (name.to_owned(), command.into())));
         }
         Ok(table.to_string())
+    }
+}
+
+fn format_of(file: &toml::Table) -> Option<u64> {
+    file.get("format")?.as_integer()?.try_into().ok()
+}
+
+/// Refuses a file from a later release. Call it before parsing, or the file's unknown keys would hide the real cause.
+pub fn check_format(what: &str, format: Option<u64>, newest: u32) -> Result<()> {
+    match format {
+        Some(format) if format > u64::from(newest) => bail!(
+            "this {what} has format {format}, and this release reads up to format {newest}; upgrade Highwater"
+        ),
+        _ => Ok(()),
     }
 }
 

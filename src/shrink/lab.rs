@@ -6,8 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use highwater_checker::RunResult;
 
-use crate::rerun::{Tries, Try, Wanted};
-use crate::scenario::{SIMULATOR, Scenario};
+use crate::finding::FindingName;
+use crate::parallel;
+use crate::rerun::{Tries, Try};
+use crate::scenario::Scenario;
+use crate::target::{BUNDLED, SIMULATOR, is_external};
 
 /// Time is shared out as if this many more candidates were to come.
 const CANDIDATES_AHEAD: f64 = 15.0;
@@ -22,13 +25,13 @@ pub struct Effort {
 
 impl Effort {
     pub fn for_target(target: &str) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = parallel::cores();
         let (jobs, seconds, tries) = match target {
             SIMULATOR => (cores, 25, 12),
             // It mostly waits.
-            "bundled" => (cores * 2, 4 * 60, 5),
+            BUNDLED => (cores * 2, 4 * 60, 5),
             // Its runs would meet each other's faults.
-            _ if crate::scenario::is_external(target) => (1, 30 * 60, 3),
+            _ if is_external(target) => (1, 30 * 60, 3),
             _ => (cores.div_ceil(2), 30 * 60, 3),
         };
         Self { jobs: jobs.min(16), time_limit: Duration::from_secs(seconds), tries }
@@ -45,7 +48,7 @@ pub enum Standard {
 pub struct Lab<'a> {
     tries: &'a Tries<'a>,
     pub effort: Effort,
-    pub wanted: Wanted,
+    pub wanted: FindingName,
     /// Otherwise a run whose steps timed out is no reproduction, whatever it found.
     accepts_unfinished: bool,
     began: Instant,
@@ -53,7 +56,7 @@ pub struct Lab<'a> {
 }
 
 impl<'a> Lab<'a> {
-    pub fn new(tries: &'a Tries, effort: Effort, wanted: Wanted, original: &RunResult) -> Self {
+    pub fn new(tries: &'a Tries, effort: Effort, wanted: FindingName, original: &RunResult) -> Self {
         let accepts_unfinished = !original.inconclusive.is_empty();
         Self { tries, effort, wanted, accepts_unfinished, began: Instant::now(), runs: Cell::new(0) }
     }
@@ -148,19 +151,14 @@ impl<'a> Lab<'a> {
     fn run_all(&self, batch: &[Scenario]) -> Result<Vec<Option<Try>>> {
         self.runs.set(self.runs.get() + batch.len() as u64);
         let tries = self.tries;
-        std::thread::scope(|scope| {
-            let running: Vec<_> =
-                batch.iter().map(|scenario| scope.spawn(move || tries.run(scenario))).collect();
-            let ended =
-                running.into_iter().map(|thread| thread.join().expect("waiting for a run does not panic"));
-            ended.map(|done| Ok(done?.ok().filter(|done| !done.result.interrupted))).collect()
-        })
+        let ended = parallel::map(batch, batch.len(), |scenario| tries.run(scenario));
+        ended.into_iter().map(|done| Ok(done?.ok().filter(|done| !done.result.interrupted))).collect()
     }
 }
 
 /// Real processes differ from try to try by themselves, and the simulator only with the seed.
 fn repeats(scenario: &Scenario, count: usize) -> Vec<Scenario> {
-    let step = u64::from(scenario.target.as_deref() == Some(SIMULATOR));
+    let step = u64::from(scenario.is_simulated());
     let seed = scenario.seed.unwrap_or_default();
     (1..=count as u64).map(|number| scenario.with_seed(seed + number * step)).collect()
 }

@@ -10,9 +10,9 @@ use highwater_report::verify::Speed;
 use highwater_workloads::Rate;
 
 use super::{Setup, Trials};
-use crate::campaign::say;
 use crate::run::Bench;
-use crate::scenario::{RateSetting, SIMULATOR, SandboxMode};
+use crate::scenario::{RateSetting, SandboxMode};
+use crate::stderr::say;
 
 const LENGTH: Length = Length(Duration::from_secs(2));
 /// At full rate, latency is only the length of the producer's queue.
@@ -20,7 +20,7 @@ const CALM_RATE: u32 = 500;
 
 /// None in the simulator, whose time is virtual, or if a run failed.
 pub fn measure(trials: &Trials, setup: &Setup) -> Option<Speed> {
-    if trials.base.target.as_deref() == Some(SIMULATOR) || trials.bench.was_interrupted() {
+    if trials.base.is_simulated() || trials.bench.was_interrupted() {
         return None;
     }
     say("measuring", "throughput and latency");

@@ -2,11 +2,12 @@
 
 use highwater_checker::{Example, Finding, RunResult};
 
-use super::cycle;
 use super::page::Text;
 use super::story::{ExampleId, Stories};
 use super::words::{list, quoted, seconds};
+use super::{cycle, markup};
 use crate::text::number;
+use crate::words::place;
 
 pub fn list_html(findings: &[Finding]) -> String {
     let item = |(index, finding): (usize, &Finding)| {
@@ -41,14 +42,9 @@ fn section(id: ExampleId, finding: &Finding, example: &Example, stories: &Storie
     let partition = example.partition.map(|partition| format!(" data-partition=\"{partition}\""));
     let offset = example.offset.map(|offset| format!(" data-offset=\"{offset}\""));
     let data: String = [span, partition, offset].into_iter().flatten().collect();
-    let place = [
-        example.value.map(|value| format!("record {value}")),
-        example.partition.map(|partition| format!("partition {partition}")),
-        example.offset.map(|offset| format!("offset {offset}")),
-    ];
     let place = match &example.key {
         Some(key) => format!("key {}", Text(quoted(key))),
-        None => place.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        None => place(example),
     };
     let (detail, log) = example.detail.split_once('\n').unwrap_or((&example.detail, ""));
     let log = if log.is_empty() { String::new() } else { format!("<pre>{}</pre>", Text(log)) };
@@ -77,7 +73,7 @@ fn permission(finding: &Finding) -> &'static str {
 }
 
 fn badge(finding: &Finding) -> String {
-    format!("<span class=\"badge {0}\">{0}</span>", permission(finding))
+    markup::badge(permission(finding), permission(finding))
 }
 
 fn heading(finding: &Finding) -> String {

@@ -6,6 +6,7 @@
 mod cycle;
 mod findings;
 mod in_flight;
+pub(crate) mod markup;
 mod overview;
 pub(crate) mod page;
 mod story;
@@ -19,6 +20,9 @@ use in_flight::InFlight;
 use page::Page;
 use story::Stories;
 use timeline::Timeline;
+
+/// Of one partition. Further ones are left out, so that a history cannot make the page grow.
+const MAX_REPLICAS: usize = 9;
 
 const STYLES: &[&str] = &[
     include_str!("../../assets/run.css"),

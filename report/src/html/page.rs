@@ -6,6 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use highwater_checker::Verdict;
 use sha2::{Digest, Sha256};
 
+use super::markup::badge;
+use crate::text::is_invisible;
+
 const SHARED_STYLE: &str = include_str!("../../assets/page.css");
 const THEME_SCRIPT: &str = include_str!("../../assets/theme.js");
 
@@ -57,12 +60,7 @@ impl Page<'_> {
 
 /// The heading of a page: the verdict in a word, then `headline`, which is plain text.
 pub fn verdict_heading(verdict: Verdict, headline: &str) -> String {
-    format!("<h1 class=\"verdict {verdict}\">{} {}</h1>\n", badge(verdict), Text(headline))
-}
-
-/// A verdict as a word with its colour and its symbol.
-pub fn badge(verdict: Verdict) -> String {
-    format!("<span class=\"badge {verdict}\">{verdict}</span>")
+    format!("<h1 class=\"verdict {verdict}\">{} {}</h1>\n", badge(verdict, verdict.name()), Text(headline))
 }
 
 /// Prints its content so that it stays text, in an element or in a quoted attribute.
@@ -80,12 +78,6 @@ impl<T: Display> Display for Text<T> {
             _ => out.write_char(character),
         })
     }
-}
-
-/// Characters that a browser would drop, or obey by reordering the text around them.
-pub fn is_invisible(character: char) -> bool {
-    let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    reorders || (character.is_control() && !matches!(character, '\n' | '\t'))
 }
 
 fn hash_source(content: &str) -> String {

@@ -3,10 +3,12 @@
 use highwater_history::{PartitionState, Stamp};
 
 use super::blame::Blame;
-use super::scene::{Fault, MAX_REPLICAS, Probe};
+use super::scene::{Fault, Probe};
 use super::steps::{Role, Step};
 use super::trail::Trail;
-use crate::html::words::{discarded, several};
+use crate::html::MAX_REPLICAS;
+use crate::html::words::several;
+use crate::words::discarded;
 
 /// Of the faults and changes that are not to blame, only the last few are told.
 const MAX_CIRCUMSTANCES: usize = 4;
