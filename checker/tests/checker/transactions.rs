@@ -181,6 +181,14 @@ fn each_input_before_the_last_transformed_has_one_committed_output() {
 }
 
 #[test]
+fn an_input_that_nobody_sent_is_a_phantom_however_often_it_is_transformed() {
+    let (mut story, phantom) = (story(), 777);
+    let [first, second] = [1, 3].map(|offset| transact(&mut story, offset, true, Some(phantom)));
+    ends_with(&mut story, &[Plain(phantom), InTxn(first), Commit, InTxn(second), Commit]);
+    assert_eq!(story.findings(Kafka), ["violation 1 phantom-read"]);
+}
+
+#[test]
 fn a_member_that_a_deposed_leader_sends_back_to_the_start_explains_duplicate_outputs() {
     for (rejoins_first, guarantee, expected) in [
         (false, Kafka, "permitted 1 duplicate-output offset-reset"),

@@ -62,6 +62,8 @@ impl Judge<'_> {
                 ));
             }
         }
+        // An input that nobody sent is in no partition, and is reported as a phantom.
+        wrong.retain(|(_, input, _)| facts.records[*input].producer.is_some());
         for (kind, input, detail) in wrong {
             self.report_output(kind, input, by_input.get(&input).map_or(&[], Vec::as_slice), detail);
         }
