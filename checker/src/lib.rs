@@ -84,7 +84,7 @@ impl Checker {
     /// Takes the next entry. An error means that the history contradicts its own format.
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
         self.facts.push(entry)?;
-        self.witnesses.push(&mut self.facts, entry)
+        self.witnesses.push(&self.facts, entry)
     }
 
     /// Judges all that was pushed. A history that stops short is never a pass.

@@ -14,7 +14,6 @@ mod poll_order;
 mod replica_reads;
 mod resends;
 mod shares;
-mod tenure;
 mod transactions;
 mod watermark;
 
@@ -27,7 +26,6 @@ use crate::{AppResult, Counts, Finding};
 /// The evidence that must be picked out as entries pass, because keeping every entry would cost too much.
 #[derive(Default)]
 pub struct LiveWitnesses {
-    tenures: tenure::Tenures,
     short_logs: watermark::ShortLogs,
     replica_reads: replica_reads::ReplicaReads,
     end_offsets: end_offset::EndOffsets,
@@ -43,8 +41,7 @@ pub struct LiveWitnesses {
 
 impl LiveWitnesses {
     /// Call this after `facts` has taken the same entry.
-    pub fn push(&mut self, facts: &mut Facts, entry: &Entry) -> Result<(), InvalidHistory> {
-        self.tenures.push(facts, entry);
+    pub fn push(&mut self, facts: &Facts, entry: &Entry) -> Result<(), InvalidHistory> {
         self.short_logs.push(facts, entry);
         self.replica_reads.push(entry);
         self.end_offsets.push(entry);
@@ -72,8 +69,7 @@ pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
     let mut counts = Counts::default();
     // Losses come first, because most other anomalies can be their echoes.
     let losses = loss::judge(facts, &mut findings, &mut counts);
-    counts.read_under_replicated =
-        watermark::judge(facts, &witnesses.tenures.contradictions, witnesses.short_logs, &mut findings);
+    counts.read_under_replicated = watermark::judge(facts, witnesses.short_logs, &mut findings);
     witnesses.replica_reads.judge(facts, &mut findings);
     witnesses.end_offsets.judge(facts, &losses, &mut findings);
     witnesses.polls.judge(facts, &losses, &mut findings);

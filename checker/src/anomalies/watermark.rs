@@ -1,7 +1,7 @@
 //! `above-high-watermark`: a consumer was given a record that was not committed.
 //!
 //! Each witness rests on answers to questions put after the read:
-//! - the broker that served it contradicts itself (see [`super::tenure`]);
+//! - the broker that served it contradicts itself (see [`crate::facts::tenure`]);
 //! - too few replicas hold it to satisfy `min.insync.replicas`, which Kafka rules out from 3.7;
 //! - a replica that was in the ISR all along lacks it, which every version rules out.
 
@@ -12,10 +12,10 @@ use highwater_history::{
 };
 
 use super::blame::LossyElections;
-use super::tenure::Contradiction;
 use crate::facts::Facts;
 use crate::facts::log::Read;
 use crate::facts::records::RecordId;
+use crate::facts::tenure::Contradiction;
 use crate::findings::{Findings, Key, time};
 use crate::{Example, Kind};
 
@@ -107,14 +107,9 @@ impl ShortLogs {
 type CopyKey = (Partition, Offset, RecordId);
 
 /// Reports the findings, and returns how many records were read while under-replicated.
-pub fn judge(
-    facts: &Facts,
-    contradictions: &[Contradiction],
-    short_logs: ShortLogs,
-    findings: &mut Findings,
-) -> u64 {
+pub fn judge(facts: &Facts, short_logs: ShortLogs, findings: &mut Findings) -> u64 {
     let mut proofs = BTreeMap::<CopyKey, String>::new();
-    for Contradiction { record, offset, node, answer } in contradictions {
+    for Contradiction { record, offset, node, answer } in &facts.tenures.contradictions {
         let proof = format!(
             "broker {node} served it, and later in the same leader epoch put the high watermark at {}",
             answer.offset

@@ -9,6 +9,7 @@ pub mod log;
 pub mod records;
 mod rival_reads;
 mod states;
+pub mod tenure;
 pub mod transactions;
 mod truncations;
 
@@ -27,6 +28,7 @@ use leadership::Leadership;
 use log::{Log, Read};
 use records::{NEVER, Producer, RecordId, Records};
 use states::States;
+use tenure::Tenures;
 use transactions::Transactions;
 use truncations::Truncations;
 
@@ -66,6 +68,7 @@ pub struct Facts {
     pub faults: Faults,
     pub course: Course,
     pub states: States,
+    pub tenures: Tenures,
     pub truncations: Truncations,
     pub transactions: Transactions,
     pub coordinators: Coordinators,
@@ -103,6 +106,7 @@ impl Facts {
             partitions: BTreeMap::new(),
             course: Course::default(),
             states: States::default(),
+            tenures: Tenures::default(),
             truncations: Truncations::default(),
             transactions: Transactions::default(),
             coordinators: Coordinators::default(),
@@ -203,6 +207,7 @@ impl Facts {
             _ => {}
         }
         self.states.push(entry);
+        self.tenures.push(entry, &mut self.records, &self.faults);
         self.coordinators.push(
             entry,
             (self.controller_seen_until, self.course.last_recovered),

@@ -12,8 +12,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use highwater_history::{Entry, Epoch, Event, NodeId, Offset, Partition, Position, Stamp};
 
-use crate::facts::Facts;
-use crate::facts::records::{Record, RecordId};
+use super::faults::Faults;
+use super::records::{Record, RecordId, Records};
 
 /// A broker served a record and later put the high watermark at or below it.
 pub struct Contradiction {
@@ -51,11 +51,12 @@ pub struct Tenures {
 }
 
 impl Tenures {
-    pub fn push(&mut self, facts: &mut Facts, entry: &Entry) {
+    /// Call this after `records` and `faults` have taken the same entry.
+    pub fn push(&mut self, entry: &Entry, records: &mut Records, faults: &Faults) {
         match &entry.event {
             Event::Sent { value, broker: Some(broker), .. } => {
-                let Some(record) = facts.records.find(*value) else { return };
-                let sent = &facts.records[record];
+                let Some(record) = records.find(*value) else { return };
+                let sent = &records[record];
                 if let Some(offset) = sent.acknowledged_offset()
                     && let Some(tenure) = self.current.get_mut(&(sent.partition, *broker))
                     && tenure.covers(sent.partition, sent)
@@ -63,28 +64,35 @@ impl Tenures {
                     tenure.acknowledged.push_back(Sighting { at: entry.t, offset, record });
                 }
             }
-            Event::Poll { partition, broker: Some(broker), records, .. } => {
+            Event::Poll { partition, broker: Some(broker), records: served, .. } => {
                 let Some(tenure) = self.current.get_mut(&(*partition, *broker)) else { return };
-                for (offset, value) in records {
-                    let Some(record) = facts.records.find(*value) else { continue };
-                    if tenure.covers(*partition, &facts.records[record]) {
+                for (offset, value) in served {
+                    let Some(record) = records.find(*value) else { continue };
+                    if tenure.covers(*partition, &records[record]) {
                         tenure.served.push_back(Sighting { at: entry.t, offset: *offset, record });
                     }
                 }
             }
             Event::HighWatermarks { node, asked, marks } => {
                 for mark in marks {
-                    self.answer(facts, *node, *asked, entry.t, *mark);
+                    self.answer(records, faults, *node, [*asked, entry.t], *mark);
                 }
             }
             _ => {}
         }
     }
 
-    fn answer(&mut self, facts: &mut Facts, node: NodeId, asked: Stamp, answered: Stamp, mark: Position) {
+    fn answer(
+        &mut self,
+        records: &mut Records,
+        faults: &Faults,
+        node: NodeId,
+        [asked, answered]: [Stamp; 2],
+        mark: Position,
+    ) {
         let Some(epoch) = mark.epoch else { return };
         let unbroken = |tenure: &&mut Tenure| {
-            tenure.epoch == epoch && facts.faults.same_process_since(node, tenure.first_asked)
+            tenure.epoch == epoch && faults.same_process_since(node, tenure.first_asked)
         };
         let Some(tenure) = self.current.get_mut(&(mark.partition, node)).filter(unbroken) else {
             let (acknowledged, served) = Default::default();
@@ -94,7 +102,7 @@ impl Tenures {
         };
         let is_committed = |ack: &mut Sighting| ack.at < asked && ack.offset < mark.offset;
         while let Some(ack) = tenure.acknowledged.pop_front_if(is_committed) {
-            facts.records[ack.record].below_watermark_at = answered;
+            records[ack.record].below_watermark_at = answered;
         }
         while let Some(Sighting { offset, record, .. }) = tenure.served.pop_front_if(|read| read.at < asked) {
             if offset >= mark.offset {
