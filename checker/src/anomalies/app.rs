@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{Coordinated, Entry, Event, Expectation, Offset, Partition, Stamp};
 
-use super::loss::{Anomaly, Losses};
+use super::Anomaly;
+use super::loss::Losses;
 use crate::facts::Facts;
 use crate::facts::records::{NEVER, Record};
-use crate::findings::{Findings, Key, time};
+use crate::findings::{Findings, time};
 use crate::{AppResult, Example, Kind};
 
 const SKIPPED: &str = "A service loses inputs if it commits their offsets before its work on them is safe, if it \
@@ -80,39 +81,28 @@ impl App {
             Some(_) => self.of_inputs(facts, &mut result),
             None => self.of_ledger(facts, &mut result),
         };
-        let [lost, repeated] = match (&result.input, &result.output) {
-            (Some(_), Some(_)) => {
-                ["Inputs never reached the output topic.", "Ids are in the output topic more than once."]
-            }
-            (Some(_), None) => ["Inputs were never handled.", "Inputs were handled more than once."],
-            (None, _) => [
-                "Ids that the service had confirmed are not in the output topic.",
-                "Ids are in the output topic more than once.",
-            ],
+        let (lost, why_lost) = match (&result.input, &result.output) {
+            (Some(_), Some(_)) => ("Inputs never reached the output topic.", SKIPPED),
+            (Some(_), None) => ("Inputs were never handled.", SKIPPED),
+            (None, _) => ("Ids that the service had confirmed are not in the output topic.", UNSENT),
         };
-        let mut report = |kind, (what, why): (&'static str, &str), permitted: bool, Wrong { id, example }| {
-            let mut anomaly = Some(Anomaly { kind, what, example });
-            if !permitted {
-                let logs = (facts.partitions.keys().copied(), Coordinated::EXACTLY_ONCE);
-                anomaly = anomaly.and_then(|it| losses.report_if_state_was_lost(facts, findings, logs, it));
-            }
-            if let Some(anomaly) = anomaly {
-                findings.add(
-                    Key { kind, cause: None, permitted },
-                    || format!("{what} {why}"),
-                    || anomaly.example,
-                );
-            }
-            id
+        let repeated = match (&result.input, &result.output) {
+            (Some(_), None) => "Inputs were handled more than once.",
+            _ => "Ids are in the output topic more than once.",
         };
-        let why = if result.input.is_some() { SKIPPED } else { UNSENT };
-        result.missing =
-            missing.into_iter().map(|it| report(Kind::MissingOutput, (lost, why), false, it)).collect();
-        let may_repeat = result.expect == Expectation::AtLeastOnce;
-        let duplicated = duplicated.into_iter();
-        result.duplicated = duplicated
-            .map(|it| report(Kind::DuplicateOutput, (repeated, REPEATED), may_repeat, it))
-            .collect();
+        for Wrong { id, example } in missing {
+            result.missing.push(id);
+            let anomaly = Anomaly { kind: Kind::MissingOutput, what: lost, example };
+            accuse(facts, losses, findings, anomaly, why_lost);
+        }
+        for Wrong { id, example } in duplicated {
+            result.duplicated.push(id);
+            let anomaly = Anomaly { kind: Kind::DuplicateOutput, what: repeated, example };
+            match result.expect {
+                Expectation::AtLeastOnce => anomaly.report(findings, None, true, REPEATED),
+                Expectation::ExactlyOnce => accuse(facts, losses, findings, anomaly, REPEATED),
+            }
+        }
         Some(result)
     }
 
@@ -216,6 +206,16 @@ impl App {
             Wrong { id: id.clone(), example }
         });
         (missing.collect(), duplicated.collect())
+    }
+}
+
+/// The service is at fault only if the cluster has kept all that it depends on.
+fn accuse(facts: &Facts, losses: &Losses, findings: &mut Findings, anomaly: Anomaly, why: &str) {
+    let everywhere = facts.partitions.keys().copied();
+    if let Some(anomaly) =
+        losses.report_if_state_was_lost(findings, everywhere, Coordinated::EXACTLY_ONCE, anomaly)
+    {
+        anomaly.report(findings, None, false, why);
     }
 }
 

@@ -9,11 +9,12 @@ use highwater_history::{
     Coordinated, Epoch, FaultKind, Guarantee, NodeId, Offset, Partition, Replication, Stamp,
 };
 
-use crate::Cause;
 use crate::facts::Facts;
 use crate::facts::faults::Fault;
 use crate::facts::leadership::{Election, Leadership, Reign, SEARCH_LIMIT, UNSEARCHED};
 use crate::facts::records::{NEVER, Record};
+use crate::findings::Key;
+use crate::{Cause, Kind};
 
 /// A record that is gone from an offset.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +52,11 @@ impl Blame<'_> {
                 Guarantee::Committed => !committed,
                 Guarantee::Acknowledged => self.cause == Cause::NeverSent,
             }
+    }
+
+    /// The finding for an anomaly of this kind that has this blame.
+    pub fn key(&self, kind: Kind, guarantee: Guarantee, committed: bool) -> Key {
+        Key { kind, cause: Some(self.cause), permitted: self.permits(guarantee, committed) }
     }
 
     /// An allowed explanation beats a forbidden one, and a specific event beats a mere change of leader.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use highwater_history::{Entry, Event, NodeId, Offset, Partition, Stamp};
 
-use super::loss::{Anomaly, Losses};
+use super::Anomaly;
+use super::loss::Losses;
 use crate::facts::Facts;
 use crate::findings::{Findings, time};
 use crate::{Counts, Example, Kind};
@@ -45,11 +46,7 @@ impl Deletions {
                     ..Example::default()
                 },
             };
-            if let Some(anomaly) =
-                losses.report_if_state_was_lost(facts, findings, ([partition], &[]), anomaly)
-            {
-                anomaly.report_as_defect(facts, findings);
-            }
+            losses.report_as_lost_state_or_defect(findings, [partition], &[], anomaly);
         }
         let missing = facts
             .records

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 
 use highwater_history::{Entry, Epoch, Event, NodeId, Offset, Partition, Stamp};
 
-use super::loss::{Aftermath, Losses};
-use crate::facts::Facts;
+use super::Anomaly;
+use super::loss::{Losses, Window};
 use crate::findings::{Findings, time};
 use crate::{Example, Kind};
 
@@ -45,18 +45,16 @@ impl EndOffsets {
         }
     }
 
-    pub fn judge(&self, facts: &Facts, losses: &Losses, findings: &mut Findings) {
+    pub fn judge(&self, losses: &Losses, findings: &mut Findings) {
         for (partition, earlier, later) in &self.regressions {
             let describe = |answer: &Answer| {
                 let Answer { node, epoch, offset, answered } = answer;
                 format!("{offset} from broker {node} in epoch {epoch} at {}", time(*answered))
             };
-            let anomaly = Aftermath {
+            let anomaly = Anomaly {
                 kind: Kind::EndOffsetRegressed,
                 what: "The latest offset that a partition's leader reports went back.",
-                partition: *partition,
-                epochs: (earlier.epoch, later.epoch),
-                before: later.answered,
+
                 example: Example {
                     partition: Some(*partition),
                     offset: Some(later.offset),
@@ -64,7 +62,12 @@ impl EndOffsets {
                     ..Example::default()
                 },
             };
-            losses.report_aftermath(facts, findings, anomaly);
+            let window = Window {
+                partition: *partition,
+                epochs: (earlier.epoch, later.epoch),
+                before: later.answered,
+            };
+            losses.report_aftermath(findings, window, anomaly);
         }
     }
 }

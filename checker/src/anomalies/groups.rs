@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use highwater_history::{ClientId, Coordinated, Entry, Event, NodeId, Offset, Partition, Stamp};
 
-use super::loss::{Anomaly, Losses};
+use super::Anomaly;
+use super::loss::Losses;
 use super::poll_order::first_passed_over;
 use crate::facts::records::NEVER;
 use crate::facts::{Facts, InvalidHistory};
@@ -124,14 +125,12 @@ impl Groups {
         for (group, registers) in &self.registers {
             for (&partition, register) in registers {
                 for anomaly in register.gaps.iter().filter_map(|gap| skip(facts, group, partition, gap)) {
-                    if let Some(anomaly) = losses.report_if_state_was_lost(
-                        facts,
+                    losses.report_as_lost_state_or_defect(
                         findings,
-                        ([partition], &[Coordinated::Groups]),
+                        [partition],
+                        &[Coordinated::Groups],
                         anomaly,
-                    ) {
-                        anomaly.report_as_defect(facts, findings);
-                    }
+                    );
                 }
                 let mut wrong: Vec<_> = register
                     .answers
@@ -139,17 +138,9 @@ impl Groups {
                     .filter(|it| is_current(facts, it) && !self.explains(facts, register, it))
                     .collect();
                 wrong.dedup_by_key(|answer| (register.expected(answer.asked), answer.offset));
-                for anomaly in
-                    wrong.into_iter().map(|answer| self.lost_offset(group, partition, register, answer))
-                {
-                    if let Some(anomaly) = losses.report_if_state_was_lost(
-                        facts,
-                        findings,
-                        ([], &[Coordinated::Groups]),
-                        anomaly,
-                    ) {
-                        anomaly.report_as_defect(facts, findings);
-                    }
+                for answer in wrong {
+                    let anomaly = self.lost_offset(group, partition, register, answer);
+                    losses.report_as_lost_state_or_defect(findings, [], &[Coordinated::Groups], anomaly);
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! One file for each family of anomalies.
 
+mod anomaly;
 mod app;
 mod blame;
 mod content;
@@ -22,6 +23,7 @@ use highwater_history::Entry;
 use crate::facts::{Facts, InvalidHistory};
 use crate::findings::Findings;
 use crate::{AppResult, Counts, Finding};
+use anomaly::Anomaly;
 
 /// The evidence that must be picked out as entries pass, because keeping every entry would cost too much.
 #[derive(Default)]
@@ -69,9 +71,10 @@ pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
     let mut counts = Counts::default();
     // Losses come first, because most other anomalies can be their echoes.
     let losses = loss::judge(facts, &mut findings, &mut counts);
-    counts.read_under_replicated = watermark::judge(facts, witnesses.short_logs, &mut findings);
-    witnesses.replica_reads.judge(facts, &mut findings);
-    witnesses.end_offsets.judge(facts, &losses, &mut findings);
+    counts.read_under_replicated =
+        watermark::judge(facts, &losses.lossy_elections, witnesses.short_logs, &mut findings);
+    witnesses.replica_reads.judge(facts, &losses.lossy_elections, &mut findings);
+    witnesses.end_offsets.judge(&losses, &mut findings);
     witnesses.polls.judge(facts, &losses, &mut findings);
     resends::judge(facts, &losses, &mut findings);
     witnesses.groups.judge(facts, &losses, &mut findings, &mut counts);

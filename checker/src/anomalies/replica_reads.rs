@@ -24,14 +24,10 @@ impl ReplicaReads {
     }
 
     /// Call this after losses are judged: where committed records were lost, these may be among them.
-    pub fn judge(self, facts: &Facts, findings: &mut Findings) {
-        if self.0.is_empty()
-            || findings.has_violation(Kind::LostWrite)
-            || findings.has_violation(Kind::LostRead)
-        {
+    pub fn judge(self, facts: &Facts, lossy: &LossyElections, findings: &mut Findings) {
+        if findings.has_violation(Kind::LostWrite) || findings.has_violation(Kind::LostRead) {
             return;
         }
-        let lossy = LossyElections::new(facts);
         for ((partition, offset, value), (node, at)) in self.0 {
             let Some((_, log)) = facts.partitions[&partition].log.final_log() else { continue };
             let Some(stored) = log.records.get(offset).map(|stored| facts.records[stored.record].value)

@@ -9,15 +9,25 @@ use std::ops::Range;
 
 use highwater_history::{ClientId, Guarantee, Offset, Partition, Stamp};
 
-use super::loss::{Anomaly, Losses};
+use super::Anomaly;
+use super::loss::Losses;
 use crate::facts::Facts;
 use crate::facts::records::{NEVER, Record, RecordId};
-use crate::findings::{Findings, Key};
+use crate::findings::Findings;
 use crate::{Cause, Example, Kind};
 
 const NEW_EPOCH: &str = "The producer sent them again under a new producer epoch, and no broker deduplicates across \
     epochs. A client starts one when a batch is refused as out of order behind one whose outcome is unknown; \
     max.in.flight.requests.per.connection=1 prevents this.";
+const OVERTAKEN: &str = "It was the first that the producer sent there, and a broker takes any sequence from a producer \
+    that it does not know. That is KAFKA-15591; max.in.flight.requests.per.connection=1 prevents it.";
+const RETRIED: &str = "The producer sent them again after a fault, a timeout or a change of leader; \
+    enable.idempotence=true prevents this.";
+const GAVE_UP: &str = "The producer gave up on other records meanwhile, which makes it forget what it had sent; \
+    message.timeout.ms=0, or in Java the largest delivery.timeout.ms, prevents this.";
+const IDEMPOTENT: &str = "The producer was idempotent, so Kafka's design forbids that.";
+const NO_REASON: &str =
+    "No fault, change of leader or client error gave the producer a reason to send them again.";
 
 pub fn judge(facts: &Facts, losses: &Losses, findings: &mut Findings) {
     let retries = Retries::new(facts);
@@ -63,18 +73,16 @@ fn judge_send_order(facts: &Facts, retries: &Retries, losses: &Losses, findings:
         } else if facts.partitions[&record.partition].log.final_start().is_some_and(|start| start <= offset) {
             // Where the final read does not reach, a truncation that nobody saw would look the same.
             let earlier = &facts.records[earlier_id];
-            let detail = || format!("sent after record {}, which is at {earlier_offset}", earlier.value);
-            let example = || Example::at(record.partition, offset, record.value, detail());
-            let what = "Records are in the log in another order than their producer sent them.";
+            let detail = format!("sent after record {}, which is at {earlier_offset}", earlier.value);
+            let anomaly = Anomaly {
+                kind: Kind::NonmonotonicSend,
+                what: "Records are in the log in another order than their producer sent them.",
+                example: Example::at(record.partition, offset, record.value, detail),
+            };
             if retries.was_overtaken_at_its_start(earlier) {
                 let permitted = facts.header.guarantee == Guarantee::Kafka;
-                let key =
-                    Key { kind: Kind::NonmonotonicSend, cause: Some(Cause::OvertakenFirstBatch), permitted };
-                let why = "It was the first that the producer sent there, and a broker takes any sequence from a producer \
-                           that it does not know. That is KAFKA-15591; max.in.flight.requests.per.connection=1 prevents it.";
-                findings.add(key, || format!("{what} {why}"), example);
+                anomaly.report(findings, Some(Cause::OvertakenFirstBatch), permitted, OVERTAKEN);
             } else {
-                let anomaly = Anomaly { kind: Kind::NonmonotonicSend, what, example: example() };
                 report(retries, losses, findings, anomaly, earlier, offset..earlier_offset);
             }
         }
@@ -90,44 +98,21 @@ fn report(
     resent: &Record,
     between: Range<Offset>,
 ) {
-    let Anomaly { kind, what, mut example } = anomaly;
-    let records = &retries.facts.records;
-    let idempotent = resent.producer.is_some_and(|producer| producer.idempotent);
-    // librdkafka starts a new producer epoch when it gives up on a record, and no broker deduplicates across epochs.
-    let permitted = if idempotent {
-        records.producer_gave_up_meanwhile(resent)
+    if !resent.producer.is_some_and(|producer| producer.idempotent) {
+        let permitted = retries.had_reason_to_resend(resent);
+        anomaly.report(findings, None, permitted, if permitted { RETRIED } else { NO_REASON });
+    } else if retries.facts.records.producer_gave_up_meanwhile(resent) {
+        // librdkafka starts a new producer epoch when it gives up on a record, and no broker deduplicates across epochs.
+        anomaly.report(findings, None, true, GAVE_UP);
+    } else if retries.began_new_epoch(resent, between) {
+        anomaly.report(findings, Some(Cause::NewProducerEpoch), true, NEW_EPOCH);
     } else {
-        retries.may_have_retried(resent) || records.may_have_timed_out(resent)
-    };
-    if idempotent && !permitted && retries.began_new_epoch(resent, between) {
-        let key = Key { kind, cause: Some(Cause::NewProducerEpoch), permitted: true };
-        return findings.add(key, || format!("{what} {NEW_EPOCH}"), || example);
-    }
-    if idempotent && !permitted {
         // A broker knows a producer's sequence only from its log.
-        let anomaly = Anomaly { kind, what, example };
-        let Some(anomaly) =
-            losses.report_if_state_was_lost(retries.facts, findings, ([resent.partition], &[]), anomaly)
-        else {
-            return;
-        };
-        example = anomaly.example;
+        let unexplained = losses.report_if_state_was_lost(findings, [resent.partition], &[], anomaly);
+        if let Some(anomaly) = unexplained {
+            anomaly.report(findings, None, false, IDEMPOTENT);
+        }
     }
-    let why = match (permitted, idempotent) {
-        (true, false) => {
-            "The producer sent them again after a fault, a timeout or a change of leader; enable.idempotence=true \
-             prevents this."
-        }
-        (true, true) => {
-            "The producer gave up on other records meanwhile, which makes it forget what it had sent; \
-             message.timeout.ms=0, or in Java the largest delivery.timeout.ms, prevents this."
-        }
-        (false, true) => "The producer was idempotent, so Kafka's design forbids that.",
-        (false, false) => {
-            "No fault, change of leader or client error gave the producer a reason to send them again."
-        }
-    };
-    findings.add(Key { kind, cause: None, permitted }, || format!("{what} {why}"), || example);
 }
 
 /// Tells when a producer had reason to send a record again.
@@ -150,6 +135,10 @@ impl<'a> Retries<'a> {
         Self { facts, earliest_from, acknowledged: OnceCell::new() }
     }
 
+    fn had_reason_to_resend(&self, record: &Record) -> bool {
+        self.may_have_retried(record) || self.facts.records.may_have_timed_out(record)
+    }
+
     /// A producer's view of the cluster can stay stale after the cluster recovers. So for each producer and
     /// partition, a disturbance lasts until a record sent after the recovery has been acknowledged.
     fn may_have_retried(&self, record: &Record) -> bool {
@@ -161,7 +150,7 @@ impl<'a> Retries<'a> {
     fn began_new_epoch(&self, record: &Record, between: Range<Offset>) -> bool {
         let starts = &self.facts.partitions[&record.partition].log.producer_epoch_starts;
         starts.range(..=between.end).next_back().is_some_and(|start| *start > between.start)
-            && (self.may_have_retried(record) || self.facts.records.may_have_timed_out(record))
+            && self.had_reason_to_resend(record)
     }
 
     /// Whether it is an idempotent producer's, sent before the partition had acknowledged anything from that producer.

@@ -3,13 +3,14 @@
 //! Only the group's start offset shows that it will never give a record out. Until that has passed the record, the
 //! group is merely behind.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{ClientId, Coordinated, Entry, Event, Offset, Partition, Stamp, Value};
 
-use super::loss::{Anomaly, Losses};
+use super::Anomaly;
+use super::loss::Losses;
 use crate::facts::Facts;
-use crate::findings::{Findings, Key, time};
+use crate::findings::{Findings, time};
 use crate::{Counts, Example, Kind};
 
 const REDELIVERED: &str = "A share group gave out records again after their acceptance had been confirmed.";
@@ -75,7 +76,7 @@ impl Shares {
             }
             Event::ShareAck { client, released } => {
                 let member = self.members.entry(*client).or_default();
-                let released = std::collections::BTreeSet::from_iter(released);
+                let released = BTreeSet::from_iter(released);
                 let mut accepting = std::mem::take(&mut member.in_hand);
                 accepting.retain(|((partition, offset, _), _)| !released.contains(&(*partition, *offset)));
                 for (place, _) in &accepting {
@@ -129,17 +130,24 @@ impl Shares {
         let (lock, limit) = self.rules?;
         counts.accepted = self.fates.values().filter(|fate| fate.accepted.is_some()).count() as u64;
         counts.released = self.released;
-        let mut report = |anomaly: Anomaly, excuse: Option<&str>| {
-            let Anomaly { kind, what, .. } = anomaly;
-            if let Some(excuse) = excuse {
-                let key = Key { kind, cause: None, permitted: true };
-                return findings.add(key, || format!("{what} {excuse}"), || anomaly.example);
-            }
-            let logs = (anomaly.example.partition, &[Coordinated::Shares][..]);
-            if let Some(anomaly) = losses.report_if_state_was_lost(facts, findings, logs, anomaly) {
-                anomaly.report_as_defect(facts, findings);
+        let mut report = |anomaly: Anomaly, excuse: Option<&str>| match excuse {
+            Some(excuse) => anomaly.report(findings, None, true, excuse),
+            None => {
+                let partition = anomaly.example.partition;
+                losses.report_as_lost_state_or_defect(findings, partition, &[Coordinated::Shares], anomaly);
             }
         };
+        self.find_redelivered(facts, lock, &mut report);
+        let behind = self.find_dropped(facts, limit, &mut report);
+        match (counts.accepted, behind) {
+            (0, _) => Some("no member of the share group got a record accepted".to_owned()),
+            (_, 0) => None,
+            _ => Some(format!("the share group was still {behind} records behind at the end")),
+        }
+    }
+
+    /// `report` is given each with its excuse, if it has one.
+    fn find_redelivered(&self, facts: &Facts, lock: Stamp, mut report: impl FnMut(Anomaly, Option<&str>)) {
         for (place @ (partition, offset, value), again) in &self.repeats {
             let Some((first, confirmed)) = self.fates[place].accepted else { continue };
             let detail = format!(
@@ -156,6 +164,10 @@ impl Shares {
                 (!is_steady).then_some(UNSTEADY),
             );
         }
+    }
+
+    /// Likewise. Returns how many records the group has yet to get to.
+    fn find_dropped(&self, facts: &Facts, limit: u32, mut report: impl FnMut(Anomaly, Option<&str>)) -> u64 {
         let mut behind = 0;
         for (partition, known) in &facts.partitions {
             for (offset, stored) in known.log.final_log().into_iter().flat_map(|(_, log)| log.records.iter())
@@ -181,11 +193,7 @@ impl Shares {
                 );
             }
         }
-        match (counts.accepted, behind) {
-            (0, _) => Some("no member of the share group got a record accepted".to_owned()),
-            (_, 0) => None,
-            _ => Some(format!("the share group was still {behind} records behind at the end")),
-        }
+        behind
     }
 
     fn passed_at(&self, partition: Partition, offset: Offset) -> Option<Stamp> {

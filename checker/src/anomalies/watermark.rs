@@ -107,7 +107,7 @@ impl ShortLogs {
 type CopyKey = (Partition, Offset, RecordId);
 
 /// Reports the findings, and returns how many records were read while under-replicated.
-pub fn judge(facts: &Facts, short_logs: ShortLogs, findings: &mut Findings) -> u64 {
+pub fn judge(facts: &Facts, lossy: &LossyElections, short_logs: ShortLogs, findings: &mut Findings) -> u64 {
     let mut proofs = BTreeMap::<CopyKey, String>::new();
     for Contradiction { record, offset, node, answer } in &facts.tenures.contradictions {
         let proof = format!(
@@ -120,7 +120,6 @@ pub fn judge(facts: &Facts, short_logs: ShortLogs, findings: &mut Findings) -> u
     let topic = &facts.header.topic;
     let min_isr = topic.effective_min_isr();
     let mut under_replicated = 0;
-    let lossy = LossyElections::new(facts);
     let ShortLogs { answers, mut found, .. } = short_logs;
     let read_of = |short: &ShortLog| (answers[short.answer].end.partition, short.offset, short.read_at);
     found.sort_unstable_by_key(|short| (read_of(short), answers[short.answer].node));
@@ -130,7 +129,7 @@ pub fn judge(facts: &Facts, short_logs: ShortLogs, findings: &mut Findings) -> u
         let copy = (partition, offset, read.record);
         let witnesses = shorts.iter().map(|short| &answers[short.answer]);
         let mut lacking: Vec<NodeId> = witnesses
-            .filter(|answer| never_held(facts, &lossy, read, answer))
+            .filter(|answer| never_held(facts, lossy, read, answer))
             .map(|answer| answer.node)
             .collect();
         lacking.dedup();

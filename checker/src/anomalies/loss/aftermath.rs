@@ -5,17 +5,19 @@ use std::collections::BTreeMap;
 use highwater_history::{Coordinated, Epoch, Offset, Partition, Stamp};
 
 use super::{Loss, example};
+use crate::anomalies::Anomaly;
 use crate::anomalies::blame::{Blame, LossyElections};
 use crate::anomalies::explain::{explain, explain_internal};
 use crate::facts::Facts;
 use crate::facts::leadership::Reign;
 use crate::facts::records::{NEVER, RecordId};
 use crate::findings::{Findings, Key};
-use crate::{Cause, Example, Kind};
+use crate::{Cause, Kind};
 
 /// The losses that were reported, so that other checks can tell their echoes.
 pub struct Losses<'a> {
-    pub(super) lossy_elections: LossyElections<'a>,
+    facts: &'a Facts,
+    pub lossy_elections: LossyElections<'a>,
     pub(super) by_copy: BTreeMap<(RecordId, Option<Offset>), Key>,
     /// Losses of committed records, by the epoch whose election is blamed.
     pub(super) by_election: BTreeMap<(Partition, Epoch), Key>,
@@ -23,7 +25,20 @@ pub struct Losses<'a> {
     pub(super) unexplained: BTreeMap<Partition, Key>,
 }
 
-impl Losses<'_> {
+/// Where a loss must lie to explain an anomaly.
+pub struct Window {
+    pub partition: Partition,
+    /// After the first, up to and including the second.
+    pub epochs: (Epoch, Epoch),
+    pub before: Stamp,
+}
+
+impl<'a> Losses<'a> {
+    pub(super) fn new(facts: &'a Facts) -> Self {
+        let (by_copy, by_election, unexplained) = Default::default();
+        Self { facts, lossy_elections: LossyElections::new(facts), by_copy, by_election, unexplained }
+    }
+
     pub fn of_copy(&self, record: RecordId, offset: Offset) -> Option<Key> {
         self.by_copy.get(&(record, Some(offset))).copied()
     }
@@ -36,30 +51,22 @@ impl Losses<'_> {
 
     /// Reports an anomaly that the loss of committed records between two epochs would explain: as an echo if
     /// there was such a loss, and with a cause if an election there can have cut records that nobody saw.
-    pub fn report_aftermath(&self, facts: &Facts, findings: &mut Findings, anomaly: Aftermath) {
-        let Aftermath { kind, what, partition, epochs, before, example } = anomaly;
+    pub fn report_aftermath(&self, findings: &mut Findings, window: Window, anomaly: Anomaly) {
+        let (facts, Window { partition, epochs, before }) = (self.facts, window);
         let reigns = facts.partitions[&partition].leadership.reigns_between(epochs, before);
         let election = |reign: &Reign| (partition, *reign.epochs.start());
         let ends = reigns.first().zip(reigns.last());
         let loss =
             ends.and_then(|(first, last)| self.by_election.range(election(first)..=election(last)).next());
         if let Some((_, loss)) = loss {
-            findings.echo(*loss, kind);
+            findings.echo(*loss, anomaly.kind);
         } else if let Some(blame) = self.lossy_elections.between(partition, epochs, before) {
-            let key = Key {
-                kind,
-                cause: Some(blame.cause),
-                permitted: blame.permits(facts.header.guarantee, true),
-            };
-            findings.add(key, || explain(facts, what, partition, blame), || example);
+            let key = blame.key(anomaly.kind, facts.header.guarantee, true);
+            findings.add(key, || explain(facts, anomaly.what, partition, blame), || anomaly.example);
         } else if let Some(loss) = self.unexplained.get(&partition) {
-            findings.echo(*loss, kind);
+            findings.echo(*loss, anomaly.kind);
         } else {
-            findings.add(
-                Key::violation(kind),
-                || format!("{what} No loss in the history explains it."),
-                || example,
-            );
+            anomaly.report(findings, None, false, "No loss in the history explains it.");
         }
     }
 
@@ -67,9 +74,9 @@ impl Losses<'_> {
     /// of these partitions or coordinators. Otherwise it is given back.
     pub fn report_if_state_was_lost(
         &self,
-        facts: &Facts,
         findings: &mut Findings,
-        (partitions, coordinators): (impl IntoIterator<Item = Partition>, &[Coordinated]),
+        partitions: impl IntoIterator<Item = Partition>,
+        coordinators: &[Coordinated],
         anomaly: Anomaly,
     ) -> Option<Anomaly> {
         const ALL_EPOCHS: (Epoch, Epoch) = (-1, Epoch::MAX);
@@ -79,39 +86,40 @@ impl Losses<'_> {
                 || self.unexplained.contains_key(partition)
                 || self.by_election.range(elections).next().is_some()
         };
-        let Anomaly { kind, what, .. } = anomaly;
-        if let Some(partition) =
-            partitions.into_iter().filter(|it| facts.partitions.contains_key(it)).find(was_lossy)
-        {
-            let aftermath = Aftermath {
-                kind,
-                what,
-                partition,
-                epochs: ALL_EPOCHS,
-                before: NEVER,
-                example: anomaly.example,
-            };
-            self.report_aftermath(facts, findings, aftermath);
+        let mut known = partitions.into_iter().filter(|it| self.facts.partitions.contains_key(it));
+        if let Some(partition) = known.find(was_lossy) {
+            self.report_aftermath(findings, Window { partition, epochs: ALL_EPOCHS, before: NEVER }, anomaly);
             return None;
         }
         match coordinators.iter().find_map(|of| Some((*of, self.lossy_elections.of_coordinator(*of)?))) {
-            Some((of, blame)) => anomaly.report_as_lost_state(facts, findings, of, blame),
+            Some((of, blame)) => self.report_as_lost_state(findings, of, blame, anomaly),
             None => return Some(anomaly),
         };
         None
+    }
+
+    /// Likewise, for an anomaly that nothing else can excuse.
+    pub fn report_as_lost_state_or_defect(
+        &self,
+        findings: &mut Findings,
+        partitions: impl IntoIterator<Item = Partition>,
+        coordinators: &[Coordinated],
+        anomaly: Anomaly,
+    ) {
+        if let Some(anomaly) = self.report_if_state_was_lost(findings, partitions, coordinators, anomaly) {
+            anomaly.report_as_defect(self.facts, findings);
+        }
     }
 
     /// A coordinator that has lost its state gives out a producer epoch again. A partition then takes the new
     /// producer's first batches for the old one's, and acknowledges them with the old offsets.
     pub(super) fn report_if_epoch_was_reused(
         &self,
-        facts: &Facts,
         findings: &mut Findings,
         loss: &Loss,
         blame: &Blame,
     ) -> Option<Key> {
-        let of = Coordinated::Transactions;
-        let record = loss.copy.record;
+        let (facts, of, record) = (self.facts, Coordinated::Transactions, loss.copy.record);
         // Only an unclean election puts an older record in the place of a newer one.
         let is_taken_for_older = blame.cause != Cause::UncleanElection
             && loss.successor.is_some_and(|older| facts.records[older].sent_at < record.sent_at);
@@ -125,51 +133,18 @@ impl Losses<'_> {
             .and(self.lossy_elections.of_coordinator(of))?;
         let what = "Records of a transaction were acknowledged as duplicates of an earlier producer's, and never stored.";
         let anomaly = Anomaly { kind: Kind::LostWrite, what, example: example(facts, loss) };
-        Some(anomaly.report_as_lost_state(facts, findings, of, election))
+        Some(self.report_as_lost_state(findings, of, election, anomaly))
     }
-}
 
-pub struct Anomaly {
-    pub kind: Kind,
-    /// A sentence that says what was seen.
-    pub what: &'static str,
-    pub example: Example,
-}
-
-impl Anomaly {
     fn report_as_lost_state(
-        self,
-        facts: &Facts,
+        &self,
         findings: &mut Findings,
         of: Coordinated,
         blame: &Blame,
+        anomaly: Anomaly,
     ) -> Key {
-        let key = Key {
-            kind: self.kind,
-            cause: Some(blame.cause),
-            permitted: blame.permits(facts.header.guarantee, true),
-        };
-        findings.add(key, || explain_internal(self.what, of, blame), || self.example);
+        let key = blame.key(anomaly.kind, self.facts.header.guarantee, true);
+        findings.add(key, || explain_internal(anomaly.what, of, blame), || anomaly.example);
         key
     }
-
-    pub fn report_as_defect(self, facts: &Facts, findings: &mut Findings) {
-        let conclusion = if facts.header.target.external {
-            "though it lacks the elections of an external cluster"
-        } else {
-            "so this is a defect in the broker"
-        };
-        let explanation = || format!("{} Nothing in the history explains it, {conclusion}.", self.what);
-        findings.add(Key::violation(self.kind), explanation, || self.example);
-    }
-}
-
-pub struct Aftermath {
-    pub kind: Kind,
-    /// A sentence that says what was seen.
-    pub what: &'static str,
-    pub partition: Partition,
-    pub epochs: (Epoch, Epoch),
-    pub before: Stamp,
-    pub example: Example,
 }

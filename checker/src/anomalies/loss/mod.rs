@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{Acks, Epoch, Guarantee, Offset, Partition, Stamp};
 
-use super::blame::{Blame, LossyElections, LostCopy, blame};
+use super::blame::{Blame, LostCopy, blame};
 use super::explain::explain;
 use crate::facts::Facts;
 use crate::facts::leadership::Reign;
@@ -14,7 +14,7 @@ use crate::facts::log::{Log, Read, Stored};
 use crate::facts::records::{NEVER, Record, RecordId};
 use crate::findings::{Findings, Key, time};
 use crate::{Cause, Counts, Example, Kind};
-pub use aftermath::{Aftermath, Anomaly, Losses};
+pub use aftermath::{Losses, Window};
 
 struct Loss<'a> {
     id: RecordId,
@@ -28,15 +28,13 @@ struct Loss<'a> {
 pub fn judge<'a>(facts: &'a Facts, findings: &mut Findings, counts: &mut Counts) -> Losses<'a> {
     let lost = find_lost_copies(facts);
     let highest_lost = highest_committed_losses(facts, &lost);
-    let (by_copy, by_election, unexplained) = Default::default();
-    let mut losses =
-        Losses { lossy_elections: LossyElections::new(facts), by_copy, by_election, unexplained };
+    let mut losses = Losses::new(facts);
     let mut committed = BTreeSet::new();
     for loss in &lost {
         let record = loss.copy.record;
         let highest = |reign: &Reign| highest_lost.get(&(record.partition, *reign.epochs.start())).copied();
         let blame = blame(facts, &loss.copy, &highest);
-        let swallowed = losses.report_if_epoch_was_reused(facts, findings, loss, &blame);
+        let swallowed = losses.report_if_epoch_was_reused(findings, loss, &blame);
         let key = swallowed.unwrap_or_else(|| report(facts, findings, loss, &blame));
         if loss.successor.is_some() && key.kind != Kind::InconsistentOffsets {
             findings.echo(key, Kind::InconsistentOffsets);
@@ -160,11 +158,7 @@ fn report(facts: &Facts, findings: &mut Findings, loss: &Loss, blame: &Blame) ->
         return key;
     }
     let committed = loss.copy.committed_at.is_some();
-    let key = |kind| Key {
-        kind,
-        cause: Some(blame.cause),
-        permitted: blame.permits(facts.header.guarantee, committed),
-    };
+    let key = |kind| blame.key(kind, facts.header.guarantee, committed);
     if loss.read_at.is_some() {
         let what = "Records that consumers had already been given are gone.";
         findings.add(key(Kind::LostRead), || explain(facts, what, record.partition, blame), example);

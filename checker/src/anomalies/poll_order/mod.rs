@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use highwater_history::{ClientId, Entry, Epoch, Event, Offset, Partition, Stamp};
 
-use super::loss::{Aftermath, Losses};
+use super::Anomaly;
+use super::loss::{Losses, Window};
 use crate::facts::Facts;
 use crate::facts::records::{NEVER, RecordId};
 use crate::facts::transactions::Fate;
@@ -131,16 +132,14 @@ impl PollOrder {
             }
             let detail = format!("consumer {client} was due offset {} at {}", next_offset(*from), time(*at));
             let has_gaps = facts.read_committed.contains(client) || facts.cleanup.rules(*partition).is_some();
-            let anomaly = Aftermath {
-                kind,
-                what,
+            let window = Window {
                 partition: *partition,
                 epochs: (from.and_then(|from| from.epoch).unwrap_or(-1), Epoch::MAX),
                 // A later loss can take the marker or the newer record by which it was right to pass them over.
                 before: if kind == Kind::PollSkip && has_gaps { NEVER } else { *at },
-                example: Example::at(*partition, to.offset, facts.records[to.record].value, detail),
             };
-            losses.report_aftermath(facts, findings, anomaly);
+            let example = Example::at(*partition, to.offset, facts.records[to.record].value, detail);
+            losses.report_aftermath(findings, window, Anomaly { kind, what, example });
         }
     }
 }

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{ClientId, Coordinated, Entry, Event, Guarantee, Offset, Partition, Stamp};
 
-use super::loss::{Anomaly, Losses};
+use super::Anomaly;
+use super::loss::Losses;
 use crate::facts::Facts;
 use crate::facts::records::{NEVER, RecordId};
 use crate::facts::transactions::{Fate, Transaction};
@@ -228,24 +229,15 @@ impl Judge<'_> {
         self.repeated_ends.get(&(transaction.client, commit)).is_some_and(|asked| *asked < transaction.began)
     }
 
-    fn report_as_late_request(&mut self, Anomaly { kind, what, example }: Anomaly) {
-        let key = Key {
-            kind,
-            cause: Some(Cause::LateRequest),
-            permitted: self.facts.header.guarantee == Guarantee::Kafka,
-        };
-        self.findings.add(key, || format!("{what} {LATE_REQUEST}"), || example);
+    fn report_as_late_request(&mut self, anomaly: Anomaly) {
+        let permitted = self.facts.header.guarantee == Guarantee::Kafka;
+        anomaly.report(self.findings, Some(Cause::LateRequest), permitted, LATE_REQUEST);
     }
 
     fn unless_state_was_lost(&mut self, transaction: &Transaction, anomaly: Anomaly) -> Option<Anomaly> {
         let partitions: BTreeSet<Partition> =
             transaction.records.iter().map(|id| self.facts.records[*id].partition).collect();
-        self.losses.report_if_state_was_lost(
-            self.facts,
-            self.findings,
-            (partitions, &[Coordinated::Transactions]),
-            anomaly,
-        )
+        self.losses.report_if_state_was_lost(self.findings, partitions, &[Coordinated::Transactions], anomaly)
     }
 
     /// It was acknowledged, and the final read shows that it is gone.

@@ -7,7 +7,7 @@ use highwater_history::{Coordinated, Guarantee, Offset, Partition};
 use super::{Anomaly, Judge};
 use crate::facts::records::RecordId;
 use crate::facts::transactions::Fate;
-use crate::findings::{Key, time};
+use crate::findings::time;
 use crate::{Cause, Example, Kind};
 
 const OFFSET_RESET: &str = "Such a broker can still take itself for the leader. It then calls the group's offset out \
@@ -77,12 +77,12 @@ impl Judge<'_> {
             _ => "An input has no committed output, though later ones have.",
         };
         let example = Example::at(record.partition, self.stored[&input].offset, record.value, detail);
-        let everywhere = (facts.partitions.keys().copied(), Coordinated::EXACTLY_ONCE);
+        let (anomaly, everywhere) = (Anomaly { kind, what, example }, facts.partitions.keys().copied());
         let Some(anomaly) = self.losses.report_if_state_was_lost(
-            facts,
             self.findings,
             everywhere,
-            Anomaly { kind, what, example },
+            Coordinated::EXACTLY_ONCE,
+            anomaly,
         ) else {
             return;
         };
@@ -91,16 +91,12 @@ impl Judge<'_> {
             reset.filter(|(at, _)| kind == Kind::DuplicateOutput && record.sent_at < *at)
         {
             let permitted = facts.header.guarantee == Guarantee::Kafka;
-            let explanation = || {
-                format!(
-                    "{what} At {} a member read partition {} from its start, after broker {broker} had lost the \
-                     leadership and left the ISR. {OFFSET_RESET}",
-                    time(at),
-                    record.partition
-                )
-            };
-            let key = Key { kind, cause: Some(Cause::OffsetReset), permitted };
-            return self.findings.add(key, explanation, || anomaly.example);
+            let (at, partition) = (time(at), record.partition);
+            let why = format_args!(
+                "At {at} a member read partition {partition} from its start, after broker {broker} had lost the \
+                 leadership and left the ISR. {OFFSET_RESET}"
+            );
+            return anomaly.report(self.findings, Some(Cause::OffsetReset), permitted, why);
         }
         // A late request can part a transaction's outputs from its offsets, or put earlier offsets into it.
         let mut transactions = outputs
