@@ -37,11 +37,9 @@ pub fn conclude(facts: Facts, Tally { findings, mut counts, app, doubts }: Tally
     let mut faults = BTreeMap::new();
     for fault in facts.faults.iter().filter(|fault| fault.confirmed != NEVER) {
         *faults.entry(fault.kind).or_default() += 1;
-        counts.discarded_bytes = counts.discarded_bytes.saturating_add(fault.discarded());
+        counts.discarded_bytes = counts.discarded_bytes.saturating_add(fault.discarded);
     }
-    let mut inconclusive = reasons_to_doubt(&facts, &counts, &faults);
-    // A pure producer's acknowledgements are its own business, and its ledger stands in for them.
-    inconclusive.retain(|reason| app.is_none() || reason != NOTHING_ACKNOWLEDGED);
+    let mut inconclusive = reasons_to_doubt(&facts, &counts, &faults, app.is_some());
     inconclusive.extend(doubts);
     inconclusive.extend(idle_promises(&facts, &counts).map(str::to_owned));
     let is_timeout =
@@ -114,12 +112,18 @@ fn idle_faults<'a>(
     facts.header.faults.iter().filter(|kind| !applied.contains_key(kind))
 }
 
-fn reasons_to_doubt(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>) -> Vec<String> {
+fn reasons_to_doubt(
+    facts: &Facts,
+    counts: &Counts,
+    faults: &BTreeMap<FaultKind, u64>,
+    has_service: bool,
+) -> Vec<String> {
     let mut reasons = facts.course.setbacks.clone();
     if facts.course.ending.is_none() {
         reasons.push("the history stops before the end of the run".to_owned());
     }
-    if counts.acknowledged == 0 {
+    // A pure producer's acknowledgements are its own business, and its ledger stands in for them.
+    if counts.acknowledged == 0 && !has_service {
         reasons.push(NOTHING_ACKNOWLEDGED.to_owned());
     }
     if facts.header.faults_required {
@@ -204,7 +208,7 @@ fn idle_clients(facts: &Facts, counts: &Counts) -> Vec<String> {
     }
     if counts.consumed == 0 {
         gaps.push("above-high-watermark and lost-read: no consumer was given a record".to_owned());
-    } else if course.log_end_answers + course.high_watermark_answers == 0 {
+    } else if !course.was_probed {
         gaps.push("above-high-watermark: no probe was answered".to_owned());
     }
     if counts.acknowledged > 0 {

@@ -146,8 +146,8 @@ impl App {
         };
         let (mut missing, mut duplicated, mut owed, mut behind) = (Vec::new(), Vec::new(), 0, 0);
         for (partition, known) in &facts.partitions {
-            let log = known.log.final_log().into_iter().flat_map(|(_, log)| log.records.iter());
-            let log = log.map(|(offset, stored)| (offset, &facts.records[stored.record]));
+            let log =
+                known.log.final_records().map(|(offset, stored)| (offset, &facts.records[stored.record]));
             let inputs: Vec<_> =
                 log.filter(|(_, record)| record.sent_at > self.ready.unwrap_or(NEVER)).collect();
             let is_recent = |record: &Record| record.sent_at > self.last_start;

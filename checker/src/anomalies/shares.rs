@@ -170,8 +170,7 @@ impl Shares {
     fn find_dropped(&self, facts: &Facts, limit: u32, mut report: impl FnMut(Anomaly, Option<&str>)) -> u64 {
         let mut behind = 0;
         for (partition, known) in &facts.partitions {
-            for (offset, stored) in known.log.final_log().into_iter().flat_map(|(_, log)| log.records.iter())
-            {
+            for (offset, stored) in known.log.final_records() {
                 let record = &facts.records[stored.record];
                 let fate = self.fates.get(&(*partition, offset, record.value));
                 if fate.is_some_and(|fate| fate.was_offered_for_acceptance)

@@ -101,9 +101,7 @@ impl Cleanup {
                 let Some((key, _)) = self.keys.get(&id) else { continue };
                 latest.entry(*key).and_modify(|latest| *latest = offset.max(*latest)).or_insert(offset);
             }
-            for (offset, stored) in
-                log.final_log().into_iter().flat_map(|(_, replica)| replica.records.iter())
-            {
+            for (offset, stored) in log.final_records() {
                 if let Some((key, _)) = self.keys.get(&stored.record) {
                     earliest_kept.entry(*key).or_insert(offset);
                 }

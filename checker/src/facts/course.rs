@@ -26,8 +26,8 @@ pub struct Course {
     pub outages: u64,
     pub library: Option<String>,
     pub knows_who_served: bool,
-    pub log_end_answers: u64,
-    pub high_watermark_answers: u64,
+    /// Some broker told a log end or a high watermark.
+    pub was_probed: bool,
 }
 
 impl Course {
@@ -52,8 +52,7 @@ impl Course {
             }
             Event::Library { name } => self.library = Some(name.clone()),
             Event::Poll { broker: Some(_), .. } => self.knows_who_served = true,
-            Event::LogEnds { .. } => self.log_end_answers += 1,
-            Event::HighWatermarks { .. } => self.high_watermark_answers += 1,
+            Event::LogEnds { .. } | Event::HighWatermarks { .. } => self.was_probed = true,
             Event::NoRecovery { problem } => {
                 self.setbacks.push(format!("the cluster did not recover: {problem}"))
             }

@@ -17,21 +17,14 @@ pub struct Fault {
     pub began: Stamp,
     pub confirmed: Stamp,
     discarded_bytes: BTreeMap<NodeId, u64>,
-    discarded: u64,
+    /// The bytes that all its nodes lost.
+    pub discarded: u64,
 }
 
 impl Fault {
-    fn ends_process(&self) -> bool {
-        self.kind.ends_process()
-    }
-
     /// None if the history ends before it says.
     pub fn discarded_from(&self, node: NodeId) -> Option<u64> {
         self.discarded_bytes.get(&node).copied()
-    }
-
-    pub fn discarded(&self) -> u64 {
-        self.discarded
     }
 }
 
@@ -67,30 +60,7 @@ impl Faults {
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
         let index_of = |id: &FaultId| self.by_id.get(id).copied().ok_or(InvalidHistory::UnknownFault(*id));
         match &entry.event {
-            Event::Fault { id, kind, nodes, .. } => {
-                let index = self.all.len();
-                let (began, confirmed, discarded_bytes) = (entry.t, NEVER, BTreeMap::new());
-                let fault = Fault {
-                    kind: *kind,
-                    nodes: nodes.clone(),
-                    began,
-                    confirmed,
-                    discarded_bytes,
-                    discarded: 0,
-                };
-                for node in nodes.iter().filter(|_| fault.ends_process()) {
-                    self.broker_outages +=
-                        usize::from(self.down.insert((*node, index)) && self.is_broker(*node));
-                }
-                self.all.push(fault);
-                self.by_id.insert(*id, index);
-                self.in_force.insert(index);
-                // To the replicas' logs, a lost disk is a power loss that takes everything.
-                let kind = if *kind == FaultKind::DiskLoss { FaultKind::PowerLoss } else { *kind };
-                for victim in nodes.iter().copied().map(Some).chain([None]) {
-                    self.by_victim.entry((kind, victim)).or_default().push(index);
-                }
-            }
+            Event::Fault { id, kind, nodes, .. } => self.begin(entry.t, *id, *kind, nodes),
             Event::FaultEffect { id, discarded_bytes } => {
                 let index = index_of(id)?;
                 let fault = &mut self.all[index];
@@ -102,7 +72,7 @@ impl Faults {
             Event::Healed { id } => {
                 let index = index_of(id)?;
                 self.last_healed = entry.t;
-                if self.in_force.remove(&index) && self.all[index].ends_process() {
+                if self.in_force.remove(&index) && self.all[index].kind.ends_process() {
                     for node in &self.all[index].nodes {
                         self.last_start.insert(*node, entry.t);
                         self.broker_outages -=
@@ -139,6 +109,28 @@ impl Faults {
             _ => self.broker_downtime.extend(any_down.then_some((entry.t, NEVER))),
         }
         Ok(())
+    }
+
+    fn begin(&mut self, began: Stamp, id: FaultId, kind: FaultKind, nodes: &[NodeId]) {
+        let index = self.all.len();
+        self.all.push(Fault {
+            kind,
+            nodes: nodes.to_vec(),
+            began,
+            confirmed: NEVER,
+            discarded_bytes: BTreeMap::new(),
+            discarded: 0,
+        });
+        self.by_id.insert(id, index);
+        self.in_force.insert(index);
+        for node in nodes.iter().filter(|_| kind.ends_process()) {
+            self.broker_outages += usize::from(self.down.insert((*node, index)) && self.is_broker(*node));
+        }
+        // To the replicas' logs, a lost disk is a power loss that takes everything.
+        let kind = if kind == FaultKind::DiskLoss { FaultKind::PowerLoss } else { kind };
+        for victim in nodes.iter().copied().map(Some).chain([None]) {
+            self.by_victim.entry((kind, victim)).or_default().push(index);
+        }
     }
 
     pub fn close(&mut self) {

@@ -89,6 +89,11 @@ impl Log {
         self.final_leader.map(|leader| (leader, &self.replicas[&leader]))
     }
 
+    /// The final log's records in order of offset; none unless the final read is complete.
+    pub fn final_records(&self) -> impl Iterator<Item = (Offset, &Stored)> {
+        self.final_log().into_iter().flat_map(|(_, replica)| replica.records.iter())
+    }
+
     /// Where the final log starts, if the final read is complete.
     pub fn final_start(&self) -> Option<Offset> {
         Some(self.final_log()?.1.offsets.as_ref()?.start)

@@ -121,19 +121,25 @@ impl Facts {
     }
 
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
-        let t = entry.t;
         self.check_stamps(entry)?;
         self.faults.push(entry)?;
         self.course.push(entry, self.controller_seen_until);
         self.truncations.push(entry, &self.faults);
-        match &entry.event {
-            Event::Target(target) => self.header.target.clone_from(target),
-            Event::Topic(topic) => {
-                self.header.topic = topic.clone();
-                if let Some(highest) = self.partitions.keys().next_back() {
-                    self.partition(*highest)?;
-                }
-            }
+        self.take_client_event(entry)?;
+        self.take_cluster_event(entry)?;
+        self.states.push(entry);
+        self.tenures.push(entry, &mut self.records, &self.faults);
+        self.coordinators.push(
+            entry,
+            (self.controller_seen_until, self.course.last_recovered),
+            &self.registrations,
+        );
+        self.cleanup.push(entry, &self.records, self.header.topic.retention);
+        self.transactions.push(entry, &self.records)
+    }
+
+    fn take_client_event(&mut self, &Entry { t, ref event }: &Entry) -> Result<(), InvalidHistory> {
+        match event {
             Event::Producer { client, acks, idempotent, request_timeout_ms } => {
                 let producer = Producer { client: *client, acks: *acks, idempotent: *idempotent };
                 self.records.declare(producer, *request_timeout_ms);
@@ -142,19 +148,8 @@ impl Facts {
                 self.read_committed.extend(read_committed.then_some(*client));
                 self.groups.extend(group.clone().map(|group| (*client, group)));
             }
-            Event::DeleteRecords { partition, .. } | Event::ReplicaRead { partition, .. } => {
-                self.partition(*partition)?;
-            }
-            Event::LogStarts { starts, .. } => {
-                starts.iter().try_for_each(|start| self.partition(start.partition).map(drop))?
-            }
             Event::OffsetCommit { offsets, .. } | Event::GroupOffsets { offsets, .. } => {
                 offsets.iter().try_for_each(|(partition, _)| self.partition(*partition).map(drop))?;
-            }
-            Event::InternalState { state, .. }
-                if state.replicas.len().max(state.isr.len()) > MAX_REPLICAS =>
-            {
-                return Err(InvalidHistory::TooManyReplicas(state.partition));
             }
             Event::Send { client, partition, value, .. } => {
                 self.partition(*partition)?;
@@ -175,6 +170,31 @@ impl Facts {
                     let deposed = known.leadership.deposed_since(since);
                     known.offset_reset = deposed.map(|broker| (t, broker)).or(known.offset_reset);
                 }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_cluster_event(&mut self, &Entry { t, ref event }: &Entry) -> Result<(), InvalidHistory> {
+        match event {
+            Event::Target(target) => self.header.target.clone_from(target),
+            Event::Topic(topic) => {
+                self.header.topic = topic.clone();
+                if let Some(highest) = self.partitions.keys().next_back() {
+                    self.partition(*highest)?;
+                }
+            }
+            Event::DeleteRecords { partition, .. } | Event::ReplicaRead { partition, .. } => {
+                self.partition(*partition)?;
+            }
+            Event::LogStarts { starts, .. } => {
+                starts.iter().try_for_each(|start| self.partition(start.partition).map(drop))?
+            }
+            Event::InternalState { state, .. }
+                if state.replicas.len().max(state.isr.len()) > MAX_REPLICAS =>
+            {
+                return Err(InvalidHistory::TooManyReplicas(state.partition));
             }
             Event::LogEnds { node, ends: answers, .. }
             | Event::HighWatermarks { node, marks: answers, .. } => {
@@ -206,15 +226,7 @@ impl Facts {
             }
             _ => {}
         }
-        self.states.push(entry);
-        self.tenures.push(entry, &mut self.records, &self.faults);
-        self.coordinators.push(
-            entry,
-            (self.controller_seen_until, self.course.last_recovered),
-            &self.registrations,
-        );
-        self.cleanup.push(entry, &self.records, self.header.topic.retention);
-        self.transactions.push(entry, &self.records)
+        Ok(())
     }
 
     /// Whether compaction may have removed this copy by the end of the run.

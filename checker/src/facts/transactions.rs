@@ -48,7 +48,7 @@ pub struct Transactions {
     /// Each output with its input.
     pub outputs: Vec<(RecordId, Value)>,
     /// Each producer's transactions.
-    pub by_client: BTreeMap<ClientId, Vec<usize>>,
+    by_client: BTreeMap<ClientId, Vec<usize>>,
     /// The open transactions that each consumer reads for.
     readers: BTreeMap<ClientId, Vec<usize>>,
     of_record: HashMap<RecordId, usize>,

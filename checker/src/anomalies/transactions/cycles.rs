@@ -28,9 +28,8 @@ impl Judge<'_> {
         let (facts, all) = (self.facts, &self.facts.transactions.all);
         let mut writes = BTreeMap::new();
         for (partition, known) in &facts.partitions {
-            let stored = known.log.final_log().into_iter().flat_map(|(_, replica)| replica.records.iter());
-            let committed = stored
-                .filter(|(_, it)| self.stored.get(&it.record).is_some_and(|it| it.fate == Fate::Committed));
+            let committed =
+                known.log.final_records().filter(|(_, it)| self.has_fate(it.record, Fate::Committed));
             let writers: Vec<_> =
                 committed.filter_map(|(_, stored)| facts.transactions.of(stored.record)).collect();
             writes.extend(

@@ -86,9 +86,7 @@ pub fn judge(
 fn stored(facts: &Facts) -> BTreeMap<RecordId, Stored> {
     let mut all = BTreeMap::new();
     for (partition, known) in &facts.partitions {
-        for (offset, stored) in
-            known.log.final_log().into_iter().flat_map(|(_, replica)| replica.records.iter())
-        {
+        for (offset, stored) in known.log.final_records() {
             all.entry(stored.record)
                 .or_insert(Stored { offset, fate: facts.transactions.fate(*partition, offset) });
         }
@@ -117,13 +115,7 @@ fn repeated_ends(facts: &Facts) -> BTreeMap<(ClientId, bool), Stamp> {
 impl Judge<'_> {
     /// Holds the markers against what the producer asked for and was told.
     fn markers(&mut self, index: usize, transaction: &Transaction) {
-        let with_fate = |fate| {
-            transaction
-                .records
-                .iter()
-                .copied()
-                .find(|id| self.stored.get(id).is_some_and(|it| it.fate == fate))
-        };
+        let with_fate = |fate| transaction.records.iter().copied().find(|id| self.has_fate(*id, fate));
         let [committed, aborted, open] = [Fate::Committed, Fate::Aborted, Fate::Open].map(with_fate);
         let (asked, told) = (transaction.asked_to_commit().is_some(), transaction.is_acknowledged_commit());
         let missing = || transaction.records.iter().copied().find(|id| self.is_missing(*id));
@@ -154,10 +146,10 @@ impl Judge<'_> {
                 None,
             ),
             _ => {
-                return open
-                    .filter(|_| told)
-                    .into_iter()
-                    .for_each(|record| self.hanging(transaction, record));
+                if let Some(record) = open.filter(|_| told) {
+                    self.hanging(transaction, record);
+                }
+                return;
             }
         };
         self.broken.insert(index);
@@ -240,6 +232,10 @@ impl Judge<'_> {
         self.losses.report_if_state_was_lost(self.findings, partitions, &[Coordinated::Transactions], anomaly)
     }
 
+    fn has_fate(&self, id: RecordId, fate: Fate) -> bool {
+        self.stored.get(&id).is_some_and(|stored| stored.fate == fate)
+    }
+
     /// It was acknowledged, and the final read shows that it is gone.
     fn is_missing(&self, id: RecordId) -> bool {
         let record = &self.facts.records[id];
@@ -249,13 +245,7 @@ impl Judge<'_> {
     }
 
     fn tally(&self, transaction: &Transaction) -> String {
-        let count = |fate| {
-            transaction
-                .records
-                .iter()
-                .filter(|id| self.stored.get(id).is_some_and(|it| it.fate == fate))
-                .count()
-        };
+        let count = |fate| transaction.records.iter().filter(|id| self.has_fate(**id, fate)).count();
         let (committed, aborted) = (count(Fate::Committed), count(Fate::Aborted));
         format!(
             "the markers commit {committed} of its {} records and abort {aborted}",

@@ -19,11 +19,12 @@ impl Judge<'_> {
         let facts = self.facts;
         let mut by_input = BTreeMap::<RecordId, Vec<RecordId>>::new();
         for (output, input) in &facts.transactions.outputs {
-            facts.records.find(*input).inspect(|input| by_input.entry(*input).or_default().push(*output));
+            if let Some(input) = facts.records.find(*input) {
+                by_input.entry(input).or_default().push(*output);
+            }
         }
-        let has_fate = |id: &RecordId, fate| self.stored.get(id).is_some_and(|stored| stored.fate == fate);
         let committed = |outputs: &[RecordId]| {
-            Vec::from_iter(outputs.iter().copied().filter(|id| has_fate(id, Fate::Committed)))
+            Vec::from_iter(outputs.iter().copied().filter(|id| self.has_fate(*id, Fate::Committed)))
         };
         // Workers go through a partition in order, so every input below this has had its turn.
         let mut reached = BTreeMap::<Partition, Offset>::new();
@@ -53,7 +54,9 @@ impl Judge<'_> {
                 reached.get(&facts.records[*input].partition).is_some_and(|reached| stored.offset < *reached);
             if is_due
                 && stored.fate == Fate::Committed
-                && !outputs.iter().any(|id| has_fate(id, Fate::Committed) || has_fate(id, Fate::Open))
+                && !outputs
+                    .iter()
+                    .any(|id| self.has_fate(*id, Fate::Committed) || self.has_fate(*id, Fate::Open))
             {
                 wrong.push((
                     Kind::MissingOutput,
