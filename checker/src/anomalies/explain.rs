@@ -1,6 +1,6 @@
 //! Says in plain words which event took records away and which setting prevents it.
 
-use highwater_history::{Coordinated, Partition};
+use highwater_history::{Coordinated, Partition, Topic};
 
 use super::blame::Blame;
 use crate::Cause;
@@ -74,44 +74,48 @@ fn event(place: &str, blame: &Blame) -> String {
 }
 
 fn remedy(facts: &Facts, blame: &Blame) -> String {
-    let topic = &facts.header.topic;
-    let sole_in_sync = blame.reign.is_some_and(|reign| reign.election == Election::SoleInSync);
-    match (blame.cause, blame.by_design) {
+    match (blame.cause, facts.header.topic.flush_messages) {
         (Cause::Unexplained, _) if facts.header.target.external => UNSEEN.to_owned(),
-(Cause::NeverSent, _) => "acks=all prevents this.".to_owned(),
-        (Cause::LeaderChange, true) => {
-            "acks=1 answers before any follower has a copy; acks=all prevents this.".to_owned()
+        _ if blame.by_design => prevention(&facts.header.topic, blame).to_owned(),
+        (Cause::UnflushedLeader, Some(count)) => {
+            format!("Under flush.messages={count} they should have been on disk. {DEFECT}")
         }
-        (Cause::UncleanElection, true) if topic.unclean_election => {
-            "unclean.leader.election.enable=false prevents this, by leaving the partition offline instead.".to_owned()
-        }
-        (Cause::UncleanElection, true) => {
-            "The election was forced; waiting for an in-sync replica to return prevents this.".to_owned()
-        }
-        (Cause::DiskLoss, true) if sole_in_sync && topic.effective_min_isr() > 1 => {
-"No flush setting helps. Eligible leader replicas (Kafka 4.0 and later) prevent this, as long as fewer \
-             than min.insync.replicas brokers stop uncleanly.".to_owned()
-}
-(Cause::DiskLoss, true) => {
-"No flush setting helps; a higher min.insync.replicas, with more replicas, makes this less likely.".to_owned()
-}
-(Cause::UnflushedLeader, true) if topic.flush_messages == Some(1) => {
-            "An earlier kill had come between a write and its fsync, the one gap that flush.messages=1 leaves."
-                .to_owned()
-        }
-        (Cause::UnflushedLeader, true) if sole_in_sync && topic.effective_min_isr() > 1 => {
-            "flush.messages=1 prevents this. So do eligible leader replicas (Kafka 4.0 and later), as long as fewer \
-             than min.insync.replicas brokers stop uncleanly."
-                .to_owned()
-        }
-        (Cause::UnflushedLeader, true) => {
-            "Kafka acknowledges without an fsync; flush.messages=1 prevents this.".to_owned()
-        }
-        (Cause::UnflushedLeader, false) if topic.flush_messages.is_some() => {
-            format!("Under flush.messages={} they should have been on disk. {DEFECT}", topic.flush_messages.unwrap_or(1))
-        }
-        (Cause::LeaderChange, false) => format!("Every replica that can be elected must hold them. {DEFECT}"),
+        (Cause::LeaderChange, _) => format!("Every replica that can be elected must hold them. {DEFECT}"),
         _ => DEFECT.to_owned(),
+    }
+}
+
+/// The setting that prevents a loss which Kafka's design allows.
+fn prevention(topic: &Topic, blame: &Blame) -> &'static str {
+    let sole_in_sync = blame.reign.is_some_and(|reign| reign.election == Election::SoleInSync);
+    let elr_would_help = sole_in_sync && topic.effective_min_isr() > 1;
+    match blame.cause {
+        Cause::NeverSent => "acks=all prevents this.",
+        Cause::LeaderChange => "acks=1 answers before any follower has a copy; acks=all prevents this.",
+        Cause::UncleanElection if topic.unclean_election => {
+            "unclean.leader.election.enable=false prevents this, by leaving the partition offline instead."
+        }
+        Cause::UncleanElection => {
+            "The election was forced; waiting for an in-sync replica to return prevents this."
+        }
+        Cause::DiskLoss if elr_would_help => {
+            "No flush setting helps. Eligible leader replicas (Kafka 4.0 and later) prevent this, as long as \
+             fewer than min.insync.replicas brokers stop uncleanly."
+        }
+        Cause::DiskLoss => {
+            "No flush setting helps; a higher min.insync.replicas, with more replicas, makes this less \
+             likely."
+        }
+        Cause::UnflushedLeader if topic.flush_messages == Some(1) => {
+            "An earlier kill had come between a write and its fsync, the one gap that flush.messages=1 \
+             leaves."
+        }
+        Cause::UnflushedLeader if elr_would_help => {
+            "flush.messages=1 prevents this. So do eligible leader replicas (Kafka 4.0 and later), as long \
+             as fewer than min.insync.replicas brokers stop uncleanly."
+        }
+        Cause::UnflushedLeader => "Kafka acknowledges without an fsync; flush.messages=1 prevents this.",
+        _ => DEFECT,
     }
 }
 
