@@ -288,6 +288,7 @@ events! {
     },
     /// The controller's records cannot be followed from here on.
     ControllerUnreadable,
+    /// A broker took this step. Only some targets report it.
     Protocol {
         node: NodeId,
         partition: Partition,
@@ -408,7 +409,7 @@ events! {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         open: bool,
     },
-    /// There, an idempotent producer's batches bear a new producer epoch from this offset on.
+    /// In the leader's final log, an idempotent producer's batches bear a new producer epoch from this offset on.
     FinalProducerEpoch {
         partition: Partition,
         offset: Offset,

@@ -118,6 +118,11 @@ impl FaultKind {
     pub fn ends_process(self) -> bool {
         matches!(self, Self::Kill | Self::PowerLoss | Self::Stop | Self::DiskLoss | Self::DiskFull)
     }
+
+    /// It acts on the traffic that a [`Cut`] names.
+    pub fn has_cut(self) -> bool {
+        matches!(self, Self::Partition | Self::Delay)
+    }
 }
 
 named_enum! {

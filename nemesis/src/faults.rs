@@ -66,12 +66,11 @@ impl<'a> Faults<'a> {
             kind,
             role: step.on.to_string(),
             nodes: nodes.clone(),
-            cut: matches!(kind, FaultKind::Partition | FaultKind::Delay).then_some(step.cut),
+            cut: kind.has_cut().then_some(step.cut),
             discard: (kind == FaultKind::PowerLoss).then_some(step.discard),
         });
         let name = step.name.clone();
-        let is_at_the_clients =
-            matches!(kind, FaultKind::Partition | FaultKind::Delay) && step.cut == Cut::Clients;
+        let is_at_the_clients = kind.has_cut() && step.cut == Cut::Clients;
         let operator = world.cluster.operator().filter(|operator| operator.makes(kind) && !is_at_the_clients);
         let operated = operator.is_some();
         self.in_force.push(InForce {
@@ -110,35 +109,51 @@ impl<'a> Faults<'a> {
 
     /// Undoes the fault of this name if it is in force, or with none all of them.
     pub async fn heal(&mut self, name: Option<&str>) -> Result<()> {
-        let (world, cluster) = (self.world, &self.world.cluster);
-        while let Some(index) =
-            self.in_force.iter().position(|fault| name.is_none() || fault.name.as_deref() == name)
-        {
-            self.in_force[index].look_for_effect(world).await?;
-            if self.in_force[index].kind == FaultKind::DiskFull && !self.in_force[index].operated {
-                // A broker that has given its disk up may be slow to exit, and needs a restart in any case.
-                try_join_all(self.in_force[index].nodes.iter().map(|node| cluster.kill(*node))).await?;
-                self.restart_exited().await?;
+        let is_meant = |fault: &InForce| name.is_none() || fault.name.as_deref() == name;
+        while let Some(index) = self.in_force.iter().position(is_meant) {
+            self.undo(index).await?;
+        }
+        Ok(())
+    }
+
+    async fn undo(&mut self, index: usize) -> Result<()> {
+        let (world, cluster, fault) = (self.world, &self.world.cluster, &mut self.in_force[index]);
+        fault.look_for_effect(world).await?;
+        if fault.kind == FaultKind::DiskFull && !fault.operated {
+            // A broker that has given its disk up may be slow to exit, and needs a restart in any case.
+            try_join_all(fault.nodes.iter().map(|node| cluster.kill(*node))).await?;
+            self.restart_exited().await?;
+        }
+        let fault = self.in_force.remove(index);
+        if let Some(blocks) = fault.blocks {
+            cluster.unblock(blocks)?;
+        }
+        if let Some(trap) = fault.trap {
+            cluster.release_trap(trap);
+        }
+        if let Some(operator) = cluster.operator().filter(|_| fault.operated) {
+            let undone = join_all(fault.nodes.iter().map(|node| operator.undo(fault.kind, *node))).await;
+            undone.into_iter().collect::<Result<()>>()?;
+        } else {
+            for node in &fault.nodes {
+                self.restore(fault.kind, *node).await?;
             }
-            let fault = self.in_force.remove(index);
-            fault.blocks.map_or(Ok(()), |blocks| cluster.unblock(blocks))?;
-            fault.trap.into_iter().for_each(|trap| cluster.release_trap(trap));
-            if let Some(operator) = cluster.operator().filter(|_| fault.operated) {
-                let undone = join_all(fault.nodes.iter().map(|node| operator.undo(fault.kind, *node))).await;
-                undone.into_iter().collect::<Result<()>>()?;
-            }
-            for node in fault.nodes.iter().filter(|_| !fault.operated) {
-                match fault.kind {
-                    FaultKind::Pause if self.paused.remove(node) => cluster.resume(*node).await?,
-                    FaultKind::DiskFull | FaultKind::SlowDisk => cluster.trouble_disk(*node, None).await?,
-                    FaultKind::Clock => cluster.shift_clock(*node, 0).await?,
-                    _ => {}
-                }
-                if fault.kind.ends_process() && !self.down().contains(node) {
-                    cluster.start(*node).await?;
-                }
-            }
-            world.journal.record(Event::Healed { id: fault.id });
+        }
+        world.journal.record(Event::Healed { id: fault.id });
+        Ok(())
+    }
+
+    /// Call this once the fault is no longer in force. The node stays down if another fault keeps it so.
+    async fn restore(&mut self, kind: FaultKind, node: NodeId) -> Result<()> {
+        let cluster = &self.world.cluster;
+        match kind {
+            FaultKind::Pause if self.paused.remove(&node) => cluster.resume(node).await?,
+            FaultKind::DiskFull | FaultKind::SlowDisk => cluster.trouble_disk(node, None).await?,
+            FaultKind::Clock => cluster.shift_clock(node, 0).await?,
+            _ => {}
+        }
+        if kind.ends_process() && !self.down().contains(&node) {
+            cluster.start(node).await?;
         }
         Ok(())
     }
@@ -238,7 +253,7 @@ impl InForce {
 
     /// Each command runs to its end even if another fails, so that it is known what there is to undo.
     async fn delegate(&mut self, world: &World, operator: &dyn Operator, step: &FaultStep) -> Result<()> {
-        if matches!(self.kind, FaultKind::Partition | FaultKind::Delay) {
+        if self.kind.has_cut() {
             self.cut(world, step)?;
         }
         let struck = join_all(self.nodes.iter().map(|node| operator.apply(self.kind, *node))).await;

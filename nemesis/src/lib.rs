@@ -9,6 +9,7 @@ mod condition;
 mod cuts;
 mod elections;
 mod faults;
+mod length;
 mod nemesis;
 mod random;
 mod step;
@@ -16,7 +17,8 @@ mod step_table;
 mod trail;
 
 pub use check::{check_random_faults, check_steps};
+pub use length::Length;
 pub use nemesis::{Nemesis, Stop};
 pub use random::{RandomPlan, Style};
 pub use step::{Condition, Election, FaultStep, Role, Step, UntilStep};
-pub use step_table::{Length, StepTable};
+pub use step_table::StepTable;

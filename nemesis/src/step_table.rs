@@ -1,16 +1,12 @@
 //! A step as a scenario file spells it: one table with one verb.
 
-use std::fmt;
-use std::str::FromStr;
-use std::time::Duration;
-
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use highwater_history::{Cut, Discard, FaultKind, Interception, Partition, named_enum};
+use anyhow::{Context, Result, bail, ensure};
+use highwater_history::{Acks, Cut, Discard, FaultKind, Interception, Partition, named_enum};
 use highwater_interfaces::Trap;
 use highwater_wire::ApiKey;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Election, FaultStep, Role, Step, UntilStep};
+use crate::{Condition, Election, FaultStep, Length, Role, Step, UntilStep};
 
 /// Those that a workload's clients send, and a leader's request to change its ISR.
 const CATCHABLE: &[ApiKey] = &[
@@ -48,48 +44,6 @@ named_enum! {
     enum TxnEnd as "end of a transaction" {
         Commit = "commit",
         Abort = "abort",
-    }
-}
-
-/// A length of time with its unit, such as `20s` or `1m 30s`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Length(pub Duration);
-
-impl Length {
-    /// Far beyond any run, and far below where sums of lengths overflow.
-    pub(crate) const MAX: Duration = Duration::from_secs(365 * 24 * 3600);
-}
-
-impl FromStr for Length {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let length = humantime::parse_duration(text.trim()).map_err(|_| {
-            anyhow!("{text:?} is not a length of time; write it with a unit, as in 500ms, 20s or 5m")
-        })?;
-        ensure!(length <= Self::MAX, "{text:?} is longer than the limit of 365 days");
-        Ok(Self(length))
-    }
-}
-
-impl TryFrom<String> for Length {
-    type Error = anyhow::Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for Length {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        humantime::format_duration(self.0).fmt(f)
-    }
-}
-
-impl From<Length> for String {
-    fn from(length: Length) -> Self {
-        length.to_string()
     }
 }
 
@@ -171,10 +125,7 @@ impl StepTable {
             back: self.back.take_if(|_| kind == FaultKind::Clock).unwrap_or(default.back),
             trap: if kind == FaultKind::Request { self.take_trap()? } else { default.trap },
             partition: self.partition.take().unwrap_or(default.partition),
-            cut: self
-                .cut
-                .take_if(|_| matches!(kind, FaultKind::Partition | FaultKind::Delay))
-                .unwrap_or(default.cut),
+            cut: self.cut.take_if(|_| kind.has_cut()).unwrap_or(default.cut),
             discard: self.discard.take_if(|_| kind == FaultKind::PowerLoss).unwrap_or(default.discard),
             stall: self
                 .stall
@@ -217,10 +168,7 @@ impl StepTable {
             optional: self.optional.take().unwrap_or(default.optional),
             ..default
         };
-        ensure!(
-            step.acks != Some(highwater_history::Acks::None),
-            "nothing is ever acknowledged under acks=0"
-        );
+        ensure!(step.acks != Some(Acks::None), "nothing is ever acknowledged under acks=0");
         Ok(step)
     }
 
@@ -269,7 +217,7 @@ impl From<&Step> for StepTable {
                     on: unless(Role::usual_for(fault.kind), Some(fault.on))
                         .flatten()
                         .map(|role| role.to_string()),
-                    cut: matches!(fault.kind, FaultKind::Partition | FaultKind::Delay).then_some(fault.cut),
+                    cut: fault.kind.has_cut().then_some(fault.cut),
                     by: unless(default.by, fault.by).map(Length),
                     back: unless(default.back, fault.back),
                     api: trap.map(|trap| format!("{:?}", trap.api)),
@@ -311,7 +259,7 @@ impl From<&Step> for StepTable {
 
 #[cfg(test)]
 mod tests {
-    use highwater_history::Acks;
+    use std::time::Duration;
 
     use super::*;
 

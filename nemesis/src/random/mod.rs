@@ -107,8 +107,7 @@ impl RandomPlan {
     }
 
     fn reaches_only_clients(&self, kind: FaultKind) -> bool {
-        matches!(kind, FaultKind::Partition | FaultKind::Delay)
-            && self.operated.as_ref().is_some_and(|kinds| !kinds.contains(&kind))
+        kind.has_cut() && self.operated.as_ref().is_some_and(|kinds| !kinds.contains(&kind))
     }
 
     pub(crate) fn kinds(&self) -> &[FaultKind] {
