@@ -8,7 +8,8 @@ use highwater_wire::batch::BatchBuilder;
 
 use crate::crew::Crew;
 use crate::payload;
-use crate::raw_write::{Trouble, produce, sent_event};
+use crate::raw_write::{Trouble, open_writer, produce, sent_event};
+use crate::requests::leader_of;
 
 /// Lets the workload's own producers get records in between.
 const PAUSE: Duration = Duration::from_millis(10);
@@ -37,23 +38,18 @@ async fn write(
     mut count: u64,
     go_on: &dyn Fn() -> bool,
 ) -> Option<&'static str> {
-    let acks = crew.plan.acks.iter().copied().max().filter(|acks| *acks == Acks::All).unwrap_or(Acks::Leader);
+    let acks = if crew.plan.acks.contains(&Acks::All) { Acks::All } else { Acks::Leader };
     let (mut client, mut refusal) = (None, None);
     while count > 0 && refusal.is_none() && go_on() {
-        let Some(leader) = crew.world.journal.view().state(partition).and_then(|state| state.leader) else {
+        let Some(leader) = leader_of(crew.world, partition) else {
             refusal = Some("no leader");
             break;
         };
-        let writer = *client.get_or_insert_with(|| {
-            let client = crew.new_client();
-            crew.record(Event::Producer { client, acks, idempotent: false, request_timeout_ms: None });
-            client
-        });
+        let writer = *client.get_or_insert_with(|| open_writer(crew, acks));
         match write_one(crew, writer, acks, partition, leader).await {
             Ok(()) => count -= 1,
             Err(trouble) => {
                 refusal = matches!(trouble, Trouble::TooFewReplicas).then_some("too few in-sync replicas");
-                // The record may still arrive, after later ones. Only a new client owes it no order.
                 crew.record(Event::Closed { client: writer, crashed: false });
                 client = None;
             }

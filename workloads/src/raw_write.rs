@@ -1,17 +1,26 @@
 //! A write without a client library, and so without its retries.
 
-use highwater_history::{Acks, Event, NodeId, Offset, Outcome, Partition, Value};
+use highwater_history::{Acks, ClientId, Event, NodeId, Offset, Outcome, Partition, Value};
 use highwater_wire::ResponseError;
 use highwater_wire::batch::BatchBuilder;
 use highwater_wire::protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use highwater_wire::protocol::messages::{ProduceRequest, ProduceResponse};
 
+use crate::client_settings::request_timeout;
 use crate::crew::Crew;
 
 pub enum Trouble {
     TooFewReplicas,
     /// It may pass, so it says nothing about the partition.
     Other(String),
+}
+
+/// Declares a client for such writes. Close it after any [`Trouble`]: that write may still arrive, after later ones,
+/// and only a new client owes it no order.
+pub fn open_writer(crew: &Crew, acks: Acks) -> ClientId {
+    let client = crew.new_client();
+    crew.record(Event::Producer { client, acks, idempotent: false, request_timeout_ms: None });
+    client
 }
 
 pub fn sent_event(value: Value, leader: NodeId, answer: Result<Offset, &Trouble>) -> Event {
@@ -33,7 +42,7 @@ pub async fn produce(
     let (topic, index) = crew.topics.locate(partition);
     let data =
         PartitionProduceData::default().with_index(index).with_records(Some(batch.finish().into_bytes()));
-    let limit = crew.pace.replica_lag * 2;
+    let limit = request_timeout(crew.pace);
     let request = ProduceRequest::default()
         .with_acks(if acks == Acks::All { -1 } else { 1 })
         .with_timeout_ms(limit.as_millis() as i32)

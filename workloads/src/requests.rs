@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use highwater_history::{Coordinated, Epoch, NodeId, Offset, Partition, Position};
 use highwater_interfaces::{Offsets, WireError, World};
@@ -14,7 +14,7 @@ use highwater_wire::protocol::messages::offset_commit_request::{
 };
 use highwater_wire::protocol::messages::{
     BrokerId, FetchRequest, FetchResponse, ListOffsetsRequest, ListOffsetsResponse, OffsetCommitRequest,
-    OffsetCommitResponse, TopicName,
+    OffsetCommitResponse,
 };
 use highwater_wire::{ResponseError, StrBytes};
 
@@ -43,12 +43,13 @@ pub enum End {
 #[error("offset {0} is out of range")]
 pub struct OutOfRange(Offset);
 
-pub fn topic_name(topic: &str) -> TopicName {
-    TopicName(StrBytes::from_string(topic.to_owned()))
-}
-
 pub fn error_name(code: i16) -> String {
     ResponseError::try_from_code(code).map_or("no error".to_owned(), |error| format!("{error:?}"))
+}
+
+pub fn ensure_no_error(api: &str, code: i16) -> Result<()> {
+    ensure!(code == 0, "{api} answered with {}", error_name(code));
+    Ok(())
 }
 
 /// How long one request may take. A paused node holds up only its own probes.
@@ -96,6 +97,11 @@ pub async fn list_offsets(
         .collect())
 }
 
+/// As far as the history has come.
+pub fn leader_of(world: &World, partition: Partition) -> Option<NodeId> {
+    world.journal.view().state(partition)?.leader
+}
+
 /// The brokers of which one is the coordinator.
 pub fn coordinator_candidates(world: &World, of: Coordinated) -> Vec<NodeId> {
     let sole = world.journal.view().sole_coordinator(of);
@@ -113,10 +119,8 @@ pub async fn commit_offsets(world: &World, node: NodeId, group: String, offsets:
         .with_group_id(StrBytes::from(group).into())
         .with_topics(topics.collect());
     let response: OffsetCommitResponse = world.wire.ask(node, 7, request, timeout(world)).await?;
-    match response.topics.iter().flat_map(|topic| &topic.partitions).find(|answer| answer.error_code != 0) {
-        Some(refusal) => bail!("OffsetCommit answered with {}", error_name(refusal.error_code)),
-        None => Ok(()),
-    }
+    let mut answers = response.topics.iter().flat_map(|topic| &topic.partitions);
+    answers.try_for_each(|answer| ensure_no_error("OffsetCommit", answer.error_code))
 }
 
 /// Batches from `offset` up to the node's own high watermark, provided that it is in `epoch`.
@@ -161,17 +165,18 @@ async fn fetch_one(
     let from = from.with_partition(index).with_partition_max_bytes(request.max_bytes);
     let request = request
         .with_topics(vec![FetchTopic::default().with_topic(topic.clone()).with_partitions(vec![from])]);
-    let response: FetchResponse = world.wire.ask(node, 11, request, timeout(world) * 4).await?;
-    let answer = response.responses.into_iter().flat_map(|topic| topic.partitions).next();
-    let answer =
-        answer.with_context(|| format!("Fetch answered with {}", error_name(response.error_code)))?;
+    let answer = sole_partition(world.wire.ask(node, 11, request, timeout(world) * 4).await?)?;
     if answer.error_code == ResponseError::OffsetOutOfRange.code() {
         bail!(OutOfRange(offset));
     }
-    if answer.error_code != 0 {
-        bail!("Fetch answered with {}", error_name(answer.error_code));
-    }
+    ensure_no_error("Fetch", answer.error_code)?;
     Ok(answer)
+}
+
+/// The answer to a fetch of one partition.
+pub fn sole_partition(response: FetchResponse) -> Result<PartitionData> {
+    let answer = response.responses.into_iter().flat_map(|topic| topic.partitions).next();
+    answer.with_context(|| format!("Fetch answered with {}", error_name(response.error_code)))
 }
 
 /// Tries until it works or `limit` has passed, and then gives the last error.

@@ -11,10 +11,12 @@ use highwater_wire::protocol::messages::create_topics_request::{
 use highwater_wire::protocol::messages::describe_configs_request::DescribeConfigsResource;
 use highwater_wire::protocol::messages::{
     BrokerId, CreateTopicsRequest, CreateTopicsResponse, DescribeConfigsRequest, DescribeConfigsResponse,
+    TopicName,
 };
 use highwater_wire::{ResponseError, StrBytes, kraft};
 
-use crate::requests::{error_name, retry, timeout, topic_name, trial_limit};
+use crate::probes::not_checked;
+use crate::requests::{ensure_no_error, error_name, retry, timeout, trial_limit};
 use crate::{Workload, WorkloadPlan, client_settings, payload};
 
 /// More than a record's key, header, framing and batch header can add to its payload.
@@ -169,7 +171,7 @@ fn assumed_config(world: &World, plan: &TopicPlan, error: &anyhow::Error) -> BTr
         config.entry("retention.bytes".to_owned()).or_insert("0".to_owned());
     }
     let why = format!("{assumed}, because the cluster would not describe them ({error:#})");
-    world.journal.record(Event::NotChecked { what: "the topic's settings".to_owned(), why });
+    not_checked(world, "the topic's settings", why);
     config
 }
 
@@ -181,7 +183,9 @@ async fn request_topic(world: &World, plan: &TopicPlan) -> Result<Result<(), Str
             .with_name(StrBytes::from_string(key.clone()))
             .with_value(Some(StrBytes::from_string(value.clone())))
     });
-    let topic = CreatableTopic::default().with_name(topic_name(&plan.name)).with_configs(configs.collect());
+    let topic = CreatableTopic::default()
+        .with_name(TopicName(plan.name.clone().into()))
+        .with_configs(configs.collect());
     let topic = if target.replication == Replication::Isr && !target.external {
         topic
             .with_num_partitions(-1)
@@ -222,9 +226,7 @@ async fn effective_config(world: &World, plan: &TopicPlan) -> Result<Result<BTre
     if result.error_code == ResponseError::TopicAuthorizationFailed.code() {
         return Ok(Err(anyhow!("it takes DescribeConfigs on the topic")));
     }
-    if result.error_code != 0 {
-        bail!("DescribeConfigs answered with {}", error_name(result.error_code));
-    }
+    ensure_no_error("DescribeConfigs", result.error_code)?;
     let mut config = plan.config.clone();
     config.extend(
         result

@@ -4,14 +4,15 @@ use std::cell::{Cell, RefCell};
 use std::time::{Duration, SystemTime};
 
 use futures::future::join_all;
-use highwater_history::{Acks, ClientId, Event, Offset, Partition, Value};
+use highwater_history::{Acks, Event, Partition, Value};
 use highwater_wire::batch::BatchBuilder;
 
 use super::IdFormat;
 use super::progress::Progress;
 use crate::Rate;
 use crate::crew::Crew;
-use crate::raw_write::{Trouble, produce, sent_event};
+use crate::raw_write::{open_writer, produce, sent_event};
+use crate::requests::leader_of;
 
 const TICK: Duration = Duration::from_millis(20);
 /// A batch must fit Kafka's default `max.message.bytes`.
@@ -71,9 +72,8 @@ impl Feeder {
         let (due, mut writer) = (&self.due[partition as usize], None);
         loop {
             crew.world.clock.sleep(TICK).await;
-            let leader = crew.world.journal.view().state(partition).and_then(|state| state.leader);
-            let Some(leader) = leader.filter(|_| due.get() > 0) else { continue };
-            let client = *writer.get_or_insert_with(|| open(crew));
+            let Some(leader) = leader_of(crew.world, partition).filter(|_| due.get() > 0) else { continue };
+            let client = *writer.get_or_insert_with(|| open_writer(crew, Acks::All));
             // A service may need real timestamps, and it never runs on a virtual clock.
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
             let (mut batch, mut values) = (BatchBuilder::new(now.as_millis() as i64), Vec::<Value>::new());
@@ -85,7 +85,7 @@ impl Feeder {
                 progress.borrow_mut().awaited.insert(value, partition);
                 values.push(value);
             }
-            let answer: Result<Offset, Trouble> = produce(crew, Acks::All, (partition, leader), batch).await;
+            let answer = produce(crew, Acks::All, (partition, leader), batch).await;
             for (place, value) in (0..).zip(values) {
                 crew.record(sent_event(value, leader, answer.as_ref().map(|first| first + place)));
                 if answer.is_err() {
@@ -93,17 +93,10 @@ impl Feeder {
                 }
             }
             if answer.is_err() {
-                // The batch may still arrive, after later ones. Only a new client owes it no order.
                 crew.record(Event::Closed { client, crashed: false });
                 writer = None;
                 crew.world.clock.sleep(crew.pace.session_timeout / 10).await;
             }
         }
     }
-}
-
-fn open(crew: &Crew) -> ClientId {
-    let client = crew.new_client();
-    crew.record(Event::Producer { client, acks: Acks::All, idempotent: false, request_timeout_ms: None });
-    client
 }

@@ -7,7 +7,7 @@ use highwater_wire::batch::batches;
 use super::progress::Place;
 use super::{App, Outputs, POLL, Service};
 use crate::crew::Crew;
-use crate::requests::{OutOfRange, await_records};
+use crate::requests::{OutOfRange, await_records, leader_of};
 
 impl App<'_> {
     /// Returns only if the ledger cannot be read.
@@ -54,9 +54,8 @@ impl App<'_> {
         outputs: &mut Outputs<'_>,
         next: &mut Offset,
     ) -> Result<()> {
-        let leader = crew.world.journal.view().state(partition).and_then(|state| state.leader);
-        let (data, _) =
-            await_records(crew.world, leader.context("it has no leader")?, partition, *next).await?;
+        let leader = leader_of(crew.world, partition).context("it has no leader")?;
+        let (data, _) = await_records(crew.world, leader, partition, *next).await?;
         let progress = &mut *self.progress.borrow_mut();
         for batch in batches(data).map_while(Result::ok) {
             *next = batch.next_offset();

@@ -76,11 +76,11 @@ pub fn check_client_settings(
     Ok(())
 }
 
-pub(crate) fn is_idempotent(settings: &ClientSettings) -> bool {
+pub fn is_idempotent(settings: &ClientSettings) -> bool {
     is_on(settings, "enable.idempotence")
 }
 
-pub(crate) fn is_on(settings: &ClientSettings, key: &str) -> bool {
+pub fn is_on(settings: &ClientSettings, key: &str) -> bool {
     settings.get(key).is_some_and(|value| matches!(&*value.to_ascii_lowercase(), "true" | "t" | "1"))
 }
 
@@ -90,7 +90,7 @@ pub fn delivery_timeout(pace: Pace) -> Duration {
 }
 
 /// Longer than a leader takes to drop a follower, so that a timeout follows a change that the history shows.
-fn request_timeout(pace: Pace) -> Duration {
+pub fn request_timeout(pace: Pace) -> Duration {
     pace.replica_lag * 2
 }
 

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use highwater_history::{Coordinated, Event, Partition, PartitionState, Source};
+use highwater_history::{Coordinated, Event, NodeId, Partition, PartitionState, Source};
 use highwater_interfaces::World;
 use highwater_wire::Uuid;
 use highwater_wire::batch::batches;
 use highwater_wire::kraft::{self, MetadataRecord};
 use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use highwater_wire::protocol::messages::fetch_response::PartitionData;
-use highwater_wire::protocol::messages::{BrokerId, FetchRequest, FetchResponse};
+use highwater_wire::protocol::messages::{BrokerId, FetchRequest};
 
-use crate::requests::{error_name, timeout};
+use crate::requests::{error_name, sole_partition, timeout};
 
 const FETCH_BYTES: i32 = 8 << 20;
 /// The wait for a record that the controller has written but not yet committed.
@@ -98,7 +98,7 @@ impl<'a> ControllerLog<'a> {
         Ok(())
     }
 
-    async fn fetch(&self, node: i32) -> Result<PartitionData> {
+    async fn fetch(&self, node: NodeId) -> Result<PartitionData> {
         let wait = super::interval(self.world) * 2;
         let from = FetchPartition::default()
             .with_current_leader_epoch(self.quorum_epoch)
@@ -112,10 +112,7 @@ impl<'a> ControllerLog<'a> {
             .with_min_bytes(1)
             .with_max_bytes(FETCH_BYTES)
             .with_topics(vec![topic]);
-        let response: FetchResponse =
-            self.world.wire.ask(node, 13, request, wait + timeout(self.world)).await?;
-        let answer = response.responses.into_iter().flat_map(|topic| topic.partitions).next();
-        answer.with_context(|| format!("Fetch answered with {}", error_name(response.error_code)))
+        sole_partition(self.world.wire.ask(node, 13, request, wait + timeout(self.world)).await?)
     }
 
     /// Applies the committed batches. False if it had to leave some.

@@ -11,12 +11,14 @@ use highwater_wire::protocol::messages::{
 use highwater_wire::{ApiKey, StrBytes};
 
 use super::interval;
-use crate::requests::{Asker, End, coordinator_candidates, error_name, list_offsets, retry, timeout};
+use crate::requests::{
+    Asker, End, coordinator_candidates, ensure_no_error, leader_of, list_offsets, retry, timeout,
+};
 use crate::{WorkloadPlan, client_settings, groups};
 
 /// Asks where the workload's first group or transactional id is at home, which also creates the internal topic.
 pub async fn locate(world: &World, plan: &WorkloadPlan, node: NodeId, of: Coordinated) -> Result<()> {
-    let request = FindCoordinatorRequest::default().with_key_type(of as i8);
+    let request = FindCoordinatorRequest::default().with_key_type(key_type(of));
     let (version, request) = match of {
         Coordinated::Groups => (2, request.with_key(groups::EAGER.name(plan).into())),
         Coordinated::Transactions => (2, request.with_key(client_settings::transactional_id(plan, 0).into())),
@@ -30,11 +32,20 @@ pub async fn locate(world: &World, plan: &WorkloadPlan, node: NodeId, of: Coordi
         .coordinators
         .first()
         .map_or((answer.error_code, answer.node_id.0), |it| (it.error_code, it.node_id.0));
-    ensure!(error == 0, "FindCoordinator answered with {}", error_name(error));
+    ensure_no_error("FindCoordinator", error)?;
     if world.journal.view().coordinators.get(&of) != Some(&node) {
         world.journal.record(Event::Coordinator { of, node });
     }
     Ok(())
+}
+
+/// Kafka's number for it.
+fn key_type(of: Coordinated) -> i8 {
+    match of {
+        Coordinated::Groups => 0,
+        Coordinated::Transactions => 1,
+        Coordinated::Shares => 2,
+    }
 }
 
 /// Polls for as long as the controller's records do not tell.
@@ -92,12 +103,7 @@ pub async fn await_markers(world: &World) {
     let partitions = world.journal.view().topics.partitions();
     let all_are_stable = async || {
         for partition in partitions.clone() {
-            let leader = world
-                .journal
-                .view()
-                .state(partition)
-                .and_then(|state| state.leader)
-                .context("it has no leader")?;
+            let leader = leader_of(world, partition).context("it has no leader")?;
             let ask = async |asker, end| {
                 let answers = list_offsets(world, leader, partition..partition + 1, (asker, end)).await?;
                 answers.first().map(|answer| answer.offset).context("it answers with an error")

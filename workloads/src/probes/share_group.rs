@@ -1,7 +1,7 @@
 //! Sets the share group up, and asks how far it has got.
 
 use anyhow::{Context, Result, ensure};
-use highwater_history::{Coordinated, Event};
+use highwater_history::{Coordinated, Event, NodeId};
 use highwater_interfaces::World;
 use highwater_wire::StrBytes;
 use highwater_wire::protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -15,7 +15,7 @@ use highwater_wire::protocol::messages::{
 };
 
 use crate::WorkloadPlan;
-use crate::requests::{coordinator_candidates, error_name, retry, timeout};
+use crate::requests::{coordinator_candidates, ensure_no_error, retry, timeout};
 
 const BROKER_RESOURCE: i8 = 4;
 const GROUP_RESOURCE: i8 = 32;
@@ -38,7 +38,7 @@ pub async fn start_share_group_at_earliest(world: &World, group: &str) -> Result
         let answer: IncrementalAlterConfigsResponse =
             world.wire.ask(brokers[0], 1, request.clone(), timeout(world)).await?;
         let error = answer.responses.first().context("no group is in the answer")?.error_code;
-        ensure!(error == 0, "IncrementalAlterConfigs answered with {}", error_name(error));
+        ensure_no_error("IncrementalAlterConfigs", error)?;
         for node in brokers {
             let value = setting_of(world, *node, (GROUP_RESOURCE, group.to_owned()), RESET).await?;
             ensure!(value == "earliest", "broker {node} has {RESET}={value}");
@@ -63,7 +63,7 @@ pub async fn set_up(world: &World, plan: &WorkloadPlan) -> Result<()> {
 
 async fn setting_of(
     world: &World,
-    node: i32,
+    node: NodeId,
     (kind, name): (i8, String),
     key: &'static str,
 ) -> Result<String> {
