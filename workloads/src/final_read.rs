@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_history::{Epoch, Event, NodeId, Offset, Partition, Replication};
+use highwater_history::{Epoch, Event, NodeId, Offset, Partition, ReadRecord, Replication};
 use highwater_interfaces::{PartitionView, View};
 use highwater_wire::batch::{Batch, Marker, batches};
 
@@ -169,58 +169,65 @@ impl Reading<'_> {
             outputs.take(batch)?;
         } else if self.plan.shared_from.is_some() && batch.is_transactional() {
             // No workload that shares a topic has transactions.
-        } else if let Some(Marker { producer_id: producer, producer_epoch, commit, .. }) = Marker::of(batch) {
-            let new_epoch = self.producer_epochs.get(&producer).is_some_and(|last| *last < producer_epoch);
-            let (partition, offset) = (self.partition, batch.base_offset());
-            self.events.extend(self.leader.then_some(Event::FinalMarker {
-                partition,
-                producer,
-                offset,
-                commit,
-                new_epoch,
-            }));
+        } else if let Some(marker) = Marker::of(batch) {
+            self.note_marker(batch.base_offset(), marker);
         } else if !batch.is_control() {
-            if self.leader && batch.is_transactional() {
-                self.producer_epochs.insert(batch.producer_id(), batch.producer_epoch());
-                let (first, last) = (batch.base_offset(), batch.last_offset());
-                self.events.push(Event::FinalTxnBatch {
-                    partition: self.partition,
-                    producer: batch.producer_id(),
-                    first,
-                    last,
-                });
-            }
-            if self.leader && !batch.is_transactional() {
-                self.note_producer_epoch(batch);
-            }
-            let epoch = Some(batch.leader_epoch()).filter(|epoch| *epoch >= 0);
-            for record in batch.records()? {
-                let Ok(record) = record else {
-                    bail!("the batch at offset {} cannot be decoded", batch.base_offset())
-                };
-                if !self.unread.contains(&record.offset) {
-                    continue;
-                }
-                match payload::read(&record.value.or(record.header).unwrap_or_default(), self.plan) {
-                    Some(Ok(value)) => self.add(epoch, (record.offset, value)),
-                    Some(Err(problem)) => self.corrupt(record.offset, problem),
-                    None => {}
-                }
-            }
+            self.note_producer(batch);
+            self.take_records(batch)?;
         }
         self.unread.start = batch.next_offset();
         Ok(())
     }
 
-    fn note_producer_epoch(&mut self, batch: &Batch) {
-        let before = self.producer_epochs.insert(batch.producer_id(), batch.producer_epoch());
-        if before.is_some_and(|before| before < batch.producer_epoch()) {
-            self.events
-                .push(Event::FinalProducerEpoch { partition: self.partition, offset: batch.base_offset() });
+    fn take_records(&mut self, batch: &Batch) -> Result<()> {
+        let epoch = Some(batch.leader_epoch()).filter(|epoch| *epoch >= 0);
+        for record in batch.records()? {
+            let Ok(record) = record else {
+                bail!("the batch at offset {} cannot be decoded", batch.base_offset())
+            };
+            if !self.unread.contains(&record.offset) {
+                continue;
+            }
+            match payload::read(&record.value.or(record.header).unwrap_or_default(), self.plan) {
+                Some(Ok(value)) => self.add(epoch, (record.offset, value)),
+                Some(Err(problem)) => self.corrupt(record.offset, problem),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn note_marker(
+        &mut self,
+        offset: Offset,
+        Marker { producer_id: producer, producer_epoch, commit, .. }: Marker,
+    ) {
+        if self.leader {
+            let new_epoch = self.producer_epochs.get(&producer).is_some_and(|last| *last < producer_epoch);
+            self.events.push(Event::FinalMarker {
+                partition: self.partition,
+                producer,
+                offset,
+                commit,
+                new_epoch,
+            });
         }
     }
 
-    fn add(&mut self, epoch: Option<Epoch>, record: (Offset, u64)) {
+    fn note_producer(&mut self, batch: &Batch) {
+        if !self.leader {
+            return;
+        }
+        let (partition, producer, first) = (self.partition, batch.producer_id(), batch.base_offset());
+        let before = self.producer_epochs.insert(producer, batch.producer_epoch());
+        if batch.is_transactional() {
+            self.events.push(Event::FinalTxnBatch { partition, producer, first, last: batch.last_offset() });
+        } else if before.is_some_and(|before| before < batch.producer_epoch()) {
+            self.events.push(Event::FinalProducerEpoch { partition, offset: first });
+        }
+    }
+
+    fn add(&mut self, epoch: Option<Epoch>, record: ReadRecord) {
         match self.events.last_mut() {
             Some(Event::FinalRead { epoch: last, records, .. })
                 if *last == epoch && records.len() < RECORDS_PER_EVENT =>

@@ -128,16 +128,16 @@ pub async fn transact<'a>(crew: &'a Crew<'a>, slot: usize, reader: &Cell<Option<
         };
         let end = transactor.during(&mut reports, work).await;
         match end {
-            End::Worked(Ok(false)) => {
+            End::Worked(Ok(Stop::WoundDown)) => {
                 transactor.close(false);
                 return Ok(());
             }
             End::Worked(Err(Failed)) => crew.world.clock.sleep(crew.pace.session_timeout / 5).await,
-            End::Crashed | End::Worked(Ok(true)) => {}
+            End::Crashed | End::Worked(Ok(Stop::ToBeFenced)) => {}
         }
         let (successor, mut its_reports) = Transactor::open(crew, slot)?;
         is_ready = false;
-        if matches!(end, End::Worked(Ok(true))) {
+        if matches!(end, End::Worked(Ok(Stop::ToBeFenced))) {
             // The old producer has not noticed, and tries to commit.
             is_ready =
                 matches!(successor.during(&mut its_reports, successor.init()).await, End::Worked(Ok(())));
@@ -148,11 +148,16 @@ pub async fn transact<'a>(crew: &'a Crew<'a>, slot: usize, reader: &Cell<Option<
     }
 }
 
-/// True if it has left a transaction open for a successor to fence, and false once the crew winds down.
+enum Stop {
+    /// It has left a transaction open, for a successor to fence.
+    ToBeFenced,
+    WoundDown,
+}
+
 async fn work_until_fenced(
     transactor: &Transactor<'_>,
     reader: &Cell<Option<ClientId>>,
-) -> Result<bool, Failed> {
+) -> Result<Stop, Failed> {
     let crew = transactor.crew;
     let partitions = crew.topics.partitions().len() as u32;
     let (records, pause) = match crew.plan.rate {
@@ -174,11 +179,11 @@ async fn work_until_fenced(
             crew.world.clock.sleep(pause).await;
         }
         if !must_commit && crew.one_in(FENCING_ODDS) {
-            return Ok(true);
+            return Ok(Stop::ToBeFenced);
         }
         let commit = must_commit || !crew.one_in(ABORT_ODDS);
         transactor.end(commit, None).await?;
         must_commit = !commit;
     }
-    Ok(false)
+    Ok(Stop::WoundDown)
 }

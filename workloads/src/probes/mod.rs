@@ -37,10 +37,25 @@ impl<'a> Probes<'a> {
         topic: &Topic,
         plan: &'a WorkloadPlan,
     ) -> Result<(Self, Vec<LocalBoxFuture<'a, ()>>)> {
-        let (target, patience) = (world.cluster.target(), world.cluster.pace().patience);
-        let (topics, workload) = (world.journal.view().topics.clone(), plan.workload);
+        let topics = world.journal.view().topics.clone();
         let mut probes =
             Self { world, plan, topics, has_kip_848: false, log_ends: false, follower_reads: false };
+        let mut watchers = probes.watch_coordinators().await?;
+        watchers.push(probes.watch_leaders(plan.workload.coordinators()).await?);
+        probes.try_replicas().await?;
+        watchers.extend(probes.watch_logs(topic));
+        Ok((probes, watchers))
+    }
+
+    /// Whether replicas tell their log ends. If not, only a fresh write shows that the log is readable to its end.
+    pub fn sees_log_ends(&self) -> bool {
+        self.log_ends
+    }
+
+    /// Also readies what the workload needs of them.
+    async fn watch_coordinators(&mut self) -> Result<Vec<LocalBoxFuture<'a, ()>>> {
+        let (world, plan, workload) = (self.world, self.plan, self.plan.workload);
+        let (target, patience) = (world.cluster.target(), world.cluster.pace().patience);
         let mut watchers = Vec::new();
         for of in workload.coordinators() {
             let located = retry(world, patience, async || {
@@ -51,8 +66,8 @@ impl<'a> Probes<'a> {
         }
         if workload == Workload::Group {
             let is_offered = retry(world, patience, async || coordinators::has_kip_848(world).await).await?;
-            probes.has_kip_848 = is_offered && world.clients.has_kip_848();
-            if !probes.has_kip_848 {
+            self.has_kip_848 = is_offered && world.clients.has_kip_848();
+            if !self.has_kip_848 {
                 let older = if is_offered { "client" } else { "target" };
                 not_checked(
                     world,
@@ -65,10 +80,15 @@ impl<'a> Probes<'a> {
             share_group::set_up(world, plan).await?;
             watchers.push(share_group::watch(world, plan).boxed_local());
         }
-        watchers.push(probes.watch_leaders(workload.coordinators()).await?);
-        probes.try_replicas().await?;
+        Ok(watchers)
+    }
+
+    /// Call this after [`Self::try_replicas`].
+    fn watch_logs(&self, topic: &Topic) -> Vec<LocalBoxFuture<'a, ()>> {
+        let (world, plan, target) = (self.world, self.plan, self.world.cluster.target());
+        let mut watchers = Vec::new();
         let mut questions = vec![offsets::HIGH_WATERMARK];
-        questions.extend(probes.log_ends.then_some(offsets::LOG_END));
+        questions.extend(self.log_ends.then_some(offsets::LOG_END));
         questions.extend(topic.retention.then_some(offsets::LOG_START));
         if target.external {
             watchers.push(offsets::watch_replicas(world, questions).boxed_local());
@@ -79,19 +99,14 @@ impl<'a> Probes<'a> {
                 );
             }
         }
-        let is_plain = matches!(workload, Workload::Log | Workload::Idempotent);
-        if plan.reads_replicas && is_plain && probes.follower_reads && !target.external {
-            for partition in probes.topics.partitions().take(lookout::MAX_PARTITIONS) {
+        let is_plain = matches!(plan.workload, Workload::Log | Workload::Idempotent);
+        if plan.reads_replicas && is_plain && self.follower_reads && !target.external {
+            for partition in self.topics.partitions().take(lookout::MAX_PARTITIONS) {
                 let watch = |node: &_| lookout::watch(world, plan, *node, partition).boxed_local();
                 watchers.extend(target.brokers.iter().map(watch));
             }
         }
-        Ok((probes, watchers))
-    }
-
-    /// Whether replicas tell their log ends. If not, only a fresh write shows that the log is readable to its end.
-    pub fn sees_log_ends(&self) -> bool {
-        self.log_ends
+        watchers
     }
 
     async fn watch_leaders(&self, coordinators: &'static [Coordinated]) -> Result<LocalBoxFuture<'a, ()>> {
