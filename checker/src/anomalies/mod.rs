@@ -1,5 +1,6 @@
 //! One file for each family of anomalies.
 
+mod anomaly;
 mod app;
 mod blame;
 mod content;
@@ -14,7 +15,6 @@ mod poll_order;
 mod replica_reads;
 mod resends;
 mod shares;
-mod tenure;
 mod transactions;
 mod watermark;
 
@@ -23,11 +23,11 @@ use highwater_history::Entry;
 use crate::facts::{Facts, InvalidHistory};
 use crate::findings::Findings;
 use crate::{AppResult, Counts, Finding};
+use anomaly::Anomaly;
 
 /// The evidence that must be picked out as entries pass, because keeping every entry would cost too much.
 #[derive(Default)]
 pub struct LiveWitnesses {
-    tenures: tenure::Tenures,
     short_logs: watermark::ShortLogs,
     replica_reads: replica_reads::ReplicaReads,
     end_offsets: end_offset::EndOffsets,
@@ -43,8 +43,7 @@ pub struct LiveWitnesses {
 
 impl LiveWitnesses {
     /// Call this after `facts` has taken the same entry.
-    pub fn push(&mut self, facts: &mut Facts, entry: &Entry) -> Result<(), InvalidHistory> {
-        self.tenures.push(facts, entry);
+    pub fn push(&mut self, facts: &Facts, entry: &Entry) -> Result<(), InvalidHistory> {
         self.short_logs.push(facts, entry);
         self.replica_reads.push(entry);
         self.end_offsets.push(entry);
@@ -73,9 +72,9 @@ pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
     // Losses come first, because most other anomalies can be their echoes.
     let losses = loss::judge(facts, &mut findings, &mut counts);
     counts.read_under_replicated =
-        watermark::judge(facts, &witnesses.tenures.contradictions, witnesses.short_logs, &mut findings);
-    witnesses.replica_reads.judge(facts, &mut findings);
-    witnesses.end_offsets.judge(facts, &losses, &mut findings);
+        watermark::judge(facts, &losses.lossy_elections, witnesses.short_logs, &mut findings);
+    witnesses.replica_reads.judge(facts, &losses.lossy_elections, &mut findings);
+    witnesses.end_offsets.judge(&losses, &mut findings);
     witnesses.polls.judge(facts, &losses, &mut findings);
     resends::judge(facts, &losses, &mut findings);
     witnesses.groups.judge(facts, &losses, &mut findings, &mut counts);

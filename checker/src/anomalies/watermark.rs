@@ -1,7 +1,7 @@
 //! `above-high-watermark`: a consumer was given a record that was not committed.
 //!
 //! Each witness rests on answers to questions put after the read:
-//! - the broker that served it contradicts itself (see [`super::tenure`]);
+//! - the broker that served it contradicts itself (see [`crate::facts::tenure`]);
 //! - too few replicas hold it to satisfy `min.insync.replicas`, which Kafka rules out from 3.7;
 //! - a replica that was in the ISR all along lacks it, which every version rules out.
 
@@ -12,10 +12,10 @@ use highwater_history::{
 };
 
 use super::blame::LossyElections;
-use super::tenure::Contradiction;
 use crate::facts::Facts;
 use crate::facts::log::Read;
 use crate::facts::records::RecordId;
+use crate::facts::tenure::Contradiction;
 use crate::findings::{Findings, Key, time};
 use crate::{Example, Kind};
 
@@ -107,14 +107,9 @@ impl ShortLogs {
 type CopyKey = (Partition, Offset, RecordId);
 
 /// Reports the findings, and returns how many records were read while under-replicated.
-pub fn judge(
-    facts: &Facts,
-    contradictions: &[Contradiction],
-    short_logs: ShortLogs,
-    findings: &mut Findings,
-) -> u64 {
+pub fn judge(facts: &Facts, lossy: &LossyElections, short_logs: ShortLogs, findings: &mut Findings) -> u64 {
     let mut proofs = BTreeMap::<CopyKey, String>::new();
-    for Contradiction { record, offset, node, answer } in contradictions {
+    for Contradiction { record, offset, node, answer } in &facts.tenures.contradictions {
         let proof = format!(
             "broker {node} served it, and later in the same leader epoch put the high watermark at {}",
             answer.offset
@@ -125,7 +120,6 @@ pub fn judge(
     let topic = &facts.header.topic;
     let min_isr = topic.effective_min_isr();
     let mut under_replicated = 0;
-    let lossy = LossyElections::new(facts);
     let ShortLogs { answers, mut found, .. } = short_logs;
     let read_of = |short: &ShortLog| (answers[short.answer].end.partition, short.offset, short.read_at);
     found.sort_unstable_by_key(|short| (read_of(short), answers[short.answer].node));
@@ -135,7 +129,7 @@ pub fn judge(
         let copy = (partition, offset, read.record);
         let witnesses = shorts.iter().map(|short| &answers[short.answer]);
         let mut lacking: Vec<NodeId> = witnesses
-            .filter(|answer| never_held(facts, &lossy, read, answer))
+            .filter(|answer| never_held(facts, lossy, read, answer))
             .map(|answer| answer.node)
             .collect();
         lacking.dedup();

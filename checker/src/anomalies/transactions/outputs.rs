@@ -7,7 +7,7 @@ use highwater_history::{Coordinated, Guarantee, Offset, Partition};
 use super::{Anomaly, Judge};
 use crate::facts::records::RecordId;
 use crate::facts::transactions::Fate;
-use crate::findings::{Key, time};
+use crate::findings::time;
 use crate::{Cause, Example, Kind};
 
 const OFFSET_RESET: &str = "Such a broker can still take itself for the leader. It then calls the group's offset out \
@@ -19,11 +19,12 @@ impl Judge<'_> {
         let facts = self.facts;
         let mut by_input = BTreeMap::<RecordId, Vec<RecordId>>::new();
         for (output, input) in &facts.transactions.outputs {
-            facts.records.find(*input).inspect(|input| by_input.entry(*input).or_default().push(*output));
+            if let Some(input) = facts.records.find(*input) {
+                by_input.entry(input).or_default().push(*output);
+            }
         }
-        let has_fate = |id: &RecordId, fate| self.stored.get(id).is_some_and(|stored| stored.fate == fate);
         let committed = |outputs: &[RecordId]| {
-            Vec::from_iter(outputs.iter().copied().filter(|id| has_fate(id, Fate::Committed)))
+            Vec::from_iter(outputs.iter().copied().filter(|id| self.has_fate(*id, Fate::Committed)))
         };
         // Workers go through a partition in order, so every input below this has had its turn.
         let mut reached = BTreeMap::<Partition, Offset>::new();
@@ -53,7 +54,9 @@ impl Judge<'_> {
                 reached.get(&facts.records[*input].partition).is_some_and(|reached| stored.offset < *reached);
             if is_due
                 && stored.fate == Fate::Committed
-                && !outputs.iter().any(|id| has_fate(id, Fate::Committed) || has_fate(id, Fate::Open))
+                && !outputs
+                    .iter()
+                    .any(|id| self.has_fate(*id, Fate::Committed) || self.has_fate(*id, Fate::Open))
             {
                 wrong.push((
                     Kind::MissingOutput,
@@ -62,6 +65,8 @@ impl Judge<'_> {
                 ));
             }
         }
+        // An input that nobody sent is in no partition, and is reported as a phantom.
+        wrong.retain(|(_, input, _)| facts.records[*input].producer.is_some());
         for (kind, input, detail) in wrong {
             self.report_output(kind, input, by_input.get(&input).map_or(&[], Vec::as_slice), detail);
         }
@@ -75,12 +80,12 @@ impl Judge<'_> {
             _ => "An input has no committed output, though later ones have.",
         };
         let example = Example::at(record.partition, self.stored[&input].offset, record.value, detail);
-        let everywhere = (facts.partitions.keys().copied(), Coordinated::EXACTLY_ONCE);
+        let (anomaly, everywhere) = (Anomaly { kind, what, example }, facts.partitions.keys().copied());
         let Some(anomaly) = self.losses.report_if_state_was_lost(
-            facts,
             self.findings,
             everywhere,
-            Anomaly { kind, what, example },
+            Coordinated::EXACTLY_ONCE,
+            anomaly,
         ) else {
             return;
         };
@@ -89,16 +94,12 @@ impl Judge<'_> {
             reset.filter(|(at, _)| kind == Kind::DuplicateOutput && record.sent_at < *at)
         {
             let permitted = facts.header.guarantee == Guarantee::Kafka;
-            let explanation = || {
-                format!(
-                    "{what} At {} a member read partition {} from its start, after broker {broker} had lost the \
-                     leadership and left the ISR. {OFFSET_RESET}",
-                    time(at),
-                    record.partition
-                )
-            };
-            let key = Key { kind, cause: Some(Cause::OffsetReset), permitted };
-            return self.findings.add(key, explanation, || anomaly.example);
+            let (at, partition) = (time(at), record.partition);
+            let why = format_args!(
+                "At {at} a member read partition {partition} from its start, after broker {broker} had lost the \
+                 leadership and left the ISR. {OFFSET_RESET}"
+            );
+            return anomaly.report(self.findings, Some(Cause::OffsetReset), permitted, why);
         }
         // A late request can part a transaction's outputs from its offsets, or put earlier offsets into it.
         let mut transactions = outputs
