@@ -1,5 +1,6 @@
 //! Keeps passwords and the like out of the run folder, which people attach to bug reports.
 
+use std::cmp::Reverse;
 use std::fs;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
@@ -37,6 +38,7 @@ pub fn is_secret(name: &str) -> bool {
 
 #[derive(Default)]
 pub struct Secrets {
+    /// Longest first: blanking a secret that is part of another would leave the rest of that one in view.
     values: Vec<String>,
     /// Holds the real copy of each file that has a secret in it.
     private: Option<TempDir>,
@@ -56,6 +58,7 @@ impl Secrets {
         let parts =
             std::iter::once(value).chain(lines).chain(quoted).filter(|part| part.len() >= SHORTEST_SCRUBBED);
         self.values.extend(parts.filter(|part| part.parse::<bool>().is_err()).map(str::to_owned));
+        self.values.sort_by_key(|value| Reverse(value.len()));
     }
 
     /// Writes the file with its secrets redacted, and returns the path that the node must read.
@@ -131,6 +134,14 @@ fn private_dir() -> io::Result<TempDir> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_that_contains_another_is_scrubbed_whole() {
+        let mut secrets = Secrets::default();
+        secrets.note("ssl.key.password", "kafka");
+        secrets.note("ssl.keystore.password", "kafka-hunter2");
+        assert_eq!(secrets.scrub("kafka-hunter2 and kafka"), "[redacted] and [redacted]");
+    }
 
     #[test]
     fn a_secret_of_several_lines_is_scrubbed_from_a_log() {
