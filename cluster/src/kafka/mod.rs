@@ -165,6 +165,11 @@ impl Driver for Kafka {
         self.formatted.copy_to(member, cluster_id, data_dir)
     }
 
+    /// The file holds them with escapes, and a log would show them without.
+    fn inserted_values(&self) -> Vec<(String, String)> {
+        self.settings.clone().into_iter().collect()
+    }
+
     fn config(&self, layout: &Layout, site: &Site) -> Result<Option<(String, String)>> {
         properties::server_file(&self.settings, layout, site, self.version.controllers_advertise()).map(Some)
     }

@@ -11,6 +11,7 @@ crate::tests![
     takes_each_fault,
     a_quorum_outlives_one_controller,
     a_bad_setting_is_reported_from_the_log,
+    a_secret_that_the_file_escapes_is_redacted_from_the_log,
     an_unknown_version_is_named,
     the_example_runs_from_a_release_folder,
 ];
@@ -45,6 +46,16 @@ fn a_bad_setting_is_reported_from_the_log() {
     assert_refused(
         block_on(Lab::start(&target, None)),
         "Invalid value many for configuration num.io.threads",
+    );
+}
+
+fn a_secret_that_the_file_escapes_is_redacted_from_the_log() {
+    // Kafka quotes the value of a setting that it refuses.
+    let settings = [("store.password", r"back\slash"), ("num.io.threads", r"back\slash")];
+    let target = kafka(&ClusterPlan { brokers: 1, ..plan(&settings) });
+    assert_refused(
+        block_on(Lab::start(&target, None)),
+        "Invalid value [redacted] for configuration num.io.threads",
     );
 }
 
