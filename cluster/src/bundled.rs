@@ -15,18 +15,6 @@ use crate::properties::{self, Settings};
 
 const BEHAVES_AS: &str = "4.1";
 const SLACK: Duration = Duration::from_secs(10);
-const TIMEOUTS: &[(&str, &str)] = &[
-    ("broker.heartbeat.interval.ms", "100"),
-    ("broker.session.timeout.ms", "600"),
-    ("controller.quorum.fetch.timeout.ms", "600"),
-    ("controller.quorum.request.timeout.ms", "600"),
-    ("controller.socket.timeout.ms", "600"),
-    ("replica.fetch.backoff.ms", "50"),
-    ("replica.fetch.wait.max.ms", "100"),
-    ("replica.lag.time.max.ms", "700"),
-    ("replica.socket.timeout.ms", "700"),
-    ("socket.connection.setup.timeout.ms", "300"),
-];
 
 struct Bundled {
     executable: PathBuf,
@@ -39,11 +27,7 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(Facts, Arc<dy
         "the bundled cluster has one controller; drop --controllers, or use --target kafka:VERSION for a quorum"
     );
     let elr = plan.elr.unwrap_or(true);
-    let shortened_timeouts = properties::shortened(TIMEOUTS, plan);
-    let mut settings = properties::settings(properties::NO_SURPRISES);
-    settings.extend(plan.internal_topic_settings());
-    settings.extend(shortened_timeouts.clone());
-    settings.extend(plan.broker_config.clone());
+    let mut settings = plan.node_settings(ClusterPlan::BUNDLED_TIMEOUTS);
     settings.insert("highwater.elr".to_owned(), elr.to_string());
     settings.extend(plan.bug.clone().map(|bug| ("highwater.bug".to_owned(), bug)));
     settings.iter().try_for_each(|(key, value)| check_setting(key, value))?;
@@ -57,7 +41,7 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(Facts, Arc<dy
         notes_fsyncs: true,
         conditions: Some(Reader::BundledBroker),
         pace: properties::pace(&settings, SLACK)?,
-        shortened_timeouts,
+        shortened_timeouts: plan.shortened_timeouts(ClusterPlan::BUNDLED_TIMEOUTS),
         services: Vec::new(),
     };
     Ok((facts, Arc::new(Bundled { executable, settings })))

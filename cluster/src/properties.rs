@@ -33,10 +33,6 @@ const OWNED: &[&str] = &[
     "zookeeper.connect",
 ];
 
-/// No elections or exits that the nemesis did not cause.
-pub const NO_SURPRISES: &[(&str, &str)] =
-    &[("auto.leader.rebalance.enable", "false"), ("initial.broker.registration.timeout.ms", "600000")];
-
 pub fn check_key(key: &str) -> Result<()> {
     ensure!(!key.is_empty(), "a --broker-config setting has no name; write it as NAME=VALUE");
     ensure!(
@@ -52,17 +48,6 @@ pub fn check_key(key: &str) -> Result<()> {
 
 pub fn settings(pairs: &[(&str, &str)]) -> Settings {
     pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
-}
-
-/// The timeouts that a target shortens, at the values in force once the user has had a say.
-pub fn shortened(timeouts: &[(&str, &str)], plan: &ClusterPlan) -> Settings {
-    let mut in_force = settings(&[timeouts, &plan.needed_timeouts()].concat());
-    for (key, value) in &mut in_force {
-        if let Some(chosen) = plan.broker_config.get(key) {
-            value.clone_from(chosen);
-        }
-    }
-    in_force
 }
 
 /// `slack` covers what no setting governs, such as a process's start.

@@ -2,6 +2,10 @@ use std::collections::BTreeMap;
 
 use highwater_history::NodeId;
 
+/// No elections or exits that the nemesis did not cause.
+const NO_SURPRISES: &[(&str, &str)] =
+    &[("auto.leader.rebalance.enable", "false"), ("initial.broker.registration.timeout.ms", "600000")];
+
 /// The cluster that a run asks a target for.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterPlan {
@@ -33,11 +37,45 @@ pub struct Needs {
 impl ClusterPlan {
     /// The `replica.selector.class` that heeds a consumer's rack.
     pub const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+    /// The same as processes and in the simulator, so that a scenario means the same on both.
+    pub const BUNDLED_TIMEOUTS: &[(&str, &str)] = &[
+        ("broker.heartbeat.interval.ms", "100"),
+        ("broker.session.timeout.ms", "600"),
+        ("controller.quorum.fetch.timeout.ms", "600"),
+        ("controller.quorum.request.timeout.ms", "600"),
+        ("controller.socket.timeout.ms", "600"),
+        ("replica.fetch.backoff.ms", "50"),
+        ("replica.fetch.wait.max.ms", "100"),
+        ("replica.lag.time.max.ms", "700"),
+        ("replica.socket.timeout.ms", "700"),
+        ("socket.connection.setup.timeout.ms", "300"),
+    ];
     /// Far enough from the brokers' ids that a log line cannot be misread.
     const FIRST_CONTROLLER: NodeId = 101;
 
     pub fn broker_ids(&self) -> Vec<NodeId> {
         (1..).take(self.brokers as usize).collect()
+    }
+
+    pub fn controller_ids(&self) -> Vec<NodeId> {
+        (Self::FIRST_CONTROLLER..).take(self.controllers as usize).collect()
+    }
+
+    /// What every node gets, on a target that shortens these timeouts. The user's settings win.
+    pub fn node_settings(&self, timeouts: &[(&str, &str)]) -> BTreeMap<String, String> {
+        let mut settings = self.shortened_timeouts(timeouts);
+        settings.extend(NO_SURPRISES.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
+        settings.extend(self.internal_topic_settings());
+        settings.extend(self.broker_config.clone());
+        settings
+    }
+
+    /// Those timeouts and the ones that its needs shorten, at the values in force once the user has had a say.
+    pub fn shortened_timeouts(&self, timeouts: &[(&str, &str)]) -> BTreeMap<String, String> {
+        let in_force = |(key, value): (&str, &str)| {
+            (key.to_owned(), self.broker_config.get(key).map_or(value, String::as_str).to_owned())
+        };
+        timeouts.iter().copied().chain(self.needed_timeouts()).map(in_force).collect()
     }
 
     /// Internal topics that are small, and fit the number of brokers.
@@ -75,9 +113,5 @@ impl ClusterPlan {
     /// Each broker has a rack to itself, so that a consumer can choose a follower to fetch from.
     pub fn rack_of(broker: NodeId) -> String {
         format!("rack-{broker}")
-    }
-
-    pub fn controller_ids(&self) -> Vec<NodeId> {
-        (Self::FIRST_CONTROLLER..).take(self.controllers as usize).collect()
     }
 }

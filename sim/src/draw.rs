@@ -103,6 +103,6 @@ fn fetch_bytes(dice: &mut Dice, round: u64) -> u64 {
     dice.pick(&[least, 8 * least, 1 << 20])
 }
 
-pub fn named(settings: impl IntoIterator<Item = (&'static str, u64)>) -> BTreeMap<String, String> {
+fn named(settings: impl IntoIterator<Item = (&'static str, u64)>) -> BTreeMap<String, String> {
     settings.into_iter().map(|(key, value)| (key.to_owned(), value.to_string())).collect()
 }

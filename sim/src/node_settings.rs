@@ -8,31 +8,11 @@ use highwater_broker::NodeConfig;
 use highwater_history::{NodeId, Replication, Target};
 use highwater_interfaces::{ClusterPlan, Listener, Pace};
 
-use crate::draw::named;
-
 type Properties = BTreeMap<String, String>;
 
 const SESSION_TIMEOUT: &str = "broker.session.timeout.ms";
 const REPLICA_LAG: &str = "replica.lag.time.max.ms";
 const HEARTBEAT_INTERVAL: &str = "broker.heartbeat.interval.ms";
-
-/// The same as the bundled target's, so that a scenario means the same on both.
-const SHORTENED_TIMEOUTS: [(&str, u64); 10] = [
-    (HEARTBEAT_INTERVAL, 100),
-    (SESSION_TIMEOUT, 600),
-    (REPLICA_LAG, 700),
-    ("controller.quorum.fetch.timeout.ms", 600),
-    ("controller.quorum.request.timeout.ms", 600),
-    ("controller.socket.timeout.ms", 600),
-    ("replica.fetch.backoff.ms", 50),
-    ("replica.fetch.wait.max.ms", 100),
-    ("replica.socket.timeout.ms", 700),
-    ("socket.connection.setup.timeout.ms", 300),
-];
-
-/// No elections or exits that the nemesis did not cause.
-const NO_SURPRISES: [(&str, &str); 2] =
-    [("auto.leader.rebalance.enable", "false"), ("initial.broker.registration.timeout.ms", "600000")];
 
 pub struct Layout {
     pub nodes: Vec<(NodeId, NodeConfig)>,
@@ -47,21 +27,12 @@ impl Layout {
         let (brokers, controllers) = (plan.broker_ids(), plan.controller_ids());
         let controller = controllers[0];
         ensure!(!brokers.contains(&controller), "the simulator takes at most {} brokers", controller - 1);
-        let mut shared = named(SHORTENED_TIMEOUTS);
-        let needed = plan.needed_timeouts();
-        let others =
-            NO_SURPRISES.iter().chain(&needed).chain(&[("replica.selector.class", ClusterPlan::RACK_AWARE)]);
-        shared.extend(others.map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
-        shared.extend(plan.internal_topic_settings());
-        shared.extend(plan.broker_config.clone());
+        let mut shared = plan.node_settings(ClusterPlan::BUNDLED_TIMEOUTS);
+        shared.entry("replica.selector.class".to_owned()).or_insert(ClusterPlan::RACK_AWARE.to_owned());
         let nodes = (brokers.iter().chain(&controllers))
             .map(|&node| Ok((node, configure(&shared, identity(plan, node, controller))?)))
             .collect::<Result<_>>()?;
         let pace = pace(&shared)?;
-        shared.retain(|key, _| {
-            SHORTENED_TIMEOUTS.iter().any(|(name, _)| name == key)
-                || needed.iter().any(|(name, _)| name == key)
-        });
         let target = Target {
             name: "sim".to_owned(),
             version: Some("4.1".to_owned()),
@@ -76,7 +47,7 @@ impl Layout {
             simulated: true,
             sandboxed: false,
             emulated: Vec::new(),
-            shortened_timeouts: shared,
+            shortened_timeouts: plan.shortened_timeouts(ClusterPlan::BUNDLED_TIMEOUTS),
         };
         Ok(Self { nodes, target, pace })
     }

@@ -54,7 +54,7 @@ const SMALL: &[(&str, &str)] = &[
     ("num.network.threads", "2"),
 ];
 
-/// The same for groups under KIP-848, whose sessions the broker decides.
+/// Timeouts for groups under KIP-848, whose sessions the broker decides.
 const GROUP_TIMEOUTS: &[(&str, &str)] = &[
     ("group.consumer.heartbeat.interval.ms", "500"),
     ("group.consumer.min.heartbeat.interval.ms", "500"),
@@ -112,12 +112,9 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)
         "share groups need Kafka 4.2 or later, and this is {release}"
     );
     let share_timeouts = if plan.needs.shares { SHARE_TIMEOUTS } else { &[] };
-    let shortened_timeouts =
-        properties::shortened(&[TIMEOUTS, group_timeouts, share_timeouts].concat(), plan);
-    let mut settings = properties::settings(&[properties::NO_SURPRISES, SMALL].concat());
-    settings.extend(plan.internal_topic_settings());
-    settings.extend(shortened_timeouts.clone());
-    settings.extend(plan.broker_config.clone());
+    let timeouts = [TIMEOUTS, group_timeouts, share_timeouts].concat();
+    let mut settings = properties::settings(SMALL);
+    settings.extend(plan.node_settings(&timeouts));
     let facts = Facts {
         version: Some(release.to_owned()),
         replication: Replication::Isr,
@@ -128,7 +125,7 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)
         notes_fsyncs: false,
         conditions: plan.needs.clock.then(Reader::faketime).flatten(),
         pace: properties::pace(&settings, SLACK)?,
-        shortened_timeouts,
+        shortened_timeouts: plan.shortened_timeouts(&timeouts),
         services: Vec::new(),
     };
     Ok((facts, settings))
