@@ -86,8 +86,7 @@ pub fn server_file(
     controllers_advertise: bool,
 ) -> Result<(String, String)> {
     let listeners = |address: fn(&Endpoint) -> std::net::SocketAddr| {
-        let each =
-            site.endpoints.iter().map(|end| format!("{}://{}", listener_name(end.listener), address(end)));
+        let each = site.endpoints.iter().map(|end| format!("{}://{}", end.listener.name(), address(end)));
         each.collect::<Vec<_>>().join(",")
     };
     let data_dir = site.data_dir();
@@ -118,21 +117,13 @@ pub fn assign_role(all: &mut Settings, id: NodeId, is_broker: bool, voters: &str
         ("process.roles", if is_broker { "broker" } else { "controller" }),
         ("node.id", &id.to_string()),
         ("controller.quorum.voters", voters),
-        ("controller.listener.names", listener_name(Listener::Controller)),
+        ("controller.listener.names", Listener::Controller.name()),
         ("listener.security.protocol.map", "CLIENT:PLAINTEXT,REPLICATION:PLAINTEXT,CONTROLLER:PLAINTEXT"),
     ]));
     if is_broker {
         all.entry("broker.rack".to_owned()).or_insert(ClusterPlan::rack_of(id));
         all.entry("replica.selector.class".to_owned()).or_insert(ClusterPlan::RACK_AWARE.to_owned());
-        all.extend(settings(&[("inter.broker.listener.name", listener_name(Listener::Replication))]));
-    }
-}
-
-pub fn listener_name(listener: Listener) -> &'static str {
-    match listener {
-        Listener::Client => "CLIENT",
-        Listener::Replication => "REPLICATION",
-        Listener::Controller => "CONTROLLER",
+        all.extend(settings(&[("inter.broker.listener.name", Listener::Replication.name())]));
     }
 }
 

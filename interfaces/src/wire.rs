@@ -15,6 +15,18 @@ pub enum Listener {
     Controller,
 }
 
+impl Listener {
+    /// Its name in a node's settings.
+    #[inline]
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Client => "CLIENT",
+            Self::Replication => "REPLICATION",
+            Self::Controller => "CONTROLLER",
+        }
+    }
+}
+
 /// Single Kafka requests to one chosen node, with no retry and no routing.
 pub trait Wire {
     /// Calls a broker on its client listener, or a controller on its own. Calls do not wait for each other.

@@ -53,18 +53,10 @@ impl Layout {
     }
 }
 
-pub fn listener_name(listener: Listener) -> &'static str {
-    match listener {
-        Listener::Client => "CLIENT",
-        Listener::Replication => "REPLICATION",
-        Listener::Controller => "CONTROLLER",
-    }
-}
-
 pub fn listener_named(name: &str) -> Option<Listener> {
     [Listener::Client, Listener::Replication, Listener::Controller]
         .into_iter()
-        .find(|listener| listener_name(*listener) == name)
+        .find(|listener| listener.name() == name)
 }
 
 fn pace(settings: &Properties) -> Result<Pace> {
@@ -107,8 +99,8 @@ fn identity(plan: &ClusterPlan, node: NodeId, controller: NodeId) -> Vec<(&'stat
         ("listeners", Some(listeners)),
         ("advertised.listeners", None),
         ("listener.security.protocol.map", None),
-        ("inter.broker.listener.name", Some(listener_name(Listener::Replication).to_owned())),
-        ("controller.listener.names", Some(listener_name(Listener::Controller).to_owned())),
+        ("inter.broker.listener.name", Some(Listener::Replication.name().to_owned())),
+        ("controller.listener.names", Some(Listener::Controller.name().to_owned())),
         ("controller.quorum.voters", Some(format!("{controller}@node-{controller}:9094"))),
         ("log.dirs", Some("data".to_owned())),
         ("highwater.elr", Some(elr(plan).to_string())),

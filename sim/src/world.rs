@@ -15,7 +15,6 @@ use crate::dice::{Dice, Stream};
 use crate::draw::Conditions;
 use crate::machine::{Machine, Outside};
 use crate::network::{Arrival, Network, Opener, Packet, Side};
-use crate::node_settings::listener_name;
 use crate::timeline::{Due, Timeline};
 
 /// Borrowed only for the length of one event or one call, never while a plan is being polled.
@@ -66,7 +65,7 @@ impl World {
         let Arrival { opener, server, listener, packet } = arrival;
         let (node, input) = match (from, opener, packet) {
             (Side::Opener, _, Packet::Request { correlation_id, version, request }) => {
-                let listener = StrBytes::from_static_str(listener_name(listener));
+                let listener = StrBytes::from_static_str(listener.name());
                 // Only those whose name a broker heeds are told apart.
                 let client_id = match (opener, &*request) {
                     (Opener::Link(node, _), Request::WriteTxnMarkers(_)) => {

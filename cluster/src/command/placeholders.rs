@@ -73,7 +73,7 @@ fn own_addresses(site: &Site) -> Vec<(String, String)> {
     };
     let mut values = vec![("id".to_owned(), id.to_string())];
     for end in &site.endpoints {
-        let listener = properties::listener_name(end.listener).to_lowercase();
+        let listener = end.listener.name().to_lowercase();
         values.extend([
             (format!("{listener}_port"), end.bind.port().to_string()),
             (format!("advertised_{listener}_host"), end.advertised.ip().to_string()),

@@ -6,7 +6,7 @@ use highwater_history::NodeId;
 use highwater_interfaces::Listener;
 
 use crate::layout::usual_port;
-use crate::properties::{self, Settings, listener_name};
+use crate::properties::{self, Settings};
 
 /// Both images keep a volume here.
 const DATA_DIR: &str = "/var/lib/kafka/data";
@@ -24,7 +24,7 @@ pub fn variables(shared: &Settings, cluster_id: &str, all: &[Place], own: &Place
     let voters: Vec<_> = controllers
         .map(|place| format!("{}@{}:{}", place.id, place.address, usual_port(Listener::Controller)))
         .collect();
-    let at = |listener, host: &str, port| format!("{}://{host}:{port}", listener_name(listener));
+    let at = |listener: Listener, host: &str, port| format!("{}://{host}:{port}", listener.name());
     let bound = |listener| at(listener, "", usual_port(listener));
     let mut settings = shared.clone();
     properties::assign_role(&mut settings, own.id, own.client_port.is_some(), &voters.join(","));
