@@ -5,11 +5,32 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
+use highwater_history::NodeId;
+use highwater_interfaces::Exit;
+
 const WINDOW_BYTES: u64 = 512 * 1024;
 const ERRORS_SHOWN: usize = 3;
 const LINES_AN_ERROR: usize = 8;
 const LINES_WITHOUT_ERROR: usize = 15;
 const LINE_CHARS: usize = 500;
+
+/// An end that the harness did not cause.
+pub struct Death {
+    pub status: String,
+    registration_timeout: bool,
+    log: String,
+}
+
+impl Death {
+    /// `log` must already be free of secrets.
+    pub fn new(status: String, log: &str) -> Self {
+        Self { status, registration_timeout: shows_registration_timeout(log), log: relevant_end(log) }
+    }
+
+    pub fn into_exit(self, node: NodeId) -> Exit {
+        Exit { node, status: self.status, registration_timeout: self.registration_timeout, log: self.log }
+    }
+}
 
 /// Adds a line of the harness's own, so that faults can be seen among the node's lines. Returns the new length.
 pub fn mark(log: &Path, what: &str) -> io::Result<u64> {
@@ -61,7 +82,7 @@ fn is_error(line: &str) -> bool {
             .any(|word| matches!(word.trim_matches(['[', ']']), "ERROR" | "FATAL"))
 }
 
-pub fn shows_registration_timeout(text: &str) -> bool {
+fn shows_registration_timeout(text: &str) -> bool {
     // Kafka was "unable to", and the bundled broker "could not".
     ["unable to", "could not"]
         .iter()

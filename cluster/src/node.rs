@@ -12,19 +12,13 @@ use highwater_sandbox::{Machine, Program};
 use crate::conditions::{Conditions, Reader};
 use crate::driver::{Argv, Launch};
 use crate::layout::Site;
+use crate::logs::Death;
 use crate::secrets::Secrets;
 use crate::{lock, logs};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// How long a node that is at work takes, at most, to read its conditions.
 const TIME_TO_HEAR: Duration = Duration::from_secs(1);
-
-/// An end that the harness did not cause.
-pub struct Death {
-    pub status: String,
-    pub registration_timeout: bool,
-    pub log: String,
-}
 
 #[derive(Default)]
 struct Life {
@@ -196,13 +190,8 @@ impl Node {
             Ok(Some(status)) => describe(status),
             Err(error) => format!("an unknown status ({error})"),
         };
-        let text = self.log_from(life.log_offset);
         life.up = false;
-        life.deaths.push(Death {
-            status,
-            registration_timeout: logs::shows_registration_timeout(&text),
-            log: logs::relevant_end(&text),
-        });
+        life.deaths.push(Death::new(status, &self.log_from(life.log_offset)));
     }
 
     fn log_from(&self, offset: u64) -> String {

@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 
 use crate::conditions::Reader;
 use crate::driver::Driver;
-use crate::layout::{Layout, Member};
+use crate::layout::Layout;
 use crate::network::Network;
 use crate::node::{self, Node};
 use crate::ports::Ports;
@@ -338,13 +338,8 @@ impl Cluster for ProcessCluster {
     fn take_exits(&self) -> Vec<Exit> {
         let mut exits = Vec::new();
         for node in self.nodes.borrow().iter() {
-            let (Member::Broker(id) | Member::Controller(id)) = node.site.member else { continue };
-            exits.extend(node.take_deaths().into_iter().map(|death| Exit {
-                node: id,
-                status: death.status,
-                registration_timeout: death.registration_timeout,
-                log: death.log,
-            }));
+            let Some(id) = node.site.member.id() else { continue };
+            exits.extend(node.take_deaths().into_iter().map(|death| death.into_exit(id)));
         }
         exits
     }

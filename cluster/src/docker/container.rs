@@ -19,9 +19,10 @@ use testcontainers::{GenericImage, ImageExt};
 use tokio::task::JoinSet;
 
 use super::engine::{Engine, Labels};
+use crate::lock;
+use crate::logs::Death;
 use crate::properties::Settings;
 use crate::secrets::Secrets;
-use crate::{lock, logs};
 
 const POLL: Duration = Duration::from_millis(50);
 /// Enough to reach back past the long shutdown that follows a fatal error.
@@ -46,6 +47,23 @@ impl Common {
     /// The network on which the nodes reach each other.
     pub fn inner_network(&self) -> String {
         format!("{}-nodes", self.run)
+    }
+
+    async fn state(&self, container: &str) -> Result<ContainerState> {
+        Ok(self.engine.0.inspect_container(container, None).await?.state.unwrap_or_default())
+    }
+
+    /// Waits until the container is down. None if the engine no longer knows it.
+    async fn exit_code(&self, container: &str) -> Option<i64> {
+        loop {
+            // The wait ends with an error for any exit code but 0, and when its request times out.
+            let _ = self.engine.0.wait_container(container, None).next().await;
+            let state = self.state(container).await.ok()?;
+            if state.running != Some(true) {
+                return state.exit_code;
+            }
+            tokio::time::sleep(POLL).await;
+        }
     }
 
     /// With `lines` as "all", the whole of it.
@@ -106,39 +124,19 @@ impl Container {
         self.connect().await
     }
 
-    async fn state(&self) -> Result<ContainerState> {
-        Ok(self.common.engine.0.inspect_container(&self.name, None).await?.state.unwrap_or_default())
-    }
-
     async fn is_running(&self) -> Result<bool> {
-        Ok(self.state().await?.running == Some(true))
+        Ok(self.common.state(&self.name).await?.running == Some(true))
     }
 
     fn watch(&self) {
         let (common, name, node) = (self.common.clone(), self.name.clone(), self.id);
         self.watch.replace(JoinSet::from_iter([async move {
-            let code = loop {
-                // The wait ends with an error for any exit code but 0, and when its request times out.
-                let _ = common.engine.0.wait_container(&name, None).next().await;
-                match common
-                    .engine
-                    .0
-                    .inspect_container(&name, None)
-                    .await
-                    .map(|found| found.state.unwrap_or_default())
-                {
-                    Ok(state) if state.running == Some(true) => tokio::time::sleep(POLL).await,
-                    state => break state.ok().and_then(|state| state.exit_code),
-                }
+            let status = match common.exit_code(&name).await {
+                Some(code) => format!("exit code {code}"),
+                None => "the loss of its container".to_owned(),
             };
-            let log = common.log(&name, LOG_LINES).await;
-            lock(&common.exits).push(Exit {
-                node,
-                status: code
-                    .map_or("the loss of its container".to_owned(), |code| format!("exit code {code}")),
-                registration_timeout: logs::shows_registration_timeout(&log),
-                log: logs::relevant_end(&log),
-            });
+            let death = Death::new(status, &common.log(&name, LOG_LINES).await);
+            lock(&common.exits).push(death.into_exit(node));
         }]));
     }
 
@@ -168,7 +166,7 @@ impl Container {
         let (docker, name) = (&self.common.engine.0, &self.name);
         let outcome =
             if paused { docker.pause_container(name).await } else { docker.unpause_container(name).await };
-        let state = self.state().await?;
+        let state = self.common.state(&self.name).await?;
         if state.running == Some(true) && state.paused != Some(paused) {
             outcome?;
             anyhow::bail!("the engine did not pause or resume {name}");
