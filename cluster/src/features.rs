@@ -1,7 +1,8 @@
 //! What a running cluster says of its own version, in the features of its answer to ApiVersions.
 
 use highwater_history::Target;
-use highwater_wire::protocol::messages::ApiVersionsResponse;
+use highwater_wire::StrBytes;
+use highwater_wire::protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use crate::version::Version;
 
@@ -21,6 +22,13 @@ const LINES: &[(i16, Version)] = &[
     (26, Version(4, 1)),
     (28, Version(4, 2)),
 ];
+
+/// For version 3, whose answer has the cluster's features.
+pub fn request() -> ApiVersionsRequest {
+    ApiVersionsRequest::default()
+        .with_client_software_name(StrBytes::from_static_str("highwater"))
+        .with_client_software_version(StrBytes::from_static_str(env!("CARGO_PKG_VERSION")))
+}
 
 fn line_of(level: i16) -> Option<Version> {
     LINES.iter().rev().find(|(first, _)| *first <= level).map(|(_, line)| *line)

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use highwater_history::NodeId;
-use highwater_interfaces::Wire;
+use highwater_interfaces::{Wire, WireError};
 use highwater_wire::protocol::messages::{MetadataRequest, MetadataResponse};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
@@ -87,13 +87,18 @@ impl Readiness<'_> {
     }
 }
 
-pub async fn metadata_obstacle(wire: &dyn Wire, broker: NodeId, expected: &[NodeId]) -> Obstacle {
+/// The brokers that this one knows of.
+pub async fn listed_by(wire: &dyn Wire, broker: NodeId, limit: Duration) -> Result<Vec<NodeId>, WireError> {
     let request = MetadataRequest::default().with_topics(Some(Vec::new()));
-    match wire.call(broker, METADATA_VERSION, request.into(), ATTEMPT).await {
+    let response: MetadataResponse = wire.ask(broker, METADATA_VERSION, request, limit).await?;
+    Ok(response.brokers.iter().map(|listed| listed.node_id.0).collect())
+}
+
+pub async fn metadata_obstacle(wire: &dyn Wire, broker: NodeId, expected: &[NodeId]) -> Obstacle {
+    match listed_by(wire, broker, ATTEMPT).await {
         Err(error) => Some(format!("it does not answer Metadata ({error})")),
-        Ok(response) => {
-            let brokers = MetadataResponse::try_from(response).unwrap_or_default().brokers;
-            let missing = expected.iter().find(|id| !brokers.iter().any(|listed| listed.node_id.0 == **id));
+        Ok(listed) => {
+            let missing = expected.iter().find(|id| !listed.contains(id));
             missing.map(|id| format!("its Metadata does not list broker {id}"))
         }
     }

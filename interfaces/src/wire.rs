@@ -39,7 +39,7 @@ pub trait Wire {
     ) -> LocalBoxFuture<'_, Result<Response, WireError>>;
 }
 
-impl dyn Wire {
+impl dyn Wire + '_ {
     /// [`Wire::call`] with the types of one API.
     pub async fn ask<A: TryFrom<Response>>(
         &self,

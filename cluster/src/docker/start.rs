@@ -18,7 +18,7 @@ use super::DockerCluster;
 use super::container::{Common, Container};
 use super::engine::{self, Engine};
 use super::environment::{self, Place};
-use crate::external::{Prefix, features_request};
+use crate::external::Prefix;
 use crate::layout::{random_id, usual_port};
 use crate::ports::Ports;
 use crate::properties::Settings;
@@ -134,7 +134,7 @@ impl<'a> Fleet<'a> {
         let wire = cluster.wire();
         let target = &mut cluster.target;
         let versions: ApiVersionsResponse =
-            wire.ask(target.brokers[0], 3, features_request(), cluster.pace.patience).await?;
+            wire.ask(target.brokers[0], 3, features::request(), cluster.pace.patience).await?;
         features::apply(&versions, target);
         target.automatic_unclean_election =
             features::release(&versions).is_none_or(Version::has_automatic_unclean_election);

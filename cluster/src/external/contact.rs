@@ -9,12 +9,13 @@ use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use highwater_history::NodeId;
 use highwater_security::Security;
+use highwater_wire::ApiKey;
 use highwater_wire::protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, MetadataResponse};
-use highwater_wire::{ApiKey, StrBytes};
 use tokio::time::timeout;
 
 use super::directory::list_brokers;
 use super::{Address, Directory};
+use crate::features;
 use crate::tcp::{Connection, TcpWire};
 
 /// Once for the bootstrap servers and once for the brokers, which together stay under 15 seconds.
@@ -118,7 +119,7 @@ async fn greet(directory: &Directory, address: &Address) -> Result<(ApiVersionsR
             .iter()
             .any(|api| api.api_key == ApiKey::ApiVersions as i16 && api.max_version >= 3)
         {
-            versions = connection.ask(3, features_request()).await?;
+            versions = connection.ask(3, features::request()).await?;
         }
         Ok((versions, metadata))
     };
@@ -133,11 +134,4 @@ fn name_unreachable(error: anyhow::Error) -> anyhow::Error {
     } else {
         error
     }
-}
-
-/// For version 3, whose answer has the cluster's features.
-pub(crate) fn features_request() -> ApiVersionsRequest {
-    ApiVersionsRequest::default()
-        .with_client_software_name(StrBytes::from_static_str("highwater"))
-        .with_client_software_version(StrBytes::from_static_str(env!("CARGO_PKG_VERSION")))
 }

@@ -26,7 +26,6 @@ use tokio::task::JoinSet;
 pub use address::Address;
 pub use admin::Admin;
 pub use contact::Remote;
-pub(crate) use contact::features_request;
 pub(crate) use directory::Directory;
 pub use fault_file::{Direction, FaultCommands};
 pub use names::{Prefix, is_topic_name};

@@ -10,16 +10,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::{LocalBoxFuture, join_all};
 use highwater_history::{FaultKind, NodeId};
-use highwater_interfaces::{Operator, Pace, Wire};
-use highwater_wire::protocol::messages::{MetadataRequest, MetadataResponse};
+use highwater_interfaces::{Operator, Pace};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::time::{sleep, timeout};
 
 use super::{Direction, FaultCommands, Remote};
-use crate::logs;
 use crate::secrets::Secrets;
 use crate::tcp::TcpWire;
+use crate::{logs, ready};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A broker that does not answer Metadata in this long is taken to be paused or down.
@@ -119,10 +118,7 @@ impl CommandOperator {
 
     /// The brokers that this one lists, if it answers.
     async fn listed_by(&self, broker: NodeId) -> Option<Vec<NodeId>> {
-        let request = MetadataRequest::default().with_topics(Some(Vec::new()));
-        let response: MetadataResponse =
-            (&self.wire as &dyn Wire).ask(broker, 4, request, SILENCE).await.ok()?;
-        Some(response.brokers.iter().map(|listed| listed.node_id.0).collect())
+        ready::listed_by(&self.wire, broker, SILENCE).await.ok()
     }
 
     async fn is_struck(&self, kind: FaultKind, node: NodeId) -> bool {

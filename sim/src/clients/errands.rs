@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use highwater_history::{Coordinated, NodeId};
-use highwater_interfaces::{Wire, WireError};
+use highwater_interfaces::Wire;
 use highwater_wire::ResponseError::{self, *};
 use highwater_wire::protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use highwater_wire::{Call, StrBytes};
@@ -62,12 +62,8 @@ impl Errands {
             if let Some(node) = self.address(errand.to).await {
                 let limit = (errand.wait + self.settings.socket_timeout)
                     .min(errand.deadline.saturating_sub(self.now()));
-                let answer = wire
-                    .call(node, errand.version, errand.request.clone().into(), Duration::from_nanos(limit))
-                    .await;
-                let answer = answer.and_then(|it| {
-                    R::Response::try_from(it).map_err(|_| WireError::Malformed(String::new()))
-                });
+                let limit = Duration::from_nanos(limit);
+                let answer = wire.ask(node, errand.version, errand.request.clone(), limit).await;
                 match answer.map(|answer| (ResponseError::try_from_code(code(&answer)), answer)) {
                     Ok((
                         Some(CoordinatorLoadInProgress | ConcurrentTransactions | UnstableOffsetCommit),
@@ -108,8 +104,8 @@ impl Errands {
         if known.get().is_none() {
             let request = FindCoordinatorRequest::default().with_key(key.clone()).with_key_type(kind as i8);
             let limit = SHORTEST_SEARCH.max(Duration::from_nanos(self.settings.socket_timeout / 4));
-            let answer = self.wire.call(anyone(), 2, request.into(), limit).await.ok()?;
-            let answer = FindCoordinatorResponse::try_from(answer).ok()?;
+            let wire: &dyn Wire = &self.wire;
+            let answer: FindCoordinatorResponse = wire.ask(anyone(), 2, request, limit).await.ok()?;
             known.set((answer.error_code == 0).then_some(answer.node_id.0));
         }
         known.get()
