@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::distribution::{file_name, jars_in};
 use super::java::Java;
 use super::maven::{self, Artifact};
-use super::{Distribution, QUICK_JVM, cache, supported_version};
+use super::{Distribution, QUICK_JVM, cache, fetchable_version, supported_version};
 use crate::version::Version;
 
 const OLDEST_JAVA: u32 = 11;
@@ -38,8 +38,7 @@ impl JavaClient {
 
     /// An Apache release such as `4.1.2`, fetched unless it is cached.
     pub fn release(release: &str, progress: &mut dyn FnMut(&str)) -> Result<Self> {
-        ensure!(Version::is_release(release), "{release:?} is not a version such as 4.1.2");
-        supported_version(release)?;
+        fetchable_version(release)?;
         let java = Java::find(OLDEST_JAVA, "the Java client")?;
         let jars = fetched(["org.apache.kafka", "kafka-clients", release], progress)?;
         Self::new(release, jars, java, progress)

@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::java::Java;
-use super::{cache, maven, supported_version};
+use super::{cache, fetchable_version, maven, supported_version};
 
 #[derive(Clone, Debug)]
 pub struct Distribution {
@@ -22,8 +22,7 @@ pub struct Distribution {
 impl Distribution {
     /// An Apache release such as `4.1.2`, fetched unless it is cached.
     pub fn release(release: &str, progress: &mut dyn FnMut(&str)) -> Result<Self> {
-        ensure!(crate::version::Version::is_release(release), "{release:?} is not a version such as 4.1.2");
-        let version = supported_version(release)?;
+        let version = fetchable_version(release)?;
         let dir = cache::root()?.join("kafka").join(release);
         cache::folder(&dir, progress, |partial, progress| {
             // Maven's own complaint about a missing Java would be harder to act on.

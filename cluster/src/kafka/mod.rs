@@ -98,6 +98,12 @@ fn supported_version(release: &str) -> Result<Version> {
     Ok(version)
 }
 
+/// The name of a release that is to be fetched goes into a path and into XML.
+fn fetchable_version(release: &str) -> Result<Version> {
+    ensure!(Version::is_release(release), "{release:?} is not a version such as 4.1.2");
+    supported_version(release)
+}
+
 /// What this release will be under this plan, and its settings. Needs no jars.
 pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)> {
     let version = supported_version(release)?;
