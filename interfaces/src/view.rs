@@ -161,11 +161,16 @@ impl View {
     }
 
     pub(crate) fn apply(&mut self, entry: &Entry) {
+        self.follow_clients(entry);
+        self.follow_cluster(entry);
+        self.follow_nemesis(entry);
+    }
+
+    fn follow_clients(&mut self, entry: &Entry) {
         match &entry.event {
             Event::Producer { client, acks, .. } => {
                 self.clients.entry(*client).or_default().acks = Some(*acks)
             }
-            Event::Subtopic(topic) => self.topics.push(&topic.name, topic.partitions),
             Event::Consumer { client, group, .. } => {
                 self.clients.entry(*client).or_default().takes_turns = group.is_some()
             }
@@ -190,14 +195,9 @@ impl View {
             Event::OffsetCommitted { error: None, .. } | Event::ShareAcked { error: None, .. } => {
                 self.has_committed = true
             }
-            Event::Recovered => self.last_recovered = entry.t,
             Event::App { timeout_ms, .. } => self.app_timeout = timeout_ms.map(Duration::from_millis),
             Event::AppWorked | Event::AppConfirmed { .. } => self.app_worked = entry.t,
             Event::AppEnded { killed: true, .. } => self.last_crash = entry.t,
-            Event::Coordinator { of, node } => drop(self.coordinators.insert(*of, *node)),
-            Event::InternalState { of, state } => {
-                drop(self.internal.insert((*of, state.partition), state.clone()))
-            }
             Event::Send { client, partition, value, .. } => {
                 let progress = self.clients.entry(*client).or_default();
                 progress.reached.entry(*partition).or_default();
@@ -219,6 +219,17 @@ impl View {
                     client.reach(*partition, highest);
                     client.positions.insert(*partition, offset + 1);
                 }
+            }
+            _ => {}
+        }
+    }
+
+    fn follow_cluster(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::Subtopic(topic) => self.topics.push(&topic.name, topic.partitions),
+            Event::Coordinator { of, node } => drop(self.coordinators.insert(*of, *node)),
+            Event::InternalState { of, state } => {
+                drop(self.internal.insert((*of, state.partition), state.clone()))
             }
             Event::LogEnds { node, asked, ends } => {
                 for end in ends {
@@ -256,6 +267,13 @@ impl View {
                 self.fenced.clear();
             }
             Event::Protocol { node, step, .. } => drop(self.last_steps.insert(*step, (entry.t, *node))),
+            _ => {}
+        }
+    }
+
+    fn follow_nemesis(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::Recovered => self.last_recovered = entry.t,
             Event::Fault { id, kind, nodes, .. } => {
                 self.crashes_ordered += u64::from(*kind == FaultKind::ClientCrash);
                 self.faults.insert(*id, ActiveFault { kind: *kind, nodes: nodes.clone() });
