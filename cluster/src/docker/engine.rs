@@ -17,6 +17,8 @@ use crate::ports::Ports;
 const RUN_LABEL: &str = "highwater.run";
 /// Its value is a port that the run holds for as long as it lives.
 const LOCK_LABEL: &str = "highwater.lock";
+/// How a `DOCKER_HOST` on this machine begins.
+const LOCAL_HOSTS: [&str; 3] = ["unix://", "tcp://127.0.0.1:", "tcp://localhost:"];
 const SUBNET_TRIES: usize = 5;
 
 pub type Labels = HashMap<String, String>;
@@ -39,14 +41,14 @@ pub struct Leftover {
 
 impl Engine {
     pub async fn connect() -> Result<Self> {
-        let place = std::env::var("DOCKER_HOST").unwrap_or_else(|_| "the usual socket".to_owned());
-        let is_local = ["the usual", "unix://", "tcp://127.0.0.1:", "tcp://localhost:"]
-            .iter()
-            .any(|start| place.starts_with(start));
+        let host = std::env::var("DOCKER_HOST").ok();
+        let is_local =
+            host.as_ref().is_none_or(|host| LOCAL_HOSTS.iter().any(|start| host.starts_with(start)));
         ensure!(
             is_local,
             "DOCKER_HOST names another machine, and the docker target needs its ports on 127.0.0.1"
         );
+        let place = host.as_deref().unwrap_or("the usual socket");
         let connect = async {
             let docker = docker_client_instance().await?.negotiate_version().await?;
             anyhow::Ok(Self(docker))

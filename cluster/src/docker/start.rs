@@ -70,6 +70,18 @@ pub struct Fleet<'a> {
     containers: OnceCell<Rc<BTreeMap<NodeId, Container>>>,
 }
 
+#[derive(Default)]
+struct Addresses {
+    /// Controllers first.
+    places: Vec<Place>,
+    /// The port on the host's loopback that leads straight to each container.
+    published: BTreeMap<NodeId, u16>,
+    /// A relay in front of each broker's port.
+    routes: Vec<Route>,
+    /// Where the harness's own calls go.
+    probed: BTreeMap<NodeId, SocketAddr>,
+}
+
 impl<'a> Fleet<'a> {
     pub async fn new(image: &'a Image) -> Result<Self> {
         let (mut ports, mut secrets) = (Ports::default(), Secrets::default());
@@ -90,28 +102,15 @@ impl<'a> Fleet<'a> {
         let (common, Image { target, pace, settings, .. }) = (&self.common, self.image);
         common.engine.create_network(&common.outer_network(), &common.labels).await?;
         let subnet = common.engine.create_inner_network(&common.inner_network(), &common.labels).await?;
-        let (mut places, mut published, mut routes, mut probed) =
-            (Vec::new(), Vec::new(), Vec::new(), BTreeMap::new());
-        for (offset, id) in
-            (FIRST_NODE_ADDRESS..).zip(target.controllers.iter().chain(&target.brokers).copied())
-        {
-            let upstream = SocketAddr::from((Ipv4Addr::LOCALHOST, self.ports.borrow_mut().reserve()?));
-            let front = target.brokers.contains(&id).then(loopback_listener).transpose()?;
-            let relayed = front.as_ref().map(|front| front.local_addr()).transpose()?;
-            let address = Ipv4Addr::from_bits(subnet.to_bits() + offset);
-            places.push(Place { id, address, client_port: relayed.map(|relayed| relayed.port()) });
-            published.push(upstream.port());
-            probed.insert(id, relayed.unwrap_or(upstream));
-            routes.extend(front.map(|front| Route { front, upstream, node: id, listener: Listener::Client }));
-        }
+        let Addresses { places, published, routes, probed } = self.choose_addresses(subnet)?;
         let each =
             places.iter().map(|place| (place.id, Container::new(common.clone(), place.id, place.address)));
         let containers = self.containers.get_or_init(|| Rc::new(each.collect()));
         let cluster_id = random_id();
-        for (place, host_port) in places.iter().zip(published) {
+        for place in &places {
             let listener = if place.client_port.is_some() { Listener::Client } else { Listener::Controller };
             let variables = environment::variables(settings, &cluster_id, &places, place);
-            containers[&place.id].create(variables, usual_port(listener), host_port).await?;
+            containers[&place.id].create(variables, usual_port(listener), published[&place.id]).await?;
         }
         let gate = Gate::default();
         let mut cluster = DockerCluster {
@@ -128,6 +127,27 @@ impl<'a> Fleet<'a> {
         wait_until_ready(&cluster).await?;
         self.learn_version(&mut cluster).await?;
         Ok(Rc::new(cluster))
+    }
+
+    fn choose_addresses(&self, subnet: Ipv4Addr) -> Result<Addresses> {
+        let Target { controllers, brokers, .. } = &self.image.target;
+        let mut all = Addresses::default();
+        for (offset, &id) in (FIRST_NODE_ADDRESS..).zip(controllers.iter().chain(brokers)) {
+            let upstream = SocketAddr::from((Ipv4Addr::LOCALHOST, self.ports.borrow_mut().reserve()?));
+            let front = brokers.contains(&id).then(loopback_listener).transpose()?;
+            let relayed = front.as_ref().map(|front| front.local_addr()).transpose()?;
+            let address = Ipv4Addr::from_bits(subnet.to_bits() + offset);
+            all.places.push(Place { id, address, client_port: relayed.map(|relayed| relayed.port()) });
+            all.published.insert(id, upstream.port());
+            all.probed.insert(id, relayed.unwrap_or(upstream));
+            all.routes.extend(front.map(|front| Route {
+                front,
+                upstream,
+                node: id,
+                listener: Listener::Client,
+            }));
+        }
+        Ok(all)
     }
 
     async fn learn_version(&self, cluster: &mut DockerCluster) -> Result<()> {
