@@ -53,7 +53,9 @@ pub struct Access {
 
 impl Access {
     pub fn new(external: Option<&External>, config: &mut ClientConfig, servers: &str) -> Self {
-        external.into_iter().for_each(|external| external.configure(config));
+        if let Some(external) = external {
+            external.configure(config);
+        }
         let takes_detour = external.is_some_and(|external| external.detour.is_some());
         if !takes_detour {
             config.set("bootstrap.servers", servers);

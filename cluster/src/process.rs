@@ -160,7 +160,9 @@ impl ProcessCluster {
         let cleaned = blocking(move || {
             // This unmounts the disks.
             drop(nodes);
-            learner.inspect(|driver| driver.learn_from(&layout));
+            if let Some(driver) = learner {
+                driver.learn_from(&layout);
+            }
             clean(&layout, &secrets)
         });
         cleaned.await.and(killed)
@@ -307,16 +309,14 @@ impl Cluster for ProcessCluster {
     }
 
     fn set_trap(&self, trap: Trap, nodes: Vec<NodeId>) -> Result<(TrapId, oneshot::Receiver<Caught>)> {
-        Ok(self
-            .traps
-            .as_ref()
-            .context("this cluster has no relay in front of its brokers")?
-            .traps()
-            .set(trap, nodes))
+        let gate = self.traps.as_ref().context("this cluster has no relay in front of its brokers")?;
+        Ok(gate.traps().set(trap, nodes))
     }
 
     fn release_trap(&self, id: TrapId) {
-        self.traps.iter().for_each(|gate| gate.release(id));
+        if let Some(gate) = &self.traps {
+            gate.release(id);
+        }
     }
 
     fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId> {

@@ -300,7 +300,9 @@ impl View {
         let client = self.clients.entry(client).or_default();
         client.awaited -= 1;
         if got_through {
-            client.transaction.iter_mut().for_each(|(_, has_written)| *has_written = true);
+            if let Some((_, has_written)) = &mut client.transaction {
+                *has_written = true;
+            }
             client.reach(partition, value);
         }
         if let (Outcome::Ok, Some(acks)) = (outcome, client.acks) {

@@ -61,11 +61,7 @@ impl Disk {
         if !self.stalled && self.timeline.now() - self.last_writeback >= WRITEBACK_INTERVAL {
             self.make_durable();
         }
-        if let (Some(trouble), DiskOp::Append { .. } | DiskOp::Write { .. } | DiskOp::Sync { .. }) =
-            (self.trouble, &operation)
-        {
-            self.meet(trouble, &operation)?;
-        }
+        self.meet_trouble(&operation)?;
         match operation {
             DiskOp::Append { path, data } => self.memory.append(&path, &data),
             DiskOp::Write { path, data } => {
@@ -97,14 +93,22 @@ impl Disk {
         self.memory = MemoryDisk::default();
     }
 
-    fn meet(&mut self, trouble: DiskTrouble, operation: &DiskOp) -> io::Result<()> {
-        match (trouble, operation) {
-            (DiskTrouble::Full, DiskOp::Sync { .. }) => return Ok(()),
-            (DiskTrouble::Slow(delay), _) => self.busy_until = self.timeline.now() + nanos(delay),
-            (DiskTrouble::Full, _) => {}
+    fn meet_trouble(&mut self, operation: &DiskOp) -> io::Result<()> {
+        match (self.trouble, operation) {
+            (Some(DiskTrouble::Full), DiskOp::Append { .. } | DiskOp::Write { .. }) => {
+                self.trouble_struck = true;
+                Err(io::ErrorKind::StorageFull.into())
+            }
+            (
+                Some(DiskTrouble::Slow(delay)),
+                DiskOp::Append { .. } | DiskOp::Write { .. } | DiskOp::Sync { .. },
+            ) => {
+                self.trouble_struck = true;
+                self.busy_until = self.timeline.now() + nanos(delay);
+                Ok(())
+            }
+            _ => Ok(()),
         }
-        self.trouble_struck = true;
-        if trouble == DiskTrouble::Full { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
     pub fn finish_sync(&mut self, id: SyncId) -> io::Result<()> {

@@ -112,9 +112,9 @@ impl Simulation {
             for (node, name, step) in steps {
                 // A history's partitions are those under test, never those of an internal topic.
                 let partition = journal.view().topics.number(&name.topic, name.partition);
-                partition
-                    .into_iter()
-                    .for_each(|partition| journal.record(Event::Protocol { node, partition, step }));
+                if let Some(partition) = partition {
+                    journal.record(Event::Protocol { node, partition, step });
+                }
             }
         }
     }

@@ -94,7 +94,9 @@ impl Errands {
     }
 
     fn forget(&self, to: Option<(Coordinated, &StrBytes)>) {
-        to.inspect(|(kind, _)| self.coordinators[*kind as usize].set(None));
+        if let Some((kind, _)) = to {
+            self.coordinators[kind as usize].set(None);
+        }
     }
 
     async fn address(&self, to: Option<(Coordinated, &StrBytes)>) -> Option<NodeId> {
@@ -115,7 +117,9 @@ impl Errands {
 impl Drop for Errands {
     fn drop(&mut self) {
         let world = &mut *self.wire.world.borrow_mut();
-        self.wire.client.inspect(|client| world.calls.close_idle(*client, &mut world.outside.network));
+        if let Some(client) = self.wire.client {
+            world.calls.close_idle(client, &mut world.outside.network);
+        }
     }
 }
 

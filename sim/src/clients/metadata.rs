@@ -101,14 +101,11 @@ impl Metadata {
                 let listed = response.brokers.iter().any(|broker| broker.node_id == partition.leader_id);
                 let told =
                     Leader { node: listed.then_some(partition.leader_id.0), epoch: partition.leader_epoch };
+                let Some(number) = self.topics.number(name, partition.partition_index) else { continue };
+                let known = &mut self.leaders[number as usize];
                 // A broker that is behind must not turn the client back.
-                match self
-                    .topics
-                    .number(name, partition.partition_index)
-                    .map(|it| &mut self.leaders[it as usize])
-                {
-                    Some(known) if told.epoch >= known.epoch => *known = told,
-                    _ => {}
+                if told.epoch >= known.epoch {
+                    *known = told;
                 }
             }
         }

@@ -156,10 +156,9 @@ impl Roster {
 
     fn step(&self, index: ClientIndex, packet: Option<(NodeId, Packet)>, network: &mut Network) {
         // An errand can end in the instant in which its client is closed.
-        self.clients[index]
-            .iter()
-            .zip([packet])
-            .for_each(|(client, packet)| client.borrow_mut().step(packet, network));
+        if let Some(client) = &self.clients[index] {
+            client.borrow_mut().step(packet, network);
+        }
     }
 }
 

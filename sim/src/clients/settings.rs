@@ -195,7 +195,6 @@ fn check_without_effect(key: &str, value: Given) -> Result<()> {
         "group.protocol" => value.one_of(&["classic"]).map(drop),
         "socket.nagle.disable" | "enable.auto.commit" | "enable.auto.offset.store" => value.flag().map(drop),
         "fetch.queue.backoff.ms" => value.millis(0, 300_000).map(drop),
-
         "auto.offset.reset" => value.one_of(&["earliest", "smallest", "beginning"]).map(drop),
         _ => bail!("the simulated clients do not implement this setting"),
     }
