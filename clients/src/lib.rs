@@ -12,7 +12,9 @@ mod producer;
 
 use anyhow::{Result, anyhow};
 use futures::channel::mpsc::UnboundedReceiver;
-use highwater_interfaces::{ClientSettings, Clients, Consumer, Member, Producer, ProducerReport, Topics};
+use highwater_interfaces::{
+    ClientSettings, Clients, Consumer, Member, Offsets, Producer, ProducerReport, Topics,
+};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::{KafkaError, KafkaResult};
@@ -91,6 +93,10 @@ fn partition_list(
         list.add_partition_offset(topic, index, offset)?;
     }
     Ok(list)
+}
+
+fn offset_list(topics: &Topics, offsets: Offsets) -> KafkaResult<TopicPartitionList> {
+    partition_list(topics, offsets.into_iter().map(|(partition, offset)| (partition, Offset::Offset(offset))))
 }
 
 /// rdkafka's own message repeats the value, which may be a secret.

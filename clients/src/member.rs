@@ -8,13 +8,12 @@ use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
 use highwater_interfaces::{ConsumerReport, Member, Membership, Offsets, Topics};
+use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _};
-
-use rdkafka::{ClientConfig, Offset};
 
 use crate::consumer::{Reporter, open, poll};
 use crate::external::Access;
-use crate::{message, partition_list};
+use crate::{message, offset_list};
 
 const MAX_POLL_RECORDS: usize = 500;
 
@@ -69,8 +68,7 @@ impl Member for RdKafkaMember {
 
     fn commit(&mut self, offsets: Offsets) -> LocalBoxFuture<'_, Result<(), String>> {
         Box::pin(self.run(|client| {
-            let offsets = offsets.into_iter().map(|(partition, offset)| (partition, Offset::Offset(offset)));
-            let list = partition_list(&client.context().topics, offsets);
+            let list = offset_list(&client.context().topics, offsets);
             list.and_then(|list| client.commit(&list, CommitMode::Sync)).map_err(|error| error.to_string())
         }))
     }

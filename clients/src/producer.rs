@@ -11,10 +11,10 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientConfig, ClientContext, Message, Offset};
+use rdkafka::{ClientConfig, ClientContext, Message};
 
 use crate::external::Access;
-use crate::{message, partition_list, without_value};
+use crate::{message, offset_list, without_value};
 
 pub fn create(
     (config, access): (ClientConfig, Access),
@@ -64,9 +64,7 @@ impl Producer for RdKafkaProducer {
                 TxnCall::SendOffsets(membership, offsets) => {
                     let metadata =
                         membership.0.downcast_ref().expect("members and producers are of one library");
-                    let offsets =
-                        offsets.into_iter().map(|(partition, offset)| (partition, Offset::Offset(offset)));
-                    partition_list(&topics, offsets)
+                    offset_list(&topics, offsets)
                         .and_then(|list| client.send_offsets_to_transaction(&list, metadata, limit))
                 }
                 TxnCall::Commit => client.commit_transaction(limit),
