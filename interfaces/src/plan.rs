@@ -37,7 +37,7 @@ pub struct Needs {
 impl ClusterPlan {
     /// The `replica.selector.class` that heeds a consumer's rack.
     pub const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
-    /// The same as processes and in the simulator, so that a scenario means the same on both.
+    /// The bundled broker's, in processes and in the simulator alike, so that a scenario means the same on both.
     pub const BUNDLED_TIMEOUTS: &[(&str, &str)] = &[
         ("broker.heartbeat.interval.ms", "100"),
         ("broker.session.timeout.ms", "600"),
