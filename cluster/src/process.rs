@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 
 use crate::conditions::Reader;
 use crate::driver::Driver;
-use crate::layout::{Layout, Member};
+use crate::layout::Layout;
 use crate::network::Network;
 use crate::node::{self, Node};
 use crate::ports::Ports;
@@ -160,7 +160,9 @@ impl ProcessCluster {
         let cleaned = blocking(move || {
             // This unmounts the disks.
             drop(nodes);
-            learner.inspect(|driver| driver.learn_from(&layout));
+            if let Some(driver) = learner {
+                driver.learn_from(&layout);
+            }
             clean(&layout, &secrets)
         });
         cleaned.await.and(killed)
@@ -307,16 +309,14 @@ impl Cluster for ProcessCluster {
     }
 
     fn set_trap(&self, trap: Trap, nodes: Vec<NodeId>) -> Result<(TrapId, oneshot::Receiver<Caught>)> {
-        Ok(self
-            .traps
-            .as_ref()
-            .context("this cluster has no relay in front of its brokers")?
-            .traps()
-            .set(trap, nodes))
+        let gate = self.traps.as_ref().context("this cluster has no relay in front of its brokers")?;
+        Ok(gate.traps().set(trap, nodes))
     }
 
     fn release_trap(&self, id: TrapId) {
-        self.traps.iter().for_each(|gate| gate.release(id));
+        if let Some(gate) = &self.traps {
+            gate.release(id);
+        }
     }
 
     fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId> {
@@ -338,13 +338,8 @@ impl Cluster for ProcessCluster {
     fn take_exits(&self) -> Vec<Exit> {
         let mut exits = Vec::new();
         for node in self.nodes.borrow().iter() {
-            let (Member::Broker(id) | Member::Controller(id)) = node.site.member else { continue };
-            exits.extend(node.take_deaths().into_iter().map(|death| Exit {
-                node: id,
-                status: death.status,
-                registration_timeout: death.registration_timeout,
-                log: death.log,
-            }));
+            let Some(id) = node.site.member.id() else { continue };
+            exits.extend(node.take_deaths().into_iter().map(|death| death.into_exit(id)));
         }
         exits
     }

@@ -33,10 +33,6 @@ const OWNED: &[&str] = &[
     "zookeeper.connect",
 ];
 
-/// No elections or exits that the nemesis did not cause.
-pub const NO_SURPRISES: &[(&str, &str)] =
-    &[("auto.leader.rebalance.enable", "false"), ("initial.broker.registration.timeout.ms", "600000")];
-
 pub fn check_key(key: &str) -> Result<()> {
     ensure!(!key.is_empty(), "a --broker-config setting has no name; write it as NAME=VALUE");
     ensure!(
@@ -52,17 +48,6 @@ pub fn check_key(key: &str) -> Result<()> {
 
 pub fn settings(pairs: &[(&str, &str)]) -> Settings {
     pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
-}
-
-/// The timeouts that a target shortens, at the values in force once the user has had a say.
-pub fn shortened(timeouts: &[(&str, &str)], plan: &ClusterPlan) -> Settings {
-    let mut in_force = settings(&[timeouts, &plan.needed_timeouts()].concat());
-    for (key, value) in &mut in_force {
-        if let Some(chosen) = plan.broker_config.get(key) {
-            value.clone_from(chosen);
-        }
-    }
-    in_force
 }
 
 /// `slack` covers what no setting governs, such as a process's start.
@@ -101,8 +86,7 @@ pub fn server_file(
     controllers_advertise: bool,
 ) -> Result<(String, String)> {
     let listeners = |address: fn(&Endpoint) -> std::net::SocketAddr| {
-        let each =
-            site.endpoints.iter().map(|end| format!("{}://{}", listener_name(end.listener), address(end)));
+        let each = site.endpoints.iter().map(|end| format!("{}://{}", end.listener.name(), address(end)));
         each.collect::<Vec<_>>().join(",")
     };
     let data_dir = site.data_dir();
@@ -133,21 +117,13 @@ pub fn assign_role(all: &mut Settings, id: NodeId, is_broker: bool, voters: &str
         ("process.roles", if is_broker { "broker" } else { "controller" }),
         ("node.id", &id.to_string()),
         ("controller.quorum.voters", voters),
-        ("controller.listener.names", listener_name(Listener::Controller)),
+        ("controller.listener.names", Listener::Controller.name()),
         ("listener.security.protocol.map", "CLIENT:PLAINTEXT,REPLICATION:PLAINTEXT,CONTROLLER:PLAINTEXT"),
     ]));
     if is_broker {
         all.entry("broker.rack".to_owned()).or_insert(ClusterPlan::rack_of(id));
         all.entry("replica.selector.class".to_owned()).or_insert(ClusterPlan::RACK_AWARE.to_owned());
-        all.extend(settings(&[("inter.broker.listener.name", listener_name(Listener::Replication))]));
-    }
-}
-
-pub fn listener_name(listener: Listener) -> &'static str {
-    match listener {
-        Listener::Client => "CLIENT",
-        Listener::Replication => "REPLICATION",
-        Listener::Controller => "CONTROLLER",
+        all.extend(settings(&[("inter.broker.listener.name", Listener::Replication.name())]));
     }
 }
 

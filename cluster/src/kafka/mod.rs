@@ -54,7 +54,7 @@ const SMALL: &[(&str, &str)] = &[
     ("num.network.threads", "2"),
 ];
 
-/// The same for groups under KIP-848, whose sessions the broker decides.
+/// Timeouts for groups under KIP-848, whose sessions the broker decides.
 const GROUP_TIMEOUTS: &[(&str, &str)] = &[
     ("group.consumer.heartbeat.interval.ms", "500"),
     ("group.consumer.min.heartbeat.interval.ms", "500"),
@@ -98,6 +98,12 @@ fn supported_version(release: &str) -> Result<Version> {
     Ok(version)
 }
 
+/// The name of a release that is to be fetched goes into a path and into XML.
+fn fetchable_version(release: &str) -> Result<Version> {
+    ensure!(Version::is_release(release), "{release:?} is not a version such as 4.1.2");
+    supported_version(release)
+}
+
 /// What this release will be under this plan, and its settings. Needs no jars.
 pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)> {
     let version = supported_version(release)?;
@@ -112,12 +118,9 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)
         "share groups need Kafka 4.2 or later, and this is {release}"
     );
     let share_timeouts = if plan.needs.shares { SHARE_TIMEOUTS } else { &[] };
-    let shortened_timeouts =
-        properties::shortened(&[TIMEOUTS, group_timeouts, share_timeouts].concat(), plan);
-    let mut settings = properties::settings(&[properties::NO_SURPRISES, SMALL].concat());
-    settings.extend(plan.internal_topic_settings());
-    settings.extend(shortened_timeouts.clone());
-    settings.extend(plan.broker_config.clone());
+    let timeouts = [TIMEOUTS, group_timeouts, share_timeouts].concat();
+    let mut settings = properties::settings(SMALL);
+    settings.extend(plan.node_settings(&timeouts));
     let facts = Facts {
         version: Some(release.to_owned()),
         replication: Replication::Isr,
@@ -128,7 +131,7 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)
         notes_fsyncs: false,
         conditions: plan.needs.clock.then(Reader::faketime).flatten(),
         pace: properties::pace(&settings, SLACK)?,
-        shortened_timeouts,
+        shortened_timeouts: plan.shortened_timeouts(&timeouts),
         services: Vec::new(),
     };
     Ok((facts, settings))
@@ -163,6 +166,11 @@ impl Kafka {
 impl Driver for Kafka {
     fn format(&self, member: &Member, cluster_id: &str, data_dir: &Path) -> Result<()> {
         self.formatted.copy_to(member, cluster_id, data_dir)
+    }
+
+    /// The file holds them with escapes, and a log would show them without.
+    fn inserted_values(&self) -> Vec<(String, String)> {
+        self.settings.clone().into_iter().collect()
     }
 
     fn config(&self, layout: &Layout, site: &Site) -> Result<Option<(String, String)>> {
