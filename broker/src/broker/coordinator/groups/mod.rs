@@ -2,6 +2,8 @@
 
 mod admin;
 mod membership;
+mod offset_commit;
+mod offset_fetch;
 mod offsets;
 mod rebalance;
 mod records;
