@@ -9,6 +9,7 @@ mod controller;
 mod disk;
 mod durability;
 mod elections;
+mod groups;
 mod outlandish;
 mod protocol;
 mod quirks;

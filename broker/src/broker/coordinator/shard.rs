@@ -3,7 +3,9 @@
 //! A change takes effect as soon as it is in the leader's log, and an answer that depends on it waits until it is
 //! committed. A new leader learns the state by reading its whole log.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use highwater_wire::Response;
 use highwater_wire::ResponseError::{self, *};
@@ -41,11 +43,14 @@ pub(super) struct Desk<'a> {
     held: &'a mut Vec<Held>,
 }
 
+/// Whether what was written has been committed.
+type Outcome = Result<(), ResponseError>;
+type Continuation = Box<dyn FnOnce(&mut Context, Outcome)>;
+
 struct Held {
-    caller: Caller,
     end_offset: i64,
     expires: Time,
-    answer: Box<dyn FnOnce(Result<(), ResponseError>) -> Response>,
+    then: Continuation,
 }
 
 impl Desk<'_> {
@@ -61,14 +66,14 @@ impl Desk<'_> {
     pub fn answer_when_committed<R: Into<Response>>(
         &mut self,
         caller: Caller,
-        answer: impl FnOnce(Result<(), ResponseError>) -> R + 'static,
+        answer: impl FnOnce(Outcome) -> R + 'static,
     ) {
-        self.held.push(Held {
-            caller,
-            end_offset: self.partition.log.end_offset(),
-            expires: self.ctx.after(self.ctx.config.millis("offsets.commit.timeout.ms")),
-            answer: Box::new(|outcome| answer(outcome).into()),
-        });
+        self.hold(Box::new(move |ctx, outcome| ctx.respond(caller, answer(outcome))));
+    }
+
+    fn hold(&mut self, then: Continuation) {
+        let expires = self.ctx.after(self.ctx.config.millis("offsets.commit.timeout.ms"));
+        self.held.push(Held { end_offset: self.partition.log.end_offset(), expires, then });
     }
 }
 
@@ -97,10 +102,7 @@ impl<S: State> Shards<S> {
             led.get(key).is_none_or(|partition| partition.state.leader_epoch != shard.leader_epoch)
         };
         for (_, shard) in self.0.extract_if(.., is_over) {
-            shard
-                .held
-                .into_iter()
-                .for_each(|held| ctx.respond(held.caller, (held.answer)(Err(NotCoordinator))));
+            shard.held.into_iter().for_each(|held| (held.then)(ctx, Err(NotCoordinator)));
             shard.state.resign(ctx);
         }
         for (key, Partition { log, state: role, .. }) in led {
@@ -127,6 +129,29 @@ impl<S: State> Shards<S> {
         Ok(shard.open(ctx, image, partition))
     }
 
+    /// Like [`Desk::answer_when_committed`], for a request about several ids, whose shards commit independently.
+    /// `answer` gets an outcome for each id. One whose shard is not here has nothing to wait for.
+    pub fn answer_when_all_committed<'a, R: Into<Response>>(
+        &mut self,
+        ctx: &mut Context,
+        image: &Image,
+        replicas: &mut Replicas,
+        caller: Caller,
+        ids: impl ExactSizeIterator<Item = &'a str>,
+        answer: impl FnOnce(Vec<Outcome>) -> R + 'static,
+    ) {
+        let gathered = Rc::new((RefCell::new(vec![Ok(()); ids.len()]), answer));
+        for (index, id) in ids.enumerate() {
+            let Ok((_, mut desk)) = self.open(ctx, image, replicas, id) else { continue };
+            let gathered = Rc::clone(&gathered);
+            desk.hold(Box::new(move |ctx, outcome| {
+                gathered.0.borrow_mut()[index] = outcome;
+                answer_if_last(ctx, caller, gathered);
+            }));
+        }
+        answer_if_last(ctx, caller, gathered);
+    }
+
     pub fn states(&mut self) -> impl Iterator<Item = (PartitionKey, &mut S)> {
         self.0.iter_mut().map(|(key, shard)| (*key, &mut shard.state))
     }
@@ -141,7 +166,7 @@ impl<S: State> Shards<S> {
             {
                 let outcome =
                     if held.end_offset <= committed { Ok(()) } else { Err(CoordinatorNotAvailable) };
-                ctx.respond(held.caller, (held.answer)(outcome));
+                (held.then)(ctx, outcome);
             }
         }
     }
@@ -166,5 +191,15 @@ impl<S: State> Shard<S> {
             self.state.replay(ctx, &marker);
         }
         (&mut self.state, Desk { ctx, image, partition, held: &mut self.held })
+    }
+}
+
+fn answer_if_last<R: Into<Response>>(
+    ctx: &mut Context,
+    caller: Caller,
+    gathered: Rc<(RefCell<Vec<Outcome>>, impl FnOnce(Vec<Outcome>) -> R)>,
+) {
+    if let Some((outcomes, answer)) = Rc::into_inner(gathered) {
+        ctx.respond(caller, answer(outcomes.into_inner()));
     }
 }

@@ -81,19 +81,23 @@ impl Broker {
             (id.clone(), deleted)
         };
         let outcomes: Vec<_> = request.groups_names.iter().map(delete).collect();
-        let answer = move |committed| {
-            let results = outcomes.into_iter().map(|(id, deleted)| {
+        let answer = move |committed: Vec<_>| {
+            let results = outcomes.into_iter().zip(committed).map(|((id, deleted), committed)| {
                 DeletableGroupResult::default()
                     .with_group_id(id)
                     .with_error_code(api::code(&deleted.and(committed)))
             });
             DeleteGroupsResponse::default().with_results(results.collect())
         };
-        let last = request.groups_names.last().map_or("", |id| id.as_str());
-        match self.coordinators.groups.open(ctx, &self.image, &mut self.replicas, last) {
-            Ok((_, mut desk)) => desk.answer_when_committed(caller, answer),
-            Err(_) => ctx.respond(caller, answer(Ok(()))),
-        }
+        let ids = request.groups_names.iter().map(|id| id.as_str());
+        self.coordinators.groups.answer_when_all_committed(
+            ctx,
+            &self.image,
+            &mut self.replicas,
+            caller,
+            ids,
+            answer,
+        );
     }
 }
 

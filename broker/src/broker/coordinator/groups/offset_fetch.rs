@@ -41,12 +41,16 @@ impl Broker {
                 .with_topics(found.unwrap_or_else(|_| describe_topics(&none, listed_anyway(), false)))
         };
         let groups: Vec<_> = wanted.iter().map(describe).collect();
-        let answer = move |outcome| response(groups, outcome, caller.version);
-        let first = wanted.first().map_or("", |(id, _)| id.as_str());
-        match self.coordinators.groups.open(ctx, &self.image, &mut self.replicas, first) {
-            Ok((_, mut desk)) => desk.answer_when_committed(caller, answer),
-            Err(_) => ctx.respond(caller, answer(Ok(()))),
-        }
+        let answer = move |outcomes| response(groups, outcomes, caller.version);
+        let ids = wanted.iter().map(|(id, _)| id.as_str());
+        self.coordinators.groups.answer_when_all_committed(
+            ctx,
+            &self.image,
+            &mut self.replicas,
+            caller,
+            ids,
+            answer,
+        );
     }
 }
 
@@ -112,10 +116,10 @@ fn describe_partition(
 
 fn response(
     mut groups: Vec<OffsetFetchResponseGroup>,
-    outcome: Result<(), ResponseError>,
+    outcomes: Vec<Result<(), ResponseError>>,
     version: i16,
 ) -> OffsetFetchResponse {
-    for group in groups.iter_mut().filter(|_| outcome.is_err()) {
+    for (group, outcome) in groups.iter_mut().zip(outcomes).filter(|(_, outcome)| outcome.is_err()) {
         group.error_code = api::code(&outcome);
         group.topics.retain(|_| version < FIRST_VERSION_WITH_GROUP_ERRORS);
     }
