@@ -55,15 +55,14 @@ impl Broker {
     }
 
     pub(super) fn complete_deletions(&mut self, ctx: &mut Context) {
-        for mut deletion in std::mem::take(&mut self.delayed_deletions) {
+        for deletion in std::mem::take(&mut self.delayed_deletions) {
             let settled = self.settle_deletion(&deletion.response);
             let mut results = settled.topics.iter().flat_map(|topic| &topic.partitions);
             if deletion.expires > ctx.now && results.any(|result| result.error_code == RequestTimedOut.code())
             {
                 self.delayed_deletions.push(deletion);
             } else {
-                deletion.response = settled;
-                ctx.respond(deletion.caller, deletion.response);
+                ctx.respond(deletion.caller, settled);
             }
         }
     }
@@ -73,19 +72,21 @@ impl Broker {
         let mut response = wanted.clone();
         for topic in &mut response.topics {
             for result in topic.partitions.iter_mut().filter(|result| result.error_code == 0) {
-                let reached =
-                    self.partition_named(&topic.name, result.partition_index).and_then(|partition| {
-                        partition.check_access(-1, true)?;
-                        let low_watermark = partition.low_watermark(&self.image);
-                        if low_watermark >= result.low_watermark {
-                            Ok(low_watermark)
-                        } else {
-                            Err(RequestTimedOut)
-                        }
-                    });
+                let reached = self.reached_low_watermark(&topic.name, result);
                 (result.error_code, result.low_watermark) = (api::code(&reached), reached.unwrap_or(-1));
             }
         }
         response
+    }
+
+    fn reached_low_watermark(
+        &self,
+        topic: &str,
+        wanted: &DeleteRecordsPartitionResult,
+    ) -> Result<i64, ResponseError> {
+        let partition = self.replicas.named(&self.image, topic, wanted.partition_index)?;
+        partition.check_access(-1, true)?;
+        let low_watermark = partition.low_watermark(&self.image);
+        if low_watermark >= wanted.low_watermark { Ok(low_watermark) } else { Err(RequestTimedOut) }
     }
 }

@@ -110,10 +110,11 @@ impl Broker {
             topics.flat_map(|topic| topic.partitions.iter_mut().map(|result| (&topic.name, result)));
         for ((topic, result), awaited) in results.zip(&mut markers.awaited) {
             let Some((leader_epoch, end_offset)) = *awaited else { continue };
-            let outcome = self.partition_named(topic, result.partition_index).and_then(|partition| {
-                partition.check_access(leader_epoch, true).map_err(|_| NotLeaderOrFollower)?;
-                if partition.log.high_watermark >= end_offset { Ok(()) } else { Err(RequestTimedOut) }
-            });
+            let outcome =
+                self.replicas.named(&self.image, topic, result.partition_index).and_then(|partition| {
+                    partition.check_access(leader_epoch, true).map_err(|_| NotLeaderOrFollower)?;
+                    if partition.log.high_watermark >= end_offset { Ok(()) } else { Err(RequestTimedOut) }
+                });
             if outcome != Err(RequestTimedOut) || markers.expires <= now {
                 (result.error_code, *awaited) = (api::code(&outcome), None);
             }

@@ -14,7 +14,6 @@ use highwater_wire::protocol::messages::{
 
 use super::Broker;
 use super::fetch::{CONSUMER_ID, READ_COMMITTED};
-use super::partition::Partition;
 use crate::bug::Bug;
 use crate::storage::Log;
 
@@ -63,7 +62,7 @@ impl Broker {
             return Err(UnsupportedVersion);
         }
         let replica_id = request.replica_id.0;
-        let partition = self.partition_named(&topic.name, wanted.partition_index)?;
+        let partition = self.replicas.named(&self.image, &topic.name, wanted.partition_index)?;
         partition.check_access(wanted.current_leader_epoch, replica_id != DEBUGGING_ID)?;
         let (log, is_client) = (&partition.log, replica_id == CONSUMER_ID);
         let limit = match is_client {
@@ -94,10 +93,11 @@ impl Broker {
         let topics = request.topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|wanted| {
                 let answer = EpochEndOffset::default().with_partition(wanted.partition);
-                let end = self.partition_named(&topic.topic, wanted.partition).and_then(|partition| {
-                    partition.check_access(wanted.current_leader_epoch, true)?;
-                    Ok(partition.log.end_of_epoch(wanted.leader_epoch))
-                });
+                let end =
+                    self.replicas.named(&self.image, &topic.topic, wanted.partition).and_then(|partition| {
+                        partition.check_access(wanted.current_leader_epoch, true)?;
+                        Ok(partition.log.end_of_epoch(wanted.leader_epoch))
+                    });
                 match end {
                     Ok(Some(end)) => answer.with_leader_epoch(end.epoch).with_end_offset(end.end_offset),
                     Ok(None) => answer,
@@ -109,11 +109,6 @@ impl Broker {
                 .with_partitions(partitions.collect())
         });
         OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
-    }
-
-    pub(super) fn partition_named(&self, topic: &str, index: i32) -> Result<&Partition, ResponseError> {
-        let (id, _) = self.image.topic_named(topic).ok_or(UnknownTopicOrPartition)?;
-        self.replicas.get(&self.image, (id, index))
     }
 }
 

@@ -63,6 +63,11 @@ impl Replicas {
         })
     }
 
+    pub fn named(&self, image: &Image, topic: &str, index: i32) -> Result<&Partition, ResponseError> {
+        let (id, _) = image.topic_named(topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
+        self.get(image, (id, index))
+    }
+
     /// The partition if this broker leads it, or the error that Kafka gives.
     pub fn led(&mut self, image: &Image, topic: &str, index: i32) -> Result<&mut Partition, ResponseError> {
         let key = image.key_of(topic, index).ok_or(ResponseError::UnknownTopicOrPartition)?;

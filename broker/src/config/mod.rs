@@ -46,7 +46,7 @@ pub struct NodeConfig {
     pub(crate) controller_id: i32,
     pub(crate) controller: Listener,
     pub(crate) bug: Option<Bug>,
-    /// As given. Other settings are read from here by name, once, by the part that needs them.
+    /// As given. Other settings are read from here by name, by the part that needs them.
     pub(crate) properties: Properties,
 }
 

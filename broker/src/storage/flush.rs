@@ -22,6 +22,7 @@ impl Flush {
     pub fn durable_below(offset: i64) -> Self {
         Self { durable: offset, wanted: offset, ..Self::default() }
     }
+
     pub fn needs_round(&self) -> bool {
         self.round.is_empty() && self.wanted > self.durable
     }

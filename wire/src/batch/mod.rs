@@ -214,6 +214,14 @@ impl Batch {
         }
         Self(copy.freeze())
     }
+
+    fn sealed(mut buffer: BytesMut, record_count: i32) -> Self {
+        let length = (buffer.len() - at::LEADER_EPOCH) as i32;
+        set_field(&mut buffer, at::LENGTH, length.to_be_bytes());
+        set_field(&mut buffer, at::RECORD_COUNT, record_count.to_be_bytes());
+        seal(&mut buffer);
+        Self(buffer.freeze())
+    }
 }
 
 #[inline]

@@ -2,7 +2,7 @@
 
 use bytes::BytesMut;
 
-use super::{Batch, BatchBuilder, CODEC, HEADER_BYTES, Record, at, seal, set_field};
+use super::{Batch, BatchBuilder, CODEC, HEADER_BYTES, Record, at, set_field};
 use crate::Error;
 
 impl Batch {
@@ -29,13 +29,5 @@ impl Batch {
         let mut copy = BytesMut::from(&empty.0[..]);
         set_field(&mut copy, at::LAST_OFFSET_DELTA, last_offset_delta.to_be_bytes());
         Some(Self::sealed(copy, 0))
-    }
-
-    pub(super) fn sealed(mut buffer: BytesMut, record_count: i32) -> Self {
-        let length = (buffer.len() - at::LEADER_EPOCH) as i32;
-        set_field(&mut buffer, at::LENGTH, length.to_be_bytes());
-        set_field(&mut buffer, at::RECORD_COUNT, record_count.to_be_bytes());
-        seal(&mut buffer);
-        Self(buffer.freeze())
     }
 }
