@@ -13,6 +13,7 @@ mod stores;
 mod tls;
 mod tokens;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -96,7 +97,10 @@ impl Security {
     pub fn scrub(&self, text: &str) -> String {
         let tokens = self.tokens().map(|tokens| tokens.recent()).unwrap_or_default();
         let secrets = self.secrets.iter().chain(&tokens).filter(|secret| secret.len() >= SHORTEST_SCRUBBED);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+        let mut secrets = Vec::from_iter(secrets);
+        // Blanking a secret that is part of a longer one would leave the rest of that one to be read.
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
     }
 
     fn protocol(&self, tls: bool) -> &'static str {

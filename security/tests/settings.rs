@@ -30,6 +30,16 @@ fn a_password_arrives_whole_however_it_is_written() {
 }
 
 #[test]
+fn a_secret_that_holds_another_is_scrubbed_whole() {
+    let lines = [
+        ("sasl.mechanism", "OAUTHBEARER"),
+        ("sasl.oauthbearer.token.endpoint.url", "https://never-asked.invalid"),
+        ("sasl.jaas.config", "M required clientId=c clientSecret=s3cret ssl.truststore.password=s3cret-too;"),
+    ];
+    assert_eq!(security(&lines, None).unwrap().scrub("s3cret-too, s3cret"), "[redacted], [redacted]");
+}
+
+#[test]
 fn a_token_is_kept_until_half_its_life_is_over() {
     let tokens = |life| {
         let command = format!(r#"printf '{{"access_token":"token-%s","expires_in":{life}}}' $$"#);
