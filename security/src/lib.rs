@@ -4,6 +4,7 @@
 //! has `Debug`, and no error holds a value from the file other than a path or the name of a mechanism. This crate
 //! knows nothing of Kafka's messages.
 
+mod command;
 mod jaas;
 mod oidc;
 mod properties;

@@ -1,14 +1,13 @@
 //! OAuth tokens, shared by every connection and renewed halfway through their life.
 
 use std::collections::VecDeque;
-use std::io::Read;
-use std::process::{Command, Stdio};
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::command;
 use crate::oidc::Endpoint;
 use crate::properties::Properties;
 
@@ -87,9 +86,9 @@ impl Tokens {
     fn fetch(&self) -> Result<Token> {
         let asked = SystemTime::now();
         let (value, expires) = match &self.source {
-            Source::Command(command) => {
-                run(command).and_then(|output| parse(&output, asked)).context("--token-command gave no token")
-            }
+            Source::Command(command) => command::run(command, TIME_LIMIT)
+                .and_then(|output| parse(&output, asked))
+                .context("--token-command gave no token"),
             Source::Endpoint(endpoint) => (endpoint.ask().and_then(|answer| parse(&answer, asked)))
                 .with_context(|| format!("the token endpoint {} gave no token", endpoint.name)),
         }?;
@@ -98,25 +97,6 @@ impl Tokens {
         recent.push_front(value.clone());
         Ok(Token { value, extensions: self.extensions.clone(), expires })
     }
-}
-
-/// What it writes to stderr is dropped, since that may hold a secret.
-fn run(command: &str) -> Result<String> {
-    let mut shell = Command::new("sh");
-    // In the environment, the line stays out of the process list.
-    shell.args(["-c", "eval \"$HIGHWATER_TOKEN_COMMAND\""]).env("HIGHWATER_TOKEN_COMMAND", command);
-    // Ctrl-C must leave the clean-up able to log in.
-    std::os::unix::process::CommandExt::process_group(&mut shell, 0);
-    let mut child = shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let (stdout, (sender, output)) = (child.stdout.take().context("it has no stdout")?, mpsc::channel());
-    std::thread::spawn(move || sender.send(std::io::read_to_string(stdout.take(MAX_ANSWER_BYTES))));
-    let Ok(output) = output.recv_timeout(TIME_LIMIT) else {
-        child.kill().and_then(|()| child.wait())?;
-        bail!("it did not end within {} s", TIME_LIMIT.as_secs());
-    };
-    let status = child.wait()?;
-    ensure!(status.success(), "it ended with {status}; run it by hand to see its messages");
-    output.context("its output is not text")
 }
 
 /// A bare token, or JSON as a token endpoint answers.
