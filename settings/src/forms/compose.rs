@@ -86,7 +86,7 @@ impl Project {
             self.services.values().map(Service::likeness).max().filter(|surest| *surest > Likeness::None);
         let mut brokers = 0;
         for (name, service) in &self.services {
-            service.container.command.iter().for_each(|command| commands::read(command, declared));
+            service.container.commands().for_each(|command| commands::read(command, declared));
             if Some(service.likeness()) == surest {
                 brokers += service.declare_as_node(name, declared)?;
             } else if let Some(variable) = service.container.client_variable() {
@@ -177,14 +177,13 @@ impl<'a> Scope<'a> {
             }
         }
         service.replicas = field(&["deploy", "replicas"]).or(field(&["scale"])).or(service.replicas.take());
-        for command in ["entrypoint", "command"].iter().filter_map(|key| node.get(key)) {
+        let command = |key| {
+            let command = node.get(key)?;
             let words = Vec::from_iter(command.items().iter().filter_map(Node::text)).join(" ");
-            service.container.command.push(self.expanded(Entry::new(
-                "command",
-                &words,
-                command.place.clone(),
-            )));
-        }
+            Some(self.expanded(Entry::new(key, &words, command.place.clone())))
+        };
+        service.container.entrypoint = command("entrypoint").or(service.container.entrypoint.take());
+        service.container.command = command("command").or(service.container.command.take());
         for item in node.get("env_file").map_or(&[][..], Node::items) {
             let path = self.folder.join(item.text().or(item.text_at(&["path"])).unwrap_or_default());
             match path.is_file().then(|| files.read(&path)) {

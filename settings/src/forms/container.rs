@@ -25,7 +25,8 @@ const BITNAMI_ALIASES: &[&str] = &[
 #[derive(Default)]
 pub struct Container {
     pub image: Option<Entry>,
-    pub command: Vec<Entry>,
+    pub entrypoint: Option<Entry>,
+    pub command: Option<Entry>,
     pub variables: Layer,
 }
 
@@ -41,6 +42,10 @@ pub enum Likeness {
 impl Container {
     fn image_name(&self) -> &str {
         self.image.as_ref().map_or("", |image| &image.value)
+    }
+
+    pub fn commands(&self) -> impl Iterator<Item = &Entry> {
+        self.entrypoint.iter().chain(&self.command)
     }
 
     /// The broker settings that its variables and its command stand for.
@@ -70,7 +75,7 @@ impl Container {
             }
         }
         settings.extend(aliases);
-        self.command.iter().flat_map(commands::overrides).for_each(|entry| put(&mut settings, entry));
+        self.commands().flat_map(commands::overrides).for_each(|entry| put(&mut settings, entry));
         settings
     }
 
@@ -84,7 +89,7 @@ impl Container {
         let is_other = regex!("zookeeper|connect|-rest|schema|-ui|exporter|manager|ksql")
             .is_match(image.rsplit('/').next().unwrap_or_default());
         let runs =
-            |pattern: &regex_lite::Regex| self.command.iter().any(|command| pattern.is_match(&command.value));
+            |pattern: &regex_lite::Regex| self.commands().any(|command| pattern.is_match(&command.value));
         let starts_a_broker = runs(regex!(r"kafka-server-start|start-kafka|docker/run|run\.sh"));
         let runs_a_tool = runs(regex!("kafka-(topics|console|configs)|sleep infinity|tail -f"));
         let identity = || NODE_KEYS.iter().filter_map(|key| settings.get(*key));
@@ -96,7 +101,7 @@ impl Container {
             Likeness::None
         } else if identity().next().is_some() || listens || starts_a_broker {
             Likeness::Node
-        } else if is_kafka && self.command.is_empty() {
+        } else if is_kafka && self.commands().next().is_none() {
             if settings.is_empty() { Likeness::BareImage } else { Likeness::Node }
         } else {
             Likeness::None

@@ -54,6 +54,18 @@ fn commands_set_up_brokers_and_topics() {
 }
 
 #[test]
+fn a_later_files_command_replaces_the_earlier_one() {
+    let start = "kafka-server-start.sh s.properties";
+    let base = format!("{BROKER}    command: {start} --override min.insync.replicas=3");
+    for (key, expected) in [("command", "min.insync.replicas=2@4"), ("entrypoint", "min.insync.replicas=3@5")]
+    {
+        let later = format!("services:\n  kafka:\n    {key}: {start}");
+        let files = [("compose.yml", base.as_bytes()), ("compose.override.yml", later.as_bytes())];
+        assert_settings(&of_files(&files, &Default::default()).unwrap(), expected);
+    }
+}
+
+#[test]
 fn what_is_not_read_is_named() {
     let reading = with(
         "    volumes: [./server.properties:/etc/kafka/server.properties]
