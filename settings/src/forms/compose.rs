@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::commands;
 use super::container::{Container, Likeness};
 use super::yaml::Node;
-use crate::declared::{Declared, Entry, Place, put};
+use crate::declared::{Declared, Entry, Layer, Place, put};
 use crate::files::{File, Files};
 use crate::placeholders::{Syntax, expand};
 use crate::{Options, Version};
@@ -71,7 +71,8 @@ impl Project {
             let service = self.services.entry(name.clone()).or_default();
 
             for node in scope.lineage(node, &mut self.warnings).into_iter().rev() {
-                scope.apply(node, service, files, &mut self.warnings);
+                scope.apply(node, service);
+                scope.apply_variables(node, &mut service.container.variables, files, &mut self.warnings);
             }
         }
         Ok(())
@@ -81,13 +82,13 @@ impl Project {
     pub fn declare(mut self, declared: &mut Declared) -> Result<Vec<String>> {
         declared.warnings.append(&mut self.warnings);
         self.warn_of_an_override_file(declared);
-        self.drop_inactive_services(declared);
+        let services = self.active_services(declared);
         let surest =
-            self.services.values().map(Service::likeness).max().filter(|surest| *surest > Likeness::None);
+            services.iter().map(|(.., likeness)| *likeness).max().filter(|surest| *surest > Likeness::None);
         let mut brokers = 0;
-        for (name, service) in &self.services {
+        for (name, service, likeness) in services {
             service.container.commands().for_each(|command| commands::read(command, declared));
-            if Some(service.likeness()) == surest {
+            if Some(likeness) == surest {
                 brokers += service.declare_as_node(name, declared)?;
             } else if let Some(variable) = service.container.client_variable() {
                 declared.warn(
@@ -117,18 +118,21 @@ impl Project {
         }
     }
 
-    /// Unless every node needs a profile: then the user must mean to run one.
-    fn drop_inactive_services(&mut self, declared: &mut Declared) {
-        let is_active = |service: &Service| {
-            let is_chosen = |name| self.profiles.split(',').any(|chosen| chosen == name);
-            service.profiles.as_ref().is_none_or(|profiles| profiles.value.split(',').any(is_chosen))
-        };
-        let is_node = |service: &Service| service.likeness() == Likeness::Node;
-        if !self.services.values().any(|service| is_node(service) && is_active(service)) {
-            return;
+    /// All but the nodes of inactive profiles, unless every node needs a profile: then the user must mean to run one.
+    fn active_services(&self, declared: &mut Declared) -> Vec<(&str, &Service, Likeness)> {
+        let mut services: Vec<_> = self
+            .services
+            .iter()
+            .map(|(name, service)| (name.as_str(), service, service.container.likeness()))
+            .collect();
+        let is_chosen = |name: &str| self.profiles.split(',').any(|chosen| chosen == name);
+        let is_unmet = |profiles: &&Entry| !profiles.value.split(',').any(is_chosen);
+        let mut nodes = services.iter().filter(|(.., likeness)| *likeness == Likeness::Node);
+        if nodes.all(|(_, service, _)| service.profiles.as_ref().filter(is_unmet).is_some()) {
+            return services;
         }
-        self.services.retain(|name, service| {
-            let needed = service.profiles.as_ref().filter(|_| is_node(service) && !is_active(service));
+        services.retain(|(name, service, likeness)| {
+            let needed = service.profiles.as_ref().filter(is_unmet).filter(|_| *likeness == Likeness::Node);
             if let Some(profiles) = needed {
                 declared.warn(
                     &profiles.place,
@@ -137,6 +141,7 @@ impl Project {
             }
             needed.is_none()
         });
+        services
     }
 }
 
@@ -166,11 +171,11 @@ impl<'a> Scope<'a> {
         std::iter::successors(Some(service), parent).take(MAX_EXTENDS).collect()
     }
 
-    fn apply(&self, node: &Node, service: &mut Service, files: &mut Files, warnings: &mut Vec<String>) {
+    fn apply(&self, node: &Node, service: &mut Service) {
         let field = |path: &[&str]| Some(self.expanded(node.at(path)?.entry(&path.join("."))?));
         service.container.image = field(&["image"]).or(service.container.image.take());
         service.profiles = field(&["profiles"]).or(service.profiles.take());
-        for volume in node.get("volumes").map_or(&[][..], Node::items) {
+        for volume in node.items_of("volumes") {
             let paths = volume.text().or(volume.text_at(&["target"])).unwrap_or_default();
             if regex!(r"(server|kafka|broker)[\w-]*\.properties|/mnt/shared/config").is_match(paths) {
                 service.mounted_settings = Some(volume.place.clone());
@@ -184,12 +189,21 @@ impl<'a> Scope<'a> {
         };
         service.container.entrypoint = command("entrypoint").or(service.container.entrypoint.take());
         service.container.command = command("command").or(service.container.command.take());
-        for item in node.get("env_file").map_or(&[][..], Node::items) {
+    }
+
+    fn apply_variables(
+        &self,
+        node: &Node,
+        variables: &mut Layer,
+        files: &mut Files,
+        warnings: &mut Vec<String>,
+    ) {
+        for item in node.items_of("env_file") {
             let path = self.folder.join(item.text().or(item.text_at(&["path"])).unwrap_or_default());
             match path.is_file().then(|| files.read(&path)) {
-                Some(Ok(file)) => variables_in(&file)
-                    .into_iter()
-                    .for_each(|entry| put(&mut service.container.variables, self.expanded(entry))),
+                Some(Ok(file)) => {
+                    variables_in(&file).into_iter().for_each(|entry| put(variables, self.expanded(entry)))
+                }
                 _ => warnings.push(format!(
                     "{}: this env_file cannot be read, so any settings in it are left out",
                     item.place
@@ -207,16 +221,12 @@ impl<'a> Scope<'a> {
         for (name, value, place) in listed.chain(mapped) {
             // A name alone takes its value from the shell.
             let value = value.unwrap_or_else(|| format!("${{{}}}", name.trim()));
-            put(&mut service.container.variables, self.expanded(Entry::new(name, &value, place.clone())));
+            put(variables, self.expanded(Entry::new(name, &value, place.clone())));
         }
     }
 }
 
 impl Service {
-    fn likeness(&self) -> Likeness {
-        self.container.likeness(&self.container.settings(&mut Vec::new()))
-    }
-
     /// Returns how many brokers it stands for.
     fn declare_as_node(&self, name: &str, declared: &mut Declared) -> Result<u32> {
         let settings = self.container.settings(&mut declared.warnings);

@@ -80,8 +80,8 @@ impl Container {
     }
 
     /// Kafka's images also run tools, and some of those are given a made-up id.
-    pub fn likeness(&self, settings: &Layer) -> Likeness {
-        let image = self.image_name();
+    pub fn likeness(&self) -> Likeness {
+        let (image, settings) = (self.image_name(), self.settings(&mut Vec::new()));
         let is_kafka = regex!(
             r"(^|/)(kafka|kafka-native|cp-kafka|cp-server|cp-enterprise-kafka|confluent-local)([:@]|$)"
         )

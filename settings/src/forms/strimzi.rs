@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 
 use super::yaml::Node;
 use crate::declared::{Declared, overriding, put};
@@ -32,7 +32,7 @@ pub fn read(resources: &[Node], options: &Options, declared: &mut Declared) -> R
     // A resource that comes again is a patch.
     let spec = Node::merged(of_kind("Kafka").filter_map(|kafka| kafka.at(&["spec", "kafka"])));
     if let Some(spec) = &spec {
-        read_brokers(spec, declared)?;
+        read_brokers(spec, declared);
         declared.zookeeper = of_kind("Kafka").any(|kafka| kafka.at(&["spec", "zookeeper"]).is_some());
     }
     let names: BTreeSet<_> = of_kind("KafkaNodePool").map(name).collect();
@@ -42,23 +42,25 @@ pub fn read(resources: &[Node], options: &Options, declared: &mut Declared) -> R
         )
     });
     let has_brokers = |pool: &Node| {
-        let roles = pool.get("roles").map_or(&[][..], Node::items);
+        let roles = pool.items_of("roles");
         roles.iter().filter_map(Node::text).any(|role| role.eq_ignore_ascii_case("broker"))
     };
     let pools: Vec<_> = pools.filter(has_brokers).collect();
     // Node pools take the place of the older replicas and storage in the Kafka resource.
-    for group in if pools.is_empty() { Vec::from_iter(spec) } else { pools } {
-        if let Some(replicas) = group.get("replicas").and_then(|count| count.entry("replicas")) {
-            let earlier = declared.broker_count.as_ref().map_or(0, |(count, _)| *count);
-            declared.broker_count = Some((earlier + replicas.number(0..=10_000)? as u32, replicas.place));
-        }
-        let storage = group.get("storage");
-        let volumes = storage.and_then(|storage| storage.get("volumes")).map_or(&[][..], Node::items);
-        let mut types = storage.into_iter().chain(volumes).filter_map(|volume| volume.get("type"));
-        let ephemeral =
-            types.find(|kind| kind.text().is_some_and(|text| text.eq_ignore_ascii_case("ephemeral")));
-        declared.ephemeral = ephemeral.map(|kind| kind.place.clone()).or(declared.ephemeral.take());
+    let groups = if pools.is_empty() { Vec::from_iter(spec) } else { pools };
+    groups.iter().try_for_each(|group| read_broker_group(group, declared))
+}
+
+fn read_broker_group(group: &Node, declared: &mut Declared) -> Result<()> {
+    if let Some(replicas) = group.get("replicas").and_then(|count| count.entry("replicas")) {
+        let earlier = declared.broker_count.as_ref().map_or(0, |(count, _)| *count);
+        declared.broker_count = Some((earlier + replicas.number(0..=10_000)? as u32, replicas.place));
     }
+    let storage = group.get("storage");
+    let volumes = storage.into_iter().flat_map(|storage| storage.items_of("volumes"));
+    let mut types = storage.into_iter().chain(volumes).filter_map(|volume| volume.get("type"));
+    let ephemeral = types.find(|kind| kind.text().is_some_and(|text| text.eq_ignore_ascii_case("ephemeral")));
+    declared.ephemeral = ephemeral.map(|kind| kind.place.clone()).or(declared.ephemeral.take());
     Ok(())
 }
 
@@ -77,7 +79,7 @@ fn read_topic(topic: &Node, declared: &mut Declared) {
     }
 }
 
-fn read_brokers(spec: &Node, declared: &mut Declared) -> Result<()> {
+fn read_brokers(spec: &Node, declared: &mut Declared) {
     let config = spec.get("config").map(Node::flatten).unwrap_or_default();
     config.into_iter().for_each(|entry| put(&mut declared.shared, entry));
     if let Some(entry) = spec.get("version").and_then(|version| version.entry("version")) {
@@ -87,7 +89,6 @@ fn read_brokers(spec: &Node, declared: &mut Declared) -> Result<()> {
         }
     }
     declared.rack_aware = spec.get("rack").map(|rack| rack.place.clone());
-    Ok(())
 }
 
 /// Of several clusters, the one that the topics belong to.
@@ -103,11 +104,15 @@ fn choose_cluster<'a>(resources: &'a [Node], options: &Options) -> Result<Option
     let topics: Vec<_> = resources.iter().filter(is_meant).collect();
     let has_them_all =
         |cluster: &&&Node| !topics.is_empty() && topics.iter().all(|topic| belongs_to(topic, cluster));
-    let chosen = clusters.iter().find(has_them_all);
-    let chosen = chosen.filter(|chosen| clusters.iter().filter(has_them_all).all(|other| belongs_to(other, chosen))).with_context(|| {
-        let names = Vec::from_iter(clusters.iter().map(|cluster| full_name(name(cluster), cluster))).join(", ");
-        format!("the files hold several Kafka clusters ({names}); give those of one, or name one of its topics with --topic")
-    })?;
+    let is_the_only_one =
+        |chosen: &&&Node| clusters.iter().filter(has_them_all).all(|other| belongs_to(other, chosen));
+    let Some(chosen) = clusters.iter().find(has_them_all).filter(is_the_only_one) else {
+        let names =
+            Vec::from_iter(clusters.iter().map(|cluster| full_name(name(cluster), cluster))).join(", ");
+        bail!(
+            "the files hold several Kafka clusters ({names}); give those of one, or name one of its topics with --topic"
+        );
+    };
     Ok(Some(chosen))
 }
 

@@ -61,6 +61,11 @@ impl Node {
         }
     }
 
+    /// Empty if the key is missing.
+    pub fn items_of(&self, key: &str) -> &[Self] {
+        self.get(key).map_or(&[], Self::items)
+    }
+
     /// None if it has no value. A list is joined with commas.
     pub fn entry(&self, key: &str) -> Option<Entry> {
         let value = match &*self.content {
