@@ -29,6 +29,14 @@ const HARMLESS: &[&str] = &[
 ];
 const OTHER_SECTIONS: &[&str] = &["admin", "listener", "template", "jaas", "retry", "streams"];
 
+/// The ways to give a client's setting. Each overrides the one before.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    SharedProperty,
+    OwnName,
+    ClientProperty,
+}
+
 /// Spring's serializers have settings of their own, which any client's file may hold.
 pub fn is_its_own(key: &str) -> bool {
     regex!(r"(?i)^spring\.").is_match(key) && !regex!(r"^spring\.(json|deserializer|message)\.").is_match(key)
@@ -49,70 +57,23 @@ pub fn read(properties: &[Entry], options: &Options, declared: &mut Declared) ->
         let property = || properties.iter().rfind(|entry| relaxed(&entry.key) == relaxed(name));
         variable.or_else(|| property().map(|entry| &entry.value)).cloned()
     };
-    // Shared properties, then Spring's own names, then a client's properties: each overrides the one before.
     let mut ranked = Vec::new();
     for entry in properties {
-        let path = regex!(r"\.?\[([^\]]*)\]").replace_all(&entry.key, ".$1");
-        let path: Vec<_> = path.split('.').collect();
+        let key = regex!(r"\.?\[([^\]]*)\]").replace_all(&entry.key, ".$1");
+        let path: Vec<_> = key.split('.').collect();
         let names: Vec<_> = path.iter().map(|name| relaxed(name)).collect();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
-        if names.starts_with(&["spring", "cloud", "stream"]) {
-            let warning =
-                "Spring Cloud Stream's settings are not read, and its binder has defaults of its own";
-            declared.warnings.push(format!("{}: {warning}", entry.place.file));
-        }
-        if names.starts_with(&["spring", "config", "import"]) {
-            declared.warn(&entry.place, "what Spring imports here is read only if it is given too");
-        }
-        let ["spring", "kafka", rest @ ..] = &names[..] else {
-            if names.contains(&"kafka") && names.ends_with(&["acks"]) && names[0] != "spring" {
-                declared.warn(
-                    &entry.place,
-                    format!("{} is not Spring's, so it counts only where a placeholder names it", entry.key),
-                );
-            }
+        let ["spring", "kafka", names @ ..] = &names[..] else {
+            warn_of_what_is_not_read(entry, &names, declared);
             continue;
         };
         declared.spring_files.insert(entry.place.file.clone());
         declared.spring.get_or_insert(entry.place.clone());
-        let entry = Entry {
-            value: as_yaml_takes_it(expand(&entry.value, Syntax::Spring, &lookup), entry),
-            ..entry.clone()
-        };
-        let owner = |client: &str| if client == "producer" { Owner::Producer } else { Owner::Consumer };
-        match rest {
-            ["properties", _, ..] => {
-                let key = path[3..].join(".");
-                let owner = if keys::is_only_for_consumers(&key) { Owner::Consumer } else { Owner::Producer };
-                ranked.push((0, owner, entry.renamed(&key)));
-            }
-            [client @ ("producer" | "consumer"), "properties", _, ..] => {
-                ranked.push((2, owner(client), entry.renamed(&path[4..].join("."))));
-            }
-            ["producer", "transactionidprefix"] => {
-                ranked.push((1, Owner::Producer, entry.renamed("transactional.id")))
-            }
-            ["producer" | "consumer", name, ..] | [name, ..] if HARMLESS.contains(name) => {}
-            [client @ ("producer" | "consumer"), name @ ..] => {
-                let bound = if *client == "producer" { PRODUCER } else { CONSUMER };
-                match bound.iter().find(|key| [key.replace('.', "")] == name) {
-                    Some(key) => ranked.push((1, owner(client), as_client_takes_it(entry.renamed(key)))),
-                    None => ignored(
-                        &entry,
-                        &format!("client settings go under spring.kafka.{client}.properties"),
-                        declared,
-                    ),
-                }
-            }
-            ["streams", "replicationfactor"] | ["streams", "properties", "replication", "factor"] => declared
-                .warn(
-                    &entry.place,
-                    "this replication factor is only for the internal topics of Kafka Streams",
-                ),
-            [section, ..] if OTHER_SECTIONS.contains(section) => {}
-            // Programs keep names of their own here.
-            [section, ..] if section.starts_with("topic") && !keys::is_carried(&path[3..].join(".")) => {}
-            _ => ignored(&entry, "a producer's settings go under spring.kafka.producer", declared),
+        let value = as_yaml_takes_it(expand(&entry.value, Syntax::Spring, &lookup), entry);
+        let entry = Entry { value, ..entry.clone() };
+        match bind(&entry, &path[2..], names) {
+            Ok(bound) => ranked.extend(bound),
+            Err(warning) => declared.warn(&entry.place, warning),
         }
     }
     ranked.sort_by_key(|(rank, ..)| *rank);
@@ -131,8 +92,53 @@ pub fn read(properties: &[Entry], options: &Options, declared: &mut Declared) ->
     Ok(())
 }
 
-fn ignored(entry: &Entry, advice: &str, declared: &mut Declared) {
-    declared.warn(&entry.place, format!("Spring ignores {}; {advice}", entry.key));
+/// For a key outside `spring.kafka`, given as its relaxed `names`.
+fn warn_of_what_is_not_read(entry: &Entry, names: &[&str], declared: &mut Declared) {
+    if names.starts_with(&["spring", "cloud", "stream"]) {
+        let warning = "Spring Cloud Stream's settings are not read, and its binder has defaults of its own";
+        declared.warnings.push(format!("{}: {warning}", entry.place.file));
+    } else if names.starts_with(&["spring", "config", "import"]) {
+        declared.warn(&entry.place, "what Spring imports here is read only if it is given too");
+    } else if names.contains(&"kafka") && names.ends_with(&["acks"]) && names[0] != "spring" {
+        let warning =
+            format!("{} is not Spring's, so it counts only where a placeholder names it", entry.key);
+        declared.warn(&entry.place, warning);
+    }
+}
+
+/// The client setting that an entry stands for, if any, or a warning. `path` is what follows `spring.kafka` in its
+/// key, and `names` is that in the relaxed form.
+fn bind(entry: &Entry, path: &[&str], names: &[&str]) -> Result<Option<(Rank, Owner, Entry)>, String> {
+    let owner = |client: &str| if client == "producer" { Owner::Producer } else { Owner::Consumer };
+    let ignored = |advice: &str| format!("Spring ignores {}; {advice}", entry.key);
+    match names {
+        ["properties", _, ..] => {
+            let key = path[1..].join(".");
+            let owner = if keys::is_only_for_consumers(&key) { Owner::Consumer } else { Owner::Producer };
+            Ok(Some((Rank::SharedProperty, owner, entry.renamed(&key))))
+        }
+        [client @ ("producer" | "consumer"), "properties", _, ..] => {
+            Ok(Some((Rank::ClientProperty, owner(client), entry.renamed(&path[2..].join(".")))))
+        }
+        ["producer", "transactionidprefix"] => {
+            Ok(Some((Rank::OwnName, Owner::Producer, entry.renamed("transactional.id"))))
+        }
+        ["producer" | "consumer", name, ..] | [name, ..] if HARMLESS.contains(name) => Ok(None),
+        [client @ ("producer" | "consumer"), name @ ..] => {
+            let bound = if *client == "producer" { PRODUCER } else { CONSUMER };
+            match bound.iter().find(|key| [key.replace('.', "")] == name) {
+                Some(key) => Ok(Some((Rank::OwnName, owner(client), as_client_takes_it(entry.renamed(key))))),
+                None => Err(ignored(&format!("client settings go under spring.kafka.{client}.properties"))),
+            }
+        }
+        ["streams", "replicationfactor"] | ["streams", "properties", "replication", "factor"] => {
+            Err("this replication factor is only for the internal topics of Kafka Streams".to_owned())
+        }
+        [section, ..] if OTHER_SECTIONS.contains(section) => Ok(None),
+        // Programs keep names of their own here.
+        [section, ..] if section.starts_with("topic") && !keys::is_carried(&path[1..].join(".")) => Ok(None),
+        _ => Err(ignored("a producer's settings go under spring.kafka.producer")),
+    }
 }
 
 /// Spring's YAML is of version 1.1, which has more words for true and false.
