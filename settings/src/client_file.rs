@@ -50,7 +50,7 @@ pub fn read_client_file(path: &Path) -> Result<ClientFile> {
         "{} holds no client setting; it must be properties, as in security.protocol=SSL",
         file.name
     );
-    let (producer, settings) = client::resolve(&declared, family, None, &mut Vec::new())?;
+    let (producer, settings) = client::producer::resolve(&declared, family, None, &mut Vec::new())?;
     let is_set = |name: &str| declared.producer.keys().any(|key| java_name(key) == name);
     // Idempotence and acks decide each other.
     let acks =

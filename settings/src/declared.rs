@@ -139,6 +139,11 @@ impl Declared {
         own.chain([&self.shared, &self.cluster_wide]).chain(self.per_broker.values())
     }
 
+    pub fn has_zookeeper(&self) -> bool {
+        let mut written = self.nodes.iter().map(|node| &node.settings).chain([&self.shared]);
+        self.zookeeper || written.any(|layer| layer.contains_key("zookeeper.connect"))
+    }
+
     /// The value of a broker setting on each broker, where none is the default. It is never empty.
     pub fn on_brokers(&self, key: &str) -> Vec<Option<&Entry>> {
         let (dynamic, shared) = (self.cluster_wide.get(key), self.shared.get(key));

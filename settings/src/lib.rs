@@ -24,14 +24,15 @@ mod value;
 mod version;
 mod zones;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use highwater_history::named_enum;
 use serde::Serialize;
 
-pub use client::{Consumer, Producer};
+pub use client::consumer::Consumer;
+pub use client::producer::Producer;
 pub use client_file::{ClientFile, is_security, read_client_file};
 pub use files::Input;
 pub use forms::live::LiveTopic;
@@ -116,16 +117,13 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
     let mut files = files::Files::new(paths);
     let mut declared = forms::read_all(paths, &mut files, options)?;
     let mut warnings = std::mem::take(&mut declared.warnings);
-    let version = options.kafka_version.map(|version| (version, "--kafka-version".to_owned()));
-    // It may lag behind an upgrade, so anything else tells more.
-    let protocols = declared.on_brokers("inter.broker.protocol.version").into_iter().flatten();
-    let protocol =
-        protocols.filter_map(|entry| Some((Version::leading(&entry.value)?, entry.place.to_string())));
-    let version = version.or(declared.version.clone()).or(protocol.min());
+    let version = find_version(&declared, options);
     let (client, client_reason) = client::family(&declared, options);
     let release = version.as_ref().map(|(version, _)| *version);
-    let (producer, client_settings) = client::resolve(&declared, client, release, &mut warnings)?;
-    let consumer = client::consumer(&declared, client, &client_settings);
+    let (producer, mut client_settings) =
+        client::producer::resolve(&declared, client, release, &mut warnings)?;
+    let (consumer, consumer_settings) = client::consumer::resolve(&declared, client, &mut warnings);
+    client_settings.extend(consumer_settings);
     let zones = zones::find(&declared, options, &mut warnings)?;
     let mut configurations = topic::configurations(&declared, options, &mut warnings)?;
     for configuration in &mut configurations {
@@ -134,10 +132,6 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
     warnings.extend(declared.clashes());
     warnings.extend(keys::check(&declared, client));
     warnings.extend(advice::warnings(&declared, &configurations, &producer, client));
-    let mut seen = std::collections::BTreeSet::new();
-    // Brokers that share a mistake get one warning.
-    let without_line = |warning: &str| regex!(r"^(\S+):\d+: ").replace(warning, "$1").into_owned();
-    warnings.retain(|warning| seen.insert(without_line(warning)));
     Ok(Reading {
         inputs: files.into_inputs(),
         configurations,
@@ -146,11 +140,25 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
         producer,
         consumer,
         version,
-        zookeeper: declared.nodes.iter().any(|node| node.settings.contains_key("zookeeper.connect"))
-            || declared.shared.contains_key("zookeeper.connect")
-            || declared.zookeeper,
+        zookeeper: declared.has_zookeeper(),
         ephemeral: declared.ephemeral.map(|place| place.to_string()),
         zones,
-        warnings,
+        warnings: without_repeats(warnings),
     })
+}
+
+fn find_version(declared: &declared::Declared, options: &Options) -> Option<(Version, String)> {
+    let given = options.kafka_version.map(|version| (version, "--kafka-version".to_owned()));
+    // It may lag behind an upgrade, so anything else tells more.
+    let protocols = declared.on_brokers("inter.broker.protocol.version").into_iter().flatten();
+    let protocol =
+        protocols.filter_map(|entry| Some((Version::leading(&entry.value)?, entry.place.to_string())));
+    given.or(declared.version.clone()).or(protocol.min())
+}
+
+/// Brokers that share a mistake get one warning.
+fn without_repeats(mut warnings: Vec<String>) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    warnings.retain(|warning| seen.insert(regex!(r"^(\S+):\d+: ").replace(warning, "$1").into_owned()));
+    warnings
 }
