@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use highwater_history::Acks;
 
 use crate::declared::{Declared, Entry};
-use crate::keys::{self, Owner};
-use crate::{Client, Configuration, Producer};
+use crate::{Client, Configuration, Producer, keys};
 
 const MAX_LISTED: usize = 10;
 
@@ -126,9 +125,7 @@ fn left_behind(declared: &Declared) -> Option<String> {
     let is_plumbing = regex!(
         r"^(ssl|sasl|security)\.|listener|\.id$|servers$|broker\.(list|rack)$|^process\.|^controller\.|^log\.dirs?$|serializer$|^zookeeper\.connect$|partition\.count"
     );
-    let exists = |key: &str| {
-        keys::is_of(Owner::Broker, key) || keys::is_of(Owner::Topic, key) || keys::is_of_a_client(key)
-    };
+    let exists = |key: &str| keys::is_of_the_cluster(key) || keys::is_of_a_client(key);
     let left = keys.filter(|key| {
         exists(key) && !keys::is_carried(key) && (*key == "transactional.id" || !is_plumbing.is_match(key))
     });

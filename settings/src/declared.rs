@@ -134,14 +134,17 @@ impl Declared {
         self.nodes.iter().filter(|node| node.has_role("broker"))
     }
 
+    /// What brokers start with, as against what is set while they run.
+    pub fn static_layers(&self) -> impl Iterator<Item = &Layer> {
+        self.nodes.iter().map(|node| &node.settings).chain([&self.shared])
+    }
+
     pub fn broker_layers(&self) -> impl Iterator<Item = &Layer> {
-        let own = self.nodes.iter().map(|node| &node.settings);
-        own.chain([&self.shared, &self.cluster_wide]).chain(self.per_broker.values())
+        self.static_layers().chain([&self.cluster_wide]).chain(self.per_broker.values())
     }
 
     pub fn has_zookeeper(&self) -> bool {
-        let mut written = self.nodes.iter().map(|node| &node.settings).chain([&self.shared]);
-        self.zookeeper || written.any(|layer| layer.contains_key("zookeeper.connect"))
+        self.zookeeper || self.static_layers().any(|layer| layer.contains_key("zookeeper.connect"))
     }
 
     /// The value of a broker setting on each broker, where none is the default. It is never empty.

@@ -58,8 +58,16 @@ pub fn is_only_of(owner: Owner, key: &str) -> bool {
     NAMES.keys().all(|other| is_of(*other, key) == (*other == owner))
 }
 
+pub fn is_of_java(key: &str) -> bool {
+    is_of(Producer, key) || is_of(Consumer, key)
+}
+
+pub fn is_of_the_cluster(key: &str) -> bool {
+    is_of(Broker, key) || is_of(Topic, key)
+}
+
 pub fn is_of_a_client(key: &str) -> bool {
-    [Producer, Consumer, Librdkafka].iter().any(|owner| is_of(*owner, key))
+    is_of_java(key) || is_of(Librdkafka, key)
 }
 
 pub fn is_only_for_consumers(key: &str) -> bool {
@@ -103,7 +111,7 @@ fn nearest(owners: &[Owner], key: &str) -> Option<&'static str> {
 }
 
 pub fn check_java_client_key(key: &str) -> anyhow::Result<()> {
-    if is_of(Producer, key) || is_of(Consumer, key) {
+    if is_of_java(key) {
         return Ok(());
     }
     let hint = match nearest(&[Producer, Consumer], key) {
@@ -124,8 +132,7 @@ pub fn check(declared: &Declared, client: Client) -> Vec<String> {
         warnings.extend(unknown.map(|entry| format!("{}: {}", entry.place, explain(entry, owners))));
     };
     // A cluster reports only settings that it has.
-    let written = declared.nodes.iter().map(|node| &node.settings).chain([&declared.shared]);
-    each(&mut written.flat_map(|layer| layer.values()), &[Broker]);
+    each(&mut declared.static_layers().flat_map(|layer| layer.values()), &[Broker]);
     each(&mut declared.topics.iter().flat_map(|topic| topic.settings.values()), &[Topic]);
     each(&mut declared.producer.values(), clients);
     // The consumer may be another program, with the other client.

@@ -25,8 +25,7 @@ pub fn family(declared: &Declared, options: &Options) -> (Client, String) {
 
 /// The client that has more of these keys to itself.
 fn told_by<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<(Client, String)> {
-    let in_java =
-        |entry: &&Entry| keys::is_of(Owner::Producer, &entry.key) || keys::is_of(Owner::Consumer, &entry.key);
+    let in_java = |entry: &&Entry| keys::is_of_java(&entry.key);
     let telling = entries.filter(|entry| in_java(entry) != keys::is_of(Owner::Librdkafka, &entry.key));
     let (java, librdkafka): (Vec<_>, Vec<_>) = telling.partition(in_java);
     let (client, telling) =

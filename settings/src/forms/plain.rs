@@ -95,17 +95,13 @@ fn node_name(file: &File, entries: &[Entry]) -> Option<String> {
 
 fn is_only_for_clients(entry: &Entry) -> bool {
     let key = without_prefix(&entry.key).1;
-    keys::is_of_a_client(key) && (key != entry.key || !is_for_brokers(key))
+    keys::is_of_a_client(key) && (key != entry.key || !keys::is_of_the_cluster(key))
 }
 
 fn is_only_for_brokers(Entry { key, value, .. }: &Entry) -> bool {
     let keeps_the_codec =
         key == "compression.type" && ["producer", "uncompressed"].contains(&&*value.to_lowercase());
-    keeps_the_codec || (is_for_brokers(key) && !keys::is_of_a_client(key))
-}
-
-fn is_for_brokers(key: &str) -> bool {
-    keys::is_of(Owner::Broker, key) || keys::is_of(Owner::Topic, key)
+    keeps_the_codec || (keys::is_of_the_cluster(key) && !keys::is_of_a_client(key))
 }
 
 fn without_prefix(key: &str) -> (Option<Role>, &str) {
