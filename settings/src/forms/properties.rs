@@ -29,16 +29,19 @@ pub fn documents(file: &File) -> Vec<Vec<Entry>> {
 }
 
 fn unescape(text: &str) -> String {
-    let replace = |escape: &regex_lite::Captures| match &escape[1] {
-        "t" | "n" | "r" | "f" => " ".to_owned(),
-        code if code.len() == 5 => u32::from_str_radix(&code[1..], 16)
-            .ok()
-            .and_then(char::from_u32)
-            .unwrap_or('\u{fffd}')
-            .to_string(),
+    let replace = |escape: &regex_lite::Captures| match &escape[0][1..] {
+        "t" => "\t".to_owned(),
+        "n" => "\n".to_owned(),
+        "r" => "\r".to_owned(),
+        "f" => "\x0c".to_owned(),
+        // Each is a unit of UTF-16, so a character can take two.
+        _ if escape.get(1).is_some() => {
+            let units = escape[0].split("\\u").filter_map(|digits| u16::from_str_radix(digits, 16).ok());
+            String::from_utf16_lossy(&Vec::from_iter(units))
+        }
         itself => itself.to_owned(),
     };
-    regex!(r"\\(u[0-9a-fA-F]{4}|.)").replace_all(text, replace).into_owned()
+    regex!(r"(\\u[0-9a-fA-F]{4})+|\\.").replace_all(text, replace).into_owned()
 }
 
 #[cfg(test)]
@@ -56,5 +59,10 @@ mod tests {
             Vec::from_iter(shown),
             ["2|a|1", "3|b|2", "4|c|3", "6|d|4,5", "8|e f|A=", "9|g|c:\\", "10|h|", "11|i|= 6", "12|j|"]
         );
+    }
+
+    #[test]
+    fn escapes_give_a_password_its_own_characters() {
+        assert_eq!(unescape(r"a\tb\nc\u00e9\ud83d\ude00\\u0041\ud83d!"), "a\tb\ncé😀\\u0041\u{fffd}!");
     }
 }
