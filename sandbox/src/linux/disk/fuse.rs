@@ -18,7 +18,8 @@ use fuser::{
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
 
-use super::{Gate, Store};
+use super::gate::Gate;
+use super::store::Store;
 use crate::support::lock;
 
 /// Nothing changes the folder behind a mount's back, so the kernel may cache names, attributes and pages freely.
@@ -95,7 +96,7 @@ impl Filesystem for Fuse {
     }
 
     fn forget(&self, _: &Request, node: INodeNo, lookups: u64) {
-        lock(&self.gate.state).1.forget(node.0, lookups);
+        self.gate.bypass(|store| store.forget(node.0, lookups));
     }
 
     fn getattr(&self, _: &Request, node: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
