@@ -27,8 +27,8 @@ pub struct RuleId(pub(crate) usize);
 pub(crate) trait Network: Send + Sync {
     fn address(&self) -> IpAddr;
     fn machine(&self, name: &str, dir: &Path) -> io::Result<Machine>;
-    /// With a delay, packets are late rather than lost.
-    fn block(&self, rule: Rule, delay: Option<Duration>) -> RuleId;
+    fn block(&self, rule: Rule) -> RuleId;
+    fn delay(&self, rule: Rule, by: Duration) -> RuleId;
     fn dropped(&self, id: RuleId) -> u64;
     fn unblock(&self, id: RuleId);
 }
@@ -62,12 +62,12 @@ impl Sandbox {
 
     /// Starts dropping the packets that match.
     pub fn block(&self, rule: Rule) -> RuleId {
-        self.0.block(rule, None)
+        self.0.block(rule)
     }
 
     /// Starts holding each packet that matches for this long. It is counted and lifted like a block.
     pub fn delay(&self, rule: Rule, by: Duration) -> RuleId {
-        self.0.block(rule, Some(by))
+        self.0.delay(rule, by)
     }
 
     /// How many packets the rule has stopped. Still answers after [`Self::unblock`].

@@ -72,8 +72,12 @@ impl Network for LinuxNetwork {
         Machine::new(name, dir, |dir| self.platform(dir))
     }
 
-    fn block(&self, rule: Rule, delay: Option<Duration>) -> RuleId {
-        self.switch.block(rule, delay)
+    fn block(&self, rule: Rule) -> RuleId {
+        self.switch.block(rule)
+    }
+
+    fn delay(&self, rule: Rule, by: Duration) -> RuleId {
+        self.switch.delay(rule, by)
     }
 
     fn dropped(&self, id: RuleId) -> u64 {

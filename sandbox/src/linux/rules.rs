@@ -42,7 +42,7 @@ type Held = VecDeque<(Flow, Vec<u8>)>;
 
 #[derive(Default)]
 pub(super) struct Rules {
-    in_force: BTreeMap<RuleId, (Rule, Held)>,
+    blocks: BTreeMap<RuleId, (Rule, Held)>,
     delays: BTreeMap<RuleId, (Rule, Duration)>,
     /// For every rule there has been, by id.
     dropped: Vec<u64>,
@@ -50,17 +50,20 @@ pub(super) struct Rules {
 
 impl Rules {
     pub fn add(&mut self, rule: Rule) -> RuleId {
-        let id = RuleId(self.dropped.len());
-        self.dropped.push(0);
-        self.in_force.insert(id, (rule, Held::new()));
+        let id = self.new_id();
+        self.blocks.insert(id, (rule, Held::new()));
         id
     }
 
     pub fn add_delay(&mut self, rule: Rule, by: Duration) -> RuleId {
-        let id = RuleId(self.dropped.len());
-        self.dropped.push(0);
+        let id = self.new_id();
         self.delays.insert(id, (rule, by));
         id
+    }
+
+    fn new_id(&mut self) -> RuleId {
+        self.dropped.push(0);
+        RuleId(self.dropped.len() - 1)
     }
 
     /// How late the packet is to be. Every rule that matches counts it.
@@ -76,13 +79,13 @@ impl Rules {
     /// Returns the packets that it held, oldest first.
     pub fn remove(&mut self, id: RuleId) -> Vec<Vec<u8>> {
         self.delays.remove(&id);
-        self.in_force.remove(&id).into_iter().flat_map(|(_, held)| held).map(|(_, packet)| packet).collect()
+        self.blocks.remove(&id).into_iter().flat_map(|(_, held)| held).map(|(_, packet)| packet).collect()
     }
 
     /// Whether the packet is blocked. Every rule that matches counts it, and the first holds it.
     pub fn stop(&mut self, flow: Flow, packet: &[u8]) -> bool {
         let mut stopped = false;
-        for (id, (_, held)) in self.in_force.iter_mut().filter(|(_, (rule, _))| flow.matches(rule)) {
+        for (id, (_, held)) in self.blocks.iter_mut().filter(|(_, (rule, _))| flow.matches(rule)) {
             self.dropped[id.0] += 1;
             if !stopped {
                 hold(held, flow, packet);

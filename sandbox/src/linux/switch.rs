@@ -54,6 +54,7 @@ impl Wiring {
             }
         }
     }
+
     fn deliver(&mut self, packet: &[u8]) {
         if let Some(flow) = Flow::of(packet)
             && !self.rules.stop(flow, packet)
@@ -81,12 +82,12 @@ impl Switch {
         Ok(Port { switch: Arc::clone(self), address })
     }
 
-    pub fn block(&self, rule: Rule, delay: Option<Duration>) -> RuleId {
-        let rules = &mut lock(&self.wiring).rules;
-        match delay {
-            Some(by) => rules.add_delay(rule, by),
-            None => rules.add(rule),
-        }
+    pub fn block(&self, rule: Rule) -> RuleId {
+        lock(&self.wiring).rules.add(rule)
+    }
+
+    pub fn delay(&self, rule: Rule, by: Duration) -> RuleId {
+        lock(&self.wiring).rules.add_delay(rule, by)
     }
 
     pub fn dropped(&self, id: RuleId) -> u64 {
