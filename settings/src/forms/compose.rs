@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::commands;
 use super::container::{Container, Likeness};
+use super::mounts::Mounts;
 use super::yaml::Node;
 use crate::declared::{Declared, Entry, Layer, Place, put};
 use crate::files::{File, Files};
@@ -33,17 +34,19 @@ struct Service {
     profiles: Option<Entry>,
     /// Where a file of broker settings is mounted into it.
     mounted_settings: Option<Place>,
+    mounts: Mounts,
 }
 
 /// One file as Compose sees it.
 struct Scope<'a> {
     folder: &'a Path,
     services: &'a Node,
+    volumes: Option<&'a Node>,
     variables: BTreeMap<String, String>,
 }
 
-/// The first version of the format has its services at the top.
-pub fn services(document: &Node) -> Option<&Node> {
+/// The services and the named volumes. The first version of the format has its services at the top.
+pub fn parts(document: &Node) -> Option<(&Node, Option<&Node>)> {
     let are_services = |node: &&Node| {
         let keys = ["image", "environment", "build", "extends", "env_file"];
         node.pairs().iter().any(|(_, service)| keys.iter().any(|key| service.get(key).is_some()))
@@ -52,13 +55,20 @@ pub fn services(document: &Node) -> Option<&Node> {
         .get("services")
         .filter(|services| !services.pairs().is_empty())
         .or(Some(document).filter(are_services))
+        .map(|services| (services, document.get("volumes")))
 }
 
 impl Project {
-    pub fn add(&mut self, file: &File, services: &Node, files: &mut Files, options: &Options) -> Result<()> {
+    pub fn add(
+        &mut self,
+        file: &File,
+        (services, volumes): (&Node, Option<&Node>),
+        files: &mut Files,
+        options: &Options,
+    ) -> Result<()> {
         self.files.push((file.path.clone(), services.place.clone()));
         let folder = file.path.parent().unwrap_or(Path::new(""));
-        let mut scope = Scope { folder, services, variables: options.environment.clone() };
+        let mut scope = Scope { folder, services, volumes, variables: options.environment.clone() };
         if folder.join(".env").is_file() {
             let entries = variables_in(&files.read(&folder.join(".env"))?);
             for entry in entries.into_iter().filter(|entry| !options.environment.contains_key(&entry.key)) {
@@ -147,10 +157,11 @@ impl Project {
 
 impl<'a> Scope<'a> {
     fn expanded(&self, entry: Entry) -> Entry {
-        Entry {
-            value: expand(&entry.value, Syntax::Compose, &|name| self.variables.get(name).cloned()),
-            ..entry
-        }
+        Entry { value: self.expand(&entry.value), ..entry }
+    }
+
+    fn expand(&self, text: &str) -> String {
+        expand(text, Syntax::Compose, &|name| self.variables.get(name).cloned())
     }
 
     /// The service, and then those that it extends.
@@ -181,6 +192,7 @@ impl<'a> Scope<'a> {
                 service.mounted_settings = Some(volume.place.clone());
             }
         }
+        service.mounts.add(node, self.volumes, |text| self.expand(text));
         service.replicas = field(&["deploy", "replicas"]).or(field(&["scale"])).or(service.replicas.take());
         let command = |key| {
             let command = node.get(key)?;
@@ -230,6 +242,7 @@ impl Service {
     /// Returns how many brokers it stands for.
     fn declare_as_node(&self, name: &str, declared: &mut Declared) -> Result<u32> {
         let settings = self.container.settings(&mut declared.warnings);
+        let volatile_logs = self.mounts.volatile_logs(&settings);
         declared.node(name).extend(settings);
         if let Some(topics) = self.container.variables.get("KAFKA_CREATE_TOPICS") {
             commands::read_topic_list(topics, declared);
@@ -245,6 +258,7 @@ impl Service {
         if !declared.brokers().any(|node| node.name == name) {
             return Ok(0);
         }
+        declared.ephemeral = declared.ephemeral.take().or(volatile_logs);
         Ok(self.replicas.as_ref().map_or(Ok(1), |count| count.number(0..=10_000))? as u32)
     }
 }

@@ -5,6 +5,7 @@ mod compose;
 mod container;
 mod described;
 pub mod live;
+mod mounts;
 mod plain;
 pub mod properties;
 mod spring;
@@ -93,7 +94,7 @@ impl Gathered {
             self.strimzi.extend(resources);
         } else if flat.iter().any(|entries| has_spring_keys(entries)) || is_named_for_spring(file) {
             self.add_spring(file, flat);
-        } else if let Some(services) = documents.iter().find_map(compose::services) {
+        } else if let Some(services) = documents.iter().find_map(compose::parts) {
             self.compose.add(file, services, files, options)?;
         } else if is_of_kubernetes
             && !regex!(r"(?i)insync|replication.?factor|unclean|acks").is_match(&file.text)

@@ -94,3 +94,24 @@ fn bitnamis_aliases_win() {
     assert_settings(&reading, "flush.messages=1@5");
     assert_warnings(&reading, &["this image ignores KAFKA_MIN_IN_SYNC_REPLICAS"]);
 }
+
+#[test]
+fn logs_in_memory_are_ephemeral() {
+    let named =
+        "volumes: [data:/var/lib/kafka]\nvolumes: {data: {driver_opts: {type: tmpfs, device: tmpfs}}}";
+    for (mounts, is_ephemeral) in [
+        ("labels: []", false),
+        ("tmpfs: /var/lib/kafka/data", true),
+        ("tmpfs: ['/run', '${DATA:-/tmp}:size=1g']", true),
+        ("tmpfs: /run", false),
+        ("volumes: [{type: tmpfs, target: /var/lib/kafka/data/}]", true),
+        (named, true),
+        ("tmpfs: /tmp\n    volumes: ['./data:/var/lib/kafka/data:rw']", false),
+        ("tmpfs: /data\n    command: run.sh --override log.dirs=/a,/data/b", true),
+        ("tmpfs: /tmp\n    command: run.sh --override log.dirs=/tmp2", false),
+        ("tmpfs: /data\n    volumes: [/data/b]\n    command: run.sh --override log.dir=/data/b", false),
+        ("labels: []\n  app: {image: shop, tmpfs: /tmp}", false),
+    ] {
+        assert_eq!(with(&format!("    {mounts}")).ephemeral.is_some(), is_ephemeral, "{mounts}");
+    }
+}
