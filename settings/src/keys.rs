@@ -31,6 +31,9 @@ static NAMES: LazyLock<BTreeMap<Owner, BTreeSet<&str>>> = LazyLock::new(|| {
     lists.map(|(owner, list)| (owner, list.split_whitespace().collect())).into()
 });
 
+/// In each warning of a key that nothing reads.
+pub const NO_EFFECT: &str = "has no effect";
+
 /// Names that are far from the one that was meant.
 const MISTAKES: &[(&str, &str)] = &[
     ("log.segment.ms", "log.roll.ms"),
@@ -174,7 +177,9 @@ fn explain(Entry { key, value, .. }: &Entry, owners: &[Owner]) -> String {
         String::new()
     } else {
         // This may be the second line of a password or a private key.
-        return "this line is not a setting, and has no effect; it is not shown, since it may be part of a secret".to_owned();
+        return format!(
+            "this line is not a setting, and {NO_EFFECT}; it is not shown, since it may be part of a secret"
+        );
     };
-    format!("{key} is not a setting of {whose}, and has no effect{hint}")
+    format!("{key} is not a setting of {whose}, and {NO_EFFECT}{hint}")
 }

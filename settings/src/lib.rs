@@ -112,6 +112,13 @@ pub struct Reading {
     pub warnings: Vec<String>,
 }
 
+impl Reading {
+    /// The warnings of keys that nothing reads.
+    pub fn idle_keys(&self) -> impl Iterator<Item = &str> {
+        self.warnings.iter().map(String::as_str).filter(|warning| warning.contains(keys::NO_EFFECT))
+    }
+}
+
 /// Reads the files, in any mix of forms. Where two set the same key, the later one wins.
 pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
     let mut files = files::Files::new(paths);

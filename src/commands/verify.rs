@@ -18,7 +18,7 @@ use crate::verify::{
 #[derive(clap::Args)]
 #[command(after_help = format!(
     "Hazards:\n{}\nExit codes: 0 no required hazard loses records, 1 one does, 2 bad usage or input, 3 inconclusive.",
-    Hazard::ALL.iter().map(|hazard| format!("  {hazard:23}{}\n", hazard.description())).collect::<String>()
+    Hazard::ALL.iter().map(|hazard| format!("  {hazard}\n      {}\n", hazard.description())).collect::<String>()
 ))]
 pub struct VerifyArgs {
     /// Properties of brokers and clients, Docker Compose, Strimzi, Spring, or the output of kafka-topics and
@@ -49,6 +49,12 @@ pub struct VerifyArgs {
     /// How many zones the brokers are spread over [default: as broker.rack tells].
     #[arg(long, value_name = "N")]
     zones: Option<u32>,
+    /// Whether a broker's disk outlives its restart [default: as the files tell, or else persistent].
+    #[arg(long)]
+    storage: Option<Storage>,
+    /// Refuse files with a key that has no effect, such as a misspelt one.
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     choice: HazardChoice,
     /// Flush the page cache this often, as a kernel does [default: never, the worst case].
@@ -68,11 +74,22 @@ pub struct VerifyArgs {
     connection: ConnectionFlags,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Storage {
+    Persistent,
+    Ephemeral,
+}
+
 pub fn verify(args: &VerifyArgs) -> Result<ExitCode> {
     let options = args.options()?;
     // The file that connects to the cluster also says how its user's producer writes.
     let files: Vec<_> = args.files.iter().chain(&args.connection.client_properties).cloned().collect();
-    let reading = highwater_settings::read(&files, &options)?;
+    let mut reading = highwater_settings::read(&files, &options)?;
+    if let Some(storage) = args.storage {
+        reading.ephemeral = (storage == Storage::Ephemeral).then(|| "--storage".to_owned());
+    }
+    let idle_keys = Vec::from_iter(reading.idle_keys());
+    ensure!(!args.strict || idle_keys.is_empty(), "--strict refuses these files:\n{}", idle_keys.join("\n"));
     let elr = args.elr.map_or(options.live.is_some_and(|live| live.elr), |Switch(on)| on);
     let has_elr =
         reading.version.as_ref().is_none_or(|(version, _)| !version.is_before(4, 0)) && !reading.zookeeper;

@@ -16,9 +16,6 @@ pub fn scenario(
     name: &str,
     workload: Workload,
 ) -> Result<Scenario, &'static str> {
-    if base.is_simulated() {
-        return Err("the simulator has no such consumer");
-    }
     let (auto_commit, reset) = setup
         .consumer
         .auto_commit

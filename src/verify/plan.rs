@@ -15,7 +15,8 @@ const MAX_REPLICAS: u32 = 9;
 
 #[derive(clap::Args)]
 pub struct HazardChoice {
-    /// The hazards that must lose nothing, or all [default: those of --hazards, or else all but the last four].
+    /// The hazards that must lose nothing, or all. In a list, default stands for all but the last four [default: those of
+    /// --hazards, or else default].
     #[arg(long, value_name = "LIST")]
     require: Option<HazardList>,
     /// Run only these hazards.
@@ -26,19 +27,36 @@ pub struct HazardChoice {
 #[derive(Clone)]
 enum HazardList {
     All,
-    Named(Vec<Hazard>),
+    Named { hazards: Vec<Hazard>, with_default: bool },
 }
 
 impl FromStr for HazardList {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let named = || text.split(',').map(|name| name.trim().parse()).collect::<Result<_, _>>();
-        Ok(if text == "all" {
-            Self::All
-        } else {
-            Self::Named(named().map_err(|error| anyhow!("{error}, all"))?)
-        })
+        if text == "all" {
+            return Ok(Self::All);
+        }
+        let (default, names): (Vec<_>, Vec<_>) =
+            text.split(',').map(str::trim).partition(|name| *name == "default");
+        let hazards = names.into_iter().map(str::parse).collect::<Result<_, _>>();
+        let hazards = hazards.map_err(|error| anyhow!("{error}, default, all"))?;
+        Ok(Self::Named { hazards, with_default: !default.is_empty() })
+    }
+}
+
+impl HazardList {
+    fn names(&self, hazard: Hazard) -> bool {
+        matches!(self, Self::Named { hazards, .. } if hazards.contains(&hazard))
+    }
+
+    fn covers(&self, hazard: Hazard) -> bool {
+        match self {
+            Self::All => true,
+            Self::Named { with_default, .. } => {
+                self.names(hazard) || (*with_default && hazard.is_required_by_default())
+            }
+        }
     }
 }
 
@@ -52,13 +70,11 @@ pub struct Plan {
 impl HazardChoice {
     /// A hazard that is asked for by name counts, or a run of the optional ones alone could never fail.
     pub fn required(&self) -> Vec<Hazard> {
-        match (&self.require, &self.hazards) {
-            (Some(HazardList::Named(named)), _) | (None, Some(HazardList::Named(named))) => named.clone(),
-            (Some(HazardList::All), _) => Hazard::ALL.to_vec(),
-            (None, _) => {
-                Hazard::ALL.iter().copied().filter(|hazard| hazard.is_required_by_default()).collect()
-            }
-        }
+        let is_required = |hazard: &Hazard| match (&self.require, &self.hazards) {
+            (Some(list), _) | (None, Some(list @ HazardList::Named { .. })) => list.covers(*hazard),
+            (None, _) => hazard.is_required_by_default(),
+        };
+        Hazard::ALL.iter().copied().filter(is_required).collect()
     }
 
     /// One for each configuration, and the target that they run on.
@@ -73,22 +89,27 @@ impl HazardChoice {
     fn plan(&self, setup: Setup, base: &Scenario, target: &mut Option<Target>) -> Result<Plan> {
         let (mut hazards, mut not_tested) = (Vec::new(), Vec::new());
         for hazard in Hazard::ALL.iter().copied() {
-            let is_named = matches!(&self.require, Some(HazardList::Named(named)) if named.contains(&hazard));
-            let scenario = match &self.hazards {
-                Some(HazardList::Named(chosen)) if !chosen.contains(&hazard) => Err("left out by --hazards"),
-                None | Some(HazardList::All)
-                    if hazard.is_of_consumer() && !setup.consumer.is_given && !is_named =>
-                {
-                    Err("the files have no consumer's settings")
-                }
-                _ => hazard.scenario(&setup, base),
+            let names = |list: &Option<HazardList>| list.as_ref().is_some_and(|list| list.names(hazard));
+            let is_named = names(&self.require);
+            let scenario = if self.hazards.as_ref().is_some_and(|chosen| !chosen.covers(hazard)) {
+                Err("left out by --hazards")
+            } else if hazard.is_of_consumer()
+                && !setup.consumer.is_given
+                && !is_named
+                && !names(&self.hazards)
+            {
+                Err("the files have no consumer's settings")
+            } else {
+                hazard.scenario(&setup, base)
             };
             match scenario.map(|scenario| prepare(scenario.into_spec()?)) {
                 Ok(Ok(prepared)) => {
                     hazards.push(hazard);
                     target.get_or_insert(prepared.header.target);
                 }
-                Ok(Err(error)) if self.required().contains(&hazard) || target.is_none() => return Err(error),
+                Ok(Err(error)) if self.required().contains(&hazard) || target.is_none() => {
+                    return Err(error.context(format!("{hazard} cannot be tested")));
+                }
                 Ok(Err(error)) => not_tested.push((hazard.name(), format!("{error:#}"))),
                 Err(why) if is_named => bail!("--require {hazard} cannot be tested: {why}"),
                 Err(why) => not_tested.push((hazard.name(), why.to_owned())),

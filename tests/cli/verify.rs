@@ -68,8 +68,7 @@ fn the_table_holds_in_the_simulator() {
         let target = format!("--target sim --seed {seed}");
         usual_settings_survive_every_required_hazard(&target);
         weak_settings_lose(&target);
-        let flushed =
-            verify("log.flush.interval.messages=1", "group.id=g", &format!("--require all {target}"));
+        let flushed = verify("log.flush.interval.messages=1", "", &format!("--require all {target}"));
         flushed.assert_verdict("pass");
         let unclean = verify("unclean.leader.election.enable=true", "", &format!("--no-proposals {target}"));
         assert_eq!(losing(&unclean), "all-power-loss last-replica-standing stale-replica-returns");
@@ -169,6 +168,10 @@ fn a_hazard_that_is_chosen_by_name_decides_unless_others_are_required() {
         ("all-power-loss,zone-power-loss", "violation"),
         ("all-power-loss,leader-killed --require leader-killed", "pass"),
         ("all", "pass"),
+        ("default --strict", "pass"),
+        ("all --require default,all-power-loss", "violation"),
+        ("all --require lost-ack --storage ephemeral", "pass"),
+        ("all --require default,lost-ack --storage ephemeral", "violation"),
     ] {
         verify("", "", &format!("--target sim --seed 1 --no-proposals --hazards {flags}"))
             .assert_verdict(verdict);
@@ -211,6 +214,17 @@ fn the_configuration_that_loses_decides() {
     run.assert_verdict("violation");
     assert_eq!(run.result["topics"], json!(["logs"]));
     assert_eq!(run.result["configurations"][0]["hazards"]["lone-leader-destroyed"]["lost"], 0);
+}
+
+#[test]
+fn the_verdict_names_every_topic_that_loses() {
+    let flags = "--target sim --seed 1 --no-proposals --hazards all-power-loss";
+    let run =
+        Running::spawn(&mut highwater(&format!("verify settings/tests/fixtures/kafka-topics.txt {flags}")))
+            .finish();
+    let summary = run.read("summary.md");
+    let verdict = summary.lines().find(|line| line.contains("are lost under")).unwrap();
+    assert!(["orders", "refunds", "logs"].iter().all(|topic| verdict.contains(topic)), "{verdict}");
 }
 
 #[test]
@@ -267,6 +281,13 @@ fn refuses_before_anything_starts() {
         ("", "--elr on --kafka-version 3.9", "needs Kafka 4.0"),
         ("", "--hazards zone-power-loss", "none of the chosen hazards applies"),
         ("", "--target nowhere", "nowhere"),
+        (
+            "group.id=g",
+            "--target sim --require all",
+            "consumer-crash cannot be tested: the consumer workload needs real",
+        ),
+        ("group.id=g", "--target sim --hazards offset-reset", "which sim lacks"),
+        ("ack=1", "--strict", "producer.properties:1: ack is not a setting"),
     ] {
         let run = verify("", producer, flags);
         assert!(

@@ -10,29 +10,40 @@ const MAX_TOPICS: usize = 8;
 const NEVER: &str = "9223372036854775807";
 
 pub fn headline(result: &VerifyResult) -> String {
-    let Verified { hazards, topics, .. } = &result.foremost;
-    let named = |outcome, required| {
-        let fitting =
-            hazards.iter().filter(|(_, hazard)| (hazard.outcome, hazard.required) == (outcome, required));
-        Vec::from_iter(fitting.map(|(name, _)| *name)).join(", ")
-    };
-    let whose =
-        if result.configurations.len() > 1 { format!(" of {}", topic_list(topics)) } else { String::new() };
-    let records =
-        if result.foremost.settings["acks"].value == "0" { "Sent records" } else { "Acknowledged records" };
-    match (result.verdict, named(Outcome::Lost, false)) {
+    match (result.verdict, where_records_go(result, false)) {
         (None, _) => "The settings were read, and nothing was run.".to_owned(),
-        (Some(Verdict::Violation), _) => {
-            format!("{records}{whose} are lost under {}.", named(Outcome::Lost, true))
-        }
+        (Some(Verdict::Violation), _) => where_records_go(result, true),
         (Some(Verdict::Inconclusive), _) => "Not every required hazard gave an answer.".to_owned(),
         (Some(Verdict::Pass), others) if others.is_empty() => {
             "No hazard that was tested loses a record.".to_owned()
         }
-        (Some(Verdict::Pass), others) => {
-            format!("No required hazard loses a record. {records}{whose} are lost under {others}.")
+        (Some(Verdict::Pass), others) => format!("No required hazard loses a record. {others}"),
+    }
+}
+
+/// A sentence for each set of hazards, among the required ones or the others, under which some topics lose records.
+fn where_records_go(result: &VerifyResult, required: bool) -> String {
+    let mut by_hazards = Vec::<(Vec<&str>, Vec<String>)>::new();
+    for Verified { hazards, topics, .. } in &result.configurations {
+        let losing = hazards.iter().filter(|(_, it)| (it.outcome, it.required) == (Outcome::Lost, required));
+        let names = Vec::from_iter(losing.map(|(name, _)| *name));
+        match by_hazards.iter_mut().find(|(known, _)| *known == names) {
+            Some((_, others)) => others.push(topic_list(topics)),
+            None if names.is_empty() => {}
+            None => by_hazards.push((names, vec![topic_list(topics)])),
         }
     }
+    let records =
+        if result.foremost.settings["acks"].value == "0" { "Sent records" } else { "Acknowledged records" };
+    let sentence = |(hazards, topics): &(Vec<&str>, Vec<String>)| {
+        let whose = if result.configurations.len() > 1 {
+            format!(" of {}", topic_list(topics))
+        } else {
+            String::new()
+        };
+        format!("{records}{whose} are lost under {}.", hazards.join(", "))
+    };
+    Vec::from_iter(by_hazards.iter().map(sentence)).join(" ")
 }
 
 pub fn topic_list(topics: &[String]) -> String {
@@ -46,16 +57,19 @@ pub fn topic_list(topics: &[String]) -> String {
 pub fn assumptions(result: &VerifyResult) -> Vec<(&'static str, String)> {
     let version = result.kafka_version.as_ref().zip(result.kafka_version_source.as_ref());
     let version = version
-        .map_or("no file gives the version; --kafka-version does".to_owned(), |(version, source)| {
+        .map_or("the version is not known; --kafka-version gives it".to_owned(), |(version, source)| {
             format!("{version} ({source})")
         });
-    let elr =
-        if result.elr { "on" } else { "taken as off, since files cannot show them; --elr on says otherwise" };
+    let elr = if result.elr { "on" } else { "taken as off; --elr on says otherwise" };
+    let storage = match &*result.storage {
+        "persistent" => "taken as persistent; --storage ephemeral says otherwise",
+        ephemeral => ephemeral,
+    };
     let mut facts = vec![
         ("Client", format!("{}, {}", result.client, result.client_reason)),
         ("Kafka", version),
         ("ELR", format!("eligible leader replicas are {elr}")),
-        ("Storage", result.storage.clone()),
+        ("Storage", storage.to_owned()),
     ];
     facts.extend(result.zones.clone().map(|zones| ("Zones", zones)));
     facts
@@ -202,10 +216,25 @@ pub fn proposal(proposal: &Proposal) -> String {
     if proposal.changes.is_empty() {
         return format!("No change of settings was shown to prevent the loss under {hazards}.");
     }
-    let changes =
-        Vec::from_iter(proposal.changes.iter().map(|(name, value)| format!("{name}={value}"))).join(" and ");
+    let changes = Vec::from_iter(
+        proposal.changes.iter().map(|(name, value)| format!("{name}={value} {}", place_of(name))),
+    )
+    .join(" and ");
     let cost = proposal.cost.as_ref().map_or("Its cost was not measured.".to_owned(), cost);
     format!("With {changes}, a second run lost nothing under {hazards}. {cost}")
+}
+
+/// Where a proposed setting is made. Several have another name in a broker's file, or none.
+fn place_of(setting: &str) -> &'static str {
+    match setting {
+        "acks" => "in the producer",
+        "enable.auto.commit" | "auto.offset.reset" => "in the consumer",
+        "flush.messages" => "on the topic (or log.flush.interval.messages on the brokers)",
+        "eligible.leader.replicas.version" => "set by kafka-features.sh (then verify with --elr on)",
+        "storage.type" => "(in Strimzi's words; any volume that outlives a broker)",
+        "zones" => "(by broker.rack)",
+        _ => "on the topic",
+    }
 }
 
 fn cost(Cost { before, after }: &Cost) -> String {

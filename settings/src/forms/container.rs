@@ -69,8 +69,9 @@ impl Container {
             } else if keys::resembles_a_brokers(&key) {
                 let prefix = if is_bitnami { "KAFKA_CFG_" } else { "KAFKA_" };
                 warnings.push(format!(
-                    "{}: this image ignores {name}; its settings begin with {prefix}",
-                    entry.place
+                    "{}: this image ignores {name}, so it {}; its settings begin with {prefix}",
+                    entry.place,
+                    keys::NO_EFFECT
                 ));
             }
         }
