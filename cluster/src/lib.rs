@@ -20,6 +20,7 @@ mod network;
 mod node;
 mod ports;
 mod process;
+mod programs;
 mod properties;
 mod ready;
 mod relay;

@@ -51,6 +51,9 @@ impl FromStr for TargetSpec {
             }
             ("docker", _) => bail!("{rest:?} cannot be the name of an image"),
             ("external", _) => Address::parse_list(rest).map(Self::External),
+            _ if text.contains(':') && Address::parse_list(text).is_ok() => {
+                bail!("unknown target {text:?}; for a cluster that is running, write external:{text}")
+            }
             _ => bail!("unknown target {text:?}; choose {CHOICES}"),
         }
     }

@@ -93,7 +93,7 @@ fn shape(result: &RunResult) -> String {
         counted(topic.partitions.into(), "partition"),
         format!("replication factor {}", topic.replication_factor),
         format!("min.insync.replicas={}", topic.min_insync_replicas),
-        format!("ELR {}", if result.elr { "on" } else { "off" }),
+        words::elr(result).to_owned(),
     ];
     parts.extend(topic.flush_messages.map(|count| format!("flush.messages={count}")));
     parts.extend(topic.unclean_election.then(|| "unclean.leader.election.enable=true".to_owned()));

@@ -81,6 +81,15 @@ pub fn unnamed_version(result: &RunResult) -> Option<&str> {
     result.version.as_deref().filter(|version| !result.target.ends_with(version))
 }
 
+/// A cluster that does not report its version reports no features either.
+pub fn elr(result: &RunResult) -> &'static str {
+    match result.elr {
+        true => "ELR on",
+        false if result.version.is_none() && result.target.starts_with("external:") => "ELR not reported",
+        false => "ELR off",
+    }
+}
+
 /// Each as `2 power-loss (emulated)`.
 pub fn faults(result: &RunResult) -> impl Iterator<Item = String> {
     result.faults.iter().map(|(kind, count)| {

@@ -1,16 +1,19 @@
 //! `run --dry-run`. It connects to nothing, so it serves before the user has any rights.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use highwater_cluster::TargetSpec;
 use highwater_cluster::external::{Acl, Address, Direction, RELAYED_FAULTS, Resource};
-use highwater_history::FaultKind;
+use highwater_history::{FaultKind, NodeId};
 use highwater_nemesis::Length;
 use serde::Serialize;
 
 use crate::flags::Output;
 use crate::run::{footprint, sift_external_faults};
 use crate::scenario::{ExternalPlan, RateSetting, Spec};
+use crate::target::SIMULATOR;
 
 /// In the place of the part of a name that each run draws anew.
 const RUN: &str = "DATE-TIME-ID";
@@ -30,6 +33,8 @@ struct Intent {
     creates_topics: Vec<String>,
     creates_groups: Vec<String>,
     faults: Vec<Fault>,
+    /// What `{{node}}` stands for in the fault commands.
+    nodes: BTreeMap<NodeId, String>,
     steps: Vec<String>,
     acls: Vec<Acl>,
 }
@@ -41,11 +46,18 @@ struct Fault {
 }
 
 pub fn dry_run(mut spec: Spec, output: &Output) -> Result<ExitCode> {
+    if spec.target != SIMULATOR {
+        spec.target.parse::<TargetSpec>()?;
+    }
     let plan = spec
         .external
         .take()
         .context("--dry-run is for --target external:HOST:PORT; other runs touch nothing of yours")?;
     sift_external_faults(&mut spec, &plan)?;
+    // The run itself may be made on another machine.
+    if let Some(Err(missing)) = plan.commands.as_ref().map(|commands| commands.check_programs(&spec.faults)) {
+        note!("warning: a run on this machine would be refused: {missing:#}");
+    }
     spec.clients.name = format!("{}{RUN}", plan.prefix.as_str());
     let belongings = footprint::belongings(&spec);
     let intent = Intent {
@@ -61,6 +73,7 @@ pub fn dry_run(mut spec: Spec, output: &Output) -> Result<ExitCode> {
         creates_topics: belongings.topics,
         creates_groups: belongings.groups,
         faults: spec.faults.iter().map(|kind| Fault { kind: *kind, how: how(*kind, &plan) }).collect(),
+        nodes: plan.commands.as_ref().map(|commands| commands.nodes().clone()).unwrap_or_default(),
         steps: spec.steps.iter().map(ToString::to_string).collect(),
         acls: footprint::acls(&spec, &plan.prefix),
     };
@@ -115,6 +128,7 @@ impl Intent {
         );
         lines.extend(self.faults.is_empty().then(|| ("Faults", "none".to_owned())));
         lines.extend(self.faults.iter().map(|Fault { kind, how }| ("Fault", format!("{kind}: {how}"))));
+        lines.extend(self.nodes.iter().map(|(id, name)| ("Node", format!("broker {id} is {name}"))));
         lines.extend(self.steps.iter().map(|step| ("Step", step.clone())));
         let optional =
             |acl: &Acl| if acl.optional { " (optional: without it, settings are not read)" } else { "" };

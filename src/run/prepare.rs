@@ -188,6 +188,7 @@ fn prepare_external(
 ) -> Result<(Backend, Target)> {
     check_client_settings(spec)?;
     faults.sift_external(spec, &plan)?;
+    plan.commands.iter().try_for_each(|commands| commands.check_programs(&spec.faults))?;
     let (remote, survey) = inquire(spec, &plan)?;
     check_topic(spec)?;
     faults.sift_external_elections(spec, &plan)?;

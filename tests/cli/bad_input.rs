@@ -23,6 +23,7 @@ fn bad_flags() {
         ("--controllers 3", "controller"),
         ("--guarantee strong", "choose from committed"),
         ("--target mars", "sim"),
+        ("--target 127.0.0.1:1 --dry-run", "write external:127.0.0.1:1"),
         ("--bug nope", "read-past-hw"),
         ("--topic-config flush.messages", "NAME=VALUE"),
         ("--topic-config flush.messages=often", "flush.messages"),

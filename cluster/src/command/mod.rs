@@ -5,7 +5,6 @@ mod placeholders;
 mod template;
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,6 +15,7 @@ use self::file::{CommandFile, Recipe};
 use self::placeholders::Values;
 use crate::driver::{Argv, Driver, Facts, Launch};
 use crate::layout::{Layout, Member, Site};
+use crate::programs::check_runnable;
 use crate::properties::Settings;
 
 /// The run passes these to every target, and sets them on its topic as well, so a file may ignore them.
@@ -115,22 +115,7 @@ impl Commands {
         {
             return Ok(());
         }
-        let is_runnable = |path: PathBuf| {
-            path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-        };
-        let search = std::env::var_os("PATH").unwrap_or_default();
-        let found = match program.contains('/') {
-            true => is_runnable(self.dir.join(program)),
-            false => std::env::split_paths(&search).any(|dir| is_runnable(dir.join(program))),
-        };
-        match program.split_once(' ') {
-            _ if found => Ok(()),
-            Some((first, _)) => bail!(
-                "`{first} …` is not an executable file; write each word of a command as a string of its own, since \
-                 no shell runs it"
-            ),
-            None => bail!("`{program}` is not an executable file, on PATH or from the file's folder"),
-        }
+        check_runnable(program, &self.dir)
     }
 
     fn recipe(&self, member: &Member) -> Result<&Recipe> {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use highwater_history::{FaultKind, NodeId};
 use serde::Deserialize;
 
+use crate::programs::check_runnable;
 use crate::toml_file::{self, duration};
 
 const NODE: &str = "{{node}}";
@@ -100,6 +101,22 @@ impl FaultCommands {
 
     pub fn makes(&self, kind: FaultKind) -> bool {
         self.faults.contains_key(&kind)
+    }
+
+    /// The name of each broker under `[nodes]`.
+    pub fn nodes(&self) -> &BTreeMap<NodeId, String> {
+        &self.nodes
+    }
+
+    /// Fails if a program for these faults is missing, so that none is applied that could not be undone.
+    pub fn check_programs(&self, faults: &[FaultKind]) -> Result<()> {
+        for (kind, Commands { apply, undo }) in self.faults.iter().filter(|(kind, _)| faults.contains(kind)) {
+            for (key, words) in [("apply", apply), ("undo", undo)] {
+                check_runnable(&words[0], &self.folder)
+                    .with_context(|| format!("--fault-commands, [{kind}] {key}"))?;
+            }
+        }
+        Ok(())
     }
 
     /// The program and its arguments, with their placeholders still in.

@@ -83,8 +83,8 @@ fn target(result: &RunResult) -> String {
         (false, true) => "in the sandbox",
         (false, false) => "without the sandbox",
     };
-    let (brokers, elr) = (counted(result.brokers as u64, "broker"), if result.elr { "on" } else { "off" });
-    format!("{}{version}, {brokers}, ELR {elr}, {setting}", result.target)
+    let (brokers, elr) = (counted(result.brokers as u64, "broker"), words::elr(result));
+    format!("{}{version}, {brokers}, {elr}, {setting}", result.target)
 }
 
 fn run(result: &RunResult) -> String {

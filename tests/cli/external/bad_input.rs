@@ -111,3 +111,19 @@ fn the_example_commands_serve_a_rolling_restart() {
         );
     }
 }
+
+#[test]
+fn a_fault_whose_undoing_could_not_be_run_is_refused_before_the_cluster_is_asked() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let tables = format!("nodes.1 = 'kafka-0'\n[kill]\napply = ['true']\nundo = ['./strat --key {SECRET}']");
+    std::fs::write(&file, tables).unwrap();
+    let with =
+        |flags: &str| start(NOWHERE, &format!("--fault-commands {} {flags}", file.path().display())).finish();
+    let (cause, run) = ("[kill] undo: `./strat …` is not an executable file", with("--faults kill"));
+    assert_refused(&run, &[cause]);
+    assert_nowhere(&run, &[SECRET]);
+    let dry = with("--faults kill --dry-run");
+    assert!(dry.code == Some(0) && dry.stderr.contains(cause), "{}", dry.stderr);
+    assert_eq!(dry.result["nodes"]["1"], "kafka-0");
+    assert!(!with("--faults none --dry-run").stderr.contains(cause));
+}
