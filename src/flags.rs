@@ -171,6 +171,9 @@ struct AppFlags {
     /// The field that holds the id in inputs and outputs, such as order.id [default: id].
     #[arg(long, value_name = "FIELD")]
     id: Option<String>,
+    /// The field that holds it in outputs, if that is another.
+    #[arg(long, value_name = "FIELD")]
+    output_id: Option<String>,
     /// at-least-once or exactly-once [default: at-least-once].
     #[arg(long, value_name = "PROMISE")]
     expect: Option<Expectation>,
@@ -286,6 +289,7 @@ impl AppFlags {
         set(&mut scenario.output, self.output);
         set(&mut scenario.template, self.template);
         set(&mut scenario.id, self.id);
+        set(&mut scenario.output_id, self.output_id);
         set(&mut scenario.expect, self.expect);
         set(&mut scenario.app_timeout, self.app_timeout);
     }

@@ -1,5 +1,6 @@
 //! One run, from its settings to its verdict.
 
+pub mod asides;
 mod bench;
 mod child;
 mod drive;

@@ -32,6 +32,7 @@ impl Scenario {
             ("--output", self.output.is_some()),
             ("--template", self.template.is_some()),
             ("--id", self.id.is_some()),
+            ("--output-id", self.output_id.is_some()),
         ];
         let stray = given(of_the_users).find(|_| workload != Workload::App);
         match stray.or(given(of_any_service).find(|_| !workload.has_service())) {
@@ -45,7 +46,11 @@ impl Scenario {
             self.optional_faults = true;
         }
         self.rate.get_or_insert(RateSetting(Rate::PerSecond(RATE)));
-        let format = self.id_format()?;
+        let mut format = self.id_format()?;
+        if let Some(field) = &self.output_id {
+            ensure!(self.output.is_some(), "--output-id is a field of outputs, so it needs --output");
+            format = format.with_output_field(field)?;
+        }
         Ok(Some(AppPlan {
             input: if workload == Workload::App { self.input.clone() } else { Some(TOPIC.to_owned()) },
             output: self.output.clone(),

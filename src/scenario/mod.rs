@@ -70,6 +70,7 @@ pub struct Scenario {
     pub output: Option<String>,
     pub template: Option<PathBuf>,
     pub id: Option<String>,
+    pub output_id: Option<String>,
     pub expect: Option<Expectation>,
     pub app_timeout: Option<Length>,
     pub acks: Option<AcksList>,

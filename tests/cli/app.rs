@@ -26,6 +26,8 @@ fn bad_flags_are_refused_before_anything_starts() {
         ("--workload app --input orders", "--app CMD"),
         ("--app true --input a --workload txn", "a workload of its own"),
         ("--app true --input a --output a", "different topics"),
+        ("--app true --input a --output-id key", "needs --output"),
+        ("--app true --input a --output b --output-id a..b", "--output-id must name a field"),
         ("--app true --input a/b", "cannot be the name of a topic"),
         ("--app true --input a --target sim", "which sim lacks"),
         ("--app true --input a --client java", "clients of its own"),
@@ -49,7 +51,13 @@ fn a_service_that_never_gets_to_work_is_inconclusive_and_its_command_is_not_stor
             "--input a --output b",
             "it ended 3 times (exit status: 7)",
         ),
-        ("echo no database; sleep 600", "--input a --app-timeout 2s", "not every partition of a"),
+        ("echo no database; sleep 600", "--input a --app-timeout 2s", "(--app-timeout): nothing came there"),
+        ("echo no database; no-such-program", "--input a", "a command that it cannot find"),
+        (
+            "echo no database; echo {} >>$HIGHWATER_LEDGER; sleep 600",
+            "--input a --app-timeout 2s",
+            "what came there is not the id of any input",
+        ),
         (
             "echo no database; echo 1 >>$HIGHWATER_LEDGER; sleep 600",
             "--output b --app-timeout 2s",
@@ -94,7 +102,10 @@ fn tier_clients_a_careful_service_repeats_and_loses_nothing_and_a_slow_one_is_on
     };
     let template = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&template, r#"{"order": {"key": "none", "items": [1]}}"#).unwrap();
-    let shaped = format!("--output invoices --template {} --id order.key", template.path().display());
+    let shaped = format!(
+        "--output invoices --template {} --id order.key --output-id for.order.key",
+        template.path().display()
+    );
     let mut highest_id = 0;
     for (output, flags) in [("invoices", &*shaped), ("ledger", "")] {
         let flags = format!("--input orders {flags} --rate 30 --faults client-crash --time 5s --seed 1");

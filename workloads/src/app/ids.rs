@@ -9,6 +9,7 @@ pub struct IdFormat {
     template: Json,
     /// As the user wrote it.
     field: String,
+    output_field: String,
 }
 
 impl IdFormat {
@@ -23,43 +24,61 @@ impl IdFormat {
                     .context("it is not one JSON value")?
             }
         };
-        let format = Self { template, field: field.to_owned() };
-        match format.template.pointer(&format.pointer(&format.template)) {
+        let format = Self { template, field: field.to_owned(), output_field: field.to_owned() };
+        match format.template.pointer(&pointer(field, &format.template)) {
             Some(Json::Number(_) | Json::String(_)) => Ok(format),
             Some(_) => bail!("its field {field:?} must hold a number or a string, which the id replaces"),
             None => bail!("it has no field {field:?}; name the field that holds the id with --id"),
         }
     }
 
+    /// For a service whose outputs have the id in another field than its inputs.
+    pub fn with_output_field(self, field: &str) -> Result<Self> {
+        ensure!(!field.split('.').any(str::is_empty), "--output-id must name a field, such as order_id");
+        Ok(Self { output_field: field.to_owned(), ..self })
+    }
+
     pub fn field(&self) -> &str {
         &self.field
+    }
+
+    pub(crate) fn output_field(&self) -> &str {
+        &self.output_field
     }
 
     /// The id has the type that the template gives its field.
     pub fn encode(&self, id: Value) -> Vec<u8> {
         let mut record = self.template.clone();
-        if let Some(field) = record.pointer_mut(&self.pointer(&self.template)) {
+        if let Some(field) = record.pointer_mut(&pointer(&self.field, &self.template)) {
             *field = if field.is_string() { json!(id.to_string()) } else { json!(id) };
         }
         record.to_string().into_bytes()
     }
 
-    /// `17`, `17.0` and `"17"` are one id, since a service may well turn one into another.
     pub fn id_in(&self, payload: &[u8]) -> Option<String> {
-        let record: Json = serde_json::from_slice(payload).ok()?;
-        match record.pointer(&self.pointer(&record))? {
-            Json::String(id) => Some(id.trim().to_owned()),
-            Json::Number(id) if id.is_f64() => Some(id.as_f64()?.to_string()),
-            Json::Number(id) => Some(id.to_string()),
-            _ => None,
-        }
+        id_under(&self.field, payload)
     }
 
-    /// A key that has dots in it wins over a path.
-    fn pointer(&self, record: &Json) -> String {
-        let escaped = self.field.replace('~', "~0").replace('/', "~1");
-        format!("/{}", if record.get(&self.field).is_some() { escaped } else { escaped.replace('.', "/") })
+    pub(crate) fn id_in_output(&self, payload: &[u8]) -> Option<String> {
+        id_under(&self.output_field, payload)
     }
+}
+
+/// `17`, `17.0` and `"17"` are one id, since a service may well turn one into another.
+fn id_under(field: &str, payload: &[u8]) -> Option<String> {
+    let record: Json = serde_json::from_slice(payload).ok()?;
+    match record.pointer(&pointer(field, &record))? {
+        Json::String(id) => Some(id.trim().to_owned()),
+        Json::Number(id) if id.is_f64() => Some(id.as_f64()?.to_string()),
+        Json::Number(id) => Some(id.to_string()),
+        _ => None,
+    }
+}
+
+/// A key that has dots in it wins over a path.
+fn pointer(field: &str, record: &Json) -> String {
+    let escaped = field.replace('~', "~0").replace('/', "~1");
+    format!("/{}", if record.get(field).is_some() { escaped } else { escaped.replace('.', "/") })
 }
 
 #[cfg(test)]

@@ -187,25 +187,36 @@ impl<'a> App<'a> {
     }
 
     fn why_not_ready(&self, keeps_ending: bool) -> String {
-        let (progress, field) = (self.progress.borrow(), self.plan.format.field());
+        let (progress, field) = (self.progress.borrow(), self.plan.format.output_field());
         let (place, ledger) =
             (self.plan.output.as_deref().unwrap_or_default(), "the file named by HIGHWATER_LEDGER");
         let waited = format!("within {:?} (--app-timeout)", self.plan.timeout);
         let why = match (&self.plan.input, &self.plan.output) {
             _ if keeps_ending => {
-                format!("it ended {MOST_FAILED_STARTS} times ({})", self.last_status.borrow())
+                let status = self.last_status.borrow();
+                let meaning = if status.ends_with(": 127") {
+                    ", which the shell gives for a command that it cannot find"
+                } else {
+                    ""
+                };
+                format!("it ended {MOST_FAILED_STARTS} times ({status}{meaning})")
             }
             _ if progress.outputs_without_id => {
-                format!("its records in {place} are not JSON with the field {field:?}")
+                format!("its records in {place} are not JSON with the field {field:?} (--output-id)")
             }
             (None, _) if !progress.has_ids_in(Place::Ledger) => {
                 format!("it added no id to {ledger} {waited}")
             }
             (None, _) => format!("no id in its ledger was seen in {place} {waited}"),
-            (Some(input), Some(_)) => {
-                format!("not every partition of {input} got an id into {place} {waited}")
+            (Some(input), output) => {
+                let place = if output.is_some() { place } else { ledger };
+                let instead = match (progress.last_arrival.is_zero(), progress.has_reached_any()) {
+                    (true, _) => ": nothing came there",
+                    (false, false) => ": what came there is not the id of any input",
+                    (false, true) => "",
+                };
+                format!("not every partition of {input} got an id into {place} {waited}{instead}")
             }
-            (Some(input), None) => format!("not every partition of {input} got an id into {ledger} {waited}"),
         };
         if self.service.is_some() { format!("{why}; its output is in logs/app.log") } else { why }
     }

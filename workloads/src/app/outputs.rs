@@ -41,7 +41,7 @@ impl<'a> Outputs<'a> {
         let before = list.len();
         for record in batch.records()? {
             let record = record?;
-            match self.format.id_in(&record.value.unwrap_or_default()) {
+            match self.format.id_in_output(&record.value.unwrap_or_default()) {
                 Some(id) => list.push((record.offset, id)),
                 None => self.without_id += 1,
             }
@@ -58,7 +58,7 @@ impl<'a> Outputs<'a> {
         }
         events.extend((self.without_id > 0).then(|| Event::NotChecked {
             what: format!("{} of the outputs in partition {partition}", self.without_id),
-            why: format!("they are not JSON with the field {:?}", self.format.field()),
+            why: format!("they are not JSON with the field {:?}", self.format.output_field()),
         }));
         events
     }

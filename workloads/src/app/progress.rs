@@ -51,6 +51,10 @@ impl Progress {
         self.newest.get(&partition).is_some_and(|newest| *newest >= value)
     }
 
+    pub fn has_reached_any(&self) -> bool {
+        !self.newest.is_empty()
+    }
+
     pub fn has_ids_in(&self, place: Place) -> bool {
         !self.unmatched[place as usize].is_empty()
     }
