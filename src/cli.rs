@@ -12,6 +12,8 @@ use crate::flags::Output;
 use crate::scenario::builtin;
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 violation, 2 bad usage or input, 3 inconclusive.";
+const STORED_DEFAULTS: &str =
+    "A cluster or workload flag that is left out keeps the stored run's value, not the default shown.";
 const REPLAY_EXIT_CODES: &str = "Exit codes: 1 the finding recurred or another violation came, 0 neither, 2 bad usage or input, 3 inconclusive.";
 
 /// A Jepsen-style consistency checker for Kafka.
@@ -30,9 +32,10 @@ pub enum Command {
     /// Check a stored run, or a history from Highwater, Jepsen or Maelstrom.
     Check(CheckArgs),
     /// Apply a stored run's faults again, and see whether its finding recurs.
-    #[command(after_help = REPLAY_EXIT_CODES)]
+    #[command(after_help = format!("{STORED_DEFAULTS}\n\n{REPLAY_EXIT_CODES}"))]
     Replay(Box<ReplayArgs>),
     /// Cut a failing run down to the few faults that matter.
+    #[command(after_help = STORED_DEFAULTS)]
     Shrink(Box<ShrinkArgs>),
     /// Make many runs, and report on them together.
     Campaign(Box<CampaignArgs>),
@@ -50,7 +53,7 @@ pub enum Command {
     Clean(CleanArgs),
     /// Try each capability that the sandbox needs, and say how to enable a missing one.
     Doctor(Output),
-    /// List the bugs that --bug can plant in the bundled broker.
+    /// List the bugs that --bug can plant in the bundled broker, each with the workload that exposes it.
     Bugs(Output),
     /// Print a script that completes commands and flags in your shell.
     Completions(CompletionsArgs),

@@ -17,6 +17,8 @@ pub struct Configured {
     /// One for each configuration, with its secrets.
     pub scenarios: Vec<Scenario>,
     pub not_checked: Vec<String>,
+    /// How many were left out for being the same as another.
+    merged: usize,
 }
 
 /// Refuses whatever a run would refuse before it starts, and fetches what the targets need.
@@ -43,6 +45,10 @@ pub fn configure(combinations: &[Combination], flags: &Scenario, seed: u64) -> R
             return Err(refusals.swap_remove(0));
         }
         configured.not_checked.extend(refusals.iter().map(|refusal| format!("{refusal:#}")));
+    }
+    if configured.merged > 0 {
+        let (left, all) = (configured.scenarios.len(), configured.scenarios.len() + configured.merged);
+        note!("note: only {left} of {all} configurations differ; a flag may override what told them apart");
     }
     Ok(configured)
 }
@@ -121,6 +127,7 @@ impl Configured {
                 "{} comes twice, with different expected verdicts; does a flag override what told them apart?",
                 configuration.name
             );
+            self.merged += 1;
             return Ok(());
         }
         if self.configurations.iter().any(|known| known.name == configuration.name) {

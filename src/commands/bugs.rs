@@ -14,7 +14,9 @@ pub fn bugs(output: &Output) -> Result<ExitCode> {
         super::to_json(&json!({ "bugs": describe.collect::<Vec<_>>() }))?
     } else {
         let width = BUGS.iter().map(|bug| bug.name.len()).max().unwrap_or(0);
-        BUGS.iter().map(|bug| format!("{:width$}  {}\n", bug.name, bug.summary)).collect()
+        BUGS.iter()
+            .map(|bug| format!("{:width$}  {:10}  {}\n", bug.name, bug.workload, bug.summary))
+            .collect()
     };
     super::print(&text)?;
     Ok(ExitCode::SUCCESS)

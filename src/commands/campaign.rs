@@ -39,7 +39,7 @@ pub struct CampaignArgs {
     /// Stop at the first failure.
     #[arg(long)]
     pub fail_fast: bool,
-    /// Waive a known finding, such as lost-write:unflushed-leader; repeatable.
+    /// Waive known findings in every configuration, as in lost-write:unflushed-leader,lost-read:unflushed-leader.
     #[arg(long, value_name = "KIND[:CAUSE]", value_delimiter = ',')]
     pub allow: Vec<Waiver>,
     /// Make only every Nth run, from the Ith. `highwater report` merges the shards.

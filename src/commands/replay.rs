@@ -11,7 +11,7 @@ use crate::finding::FindingName;
 use crate::flags::Output;
 use crate::interrupt::Interrupt;
 use crate::rerun::{Changes, StoredRun, Tries, Try};
-use crate::run::{HISTORY_FILE, RunFolder, prepare};
+use crate::run::{HISTORY_FILE, RunFolder, asides, prepare};
 use crate::stderr::row;
 
 #[derive(clap::Args)]
@@ -41,6 +41,9 @@ struct Replay {
     recurred: Vec<FindingName>,
     /// The history is the stored one, byte for byte.
     exact: bool,
+    /// A campaign keeps neither the history nor the steps of a run that passed.
+    #[serde(skip)]
+    from_seed_alone: bool,
     folder: PathBuf,
 }
 
@@ -48,7 +51,9 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
     let stored = StoredRun::open(&args.run)?;
     let wanted = FindingName::of_violations(&stored.result, args.finding)?;
     let script = stored.script(&args.changes)?;
-    let seed = prepare(script.clone().into_spec()?)?.spec.seed;
+    let spec = prepare(script.clone().into_spec()?)?.spec;
+    asides::tell_bug(&spec);
+    let seed = spec.seed;
     let simulated = script.is_simulated();
     // Its seed does not say where a run was interrupted, but its steps do.
     let as_it_was = stored.unchanged(&args.changes)?.filter(|_| simulated && !stored.result.interrupted);
@@ -74,7 +79,8 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
             Err(_) if interrupt.was_raised() => break,
             Err(error) => return Err(error),
         };
-        if is_rerun {
+        replay.from_seed_alone = is_rerun && !stored.folder.join(HISTORY_FILE).exists();
+        if is_rerun && !replay.from_seed_alone {
             replay.exact = same_history(&stored.folder, done.path());
             if !replay.exact {
                 note!(
@@ -87,7 +93,7 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
         replay.recurred =
             replay.wanted.iter().copied().filter(|it| it.find_in(&done.result).is_some()).collect();
         row(&format!("Try {}", replay.tries), done.result.verdict);
-        let settled = replay.exact || !replay.recurred.is_empty();
+        let settled = is_rerun || !replay.recurred.is_empty();
         if settled || decisive.as_ref().is_none_or(|so_far| weight(&done.result) > weight(&so_far.result)) {
             decisive = Some(done);
         }
@@ -129,6 +135,9 @@ fn describe(replay: &Replay, result: &RunResult) -> String {
     };
     let fidelity = match (replay.exact, result.simulated) {
         (true, _) => "The history is the stored one, byte for byte.",
+        _ if replay.from_seed_alone => {
+            "The run kept no history to compare with, and was made again from its seed."
+        }
         (false, true) => "The stored faults were applied in order, to the same roles.",
         (false, false) => "Real processes repeat the schedule of faults, not its exact timing.",
     };

@@ -7,7 +7,7 @@ use highwater_checker::{RunResult, Verdict};
 use crate::flags::{Output, RunFlags};
 use crate::interrupt::Interrupt;
 use crate::run::{
-    Activity, Metrics, MetricsAddress, PAGE_FILE, Prepared, RESULT_FILE, RunFolder, prepare, stage,
+    Activity, Metrics, MetricsAddress, PAGE_FILE, Prepared, RESULT_FILE, RunFolder, asides, prepare, stage,
     write_page,
 };
 use crate::scenario::Scenario;
@@ -48,6 +48,7 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
         "--metrics needs a run in real time, and sim has none"
     );
     row("Seed", spec.seed);
+    asides::tell_bug(&spec);
     if spec.acknowledges_nothing() {
         note!("warning: nothing is acknowledged under acks=0, so this run cannot pass; try --acks 0,all");
     }
@@ -59,8 +60,12 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     let interrupt = Interrupt::on_signals()?;
     let folder = RunFolder::at_or_fresh(args.out.as_deref(), prepared.spec.seed)?;
     row("Folder", folder.path().display());
+    let steps = prepared.spec.steps.clone();
     let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
     folder.write_or_warn(RESULT_FILE, &super::to_json(&result)?);
+    if let Err(error) = asides::tell_writes(&steps, folder.path()) {
+        note!("warning: {error:#}");
+    }
     let concluded = super::conclude(&result, &args.output);
     leave_page(folder.path(), &result);
     concluded

@@ -9,7 +9,7 @@ use crate::finding::FindingName;
 use crate::flags::Output;
 use crate::interrupt::Interrupt;
 use crate::rerun::{Changes, StoredRun, Tries};
-use crate::run::{RunFolder, SCENARIO_FILE, prepare};
+use crate::run::{RunFolder, SCENARIO_FILE, asides, prepare};
 use crate::shrink::{Effort, Lab, Shrunk, search, suspect_fault};
 use crate::stderr::row;
 
@@ -49,6 +49,7 @@ pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     let script = stored.script(&args.changes)?;
     let spec = prepare(script.clone().into_spec()?)?.spec;
     spec.scenario.check_jobs(args.jobs.map_or(1, usize::from))?;
+    asides::tell_bug(&spec);
     let usual = Effort::for_target(&spec.target);
     let effort = Effort {
         // Copies of a service would share its ports and its database.

@@ -262,3 +262,23 @@ fn a_failure_does_not_interrupt_the_simulated_run_beside_it() {
     let history = std::fs::read_to_string(desk.path("out/runs/seed-2/history.jsonl")).unwrap();
     assert!(history.lines().last().unwrap().contains("finished"));
 }
+
+#[test]
+fn what_the_matrix_did_not_get_to_is_said() {
+    let desk = Desk::new();
+    let settings = "settings = [{ brokers = 3 }, { brokers = 4 }, { partitions = 1 }]";
+    desk.write("matrix.toml", format!("targets = ['sim']\nscenarios = ['all-killed']\n{settings}"));
+    let outcome = desk.campaign("matrix.toml --runs 1 --brokers 3");
+    outcome.is("pass");
+    assert!(outcome.stderr.contains("only 2 of 3 configurations differ"), "{}", outcome.stderr);
+    assert!(desk.read("out/summary.md").contains("1 of 2 configurations had no run"));
+}
+
+#[test]
+fn a_passed_run_is_replayed_from_its_seed() {
+    let desk = Desk::new();
+    desk.campaign("--target sim --time 1s --runs 1 --seed 1").is("pass");
+    let replay = desk.run("replay out/runs/seed-1");
+    assert!(replay.code == Some(0) && replay.stdout.contains("kept no history"), "{}", replay.stdout);
+    assert!(!replay.stderr.contains("this build"), "{}", replay.stderr);
+}

@@ -109,3 +109,13 @@ fn a_step_that_never_comes_to_pass_makes_the_run_inconclusive() {
     );
     assert_eq!(run.result["scenario"], "hopeless");
 }
+
+#[test]
+fn a_run_tells_its_planted_bug_and_what_each_written_step_found() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let steps = "{ until = 'written' }, { fault = 'kill', on = 'followers' }, { until = 'fenced' }, { until = 'written' }";
+    std::fs::write(&file, format!("target = 'sim'\nseed = 1\nsteps = [{steps}]")).unwrap();
+    let said = Run::of(&format!("{} --bug forget-aborts", file.path().display())).stderr;
+    let parts = ["forget-aborts is planted", "--workload txn", "are taken", "stop: too few in-sync replicas"];
+    assert!(parts.map(|part| said.find(part).unwrap_or_else(|| panic!("{said}"))).is_sorted(), "{said}");
+}

@@ -150,7 +150,7 @@ fn configurations(result: &CampaignResult) -> String {
                 Text(&entry.name),
                 Text(&entry.command)
             ),
-            entry.expect.unwrap_or(Verdict::Pass).to_string(),
+            words::expects(entry),
             badge(gravest(&entry.outcomes), &entry.outcomes.to_string()),
             squares(runs, room),
         ]

@@ -1,7 +1,5 @@
 //! `summary.md`, in GitHub's Markdown. It links nothing, since a job summary is shown apart from the files.
 
-use highwater_checker::Verdict;
-
 use super::{CampaignResult, Outcome, words};
 use crate::markdown::{list, opening, section, shell, text};
 use crate::text::number;
@@ -54,7 +52,7 @@ fn cards(result: &CampaignResult) -> Vec<String> {
 fn configurations(result: &CampaignResult) -> Vec<String> {
     let mut table = "| Configuration | Expects | Runs | Outcomes |\n|---|---|--:|---|".to_owned();
     for entry in result.configurations.iter().take(MAX_CONFIGURATIONS) {
-        let (expect, outcomes) = (entry.expect.unwrap_or(Verdict::Pass), entry.outcomes);
+        let (expect, outcomes) = (words::expects(entry), entry.outcomes);
         table +=
             &format!("\n| {} | {expect} | {} | {outcomes} |", text(&entry.name), number(outcomes.finished));
     }

@@ -2,7 +2,9 @@
 
 use highwater_checker::{Kind, Verdict};
 
-use super::{CampaignResult, FindingGroup, Group, Outcome, RunEntry, Standing, State, Witness};
+use super::{
+    CampaignResult, ConfigurationEntry, FindingGroup, Group, Outcome, RunEntry, Standing, State, Witness,
+};
 use crate::text::{counted, number};
 
 /// A reader needs no more, and a job summary has a size limit. `result.json` has them all.
@@ -32,13 +34,26 @@ pub fn headline(result: &CampaignResult) -> String {
                 Some((last, others)) => format!(", but there was no {} or {last}", others.join(", ")),
             };
             let whose = lone_shard(result).map(|shard| format!(" of {shard}")).unwrap_or_default();
+            let untried = untried(result).unwrap_or_default();
             if outcomes.passed == outcomes.finished {
-                format!("{runs}{whose} passed{caveat}.")
+                format!("{runs}{whose} passed{caveat}.{untried}")
             } else {
-                format!("No failure in {runs}{whose} ({outcomes}){caveat}.")
+                format!("No failure in {runs}{whose} ({outcomes}){caveat}.{untried}")
             }
         }
     }
+}
+
+/// A lone shard need not have a run of every configuration.
+fn untried(result: &CampaignResult) -> Option<String> {
+    let idle = result.configurations.iter().filter(|entry| entry.outcomes.finished == 0).count();
+    (idle > 0 && lone_shard(result).is_none())
+        .then(|| format!(" {idle} of {} configurations had no run.", result.configurations.len()))
+}
+
+/// Without an expected verdict, a configuration may go without a run.
+pub fn expects(entry: &ConfigurationEntry) -> String {
+    entry.expect.map_or("no violation".to_owned(), |verdict| verdict.to_string())
 }
 
 fn lone_shard(result: &CampaignResult) -> Option<String> {
@@ -150,6 +165,7 @@ pub fn load(result: &CampaignResult) -> [(&'static str, String); 2] {
 /// Each waiver, and what it did.
 pub fn waivers(result: &CampaignResult) -> Vec<(&str, String)> {
     let effect = |runs| match runs {
+        0 if lone_shard(result).is_some() => "waived nothing in this shard".to_owned(),
         0 => "not needed: it waived nothing".to_owned(),
         _ => format!("waived a violation {}", in_runs(runs, result)),
     };
