@@ -3,7 +3,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use highwater_checker::RunResult;
 use highwater_history::Reader;
 use highwater_report::{result_page, run_page};
@@ -61,6 +61,12 @@ fn report_on_run(path: &Path, args: &ReportArgs) -> Result<ExitCode> {
             let page = result_page(&result);
             (result, page)
         }
+        (Err(_), None) if holds_shards(path) => {
+            bail!(
+                "{0} holds the folders of campaigns; to merge them as shards, name each: {0}/*",
+                path.display()
+            )
+        }
         (Err(error), None) => return Err(error.context("this is neither a campaign's folder nor a run's")),
     };
     let file = match &args.out {
@@ -73,6 +79,10 @@ fn report_on_run(path: &Path, args: &ReportArgs) -> Result<ExitCode> {
     write(&file, &page)?;
     say("Report", &file.display().to_string());
     super::conclude(&result, &args.output)
+}
+
+fn holds_shards(folder: &Path) -> bool {
+    fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| Ledger::is_in(&entry.path()))
 }
 
 /// The history is read twice: the timeline is drawn around the findings.

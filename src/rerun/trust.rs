@@ -38,18 +38,19 @@ const NAMES_SOMETHING: &[&str] = &[
 
 /// Refuses a target or a setting that could load code, unless the user has `given` it on the command line.
 pub fn check(scenario: &Scenario, given: &Scenario) -> Result<()> {
-    if let (Some(target), None) = (&scenario.target, &given.target) {
-        let is_ours = target == SIMULATOR
-            || matches!(target.parse()?, TargetSpec::Bundled | TargetSpec::KafkaVersion(_));
-        ensure!(
-            is_ours,
-            "its target is {target:?}, which {}. If you trust that, pass that target again with --target",
-            if is_external(target) {
-                "sends records and credentials to an address that the run folder names"
-            } else {
-                "starts programs that the run folder names"
-            }
-        );
+    let mut refusals = Vec::new();
+    if let (Some(target), None) = (&scenario.target, &given.target)
+        && target != SIMULATOR
+        && !matches!(target.parse()?, TargetSpec::Bundled | TargetSpec::KafkaVersion(_))
+    {
+        let danger = if is_external(target) {
+            "sends records and credentials to an address that the run folder names"
+        } else {
+            "starts programs that the run folder names"
+        };
+        refusals.push(format!(
+            "its target is {target:?}, which {danger}. If you trust that, pass that target again with --target"
+        ));
     }
     for (flag, is_stored, is_given) in [
         ("--client-properties", scenario.client_properties.is_some(), given.client_properties.is_some()),
@@ -60,11 +61,12 @@ pub fn check(scenario: &Scenario, given: &Scenario) -> Result<()> {
         ("--client", matches!(scenario.client, Some(ClientChoice::Command(_))), given.client.is_some()),
         ("--topic", scenario.topic.is_some(), given.topic.is_some()),
     ] {
-        ensure!(
-            is_given || !is_stored,
-            "it sets {flag}, which a run folder may not choose. Read its value in scenario.toml and, if you trust it, \
-             pass it again"
-        );
+        if is_stored && !is_given {
+            refusals.push(format!(
+                "it sets {flag}, which a run folder may not choose. Read its value in scenario.toml and, if you trust \
+                 it, pass it again"
+            ));
+        }
     }
     let drawn = scenario.drawn.clone().unwrap_or_default();
     for (flag, stored, given) in [
@@ -74,14 +76,16 @@ pub fn check(scenario: &Scenario, given: &Scenario) -> Result<()> {
         ("--client-config", &scenario.client_config, &given.client_config),
         ("--client-config", &drawn.client_config, &given.client_config),
     ] {
-        for (key, value) in &stored.0 {
-            ensure!(
-                given.0.contains_key(key) || is_inert(key, value),
+        for (key, _) in
+            stored.0.iter().filter(|(key, value)| !given.0.contains_key(*key) && !is_inert(key, value))
+        {
+            refusals.push(format!(
                 "it sets {key:?}, and such a setting can name a file, a class or a library to load. Read its value in \
                  scenario.toml and, if you trust it, pass it again with {flag}"
-            );
+            ));
         }
     }
+    ensure!(refusals.is_empty(), "{}", refusals.join("\nAlso, "));
     Ok(())
 }
 
@@ -100,6 +104,17 @@ fn is_inert(key: &str, value: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_refusal_names_all_that_must_be_given_again() {
+        let stored =
+            Scenario::parse(b"target = 'external:a:1'\nclient-properties = 'c'\ntopic = 't'").unwrap();
+        let refusal = check(&stored, &Scenario::default()).unwrap_err().to_string();
+        assert!(
+            ["--target", "--client-properties", "--topic"].iter().all(|flag| refusal.contains(flag)),
+            "{refusal}"
+        );
+    }
 
     #[test]
     fn only_quantities_and_known_words_are_taken_on_trust() {

@@ -42,6 +42,9 @@ impl Config {
                     continue;
                 }
                 toml::Value::String(text) => text,
+                toml::Value::Array(_) if key == "steps" => {
+                    bail!("steps is inside a table of settings; move it above the first [heading]")
+                }
                 toml::Value::Array(_) => bail!("{key} is a list; write it as one string, with commas"),
                 other => other.to_string(),
             };

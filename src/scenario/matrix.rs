@@ -97,10 +97,7 @@ impl CampaignFile {
     /// None if the text has no key that marks a campaign.
     fn parse(text: &str) -> Result<Option<Self>> {
         let table: toml::Table = parse_toml(text)?;
-        // A scenario has `expect` too, with other values.
-        let is_of_a_service =
-            |value: &toml::Value| value.as_str().is_some_and(|it| it.parse::<Expectation>().is_ok());
-        if OWN_KEYS.iter().filter_map(|key| table.get(*key)).all(is_of_a_service) {
+        if key_of_a_campaign(&table).is_none() {
             return Ok(None);
         }
         check_format("campaign", format_of(&table), FORMAT)?;
@@ -178,6 +175,13 @@ impl CampaignFile {
         });
         Ok(overlays.collect())
     }
+}
+
+/// A key that no scenario has. One has `expect` too, but with a service's promise as its value.
+pub(super) fn key_of_a_campaign(file: &toml::Table) -> Option<&'static str> {
+    let is_of_a_service =
+        |value: &toml::Value| value.as_str().is_some_and(|it| it.parse::<Expectation>().is_ok());
+    OWN_KEYS.iter().copied().find(|key| file.get(*key).is_some_and(|value| !is_of_a_service(value)))
 }
 
 /// An axis that is not given has one entry, which sets nothing.

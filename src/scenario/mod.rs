@@ -29,6 +29,7 @@ pub use highwater_workloads::Workload;
 pub use matrix::{CampaignFile, Combination};
 pub use values::{AcksList, FaultList, RateSetting, SandboxMode, Switch};
 
+use crate::run::SCENARIO_FILE;
 use crate::target::SIMULATOR;
 
 /// The version of the format that this release writes.
@@ -109,6 +110,11 @@ impl Scenario {
         if let Some(scenario) = source.to_str().and_then(builtin::find) {
             return Ok(scenario);
         }
+        ensure!(
+            !source.join(SCENARIO_FILE).is_file(),
+            "{} is a run's folder; give it to highwater replay, or name its {SCENARIO_FILE}",
+            source.display()
+        );
         let bytes = match std::fs::read(source) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => bail!(
                 "{} is neither a file nor a built-in scenario; those are {}",
@@ -130,7 +136,15 @@ impl Scenario {
         let Ok(text) = str::from_utf8(bytes) else {
             bail!("the file is not UTF-8 text, which TOML must be; save it as UTF-8");
         };
-        check_format("scenario", format_of(&parse_toml(text)?), FORMAT)?;
+        let table = parse_toml(text)?;
+        check_format("scenario", format_of(&table), FORMAT)?;
+        if let Some(key) = matrix::key_of_a_campaign(&table) {
+            let or_else =
+                if key == "expect" { "; a scenario's expect is at-least-once or exactly-once" } else { "" };
+            bail!(
+                "it sets {key} as a campaign's file does, and such a file is for highwater campaign{or_else}"
+            );
+        }
         let scenario: Self = parse_toml(text)?;
         ensure!(scenario != Self::default(), "the file holds no setting and no step");
         scenario.steps()?;

@@ -36,6 +36,7 @@ fn bad_flags() {
         ("--faults=", "write none"),
         ("--client-config enable.idempotence=true", "--acks all"),
         ("--target sim --client-config no.such=1", "no.such"),
+        ("examples/campaign.toml", "is for highwater campaign"),
         ("no-such-scenario", "all-power-loss"),
         ("all-killed --faults pause", "steps of its own"),
         ("held-followers --replication-factor 1", "step 2 (partition on followers)"),
@@ -51,6 +52,9 @@ fn bad_scenarios() {
     let file = folder.path().join("bad.toml");
     for (scenario, cause) in [
         ("seed = 1\nbrokers = 'three'", "line 2"),
+        ("steps = [{ wait = 5 }]", "as in \"5s\""),
+        ("[topic-config]\nsteps = [{ wait = '5s' }]", "move it above"),
+        ("expect = 'violation'", "is for highwater campaign"),
         ("steps = [{ heal = 'ghost' }]", "no fault named \"ghost\""),
         ("steps = [{ until = 'deposed' }]", "no fault comes before it"),
         ("steps = [{ until = 'truncation' }]", "only --target sim"),

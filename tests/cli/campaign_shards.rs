@@ -93,3 +93,11 @@ fn repeated_foreign_and_damaged_shards_are_refused() {
     }
     assert!(!desk.path("all").exists());
 }
+
+#[test]
+fn a_folder_of_the_wrong_kind_gets_the_right_command() {
+    let desk = Desk::new();
+    desk.run(&format!("campaign {PASSES} --runs 2 --shard 1/2 --out all/one"));
+    desk.run("report all").is_refused("all/*");
+    desk.run("run all/one/runs/seed-1").is_refused("highwater replay");
+}
