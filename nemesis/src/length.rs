@@ -4,12 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 /// A length of time with its unit, such as `20s` or `1m 30s`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[serde(try_from = "Written", into = "String")]
 pub struct Length(pub Duration);
 
 impl Length {
@@ -34,6 +34,25 @@ impl TryFrom<String> for Length {
 
     fn try_from(text: String) -> Result<Self> {
         text.parse()
+    }
+}
+
+/// A bare number is read too, so that its error can ask for a unit.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a length of time, as in \"20s\"")]
+enum Written {
+    Text(String),
+    Number(f64),
+}
+
+impl TryFrom<Written> for Length {
+    type Error = anyhow::Error;
+
+    fn try_from(written: Written) -> Result<Self> {
+        match written {
+            Written::Text(text) => text.parse(),
+            Written::Number(number) => bail!("{number} has no unit; write it in quotes, as in \"{number}s\""),
+        }
     }
 }
 

@@ -164,7 +164,7 @@ fn check_topic(spec: &Spec) -> Result<()> {
 fn check_cuts(spec: &Spec, makes: impl Fn(FaultKind) -> bool) -> Result<()> {
     for (number, step) in (1..).zip(&spec.steps) {
         if let Step::Fault(fault) = step
-            && matches!(fault.kind, FaultKind::Partition | FaultKind::Delay)
+            && fault.kind.has_cut()
         {
             let cuts = operated_cuts(makes(fault.kind));
             let names: Vec<_> = cuts.iter().map(ToString::to_string).collect();

@@ -1,7 +1,5 @@
 //! A campaign's `report.html`: the verdict, what failed and how to see it again, then what was reached.
 
-use highwater_checker::Verdict;
-
 use super::words::{self, Card};
 use super::{CampaignResult, Outcome, Outcomes, RunEntry, Witness};
 use crate::html::markup::{badge, bullets, card, table};
