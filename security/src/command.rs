@@ -42,6 +42,9 @@ pub fn run(command: &str, limit: Duration) -> Result<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
+    use std::os::unix::fs::OpenOptionsExt;
+
     use super::*;
 
     const LIMIT: Duration = Duration::from_millis(300);
@@ -54,14 +57,16 @@ mod tests {
 
     #[test]
     fn a_command_that_hangs_leaves_no_child_behind() {
-        let beats = tempfile::NamedTempFile::new().unwrap();
-        let path = beats.path().display();
-        run(&format!("for _ in $(seq 400); do echo >> '{path}'; sleep 0.05; done & wait"), LIMIT)
-            .unwrap_err();
-        let [first, second] = [(); 2].map(|()| {
-            std::thread::sleep(LIMIT);
-            beats.as_file().metadata().unwrap().len()
-        });
-        assert_eq!(first, second);
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("held");
+        nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        let mut pipe = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(&path).unwrap();
+        run(&format!("sleep 120 >'{}' & wait", path.display()), LIMIT).unwrap_err();
+        // A pipe is at its end only once nobody holds it open for writing.
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while !matches!(pipe.read(&mut [0]), Ok(0)) {
+            assert!(Instant::now() < deadline, "the child is still there");
+            std::thread::sleep(POLL_INTERVAL);
+        }
     }
 }

@@ -1,9 +1,12 @@
 //! Runs that do not end in the ordinary way.
 
+use std::fs;
+use std::path::PathBuf;
+
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::harness::{Running, highwater, wait_until};
+use crate::harness::{Running, highwater, text, wait_until};
 
 fn signal(process: u32, signal: Signal) {
     kill(Pid::from_raw(process.cast_signed()), signal).unwrap();
@@ -11,14 +14,15 @@ fn signal(process: u32, signal: Signal) {
 
 /// Each process's id, parent, state and command line.
 fn processes() -> Vec<(u32, u32, char, String)> {
-    let listing =
-        std::process::Command::new("ps").args(["-Aww", "-o", "pid=,ppid=,stat=,args="]).output().unwrap();
-    let parse = |line: &str| {
-        let mut words = line.split_whitespace();
-        let (id, parent) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
-        Some((id, parent, words.next()?.chars().next()?, words.collect::<Vec<_>>().join(" ")))
+    let describe = |folder: PathBuf| {
+        let (status, words) =
+            (fs::read_to_string(folder.join("stat")).ok()?, fs::read(folder.join("cmdline")).ok()?);
+        let mut fields = status.rsplit_once(") ")?.1.split(' ');
+        let (state, parent) = (fields.next()?.chars().next()?, fields.next()?.parse().ok()?);
+        let command = text(&words).replace('\0', " ").trim_end().to_owned();
+        Some((folder.file_name()?.to_str()?.parse().ok()?, parent, state, command))
     };
-    String::from_utf8_lossy(&listing.stdout).lines().filter_map(parse).collect()
+    fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| describe(entry.path())).collect()
 }
 
 fn descendants(of: u32) -> Vec<(u32, String)> {
@@ -58,7 +62,7 @@ fn sigkill_leaves_nothing(sandbox: &str) {
             .iter()
             .all(|(id, _, state, _)| *state == 'Z' || family.iter().all(|(member, _)| member != id))
     });
-    assert!(!std::fs::read_to_string("/proc/mounts").unwrap_or_default().contains(&folder));
+    assert!(!fs::read_to_string("/proc/mounts").unwrap_or_default().contains(&folder));
     let checked = run.check("");
     checked.assert_verdict("inconclusive");
     assert!(checked.count("acknowledged") > 0);
