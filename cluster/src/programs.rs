@@ -13,7 +13,7 @@ pub fn check_runnable(program: &str, folder: &Path) -> Result<()> {
     let search = std::env::var_os("PATH").unwrap_or_default();
     let found = match program.contains('/') {
         true => is_runnable(folder.join(program)),
-        false => std::env::split_paths(&search).any(|dir| is_runnable(dir.join(program))),
+        false => std::env::split_paths(&search).any(|dir| is_runnable(folder.join(dir).join(program))),
     };
     if let Some((first, _)) = program.split_once(' ') {
         ensure!(

@@ -144,7 +144,7 @@ pub fn check(declared: &Declared, client: Client) -> Vec<String> {
         declared.consumer.values().filter(|entry| is_carried(&entry.key) && is_of_a_client(&entry.key))
     {
         warnings.push(format!(
-            "{}: {} is a producer's setting, and does nothing for a consumer",
+            "{}: {} is a producer's setting, and {NO_EFFECT} on a consumer",
             entry.place, entry.key
         ));
     }

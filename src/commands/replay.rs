@@ -11,7 +11,7 @@ use crate::finding::FindingName;
 use crate::flags::Output;
 use crate::interrupt::Interrupt;
 use crate::rerun::{Changes, StoredRun, Tries, Try};
-use crate::run::{HISTORY_FILE, RunFolder, asides, prepare};
+use crate::run::{HISTORY_FILE, PLAN_FILE, RunFolder, asides, prepare};
 use crate::stderr::row;
 
 #[derive(clap::Args)]
@@ -79,7 +79,8 @@ pub fn replay(args: ReplayArgs) -> Result<ExitCode> {
             Err(_) if interrupt.was_raised() => break,
             Err(error) => return Err(error),
         };
-        replay.from_seed_alone = is_rerun && !stored.folder.join(HISTORY_FILE).exists();
+        replay.from_seed_alone =
+            is_rerun && ![HISTORY_FILE, PLAN_FILE].iter().any(|name| stored.folder.join(name).exists());
         if is_rerun && !replay.from_seed_alone {
             replay.exact = same_history(&stored.folder, done.path());
             if !replay.exact {

@@ -8,6 +8,8 @@ use crate::scenario::{Config, Scenario, Workload};
 
 /// Long enough for the consumer to have committed by itself.
 const RECORDS: u64 = 200;
+/// Unlike the other reasons, this does not mean that the hazard cannot befall the consumer.
+pub const UNREADABLE: &str = "a consumer's setting could not be read";
 
 /// The error says why it does not apply to these settings.
 pub fn scenario(
@@ -16,11 +18,8 @@ pub fn scenario(
     name: &str,
     workload: Workload,
 ) -> Result<Scenario, &'static str> {
-    let (auto_commit, reset) = setup
-        .consumer
-        .auto_commit
-        .zip(setup.consumer.reset.as_deref())
-        .ok_or("a consumer's setting could not be read")?;
+    let (auto_commit, reset) =
+        setup.consumer.auto_commit.zip(setup.consumer.reset.as_deref()).ok_or(UNREADABLE)?;
     let reset = match (reset, workload) {
         ("earliest" | "latest", _) => reset,
         (_, Workload::Consumer) => "latest",

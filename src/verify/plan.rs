@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use highwater_history::Target;
 use highwater_settings::{Configuration, Reading};
 
+use super::consumer::UNREADABLE;
 use super::{Hazard, Setup};
 use crate::run::prepare;
 use crate::scenario::Scenario;
@@ -112,9 +113,16 @@ impl HazardChoice {
                 }
                 Ok(Err(error)) => not_tested.push((hazard.name(), format!("{error:#}"))),
                 Err(why) if is_named => bail!("--require {hazard} cannot be tested: {why}"),
+                Err(UNREADABLE) if self.required().contains(&hazard) => {
+                    bail!("{hazard} cannot be tested: {UNREADABLE}")
+                }
                 Err(why) => not_tested.push((hazard.name(), why.to_owned())),
             }
         }
+        ensure!(
+            hazards.is_empty() || self.required().iter().any(|hazard| hazards.contains(hazard)),
+            "--hazards leaves out every required hazard"
+        );
         Ok(Plan { setup, hazards, not_tested })
     }
 }

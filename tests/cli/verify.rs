@@ -287,6 +287,8 @@ fn refuses_before_anything_starts() {
             "consumer-crash cannot be tested: the consumer workload needs real",
         ),
         ("group.id=g", "--target sim --hazards offset-reset", "which sim lacks"),
+        ("", "--require default --hazards all-power-loss", "leaves out every required hazard"),
+        ("group.id=g\nenable.auto.commit=${UNSET}", "--require all", "could not be read"),
         ("ack=1", "--strict", "producer.properties:1: ack is not a setting"),
     ] {
         let run = verify("", producer, flags);

@@ -242,7 +242,7 @@ impl Service {
     /// Returns how many brokers it stands for.
     fn declare_as_node(&self, name: &str, declared: &mut Declared) -> Result<u32> {
         let settings = self.container.settings(&mut declared.warnings);
-        let volatile_logs = self.mounts.volatile_logs(&settings);
+        let volatile_logs = self.mounts.volatile_logs(self.container.image_name(), &settings);
         declared.node(name).extend(settings);
         if let Some(topics) = self.container.variables.get("KAFKA_CREATE_TOPICS") {
             commands::read_topic_list(topics, declared);

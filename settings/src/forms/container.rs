@@ -40,7 +40,7 @@ pub enum Likeness {
 }
 
 impl Container {
-    fn image_name(&self) -> &str {
+    pub fn image_name(&self) -> &str {
         self.image.as_ref().map_or("", |image| &image.value)
     }
 

@@ -6,10 +6,6 @@ use std::path::{Path, PathBuf};
 use super::yaml::Node;
 use crate::declared::{Layer, Place};
 
-/// Where the images of Apache, Confluent, Bitnami and wurstmeister keep logs unless they are told.
-const USUAL_LOG_DIRS: &str =
-    "/var/lib/kafka/data,/tmp/kafka-logs,/tmp/kraft-combined-logs,/bitnami/kafka/data,/kafka";
-
 /// By their paths in the container. One in memory has the place that says so.
 #[derive(Default)]
 pub struct Mounts(BTreeMap<PathBuf, Option<Place>>);
@@ -43,7 +39,7 @@ impl Mounts {
     }
 
     /// The mount in memory that holds one of a broker's log folders.
-    pub fn volatile_logs(&self, settings: &Layer) -> Option<Place> {
+    pub fn volatile_logs(&self, image: &str, settings: &Layer) -> Option<Place> {
         // Of the mounts over a folder, the deepest comes last.
         let holder =
             |folder: &str| self.0.iter().rfind(|(target, _)| Path::new(folder.trim()).starts_with(target));
@@ -51,9 +47,22 @@ impl Mounts {
             Some(folders) => folders.value.split(',').find_map(|folder| holder(folder)?.1.clone()),
             // A tmpfs on /tmp is usual beside a volume for the data, which then shows where the logs are.
             None => {
-                let holders = USUAL_LOG_DIRS.split(',').filter_map(holder);
+                let holders = usual_log_folders(image).iter().copied().filter_map(holder);
                 holders.map(|(_, place)| place.clone()).collect::<Option<Vec<_>>>()?.pop()
             }
         }
+    }
+}
+
+/// Where an image keeps logs unless it is told. Apache's has moved them between releases.
+fn usual_log_folders(image: &str) -> &'static [&'static str] {
+    if image.contains("bitnami") {
+        &["/bitnami/kafka/data"]
+    } else if image.contains("confluent") {
+        &["/var/lib/kafka/data"]
+    } else if image.contains("apache/") {
+        &["/var/lib/kafka/data", "/tmp/kafka-logs", "/tmp/kraft-combined-logs"]
+    } else {
+        &["/var/lib/kafka/data", "/bitnami/kafka/data", "/kafka"]
     }
 }

@@ -110,7 +110,7 @@ fn warn_of_what_is_not_read(entry: &Entry, names: &[&str], declared: &mut Declar
 /// key, and `names` is that in the relaxed form.
 fn bind(entry: &Entry, path: &[&str], names: &[&str]) -> Result<Option<(Rank, Owner, Entry)>, String> {
     let owner = |client: &str| if client == "producer" { Owner::Producer } else { Owner::Consumer };
-    let ignored = |advice: &str| format!("Spring ignores {}; {advice}", entry.key);
+    let ignored = |advice: &str| format!("Spring ignores {}, so it {}; {advice}", entry.key, keys::NO_EFFECT);
     match names {
         ["properties", _, ..] => {
             let key = path[1..].join(".");

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::yaml::Node;
 use crate::declared::{Declared, overriding, put};
+use crate::keys::NO_EFFECT;
 use crate::{Options, Version};
 
 const KINDS: &[&str] = &["Kafka", "KafkaNodePool", "KafkaTopic"];
@@ -66,7 +67,10 @@ fn read_broker_group(group: &Node, declared: &mut Declared) -> Result<()> {
 
 fn read_topic(topic: &Node, declared: &mut Declared) {
     if let Some(mistake) = topic.at(&["spec", "replicationFactor"]) {
-        declared.warn(&mistake.place, "Strimzi ignores replicationFactor; its name for that is replicas");
+        declared.warn(
+            &mistake.place,
+            format!("replicationFactor {NO_EFFECT}; Strimzi's name for that is replicas"),
+        );
     }
     let replicas = topic.at(&["spec", "replicas"]).and_then(|count| count.entry("replication.factor"));
     let config = topic.at(&["spec", "config"]).map(Node::flatten).unwrap_or_default();

@@ -82,3 +82,21 @@ fn no_cut_or_stray_character_makes_it_panic() {
     }
     assert!(read > 100 && refused > 100, "{read} read, {refused} refused");
 }
+
+#[test]
+fn a_key_that_nothing_reads_is_idle_in_every_form() {
+    let topic = "apiVersion: kafka.strimzi.io/v1beta2\nkind: KafkaTopic\nmetadata: {name: t}\nspec: {replicationFactor: 3}";
+    for (name, text) in [
+        ("producer.properties", "acks=all\nack=1"),
+        ("consumer.properties", "group.id=g\nacks=all"),
+        ("application.properties", "spring.kafka.acks=all"),
+        ("topic.yaml", topic),
+        (
+            "compose.yml",
+            "services: {k: {image: bitnami/kafka, environment: {KAFKA_MIN_INSYNC_REPLICAS: 2, KAFKA_CFG_NODE_ID: 1}}}",
+        ),
+    ] {
+        let reading = of_text(name, text).unwrap();
+        assert_eq!(reading.idle_keys().count(), 1, "{name}: {:?}", reading.warnings);
+    }
+}

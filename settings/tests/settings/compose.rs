@@ -115,3 +115,18 @@ fn logs_in_memory_are_ephemeral() {
         assert_eq!(with(&format!("    {mounts}")).ephemeral.is_some(), is_ephemeral, "{mounts}");
     }
 }
+
+#[test]
+fn a_tmpfs_holds_only_the_logs_that_the_image_keeps_there() {
+    for (image, tmpfs, is_ephemeral) in [
+        ("confluentinc/cp-kafka", "/tmp", false),
+        ("confluentinc/cp-kafka", "/var/lib/kafka/data", true),
+        ("bitnami/kafka", "/tmp", false),
+        ("bitnami/kafka", "/bitnami", true),
+        ("shop/kafka", "/tmp", false),
+    ] {
+        let file =
+            format!("services: {{k: {{image: {image}, tmpfs: {tmpfs}, environment: {{KAFKA_NODE_ID: 1}}}}}}");
+        assert_eq!(of_text("compose.yml", &file).unwrap().ephemeral.is_some(), is_ephemeral, "{file}");
+    }
+}
