@@ -45,7 +45,7 @@ impl Mounts {
             |folder: &str| self.0.iter().rfind(|(target, _)| Path::new(folder.trim()).starts_with(target));
         match settings.get("log.dirs").or(settings.get("log.dir")) {
             Some(folders) => folders.value.split(',').find_map(|folder| holder(folder)?.1.clone()),
-            // A tmpfs on /tmp is usual beside a volume for the data, which then shows where the logs are.
+            // A volume on one of them shows where the logs are.
             None => {
                 let holders = usual_log_folders(image).iter().copied().filter_map(holder);
                 holders.map(|(_, place)| place.clone()).collect::<Option<Vec<_>>>()?.pop()
@@ -54,14 +54,14 @@ impl Mounts {
     }
 }
 
-/// Where an image keeps logs unless it is told. Apache's has moved them between releases.
+/// Where an image keeps logs unless it is told. Apache's uses the first once it is given any setting.
 fn usual_log_folders(image: &str) -> &'static [&'static str] {
     if image.contains("bitnami") {
         &["/bitnami/kafka/data"]
     } else if image.contains("confluent") {
         &["/var/lib/kafka/data"]
     } else if image.contains("apache/") {
-        &["/var/lib/kafka/data", "/tmp/kafka-logs", "/tmp/kraft-combined-logs"]
+        &["/tmp/kafka-logs", "/tmp/kraft-combined-logs"]
     } else {
         &["/var/lib/kafka/data", "/bitnami/kafka/data", "/kafka"]
     }

@@ -97,16 +97,16 @@ fn bitnamis_aliases_win() {
 
 #[test]
 fn logs_in_memory_are_ephemeral() {
-    let named =
-        "volumes: [data:/var/lib/kafka]\nvolumes: {data: {driver_opts: {type: tmpfs, device: tmpfs}}}";
+    let named = "volumes: [data:/tmp]\nvolumes: {data: {driver_opts: {type: tmpfs, device: tmpfs}}}";
     for (mounts, is_ephemeral) in [
         ("labels: []", false),
-        ("tmpfs: /var/lib/kafka/data", true),
+        ("tmpfs: /tmp/kafka-logs", true),
+        ("tmpfs: /var/lib/kafka/data", false),
         ("tmpfs: ['/run', '${DATA:-/tmp}:size=1g']", true),
         ("tmpfs: /run", false),
-        ("volumes: [{type: tmpfs, target: /var/lib/kafka/data/}]", true),
+        ("volumes: [{type: tmpfs, target: /tmp/kafka-logs/}]", true),
         (named, true),
-        ("tmpfs: /tmp\n    volumes: ['./data:/var/lib/kafka/data:rw']", false),
+        ("tmpfs: /tmp\n    volumes: ['./data:/tmp/kafka-logs:rw']", false),
         ("tmpfs: /data\n    command: run.sh --override log.dirs=/a,/data/b", true),
         ("tmpfs: /tmp\n    command: run.sh --override log.dirs=/tmp2", false),
         ("tmpfs: /data\n    volumes: [/data/b]\n    command: run.sh --override log.dir=/data/b", false),
