@@ -141,7 +141,8 @@ fn a_green_campaign_that_tested_little_says_so_in_its_last_lines() {
     let verdict = summary.split_once("\nPASS").unwrap().1.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_eq!(
         verdict,
-        "2 runs passed, but there was no fault, leader change, ISR shrink, truncation or discarded byte."
+        "2 runs passed, but there was no fault, leader change, ISR shrink, truncation or discarded byte. \
+         4 of 6 configurations had no run."
     );
 }
 

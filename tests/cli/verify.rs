@@ -68,7 +68,8 @@ fn the_table_holds_in_the_simulator() {
         let target = format!("--target sim --seed {seed}");
         usual_settings_survive_every_required_hazard(&target);
         weak_settings_lose(&target);
-        let flushed = verify("log.flush.interval.messages=1", "", &format!("--require all {target}"));
+        let flushed =
+            verify("log.flush.interval.messages=1", "group.id=g", &format!("--require all {target}"));
         flushed.assert_verdict("pass");
         let unclean = verify("unclean.leader.election.enable=true", "", &format!("--no-proposals {target}"));
         assert_eq!(losing(&unclean), "all-power-loss last-replica-standing stale-replica-returns");
@@ -281,14 +282,8 @@ fn refuses_before_anything_starts() {
         ("", "--elr on --kafka-version 3.9", "needs Kafka 4.0"),
         ("", "--hazards zone-power-loss", "none of the chosen hazards applies"),
         ("", "--target nowhere", "nowhere"),
-        (
-            "group.id=g",
-            "--target sim --require all",
-            "consumer-crash cannot be tested: the consumer workload needs real",
-        ),
         ("group.id=g", "--target sim --hazards offset-reset", "which sim lacks"),
         ("", "--require default --hazards all-power-loss", "leaves out every required hazard"),
-        ("group.id=g\nenable.auto.commit=${UNSET}", "--require all", "could not be read"),
         ("ack=1", "--strict", "producer.properties:1: ack is not a setting"),
     ] {
         let run = verify("", producer, flags);
@@ -297,5 +292,20 @@ fn refuses_before_anything_starts() {
             "{flags}: {}",
             run.stderr
         );
+    }
+}
+
+#[test]
+fn a_required_hazard_of_the_consumer_is_never_left_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("consumer.properties");
+    for (consumer, target, cause) in [
+        ("group.id=g", "sim", "the consumer workload needs real clients"),
+        ("group.id=g\nenable.auto.commit=${UNSET}", "bundled", "a consumer's setting could not be read"),
+    ] {
+        std::fs::write(&file, consumer).unwrap();
+        let run = verify("", "", &format!("{} --target {target} --require all", file.display()));
+        let refusal = format!("consumer-crash cannot be tested: {cause}");
+        assert!(run.code == Some(2) && run.stderr.contains(&refusal), "{}", run.stderr);
     }
 }
