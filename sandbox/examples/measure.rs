@@ -1,4 +1,4 @@
-//! Prints the figures in docs/sandbox.md.
+//! Prints the figures of results/sandbox.md.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
