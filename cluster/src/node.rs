@@ -130,7 +130,7 @@ impl Node {
         };
         logs::mark(&self.site.log, &what)?;
         if let Some(reader) = reader {
-            return self.tell(reader, |conditions| conditions.disk = trouble).map(drop);
+            return self.tell(reader, |conditions| conditions.disk = trouble);
         }
         let trouble = trouble.map(|trouble| match trouble {
             DiskTrouble::Full => highwater_sandbox::DiskTrouble::Full,
@@ -148,18 +148,21 @@ impl Node {
         })
     }
 
-    /// A node that is down or paused finds out when it next runs.
     pub fn shift_clock(&self, millis: i64, reader: &Reader) -> Result<()> {
         logs::mark(&self.site.log, &format!("its clock is off by {millis} ms"))?;
-        let conditions = self.tell(reader, |conditions| conditions.clock_shift_ms = millis)?;
-        comes_true(TIME_TO_HEAR, || !lock(&self.life).up || reader.has_heard(&self.site, conditions));
-        Ok(())
+        self.tell(reader, |conditions| conditions.clock_shift_ms = millis)
     }
 
-    fn tell(&self, reader: &Reader, change: impl FnOnce(&mut Conditions)) -> Result<Conditions> {
-        let mut conditions = lock(&self.conditions);
-        change(&mut conditions);
-        reader.tell(&self.site, *conditions).map(|()| *conditions)
+    /// Returns once the node has heard. One that is down or paused finds out when it next runs.
+    fn tell(&self, reader: &Reader, change: impl FnOnce(&mut Conditions)) -> Result<()> {
+        let told = {
+            let mut conditions = lock(&self.conditions);
+            change(&mut conditions);
+            reader.tell(&self.site, *conditions)?;
+            *conditions
+        };
+        comes_true(TIME_TO_HEAR, || !lock(&self.life).up || reader.has_heard(&self.site, told));
+        Ok(())
     }
 
     pub fn pause(&self) -> Result<()> {

@@ -37,6 +37,11 @@ fn the_bundled_cluster_settles_all_that_need_no_java() {
 }
 
 #[test]
+fn a_slow_disk_is_slow_from_the_first_write_without_the_sandbox_too() {
+    assert_settled("flush-ack-independent flush-costs-throughput --sandbox off", 2);
+}
+
+#[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_settles_them_alike() {
     assert_settled("--target kafka:4.1.2", 34);
