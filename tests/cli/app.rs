@@ -51,7 +51,12 @@ fn a_service_that_never_gets_to_work_is_inconclusive_and_its_command_is_not_stor
             "--input a --output b",
             "it ended 3 times (exit status: 7)",
         ),
-        ("echo no database; sleep 600", "--input a --app-timeout 2s", "(--app-timeout): nothing came there"),
+        (
+            "echo no database; sleep 600",
+            "--input a --app-timeout 2s",
+            "not every partition of a got an id into the file named by HIGHWATER_LEDGER within 2s (--app-timeout): \
+             nothing came there",
+        ),
         ("echo no database; no-such-program", "--input a", "a command that it cannot find"),
         (
             "echo no database; echo {} >>$HIGHWATER_LEDGER; sleep 600",
