@@ -12,7 +12,7 @@ TRIES = 5
 MILLISECONDS = {"s": 1e3, "ms": 1.0, "µs": 1e-3, "ns": 1e-6}
 METHOD = f"""
 Each is the median of {TRIES} runs of `{COMMAND}`.
-The program is a small echo server, and appends are `dd` on the lossy disk.
+The program is a small echo server, appends are `dd` on the lossy disk, and the blackhole lasts 5.3 s.
 """
 
 
