@@ -63,6 +63,7 @@ pub struct PartitionView {
     /// Likewise the high watermark, from each node that has answered as leader.
     pub high_watermarks: BTreeMap<NodeId, (Stamp, Position)>,
     pub lowest_high_watermark: Option<Offset>,
+    pub highest_acknowledged: Option<Value>,
 }
 
 #[derive(Debug, Default)]
@@ -307,6 +308,8 @@ impl View {
         }
         if let (Outcome::Ok, Some(acks)) = (outcome, client.acks) {
             *self.acknowledged.entry((acks, broker)).or_default() += 1;
+            let highest = &mut self.partition(partition).highest_acknowledged;
+            *highest = Some(value).max(*highest);
         }
     }
 }

@@ -52,6 +52,10 @@ impl<'a> Watch<'a> {
             Condition::Acknowledged | Condition::Consumed => {
                 self.count(view) - self.count_before >= self.step.count
             }
+            Condition::FreshAck => view
+                .partitions
+                .get(&self.step.partition)
+                .is_some_and(|known| known.highest_acknowledged > self.last_value),
             Condition::Written => view.writes_ordered.is_none(),
             Condition::MidTransaction => {
                 let mut open = view.clients.values().filter_map(|client| client.transaction);

@@ -207,6 +207,8 @@ named_enum! {
         Fenced = "fenced",
         /// `count` more records were acknowledged; with `of`, by that fault's nodes.
         Acknowledged = "acknowledged",
+        /// A record that was sent to the partition after this step began is acknowledged.
+        FreshAck = "fresh-ack",
         /// Consumers were given `count` more records.
         Consumed = "consumed",
         /// A producer of the harness's own has had `count` records acknowledged, or was told that none can be.

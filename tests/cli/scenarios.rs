@@ -95,6 +95,22 @@ fn the_setting_that_a_finding_names_prevents_the_loss() {
 }
 
 #[test]
+fn the_isr_is_killed_only_once_it_has_acknowledged_a_record_that_the_stale_follower_cannot_have() {
+    for seed in 1..=5 {
+        let history = Run::of(&format!("unclean-election --target sim --seed {seed}")).read("history.jsonl");
+        let events: Vec<serde_json::Value> = (history
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap()))
+        .skip_while(|event: &serde_json::Value| event["isr"].as_array().is_none_or(|isr| isr.len() != 2))
+        .take_while(|event| event["kind"] != "kill")
+        .collect();
+        let first_sent = events.iter().find(|event| event["type"] == "send").expect("nothing was sent");
+        let is_fresh = |event: &serde_json::Value| event["value"].as_u64() >= first_sent["value"].as_u64();
+        assert!(events.iter().any(|event| event["outcome"] == "ok" && is_fresh(event)), "seed {seed}");
+    }
+}
+
+#[test]
 fn a_step_that_never_comes_to_pass_makes_the_run_inconclusive() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("hopeless.toml");
