@@ -19,6 +19,8 @@ pub(super) const TOPIC: &str = "highwater";
 pub(super) const MIN_ISR: &str = "min.insync.replicas";
 const DEFAULT_TIME: Duration = Duration::from_secs(20);
 const DEFAULT_RATE: u32 = 300;
+/// The simulator's network has no limit of its own, and its logs are in memory.
+const SIMULATED_MAX_RATE: u32 = 20_000;
 const DEFAULT_CONSUMERS: u32 = 2;
 const MAX_CONSUMERS: u32 = 32;
 pub const MAX_PARTITIONS: u32 = 1_000;
@@ -98,6 +100,7 @@ impl Scenario {
             record_size <= MAX_RECORD_SIZE,
             "--record-size must be at most {MAX_RECORD_SIZE}, not {record_size}"
         );
+        let RateSetting(rate) = *self.rate.get_or_insert(RateSetting(Rate::PerSecond(DEFAULT_RATE)));
         let clients = WorkloadPlan {
             workload,
             name,
@@ -107,7 +110,10 @@ impl Scenario {
             keys: self.keys.unwrap_or_default(),
             acks: self.acks.get_or_insert_with(|| AcksList(workload.default_acks())).0.clone(),
             consumers,
-            rate: self.rate.get_or_insert(RateSetting(Rate::PerSecond(DEFAULT_RATE))).0,
+            rate: match rate {
+                Rate::Max if self.is_simulated() => Rate::PerSecond(SIMULATED_MAX_RATE),
+                rate => rate,
+            },
             client_config: client_config.0,
             is_driven: self.is_driven(),
             app,

@@ -124,3 +124,11 @@ fn an_election_is_made_only_beside_a_fault_that_displaces_leaders() {
         );
     }
 }
+
+#[test]
+fn the_highest_rate_is_bounded_although_the_network_is_not() {
+    let run = Run::of("all-killed --target sim --seed 1 --rate max");
+    run.assert_verdict("pass");
+    let per_second = run.count("sent") as f64 / run.result["seconds"].as_f64().unwrap();
+    assert!((2_000.0..=20_000.0).contains(&per_second), "{per_second} records a simulated second");
+}
