@@ -143,6 +143,7 @@ impl Hazard {
             StaleReplicaReturns if replicas == 1 => return Err("with one replica, none can fall behind"),
             StaleReplicaReturns => {
                 script.cut(Cut::Replication, Role::Follower).until(OutOfIsr).write();
+                script.when(replicas > 2, |script| fail_leader_first(script, setup, Kill));
                 script.fault(Kill, Role::InSync, "in-sync").until(Fenced).until(Deposed);
                 script.step(Step::Elect(Election::AsConfigured, 0)).write()
             }
@@ -164,12 +165,13 @@ fn lag(script: &mut Script, setup: &Setup) {
 }
 
 /// Which broker the controller gives up on first is luck. Where followers lag, the worst is the leader.
+fn fail_leader_first<'a>(script: &'a mut Script, setup: &Setup, kind: FaultKind) -> &'a mut Script {
+    lag(script, setup);
+    script.when(followers_lag(setup), |script| script.fault(kind, Role::Leader, "leader").until(Deposed))
+}
+
 fn fail_all(script: &mut Script, setup: &Setup, kind: FaultKind) {
-    if followers_lag(setup) {
-        lag(script, setup);
-        script.fault(kind, Role::Leader, "leader").until(Deposed);
-    }
-    script.fault(kind, Role::Brokers, "brokers").until(Fenced);
+    fail_leader_first(script, setup, kind).fault(kind, Role::Brokers, "brokers").until(Fenced);
 }
 
 /// The follower that drops out first has the shortest log, so it stays away during the election.

@@ -73,6 +73,10 @@ fn the_table_holds_in_the_simulator() {
         flushed.assert_verdict("pass");
         let unclean = verify("unclean.leader.election.enable=true", "", &format!("--no-proposals {target}"));
         assert_eq!(losing(&unclean), "all-power-loss last-replica-standing stale-replica-returns");
+        let hasty = verify("", "acks=1", &format!("--no-proposals {target}"));
+        let hazards = hasty.result["hazards"].as_object().unwrap();
+        let survived = hazards.iter().filter(|(_, hazard)| hazard["lost"] == 0).map(|(name, _)| name);
+        assert_eq!(Vec::from_iter(survived), ["lost-ack"]);
         let strict = verify("min.insync.replicas=3", "", &format!("--no-proposals {target}"));
         assert_eq!(
             strict.result["hazards"]["leader-killed"]["unavailable_because"],
