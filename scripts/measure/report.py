@@ -102,7 +102,9 @@ def table(runner: Runner) -> str:
     method = (
         "Each row is `highwater run --target sim --seed 1` with these flags. Its `report.html` is opened "
         f"{OPENINGS} times, each in a new headless Chromium without a GPU.\n"
-        "The time is from the start of navigation until the timeline has been painted.\n\n"
+        "The time is from the start of navigation until the timeline has been painted.\n"
+        "Seed 1 draws `client-crash`, after which a consumer reads whole logs again, "
+        "so a history grows faster than its run.\n\n"
     )
     header = ["Flags", "Records", "Faults", "History", "Page", "Opens in (median)", "Slowest"]
     return page("Size and speed of a report", "report", method + markdown(header, rows))
