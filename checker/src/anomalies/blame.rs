@@ -76,12 +76,14 @@ pub type HighestLost<'a> = &'a dyn Fn(&Reign) -> Option<Offset>;
 /// The most lenient account of a loss that the history supports: to accuse, every account must fail.
 pub fn blame<'a>(facts: &'a Facts, copy: &LostCopy, highest_lost: HighestLost) -> Blame<'a> {
     let record = copy.record;
-    if facts.header.target.replication != Replication::Isr {
-        let faulted = facts.faults.any_in_force_after(record.sent_at);
-        let fail_over = Blame { cause: Cause::LeaderChange, by_design: true, ..Blame::UNEXPLAINED };
-        return if faulted && copy.committed_at.is_none() { fail_over } else { Blame::UNEXPLAINED };
-    }
     let leadership = &facts.partitions[&record.partition].leadership;
+    if facts.header.target.replication != Replication::Isr {
+        // A fail-over can outlast its fault, and a deposed leader acknowledges until it hears of it.
+        let disturbed = facts.faults.any_in_force_after(record.sent_at)
+            || leadership.may_have_lost_office(record.broker, record.sent_at);
+        let fail_over = Blame { cause: Cause::LeaderChange, by_design: true, ..Blame::UNEXPLAINED };
+        return if disturbed && copy.committed_at.is_none() { fail_over } else { Blame::UNEXPLAINED };
+    }
     let author = copy.epoch.map_or(record.broker, |epoch| leadership.leader_of(epoch));
     let (mut epochs, all_authors_tried) = suspect_epochs(facts, copy);
     epochs.extend(epochs.last().and_then(|(_, through)| after_revival(leadership, copy, author, *through)));

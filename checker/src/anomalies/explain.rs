@@ -38,7 +38,7 @@ fn event(place: &str, blame: &Blame) -> String {
             Cause::UncleanElection | Cause::UnflushedLeader | Cause::DiskLoss => {
                 "Too many elections can have taken them to tell which one did."
             }
-            _ => "A fault struck before the broker had to have copied them.",
+            _ => "A fault or a change of leader came before the broker had to have copied them.",
         }
         .to_owned();
     };

@@ -178,6 +178,17 @@ impl Leadership {
         self.reigns_between((epoch.saturating_sub(1), epoch), NEVER).first()?.leader
     }
 
+    /// Whether `broker` (any, if unknown) was not seen to lead in one epoch from this stamp until now.
+    pub fn may_have_lost_office(&self, broker: Option<NodeId>, since: Stamp) -> bool {
+        if broker.is_none() {
+            return self.leader_changes > 0;
+        }
+        let in_force = self.changes.partition_point(|change| change.seen_at <= since).saturating_sub(1);
+        let seen = &self.changes[in_force..];
+        seen.len() > SEARCH_LIMIT
+            || seen.iter().any(|it| it.state.leader != broker || it.state.epoch != seen[0].state.epoch)
+    }
+
     /// A former leader that was out of the ISR at some time from this stamp until now.
     pub fn deposed_since(&self, since: Stamp) -> Option<NodeId> {
         let in_force = self.changes.partition_point(|change| change.seen_at <= since).saturating_sub(1);

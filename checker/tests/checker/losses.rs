@@ -261,6 +261,30 @@ fn no_isr_rule_excuses_a_broker_that_has_none() {
 }
 
 #[test]
+fn a_fail_over_that_outlasts_its_fault_excuses_a_broker_without_an_isr() {
+    let findings = |acks, before: Option<i32>, after: Option<i32>| {
+        let mut story = Story::new();
+        story.header.target.replication = Replication::Other;
+        let id = story.begin_fault(FaultKind::Partition, 1);
+        if let Some(epoch) = before {
+            story.leads(2, epoch, &[2, 3]);
+        }
+        story.push(Event::Healed { id });
+        story.write(acks, 1, 0);
+        if let Some(epoch) = after {
+            story.leads(2, epoch, &[2, 3]);
+        }
+        story.ends_with(&[]);
+        story.findings(Committed)
+    };
+    for (before, after) in [(Some(1), None), (None, Some(1))] {
+        assert_eq!(findings(Acks::Leader, before, after), ["permitted 1 lost-write leader-change"]);
+        assert_eq!(findings(Acks::All, before, after), ["violation 1 lost-write unexplained"]);
+    }
+    assert_eq!(findings(Acks::Leader, None, None), ["violation 1 lost-write unexplained"]);
+}
+
+#[test]
 fn acks_0_may_always_go_missing_and_an_unknown_outcome_is_no_loss() {
     let mut story = Story::new();
     for (acks, error) in [(Acks::None, None), (Acks::All, Some("MessageTimedOut".to_owned()))] {
