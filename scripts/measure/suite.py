@@ -13,14 +13,16 @@ from typing import IO
 from runs import Runner, markdown, page
 
 ROUNDS = 10
+SUITES = ["scripts/test --quick", "JAVA_HOME=/nonexistent scripts/test", "scripts/test --all-tiers"]
 METHOD = """
-The rounds of a command follow each other, and each counts. The tests are built beforehand. `.ci/run` gets a new clone and
-empty caches of crates, jars and linters, but finds the system's packages installed.
+The rounds of a command follow each other, and each counts. The tests are built beforehand. Without Java, the `kafka` and
+`docker` tiers are left out. `.ci/run` gets a new clone and empty caches of crates, jars and linters. Times differ by a
+quarter between machines of this size.
 """
 
 
-def tests(flag: str) -> Callable[[IO[bytes]], int]:
-    return lambda log: subprocess.call(["scripts/test", flag], stdout=log, stderr=log)
+def tests(line: str) -> Callable[[IO[bytes]], int]:
+    return lambda log: subprocess.call(["env", *line.split()], stdout=log, stderr=log)
 
 
 def cold_ci(log: IO[bytes]) -> int:
@@ -50,7 +52,7 @@ def row(runner: Runner, name: str, rounds: int, command: Callable[[IO[bytes]], i
 
 
 def table(runner: Runner) -> str:
-    commands = [(f"scripts/test {flag}", ROUNDS, tests(flag)) for flag in ("--quick", "--all-tiers")]
+    commands = [(line, ROUNDS, tests(line)) for line in SUITES]
     if any(runner.only in name for name, _, _ in commands):
         subprocess.run(["cargo", "test", "--release", "--workspace", "--locked", "--no-run"], check=True)
     rows = [row(runner, *each) for each in [*commands, (".ci/run", 1, cold_ci)] if runner.only in each[0]]
