@@ -178,21 +178,25 @@ impl Leadership {
         self.reigns_between((epoch.saturating_sub(1), epoch), NEVER).first()?.leader
     }
 
+    /// The state in force at this stamp, and every later one.
+    fn changes_since(&self, since: Stamp) -> &[Change] {
+        let in_force = self.changes.partition_point(|change| change.seen_at <= since).saturating_sub(1);
+        &self.changes[in_force..]
+    }
+
     /// Whether `broker` (any, if unknown) was not seen to lead in one epoch from this stamp until now.
     pub fn may_have_lost_office(&self, broker: Option<NodeId>, since: Stamp) -> bool {
         if broker.is_none() {
             return self.leader_changes > 0;
         }
-        let in_force = self.changes.partition_point(|change| change.seen_at <= since).saturating_sub(1);
-        let seen = &self.changes[in_force..];
+        let seen = self.changes_since(since);
         seen.len() > SEARCH_LIMIT
             || seen.iter().any(|it| it.state.leader != broker || it.state.epoch != seen[0].state.epoch)
     }
 
     /// A former leader that was out of the ISR at some time from this stamp until now.
     pub fn deposed_since(&self, since: Stamp) -> Option<NodeId> {
-        let in_force = self.changes.partition_point(|change| change.seen_at <= since).saturating_sub(1);
-        self.changes[in_force..].iter().rev().take(SEARCH_LIMIT).find_map(|Change { state, .. }| {
+        self.changes_since(since).iter().rev().take(SEARCH_LIMIT).find_map(|Change { state, .. }| {
             let earlier = self.reigns_between((Epoch::MIN, state.epoch.saturating_sub(1)), NEVER);
             let mut leaders = earlier.iter().rev().take(SEARCH_LIMIT).filter_map(|reign| reign.leader);
             leaders.find(|leader| !state.isr.contains(leader))
