@@ -16,8 +16,8 @@ ROUNDS = 10
 SUITES = ["scripts/test --quick", "JAVA_HOME=/nonexistent scripts/test", "scripts/test --all-tiers"]
 METHOD = """
 The rounds of a command follow each other, and each counts. The tests are built beforehand. Without Java, the `kafka` and
-`docker` tiers are left out. `.ci/run` gets a new clone and empty caches of crates, jars and linters. Times differ by a
-quarter between machines of this size.
+`docker` tiers are left out. `.ci/run` gets a new clone and empty caches of crates, jars and linters, and installs only the
+system packages that are missing. The rows may come from different machines of this size.
 """
 
 
