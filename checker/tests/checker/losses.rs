@@ -285,6 +285,30 @@ fn a_fail_over_that_outlasts_its_fault_excuses_a_broker_without_an_isr() {
 }
 
 #[test]
+fn a_fail_over_that_cannot_be_ruled_out_excuses_a_broker_without_an_isr() {
+    let findings = |broker, afterwards: fn(&mut Story)| {
+        let mut story = Story::new();
+        story.header.target.replication = Replication::Other;
+        let value = story.send(Acks::Leader);
+        story.push(Event::Sent { value, outcome: Outcome::Ok, offset: Some(0), broker, error: None });
+        afterwards(&mut story);
+        story.ends_with(&[]);
+        story.findings(Committed)
+    };
+    let [excused, accused] =
+        [["permitted 1 lost-write leader-change"], ["violation 1 lost-write unexplained"]];
+    assert_eq!(findings(None, |story| story.leads(2, 1, &[2, 3])), excused);
+    assert_eq!(findings(None, |_| ()), accused);
+
+    fn shrink_and_grow(story: &mut Story) {
+        story.leads(1, 0, &[1, 2]);
+        story.leads(1, 0, &[1, 2, 3]);
+    }
+    assert_eq!(findings(Some(1), shrink_and_grow), accused);
+    assert_eq!(findings(Some(1), |story| (0..100).for_each(|_| shrink_and_grow(story))), excused);
+}
+
+#[test]
 fn acks_0_may_always_go_missing_and_an_unknown_outcome_is_no_loss() {
     let mut story = Story::new();
     for (acks, error) in [(Acks::None, None), (Acks::All, Some("MessageTimedOut".to_owned()))] {
