@@ -6,7 +6,6 @@ use foldhash::{HashMap, HashSet};
 use highwater_history::{Entry, Event, FaultKind, Offset, Partition, RecordKey, Stamp, Subtopic};
 
 use super::PartitionFacts;
-use super::faults::Faults;
 use super::leadership::Election;
 use super::records::{RecordId, Records};
 use crate::run_map::RunMap;
@@ -139,8 +138,8 @@ impl Cleanup {
     pub fn may_compact(
         &self,
         records: &Records,
-        faults: &Faults,
         (id, offset): (RecordId, Offset),
+        a_replica_may_have_missed_it: impl Fn() -> bool,
         now: Stamp,
     ) -> bool {
         let record = &records[id];
@@ -154,7 +153,7 @@ impl Cleanup {
         let revives_nothing = || {
             record.final_copies > 0
                 || removable.earliest_kept.get(key).is_none_or(|kept| *kept >= offset)
-                || faults.any_in_force_after(record.sent_at)
+                || a_replica_may_have_missed_it()
         };
         let has_expired = |millis| self.has_aged(record.sent_at, now, millis) && revives_nothing();
         removable.latest.get(key).is_some_and(|latest| *latest > offset)

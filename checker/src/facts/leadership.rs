@@ -194,6 +194,12 @@ impl Leadership {
             || seen.iter().any(|it| it.state.leader != broker || it.state.epoch != seen[0].state.epoch)
     }
 
+    /// Whether some replica may have been out of the ISR at some time from this stamp until now.
+    pub fn may_have_lacked_a_replica(&self, since: Stamp) -> bool {
+        let seen = self.changes_since(since);
+        seen.len() > SEARCH_LIMIT || seen.iter().any(|it| it.state.isr.len() < it.state.replicas.len())
+    }
+
     /// A former leader that was out of the ISR at some time from this stamp until now.
     pub fn deposed_since(&self, since: Stamp) -> Option<NodeId> {
         self.changes_since(since).iter().rev().take(SEARCH_LIMIT).find_map(|Change { state, .. }| {

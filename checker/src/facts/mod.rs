@@ -230,8 +230,19 @@ impl Facts {
     }
 
     /// Whether compaction may have removed this copy by the end of the run.
-    pub fn may_be_compacted(&self, record: RecordId, offset: Offset) -> bool {
-        self.cleanup.may_compact(&self.records, &self.faults, (record, offset), self.course.last_stamp)
+    pub fn may_be_compacted(&self, id: RecordId, offset: Offset) -> bool {
+        // A replica goes on catching up after its fault has healed.
+        let a_replica_may_have_missed_it = || {
+            let record = &self.records[id];
+            self.faults.any_in_force_after(record.sent_at)
+                || self.partitions[&record.partition].leadership.may_have_lacked_a_replica(record.sent_at)
+        };
+        self.cleanup.may_compact(
+            &self.records,
+            (id, offset),
+            a_replica_may_have_missed_it,
+            self.course.last_stamp,
+        )
     }
 
     /// Whether some replica's log may by then have started above this offset.
