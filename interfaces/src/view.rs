@@ -31,6 +31,8 @@ pub struct View {
     pub active_controller: Option<NodeId>,
     /// The controller's decisions are known up to here, on targets that can show it.
     pub controller_seen_until: Option<Stamp>,
+    /// Where the controller's log ended when it last lost committed records.
+    pub metadata_lost_from: Option<Offset>,
     /// The latest election, and whom it made leader.
     pub last_election: Option<(Stamp, NodeId)>,
     /// The latest protocol step of each kind, and the node that took it.
@@ -261,6 +263,7 @@ impl View {
             Event::Fenced { node, fenced: false } => drop(self.fenced.remove(node)),
             Event::ActiveController { node } => self.active_controller = Some(*node),
             Event::ControllerCurrent { asked } => self.controller_seen_until = Some(*asked),
+            Event::MetadataLost { log_end, .. } => self.metadata_lost_from = Some(*log_end),
             Event::ControllerUnreadable => {
                 self.controller_seen_until = None;
                 self.registered.clear();

@@ -8,7 +8,7 @@ use futures::future::{join_all, try_join_all};
 use highwater_history::{Cut, Event, FaultId, FaultKind, NodeId};
 use highwater_interfaces::{BlockId, Caught, DiskTrouble, Exit, Operator, Trap, TrapId, World};
 
-use crate::{FaultStep, cuts, elections};
+use crate::{FaultStep, cuts, elections, lost_metadata};
 
 const CONFIRMATION_POLL: Duration = Duration::from_millis(10);
 
@@ -160,10 +160,15 @@ impl<'a> Faults<'a> {
 
     /// Records the nodes that ended by themselves, and starts them again.
     pub async fn restart_exited(&mut self) -> Result<()> {
-        for Exit { node, status, registration_timeout, log } in self.world.cluster.take_exits() {
-            self.world.journal.record(Event::Exited { node, status, registration_timeout, log });
+        let World { cluster, journal, .. } = self.world;
+        for Exit { node, status, registration_timeout, log } in cluster.take_exits() {
+            let cause = lost_metadata::shown_by(&log, &cluster.target().controllers, &journal.view());
+            if let Some(loss) = cause {
+                journal.record(loss);
+            }
+            journal.record(Event::Exited { node, status, registration_timeout, log });
             if !self.down().contains(&node) {
-                self.world.cluster.start(node).await?;
+                cluster.start(node).await?;
             }
         }
         Ok(())

@@ -10,6 +10,7 @@ mod cuts;
 mod elections;
 mod faults;
 mod length;
+mod lost_metadata;
 mod nemesis;
 mod random;
 mod step;

@@ -25,7 +25,9 @@ fn table_holds(target: &str) {
     let mut earlier = (0..if has_kafkas_defect { 3 } else { 0 }).map(|_| attempt());
     let run = earlier.find(|run| run.result["verdict"] != "pass").unwrap_or_else(attempt);
     run.assert_verdict(if has_kafkas_defect { "violation" } else { "pass" });
-    assert_eq!(run.findings("lost-metadata", false).len(), usize::from(has_kafkas_defect));
+    let losses = run.findings("lost-metadata", false).len();
+    assert_eq!(losses, usize::from(has_kafkas_defect), "{:#}", run.result);
+    assert!(run.findings("broker-crash", false).is_empty(), "{:#}", run.result);
 
     // Kafka overlooks the disk only if it loses a race. Either way the run must get to its final read.
     let run = Run::of(&format!("replaced-disk {target}"));

@@ -77,8 +77,9 @@ impl<'a> ControllerLog<'a> {
             bail!("Fetch answered with {}", error_name(answer.error_code));
         }
         // Only committed records were taken, and a controller must never go back on those.
-        if (0..self.next_offset).contains(&answer.diverging_epoch.end_offset) && controllers.len() == 1 {
-            let (committed, log_end) = (self.next_offset, answer.diverging_epoch.end_offset);
+        let (committed, log_end) = (self.next_offset, answer.diverging_epoch.end_offset);
+        let is_known = world.journal.view().metadata_lost_from == Some(log_end);
+        if (0..committed).contains(&log_end) && controllers.len() == 1 && !is_known {
             world.journal.record(Event::MetadataLost { node, committed, log_end });
         }
         if answer.snapshot_id.end_offset >= 0 || answer.diverging_epoch.end_offset >= 0 {
