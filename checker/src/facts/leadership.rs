@@ -190,14 +190,12 @@ impl Leadership {
             return self.leader_changes > 0;
         }
         let seen = self.changes_since(since);
-        seen.len() > SEARCH_LIMIT
-            || seen.iter().any(|it| it.state.leader != broker || it.state.epoch != seen[0].state.epoch)
+        may_include(seen, |state| state.leader != broker || state.epoch != seen[0].state.epoch)
     }
 
     /// Whether some replica may have been out of the ISR at some time from this stamp until now.
     pub fn may_have_lacked_a_replica(&self, since: Stamp) -> bool {
-        let seen = self.changes_since(since);
-        seen.len() > SEARCH_LIMIT || seen.iter().any(|it| it.state.isr.len() < it.state.replicas.len())
+        may_include(self.changes_since(since), |state| state.isr.len() < state.replicas.len())
     }
 
     /// A former leader that was out of the ISR at some time from this stamp until now.
@@ -230,9 +228,13 @@ impl Leadership {
         };
         let later = &self.changes[first..];
         let meanwhile = &later[..later.partition_point(|change| change.not_before <= to)];
-        meanwhile.len() <= SEARCH_LIMIT
-            && meanwhile.iter().all(|Change { state, .. }| state.source == Source::Controller && holds(state))
+        !may_include(meanwhile, |state| state.source != Source::Controller || !holds(state))
     }
+}
+
+/// Whether one of these states is such, or there are too many to search.
+fn may_include(changes: &[Change], is_such: impl Fn(&PartitionState) -> bool) -> bool {
+    changes.len() > SEARCH_LIMIT || changes.iter().any(|change| is_such(&change.state))
 }
 
 fn classify(before: Option<&PartitionState>, leader: NodeId) -> Election {
