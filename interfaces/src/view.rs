@@ -28,6 +28,8 @@ pub struct View {
     /// When each broker last registered.
     pub registered: BTreeMap<NodeId, Stamp>,
     pub fenced: BTreeSet<NodeId>,
+    /// The brokers of an external cluster that have stopped answering.
+    pub unreachable: BTreeSet<NodeId>,
     pub active_controller: Option<NodeId>,
     /// The controller's decisions are known up to here, on targets that can show it.
     pub controller_seen_until: Option<Stamp>,
@@ -261,6 +263,8 @@ impl View {
             }
             Event::Fenced { node, fenced: true } => drop(self.fenced.insert(*node)),
             Event::Fenced { node, fenced: false } => drop(self.fenced.remove(node)),
+            Event::Unreachable { node, .. } => drop(self.unreachable.insert(*node)),
+            Event::Reachable { node } => drop(self.unreachable.remove(node)),
             Event::ActiveController { node } => self.active_controller = Some(*node),
             Event::ControllerCurrent { asked } => self.controller_seen_until = Some(*asked),
             Event::MetadataLost { log_end, .. } => self.metadata_lost_from = Some(*log_end),

@@ -108,5 +108,10 @@ pub fn describe(view: &View) -> String {
     if !view.fenced.is_empty() {
         parts.push(format!("brokers {:?} are fenced", Vec::from_iter(&view.fenced)));
     }
-    parts.join("; ")
+    let state = parts.join("; ");
+    if view.unreachable.is_empty() {
+        return state;
+    }
+    // Brokers that are gone cannot take back their last word, which may be that all is well.
+    format!("brokers {:?} do not answer; as last seen, {state}", Vec::from_iter(&view.unreachable))
 }
