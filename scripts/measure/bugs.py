@@ -21,7 +21,11 @@ alone on the machine, from each of the seeds {", ".join(map(str, FIRST_SEEDS))}.
 a search that finds nothing counts with its whole minute. Every failing run is replayed. The first is shrunk, and what
 comes of that is given to `highwater replay` on the bundled cluster's real processes, with up to three tries, and once
 on `{KAFKA}`, which has no planted bug. A pass on `bundled` means that the finding did not recur there: real
-processes keep the faults, but not the simulator's timing.
+processes keep the faults, but not the simulator's timing. A replay is inconclusive if a fault has no effect, as when
+it cuts off a broker that is still starting.
+"""
+CORRECT_METHOD = """
+Both rotate through every workload. The hour on Kafka may share the machine, and then fits fewer runs.
 """
 
 
@@ -87,5 +91,5 @@ def table(runner: Runner) -> str:
         ["`highwater campaign --seed 1 …`", "Runs", "Passed", "Failed", "Inconclusive", "Retried", "Faults", "Took"],
         [correct_row(runner, name, flags) for name, flags in campaigns.items() if runner.only in name],
     )
-    body = f"{bugs}{METHOD}\n## With no bug planted\n\n{correct}\nBoth rotate through every workload.\n"
+    body = f"{bugs}{METHOD}\n## With no bug planted\n\n{correct}{CORRECT_METHOD}"
     return page("Finding planted bugs", "bugs", body)
