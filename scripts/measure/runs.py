@@ -64,7 +64,7 @@ class Runner:
             return [[run.result() for run in row] for row in started]
 
     def run(self, arguments: str, verb: str = "run") -> Run:
-        out = self.folder / re.sub(r"[^\w.]+", "-", arguments).strip("-")
+        out = self.folder / re.sub(r"[^\w.]+", "-", f"{verb} {arguments}").strip("-")
         kept = out / "measured.json"
         if self.resume and kept.exists():
             return Run(**json.loads(kept.read_text()))
