@@ -67,7 +67,8 @@ pub struct PartitionView {
     /// Likewise the high watermark, from each node that has answered as leader.
     pub high_watermarks: BTreeMap<NodeId, (Stamp, Position)>,
     pub lowest_high_watermark: Option<Offset>,
-    pub highest_acknowledged: Option<Value>,
+    /// By acks setting and the broker that gave the acknowledgement.
+    pub highest_acknowledged: BTreeMap<(Acks, Option<NodeId>), Value>,
 }
 
 #[derive(Debug, Default)]
@@ -103,6 +104,14 @@ impl PartitionView {
     pub fn high_watermark_since(&self, since: Stamp) -> Option<Offset> {
         let answer = self.high_watermarks.get(&self.leader()?)?;
         is_current(answer, since, self.state.as_ref()?.epoch).then_some(answer.1.offset)
+    }
+
+    /// Since `since` the leader has answered in its epoch, and so knows that it leads.
+    pub fn leader_has_answered(&self, since: Stamp) -> bool {
+        let Some(PartitionState { leader: Some(leader), epoch, .. }) = &self.state else { return false };
+        // A new leader can withhold its high watermark for long, and not every target tells log ends.
+        let answers = [self.log_ends.get(leader), self.high_watermarks.get(leader)];
+        answers.into_iter().flatten().any(|answer| is_current(answer, since, *epoch))
     }
 
     /// The ISR is full, and since `since` every replica has answered in the current leader epoch.
@@ -315,8 +324,8 @@ impl View {
         }
         if let (Outcome::Ok, Some(acks)) = (outcome, client.acks) {
             *self.acknowledged.entry((acks, broker)).or_default() += 1;
-            let highest = &mut self.partition(partition).highest_acknowledged;
-            *highest = Some(value).max(*highest);
+            let highest = self.partition(partition).highest_acknowledged.entry((acks, broker)).or_default();
+            *highest = value.max(*highest);
         }
     }
 }

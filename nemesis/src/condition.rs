@@ -1,6 +1,6 @@
 //! Decides from the history so far whether a step's condition holds.
 
-use highwater_history::{NodeId, PartitionState, ProtocolStep, Replication, Stamp, Value};
+use highwater_history::{Acks, NodeId, PartitionState, ProtocolStep, Replication, Stamp, Value};
 use highwater_interfaces::{View, World};
 
 use crate::{Condition, UntilStep};
@@ -27,6 +27,7 @@ impl<'a> Watch<'a> {
     }
 
     pub fn holds(&self, view: &View) -> bool {
+        let known = view.partitions.get(&self.step.partition);
         let state = view.state(self.step.partition);
         let in_state = |holds: &dyn Fn(&PartitionState) -> bool| state.is_some_and(holds);
         let was_hit = |node: NodeId| self.nodes.contains(&node);
@@ -40,6 +41,7 @@ impl<'a> Watch<'a> {
             Condition::Leader => in_state(&|state| state.leader.is_some()),
             Condition::NoLeader => in_state(&|state| state.leader.is_none()),
             Condition::NewLeader => in_state(&|state| state.leader.is_some_and(|leader| !was_hit(leader))),
+            Condition::LeaderAnswers => known.is_some_and(|known| known.leader_has_answered(self.since)),
             Condition::Deposed => in_state(&|state| !state.leader.is_some_and(was_hit)),
             Condition::IsrIsLeader => {
                 in_state(&|state| state.leader.is_some_and(|leader| state.isr == [leader]))
@@ -52,19 +54,18 @@ impl<'a> Watch<'a> {
             Condition::Acknowledged | Condition::Consumed => {
                 self.count(view) - self.count_before >= self.step.count
             }
-            Condition::FreshAck => view
-                .partitions
-                .get(&self.step.partition)
-                .is_some_and(|known| known.highest_acknowledged > self.last_value),
+            Condition::FreshAck => known
+                .into_iter()
+                .flat_map(|known| &known.highest_acknowledged)
+                .any(|(source, value)| self.is_awaited(*source) && Some(*value) > self.last_value),
             Condition::Written => view.writes_ordered.is_none(),
             Condition::MidTransaction => {
                 let mut open = view.clients.values().filter_map(|client| client.transaction);
                 open.any(|(began, has_written)| began > self.since && has_written)
             }
-            Condition::Probed => view
-                .partitions
-                .get(&self.step.partition)
-                .is_some_and(|known| known.log_ends.values().all(|(asked, _)| *asked > self.since)),
+            Condition::Probed => {
+                known.is_some_and(|known| known.log_ends.values().all(|(asked, _)| *asked > self.since))
+            }
             Condition::Election | Condition::IsrChange | Condition::Truncation => {
                 self.trigger(view).is_some()
             }
@@ -86,12 +87,13 @@ impl<'a> Watch<'a> {
         if self.step.condition == Condition::Consumed {
             return view.consumed;
         }
-        // Not every client tells which broker answered.
-        let counts = view.acknowledged.iter().filter(|((acks, broker), _)| {
-            self.step.acks.is_none_or(|wanted| wanted == *acks)
-                && (self.step.of.is_none() || broker.is_none_or(|broker| self.nodes.contains(&broker)))
-        });
-        counts.map(|(_, count)| count).sum()
+        view.acknowledged.iter().filter(|(source, _)| self.is_awaited(**source)).map(|(_, count)| count).sum()
+    }
+
+    /// Whether an acknowledgement fits the step's `acks` and `of`. Not every client tells which broker answered.
+    fn is_awaited(&self, (acks, broker): (Acks, Option<NodeId>)) -> bool {
+        self.step.acks.is_none_or(|wanted| wanted == acks)
+            && (self.step.of.is_none() || broker.is_none_or(|broker| self.nodes.contains(&broker)))
     }
 }
 

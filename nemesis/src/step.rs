@@ -198,6 +198,8 @@ named_enum! {
         NoLeader = "no-leader",
         /// It has a leader that the fault did not hit.
         NewLeader = "new-leader",
+        /// Its leader has answered in its epoch. The controller decides before the leader hears of it.
+        LeaderAnswers = "leader-answers",
         /// None of the fault's nodes leads it.
         Deposed = "deposed",
         IsrIsLeader = "isr-is-leader",
@@ -207,7 +209,8 @@ named_enum! {
         Fenced = "fenced",
         /// `count` more records were acknowledged; with `of`, by that fault's nodes.
         Acknowledged = "acknowledged",
-        /// A record that was sent to the partition after this step began is acknowledged.
+        /// A record that was sent to the partition after this step began is acknowledged; with `of`, by that
+        /// fault's nodes.
         FreshAck = "fresh-ack",
         /// Consumers were given `count` more records.
         Consumed = "consumed",

@@ -150,19 +150,17 @@ impl StepTable {
     }
 
     fn take_until(&mut self, condition: Condition) -> Result<UntilStep> {
-        let counts_acks = condition == Condition::Acknowledged;
-        let acks = self.acks.take_if(|_| counts_acks).map(|word| match word {
+        let awaits_acks = matches!(condition, Condition::Acknowledged | Condition::FreshAck);
+        let counts = matches!(condition, Condition::Acknowledged | Condition::Consumed | Condition::Written);
+        let acks = self.acks.take_if(|_| awaits_acks).map(|word| match word {
             AcksWord::Number(number) => number.to_string().parse(),
             AcksWord::Word(word) => word.parse(),
         });
         let default = UntilStep::new(condition);
         let step = UntilStep {
             partition: self.partition.take().unwrap_or(default.partition),
-            of: self.of.take_if(|_| counts_acks || condition.is_about_a_fault()),
-            count: self
-                .count
-                .take_if(|_| counts_acks || matches!(condition, Condition::Consumed | Condition::Written))
-                .unwrap_or(default.count),
+            of: self.of.take_if(|_| awaits_acks || condition.is_about_a_fault()),
+            count: self.count.take_if(|_| counts).unwrap_or(default.count),
             acks: acks.transpose()?,
             timeout: self.timeout.take().map(|length| length.0),
             optional: self.optional.take().unwrap_or(default.optional),
@@ -297,6 +295,7 @@ mod tests {
             ("fault = 'kill'\non = 'leader'\ncut = 'peers'", "the key cut does not go with"),
             ("fault = 'kill'\non = 'leader'\nuntil = 'leader'", "the key until does not go with"),
             ("until = 'acknowledged'\nacks = 0", "ever acknowledged"),
+            ("until = 'fresh-ack'\ncount = 2", "the key count does not go with"),
             ("wait = '5'", "with a unit"),
             ("fault = 'delay'\non = 'leader'", "needs the key by"),
             ("fault = 'request'\napi = 'Produse'", "unknown api \"Produse\"; choose from Produce"),

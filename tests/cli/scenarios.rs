@@ -112,6 +112,44 @@ fn the_isr_is_killed_only_once_it_has_acknowledged_a_record_that_the_stale_follo
     }
 }
 
+fn simulate(scenario: &str, seed: u32) -> Run {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, scenario).unwrap();
+    Run::of(&format!("{} --target sim --seed {seed}", file.path().display()))
+}
+
+#[test]
+fn a_fail_over_loses_records_even_if_the_new_leader_hears_late_of_its_election() {
+    let cut = r#"{ fault = "partition""#;
+    let delay = "{ fault = 'delay', on = 'followers', cut = 'controller', by = '100ms' }";
+    let scenario =
+        include_str!("../../scenarios/acks1-failover.toml").replace(cut, &format!("{delay}, {cut}"));
+    for seed in 1..=5 {
+        let run = simulate(&scenario, seed);
+        run.assert_verdict("pass");
+        assert_eq!(run.result["faults"]["delay"], 1);
+        let losses = run.findings("lost-write", true);
+        assert!(losses.iter().any(|loss| loss["cause"] == "leader-change"), "seed {seed}: {:#}", run.result);
+    }
+}
+
+#[test]
+fn a_fresh_ack_comes_only_from_the_awaited_producers_and_brokers() {
+    for (on, awaited, verdict) in [
+        ("leader", "acks = 1, of = 'cut'", "pass"),
+        ("leader", "acks = 'all', of = 'cut'", "inconclusive"),
+        ("follower", "acks = 1", "pass"),
+        ("follower", "acks = 1, of = 'cut'", "inconclusive"),
+    ] {
+        let cut = format!("{{ fault = 'partition', on = '{on}', cut = 'peers', name = 'cut' }}");
+        let until = format!("{{ until = 'fresh-ack', {awaited}, timeout = '3s' }}");
+        let run =
+            simulate(&format!("partitions = 1\nsteps = [{{ until = 'recovered' }}, {cut}, {until}]"), 1);
+        run.assert_verdict(verdict);
+        assert_eq!(run.result["inconclusive"].to_string().contains("fresh-ack"), verdict != "pass");
+    }
+}
+
 #[test]
 fn a_step_that_never_comes_to_pass_makes_the_run_inconclusive() {
     let folder = tempfile::tempdir().unwrap();

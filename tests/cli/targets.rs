@@ -10,7 +10,8 @@ fn gaps(run: &Run) -> String {
 fn a_command_file_runs_any_broker() {
     let run = Run::of("acks1-failover --target command:examples/bundled.toml");
     run.assert_verdict("pass");
-    assert!(run.findings("lost-write", true).iter().any(|loss| loss["cause"] == "leader-change"));
+    let losses = run.findings("lost-write", true);
+    assert!(losses.iter().any(|loss| loss["cause"] == "leader-change"), "{:#}", run.result);
     assert_eq!(gaps(&run), "[]");
 }
 
