@@ -76,6 +76,8 @@ named_enum! {
         /// A deposed leader refused a group's offset, and the member went back to the start.
         OffsetReset = "offset-reset",
         NewProducerEpoch = "new-producer-epoch",
+        /// librdkafka asked for the start of a log a second time, and went back there.
+        RepeatedLookup = "repeated-lookup",
         Unexplained = "unexplained",
     }
 }

@@ -20,6 +20,10 @@ impl Anomaly {
         findings.add(Key { kind, cause, permitted }, || format!("{what} {why}"), || example);
     }
 
+    pub fn report_as_unexplained(self, findings: &mut Findings) {
+        self.report(findings, None, false, "No loss in the history explains it.");
+    }
+
     pub fn report_as_defect(self, facts: &Facts, findings: &mut Findings) {
         let why = if facts.header.target.external {
             "Nothing in the history explains it, though it lacks the elections of an external cluster."

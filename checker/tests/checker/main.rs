@@ -8,6 +8,7 @@ mod cycles;
 mod external;
 mod extremes;
 mod groups;
+mod lookups;
 mod losses;
 mod model;
 mod order;

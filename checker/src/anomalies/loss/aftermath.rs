@@ -52,6 +52,18 @@ impl<'a> Losses<'a> {
     /// Reports an anomaly that the loss of committed records between two epochs would explain: as an echo if
     /// there was such a loss, and with a cause if an election there can have cut records that nobody saw.
     pub fn report_aftermath(&self, findings: &mut Findings, window: Window, anomaly: Anomaly) {
+        if let Some(anomaly) = self.report_if_aftermath(findings, window, anomaly) {
+            anomaly.report_as_unexplained(findings);
+        }
+    }
+
+    /// Likewise, but one that no loss explains is given back.
+    pub fn report_if_aftermath(
+        &self,
+        findings: &mut Findings,
+        window: Window,
+        anomaly: Anomaly,
+    ) -> Option<Anomaly> {
         let (facts, Window { partition, epochs, before }) = (self.facts, window);
         let reigns = facts.partitions[&partition].leadership.reigns_between(epochs, before);
         let election = |reign: &Reign| (partition, *reign.epochs.start());
@@ -66,8 +78,9 @@ impl<'a> Losses<'a> {
         } else if let Some(loss) = self.unexplained.get(&partition) {
             findings.echo(*loss, anomaly.kind);
         } else {
-            anomaly.report(findings, None, false, "No loss in the history explains it.");
+            return Some(anomaly);
         }
+        None
     }
 
     /// Reports an anomaly of a group, a transaction or a producer, if an election can have taken its state from one

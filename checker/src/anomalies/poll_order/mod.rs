@@ -1,6 +1,7 @@
 //! `nonmonotonic-poll` and `poll-skip`: a consumer went back, or passed over records.
 
 mod delta_log;
+mod lookups;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,8 +14,9 @@ use crate::facts::Facts;
 use crate::facts::records::{NEVER, RecordId};
 use crate::facts::transactions::Fate;
 use crate::findings::{Findings, time};
-use crate::{Example, Kind};
+use crate::{Cause, Example, Kind};
 use delta_log::DeltaLog;
+use lookups::{REPEATED_LOOKUP, Resets};
 
 #[derive(Clone, Copy)]
 struct Place {
@@ -31,6 +33,8 @@ struct Jump {
     from: Option<Place>,
     to: Place,
     at: Stamp,
+    /// When the consumer last went back, or over records that may be deleted.
+    last_moved: Stamp,
 }
 
 impl Jump {
@@ -85,13 +89,20 @@ impl Trail {
         self.places.push([offset, record.0.into(), epoch << 1 | mark, at.cast_signed()]);
     }
 
-    fn jumps(&self, client: ClientId, partition: Partition) -> impl Iterator<Item = Jump> {
-        let mut last = None;
+    fn jumps(&self, facts: &Facts, client: ClientId, partition: Partition) -> impl Iterator<Item = Jump> {
+        let (mut last, mut last_moved) = (None, 0);
         self.places.iter().filter_map(move |[offset, record, epoch, at]| {
             let to =
                 Place { offset, record: RecordId(record as u32), epoch: Epoch::try_from(epoch >> 1).ok() };
             let from = last.replace(to);
-            (epoch & JUMPED_HERE != 0).then_some(Jump { client, partition, from, to, at: at.cast_unsigned() })
+            let jump = Jump { client, partition, from, to, at: at.cast_unsigned(), last_moved };
+            if epoch & JUMPED_HERE == 0 {
+                return None;
+            }
+            if jump.goes_back() || facts.may_be_deleted(partition, next_offset(from)) {
+                last_moved = jump.at;
+            }
+            Some(jump)
         })
     }
 }
@@ -99,10 +110,14 @@ impl Trail {
 #[derive(Default)]
 pub struct PollOrder {
     trails: BTreeMap<(ClientId, Partition), Trail>,
+    resets: Resets,
 }
 
 impl PollOrder {
     pub fn push(&mut self, facts: &Facts, entry: &Entry) {
+        if let Event::ClientError { client, error } = &entry.event {
+            self.resets.note(facts, *client, error, entry.t);
+        }
         let Event::Poll { client, partition, epoch, records, .. } = &entry.event else { return };
         // A rebalance moves a member back and forth. Its group is judged as a whole.
         if facts.groups.contains_key(client) {
@@ -116,11 +131,13 @@ impl PollOrder {
     }
 
     pub fn judge(&self, facts: &Facts, losses: &Losses, findings: &mut Findings) {
-        let jumps =
-            self.trails.iter().flat_map(|((client, partition), trail)| trail.jumps(*client, *partition));
+        let jumps = self
+            .trails
+            .iter()
+            .flat_map(|((client, partition), trail)| trail.jumps(facts, *client, *partition));
         let mut wrong: Vec<Jump> = jumps.filter(|jump| jump.is_wrong(facts)).collect();
         wrong.sort_by_key(|jump| jump.at);
-        for jump @ Jump { client, partition, from, to, at } in &wrong {
+        for jump @ Jump { client, partition, from, to, at, .. } in &wrong {
             let (kind, what) = if jump.goes_back() {
                 (Kind::NonmonotonicPoll, "A consumer went back to offsets that it had already passed.")
             } else {
@@ -139,7 +156,13 @@ impl PollOrder {
                 before: if kind == Kind::PollSkip && has_gaps { NEVER } else { *at },
             };
             let example = Example::at(*partition, to.offset, facts.records[to.record].value, detail);
-            losses.report_aftermath(findings, window, Anomaly { kind, what, example });
+            let anomaly = Anomaly { kind, what, example };
+            let Some(anomaly) = losses.report_if_aftermath(findings, window, anomaly) else { continue };
+            if self.resets.is_repeated_lookup(facts, jump) {
+                anomaly.report(findings, Some(Cause::RepeatedLookup), true, REPEATED_LOOKUP);
+            } else {
+                anomaly.report_as_unexplained(findings);
+            }
         }
     }
 }
