@@ -11,7 +11,7 @@ use highwater_wire::batch::Codec;
 use super::Settled;
 use super::lab::{ANSWER_TIME, LEADER, Lab};
 use super::log::{ALL, Log};
-use super::replication::replicated_topic;
+use super::replication::{drop_followers, replicated_topic};
 
 pub fn settings(pairs: &[(&str, &str)]) -> ClientSettings {
     pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
@@ -69,9 +69,7 @@ pub async fn acks_0_is_silent(lab: Lab<'_>) -> Result<Settled> {
 pub async fn refused_until_timeout(lab: Lab<'_>) -> Result<Settled> {
     const TIMEOUT: Duration = Duration::from_secs(3);
     let log = replicated_topic(lab).await?;
-    lab.hold(&[2, 3])?;
-    log.write(1, 1).await?;
-    log.until_isr(&[LEADER]).await?;
+    drop_followers(&log).await?;
     let answer = log.produce(ALL, &[(None, Some("refused"))]).await?;
     let (deliveries, took) =
         send(&log, &[("acks", "all"), ("message.timeout.ms", &TIMEOUT.as_millis().to_string())], 1, 10)

@@ -54,7 +54,21 @@ impl Log<'_> {
         acks: i16,
         records: &[(Option<&str>, Option<&str>)],
     ) -> Result<Result<Offset, ResponseError>> {
-        let response = self.lab.ask(LEADER, 7, self.request(acks, records)).await?;
+        self.send(self.request(acks, records)).await
+    }
+
+    /// The leader's answer to an acks=all batch that it cannot append, as its CRC is wrong.
+    pub async fn produce_corrupt(&self) -> Result<Result<Offset, ResponseError>> {
+        let mut request = self.request(ALL, &[(None, Some("corrupt"))]);
+        let batch = &mut request.topic_data[0].partition_data[0].records;
+        let mut bytes = batch.take().unwrap_or_default().to_vec();
+        *bytes.last_mut().expect("it has a record") ^= 1;
+        *batch = Some(bytes.into());
+        self.send(request).await
+    }
+
+    async fn send(&self, request: ProduceRequest) -> Result<Result<Offset, ResponseError>> {
+        let response = self.lab.ask(LEADER, 7, request).await?;
         let answer = response
             .responses
             .iter()

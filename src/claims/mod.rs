@@ -11,6 +11,8 @@ mod log;
 mod removal;
 mod replication;
 mod scenarios;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 use std::path::Path;

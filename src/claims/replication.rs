@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use highwater_interfaces::BlockId;
 use highwater_report::claims::Outcome;
 use highwater_wire::ResponseError;
 use highwater_wire::protocol::messages::ProduceResponse;
@@ -89,10 +90,7 @@ pub async fn min_isr_ignores_low_acks(lab: Lab<'_>) -> Result<Settled> {
 
 async fn write_to_lone_leader(lab: Lab<'_>) -> Result<(usize, String)> {
     let log = replicated_topic(lab).await?;
-    let hold = lab.hold(&[2, 3])?;
-    // A follower that has every record is never dropped.
-    log.write(1, 1).await?;
-    log.until_isr(&[LEADER]).await?;
+    let hold = drop_followers(&log).await?;
     write_under_low_acks(&log).await?;
     let readable = readable_after_a_while(&log).await?;
     lab.0.cluster.unblock(hold)?;
@@ -146,6 +144,22 @@ pub async fn replicated_topic(lab: Lab<'_>) -> Result<Log<'_>> {
     log.write(ALL, 1).await?;
     log.until_end_on(3, 1).await?;
     Ok(log)
+}
+
+/// Takes the ISR down to the leader, which gains one record.
+pub async fn drop_followers(log: &Log<'_>) -> Result<BlockId> {
+    let hold = log.lab.hold(&[2, 3])?;
+    // A follower that has every record is never dropped.
+    log.write(1, 1).await?;
+    log.until_isr(&[LEADER]).await?;
+    // Kafka shows a new ISR in Metadata before its partition acts on it. It counts the replicas before it checks the CRC.
+    let has_noticed = async || {
+        let answer = log.produce_corrupt().await?;
+        (answer == Err(ResponseError::NotEnoughReplicas)).then_some(()).context("it does not")
+    };
+    // A leader that never refuses is for the experiment to find.
+    let _ = log.lab.until("the leader counts too few replicas", has_noticed).await;
+    Ok(hold)
 }
 
 async fn write_under_low_acks(log: &Log<'_>) -> Result<()> {
