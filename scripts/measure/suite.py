@@ -13,11 +13,12 @@ from typing import IO
 from runs import Runner, markdown, page
 
 ROUNDS = 10
+CI_ROUNDS = 3
 SUITES = ["scripts/test --quick", "JAVA_HOME=/nonexistent scripts/test", "scripts/test --all-tiers"]
 METHOD = """
 The rounds of a command follow each other, and each counts. The tests are built beforehand. Without Java, the `kafka` and
 `docker` tiers are left out. `.ci/run` gets a new clone and empty caches of crates, jars and linters, and installs only the
-system packages that are missing. The rows may come from different machines of this size.
+system packages that are missing. Its rounds, like the rows, may come from different machines of this size.
 """
 
 
@@ -55,5 +56,5 @@ def table(runner: Runner) -> str:
     commands = [(line, ROUNDS, tests(line)) for line in SUITES]
     if any(runner.only in name for name, _, _ in commands):
         subprocess.run(["cargo", "test", "--release", "--workspace", "--locked", "--no-run"], check=True)
-    rows = [row(runner, *each) for each in [*commands, (".ci/run", 1, cold_ci)] if runner.only in each[0]]
+    rows = [row(runner, *each) for each in [*commands, (".ci/run", CI_ROUNDS, cold_ci)] if runner.only in each[0]]
     return page("The test suite", "suite", markdown(["Command", "Passed", "Median", "Slowest"], rows) + METHOD)
