@@ -5,6 +5,7 @@ from runs import Runner, markdown, page
 TARGETS = ["bundled", "kafka:3.6.2", "kafka:4.1.2", "kafka:4.4.0"]
 METHOD = """
 Each column is one `highwater claims --target TARGET --seed 1`, which also prints each belief and its evidence.
+Other runs may share the machine, so a column alone is quicker.
 [docs/claims.md](../docs/claims.md) says what the experiments do and do not show.
 """
 
