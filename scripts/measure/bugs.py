@@ -23,10 +23,10 @@ comes of that is given to `highwater replay` on the bundled cluster's real proce
 on `{KAFKA}`, which has no planted bug. A pass on `bundled` means that the finding did not recur there: real
 processes keep the faults, but not the simulator's timing. A replay is inconclusive if a fault has no effect, as when
 it cuts off a broker that is still starting. A search [picks its seeds by how long runs take](../docs/campaigns.md),
-so another measurement may find another failure first.
+so another measurement may find another failure first, or miss a rare one.
 """
 CORRECT_METHOD = """
-Both rotate through every workload. The hour on Kafka may share the machine, and then fits fewer runs.
+Both rotate through every workload. They may share the machine, which slows the first and fits fewer runs into the second.
 """
 
 
