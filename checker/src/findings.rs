@@ -1,10 +1,12 @@
 //! Gathers anomalies into findings, one for each kind, cause and permission.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
 use highwater_history::{Offset, Partition, Stamp, Value};
 
-use crate::{Cause, Example, Finding, Kind};
+use crate::cluster::LogId;
+use crate::{Blame, Cause, Example, Finding, Kind};
 
 pub const MAX_EXAMPLES: usize = 5;
 
@@ -22,34 +24,60 @@ impl Key {
     }
 }
 
+/// A power loss by its time, or an election by its time and log.
+pub type EventId = (Stamp, Option<LogId>);
+
+struct Gathered {
+    finding: Finding,
+    events: BTreeSet<EventId>,
+    partitions: BTreeSet<Partition>,
+    /// The blames that were shown. One that is unknown does not speak against another.
+    blames: BTreeSet<Blame>,
+    is_defect: bool,
+}
+
+/// Where one anomaly came from.
+#[derive(Clone, Copy, Default)]
+pub struct Origin {
+    pub blame: Blame,
+    pub event: Option<EventId>,
+    pub partition: Option<Partition>,
+    /// Kafka's design forbids it, so the explanation ends by saying whose defect it is.
+    pub is_defect: bool,
+}
+
 #[derive(Default)]
-pub struct Findings(BTreeMap<Key, Finding>);
+pub struct Findings(BTreeMap<Key, Gathered>);
 
 impl Findings {
     /// Counts one anomaly. The texts are built only if they will be kept.
     pub fn add(&mut self, key: Key, explanation: impl FnOnce() -> String, example: impl FnOnce() -> Example) {
-        let finding = self.0.entry(key).or_insert_with(|| Finding {
-            kind: key.kind,
-            count: 0,
-            permitted: key.permitted,
-            cause: key.cause,
-            explanation: explanation(),
-            examples: Vec::new(),
-            echoes: BTreeMap::new(),
-        });
-        finding.count += 1;
-        if finding.examples.len() < MAX_EXAMPLES {
-            finding.examples.push(example());
+        self.add_from(key, Origin::default(), explanation, example);
+    }
+
+    pub fn add_from(
+        &mut self,
+        key: Key,
+        origin: Origin,
+        explanation: impl FnOnce() -> String,
+        example: impl FnOnce() -> Example,
+    ) {
+        let gathered =
+            self.0.entry(key).or_insert_with(|| Gathered::new(key, explanation(), origin.is_defect));
+        gathered.events.extend(origin.event);
+        gathered.partitions.extend(origin.partition);
+        gathered.blames.extend(Some(origin.blame).filter(|blame| *blame != Blame::Unknown));
+        gathered.finding.count += 1;
+        if gathered.finding.examples.len() < MAX_EXAMPLES {
+            gathered.finding.examples.push(example());
         }
     }
 
     /// Adds a whole finding at once.
     pub fn add_all(&mut self, key: Key, count: u64, explanation: String, examples: Vec<Example>) {
-        let Key { permitted, kind, cause } = key;
-        self.0.insert(
-            key,
-            Finding { kind, count, permitted, cause, explanation, examples, echoes: BTreeMap::new() },
-        );
+        let mut gathered = Gathered::new(key, explanation, false);
+        (gathered.finding.count, gathered.finding.examples) = (count, examples);
+        self.0.insert(key, gathered);
     }
 
     /// Takes in findings of other kinds.
@@ -61,18 +89,55 @@ impl Findings {
         self.0.contains_key(&key)
     }
 
-    pub fn has_violation(&self, kind: Kind) -> bool {
-        self.0.keys().any(|key| key.kind == kind && !key.permitted)
-    }
-
     /// Lists an anomaly under the finding that explains it.
     pub fn echo(&mut self, of: Key, kind: Kind) {
-        let finding = self.0.get_mut(&of).expect("an echo follows the finding that it belongs to");
-        *finding.echoes.entry(kind).or_default() += 1;
+        let gathered = self.0.get_mut(&of).expect("an echo follows the finding that it belongs to");
+        *gathered.finding.echoes.entry(kind).or_default() += 1;
+    }
+
+    /// Settles the blame of each such finding for which none was shown.
+    pub fn blame(&mut self, blame: Blame, is_such: impl Fn(&Finding) -> bool) {
+        self.0
+            .values_mut()
+            .filter(|it| it.blames.is_empty() && is_such(&it.finding))
+            .for_each(|it| _ = it.blames.insert(blame));
     }
 
     pub fn into_vec(self) -> Vec<Finding> {
-        self.0.into_values().collect()
+        self.0.into_values().map(Gathered::finish).collect()
+    }
+}
+
+impl Gathered {
+    fn new(Key { permitted, kind, cause }: Key, explanation: String, is_defect: bool) -> Self {
+        let (count, blame, events, examples, echoes) = Default::default();
+        let finding = Finding { kind, count, permitted, cause, blame, events, explanation, examples, echoes };
+        let (events, partitions, blames) = Default::default();
+        Self { finding, events, partitions, blames, is_defect }
+    }
+
+    fn finish(self) -> Finding {
+        let Self { mut finding, events, partitions, blames, is_defect } = self;
+        finding.blame = blames.first().filter(|_| blames.len() == 1).copied().unwrap_or_default();
+        finding.events = Some(events.len() as u64).filter(|count| *count > 1);
+        finding.explanation += match finding.blame {
+            Blame::Broker if is_defect => " This is a defect in the broker.",
+            Blame::Unknown if is_defect => {
+                " The history does not show whether the broker or the client library is at fault."
+            }
+            _ => "",
+        };
+        let places =
+            if partitions.len() > 1 { format!(" on {} partitions", partitions.len()) } else { String::new() };
+        if let Some((count, ((first, _), (last, _)))) = finding.events.zip(events.first().zip(events.last()))
+        {
+            let (first, last) = (time(*first), time(*last));
+            finding.explanation +=
+                &format!(" This finding spans {count} such events{places}, from {first} to {last}.");
+        } else if finding.cause == Some(Cause::Unexplained) && events.is_empty() && !places.is_empty() {
+            finding.explanation += &format!(" It was seen{places}, and need not come from one event.");
+        }
+        finding
     }
 }
 
@@ -91,4 +156,17 @@ impl Example {
 /// A stamp as a reader finds it on the run's timeline.
 pub fn time(stamp: Stamp) -> String {
     format!("{:.2}s", stamp as f64 / 1e9)
+}
+
+pub fn seconds(stamp: Stamp) -> f64 {
+    (stamp / 1_000_000) as f64 / 1e3
+}
+
+/// Such as `1, 2 and 3`.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let items = Vec::from_iter(items.into_iter().map(|item| item.to_string()));
+    match items.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
+        _ => items.concat(),
+    }
 }

@@ -45,14 +45,18 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! `facts` gathers what a history shows; each file under `anomalies` judges one family of anomalies from them.
-//! `jepsen` has the same two parts, and `graph` finds the cycles of both.
+//! `cluster` is the cluster at any time of the run, and `facts` what the clients saw. Each file under `anomalies` finds
+//! one family of anomalies in them, and `permissions` alone decides which are allowed. `jepsen` has facts and anomalies
+//! of its own, and `graph` finds the cycles of both.
 
 mod anomalies;
+mod cluster;
 mod facts;
 mod findings;
 mod graph;
 mod jepsen;
+mod permissions;
+mod promises;
 mod result;
 mod run_map;
 mod verdict;
@@ -62,28 +66,31 @@ use highwater_history::{Entry, Header};
 pub use facts::InvalidHistory;
 pub use jepsen::{JepsenChecker, JepsenOptions, SubVia};
 pub use result::{
-    AcksCounts, AppResult, Cause, Counts, CycleStep, Edge, Example, Finding, Imported, Kind, RunResult,
-    Verdict,
+    AcksCounts, AppResult, Blame, Cause, Change, ChangeKind, Counts, CycleStep, Edge, Example, Finding,
+    Imported, Kind, RunResult, Verdict,
 };
 
 use anomalies::LiveWitnesses;
 use facts::Facts;
+use promises::Promises;
 
 /// Checks one of Highwater's own histories.
 pub struct Checker {
     facts: Facts,
     witnesses: LiveWitnesses,
+    promises: Promises,
 }
 
 impl Checker {
     /// The header's `guarantee` decides which findings are permitted.
     pub fn new(header: Header) -> Self {
-        Self { facts: Facts::new(header), witnesses: LiveWitnesses::default() }
+        Self { facts: Facts::new(header), witnesses: LiveWitnesses::default(), promises: Promises::default() }
     }
 
     /// Takes the next entry. An error means that the history contradicts its own format.
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
         self.facts.push(entry)?;
+        self.promises.push(&self.facts, entry);
         self.witnesses.push(&self.facts, entry)
     }
 
@@ -91,6 +98,6 @@ impl Checker {
     pub fn finish(mut self) -> RunResult {
         self.facts.close();
         let tally = anomalies::judge(&self.facts, self.witnesses);
-        verdict::conclude(self.facts, tally)
+        verdict::conclude(self.facts, tally, &self.promises)
     }
 }

@@ -78,8 +78,49 @@ named_enum! {
         NewProducerEpoch = "new-producer-epoch",
         /// librdkafka asked for the start of a log a second time, and went back there.
         RepeatedLookup = "repeated-lookup",
+        /// The producer was set to send its newest records first.
+        NewestFirst = "newest-first",
+        TopicDeleted = "topic-deleted",
         Unexplained = "unexplained",
     }
+}
+
+named_enum! {
+    /// Who is at fault, as far as the history shows it.
+    #[derive(Default)]
+    pub enum Blame as "blame" {
+        Broker = "broker",
+        /// The client library.
+        Client = "client",
+        /// The service under test.
+        Service = "service",
+        /// Kafka works as designed, and other settings would prevent it.
+        Settings = "settings",
+        #[default]
+        Unknown = "unknown",
+    }
+}
+
+named_enum! {
+    #[non_exhaustive]
+    pub enum ChangeKind as "kind of change" {
+        BrokerJoined = "broker-joined",
+        Replicas = "replicas",
+        Settings = "settings",
+        PartitionsAdded = "partitions-added",
+        BrokerLeft = "broker-left",
+        TopicDeleted = "topic-deleted",
+    }
+}
+
+/// Something about the cluster that was changed while the run went on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// When it was seen.
+    pub seconds: f64,
+    pub kind: ChangeKind,
+    pub detail: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,6 +168,8 @@ pub struct RunResult {
     pub client: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub app: Option<AppResult>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
 }
 
 /// What became of the ids that a service under test had to deliver.
@@ -210,6 +253,9 @@ pub struct Counts {
     pub read_under_replicated: u64,
     pub leader_changes: u64,
     pub isr_shrinks: u64,
+    /// Elections after which Kafka's design lets committed records be gone, in the run's topics or a coordinator's.
+    #[serde(default)]
+    pub lossy_elections: u64,
     /// Times that a broker of an external cluster stopped answering.
     #[serde(default)]
     pub outages: u64,
@@ -262,6 +308,11 @@ pub struct Finding {
     pub count: u64,
     pub permitted: bool,
     pub cause: Option<Cause>,
+    #[serde(default)]
+    pub blame: Blame,
+    /// How many separate elections or power losses it comes from, if more than one. The explanation tells of the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub events: Option<u64>,
     pub explanation: String,
     /// The first few.
     pub examples: Vec<Example>,

@@ -7,6 +7,8 @@ use highwater_history::{Acks, Ending, FaultKind, Outcome};
 use crate::anomalies::Tally;
 use crate::facts::Facts;
 use crate::facts::records::NEVER;
+use crate::findings::seconds;
+use crate::promises::Promises;
 use crate::{Counts, Finding, Kind, RunResult, Verdict};
 
 pub const RESULT_FORMAT: u32 = 1;
@@ -30,29 +32,35 @@ impl RunResult {
     }
 }
 
-pub fn conclude(facts: Facts, Tally { findings, mut counts, app, doubts }: Tally) -> RunResult {
+pub fn conclude(
+    facts: Facts,
+    Tally { findings, mut counts, app, doubts }: Tally,
+    promises: &Promises,
+) -> RunResult {
     count_records(&facts, &mut counts);
     counts.truncations = facts.truncations.count(&facts);
-    counts.outages = facts.course.outages;
+    counts.outages = facts.cluster.disturbances.outages;
     let mut faults = BTreeMap::new();
-    for fault in facts.faults.iter().filter(|fault| fault.confirmed != NEVER) {
+    for fault in facts.cluster.faults.iter().filter(|fault| fault.confirmed != NEVER) {
         *faults.entry(fault.kind).or_default() += 1;
         counts.discarded_bytes = counts.discarded_bytes.saturating_add(fault.discarded);
     }
-    let mut inconclusive = reasons_to_doubt(&facts, &counts, &faults, app.is_some());
+    let mut not_checked = not_checked(&facts, &counts, &faults);
+    // What kept the clients from their work comes first, since it often explains the rest.
+    let mut inconclusive =
+        if app.is_none() { idle_promises(&facts, &counts, promises, &mut not_checked) } else { Vec::new() };
+    inconclusive.extend(reasons_to_doubt(&facts, &faults));
     inconclusive.extend(doubts);
-    inconclusive.extend(idle_promises(&facts, &counts).map(str::to_owned));
     let is_timeout =
         |finding: &Finding| finding.kind == Kind::NoRecovery && finding.permitted && finding.cause.is_none();
     if inconclusive.is_empty() && findings.iter().any(is_timeout) {
         inconclusive.push("a committed transaction did not get all its markers in time".to_owned());
     }
     let verdict = decide(&findings, &inconclusive);
-    let mut not_checked = not_checked(&facts, &counts, &faults);
     if app.is_none() {
         not_checked.extend(idle_clients(&facts, &counts));
     }
-    let Facts { header, course, states, .. } = facts;
+    let Facts { header, cluster, course, states, .. } = facts;
     RunResult {
         format: RESULT_FORMAT,
         verdict,
@@ -75,11 +83,12 @@ pub fn conclude(facts: Facts, Tally { findings, mut counts, app, doubts }: Tally
         emulated: header.target.emulated,
         shortened_timeouts: header.target.shortened_timeouts,
         interrupted: course.ending == Some(Ending::Interrupted),
-        seconds: (course.last_stamp / 1_000_000) as f64 / 1e3,
+        seconds: seconds(course.last_stamp),
         states: states.reached.into_iter().collect(),
         imported: None,
         client: course.library,
         app,
+        changes: cluster.changes.into_vec(),
     }
 }
 
@@ -99,7 +108,7 @@ fn count_records(facts: &Facts, counts: &mut Counts) {
             by_acks.unknown += 1;
         }
     }
-    for known in facts.partitions.values() {
+    for known in facts.partitions.keys().map(|partition| facts.cluster.log(*partition)) {
         counts.leader_changes += known.leadership.leader_changes;
         counts.isr_shrinks += known.leadership.isr_shrinks;
     }
@@ -112,27 +121,19 @@ fn idle_faults<'a>(
     facts.header.faults.iter().filter(|kind| !applied.contains_key(kind))
 }
 
-fn reasons_to_doubt(
-    facts: &Facts,
-    counts: &Counts,
-    faults: &BTreeMap<FaultKind, u64>,
-    has_service: bool,
-) -> Vec<String> {
+fn reasons_to_doubt(facts: &Facts, faults: &BTreeMap<FaultKind, u64>) -> Vec<String> {
     let mut reasons = facts.course.setbacks.clone();
     if facts.course.ending.is_none() {
         reasons.push("the history stops before the end of the run".to_owned());
     }
-    // A pure producer's acknowledgements are its own business, and its ledger stands in for them.
-    if counts.acknowledged == 0 && !has_service {
-        reasons.push(NOTHING_ACKNOWLEDGED.to_owned());
-    }
+
     if facts.header.faults_required {
         reasons.extend(idle_faults(facts, faults).map(|kind| format!("no {kind} fault took effect")));
     } else if faults.is_empty() && !facts.header.faults.is_empty() {
         reasons.push("no fault took effect".to_owned());
     }
     if facts.header.scenario.is_some() {
-        let unconfirmed = facts.faults.iter().filter(|fault| fault.confirmed == NEVER);
+        let unconfirmed = facts.cluster.faults.iter().filter(|fault| fault.confirmed == NEVER);
         reasons.extend(
             unconfirmed
                 .map(|fault| format!("the scenario's {} on {:?} had no effect", fault.kind, fault.nodes)),
@@ -147,28 +148,28 @@ fn reasons_to_doubt(
 }
 
 /// What the clients set out to test, and never got to.
-fn idle_promises(facts: &Facts, counts: &Counts) -> impl Iterator<Item = &'static str> {
-    let has_transactions = !facts.transactions.all.is_empty();
-    let was_read =
-        || facts.records.iter().any(|(id, record)| record.consumed && facts.transactions.of(id).is_some());
-    let transforms = !facts.transactions.outputs.is_empty();
+fn idle_promises(
+    facts: &Facts,
+    counts: &Counts,
+    promises: &Promises,
+    not_checked: &mut Vec<String>,
+) -> Vec<String> {
+    let mut reasons = Vec::new();
+    if counts.acknowledged == 0 {
+        reasons.push(format!("{NOTHING_ACKNOWLEDGED}{}", promises.errors_of_producers()));
+    }
+    reasons.extend(promises.never_kept(facts, counts));
     let was_read_back = facts.partitions.values().all(|known| known.log.final_log().is_some());
-    let idle = [
-        (has_transactions && counts.transactions_committed == 0, "no transaction was committed"),
-        (
-            has_transactions && !facts.read_committed.is_empty() && !was_read(),
-            "no consumer was given a record of a transaction",
-        ),
-        (
-            transforms && was_read_back && counts.transformed == 0 && !every_output_was_lost(facts, counts),
-            "no input got its output",
-        ),
-        (
-            !facts.groups.is_empty() && !transforms && counts.offset_commits == 0,
-            "no group committed an offset",
-        ),
-    ];
-    idle.into_iter().filter_map(|(is_idle, reason)| is_idle.then_some(reason))
+    let transforms = !facts.transactions.outputs.is_empty();
+    if transforms && was_read_back && counts.transformed == 0 && !every_output_was_lost(facts, counts) {
+        reasons.push("no input got its output".to_owned());
+    }
+    reasons.extend(promises.stopped_writing(facts));
+    // Kafka's design lets a transaction hang once its state is lost, and all that waits for it.
+    let stopped = promises.stopped_working(facts);
+    if counts.lossy_elections > 0 && !facts.transactions.all.is_empty() { not_checked } else { &mut reasons }
+        .extend(stopped);
+    reasons
 }
 
 /// Consumers were given outputs, and the final log has none. That loss is a finding of its own.
@@ -184,7 +185,7 @@ fn not_checked(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>
     if !facts.header.faults_required {
         gaps.extend(idle_faults(facts, faults).map(|kind| format!("{kind}: no such fault took effect")));
     }
-    let topics = || facts.cleanup.topics.values();
+    let topics = || facts.cluster.settings.subtopics.values();
     // An external cluster's retention is its owner's, and only that workload sets out to test it.
     let tests_retention = !facts.header.target.external || facts.header.workload == "retention";
     let has_limits = topics().any(|topic| topic.retention_ms.or(topic.retention_bytes).is_some());

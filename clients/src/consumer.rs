@@ -4,6 +4,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bytes::Bytes;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
+use highwater_history::librdkafka::offset_reset_in;
 use highwater_interfaces::{Consumed, Consumer, ConsumerReport, Membership, Topics};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext, Rebalance};
@@ -119,7 +120,9 @@ impl ClientContext for Reporter {
     /// Resets of the consumer's position and requests that time out are only logged. They explain a rewind, and a
     /// commit that arrives twice.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        if matches!(facility, "OFFSET" | "REQTMOUT" | "SESSTMOUT") {
+        if let Some((topic, index)) = offset_reset_in(message) {
+            self.report(ConsumerReport::Reset { topic: topic.to_owned(), index });
+        } else if matches!(facility, "OFFSET" | "REQTMOUT" | "SESSTMOUT") {
             self.report(ConsumerReport::Error(message.to_owned()));
         }
     }

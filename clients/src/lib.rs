@@ -10,6 +10,8 @@ mod member;
 mod message;
 mod producer;
 
+use std::rc::Rc;
+
 use anyhow::{Result, anyhow};
 use futures::channel::mpsc::UnboundedReceiver;
 use highwater_interfaces::{
@@ -25,17 +27,25 @@ pub use driven::{Breakdown, DrivenClients, Hello, JAVA_DRIVER, JAVA_SHARER, gree
 use external::Access;
 pub use external::External;
 
+/// The value of `bootstrap.servers` for a client that is opened now. A cluster can replace all its brokers.
+pub type Bootstrap = Rc<dyn Fn() -> String>;
+
 pub struct RdKafkaClients {
-    pub bootstrap_servers: String,
+    pub bootstrap_servers: Bootstrap,
     /// None for a cluster that Highwater has started.
     pub external: Option<External>,
 }
 
 impl RdKafkaClients {
+    /// For a cluster that Highwater has started.
+    pub fn of_own_cluster(servers: String) -> Self {
+        Self { bootstrap_servers: Rc::new(move || servers.clone()), external: None }
+    }
+
     fn config(&self, settings: &ClientSettings) -> (ClientConfig, Access) {
         let mut config: ClientConfig = settings.clone().into_iter().collect();
         config.set_log_level(RDKafkaLogLevel::Info);
-        let access = Access::new(self.external.as_ref(), &mut config, &self.bootstrap_servers);
+        let access = Access::new(self.external.as_ref(), &mut config, &(self.bootstrap_servers)());
         (config, access)
     }
 }

@@ -54,7 +54,7 @@ impl Generator {
     fn run(&mut self, records: u64) -> io::Result<()> {
         writeln!(self.out, "{HEADER}")?;
         for (client, acks) in (0..).zip(Acks::ALL) {
-            self.write(Event::Producer { client, acks: *acks, idempotent: false, request_timeout_ms: None })?;
+            self.write(Event::producer(client, *acks, false))?;
         }
         (0..3).try_for_each(|partition| self.announce(partition))?;
         self.write(Event::Recovered)?;
@@ -171,6 +171,7 @@ impl Generator {
             elr: Vec::new(),
             last_known_elr: Vec::new(),
             source: if self.foreign { Source::Metadata } else { Source::Controller },
+            since: None,
         }))?;
         self.write(Event::ControllerCurrent { asked: self.now })
     }

@@ -3,6 +3,8 @@
 //! An action is recorded before it is taken and a result after it is seen. So if a result's stamp is below an
 //! action's, the one really came before the other. The reverse proves nothing.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -37,11 +39,36 @@ macro_rules! events {
 }
 
 events! {
-    /// What the cluster turned out to be, where the header could not yet know. Its nodes stay the same.
+    /// What the cluster turned out to be, where the header could not yet know, or what it has become.
     Target(Box<Target>),
     /// The topic's settings as the cluster reports them.
     Topic(Topic),
     Subtopic(Subtopic),
+    /// This broker shows these settings of a topic, under Kafka's names. It got them at some time after `since`.
+    Settings {
+        topic: String,
+        node: NodeId,
+        since: Stamp,
+        /// Its first such event has those that a verdict depends on, and each later one those that changed.
+        values: BTreeMap<String, String>,
+    },
+    /// A topic of the run now has this many partitions. The clients keep to those that it began with.
+    PartitionsAdded {
+        topic: String,
+        partitions: u32,
+    },
+    /// Someone else deleted a topic of the run, and may have made another of that name.
+    TopicDeleted {
+        topic: String,
+    },
+    /// The cluster lists a broker that it did not have.
+    BrokerJoined {
+        node: NodeId,
+    },
+    /// It no longer lists this one, which holds no replica of the run's topics.
+    BrokerLeft {
+        node: NodeId,
+    },
     /// The clients' library, if it is not the built-in one.
     Library {
         name: String,
@@ -54,6 +81,12 @@ events! {
         /// How long a broker may wait for replicas before it answers with a timeout.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         request_timeout_ms: Option<u64>,
+        /// How many requests it may have unanswered on one connection.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        max_in_flight: Option<u32>,
+        /// It is set to send its newest records first.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        newest_first: bool,
     },
     Consumer {
         client: ClientId,
@@ -123,6 +156,12 @@ events! {
     ClientError {
         client: ClientId,
         error: String,
+    },
+    /// A broker refused a consumer's position in this topic's partition `index`, so the consumer starts afresh.
+    OffsetReset {
+        client: ClientId,
+        topic: String,
+        index: i32,
     },
     /// What this producer sends from here on is one transaction. So is what `reader` is given, until it is ending.
     TxnBegin {
@@ -261,7 +300,7 @@ events! {
         asked: Stamp,
         marks: Vec<Position>,
     },
-    /// A partition's leader or ISR changed.
+    /// A partition's leader, ISR or replicas changed.
     PartitionState(PartitionState),
     /// The controller accepted a new process of this broker.
     Registered {
@@ -409,8 +448,13 @@ events! {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         open: bool,
     },
-    /// In the leader's final log, an idempotent producer's batches bear a new producer epoch from this offset on.
+    /// In the leader's final log, an idempotent producer's batches bear a new producer id or epoch from this offset on.
     FinalProducerEpoch {
+        partition: Partition,
+        offset: Offset,
+    },
+    /// There, the batch at this offset has sequence numbers that its producer had already passed in that epoch.
+    FinalSequenceRepeat {
         partition: Partition,
         offset: Offset,
     },
@@ -438,6 +482,12 @@ events! {
 }
 
 impl Event {
+    /// A producer of which nothing more is known.
+    pub fn producer(client: ClientId, acks: Acks, idempotent: bool) -> Self {
+        let (request_timeout_ms, max_in_flight, newest_first) = Default::default();
+        Self::Producer { client, acks, idempotent, request_timeout_ms, max_in_flight, newest_first }
+    }
+
     /// The send of a record that has no key and no input.
     pub fn send(client: ClientId, partition: Partition, value: Value) -> Self {
         Self::Send { client, partition, value, key: None, tombstone: false, input: None }
@@ -465,6 +515,9 @@ pub struct PartitionState {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub last_known_elr: Vec<NodeId>,
     pub source: Source,
+    /// If it was polled, when the state before it was last seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Stamp>,
 }
 
 crate::named_enum! {

@@ -180,7 +180,8 @@ impl<R: BufRead> Reader<R> {
         if !self.next_line()? {
             return Ok(None);
         }
-        let entry = match quick::entry(&self.text).map_or_else(|| serde_json::from_slice(&self.text), Ok) {
+        let mut entry = match quick::entry(&self.text).map_or_else(|| serde_json::from_slice(&self.text), Ok)
+        {
             Ok(entry) => entry,
             Err(_) if self.line_is_cut() => return Ok(None),
             Err(error) => return Err(self.unexpected("an event", &error)),
@@ -191,6 +192,7 @@ impl<R: BufRead> Reader<R> {
             );
         }
         self.last_stamp = Some(entry.t);
+        crate::librdkafka::migrate(&mut entry.event);
         if matches!(entry.event, Event::End { .. }) && !self.ends_here()? {
             return Ok(None);
         }

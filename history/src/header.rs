@@ -77,6 +77,11 @@ impl Target {
     pub fn named(name: String) -> Self {
         Self { name, ..defaults::target() }
     }
+
+    /// False if a history left its name out.
+    pub fn is_named(&self) -> bool {
+        self.name != defaults::name()
+    }
 }
 
 crate::named_enum! {

@@ -7,8 +7,10 @@ mod event;
 mod file;
 mod header;
 pub mod jepsen;
+pub mod librdkafka;
 mod names;
 mod quick;
+mod topic_settings;
 
 pub use event::{Entry, Event, PartitionState, Position, ReadRecord, Source};
 pub use file::{ReadError, Reader, Writer};
@@ -17,6 +19,7 @@ pub use names::{
     Acks, Coordinated, Cut, Discard, Ending, Expectation, FaultKind, Guarantee, Interception, Outcome,
     ProtocolStep, UnknownName,
 };
+pub use topic_settings::TopicSettings;
 
 /// A broker's or controller's `node.id`.
 pub type NodeId = i32;

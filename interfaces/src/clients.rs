@@ -143,6 +143,11 @@ pub enum ConsumerReport {
     },
     Assigned(Vec<Partition>),
     Revoked(Vec<Partition>),
+    /// A broker refused its position in this topic's partition, so it starts afresh there.
+    Reset {
+        topic: String,
+        index: i32,
+    },
     /// A batch failed its CRC or could not be decoded.
     Corrupt {
         partition: Option<Partition>,

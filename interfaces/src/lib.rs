@@ -17,6 +17,8 @@ mod wire;
 
 use std::rc::Rc;
 
+use highwater_history::NodeId;
+
 pub use clients::{
     ClientSettings, Clients, Consumed, Consumer, ConsumerReport, Delivery, Member, Membership, Offsets,
     Outgoing, Producer, ProducerReport, Sharer, TOMBSTONE_HEADER, TxnCall,
@@ -28,7 +30,7 @@ pub use journal::{Journal, Sink};
 pub use plan::{ClusterPlan, Needs};
 pub use topics::Topics;
 pub use trap::{Caught, Passing, Trap, TrapId, Traps, client_name, client_named};
-pub use view::{ActiveFault, ClientProgress, PartitionView, View};
+pub use view::{ActiveFault, ClientProgress, GroupProgress, PartitionView, View};
 pub use wire::{Listener, Wire, WireError};
 
 /// One run's surroundings.
@@ -42,6 +44,19 @@ pub struct World {
 }
 
 impl World {
+    /// The brokers that the cluster has now, as far as the history has come.
+    pub fn brokers(&self) -> Vec<NodeId> {
+        let (first, membership) = (&self.cluster.target().brokers, &self.journal.view().membership);
+        let newcomers = membership.keys().filter(|node| !first.contains(node));
+        first.iter().chain(newcomers).copied().filter(|node| membership.get(node) != Some(&false)).collect()
+    }
+
+    /// The one whose turn it is, for requests that go to each in turn.
+    pub fn broker_in_turn(&self, turn: usize) -> NodeId {
+        let brokers = self.brokers();
+        brokers.get(turn % brokers.len().max(1)).copied().unwrap_or(self.cluster.target().brokers[0])
+    }
+
     /// Waits until the view satisfies `condition`. False if `limit` passed first.
     pub async fn until(&self, limit: std::time::Duration, condition: impl FnMut(&View) -> bool) -> bool {
         self.clock.within(limit, self.journal.until(condition)).await.is_some()

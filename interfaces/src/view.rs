@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use highwater_history::{
     Acks, ClientId, Coordinated, Entry, Epoch, Event, FaultId, FaultKind, NodeId, Offset, Outcome, Partition,
-    PartitionState, Position, ProtocolStep, Stamp, Value,
+    PartitionState, Position, ProtocolStep, Source, Stamp, Value,
 };
 
 use crate::Topics;
@@ -28,8 +28,15 @@ pub struct View {
     /// When each broker last registered.
     pub registered: BTreeMap<NodeId, Stamp>,
     pub fenced: BTreeSet<NodeId>,
+    /// When each node last lost its power or its disk.
+    pub lost_records_at: BTreeMap<NodeId, Stamp>,
     /// The brokers of an external cluster that have stopped answering.
     pub unreachable: BTreeSet<NodeId>,
+    /// The brokers that have joined or left since the run began, and whether each is there now.
+    pub membership: BTreeMap<NodeId, bool>,
+    /// When a partition's state or a setting last changed, or a broker stopped answering.
+    pub last_change: Stamp,
+    pub a_topic_was_deleted: bool,
     pub active_controller: Option<NodeId>,
     /// The controller's decisions are known up to here, on targets that can show it.
     pub controller_seen_until: Option<Stamp>,
@@ -45,6 +52,9 @@ pub struct View {
     pub consumed: u64,
     /// A coordinator has acknowledged the commit of a transaction, of a group's offsets or of shared records.
     pub has_committed: bool,
+    /// When a transaction's commit was last acknowledged.
+    pub last_transaction: Stamp,
+    pub groups: BTreeMap<String, GroupProgress>,
     pub faults_applied: u64,
     pub kinds_applied: BTreeSet<FaultKind>,
     /// When a consumer was last given records, and by whom.
@@ -83,10 +93,18 @@ pub struct ClientProgress {
     pub reached: BTreeMap<Partition, Option<Value>>,
     /// The offset after the last one that it consumed on each partition.
     pub positions: BTreeMap<Partition, Offset>,
+    group: Option<String>,
     /// Its latest transaction was to end in a commit.
     commits: bool,
     /// How many delivery reports it awaits.
     awaited: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct GroupProgress {
+    pub has_committed: bool,
+    /// A member has reported an error since the last record that any was given.
+    pub is_in_trouble: bool,
 }
 
 #[derive(Debug)]
@@ -168,10 +186,30 @@ impl View {
 
     /// Every steady client has got a record newer than `value` through on every partition that it works on.
     pub fn clients_passed(&self, value: Option<Value>) -> bool {
+        // A worker that cannot join its group writes nothing, and that is not the cluster's failure to recover.
+        let written = self.partitions.values().filter(|known| !known.highest_acknowledged.is_empty()).count();
+        let (to_write, to_read) = if value.is_some() { (0, written) } else { (1, self.partitions.len()) };
         self.clients.values().filter(|client| !client.takes_turns).all(|client| {
-            let fewest = if client.acks.is_some() { 1 } else { self.partitions.len() };
+            let fewest = if client.acks.is_some() { to_write } else { to_read };
             client.reached.len() >= fewest && client.reached.values().all(|reached| *reached > value)
         })
+    }
+
+    /// There are producers outside transactions, and each has got a record newer than `value` through.
+    pub fn writers_passed(&self, value: Option<Value>) -> bool {
+        let mut writers =
+            self.clients.values().filter(|client| client.acks.is_some() && !client.takes_turns).peekable();
+        writers.peek().is_some()
+            && writers.all(|writer| writer.reached.values().any(|reached| *reached > value))
+    }
+
+    /// Whether this broker holds a replica of one of the run's partitions.
+    pub fn holds_replica(&self, node: NodeId) -> bool {
+        self.states().any(|state| state.replicas.contains(&node))
+    }
+
+    pub fn states(&self) -> impl Iterator<Item = &PartitionState> {
+        self.partitions.values().filter_map(|known| known.state.as_ref())
     }
 
     pub(crate) fn apply(&mut self, entry: &Entry) {
@@ -186,7 +224,9 @@ impl View {
                 self.clients.entry(*client).or_default().acks = Some(*acks)
             }
             Event::Consumer { client, group, .. } => {
-                self.clients.entry(*client).or_default().takes_turns = group.is_some()
+                let client = self.clients.entry(*client).or_default();
+                (client.takes_turns, client.group) = (group.is_some(), group.clone());
+                group.iter().for_each(|group| _ = self.groups.entry(group.clone()).or_default());
             }
             Event::Closed { client, crashed } => {
                 self.clients.remove(client);
@@ -203,11 +243,17 @@ impl View {
                 let client = self.clients.entry(*client).or_default();
                 (client.transaction, client.commits) = (None, *commit);
             }
-            Event::TxnEnded { client, error: None } => {
-                self.has_committed |= self.clients.get(client).is_some_and(|client| client.commits)
+            Event::TxnEnded { client, error: None }
+                if self.clients.get(client).is_some_and(|it| it.commits) =>
+            {
+                (self.has_committed, self.last_transaction) = (true, entry.t)
             }
-            Event::OffsetCommitted { error: None, .. } | Event::ShareAcked { error: None, .. } => {
-                self.has_committed = true
+            Event::OffsetCommitted { client, error: None } | Event::ShareAcked { client, error: None } => {
+                self.has_committed = true;
+                self.group_of(*client).into_iter().for_each(|group| group.has_committed = true);
+            }
+            Event::ClientError { client, .. } => {
+                self.group_of(*client).into_iter().for_each(|group| group.is_in_trouble = true)
             }
             Event::App { timeout_ms, .. } => self.app_timeout = timeout_ms.map(Duration::from_millis),
             Event::AppWorked | Event::AppConfirmed { .. } => self.app_worked = entry.t,
@@ -226,6 +272,7 @@ impl View {
             Event::Poll { client, partition, broker, records, .. } => {
                 self.last_served = broker.map(|broker| (entry.t, broker));
                 self.consumed += records.len() as u64;
+                self.group_of(*client).into_iter().for_each(|group| group.is_in_trouble = false);
                 let client = self.clients.entry(*client).or_default();
                 if let Some(((offset, _), highest)) =
                     records.last().zip(records.iter().map(|(_, value)| *value).max())
@@ -242,7 +289,7 @@ impl View {
         match &entry.event {
             Event::Subtopic(topic) => self.topics.push(&topic.name, topic.partitions),
             Event::Coordinator { of, node } => drop(self.coordinators.insert(*of, *node)),
-            Event::InternalState { of, state } => {
+            Event::InternalState { of, state } if state.source == Source::Controller => {
                 drop(self.internal.insert((*of, state.partition), state.clone()))
             }
             Event::LogEnds { node, asked, ends } => {
@@ -259,7 +306,10 @@ impl View {
                 }
             }
             Event::PartitionState(state) => {
-                let before = self.partition(state.partition).state.replace(state.clone());
+                self.last_change = entry.t;
+                let known = self.partition(state.partition);
+                known.log_ends.retain(|node, _| state.replicas.contains(node));
+                let before = known.state.replace(state.clone());
                 if let (Some(before), Some(leader)) = (before, state.leader)
                     && before.leader != Some(leader)
                 {
@@ -272,7 +322,17 @@ impl View {
             }
             Event::Fenced { node, fenced: true } => drop(self.fenced.insert(*node)),
             Event::Fenced { node, fenced: false } => drop(self.fenced.remove(node)),
-            Event::Unreachable { node, .. } => drop(self.unreachable.insert(*node)),
+            Event::Settings { since: 1.., .. } => self.last_change = entry.t,
+            Event::TopicDeleted { .. } => self.a_topic_was_deleted = true,
+            Event::BrokerJoined { node } => drop(self.membership.insert(*node, true)),
+            Event::BrokerLeft { node } => {
+                self.membership.insert(*node, false);
+                self.unreachable.remove(node);
+            }
+            Event::Unreachable { node, .. } => {
+                self.unreachable.insert(*node);
+                self.last_change = entry.t;
+            }
             Event::Reachable { node } => drop(self.unreachable.remove(node)),
             Event::ActiveController { node } => self.active_controller = Some(*node),
             Event::ControllerCurrent { asked } => self.controller_seen_until = Some(*asked),
@@ -293,6 +353,9 @@ impl View {
             Event::Recovered => self.last_recovered = entry.t,
             Event::Fault { id, kind, nodes, .. } => {
                 self.crashes_ordered += u64::from(*kind == FaultKind::ClientCrash);
+                if matches!(kind, FaultKind::PowerLoss | FaultKind::DiskLoss) {
+                    self.lost_records_at.extend(nodes.iter().map(|node| (*node, entry.t)));
+                }
                 self.faults.insert(*id, ActiveFault { kind: *kind, nodes: nodes.clone() });
             }
             Event::FaultEffect { id, .. } => {
@@ -306,6 +369,10 @@ impl View {
             Event::Healed { id } => drop(self.faults.remove(id)),
             _ => {}
         }
+    }
+
+    fn group_of(&mut self, client: ClientId) -> Option<&mut GroupProgress> {
+        self.groups.get_mut(self.clients.get(&client)?.group.as_ref()?)
     }
 
     fn partition(&mut self, partition: Partition) -> &mut PartitionView {

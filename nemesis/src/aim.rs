@@ -1,6 +1,6 @@
 //! Finds the nodes that have a role at this moment.
 
-use highwater_history::{FaultKind, NodeId, Target};
+use highwater_history::{FaultKind, NodeId};
 use highwater_interfaces::View;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
@@ -9,7 +9,9 @@ use crate::elections::displaced;
 use crate::{FaultStep, Role};
 
 pub struct Aim<'a> {
-    pub target: &'a Target,
+    /// Those that the cluster has now.
+    pub brokers: &'a [NodeId],
+    pub controllers: &'a [NodeId],
     pub trigger: Option<NodeId>,
     /// Whether the fault would do anything to a node: killing a dead one does not.
     pub can_hit: &'a dyn Fn(NodeId) -> bool,
@@ -18,7 +20,7 @@ pub struct Aim<'a> {
 impl Aim<'_> {
     /// Every node that the role could mean.
     pub fn candidates(&self, view: &View, fault: &FaultStep) -> Vec<NodeId> {
-        let Target { brokers, controllers, .. } = self.target;
+        let Self { brokers, controllers, .. } = *self;
         let state = view.state(fault.partition);
         let leader = state.and_then(|state| state.leader);
         let mut nodes: Vec<NodeId> = match fault.on {
@@ -35,10 +37,10 @@ impl Aim<'_> {
                 .flat_map(|state| state.replicas.iter().filter(|node| !state.isr.contains(node)))
                 .copied()
                 .collect(),
-            Role::Brokers => brokers.clone(),
+            Role::Brokers => brokers.to_vec(),
             Role::Controller => view.active_controller.or(controllers.first().copied()).into_iter().collect(),
-            Role::Controllers => controllers.clone(),
-            Role::All => [&brokers[..], controllers].concat(),
+            Role::Controllers => controllers.to_vec(),
+            Role::All => [brokers, controllers].concat(),
             Role::GroupCoordinator | Role::TransactionCoordinator => {
                 fault.on.coordinated().and_then(|of| view.coordinator(of)).into_iter().collect()
             }

@@ -99,8 +99,8 @@ impl<'a> Watch<'a> {
 
 /// The cluster's state in a line, for a wait that timed out.
 pub fn describe(view: &View) -> String {
-    let states = view.partitions.values().filter_map(|known| known.state.as_ref());
-    let mut parts: Vec<String> = states
+    let mut parts: Vec<String> = view
+        .states()
         .map(|PartitionState { partition, leader, isr, .. }| match leader {
             Some(leader) => format!("partition {partition} has leader {leader} and ISR {isr:?}"),
             None => format!("partition {partition} has no leader and ISR {isr:?}"),

@@ -64,8 +64,7 @@ fn stranded(view: &View) -> Vec<(TopicName, Vec<i32>)> {
     if !view.faults.is_empty() || !view.fenced.is_empty() {
         return Vec::new();
     }
-    let states = view.partitions.values().filter_map(|known| known.state.as_ref());
-    let mut topics = by_topic(view, states.filter(|it| it.leader.is_none()).map(|it| it.partition));
+    let mut topics = by_topic(view, view.states().filter(|it| it.leader.is_none()).map(|it| it.partition));
     let internal = view.internal.iter().filter(|(_, state)| state.leader.is_none());
     topics.extend(internal.map(|((of, index), _)| (TopicName(of.topic().into()), vec![*index])));
     topics
@@ -90,9 +89,12 @@ async fn order_by_topic(
         .with_timeout_ms(timeout.as_millis() as i32)
         .with_topic_partitions(Some(topics.collect()));
     let keep_asking = async {
-        for broker in world.cluster.target().brokers.iter().cycle() {
+        for turn in 0.. {
             // Some brokers are down, and the controller's records show whether it worked.
-            let _ = world.wire.ask::<ElectLeadersResponse>(*broker, 2, request.clone(), timeout).await;
+            let _ = world
+                .wire
+                .ask::<ElectLeadersResponse>(world.broker_in_turn(turn), 2, request.clone(), timeout)
+                .await;
             world.clock.sleep(timeout / 10).await;
         }
     };

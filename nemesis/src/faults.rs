@@ -248,9 +248,8 @@ impl InForce {
         Ok(())
     }
 
-    fn cut(&mut self, World { cluster, .. }: &World, step: &FaultStep) -> Result<()> {
-        let blocks =
-            cuts::blocks(&cluster.target().brokers, &cluster.target().controllers, &self.nodes, step.cut);
+    fn cut(&mut self, world @ World { cluster, .. }: &World, step: &FaultStep) -> Result<()> {
+        let blocks = cuts::blocks(&world.brokers(), &cluster.target().controllers, &self.nodes, step.cut);
         let is_delay = self.kind == FaultKind::Delay;
         self.blocks = Some(if is_delay { cluster.delay(blocks, step.by) } else { cluster.block(blocks) }?);
         Ok(())

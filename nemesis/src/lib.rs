@@ -12,6 +12,7 @@ mod faults;
 mod length;
 mod lost_metadata;
 mod nemesis;
+mod promised;
 mod random;
 mod step;
 mod step_table;

@@ -17,10 +17,10 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::aim::Aim;
 use crate::condition::{Watch, describe};
-use crate::elections;
 use crate::faults::Faults;
 use crate::trail::Trail;
 use crate::{Condition, Election, FaultStep, RandomPlan, Step, UntilStep};
+use crate::{elections, promised};
 
 /// Resolves when the plan should end early. Only waits are cut short, never a fault that is being applied.
 pub type Stop = Shared<LocalBoxFuture<'static, ()>>;
@@ -100,6 +100,7 @@ impl<'a> Nemesis<'a> {
             let is_late = round > 0 && self.world.clock.now().saturating_add(length / 4) >= deadline;
             let makes_up = is_late && plan.overlaps() && !owed.is_empty();
             for step in if makes_up { plan.make_up_for(&owed) } else { plan.next_round() } {
+                let step = if plan.keeps_to_promises() { self.tempered(step).await } else { step };
                 let began = self.world.clock.now();
                 let stop = if round == 0 || !self.owed(&plan).is_empty() { stop } else { &stop_or_deadline };
                 let outcome = self.step(&step, stop).await;
@@ -117,6 +118,37 @@ impl<'a> Nemesis<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The step, or a kill in its place if it would take the cluster beyond what Kafka promises to survive.
+    async fn tempered(&self, step: Step) -> Step {
+        let Step::Fault(fault) = step else { return step };
+        // Were the others to fall first, a broker that has lost records would be the last in the ISR.
+        let (began, limit) = (self.world.clock.now(), self.world.cluster.pace().session_timeout * 2);
+        if !promised::losses_are_known(&self.world.journal.view()) {
+            self.world.until(limit, promised::losses_are_known).await;
+            self.memory.borrow_mut().trail.waited(self.world.clock.now() - began);
+        }
+        let (brokers, controllers) = (&self.world.brokers(), &self.world.cluster.target().controllers);
+        let aim = Aim { brokers, controllers, trigger: self.memory.borrow().trigger, can_hit: &|_| true };
+        let view = self.world.journal.view();
+        let is_too_much = !promised::survives(&view, self.topic, &fault, &aim.candidates(&view, &fault));
+        Step::Fault(if is_too_much { FaultStep { kind: FaultKind::Kill, ..fault } } else { fault })
+    }
+
+    /// Records each recovery of a cluster that others disturb, for a plan that has no faults. Never returns.
+    pub async fn note_recoveries(&self) {
+        let journal = &self.world.journal;
+        loop {
+            journal
+                .until(|view| {
+                    view.last_change > view.last_recovered
+                        && view.unreachable.is_empty()
+                        && view.is_recovered(view.last_change)
+                })
+                .await;
+            journal.record(Event::Recovered);
+        }
     }
 
     /// The kinds of fault that are worth going on for. Under overlap a fault is skipped if nobody has its role.
@@ -199,8 +231,8 @@ impl<'a> Nemesis<'a> {
     async fn fault(&self, step: &FaultStep, stop: &Stop) -> Result<(), Halt> {
         let immune = self.faults.lock().await.immune_to(step.kind);
         let trigger = self.memory.borrow().trigger;
-        let aim =
-            Aim { target: self.world.cluster.target(), trigger, can_hit: &|node| !immune.contains(&node) };
+        let (brokers, controllers) = (&self.world.brokers(), &self.world.cluster.target().controllers);
+        let aim = Aim { brokers, controllers, trigger, can_hit: &|node| !immune.contains(&node) };
         let limit = if step.optional { Duration::ZERO } else { self.world.cluster.pace().patience };
         let in_sight = self.world.until(limit, |view| aim.is_in_sight(view, step));
         let in_sight = unless_stopped(stop, in_sight).await?;

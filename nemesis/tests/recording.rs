@@ -147,6 +147,7 @@ fn full_isr() -> Event {
         elr: Vec::new(),
         last_known_elr: Vec::new(),
         source: Source::Metadata,
+        since: None,
     })
 }
 

@@ -1,6 +1,6 @@
 //! The closing summary: what was tried, what happened and what to change, on one screen.
 
-use highwater_checker::{Example, Finding, Imported, Kind, RunResult};
+use highwater_checker::{Cause, Example, Finding, Imported, Kind, RunResult};
 use highwater_history::FaultKind;
 
 use crate::terminal::{rows, verdict_row};
@@ -8,6 +8,7 @@ use crate::text::{counted, number};
 use crate::words;
 
 const MAX_CYCLE_STEPS: usize = 8;
+const MAX_CHANGES_OF_A_KIND: usize = 4;
 
 /// With `colour`, the verdict is highlighted for a terminal.
 pub fn summary(result: &RunResult, colour: bool) -> String {
@@ -50,6 +51,7 @@ fn show_run(result: &RunResult, screen: &mut Screen) {
         screen.row("", &format!("{count} shortened (listed in result.json)"));
     }
     screen.row("Faults", &faults(result));
+    screen.rows("Changes", &words::changes(result, MAX_CHANGES_OF_A_KIND));
     match &result.app {
         Some(app) => screen.row("Service", &words::app_counts(app)),
         None => records(result, screen),
@@ -144,10 +146,18 @@ fn show_finding(finding: &Finding, already_told: bool, screen: &mut Screen) {
     let heading = words::finding(finding.count, finding.kind, finding.cause);
     let label = if finding.permitted { "Permitted" } else { "Violation" };
     if already_told {
-        return screen
-            .row(label, &format!("{heading}: consumers had been given records that the same event took."));
+        let events = if finding.events.is_some() || finding.cause == Some(Cause::Unexplained) {
+            "were lost in that way"
+        } else {
+            "the same event took"
+        };
+        return screen.row(label, &format!("{heading}: consumers had been given records that {events}."));
     }
     screen.row(label, &format!("{heading}: {}", finding.explanation));
+    words::consequences(finding).iter().for_each(|sentence| screen.row("", sentence));
+    if !finding.permitted {
+        screen.row("", &format!("At fault: {}.", words::blame(finding.blame)));
+    }
     if let Some(first) = finding.examples.first().filter(|_| !finding.permitted) {
         screen.row("", &format!("For example, {}.", example(first)));
         for step in first.cycle.iter().take(MAX_CYCLE_STEPS) {

@@ -1,6 +1,10 @@
 //! What the terminal and the page both say of a run. All of it is plain text.
 
-use highwater_checker::{AppResult, Cause, Counts, Example, Kind, RunResult, Verdict};
+use std::collections::BTreeMap;
+
+use highwater_checker::{
+    AppResult, Blame, Cause, Change, Counts, Example, Finding, Kind, RunResult, Verdict,
+};
 use highwater_history::Guarantee;
 
 use crate::text::{counted, number};
@@ -64,6 +68,38 @@ pub fn headline(result: &RunResult) -> String {
 pub fn finding(count: u64, kind: Kind, cause: Option<Cause>) -> String {
     let cause = cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
     format!("{} {kind}{cause}", number(count))
+}
+
+pub fn blame(blame: Blame) -> &'static str {
+    match blame {
+        Blame::Broker => "the broker",
+        Blame::Client => "the client library",
+        Blame::Service => "the service",
+        Blame::Settings => "the settings",
+        Blame::Unknown => "unknown",
+    }
+}
+
+/// The other anomalies that are counted under a finding, if any are.
+pub fn consequences(finding: &Finding) -> Option<String> {
+    let each = finding.echoes.iter().map(|(kind, count)| format!("{} {kind}", number(*count)));
+    Some(format!("It also explains {}.", each.reduce(|all, one| all + ", " + &one)?))
+}
+
+/// What was changed in the cluster during the run, in order, with at most this many of each kind.
+pub fn changes(result: &RunResult, most: usize) -> Vec<String> {
+    let mut told = BTreeMap::new();
+    let is_among_first = |change: &&Change| {
+        let count = told.entry(change.kind).or_insert(0);
+        *count += 1;
+        *count <= most
+    };
+    let shown = result.changes.iter().filter(is_among_first);
+    let mut lines =
+        Vec::from_iter(shown.map(|change| format!("at {:.1} s, {}", change.seconds, change.detail)));
+    let rest = result.changes.len() - lines.len();
+    lines.extend((rest > 0).then(|| format!("and {} more, listed in result.json", number(rest as u64))));
+    lines
 }
 
 /// As much of `record 7, partition 0, offset 5` as is known.

@@ -139,6 +139,7 @@ fn count(
     reached.faults += u64::from(!record.faults.is_empty());
     reached.leader_changes += u64::from(counts.leader_changes > 0);
     reached.isr_shrinks += u64::from(counts.isr_shrinks > 0);
+    reached.lossy_elections += u64::from(counts.lossy_elections > 0);
     reached.truncations += u64::from(counts.truncations > 0);
     reached.discarded_bytes += u64::from(counts.discarded_bytes > 0);
     let with =
@@ -177,6 +178,7 @@ fn add_counts(total: &mut Counts, run: &Counts) {
     add(&mut total.read_under_replicated, run.read_under_replicated);
     add(&mut total.leader_changes, run.leader_changes);
     add(&mut total.isr_shrinks, run.isr_shrinks);
+    add(&mut total.lossy_elections, run.lossy_elections);
     add(&mut total.outages, run.outages);
     add(&mut total.truncations, run.truncations);
     add(&mut total.transactions_committed, run.transactions_committed);

@@ -3,10 +3,10 @@
 use std::pin::pin;
 
 use anyhow::{Result, anyhow};
-use futures::future::{self, Either, LocalBoxFuture, select};
+use futures::future::{self, Either, LocalBoxFuture, select, select_all};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use highwater_history::{Subtopic, Topic};
+use highwater_history::{Replication, Subtopic, Topic};
 use highwater_interfaces::World;
 use highwater_nemesis::{Length, Nemesis, RandomPlan, Stop};
 use highwater_workloads::{Probes, Service, TopicError, Workers, create_topics, final_read};
@@ -59,7 +59,7 @@ pub async fn drive(
             TopicError::Refused(_) => Failure::Refused(error.into()),
             TopicError::Failed(_) => Failure::Harness(anyhow!("{error}")),
         })?;
-    let (probes, watchers) = Probes::start(world, &topic, &spec.clients).await?;
+    let probes = Probes::start(world, &spec.clients).await?;
     let run =
         Run { world, spec, topic: &topic, nemesis: Nemesis::new(world, &topic, spec.seed), stop, keep_plan };
     let course = async {
@@ -79,9 +79,14 @@ pub async fn drive(
         };
         select(work.boxed_local(), run.write_back().boxed_local()).await.factor_first().0
     };
-    let supervised =
-        select(course.boxed_local(), run.nemesis.supervise().map(|error| Err(error.into())).boxed_local());
-    alongside(watchers, supervised).await.factor_first().0
+    let mut watchers = probes.watchers(&topic);
+    if spec.faults.is_empty() && world.cluster.target().replication == Replication::Isr {
+        watchers.push(run.nemesis.note_recoveries().boxed_local());
+    }
+    let supervisor = run.nemesis.supervise().map(|error| Err(error.into()));
+    let deleted = world.journal.until(|view| view.a_topic_was_deleted).map(Ok);
+    let first_end = select_all([course.boxed_local(), supervisor.boxed_local(), deleted.boxed_local()]);
+    alongside(watchers, first_end).await.0
 }
 
 struct Run<'a> {
@@ -113,7 +118,11 @@ impl Run<'_> {
             }
             self.apply_faults().await?;
             self.nemesis.heal().await?;
+            let fresh_work = workers.await_fresh_work();
             let recovered = self.nemesis.recovers().await;
+            if recovered {
+                fresh_work.await;
+            }
             workers.stop_writing();
             // A follower may simply be slower than the producers.
             let recovered = recovered || self.nemesis.recovers_at_rest().await;
@@ -133,6 +142,7 @@ impl Run<'_> {
         if readable {
             final_read(probes).await;
         }
+        probes.look_once_more().await;
         Ok(())
     }
 
@@ -151,7 +161,8 @@ impl Run<'_> {
         if spec.steps.is_empty() {
             let plan = RandomPlan::new(spec.seed, &spec.faults, spec.overlap, target, topic, pace)
                 .for_workload(spec.workload.coordinators(), spec.clients.busy_apis())
-                .for_operator(world.cluster.operator());
+                .for_operator(world.cluster.operator())
+                .within_promises(spec.scenario.keeps_to_promises(spec.seed));
             let outcome = nemesis.run_random(plan, spec.time, stop).await;
             let trail = nemesis.trail();
             if !trail.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
 use futures::FutureExt;
@@ -28,8 +29,7 @@ impl Stage<'_> {
                 };
                 let cluster = started.map_err(Failure::Refused)?;
                 scene.journal.record(Event::Target(Box::new(cluster.target().clone())));
-                let clients =
-                    RdKafkaClients { bootstrap_servers: cluster.bootstrap_servers(), external: None };
+                let clients = RdKafkaClients::of_own_cluster(cluster.bootstrap_servers());
                 self.on_cluster(scene, cluster.clone(), cluster.wire(), clients).await
             };
             let outcome = self.unless_abandoned(scene, course).await;
@@ -50,7 +50,8 @@ impl Stage<'_> {
                 detour: cluster.detour(),
                 starts: self.spec.clients.shared_from.clone().unwrap_or_default(),
             };
-            let clients = RdKafkaClients { bootstrap_servers: remote.bootstrap_servers(), external: Some(access) };
+            let known = remote.clone();
+let clients = RdKafkaClients { bootstrap_servers: Rc::new(move || known.current_servers()), external: Some(access) };
             let course = self.on_cluster(scene, cluster.clone(), cluster.wire(), clients);
             let outcome = self.unless_abandoned(scene, course).await;
             let undone = cluster.undo_all().await;

@@ -132,7 +132,7 @@ impl Stage<'_> {
             };
             // What keeps a broker from starting is nearly always its settings or its installation.
             let cluster = started.map_err(Failure::Refused)?;
-            let clients = RdKafkaClients { bootstrap_servers: cluster.bootstrap_servers(), external: None };
+            let clients = RdKafkaClients::of_own_cluster(cluster.bootstrap_servers());
             let outcome = self.on_cluster(scene, cluster.clone(), cluster.wire(), clients).await;
             let cleaned = cluster.shutdown().await;
             outcome.and(cleaned.map_err(Failure::Harness))
@@ -174,7 +174,7 @@ impl Stage<'_> {
         wire: Rc<dyn Wire>,
         clients: RdKafkaClients,
     ) -> Result<(), Failure> {
-        let servers = clients.bootstrap_servers.clone();
+        let (servers, bootstrap) = ((clients.bootstrap_servers)(), clients.bootstrap_servers.clone());
         let world = |clients: Rc<dyn Clients>| World {
             clock: clock.clone(),
             cluster,
@@ -188,7 +188,7 @@ impl Stage<'_> {
         let (log, starts) =
             (self.folder.create(DRIVER_LOG)?, self.spec.clients.shared_from.clone().unwrap_or_default());
         let see_log = || format!("see {DRIVER_LOG}");
-        let starting = DrivenClients::start(driver.command(), log, servers.clone(), starts);
+        let starting = DrivenClients::start(driver.command(), log, bootstrap, starts);
         let Either::Left((started, _)) = select(pin!(starting), stop.clone()).await else { return Ok(()) };
         let (clients, breakdown) = started.with_context(see_log)?;
         journal.record(Event::Library { name: driver.library.clone() });

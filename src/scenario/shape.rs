@@ -3,8 +3,8 @@
 
 use highwater_cluster::TargetSpec;
 use highwater_history::Guarantee;
-use rand::SeedableRng;
 use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::defaults::MIN_ISR;
@@ -12,18 +12,52 @@ use super::{Scenario, Switch};
 use crate::target::{BUNDLED, SIMULATOR};
 
 const SHAPE_STREAM: u64 = 6;
-/// Each topic setting, its name as a broker's default, and its values. None leaves it alone.
-const TOPIC_SETTINGS: &[(&str, &str, &[Option<&str>])] = &[
-    (MIN_ISR, MIN_ISR, &[None, None, Some("1")]),
-    (UNCLEAN, UNCLEAN, &[None, None, None, None, Some("true")]),
-    ("flush.messages", "log.flush.interval.messages", &[None, None, None, Some("1")]),
+const DARING_STREAM: u64 = 7;
+/// One seed in this many may go beyond what Kafka promises to survive.
+const DARING_ODDS: u32 = 8;
+
+/// A setting, and the values that are drawn for the topic and for the brokers. None leaves it alone.
+struct Choice {
+    key: &'static str,
+    broker_key: &'static str,
+    of_topic: &'static [Option<&'static str>],
+    of_brokers: &'static [Option<&'static str>],
+}
+
+const CHOICES: &[Choice] = &[
+    Choice {
+        key: MIN_ISR,
+        broker_key: MIN_ISR,
+        of_topic: &[Some("2"), Some("2"), Some("1")],
+        of_brokers: &[None, Some("2")],
+    },
+    Choice {
+        key: "flush.messages",
+        broker_key: "log.flush.interval.messages",
+        of_topic: &[None, None, None, None, Some("1")],
+        of_brokers: &[None, None, None, None, None, None, None, Some("1")],
+    },
 ];
+const DARING_CHOICE: Choice = Choice {
+    key: UNCLEAN,
+    broker_key: UNCLEAN,
+    of_topic: &[None, Some("false"), Some("true")],
+    of_brokers: &[None, Some("true")],
+};
 const UNCLEAN: &str = "unclean.leader.election.enable";
 
 impl Scenario {
     /// Whether the seed draws the cluster's shape, where the user has left it open.
     pub fn explores(&self) -> bool {
         self.guarantee == Some(Guarantee::Kafka) && self.overlap > Some(1) && self.steps.is_empty()
+    }
+
+    /// Whether this seed's faults stay within what Kafka promises to survive. Most do, since little can be concluded
+    /// from a run in which Kafka may lose committed records.
+    pub fn keeps_to_promises(&self, seed: u64) -> bool {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        rng.set_stream(DARING_STREAM);
+        self.explores() && !rng.random_ratio(1, DARING_ODDS)
     }
 
     pub(super) fn draw_shape(&mut self, seed: u64, target: &str) {
@@ -36,10 +70,13 @@ impl Scenario {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(SHAPE_STREAM);
         self.partitions = self.partitions.or([1, 1, 2, 3].choose(&mut rng).copied());
-        for (key, default_key, values) in TOPIC_SETTINGS {
-            let value = values.choose(&mut rng).copied().flatten();
-            if let Some(value) = value.filter(|_| !self.broker_config.0.contains_key(*default_key)) {
-                self.topic_config.set_default(key, value);
+        for choice in CHOICES.iter().chain((!self.keeps_to_promises(seed)).then_some(&DARING_CHOICE)) {
+            let [of_topic, of_brokers] =
+                [choice.of_topic, choice.of_brokers].map(|it| it.choose(&mut rng).copied().flatten());
+            // What the user gives the brokers is meant for the topic too.
+            if !self.broker_config.0.contains_key(choice.broker_key) {
+                of_topic.iter().for_each(|value| self.topic_config.set_default(choice.key, value));
+                of_brokers.iter().for_each(|value| self.broker_config.set_default(choice.broker_key, value));
             }
         }
         // Not every Kafka has eligible leader replicas, and each further JVM would slow the run.

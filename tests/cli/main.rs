@@ -20,6 +20,7 @@ mod lifecycle;
 mod manual;
 mod manual_commands;
 mod page;
+mod permissions;
 mod random_faults;
 mod replay;
 mod scenarios;

@@ -13,7 +13,7 @@ use highwater_interfaces::{PartitionView, View};
 use highwater_wire::batch::{Batch, Marker, batches};
 
 use crate::app::Outputs;
-use crate::probes::{Probes, not_checked};
+use crate::probes::Probes;
 use crate::requests::{Asker, End, OutOfRange, fetch, list_offsets, retry};
 use crate::{WorkloadPlan, payload};
 
@@ -23,9 +23,13 @@ const RECORDS_PER_EVENT: usize = 1_000;
 pub async fn final_read(probes: &Probes<'_>) {
     let patience = probes.world.cluster.pace().patience;
     for partition in probes.topics.partitions() {
-        if let Err(error) =
-            retry(probes.world, patience, async || read_partition(probes, partition).await).await
-        {
+        // They are held back until the end, so that a retry records nothing twice.
+        let mut events = Vec::new();
+        let outcome =
+            retry(probes.world, patience, async || read_partition(probes, partition, &mut events).await)
+                .await;
+        events.into_iter().for_each(|event| probes.world.journal.record(event));
+        if let Err(error) = outcome {
             let step = format!("the final read of partition {partition}");
             probes.world.journal.record(Event::StepFailed { step, problem: format!("{error:#}") });
             return;
@@ -42,21 +46,18 @@ struct Settled {
     end: Offset,
 }
 
-async fn read_partition(probes: &Probes<'_>, partition: Partition) -> Result<()> {
-    let world = probes.world;
+/// If only a follower fails, `events` still has the other replicas.
+async fn read_partition(probes: &Probes<'_>, partition: Partition, events: &mut Vec<Event>) -> Result<()> {
     let settled = settle(probes, partition).await?;
-    let leaders = read_replica(probes, &settled, settled.leader).await?;
-    leaders.into_iter().for_each(|event| world.journal.record(event));
-    for follower in settled.followers.iter().filter(|_| probes.follower_reads) {
-        match read_replica(probes, &settled, *follower).await {
-            Ok(events) => events.into_iter().for_each(|event| world.journal.record(event)),
-            Err(error) => {
-                let why = format!("partition {partition} could not be read on broker {follower} ({error:#})");
-                not_checked(world, "replica-divergence", why);
-            }
-        }
+    *events = read_replica(probes, &settled, settled.leader).await?;
+    let mut outcome = Ok(());
+    for &follower in settled.followers.iter().filter(|_| probes.follower_reads) {
+        let read = read_replica(probes, &settled, follower).await;
+        let read = read.map(|more| events.extend(more));
+        outcome =
+            outcome.and(read.with_context(|| format!("broker {follower} is in the ISR and cannot be read")));
     }
-    Ok(())
+    outcome
 }
 
 async fn settle(probes: &Probes<'_>, partition: Partition) -> Result<Settled> {
@@ -90,7 +91,7 @@ async fn settle(probes: &Probes<'_>, partition: Partition) -> Result<Settled> {
         .context("the ISR is not full, or the high watermark is short of the log end")
 }
 
-/// The events of one whole replica. They are held back until the end, so that a retry records nothing twice.
+/// The events of one whole replica.
 async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> Result<Vec<Event>> {
     let (world, partition, leader) = (probes.world, settled.partition, node == settled.leader);
     let asker = if leader { Asker::Consumer } else { Asker::Debugger };
@@ -110,6 +111,7 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
         plan: probes.plan,
         unread: start..settled.end,
         producer_epochs: BTreeMap::new(),
+        sequences: BTreeMap::new(),
         outputs: app
             .filter(|app| app.is_output(&probes.topics, partition))
             .map(|app| Outputs::new(&app.format)),
@@ -153,6 +155,8 @@ struct Reading<'a> {
     plan: &'a WorkloadPlan,
     unread: Range<Offset>,
     producer_epochs: BTreeMap<i64, i16>,
+    /// The highest first sequence number of each producer's batches in its present epoch.
+    sequences: BTreeMap<i64, i32>,
     /// If the partition is a service's output, whose records no client of the run has sent.
     outputs: Option<Outputs<'a>>,
     events: Vec<Event>,
@@ -220,10 +224,17 @@ impl Reading<'_> {
         }
         let (partition, producer, first) = (self.partition, batch.producer_id(), batch.base_offset());
         let before = self.producer_epochs.insert(producer, batch.producer_epoch());
+        let (is_new_epoch, sequence) = (before != Some(batch.producer_epoch()), batch.base_sequence());
         if batch.is_transactional() {
             self.events.push(Event::FinalTxnBatch { partition, producer, first, last: batch.last_offset() });
-        } else if before.is_some_and(|before| before < batch.producer_epoch()) {
+        } else if is_new_epoch && sequence >= 0 {
             self.events.push(Event::FinalProducerEpoch { partition, offset: first });
+        }
+        let highest = self.sequences.entry(producer).or_insert(sequence);
+        if is_new_epoch || sequence > *highest {
+            *highest = sequence;
+        } else if sequence >= 0 {
+            self.events.push(Event::FinalSequenceRepeat { partition, offset: first });
         }
     }
 

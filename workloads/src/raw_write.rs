@@ -19,7 +19,7 @@ pub enum Trouble {
 /// and only a new client owes it no order.
 pub fn open_writer(crew: &Crew, acks: Acks) -> ClientId {
     let client = crew.new_client();
-    crew.record(Event::Producer { client, acks, idempotent: false, request_timeout_ms: None });
+    crew.record(Event::producer(client, acks, false));
     client
 }
 

@@ -68,6 +68,7 @@ pub fn record_reports(
             ConsumerReport::Shared { .. } => continue,
             ConsumerReport::Assigned(partitions) => Event::Rebalanced { client, assigned: true, partitions },
             ConsumerReport::Revoked(partitions) => Event::Rebalanced { client, assigned: false, partitions },
+            ConsumerReport::Reset { topic, index } => Event::OffsetReset { client, topic, index },
             ConsumerReport::Corrupt { partition: Some(partition), problem } => {
                 Event::Corrupt { partition, offset: None, broker: None, problem }
             }

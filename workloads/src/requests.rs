@@ -1,11 +1,14 @@
 //! The raw requests that probes, the final read and the resetting of a group make.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use highwater_history::{Coordinated, Epoch, NodeId, Offset, Partition, Position};
 use highwater_interfaces::{Offsets, WireError, World};
+use highwater_wire::protocol::messages::describe_configs_request::DescribeConfigsResource;
+use highwater_wire::protocol::messages::describe_configs_response::DescribeConfigsResult;
 use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use highwater_wire::protocol::messages::fetch_response::PartitionData;
 use highwater_wire::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
@@ -13,10 +16,11 @@ use highwater_wire::protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
 use highwater_wire::protocol::messages::{
-    BrokerId, FetchRequest, FetchResponse, ListOffsetsRequest, ListOffsetsResponse, OffsetCommitRequest,
+    ApiVersionsRequest, ApiVersionsResponse, BrokerId, DescribeConfigsRequest, DescribeConfigsResponse,
+    FetchRequest, FetchResponse, ListOffsetsRequest, ListOffsetsResponse, OffsetCommitRequest,
     OffsetCommitResponse,
 };
-use highwater_wire::{ResponseError, StrBytes};
+use highwater_wire::{ApiKey, ResponseError, StrBytes, kraft};
 
 const FETCH_BYTES: i32 = 4 << 20;
 const SAMPLE_BYTES: i32 = 8 << 10;
@@ -97,6 +101,38 @@ pub async fn list_offsets(
         .collect())
 }
 
+pub async fn describe_topics(
+    world: &World,
+    node: NodeId,
+    topics: &[String],
+) -> Result<Vec<DescribeConfigsResult>> {
+    let resource = |name: &String| {
+        DescribeConfigsResource::default()
+            .with_resource_type(kraft::TOPIC_RESOURCE)
+            .with_resource_name(name.clone().into())
+            .with_configuration_keys(None)
+    };
+    let request = DescribeConfigsRequest::default().with_resources(topics.iter().map(resource).collect());
+    let response: DescribeConfigsResponse = world.wire.ask(node, 1, request, timeout(world)).await?;
+    Ok(response.results)
+}
+
+/// Those that are no secret.
+pub fn settings_in(result: &DescribeConfigsResult) -> BTreeMap<String, String> {
+    let open = result.configs.iter().filter(|entry| !entry.is_sensitive);
+    open.filter_map(|entry| Some((entry.name.to_string(), entry.value.as_ref()?.to_string()))).collect()
+}
+
+/// Whether the first broker takes this version of a request.
+pub async fn is_offered(world: &World, api: ApiKey, version: i16) -> Result<bool> {
+    let (name, release) = (StrBytes::from("highwater"), StrBytes::from("1"));
+    let request =
+        ApiVersionsRequest::default().with_client_software_name(name).with_client_software_version(release);
+    let answer: ApiVersionsResponse =
+        world.wire.ask(world.broker_in_turn(0), 3, request, timeout(world)).await?;
+    Ok(answer.api_keys.iter().any(|offered| offered.api_key == api as i16 && offered.max_version >= version))
+}
+
 /// As far as the history has come.
 pub fn leader_of(world: &World, partition: Partition) -> Option<NodeId> {
     world.journal.view().state(partition)?.leader
@@ -105,7 +141,7 @@ pub fn leader_of(world: &World, partition: Partition) -> Option<NodeId> {
 /// The brokers of which one is the coordinator.
 pub fn coordinator_candidates(world: &World, of: Coordinated) -> Vec<NodeId> {
     let sole = world.journal.view().sole_coordinator(of);
-    sole.map_or_else(|| world.cluster.target().brokers.clone(), Vec::from_iter)
+    sole.map_or_else(|| world.brokers(), Vec::from_iter)
 }
 
 /// Commits for a group that has no members.

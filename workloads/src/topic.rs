@@ -3,27 +3,25 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail};
-use highwater_history::{Event, NodeId, Partition, Replication, Subtopic, Topic};
+use highwater_history::{Event, NodeId, Partition, Replication, Subtopic, Topic, TopicSettings};
 use highwater_interfaces::{Pace, World};
 use highwater_wire::protocol::messages::create_topics_request::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
 };
-use highwater_wire::protocol::messages::describe_configs_request::DescribeConfigsResource;
+
 use highwater_wire::protocol::messages::{
-    BrokerId, CreateTopicsRequest, CreateTopicsResponse, DescribeConfigsRequest, DescribeConfigsResponse,
-    TopicName,
+    BrokerId, CreateTopicsRequest, CreateTopicsResponse, MetadataRequest, MetadataResponse, TopicName,
 };
-use highwater_wire::{ResponseError, StrBytes, kraft};
+use highwater_wire::{ResponseError, StrBytes};
 
 use crate::probes::not_checked;
-use crate::requests::{ensure_no_error, error_name, retry, timeout, trial_limit};
+use crate::requests::{
+    describe_topics, ensure_no_error, error_name, retry, settings_in, timeout, trial_limit,
+};
 use crate::{Workload, WorkloadPlan, client_settings, payload};
 
 /// More than a record's key, header, framing and batch header can add to its payload.
 const RECORD_OVERHEAD: u64 = 100;
-
-/// Retention at least this long cannot delete anything during a run.
-const WEEK_MS: i64 = 7 * 24 * 3600 * 1000;
 
 #[derive(Clone, Debug)]
 pub struct TopicPlan {
@@ -81,38 +79,30 @@ impl TopicPlan {
         config: &BTreeMap<String, String>,
         record_bytes: Option<u64>,
     ) -> Subtopic {
-        let has_policy =
-            |policy| config.get("cleanup.policy").map_or("delete", String::as_str).contains(policy);
-        let limit = |key: &str, policy| config.get(key).filter(|_| has_policy(policy))?.trim().parse().ok();
-        let retention_bytes = limit("retention.bytes", "delete");
+        let TopicSettings { retention_ms, retention_bytes, compacted, delete_retention_ms, .. } =
+            TopicSettings::of(config);
         Subtopic {
             name: self.name.clone(),
             first: (place as u32 * self.partitions) as Partition,
             partitions: self.partitions,
-            retention_ms: limit("retention.ms", "delete").filter(|millis| *millis < WEEK_MS as u64),
+            retention_ms,
             retention_bytes,
             record_bytes: retention_bytes.and(record_bytes),
-            compacted: has_policy("compact"),
-            delete_retention_ms: limit("delete.retention.ms", "compact"),
+            compacted,
+            delete_retention_ms,
         }
     }
 
     fn describe(&self, config: &BTreeMap<String, String>) -> Topic {
-        let number = |key: &str| config.get(key).and_then(|value| value.trim().parse::<i64>().ok());
-        let unclean = config.get("unclean.leader.election.enable");
+        let settings = TopicSettings::of(config);
         Topic {
             name: self.name.clone(),
             partitions: self.partitions,
             replication_factor: self.replication_factor,
-            min_insync_replicas: number("min.insync.replicas")
-                .and_then(|count| count.try_into().ok())
-                .unwrap_or(1),
-            flush_messages: number("flush.messages")
-                .filter(|count| *count != i64::MAX)
-                .map(i64::unsigned_abs),
-            unclean_election: unclean.is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
-            retention: number("retention.bytes").is_some_and(|bytes| bytes >= 0)
-                || number("retention.ms").is_some_and(|millis| (0..WEEK_MS).contains(&millis)),
+            min_insync_replicas: settings.min_insync_replicas,
+            flush_messages: settings.flush_messages,
+            unclean_election: settings.unclean_election,
+            retention: settings.has_retention(),
         }
     }
 
@@ -199,7 +189,7 @@ async fn request_topic(world: &World, plan: &TopicPlan) -> Result<Result<(), Str
     let limit = timeout(world) * 4;
     let request =
         CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(limit.as_millis() as i32);
-    let response: CreateTopicsResponse = world.wire.ask(target.brokers[0], 4, request, limit).await?;
+    let response: CreateTopicsResponse = world.wire.ask(controller(world).await?, 4, request, limit).await?;
     let answer = response.topics.first().context("CreateTopics answered with no topic")?;
     let message = answer.error_message.as_deref().unwrap_or_default();
     match ResponseError::try_from_code(answer.error_code) {
@@ -214,26 +204,28 @@ async fn request_topic(world: &World, plan: &TopicPlan) -> Result<Result<(), Str
     }
 }
 
+/// The broker that takes requests for the controller. In Kafka with KRaft, any passes them on.
+async fn controller(world: &World) -> Result<NodeId> {
+    let (target, request) =
+        (world.cluster.target(), MetadataRequest::default().with_topics(Some(Vec::new())));
+    if !target.controllers.is_empty() {
+        return Ok(target.brokers[0]);
+    }
+    let response: MetadataResponse = world.wire.ask(target.brokers[0], 7, request, timeout(world)).await?;
+    Ok(Some(response.controller_id.0)
+        .filter(|node| target.brokers.contains(node))
+        .unwrap_or(target.brokers[0]))
+}
+
 async fn effective_config(world: &World, plan: &TopicPlan) -> Result<Result<BTreeMap<String, String>>> {
-    let resource = DescribeConfigsResource::default()
-        .with_resource_type(kraft::TOPIC_RESOURCE)
-        .with_resource_name(StrBytes::from_string(plan.name.clone()))
-        .with_configuration_keys(None);
-    let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
-    let broker = world.cluster.target().brokers[0];
-    let response: DescribeConfigsResponse = world.wire.ask(broker, 1, request, timeout(world) * 4).await?;
-    let result = response.results.first().context("DescribeConfigs answered with no result")?;
+    let results = describe_topics(world, world.broker_in_turn(0), std::slice::from_ref(&plan.name)).await?;
+    let result = results.first().context("DescribeConfigs answered with no result")?;
     if result.error_code == ResponseError::TopicAuthorizationFailed.code() {
         return Ok(Err(anyhow!("it takes DescribeConfigs on the topic")));
     }
     ensure_no_error("DescribeConfigs", result.error_code)?;
     let mut config = plan.config.clone();
-    config.extend(
-        result
-            .configs
-            .iter()
-            .filter_map(|entry| Some((entry.name.to_string(), entry.value.as_ref()?.to_string()))),
-    );
+    config.extend(settings_in(result));
     // A broker can list a topic a moment before it knows the topic's settings.
     let describe =
         |config: &BTreeMap<String, String>| (plan.describe(config), plan.subtopic(0, config, None));

@@ -22,6 +22,9 @@ use crate::{
 /// A driver's first clients can take this long to load their code.
 const DRIVER_START: Duration = Duration::from_secs(30);
 
+/// Longer than a group waits for a member that has crashed, under Kafka's defaults.
+const LONGEST_WAIT_FOR_WORK: Duration = Duration::from_secs(120);
+
 pub struct Workers<'a> {
     crew: Crew<'a>,
     writers: Writers,
@@ -127,6 +130,21 @@ impl<'a> Workers<'a> {
     /// The run has been interrupted, so a service gets only a little longer.
     pub fn hurry(&self) {
         self.app.iter().for_each(|app| app.hurry(&self.crew));
+    }
+
+    /// Waits, though not for ever, until the clients show that they are still at work: records have been acknowledged and
+    /// a transaction committed since this was called, and every group has committed and got over its errors. Call it once the
+    /// faults are healed.
+    pub fn await_fresh_work(&self) -> impl Future<Output = ()> {
+        let Crew { world, pace, plan, .. } = self.crew;
+        let (since, last_value) = (world.journal.stamp(), world.journal.view().last_value);
+        let is_at_work = move |view: &View| {
+            (self.writers.count() == 0 || view.writers_passed(last_value))
+                && (self.transacting.get() == 0 || view.last_transaction > since)
+                && (plan.workload != Workload::Group
+                    || view.groups.values().all(|it| it.has_committed && !it.is_in_trouble))
+        };
+        async move { _ = world.until(pace.patience.min(LONGEST_WAIT_FOR_WORK), is_at_work).await }
     }
 
     pub fn stop_writing(&self) {

@@ -106,7 +106,18 @@ pub fn open_producer(
     let opened = crew.world.clients.producer(&crew.topics, settings)?;
     let idempotent = client_settings::is_idempotent(settings) || settings.contains_key("transactional.id");
     let request_timeout_ms = settings.get("request.timeout.ms").and_then(|millis| millis.parse().ok());
-    crew.record(Event::Producer { client, acks, idempotent, request_timeout_ms });
+    let max_in_flight =
+        settings.get("max.in.flight.requests.per.connection").and_then(|count| count.parse().ok());
+    let newest_first =
+        settings.get("queuing.strategy").is_some_and(|order| order.eq_ignore_ascii_case("lifo"));
+    crew.record(Event::Producer {
+        client,
+        acks,
+        idempotent,
+        request_timeout_ms,
+        max_in_flight,
+        newest_first,
+    });
     Ok(opened)
 }
 

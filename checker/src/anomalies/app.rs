@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use highwater_history::{Coordinated, Entry, Event, Expectation, Offset, Partition, Stamp};
+use highwater_history::{Entry, Event, Offset, Partition, Stamp};
 
-use super::Anomaly;
-use super::loss::Losses;
+use super::{Anomaly, Subject};
 use crate::facts::Facts;
 use crate::facts::records::{NEVER, Record};
-use crate::findings::{Findings, time};
+use crate::findings::time;
+use crate::permissions::Judge;
 use crate::{AppResult, Example, Kind};
 
 const SKIPPED: &str = "A service loses inputs if it commits their offsets before its work on them is safe, if it \
@@ -40,6 +40,8 @@ pub struct App {
 /// What is wrong with one id.
 struct Wrong {
     id: String,
+    /// When it was fed or confirmed.
+    since: Stamp,
     example: Example,
 }
 
@@ -71,7 +73,7 @@ impl App {
         }
     }
 
-    pub fn judge(&self, facts: &Facts, losses: &Losses, findings: &mut Findings) -> Option<AppResult> {
+    pub fn find(&self, facts: &Facts, judge: &mut Judge) -> Option<AppResult> {
         let mut result = self.result.clone()?;
         let was_read = facts.partitions.values().filter(|known| known.log.final_start() == Some(0)).count();
         if was_read < facts.header.topic.partitions as usize {
@@ -90,19 +92,21 @@ impl App {
             (Some(_), None) => "Inputs were handled more than once.",
             _ => "Ids are in the output topic more than once.",
         };
-        for Wrong { id, example } in missing {
-            result.missing.push(id);
-            let anomaly = Anomaly { kind: Kind::MissingOutput, what: lost, example };
-            accuse(facts, losses, findings, anomaly, why_lost);
-        }
-        for Wrong { id, example } in duplicated {
-            result.duplicated.push(id);
-            let anomaly = Anomaly { kind: Kind::DuplicateOutput, what: repeated, example };
-            match result.expect {
-                Expectation::AtLeastOnce => anomaly.report(findings, None, true, REPEATED),
-                Expectation::ExactlyOnce => accuse(facts, losses, findings, anomaly, REPEATED),
-            }
-        }
+        let (expect, has_input) = (result.expect, result.input.is_some());
+        let mut report = |kind, what, advice, Wrong { id, since, example }| {
+            let subject = Subject::Service {
+                expect,
+                since,
+                input_offset: example.offset.filter(|_| has_input),
+                advice,
+            };
+            judge.report(Anomaly { kind, what, partition: example.partition, subject }, || example);
+            id
+        };
+        result.missing =
+            missing.into_iter().map(|it| report(Kind::MissingOutput, lost, why_lost, it)).collect();
+        result.duplicated =
+            duplicated.into_iter().map(|it| report(Kind::DuplicateOutput, repeated, REPEATED, it)).collect();
         Some(result)
     }
 
@@ -120,7 +124,7 @@ impl App {
                 )
             });
         }
-        let last_fault = facts.faults.nearest(NEVER).map(|fault| fault.began);
+        let last_fault = facts.cluster.faults.nearest(NEVER).map(|fault| fault.began);
         if self.last_confirmed < last_fault.or(self.ready).unwrap_or(NEVER) {
             return Some(
                 "the service had stopped confirming ids before the end, so not every fault met it at work"
@@ -156,6 +160,7 @@ impl App {
             for (offset, record) in inputs {
                 let wrong = |detail| Wrong {
                     id: record.value.to_string(),
+                    since: record.sent_at,
                     example: Example::at(*partition, offset, record.value, detail),
                 };
                 let fed =
@@ -192,7 +197,7 @@ impl App {
         absent.sort_by_key(|(_, (at, _))| *at);
         let missing = absent.into_iter().map(|(id, (at, _))| {
             let detail = format!("id {id:?} was confirmed at {}{}", time(*at), nearest_fault(facts, *at));
-            Wrong { id: id.clone(), example: Example { detail, ..Example::default() } }
+            Wrong { id: id.clone(), since: *at, example: Example { detail, ..Example::default() } }
         });
         // A service that confirms an id twice may mean two records.
         let is_repeated = |(id, places): &(&String, &Vec<_>)| {
@@ -203,24 +208,14 @@ impl App {
                 (places[1], format!("id {id:?} is there {} times", places.len()));
             let example =
                 Example { partition: Some(partition), offset: Some(offset), detail, ..Example::default() };
-            Wrong { id: id.clone(), example }
+            Wrong { id: id.clone(), since: self.confirmed.get(id).map_or(0, |(at, _)| *at), example }
         });
         (missing.collect(), duplicated.collect())
     }
 }
 
-/// The service is at fault only if the cluster has kept all that it depends on.
-fn accuse(facts: &Facts, losses: &Losses, findings: &mut Findings, anomaly: Anomaly, why: &str) {
-    let everywhere = facts.partitions.keys().copied();
-    if let Some(anomaly) =
-        losses.report_if_state_was_lost(findings, everywhere, Coordinated::EXACTLY_ONCE, anomaly)
-    {
-        anomaly.report(findings, None, false, why);
-    }
-}
-
 fn nearest_fault(facts: &Facts, at: Stamp) -> String {
-    let fault = facts.faults.nearest(at);
+    let fault = facts.cluster.faults.nearest(at);
     fault.map_or(String::new(), |fault| {
         format!(", nearest to the {} fault at {}", fault.kind, time(fault.began))
     })

@@ -4,28 +4,34 @@ use std::collections::BTreeSet;
 
 use highwater_history::{Entry, Event, NodeId, Offset, Outcome, Partition};
 
+use super::{Anomaly, Subject};
 use crate::facts::Facts;
 use crate::facts::log::{Replica, Stored};
 use crate::facts::records::{NOWHERE, Record, RecordId};
-use crate::findings::{Findings, Key};
+use crate::permissions::Judge;
 use crate::{Example, Kind};
 
-pub fn push(entry: &Entry, findings: &mut Findings) {
-    let Event::Corrupt { partition, offset, broker, problem } = &entry.event else { return };
-    let from = broker.map(|node| format!(" (from broker {node})")).unwrap_or_default();
-    findings.add(
-        Key::violation(Kind::CorruptRecord),
-        || "A reader was given bytes that are not what any producer wrote.".to_owned(),
-        || Example {
-            partition: Some(*partition),
-            offset: *offset,
-            detail: format!("{problem}{from}"),
-            ..Example::default()
-        },
-    );
+const CORRUPT: &str = "A reader was given bytes that are not what any producer wrote.";
+const DIVERGED: &str = "In-sync replicas hold different records below the high watermark, so what a consumer reads \
+    depends on which one leads.";
+
+#[derive(Default)]
+pub struct CorruptReads(Vec<(Partition, Example)>);
+
+impl CorruptReads {
+    pub fn push(&mut self, entry: &Entry) {
+        let Event::Corrupt { partition, offset, broker, problem } = &entry.event else { return };
+        let from = broker.map(|node| format!(" (from broker {node})")).unwrap_or_default();
+        let detail = format!("{problem}{from}");
+        let example = Example { partition: Some(*partition), offset: *offset, detail, ..Example::default() };
+        self.0.push((*partition, example));
+    }
 }
 
-pub fn judge(facts: &Facts, findings: &mut Findings) {
+pub fn find(facts: &Facts, corrupt_reads: CorruptReads, judge: &mut Judge) {
+    for (partition, example) in corrupt_reads.0 {
+        judge.report(Anomaly::new(Kind::CorruptRecord, CORRUPT, partition, Subject::Reports), || example);
+    }
     // Every copy is looked up, and this fits the processor's cache far better than the records do.
     let home = |record: &Record| if record.outcome == Outcome::Failed { NOWHERE } else { record.partition };
     let homes: Vec<Partition> = facts.records.iter().map(|(_, record)| home(record)).collect();
@@ -35,23 +41,17 @@ pub fn judge(facts: &Facts, findings: &mut Findings) {
         let illegitimate = |(_, id): &(Offset, RecordId)| homes[id.0 as usize] != *partition;
         let copies = read.chain(stored.map(|(offset, stored)| (offset, stored.record)));
         for (offset, id) in copies.filter(illegitimate).collect::<BTreeSet<_>>() {
-            report_illegitimate(facts, findings, *partition, offset, id);
+            report_illegitimate(facts, judge, *partition, offset, id);
         }
         if let Some(leader) = known.log.final_log() {
             for (node, replica) in known.log.replicas.iter().filter(|(node, _)| **node != leader.0) {
-                report_divergence(facts, findings, *partition, leader, (*node, replica));
+                report_divergence(facts, judge, *partition, leader, (*node, replica));
             }
         }
     }
 }
 
-fn report_illegitimate(
-    facts: &Facts,
-    findings: &mut Findings,
-    partition: Partition,
-    offset: Offset,
-    id: RecordId,
-) {
+fn report_illegitimate(facts: &Facts, judge: &mut Judge, partition: Partition, offset: Offset, id: RecordId) {
     let record = &facts.records[id];
     let phantom = "A partition holds records that no producer had sent to it.";
     let (kind, explanation, detail) = if record.producer.is_none() {
@@ -65,22 +65,28 @@ fn report_illegitimate(
             "failed".to_owned(),
         )
     };
-    findings.add(
-        Key::violation(kind),
-        || explanation.to_owned(),
-        || Example::at(partition, offset, record.value, detail),
-    );
+    judge.report(Anomaly::new(kind, explanation, partition, Subject::Reports), || {
+        Example::at(partition, offset, record.value, detail)
+    });
 }
 
 fn report_divergence(
     facts: &Facts,
-    findings: &mut Findings,
+    judge: &mut Judge,
     partition: Partition,
     (leader, leaders): (NodeId, &Replica),
     (follower, followers): (NodeId, &Replica),
 ) {
     let (Some(ours), Some(theirs)) = (&leaders.offsets, &followers.offsets) else { return };
-    let shared = ours.start.max(theirs.start)..ours.end.min(theirs.end);
+    // An in-sync follower must have all that the leader has committed, but for what it may have deleted.
+    let is_in_sync =
+        facts.cluster.leadership(partition).latest().is_none_or(|state| state.isr.contains(&follower));
+    let start = if is_in_sync && !facts.cluster.settings.may_delete {
+        ours.start
+    } else {
+        ours.start.max(theirs.start)
+    };
+    let shared = start..if is_in_sync { ours.end } else { ours.end.min(theirs.end) };
     let describe = |stored: Option<&Stored>| match stored {
         Some(Stored { record, epoch: Some(epoch) }) => {
             format!("record {} of epoch {epoch}", facts.records[*record].value)
@@ -102,14 +108,14 @@ fn report_divergence(
             let detail = || {
                 format!("leader {leader} has {}, broker {follower} has {}", describe(ours), describe(theirs))
             };
-            findings.add(
-                Key::violation(Kind::ReplicaDivergence),
-                || {
-                    "In-sync replicas hold different records below the high watermark, so what a consumer reads \
-                     depends on which one leads."
-                        .to_owned()
+            judge.report(
+                Anomaly::new(Kind::ReplicaDivergence, DIVERGED, partition, Subject::Brokers),
+                || Example {
+                    partition: Some(partition),
+                    offset: Some(offset),
+                    detail: detail(),
+                    ..Example::default()
                 },
-                || Example { partition: Some(partition), offset: Some(offset), detail: detail(), ..Example::default() },
             );
         }
     }

@@ -9,11 +9,12 @@ use highwater_history::{Offset, Partition, Stamp};
 use crate::Edge;
 use crate::facts::Facts;
 use crate::facts::log::Stored;
-use crate::findings::{Findings, time};
-use crate::graph::{self, Dependencies, Lifetime};
+use crate::findings::time;
+use crate::graph::{Dependencies, Lifetime};
+use crate::permissions::Judge;
 
-pub fn judge(facts: &Facts, findings: &mut Findings) {
-    graph::judge(&FinalLogs(facts), findings, |_| None);
+pub fn find(facts: &Facts, judge: &mut Judge) {
+    judge.report_cycles(&FinalLogs(facts), false);
 }
 
 struct FinalLogs<'a>(&'a Facts);
@@ -35,19 +36,19 @@ impl FinalLogs<'_> {
 
     /// Without a fault or an election, nothing can have been cut and written again.
     fn undisturbed(&self, partition: Partition) -> bool {
-        self.0.faults.iter().next().is_none()
-            && self.0.course.outages == 0
-            && self.0.partitions[&partition].leadership.leader_changes == 0
+        self.0.cluster.faults.iter().next().is_none()
+            && self.0.cluster.disturbances.outages == 0
+            && self.0.cluster.leadership(partition).leader_changes == 0
     }
 
     /// When this very copy was acknowledged.
     fn acknowledged_at(&self, offset: Offset, stored: Stored) -> Option<Stamp> {
         let record = &self.0.records[stored.record];
-        let leadership = &self.0.partitions[&record.partition].leadership;
+        let leadership = self.0.cluster.leadership(record.partition);
         let of_its_epoch = || {
             let mut authors = leadership.possible_authors(record.broker, record.sent_at, record.delivered_at);
             let only = authors.next().filter(|_| authors.next().is_none());
-            only.zip(stored.epoch).is_some_and(|(reign, epoch)| reign.epochs == (epoch..=epoch))
+            only.zip(stored.epoch).is_some_and(|(term, epoch)| term.epochs == (epoch..=epoch))
         };
         (record.acknowledged_offset() == Some(offset)
             && (self.undisturbed(record.partition) || of_its_epoch()))

@@ -2,27 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use highwater_history::{Entry, Event, NodeId, Offset, Partition, Stamp};
+use highwater_history::{Entry, Event, NodeId, Offset, Partition};
 
-use super::Anomaly;
-use super::loss::Losses;
+use super::{Anomaly, Subject};
 use crate::facts::Facts;
-use crate::findings::{Findings, time};
+use crate::facts::cleanup::Deletion;
+use crate::findings::time;
+use crate::permissions::Judge;
 use crate::{Counts, Example, Kind};
+
+const EARLY: &str = "Records were deleted that were within retention.ms and retention.bytes, and that no DeleteRecords named.";
 
 #[derive(Default)]
 pub struct Deletions {
-    /// When each start that was too high was first seen, and on whom.
-    early: BTreeMap<(Partition, Offset), (Stamp, NodeId)>,
+    /// Each start that seemed too high when it was first seen, and on whom. A change of settings can be seen later.
+    suspect: BTreeMap<(Partition, Offset), (Deletion, NodeId)>,
 }
 
 impl Deletions {
     pub fn push(&mut self, facts: &Facts, entry: &Entry) {
         let mut check = |node: NodeId, partition: Partition, start: Offset| {
-            if facts.cleanup.rules(partition).is_some()
-                && !facts.cleanup.allows_start(&facts.records, partition, start, entry.t)
-            {
-                self.early.entry((partition, start)).or_insert((entry.t, node));
+            let deletion = facts.cleanup.deletion(facts, partition, start, entry.t);
+            if let Some(deletion) = deletion.filter(|it| !it.is_allowed(facts)) {
+                self.suspect.entry((partition, start)).or_insert((deletion, node));
             }
         };
         match &entry.event {
@@ -34,31 +36,42 @@ impl Deletions {
         }
     }
 
-    pub fn judge(&self, facts: &Facts, losses: &Losses, findings: &mut Findings, counts: &mut Counts) {
-        for (&(partition, start), (at, node)) in &self.early {
-            let anomaly = Anomaly {
-                kind: Kind::EarlyDeletion,
-                what: "Records were deleted that were within retention.ms and retention.bytes, and that no DeleteRecords named.",
-                example: Example {
-                    partition: Some(partition),
-                    offset: Some(start),
-                    detail: format!("broker {node} said at {} that the log starts there", time(*at)),
-                    ..Example::default()
-                },
-            };
-            losses.report_as_lost_state_or_defect(findings, [partition], &[], anomaly);
-        }
-        let missing = facts
-            .records
-            .iter()
-            .filter(|(_, record)| facts.header.topic.retention && record.final_copies == 0);
-        for (id, record) in missing {
-            let Some(offset) = record.acknowledged_offset() else { continue };
-            match facts.partitions[&record.partition].log.final_start() {
-                Some(start) if offset < start => counts.deleted += 1,
-                Some(_) => counts.compacted += u64::from(facts.may_be_compacted(id, offset)),
-                None => {}
+    /// Returns why the run proves nothing, if so.
+    pub fn find(&self, facts: &Facts, judge: &mut Judge, counts: &mut Counts) -> Option<String> {
+        for (&(partition, start), (deletion, node)) in &self.suspect {
+            let took_own_records =
+                facts.cleanup.first_acknowledged(partition).is_some_and(|first| first < start);
+            if took_own_records && !deletion.is_allowed(facts) {
+                let detail =
+                    format!("broker {node} said at {} that the log starts there", time(deletion.seen_at));
+                judge.report(
+                    Anomaly::new(Kind::EarlyDeletion, EARLY, partition, Subject::Deletion(*deletion)),
+                    || Example {
+                        partition: Some(partition),
+                        offset: Some(start),
+                        detail,
+                        ..Example::default()
+                    },
+                );
             }
         }
+        count_removed(facts, counts)
     }
+}
+
+fn count_removed(facts: &Facts, counts: &mut Counts) -> Option<String> {
+    let (settings, mut unjudged) = (&facts.cluster.settings, 0);
+    let may_remove = settings.may_delete || settings.may_compact;
+    for (id, record) in facts.records.iter().filter(|(_, record)| may_remove && record.final_copies == 0) {
+        let Some(offset) = record.acknowledged_offset() else { continue };
+        match facts.partitions[&record.partition].log.final_start() {
+            Some(start) if offset < start => counts.deleted += 1,
+            Some(_) if facts.cleanup.lacks_keys(facts, record.partition) => unjudged += 1,
+            Some(_) => counts.compacted += u64::from(facts.may_be_compacted(id, offset)),
+            None => {}
+        }
+    }
+    (unjudged > 0).then(|| {
+        format!("compaction was turned on during the run, so {unjudged} missing records cannot be told from lost ones")
+    })
 }

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 
 use highwater_history::{Entry, Epoch, Event, NodeId, Offset, Partition, Stamp};
 
-use super::Anomaly;
-use super::loss::{Losses, Window};
-use crate::findings::{Findings, time};
+use super::{Anomaly, Subject};
+use crate::findings::time;
+use crate::permissions::Judge;
 use crate::{Example, Kind};
 
 #[derive(Clone, Copy)]
@@ -45,29 +45,24 @@ impl EndOffsets {
         }
     }
 
-    pub fn judge(&self, losses: &Losses, findings: &mut Findings) {
+    pub fn find(&self, judge: &mut Judge) {
         for (partition, earlier, later) in &self.regressions {
             let describe = |answer: &Answer| {
                 let Answer { node, epoch, offset, answered } = answer;
                 format!("{offset} from broker {node} in epoch {epoch} at {}", time(*answered))
             };
-            let anomaly = Anomaly {
-                kind: Kind::EndOffsetRegressed,
-                what: "The latest offset that a partition's leader reports went back.",
-
-                example: Example {
-                    partition: Some(*partition),
-                    offset: Some(later.offset),
-                    detail: format!("{}, then {}", describe(earlier), describe(later)),
-                    ..Example::default()
-                },
-            };
-            let window = Window {
-                partition: *partition,
+            let what = "The latest offset that a partition's leader reports went back.";
+            let subject = Subject::EndOffset {
+                earlier: earlier.offset,
                 epochs: (earlier.epoch, later.epoch),
-                before: later.answered,
+                at: later.answered,
             };
-            losses.report_aftermath(findings, window, anomaly);
+            judge.report(Anomaly::new(Kind::EndOffsetRegressed, what, *partition, subject), || Example {
+                partition: Some(*partition),
+                offset: Some(later.offset),
+                detail: format!("{}, then {}", describe(earlier), describe(later)),
+                ..Example::default()
+            });
         }
     }
 }

@@ -8,17 +8,18 @@ use std::ops::Range;
 
 use highwater_history::{ClientId, Coordinated, Entry, Event, NodeId, Offset, Partition, Stamp};
 
-use super::Anomaly;
-use super::loss::Losses;
-use super::poll_order::first_passed_over;
+use super::{Anomaly, Subject, first_passed_over};
+use crate::cluster::leadership::SEARCH_LIMIT;
+use crate::facts::clients::Call;
 use crate::facts::records::NEVER;
 use crate::facts::{Facts, InvalidHistory};
-use crate::findings::{Findings, time};
+use crate::findings::time;
+use crate::permissions::Judge;
 use crate::{Counts, Example, Kind};
 
 #[derive(Default)]
 pub struct Groups {
-    commits: Vec<Commit>,
+    commits: Vec<Call>,
     /// Each client's latest commit, and while it awaits an answer its group and offsets.
     latest: BTreeMap<ClientId, (usize, Option<Awaited>)>,
     registers: BTreeMap<String, BTreeMap<Partition, Register>>,
@@ -31,14 +32,6 @@ struct Awaited {
     reset: bool,
 }
 
-struct Commit {
-    client: ClientId,
-    began: Stamp,
-    acknowledged: Stamp,
-    /// When its client next committed.
-    next: Stamp,
-}
-
 /// One group in one partition.
 #[derive(Default)]
 struct Register {
@@ -46,6 +39,9 @@ struct Register {
     /// When each commit was acknowledged, with the one that began last of it and all before, and that one's offset.
     acknowledged: Vec<(Stamp, usize, Offset)>,
     answers: Vec<Answer>,
+    /// The latest commit that an answer has shown, and the latest reset.
+    shown: Option<usize>,
+    reset: Option<usize>,
     /// Members have been given all that is below this, since the last reset.
     covered: Offset,
     gaps: Vec<Gap>,
@@ -56,12 +52,15 @@ struct Answer {
     asked: Stamp,
     answered: Stamp,
     offset: Offset,
+    /// The latest commit that an earlier answer had shown.
+    shown_before: Option<usize>,
 }
 
 struct Gap {
     offsets: Range<Offset>,
     client: ClientId,
     at: Stamp,
+    reset: Option<usize>,
 }
 
 impl Groups {
@@ -70,7 +69,7 @@ impl Groups {
         match &entry.event {
             Event::Rebalanced { assigned, .. } => self.assignments += u64::from(*assigned),
             Event::Poll { client, partition, records, .. } => {
-                let Some(group) = facts.groups.get(client) else { return Ok(()) };
+                let Some(group) = facts.clients.groups.get(client) else { return Ok(()) };
                 let register = self.register(group, *partition);
                 for (offset, _) in records {
                     let offsets = register.covered..*offset;
@@ -78,13 +77,14 @@ impl Groups {
                         offsets,
                         client: *client,
                         at: t,
+                        reset: register.reset,
                     }));
                     register.covered = register.covered.max(offset.saturating_add(1));
                 }
             }
             Event::OffsetCommit { client, group, offsets, reset } => {
                 let index = self.commits.len();
-                self.commits.push(Commit { client: *client, began: t, acknowledged: NEVER, next: NEVER });
+                self.commits.push(Call { client: *client, began: t, acknowledged: NEVER, next: NEVER });
                 let awaited = Awaited { group: group.clone(), offsets: offsets.clone(), reset: *reset };
                 if let Some((before, _)) = self.latest.insert(*client, (index, Some(awaited))) {
                     self.commits[before].next = t;
@@ -108,8 +108,12 @@ impl Groups {
                 for &(partition, offset) in offsets {
                     let register = self.register(group, partition);
                     // Most show just what is expected, and need not be kept.
-                    if register.expected(*asked).map_or(-1, |(_, expected)| expected) != offset {
-                        register.answers.push(Answer { node: *node, asked: *asked, answered: t, offset });
+                    let expected = register.expected(*asked);
+                    if expected.map_or(-1, |(_, expected)| expected) == offset {
+                        register.shown = register.shown.max(expected.map(|(index, _)| index));
+                    } else {
+                        let (node, asked, shown_before) = (*node, *asked, register.shown);
+                        register.answers.push(Answer { node, asked, answered: t, offset, shown_before });
                     }
                 }
             }
@@ -118,29 +122,21 @@ impl Groups {
         Ok(())
     }
 
-    pub fn judge(&self, facts: &Facts, losses: &Losses, findings: &mut Findings, counts: &mut Counts) {
+    pub fn find(&self, facts: &Facts, judge: &mut Judge, counts: &mut Counts) {
         counts.assignments = self.assignments;
         counts.offset_commits =
             self.commits.iter().filter(|commit| commit.acknowledged != NEVER).count() as u64;
         for (group, registers) in &self.registers {
             for (&partition, register) in registers {
-                for anomaly in register.gaps.iter().filter_map(|gap| skip(facts, group, partition, gap)) {
-                    losses.report_as_lost_state_or_defect(
-                        findings,
-                        [partition],
-                        &[Coordinated::Groups],
-                        anomaly,
-                    );
-                }
+                register.gaps.iter().for_each(|gap| self.report_gap(facts, judge, (group, partition), gap));
                 let mut wrong: Vec<_> = register
                     .answers
                     .iter()
-                    .filter(|it| is_current(facts, it) && !self.explains(facts, register, it))
+                    .filter(|it| is_current(facts, it) && !self.may_be_latest(register, it))
                     .collect();
                 wrong.dedup_by_key(|answer| (register.expected(answer.asked), answer.offset));
                 for answer in wrong {
-                    let anomaly = self.lost_offset(group, partition, register, answer);
-                    losses.report_as_lost_state_or_defect(findings, [], &[Coordinated::Groups], anomaly);
+                    self.report_offset(judge, (group, partition), register, answer);
                 }
             }
         }
@@ -158,30 +154,49 @@ impl Groups {
                 register.expected(NEVER).filter(|(other, _)| *other > index).unwrap_or((index, offset));
             register.acknowledged.push((t, latest, its_offset));
             if reset {
-                register.covered = offset;
+                (register.covered, register.reset) = (offset, Some(index));
             }
         }
     }
 
-    fn explains(&self, facts: &Facts, register: &Register, answer: &Answer) -> bool {
-        let superseded_at = register.expected(answer.asked).map_or(0, |(index, _)| self.commits[index].began);
-        let mut commits =
-            register.by_offset.get(&answer.offset).into_iter().flatten().map(|index| &self.commits[*index]);
-        commits.any(|&Commit { client, began, acknowledged, next }| {
-            let may_be_late = || {
-                facts.coordinators.may_have_repeated(client, Coordinated::Groups, [began, acknowledged, next])
-            };
-            began < answer.answered && (acknowledged > superseded_at || may_be_late())
-        })
+    /// The latest commits of the offset that it shows, of those that had begun by then.
+    fn commits_of(&self, register: &Register, answer: &Answer) -> impl Iterator<Item = Call> {
+        let all = register.by_offset.get(&answer.offset).map_or(&[][..], Vec::as_slice);
+        let begun = &all[..all.partition_point(|index| self.commits[*index].began < answer.answered)];
+        begun.iter().rev().map(|index| self.commits[*index])
     }
 
-    fn lost_offset(
+    fn may_be_latest(&self, register: &Register, answer: &Answer) -> bool {
+        let superseded_at = register.expected(answer.asked).map_or(0, |(index, _)| self.commits[index].began);
+        self.commits_of(register, answer).any(|commit| commit.acknowledged > superseded_at)
+    }
+
+    fn report_gap(&self, facts: &Facts, judge: &mut Judge, (group, partition): (&str, Partition), gap: &Gap) {
+        let read_committed = facts.clients.read_committed.contains(&gap.client);
+        let Some(skipped @ (offset, record)) =
+            first_passed_over(facts, partition, gap.offsets.clone(), read_committed)
+        else {
+            return;
+        };
+        let subject =
+            Subject::GroupGap { skipped, at: gap.at, reset: gap.reset.map(|index| self.commits[index]) };
+        let what = "A group passed over records that are in the log.";
+        judge.report(Anomaly::new(Kind::PollSkip, what, partition, subject), || {
+            let (client, next, at) = (gap.client, gap.offsets.end, time(gap.at));
+            let detail = format!(
+                "no member of group {group:?} was given it, and consumer {client} went on from {next} at {at}"
+            );
+            Example::at(partition, offset, facts.records[record].value, detail)
+        });
+    }
+
+    fn report_offset(
         &self,
-        group: &str,
-        partition: Partition,
+        judge: &mut Judge,
+        (group, partition): (&str, Partition),
         register: &Register,
         answer: &Answer,
-    ) -> Anomaly {
+    ) {
         let shown = if answer.offset < 0 { "none".to_owned() } else { answer.offset.to_string() };
         let expected = register.expected(answer.asked);
         let before = expected.map_or("had no commit acknowledged".to_owned(), |(index, offset)| {
@@ -192,16 +207,20 @@ impl Groups {
             answer.node,
             time(answer.answered)
         );
-        Anomaly {
-            kind: Kind::GroupOffsetLost,
-            what: "A group's offset is neither the last one that it had committed nor one that can have come after.",
-            example: Example {
-                partition: Some(partition),
-                offset: expected.map(|(_, offset)| offset),
-                detail,
-                ..Example::default()
-            },
-        }
+        let subject = Subject::GroupOffset {
+            expected: expected.map(|(index, _)| self.commits[index]),
+            was_shown: expected.is_none_or(|(index, _)| answer.shown_before == Some(index)),
+            earlier: (answer.offset >= 0)
+                .then(|| self.commits_of(register, answer).take(SEARCH_LIMIT).collect()),
+            at: answer.answered,
+        };
+        let what = "A group's offset is neither the last one that it had committed nor one that can have come after.";
+        judge.report(Anomaly::new(Kind::GroupOffsetLost, what, partition, subject), || Example {
+            partition: Some(partition),
+            offset: expected.map(|(_, offset)| offset),
+            detail,
+            ..Example::default()
+        });
     }
 }
 
@@ -214,26 +233,11 @@ impl Register {
 }
 
 /// A deposed coordinator keeps answering from its old state.
-fn is_current(facts: &Facts, &Answer { node, asked, answered, .. }: &Answer) -> bool {
-    let leaderships = &facts.coordinators.leaderships;
-    let sole = leaderships
-        .get(&(Coordinated::Groups, 0))
-        .filter(|_| !leaderships.contains_key(&(Coordinated::Groups, 1)));
-    match sole.filter(|_| facts.controller_seen_until > answered) {
-        Some(leadership) => leadership.led_throughout(node, asked, answered),
-        None => facts.course.was_calm(asked, answered),
+fn is_current(Facts { cluster, .. }: &Facts, &Answer { node, asked, answered, .. }: &Answer) -> bool {
+    let mut logs = cluster.internal_logs(Coordinated::Groups);
+    let sole = logs.next().filter(|_| logs.next().is_none());
+    match sole.filter(|_| cluster.controller_seen_until > answered) {
+        Some((_, log)) => log.leadership.led_throughout(node, asked, answered),
+        None => cluster.disturbances.was_calm(asked, answered),
     }
-}
-
-fn skip(facts: &Facts, group: &str, partition: Partition, gap: &Gap) -> Option<Anomaly> {
-    let (offset, record) =
-        first_passed_over(facts, partition, gap.offsets.clone(), facts.read_committed.contains(&gap.client))?;
-    let detail = format!(
-        "no member of group {group:?} was given it, and consumer {} went on from {} at {}",
-        gap.client,
-        gap.offsets.end,
-        time(gap.at)
-    );
-    let example = Example::at(partition, offset, facts.records[record].value, detail);
-    Some(Anomaly { kind: Kind::PollSkip, what: "A group passed over records that are in the log.", example })
 }

@@ -1,16 +1,15 @@
-//! One file for each family of anomalies.
+//! The detectors, one file for each family of anomalies. None of them decides what is permitted.
 
 mod anomaly;
 mod app;
-mod blame;
 mod content;
 mod cycles;
 mod deletion;
 mod end_offset;
-mod explain;
+
 mod groups;
 mod liveness;
-mod loss;
+pub mod loss;
 mod poll_order;
 mod replica_reads;
 mod resends;
@@ -21,9 +20,10 @@ mod watermark;
 use highwater_history::Entry;
 
 use crate::facts::{Facts, InvalidHistory};
-use crate::findings::Findings;
+use crate::permissions::Judge;
 use crate::{AppResult, Counts, Finding};
-use anomaly::Anomaly;
+pub use anomaly::{Anomaly, Jump, Place, Subject};
+pub use poll_order::first_passed_over;
 
 /// The evidence that must be picked out as entries pass, because keeping every entry would cost too much.
 #[derive(Default)]
@@ -37,8 +37,8 @@ pub struct LiveWitnesses {
     deletions: deletion::Deletions,
     shares: shares::Shares,
     app: app::App,
-    /// Findings that one entry proves by itself.
-    immediate: Findings,
+    corrupt_reads: content::CorruptReads,
+    liveness: liveness::Liveness,
 }
 
 impl LiveWitnesses {
@@ -48,8 +48,8 @@ impl LiveWitnesses {
         self.replica_reads.push(entry);
         self.end_offsets.push(entry);
         self.polls.push(facts, entry);
-        content::push(entry, &mut self.immediate);
-        liveness::push(facts, entry, &mut self.immediate);
+        self.corrupt_reads.push(entry);
+        self.liveness.push(facts, entry);
         self.committed_reads.push(facts, entry);
         self.deletions.push(facts, entry);
         self.shares.push(entry);
@@ -67,24 +67,26 @@ pub struct Tally {
 }
 
 pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
-    let mut findings = witnesses.immediate;
     let mut counts = Counts::default();
-    // Losses come first, because most other anomalies can be their echoes.
-    let losses = loss::judge(facts, &mut findings, &mut counts);
-    counts.read_under_replicated =
-        watermark::judge(facts, &losses.lossy_elections, witnesses.short_logs, &mut findings);
-    witnesses.replica_reads.judge(facts, &losses.lossy_elections, &mut findings);
-    witnesses.end_offsets.judge(&losses, &mut findings);
-    witnesses.polls.judge(facts, &losses, &mut findings);
-    resends::judge(facts, &losses, &mut findings);
-    witnesses.groups.judge(facts, &losses, &mut findings, &mut counts);
-    witnesses.deletions.judge(facts, &losses, &mut findings, &mut counts);
-    transactions::judge(facts, &witnesses.committed_reads, &losses, &mut findings, &mut counts);
-    content::judge(facts, &mut findings);
-    cycles::judge(facts, &mut findings);
-    let of_shares = witnesses.shares.judge(facts, &losses, &mut findings, &mut counts);
-    let app = witnesses.app.judge(facts, &losses, &mut findings);
-    let doubts =
-        of_shares.into_iter().chain(app.as_ref().and_then(|app| witnesses.app.doubt(facts, app))).collect();
-    Tally { findings: findings.into_vec(), counts, app, doubts }
+    // Losses come first, because most other anomalies can follow from them.
+    let lost = loss::find(facts);
+    let mut judge = Judge::new(facts, &lost);
+    loss::count(facts, &lost, &mut judge, &mut counts);
+    counts.lossy_elections = judge.cuts().count_by_design();
+    counts.read_under_replicated = watermark::find(facts, witnesses.short_logs, &mut judge);
+    witnesses.replica_reads.find(facts, &mut judge);
+    witnesses.end_offsets.find(&mut judge);
+    witnesses.polls.find(facts, &mut judge);
+    resends::find(facts, &mut judge);
+    witnesses.groups.find(facts, &mut judge, &mut counts);
+    let of_deletions = witnesses.deletions.find(facts, &mut judge, &mut counts);
+    transactions::find(facts, &witnesses.committed_reads, &mut judge, &mut counts);
+    content::find(facts, witnesses.corrupt_reads, &mut judge);
+    cycles::find(facts, &mut judge);
+    witnesses.liveness.find(facts, &mut judge);
+    let of_shares = witnesses.shares.find(facts, &mut judge, &mut counts);
+    let app = witnesses.app.find(facts, &mut judge);
+    let of_app = app.as_ref().and_then(|app| witnesses.app.doubt(facts, app));
+    let doubts = [of_deletions, of_shares, of_app].into_iter().flatten().collect();
+    Tally { findings: judge.finish(), counts, app, doubts }
 }

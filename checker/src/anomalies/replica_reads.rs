@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use highwater_history::{Entry, Epoch, Event, NodeId, Offset, Partition, Stamp, Value};
+use highwater_history::{Entry, Event, NodeId, Offset, Partition, Stamp, Value};
 
-use super::blame::LossyElections;
 use super::watermark::EXPLANATION;
+use super::{Anomaly, Subject};
 use crate::facts::Facts;
-use crate::facts::records::NEVER;
-use crate::findings::{Findings, Key, time};
+use crate::findings::time;
+use crate::permissions::Judge;
 use crate::{Example, Kind};
 
 /// Who first served each record at each offset, and when.
@@ -23,31 +23,24 @@ impl ReplicaReads {
         }
     }
 
-    /// Call this after losses are judged: where committed records were lost, these may be among them.
-    pub fn judge(self, facts: &Facts, lossy: &LossyElections, findings: &mut Findings) {
-        if findings.has_violation(Kind::LostWrite) || findings.has_violation(Kind::LostRead) {
-            return;
-        }
+    pub fn find(self, facts: &Facts, judge: &mut Judge) {
         for ((partition, offset, value), (node, at)) in self.0 {
             let Some((_, log)) = facts.partitions[&partition].log.final_log() else { continue };
             let Some(stored) = log.records.get(offset).map(|stored| facts.records[stored.record].value)
             else {
                 continue;
             };
-            // After such an election, even a watermark from a checkpoint can lie above what is committed.
-            if stored == value || lossy.between(partition, (-1, Epoch::MAX), NEVER).is_some() {
+            if stored == value {
                 continue;
             }
-            let proof = format!(
-                "broker {node} served it at {}, but the final log has value {stored} there, and no election \
-                 can have taken a committed record",
-                time(at)
-            );
-            findings.add(
-                Key::violation(Kind::AboveHighWatermark),
-                || EXPLANATION.to_owned(),
-                || Example::at(partition, offset, value, proof),
-            );
+            let subject = Subject::ReplicaRead { record: facts.records.find(value), offset, at };
+            judge.report(Anomaly::new(Kind::AboveHighWatermark, EXPLANATION, partition, subject), || {
+                let proof = format!(
+                    "broker {node} served it at {}, but the final log has value {stored} there",
+                    time(at)
+                );
+                Example::at(partition, offset, value, proof)
+            });
         }
     }
 }

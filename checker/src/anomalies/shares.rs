@@ -5,19 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use highwater_history::{ClientId, Coordinated, Entry, Event, Offset, Partition, Stamp, Value};
+use highwater_history::{ClientId, Entry, Event, Offset, Partition, Stamp, Value};
 
-use super::Anomaly;
-use super::loss::Losses;
+use super::{Anomaly, Subject};
 use crate::facts::Facts;
-use crate::findings::{Findings, time};
+use crate::findings::time;
+use crate::permissions::Judge;
 use crate::{Counts, Example, Kind};
 
 const REDELIVERED: &str = "A share group gave out records again after their acceptance had been confirmed.";
-const UNSTEADY: &str = "Before they were accepted, their partition changed leader, a member lost a connection or a lock \
-    may have run out. Two members can then hold one record, as at-least-once delivery allows.";
-const USED_UP: &str = "Faults and departing members may have used up their deliveries, after which a broker gives a \
-    record up. A higher group.share.delivery.count.limit makes that less likely.";
 
 /// A record at an offset.
 type Place = (Partition, Offset, Value);
@@ -120,25 +116,12 @@ impl Shares {
     }
 
     /// Returns why the run proves nothing, if so.
-    pub fn judge(
-        &self,
-        facts: &Facts,
-        losses: &Losses,
-        findings: &mut Findings,
-        counts: &mut Counts,
-    ) -> Option<String> {
+    pub fn find(&self, facts: &Facts, judge: &mut Judge, counts: &mut Counts) -> Option<String> {
         let (lock, limit) = self.rules?;
         counts.accepted = self.fates.values().filter(|fate| fate.accepted.is_some()).count() as u64;
         counts.released = self.released;
-        let mut report = |anomaly: Anomaly, excuse: Option<&str>| match excuse {
-            Some(excuse) => anomaly.report(findings, None, true, excuse),
-            None => {
-                let partition = anomaly.example.partition;
-                losses.report_as_lost_state_or_defect(findings, partition, &[Coordinated::Shares], anomaly);
-            }
-        };
-        self.find_redelivered(facts, lock, &mut report);
-        let behind = self.find_dropped(facts, limit, &mut report);
+        self.find_redelivered(facts, lock, judge);
+        let behind = self.find_dropped(facts, limit, judge);
         match (counts.accepted, behind) {
             (0, _) => Some("no member of the share group got a record accepted".to_owned()),
             (_, 0) => None,
@@ -146,8 +129,7 @@ impl Shares {
         }
     }
 
-    /// `report` is given each with its excuse, if it has one.
-    fn find_redelivered(&self, facts: &Facts, lock: Stamp, mut report: impl FnMut(Anomaly, Option<&str>)) {
+    fn find_redelivered(&self, facts: &Facts, lock: Stamp, judge: &mut Judge) {
         for (place @ (partition, offset, value), again) in &self.repeats {
             let Some((first, confirmed)) = self.fates[place].accepted else { continue };
             let detail = format!(
@@ -157,17 +139,16 @@ impl Shares {
                 again.client,
                 time(again.at)
             );
-            let is_steady = was_steady(facts, *place, [first.client, again.client], confirmed, lock);
-            let example = Example::at(*partition, *offset, *value, detail);
-            report(
-                Anomaly { kind: Kind::Redelivered, what: REDELIVERED, example },
-                (!is_steady).then_some(UNSTEADY),
-            );
+            let (record, members) = (facts.records.find(*value), [first.client, again.client]);
+            let subject = Subject::Redelivery { record, members, confirmed, again: again.at, lock };
+            judge.report(Anomaly::new(Kind::Redelivered, REDELIVERED, *partition, subject), || {
+                Example::at(*partition, *offset, *value, detail)
+            });
         }
     }
 
-    /// Likewise. Returns how many records the group has yet to get to.
-    fn find_dropped(&self, facts: &Facts, limit: u32, mut report: impl FnMut(Anomaly, Option<&str>)) -> u64 {
+    /// Returns how many records the group has yet to get to.
+    fn find_dropped(&self, facts: &Facts, limit: u32, judge: &mut Judge) -> u64 {
         let mut behind = 0;
         for (partition, known) in &facts.partitions {
             for (offset, stored) in known.log.final_records() {
@@ -183,13 +164,18 @@ impl Shares {
                     continue;
                 };
                 let latest = fate.map(|fate| fate.latest);
-                let unseen =
-                    self.most_unseen_deliveries(facts, latest.map_or(record.sent_at, |it| it.at), passed);
-                let is_used_up = u64::from(latest.map_or(0, |it| it.number)) + unseen >= u64::from(limit);
-                report(
-                    dropped((*partition, offset, record.value), latest, passed),
-                    is_used_up.then_some(USED_UP),
-                );
+                let during = latest.map_or(record.sent_at, |it| it.at)..passed;
+                let departures_by = |t: Stamp| self.departures.partition_point(|at| *at <= t);
+                let subject = Subject::Dropped {
+                    record: stored.record,
+                    offset,
+                    deliveries_left: limit.saturating_sub(latest.map_or(0, |it| it.number)).into(),
+                    members: self.most_members,
+                    departures: departures_by(during.end).saturating_sub(departures_by(during.start)),
+                    during,
+                };
+                let (kind, what, example) = dropped((*partition, offset, record.value), latest, passed);
+                judge.report(Anomaly::new(kind, what, *partition, subject), || example);
             }
         }
         behind
@@ -199,36 +185,13 @@ impl Shares {
         let rises = self.starts.get(&partition)?;
         rises.get(rises.partition_point(|(start, _)| *start <= offset)).map(|(_, seen)| *seen)
     }
-
-    /// A delivery goes unseen only if its member leaves, or a fault takes the answer. One may be in force at `from`.
-    fn most_unseen_deliveries(&self, facts: &Facts, from: Stamp, to: Stamp) -> u64 {
-        let between = |stamps: &[Stamp]| {
-            stamps.partition_point(|at| *at <= to).saturating_sub(stamps.partition_point(|at| *at < from))
-        };
-        let faults = facts.faults.count_begun(from, to) + usize::from(!facts.course.was_calm(from, from));
-        (faults * self.most_members + between(&self.departures)) as u64
-    }
 }
 
-/// Whether, from its sending to its acceptance, nothing can have put the record into two hands.
-fn was_steady(
-    facts: &Facts,
-    (partition, _, value): Place,
-    members: [ClientId; 2],
-    confirmed: Stamp,
-    lock: Stamp,
-) -> bool {
-    let Some((record, known)) = facts.records.find(value).zip(facts.partitions.get(&partition)) else {
-        return false;
-    };
-    let sent = facts.records[record].sent_at;
-    confirmed.saturating_sub(sent) < lock
-        && facts.controller_seen_until > confirmed
-        && known.replicas.iter().any(|node| known.leadership.led_throughout(*node, sent, confirmed))
-        && !members.iter().any(|member| facts.coordinators.had_trouble(*member, sent, confirmed))
-}
-
-fn dropped((partition, offset, value): Place, latest: Option<Delivery>, passed: Stamp) -> Anomaly {
+fn dropped(
+    (partition, offset, value): Place,
+    latest: Option<Delivery>,
+    passed: Stamp,
+) -> (Kind, &'static str, Example) {
     let (kind, what, before) = match latest {
         None => {
             (Kind::Undelivered, "A share group passed over records that no member was given.", String::new())
@@ -240,5 +203,5 @@ fn dropped((partition, offset, value): Place, latest: Option<Delivery>, passed: 
         ),
     };
     let detail = format!("{before}the group's start offset was above it at {}", time(passed));
-    Anomaly { kind, what, example: Example::at(partition, offset, value, detail) }
+    (kind, what, Example::at(partition, offset, value, detail))
 }

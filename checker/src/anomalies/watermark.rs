@@ -11,17 +11,19 @@ use highwater_history::{
     Entry, Epoch, Event, FaultKind, NodeId, Offset, Partition, Position, Replication, Stamp,
 };
 
-use super::blame::LossyElections;
+use super::{Anomaly, Subject};
+use crate::cluster::LogId;
 use crate::facts::Facts;
 use crate::facts::log::Read;
 use crate::facts::records::RecordId;
 use crate::facts::tenure::Contradiction;
-use crate::findings::{Findings, Key, time};
+use crate::findings::{list, time};
+use crate::permissions::{Cuts, Judge};
 use crate::{Example, Kind};
 
 pub(super) const EXPLANATION: &str = "A consumer was given records that were not yet committed, so a fail-over could \
     still have taken them away. Kafka serves consumers nothing at or above the high watermark, and moves it only \
-    once the in-sync replicas hold the record. No setting allows this: it is a defect in the broker.";
+    once the in-sync replicas hold the record. ";
 
 /// A replica's answer about one log end.
 struct Answer {
@@ -73,10 +75,9 @@ impl ShortLogs {
     pub fn push(&mut self, facts: &Facts, entry: &Entry) {
         match &entry.event {
             Event::PartitionState(state) if facts.header.target.replication == Replication::Isr => {
-                for node in &state.replicas {
-                    let Unanswered { reads, answered } = self.unanswered.entry(state.partition).or_default();
-                    answered.entry(*node).or_insert(reads.len());
-                }
+                let Unanswered { reads, answered } = self.unanswered.entry(state.partition).or_default();
+                answered.retain(|node, _| state.replicas.contains(node));
+                state.replicas.iter().for_each(|node| _ = answered.entry(*node).or_insert(reads.len()));
             }
             Event::Poll { partition, .. } => {
                 let Some(unanswered) = self.unanswered.get_mut(partition) else { return };
@@ -107,7 +108,7 @@ impl ShortLogs {
 type CopyKey = (Partition, Offset, RecordId);
 
 /// Reports the findings, and returns how many records were read while under-replicated.
-pub fn judge(facts: &Facts, lossy: &LossyElections, short_logs: ShortLogs, findings: &mut Findings) -> u64 {
+pub fn find(facts: &Facts, short_logs: ShortLogs, judge: &mut Judge) -> u64 {
     let mut proofs = BTreeMap::<CopyKey, String>::new();
     for Contradiction { record, offset, node, answer } in &facts.tenures.contradictions {
         let proof = format!(
@@ -117,8 +118,6 @@ pub fn judge(facts: &Facts, lossy: &LossyElections, short_logs: ShortLogs, findi
         proofs.insert((answer.partition, *offset, *record), proof);
     }
 
-    let topic = &facts.header.topic;
-    let min_isr = topic.effective_min_isr();
     let mut under_replicated = 0;
     let ShortLogs { answers, mut found, .. } = short_logs;
     let read_of = |short: &ShortLog| (answers[short.answer].end.partition, short.offset, short.read_at);
@@ -126,19 +125,21 @@ pub fn judge(facts: &Facts, lossy: &LossyElections, short_logs: ShortLogs, findi
     for shorts in found.chunk_by(|one, other| read_of(one) == read_of(other)) {
         let (partition, offset, read_at) = read_of(&shorts[0]);
         let Some(read) = facts.partitions[&partition].log.read_made_at(offset, read_at) else { continue };
-        let copy = (partition, offset, read.record);
+        let (copy, sent_at) = ((partition, offset, read.record), facts.records[read.record].sent_at);
         let witnesses = shorts.iter().map(|short| &answers[short.answer]);
-        let mut lacking: Vec<NodeId> = witnesses
-            .filter(|answer| never_held(facts, lossy, read, answer))
-            .map(|answer| answer.node)
-            .collect();
+        let witnesses = witnesses.filter(|answer| never_held(facts, judge.cuts(), read, answer));
+        let mut lacking = Vec::from_iter(witnesses.map(|answer| answer.node));
         lacking.dedup();
-        // A reassignment adds replicas.
-        let replicas = topic.replication_factor.max(facts.partitions[&partition].replicas.len() as u32);
-        let holders = replicas.saturating_sub(lacking.len() as u32);
+        let Some(replicas) = facts.cluster.log(partition).assignments.during(sent_at, read.at) else {
+            continue;
+        };
+        let settings = facts.cluster.settings.throughout(LogId::Data(partition), sent_at, read.at);
+        let min_isr = settings.min_insync_replicas.min(replicas.fewest);
+        let holders = replicas.at_some_time.iter().filter(|node| !lacking.contains(node)).count() as u32;
         under_replicated += u64::from(holders < min_isr);
-        let proof = if holders < min_isr && facts.header.target.strict_min_isr {
-            let nodes = lacking.iter().map(NodeId::to_string).collect::<Vec<_>>().join(" and ");
+        let proof = if holders < min_isr && facts.cluster.features.throughout(sent_at, read.at).strict_min_isr
+        {
+            let nodes = list(&lacking);
             format!(
                 "brokers {nodes} did not have it yet, which leaves {holders} of the {min_isr} copies required"
             )
@@ -151,33 +152,36 @@ pub fn judge(facts: &Facts, lossy: &LossyElections, short_logs: ShortLogs, findi
     }
 
     for ((partition, offset, record), proof) in proofs {
-        findings.add(
-            Key::violation(Kind::AboveHighWatermark),
-            || EXPLANATION.to_owned(),
-            || Example::at(partition, offset, facts.records[record].value, proof),
-        );
+        judge
+            .report(Anomaly::new(Kind::AboveHighWatermark, EXPLANATION, partition, Subject::Brokers), || {
+                Example::at(partition, offset, facts.records[record].value, proof)
+            });
     }
     under_replicated
 }
 
 /// Whether a short log means that the replica never had the record, rather than that it had it and lost it.
-fn never_held(facts: &Facts, lossy: &LossyElections, read: &Read, answer: &Answer) -> bool {
+fn never_held(facts: &Facts, cuts: &Cuts, read: &Read, answer: &Answer) -> bool {
     let Answer { node, end: Position { partition, epoch, .. }, .. } = *answer;
     let record = &facts.records[read.record];
     let epochs = (read.epoch.unwrap_or(-1), epoch.unwrap_or(Epoch::MAX));
+    let (log, external) = (facts.cluster.log(partition), facts.header.target.external);
     record.was_sent_to(partition)
-        && facts.faults.struck(FaultKind::PowerLoss, Some(node), record.sent_at, answer.answered).next().is_none()
-        && lossy.between(partition, epochs, answer.answered).is_none()
+        // A broker that a reassignment takes off a partition deletes its copy.
+        && log.assignments.during(record.sent_at, answer.answered).is_some_and(|it| it.throughout.contains(&node))
+        && facts.cluster.faults.struck(FaultKind::PowerLoss, Some(node), record.sent_at, answer.answered).next().is_none()
+        && cuts.between(partition, epochs, answer.answered).next().is_none()
         // A restarted broker takes its high watermark from a checkpoint, which after an earlier loss can lie
         // above records that were written since.
-        && !facts.faults.any_broker_down(record.sent_at, read.at)
-        // What an outage there takes from a log, the history does not show.
-        && !(facts.header.target.external && facts.faults.any_broker_down(read.at, answer.answered))
+        && !facts.cluster.faults.any_broker_down(record.sent_at, read.at)
+        // What an outage or an election there takes from a log, the history does not show.
+        && !(external && facts.cluster.faults.any_broker_down(read.at, answer.answered))
+        && !(external && (epochs.0 != epochs.1 && read.epoch.is_some() || log.leadership.may_have_changed_epoch(record.sent_at, answer.answered)))
 }
 
 fn was_in_sync(facts: &Facts, partition: Partition, node: NodeId, read: &Read) -> bool {
-    let leadership = &facts.partitions[&partition].leadership;
+    let leadership = facts.cluster.leadership(partition);
     let sent_at = facts.records[read.record].sent_at;
-    facts.controller_seen_until > read.at
+    facts.cluster.controller_seen_until > read.at
         && read.epoch.is_some_and(|epoch| leadership.in_sync_throughout(node, epoch, sent_at, read.at))
 }

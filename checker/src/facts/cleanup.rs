@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use highwater_history::{Entry, Event, FaultKind, Offset, Partition, RecordKey, Stamp, Subtopic};
+use highwater_history::{Entry, Event, FaultKind, Offset, Partition, RecordKey, Stamp};
 
-use super::PartitionFacts;
-use super::leadership::Election;
-use super::records::{RecordId, Records};
+use super::records::{NEVER, Record, RecordId, Records};
+use super::{Facts, PartitionFacts};
+use crate::cluster::leadership::Election;
+use crate::cluster::{Cluster, LogId};
 use crate::run_map::RunMap;
 
 /// A broker's clock and the history's may run a little apart.
@@ -15,13 +16,10 @@ const CLOCK_TOLERANCE_PERCENT: u64 = 5;
 
 #[derive(Default)]
 pub struct Cleanup {
-    /// By first partition.
-    pub topics: BTreeMap<Partition, Subtopic>,
-    /// Only for the topics from which anything may go.
     partitions: BTreeMap<Partition, Removable>,
     keys: HashMap<RecordId, (RecordKey, bool)>,
     clocks_moved: bool,
-    /// Nothing is kept track of unless the header says that logs may be cut.
+    /// Nothing is kept track of until the settings let records be removed.
     is_on: bool,
 }
 
@@ -40,45 +38,89 @@ struct Removable {
     maybe_buried: HashSet<RecordKey>,
 }
 
+/// What was known of a partition when its log started at some offset.
+#[derive(Clone, Copy)]
+pub struct Deletion {
+    pub partition: Partition,
+    pub start: Offset,
+    pub seen_at: Stamp,
+    /// When the last record below that was sent, if it was acknowledged.
+    pub newest_sent_at: Option<Stamp>,
+    was_ordered: bool,
+    most_records_left: u64,
+}
+
+impl Deletion {
+    /// By the settings as far as the history has shown them.
+    pub fn is_allowed(&self, facts: &Facts) -> bool {
+        let (settings, since) = (&facts.cluster.settings, self.newest_sent_at.unwrap_or(0));
+        let limits = settings.throughout(LogId::Data(self.partition), since, self.seen_at);
+        let record_bytes = settings.subtopic(self.partition).and_then(|topic| topic.record_bytes);
+        let is_large =
+            |least| record_bytes.is_none_or(|each| self.most_records_left.saturating_mul(each) >= least);
+        let is_old = |millis| {
+            self.newest_sent_at.is_none_or(|sent_at| facts.cleanup.has_aged(sent_at, self.seen_at, millis))
+        };
+        self.was_ordered
+            || limits.retention_bytes.is_some_and(is_large)
+            || limits.retention_ms.is_some_and(is_old)
+    }
+}
+
 impl Cleanup {
-    /// Call this after `records` has taken the same entry.
-    pub fn push(&mut self, entry: &Entry, records: &Records, retention: bool) {
+    /// Call this after `records` and `cluster` have taken the same entry.
+    pub fn push(&mut self, entry: &Entry, records: &Records, cluster: &Cluster) {
         match &entry.event {
-            Event::Subtopic(topic) => {
-                self.is_on |= retention || topic.compacted;
-                self.topics.insert(topic.first, topic.clone());
+            Event::Subtopic(_) | Event::Topic(_) | Event::Settings { .. } => {
+                self.follow_settings(records, cluster)
             }
             Event::Fault { kind: FaultKind::Clock, .. } => self.clocks_moved = true,
-            _ if !self.is_on => {}
             Event::DeleteRecords { partition, before } => {
                 let removable = self.partitions.entry(*partition).or_default();
                 removable.deleted_below = removable.deleted_below.max(*before);
             }
+            _ if !self.is_on => {}
             Event::Send { partition, value, key, tombstone, .. } => {
                 self.partitions.entry(*partition).or_default().sends += 1;
                 self.keys.extend(records.find(*value).zip(key.map(|key| (key, *tombstone))));
             }
             Event::Sent { value, .. } => {
-                if let Some(id) = records.find(*value)
-                    && let Some(offset) = records[id].acknowledged_offset()
-                {
-                    let removable = self.partitions.entry(records[id].partition).or_default();
-                    removable.acknowledged.insert(offset, id);
-                    removable.acks += 1;
-                    removable.acknowledged_end =
-                        removable.acknowledged_end.max(offset.unsigned_abs().saturating_add(1));
-                }
+                records.find(*value).into_iter().for_each(|id| self.deliver(id, &records[id]))
             }
             _ => {}
         }
     }
 
-    pub fn close(&mut self, records: &Records, partitions: &BTreeMap<Partition, PartitionFacts>) {
+    fn follow_settings(&mut self, records: &Records, Cluster { settings, .. }: &Cluster) {
+        if self.is_on || settings.subtopics.is_empty() || !(settings.may_delete || settings.may_compact) {
+            return;
+        }
+        self.is_on = true;
+        for (id, record) in records.iter().filter(|(_, record)| record.producer.is_some()) {
+            self.partitions.entry(record.partition).or_default().sends += 1;
+            self.deliver(id, record);
+        }
+    }
+
+    fn deliver(&mut self, id: RecordId, record: &Record) {
+        let Some(offset) = record.acknowledged_offset() else { return };
+        let removable = self.partitions.entry(record.partition).or_default();
+        removable.acknowledged.insert(offset, id);
+        removable.acks += 1;
+        removable.acknowledged_end = removable.acknowledged_end.max(offset.unsigned_abs().saturating_add(1));
+    }
+
+    pub fn close(
+        &mut self,
+        records: &Records,
+        partitions: &BTreeMap<Partition, PartitionFacts>,
+        cluster: &Cluster,
+    ) {
         // There a record can be committed, have older ones compacted away, and then be lost.
-        let is_lossy = |known: &PartitionFacts| {
-            known.leadership.reigns().iter().any(|it| it.election != Election::Clean)
+        let is_lossy = |partition: &Partition| {
+            cluster.leadership(*partition).terms().iter().any(|it| it.election != Election::Clean)
         };
-        let lossy = HashSet::from_iter(partitions.iter().filter(|(_, it)| is_lossy(it)).map(|(id, _)| *id));
+        let lossy = HashSet::from_iter(partitions.keys().copied().filter(is_lossy));
         for (id, (key, tombstone)) in &self.keys {
             let record = &records[*id];
             let removable = self.partitions.entry(record.partition).or_default();
@@ -108,57 +150,72 @@ impl Cleanup {
         }
     }
 
-    /// None if the history does not say what may go from this partition.
-    pub fn rules(&self, partition: Partition) -> Option<&Subtopic> {
-        let (_, topic) = self.topics.range(..=partition).next_back().filter(|_| self.is_on)?;
-        (partition.abs_diff(topic.first) < topic.partitions).then_some(topic)
+    /// Whether the history says what may go from this partition.
+    pub fn has_rules(&self, facts: &Facts, partition: Partition) -> bool {
+        self.is_on && facts.cluster.settings.subtopic(partition).is_some()
     }
 
-    /// Whether everything below `start` may be gone by now, as far as the history has come.
-    pub fn allows_start(&self, records: &Records, partition: Partition, start: Offset, now: Stamp) -> bool {
-        let Some((rules, removable)) = self.rules(partition).zip(self.partitions.get(&partition)) else {
-            return start <= 0;
-        };
+    /// None if it does not.
+    pub fn deletion(
+        &self,
+        facts: &Facts,
+        partition: Partition,
+        start: Offset,
+        seen_at: Stamp,
+    ) -> Option<Deletion> {
+        let removable = self.partitions.get(&partition).filter(|_| self.has_rules(facts, partition))?;
         // A producer that starts a new epoch can write a record twice.
         let unanswered = removable.sends.saturating_sub(removable.acks);
         let furthest_end = removable.acknowledged_end.saturating_add(2 * unanswered).max(removable.sends);
-        let most_bytes_left =
-            |each: u64| furthest_end.saturating_sub(start.unsigned_abs()).saturating_mul(each);
-        let newest = || removable.acknowledged.get(start - 1).map(|id| records[*id].sent_at);
-        start <= removable.deleted_below
-            || rules
-                .retention_bytes
-                .is_some_and(|least| rules.record_bytes.is_none_or(|each| most_bytes_left(each) >= least))
-            || rules
-                .retention_ms
-                .is_some_and(|millis| newest().is_none_or(|sent_at| self.has_aged(sent_at, now, millis)))
+        Some(Deletion {
+            partition,
+            start,
+            seen_at,
+            newest_sent_at: removable
+                .acknowledged
+                .get(start.saturating_sub(1))
+                .map(|id| facts.records[*id].sent_at),
+            was_ordered: start <= removable.deleted_below,
+            most_records_left: furthest_end.saturating_sub(start.unsigned_abs()),
+        })
+    }
+
+    /// Below this, a topic that was in use before the run holds only others' records.
+    pub fn first_acknowledged(&self, partition: Partition) -> Option<Offset> {
+        self.partitions.get(&partition)?.acknowledged.iter().next().map(|(offset, _)| offset)
+    }
+
+    /// Whether compaction was turned on for a topic whose records have no keys in the history.
+    pub fn lacks_keys(&self, facts: &Facts, partition: Partition) -> bool {
+        let settings = &facts.cluster.settings;
+        settings.may_compact
+            && settings.subtopic(partition).is_some_and(|topic| !topic.compacted)
+            && settings.throughout(LogId::Data(partition), 0, NEVER).compacted
     }
 
     /// Whether compaction may have removed this copy. Only after [`Self::close`].
-    pub fn may_compact(
-        &self,
-        records: &Records,
-        (id, offset): (RecordId, Offset),
-        a_replica_may_have_missed_it: impl Fn() -> bool,
-        now: Stamp,
-    ) -> bool {
-        let record = &records[id];
-        let rules = self.rules(record.partition).filter(|rules| rules.compacted);
-        let Some(((rules, removable), (key, tombstone))) =
-            rules.zip(self.partitions.get(&record.partition)).zip(self.keys.get(&id))
+    pub fn may_compact(&self, facts: &Facts, id: RecordId, offset: Offset) -> bool {
+        let (cluster, record) = (&facts.cluster, &facts.records[id]);
+        let Some((removable, (key, tombstone))) =
+            self.partitions.get(&record.partition).zip(self.keys.get(&id))
         else {
-            return false;
+            return self.lacks_keys(facts, record.partition);
         };
-        // The leader may be the last to drop both. A replica that was away can miss a tombstone, and keep what it deleted.
+        let settings = cluster.settings.throughout(LogId::Data(record.partition), record.sent_at, NEVER);
+        // The leader may be the last to drop both. A replica that was away, or still catching up, can miss a
+        // tombstone and keep what it deleted.
         let revives_nothing = || {
             record.final_copies > 0
                 || removable.earliest_kept.get(key).is_none_or(|kept| *kept >= offset)
-                || a_replica_may_have_missed_it()
+                || cluster.faults.any_in_force_after(record.sent_at)
+                || cluster.leadership(record.partition).may_have_lacked_a_replica(record.sent_at)
         };
-        let has_expired = |millis| self.has_aged(record.sent_at, now, millis) && revives_nothing();
-        removable.latest.get(key).is_some_and(|latest| *latest > offset)
-            || removable.maybe_buried.contains(key)
-            || (*tombstone && rules.delete_retention_ms.is_none_or(has_expired))
+        let has_expired =
+            |millis| self.has_aged(record.sent_at, facts.course.last_stamp, millis) && revives_nothing();
+        settings.compacted
+            && (removable.latest.get(key).is_some_and(|latest| *latest > offset)
+                || removable.maybe_buried.contains(key)
+                || (*tombstone && settings.delete_retention_ms.is_none_or(has_expired)))
     }
 
     fn has_aged(&self, sent_at: Stamp, now: Stamp, millis: u64) -> bool {

@@ -36,6 +36,8 @@ pub struct Replica {
 pub struct Log {
     /// Where in the final log some idempotent producer goes over to a new epoch.
     pub producer_epoch_starts: BTreeSet<Offset>,
+    /// And where one repeats its sequence numbers within an epoch.
+    pub sequence_repeats: BTreeSet<Offset>,
     reads: RunMap<Read>,
     rivals: RivalReads,
     pub replicas: BTreeMap<NodeId, Replica>,
@@ -92,6 +94,20 @@ impl Log {
     /// The final log's records in order of offset; none unless the final read is complete.
     pub fn final_records(&self) -> impl Iterator<Item = (Offset, &Stored)> {
         self.final_log().into_iter().flat_map(|(_, replica)| replica.records.iter())
+    }
+
+    pub fn final_record_at(&self, offset: Offset) -> Option<RecordId> {
+        Some(self.final_log()?.1.records.get(offset)?.record)
+    }
+
+    /// Whether the final read is complete, and tells the epoch of whatever it found.
+    pub fn has_final_epochs(&self) -> bool {
+        self.final_log().is_some() && (!self.final_epochs.is_empty() || self.final_records().next().is_none())
+    }
+
+    /// The last epoch before this one that left a record in the final log, and the offset of its last record.
+    pub fn last_survivor_before(&self, epoch: Epoch) -> Option<(Epoch, Offset)> {
+        self.final_epochs.range(..epoch).next_back().map(|(epoch, offset)| (*epoch, *offset))
     }
 
     /// Where the final log starts, if the final read is complete.

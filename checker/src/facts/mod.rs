@@ -1,11 +1,10 @@
 //! What the history shows, before any of it is judged.
 
-mod cleanup;
-mod coordinators;
+pub mod cleanup;
+pub mod clients;
 pub mod course;
-pub mod faults;
-pub mod leadership;
 pub mod log;
+pub mod markers;
 pub mod records;
 mod rival_reads;
 mod states;
@@ -16,17 +15,17 @@ mod truncations;
 use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{
-    ClientId, Entry, Epoch, Event, FaultId, Header, NodeId, Offset, Partition, Position, ReadRecord, Stamp,
-    Value,
+    ClientId, Entry, Epoch, Event, FaultId, Header, NodeId, Offset, Partition, PartitionState, ReadRecord,
+    Stamp, Value,
 };
 
+use crate::cluster::Cluster;
 use cleanup::Cleanup;
-use coordinators::Coordinators;
+use clients::Clients;
 use course::Course;
-use faults::Faults;
-use leadership::Leadership;
 use log::{Log, Read};
-use records::{NEVER, Producer, RecordId, Records};
+use markers::Markers;
+use records::{NEVER, Producer, ProducerSettings, RecordId, Records};
 use states::States;
 use tenure::Tenures;
 use transactions::Transactions;
@@ -57,42 +56,31 @@ pub enum InvalidHistory {
     TooManyReplicas(Partition),
     #[error("\"t\" must rise from line to line and stay below {NEVER}, but it is {0}")]
     StampOutOfOrder(Stamp),
-    #[error("\"asked\" is {asked}, but a question cannot come after its answer at {t}")]
+    #[error("\"asked\" or \"since\" is {asked}, but a question cannot come after its answer at {t}")]
     AnswerBeforeQuestion { asked: Stamp, t: Stamp },
 }
 
 pub struct Facts {
+    /// With the latest that the history says of the target and the topic. What can change is asked of `cluster`.
     pub header: Header,
+    pub cluster: Cluster,
+    pub clients: Clients,
     pub records: Records,
     pub partitions: BTreeMap<Partition, PartitionFacts>,
-    pub faults: Faults,
     pub course: Course,
     pub states: States,
     pub tenures: Tenures,
     pub truncations: Truncations,
     pub transactions: Transactions,
-    pub coordinators: Coordinators,
+    pub markers: Markers,
     pub cleanup: Cleanup,
-    /// The consumers that see only committed transactions.
-    pub read_committed: BTreeSet<ClientId>,
-    /// The group of each consumer that is in one.
-    pub groups: BTreeMap<ClientId, String>,
-    /// When each member was last given each partition.
-    assigned_at: BTreeMap<(ClientId, Partition), Stamp>,
-    /// When each broker's newest process registered.
-    registrations: BTreeMap<NodeId, Stamp>,
-    /// Whatever the controller had decided by this stamp has been seen, so any later change came after it.
-    pub controller_seen_until: Stamp,
     /// The offsets at which the latest poll brought news.
     pub newly_read: Vec<Offset>,
 }
 
 #[derive(Default)]
 pub struct PartitionFacts {
-    /// When a group's member last began at the start of the log, and a deposed leader that may have sent it there.
-    pub offset_reset: Option<(Stamp, NodeId)>,
     pub log: Log,
-    pub leadership: Leadership,
     /// Every broker that has held it.
     pub replicas: BTreeSet<NodeId>,
 }
@@ -100,8 +88,9 @@ pub struct PartitionFacts {
 impl Facts {
     pub fn new(header: Header) -> Self {
         Self {
-            faults: Faults::new(&header.target),
+            cluster: Cluster::new(&header),
             header,
+            clients: Clients::default(),
             records: Records::default(),
             partitions: BTreeMap::new(),
             course: Course::default(),
@@ -109,44 +98,41 @@ impl Facts {
             tenures: Tenures::default(),
             truncations: Truncations::default(),
             transactions: Transactions::default(),
-            coordinators: Coordinators::default(),
+            markers: Markers::default(),
             cleanup: Cleanup::default(),
-            read_committed: BTreeSet::new(),
-            groups: BTreeMap::new(),
-            assigned_at: BTreeMap::new(),
-            registrations: BTreeMap::new(),
-            controller_seen_until: 0,
             newly_read: Vec::new(),
         }
     }
 
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
         self.check_stamps(entry)?;
-        self.faults.push(entry)?;
-        self.course.push(entry, self.controller_seen_until);
-        self.truncations.push(entry, &self.faults);
         self.take_client_event(entry)?;
         self.take_cluster_event(entry)?;
+        self.cluster.push(entry)?;
+        self.course.push(entry);
+        self.clients.push(entry, &self.cluster);
+        self.truncations.push(entry, &self.cluster.faults);
         self.states.push(entry);
-        self.tenures.push(entry, &mut self.records, &self.faults);
-        self.coordinators.push(
-            entry,
-            (self.controller_seen_until, self.course.last_recovered),
-            &self.registrations,
-        );
-        self.cleanup.push(entry, &self.records, self.header.topic.retention);
+        self.tenures.push(entry, &mut self.records, &self.cluster.faults);
+        self.cleanup.push(entry, &self.records, &self.cluster);
+        self.markers.push(entry);
         self.transactions.push(entry, &self.records)
     }
 
     fn take_client_event(&mut self, &Entry { t, ref event }: &Entry) -> Result<(), InvalidHistory> {
         match event {
-            Event::Producer { client, acks, idempotent, request_timeout_ms } => {
-                let producer = Producer { client: *client, acks: *acks, idempotent: *idempotent };
-                self.records.declare(producer, *request_timeout_ms);
-            }
-            Event::Consumer { client, read_committed, group } => {
-                self.read_committed.extend(read_committed.then_some(*client));
-                self.groups.extend(group.clone().map(|group| (*client, group)));
+            &Event::Producer {
+                client,
+                acks,
+                idempotent,
+                request_timeout_ms,
+                max_in_flight,
+                newest_first,
+            } => {
+                let request_timeout =
+                    request_timeout_ms.map_or(NEVER, |millis| millis.saturating_mul(1_000_000));
+                let settings = ProducerSettings { request_timeout, max_in_flight, newest_first };
+                self.records.declare(Producer { client, acks, idempotent }, settings);
             }
             Event::OffsetCommit { offsets, .. } | Event::GroupOffsets { offsets, .. } => {
                 offsets.iter().try_for_each(|(partition, _)| self.partition(*partition).map(drop))?;
@@ -158,25 +144,16 @@ impl Facts {
             Event::Sent { value, outcome, offset, broker, error } => {
                 self.records.deliver(t, *value, *outcome, *offset, *broker, error.is_none())?;
             }
-            Event::Rebalanced { client, assigned: true, partitions } => {
-                self.assigned_at.extend(partitions.iter().map(|partition| ((*client, *partition), t)));
-            }
-            Event::Poll { client, partition, epoch, records, .. } => {
-                self.poll(t, *partition, *epoch, records)?;
-                if let Some((0, _)) = records.first()
-                    && let Some(since) = self.assigned_at.get(&(*client, *partition)).copied()
-                {
-                    let known = self.partition(*partition)?;
-                    let deposed = known.leadership.deposed_since(since);
-                    known.offset_reset = deposed.map(|broker| (t, broker)).or(known.offset_reset);
-                }
+            Event::Poll { partition, epoch, records, .. } => self.poll(t, *partition, *epoch, records)?,
+            Event::Shared { records, .. } => {
+                records.iter().try_for_each(|(partition, ..)| self.partition(*partition).map(drop))?
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn take_cluster_event(&mut self, &Entry { t, ref event }: &Entry) -> Result<(), InvalidHistory> {
+    fn take_cluster_event(&mut self, Entry { event, .. }: &Entry) -> Result<(), InvalidHistory> {
         match event {
             Event::Target(target) => self.header.target.clone_from(target),
             Event::Topic(topic) => {
@@ -185,41 +162,33 @@ impl Facts {
                     self.partition(*highest)?;
                 }
             }
-            Event::DeleteRecords { partition, .. } | Event::ReplicaRead { partition, .. } => {
-                self.partition(*partition)?;
-            }
-            Event::LogStarts { starts, .. } => {
-                starts.iter().try_for_each(|start| self.partition(start.partition).map(drop))?
+            Event::DeleteRecords { partition, .. }
+            | Event::ReplicaRead { partition, .. }
+            | Event::ForcedElection { partition } => drop(self.partition(*partition)?),
+            Event::LogStarts { starts: answers, .. }
+            | Event::LogEnds { ends: answers, .. }
+            | Event::HighWatermarks { marks: answers, .. } => {
+                answers.iter().try_for_each(|answer| self.partition(answer.partition).map(drop))?
             }
             Event::InternalState { state, .. }
                 if state.replicas.len().max(state.isr.len()) > MAX_REPLICAS =>
             {
                 return Err(InvalidHistory::TooManyReplicas(state.partition));
             }
-            Event::LogEnds { node, ends: answers, .. }
-            | Event::HighWatermarks { node, marks: answers, .. } => {
-                for Position { partition, epoch, .. } in answers {
-                    self.partition(*partition)?.leadership.answered(t, *node, *epoch);
-                }
-            }
             Event::PartitionState(state) => {
                 self.hosted_on(state.partition, &state.replicas)?;
                 self.hosted_on(state.partition, &state.isr)?;
-                let leadership = &mut self.partitions.entry(state.partition).or_default().leadership;
-                leadership.change(t, self.controller_seen_until, state, &self.registrations);
             }
-            Event::Registered { node } => drop(self.registrations.insert(*node, t)),
-            Event::ControllerCurrent { asked } => {
-                self.controller_seen_until = self.controller_seen_until.max(*asked)
-            }
-            Event::ForcedElection { partition } => self.partition(*partition)?.leadership.force_election(t),
             Event::FinalRead { node, partition, epoch, records } => {
-                self.hosted_on(*partition, &[*node])?.leadership.saw_epoch(*epoch);
+                self.hosted_on(*partition, &[*node])?;
                 let log = &mut self.partitions.entry(*partition).or_default().log;
                 log.store(*node, *epoch, records, &mut self.records);
             }
             Event::FinalProducerEpoch { partition, offset } => {
                 self.partition(*partition)?.log.producer_epoch_starts.insert(*offset);
+            }
+            Event::FinalSequenceRepeat { partition, offset } => {
+                self.partition(*partition)?.log.sequence_repeats.insert(*offset);
             }
             Event::FinalReadDone { node, partition, leader, start, end } => {
                 self.hosted_on(*partition, &[*node])?.log.finish_reading(*node, *leader, *start..*end);
@@ -229,40 +198,31 @@ impl Facts {
         Ok(())
     }
 
+    /// Whether the clients are Highwater's own librdkafka, for which its histories name no library.
+    pub fn has_built_in_client(&self) -> bool {
+        let is_highwaters = !self.cluster.settings.subtopics.is_empty() && self.header.target.is_named();
+        self.course.library.is_none() && !self.header.target.simulated && is_highwaters
+    }
+
     /// Whether compaction may have removed this copy by the end of the run.
     pub fn may_be_compacted(&self, id: RecordId, offset: Offset) -> bool {
-        // A replica goes on catching up after its fault has healed.
-        let a_replica_may_have_missed_it = || {
-            let record = &self.records[id];
-            self.faults.any_in_force_after(record.sent_at)
-                || self.partitions[&record.partition].leadership.may_have_lacked_a_replica(record.sent_at)
-        };
-        self.cleanup.may_compact(
-            &self.records,
-            (id, offset),
-            a_replica_may_have_missed_it,
-            self.course.last_stamp,
-        )
+        self.cleanup.may_compact(self, id, offset)
     }
 
     /// Whether some replica's log may by then have started above this offset.
     pub fn may_be_deleted(&self, partition: Partition, offset: Offset) -> bool {
-        self.cleanup.allows_start(
-            &self.records,
-            partition,
-            offset.saturating_add(1).max(1),
-            self.course.last_stamp,
-        )
+        let start = offset.saturating_add(1).max(1);
+        self.cleanup
+            .deletion(self, partition, start, self.course.last_stamp)
+            .is_some_and(|it| it.is_allowed(self))
     }
 
     /// Settles what only the end of the history can tell.
     pub fn close(&mut self) {
-        self.faults.close();
-        for PartitionFacts { log, leadership, .. } in self.partitions.values_mut() {
-            log.close(&mut self.records);
-            leadership.close();
-        }
-        self.cleanup.close(&self.records, &self.partitions);
+        self.cluster.close(self.partitions.keys().copied());
+        self.partitions.values_mut().for_each(|known| known.log.close(&mut self.records));
+        self.cleanup.close(&self.records, &self.partitions, &self.cluster);
+        self.markers.close(&self.records, &self.partitions, &self.transactions);
     }
 
     fn check_stamps(&self, Entry { t, event }: &Entry) -> Result<(), InvalidHistory> {
@@ -272,6 +232,9 @@ impl Facts {
             | Event::HighWatermarks { asked, .. }
             | Event::GroupOffsets { asked, .. }
             | Event::LogStarts { asked, .. }
+            | Event::Settings { since: asked, .. }
+            | Event::PartitionState(PartitionState { since: Some(asked), .. })
+            | Event::InternalState { state: PartitionState { since: Some(asked), .. }, .. }
             | Event::ControllerCurrent { asked }
                 if asked > t =>
             {
@@ -288,7 +251,7 @@ impl Facts {
         epoch: Option<Epoch>,
         records: &[ReadRecord],
     ) -> Result<(), InvalidHistory> {
-        self.partition(partition)?.leadership.saw_epoch(epoch);
+        self.partition(partition)?;
         let log = &mut self.partitions.entry(partition).or_default().log;
         self.newly_read.clear();
         for (offset, value) in records {

@@ -64,15 +64,30 @@ impl Record {
         self.producer.is_some() && self.partition == partition
     }
 
+    pub fn client(&self) -> Option<ClientId> {
+        self.producer.map(|producer| producer.client)
+    }
+
+    pub fn is_idempotent(&self) -> bool {
+        self.producer.is_some_and(|producer| producer.idempotent)
+    }
+
     /// The producer and partition, within which Kafka keeps order.
     pub fn stream(&self) -> Option<(ClientId, Partition)> {
         self.producer.map(|producer| (producer.client, self.partition))
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct ProducerSettings {
+    pub request_timeout: Stamp,
+    pub max_in_flight: Option<u32>,
+    pub newest_first: bool,
+}
+
 struct Session {
     producer: Producer,
-    request_timeout: Stamp,
+    settings: ProducerSettings,
     /// The records that it had queued and then reported with an error, in that order. One is left out if a later
     /// one was under way all along, so they are in the order of sending too.
     given_up: Vec<RecordId>,
@@ -119,18 +134,19 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn declare(&mut self, producer: Producer, request_timeout_ms: Option<u64>) {
-        let request_timeout = request_timeout_ms.map_or(NEVER, |millis| millis.saturating_mul(1_000_000));
-        self.producers.insert(producer.client, Session { producer, request_timeout, given_up: Vec::new() });
+    pub fn declare(&mut self, producer: Producer, settings: ProducerSettings) {
+        self.producers.insert(producer.client, Session { producer, settings, given_up: Vec::new() });
+    }
+
+    pub fn settings_of(&self, producer: Producer) -> ProducerSettings {
+        self.producers[&producer.client].settings
     }
 
     /// Whether its delivery took long enough for a broker to have answered with a timeout.
     pub fn may_have_timed_out(&self, record: &Record) -> bool {
-        let session = record
-            .producer
-            .filter(|producer| producer.acks == Acks::All)
-            .map(|it| &self.producers[&it.client]);
-        session.is_some_and(|session| record.delivered_at - record.sent_at >= session.request_timeout)
+        let producer = record.producer.filter(|producer| producer.acks == Acks::All);
+        producer
+            .is_some_and(|it| record.delivered_at - record.sent_at >= self.settings_of(it).request_timeout)
     }
 
     /// Whether its producer gave up on any record that was under way along with it.

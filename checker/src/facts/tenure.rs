@@ -12,8 +12,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use highwater_history::{Entry, Epoch, Event, NodeId, Offset, Partition, Position, Stamp};
 
-use super::faults::Faults;
 use super::records::{Record, RecordId, Records};
+use crate::cluster::faults::Faults;
 
 /// A broker served a record and later put the high watermark at or below it.
 pub struct Contradiction {

@@ -1,11 +1,12 @@
-//! Each transaction as its producer saw it, and what the final logs' markers make of its records.
+//! Each transaction as its producer saw it.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use highwater_history::{ClientId, Entry, Event, Offset, Partition, Stamp, Value};
+use highwater_history::{ClientId, Entry, Event, Stamp, Value};
 
 use super::InvalidHistory;
+use super::clients::Call;
 use super::records::{NEVER, RecordId, Records};
 
 pub struct Transaction {
@@ -27,18 +28,15 @@ impl Transaction {
         self.ending.filter(|(_, commit)| *commit).map(|(at, _)| at)
     }
 
+    /// Its request to end, if it made one.
+    pub fn end_call(&self) -> Option<Call> {
+        let (began, _) = self.ending?;
+        Some(Call { client: self.client, began, acknowledged: self.ended, next: self.next_ending })
+    }
+
     pub fn is_acknowledged_commit(&self) -> bool {
         self.asked_to_commit().is_some() && self.ended != NEVER
     }
-}
-
-/// What the final log says of a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fate {
-    Committed,
-    Aborted,
-    /// No marker follows it.
-    Open,
 }
 
 #[derive(Default)]
@@ -52,12 +50,6 @@ pub struct Transactions {
     /// The open transactions that each consumer reads for.
     readers: BTreeMap<ClientId, Vec<usize>>,
     of_record: HashMap<RecordId, usize>,
-    /// By partition and last offset: the first offset and the producer id.
-    batches: BTreeMap<(Partition, Offset), (Offset, i64)>,
-    /// By partition, producer id and offset: whether it commits.
-    markers: BTreeMap<(Partition, i64, Offset), bool>,
-    /// How many more of the commit markers bear a new producer epoch than do not.
-    new_epochs: i64,
 }
 
 impl Transactions {
@@ -122,39 +114,20 @@ impl Transactions {
                     }
                 }
             }
-            Event::FinalTxnBatch { partition, producer, first, last } => {
-                self.batches.insert((*partition, *last), (*first, *producer));
-            }
-            Event::FinalMarker { partition, producer, offset, commit, new_epoch } => {
-                self.new_epochs += i64::from(*commit) * if *new_epoch { 1 } else { -1 };
-                self.markers.insert((*partition, *producer, *offset), *commit);
-            }
+
             _ => {}
         }
         Ok(())
     }
 
-    /// Under the second protocol every commit starts a producer epoch. Under the first, only a loss can make one seem to.
-    pub fn have_second_protocol(&self) -> bool {
-        self.new_epochs > 0
+    /// This producer's transactions, in order.
+    pub fn of_client(&self, client: ClientId) -> &[usize] {
+        self.by_client.get(&client).map_or(&[], Vec::as_slice)
     }
 
     /// The place in `all` of the transaction that a record was sent in.
     #[inline]
     pub fn of(&self, record: RecordId) -> Option<usize> {
         if self.all.is_empty() { None } else { self.of_record.get(&record).copied() }
-    }
-
-    /// A record outside any transaction counts as committed.
-    pub fn fate(&self, partition: Partition, offset: Offset) -> Fate {
-        let batch = self.batches.range((partition, offset)..=(partition, Offset::MAX)).next();
-        let Some((_, &(_, producer))) = batch.filter(|(_, (first, _))| *first <= offset) else {
-            return Fate::Committed;
-        };
-        match self.markers.range((partition, producer, offset)..=(partition, producer, Offset::MAX)).next() {
-            Some((_, true)) => Fate::Committed,
-            Some((_, false)) => Fate::Aborted,
-            None => Fate::Open,
-        }
     }
 }

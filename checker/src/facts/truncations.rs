@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use highwater_history::{Entry, Event, FaultKind, NodeId, Partition, Position, ProtocolStep, Stamp};
 
 use super::Facts;
-use super::faults::Faults;
+use crate::cluster::faults::Faults;
 
 #[derive(Default)]
 pub struct Truncations {

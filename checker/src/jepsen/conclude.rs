@@ -69,6 +69,7 @@ pub fn conclude(facts: &Facts, rules: Rules, findings: Vec<Finding>) -> RunResul
         version: None,
         client: None,
         app: None,
+        changes: Vec::new(),
         brokers: 0,
         elr: false,
         topic: no_topic(),

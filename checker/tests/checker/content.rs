@@ -50,12 +50,26 @@ fn corruption_is_a_violation() {
 }
 
 #[test]
-fn replicas_must_agree_as_far_as_both_were_read() {
+fn replicas_must_agree_and_only_one_out_of_sync_may_be_short() {
     let mut story = Story::new();
     let [first, second, other] = [(); 3].map(|()| story.send(Acks::All));
     story.stored(1, true, &[(0, first), (0, second)]);
     story.stored(2, false, &[(0, first)]);
+    assert_eq!(story.findings(Kafka), ["violation 1 replica-divergence"]);
+    story.leads(1, 0, &[1, 3]);
     assert_eq!(story.findings(Kafka), NOTHING);
     story.stored(3, false, &[(0, first), (0, other)]);
     assert_eq!(story.findings(Kafka), ["violation 1 replica-divergence"]);
+}
+
+#[test]
+fn an_in_sync_follower_may_start_later_only_where_records_may_be_deleted() {
+    for (retention, expected) in [(false, &["violation 1 replica-divergence"][..]), (true, &[])] {
+        let mut story = Story::new();
+        story.header.topic.retention = retention;
+        let value = story.write(Acks::All, 1, 0);
+        story.push(Event::FinalReadDone { node: 2, partition: 0, leader: false, start: 1, end: 1 });
+        story.ends_with(&[(0, value)]);
+        assert_eq!(story.findings(Kafka), expected);
+    }
 }

@@ -116,3 +116,64 @@ fn a_reset_gives_the_same_records_again() {
     assert_eq!(replayed_from(1), NOTHING);
     assert_eq!(replayed_from(2), ["violation 1 poll-skip"]);
 }
+
+/// Broker 2 is elected to coordinate from outside the ISR, and all recover.
+fn unclean_election(story: &mut Story) {
+    story.coordinates(Coordinated::Groups, 2, 1, &[2]);
+    story.coordinates(Coordinated::Groups, 2, 1, &[1, 2, 3]);
+    story.push(Event::Recovered);
+}
+
+#[test]
+fn an_election_excuses_the_loss_only_of_a_commit_that_its_leader_can_have_missed() {
+    for (moment, is_excused) in [(0, false), (1, true), (2, false)] {
+        let (mut story, values) = story();
+        story.shows_settings("__consumer_offsets", 1, &[("unclean.leader.election.enable", "true")]);
+        let steps: [fn(&mut Story); 3] =
+            [|story| story.coordinates(Coordinated::Groups, 1, 0, &[1]), unclean_election, |_| ()];
+        for (place, step) in steps.into_iter().enumerate() {
+            if place == moment {
+                commit(&mut story, 2, false, None);
+            }
+            step(&mut story);
+        }
+        shows(&mut story, 2, GROUP, -1);
+        let expected = if is_excused {
+            "permitted 1 group-offset-lost unclean-election"
+        } else {
+            "violation 1 group-offset-lost"
+        };
+        assert_eq!(findings(story, values), [expected], "moment {moment}");
+    }
+}
+
+#[test]
+fn the_coordinators_own_setting_decides_and_not_the_topics() {
+    for (of_topic, of_coordinator) in [(false, true), (true, false)] {
+        let (mut story, values) = story();
+        story.header.topic.unclean_election = of_topic;
+        story.shows_settings(
+            "__consumer_offsets",
+            1,
+            &[("unclean.leader.election.enable", &of_coordinator.to_string())],
+        );
+        story.coordinates(Coordinated::Groups, 1, 0, &[1]);
+        commit(&mut story, 2, false, None);
+        unclean_election(&mut story);
+        shows(&mut story, 2, GROUP, -1);
+        assert_eq!(findings(story, values)[0].starts_with("permitted"), of_coordinator);
+    }
+}
+
+#[test]
+fn each_stray_commit_overwrites_one_later_commit() {
+    let (mut story, values) = story();
+    commit(&mut story, 1, false, None);
+    story.push(Event::ClientError { client: MEMBER, error: "timed out".to_owned() });
+    commit(&mut story, 2, false, None);
+    shows(&mut story, 1, GROUP, 1);
+    assert_eq!(findings(story.clone(), values), NOTHING);
+    commit(&mut story, 3, false, None);
+    shows(&mut story, 1, GROUP, 1);
+    assert_eq!(findings(story, values), ["violation 1 group-offset-lost"]);
+}

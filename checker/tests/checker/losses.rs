@@ -257,7 +257,9 @@ fn polled_metadata_cannot_show_that_an_election_was_clean() {
 fn no_isr_rule_excuses_a_broker_that_has_none() {
     let mut story = last_replica_standing(1);
     story.header.target.replication = Replication::Other;
-    assert_eq!(story.findings(Kafka), ["violation 1 lost-write unexplained"]);
+    assert_eq!(story.findings(Kafka), ["violation 1 lost-write unflushed-leader"]);
+    let explanation = &story.check(Kafka).findings[0].explanation;
+    assert!(explanation.contains("took 100 unflushed bytes from broker 1"), "{explanation}");
 }
 
 #[test]

@@ -2,6 +2,8 @@
 //! correct Kafka can produce.
 
 mod app;
+mod blame;
+mod changes;
 mod cleanup;
 mod content;
 mod cycles;
@@ -12,6 +14,7 @@ mod lookups;
 mod losses;
 mod model;
 mod order;
+mod promises;
 mod properties;
 mod reference;
 mod shares;

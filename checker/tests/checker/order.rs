@@ -43,7 +43,14 @@ fn its_own_lost_connection_is_reason_enough_but_a_consumers_is_not() {
 }
 
 fn producer(idempotent: bool, request_timeout_ms: Option<u64>) -> Event {
-    Event::Producer { client: Acks::All as u32, acks: Acks::All, idempotent, request_timeout_ms }
+    Event::Producer {
+        client: Acks::All as u32,
+        acks: Acks::All,
+        idempotent,
+        request_timeout_ms,
+        max_in_flight: None,
+        newest_first: false,
+    }
 }
 
 #[test]
@@ -57,7 +64,7 @@ fn so_is_a_delivery_that_outlasted_the_request_timeout() {
 }
 
 #[test]
-fn an_idempotent_producer_may_resend_only_after_giving_up_on_a_record() {
+fn an_idempotent_producer_that_gave_up_on_a_record_may_resend_only_in_a_new_epoch() {
     let mut story = after_a_healed_fault();
     story.push(producer(true, None));
     let overtaken = ["violation 1 duplicate", "violation 1 nonmonotonic-send KAFKA-15591"];
@@ -76,8 +83,16 @@ fn an_idempotent_producer_may_resend_only_after_giving_up_on_a_record() {
         error,
     });
     story.ack(twice, 1, 1);
-    story.ends_with(&[(0, twice), (0, twice)]);
-    assert_eq!(story.findings(Committed), ["permitted 1 duplicate"]);
+    for (shows_epoch, expected) in
+        [(false, "violation 1 duplicate"), (true, "permitted 1 duplicate new-producer-epoch")]
+    {
+        let mut story = story.clone();
+        if shows_epoch {
+            story.push(Event::FinalProducerEpoch { partition: 0, offset: 1 });
+        }
+        story.ends_with(&[(0, twice), (0, twice)]);
+        assert_eq!(story.findings(Committed), [expected]);
+    }
 }
 
 #[test]
@@ -125,5 +140,85 @@ fn an_idempotent_producer_that_had_reason_to_resend_may_do_so_only_in_a_new_epoc
         story.push(Event::FinalProducerEpoch { partition: 0, offset: new_epoch_at });
         story.ends_with(&[(0, calm), (0, twice), (0, twice)]);
         assert_eq!(story.findings(Committed), [expected]);
+    }
+}
+
+#[test]
+fn another_producers_new_epoch_excuses_no_duplicate() {
+    let mut story = after_a_healed_fault();
+    story.push(producer(true, None));
+    let twice = story.send(Acks::All);
+    let other = story.write(Acks::Leader, 1, 1);
+    story.ack(twice, 1, 2);
+    story.push(Event::FinalProducerEpoch { partition: 0, offset: 1 });
+    story.ends_with(&[(0, twice), (0, other), (0, twice)]);
+    assert_eq!(story.findings(Committed), ["violation 1 duplicate"]);
+}
+
+#[test]
+fn only_what_befell_its_own_partition_or_itself_gives_a_producer_reason_to_resend() {
+    type Happening = fn(&mut Story);
+    let cases: [(Happening, _); 6] = [
+        (|_| (), FORBIDDEN),
+        (|story| _ = story.begin_fault(FaultKind::Pause, 4), FORBIDDEN),
+        (|story| _ = story.begin_fault(FaultKind::Pause, 3), PERMITTED),
+        (
+            |story| story.push(Event::ClientError { client: Acks::Leader as u32, error: String::new() }),
+            FORBIDDEN,
+        ),
+        (|story| story.leads(1, 0, &[1]), PERMITTED),
+        (|story| story.shows_settings("t", 1, &[("min.insync.replicas", "3")]), PERMITTED),
+    ];
+    for (number, (event, expected)) in cases.into_iter().enumerate() {
+        let mut story = Story::new();
+        story.shows_settings("t", 1, &[("min.insync.replicas", "2")]);
+        event(&mut story);
+        assert_eq!(resent(story, Vec::new()), expected, "case {number}");
+    }
+}
+
+#[test]
+fn its_own_error_is_a_reason_only_until_it_has_got_through_again() {
+    let mut story = Story::new();
+    story.push(Event::ClientError { client: Acks::All as u32, error: "disconnected".to_owned() });
+    let calm = story.write(Acks::All, 1, 0);
+    assert_eq!(resent(story, vec![(0, calm)]), FORBIDDEN);
+}
+
+fn set_to(max_in_flight: Option<u32>, newest_first: bool) -> Event {
+    let (client, acks) = (Acks::All as u32, Acks::All);
+    Event::Producer { client, acks, idempotent: false, request_timeout_ms: None, max_in_flight, newest_first }
+}
+
+#[test]
+fn one_request_in_flight_keeps_order_in_any_library_but_librdkafka() {
+    for (library, expected) in [(Some("other"), "violation"), (None, "permitted")] {
+        let mut story = after_a_healed_fault();
+        story.is_highwaters();
+        library.iter().for_each(|name| story.push(Event::Library { name: (*name).to_owned() }));
+        story.push(set_to(Some(1), false));
+        let findings = resent(story, Vec::new());
+        assert!(findings.contains(&format!("{expected} 1 nonmonotonic-send")), "{findings:?}");
+        assert!(findings.contains(&"permitted 1 duplicate".to_owned()), "{findings:?}");
+    }
+}
+
+#[test]
+fn a_producer_that_sends_its_newest_first_may_reorder_only_what_it_still_held() {
+    for (was_held, expected) in
+        [(true, "permitted 1 nonmonotonic-send newest-first"), (false, "violation 1 nonmonotonic-send")]
+    {
+        let mut story = Story::new();
+        story.push(set_to(None, true));
+        let first = story.send(Acks::All);
+        if !was_held {
+            story.ack(first, 1, 1);
+        }
+        let second = story.write(Acks::All, 1, 0);
+        if was_held {
+            story.ack(first, 1, 1);
+        }
+        story.ends_with(&[(0, second), (0, first)]);
+        assert!(story.findings(Committed).contains(&expected.to_owned()), "{:?}", story.findings(Committed));
     }
 }

@@ -54,12 +54,7 @@ impl Story {
         };
         let mut story = Self { header, entries: Vec::new(), now: 0, next_value: 0, next_fault: 0 };
         for acks in Acks::ALL {
-            story.push(Event::Producer {
-                client: *acks as ClientId,
-                acks: *acks,
-                idempotent: false,
-                request_timeout_ms: None,
-            });
+            story.push(Event::producer(*acks as ClientId, *acks, false));
         }
         for node in 1..=3 {
             story.push(Event::Registered { node });
@@ -91,6 +86,31 @@ impl Story {
         shape(&mut self.entries.last_mut().unwrap().event);
         self.ack(value, 1, offset);
         value
+    }
+
+    /// As in a history of Highwater's own, whose clients are librdkafka unless it names another.
+    pub fn is_highwaters(&mut self) {
+        self.push(Event::Subtopic(Subtopic { name: "t".to_owned(), partitions: 1, ..Subtopic::default() }));
+    }
+
+    /// The broker has had these since the entry before.
+    pub fn shows_settings(&mut self, topic: &str, node: NodeId, values: &[(&str, &str)]) {
+        self.has_had_settings(self.now, topic, node, values);
+    }
+
+    pub fn has_had_settings(&mut self, since: Stamp, topic: &str, node: NodeId, values: &[(&str, &str)]) {
+        let values = values.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
+        self.push(Event::Settings { topic: topic.to_owned(), node, since, values });
+    }
+
+    /// The state of a coordinator's own partition.
+    pub fn coordinates(&mut self, of: Coordinated, leader: NodeId, epoch: Epoch, isr: &[NodeId]) {
+        self.controller_current();
+        self.push(Event::InternalState {
+            of,
+            state: PartitionState { leader: Some(leader), ..leaderless(epoch, isr) },
+        });
+        self.controller_current();
     }
 
     pub fn pass_millis(&mut self, millis: u64) {
@@ -229,6 +249,7 @@ pub fn leaderless(epoch: Epoch, isr: &[NodeId]) -> PartitionState {
         elr: Vec::new(),
         last_known_elr: Vec::new(),
         source: Source::Controller,
+        since: None,
     }
 }
 

@@ -213,6 +213,17 @@ fn a_member_that_a_deposed_leader_sends_back_to_the_start_explains_duplicate_out
     }
 }
 
+/// A new producer takes over the transactional id, and has its first record acknowledged at offset 0.
+fn successor_writes(story: &mut Story) {
+    let (client, value) = (30, 1000);
+    story.push(Event::producer(client, Acks::All, true));
+    story.push(Event::TxnBegin { client, reader: None });
+    story.push(Event::send(client, 0, value));
+    story.ack(value, 1, 0);
+    story.push(Event::TxnEnding { client, commit: true });
+    story.push(Event::TxnEnded { client, error: None });
+}
+
 /// Broker 1 loses power as the last member of the ISR, and leads again. `show` records each state.
 fn last_replica_loses_power(story: &mut Story, show: impl Fn(&mut Story, PartitionState)) {
     let led = |epoch| PartitionState { leader: Some(1), ..leaderless(epoch, &[1]) };
@@ -237,9 +248,9 @@ fn a_write_taken_for_an_earlier_producers_is_excused_only_if_the_coordinator_los
         if lost_state {
             last_replica_loses_power(&mut story, show);
         }
-        transact(&mut story, 0, true, None);
+        successor_writes(&mut story);
         ends_with(&mut story, &[InTxn(first), Commit]);
-        assert_eq!(story.findings(Kafka), [format!("{expected} +inconsistent-offsets +nonmonotonic-send")]);
+        assert_eq!(story.findings(Kafka), [format!("{expected} +inconsistent-offsets")]);
     }
 }
 
@@ -252,7 +263,7 @@ fn a_later_election_is_not_blamed_for_a_write_taken_for_an_earlier_producers() {
     let first = transact(&mut story, 0, true, None);
     last_replica_loses_power(&mut story, show);
     story.leads(1, 1, &[1, 2, 3]);
-    transact(&mut story, 0, true, None);
+    successor_writes(&mut story);
     story.leads(2, 2, &[2, 3]);
     ends_with(&mut story, &[InTxn(first), Commit]);
     let findings = story.findings(Kafka);
@@ -300,4 +311,149 @@ fn a_marker_at_the_end_of_an_epoch_is_no_truncation() {
     story.log_end(2, 1, 2);
     ends_with(&mut story, &[InTxn(value), Commit]);
     assert_eq!(story.check(Kafka).counts.truncations, 0);
+}
+
+fn times_out(story: &mut Story) {
+    story.push(Event::ClientError { client: WRITER, error: "timed out".to_owned() });
+}
+
+#[test]
+fn each_stray_end_acts_on_one_transaction() {
+    for (timeouts, expected) in [
+        (1, &["violation 2 lost-write", "permitted 1 lost-write KAFKA-17754"][..]),
+        (3, &["permitted 3 lost-write KAFKA-17754"]),
+    ] {
+        let mut story = story();
+        let mut log = vec![InTxn(transact(&mut story, 0, false, None)), Abort];
+        (0..timeouts).for_each(|_| times_out(&mut story));
+        [2, 4, 6]
+            .into_iter()
+            .for_each(|offset| log.extend([InTxn(transact(&mut story, offset, true, None)), Abort]));
+        ends_with(&mut story, &log);
+        assert_eq!(story.findings(Kafka), expected);
+    }
+}
+
+#[test]
+fn a_stray_end_dies_with_its_broker_and_leaves_a_marker_of_its_own() {
+    for (killed, has_marker, expected) in [
+        (2, true, "permitted 1 G1a KAFKA-17754"),
+        (1, true, "violation 1 G1a"),
+        (2, false, "violation 1 G1a"),
+    ] {
+        let mut story = Story::new();
+        story.coordinates(Coordinated::Transactions, 1, 0, &[1, 2, 3]);
+        let first = transact(&mut story, 0, true, None);
+        times_out(&mut story);
+        story.restart(FaultKind::Kill, killed);
+        let mut log = vec![InTxn(first), Commit, InTxn(transact(&mut story, 2, false, None))];
+        log.extend(has_marker.then_some(Commit));
+        log.extend([InTxn(transact(&mut story, log.len() as Offset, true, None)), Commit]);
+        ends_with(&mut story, &log);
+        assert_eq!(story.findings(Kafka), [expected]);
+    }
+}
+
+/// Broker 2 is elected from outside the ISR, and all recover.
+fn unclean_election(story: &mut Story, show: impl Fn(&mut Story, NodeId, Epoch, &[NodeId])) {
+    story.header.topic.unclean_election = true;
+    for (leader, epoch, isr) in [(1, 0, &[1][..]), (2, 1, &[2]), (2, 1, &[1, 2, 3])] {
+        story.controller_current();
+        show(story, leader, epoch, isr);
+    }
+    story.push(Event::Recovered);
+}
+
+/// The final log again, with the records from this offset on in epoch 1.
+fn has_epoch_1_from(story: &mut Story, first: Offset) {
+    let place =
+        story.entries.iter().position(|entry| matches!(entry.event, Event::FinalRead { .. })).unwrap();
+    let Event::FinalRead { records, .. } = &mut story.entries[place].event else { unreachable!() };
+    let later = records.split_off(records.partition_point(|(offset, _)| *offset < first));
+    story.push(Event::FinalRead { node: 1, partition: 0, epoch: Some(1), records: later });
+}
+
+#[test]
+fn an_election_excuses_a_wrong_marker_only_of_a_transaction_that_it_can_have_cut() {
+    for (wrong, is_excused) in [(0, false), (1, true), (2, false)] {
+        let mut story = Story::new();
+        let mut values = vec![transact(&mut story, 0, true, None), transact(&mut story, 2, true, None)];
+        unclean_election(&mut story, Story::leads);
+        values.extend([transact(&mut story, 4, true, None), transact(&mut story, 6, true, None)]);
+        let each = (0..)
+            .zip(values)
+            .flat_map(|(place, value)| [InTxn(value), if place == wrong { Abort } else { Commit }]);
+        ends_with(&mut story, &Vec::from_iter(each));
+        has_epoch_1_from(&mut story, 4);
+        let expected =
+            if is_excused { "permitted 1 lost-write unclean-election" } else { "violation 1 lost-write" };
+        assert_eq!(story.findings(Kafka), [expected], "transaction {wrong}");
+    }
+}
+
+#[test]
+fn a_coordinators_loss_excuses_a_wrong_marker_only_of_a_transaction_that_was_unfinished() {
+    let show = |story: &mut Story, leader, epoch, isr: &[NodeId]| {
+        story.coordinates(Coordinated::Transactions, leader, epoch, isr)
+    };
+    for (wrong, is_excused) in [(0, false), (1, true), (2, false)] {
+        let mut story = Story::new();
+        let mut values = vec![transact(&mut story, 0, true, None), transact(&mut story, 2, true, None)];
+        unclean_election(&mut story, show);
+        values.push(transact(&mut story, 4, true, None));
+        let each = (0..)
+            .zip(values)
+            .flat_map(|(place, value)| [InTxn(value), if place == wrong { Abort } else { Commit }]);
+        ends_with(&mut story, &Vec::from_iter(each));
+        let expected =
+            if is_excused { "permitted 1 lost-write unclean-election" } else { "violation 1 lost-write" };
+        assert_eq!(story.findings(Kafka), [expected], "transaction {wrong}");
+    }
+}
+
+#[test]
+fn no_single_election_excuses_a_read_of_what_was_aborted_all_along() {
+    let of_coordinator = |story: &mut Story, leader, epoch, isr: &[NodeId]| {
+        story.coordinates(Coordinated::Transactions, leader, epoch, isr)
+    };
+    for (is_of_coordinator, reads_first) in [(false, false), (false, true), (true, false), (true, true)] {
+        let mut story = story();
+        of_coordinator(&mut story, 1, 0, &[1, 2, 3]);
+        let aborted = transact(&mut story, 0, false, None);
+        if reads_first {
+            story.read(1, 0, 0, aborted);
+        }
+        unclean_election(&mut story, if is_of_coordinator { of_coordinator } else { Story::leads });
+        if !reads_first {
+            story.read(2, 0, 0, aborted);
+        }
+        let next = transact(&mut story, 2, true, None);
+        ends_with(&mut story, &[InTxn(aborted), Abort, InTxn(next), Commit]);
+        has_epoch_1_from(&mut story, 2);
+        assert_eq!(story.findings(Kafka), ["violation 1 G1a"], "{is_of_coordinator} {reads_first}");
+    }
+}
+
+#[test]
+fn an_election_that_took_an_abort_marker_excuses_the_reads_after_it() {
+    const WRONG_MARKER: &str = "permitted 1 G1a unclean-election";
+    for (reads_first, expected) in
+        [(false, &[WRONG_MARKER][..]), (true, &["violation 1 open-txn-read", WRONG_MARKER])]
+    {
+        let mut story = story();
+        begin(&mut story);
+        let aborted = story.write(Acks::All, 1, 0);
+        if reads_first {
+            story.read(1, 0, 0, aborted);
+        }
+        end(&mut story, false, None);
+        unclean_election(&mut story, Story::leads);
+        let next = transact(&mut story, 1, true, None);
+        if !reads_first {
+            story.read(2, 0, 0, aborted);
+        }
+        ends_with(&mut story, &[InTxn(aborted), InTxn(next), Commit]);
+        has_epoch_1_from(&mut story, 1);
+        assert_eq!(story.findings(Kafka), expected);
+    }
 }

@@ -87,15 +87,17 @@ impl<'a> Fields<'a> {
     }
 
     pub fn partitions(&mut self, topics: &Topics) -> Result<Vec<Partition>> {
+        // A topic can gain partitions during a run. Those are left out.
         let known = |name: &str| {
             let (topic, index) = name.split_once(':')?;
-            topics.number(topic, index.parse().ok()?)
+            let index = index.parse::<u32>().ok()?.try_into().ok()?;
+            topics.number(topic, 0).map(|_| topics.number(topic, index))
         };
         let list = self.text()?;
         let names = list.split(',').filter(|name| !name.is_empty());
-        names
-            .map(|name| known(name).with_context(|| format!("{name:?} is no partition of that client")))
-            .collect()
+        let each =
+            names.map(|name| known(name).with_context(|| format!("{name:?} is no partition of that client")));
+        each.filter_map(Result::transpose).collect()
     }
 
     pub fn settings(&mut self) -> ClientSettings {

@@ -16,6 +16,7 @@ use highwater_interfaces::{
     ClientSettings, Clients, Consumer, Member, Offsets, Producer, ProducerReport, Sharer, Topics,
 };
 
+use crate::Bootstrap;
 use handle::{Handle, Subscriber};
 pub use inbox::Hello;
 use inbox::{Inbox, Mailbox, Reports};
@@ -53,7 +54,7 @@ pub struct DrivenClients {
     process: Process,
     hello: Hello,
     inbox: Inbox,
-    bootstrap_servers: String,
+    bootstrap_servers: Bootstrap,
     /// Where consumers begin, if not at the beginning.
     starts: Offsets,
     next_id: Cell<u32>,
@@ -65,7 +66,7 @@ impl DrivenClients {
     pub async fn start(
         command: Command,
         log: File,
-        bootstrap_servers: String,
+        bootstrap_servers: Bootstrap,
         starts: Offsets,
     ) -> Result<(Self, impl Future<Output = Breakdown>)> {
         let inbox = Inbox::default();
@@ -83,7 +84,7 @@ impl DrivenClients {
 
     fn complete(&self, settings: &ClientSettings) -> ClientSettings {
         let mut settings = settings.clone();
-        settings.insert("bootstrap.servers".to_owned(), self.bootstrap_servers.clone());
+        settings.insert("bootstrap.servers".to_owned(), (self.bootstrap_servers)());
         settings
     }
 

@@ -90,6 +90,18 @@ impl<'a> Admin<'a> {
         outcome
     }
 
+    /// Asks the broker that Metadata names as the controller. Under KRaft that is any, which passes the request on.
+    pub(super) async fn ask_controller<C: Call>(
+        &self,
+        versions: RangeInclusive<i16>,
+        request: C,
+    ) -> Result<C::Response> {
+        let controller = self.metadata(Some(&[])).await?.controller_id.0;
+        let brokers = self.remote.brokers();
+        self.ask_at(if brokers.contains(&controller) { controller } else { brokers[0] }, versions, request)
+            .await
+    }
+
     /// With no names, every topic that the user may see. It never creates one.
     pub(super) async fn metadata(&self, names: Option<&[&str]>) -> Result<MetadataResponse> {
         let topic = |name: &&str| MetadataRequestTopic::default().with_name(Some(topic_name(name)));

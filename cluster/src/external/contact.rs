@@ -41,9 +41,9 @@ impl Remote {
         Ok(remote)
     }
 
-    /// The one that takes requests for the controller comes first, as a cluster with ZooKeeper needs.
+    /// Those that were listed last. The one that takes requests for the controller comes first, as a cluster with ZooKeeper needs.
     pub fn brokers(&self) -> Vec<NodeId> {
-        let mut ids: Vec<_> = self.metadata.brokers.iter().map(|broker| broker.node_id.0).collect();
+        let mut ids = self.directory.listed();
         let is_kraft = !self.versions.finalized_features.is_empty();
         ids.sort_by_key(|id| (is_kraft || *id != self.metadata.controller_id.0, *id));
         ids
@@ -51,6 +51,14 @@ impl Remote {
 
     pub fn bootstrap_servers(&self) -> String {
         Address::join(&self.directory.bootstrap)
+    }
+
+    /// The same, and the brokers that have joined since, which may be all that is left.
+    pub fn current_servers(&self) -> String {
+        let is_new = |node: &NodeId| self.metadata.brokers.iter().all(|first| first.node_id.0 != *node);
+        let newcomers =
+            self.brokers().into_iter().filter(is_new).filter_map(|node| self.directory.address_of(node));
+        Address::join(&Vec::from_iter(self.directory.bootstrap.iter().cloned().chain(newcomers)))
     }
 
     pub fn security(&self) -> Arc<Security> {

@@ -29,16 +29,28 @@ pub struct Directory {
     pub security: Arc<Security>,
     /// A broker that is down keeps its last address.
     brokers: Mutex<BTreeMap<NodeId, Address>>,
+    /// Those in the latest answer.
+    listed: Mutex<Vec<NodeId>>,
     heard: Mutex<Instant>,
 }
 
 impl Directory {
     pub fn new(bootstrap: Vec<Address>, security: Arc<Security>) -> Self {
-        Self { bootstrap, security, brokers: Mutex::default(), heard: Mutex::new(Instant::now()) }
+        Self {
+            bootstrap,
+            security,
+            brokers: Mutex::default(),
+            listed: Mutex::default(),
+            heard: Mutex::new(Instant::now()),
+        }
     }
 
     pub fn address_of(&self, broker: NodeId) -> Option<Address> {
         lock(&self.brokers).get(&broker).cloned()
+    }
+
+    pub fn listed(&self) -> Vec<NodeId> {
+        lock(&self.listed).clone()
     }
 
     pub fn broker_at(&self, address: &Address) -> NodeId {
@@ -47,6 +59,9 @@ impl Directory {
 
     pub fn learn(&self, metadata: &MetadataResponse) {
         *lock(&self.heard) = Instant::now();
+        if !metadata.brokers.is_empty() {
+            *lock(&self.listed) = metadata.brokers.iter().map(|broker| broker.node_id.0).collect();
+        }
         lock(&self.brokers).extend(metadata.brokers.iter().map(|broker| {
             (broker.node_id.0, Address { host: broker.host.to_string(), port: broker.port as u16 })
         }));

@@ -60,8 +60,7 @@ impl Admin<'_> {
         let request = DeleteTopicsRequest::default()
             .with_topic_names(vec![topic_name(name)])
             .with_timeout_ms(LIMIT.as_millis() as i32);
-        let controller = self.metadata(Some(&[])).await?.controller_id.0;
-        let response = self.ask_at(controller, 1..=5, request).await?;
+        let response = self.ask_controller(1..=5, request).await?;
         let code = response.responses.first().context("DeleteTopics answered with no topic")?.error_code;
         if code != ResponseError::UnknownTopicOrPartition.code() {
             check(code)?;

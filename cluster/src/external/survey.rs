@@ -151,8 +151,12 @@ impl Admin<'_> {
             .with_topics(vec![topic])
             .with_validate_only(true)
             .with_timeout_ms(LIMIT.as_millis() as i32);
-        let answer =
-            self.ask(4..=5, request).await?.topics.pop().context("CreateTopics answered with no topic")?;
+        let answer = self
+            .ask_controller(4..=5, request)
+            .await?
+            .topics
+            .pop()
+            .context("CreateTopics answered with no topic")?;
         ensure!(
             answer.error_code != ResponseError::TopicAuthorizationFailed.code(),
             "an ACL is missing on {servers}: Create on topic {name}. Add those that --dry-run lists, or name a topic \

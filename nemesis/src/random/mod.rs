@@ -46,6 +46,7 @@ pub struct RandomPlan {
     apis: &'static [ApiKey],
     /// The kinds of fault that the cluster's operator makes, if it has one.
     operated: Option<Vec<FaultKind>>,
+    keeps_to_promises: bool,
     faults_drawn: u64,
     sweeps_drawn: u64,
 }
@@ -84,6 +85,7 @@ impl RandomPlan {
             coordinators: Vec::new(),
             apis: &[ApiKey::Produce, ApiKey::Fetch],
             operated: None,
+            keeps_to_promises: false,
             faults_drawn: 0,
             sweeps_drawn: 0,
         }
@@ -104,6 +106,15 @@ impl RandomPlan {
         };
         let style = if operator.is_some() { Style::Sweeps } else { self.style };
         Self { operated: operator.map(made), style, ..self }
+    }
+
+    /// With true, a power loss or a lost disk that Kafka does not promise to survive becomes a kill.
+    pub fn within_promises(self, keeps_to_them: bool) -> Self {
+        Self { keeps_to_promises: keeps_to_them && self.has_followers, ..self }
+    }
+
+    pub(crate) fn keeps_to_promises(&self) -> bool {
+        self.keeps_to_promises
     }
 
     fn reaches_only_clients(&self, kind: FaultKind) -> bool {

@@ -135,7 +135,9 @@ impl RandomPlan {
         if self.has_controllers && suits_controllers && (kind != FaultKind::PowerLoss || may_lose_power) {
             roles.extend([Role::Controller; 2]);
         }
-        if self.overlap > 1 {
+        // Kafka does not promise to survive that on all its in-sync replicas at once.
+        let takes_records = matches!(kind, FaultKind::PowerLoss | FaultKind::DiskLoss);
+        if self.overlap > 1 && !(self.keeps_to_promises && takes_records) {
             roles.push(Role::InSync);
             roles.extend(self.has_followers.then_some(Role::Followers));
         }

@@ -154,6 +154,8 @@ pub struct Reached {
     pub isr_shrinks: u64,
     pub truncations: u64,
     pub discarded_bytes: u64,
+    /// Those that went beyond what Kafka promises to survive.
+    pub lossy_elections: u64,
 }
 
 /// The findings of one kind, cause and standing, over all runs.

@@ -95,6 +95,7 @@ pub fn facts(result: &CampaignResult) -> Vec<(&'static str, String)> {
         ("Seeds", seeds),
         ("Time", format!("started {}, and {ending} {}", result.started, duration(result.seconds))),
     ];
+    facts.extend(within_promises(result).map(|share| ("Promised", share)));
     if let [only] = &result.configurations[..] {
         facts.insert(1, ("Each run", only.command.clone()));
     }
@@ -105,6 +106,20 @@ pub fn facts(result: &CampaignResult) -> Vec<(&'static str, String)> {
         facts.push(("Shards", format!("{} of {} merged", result.shards.len(), result.shard_count)));
     }
     facts
+}
+
+/// Where Kafka's design lets committed records go, `--guarantee kafka` can conclude little else.
+fn within_promises(result: &CampaignResult) -> Option<String> {
+    let (finished, beyond) = (result.outcomes.finished, result.runs_that_reached.lossy_elections);
+    let within = finished.saturating_sub(beyond);
+    (finished > 0 && result.guarantee.contains("kafka")).then(|| {
+        format!(
+            "{} of {} ({}%) stayed within what Kafka promises to survive",
+            number(within),
+            counted(finished, "run"),
+            within * 100 / finished
+        )
+    })
 }
 
 pub fn duration(seconds: f64) -> String {

@@ -4,18 +4,15 @@ use highwater_checker::{Example, Finding, RunResult};
 
 use super::page::Text;
 use super::story::{ExampleId, Stories};
-use super::words::{list, quoted, seconds};
+use super::words::{quoted, seconds};
 use super::{cycle, markup};
 use crate::text::number;
-use crate::words::place;
+use crate::words::{blame, consequences, place};
 
 pub fn list_html(findings: &[Finding]) -> String {
     let item = |(index, finding): (usize, &Finding)| {
-        let echoes = finding.echoes.iter().map(|(kind, count)| format!("{} {kind}", number(*count)));
-        let echoes = match finding.echoes.len() {
-            0 => String::new(),
-            _ => format!("<p class=\"muted\">The same event explains {}.</p>", list(echoes)),
-        };
+        let notes = consequences(finding).into_iter().chain([format!("At fault: {}.", blame(finding.blame))]);
+        let echoes = format!("<p class=\"muted\">{}</p>", Vec::from_iter(notes).join(" "));
         format!(
             "<li class=\"finding {}\"><h3>{}</h3><p>{}</p>{echoes}{}</li>\n",
             permission(finding),

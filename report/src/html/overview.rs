@@ -9,6 +9,8 @@ use super::words::list;
 use crate::text::{counted, number};
 use crate::words;
 
+const MAX_CHANGES_OF_A_KIND: usize = 25;
+
 pub fn title(result: &RunResult) -> String {
     let RunResult { verdict, target, seed, .. } = result;
     match (&result.imported, &result.scenario) {
@@ -29,12 +31,13 @@ pub fn html(result: &RunResult) -> String {
     };
     format!(
         "{}<div class=\"overview\">\n<section class=\"card\">{}<h2>Findings</h2>\n{findings}\n{}</section>\n\
-         <section class=\"card\"><h2>What was tried</h2>\n{}\n{}</section>\n</div>\n",
+         <section class=\"card\"><h2>What was tried</h2>\n{}\n{}{}</section>\n</div>\n",
         verdict_heading(result.verdict, &words::headline(result)),
         sentences(unproven, &result.inconclusive),
         sentences("Not checked", &result.not_checked),
         facts(result),
         records(result),
+        sentences("Changes to the cluster", &words::changes(result, MAX_CHANGES_OF_A_KIND)),
     )
 }
 

@@ -29,6 +29,9 @@ use super::errands::{Errand, Errands, first_code};
 use super::{Client, Handle};
 use crate::timeline::{MILLISECOND, Nanos, nanos};
 
+/// A member sends heartbeats only between polls, so the work on one poll must not outlast its session.
+const MAX_POLL_RECORDS: usize = 500;
+
 #[derive(Clone, Default)]
 pub struct Seat {
     pub group: StrBytes,
@@ -224,7 +227,9 @@ impl Member for SimMember {
                     reports.extend(first);
                 }
             }
-            reports.extend(std::iter::from_fn(|| self.reports.try_recv().ok()));
+            // None may be left from before a change of assignment.
+            let most = if change.is_some() { usize::MAX } else { MAX_POLL_RECORDS };
+            reports.extend(std::iter::from_fn(|| self.reports.try_recv().ok()).take(most));
             reports.retain(
                 |report| !matches!(report, ConsumerReport::Record(it) if !self.owned.contains(&it.partition)),
             );

@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::executor::block_on;
-use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::metadata::MetadataPartition;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::harness::wait_until;
 
@@ -49,6 +52,44 @@ impl Inventory {
         };
         block_on(self.admin.create_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
         wait_until(name, || self.admin.inner().fetch_watermarks(name, 0, LIMIT).is_ok());
+    }
+
+    /// In the place of all that the topic had.
+    pub fn set_settings(&self, topic: &str, settings: &[(&str, &str)]) {
+        let config = AlterConfig {
+            entries: settings.iter().copied().collect(),
+            ..AlterConfig::new(ResourceSpecifier::Topic(topic))
+        };
+        block_on(self.admin.alter_configs([&config], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    }
+
+    pub fn add_partitions(&self, topic: &str, in_all: usize) {
+        block_on(self.admin.create_partitions([&NewPartitions::new(topic, in_all)], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
+    }
+
+    pub fn delete_topic(&self, topic: &str) {
+        block_on(self.admin.delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    }
+
+    /// From partition 0.
+    pub fn delete_records(&self, topic: &str, before: i64) {
+        let mut offsets = TopicPartitionList::new();
+        offsets.add_partition_offset(topic, 0, Offset::Offset(before)).unwrap();
+        block_on(self.admin.delete_records(&offsets, &AdminOptions::new())).unwrap();
+    }
+
+    /// Each partition of every topic, with its replicas. They are left out unless all are in sync.
+    pub fn replicas(&self) -> Vec<(String, i32, Vec<i32>)> {
+        let metadata = self.admin.inner().fetch_metadata(None, LIMIT).unwrap();
+        let partitions =
+            metadata.topics().iter().flat_map(|topic| topic.partitions().iter().map(|it| (topic.name(), it)));
+        let in_sync = |it: &MetadataPartition| {
+            if it.isr().len() == it.replicas().len() { it.replicas().to_vec() } else { Vec::new() }
+        };
+        partitions.map(|(topic, it)| (topic.to_owned(), it.id(), in_sync(it))).collect()
     }
 
     /// To partition 0.

@@ -7,6 +7,7 @@ mod fault_commands;
 mod inventory;
 mod own_kafka;
 mod provider;
+mod tier_kafka_changes;
 mod tier_kafka_faults;
 mod tier_kafka_security;
 

@@ -28,6 +28,8 @@ pub struct OwnKafka {
     nodes: Vec<u32>,
     /// The name of each listener, with its address on the first broker.
     listeners: Vec<(&'static str, String)>,
+    /// The settings that every node has.
+    shared: String,
 }
 
 impl OwnKafka {
@@ -42,7 +44,14 @@ impl OwnKafka {
         ] {
             std::fs::write(folder.path().join(name), contents).unwrap();
         }
-        Self { distribution, folder, ports: Ports::default(), nodes: Vec::new(), listeners: Vec::new() }
+        Self {
+            distribution,
+            folder,
+            ports: Ports::default(),
+            nodes: Vec::new(),
+            listeners: Vec::new(),
+            shared: String::new(),
+        }
     }
 
     pub fn folder(&self) -> &Path {
@@ -91,14 +100,34 @@ impl OwnKafka {
             );
             self.add_node(id, &format!("{shared}\n{role}"), &[]);
         }
-        for id in &self.nodes {
-            wait_until(&format!("node {id} to start"), || {
-                let log =
-                    std::fs::read_to_string(self.folder().join(format!("{id}.log"))).unwrap_or_default();
-                assert!(!log.contains("Exiting Kafka"), "{log}");
-                log.contains("Kafka Server started")
-            });
+        self.shared = shared;
+        self.nodes.iter().for_each(|id| self.await_start(*id));
+    }
+
+    /// Starts more brokers, with only the listener `OPEN`, and returns their addresses.
+    pub fn add_brokers(&mut self, ids: &[u32]) -> String {
+        let addresses = Vec::from_iter(ids.iter().map(|_| self.new_address()));
+        for (id, address) in ids.iter().zip(&addresses) {
+            self.add_node(
+                *id,
+                &format!("{}\nprocess.roles=broker\nlisteners=OPEN://{address}", self.shared),
+                &[],
+            );
         }
+        ids.iter().for_each(|id| self.await_start(*id));
+        addresses.join(",")
+    }
+
+    pub fn stop(&self, id: u32) {
+        succeed(&mut self.script("TERM", id));
+    }
+
+    fn await_start(&self, id: u32) {
+        wait_until(&format!("node {id} to start"), || {
+            let log = std::fs::read_to_string(self.folder().join(format!("{id}.log"))).unwrap_or_default();
+            assert!(!log.contains("Exiting Kafka"), "{log}");
+            log.contains("Kafka Server started")
+        });
     }
 
     pub fn address(&self, listener: &str) -> &str {

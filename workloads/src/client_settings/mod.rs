@@ -38,6 +38,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("topic.compression.codec", "compression.type"),
     ("topic.compression.type", "compression.type"),
     ("max.in.flight", "max.in.flight.requests.per.connection"),
+    ("topic.queuing.strategy", "queuing.strategy"),
 ];
 
 /// Refuses the user's settings if the workload cannot honour them.

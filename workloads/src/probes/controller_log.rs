@@ -30,6 +30,8 @@ pub struct ControllerLog<'a> {
     coordinators: &'static [Coordinated],
     names: BTreeMap<Uuid, String>,
     partitions: BTreeMap<(String, Partition), kraft::PartitionState>,
+    /// The topics of the run that have gained partitions in the batch that is being read.
+    grown: BTreeMap<String, u32>,
     /// An index into the target's controllers.
     asking: usize,
     quorum_epoch: i32,
@@ -44,6 +46,7 @@ impl<'a> ControllerLog<'a> {
             coordinators,
             names: BTreeMap::new(),
             partitions: BTreeMap::new(),
+            grown: BTreeMap::new(),
             asking: 0,
             quorum_epoch: 0,
             next_offset: 0,
@@ -128,6 +131,9 @@ impl<'a> ControllerLog<'a> {
                     self.apply(MetadataRecord::decode(&record?.value.unwrap_or_default())?);
                 }
             }
+            for (topic, partitions) in std::mem::take(&mut self.grown) {
+                self.world.journal.record(Event::PartitionsAdded { topic, partitions });
+            }
             (self.next_offset, self.last_epoch) = (batch.next_offset(), batch.leader_epoch());
         }
         Ok(true)
@@ -152,8 +158,15 @@ impl<'a> ControllerLog<'a> {
                 journal.record(Event::Fenced { node: id, fenced: false })
             }
             MetadataRecord::Topic { name, topic_id } => drop(self.names.insert(topic_id, name)),
+            MetadataRecord::RemoveTopic { topic_id } => {
+                let is_own = |name: &String| journal.view().topics.number(name, 0).is_some();
+                if let Some(topic) = self.names.remove(&topic_id).filter(is_own) {
+                    journal.record(Event::TopicDeleted { topic });
+                }
+            }
             MetadataRecord::Partition { topic_id, partition, state } => {
-                self.change(topic_id, partition, |known| *known = state)
+                self.change(topic_id, partition, |known| *known = state);
+                self.note_growth(topic_id, partition);
             }
             MetadataRecord::PartitionChange { topic_id, partition, change } => {
                 self.change(topic_id, partition, |known| known.apply(&change));
@@ -180,6 +193,16 @@ impl<'a> ControllerLog<'a> {
         self.record_state(&key);
     }
 
+    /// The last of the partitions that are added together tells how many there are.
+    fn note_growth(&mut self, topic: Uuid, index: Partition) {
+        let topics = &self.world.journal.view().topics;
+        let is_added =
+            |name: &&String| topics.number(name, 0).is_some() && topics.number(name, index).is_none();
+        self.grown.extend(
+            self.names.get(&topic).filter(is_added).map(|name| (name.clone(), index.unsigned_abs() + 1)),
+        );
+    }
+
     fn record_state(&self, key @ (topic, index): &(String, Partition)) {
         let (journal, state) = (&self.world.journal, &self.partitions[key]);
         let number = journal.view().topics.number(topic, *index);
@@ -201,5 +224,6 @@ fn described(partition: Partition, state: &kraft::PartitionState) -> PartitionSt
         elr: state.elr.clone(),
         last_known_elr: state.last_known_elr.clone(),
         source: Source::Controller,
+        since: None,
     }
 }

@@ -5,14 +5,13 @@ use highwater_history::{Coordinated, Event, NodeId};
 use highwater_interfaces::World;
 use highwater_wire::protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use highwater_wire::protocol::messages::{
-    ApiVersionsRequest, ApiVersionsResponse, FindCoordinatorRequest, FindCoordinatorResponse,
-    OffsetFetchRequest, OffsetFetchResponse,
+    FindCoordinatorRequest, FindCoordinatorResponse, OffsetFetchRequest, OffsetFetchResponse,
 };
 use highwater_wire::{ApiKey, StrBytes};
 
 use super::interval;
 use crate::requests::{
-    Asker, End, coordinator_candidates, ensure_no_error, leader_of, list_offsets, retry, timeout,
+    Asker, End, coordinator_candidates, ensure_no_error, is_offered, leader_of, list_offsets, retry, timeout,
 };
 use crate::{WorkloadPlan, client_settings, groups};
 
@@ -50,26 +49,18 @@ fn key_type(of: Coordinated) -> i8 {
 
 /// Polls for as long as the controller's records do not tell.
 pub async fn watch(world: &World, plan: &WorkloadPlan, of: Coordinated) {
-    for node in world.cluster.target().brokers.iter().cycle() {
+    for turn in 0.. {
         world.clock.sleep(interval(world) * 2).await;
         if world.journal.view().sole_coordinator(of).is_none() {
             // A broker that does not answer is under a fault, and the next one is asked instead.
-            let _ = locate(world, plan, *node, of).await;
+            let _ = locate(world, plan, world.broker_in_turn(turn), of).await;
         }
     }
 }
 
 /// Kafka 3.7 to 3.9 offer the request too, but refuse it unless a preview is turned on.
 pub async fn has_kip_848(world: &World) -> Result<bool> {
-    let (name, version) = (StrBytes::from("highwater"), StrBytes::from("1"));
-    let request =
-        ApiVersionsRequest::default().with_client_software_name(name).with_client_software_version(version);
-    let answer: ApiVersionsResponse =
-        world.wire.ask(world.cluster.target().brokers[0], 3, request, timeout(world)).await?;
-    Ok(answer
-        .api_keys
-        .iter()
-        .any(|api| api.api_key == ApiKey::ConsumerGroupHeartbeat as i16 && api.max_version >= 1))
+    is_offered(world, ApiKey::ConsumerGroupHeartbeat, 1).await
 }
 
 /// Only stable offsets are asked for: otherwise Kafka may answer from a state that is not the latest.

@@ -1,24 +1,30 @@
-//! Watches the cluster from outside: each replica's log end, each leader's high watermark, leaders and ISRs.
+//! Watches the cluster from outside: each replica's log end, each leader's high watermark, leaders,
+//! replicas, settings and brokers.
 
 mod controller_log;
 mod coordinators;
 mod lookout;
 mod metadata;
 mod offsets;
+mod settings;
 pub(crate) mod share_group;
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
-use futures::future::LocalBoxFuture;
-use highwater_history::{Coordinated, Event, Replication, Topic};
+use futures::future::{LocalBoxFuture, join_all};
+use highwater_history::{Event, NodeId, Replication, Stamp, Topic};
 use highwater_interfaces::{Topics, World};
 
-use crate::requests::{Asker, End, fetch, list_offsets, retry, trial_limit};
+use highwater_wire::ApiKey;
+
+use crate::requests::{Asker, End, fetch, is_offered, list_offsets, retry, trial_limit};
 use crate::{Workload, WorkloadPlan};
 use controller_log::ControllerLog;
 pub(crate) use coordinators::{await_markers, watch_group};
+use settings::SettingsProbe;
 
 /// The probes that this target was seen to answer.
 pub struct Probes<'a> {
@@ -28,23 +34,59 @@ pub struct Probes<'a> {
     pub(crate) has_kip_848: bool,
     log_ends: bool,
     pub(crate) follower_reads: bool,
+    /// Taken by the watcher. Without it, leaders are polled.
+    controller_log: RefCell<Option<ControllerLog<'a>>>,
+    metadata_version: i16,
+    polled: RefCell<metadata::Polled>,
+    settings: SettingsProbe<'a>,
 }
 
 impl<'a> Probes<'a> {
-    /// Tries each probe and records what this target cannot show. The futures then probe until dropped.
-    pub async fn start(
-        world: &'a World,
-        topic: &Topic,
-        plan: &'a WorkloadPlan,
-    ) -> Result<(Self, Vec<LocalBoxFuture<'a, ()>>)> {
+    /// Tries each probe, and records what this target cannot show.
+    pub async fn start(world: &'a World, plan: &'a WorkloadPlan) -> Result<Self> {
         let topics = world.journal.view().topics.clone();
-        let mut probes =
-            Self { world, plan, topics, has_kip_848: false, log_ends: false, follower_reads: false };
-        let mut watchers = probes.watch_coordinators().await?;
-        watchers.push(probes.watch_leaders(plan.workload.coordinators()).await?);
+        let mut probes = Self {
+            world,
+            plan,
+            topics,
+            has_kip_848: false,
+            log_ends: false,
+            follower_reads: false,
+            controller_log: RefCell::default(),
+            metadata_version: metadata::OLDEST_VERSION,
+            polled: RefCell::default(),
+            settings: SettingsProbe::new(
+                world,
+                metadata::internal_topics(world, plan.workload.coordinators()),
+            ),
+        };
+        probes.find_coordinators().await?;
+        probes.find_leaders().await?;
         probes.try_replicas().await?;
-        watchers.extend(probes.watch_logs(topic));
-        Ok((probes, watchers))
+        Ok(probes)
+    }
+
+    /// They probe until dropped.
+    pub fn watchers(&self, topic: &Topic) -> Vec<LocalBoxFuture<'_, ()>> {
+        let (world, plan) = (self.world, self.plan);
+        let of_coordinators =
+            plan.workload.coordinators().iter().map(|of| coordinators::watch(world, plan, *of).boxed_local());
+        let mut watchers = Vec::from_iter(of_coordinators);
+        watchers.extend(
+            (plan.workload == Workload::Share).then(|| share_group::watch(world, plan).boxed_local()),
+        );
+        watchers.extend([self.watch_leaders().boxed_local(), self.settings.watch().boxed_local()]);
+        watchers.extend(self.watch_logs(topic));
+        watchers
+    }
+
+    /// A change that came after the last look could otherwise be taken for a defect.
+    pub async fn look_once_more(&self) {
+        for turn in (0..metadata::CONFIRMATIONS).filter(|_| self.world.cluster.target().external) {
+            // The run is over, and what no broker tells any more stays as it was last seen.
+            let _ = self.poll(self.world.broker_in_turn(turn)).await;
+        }
+        self.settings.look().await;
     }
 
     /// Whether replicas tell their log ends. If not, only a fresh write shows that the log is readable to its end.
@@ -53,16 +95,14 @@ impl<'a> Probes<'a> {
     }
 
     /// Also readies what the workload needs of them.
-    async fn watch_coordinators(&mut self) -> Result<Vec<LocalBoxFuture<'a, ()>>> {
+    async fn find_coordinators(&mut self) -> Result<()> {
         let (world, plan, workload) = (self.world, self.plan, self.plan.workload);
         let (target, patience) = (world.cluster.target(), world.cluster.pace().patience);
-        let mut watchers = Vec::new();
         for of in workload.coordinators() {
             let located = retry(world, patience, async || {
                 coordinators::locate(world, plan, target.brokers[0], *of).await
             });
             located.await.with_context(|| format!("no broker coordinates {of}"))?;
-            watchers.push(coordinators::watch(world, plan, *of).boxed_local());
         }
         if workload == Workload::Group {
             let is_offered = retry(world, patience, async || coordinators::has_kip_848(world).await).await?;
@@ -78,20 +118,18 @@ impl<'a> Probes<'a> {
         }
         if workload == Workload::Share {
             share_group::set_up(world, plan).await?;
-            watchers.push(share_group::watch(world, plan).boxed_local());
         }
-        Ok(watchers)
+        Ok(())
     }
 
-    /// Call this after [`Self::try_replicas`].
-    fn watch_logs(&self, topic: &Topic) -> Vec<LocalBoxFuture<'a, ()>> {
+    fn watch_logs(&self, topic: &Topic) -> Vec<LocalBoxFuture<'_, ()>> {
         let (world, plan, target) = (self.world, self.plan, self.world.cluster.target());
         let mut watchers = Vec::new();
         let mut questions = vec![offsets::HIGH_WATERMARK];
         questions.extend(self.log_ends.then_some(offsets::LOG_END));
         questions.extend(topic.retention.then_some(offsets::LOG_START));
         if target.external {
-            watchers.push(offsets::watch_replicas(world, questions).boxed_local());
+            watchers.push(offsets::watch_replicas(self, questions).boxed_local());
         } else {
             for node in &target.brokers {
                 watchers.extend(
@@ -109,15 +147,18 @@ impl<'a> Probes<'a> {
         watchers
     }
 
-    async fn watch_leaders(&self, coordinators: &'static [Coordinated]) -> Result<LocalBoxFuture<'a, ()>> {
+    async fn find_leaders(&mut self) -> Result<()> {
         let (world, partitions) = (self.world, self.topics.partitions().len());
         let target = world.cluster.target();
         let knows_topic = move || world.journal.view().partitions.len() == partitions;
-        let mut log = ControllerLog::new(world, coordinators);
+        let mut log = ControllerLog::new(world, self.plan.workload.coordinators());
         if target.external {
             let why =
                 "an external cluster's controller is not read, so a loss of committed records is unexplained";
             not_checked(world, "how each leader was elected", why.to_owned());
+            if is_offered(world, ApiKey::Metadata, metadata::VERSION_WITH_IDS).await.unwrap_or(false) {
+                self.metadata_version = metadata::VERSION_WITH_IDS;
+            }
         } else if target.replication == Replication::Isr {
             let trial = async || {
                 log.advance().await?;
@@ -127,22 +168,48 @@ impl<'a> Probes<'a> {
             let limit = if target.controllers.is_empty() { Duration::ZERO } else { trial_limit(world) };
             match retry(world, limit, trial).await {
                 Ok(()) => {
-                    return Ok(async move {
-                        give_up_controller_log(world, &log.follow().await);
-                        metadata::watch(world).await;
-                    }
-                    .boxed_local());
+                    self.controller_log.replace(Some(log));
+                    return Ok(());
                 }
                 Err(error) => give_up_controller_log(world, &error),
             }
         }
         let trial = async || {
-            metadata::poll(world, target.brokers[0]).await?;
+            self.poll(target.brokers[0]).await?;
             ensure!(knows_topic(), "it does not list the topic");
             Ok(())
         };
-        retry(world, world.cluster.pace().patience, trial).await.context("no usable answer to Metadata")?;
-        Ok(metadata::watch(world).boxed_local())
+        retry(world, world.cluster.pace().patience, trial).await.context("no usable answer to Metadata")
+    }
+
+    async fn watch_leaders(&self) {
+        if let Some(mut log) = self.controller_log.take() {
+            give_up_controller_log(self.world, &log.follow().await);
+        }
+        for turn in 0.. {
+            // A broker that does not answer is under a fault, and the next one is asked instead.
+            let _ = self.poll(self.world.broker_in_turn(turn)).await;
+            self.world.clock.sleep(interval(self.world)).await;
+        }
+    }
+
+    async fn poll(&self, node: NodeId) -> Result<()> {
+        let (world, internal) =
+            (self.world, metadata::internal_topics(self.world, self.plan.workload.coordinators()));
+        let asked = world.journal.stamp();
+        let response = metadata::ask(world, node, self.metadata_version, internal).await?;
+        self.polled.borrow_mut().take(world, asked, &response);
+        Ok(())
+    }
+
+    /// Asks a few brokers other than this one.
+    async fn poll_others(&self, silent: NodeId) {
+        let others = self.world.brokers().into_iter().rev().filter(|node| *node != silent);
+        join_all(others.take(metadata::CONFIRMATIONS).map(|node| self.poll(node))).await;
+    }
+
+    fn last_polled(&self) -> Stamp {
+        self.polled.borrow().since()
     }
 
     async fn try_replicas(&mut self) -> Result<()> {
@@ -171,7 +238,13 @@ impl<'a> Probes<'a> {
                 not_checked(world, "above-high-watermark by counting copies", why);
             }
         }
-        let read = async || fetch(world, node, (0, 0, None), Asker::Debugger).await;
+        // A topic that was in use before the run may no longer start at 0.
+        let read = async || {
+            let starts =
+                list_offsets(world, node, 0..1, (Asker::Debugger, End::Earliest)).await.unwrap_or_default();
+            fetch(world, node, (0, starts.first().map_or(0, |start| start.offset), None), Asker::Debugger)
+                .await
+        };
         match retry(world, trial_limit(world), read).await {
             Ok(_) => self.follower_reads = true,
             Err(error) => {

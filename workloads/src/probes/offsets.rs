@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::pin::pin;
 
-use futures::future::{LocalBoxFuture, select};
+use futures::future::{Either, LocalBoxFuture, select, select_all};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use highwater_history::{Event, NodeId, Position, Stamp};
 use highwater_interfaces::{View, WireError, World};
 
-use super::interval;
+use super::{Probes, interval};
 use crate::requests::{Asker, End, list_offsets};
 
 pub type Question = (Asker, End);
@@ -27,46 +27,65 @@ pub async fn watch(world: &World, node: NodeId, question: Question) {
     }
 }
 
-/// An external cluster may have many brokers, and may move replicas to new ones. Each is watched once it holds any.
-pub async fn watch_replicas(world: &World, questions: Vec<Question>) {
-    let (mut watched, mut watchers) = (BTreeSet::new(), FuturesUnordered::<LocalBoxFuture<()>>::new());
+/// An external cluster may have many brokers, and may move replicas to new ones. Each is watched while it holds any.
+pub async fn watch_replicas(probes: &Probes<'_>, questions: Vec<Question>) {
+    let world = probes.world;
+    let (mut watched, mut watchers) = (BTreeSet::new(), FuturesUnordered::<LocalBoxFuture<NodeId>>::new());
     // Without one that is always there, an empty set would end at once.
     watchers.push(futures::future::pending().boxed_local());
     loop {
         let newcomer = |view: &View| {
-            let states = view.partitions.values().filter_map(|known| known.state.as_ref());
-            states.flat_map(|state| &state.replicas).copied().find(|node| !watched.contains(node))
+            view.states().flat_map(|state| &state.replicas).copied().find(|node| !watched.contains(node))
         };
-        select(pin!(world.journal.until(|view| newcomer(view).is_some())), watchers.next()).await;
-        let Some(node) = newcomer(&world.journal.view()) else { continue };
-        watched.insert(node);
-        watchers.extend(questions.iter().map(|question| match *question {
-            HIGH_WATERMARK => watch_stranger(world, node).boxed_local(),
-            other => watch(world, node, other).boxed_local(),
-        }));
+        let next =
+            match select(pin!(world.journal.until(|view| newcomer(view).is_some())), watchers.next()).await {
+                Either::Left(_) => newcomer(&world.journal.view()).map(Ok),
+                Either::Right((retired, _)) => retired.map(Err),
+            };
+        match next {
+            Some(Ok(node)) => {
+                watched.insert(node);
+                watchers.push(watch_until_retired(probes, node, &questions).boxed_local());
+            }
+            Some(Err(retired)) => drop(watched.remove(&retired)),
+            None => {}
+        }
     }
+}
+
+async fn watch_until_retired(probes: &Probes<'_>, node: NodeId, questions: &[Question]) -> NodeId {
+    let others = questions.iter().filter(|question| **question != HIGH_WATERMARK);
+    let others = others.map(|question| watch(probes.world, node, *question).boxed_local());
+    select_all(others.chain([watch_stranger(probes, node).boxed_local()])).await;
+    node
 }
 
 /// A broker that others may restart, and that no fault may be holding back. So its silences are recorded, and it is
 /// asked right after it has served a consumer: only for that moment can a healthy cluster's watermark lag behind.
-async fn watch_stranger(world: &World, node: NodeId) {
-    let (mut last_answered, mut is_silent) = (0, false);
-    loop {
+async fn watch_stranger(probes: &Probes<'_>, node: NodeId) {
+    let world = probes.world;
+    let is_silent = || world.journal.view().unreachable.contains(&node);
+    let mut last_answered = probes.last_polled();
+    while is_silent() || world.journal.view().holds_replica(node) {
         let asked = world.journal.stamp();
         match ask(world, node, HIGH_WATERMARK).await {
             Ok(answers) => {
-                if std::mem::take(&mut is_silent) {
+                if is_silent() {
                     world.journal.record(Event::Reachable { node });
                 }
                 last_answered = asked;
                 record(world, node, HIGH_WATERMARK, asked, answers);
             }
-            Err(error) if !std::mem::replace(&mut is_silent, true) => {
-                world.journal.record(Event::Unreachable {
-                    node,
-                    since: last_answered,
-                    error: error.to_string(),
-                });
+            Err(error) if !is_silent() => {
+                // It may have been retired as soon as its last replica had moved, and that is no outage.
+                probes.poll_others(node).await;
+                if world.journal.view().holds_replica(node) {
+                    world.journal.record(Event::Unreachable {
+                        node,
+                        since: last_answered,
+                        error: error.to_string(),
+                    });
+                }
             }
             Err(_) => {}
         }

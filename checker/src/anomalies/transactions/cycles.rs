@@ -7,14 +7,12 @@ use std::collections::BTreeMap;
 
 use highwater_history::Partition;
 
-use super::Judge;
+use super::Detector;
+use crate::Edge;
 use crate::facts::Facts;
-use crate::facts::transactions::Fate;
+use crate::facts::markers::Fate;
 use crate::findings::time;
-use crate::graph::{self, Dependencies, Lifetime};
-use crate::{Edge, Kind};
-
-const INTERLEAVED: &str = "Kafka does not isolate the writes of transactions from each other.";
+use crate::graph::{Dependencies, Lifetime};
 
 struct Graph<'a> {
     facts: &'a Facts,
@@ -23,7 +21,7 @@ struct Graph<'a> {
     edges: BTreeMap<(usize, usize), Partition>,
 }
 
-impl Judge<'_> {
+impl Detector<'_, '_> {
     pub(super) fn cycles(&mut self) {
         let (facts, all) = (self.facts, &self.facts.transactions.all);
         let mut writes = BTreeMap::new();
@@ -39,11 +37,11 @@ impl Judge<'_> {
                     .map(|pair| ((pair[0], pair[1]), *partition)),
             );
         }
-        // What a late request commits early is reported by itself.
+        // What was committed early is reported by itself.
         let is_whole = |index: &usize| {
             all[*index].is_acknowledged_commit()
                 && !self.broken.contains(index)
-                && !self.follows_repeated_end(&all[*index], true)
+                && !self.excused.contains(index)
         };
         let reads = (0..all.len()).filter(is_whole).flat_map(|reader| {
             let read = all[reader]
@@ -52,11 +50,8 @@ impl Judge<'_> {
                 .filter(move |(writer, _)| **writer != reader && is_whole(writer));
             read.map(move |(writer, record)| ((*writer, reader), facts.records[*record].partition))
         });
-        let reads = if self.losses.any_state_was_lost() { BTreeMap::new() } else { reads.collect() };
-        for (edge, edges) in [(Edge::WriteWrite, writes), (Edge::WriteRead, reads)] {
-            graph::judge(&Graph { facts, edge, edges }, self.findings, |kind| {
-                (kind == Kind::WriteCycle).then_some(INTERLEAVED)
-            });
+        for (edge, edges) in [(Edge::WriteWrite, writes), (Edge::WriteRead, reads.collect())] {
+            self.judge.report_cycles(&Graph { facts, edge, edges }, true);
         }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{Entry, Event, FaultId, FaultKind, NodeId, Stamp, Target};
 
-use super::InvalidHistory;
-use super::records::NEVER;
+use crate::facts::InvalidHistory;
+use crate::facts::records::NEVER;
 
 /// Stands for the fault that keeps an unreachable broker down, if any does.
 const UNKNOWN_FAULT: usize = usize::MAX;
@@ -48,7 +48,7 @@ pub struct Faults {
     last_start: BTreeMap<NodeId, Stamp>,
     /// The stretches in which some broker may have been down, in order and without overlap.
     broker_downtime: Vec<(Stamp, Stamp)>,
-    last_healed: Stamp,
+    pub last_healed: Stamp,
 }
 
 impl Faults {
@@ -96,7 +96,8 @@ impl Faults {
                 }
                 self.broker_downtime.push((began, NEVER));
             }
-            Event::Reachable { node } => {
+            Event::BrokerJoined { node } if !self.brokers.is_empty() => drop(self.brokers.insert(*node)),
+            Event::Reachable { node } | Event::BrokerLeft { node } => {
                 self.last_start.insert(*node, entry.t);
                 self.broker_outages -= usize::from(self.down.remove(&(*node, UNKNOWN_FAULT)));
             }
@@ -177,6 +178,21 @@ impl Faults {
         self.last_start.get(&node).is_none_or(|start| *start < since) && !self.is_down(node)
     }
 
+    /// When the first kill or power loss of `node` that began after this stamp had certainly ended its process.
+    pub fn first_death(&self, node: NodeId, after: Stamp) -> Stamp {
+        let first = |kind| self.struck(kind, Some(node), after, NEVER).find(|fault| fault.began > after);
+        [FaultKind::Kill, FaultKind::PowerLoss]
+            .into_iter()
+            .filter_map(first)
+            .map(|it| it.confirmed)
+            .min()
+            .unwrap_or(NEVER)
+    }
+
+    pub fn brokers(&self) -> impl Iterator<Item = NodeId> {
+        self.brokers.iter().copied()
+    }
+
     /// Whether any broker may have ended or started between the two stamps.
     pub fn any_broker_down(&self, from: Stamp, to: Stamp) -> bool {
         let next = self.broker_downtime.partition_point(|(_, end)| *end <= from);
@@ -200,7 +216,7 @@ impl Faults {
         node: Option<NodeId>,
         from: Stamp,
         to: Stamp,
-    ) -> impl DoubleEndedIterator<Item = &Fault> + ExactSizeIterator {
+    ) -> impl DoubleEndedIterator<Item = &Fault> + ExactSizeIterator + Clone {
         self.between(self.harmful.get(&node), from, to)
     }
 
@@ -209,7 +225,7 @@ impl Faults {
         faults: Option<&'a Vec<usize>>,
         from: Stamp,
         to: Stamp,
-    ) -> impl DoubleEndedIterator<Item = &'a Fault> + ExactSizeIterator {
+    ) -> impl DoubleEndedIterator<Item = &'a Fault> + ExactSizeIterator + Clone {
         let faults = faults.map_or(&[][..], Vec::as_slice);
         let began_before = |t: Stamp| faults.partition_point(|index| self.all[*index].began < t);
         // Each is confirmed before the next begins, so only the last one before `from` can reach past it.

@@ -1,17 +1,17 @@
-//! Who led one partition in each epoch, and by what right.
+//! Who led one log in each epoch, and by what right.
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
 use highwater_history::{Epoch, NodeId, PartitionState, Source, Stamp};
 
-use super::records::NEVER;
+use crate::facts::records::NEVER;
 
 /// The most elections or ISR changes that are searched on behalf of one record. Those beyond count as unknown,
 /// which can only excuse. Probes keep the search far shorter; without them it would cover the whole run.
 pub const SEARCH_LIMIT: usize = 64;
-/// Stands for the reigns beyond that limit.
-pub static UNSEARCHED: Reign = Reign::unknown(0..=Epoch::MAX, 0, NEVER);
+/// Stands for the terms beyond that limit.
+pub static UNSEARCHED: Term = Term::unknown(0..=Epoch::MAX, 0, NEVER);
 
 /// Where the controller found a leader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub enum Election {
 
 /// One leader's time in office, or a stretch of epochs about which the history is silent.
 #[derive(Clone, Debug)]
-pub struct Reign {
+pub struct Term {
     pub epochs: RangeInclusive<Epoch>,
     /// None if unknown.
     pub leader: Option<NodeId>,
@@ -40,14 +40,27 @@ pub struct Reign {
     pub seen_at: Stamp,
     /// When the leader's newest process had registered.
     pub registered_at: Option<Stamp>,
-    /// That process had been added to the ISR by another leader, so it held all that was committed.
-    pub caught_up: bool,
+    /// A process of it that registered then had since joined the ISR or led, and so held all that was committed.
+    pub caught_up_at: Stamp,
+    /// Until then the controller had the leader in the ISR.
+    pub in_sync_until: Stamp,
+    /// An unclean election had been ordered since the one before.
+    pub was_forced: bool,
 }
 
-impl Reign {
-    const fn unknown(epochs: RangeInclusive<Epoch>, not_before: Stamp, seen_at: Stamp) -> Self {
-        let election = Election::Unknown;
-        Self { epochs, leader: None, election, not_before, seen_at, registered_at: None, caught_up: false }
+impl Term {
+    pub const fn unknown(epochs: RangeInclusive<Epoch>, not_before: Stamp, seen_at: Stamp) -> Self {
+        Self {
+            epochs,
+            leader: None,
+            election: Election::Unknown,
+            not_before,
+            seen_at,
+            registered_at: None,
+            caught_up_at: 0,
+            in_sync_until: 0,
+            was_forced: false,
+        }
     }
 }
 
@@ -60,53 +73,100 @@ struct Change {
 #[derive(Default)]
 pub struct Leadership {
     changes: Vec<Change>,
-    reigns: Vec<Reign>,
-    /// When each replica last joined the ISR as a follower.
-    joined_isr: BTreeMap<NodeId, Stamp>,
+    terms: Vec<Term>,
+    /// Each time that a replica joined the ISR as a follower, and the earliest at which it can last have left it.
+    joined_isr: BTreeMap<NodeId, Vec<Stamp>>,
+    left_isr: BTreeMap<NodeId, Stamp>,
+    /// When the process that last joined it, or led, had registered.
+    caught_up: BTreeMap<NodeId, Stamp>,
     /// When each node first answered in each epoch.
     answers: BTreeMap<NodeId, Vec<(Stamp, Epoch)>>,
     highest_epoch_seen: Option<Epoch>,
-    forced_elections: Vec<Stamp>,
+    /// An unclean election has been ordered, and no leader has been elected since.
+    is_forced: bool,
     pub leader_changes: u64,
     pub isr_shrinks: u64,
 }
 
 impl Leadership {
+    /// Returns the earliest at which the change can have happened, or none if the state is out of date.
     pub fn change(
         &mut self,
         seen_at: Stamp,
         not_before: Stamp,
         state: &PartitionState,
         registrations: &BTreeMap<NodeId, Stamp>,
-    ) {
+    ) -> Option<Stamp> {
+        let not_before = self.changes.last().map_or(not_before, |last| last.not_before.max(not_before));
         let before = self.changes.last().map(|change| &change.state);
         if before.is_some_and(|before| state.epoch < before.epoch) {
-            return;
+            return None;
         }
         let first_unseen = before.map_or(0, |before| before.epoch.saturating_add(1));
+        let unknown =
+            |epochs| Term { was_forced: self.is_forced, ..Term::unknown(epochs, not_before, seen_at) };
         if first_unseen < state.epoch {
-            self.reigns.push(Reign::unknown(first_unseen..=state.epoch - 1, not_before, seen_at));
+            self.terms.push(unknown(first_unseen..=state.epoch - 1));
         }
         if let Some(leader) = state.leader.filter(|_| first_unseen <= state.epoch) {
             let registered_at = registrations.get(&leader).copied();
-            let every_change_seen = state.source == Source::Controller && first_unseen == state.epoch;
+
+            let mut term = Term { leader: Some(leader), registered_at, ..unknown(state.epoch..=state.epoch) };
+            term.caught_up_at = self.caught_up.get(&leader).copied().unwrap_or(0);
+            // The first leader of all has no log to lack.
+            if (state.source == Source::Controller && first_unseen == state.epoch) || state.epoch == 0 {
+                term.election = classify(before, leader);
+                term.in_sync_until = self.left_isr.get(&leader).copied().unwrap_or(0);
+            }
+            self.terms.push(term);
+            // What it lacked, it has now cut from the log.
+            self.caught_up.extend(registered_at.map(|at| (leader, at)));
             self.leader_changes += u64::from(before.is_some_and(|before| before.leader != state.leader));
-            self.reigns.push(Reign {
-                epochs: state.epoch..=state.epoch,
-                leader: Some(leader),
-                election: if every_change_seen { classify(before, leader) } else { Election::Unknown },
-                not_before,
-                seen_at,
-                registered_at,
-                caught_up: registered_at.is_some() && self.joined_isr.get(&leader).copied() > registered_at,
-            });
+            self.is_forced = false;
         }
-        let was_in_sync = |node: &NodeId| before.is_some_and(|before| before.isr.contains(node));
-        for node in state.isr.iter().filter(|node| !was_in_sync(node) && state.leader != Some(**node)) {
-            self.joined_isr.insert(*node, seen_at);
+        let was_in_sync = before.map_or(&[][..], |before| &before.isr);
+        for node in
+            state.isr.iter().filter(|node| !was_in_sync.contains(node) && state.leader != Some(**node))
+        {
+            self.joined_isr.entry(*node).or_default().push(seen_at);
+            self.caught_up.extend(registrations.get(node).map(|at| (*node, *at)));
         }
-        self.isr_shrinks += u64::from(before.is_some_and(|before| state.isr.len() < before.isr.len()));
+        self.left_isr
+            .extend(was_in_sync.iter().filter(|it| !state.isr.contains(it)).map(|it| (*it, not_before)));
+        // A replica that is reassigned away has not fallen behind.
+        let has_fallen_out = |node: &NodeId| state.replicas.contains(node) && !state.isr.contains(node);
+        self.isr_shrinks +=
+            u64::from(state.isr.len() < was_in_sync.len() && was_in_sync.iter().any(has_fallen_out));
         self.changes.push(Change { not_before, seen_at, state: state.clone() });
+        Some(not_before)
+    }
+
+    pub fn latest(&self) -> Option<&PartitionState> {
+        self.changes.last().map(|change| &change.state)
+    }
+
+    /// Whether the history holds every change of leader and ISR.
+    pub fn is_complete(&self) -> bool {
+        self.latest().is_some_and(|state| state.source == Source::Controller)
+    }
+
+    /// When `node` first showed that it no longer took itself for the leader of this term.
+    pub fn stepped_down_at(&self, node: NodeId, term: &Term) -> Stamp {
+        let joins = self.joined_isr.get(&node).map_or(&[][..], Vec::as_slice);
+        let answers = self.answers.get(&node).map_or(&[][..], Vec::as_slice);
+        let joined = joins.get(joins.partition_point(|at| *at <= term.seen_at));
+        let answered = answers.get(answers.partition_point(|(_, epoch)| epoch <= term.epochs.end()));
+        joined.into_iter().chain(answered.map(|(at, _)| at)).copied().min().unwrap_or(NEVER)
+    }
+
+    /// Whether the leader epoch may have changed between the two stamps.
+    pub fn may_have_changed_epoch(&self, from: Stamp, to: Stamp) -> bool {
+        let later = self.changes_since(from);
+        let meanwhile = &later[..later.partition_point(|change| change.not_before <= to)];
+        meanwhile
+            .first()
+            .zip(meanwhile.last())
+            .is_some_and(|(first, last)| first.state.epoch != last.state.epoch)
     }
 
     pub fn answered(&mut self, t: Stamp, node: NodeId, epoch: Option<Epoch>) {
@@ -122,60 +182,61 @@ impl Leadership {
         self.highest_epoch_seen = self.highest_epoch_seen.max(epoch);
     }
 
-    pub fn force_election(&mut self, t: Stamp) {
-        self.forced_elections.push(t);
+    pub fn force_election(&mut self) {
+        self.is_forced = true;
     }
 
     /// Accounts for epochs that brokers showed but the controller's records never reached.
     pub fn close(&mut self) {
-        match (self.changes.last(), self.highest_epoch_seen) {
-            (None, _) => self.reigns.push(Reign::unknown(0..=Epoch::MAX, 0, NEVER)),
+        let unseen = match (self.changes.last(), self.highest_epoch_seen) {
+            (None, _) => Term::unknown(0..=Epoch::MAX, 0, NEVER),
             (Some(last), Some(highest)) if highest > last.state.epoch => {
-                self.reigns.push(Reign::unknown(last.state.epoch + 1..=highest, last.not_before, NEVER));
+                Term::unknown(last.state.epoch + 1..=highest, last.not_before, NEVER)
             }
-            _ => {}
-        }
+            _ => return,
+        };
+        self.terms.push(Term { was_forced: self.is_forced, ..unseen });
     }
 
     /// In order of epoch, and so of `not_before`.
-    pub fn reigns(&self) -> &[Reign] {
-        &self.reigns
+    pub fn terms(&self) -> &[Term] {
+        &self.terms
     }
 
-    /// The places of the reigns that began after epoch `after`, up to and including epoch `through`, and possibly
+    /// The places of the terms that began after epoch `after`, up to and including epoch `through`, and possibly
     /// before the stamp.
     pub fn places_between(&self, (after, through): (Epoch, Epoch), before: Stamp) -> Range<usize> {
-        let first = self.reigns.partition_point(|reign| *reign.epochs.end() <= after);
+        let first = self.terms.partition_point(|term| *term.epochs.end() <= after);
         let is_inside =
-            |reign: &Reign| after < through && *reign.epochs.start() <= through && reign.not_before < before;
-        first..first + self.reigns[first..].partition_point(is_inside)
+            |term: &Term| after < through && *term.epochs.start() <= through && term.not_before < before;
+        first..first + self.terms[first..].partition_point(is_inside)
     }
 
-    pub fn reigns_between(&self, epochs: (Epoch, Epoch), before: Stamp) -> &[Reign] {
-        &self.reigns[self.places_between(epochs, before)]
+    pub fn terms_between(&self, epochs: (Epoch, Epoch), before: Stamp) -> &[Term] {
+        &self.terms[self.places_between(epochs, before)]
     }
 
-    /// The reigns in which `broker` (any, if unknown) could have appended a record between the two stamps. The
+    /// The terms in which `broker` (any, if unknown) could have appended a record between the two stamps. The
     /// first is [`UNSEARCHED`] if there are too many to tell.
     pub fn possible_authors(
         &self,
         broker: Option<NodeId>,
         from: Stamp,
         to: Stamp,
-    ) -> impl DoubleEndedIterator<Item = &Reign> {
+    ) -> impl DoubleEndedIterator<Item = &Term> {
         // A broker never returns to an epoch below one in which it has answered.
         let answers = broker.and_then(|broker| self.answers.get(&broker)).map_or(&[][..], Vec::as_slice);
         let floor =
             answers[..answers.partition_point(|(t, _)| *t < from)].last().map_or(0, |(_, epoch)| *epoch);
-        let reigns = self.reigns_between((floor.saturating_sub(1), Epoch::MAX), to);
-        let (older, latest) = reigns.split_at(reigns.len().saturating_sub(SEARCH_LIMIT));
+        let terms = self.terms_between((floor.saturating_sub(1), Epoch::MAX), to);
+        let (older, latest) = terms.split_at(terms.len().saturating_sub(SEARCH_LIMIT));
         let may_have_led =
-            move |reign: &&Reign| broker.is_none() || reign.leader.is_none() || reign.leader == broker;
+            move |term: &&Term| broker.is_none() || term.leader.is_none() || term.leader == broker;
         older.first().map(|_| &UNSEARCHED).into_iter().chain(latest.iter().filter(may_have_led))
     }
 
     pub fn leader_of(&self, epoch: Epoch) -> Option<NodeId> {
-        self.reigns_between((epoch.saturating_sub(1), epoch), NEVER).first()?.leader
+        self.terms_between((epoch.saturating_sub(1), epoch), NEVER).first()?.leader
     }
 
     /// The state in force at this stamp, and every later one.
@@ -198,17 +259,18 @@ impl Leadership {
         may_include(self.changes_since(since), |state| state.isr.len() < state.replicas.len())
     }
 
-    /// A former leader that was out of the ISR at some time from this stamp until now.
-    pub fn deposed_since(&self, since: Stamp) -> Option<NodeId> {
-        self.changes_since(since).iter().rev().take(SEARCH_LIMIT).find_map(|Change { state, .. }| {
-            let earlier = self.reigns_between((Epoch::MIN, state.epoch.saturating_sub(1)), NEVER);
-            let mut leaders = earlier.iter().rev().take(SEARCH_LIMIT).filter_map(|reign| reign.leader);
-            leaders.find(|leader| !state.isr.contains(leader))
-        })
-    }
-
-    pub fn election_was_forced_before(&self, t: Stamp) -> bool {
-        self.forced_elections.first().is_some_and(|forced| *forced < t)
+    /// A former leader that was out of the ISR at some time between the two stamps.
+    pub fn deposed_between(&self, from: Stamp, to: Stamp) -> Option<NodeId> {
+        let later = self.changes_since(from);
+        later[..later.partition_point(|change| change.not_before < to)]
+            .iter()
+            .rev()
+            .take(SEARCH_LIMIT)
+            .find_map(|Change { state, .. }| {
+                let earlier = self.terms_between((Epoch::MIN, state.epoch.saturating_sub(1)), NEVER);
+                let mut leaders = earlier.iter().rev().take(SEARCH_LIMIT).filter_map(|term| term.leader);
+                leaders.find(|leader| !state.isr.contains(leader))
+            })
     }
 
     /// Whether the controller's records show `node` in the ISR of this epoch at every moment between the two

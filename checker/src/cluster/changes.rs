@@ -1,0 +1,79 @@
+//! What was changed in the cluster during a run, in words. No verdict rests on this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use highwater_history::{Entry, Event, NodeId, Partition, Stamp};
+
+use super::LogId;
+use crate::findings::{list, seconds};
+use crate::{Change, ChangeKind};
+
+/// Partitions that make the same move within this long are told of together.
+const TOGETHER: Stamp = 10_000_000_000;
+const MAX_LISTED: usize = 6;
+
+/// The internal topic, if it is one, and the brokers before and after.
+type Move = (Option<&'static str>, BTreeSet<NodeId>, BTreeSet<NodeId>);
+
+#[derive(Default)]
+pub struct Changes {
+    told: Vec<(Stamp, ChangeKind, String)>,
+    moves: BTreeMap<Move, Vec<(Stamp, BTreeSet<Partition>)>>,
+}
+
+impl Changes {
+    pub fn push(&mut self, &Entry { t, ref event }: &Entry) {
+        let (kind, detail) = match event {
+            Event::BrokerJoined { node } => (ChangeKind::BrokerJoined, format!("broker {node} joined")),
+            Event::BrokerLeft { node } => (ChangeKind::BrokerLeft, format!("broker {node} left")),
+            Event::PartitionsAdded { topic, partitions } => {
+                (ChangeKind::PartitionsAdded, format!("{topic} grew to {partitions} partitions"))
+            }
+            Event::TopicDeleted { topic } => (ChangeKind::TopicDeleted, format!("{topic} was deleted")),
+            _ => return,
+        };
+        self.told.push((t, kind, detail));
+    }
+
+    pub fn of_settings(&mut self, t: Stamp, topic: &str, values: &BTreeMap<String, String>) {
+        let values = list(values.iter().map(|(key, value)| format!("{key}={value}")));
+        self.told.push((t, ChangeKind::Settings, format!("settings of {topic} changed to {values}")));
+    }
+
+    pub fn of_replicas(&mut self, t: Stamp, log: LogId, before: &[NodeId], after: &[NodeId]) {
+        let [before, after] = [before, after].map(|nodes| BTreeSet::from_iter(nodes.iter().copied()));
+        if before == after {
+            return;
+        }
+        let (topic, partition) = match log {
+            LogId::Data(partition) => (None, partition),
+            LogId::Internal(of, partition) => (Some(of.topic()), partition),
+        };
+        let moves = self.moves.entry((topic, before, after)).or_default();
+        match moves.last_mut() {
+            Some((first, partitions)) if t - *first < TOGETHER && !partitions.contains(&partition) => {
+                partitions.insert(partition);
+            }
+            _ => moves.push((t, [partition].into())),
+        }
+    }
+
+    /// In order of time.
+    pub fn into_vec(mut self) -> Vec<Change> {
+        for ((topic, before, after), moves) in &self.moves {
+            let topic = topic.map(|name| format!(" of {name}")).unwrap_or_default();
+            let [before, after] = [before, after].map(Vec::from_iter);
+            for (t, partitions) in moves {
+                let (which, verb) = match partitions.len() {
+                    1 => (format!("partition {}", list(partitions)), "was"),
+                    ..=MAX_LISTED => (format!("partitions {}", list(partitions)), "were"),
+                    count => (format!("{count} partitions"), "were"),
+                };
+                let detail = format!("{which}{topic} {verb} reassigned from brokers {before:?} to {after:?}");
+                self.told.push((*t, ChangeKind::Replicas, detail));
+            }
+        }
+        self.told.sort();
+        self.told.into_iter().map(|(t, kind, detail)| Change { seconds: seconds(t), kind, detail }).collect()
+    }
+}

@@ -1,0 +1,222 @@
+//! The cluster at any time of a run: its nodes and their faults, and each log's replicas, leader, ISR and settings.
+//!
+//! A change is known only to lie between two stamps. So each question is about a stretch of time, and its answer
+//! holds wherever in those bounds the changes really were.
+
+pub mod assignments;
+mod changes;
+pub mod disturbances;
+pub mod faults;
+pub mod leadership;
+mod settings;
+mod timeline;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use highwater_history::{
+    Coordinated, Entry, Event, Header, NodeId, Partition, PartitionState, Source, Stamp, Target,
+};
+
+use crate::facts::InvalidHistory;
+use assignments::Assignments;
+use changes::Changes;
+use disturbances::Disturbances;
+use faults::Faults;
+use leadership::Leadership;
+use settings::Settings;
+use timeline::{Promise, Timeline};
+
+/// A partition of the run's topics, or of a coordinator's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LogId {
+    Data(Partition),
+    Internal(Coordinated, Partition),
+}
+
+#[derive(Default)]
+pub struct LogHistory {
+    pub leadership: Leadership,
+    pub assignments: Assignments,
+}
+
+/// What the cluster's release promises. An upgrade changes it.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Features {
+    pub strict_min_isr: bool,
+    pub elr: bool,
+}
+
+impl Features {
+    fn of(target: &Target) -> Self {
+        Self { strict_min_isr: target.strict_min_isr, elr: target.elr }
+    }
+}
+
+impl Promise for Features {
+    fn weaker(self, other: Self) -> Self {
+        Self { strict_min_isr: self.strict_min_isr && other.strict_min_isr, elr: self.elr && other.elr }
+    }
+}
+
+pub struct Cluster {
+    pub logs: BTreeMap<LogId, LogHistory>,
+    pub settings: Settings,
+    pub features: Timeline<Features>,
+    pub faults: Faults,
+    pub disturbances: Disturbances,
+    pub changes: Changes,
+    /// Those of the run's topics that someone else deleted.
+    pub deleted_topics: BTreeSet<String>,
+    /// Whatever the controller had decided by this stamp has been seen, so any later change came after it.
+    pub controller_seen_until: Stamp,
+    /// When the controller's records broke off.
+    pub controller_lost_at: Option<Stamp>,
+    /// When each broker's newest process registered.
+    registrations: BTreeMap<NodeId, Stamp>,
+    /// The last fault had been healed by this stamp, and the cluster was then seen to have recovered.
+    settled_at: Stamp,
+    /// When the target was last described.
+    target_seen_at: Stamp,
+    has_traffic: bool,
+}
+
+impl Cluster {
+    pub fn new(header: &Header) -> Self {
+        Self {
+            logs: BTreeMap::new(),
+            settings: Settings::new(&header.topic),
+            features: Timeline::new(Features::of(&header.target)),
+            faults: Faults::new(&header.target),
+            disturbances: Disturbances::default(),
+            changes: Changes::default(),
+            deleted_topics: BTreeSet::new(),
+            controller_seen_until: 0,
+            controller_lost_at: None,
+            registrations: BTreeMap::new(),
+            settled_at: 0,
+            target_seen_at: 0,
+            has_traffic: false,
+        }
+    }
+
+    pub fn push(&mut self, entry @ &Entry { t, ref event }: &Entry) -> Result<(), InvalidHistory> {
+        match event {
+            Event::Send { .. } => self.has_traffic = true,
+            Event::Sent { .. } => {}
+            Event::Poll { partition, epoch, .. } | Event::FinalRead { partition, epoch, .. } => {
+                self.log_mut(LogId::Data(*partition)).leadership.saw_epoch(*epoch)
+            }
+            Event::LogEnds { node, ends: answers, .. }
+            | Event::HighWatermarks { node, marks: answers, .. } => {
+                for answer in answers {
+                    self.log_mut(LogId::Data(answer.partition)).leadership.answered(t, *node, answer.epoch);
+                }
+            }
+            _ => {
+                self.faults.push(entry)?;
+                self.disturbances.push(entry);
+                self.changes.push(entry);
+                self.take_settings(entry);
+                self.take_controller_event(entry);
+            }
+        }
+        Ok(())
+    }
+
+    fn take_settings(&mut self, &Entry { t, ref event }: &Entry) {
+        // What is said before the first record only corrects the header.
+        let earliest = self.has_traffic.then_some(self.controller_seen_until);
+        match event {
+            Event::Target(target) => {
+                let last_seen = std::mem::replace(&mut self.target_seen_at, t);
+                self.features.replace(earliest.map(|it| it.max(last_seen)), t, Features::of(target));
+            }
+            Event::Topic(topic) => {
+                if let Some(change) = self.settings.describe_all(earliest, t, topic) {
+                    self.disturbances.everywhere(change.since, t);
+                    self.changes.of_settings(t, &topic.name, &change.values);
+                }
+            }
+            Event::Subtopic(topic) => self.settings.describe(earliest, t, topic),
+            Event::Settings { topic, node, since, values } => {
+                if let Some(change) = self.settings.look(topic, *node, [*since, t], values) {
+                    self.disturbances.everywhere(change.since, t);
+                    self.changes.of_settings(t, topic, &change.values);
+                }
+            }
+            Event::BrokerLeft { node } => self.settings.forget(*node, t),
+            Event::TopicDeleted { topic } => drop(self.deleted_topics.insert(topic.clone())),
+            _ => {}
+        }
+    }
+
+    fn take_controller_event(&mut self, &Entry { t, ref event }: &Entry) {
+        match event {
+            Event::PartitionState(state) => self.change(t, LogId::Data(state.partition), state),
+            Event::InternalState { of, state } => {
+                self.change(t, LogId::Internal(*of, state.partition), state)
+            }
+            Event::Registered { node } => drop(self.registrations.insert(*node, t)),
+            Event::ControllerCurrent { asked } => {
+                self.controller_seen_until = self.controller_seen_until.max(*asked)
+            }
+            Event::ControllerUnreadable => self.controller_lost_at = self.controller_lost_at.or(Some(t)),
+            Event::ForcedElection { partition } => {
+                self.log_mut(LogId::Data(*partition)).leadership.force_election()
+            }
+            Event::Recovered => self.settled_at = self.faults.last_healed,
+            _ => {}
+        }
+    }
+
+    fn change(&mut self, seen_at: Stamp, id: LogId, state: &PartitionState) {
+        let not_before = self.earliest_time_of(state);
+        let log = self.logs.entry(id).or_default();
+        let before = log.leadership.latest().map(|before| (before.leader, before.replicas.clone()));
+        let Some(not_before) = log.leadership.change(seen_at, not_before, state, &self.registrations) else {
+            return;
+        };
+        log.assignments.change([not_before, seen_at], state);
+        let Some((leader, replicas)) = before else { return };
+        self.disturbances.of_log(id, leader != state.leader, not_before, seen_at);
+        self.changes.of_replicas(seen_at, id, &replicas, &state.replicas);
+    }
+
+    /// The earliest at which a change that is seen now can have happened.
+    fn earliest_time_of(&self, state: &PartitionState) -> Stamp {
+        // While something is wrong, the broker that was polled may itself have been behind.
+        let polled = state.since.filter(|_| state.source == Source::Metadata);
+        let polled = polled.map(|since| since.min(self.disturbances.anywhere.open_since().unwrap_or(since)));
+        polled.unwrap_or(self.settled_at).max(self.controller_seen_until)
+    }
+
+    fn log_mut(&mut self, id: LogId) -> &mut LogHistory {
+        self.logs.entry(id).or_default()
+    }
+
+    /// Settles what only the end of the history can tell.
+    pub fn close(&mut self, partitions: impl Iterator<Item = Partition>) {
+        self.faults.close();
+        partitions.for_each(|partition| _ = self.log_mut(LogId::Data(partition)));
+        self.logs.values_mut().for_each(|log| log.leadership.close());
+    }
+
+    /// Only after [`Self::close`], and for a partition that the history names.
+    pub fn log(&self, partition: Partition) -> &LogHistory {
+        &self.logs[&LogId::Data(partition)]
+    }
+
+    pub fn leadership(&self, partition: Partition) -> &Leadership {
+        &self.log(partition).leadership
+    }
+
+    pub fn internal_logs(&self, of: Coordinated) -> impl Iterator<Item = (LogId, &LogHistory)> {
+        let all = LogId::Internal(of, Partition::MIN)..=LogId::Internal(of, Partition::MAX);
+        self.logs.range(all).map(|(id, log)| (*id, log))
+    }
+
+    pub fn is_deleted(&self, partition: Partition) -> bool {
+        !self.deleted_topics.is_empty()
+            && self.settings.subtopic(partition).is_none_or(|topic| self.deleted_topics.contains(&topic.name))
+    }
+}

@@ -1,0 +1,209 @@
+//! Each topic's settings over time, internal topics included.
+
+use std::collections::BTreeMap;
+
+use highwater_history::{Coordinated, NodeId, Partition, Stamp, Subtopic, Topic, TopicSettings};
+
+use super::LogId;
+use super::timeline::{Promise, Timeline};
+use crate::facts::records::NEVER;
+
+type Values = BTreeMap<String, String>;
+
+/// Joined with any settings, these leave them as they are.
+const STRICTEST: TopicSettings = TopicSettings {
+    min_insync_replicas: u32::MAX,
+    flush_messages: Some(1),
+    unclean_election: false,
+    retention_ms: None,
+    retention_bytes: None,
+    compacted: false,
+    delete_retention_ms: None,
+};
+
+impl Promise for TopicSettings {
+    fn weaker(self, other: Self) -> Self {
+        let least = |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).min();
+        let tombstones = |it: Self| it.compacted.then_some(it.delete_retention_ms.unwrap_or(0));
+        Self {
+            min_insync_replicas: self.min_insync_replicas.min(other.min_insync_replicas),
+            flush_messages: self.flush_messages.zip(other.flush_messages).map(|(one, other)| one.max(other)),
+            unclean_election: self.unclean_election || other.unclean_election,
+            retention_ms: least(self.retention_ms, other.retention_ms),
+            retention_bytes: least(self.retention_bytes, other.retention_bytes),
+            compacted: self.compacted || other.compacted,
+            delete_retention_ms: least(tombstones(self), tombstones(other)),
+        }
+    }
+}
+
+/// Settings that got new values at some time after `since`.
+pub struct Change {
+    pub since: Stamp,
+    pub values: Values,
+}
+
+struct OfTopic {
+    timeline: Timeline<TopicSettings>,
+    /// When a broker first showed them. Until then, what was said of all the run's topics holds too.
+    first_look: Stamp,
+    by_node: BTreeMap<NodeId, Values>,
+    /// The latest value of each that any broker has shown.
+    latest: Values,
+}
+
+pub struct Settings {
+    /// What the header and `topic` events say of all the run's topics.
+    of_all: Timeline<TopicSettings>,
+    described: (Stamp, Topic),
+    by_name: BTreeMap<String, OfTopic>,
+    /// By first partition.
+    pub subtopics: BTreeMap<Partition, Subtopic>,
+    /// At some time, the start of a log may have been deleted.
+    pub may_delete: bool,
+    /// Or records may have been compacted away.
+    pub may_compact: bool,
+}
+
+impl Settings {
+    pub fn new(topic: &Topic) -> Self {
+        Self {
+            of_all: Timeline::new(durability(topic)),
+            described: (0, topic.clone()),
+            by_name: BTreeMap::new(),
+            subtopics: BTreeMap::new(),
+            may_delete: topic.retention,
+            may_compact: false,
+        }
+    }
+
+    /// Without `earliest`, the topics have always been so.
+    pub fn describe_all(&mut self, earliest: Option<Stamp>, t: Stamp, topic: &Topic) -> Option<Change> {
+        let (last_seen, before) = std::mem::replace(&mut self.described, (t, topic.clone()));
+        let since = earliest.map(|earliest| earliest.max(last_seen));
+        self.of_all.replace(since, t, durability(topic));
+        self.may_delete = topic.retention || (self.may_delete && since.is_some());
+        let before = named(&before);
+        let mut values = named(topic);
+        values.retain(|key, value| before[key] != *value);
+        Some(Change { since: since?, values }).filter(|change| !change.values.is_empty())
+    }
+
+    pub fn describe(&mut self, earliest: Option<Stamp>, t: Stamp, topic: &Subtopic) {
+        let Subtopic { retention_ms, retention_bytes, compacted, delete_retention_ms, .. } = *topic;
+        let rules =
+            TopicSettings { retention_ms, retention_bytes, compacted, delete_retention_ms, ..STRICTEST };
+        self.may_compact |= compacted;
+        self.subtopics.insert(topic.first, topic.clone());
+        self.topic(&topic.name).timeline.replace(earliest, t, rules);
+    }
+
+    /// Takes what one broker shows, and returns what no broker had shown before it.
+    pub fn look(
+        &mut self,
+        name: &str,
+        node: NodeId,
+        [since, t]: [Stamp; 2],
+        values: &Values,
+    ) -> Option<Change> {
+        let subtopic = self.subtopics.values().find(|topic| topic.name == name);
+        let is_of_run = subtopic.is_some() || name == self.described.1.name;
+        // A broker need not have every setting.
+        let mut described = if is_of_run { named(&self.described.1) } else { Values::new() };
+        described.extend(subtopic.into_iter().flat_map(named_rules));
+        let topic = self.topic(name);
+        let is_first = !topic.by_node.contains_key(&node);
+        let known = topic.by_node.entry(node).or_insert(described);
+        known.extend(
+            values.iter().filter(|(key, _)| is_judged(key)).map(|(key, value)| (key.clone(), value.clone())),
+        );
+        let settings = TopicSettings::of(known);
+        topic.timeline.set(Some(node), [since, t], settings);
+        topic.first_look = topic.first_look.min(t);
+        let mut values = values.clone();
+        values.retain(|key, value| match topic.latest.insert(key.clone(), value.clone()) {
+            Some(before) => before != *value,
+            None => !is_first,
+        });
+        if is_of_run {
+            self.may_delete |= settings.has_retention();
+            self.may_compact |= settings.compacted;
+        }
+        (!values.is_empty()).then_some(Change { since, values })
+    }
+
+    pub fn forget(&mut self, node: NodeId, at: Stamp) {
+        for topic in self.by_name.values_mut() {
+            topic.timeline.forget(node, at);
+            topic.by_node.remove(&node);
+        }
+    }
+
+    pub fn subtopic(&self, partition: Partition) -> Option<&Subtopic> {
+        let (_, topic) = self.subtopics.range(..=partition).next_back()?;
+        (partition.abs_diff(topic.first) < topic.partitions).then_some(topic)
+    }
+
+    /// Whether the history shows the settings of that coordinator's topic.
+    pub fn knows(&self, of: Coordinated) -> bool {
+        self.by_name.contains_key(of.topic())
+    }
+
+    /// What this log's settings promised at every moment between the two stamps.
+    pub fn throughout(&self, log: LogId, from: Stamp, to: Stamp) -> TopicSettings {
+        let name = match log {
+            LogId::Data(partition) => self.subtopic(partition).map_or(&self.described.1.name, |it| &it.name),
+            LogId::Internal(of, _) => of.topic(),
+        };
+        let own = self.by_name.get(name);
+        let of_all = || self.of_all.throughout(from, to);
+        match (own, log) {
+            (Some(own), LogId::Data(_)) if from < own.first_look => {
+                own.timeline.throughout(from, to).weaker(of_all())
+            }
+            (Some(own), _) => own.timeline.throughout(from, to),
+            (None, LogId::Data(_)) => of_all(),
+            // The run's topic may have that setting from the brokers, and then this one has it too.
+            (None, LogId::Internal(..)) => TopicSettings {
+                unclean_election: of_all().unclean_election,
+                ..TopicSettings::of(&Values::new())
+            },
+        }
+    }
+
+    fn topic(&mut self, name: &str) -> &mut OfTopic {
+        self.by_name.entry(name.to_owned()).or_insert_with(|| OfTopic {
+            timeline: Timeline::new(STRICTEST),
+            first_look: NEVER,
+            by_node: BTreeMap::new(),
+            latest: Values::new(),
+        })
+    }
+}
+
+fn is_judged(key: &str) -> bool {
+    TopicSettings::KEYS.contains(&key)
+}
+
+fn durability(&Topic { min_insync_replicas, flush_messages, unclean_election, .. }: &Topic) -> TopicSettings {
+    TopicSettings { min_insync_replicas, flush_messages, unclean_election, ..STRICTEST }
+}
+
+fn named(topic: &Topic) -> Values {
+    let values = [
+        ("flush.messages", topic.flush_messages.unwrap_or(i64::MAX.unsigned_abs()).to_string()),
+        ("min.insync.replicas", topic.min_insync_replicas.to_string()),
+        ("unclean.leader.election.enable", topic.unclean_election.to_string()),
+    ];
+    values.map(|(key, value)| (key.to_owned(), value)).into()
+}
+
+fn named_rules(topic: &Subtopic) -> impl Iterator<Item = (String, String)> {
+    let values = [
+        ("cleanup.policy", topic.compacted.then(|| "compact,delete".to_owned())),
+        ("delete.retention.ms", topic.delete_retention_ms.map(|millis| millis.to_string())),
+        ("retention.bytes", topic.retention_bytes.map(|bytes| bytes.to_string())),
+        ("retention.ms", topic.retention_ms.map(|millis| millis.to_string())),
+    ];
+    values.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)))
+}

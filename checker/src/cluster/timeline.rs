@@ -1,0 +1,97 @@
+//! Something that a cluster promises, over time. Nodes learn of a change one by one, so two values can be in force at once.
+
+use std::collections::BTreeMap;
+
+use highwater_history::{NodeId, Stamp};
+
+use crate::facts::records::NEVER;
+
+/// Every question looks at each span. Beyond this many, the two oldest become one, which can only excuse.
+const MAX_SPANS: usize = 64;
+
+pub trait Promise: Copy + PartialEq {
+    /// What holds under both.
+    fn weaker(self, other: Self) -> Self;
+}
+
+/// A value, and the times at which it may have been in force.
+#[derive(Clone, Copy)]
+struct Span<T> {
+    value: T,
+    from: Stamp,
+    until: Stamp,
+}
+
+pub struct Timeline<T> {
+    past: Vec<Span<T>>,
+    /// What each node last showed. Under none, what was said of the whole cluster before any node was asked.
+    present: BTreeMap<Option<NodeId>, Span<T>>,
+    /// The weakest of those, from the earliest of their times. It spares a walk over the nodes while they agree.
+    agreed: Option<Span<T>>,
+}
+
+impl<T: Promise> Timeline<T> {
+    pub fn new(value: T) -> Self {
+        let span = Span { value, from: 0, until: NEVER };
+        Self { past: Vec::new(), present: [(None, span)].into(), agreed: Some(span) }
+    }
+
+    /// The whole cluster got this value between the two stamps. Without the first, it has always had it.
+    pub fn replace(&mut self, since: Option<Stamp>, seen_at: Stamp, value: T) {
+        match since {
+            Some(since) => self.set(None, [since, seen_at], value),
+            None => *self = Self::new(value),
+        }
+    }
+
+    /// This node got this value between the two stamps.
+    pub fn set(&mut self, node: Option<NodeId>, [since, seen_at]: [Stamp; 2], value: T) {
+        if self.present.get(&node).is_none_or(|span| span.value != value) {
+            self.end(None, seen_at);
+            self.end(node, seen_at);
+            self.present.insert(node, Span { value, from: since, until: NEVER });
+            self.note_agreement();
+        }
+    }
+
+    pub fn forget(&mut self, node: NodeId, at: Stamp) {
+        if self.present.len() > 1 {
+            self.end(Some(node), at);
+            self.note_agreement();
+        }
+    }
+
+    /// What held at every moment between the two stamps.
+    pub fn throughout(&self, from: Stamp, to: Stamp) -> T {
+        let each_node = self.present.values().filter(|_| self.agreed.is_none());
+        let spans = || self.past.iter().chain(&self.agreed).chain(each_node.clone());
+        let during = spans().filter(|span| span.from <= to.max(from) && from <= span.until);
+        let weakest = during.map(|span| span.value).reduce(T::weaker);
+        weakest.or_else(|| spans().map(|span| span.value).reduce(T::weaker)).expect("one span is always open")
+    }
+
+    fn end(&mut self, node: Option<NodeId>, until: Stamp) {
+        let Some(ended) = self.present.remove(&node).map(|span| Span { until, ..span }) else { return };
+        match self.past.last_mut() {
+            Some(last) if last.value == ended.value && ended.from <= last.until => *last = last.join(ended),
+            _ => self.past.push(ended),
+        }
+        if self.past.len() > MAX_SPANS {
+            let oldest = self.past.remove(0);
+            self.past[0] = self.past[0].join(oldest);
+        }
+    }
+
+    fn note_agreement(&mut self) {
+        let joined = self.present.values().copied().reduce(Span::join);
+        let all_agree = |joined: &Span<T>| self.present.values().all(|span| span.value == joined.value);
+        self.agreed = joined.filter(|joined| self.present.len() > MAX_SPANS || all_agree(joined));
+    }
+}
+
+impl<T: Promise> Span<T> {
+    fn join(self, other: Self) -> Self {
+        let value = self.value.weaker(other.value);
+        Self { value, from: self.from.min(other.from), until: self.until.max(other.until) }
+    }
+}

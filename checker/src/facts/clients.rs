@@ -1,0 +1,88 @@
+//! Each client's life: when it was opened and closed, its troubles, and where it began to read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use highwater_history::{ClientId, Entry, Event, Interception, Partition, Stamp};
+
+use crate::cluster::Cluster;
+
+/// A request, from when it was made until it was acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Call {
+    pub client: ClientId,
+    pub began: Stamp,
+    pub acknowledged: Stamp,
+    /// When its client next made such a request.
+    pub next: Stamp,
+}
+
+/// A group's member read a partition from its first offset.
+#[derive(Clone, Copy)]
+pub struct Restart {
+    /// When it had been given that partition.
+    pub assigned_at: Stamp,
+    pub at: Stamp,
+}
+
+#[derive(Default)]
+pub struct Clients {
+    /// The consumers that see only committed transactions.
+    pub read_committed: BTreeSet<ClientId>,
+    /// The group of each consumer that is in one.
+    pub groups: BTreeMap<ClientId, String>,
+    pub opened_at: BTreeMap<ClientId, Stamp>,
+    pub restarts: BTreeMap<Partition, Vec<Restart>>,
+    /// When each client lost a connection, timed out or had a request held.
+    troubles: BTreeMap<ClientId, Vec<Stamp>>,
+    /// When a broker refused each consumer's position in each partition.
+    resets: BTreeMap<(ClientId, Partition), Vec<Stamp>>,
+    /// When each member was last given each partition.
+    assigned_at: BTreeMap<(ClientId, Partition), Stamp>,
+}
+
+impl Clients {
+    pub fn push(&mut self, &Entry { t, ref event }: &Entry, cluster: &Cluster) {
+        match event {
+            Event::Producer { client, .. } => drop(self.opened_at.insert(*client, t)),
+            Event::Consumer { client, read_committed, group } => {
+                self.opened_at.insert(*client, t);
+                self.read_committed.extend(read_committed.then_some(*client));
+                self.groups.extend(group.clone().map(|group| (*client, group)));
+            }
+            Event::ClientError { client, .. }
+            | Event::Intercepted {
+                client: Some(client), action: Interception::Hold, response: false, ..
+            } => {
+                self.troubles.entry(*client).or_default().push(t);
+            }
+            Event::OffsetReset { client, topic, index } => {
+                let subtopic = cluster.settings.subtopics.values().find(|it| it.name == *topic);
+                let partition = subtopic.map_or(0, |it| it.first).saturating_add(*index);
+                self.resets.entry((*client, partition)).or_default().push(t);
+            }
+            Event::Rebalanced { client, assigned: true, partitions } => {
+                self.assigned_at.extend(partitions.iter().map(|partition| ((*client, *partition), t)));
+            }
+            Event::Poll { client, partition, records, .. } if matches!(records.first(), Some((0, _))) => {
+                if let Some(&assigned_at) = self.assigned_at.get(&(*client, *partition)) {
+                    self.restarts.entry(*partition).or_default().push(Restart { assigned_at, at: t });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn troubles(&self, client: ClientId, from: Stamp, to: Stamp) -> &[Stamp] {
+        between(self.troubles.get(&client), from, to)
+    }
+
+    pub fn resets(&self, client: ClientId, partition: Partition, from: Stamp, to: Stamp) -> &[Stamp] {
+        between(self.resets.get(&(client, partition)), from, to)
+    }
+}
+
+fn between(stamps: Option<&Vec<Stamp>>, from: Stamp, to: Stamp) -> &[Stamp] {
+    let stamps = stamps.map_or(&[][..], Vec::as_slice);
+    let earlier = &stamps[..stamps.partition_point(|at| *at < to)];
+    &earlier[earlier.partition_point(|at| *at < from)..]
+}

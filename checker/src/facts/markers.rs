@@ -1,0 +1,160 @@
+//! What the markers in the final logs make of each transaction's records.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use highwater_history::{Entry, Event, Offset, Partition, Stamp};
+
+use super::PartitionFacts;
+use super::records::{NEVER, RecordId, Records};
+use super::transactions::Transactions;
+
+/// What the final log says of a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fate {
+    Committed,
+    Aborted,
+    /// No marker follows it.
+    Open,
+}
+
+#[derive(Clone, Copy)]
+pub struct Marker {
+    pub offset: Offset,
+    commit: bool,
+    /// A record that comes before it in the log was sent at this stamp.
+    pub not_before: Stamp,
+    /// The transaction of its producer's last record before it. It ends any earlier one that lacked a marker, too.
+    pub transaction: Option<usize>,
+}
+
+/// A record's first copy in the final log.
+#[derive(Clone, Copy)]
+pub struct Stored {
+    pub offset: Offset,
+    pub fate: Fate,
+}
+
+/// Its questions may be asked only after [`Self::close`].
+#[derive(Default)]
+pub struct Markers {
+    /// By partition and last offset: the first offset and the producer id.
+    batches: BTreeMap<(Partition, Offset), (Offset, i64)>,
+    /// By partition, producer id and offset.
+    markers: BTreeMap<(Partition, i64, Offset), Marker>,
+    /// How many more of the commit markers bear a new producer epoch than do not.
+    new_epochs: i64,
+    /// Empty if the run has no transactions.
+    pub stored: BTreeMap<RecordId, Stored>,
+    /// For each transaction, when its coordinator had certainly written all its markers.
+    settled_at: Vec<Stamp>,
+}
+
+impl Markers {
+    pub fn push(&mut self, entry: &Entry) {
+        match entry.event {
+            Event::FinalTxnBatch { partition, producer, first, last } => {
+                self.batches.insert((partition, last), (first, producer));
+            }
+            Event::FinalMarker { partition, producer, offset, commit, new_epoch } => {
+                self.new_epochs += i64::from(commit) * if new_epoch { 1 } else { -1 };
+                let marker = Marker { offset, commit, not_before: 0, transaction: None };
+                self.markers.insert((partition, producer, offset), marker);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn close(
+        &mut self,
+        records: &Records,
+        logs: &BTreeMap<Partition, PartitionFacts>,
+        transactions: &Transactions,
+    ) {
+        let mut producer_ids = vec![None; transactions.all.len()];
+        for (&partition, known) in logs.iter().filter(|_| !transactions.all.is_empty()) {
+            // Each rise of the latest time of sending, with the offset at which it comes.
+            let mut latest_sends = vec![(Offset::MIN, 0)];
+            for (offset, stored) in known.log.final_records() {
+                let (id, fate) = (stored.record, self.fate(partition, offset));
+                self.stored.entry(id).or_insert(Stored { offset, fate });
+                if records[id].sent_at > latest_sends[latest_sends.len() - 1].1 {
+                    latest_sends.push((offset, records[id].sent_at));
+                }
+                let Some((index, producer)) = transactions.of(id).zip(self.producer_at(partition, offset))
+                else {
+                    continue;
+                };
+                producer_ids[index] = Some(producer);
+                let mut later = self
+                    .markers
+                    .range_mut((partition, producer, offset)..=(partition, producer, Offset::MAX));
+                later.next().into_iter().for_each(|(_, marker)| marker.transaction = Some(index));
+            }
+            let all = (partition, i64::MIN, Offset::MIN)..=(partition, i64::MAX, Offset::MAX);
+            for (_, marker) in self.markers.range_mut(all) {
+                let before = latest_sends.partition_point(|(offset, _)| *offset < marker.offset);
+                marker.not_before = latest_sends[before.saturating_sub(1)].1;
+            }
+        }
+        self.settled_at = settling_times(records, transactions, &producer_ids);
+    }
+
+    /// Under the second protocol every commit starts a producer epoch. Under the first, only a loss can make one seem to.
+    pub fn have_second_protocol(&self) -> bool {
+        self.new_epochs > 0
+    }
+
+    /// A record outside any transaction counts as committed.
+    pub fn fate(&self, partition: Partition, offset: Offset) -> Fate {
+        match (self.producer_at(partition, offset), self.after(partition, offset)) {
+            (None, _) | (_, Some(Marker { commit: true, .. })) => Fate::Committed,
+            (_, Some(_)) => Fate::Aborted,
+            (_, None) => Fate::Open,
+        }
+    }
+
+    pub fn has_fate(&self, id: RecordId, fate: Fate) -> bool {
+        self.stored.get(&id).is_some_and(|stored| stored.fate == fate)
+    }
+
+    /// The marker that decides the record at this offset.
+    pub fn after(&self, partition: Partition, offset: Offset) -> Option<&Marker> {
+        let producer = self.producer_at(partition, offset)?;
+        let mut later =
+            self.markers.range((partition, producer, offset)..=(partition, producer, Offset::MAX));
+        later.next().map(|(_, marker)| marker)
+    }
+
+    pub fn settled_at(&self, transaction: usize) -> Stamp {
+        self.settled_at[transaction]
+    }
+
+    fn producer_at(&self, partition: Partition, offset: Offset) -> Option<i64> {
+        let (_, (first, producer)) =
+            self.batches.range((partition, offset)..=(partition, Offset::MAX)).next()?;
+        (*first <= offset).then_some(*producer)
+    }
+}
+
+/// A coordinator lets a transactional id write again only once its last transaction has all its markers.
+fn settling_times(
+    records: &Records,
+    transactions: &Transactions,
+    producer_ids: &[Option<i64>],
+) -> Vec<Stamp> {
+    let (mut by_client, mut by_producer_id) = (HashMap::default(), HashMap::default());
+    let mut times = vec![NEVER; transactions.all.len()];
+    for (index, transaction) in transactions.all.iter().enumerate().rev() {
+        let acknowledged =
+            transaction.records.iter().map(|id| &records[*id]).filter(|it| it.is_acknowledged());
+        let first_ack = acknowledged.map(|record| record.delivered_at).min().unwrap_or(NEVER);
+        let of_client = by_client.entry(transaction.client).or_insert(NEVER);
+        let of_producer_id = producer_ids[index].map(|id| by_producer_id.entry(id).or_insert(NEVER));
+        for next_ack in of_producer_id.into_iter().chain([of_client]) {
+            times[index] = times[index].min(*next_ack);
+            *next_ack = first_ack.min(*next_ack);
+        }
+    }
+    times
+}

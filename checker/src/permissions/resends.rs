@@ -1,0 +1,156 @@
+//! What a producer may cause by sending a record again.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use highwater_history::{ClientId, Offset, Partition, Stamp};
+
+use super::Judge;
+use super::ruling::{Allowed, Outcome, Ruling};
+use crate::anomalies::{Anomaly, Subject};
+use crate::cluster::disturbances::Sightings;
+use crate::cluster::leadership::SEARCH_LIMIT;
+use crate::facts::Facts;
+use crate::facts::records::{NEVER, Record, RecordId};
+use crate::{Blame, Cause};
+
+/// librdkafka does not report the same error again for this long.
+const REPEATS_ARE_SILENT_FOR: Stamp = 30_000_000_000;
+
+const NEWEST_FIRST: &str =
+    "The producer was set to send its newest records first; queuing.strategy=fifo prevents this.";
+const RETRIED: &str = "The producer sent them again after a fault, a timeout or a change of leader; \
+    enable.idempotence=true prevents this.";
+const OVERTAKEN: &str = "It was the first that the producer sent there, and a broker takes any sequence from a producer \
+    that it does not know. That is KAFKA-15591; max.in.flight.requests.per.connection=1 prevents it.";
+const NEW_EPOCH: &str = "The producer sent them again under a new producer epoch, and no broker deduplicates across \
+    epochs. A client starts one when a batch is refused as out of order behind one whose outcome is unknown; \
+    max.in.flight.requests.per.connection=1 prevents this.";
+const GAVE_UP: &str = "The producer gave up on other records meanwhile, and so sent these again under a new producer \
+    epoch. No broker deduplicates across epochs; message.timeout.ms=0, or in Java the largest delivery.timeout.ms, \
+    prevents this.";
+
+pub fn newest_first<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
+    let Subject::Resend { record, overtaken_by: Some(later), .. } = anomaly.subject else { return None };
+    let (records, record) = (&judge.facts.records, &judge.facts.records[record]);
+    let was_queued = records[later].sent_at < record.delivered_at;
+    (was_queued && records.settings_of(record.producer?).newest_first).then(|| {
+        Ruling::new(Allowed::Always, Blame::Settings, NEWEST_FIRST).because(Cause::NewestFirst).into()
+    })
+}
+
+/// Without idempotence, a record that its producer had reason to send again.
+pub fn retry<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
+    let Subject::Resend { record, overtaken_by, .. } = anomaly.subject else { return None };
+    let (facts, record) = (judge.facts, &judge.facts.records[record]);
+    // librdkafka counts requests for each connection, and queues the next one before it knows the fate of the last.
+    // The simulator's clients imitate it.
+    let is_librdkafka = facts.has_built_in_client() || facts.header.target.simulated;
+    let keeps_order = facts.records.settings_of(record.producer?).max_in_flight == Some(1) && !is_librdkafka;
+    let may_be_overtaken =
+        |later: RecordId| !keeps_order && facts.records[later].sent_at < record.delivered_at;
+    (!record.is_idempotent()
+        && overtaken_by.is_none_or(may_be_overtaken)
+        && had_reason_to_resend(judge, record))
+    .then(|| Ruling::new(Allowed::Always, Blame::Settings, RETRIED).into())
+}
+
+/// An idempotent producer's record, sent again before the partition had acknowledged anything from that producer.
+pub fn overtaken_first_batch<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
+    let Subject::Resend { record, overtaken_by: Some(_), .. } = anomaly.subject else { return None };
+    let (facts, record) = (judge.facts, &judge.facts.records[record]);
+    let is_first = record.is_idempotent()
+        && !facts.records.producer_gave_up_meanwhile(record)
+        && judge.acknowledgements.first_after(facts, record, 0) >= record.delivered_at;
+    (is_first && had_reason_to_resend(judge, record)).then(|| {
+        Ruling::new(Allowed::UnderKafka, Blame::Broker, OVERTAKEN).because(Cause::OvertakenFirstBatch).into()
+    })
+}
+
+/// The final log shows that very producer going over to a new epoch in between, and it had reason to.
+pub fn new_producer_epoch<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
+    let Subject::Resend { record, ref between, .. } = anomaly.subject else { return None };
+    let (facts, record) = (judge.facts, &judge.facts.records[record]);
+    let ruling = match () {
+        _ if !record.is_idempotent() || !began_new_epoch(facts, record, between) => return None,
+        _ if facts.records.producer_gave_up_meanwhile(record) => {
+            Ruling::new(Allowed::Always, Blame::Settings, GAVE_UP)
+        }
+        _ if had_reason_to_resend(judge, record) => Ruling::new(Allowed::Always, Blame::Settings, NEW_EPOCH),
+        _ => return None,
+    };
+    Some(ruling.because(Cause::NewProducerEpoch).into())
+}
+
+fn began_new_epoch(facts: &Facts, record: &Record, between: &Range<Offset>) -> bool {
+    let log = &facts.partitions[&record.partition].log;
+    // Compaction can take the first record of a batch.
+    let is_own = |start: &Offset| {
+        log.final_record_at(*start)
+            .map_or(facts.cluster.settings.may_compact, |id| facts.records[id].client() == record.client())
+    };
+    let starts =
+        log.producer_epoch_starts.range(..=between.end).rev().take_while(|start| **start > between.start);
+    starts.take(SEARCH_LIMIT).any(is_own)
+}
+
+/// A producer's view of the cluster can stay stale after a disturbance. So for each producer and partition, one lasts
+/// until a record that was sent after its end has been acknowledged.
+fn had_reason_to_resend(judge: &Judge, record: &Record) -> bool {
+    let (facts, until) = (judge.facts, record.delivered_at);
+    let (disturbances, log) = (&facts.cluster.disturbances, facts.cluster.log(record.partition));
+    // Polling can miss what a fault elsewhere does to this partition.
+    let replicas = log.assignments.during(record.sent_at, until).filter(|_| log.leadership.is_complete());
+    let of_nodes = match &replicas {
+        Some(replicas) => {
+            Vec::from_iter(replicas.at_some_time.iter().filter_map(|node| disturbances.by_node.get(node)))
+        }
+        None => vec![&disturbances.of_any_node],
+    };
+    let sightings = of_nodes
+        .into_iter()
+        .chain(disturbances.by_partition.get(&record.partition))
+        .chain([&disturbances.of_settings]);
+    let of_cluster = sightings
+        .filter_map(|it: &Sightings| it.last_before(until))
+        .max()
+        .map(|at| disturbances.recovery_after(at));
+    let silence = if facts.has_built_in_client() { REPEATS_ARE_SILENT_FOR } else { 0 };
+    let own = record.client().and_then(|client| facts.clients.troubles(client, 0, until).last());
+    let end = of_cluster.max(own.map(|at| at.saturating_add(silence)));
+    facts.records.may_have_timed_out(record)
+        || end.is_some_and(|end| record.sent_at < judge.acknowledgements.first_after(facts, record, end))
+}
+
+/// The records that got through, for each producer and partition in the order of sending.
+#[derive(Default)]
+pub struct Acknowledgements(OnceCell<BTreeMap<Option<(ClientId, Partition)>, Vec<RecordId>>>);
+
+impl Acknowledgements {
+    fn of_stream(&self, facts: &Facts, record: &Record) -> &[RecordId] {
+        let by_stream = self.0.get_or_init(|| {
+            let mut by_stream = BTreeMap::<_, Vec<_>>::new();
+            for (id, record) in facts.records.iter().filter(|(_, it)| it.is_acknowledged() || it.handed_over)
+            {
+                by_stream.entry(record.stream()).or_default().push(id);
+            }
+            by_stream
+        });
+        by_stream.get(&record.stream()).map_or(&[], Vec::as_slice)
+    }
+
+    /// When the first record that this one's producer sent to its partition after the stamp got through.
+    pub fn first_after(&self, facts: &Facts, record: &Record, t: Stamp) -> Stamp {
+        let all = self.of_stream(facts, record);
+        let first = all.get(all.partition_point(|id| facts.records[*id].sent_at <= t));
+        first.map_or(NEVER, |id| facts.records[*id].delivered_at)
+    }
+
+    /// When the last of them that had got through before this one was sent.
+    pub fn last_sent_before(&self, facts: &Facts, record: &Record) -> Stamp {
+        let all = self.of_stream(facts, record);
+        let earlier = &all[..all.partition_point(|id| facts.records[*id].delivered_at < record.sent_at)];
+        earlier.last().map_or(0, |id| facts.records[*id].sent_at)
+    }
+}

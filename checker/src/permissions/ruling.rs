@@ -1,0 +1,109 @@
+//! What a rule says of an anomaly.
+
+use std::borrow::Cow;
+
+use highwater_history::Guarantee;
+
+use super::explain::explain;
+use super::losses::Account;
+use crate::anomalies::Anomaly;
+use crate::cluster::LogId;
+use crate::facts::Facts;
+use crate::facts::records::NEVER;
+use crate::findings::{Findings, Key, Origin};
+use crate::{Blame, Cause, Example};
+
+pub enum Outcome<'a> {
+    Finding(Ruling<'a>),
+    /// It is counted under this finding, and shares its permission.
+    FollowsFrom(Key),
+    /// It is how a correct cluster behaves, and no finding.
+    Expected,
+}
+
+/// The guarantees that permit it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Allowed {
+    Always,
+    UnlessAcksAreTrusted,
+    /// Kafka's design allows it, but data is not safe.
+    UnderKafka,
+    Never,
+}
+
+enum Why<'a> {
+    Text(Cow<'static, str>),
+    Event(LogId, Account<'a>),
+}
+
+pub struct Ruling<'a> {
+    pub allowed: Allowed,
+    pub blame: Blame,
+    cause: Option<Cause>,
+    why: Why<'a>,
+    is_defect: bool,
+}
+
+impl<'a> From<Ruling<'a>> for Outcome<'a> {
+    fn from(ruling: Ruling<'a>) -> Self {
+        Self::Finding(ruling)
+    }
+}
+
+impl<'a> Ruling<'a> {
+    /// `why` follows what was seen, in the finding's explanation.
+    pub fn new(allowed: Allowed, blame: Blame, why: impl Into<Cow<'static, str>>) -> Self {
+        Self { allowed, blame, cause: None, why: Why::Text(why.into()), is_defect: false }
+    }
+
+    /// For what Kafka's design forbids.
+    pub fn defect(blame: Blame, why: &'static str) -> Self {
+        Self { is_defect: true, ..Self::new(Allowed::Never, blame, why) }
+    }
+
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+
+    /// For an event that took records from this log, which were committed or not.
+    pub fn of_account(facts: &Facts, log: LogId, account: Account<'a>, committed: bool) -> Self {
+        let is_defect = !account.by_design && !account.is_open(facts);
+        let (allowed, blame) = match (account.by_design, committed) {
+            (false, _) => (Allowed::Never, if is_defect { Blame::Broker } else { Blame::Unknown }),
+            (true, true) => (Allowed::UnderKafka, Blame::Settings),
+            (true, false) => (Allowed::UnlessAcksAreTrusted, Blame::Settings),
+        };
+        Self { allowed, blame, cause: Some(account.cause), why: Why::Event(log, account), is_defect }
+    }
+
+    pub fn file(
+        &self,
+        facts: &Facts,
+        findings: &mut Findings,
+        anomaly: &Anomaly,
+        example: impl FnOnce() -> Example,
+    ) -> Key {
+        let permitted = match self.allowed {
+            Allowed::Always => true,
+            Allowed::UnlessAcksAreTrusted => facts.header.guarantee != Guarantee::Acknowledged,
+            Allowed::UnderKafka => facts.header.guarantee == Guarantee::Kafka,
+            Allowed::Never => false,
+        };
+        let event = match &self.why {
+            Why::Event(_, Account { power_loss: Some(fault), .. }) => Some((fault.began, None)),
+            Why::Event(log, Account { term: Some(term), .. }) if term.seen_at != NEVER => {
+                Some((term.seen_at, Some(*log)))
+            }
+            _ => None,
+        };
+        let key = Key { kind: anomaly.kind, cause: self.cause, permitted };
+        let origin =
+            Origin { blame: self.blame, event, partition: anomaly.partition, is_defect: self.is_defect };
+        let explanation = || match &self.why {
+            Why::Text(why) => format!("{} {why}", anomaly.what).trim_end().to_owned(),
+            Why::Event(log, account) => format!("{} {}", anomaly.what, explain(facts, *log, account)),
+        };
+        findings.add_from(key, origin, explanation, example);
+        key
+    }
+}

@@ -1,0 +1,155 @@
+//! A run passes only if its clients got to do what the workload is there to test.
+
+use highwater_checker::Verdict;
+use highwater_history::Guarantee::Committed;
+use highwater_history::*;
+
+use crate::story::{CONSUMER, Story};
+
+/// One record is written and read, and after `meanwhile` the run ends. Returns why it is inconclusive.
+fn doubts(meanwhile: impl FnOnce(&mut Story)) -> Vec<String> {
+    let mut story = Story::new();
+    let value = story.write(Acks::All, 1, 0);
+    story.read(1, 0, 0, value);
+    meanwhile(&mut story);
+    story.ends_with(&[(0, value)]);
+    let result = story.check(Committed);
+    assert_eq!(
+        result.verdict,
+        if result.inconclusive.is_empty() { Verdict::Pass } else { Verdict::Inconclusive }
+    );
+    result.inconclusive
+}
+
+fn fails(story: &mut Story, client: ClientId, error: &str) {
+    story.push(Event::ClientError { client, error: error.to_owned() });
+}
+
+fn member(story: &mut Story, client: ClientId, group: &str, commits: bool) {
+    story.push(Event::Consumer { client, read_committed: false, group: Some(group.to_owned()) });
+    if commits {
+        story.push(Event::Rebalanced { client, assigned: true, partitions: vec![0] });
+        story.push(Event::OffsetCommit {
+            client,
+            group: group.to_owned(),
+            offsets: vec![(0, 0)],
+            reset: false,
+        });
+        story.push(Event::OffsetCommitted { client, error: None });
+    }
+}
+
+#[test]
+fn every_group_must_join_and_its_error_is_the_one_that_no_fault_explains() {
+    assert_eq!(doubts(|story| member(story, 20, "sound", true)), [""; 0]);
+    let refused = doubts(|story| {
+        member(story, 20, "sound", true);
+        member(story, 21, "refused", false);
+        fails(story, 21, "Invalid session timeout");
+        story.restart(FaultKind::Kill, 1);
+        (0..9).for_each(|_| fails(story, 21, "Connection refused"));
+    });
+    let expected = r#"no member of the group "refused" was ever assigned a partition; its members kept getting "Invalid session timeout""#;
+    assert_eq!(refused, [expected]);
+}
+
+#[test]
+fn every_group_must_commit() {
+    let idle = doubts(|story| {
+        member(story, 20, "sound", true);
+        member(story, 21, "idle", false);
+        story.push(Event::Rebalanced { client: 21, assigned: true, partitions: vec![0] });
+    });
+    assert_eq!(idle, [r#"the group "idle" never committed an offset"#]);
+}
+
+#[test]
+fn a_group_must_not_fail_for_long_after_all_is_well() {
+    let failing_for = |seconds: u64| {
+        doubts(|story| {
+            member(story, 20, "g", true);
+            story.push(Event::Poll {
+                client: 20,
+                partition: 0,
+                broker: None,
+                epoch: None,
+                records: vec![(0, 1)],
+            });
+            for _ in 0..10 {
+                story.pass_millis(seconds * 100);
+                fails(story, 20, "Group authorization failed");
+            }
+        })
+    };
+    assert_eq!(failing_for(1), [""; 0]);
+    assert!(failing_for(60).concat().ends_with(r#"its members kept getting "Group authorization failed""#));
+}
+
+#[test]
+fn producers_must_still_get_records_through_at_the_end() {
+    let sending = |count, error: Option<&str>| {
+        doubts(|story| {
+            for _ in 0..count {
+                let (value, error) = (story.send(Acks::All), error.map(str::to_owned));
+                if error.is_some() {
+                    story.push(Event::Sent {
+                        value,
+                        outcome: Outcome::Unknown,
+                        offset: None,
+                        broker: None,
+                        error,
+                    });
+                }
+            }
+        })
+    };
+    assert_eq!(sending(2, Some("MessageTimedOut")), [""; 0]);
+    let stopped = "nothing was acknowledged under acks=all after 0.00s";
+    assert_eq!(
+        sending(20, Some("MessageTimedOut")),
+        [format!(r#"{stopped}; the producers kept getting "MessageTimedOut""#)]
+    );
+    assert_eq!(sending(20, None), [stopped]);
+}
+
+#[test]
+fn faults_that_strike_once_every_producer_has_ended_test_nothing() {
+    let reasons = doubts(|story| {
+        fails(story, Acks::All as ClientId, "Fatal error");
+        Acks::ALL
+            .iter()
+            .for_each(|acks| story.push(Event::Closed { client: *acks as ClientId, crashed: false }));
+        story.restart(FaultKind::Kill, 1);
+    });
+    assert!(
+        reasons.concat().starts_with("every producer had ended") && reasons[0].contains("Fatal error"),
+        "{reasons:?}"
+    );
+}
+
+#[test]
+fn nor_do_whole_rounds_of_faults_without_a_write() {
+    let after_rounds = |count| {
+        doubts(|story| {
+            story.header.faults = vec![FaultKind::Kill];
+            for _ in 0..count {
+                story.restart(FaultKind::Kill, 1);
+                story.push(Event::Recovered);
+            }
+        })
+    };
+    assert_eq!(after_rounds(1), [""; 0]);
+    assert!(after_rounds(3).concat().starts_with("nothing was acknowledged after"));
+}
+
+#[test]
+fn consumers_must_be_given_something() {
+    let mut story = Story::new();
+    story.push(Event::Consumer { client: CONSUMER, read_committed: false, group: None });
+    fails(&mut story, CONSUMER, "Topic authorization failed");
+    let value = story.write(Acks::All, 1, 0);
+    story.ends_with(&[(0, value)]);
+    let expected =
+        r#"no consumer was given a record; the consumers kept getting "Topic authorization failed""#;
+    assert_eq!(story.check(Committed).inconclusive, [expected]);
+}
