@@ -144,3 +144,34 @@ impl ConsumerContext for Reporter {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use rdkafka::mocking::MockCluster;
+
+    use super::*;
+
+    /// librdkafka tells of it only in its log, so this fails if an upgrade rewords that line.
+    #[test]
+    fn a_refused_offset_is_reported_as_a_reset() {
+        let cluster = MockCluster::new(1).unwrap();
+        cluster.create_topic("orders", 2, 1).unwrap();
+        let clients = crate::RdKafkaClients::of_own_cluster(cluster.bootstrap_servers());
+        let settings = [("group.id", "g"), ("auto.offset.reset", "earliest")]
+            .map(|(key, value)| (key.into(), value.into()));
+        let ((config, access), topics, (sender, mut reports)) =
+            (clients.config(&settings.into()), Topics::new(["orders"], 2), unbounded());
+        let client = open(&config, Reporter::new(&topics, sender, access)).unwrap();
+        client.assign(&partition_list(&topics, [(1, Offset::Offset(100))]).unwrap()).unwrap();
+        let (reset, deadline) = (
+            ConsumerReport::Reset { topic: "orders".to_owned(), index: 1 },
+            Instant::now() + Duration::from_secs(60),
+        );
+        while reports.try_recv().ok().as_ref() != Some(&reset) {
+            assert!(Instant::now() < deadline, "no reset was reported");
+            poll(&client, POLL_TIMEOUT);
+        }
+    }
+}

@@ -80,3 +80,21 @@ fn the_first_fault_waits_for_a_commit() {
         assert!(before_faults.any(|event| event["type"] == commit && event["error"].is_null()), "{workload}");
     }
 }
+
+#[test]
+fn most_runs_of_a_search_stay_within_kafkas_promises_and_the_campaign_says_how_many() {
+    let desk = Desk::new();
+    let result = desk.campaign(&format!("{SEARCH} --seed 1 --runs 120")).is("pass");
+    let beyond = result["runs_that_reached"]["lossy_elections"].as_u64().unwrap();
+    assert!((1..=120 / 5).contains(&beyond), "{beyond}");
+}
+
+#[test]
+fn a_coordinators_topic_goes_by_the_brokers_settings_and_not_by_the_runs_topic() {
+    let settings = "--broker-config unclean.leader.election.enable=true --topic-config unclean.leader.election.enable=false";
+    let result =
+        Desk::new().campaign(&format!("{SEARCH} {settings} --workload group --seed 1 --runs 40")).is("pass");
+    let is_the_case =
+        |finding: &Value| finding["kind"] == "group-offset-lost" && finding["cause"] == "unclean-election";
+    assert!(result["findings"].as_array().unwrap().iter().any(is_the_case), "{:#}", result["findings"]);
+}

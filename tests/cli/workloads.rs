@@ -143,3 +143,26 @@ fn a_fault_can_strike_the_broker_that_has_just_answered() {
     let cut = events.iter().find(|event| event["kind"] == "power-loss").unwrap();
     assert_eq!(cut["nodes"], json!([caught["node"]]));
 }
+
+#[test]
+fn a_group_that_the_cluster_refuses_makes_the_run_inconclusive() {
+    let run = Run::of(
+        "--target sim --workload group --faults none --time 2s --broker-config group.min.session.timeout.ms=60000",
+    );
+    run.assert_verdict("inconclusive");
+    assert!(
+        run.result["inconclusive"][0].as_str().unwrap().contains("InvalidSessionTimeout"),
+        "{:#}",
+        run.result
+    );
+}
+
+#[test]
+fn a_producer_that_sends_its_newest_records_first_is_no_violation() {
+    let run = Run::of(
+        "--faults none --time 1s --client-config queuing.strategy=lifo --client-config linger.ms=100",
+    );
+    run.assert_verdict("pass");
+    let reordered = run.findings("nonmonotonic-send", true);
+    assert_eq!([&reordered[0]["cause"], &reordered[0]["blame"]], ["newest-first", "settings"]);
+}

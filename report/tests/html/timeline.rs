@@ -63,6 +63,7 @@ fn eight_hours(from: u64, partitions: i32, every: u64) -> impl Iterator<Item = E
             let (replicas, isr, elr, last_known_elr) = (vec![1, 2, 3], vec![1, 2, 3], vec![], vec![]);
             let (leader, source) = (Some(epoch % 3 + 1), Source::Controller);
             Event::PartitionState(PartitionState {
+                since: None,
                 partition,
                 leader,
                 epoch,

@@ -223,7 +223,10 @@ impl Reader {
                     records
                         .push((record.offset, Value::from_be_bytes(record.payload[..].try_into().unwrap())));
                 }
-                ConsumerReport::Error(_) | ConsumerReport::Assigned(_) | ConsumerReport::Revoked(_) => {}
+                ConsumerReport::Error(_)
+                | ConsumerReport::Reset { .. }
+                | ConsumerReport::Assigned(_)
+                | ConsumerReport::Revoked(_) => {}
                 ConsumerReport::Corrupt { problem, .. } => panic!("{problem}"),
                 ConsumerReport::Shared { .. } => panic!("the simulator has no share groups"),
             }

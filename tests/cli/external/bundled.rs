@@ -90,6 +90,38 @@ fn a_given_topic_is_kept_and_others_records_in_it_are_ignored() {
 }
 
 #[test]
+fn a_given_topic_may_have_lost_its_start_before_the_run() {
+    let cluster = hold("");
+    let inventory = Inventory::of(&cluster.servers);
+    inventory.create_topic("given", 1, 3, &[("retention.ms", "3600000")]);
+    inventory.write("given", &["gone", "too", "kept"]);
+    inventory.delete_records("given", 2);
+    let run = start(&cluster.servers, "--time 1s --topic given").finish();
+    run.assert_verdict("pass");
+    assert!(!run.result["not_checked"].to_string().contains("replica-divergence"), "{:#}", run.result);
+}
+
+#[test]
+fn a_change_of_settings_is_told_and_a_deleted_topic_ends_the_run() {
+    let cluster = hold("");
+    let inventory = Inventory::of(&cluster.servers);
+    inventory.create_topic("given", 1, 3, &[]);
+    let mut run = start(&cluster.servers, "--time 8h --topic given");
+    run.wait_for_event("settings");
+    inventory.set_settings("given", &[("min.insync.replicas", "3")]);
+    let history = run.folder().join("history.jsonl");
+    wait_until("the change", || {
+        std::fs::read_to_string(&history).unwrap().contains(r#""min.insync.replicas":"3""#)
+    });
+    inventory.delete_topic("given");
+    let run = run.finish();
+    run.assert_verdict("inconclusive");
+    let changes =
+        Vec::from_iter(run.result["changes"].as_array().unwrap().iter().map(|change| &change["detail"]));
+    assert_eq!(changes, ["settings of given changed to min.insync.replicas=3", "given was deleted"]);
+}
+
+#[test]
 fn a_live_topics_settings_are_copied() {
     let cluster = hold("");
     Inventory::of(&cluster.servers).create_topic(

@@ -223,10 +223,9 @@ impl<'a> Probes<'a> {
             );
             return Ok(());
         }
-        let replicas = world.journal.view().state(0).map(|state| state.replicas.clone());
-        // The last replica is a follower if there is one.
-        let node =
-            *replicas.as_ref().and_then(|replicas| replicas.last()).context("the topic has no replicas")?;
+        let state = world.journal.view().state(0).cloned().context("the topic has no partition")?;
+        let follower = state.replicas.iter().rfind(|node| Some(**node) != state.leader);
+        let node = *follower.or(state.replicas.first()).context("the topic has no replicas")?;
         let log_end = async || {
             let answers = list_offsets(world, node, 0..1, (Asker::Debugger, End::Latest)).await?;
             answers.first().copied().context("it answers with an error")
