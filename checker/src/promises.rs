@@ -49,8 +49,9 @@ struct Progress {
 pub struct Promises {
     roles: BTreeMap<ClientId, Role>,
     progress: BTreeMap<Role, Progress>,
-    /// The groups that were given partitions, and those that had a commit acknowledged.
+    /// The groups that were given partitions, that asked to commit, and that had a commit acknowledged.
     joined: BTreeSet<String>,
+    asked_to_commit: BTreeSet<String>,
     committed: BTreeSet<String>,
     open_producers: BTreeSet<ClientId>,
     /// A fault began while every producer was closed, and none has been opened since.
@@ -97,6 +98,9 @@ impl Promises {
                 self.joined.extend(facts.clients.groups.get(client).cloned())
             }
             Event::Poll { client, .. } => self.of_client(*client).into_iter().for_each(|it| it.succeed(t)),
+            Event::OffsetCommit { client, .. } => {
+                self.asked_to_commit.extend(facts.clients.groups.get(client).cloned())
+            }
             Event::OffsetCommitted { client, error: None } => {
                 self.committed.extend(facts.clients.groups.get(client).cloned())
             }
@@ -136,6 +140,13 @@ impl Promises {
         roles.iter().map(|role| self.errors_of(role)).find(|errors| !errors.is_empty()).unwrap_or_default()
     }
 
+    /// A fault can crash a short run's members between their first record and their first commit. Other groups then
+    /// test the same.
+    fn failed_to_commit(&self, group: &str, progress: &Progress) -> bool {
+        let was_cut_short = progress.worked_at.is_some() && !self.asked_to_commit.contains(group);
+        self.committed.is_empty() || !(self.committed.contains(group) || was_cut_short)
+    }
+
     /// The work that never got done at all.
     pub fn never_kept(&self, facts: &Facts, counts: &Counts) -> Vec<String> {
         let mut reasons = Vec::new();
@@ -145,7 +156,7 @@ impl Promises {
                 Role::Group(name) if progress.worked_at.is_none() && !self.joined.contains(name) => {
                     format!("no member of the group {name:?} was ever assigned a partition")
                 }
-                Role::Group(name) if !transforms && !self.committed.contains(name) => {
+                Role::Group(name) if !transforms && self.failed_to_commit(name, progress) => {
                     format!("the group {name:?} never committed an offset")
                 }
                 Role::Readers

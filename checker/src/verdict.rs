@@ -46,9 +46,11 @@ pub fn conclude(
         counts.discarded_bytes = counts.discarded_bytes.saturating_add(fault.discarded);
     }
     let mut not_checked = not_checked(&facts, &counts, &faults);
-    // What kept the clients from their work comes first, since it often explains the rest.
-    let mut inconclusive =
-        if app.is_none() { idle_promises(&facts, &counts, promises, &mut not_checked) } else { Vec::new() };
+    // What ended the run or kept the clients from their work comes first, since it often explains the rest.
+    let mut inconclusive = facts.course.breakdowns.clone();
+    if app.is_none() {
+        inconclusive.extend(idle_promises(&facts, &counts, promises, &mut not_checked));
+    }
     inconclusive.extend(reasons_to_doubt(&facts, &faults));
     inconclusive.extend(doubts);
     let is_timeout =

@@ -29,7 +29,7 @@ fn a_seed_draws_the_cluster_only_in_a_search_and_only_where_flags_leave_it_open(
                  --topic-config flush.messages=9 --topic-config unclean.leader.election.enable=false";
     let varying = |flags: &str| {
         let run = |seed| Run::of(&format!("{flags} --faults kill --rate 20 --time 0s --seed {seed}")).result;
-        let results = Vec::from_iter((1..=16).map(run));
+        let results = Vec::from_iter((1..=40).map(run));
         let topic = ["partitions", "min_insync_replicas", "flush_messages", "unclean_election"];
         let keys =
             topic.map(|key| format!("/topic/{key}")).into_iter().chain(["/brokers", "/elr"].map(Into::into));

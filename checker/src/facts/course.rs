@@ -6,6 +6,8 @@ use highwater_history::{Ending, Entry, Event, Stamp};
 pub struct Course {
     /// Reasons why the run proves nothing.
     pub setbacks: Vec<String>,
+    /// Those that ended it at once.
+    pub breakdowns: Vec<String>,
     pub not_checked: Vec<String>,
     pub ending: Option<Ending>,
     pub last_stamp: Stamp,
@@ -26,9 +28,9 @@ impl Course {
                 self.setbacks.push(format!("the cluster did not recover: {problem}"))
             }
             Event::StepFailed { step, problem } => self.setbacks.push(format!("{step}: {problem}")),
-            Event::HarnessError { error } => self.setbacks.push(format!("the harness failed: {error}")),
+            Event::HarnessError { error } => self.breakdowns.push(format!("the harness failed: {error}")),
             Event::TopicDeleted { topic } => {
-                self.setbacks.push(format!("someone deleted the topic {topic} during the run"))
+                self.breakdowns.push(format!("someone deleted the topic {topic} during the run"))
             }
             Event::NotChecked { what, why } => self.not_checked.push(format!("{what}: {why}")),
             Event::PartitionsAdded { topic, .. } => self

@@ -429,7 +429,9 @@ fn no_single_election_excuses_a_read_of_what_was_aborted_all_along() {
         }
         let next = transact(&mut story, 2, true, None);
         ends_with(&mut story, &[InTxn(aborted), Abort, InTxn(next), Commit]);
-        has_epoch_1_from(&mut story, 2);
+        if !is_of_coordinator {
+            has_epoch_1_from(&mut story, 2);
+        }
         assert_eq!(story.findings(Kafka), ["violation 1 G1a"], "{is_of_coordinator} {reads_first}");
     }
 }

@@ -89,6 +89,9 @@ impl SimMember {
                     self.next = Duty::Adopt(partitions);
                     None
                 }
+                Err(error @ ResponseError::InvalidSessionTimeout) => {
+                    Some(ConsumerReport::Error(format!("JoinGroup answered with {error}")))
+                }
                 Err(error) => self.rejoin_after(error),
             },
             Duty::Adopt(partitions) if !self.owned.is_subset(&partitions) => {

@@ -1,12 +1,18 @@
 //! A client that is not Highwater's, to see what a cluster holds and to put others' things there.
 
 use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::time::Duration;
 
 use futures::executor::block_on;
-use rdkafka::admin::{
-    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+use highwater_wire::kraft::TOPIC_RESOURCE;
+use highwater_wire::protocol::messages::IncrementalAlterConfigsRequest;
+use highwater_wire::protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
 };
+use highwater_wire::{Request, Response};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::metadata::MetadataPartition;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -54,13 +60,28 @@ impl Inventory {
         wait_until(name, || self.admin.inner().fetch_watermarks(name, 0, LIMIT).is_ok());
     }
 
-    /// In the place of all that the topic had.
-    pub fn set_settings(&self, topic: &str, settings: &[(&str, &str)]) {
-        let config = AlterConfig {
-            entries: settings.iter().copied().collect(),
-            ..AlterConfig::new(ResourceSpecifier::Topic(topic))
-        };
-        block_on(self.admin.alter_configs([&config], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    /// With IncrementalAlterConfigs, which the Rust binding of librdkafka lacks.
+    pub fn set_settings(&self, topic: &str, settings: &[(&'static str, &'static str)]) {
+        let configs = settings.iter().map(|&(key, value)| {
+            AlterableConfig::default().with_name(key.into()).with_value(Some(value.into()))
+        });
+        let resource = AlterConfigsResource::default()
+            .with_resource_type(TOPIC_RESOURCE)
+            .with_resource_name(topic.to_owned().into())
+            .with_configs(configs.collect());
+        let request = Request::from(IncrementalAlterConfigsRequest::default().with_resources(vec![resource]));
+        let first = self.config.get("bootstrap.servers").and_then(|all| all.split(',').next());
+        let mut stream = TcpStream::connect(first.unwrap()).unwrap();
+        stream.write_all(&request.encode(1, 0, "inventory").unwrap()).unwrap();
+        let mut length = [0; 4];
+        stream.read_exact(&mut length).unwrap();
+        let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+        stream.read_exact(&mut frame).unwrap();
+        let (_, answer) = Response::decode(frame.into(), request.api_key(), 1).unwrap();
+        assert!(
+            matches!(&answer, Response::IncrementalAlterConfigs(it) if it.responses[0].error_code == 0),
+            "{answer:?}"
+        );
     }
 
     pub fn add_partitions(&self, topic: &str, in_all: usize) {

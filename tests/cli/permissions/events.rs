@@ -130,6 +130,16 @@ impl History {
         self.elections.iter().any(|it| it.partition.is_none() && it.round.0 <= to && from <= it.round.1)
     }
 
+    /// Whether a coordinator's partition got another leader in a round of faults that touches these stamps.
+    pub fn coordinator_moved_around(&self, from: Stamp, to: Stamp) -> bool {
+        let (rounds, mut leaders) = (self.round_of(from).0..=self.round_of(to).1, BTreeMap::new());
+        self.entries.iter().any(|Entry { t, event }| {
+            let Event::InternalState { of, state } = event else { return false };
+            let before = leaders.insert((*of, state.partition), state.leader);
+            before.is_some_and(|leader| leader != state.leader) && rounds.contains(t)
+        })
+    }
+
     /// Whether the final log shows each later election of its partition to have kept this record and what followed it.
     pub fn was_kept_with_margin(&self, record: Stored, margin: Offset) -> bool {
         let of_partition = || self.stored.values().filter(|other| other.partition == record.partition);

@@ -19,7 +19,9 @@ use plant::{Plant, Planted};
 /// So that about half the histories have an election which may lose committed records.
 const LOSSY: &str = "--broker-config unclean.leader.election.enable=true";
 const SEEDS: u64 = 12;
-const PLACES: usize = 8;
+/// For each history and each way to plant: how many places are checked, and how many are drawn to find them.
+const PLACES: usize = 6;
+const DRAWS: usize = 100;
 
 fn check(header: &Header, entries: &[Entry]) -> RunResult {
     let mut checker = Checker::new(header.clone());
@@ -42,21 +44,22 @@ fn plant_in(workload: &str, plants: &[(&'static str, Plant)]) {
     let mut near_an_excuse = BTreeMap::<_, usize>::from_iter(plants.iter().map(|(name, _)| (*name, 0)));
     for seed in 1..=SEEDS {
         let history = simulate(workload, seed);
-        for (name, plant) in plants.iter().cycle().take(plants.len() * PLACES) {
-            let Some(Planted { entries, kind, may_be_excused, place }) = plant(&history, &mut rng) else {
-                continue;
-            };
-            if may_be_excused {
-                continue;
+        for (name, plant) in plants {
+            let drawn = (0..DRAWS).filter_map(|_| plant(&history, &mut rng));
+            for Planted { entries, kind, place, .. } in drawn.filter(|it| !it.may_be_excused).take(PLACES) {
+                let result = check(&history.header, &entries);
+                let is_found =
+                    result.findings.iter().any(|finding| finding.kind == kind && !finding.permitted);
+                assert!(is_found, "{name} in {workload} seed {seed}, {place}: {:#?}", result.findings);
+                assert_eq!(result.verdict, Verdict::Violation);
+                *near_an_excuse.entry(name).or_default() += usize::from(history.is_lossy);
             }
-            let result = check(&history.header, &entries);
-            let is_found = result.findings.iter().any(|finding| finding.kind == kind && !finding.permitted);
-            assert!(is_found, "{name} in {workload} seed {seed}, {place}: {:#?}", result.findings);
-            assert_eq!(result.verdict, Verdict::Violation);
-            *near_an_excuse.entry(name).or_default() += usize::from(history.is_lossy);
         }
     }
-    assert!(near_an_excuse.values().all(|count| *count >= PLACES), "too few were tried: {near_an_excuse:?}");
+    assert!(
+        near_an_excuse.values().all(|count| *count >= 2 * PLACES),
+        "too few were tried: {near_an_excuse:?}"
+    );
 }
 
 #[test]

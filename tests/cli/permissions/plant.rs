@@ -102,12 +102,8 @@ pub fn lost_offset(history: &History, rng: &mut ChaCha8Rng) -> Option<Planted> {
         offsets[0].1 = -1;
     }
     // A coordinator that is being replaced may be out of date.
-    let (round_began, round_ended) = history.round_of(t);
-    let mut of_round =
-        history.entries.iter().filter(|entry| (round_began.min(asked)..=round_ended).contains(&entry.t));
-    let is_in_doubt =
-        round_ended == Stamp::MAX || of_round.any(|entry| matches!(entry.event, Event::InternalState { .. }));
-    let may_be_excused = is_in_doubt || history.coordinator_had_election(began, t);
+    let may_be_excused =
+        history.coordinator_moved_around(asked, t) || history.coordinator_had_election(began, t);
     Some(Planted { entries, kind: Kind::GroupOffsetLost, may_be_excused, place: format!("{group} at {t}") })
 }
 
