@@ -27,6 +27,8 @@ export const ROLES = { leader: "leader", "in-sync": "in the ISR", eligible: "eli
 export const MARKS = {
   registered: ["▲", "registered"],
   truncated: ["▼", "cut its log"],
+  joined: ["►", "joined the cluster"],
+  left: ["■", "left the cluster"],
   active: ["◆", "active controller"],
   recovered: ["●", "cluster recovered"],
   crashed: ["◇", "a client crashed"],

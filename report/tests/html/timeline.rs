@@ -52,6 +52,17 @@ fn offsets_are_exact_and_mark_silence_and_leave_out_a_deposed_leader() {
     assert_eq!(*marks, json!([[0.004, 5], [1.006, "9007199254740993", 1]]));
 }
 
+#[test]
+fn a_broker_that_joins_gets_a_lane() {
+    let mut history = History::new();
+    history.add(json!({"type": "broker-joined", "node": 7}));
+    history.add(json!({"type": "broker-left", "node": 1}));
+    let cluster = &history.page().data()["cluster"];
+    assert_eq!(cluster["brokers"].as_array().unwrap().last().unwrap(), 7);
+    let marks = cluster["marks"].as_array().unwrap().iter().map(|mark| json!([mark[1], mark[2]]));
+    assert_eq!(Value::from_iter(marks), json!([[7, "joined"], [1, "left"]]));
+}
+
 /// Eight hours of probes and elections on every partition, with a fault each second.
 fn eight_hours(from: u64, partitions: i32, every: u64) -> impl Iterator<Item = Entry> {
     (from / every + 1..8 * 3_600 * SECOND / every).flat_map(move |round| {

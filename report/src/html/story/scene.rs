@@ -1,6 +1,6 @@
 //! The cluster as the history last showed it, for a trail to copy when something happens to its record.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use highwater_history::{
     Entry, Epoch, Event, FaultId, FaultKind, NodeId, Offset, Partition, PartitionState, Position, Stamp,
@@ -116,12 +116,12 @@ pub struct PartitionScene {
 pub struct Scene {
     pub partitions: BTreeMap<Partition, PartitionScene>,
     pub in_force: Vec<Fault>,
-    brokers: Vec<NodeId>,
+    brokers: BTreeSet<NodeId>,
 }
 
 impl Scene {
     pub fn new(target: &Target) -> Self {
-        Self { brokers: target.brokers.clone(), ..Self::default() }
+        Self { brokers: target.brokers.iter().copied().collect(), ..Self::default() }
     }
 
     pub fn watch(&mut self, partition: Option<Partition>) {
@@ -134,6 +134,7 @@ impl Scene {
 
     pub fn push(&mut self, entry: &Entry) {
         match &entry.event {
+            Event::BrokerJoined { node } => _ = self.brokers.insert(*node),
             Event::LogEnds { node, ends, .. } => {
                 for end in ends {
                     let Some(known) = self.partitions.get_mut(&end.partition) else { continue };

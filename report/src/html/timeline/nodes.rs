@@ -89,6 +89,13 @@ impl Nodes {
             }
             Event::Fenced { node, fenced: false } => self.unfence(t, *node),
             Event::Registered { node } => self.routine.push(t, 0, (Some(*node), "registered")),
+            Event::BrokerJoined { node } => {
+                if !self.brokers.contains(node) && self.brokers.len() < MAX_NODES {
+                    self.brokers.push(*node);
+                }
+                self.routine.push(t, 0, (Some(*node), "joined"));
+            }
+            Event::BrokerLeft { node } => self.routine.push(t, 0, (Some(*node), "left")),
             Event::ActiveController { node } => self.routine.push(t, 0, (Some(*node), "active")),
             Event::Recovered => self.routine.push(t, 0, (None, "recovered")),
             _ => {
