@@ -18,7 +18,7 @@ fn each_planted_bug_shrinks_to_a_short_test_that_fails_only_with_the_bug() {
         ("early-hw", "above-high-watermark"),
         ("read-past-hw", "above-high-watermark"),
     ] {
-        let run = Run::of(&format!("--target sim --bug {bug} --faults all --time 60s --rate 100 --seed 1"));
+        let run = Run::of(&format!("--target sim --bug {bug} --faults all --time 60s --rate 100 --seed 2"));
         let shrunk = run.again(SHRINK);
         shrunk.assert_verdict("violation");
         assert!(faults(&run) > 10 && faults(&shrunk) <= 3, "{bug}: {} to {}", faults(&run), faults(&shrunk));

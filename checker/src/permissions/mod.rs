@@ -2,7 +2,7 @@
 //!
 //! Each rule names an event that the history shows, the state that this event can have affected, the time in which it
 //! can have done so and, where it can act only so often, a budget. What no rule covers is a violation.
-//! `docs/verdicts.md` has the same table in words.
+//! `docs/permissions.md` has the same table in words.
 
 mod blame;
 mod consumers;

@@ -54,6 +54,42 @@ fn every_group_must_join_and_its_error_is_the_one_that_no_fault_explains() {
 }
 
 #[test]
+fn a_group_that_read_owes_a_commit_once_it_has_asked_for_one() {
+    let reads_and = |asks: bool| {
+        doubts(|story| {
+            member(story, 20, "sound", true);
+            member(story, 21, "late", false);
+            story.push(Event::Rebalanced { client: 21, assigned: true, partitions: vec![0] });
+            let poll = story.entries.iter().find_map(|entry| match &entry.event {
+                Event::Poll { records, .. } => Some(records.clone()),
+                _ => None,
+            });
+            story.push(Event::Poll {
+                client: 21,
+                partition: 0,
+                broker: None,
+                epoch: None,
+                records: poll.unwrap(),
+            });
+            if asks {
+                story.push(Event::OffsetCommit {
+                    client: 21,
+                    group: "late".to_owned(),
+                    offsets: vec![(0, 1)],
+                    reset: false,
+                });
+                story.push(Event::OffsetCommitted { client: 21, error: Some("Not coordinator".to_owned()) });
+            }
+        })
+    };
+    assert_eq!(reads_and(false), [""; 0]);
+    assert_eq!(
+        reads_and(true),
+        [r#"the group "late" never committed an offset; its members kept getting "Not coordinator""#]
+    );
+}
+
+#[test]
 fn every_group_must_commit() {
     let idle = doubts(|story| {
         member(story, 20, "sound", true);
