@@ -6,7 +6,7 @@ use highwater_history::{Acks, ClientId, Entry, Event, Outcome, Partition, Stamp}
 
 use crate::Counts;
 use crate::facts::Facts;
-use crate::facts::records::{NEVER, Record};
+use crate::facts::records::{NEVER, Record, RecordId};
 use crate::findings::{list, time};
 
 /// One or two failures at the end of a run show only that it ended.
@@ -79,12 +79,11 @@ impl Promises {
             }
             Event::Healed { .. } => self.progress.values_mut().for_each(|progress| progress.late_errors = 0),
             Event::Sent { value, outcome, error, .. } => {
-                let Some(producer) = facts.records.find(*value).and_then(|id| facts.records[id].producer)
-                else {
-                    return;
-                };
+                let Some(id) = facts.records.find(*value) else { return };
+                let Some(producer) = facts.records[id].producer else { return };
                 let progress = self.progress.entry(Role::Writers(producer.acks)).or_default();
                 match error {
+                    Some(error) if shares_fate(facts, id) => progress.note(error, is_calm),
                     Some(error) => progress.fail(t, error, is_calm),
                     None if *outcome == Outcome::Ok || producer.acks == Acks::None => progress.succeed(t),
                     None => {}
@@ -190,11 +189,11 @@ impl Promises {
         let worked_at = |acks| self.progress.get(&Role::Writers(acks)).and_then(|it| it.worked_at);
         let (mut unanswered, mut refused, mut written) =
             (BTreeMap::<Acks, u64>::new(), BTreeMap::<Partition, u64>::new(), BTreeSet::new());
-        for (_, record) in facts.records.iter() {
+        for (id, record) in facts.records.iter() {
             let Some(acks) = record.acks().filter(|acks| *acks != Acks::None) else { continue };
             if record.is_acknowledged() {
                 written.insert(record.partition);
-            } else if record.sent_at > healed_at {
+            } else if record.sent_at > healed_at && !shares_fate(facts, id) {
                 *refused.entry(record.partition).or_default() += 1;
                 *unanswered.entry(acks).or_default() += u64::from(is_unanswered(record, worked_at(acks)));
             }
@@ -263,6 +262,11 @@ impl Promises {
     }
 }
 
+/// A transaction that fails is one setback, however many records follow its first.
+fn shares_fate(facts: &Facts, id: RecordId) -> bool {
+    facts.transactions.of(id).is_some_and(|index| facts.transactions.all[index].records.first() != Some(&id))
+}
+
 fn is_unanswered(record: &Record, worked_at: Option<Stamp>) -> bool {
     record.delivered_at == NEVER && Some(record.sent_at) > worked_at
 }
@@ -277,6 +281,10 @@ impl Progress {
 
     fn fail(&mut self, t: Stamp, error: &str, is_calm: bool) {
         (self.late_errors, self.last_error_at) = (self.late_errors + 1, t);
+        self.note(error, is_calm);
+    }
+
+    fn note(&mut self, error: &str, is_calm: bool) {
         let letters = error.chars().filter(|it| it.is_alphabetic()).collect();
         if self.errors.len() < MAX_ERRORS || self.errors.contains_key(&letters) {
             let (count, wording) = self.errors.entry(letters).or_default();

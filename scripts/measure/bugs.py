@@ -3,17 +3,21 @@
 import json
 import subprocess
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from runs import Runner, markdown, page
+from excused import passed_and_shown
+from runs import Run, Runner, markdown, page
 
-SEARCH = "--target sim --guarantee kafka --overlap 3"
+PLANS = "--guarantee kafka --overlap 3"
+SEARCH = f"--target sim {PLANS}"
 FIRST_SEEDS = [1, 100_001, 200_001, 300_001, 400_001]
+SURVEYED_SEEDS = range(1, 1001)
 CORRECT_RUNS = 10_000
 KAFKA = "kafka:4.1.2"
-NEWEST_KAFKA = "--target kafka:4.4.0 --guarantee kafka --overlap 3 --faults all --time-limit 1h"
+NEWEST_KAFKA = f"--target kafka:4.4.0 {PLANS} --faults all --time-limit 1h"
 
 METHOD = f"""
 A search is `highwater campaign {SEARCH} --bug NAME --workload W --fail-fast --time-limit 60s`,
@@ -24,9 +28,17 @@ on `{KAFKA}`, which has no planted bug. A pass on `bundled` means that the findi
 processes keep the faults, but not the simulator's timing. A replay is inconclusive if a fault has no effect, as when
 it cuts off a broker that is still starting. A search [picks its seeds by how long runs take](../docs/campaigns.md),
 so another measurement may find another failure first, or miss a rare one.
+
+"Passed with it" counts, of the first {len(SURVEYED_SEEDS):,} seeds, the runs that pass among those that show the bug's
+anomaly. A run shows it if it fails, or if it has a kind of finding that this bug makes other runs fail with, whether
+permitted or filed under another, and that the same seed lacks with no bug planted. Records that only acks=1 had
+acknowledged do not count. A bug changes the course of a run, so this also counts a loss that Kafka's design allows
+and that happened to come only with the bug.
 """
 CORRECT_METHOD = """
-Both rotate through every workload. They may share the machine, which slows the first and fits fewer runs into the second.
+Each rotates through every workload, and its seeds draw the brokers' and the topic's settings independently. "Promised"
+is the share of runs that stayed [within what Kafka promises to survive](../docs/scenarios.md#within-kafkas-promises).
+They may share the machine, which slows them and fits fewer runs into the last.
 """
 
 
@@ -53,12 +65,17 @@ def searches_for(runner: Runner, bug: dict[str, str]) -> list[dict[str, Any]]:
     return [runner.result(f"bug-{bug['name']}/{seed}", "campaign", *flags, f"--seed={seed}") for seed in FIRST_SEEDS]
 
 
-def bug_row(runner: Runner, bug: dict[str, str], searches: list[dict[str, Any]]) -> list[str]:
+def survey(runner: Runner, flags: str) -> list[Run]:
+    return replace(runner, only="").run_seeds("sim", f"{PLANS} {flags}", SURVEYED_SEEDS)
+
+
+def bug_row(runner: Runner, bug: dict[str, str], searches: list[dict[str, Any]], without: list[Run]) -> list[str]:
     name = f"bug-{bug['name']}"
     folders = [runner.folder / name / str(seed) for seed in FIRST_SEEDS]
     found = [failure for failure in map(failing_run, searches, folders) if failure]
     replays = [runner.result(f"{name}/replay-{run.name}", "replay", run)["replay"] for _, run in found]
     seconds = [search["seconds"] for search in searches]
+    passed, shown = passed_and_shown(survey(runner, f"--workload {bug['workload']} --bug {bug['name']}"), without)
     return [
         f"`{bug['name']}`",
         bug["source"],
@@ -66,6 +83,7 @@ def bug_row(runner: Runner, bug: dict[str, str], searches: list[dict[str, Any]])
         f"{len(found)} of {len(searches)}",
         f"{median(seconds):.1f} s",
         f"{max(seconds):.1f} s",
+        f"{passed} of {shown}",
         str(sum(replay["exact"] for replay in replays)),
         *(carried_over(runner, name, found[0][1]) if found else [""] * 3),
     ]
@@ -77,6 +95,7 @@ def correct_row(runner: Runner, name: str, flags: str) -> list[str]:
     return [
         f"`{flags}`",
         *(str(outcomes[key]) for key in ("finished", "passed", "failed", "inconclusive", "retried")),
+        f"{1 - campaign['runs_that_reached']['lossy_elections'] / outcomes['finished']:.0%}",
         str(sum(campaign["faults"].values())),
         f"{campaign['seconds'] / 60:.0f} min",
     ]
@@ -85,11 +104,19 @@ def correct_row(runner: Runner, name: str, flags: str) -> list[str]:
 def table(runner: Runner) -> str:
     listed = json.loads(subprocess.run([runner.binary, "bugs", "--json"], capture_output=True, check=True).stdout)
     searches = [(bug, searches_for(runner, bug)) for bug in listed["bugs"] if runner.only in f"bug {bug['name']}"]
-    header = ["`--bug`", "Source", "Found as", "Searches", "Median", "Slowest", "Exact replays", "Faults, shrunk"]
-    bugs = markdown([*header, "On `bundled`", "On Kafka"], [bug_row(runner, *each) for each in searches])
-    campaigns = {"no-bug-sim": f"{SEARCH} --runs {CORRECT_RUNS}", "no-bug-kafka": NEWEST_KAFKA}
+    of_search = ["`--bug`", "Source", "Found as", "Searches", "Median", "Slowest", "Passed with it"]
+    of_failures = ["Exact replays", "Faults, shrunk", "On `bundled`", "On Kafka"]
+    without = {name: survey(runner, f"--workload {name}") for name in {bug["workload"] for bug, _ in searches}}
+    rows = [bug_row(runner, bug, its_own, without[bug["workload"]]) for bug, its_own in searches]
+    bugs = markdown([*of_search, *of_failures], rows)
+    campaigns = {
+        "no-bug-sim": f"{SEARCH} --runs {CORRECT_RUNS}",
+        "no-bug-kafka": f"--target {KAFKA} {PLANS} --runs 10",
+        "no-bug-newest-kafka": NEWEST_KAFKA,
+    }
+    outcomes = ["Runs", "Passed", "Failed", "Inconclusive", "Retried"]
     correct = markdown(
-        ["`highwater campaign --seed 1 …`", "Runs", "Passed", "Failed", "Inconclusive", "Retried", "Faults", "Took"],
+        ["`highwater campaign --seed 1 …`", *outcomes, "Promised", "Faults", "Took"],
         [correct_row(runner, name, flags) for name, flags in campaigns.items() if runner.only in name],
     )
     body = f"{bugs}{METHOD}\n## With no bug planted\n\n{correct}{CORRECT_METHOD}"

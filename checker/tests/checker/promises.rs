@@ -149,6 +149,31 @@ fn producers_must_still_get_records_through_at_the_end() {
 }
 
 #[test]
+fn a_transaction_that_fails_at_the_end_is_one_setback() {
+    let (client, says_writing_stopped) =
+        (Acks::All as ClientId, |it: &String| it.starts_with("nothing was acknowledged"));
+    let failing = |transactions, records| {
+        doubts(|story| {
+            for _ in 0..transactions {
+                story.push(Event::TxnBegin { client, reader: None });
+                for _ in 0..records {
+                    let (value, error) = (story.send(Acks::All), Some("Purged in queue".to_owned()));
+                    story.push(Event::Sent {
+                        value,
+                        outcome: Outcome::Unknown,
+                        offset: None,
+                        broker: None,
+                        error,
+                    });
+                }
+            }
+        })
+    };
+    assert!(!failing(1, 20).iter().any(says_writing_stopped));
+    assert!(failing(20, 1).iter().any(says_writing_stopped));
+}
+
+#[test]
 fn faults_that_strike_once_every_producer_has_ended_test_nothing() {
     let reasons = doubts(|story| {
         fails(story, Acks::All as ClientId, "Fatal error");
