@@ -50,7 +50,12 @@ impl Producer for RdKafkaProducer {
         } else {
             record.payload(payload)
         };
-        self.client().send(record).map_err(|(error, _)| short_name(&error))
+        let Err((error, _)) = self.client().send(record) else { return Ok(()) };
+        // The callback gives a fatal error under the code of its cause, so it can pass for an ordinary one.
+        if let Some((_, reason)) = self.client().client().fatal_error() {
+            self.client().context().report(ProducerReport::Fatal(reason));
+        }
+        Err(short_name(&error))
     }
 
     /// These calls block, so each gets a thread.
@@ -142,4 +147,39 @@ impl ProducerContext for Reporter {
 
 fn short_name(error: &KafkaError) -> String {
     error.rdkafka_error_code().map_or_else(|| error.to_string(), |code| format!("{code:?}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use rdkafka::mocking::MockCluster;
+    use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+
+    use super::*;
+
+    #[test]
+    fn a_producer_that_can_send_no_more_says_so() {
+        let cluster = MockCluster::new(1).unwrap();
+        cluster.create_topic("orders", 1, 1).unwrap();
+        cluster.request_errors(
+            RDKafkaApiKey::Produce,
+            &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER],
+        );
+        let clients = crate::RdKafkaClients::of_own_cluster(cluster.bootstrap_servers());
+        let config = clients.config(&[("enable.idempotence".into(), "true".into())].into());
+        let (producer, mut reports) = create(config, &Topics::new(["orders"], 1)).unwrap();
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while !matches!(reports.try_recv(), Ok(ProducerReport::Fatal(_))) {
+            assert!(Instant::now() < deadline, "no fatal error was reported");
+            _ = producer.send(Outgoing {
+                partition: 0,
+                value: 0,
+                key: None,
+                payload: b"x",
+                tombstone: false,
+            });
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
 }
