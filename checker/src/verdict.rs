@@ -34,7 +34,7 @@ impl RunResult {
 
 pub fn conclude(
     facts: Facts,
-    Tally { findings, mut counts, app, doubts }: Tally,
+    Tally { findings, mut counts, app, doubts, may_hang }: Tally,
     promises: &Promises,
 ) -> RunResult {
     count_records(&facts, &mut counts);
@@ -49,7 +49,9 @@ pub fn conclude(
     // What ended the run or kept the clients from their work comes first, since it often explains the rest.
     let mut inconclusive = facts.course.breakdowns.clone();
     if app.is_none() {
-        inconclusive.extend(idle_promises(&facts, &counts, promises, &mut not_checked));
+        inconclusive.extend(idle_promises(&facts, &counts, promises));
+        // Kafka's design lets a transaction hang once its state is lost, and all that waits for it.
+        if may_hang { &mut not_checked } else { &mut inconclusive }.extend(promises.stopped_working(&facts));
     }
     inconclusive.extend(reasons_to_doubt(&facts, &faults));
     inconclusive.extend(doubts);
@@ -150,12 +152,7 @@ fn reasons_to_doubt(facts: &Facts, faults: &BTreeMap<FaultKind, u64>) -> Vec<Str
 }
 
 /// What the clients set out to test, and never got to.
-fn idle_promises(
-    facts: &Facts,
-    counts: &Counts,
-    promises: &Promises,
-    not_checked: &mut Vec<String>,
-) -> Vec<String> {
+fn idle_promises(facts: &Facts, counts: &Counts, promises: &Promises) -> Vec<String> {
     let mut reasons = Vec::new();
     if counts.acknowledged == 0 {
         reasons.push(format!("{NOTHING_ACKNOWLEDGED}{}", promises.errors_of_producers()));
@@ -167,10 +164,7 @@ fn idle_promises(
         reasons.push("no input got its output".to_owned());
     }
     reasons.extend(promises.stopped_writing(facts));
-    // Kafka's design lets a transaction hang once its state is lost, and all that waits for it.
-    let stopped = promises.stopped_working(facts);
-    if counts.lossy_elections > 0 && !facts.transactions.all.is_empty() { not_checked } else { &mut reasons }
-        .extend(stopped);
+    reasons.extend(promises.lost_readers(facts));
     reasons
 }
 

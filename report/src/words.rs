@@ -47,6 +47,12 @@ pub fn headline(result: &RunResult) -> String {
             format!("{} lost, as Kafka's design allows here", counted(lost, "committed record"))
         }
         Verdict::Pass | Verdict::Violation if let Some(words) = of_service(result) => return words,
+        Verdict::Pass
+            if result.counts.transactions_committed > 0
+                && result.findings.iter().any(|it| it.kind == Kind::LostWrite) =>
+        {
+            "Acknowledged records are gone, as Kafka's design allows here".to_owned()
+        }
         Verdict::Pass if result.not_checked.iter().any(|gap| gap.starts_with("above-high-watermark")) => {
             "Every committed record survived".to_owned()
         }
@@ -59,7 +65,8 @@ pub fn headline(result: &RunResult) -> String {
         Verdict::Violation => violations(result),
     };
     let simulated = if result.simulated { ", simulated" } else { "" };
-    let was_calm = result.faults.is_empty() && result.counts.leader_changes == 0;
+    let was_calm =
+        result.faults.is_empty() && result.counts.leader_changes + result.counts.lossy_elections == 0;
     let calm = if was_calm { "No fault or leader change was seen. " } else { "" };
     format!("{calm}{finding} (guarantee: {}{simulated}).", result.guarantee)
 }

@@ -41,14 +41,16 @@ pub enum Subject<'a> {
     /// A group went on past this record. Its offsets had last been reset by that call.
     GroupGap {
         skipped: (Offset, RecordId),
+        /// When the group last got further, or the member was opened.
+        since: Stamp,
         at: Stamp,
         reset: Option<Call>,
     },
     /// A coordinator showed another offset than `expected` had committed.
     GroupOffset {
         expected: Option<Call>,
-        /// It had shown that one before.
-        was_shown: bool,
+        /// When it was last asked and showed that one.
+        last_shown: Option<Stamp>,
         /// The earlier commits of the offset that it showed now. None if it showed no offset.
         earlier: Option<Vec<Call>>,
         at: Stamp,
@@ -93,6 +95,8 @@ pub enum Subject<'a> {
     Service {
         expect: Expectation,
         since: Stamp,
+        /// By then it had happened.
+        until: Stamp,
         input_offset: Option<Offset>,
         advice: &'static str,
     },
@@ -127,6 +131,7 @@ pub struct Place {
     pub offset: Offset,
     pub record: RecordId,
     pub epoch: Option<Epoch>,
+    pub read_at: Stamp,
 }
 
 /// Two records in a row that a consumer was given, and that are not at neighbouring offsets.

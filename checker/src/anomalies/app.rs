@@ -30,6 +30,8 @@ pub struct App {
     is_idle: bool,
     /// Each id in its ledger: when it first came, and how often.
     confirmed: BTreeMap<String, (Stamp, u64)>,
+    /// When each id last came again.
+    repeated_at: BTreeMap<String, Stamp>,
     last_confirmed: Stamp,
     /// Where each id is in the output topic.
     outputs: BTreeMap<String, Vec<(Partition, Offset)>>,
@@ -59,7 +61,11 @@ impl App {
             Event::AppIdle => self.is_idle = true,
             Event::AppConfirmed { ids } => {
                 self.last_confirmed = t;
-                ids.iter().for_each(|id| self.confirmed.entry(id.clone()).or_insert((t, 0)).1 += 1);
+                for id in ids {
+                    let (_, count) = self.confirmed.entry(id.clone()).or_insert((t, 0));
+                    *count += 1;
+                    self.repeated_at.extend((*count > 1).then(|| (id.clone(), t)));
+                }
             }
             Event::FinalOutputs { records, open: true, .. } => {
                 self.open.extend(records.iter().map(|(_, id)| id.clone()))
@@ -92,11 +98,13 @@ impl App {
             (Some(_), None) => "Inputs were handled more than once.",
             _ => "Ids are in the output topic more than once.",
         };
-        let (expect, has_input) = (result.expect, result.input.is_some());
+        let (expect, has_input, has_output) =
+            (result.expect, result.input.is_some(), result.output.is_some());
         let mut report = |kind, what, advice, Wrong { id, since, example }| {
             let subject = Subject::Service {
                 expect,
                 since,
+                until: self.repeated_at.get(&id).copied().filter(|_| !has_output).unwrap_or(NEVER),
                 input_offset: example.offset.filter(|_| has_input),
                 advice,
             };

@@ -39,11 +39,12 @@ struct Register {
     /// When each commit was acknowledged, with the one that began last of it and all before, and that one's offset.
     acknowledged: Vec<(Stamp, usize, Offset)>,
     answers: Vec<Answer>,
-    /// The latest commit that an answer has shown, and the latest reset.
-    shown: Option<usize>,
+    /// The latest commit that an answer has shown, with when that was asked for, and the latest reset.
+    shown: Option<(usize, Stamp)>,
     reset: Option<usize>,
     /// Members have been given all that is below this, since the last reset.
     covered: Offset,
+    covered_at: Stamp,
     gaps: Vec<Gap>,
 }
 
@@ -53,12 +54,13 @@ struct Answer {
     answered: Stamp,
     offset: Offset,
     /// The latest commit that an earlier answer had shown.
-    shown_before: Option<usize>,
+    shown_before: Option<(usize, Stamp)>,
 }
 
 struct Gap {
     offsets: Range<Offset>,
     client: ClientId,
+    since: Stamp,
     at: Stamp,
     reset: Option<usize>,
 }
@@ -76,10 +78,13 @@ impl Groups {
                     register.gaps.extend((!offsets.is_empty()).then_some(Gap {
                         offsets,
                         client: *client,
+                        since: register.covered_at,
                         at: t,
                         reset: register.reset,
                     }));
-                    register.covered = register.covered.max(offset.saturating_add(1));
+                    if *offset >= register.covered {
+                        (register.covered, register.covered_at) = (offset.saturating_add(1), t);
+                    }
                 }
             }
             Event::OffsetCommit { client, group, offsets, reset } => {
@@ -110,7 +115,7 @@ impl Groups {
                     // Most show just what is expected, and need not be kept.
                     let expected = register.expected(*asked);
                     if expected.map_or(-1, |(_, expected)| expected) == offset {
-                        register.shown = register.shown.max(expected.map(|(index, _)| index));
+                        register.shown = register.shown.max(expected.map(|(index, _)| (index, *asked)));
                     } else {
                         let (node, asked, shown_before) = (*node, *asked, register.shown);
                         register.answers.push(Answer { node, asked, answered: t, offset, shown_before });
@@ -166,9 +171,10 @@ impl Groups {
         begun.iter().rev().map(|index| self.commits[*index])
     }
 
+    /// An earlier commit that was never acknowledged can still land late, but only so often, which a rule decides.
     fn may_be_latest(&self, register: &Register, answer: &Answer) -> bool {
         let superseded_at = register.expected(answer.asked).map_or(0, |(index, _)| self.commits[index].began);
-        self.commits_of(register, answer).any(|commit| commit.acknowledged > superseded_at)
+        self.commits_of(register, answer).any(|commit| if commit.acknowledged == NEVER { commit.began } else { commit.acknowledged } > superseded_at)
     }
 
     fn report_gap(&self, facts: &Facts, judge: &mut Judge, (group, partition): (&str, Partition), gap: &Gap) {
@@ -178,8 +184,13 @@ impl Groups {
         else {
             return;
         };
-        let subject =
-            Subject::GroupGap { skipped, at: gap.at, reset: gap.reset.map(|index| self.commits[index]) };
+        let since = gap.since.max(facts.clients.opened_at.get(&gap.client).copied().unwrap_or(0));
+        let subject = Subject::GroupGap {
+            skipped,
+            since,
+            at: gap.at,
+            reset: gap.reset.map(|index| self.commits[index]),
+        };
         let what = "A group passed over records that are in the log.";
         judge.report(Anomaly::new(Kind::PollSkip, what, partition, subject), || {
             let (client, next, at) = (gap.client, gap.offsets.end, time(gap.at));
@@ -209,7 +220,10 @@ impl Groups {
         );
         let subject = Subject::GroupOffset {
             expected: expected.map(|(index, _)| self.commits[index]),
-            was_shown: expected.is_none_or(|(index, _)| answer.shown_before == Some(index)),
+            last_shown: answer
+                .shown_before
+                .filter(|(shown, _)| expected.is_some_and(|(index, _)| index == *shown))
+                .map(|(_, asked)| asked),
             earlier: (answer.offset >= 0)
                 .then(|| self.commits_of(register, answer).take(SEARCH_LIMIT).collect()),
             at: answer.answered,

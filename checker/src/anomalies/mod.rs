@@ -64,6 +64,8 @@ pub struct Tally {
     pub app: Option<AppResult>,
     /// Why a check proves nothing.
     pub doubts: Vec<String>,
+    /// An election that Kafka's design allows can have left a transaction open for good.
+    pub may_hang: bool,
 }
 
 pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
@@ -88,5 +90,6 @@ pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
     let app = witnesses.app.find(facts, &mut judge);
     let of_app = app.as_ref().and_then(|app| witnesses.app.doubt(facts, app));
     let doubts = [of_deletions, of_shares, of_app].into_iter().flatten().collect();
-    Tally { findings: judge.finish(), counts, app, doubts }
+    let may_hang = judge.cuts().may_have_hung_a_transaction(facts);
+    Tally { findings: judge.finish(), counts, app, doubts, may_hang }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use highwater_history::Offset;
+
 use super::{Anomaly, Subject};
 use crate::facts::Facts;
 use crate::permissions::Judge;
@@ -22,7 +24,11 @@ fn find_duplicates(facts: &Facts, judge: &mut Judge) {
         }
         for (id, offsets) in offsets_of {
             let record = &facts.records[id];
-            if let [first, second, ..] = offsets[..]
+            // Of several copies, two within one producer epoch tell the most.
+            let spans_epochs = |pair: &&[Offset]| {
+                known.log.producer_epoch_starts.range(pair[0] + 1..=pair[1]).next().is_some()
+            };
+            if let Some(&[first, second]) = offsets.windows(2).min_by_key(spans_epochs)
                 && record.was_sent_to(partition)
             {
                 let subject = Subject::Resend { record: id, overtaken_by: None, between: first..second };

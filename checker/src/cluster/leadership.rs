@@ -82,7 +82,7 @@ pub struct Leadership {
     /// When each node first answered in each epoch.
     answers: BTreeMap<NodeId, Vec<(Stamp, Epoch)>>,
     highest_epoch_seen: Option<Epoch>,
-    /// An unclean election has been ordered, and no leader has been elected since.
+    /// An unclean election has been ordered, and since then none can have been held and the cluster has not recovered.
     is_forced: bool,
     pub leader_changes: u64,
     pub isr_shrinks: u64,
@@ -103,8 +103,8 @@ impl Leadership {
             return None;
         }
         let first_unseen = before.map_or(0, |before| before.epoch.saturating_add(1));
-        let unknown =
-            |epochs| Term { was_forced: self.is_forced, ..Term::unknown(epochs, not_before, seen_at) };
+        let was_forced = self.is_forced;
+        let unknown = |epochs| Term { was_forced, ..Term::unknown(epochs, not_before, seen_at) };
         if first_unseen < state.epoch {
             self.terms.push(unknown(first_unseen..=state.epoch - 1));
         }
@@ -118,11 +118,11 @@ impl Leadership {
                 term.election = classify(before, leader);
                 term.in_sync_until = self.left_isr.get(&leader).copied().unwrap_or(0);
             }
+            self.is_forced &= matches!(term.election, Election::Clean | Election::SoleInSync);
             self.terms.push(term);
             // What it lacked, it has now cut from the log.
             self.caught_up.extend(registered_at.map(|at| (leader, at)));
             self.leader_changes += u64::from(before.is_some_and(|before| before.leader != state.leader));
-            self.is_forced = false;
         }
         let was_in_sync = before.map_or(&[][..], |before| &before.isr);
         for node in
@@ -182,8 +182,8 @@ impl Leadership {
         self.highest_epoch_seen = self.highest_epoch_seen.max(epoch);
     }
 
-    pub fn force_election(&mut self) {
-        self.is_forced = true;
+    pub fn set_forced(&mut self, is_forced: bool) {
+        self.is_forced = is_forced;
     }
 
     /// Accounts for epochs that brokers showed but the controller's records never reached.

@@ -75,6 +75,8 @@ pub struct Cluster {
     registrations: BTreeMap<NodeId, Stamp>,
     /// The last fault had been healed by this stamp, and the cluster was then seen to have recovered.
     settled_at: Stamp,
+    /// Where an election has been ordered since the last recovery.
+    forced: Vec<LogId>,
     /// When the target was last described.
     target_seen_at: Stamp,
     has_traffic: bool,
@@ -94,6 +96,7 @@ impl Cluster {
             controller_lost_at: None,
             registrations: BTreeMap::new(),
             settled_at: 0,
+            forced: Vec::new(),
             target_seen_at: 0,
             has_traffic: false,
         }
@@ -162,9 +165,15 @@ impl Cluster {
             }
             Event::ControllerUnreadable => self.controller_lost_at = self.controller_lost_at.or(Some(t)),
             Event::ForcedElection { partition } => {
-                self.log_mut(LogId::Data(*partition)).leadership.force_election()
+                self.log_mut(LogId::Data(*partition)).leadership.set_forced(true);
+                self.forced.push(LogId::Data(*partition));
             }
-            Event::Recovered => self.settled_at = self.faults.last_healed,
+            Event::Recovered => {
+                self.settled_at = self.faults.last_healed;
+                std::mem::take(&mut self.forced)
+                    .into_iter()
+                    .for_each(|log| self.log_mut(log).leadership.set_forced(false));
+            }
             _ => {}
         }
     }

@@ -56,6 +56,8 @@ pub struct Settings {
     /// What the header and `topic` events say of all the run's topics.
     of_all: Timeline<TopicSettings>,
     described: (Stamp, Topic),
+    /// A `topic` event has changed them, and brokers need not repeat that.
+    was_changed: bool,
     by_name: BTreeMap<String, OfTopic>,
     /// By first partition.
     pub subtopics: BTreeMap<Partition, Subtopic>,
@@ -70,6 +72,7 @@ impl Settings {
         Self {
             of_all: Timeline::new(durability(topic)),
             described: (0, topic.clone()),
+            was_changed: false,
             by_name: BTreeMap::new(),
             subtopics: BTreeMap::new(),
             may_delete: topic.retention,
@@ -86,6 +89,7 @@ impl Settings {
         let before = named(&before);
         let mut values = named(topic);
         values.retain(|key, value| before[key] != *value);
+        self.was_changed |= since.is_some() && !values.is_empty();
         Some(Change { since: since?, values }).filter(|change| !change.values.is_empty())
     }
 
@@ -158,7 +162,7 @@ impl Settings {
         let own = self.by_name.get(name);
         let of_all = || self.of_all.throughout(from, to);
         match (own, log) {
-            (Some(own), LogId::Data(_)) if from < own.first_look => {
+            (Some(own), LogId::Data(_)) if from < own.first_look || self.was_changed => {
                 own.timeline.throughout(from, to).weaker(of_all())
             }
             (Some(own), _) => own.timeline.throughout(from, to),

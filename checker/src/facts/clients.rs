@@ -21,6 +21,8 @@ pub struct Call {
 pub struct Restart {
     /// When it had been given that partition.
     pub assigned_at: Stamp,
+    /// No broker had refused its position before this stamp.
+    pub refused_after: Stamp,
     pub at: Stamp,
 }
 
@@ -28,6 +30,8 @@ pub struct Restart {
 pub struct Clients {
     /// The consumers that see only committed transactions.
     pub read_committed: BTreeSet<ClientId>,
+    /// Some other consumer was given a record.
+    pub has_read_uncommitted: bool,
     /// The group of each consumer that is in one.
     pub groups: BTreeMap<ClientId, String>,
     pub opened_at: BTreeMap<ClientId, Stamp>,
@@ -36,8 +40,8 @@ pub struct Clients {
     troubles: BTreeMap<ClientId, Vec<Stamp>>,
     /// When a broker refused each consumer's position in each partition.
     resets: BTreeMap<(ClientId, Partition), Vec<Stamp>>,
-    /// When each member was last given each partition.
-    assigned_at: BTreeMap<(ClientId, Partition), Stamp>,
+    /// When each member was last given each partition, and when it last got a record of it.
+    holdings: BTreeMap<(ClientId, Partition), (Stamp, Stamp)>,
 }
 
 impl Clients {
@@ -61,11 +65,25 @@ impl Clients {
                 self.resets.entry((*client, partition)).or_default().push(t);
             }
             Event::Rebalanced { client, assigned: true, partitions } => {
-                self.assigned_at.extend(partitions.iter().map(|partition| ((*client, *partition), t)));
+                self.holdings.extend(partitions.iter().map(|partition| ((*client, *partition), (t, t))));
             }
-            Event::Poll { client, partition, records, .. } if matches!(records.first(), Some((0, _))) => {
-                if let Some(&assigned_at) = self.assigned_at.get(&(*client, *partition)) {
-                    self.restarts.entry(*partition).or_default().push(Restart { assigned_at, at: t });
+            Event::Poll { client, partition, records, .. } => {
+                self.has_read_uncommitted |= !self.read_committed.contains(client);
+                let Some((assigned_at, polled_at)) = self.holdings.get_mut(&(*client, *partition)) else {
+                    return;
+                };
+                let (assigned_at, polled_at) = (*assigned_at, std::mem::replace(polled_at, t));
+                if matches!(records.first(), Some((0, _))) {
+                    // Records that it had fetched before can still come after the refusal, which is reported late.
+                    let reset_at =
+                        self.resets(*client, *partition, assigned_at, t).last().copied().unwrap_or(t);
+                    let refused_after =
+                        assigned_at.max(cluster.disturbances.recovery_before(polled_at.min(reset_at)));
+                    self.restarts.entry(*partition).or_default().push(Restart {
+                        assigned_at,
+                        refused_after,
+                        at: t,
+                    });
                 }
             }
             _ => {}

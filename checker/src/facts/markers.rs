@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use highwater_history::{Entry, Event, Offset, Partition, Stamp};
 
 use super::PartitionFacts;
+use super::clients::Clients;
 use super::records::{NEVER, RecordId, Records};
 use super::transactions::Transactions;
 
@@ -48,6 +49,8 @@ pub struct Markers {
     pub stored: BTreeMap<RecordId, Stored>,
     /// For each transaction, when its coordinator had certainly written all its markers.
     settled_at: Vec<Stamp>,
+    /// And by when it had written those in the run's own partitions.
+    marked_by: Vec<Stamp>,
 }
 
 impl Markers {
@@ -70,6 +73,7 @@ impl Markers {
         records: &Records,
         logs: &BTreeMap<Partition, PartitionFacts>,
         transactions: &Transactions,
+        clients: &Clients,
     ) {
         let mut producer_ids = vec![None; transactions.all.len()];
         for (&partition, known) in logs.iter().filter(|_| !transactions.all.is_empty()) {
@@ -98,6 +102,48 @@ impl Markers {
             }
         }
         self.settled_at = settling_times(records, transactions, &producer_ids);
+        self.marked_by = self.marking_times(records, logs, transactions, clients);
+    }
+
+    /// A marker was there once a later record had been acknowledged or read, or read_committed had shown its own.
+    fn marking_times(
+        &self,
+        records: &Records,
+        logs: &BTreeMap<Partition, PartitionFacts>,
+        transactions: &Transactions,
+        clients: &Clients,
+    ) -> Vec<Stamp> {
+        let read_at = |partition: Partition, offset, id| {
+            logs[&partition].log.reads_at(offset).find(|read| read.record == id).map_or(NEVER, |read| read.at)
+        };
+        let mut seen_from = Vec::new();
+        for (&partition, known) in logs.iter().filter(|_| !transactions.all.is_empty()) {
+            for (offset, stored) in known.log.final_records() {
+                let record = &records[stored.record];
+                let acknowledged_at =
+                    if record.acknowledged_offset() == Some(offset) { record.delivered_at } else { NEVER };
+                let at = acknowledged_at.min(read_at(partition, offset, stored.record));
+                // Only the soonest at or above each offset matters.
+                while seen_from.pop_if(|((of, _), earlier)| *of == partition && *earlier >= at).is_some() {}
+                seen_from.push(((partition, offset), at));
+            }
+        }
+        let marked_by = |&id: &RecordId| {
+            let (partition, offset) = (records[id].partition, self.stored.get(&id)?.offset);
+            let marker = (partition, self.after(partition, offset)?.offset);
+            let later = seen_from.get(seen_from.partition_point(|(place, _)| *place < marker));
+            let own = if clients.has_read_uncommitted { NEVER } else { read_at(partition, offset, id) };
+            Some(later.filter(|((of, _), _)| *of == partition).map_or(own, |(_, at)| own.min(*at)))
+        };
+        let each = transactions
+            .all
+            .iter()
+            .map(|it| it.records.iter().map(|id| marked_by(id).unwrap_or(NEVER)).max());
+        each.map(|at| at.unwrap_or(NEVER)).collect()
+    }
+
+    pub fn marked_by(&self, transaction: usize) -> Stamp {
+        self.marked_by[transaction]
     }
 
     /// Under the second protocol every commit starts a producer epoch. Under the first, only a loss can make one seem to.

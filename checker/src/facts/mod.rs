@@ -222,7 +222,7 @@ impl Facts {
         self.cluster.close(self.partitions.keys().copied());
         self.partitions.values_mut().for_each(|known| known.log.close(&mut self.records));
         self.cleanup.close(&self.records, &self.partitions, &self.cluster);
-        self.markers.close(&self.records, &self.partitions, &self.transactions);
+        self.markers.close(&self.records, &self.partitions, &self.transactions, &self.clients);
     }
 
     fn check_stamps(&self, Entry { t, event }: &Entry) -> Result<(), InvalidHistory> {

@@ -142,10 +142,10 @@ impl Records {
         self.producers[&producer.client].settings
     }
 
-    /// Whether its delivery took long enough for a broker to have answered with a timeout.
+    /// Whether its delivery took long enough for a request to have timed out.
     pub fn may_have_timed_out(&self, record: &Record) -> bool {
-        let producer = record.producer.filter(|producer| producer.acks == Acks::All);
-        producer
+        record
+            .producer
             .is_some_and(|it| record.delivered_at - record.sent_at >= self.settings_of(it).request_timeout)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use highwater_history::{ClientId, Entry, Event, Stamp, Value};
+use highwater_history::{ClientId, Coordinated, Entry, Event, Stamp, Value};
 
 use super::InvalidHistory;
 use super::clients::Call;
@@ -118,6 +118,11 @@ impl Transactions {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Those that hold the state of these transactions.
+    pub fn coordinators(&self) -> &'static [Coordinated] {
+        if self.outputs.is_empty() { &[Coordinated::Transactions] } else { Coordinated::EXACTLY_ONCE }
     }
 
     /// This producer's transactions, in order.

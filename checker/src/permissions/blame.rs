@@ -34,9 +34,10 @@ pub fn without_excuse<'a>(facts: &Facts, anomaly: &Anomaly) -> Ruling<'a> {
         }
         Subject::Reports => Ruling::defect(Blame::Unknown, ""),
         Subject::Service { advice, .. } => Ruling::new(Allowed::Never, Blame::Service, *advice),
-        Subject::EndOffset { .. } | Subject::Deletion(_) | Subject::GroupOffset { was_shown: true, .. } => {
-            unexplained(Blame::Broker)
-        }
+        Subject::EndOffset { .. }
+        | Subject::Deletion(_)
+        | Subject::GroupOffset { last_shown: Some(_), .. }
+        | Subject::GroupOffset { expected: None, .. } => unexplained(Blame::Broker),
         Subject::Resend { record, overtaken_by, between } => {
             let record = &facts.records[*record];
             let repeats = &facts.partitions[&record.partition].log.sequence_repeats;
@@ -61,7 +62,8 @@ pub fn of_loss(facts: &Facts, loss: &Loss, account: &Account) -> Blame {
     // A library that reuses a sequence number is given the offset of another record of its own.
     let is_own = |successor| facts.records[successor].stream() == loss.record.stream();
     let may_be_deduplicated = loss.record.is_idempotent() && loss.successor.is_some_and(is_own);
-    let was_cut = account.cause != Cause::Unexplained && !may_be_deduplicated;
+    let was_cut = account.cause == Cause::UncleanElection
+        || (account.cause != Cause::Unexplained && !may_be_deduplicated);
     if !account.is_open(facts) && (loss.read_at.is_some() || was_cut) {
         Blame::Broker
     } else {

@@ -53,8 +53,8 @@ pub fn reset_by_deposed_leader<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> 
     let (facts, partition) =
         (judge.facts, anomaly.partition.filter(|_| anomaly.kind == Kind::DuplicateOutput)?);
     let mut restarts = restarts_between(facts, input, outputs).iter().rev().take(SEARCH_LIMIT);
-    let (at, broker) = restarts.find_map(|Restart { assigned_at, at }| {
-        Some((time(*at), facts.cluster.leadership(partition).deposed_between(*assigned_at, *at)?))
+    let (at, broker) = restarts.find_map(|Restart { refused_after, at, .. }| {
+        Some((time(*at), facts.cluster.leadership(partition).deposed_between(*refused_after, *at)?))
     })?;
     let why = format!(
         "At {at} a member read partition {partition} from its start, after broker {broker} had lost the leadership and \

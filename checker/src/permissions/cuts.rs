@@ -44,6 +44,11 @@ impl<'a> Cut<'a> {
             && (!self.is_flushed || may_have_died_writing(facts, leader, began, committed))
     }
 
+    /// Whether some replica can still have served the old log at this stamp.
+    pub fn may_linger_at(&self, facts: &Facts, t: Stamp) -> bool {
+        t <= facts.cluster.disturbances.recovery_after(self.over_at)
+    }
+
     /// Whether it came after this leader epoch, if that is known.
     pub fn is_after(&self, epoch: Option<Epoch>) -> bool {
         epoch.is_none_or(|epoch| epoch < self.epochs.1)
@@ -223,6 +228,16 @@ impl<'a> Cuts<'a> {
         })
     }
 
+    /// Whether Kafka's design allowed one that can have taken the state of some transaction.
+    pub fn may_have_hung_a_transaction(&self, facts: &Facts) -> bool {
+        let Some(first) = facts.transactions.all.first() else { return false };
+        let of_coordinators =
+            facts.transactions.coordinators().iter().flat_map(|of| self.of_coordinator(*of, first.began));
+        self.of_any_partition(first.began)
+            .chain(of_coordinators)
+            .any(|cut| cut.account.by_design && !cut.is_flushed)
+    }
+
     pub fn count_by_design(&self) -> u64 {
         let all = self.0.values().flat_map(|cuts| cuts.elections.iter().chain(&cuts.other));
         all.filter(|cut| cut.account.by_design && !cut.is_flushed).count() as u64
@@ -306,33 +321,47 @@ fn find_offsets(facts: &Facts, partition: Partition, cuts: &mut [Cut]) {
         return;
     }
     let log = &facts.partitions[&partition].log;
-    let survivor = |cut: &Cut| log.last_survivor_before(cut.epochs.0);
+    let (leadership, survivor) =
+        (facts.cluster.leadership(partition), |cut: &Cut| log.last_survivor_before(cut.epochs.0));
+    let is_kept = |(offset, read): &(Offset, &Read)| log.final_record_at(*offset) == Some(read.record);
+    let kept = highest_so_far(log.reads().filter(is_kept).map(|(offset, read)| (read.at, offset)));
     for between_survivors in cuts.chunk_by_mut(|one, next| survivor(one) == survivor(next)) {
         if let [cut] = between_survivors
             && cut.epochs.0 == cut.epochs.1
             && log.has_final_epochs()
         {
             cut.is_exact = true;
-            cut.offsets.start = survivor(cut).map_or(0, |(_, offset)| offset.saturating_add(1));
+            cut.offsets.start = survivor(cut).map_or(0, |(epoch, last)| {
+                let others = leadership.terms_between((epoch, cut.epochs.0.saturating_sub(1)), NEVER);
+                let is_another =
+                    |term: &Term| term.leader.is_none() || term.leader != leadership.leader_of(epoch);
+                // A leader that slept through an election brings back a tail that its successor had replaced.
+                if others.len() > SEARCH_LIMIT || others.iter().any(is_another) {
+                    end_before(&kept, cut.not_before).min(last.saturating_add(1))
+                } else {
+                    last.saturating_add(1)
+                }
+            });
         }
     }
-    let seen = highest_reads(facts, log.reads());
-    let gone = highest_reads(
-        facts,
-        log.reads().filter(|(offset, read)| log.final_record_at(*offset) != Some(read.record)),
-    );
+    let by_sending = |(offset, read): (Offset, &Read)| (facts.records[read.record].sent_at, offset);
+    let seen = highest_so_far(log.reads().map(by_sending));
+    let gone = highest_so_far(log.reads().filter(|read| !is_kept(read)).map(by_sending));
     for cut in cuts {
-        let reads = if cut.is_exact { &gone } else { &seen };
-        let highest = reads[..reads.partition_point(|(sent_at, _)| *sent_at < cut.over_at)].last();
-        cut.offsets.end = highest.map_or(0, |(_, offset)| offset.saturating_add(1));
+        cut.offsets.end = end_before(if cut.is_exact { &gone } else { &seen }, cut.over_at);
     }
 }
 
-/// When each record was sent, in order, with the highest offset at which it or an earlier one was read.
-fn highest_reads<'a>(facts: &Facts, reads: impl Iterator<Item = (Offset, &'a Read)>) -> Vec<(Stamp, Offset)> {
-    let mut highest =
-        Vec::from_iter(reads.map(|(offset, read)| (facts.records[read.record].sent_at, offset)));
+/// The stamps in order, each with the highest offset of it and all earlier ones.
+fn highest_so_far(offsets: impl Iterator<Item = (Stamp, Offset)>) -> Vec<(Stamp, Offset)> {
+    let mut highest = Vec::from_iter(offsets);
     highest.sort_unstable();
     (1..highest.len()).for_each(|later| highest[later].1 = highest[later].1.max(highest[later - 1].1));
     highest
+}
+
+fn end_before(highest: &[(Stamp, Offset)], t: Stamp) -> Offset {
+    highest[..highest.partition_point(|(at, _)| *at < t)]
+        .last()
+        .map_or(0, |(_, offset)| offset.saturating_add(1))
 }

@@ -2,6 +2,7 @@
 //! Each such copy acts once.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use highwater_history::{ClientId, Coordinated, Epoch, NodeId, Stamp};
 
@@ -13,13 +14,16 @@ use crate::cluster::leadership::{SEARCH_LIMIT, Term};
 use crate::facts::Facts;
 use crate::facts::clients::Call;
 use crate::facts::markers::Fate;
-use crate::facts::transactions::Transaction;
+use crate::facts::records::NEVER;
 use crate::{Blame, Cause};
 
 const LATE_END: &str = "Its producer had earlier had reason to send a request to end a transaction twice. Such a \
     request does not say which transaction it is for, so the late copy acts on whichever is open. That is KAFKA-17754. \
     Transaction protocol version 2 (Kafka 4.0 brokers with 4.0 Java clients) is meant to prevent it; librdkafka does \
     not use it.";
+
+/// A client can report an attempt's failure after the call has ended, but not this long after.
+const REPORTED_WITHIN: Stamp = 30_000_000_000;
 
 /// Copies of a request to end a transaction that may still be on their way.
 struct Stray {
@@ -32,10 +36,10 @@ struct Stray {
 pub struct Budgets {
     /// In order, for each producer that has been asked about.
     ends: BTreeMap<ClientId, Vec<Stray>>,
-    /// The transactions on which one has acted, and whether it was a commit.
-    ended: BTreeMap<usize, bool>,
-    /// For each offset commit, the later ones that its copies have overwritten.
-    overwritten: BTreeMap<Call, Vec<Call>>,
+    /// The transactions on which one has acted: whether it was a commit, and when its call began.
+    ended: BTreeMap<usize, (bool, Stamp)>,
+    /// For each offset commit, when each of its copies was first seen to have acted.
+    seen_to_act: BTreeMap<Call, Vec<Stamp>>,
 }
 
 /// KAFKA-17754: a copy of an earlier request of the same producer ended this transaction.
@@ -46,13 +50,21 @@ pub fn late_end<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<
             let shown = Vec::from_iter(
                 early_ends.iter().copied().filter(|commit| has_own_marker(facts, transaction, *commit)),
             );
-            charge_late_end(judge, transaction, &shown)
+            charge_late_end(judge, transaction, &shown, NEVER)
         }
         // It can part a transaction's outputs from its offsets, or put earlier offsets into it.
         Subject::Output { outputs, last_in_row, .. } => {
-            let mut suspects = Vec::from_iter(last_in_row.into_iter().chain(transactions_of(facts, outputs)));
-            suspects.sort_by_key(|transaction| !judge.late_requests.ended.contains_key(transaction));
-            suspects.into_iter().find_map(|transaction| charge_late_end(judge, transaction, &[true, false]))
+            // Its offsets go back only to the inputs that were transformed after it.
+            let rewinding = last_in_row.and_then(|index| {
+                let asked = facts.transactions.all[index].ending.map_or(NEVER, |(at, _)| at);
+                Some((index, outputs.iter().map(|id| facts.records[*id].sent_at).rfind(|at| *at < asked)?))
+            });
+            let own = transactions_of(facts, outputs).map(|index| (index, NEVER));
+            let mut suspects = Vec::from_iter(rewinding.into_iter().chain(own));
+            suspects.sort_by_key(|(index, _)| !judge.late_requests.ended.contains_key(index));
+            suspects
+                .into_iter()
+                .find_map(|(index, before)| charge_late_end(judge, index, &[true, false], before))
         }
         _ => None,
     }
@@ -70,17 +82,29 @@ fn has_own_marker(facts: &Facts, transaction: usize, commit: bool) -> bool {
     })
 }
 
-/// Spends one copy, a commit or an abort as `kinds` allows, unless one has already acted on that transaction.
-pub fn charge_late_end<'a>(judge: &mut Judge<'a>, index: usize, kinds: &[bool]) -> Option<Outcome<'a>> {
+/// Spends one copy, unless one has already acted on that transaction. It is a commit or an abort as `kinds` allows,
+/// of a call that began before the stamp.
+pub fn charge_late_end<'a>(
+    judge: &mut Judge<'a>,
+    index: usize,
+    kinds: &[bool],
+    before: Stamp,
+) -> Option<Outcome<'a>> {
     let (facts, Budgets { ends, ended, .. }) = (judge.facts, &mut judge.late_requests);
     let transaction = &facts.transactions.all[index];
-    if !ended.get(&index).is_some_and(|commit| kinds.contains(commit)) {
+    if !ended.get(&index).is_some_and(|(commit, began)| kinds.contains(commit) && *began < before) {
         let strays = ends.entry(transaction.client).or_insert_with(|| stray_ends(facts, transaction.client));
-        let earlier = strays.partition_point(|stray| stray.call.began < transaction.began);
+        let earlier = strays.partition_point(|stray| stray.call.began < transaction.began.min(before));
         let place = (earlier.saturating_sub(SEARCH_LIMIT)..earlier).find(|place| {
-            kinds.contains(&strays[*place].commit) && may_reach(facts, strays[*place].call, transaction)
+            kinds.contains(&strays[*place].commit)
+                && may_reach(
+                    facts,
+                    strays[*place].call,
+                    facts.transactions.coordinators(),
+                    transaction.began..transaction.next_ending,
+                )
         })?;
-        ended.insert(index, strays[place].commit);
+        ended.insert(index, (strays[place].commit, strays[place].call.began));
         strays[place].count -= 1;
         if strays[place].count == 0 {
             strays.remove(place);
@@ -94,11 +118,7 @@ fn stray_ends(facts: &Facts, client: ClientId) -> Vec<Stray> {
     if facts.markers.have_second_protocol() {
         return Vec::new();
     }
-    let coordinators = if facts.transactions.outputs.is_empty() {
-        &[Coordinated::Transactions]
-    } else {
-        Coordinated::EXACTLY_ONCE
-    };
+    let coordinators = facts.transactions.coordinators();
     let strays = facts.transactions.of_client(client).iter().filter_map(|index| {
         let transaction = &facts.transactions.all[*index];
         let (call, commit) = (transaction.end_call()?, transaction.asked_to_commit().is_some());
@@ -107,28 +127,31 @@ fn stray_ends(facts: &Facts, client: ClientId) -> Vec<Stray> {
     strays.filter(|stray| stray.count > 0).collect()
 }
 
-/// At most one for each trouble of its client and each change of coordinator. Troubles are reported late, so those up
-/// to its next call count.
+/// At most one for each trouble of its client and each change of coordinator.
 fn abandoned_attempts(facts: &Facts, call: Call, coordinators: &[Coordinated]) -> usize {
     let changes = coordinators.iter().filter_map(|of| facts.cluster.disturbances.by_coordinator.get(of));
-    facts.clients.troubles(call.client, call.began, call.next).len()
-        + changes.map(|changes| changes.count_between(call.began, call.acknowledged)).sum::<usize>()
+    facts
+        .clients
+        .troubles(call.client, call.began, call.next.min(call.acknowledged.saturating_add(REPORTED_WITHIN)))
+        .len()
+        + changes
+            .map(|changes| changes.count_between(call.began, call.acknowledged.min(call.next)))
+            .sum::<usize>()
 }
 
-/// A copy dies with the process that it was sent to, which must be the coordinator when it acts.
-fn may_reach(facts: &Facts, call: Call, transaction: &Transaction) -> bool {
-    let (cluster, last_sent) = (&facts.cluster, call.acknowledged.min(transaction.began));
-    let has_lived = |node| cluster.faults.first_death(node, last_sent) > transaction.began;
-    let mut logs = Coordinated::EXACTLY_ONCE.iter().flat_map(|of| cluster.internal_logs(*of)).peekable();
+/// A copy dies with the process that it was sent to. That was a coordinator then or earlier, and is one when it acts.
+fn may_reach(facts: &Facts, call: Call, coordinators: &[Coordinated], acts: Range<Stamp>) -> bool {
+    let (cluster, last_sent) = (&facts.cluster, call.acknowledged.min(call.next).min(acts.start));
+    let has_lived = |node| cluster.faults.first_death(node, last_sent) > acts.start;
+    let mut logs = coordinators.iter().flat_map(|of| cluster.internal_logs(*of)).peekable();
     if logs.peek().is_none() {
         return cluster.faults.brokers().next().is_none() || cluster.faults.brokers().any(has_lived);
     }
     logs.any(|(_, log)| {
-        may_have_led(
-            log.leadership.terms_between((Epoch::MIN, Epoch::MAX), transaction.next_ending),
-            transaction.began,
-            has_lived,
-        )
+        let terms_before = |t| log.leadership.terms_between((Epoch::MIN, Epoch::MAX), t);
+        let got_it =
+            |node| has_lived(node) && may_have_led(terms_before(last_sent), 0, |other| other == node);
+        may_have_led(terms_before(acts.end), acts.start, got_it)
     })
 }
 
@@ -138,21 +161,23 @@ fn may_have_led(terms: &[Term], since: Stamp, is_such: impl Fn(NodeId) -> bool) 
     later.len() > SEARCH_LIMIT || later.iter().any(|term| term.leader.is_none_or(&is_such))
 }
 
-/// A copy of an earlier commit overwrote this one.
+/// A copy of an earlier commit overwrote this one. The last attempt of a commit that failed is such a copy too.
 pub fn late_offset_commit<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
-    let Subject::GroupOffset { expected: Some(expected), earlier: Some(ref earlier), .. } = anomaly.subject
+    let Subject::GroupOffset { expected: Some(expected), earlier: Some(ref earlier), at, .. } =
+        anomaly.subject
     else {
         return None;
     };
-    let facts = judge.facts;
+    let (facts, groups) = (judge.facts, &[Coordinated::Groups]);
     let mut has_acted = |commit: &Call| {
-        let overwritten = judge.late_requests.overwritten.entry(*commit).or_default();
-        if !overwritten.contains(&expected)
-            && overwritten.len() < abandoned_attempts(facts, *commit, &[Coordinated::Groups])
-        {
-            overwritten.push(expected);
-        }
-        overwritten.contains(&expected)
+        let seen = judge.late_requests.seen_to_act.entry(*commit).or_default();
+        // One copy overwrites every commit that came before it.
+        let is_known = seen.iter().any(|at| expected.began < *at);
+        let copies = abandoned_attempts(facts, *commit, groups) + usize::from(commit.acknowledged == NEVER);
+        let is_another =
+            !is_known && seen.len() < copies && may_reach(facts, *commit, groups, expected.began..at);
+        seen.extend(is_another.then_some(at));
+        is_known || is_another
     };
     earlier.iter().any(&mut has_acted).then_some(Outcome::Expected)
 }

@@ -1,7 +1,7 @@
 //! What follows from the loss of records in one of the run's own partitions.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{Offset, Partition, Stamp};
 
@@ -12,6 +12,7 @@ use crate::Kind;
 use crate::anomalies::{Anomaly, Jump, Subject, first_passed_over};
 use crate::cluster::leadership::SEARCH_LIMIT;
 use crate::facts::Facts;
+use crate::facts::markers::Fate;
 use crate::facts::records::{NEVER, RecordId};
 
 /// The very copy that it is about is gone from its offset, and that is a finding already.
@@ -29,12 +30,14 @@ pub fn follows_from_lost_copy<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> O
 /// An election can have cut the offsets that it is about, and it did not begin afresh afterwards.
 pub fn cut_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
     let (judge, facts) = (&*judge, judge.facts);
-    if let Subject::Service { since, input_offset, .. } = anomaly.subject {
+    if let Subject::Service { since, until, input_offset, .. } = anomaly.subject {
         let reused = anomaly
             .partition
             .zip(input_offset)
-            .and_then(|(partition, offset)| reusing(judge, partition, offset));
-        return Some(most_lenient(judge.cuts.of_any_partition(since).chain(reused))?.outcome(facts));
+            .into_iter()
+            .flat_map(|(partition, offset)| reusing(judge, partition, offset));
+        let cuts = judge.cuts.of_any_partition(since).chain(reused).filter(|cut| cut.not_before < until);
+        return Some(most_lenient(cuts)?.outcome(facts));
     }
     let partition = anomaly.partition.filter(|partition| facts.partitions.contains_key(partition))?;
     let (cuts, sent_at) = (&judge.cuts, |id: RecordId| facts.records[id].sent_at);
@@ -45,8 +48,9 @@ pub fn cut_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'
             most_lenient(cuts.between(partition, epochs, at).filter(|cut| cut.offsets.start < earlier))
         }
         Subject::Jump(jump) => of_jump(judge, jump),
-        Subject::GroupGap { skipped: (offset, _), at, .. } => {
-            reusing(judge, partition, offset).filter(|cut| cut.not_before < at)
+        Subject::GroupGap { skipped: (offset, _), since, at, .. } => {
+            let was_met = |cut: &&Cut| cut.not_before < at && cut.may_linger_at(facts, since);
+            most_lenient(reusing(judge, partition, offset).filter(was_met))
         }
         Subject::Resend { record, overtaken_by: Some(later), ref between } => {
             // The two offsets are of different logs, of which one was cut.
@@ -73,14 +77,23 @@ pub fn cut_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'
                 earlier.filter(|cut| cut.not_before < deletion.seen_at && cut.offsets.start < deletion.start),
             )
         }
-        Subject::Markers { transaction, .. } | Subject::Hanging { transaction } => {
-            most_lenient(touching(judge, transaction))
+        Subject::Markers { transaction, early_ends: [] } => {
+            most_lenient(touching_in(judge, transaction, partition))
         }
+        Subject::Markers { transaction, .. } => {
+            let wrong: &[Fate] = match &facts.transactions.all[transaction] {
+                it if it.is_acknowledged_commit() => &[Fate::Aborted],
+                it if it.asked_to_commit().is_none() => &[Fate::Committed],
+                _ => &[Fate::Aborted, Fate::Committed],
+            };
+            most_lenient(wrong.iter().filter_map(|fate| touching_each(judge, transaction, *fate)))
+        }
+        Subject::Hanging { transaction } => touching_each(judge, transaction, Fate::Open),
         Subject::Output { input, offset, outputs, .. } => {
             let of_outputs =
                 transactions_of(facts, outputs).flat_map(|transaction| touching(judge, transaction));
             let of_input = match anomaly.kind {
-                Kind::MissingOutput => reusing(judge, partition, offset),
+                Kind::MissingOutput => most_lenient(reusing(judge, partition, offset)),
                 _ => most_lenient(taking(input, offset)).or_else(|| restarting_group(judge, input, outputs)),
             };
             most_lenient(of_outputs.chain(of_input))
@@ -89,7 +102,7 @@ pub fn cut_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'
             taking(record?, facts.records[record?].acknowledged_offset().unwrap_or(Offset::MAX))
                 .filter(|cut| cut.not_before < again),
         ),
-        Subject::Dropped { offset, .. } => reusing(judge, partition, offset),
+        Subject::Dropped { offset, .. } => most_lenient(reusing(judge, partition, offset)),
         _ => None,
     };
     Some(cut?.outcome(facts))
@@ -99,43 +112,82 @@ pub fn transactions_of(facts: &Facts, outputs: &[RecordId]) -> impl Iterator<Ite
     outputs.iter().rev().take(SEARCH_LIMIT).filter_map(|id| facts.transactions.of(*id))
 }
 
-/// The cuts that can have taken a record or a marker of this transaction.
-pub fn touching<'j, 'a>(judge: &'j Judge<'a>, transaction: usize) -> impl Iterator<Item = &'j Cut<'a>> {
-    let (facts, settled_at) = (judge.facts, judge.facts.markers.settled_at(transaction));
-    let transaction = &facts.transactions.all[transaction];
-    // In each partition, the highest offsets that a record and that a marker of it can have had.
-    let mut reach = BTreeMap::<Partition, (Offset, Offset)>::new();
-    for &id in &transaction.records {
-        let record = &facts.records[id];
-        let stored = facts.markers.stored.get(&id).map(|stored| stored.offset);
-        let marker = stored.and_then(|offset| facts.markers.after(record.partition, offset));
-        let offset = stored.max(record.acknowledged_offset()).unwrap_or(Offset::MAX);
-        let (records, markers) = reach.entry(record.partition).or_default();
-        (*records, *markers) =
-            (offset.max(*records), marker.map_or(Offset::MAX, |it| it.offset).max(*markers));
+/// For each transaction and partition, the highest offsets that a record and that a marker of it can have had.
+#[derive(Default)]
+pub struct Reaches(OnceCell<BTreeMap<(usize, Partition), (Offset, Offset)>>);
+
+impl Reaches {
+    fn all(&self, facts: &Facts) -> &BTreeMap<(usize, Partition), (Offset, Offset)> {
+        self.0.get_or_init(|| {
+            let mut all = BTreeMap::<_, (Offset, Offset)>::new();
+            for (index, transaction) in facts.transactions.all.iter().enumerate() {
+                for &id in &transaction.records {
+                    let record = &facts.records[id];
+                    let stored = facts.markers.stored.get(&id).map(|stored| stored.offset);
+                    let marker = stored.and_then(|offset| facts.markers.after(record.partition, offset));
+                    let offset = stored.max(record.acknowledged_offset()).unwrap_or(Offset::MAX);
+                    let (records, markers) = all.entry((index, record.partition)).or_default();
+                    (*records, *markers) =
+                        (offset.max(*records), marker.map_or(Offset::MAX, |it| it.offset).max(*markers));
+                }
+            }
+            all
+        })
     }
+}
+
+/// The cuts that can have taken a record or a marker of this transaction.
+fn touching<'j, 'a>(judge: &'j Judge<'a>, index: usize) -> impl Iterator<Item = &'j Cut<'a>> {
+    let partitions = judge.reaches.all(judge.facts).range((index, Partition::MIN)..=(index, Partition::MAX));
+    partitions.flat_map(move |((_, partition), _)| touching_in(judge, index, *partition))
+}
+
+/// Those of one of its partitions.
+pub fn touching_in<'j, 'a>(
+    judge: &'j Judge<'a>,
+    index: usize,
+    partition: Partition,
+) -> impl Iterator<Item = &'j Cut<'a>> {
+    let (facts, transaction) = (judge.facts, &judge.facts.transactions.all[index]);
+    let (records, markers) = judge.reaches.all(facts)[&(index, partition)];
     // Had a marker come before an end that was then acknowledged, it was a late request's.
     let marked_from =
         transaction.ending.filter(|_| transaction.ended != NEVER).map_or(transaction.began, |(at, _)| at);
-    reach.into_iter().flat_map(move |(partition, (records, markers))| {
-        judge.cuts.after(partition, transaction.began).filter(move |cut| {
-            let is_reached =
-                cut.offsets.start <= records || (cut.offsets.start <= markers && marked_from < cut.over_at);
-            is_reached && cut.may_have_taken(facts, transaction.began, settled_at)
-        })
+    judge.cuts.after(partition, transaction.began).filter(move |cut| {
+        let is_reached =
+            cut.offsets.start <= records || (cut.offsets.start <= markers && marked_from < cut.over_at);
+        is_reached && cut.may_have_taken(facts, transaction.began, facts.markers.settled_at(index))
     })
 }
 
-/// A cut after which this offset was used again, though consumers had already passed it.
-fn reusing<'j, 'a>(judge: &'j Judge<'a>, partition: Partition, offset: Offset) -> Option<&'j Cut<'a>> {
-    most_lenient(judge.cuts.after(partition, 0).filter(|cut| cut.offsets.contains(&offset)))
+/// A cut changes no other partition's marker, so each partition where its records have this fate needs one.
+fn touching_each<'j, 'a>(judge: &'j Judge<'a>, index: usize, fate: Fate) -> Option<&'j Cut<'a>> {
+    let facts = judge.facts;
+    let records =
+        facts.transactions.all[index].records.iter().filter(|id| facts.markers.has_fate(**id, fate));
+    let partitions = BTreeSet::from_iter(records.map(|id| facts.records[*id].partition));
+    let each = partitions.into_iter().map(|partition| most_lenient(touching_in(judge, index, partition)));
+    each.collect::<Option<Vec<_>>>()?.into_iter().min_by_key(|cut| cut.account.by_design)
+}
+
+/// The cuts after which this offset was used again, though consumers had already passed it.
+fn reusing<'j, 'a>(
+    judge: &'j Judge<'a>,
+    partition: Partition,
+    offset: Offset,
+) -> impl Iterator<Item = &'j Cut<'a>> {
+    judge.cuts.after(partition, 0).filter(move |cut| cut.offsets.contains(&offset))
 }
 
 /// The consumer's position lay in what was cut.
 fn of_jump<'j, 'a>(judge: &'j Judge<'a>, jump: &Jump) -> Option<&'j Cut<'a>> {
     let (facts, partition) = (judge.facts, jump.partition);
     let last = jump.from.unwrap_or(jump.to);
-    let is_later = |cut: &&Cut| cut.is_after(jump.from.and_then(|from| from.epoch));
+    let opened_at = facts.clients.opened_at.get(&jump.client).copied().unwrap_or(0);
+    let is_later = |cut: &&Cut| {
+        cut.is_after(jump.from.and_then(|from| from.epoch))
+            && cut.may_linger_at(facts, jump.from.map_or(opened_at, |from| from.read_at))
+    };
     let cuts = judge
         .cuts
         .after(partition, jump.from.map_or(0, |_| facts.records[last.record].sent_at))

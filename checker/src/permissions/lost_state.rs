@@ -6,11 +6,11 @@ use super::Judge;
 use super::cuts::{Cut, most_lenient};
 use super::late_requests::charge_late_end;
 use super::losses::Account;
-use super::lost_records::{touching, transactions_of};
+use super::lost_records::{touching_in, transactions_of};
 use super::ruling::{Outcome, Ruling};
 use crate::anomalies::loss::Loss;
 use crate::anomalies::{Anomaly, Subject};
-use crate::cluster::LogId;
+
 use crate::facts::clients::Call;
 use crate::facts::markers::Fate;
 use crate::facts::records::{NEVER, RecordId};
@@ -21,17 +21,18 @@ pub fn cut_coordinator_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Opti
     let (judge, facts) = (&*judge, judge.facts);
     let cut = match anomaly.subject {
         // What shows instead must have been committed once.
-        Subject::GroupOffset { expected: Some(commit), ref earlier, at, .. }
+        Subject::GroupOffset { expected: Some(commit), ref earlier, last_shown, at }
             if earlier.as_ref().is_none_or(|it| !it.is_empty()) =>
         {
-            taking_call(judge, Coordinated::Groups, commit, at)
+            let mut cuts = taking_call(judge, Coordinated::Groups, commit, at);
+            cuts.find(|cut| last_shown.is_none_or(|shown| cut.may_linger_at(facts, shown)))
         }
         Subject::GroupGap { reset: Some(reset), at, .. } => {
-            taking_call(judge, Coordinated::Groups, reset, at)
+            taking_call(judge, Coordinated::Groups, reset, at).next()
         }
         Subject::Markers { transaction, .. } | Subject::Hanging { transaction } => {
             let records = &facts.transactions.all[transaction].records;
-            interrupting(judge, transaction, NEVER)
+            interrupting(judge, transaction, facts.markers.marked_by(transaction))
                 .or_else(|| records.iter().find_map(|id| swallowing(judge, *id)))
         }
         Subject::Output { outputs, .. } => {
@@ -41,20 +42,21 @@ pub fn cut_coordinator_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Opti
                 let commit = facts.transactions.all[index]
                     .end_call()
                     .map(|call| Call { acknowledged: facts.markers.settled_at(index), ..call });
-                interrupting(judge, index, NEVER)
-                    .or_else(|| taking_call(judge, Coordinated::Groups, commit?, seen_at))
+                interrupting(judge, index, seen_at.max(facts.markers.marked_by(index)))
+                    .or_else(|| taking_call(judge, Coordinated::Groups, commit?, seen_at).next())
             });
             of_transactions.or_else(|| outputs.iter().find_map(|id| swallowing(judge, *id)))
         }
-        Subject::Service { since, .. } => most_lenient(
-            Coordinated::EXACTLY_ONCE.iter().flat_map(|of| judge.cuts.of_coordinator(*of, since)),
-        ),
+        Subject::Service { since, until, .. } => {
+            let cuts = Coordinated::EXACTLY_ONCE.iter().flat_map(|of| judge.cuts.of_coordinator(*of, since));
+            most_lenient(cuts.filter(|cut| cut.not_before < until))
+        }
         Subject::Redelivery { record, confirmed, again, .. } => {
             let began = record.map_or(0, |id| facts.records[id].sent_at);
-            taking(judge, Coordinated::Shares, [began, confirmed, again])
+            taking(judge, Coordinated::Shares, [began, confirmed, again]).next()
         }
         Subject::Dropped { record, ref during, .. } => {
-            taking(judge, Coordinated::Shares, [facts.records[record].sent_at, during.end, during.end])
+            taking(judge, Coordinated::Shares, [facts.records[record].sent_at, during.end, during.end]).next()
         }
         _ => None,
     };
@@ -66,18 +68,18 @@ fn taking_call<'j, 'a>(
     of: Coordinated,
     call: Call,
     seen_at: Stamp,
-) -> Option<&'j Cut<'a>> {
+) -> impl Iterator<Item = &'j Cut<'a>> {
     taking(judge, of, [call.began, call.acknowledged, seen_at])
 }
 
-/// A cut that can have taken a write with those bounds, and have come before its lack was seen.
+/// The cuts that can have taken a write with those bounds, and have come before its lack was seen.
 fn taking<'j, 'a>(
     judge: &'j Judge<'a>,
     of: Coordinated,
     [began, committed, seen_at]: [Stamp; 3],
-) -> Option<&'j Cut<'a>> {
-    let mut cuts = judge.cuts.of_coordinator(of, began);
-    cuts.find(|cut| cut.not_before < seen_at && cut.may_have_taken(judge.facts, began, committed))
+) -> impl Iterator<Item = &'j Cut<'a>> {
+    let cuts = judge.cuts.of_coordinator(of, began);
+    cuts.filter(move |cut| cut.not_before < seen_at && cut.may_have_taken(judge.facts, began, committed))
 }
 
 /// A cut of the coordinator's log while this transaction still lacked a marker. Once it has them all, the partitions
@@ -110,6 +112,7 @@ fn swallowing<'j, 'a>(judge: &'j Judge<'a>, id: RecordId) -> Option<&'j Cut<'a>>
         Coordinated::Transactions,
         [opened_at, facts.records[older].delivered_at, record.delivered_at],
     )
+    .next()
 }
 
 /// For a lost copy that was never stored, for that reason.
@@ -129,7 +132,7 @@ pub fn passing_commit_marker<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Op
     let marker = stored.map(|stored| facts.markers.after(partition, stored.offset));
     let has_stayed = marker.is_some_and(|marker| marker.is_none_or(|it| it.not_before < at));
     let was_asked = facts.transactions.all[transaction].asked_to_commit().is_some_and(|asked| asked < at);
-    let cuts = Vec::from_iter(touching(judge, transaction).filter(|cut| cut.log == LogId::Data(partition)));
+    let cuts = Vec::from_iter(touching_in(judge, transaction, partition));
     let went = most_lenient(cuts.iter().copied());
     if !has_stayed && went.is_none() {
         return None;
@@ -140,6 +143,6 @@ pub fn passing_commit_marker<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Op
         most_lenient(cuts.iter().copied().filter(is_enough)).or_else(|| interrupting(judge, transaction, at));
     match if was_asked { went } else { came } {
         Some(cut) => Some(cut.outcome(facts)),
-        None => charge_late_end(judge, transaction, &[true]),
+        None => charge_late_end(judge, transaction, &[true], NEVER),
     }
 }

@@ -68,6 +68,7 @@ pub struct Judge<'a> {
     lost: BTreeMap<(RecordId, Option<Offset>), Key>,
     acknowledgements: resends::Acknowledgements,
     transformations: lost_records::Transformations,
+    reaches: lost_records::Reaches,
     late_requests: late_requests::Budgets,
     lookups: consumers::UsedLookups,
 }
@@ -75,7 +76,7 @@ pub struct Judge<'a> {
 impl<'a> Judge<'a> {
     /// Judges the losses, which show where logs were cut.
     pub fn new(facts: &'a Facts, lost: &[Loss<'a>]) -> Self {
-        let (findings, by_copy, acknowledgements, transformations, late_requests, lookups) =
+        let (findings, by_copy, acknowledgements, transformations, reaches, late_requests, lookups) =
             Default::default();
         let cuts = Cuts::of_coordinators(facts);
         let mut judge = Self {
@@ -85,6 +86,7 @@ impl<'a> Judge<'a> {
             lost: by_copy,
             acknowledgements,
             transformations,
+            reaches,
             late_requests,
             lookups,
         };

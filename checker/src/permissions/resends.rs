@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use highwater_history::{ClientId, Offset, Partition, Stamp};
+use highwater_history::{Acks, ClientId, Offset, Partition, Stamp};
 
 use super::Judge;
 use super::ruling::{Allowed, Outcome, Ruling};
@@ -44,12 +44,8 @@ pub fn newest_first<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outc
 pub fn retry<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
     let Subject::Resend { record, overtaken_by, .. } = anomaly.subject else { return None };
     let (facts, record) = (judge.facts, &judge.facts.records[record]);
-    // librdkafka counts requests for each connection, and queues the next one before it knows the fate of the last.
-    // The simulator's clients imitate it.
-    let is_librdkafka = facts.has_built_in_client() || facts.header.target.simulated;
-    let keeps_order = facts.records.settings_of(record.producer?).max_in_flight == Some(1) && !is_librdkafka;
     let may_be_overtaken =
-        |later: RecordId| !keeps_order && facts.records[later].sent_at < record.delivered_at;
+        |later: RecordId| !keeps_order(facts, record) && facts.records[later].sent_at < record.delivered_at;
     (!record.is_idempotent()
         && overtaken_by.is_none_or(may_be_overtaken)
         && had_reason_to_resend(judge, record))
@@ -61,6 +57,7 @@ pub fn overtaken_first_batch<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Op
     let Subject::Resend { record, overtaken_by: Some(_), .. } = anomaly.subject else { return None };
     let (facts, record) = (judge.facts, &judge.facts.records[record]);
     let is_first = record.is_idempotent()
+        && !keeps_order(facts, record)
         && !facts.records.producer_gave_up_meanwhile(record)
         && judge.acknowledgements.first_after(facts, record, 0) >= record.delivered_at;
     (is_first && had_reason_to_resend(judge, record)).then(|| {
@@ -83,12 +80,25 @@ pub fn new_producer_epoch<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Optio
     Some(ruling.because(Cause::NewProducerEpoch).into())
 }
 
+/// librdkafka counts requests for each connection, and queues the next one before it knows the fate of the last.
+fn keeps_order(facts: &Facts, record: &Record) -> bool {
+    record.producer.is_some_and(|it| facts.records.settings_of(it).max_in_flight == Some(1))
+        && !is_librdkafka(facts)
+}
+
+/// The simulator's clients imitate it.
+fn is_librdkafka(facts: &Facts) -> bool {
+    facts.has_built_in_client() || facts.header.target.simulated
+}
+
+/// A producer sends again only what is still unanswered, so the epoch must have begun by then.
 fn began_new_epoch(facts: &Facts, record: &Record, between: &Range<Offset>) -> bool {
     let log = &facts.partitions[&record.partition].log;
     // Compaction can take the first record of a batch.
     let is_own = |start: &Offset| {
-        log.final_record_at(*start)
-            .map_or(facts.cluster.settings.may_compact, |id| facts.records[id].client() == record.client())
+        log.final_record_at(*start).map_or(facts.cluster.settings.may_compact, |id| {
+            facts.records[id].client() == record.client() && facts.records[id].sent_at < record.delivered_at
+        })
     };
     let starts =
         log.producer_epoch_starts.range(..=between.end).rev().take_while(|start| **start > between.start);
@@ -119,7 +129,10 @@ fn had_reason_to_resend(judge: &Judge, record: &Record) -> bool {
     let silence = if facts.has_built_in_client() { REPEATS_ARE_SILENT_FOR } else { 0 };
     let own = record.client().and_then(|client| facts.clients.troubles(client, 0, until).last());
     let end = of_cluster.max(own.map(|at| at.saturating_add(silence)));
-    facts.records.may_have_timed_out(record)
+    // In librdkafka that timeout is only how long the broker waits for its followers.
+    let can_time_out =
+        record.acks() == Some(Acks::All) || (record.acks() == Some(Acks::Leader) && !is_librdkafka(facts));
+    (can_time_out && facts.records.may_have_timed_out(record))
         || end.is_some_and(|end| record.sent_at < judge.acknowledgements.first_after(facts, record, end))
 }
 

@@ -177,3 +177,55 @@ fn each_stray_commit_overwrites_one_later_commit() {
     shows(&mut story, 1, GROUP, 1);
     assert_eq!(findings(story, values), ["violation 1 group-offset-lost"]);
 }
+
+#[test]
+fn a_commit_that_failed_can_land_late_but_only_once() {
+    let (mut story, values) = story();
+    commit(&mut story, 1, false, Some("timed out"));
+    for (offset, expected) in [(2, &[][..]), (3, &["violation 1 group-offset-lost"])] {
+        commit(&mut story, offset, false, None);
+        (0..2).for_each(|_| shows(&mut story, 1, GROUP, 1));
+        let mut story = story.clone();
+        story.ends_with(&values.map(|value| (0, value)));
+        assert_eq!(story.findings(Kafka), expected);
+    }
+}
+
+#[test]
+fn a_copy_of_a_commit_needs_an_error_of_that_time_and_dies_with_its_coordinator() {
+    const LOST: &[&str] = &["violation 1 group-offset-lost"];
+    for (millis, killed, expected) in [(0, 2, &[][..]), (0, 1, LOST), (3_600_000, 2, LOST)] {
+        let (mut story, values) = story();
+        commit(&mut story, 1, false, None);
+        story.pass_millis(millis);
+        story.push(Event::ClientError { client: MEMBER, error: "timed out".to_owned() });
+        story.restart(FaultKind::Kill, killed);
+        commit(&mut story, 2, false, None);
+        shows(&mut story, 1, GROUP, 1);
+        story.controller_current();
+        story.ends_with(&values.map(|value| (0, value)));
+        assert_eq!(story.findings(Kafka), expected, "{millis} {killed}");
+    }
+}
+
+#[test]
+fn an_election_did_not_take_a_commit_that_was_shown_after_it() {
+    for (is_shown, expected) in
+        [(false, "permitted 1 group-offset-lost unclean-election"), (true, "violation 1 group-offset-lost")]
+    {
+        let (mut story, values) = story();
+        story.header.topic.unclean_election = true;
+        story.coordinates(Coordinated::Groups, 1, 0, &[1]);
+        commit(&mut story, 2, false, None);
+        story.coordinates(Coordinated::Groups, 2, 1, &[2]);
+        coordinates(&mut story, 2, 1);
+        story.push(Event::Recovered);
+        if is_shown {
+            shows(&mut story, 2, GROUP, 2);
+        }
+        shows(&mut story, 2, GROUP, -1);
+        story.controller_current();
+        story.ends_with(&values.map(|value| (0, value)));
+        assert_eq!(story.findings(Kafka), [expected]);
+    }
+}

@@ -222,3 +222,22 @@ fn a_producer_that_sends_its_newest_first_may_reorder_only_what_it_still_held() 
         assert!(story.findings(Committed).contains(&expected.to_owned()), "{:?}", story.findings(Committed));
     }
 }
+
+#[test]
+fn a_new_producer_epoch_explains_one_copy_of_a_record_that_was_still_unanswered() {
+    const VIOLATION: &str = "violation 1 duplicate";
+    for (copies, is_late, expected) in
+        [(1, false, "permitted 1 duplicate new-producer-epoch"), (2, false, VIOLATION), (1, true, VIOLATION)]
+    {
+        let mut story = after_a_healed_fault();
+        story.push(Event::producer(Acks::All as u32, Acks::All, true));
+        let twice = story.send(Acks::All);
+        let early = (!is_late).then(|| story.send(Acks::Leader));
+        story.ack(twice, 1, 0);
+        let between = early.unwrap_or_else(|| story.send(Acks::All));
+        story.ack(between, 1, 1);
+        story.push(Event::FinalProducerEpoch { partition: 0, offset: if is_late { 1 } else { 2 } });
+        story.ends_with(&[[(0, twice), (0, between)].as_slice(), &vec![(0, twice); copies]].concat());
+        assert_eq!(story.findings(Committed), [expected], "{copies} {is_late}");
+    }
+}

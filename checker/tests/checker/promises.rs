@@ -54,8 +54,8 @@ fn every_group_must_join_and_its_error_is_the_one_that_no_fault_explains() {
 }
 
 #[test]
-fn a_group_that_read_owes_a_commit_once_it_has_asked_for_one() {
-    let reads_and = |asks: bool| {
+fn a_group_that_read_owes_a_commit_unless_it_crashed_before_it_could_ask() {
+    let reads_and = |asks: bool, crashed: bool| {
         doubts(|story| {
             member(story, 20, "sound", true);
             member(story, 21, "late", false);
@@ -80,11 +80,13 @@ fn a_group_that_read_owes_a_commit_once_it_has_asked_for_one() {
                 });
                 story.push(Event::OffsetCommitted { client: 21, error: Some("Not coordinator".to_owned()) });
             }
+            story.push(Event::Closed { client: 21, crashed });
         })
     };
-    assert_eq!(reads_and(false), [""; 0]);
+    assert_eq!(reads_and(false, true), [""; 0]);
+    assert_eq!(reads_and(false, false), [r#"the group "late" never committed an offset"#]);
     assert_eq!(
-        reads_and(true),
+        reads_and(true, true),
         [r#"the group "late" never committed an offset; its members kept getting "Not coordinator""#]
     );
 }
@@ -213,4 +215,98 @@ fn consumers_must_be_given_something() {
     let expected =
         r#"no consumer was given a record; the consumers kept getting "Topic authorization failed""#;
     assert_eq!(story.check(Committed).inconclusive, [expected]);
+}
+
+/// Something goes wrong once a second for a minute.
+fn for_a_minute(story: &mut Story, mut setback: impl FnMut(&mut Story)) {
+    for _ in 0..60 {
+        story.pass_millis(1_000);
+        setback(story);
+    }
+}
+
+#[test]
+fn reading_does_not_make_up_for_refused_commits() {
+    let reasons = doubts(|story| {
+        member(story, 20, "g", true);
+        for_a_minute(story, |story| {
+            story.push(Event::Poll {
+                client: 20,
+                partition: 0,
+                broker: None,
+                epoch: None,
+                records: vec![(0, 1)],
+            });
+            story.push(Event::OffsetCommit {
+                client: 20,
+                group: "g".to_owned(),
+                offsets: vec![(0, 1)],
+                reset: false,
+            });
+            story.push(Event::OffsetCommitted { client: 20, error: Some("Denied".to_owned()) });
+        });
+    });
+    assert_eq!(
+        reasons,
+        [r#"the group "g" committed no offset after 0.00s; its members kept getting "Denied""#]
+    );
+}
+
+#[test]
+fn nor_do_aborts_for_failed_transactions_even_after_an_election_that_came_before_them_all() {
+    let client = Acks::All as ClientId;
+    let transact = |story: &mut Story, commit| {
+        story.push(Event::TxnBegin { client, reader: None });
+        story.push(Event::TxnEnding { client, commit });
+        story.push(Event::TxnEnded { client, error: None });
+    };
+    let reasons = doubts(|story| {
+        story.header.topic.unclean_election = true;
+        for (leader, epoch, isr) in [(1, 0, &[1][..]), (2, 1, &[2]), (2, 1, &[1, 2, 3])] {
+            story.coordinates(Coordinated::Transactions, leader, epoch, isr);
+        }
+        story.push(Event::Recovered);
+        transact(story, true);
+        for_a_minute(story, |story| {
+            fails(story, client, "Invalid state");
+            transact(story, false);
+        });
+    });
+    assert!(reasons.concat().starts_with("no transaction was committed after"), "{reasons:?}");
+}
+
+#[test]
+fn clients_must_not_all_be_gone_for_most_of_a_run() {
+    let crash = |story: &mut Story, client| story.push(Event::Closed { client, crashed: true });
+    let without_producers = |millis| {
+        doubts(|story| {
+            Acks::ALL.iter().for_each(|acks| crash(story, *acks as ClientId));
+            story.pass_millis(millis);
+        })
+    };
+    assert_eq!(without_producers(1_000), [""; 0]);
+    assert!(without_producers(60_000).concat().starts_with("every producer had ended in the first half"));
+    let without_readers = doubts(|story| {
+        story.push(Event::Consumer { client: CONSUMER, read_committed: false, group: None });
+        crash(story, CONSUMER);
+        story.restart(FaultKind::Kill, 2);
+    });
+    assert_eq!(without_readers, ["every consumer outside a group had ended before the faults did"]);
+}
+
+#[test]
+fn one_partition_must_not_refuse_everything_while_another_works() {
+    let mut story = Story::new();
+    story.header.topic.partitions = 2;
+    story.write(Acks::All, 1, 0);
+    let mut offsets = 0..;
+    for_a_minute(&mut story, |story| {
+        story.send(Acks::All);
+        story.write_shaped(offsets.next().unwrap(), |send| {
+            if let Event::Send { partition, .. } = send {
+                *partition = 1;
+            }
+        });
+    });
+    assert_eq!(story.check(Committed).inconclusive[0], "records stopped being acknowledged on partition 0");
 }

@@ -459,3 +459,84 @@ fn an_election_that_took_an_abort_marker_excuses_the_reads_after_it() {
         assert_eq!(story.findings(Kafka), expected);
     }
 }
+
+#[test]
+fn a_coordinators_loss_does_not_explain_a_marker_that_was_there_before_it() {
+    for (is_followed, expected) in
+        [(false, "permitted 1 lost-write unclean-election"), (true, "violation 1 lost-write")]
+    {
+        let mut story = Story::new();
+        let mut log = vec![InTxn(transact(&mut story, 0, true, None)), Abort];
+        log.extend(is_followed.then(|| Plain(story.write(Acks::Leader, 1, 2))));
+        unclean_election(&mut story, |story, leader, epoch, isr| {
+            story.coordinates(Coordinated::Transactions, leader, epoch, isr)
+        });
+        ends_with(&mut story, &log);
+        assert_eq!(story.findings(Kafka), [expected]);
+    }
+}
+
+#[test]
+fn a_cut_explains_no_marker_of_another_partition() {
+    for (commits_other, expected) in
+        [(true, "permitted 1 torn-transaction unclean-election"), (false, "violation 1 torn-transaction")]
+    {
+        let mut story = Story::new();
+        story.header.topic.partitions = 2;
+        story.state(PartitionState { partition: 1, leader: Some(1), ..leaderless(0, &[1, 2, 3]) });
+        story.coordinates(Coordinated::Transactions, 1, 0, &[1, 2, 3]);
+        begin(&mut story);
+        let (value, partition, producer) = (story.write(Acks::All, 1, 0), 1, PRODUCER_ID);
+        let other = story.write_shaped(0, |send| {
+            if let Event::Send { partition, .. } = send {
+                *partition = 1;
+            }
+        });
+        end(&mut story, true, None);
+        unclean_election(&mut story, Story::leads);
+        story.push(Event::FinalTxnBatch { partition, producer, first: 0, last: 0 });
+        story.push(Event::FinalMarker {
+            partition,
+            producer,
+            offset: 1,
+            commit: commits_other,
+            new_epoch: false,
+        });
+        story.push(Event::FinalRead { node: 1, partition, epoch: Some(0), records: vec![(0, other)] });
+        story.push(Event::FinalReadDone { node: 1, partition, leader: true, start: 0, end: 2 });
+        ends_with(&mut story, &[InTxn(value), if commits_other { Abort } else { Commit }]);
+        assert_eq!(story.findings(Kafka), [expected]);
+    }
+}
+
+#[test]
+fn a_stray_end_does_not_reach_a_coordinator_that_it_was_never_sent_to() {
+    let mut story = Story::new();
+    story.coordinates(Coordinated::Transactions, 1, 0, &[1, 2, 3]);
+    let first = transact(&mut story, 0, false, None);
+    times_out(&mut story);
+    story.restart(FaultKind::Kill, 1);
+    story.controller_current();
+    story.coordinates(Coordinated::Transactions, 2, 1, &[1, 2, 3]);
+    let second = transact(&mut story, 2, true, None);
+    ends_with(&mut story, &[InTxn(first), Abort, InTxn(second), Abort]);
+    assert_eq!(story.findings(Kafka), ["violation 1 lost-write"]);
+}
+
+#[test]
+fn stray_offsets_bring_back_only_the_inputs_after_them() {
+    let mut story = Story::new();
+    let inputs = [0, 1, 2].map(|offset| story.write(Acks::Leader, 1, offset));
+    let mut log = Vec::from(inputs.map(Plain));
+    for (turn, input) in inputs.iter().chain(&inputs).enumerate() {
+        log.extend([InTxn(transact(&mut story, log.len() as Offset, true, Some(*input))), Commit]);
+        if turn == 1 {
+            times_out(&mut story);
+        }
+    }
+    ends_with(&mut story, &log);
+    assert_eq!(
+        story.findings(Kafka),
+        ["violation 2 duplicate-output", "permitted 1 duplicate-output KAFKA-17754"]
+    );
+}

@@ -31,32 +31,35 @@ const JUMPED_HERE: i64 = 1;
 const NO_EPOCH: i64 = 1 << 32;
 
 impl Trail {
-    fn step(&mut self, to: Place, at: Stamp) {
-        self.first_at.get_or_insert(at);
+    fn step(&mut self, to: Place) {
+        self.first_at.get_or_insert(to.read_at);
         let from = self.last.replace(to);
         let is_jump = to.offset != next_offset(from);
         if is_jump {
             if let Some(from) = from.filter(|_| !self.last_is_kept) {
-                self.keep(from, at, 0);
+                self.keep(from, 0);
             }
-            self.keep(to, at, JUMPED_HERE);
+            self.keep(to, JUMPED_HERE);
         }
         self.last_is_kept = is_jump;
     }
 
-    fn keep(&mut self, Place { offset, record, epoch }: Place, at: Stamp, mark: i64) {
+    fn keep(&mut self, Place { offset, record, epoch, read_at }: Place, mark: i64) {
         let epoch = epoch.map_or(NO_EPOCH, i64::from);
-        self.places.push([offset, record.0.into(), epoch << 1 | mark, at.cast_signed()]);
+        self.places.push([offset, record.0.into(), epoch << 1 | mark, read_at.cast_signed()]);
     }
 
     fn jumps(&self, facts: &Facts, client: ClientId, partition: Partition) -> impl Iterator<Item = Jump> {
         let (mut last, mut last_moved) = (None, self.first_at.unwrap_or(0));
         self.places.iter().filter_map(move |[offset, record, epoch, at]| {
-            let to =
-                Place { offset, record: RecordId(record as u32), epoch: Epoch::try_from(epoch >> 1).ok() };
+            let to = Place {
+                offset,
+                record: RecordId(record as u32),
+                epoch: Epoch::try_from(epoch >> 1).ok(),
+                read_at: at.cast_unsigned(),
+            };
             let from = last.replace(to);
-            let jump =
-                Jump { client, partition, from, to, at: at.cast_unsigned(), last_moved, skipped: None };
+            let jump = Jump { client, partition, from, to, at: to.read_at, last_moved, skipped: None };
             if epoch & JUMPED_HERE == 0 {
                 return None;
             }
@@ -83,7 +86,7 @@ impl PollOrder {
         let trail = self.trails.entry((*client, *partition)).or_default();
         for (offset, value) in records {
             let Some(record) = facts.records.find(*value) else { continue };
-            trail.step(Place { offset: *offset, record, epoch: *epoch }, entry.t);
+            trail.step(Place { offset: *offset, record, epoch: *epoch, read_at: entry.t });
         }
     }
 

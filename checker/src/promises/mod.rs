@@ -1,5 +1,7 @@
 //! Whether the clients got to do what the workload promises to test, and if not, the error that kept them from it.
 
+mod progress;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{Acks, ClientId, Entry, Event, Outcome, Partition, Stamp};
@@ -8,6 +10,7 @@ use crate::Counts;
 use crate::facts::Facts;
 use crate::facts::records::{NEVER, Record, RecordId};
 use crate::findings::{list, time};
+use progress::{Presence, Progress};
 
 /// One or two failures at the end of a run show only that it ended.
 const FEWEST_SETBACKS: u64 = 5;
@@ -15,7 +18,7 @@ const FEWEST_SETBACKS: u64 = 5;
 const TIME_TO_RECONNECT: Stamp = 5_000_000_000;
 /// The last round of faults can be over before any record gets through, and a run ends with a recovery of its own.
 const FEWEST_IDLE_ROUNDS: usize = 3;
-const MAX_ERRORS: usize = 64;
+
 const MAX_LISTED: usize = 5;
 
 /// Clients that do one kind of work.
@@ -25,37 +28,20 @@ enum Role {
     Transactions,
     Readers,
     Group(String),
-}
-
-/// An error that comes while nothing is wrong with the cluster says more than any number of those that a fault brings.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Frequency {
-    while_calm: u64,
-    in_all: u64,
-}
-
-/// How one role has fared since it last got any work done.
-#[derive(Default)]
-struct Progress {
-    worked_at: Option<Stamp>,
-    /// By their letters alone, since errors differ in their numbers: how often each came, and its latest wording.
-    errors: BTreeMap<String, (Frequency, String)>,
-    /// Those since the last fault was healed.
-    late_errors: u64,
-    last_error_at: Stamp,
+    /// That group's members, as they commit.
+    Commits(String),
 }
 
 #[derive(Default)]
 pub struct Promises {
     roles: BTreeMap<ClientId, Role>,
     progress: BTreeMap<Role, Progress>,
-    /// The groups that were given partitions, that asked to commit, and that had a commit acknowledged.
+    /// The groups that were given partitions.
     joined: BTreeSet<String>,
-    asked_to_commit: BTreeSet<String>,
-    committed: BTreeSet<String>,
-    open_producers: BTreeSet<ClientId>,
-    /// A fault began while every producer was closed, and none has been opened since.
-    struck_without_producers: bool,
+    /// The members that were given records and have not crashed, and so owe a commit.
+    owing: BTreeSet<ClientId>,
+    producers: Presence,
+    readers: Presence,
 }
 
 impl Promises {
@@ -65,17 +51,26 @@ impl Promises {
         match event {
             Event::Producer { client, acks, .. } => {
                 self.roles.insert(*client, Role::Writers(*acks));
-                self.open_producers.insert(*client);
-                self.struck_without_producers = false;
+                self.producers.open(*client);
             }
             Event::Consumer { client, group, .. } => {
                 let role = group.clone().map_or(Role::Readers, Role::Group);
+                if role == Role::Readers {
+                    self.readers.open(*client);
+                }
                 self.progress.entry(role.clone()).or_default();
                 self.roles.insert(*client, role);
             }
-            Event::Closed { client, .. } => drop(self.open_producers.remove(client)),
+            Event::Closed { client, crashed } => {
+                [&mut self.producers, &mut self.readers]
+                    .into_iter()
+                    .for_each(|it| it.close(t, *client, *crashed));
+                if *crashed {
+                    self.owing.remove(client);
+                }
+            }
             Event::Fault { .. } => {
-                self.struck_without_producers |= self.open_producers.is_empty() && !self.roles.is_empty()
+                [&mut self.producers, &mut self.readers].into_iter().for_each(Presence::fault)
             }
             Event::Healed { .. } => self.progress.values_mut().for_each(|progress| progress.late_errors = 0),
             Event::Sent { value, outcome, error, .. } => {
@@ -90,26 +85,34 @@ impl Promises {
                 }
             }
             Event::TxnBegin { client, .. } => drop(self.roles.insert(*client, Role::Transactions)),
-            Event::TxnEnded { error: None, .. } => {
-                self.progress.entry(Role::Transactions).or_default().succeed(t)
+            Event::TxnEnded { client, error: None } => {
+                let latest = facts.transactions.of_client(*client).last();
+                if latest.is_some_and(|index| facts.transactions.all[*index].is_acknowledged_commit()) {
+                    self.progress.entry(Role::Transactions).or_default().succeed(t)
+                }
             }
             Event::Rebalanced { client, assigned: true, .. } => {
                 self.joined.extend(facts.clients.groups.get(client).cloned())
             }
-            Event::Poll { client, .. } => self.of_client(*client).into_iter().for_each(|it| it.succeed(t)),
-            Event::OffsetCommit { client, .. } => {
-                self.asked_to_commit.extend(facts.clients.groups.get(client).cloned())
+            Event::Poll { client, .. } => {
+                self.of_client(*client).into_iter().for_each(|it| it.succeed(t));
+                self.owing.extend(facts.clients.groups.contains_key(client).then_some(*client));
             }
-            Event::OffsetCommitted { client, error: None } => {
-                self.committed.extend(facts.clients.groups.get(client).cloned())
-            }
-            Event::ClientError { client, error }
-            | Event::TxnEnded { client, error: Some(error) }
-            | Event::OffsetCommitted { client, error: Some(error) } => {
+            Event::OffsetCommit { client, .. } => _ = self.of_commits(facts, *client),
+            Event::OffsetCommitted { client, error } => match (self.of_commits(facts, *client), error) {
+                (Some(progress), Some(error)) => progress.fail(t, error, is_calm),
+                (Some(progress), None) => progress.succeed(t),
+                (None, _) => {}
+            },
+            Event::ClientError { client, error } | Event::TxnEnded { client, error: Some(error) } => {
                 self.of_client(*client).into_iter().for_each(|it| it.fail(t, error, is_calm))
             }
             _ => {}
         }
+    }
+
+    fn of_commits(&mut self, facts: &Facts, member: ClientId) -> Option<&mut Progress> {
+        Some(self.progress.entry(Role::Commits(facts.clients.groups.get(&member)?.clone())).or_default())
     }
 
     fn of_client(&mut self, client: ClientId) -> Option<&mut Progress> {
@@ -122,13 +125,17 @@ impl Promises {
 
     /// Such as `; its members kept getting "Invalid session timeout"`, if they got any error.
     fn errors_of(&self, role: &Role) -> String {
-        // A producer that never gets to begin a transaction shows only as a producer.
-        let as_writers = self.progress.get(&Role::Writers(Acks::All)).filter(|_| *role == Role::Transactions);
-        let errors = self.progress.get(role).into_iter().chain(as_writers).flat_map(|it| it.errors.values());
+        let related = match role {
+            // A producer that never gets to begin a transaction shows only as a producer.
+            Role::Transactions => self.progress.get(&Role::Writers(Acks::All)),
+            Role::Commits(group) => self.progress.get(&Role::Group(group.clone())),
+            _ => None,
+        };
+        let errors = self.progress.get(role).into_iter().chain(related).flat_map(Progress::errors);
         let who = match role {
             Role::Writers(_) | Role::Transactions => "the producers",
             Role::Readers => "the consumers",
-            Role::Group(_) => "its members",
+            Role::Group(_) | Role::Commits(_) => "its members",
         };
         let commonest = errors.max_by_key(|(count, _)| *count);
         commonest.map(|(_, error)| format!("; {who} kept getting {error:?}")).unwrap_or_default()
@@ -141,9 +148,12 @@ impl Promises {
 
     /// A fault can crash a short run's members between their first record and their first commit. Other groups then
     /// test the same.
-    fn failed_to_commit(&self, group: &str, progress: &Progress) -> bool {
-        let was_cut_short = progress.worked_at.is_some() && !self.asked_to_commit.contains(group);
-        self.committed.is_empty() || !(self.committed.contains(group) || was_cut_short)
+    fn failed_to_commit(&self, facts: &Facts, counts: &Counts, group: &String, reads: &Progress) -> bool {
+        let owes = |member| facts.clients.groups.get(member) == Some(group);
+        match self.progress.get(&Role::Commits(group.clone())) {
+            Some(commits) => commits.worked_at.is_none(),
+            None => reads.worked_at.is_none() || counts.offset_commits == 0 || self.owing.iter().any(owes),
+        }
     }
 
     /// The work that never got done at all.
@@ -155,8 +165,10 @@ impl Promises {
                 Role::Group(name) if progress.worked_at.is_none() && !self.joined.contains(name) => {
                     format!("no member of the group {name:?} was ever assigned a partition")
                 }
-                Role::Group(name) if !transforms && self.failed_to_commit(name, progress) => {
-                    format!("the group {name:?} never committed an offset")
+                Role::Group(name) if !transforms && self.failed_to_commit(facts, counts, name, progress) => {
+                    let errors = self.errors_of(&Role::Commits(name.clone()));
+                    reasons.push(format!("the group {name:?} never committed an offset{errors}"));
+                    continue;
                 }
                 Role::Readers
                     if counts.consumed == 0
@@ -187,14 +199,14 @@ impl Promises {
     pub fn stopped_writing(&self, facts: &Facts) -> Vec<String> {
         let healed_at = facts.cluster.faults.last_healed;
         let worked_at = |acks| self.progress.get(&Role::Writers(acks)).and_then(|it| it.worked_at);
-        let (mut unanswered, mut refused, mut written) =
-            (BTreeMap::<Acks, u64>::new(), BTreeMap::<Partition, u64>::new(), BTreeSet::new());
+        let (mut unanswered, mut partitions) =
+            (BTreeMap::<Acks, u64>::new(), BTreeMap::<Partition, Refusals>::new());
         for (id, record) in facts.records.iter() {
             let Some(acks) = record.acks().filter(|acks| *acks != Acks::None) else { continue };
             if record.is_acknowledged() {
-                written.insert(record.partition);
+                partitions.insert(record.partition, Refusals { was_written: true, ..Refusals::default() });
             } else if record.sent_at > healed_at && !shares_fate(facts, id) {
-                *refused.entry(record.partition).or_default() += 1;
+                partitions.entry(record.partition).or_default().add(record.sent_at);
                 *unanswered.entry(acks).or_default() += u64::from(is_unanswered(record, worked_at(acks)));
             }
         }
@@ -213,9 +225,9 @@ impl Promises {
                 ));
             }
         }
-        if reasons.is_empty() && self.struck_without_producers {
+        if let Some(when) = desertion(facts, &self.producers).filter(|_| reasons.is_empty()) {
             reasons.push(format!(
-                "every producer had ended before the faults did, and nothing was acknowledged after {}{}",
+                "every producer had ended {when}, and nothing was acknowledged after {}{}",
                 time(last),
                 self.errors_of_producers()
             ));
@@ -229,33 +241,41 @@ impl Promises {
                 self.errors_of_producers()
             ));
         }
-        refused.retain(|partition, count| *count >= FEWEST_SETBACKS && !written.contains(partition));
-        if !refused.is_empty() {
-            let more = if refused.len() > MAX_LISTED { " and others" } else { "" };
-            reasons.push(format!(
-                "no record was ever acknowledged on partition {}{more}",
-                list(refused.keys().take(MAX_LISTED))
-            ));
+        let has_other_reason = !reasons.is_empty();
+        for (was_written, what) in
+            [(false, "no record was ever acknowledged on"), (true, "records stopped being acknowledged on")]
+        {
+            let is_stuck =
+                |it: &Refusals| !was_written || (!has_other_reason && has_lasted(facts, it.first, it.last));
+            let such = partitions.iter().filter(|(_, it)| {
+                it.was_written == was_written && it.count >= FEWEST_SETBACKS && is_stuck(it)
+            });
+            let such = Vec::from_iter(such.map(|(partition, _)| partition));
+            if !such.is_empty() {
+                let more = if such.len() > MAX_LISTED { " and others" } else { "" };
+                reasons.push(format!("{what} partition {}{more}", list(such.iter().take(MAX_LISTED))));
+            }
         }
         reasons
     }
 
-    /// Transactions, groups and readers that failed for a quarter of the run or more, and still did once all was well.
+    pub fn lost_readers(&self, facts: &Facts) -> Option<String> {
+        let when = desertion(facts, &self.readers)?;
+        Some(format!("every consumer outside a group had ended {when}{}", self.errors_of(&Role::Readers)))
+    }
+
+    /// Transactions, groups and readers that kept failing.
     pub fn stopped_working(&self, facts: &Facts) -> Vec<String> {
         let stopped = self.progress.iter().filter_map(|(role, progress)| {
             let at = progress.worked_at?;
-            let failing_for = |since: Stamp| progress.last_error_at.saturating_sub(since);
-            let has_lasted = failing_for(at) >= facts.course.last_stamp / 4
-                && failing_for(
-                    facts.cluster.disturbances.last_recovery().max(facts.cluster.faults.last_healed),
-                ) >= TIME_TO_RECONNECT;
             let what = match role {
                 Role::Writers(_) => return None,
-                Role::Transactions => "no transaction ended".to_owned(),
+                Role::Transactions => "no transaction was committed".to_owned(),
                 Role::Readers => "no consumer outside a group was given a record".to_owned(),
                 Role::Group(name) => format!("the group {name:?} was given no record"),
+                Role::Commits(name) => format!("the group {name:?} committed no offset"),
             };
-            (has_lasted && progress.late_errors >= FEWEST_SETBACKS)
+            (has_lasted(facts, at, progress.last_error_at) && progress.late_errors >= FEWEST_SETBACKS)
                 .then(|| format!("{what} after {}{}", time(at), self.errors_of(role)))
         });
         stopped.collect()
@@ -271,26 +291,32 @@ fn is_unanswered(record: &Record, worked_at: Option<Stamp>) -> bool {
     record.delivered_at == NEVER && Some(record.sent_at) > worked_at
 }
 
-impl Progress {
-    fn succeed(&mut self, t: Stamp) {
-        (self.worked_at, self.late_errors) = (Some(t), 0);
-        if !self.errors.is_empty() {
-            self.errors.clear();
-        }
-    }
+/// For a quarter of the run or more, and still once all was well.
+fn has_lasted(facts: &Facts, from: Stamp, to: Stamp) -> bool {
+    let well_since = facts.cluster.disturbances.last_recovery().max(facts.cluster.faults.last_healed);
+    to.saturating_sub(from) >= facts.course.last_stamp / 4
+        && to.saturating_sub(well_since) >= TIME_TO_RECONNECT
+}
 
-    fn fail(&mut self, t: Stamp, error: &str, is_calm: bool) {
-        (self.late_errors, self.last_error_at) = (self.late_errors + 1, t);
-        self.note(error, is_calm);
-    }
+/// When they had all ended, if that left a part of the run untested.
+fn desertion(facts: &Facts, clients: &Presence) -> Option<&'static str> {
+    let is_early = |at: Stamp| facts.course.last_stamp - at >= at.max(TIME_TO_RECONNECT);
+    let halfway = clients.crashed_at().is_some_and(is_early).then_some("in the first half of the run");
+    clients.missed_a_fault.then_some("before the faults did").or(halfway)
+}
 
-    fn note(&mut self, error: &str, is_calm: bool) {
-        let letters = error.chars().filter(|it| it.is_alphabetic()).collect();
-        if self.errors.len() < MAX_ERRORS || self.errors.contains_key(&letters) {
-            let (count, wording) = self.errors.entry(letters).or_default();
-            count.while_calm += u64::from(is_calm);
-            count.in_all += 1;
-            error.clone_into(wording);
-        }
+/// The records that were sent to one partition after the last fault, and after the last one that it acknowledged.
+#[derive(Default)]
+struct Refusals {
+    was_written: bool,
+    count: u64,
+    first: Stamp,
+    last: Stamp,
+}
+
+impl Refusals {
+    fn add(&mut self, sent_at: Stamp) {
+        self.first = if self.count == 0 { sent_at } else { self.first };
+        (self.count, self.last) = (self.count + 1, sent_at);
     }
 }
