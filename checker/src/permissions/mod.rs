@@ -10,6 +10,7 @@ mod cuts;
 mod explain;
 mod late_requests;
 mod losses;
+mod lost_markers;
 mod lost_records;
 mod lost_state;
 mod nodes;
@@ -68,7 +69,7 @@ pub struct Judge<'a> {
     lost: BTreeMap<(RecordId, Option<Offset>), Key>,
     acknowledgements: resends::Acknowledgements,
     transformations: lost_records::Transformations,
-    reaches: lost_records::Reaches,
+    reaches: lost_markers::Reaches,
     late_requests: late_requests::Budgets,
     lookups: consumers::UsedLookups,
 }

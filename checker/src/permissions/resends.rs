@@ -138,7 +138,9 @@ fn had_reason_to_resend(judge: &Judge, record: &Record) -> bool {
 
 /// The records that got through, for each producer and partition in the order of sending.
 #[derive(Default)]
-pub struct Acknowledgements(OnceCell<BTreeMap<Option<(ClientId, Partition)>, Vec<RecordId>>>);
+pub struct Acknowledgements(OnceCell<BTreeMap<Stream, Vec<RecordId>>>);
+
+type Stream = Option<(ClientId, Partition)>;
 
 impl Acknowledgements {
     fn of_stream(&self, facts: &Facts, record: &Record) -> &[RecordId] {

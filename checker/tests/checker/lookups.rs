@@ -100,7 +100,6 @@ fn a_reset_that_was_stored_as_a_line_of_librdkafkas_log_opens_as_the_event() {
     let mut file = Vec::new();
     let mut writer = Writer::new(&mut file, &story.header).unwrap();
     story.entries.iter().for_each(|entry| writer.write(entry).unwrap());
-    drop(writer);
     story.entries = Reader::new(&file[..]).unwrap().1.map(Result::unwrap).collect();
     assert_eq!(story.findings(Acknowledged), ACCUSED);
 }
