@@ -72,8 +72,10 @@ pub fn cut_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'
             // Such a record was committed after all.
             return Some(if cut.account.by_design { Outcome::Expected } else { cut.outcome(facts) });
         }
+        // Until it has rejoined, a replica holds older records at those offsets, and can age them out.
         Subject::Deletion(deletion) => {
-            let earlier = cuts.after(partition, deletion.newest_sent_at.unwrap_or(0));
+            let since = facts.cluster.disturbances.recovery_before(deletion.newest_sent_at.unwrap_or(0));
+            let earlier = cuts.after(partition, since);
             most_lenient(
                 earlier.filter(|cut| cut.not_before < deletion.seen_at && cut.offsets.start < deletion.start),
             )

@@ -39,6 +39,25 @@ fn only_what_has_aged_may_go_unless_a_clock_jumped() {
 }
 
 #[test]
+fn a_replica_can_age_out_its_old_log_until_it_has_rejoined() {
+    for (has_recovered, expected) in
+        [(false, "permitted 1 early-deletion unclean-election"), (true, EARLY[0])]
+    {
+        let mut story = story(Subtopic { retention_ms: Some(1000), ..Subtopic::default() });
+        story.header.topic.unclean_election = true;
+        story.leads(1, 0, &[1]);
+        story.restart(FaultKind::Kill, 1);
+        story.leads(2, 1, &[2]);
+        if has_recovered {
+            story.push(Event::Recovered);
+        }
+        let values = [0, 1].map(|offset| story.write(Acks::All, 2, offset));
+        story.ends_sparse(1..2, &[(1, values[1])]);
+        assert_eq!(story.findings(Kafka), [expected]);
+    }
+}
+
+#[test]
 fn a_log_keeps_its_retention_bytes() {
     let keeping =
         |bytes| Subtopic { retention_bytes: Some(bytes), record_bytes: Some(100), ..Subtopic::default() };
