@@ -38,7 +38,7 @@ fn tier_sandbox_no_isr_rule_excuses_such_a_broker() {
     let run = run_without_an_isr("all-power-loss --guarantee kafka");
     run.assert_verdict("violation");
     let losses = run.findings("lost-write", false);
-    assert!(losses.len() == 1 && losses[0]["cause"] == "unexplained", "{losses:?}");
+    assert!(losses.len() == 1 && losses[0]["cause"] == "unflushed-leader", "{losses:?}");
     assert!(run.findings("end-offset-regressed", false).is_empty(), "an echo is no finding of its own");
     assert_eq!(run.result["inconclusive"], serde_json::json!([]));
 }

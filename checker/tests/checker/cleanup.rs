@@ -52,7 +52,8 @@ fn a_replica_can_age_out_its_old_log_until_it_has_rejoined() {
             story.push(Event::Recovered);
         }
         let values = [0, 1].map(|offset| story.write(Acks::All, 2, offset));
-        story.ends_sparse(1..2, &[(1, values[1])]);
+        story.push(Event::FinalRead { node: 2, partition: 0, epoch: Some(1), records: vec![(1, values[1])] });
+        story.push(Event::FinalReadDone { node: 2, partition: 0, leader: true, start: 1, end: 2 });
         assert_eq!(story.findings(Kafka), [expected]);
     }
 }
