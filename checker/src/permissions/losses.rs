@@ -94,7 +94,7 @@ pub fn account_for<'a>(facts: &'a Facts, copy: &Loss, depths: &Depths) -> Accoun
         Replication::Other => without_isr(facts, copy),
     };
     if account.cause == Cause::Unexplained && !account.is_open(facts) {
-        power_loss_of_author(facts, copy).unwrap_or(account)
+        power_loss_of_author(facts, copy).or_else(|| power_loss_before_reuse(facts, copy)).unwrap_or(account)
     } else {
         account
     }
@@ -135,6 +135,18 @@ fn power_loss_of_author<'a>(facts: &'a Facts, copy: &Loss) -> Option<Account<'a>
             .flush_messages
             .is_none();
     (!copy.successor.is_some_and(is_older)).then(|| Account::of_power_loss(fault, by_design))
+}
+
+/// A broker without an ISR gave out an offset, lost its page cache, and gave out that offset again.
+fn power_loss_before_reuse<'a>(facts: &'a Facts, copy: &Loss) -> Option<Account<'a>> {
+    let older =
+        &facts.records[copy.successor.filter(|_| facts.header.target.replication == Replication::Other)?];
+    let fault = facts
+        .cluster
+        .faults
+        .took_bytes(copy.record.broker, older.sent_at, copy.record.delivered_at)
+        .next()?;
+    Some(Account::of_power_loss(fault, false))
 }
 
 fn by_election<'a>(facts: &'a Facts, copy: &Loss, depths: &Depths) -> Account<'a> {

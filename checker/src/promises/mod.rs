@@ -10,7 +10,7 @@ use crate::Counts;
 use crate::facts::Facts;
 use crate::facts::records::{NEVER, Record, RecordId};
 use crate::findings::{list, time};
-use progress::{Presence, Progress};
+use progress::{Presence, Progress, Weather};
 
 /// One or two failures at the end of a run show only that it ended.
 const FEWEST_SETBACKS: u64 = 5;
@@ -47,7 +47,11 @@ pub struct Promises {
 impl Promises {
     /// Call this after `facts` has taken the same entry.
     pub fn push(&mut self, facts: &Facts, &Entry { t, ref event }: &Entry) {
-        let is_calm = facts.cluster.disturbances.anywhere.open_since().is_none();
+        let weather = match facts.cluster.disturbances.anywhere.open_since() {
+            Some(_) => Weather::Disturbed,
+            None if facts.cluster.faults.iter().next().is_none() => Weather::BeforeAnyFault,
+            None => Weather::Calm,
+        };
         match event {
             Event::Producer { client, acks, .. } => {
                 self.roles.insert(*client, Role::Writers(*acks));
@@ -78,8 +82,8 @@ impl Promises {
                 let Some(producer) = facts.records[id].producer else { return };
                 let progress = self.progress.entry(Role::Writers(producer.acks)).or_default();
                 match error {
-                    Some(error) if shares_fate(facts, id) => progress.note(error, is_calm),
-                    Some(error) => progress.fail(t, error, is_calm),
+                    Some(error) if shares_fate(facts, id) => progress.note(error, weather),
+                    Some(error) => progress.fail(t, error, weather),
                     None if *outcome == Outcome::Ok || producer.acks == Acks::None => progress.succeed(t),
                     None => {}
                 }
@@ -100,12 +104,12 @@ impl Promises {
             }
             Event::OffsetCommit { client, .. } => _ = self.of_commits(facts, *client),
             Event::OffsetCommitted { client, error } => match (self.of_commits(facts, *client), error) {
-                (Some(progress), Some(error)) => progress.fail(t, error, is_calm),
+                (Some(progress), Some(error)) => progress.fail(t, error, weather),
                 (Some(progress), None) => progress.succeed(t),
                 (None, _) => {}
             },
             Event::ClientError { client, error } | Event::TxnEnded { client, error: Some(error) } => {
-                self.of_client(*client).into_iter().for_each(|it| it.fail(t, error, is_calm))
+                self.of_client(*client).into_iter().for_each(|it| it.fail(t, error, weather))
             }
             _ => {}
         }

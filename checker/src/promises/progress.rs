@@ -6,11 +6,23 @@ use highwater_history::{ClientId, Stamp};
 
 const MAX_ERRORS: usize = 64;
 
-/// An error that comes while nothing is wrong with the cluster says more than any number of those that a fault brings.
+/// When an error came, from the most telling time to the least.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Weather {
+    BeforeAnyFault,
+    /// Clients can still be reporting a fault that is over.
+    Calm,
+    Disturbed,
+}
+
+/// The greatest is the error that says most, however many others the faults have brought.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Frequency {
+    /// It came before any fault, and again afterwards.
+    has_persisted: bool,
     while_calm: u64,
     in_all: u64,
+    came_first: bool,
 }
 
 #[derive(Default)]
@@ -31,17 +43,19 @@ impl Progress {
         }
     }
 
-    pub fn fail(&mut self, t: Stamp, error: &str, is_calm: bool) {
+    pub fn fail(&mut self, t: Stamp, error: &str, weather: Weather) {
         (self.late_errors, self.last_error_at) = (self.late_errors + 1, t);
-        self.note(error, is_calm);
+        self.note(error, weather);
     }
 
     /// An error that is no further setback.
-    pub fn note(&mut self, error: &str, is_calm: bool) {
+    pub fn note(&mut self, error: &str, weather: Weather) {
         let letters = error.chars().filter(|it| it.is_alphabetic()).collect();
         if self.errors.len() < MAX_ERRORS || self.errors.contains_key(&letters) {
             let (count, wording) = self.errors.entry(letters).or_default();
-            count.while_calm += u64::from(is_calm);
+            count.came_first |= weather == Weather::BeforeAnyFault;
+            count.has_persisted = count.came_first && weather != Weather::BeforeAnyFault;
+            count.while_calm += u64::from(weather != Weather::Disturbed);
             count.in_all += 1;
             error.clone_into(wording);
         }

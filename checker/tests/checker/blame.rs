@@ -80,3 +80,17 @@ fn losses_by_design_are_the_settings_fault_and_say_how_many_events_took_them() {
         assert_eq!(story.check(Committed).counts.lossy_elections, elections as u64);
     }
 }
+
+#[test]
+fn a_power_loss_is_the_cause_where_a_broker_gave_out_an_offset_again_after_it() {
+    for (fault, expected) in [(FaultKind::PowerLoss, "unflushed-leader"), (FaultKind::Kill, "unexplained")] {
+        let mut story = Story::new();
+        story.header.target.replication = Replication::Other;
+        let kept = story.write(Acks::All, 1, 0);
+        story.restart(fault, 1);
+        story.write(Acks::All, 1, 0);
+        story.ends_with(&[(0, kept)]);
+        let findings = story.findings(Guarantee::Kafka);
+        assert!(findings[0].starts_with(&format!("violation 1 lost-write {expected}")), "{findings:?}");
+    }
+}

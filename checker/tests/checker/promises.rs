@@ -47,7 +47,9 @@ fn every_group_must_join_and_its_error_is_the_one_that_no_fault_explains() {
         member(story, 21, "refused", false);
         fails(story, 21, "Invalid session timeout");
         story.restart(FaultKind::Kill, 1);
+        story.push(Event::Recovered);
         (0..9).for_each(|_| fails(story, 21, "Connection refused"));
+        fails(story, 21, "Invalid session timeout");
     });
     let expected = r#"no member of the group "refused" was ever assigned a partition; its members kept getting "Invalid session timeout""#;
     assert_eq!(refused, [expected]);
