@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from excused import passed_and_shown
+import excused
 from runs import Run, Runner, markdown, page
 
 PLANS = "--guarantee kafka --overlap 3"
@@ -33,7 +33,8 @@ so another measurement may find another failure first, or miss a rare one.
 anomaly. A run shows it if it fails, or if it has a kind of finding that this bug makes other runs fail with, whether
 permitted or filed under another, and that the same seed lacks with no bug planted. Records that only acks=1 had
 acknowledged do not count. A bug changes the course of a run, so this also counts a loss that Kafka's design allows
-and that happened to come only with the bug.
+and that happened to come only with the bug. "By design" counts those of the passing runs whose faults give the same
+kinds of finding with no bug, when they are replayed under up to {len(excused.OTHER_TIMINGS)} other seeds.
 """
 CORRECT_METHOD = """
 Each rotates through every workload, and its seeds draw the brokers' and the topic's settings independently. "Promised"
@@ -75,7 +76,7 @@ def bug_row(runner: Runner, bug: dict[str, str], searches: list[dict[str, Any]],
     found = [failure for failure in map(failing_run, searches, folders) if failure]
     replays = [runner.result(f"{name}/replay-{run.name}", "replay", run)["replay"] for _, run in found]
     seconds = [search["seconds"] for search in searches]
-    passed, shown = passed_and_shown(survey(runner, f"--workload {bug['workload']} --bug {bug['name']}"), without)
+    planted = f"--workload {bug['workload']} --bug {bug['name']}"
     return [
         f"`{bug['name']}`",
         bug["source"],
@@ -83,7 +84,7 @@ def bug_row(runner: Runner, bug: dict[str, str], searches: list[dict[str, Any]],
         f"{len(found)} of {len(searches)}",
         f"{median(seconds):.1f} s",
         f"{max(seconds):.1f} s",
-        f"{passed} of {shown}",
+        *excused.cells(runner, name, f"{SEARCH} {planted}", survey(runner, planted), without),
         str(sum(replay["exact"] for replay in replays)),
         *(carried_over(runner, name, found[0][1]) if found else [""] * 3),
     ]
@@ -104,7 +105,7 @@ def correct_row(runner: Runner, name: str, flags: str) -> list[str]:
 def table(runner: Runner) -> str:
     listed = json.loads(subprocess.run([runner.binary, "bugs", "--json"], capture_output=True, check=True).stdout)
     searches = [(bug, searches_for(runner, bug)) for bug in listed["bugs"] if runner.only in f"bug {bug['name']}"]
-    of_search = ["`--bug`", "Source", "Found as", "Searches", "Median", "Slowest", "Passed with it"]
+    of_search = ["`--bug`", "Source", "Found as", "Searches", "Median", "Slowest", "Passed with it", "By design"]
     of_failures = ["Exact replays", "Faults, shrunk", "On `bundled`", "On Kafka"]
     without = {name: survey(runner, f"--workload {name}") for name in {bug["workload"] for bug, _ in searches}}
     rows = [bug_row(runner, bug, its_own, without[bug["workload"]]) for bug, its_own in searches]
