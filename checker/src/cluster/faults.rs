@@ -16,6 +16,7 @@ pub struct Fault {
     pub nodes: Vec<NodeId>,
     pub began: Stamp,
     pub confirmed: Stamp,
+    pub healed: Stamp,
     discarded_bytes: BTreeMap<NodeId, u64>,
     /// The bytes that all its nodes lost.
     pub discarded: u64,
@@ -71,7 +72,7 @@ impl Faults {
             }
             Event::Healed { id } => {
                 let index = index_of(id)?;
-                self.last_healed = entry.t;
+                (self.last_healed, self.all[index].healed) = (entry.t, entry.t);
                 if self.in_force.remove(&index) && self.all[index].kind.ends_process() {
                     for node in &self.all[index].nodes {
                         self.last_start.insert(*node, entry.t);
@@ -119,6 +120,7 @@ impl Faults {
             nodes: nodes.to_vec(),
             began,
             confirmed: NEVER,
+            healed: NEVER,
             discarded_bytes: BTreeMap::new(),
             discarded: 0,
         });
@@ -169,8 +171,14 @@ impl Faults {
             .any(|fault| fault.kind == kind && fault.nodes.contains(&node))
     }
 
-    pub fn ever_hit(&self, kind: FaultKind, node: Option<NodeId>) -> bool {
-        self.by_victim.contains_key(&(kind, node))
+    /// The faults of this kind that began on `node` before the stamp, latest first; on any node, if none is given.
+    pub fn latest_before(
+        &self,
+        kind: FaultKind,
+        node: Option<NodeId>,
+        t: Stamp,
+    ) -> impl Iterator<Item = &Fault> {
+        self.between(self.by_victim.get(&(kind, node)), 0, t).rev()
     }
 
     /// Whether one process of `node` has certainly run from `since` until now.

@@ -123,8 +123,8 @@ fn prevention(topic: &TopicSettings, replicas: usize, account: &Account) -> &'st
              likely."
         }
         Cause::UnflushedLeader if topic.flush_messages == Some(1) => {
-            "An earlier kill had come between a write and its fsync, the one gap that flush.messages=1 \
-             leaves."
+            "That broker can have died earlier between their write and its fsync, the one gap that \
+             flush.messages=1 leaves."
         }
         Cause::UnflushedLeader if elr_would_help => {
             "flush.messages=1 prevents this. So do eligible leader replicas (Kafka 4.0 and later), as long \

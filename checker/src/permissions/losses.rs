@@ -162,7 +162,14 @@ fn by_election<'a>(facts: &'a Facts, copy: &Loss, depths: &Depths) -> Account<'a
         leadership.terms_between(unsearched, NEVER)
     });
     let accounts = |term| accounts(facts, copy, author, term, depths);
-    let best = suspects.by_ref().take(SEARCH_LIMIT).flat_map(accounts).min_by_key(Account::rank);
+    // The broker that wrote a record is the least likely to lack it, unless it lost bytes.
+    let is_of_author =
+        |it: &Account| it.power_loss.is_none() && it.term.is_some_and(|term| term.leader == author);
+    let best = suspects
+        .by_ref()
+        .take(SEARCH_LIMIT)
+        .flat_map(accounts)
+        .min_by_key(|it| (it.rank(), is_of_author(it)));
     let best = best.unwrap_or(Account::UNEXPLAINED);
     if best.by_design || (all_authors_tried && suspects.next().is_none()) {
         return best;
@@ -322,13 +329,17 @@ pub fn unrepaired_power_losses<'a>(
 }
 
 /// A kill between a write and its fsync leaves a tail that can commit unflushed after the restart. So can a full disk,
-/// or a stop that ran out of time, at a moment that the history does not show.
+/// or a stop that ran out of time, at some moment before it was healed.
 pub fn may_have_died_writing(facts: &Facts, node: Option<NodeId>, from: Stamp, to: Stamp) -> bool {
     let faults = &facts.cluster.faults;
-    let may_have_died =
-        [FaultKind::DiskFull, FaultKind::Stop].iter().any(|kind| faults.ever_hit(*kind, node));
+    let in_force =
+        |kind| faults.latest_before(kind, node, to).take(SEARCH_LIMIT).filter(|fault| fault.healed > from);
+    // A stop is confirmed if any of its nodes ended by itself.
+    let may_have_run_out =
+        |stop: &Fault| stop.confirmed == NEVER || (stop.nodes.len() > 1 && stop.confirmed > from);
     faults.struck(FaultKind::Kill, node, from, to).next().is_some()
-        || (may_have_died && faults.any_broker_down(from, to))
+        || in_force(FaultKind::DiskFull).next().is_some()
+        || in_force(FaultKind::Stop).any(may_have_run_out)
 }
 
 /// Under `flush.messages=N`, each power loss can take only the last N-1 records.

@@ -115,6 +115,67 @@ fn flush_messages_bounds_what_a_power_loss_may_take() {
     assert_eq!(story.findings(Kafka), split);
 }
 
+#[derive(Clone, Copy, Debug)]
+enum When {
+    BeforeTheSend,
+    DuringTheWrite,
+    AfterTheLoss,
+}
+
+/// Broker 1 flushes every write, and loses one all the same. Broker 3 was down while it was under way.
+fn flushed_record_is_lost(when: When, upset: impl Fn(&mut Story)) -> Vec<String> {
+    let mut story = Story::new();
+    story.header.topic.flush_messages = Some(1);
+    let upset_if = |story: &mut Story, is_now: bool| is_now.then(|| upset(story));
+    upset_if(&mut story, matches!(when, When::BeforeTheSend));
+    let value = story.send(Acks::All);
+    story.restart(FaultKind::Kill, 3);
+    upset_if(&mut story, matches!(when, When::DuringTheWrite));
+    story.ack(value, 1, 0);
+    story.leads(1, 0, &[1]);
+    story.restart(FaultKind::PowerLoss, 1);
+    story.state(leaderless(1, &[1]));
+    story.leads(1, 2, &[1]);
+    upset_if(&mut story, matches!(when, When::AfterTheLoss));
+    story.ends_with(&[]);
+    story.findings(Kafka)
+}
+
+#[test]
+fn only_a_death_of_that_broker_during_the_write_excuses_a_missing_fsync() {
+    let (permitted, violation) =
+        (["permitted 1 lost-write unflushed-leader"], ["violation 1 lost-write unflushed-leader"]);
+    let dies = |story: &mut Story, kind, node| {
+        let id = story.begin_unconfirmed_fault(kind, node);
+        if kind != FaultKind::Stop {
+            story.push(Event::FaultEffect { id, discarded_bytes: Vec::new() });
+        }
+        story.push(Event::Healed { id });
+    };
+    for kind in [FaultKind::Kill, FaultKind::DiskFull, FaultKind::Stop] {
+        let findings = |when, node| flushed_record_is_lost(when, |story| dies(story, kind, node));
+        assert_eq!(findings(When::DuringTheWrite, 1), permitted, "{kind:?}");
+        for (when, node) in [(When::BeforeTheSend, 1), (When::AfterTheLoss, 1), (When::DuringTheWrite, 2)] {
+            assert_eq!(findings(when, node), violation, "{kind:?} of {node}, {when:?}");
+        }
+    }
+    let ends_by_itself = |story: &mut Story| story.restart(FaultKind::Stop, 1);
+    assert_eq!(flushed_record_is_lost(When::DuringTheWrite, ends_by_itself), violation);
+}
+
+#[test]
+fn of_two_unclean_elections_the_one_of_another_broker_is_blamed() {
+    let mut story = Story::new();
+    story.header.topic.unclean_election = true;
+    story.write(Acks::All, 1, 0);
+    story.state(leaderless(1, &[3]));
+    story.leads(1, 2, &[1]);
+    story.leads(2, 3, &[2]);
+    story.ends_with(&[]);
+    let explanation = &story.check(Kafka).findings[0].explanation;
+    assert!(explanation.contains("broker 2 was elected"), "{explanation}");
+}
+
 #[test]
 fn a_last_known_leader_excuses_a_loss_only_if_it_lost_bytes() {
     for (fault, expected) in [

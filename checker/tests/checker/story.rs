@@ -180,7 +180,7 @@ impl Story {
         self.push(Event::PartitionState(state));
     }
 
-    pub fn begin_fault(&mut self, kind: FaultKind, node: NodeId) -> FaultId {
+    pub fn begin_unconfirmed_fault(&mut self, kind: FaultKind, node: NodeId) -> FaultId {
         self.next_fault += 1;
         let id = self.next_fault;
         self.push(Event::Fault {
@@ -191,6 +191,11 @@ impl Story {
             cut: None,
             discard: None,
         });
+        id
+    }
+
+    pub fn begin_fault(&mut self, kind: FaultKind, node: NodeId) -> FaultId {
+        let id = self.begin_unconfirmed_fault(kind, node);
         let discarded_bytes = if kind == FaultKind::PowerLoss { vec![100] } else { Vec::new() };
         self.push(Event::FaultEffect { id, discarded_bytes });
         id
