@@ -110,7 +110,6 @@ impl Leadership {
         }
         if let Some(leader) = state.leader.filter(|_| first_unseen <= state.epoch) {
             let registered_at = registrations.get(&leader).copied();
-
             let mut term = Term { leader: Some(leader), registered_at, ..unknown(state.epoch..=state.epoch) };
             term.caught_up_at = self.caught_up.get(&leader).copied().unwrap_or(0);
             // The first leader of all has no log to lack.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use highwater_history::{Coordinated, Epoch, FaultKind, Offset, Partition, Replication, Stamp};
 
-use super::losses::{Account, lossy_election, may_have_died_writing, unrepaired_power_losses};
+use super::losses::{Account, holds_all_committed_by, lossy_election, may_have_died_writing};
 use super::ruling::{Outcome, Ruling};
 use crate::anomalies::loss::Loss;
 use crate::cluster::LogId;
@@ -64,7 +64,6 @@ impl<'a> Cut<'a> {
     }
 
     fn new(facts: &Facts, log: LogId, term: &Term, account: Account<'a>, over_at: Stamp) -> Self {
-        let power_losses = || unrepaired_power_losses(facts, term, 0, NEVER).rev().take(SEARCH_LIMIT);
         let flushes_each = facts.cluster.settings.throughout(log, 0, term.seen_at).flush_messages == Some(1);
         Self {
             log,
@@ -73,7 +72,7 @@ impl<'a> Cut<'a> {
             epochs: (*term.epochs.start(), *term.epochs.end()),
             not_before: term.not_before,
             over_at,
-            safe_until: if power_losses().next().is_some() { 0 } else { term.in_sync_until },
+            safe_until: holds_all_committed_by(facts, term),
             is_flushed: flushes_each
                 && account.power_loss.is_some_and(|fault| fault.kind == FaultKind::PowerLoss),
             offsets: 0..Offset::MAX,

@@ -239,7 +239,8 @@ fn accounts<'a>(
         // Any fail-over may take what is not committed. More cannot be told without the history of elections.
         [Some(if uncommitted { leader_change } else { Account::UNEXPLAINED }), None, None]
     } else {
-        let unclean = unclean_election(facts, log, term);
+        let had_it = copy.committed_at.is_some_and(|at| at <= holds_all_committed_by(facts, term));
+        let unclean = unclean_election(facts, log, term).filter(|it| !(it.by_design && had_it));
         let unflushed = unflushed_leader(facts, term, copy.record.sent_at).map(|account| Account {
             by_design: account.by_design
                 && (account.cause == Cause::DiskLoss || may_have_been_unflushed(facts, copy, term, depths)),
@@ -308,14 +309,18 @@ fn unflushed_leader<'a>(facts: &'a Facts, term: &Term, since: Stamp) -> Option<A
     Some(Account::of_power_loss(power_loss, by_design))
 }
 
-pub fn unrepaired_power_losses<'a>(
+/// The term's leader still had whatever had been committed by this stamp, however it was elected.
+pub fn holds_all_committed_by(facts: &Facts, term: &Term) -> Stamp {
+    if unrepaired_power_losses(facts, term, 0, NEVER).len() == 0 { term.in_sync_until } else { 0 }
+}
+
+fn unrepaired_power_losses<'a>(
     facts: &'a Facts,
     term: &Term,
     since: Stamp,
     until: Stamp,
 ) -> impl DoubleEndedIterator<Item = &'a Fault> + ExactSizeIterator + use<'a> {
     // Catching up repairs whatever struck before that process registered, and a recovery whatever struck before it.
-
     let recovered = facts.cluster.disturbances.recovery_before(if term.seen_at == NEVER {
         term.not_before
     } else {

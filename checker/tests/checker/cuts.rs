@@ -57,6 +57,7 @@ fn an_order_to_elect_holds_past_a_clean_election_but_not_past_a_recovery() {
     for (recovers, expected) in [(false, "permitted"), (true, "violation")] {
         let mut story = Story::new();
         let kept = story.write(Acks::All, 1, 0);
+        story.leads(1, 0, &[1, 2]);
         story.write(Acks::All, 1, 1);
         story.push(Event::ForcedElection { partition: 0 });
         if recovers {

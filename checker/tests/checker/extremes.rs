@@ -95,6 +95,7 @@ fn elections_beyond_the_search_limit_can_excuse_but_never_accuse() {
     for elections in [10, 1000] {
         let mut story = Story::new();
         story.header.topic.unclean_election = true;
+        story.leads(1, 0, &[1, 2]);
         story.write(Acks::All, 1, 0);
         story.controller_current();
         (1..elections).for_each(|epoch| story.leads(2, epoch, &[1, 2]));

@@ -222,6 +222,28 @@ fn unclean_election() -> Story {
 }
 
 #[test]
+fn an_unclean_election_takes_only_what_its_leader_can_have_lacked() {
+    for (fault, expected) in [
+        (
+            FaultKind::Kill,
+            &["violation 1 lost-write leader-change", "permitted 1 lost-write unclean-election"][..],
+        ),
+        (FaultKind::PowerLoss, &["permitted 2 lost-write unclean-election"]),
+    ] {
+        let mut story = Story::new();
+        story.header.topic.unclean_election = true;
+        story.write(Acks::All, 1, 0);
+        story.controller_current();
+        story.restart(fault, 3);
+        story.leads(1, 0, &[1, 2]);
+        story.write(Acks::All, 1, 1);
+        story.leads(3, 1, &[3]);
+        story.ends_with(&[]);
+        assert_eq!(story.findings(Kafka), expected, "{fault:?}");
+    }
+}
+
+#[test]
 fn an_unclean_election_is_one_finding_with_its_echoes() {
     let mut story = unclean_election();
     assert_eq!(story.check(Kafka).verdict, Verdict::Violation, "unclean elections are off");
