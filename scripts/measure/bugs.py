@@ -27,8 +27,8 @@ comes of that is given to `highwater replay` on the bundled cluster's real proce
 on `{KAFKA}`, which has no planted bug. A pass on `bundled` means that the finding did not recur there: real
 processes keep the faults, but not the simulator's timing. A replay is inconclusive if a fault has no effect, as when
 it cuts off a broker that is still starting, or if the cluster does not recover, which on a real clock is a timeout.
-A search [picks its seeds by how long runs take](../docs/campaigns.md),
-so another measurement may find another failure first, or miss a rare one.
+A search [picks its seeds by how long runs take](../docs/campaigns.md), so another measurement may find another
+failure first, or miss a rare one.
 
 "Passed with it" counts, of the first {len(SURVEYED_SEEDS):,} seeds, the runs that pass among those that show the bug's
 anomaly. A run shows it if it fails, or if it has a kind of finding that this bug makes other runs fail with, whether
@@ -40,7 +40,7 @@ kinds of finding with no bug, when they are replayed under up to {len(excused.OT
 CORRECT_METHOD = """
 Each rotates through every workload, and its seeds draw the brokers' and the topic's settings independently. "Promised"
 is the share of runs that stayed [within what Kafka promises to survive](../docs/scenarios.md#within-kafkas-promises).
-They may share the machine, which slows them and fits fewer runs into the last.
+These campaigns may share the machine, which slows them and fits fewer runs into the last.
 """
 
 
