@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
+use highwater_runner::scenario::builtin;
 
 use crate::commands::{
     CampaignArgs, CheckArgs, ClaimsArgs, CleanArgs, CompletionsArgs, ExecArgs, ExportArgs, ManArgs,
     ReplayArgs, ReportArgs, RunArgs, ShrinkArgs, VerifyArgs,
 };
 use crate::flags::Output;
-use crate::scenario::builtin;
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 violation, 2 bad usage or input, 3 inconclusive.";
 const STORED_DEFAULTS: &str =
@@ -68,21 +68,18 @@ pub enum Command {
     ExecCluster(Box<ExecArgs>),
     /// The half of `exec` that runs its command.
     #[command(hide = true)]
-    ExecKeeper {
+    SuperviseCommand {
         #[arg(last = true)]
         words: Vec<OsString>,
     },
-    /// The half of a run that keeps the service of --app outside the sandbox.
+    /// The process that runs the service of --app outside the sandbox.
     #[command(hide = true)]
-    KeepApp,
+    SuperviseApp,
     /// One run of a campaign, replay or shrink, whose scenario comes on stdin.
     #[command(hide = true)]
     RunChild {
         #[arg(long)]
         parent: u32,
-        /// Carry out this claim's experiment in place of the workload.
-        #[arg(long)]
-        claim: Option<String>,
         folder: PathBuf,
     },
 }

@@ -4,14 +4,17 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use highwater_campaign::pool;
+use highwater_checker::SubVia;
+use highwater_experiments::Bench;
 use highwater_history::{Expectation, Guarantee};
 use highwater_nemesis::Length;
-
-use crate::parallel;
-use crate::scenario::{
-    AcksList, ClientChoice, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload,
+use highwater_runner::TargetSpec;
+use highwater_runner::scenario::{
+    AcksList, ClientChoice, Config, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload,
+    seed_or_random,
 };
-use crate::target::is_external;
+use highwater_runner::store::CheckOptions;
 
 #[derive(Args)]
 pub struct Output {
@@ -20,8 +23,46 @@ pub struct Output {
     pub json: bool,
 }
 
+#[derive(Args)]
+pub struct TrustFlag {
+    /// Let the file, and those that it names, run commands, load code and contact clusters.
+    #[arg(long)]
+    pub trust: bool,
+}
+
+#[derive(Args)]
+pub struct CheckFlags {
+    /// For Highwater's histories: committed, acknowledged or kafka [default: the run's own].
+    #[arg(long)]
+    guarantee: Option<Guarantee>,
+    /// For Jepsen's histories: assign, subscribe or both, as in the test [default: what the operations show].
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    sub_via: Option<Vec<SubVia>>,
+    /// For Jepsen's histories: draw no write-write edges, and so forbid G1c.
+    #[arg(long)]
+    no_ww_deps: bool,
+}
+
+impl CheckFlags {
+    pub fn options(&self) -> CheckOptions {
+        CheckOptions { guarantee: self.guarantee, sub_via: self.sub_via.clone(), no_ww_deps: self.no_ww_deps }
+    }
+}
+
+/// The flags that make a stored run elsewhere, or with other settings.
+#[derive(Args)]
+pub struct Changes {
+    /// [default: the run's own]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    workload: WorkloadFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
 /// Every setting of a run.
-#[derive(Args, Clone)]
+#[derive(Args)]
 pub struct RunFlags {
     #[command(flatten)]
     workload: WorkloadFlags,
@@ -31,12 +72,12 @@ pub struct RunFlags {
     cluster: ClusterFlags,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterFlags {
     /// bundled, sim, kafka:VERSION, kafka:DIR, command:FILE, docker:IMAGE or external:HOST:PORT[,...] [default: bundled].
     #[arg(long)]
-    pub target: Option<String>,
+    target: Option<String>,
     /// auto, on or off [default: auto, which uses namespaces where the machine allows them].
     #[arg(long, value_name = "MODE")]
     sandbox: Option<SandboxMode>,
@@ -68,7 +109,7 @@ pub struct ClusterFlags {
     external: ExternalFlags,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
 #[command(next_help_heading = "External cluster")]
 pub struct ConnectionFlags {
     /// TLS and SASL settings, and a producer's, in Java's or librdkafka's form.
@@ -79,7 +120,7 @@ pub struct ConnectionFlags {
     pub token_command: Option<String>,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
 #[command(next_help_heading = "External cluster")]
 struct ExternalFlags {
     #[command(flatten)]
@@ -98,7 +139,7 @@ struct ExternalFlags {
     fault_commands: Option<PathBuf>,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
 #[command(next_help_heading = "Faults")]
 pub struct FaultFlags {
     /// [default: random, printed first]
@@ -119,7 +160,7 @@ pub struct FaultFlags {
     writeback: Option<Length>,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
 #[command(next_help_heading = "Workload")]
 pub struct WorkloadFlags {
     /// What counts as a violation: committed, acknowledged or kafka [default: committed].
@@ -153,7 +194,7 @@ pub struct WorkloadFlags {
     app: AppFlags,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
 #[command(next_help_heading = "Your own service")]
 struct AppFlags {
     /// A shell command that runs your service. It gets KAFKA_BOOTSTRAP_SERVERS and HIGHWATER_LEDGER.
@@ -206,106 +247,118 @@ pub struct BenchFlags {
 impl BenchFlags {
     /// What every run shares.
     pub fn scenario(&self) -> Result<Scenario> {
+        let (target, seed) = (parse_target(self.target.as_deref())?, Some(seed_or_random(self.seed)?));
         ensure!(
-            !self.target.as_deref().is_some_and(is_external),
+            !target.as_ref().is_some_and(TargetSpec::is_external),
             "these experiments destroy data, so they run only on a cluster of Highwater's own. To try an external \
              cluster's settings, use: highwater verify --from external:HOST:PORT --topic NAME"
         );
-        let seed = crate::scenario::seed_or_random(self.seed)?;
-        let mut scenario = Scenario::default().with_seed(seed);
-        (scenario.target, scenario.sandbox) = (self.target.clone(), self.sandbox);
-        Ok(scenario)
+        Ok(Scenario { target, seed, sandbox: self.sandbox, ..Scenario::default() })
     }
 
-    pub fn jobs(&self) -> usize {
-        self.jobs.map_or(parallel::cores().min(8), |jobs| jobs as usize)
+    pub fn open(&self, base: &Scenario) -> Result<Bench> {
+        let jobs = self.jobs.map_or(pool::cores().min(8), |jobs| jobs as usize);
+        Bench::open(self.out.as_deref(), seed_or_random(base.seed)?, jobs)
     }
 }
 
-fn set<T>(field: &mut Option<T>, flag: Option<T>) {
-    *field = flag.or(field.take());
+/// Not left to clap, which would echo a mistyped one, with any password in it.
+fn parse_target(text: Option<&str>) -> Result<Option<TargetSpec>> {
+    text.map(str::parse).transpose()
 }
+
+// Each group becomes a scenario of its own, which holds only what its flags set.
 
 impl RunFlags {
-    pub fn apply(self, scenario: &mut Scenario) -> Result<()> {
-        self.cluster.apply(scenario)?;
-        self.faults.apply(scenario);
-        self.workload.apply(scenario)
+    pub fn into_scenario(self) -> Result<Scenario> {
+        let Self { workload, faults, cluster } = self;
+        Ok(cluster.into_scenario()?.overlaid(&faults.into_scenario()).overlaid(&workload.into_scenario()?))
     }
+}
 
-    /// The flags alone, for [`Scenario::overlaid`].
-    pub fn to_overlay(&self) -> Result<Scenario> {
-        let mut overlay = Scenario::default();
-        self.clone().apply(&mut overlay)?;
-        // `--bug none` has yet to meet the bug that it takes out.
-        overlay.bug.clone_from(&self.cluster.bug);
-        Ok(overlay)
+impl Changes {
+    pub fn into_scenario(self) -> Result<Scenario> {
+        let Self { seed, workload, cluster } = self;
+        Ok(Scenario { seed, ..cluster.into_scenario()?.overlaid(&workload.into_scenario()?) })
     }
 }
 
 impl ClusterFlags {
-    pub fn apply(self, scenario: &mut Scenario) -> Result<()> {
-        set(&mut scenario.target, self.target);
-        set(&mut scenario.sandbox, self.sandbox);
-        set(&mut scenario.brokers, self.brokers);
-        set(&mut scenario.controllers, self.controllers);
-        set(&mut scenario.replication_factor, self.replication_factor);
-        set(&mut scenario.partitions, self.partitions);
-        set(&mut scenario.elr, self.elr);
-        set(&mut scenario.bug, self.bug);
-        scenario.resolve_bug_none();
-        self.external.apply(scenario);
-        scenario.topic_config.set_all("--topic-config", &self.topic_config)?;
-        scenario.broker_config.set_all("--broker-config", &self.broker_config)
+    pub fn into_scenario(self) -> Result<Scenario> {
+        let ExternalFlags { connection, topic_prefix, topic, like_topic, fault_commands } = self.external;
+        Ok(Scenario {
+            target: parse_target(self.target.as_deref())?,
+            sandbox: self.sandbox,
+            brokers: self.brokers,
+            controllers: self.controllers,
+            replication_factor: self.replication_factor,
+            partitions: self.partitions,
+            elr: self.elr,
+            topic_config: Config::from_flags("--topic-config", &self.topic_config)?,
+            broker_config: Config::from_flags("--broker-config", &self.broker_config)?,
+            bug: self.bug,
+            client_properties: connection.client_properties,
+            token_command: connection.token_command,
+            topic_prefix,
+            topic,
+            like_topic,
+            fault_commands,
+            ..Scenario::default()
+        })
     }
 }
 
-impl ExternalFlags {
-    fn apply(self, scenario: &mut Scenario) {
-        set(&mut scenario.client_properties, self.connection.client_properties);
-        set(&mut scenario.token_command, self.connection.token_command);
-        set(&mut scenario.topic_prefix, self.topic_prefix);
-        set(&mut scenario.topic, self.topic);
-        set(&mut scenario.like_topic, self.like_topic);
-        set(&mut scenario.fault_commands, self.fault_commands);
+impl ConnectionFlags {
+    pub fn is_given(&self) -> bool {
+        self.client_properties.is_some() || self.token_command.is_some()
     }
 }
 
 impl FaultFlags {
-    pub fn apply(self, scenario: &mut Scenario) {
-        scenario.optional_faults &= self.faults.is_none();
-        set(&mut scenario.seed, self.seed);
-        set(&mut scenario.time, self.time);
-        set(&mut scenario.faults, self.faults);
-        set(&mut scenario.overlap, self.overlap);
-        set(&mut scenario.writeback, self.writeback);
-    }
-}
-
-impl AppFlags {
-    fn apply(self, scenario: &mut Scenario) {
-        set(&mut scenario.app, self.app);
-        set(&mut scenario.input, self.input);
-        set(&mut scenario.output, self.output);
-        set(&mut scenario.template, self.template);
-        set(&mut scenario.id, self.id);
-        set(&mut scenario.output_id, self.output_id);
-        set(&mut scenario.expect, self.expect);
-        set(&mut scenario.app_timeout, self.app_timeout);
+    pub fn into_scenario(self) -> Scenario {
+        let Self { seed, time, faults, overlap, writeback } = self;
+        Scenario { seed, time, faults, overlap, writeback, ..Scenario::default() }
     }
 }
 
 impl WorkloadFlags {
-    pub fn apply(self, scenario: &mut Scenario) -> Result<()> {
-        set(&mut scenario.guarantee, self.guarantee);
-        set(&mut scenario.workload, self.workload);
-        set(&mut scenario.client, self.client);
-        self.app.apply(scenario);
-        set(&mut scenario.acks, self.acks);
-        set(&mut scenario.consumers, self.consumers);
-        set(&mut scenario.rate, self.rate);
-        set(&mut scenario.record_size, self.record_size);
-        set(&mut scenario.keys, self.keys);
-        scenario.client_config.set_all("--client-config", &self.client_config)
+    fn into_scenario(self) -> Result<Scenario> {
+        let Self {
+            guarantee,
+            workload,
+            client,
+            acks,
+            consumers,
+            rate,
+            record_size,
+            keys,
+            client_config,
+            app,
+        } = self;
+        let AppFlags { app, input, output, template, id, output_id, expect, app_timeout } = app;
+        let client_config = Config::from_flags("--client-config", &client_config)?;
+        let service = Scenario {
+            app,
+            input,
+            output,
+            template,
+            id,
+            output_id,
+            expect,
+            app_timeout,
+            ..Scenario::default()
+        };
+        Ok(Scenario {
+            guarantee,
+            workload,
+            client,
+            acks,
+            consumers,
+            rate,
+            record_size,
+            keys,
+            client_config,
+            ..service
+        })
     }
 }

@@ -1,33 +1,20 @@
-//! The command line, and the runner that wires the other crates together.
+//! The command line.
 // They panic on a closed pipe. Use `note!` and `commands::print`.
 #![deny(clippy::print_stderr, clippy::print_stdout)]
 
 #[macro_use]
-mod stderr;
+extern crate highwater_runner;
 
-mod campaign;
-mod check;
-mod claims;
 mod cli;
 mod commands;
-mod connection;
-mod finding;
 mod flags;
-mod input;
-mod interrupt;
-mod parallel;
-mod rerun;
-mod run;
-mod scenario;
-mod shrink;
-mod target;
-mod temp_folder;
-mod trust;
-mod verify;
+mod notices;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use highwater_experiments::claims;
+use highwater_runner::run::{serve_parent, supervise_service};
 
 use cli::{Cli, Command};
 
@@ -37,7 +24,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Bad usage or input. Verdicts have the codes 0, 1 and 3.
 const EXIT_USAGE: u8 = 2;
-const EXIT_INCONCLUSIVE: u8 = 3;
 
 fn main() -> ExitCode {
     highwater_sandbox::run_helper_if_asked();
@@ -49,12 +35,15 @@ fn main() -> ExitCode {
 
 fn carry_out(command: Command) -> anyhow::Result<ExitCode> {
     if command.needs_temp_folder() {
-        temp_folder::check()?;
+        highwater_runner::temp_folder::check()?;
     }
+    let succeed = |()| ExitCode::SUCCESS;
     match command {
         Command::Run(args) => commands::run(*args),
         Command::Check(args) => commands::check(&args),
-        Command::RunChild { parent, claim, folder } => commands::run_child(parent, claim.as_deref(), &folder),
+        Command::RunChild { parent, folder } => {
+            serve_parent(parent, &folder, claims::experiment).map(succeed)
+        }
         Command::Verify(args) => commands::verify(&args),
         Command::Claims(args) => commands::claims(&args),
         Command::Replay(args) => commands::replay(*args),
@@ -64,13 +53,13 @@ fn carry_out(command: Command) -> anyhow::Result<ExitCode> {
         Command::Export(args) => commands::export(&args),
         Command::Exec(args) => commands::exec(&args),
         Command::ExecCluster(args) => commands::exec_cluster(*args),
-        Command::ExecKeeper { words } => commands::exec_keeper(&words),
-        Command::KeepApp => commands::keep_app(),
+        Command::SuperviseCommand { words } => commands::supervise_command(&words),
+        Command::SuperviseApp => supervise_service().map(succeed),
         Command::Clean(args) => commands::clean(&args),
         Command::Doctor(output) => commands::doctor(&output),
         Command::Bugs(output) => commands::bugs(&output),
         Command::Completions(args) => commands::completions(&args),
         Command::Man(args) => commands::man(&args),
-        Command::Node { properties } => highwater_broker::serve(properties).map(|()| ExitCode::SUCCESS),
+        Command::Node { properties } => highwater_broker::serve(properties).map(succeed),
     }
 }

@@ -1,10 +1,10 @@
-//! Runs a Kafka-compatible cluster as real processes, and applies faults to it.
+//! Runs a Kafka-compatible cluster, or attaches to one, and applies faults to it.
 //!
-//! [`resolve`] checks a [`TargetSpec`] against a plan and fetches what it needs, before any namespace or
-//! thread exists. [`ProcessCluster::start`] then runs it on a current-thread tokio runtime, in the sandbox or
-//! on loopback behind relays. [`docker`] and [`external`] have clusters of their own.
+//! A run sees every kind of cluster as a [`Backend`]. Behind it, a [`ProcessCluster`] runs local processes, in the
+//! sandbox or on loopback behind relays, and [`docker`] and [`external`] have clusters of their own.
 //! Each target is one module. This crate knows nothing of the checker.
 
+mod backend;
 mod bundled;
 mod clock;
 mod command;
@@ -32,13 +32,14 @@ mod tcp;
 mod toml_file;
 mod version;
 
+pub use backend::{Backend, ClientAccess, ExternalBackend, RunSetup, Running, SandboxMode, resolve};
 pub use clock::TokioClock;
 pub use kafka::{Distribution, JavaClient, JavaProgram};
 pub use ports::Ports;
 pub use process::ProcessCluster;
 pub use setup::{HostListeners, StartOptions};
 pub use spec::TargetSpec;
-pub use target::{ResolvedTarget, resolve};
+pub use target::ResolvedTarget;
 pub use tcp::TcpWire;
 pub use toml_file::parse_toml;
 

@@ -26,24 +26,16 @@ pub struct ResolvedTarget {
     pub(crate) driver: Arc<dyn Driver>,
 }
 
-/// Checks everything that can be checked before a start, and fetches what is missing. Starts no thread.
-pub fn resolve(
-    spec: &TargetSpec,
-    plan: &ClusterPlan,
-    progress: &mut dyn FnMut(&str),
-) -> Result<ResolvedTarget> {
-    resolve_with(spec, plan, None, progress)
-}
-
 impl ResolvedTarget {
-    /// [`resolve`] for a program that is not `highwater` itself. `executable` runs the bundled broker's nodes.
-    pub fn with_executable(
+    /// Checks everything that can be checked before a start, and fetches what is missing. Starts no thread.
+    /// `executable` runs the bundled broker's nodes.
+    pub fn new(
         spec: &TargetSpec,
         plan: &ClusterPlan,
         executable: PathBuf,
         progress: &mut dyn FnMut(&str),
     ) -> Result<Self> {
-        resolve_with(spec, plan, Some(executable), progress)
+        resolve_with(spec, plan, executable, progress)
     }
 
     /// Its nodes and promises, for the history's header.
@@ -123,18 +115,17 @@ impl ResolvedTarget {
 fn resolve_with(
     spec: &TargetSpec,
     plan: &ClusterPlan,
-    executable: Option<PathBuf>,
+    executable: PathBuf,
     progress: &mut dyn FnMut(&str),
 ) -> Result<ResolvedTarget> {
     check_plan(spec, plan)?;
-    let executable = || executable.map_or_else(std::env::current_exe, Ok);
     let mut distribution = None;
     let (facts, driver) = match spec {
-        TargetSpec::Bundled => bundled::resolve(plan, executable()?)?,
-        TargetSpec::Docker(_) | TargetSpec::External(_) => {
+        TargetSpec::Bundled => bundled::resolve(plan, executable)?,
+        TargetSpec::Sim | TargetSpec::Docker(_) | TargetSpec::External(_) => {
             bail!("{spec} does not run as processes of Highwater's")
         }
-        TargetSpec::Command(file) => command::resolve(file, plan, executable()?)?,
+        TargetSpec::Command(file) => command::resolve(file, plan, executable)?,
         TargetSpec::KafkaVersion(version) => {
             // A plan that cannot work is refused before the download, not after it.
             kafka::check_plan(version, plan)?;

@@ -5,7 +5,9 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
@@ -18,6 +20,27 @@ const FLAG: &str = "--highwater-sandbox-helper";
 
 /// Without the check in `main`, a helper would run the whole program again, and so would its helpers.
 static MAIN_CHECKS_FLAG: AtomicBool = AtomicBool::new(false);
+
+static HELPER_PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+
+/// Names the `highwater` program to use, in a process that is not that program. The first call counts.
+pub fn set_helper_program(program: impl Into<PathBuf>) {
+    HELPER_PROGRAM.get_or_init(|| program.into());
+}
+
+/// The program that runs helpers: this one if its `main` serves them, or else the one that was set or is on the PATH.
+pub fn helper_program() -> io::Result<PathBuf> {
+    if MAIN_CHECKS_FLAG.load(Ordering::Relaxed) {
+        return std::env::current_exe();
+    }
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let on_path = || std::env::split_paths(&path).map(|dir| dir.join("highwater")).find(|it| it.is_file());
+    HELPER_PROGRAM.get().cloned().or_else(on_path).ok_or_else(|| {
+        io::Error::other(
+            "this needs the highwater program; put it on the PATH, or name it with set_helper_program",
+        )
+    })
+}
 
 /// Call this first in `main`. In a helper process it never returns.
 pub fn run_helper_if_asked() {
@@ -54,14 +77,12 @@ pub(crate) struct Helper {
 impl Helper {
     /// Starts a helper in a session of its own, out of reach of the terminal's Ctrl-C.
     pub fn spawn(role: &'static str, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
-        if !MAIN_CHECKS_FLAG.load(Ordering::Relaxed) {
-            return Err(io::Error::other("main must first call highwater_sandbox::run_helper_if_asked"));
-        }
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(2 * PATIENCE))?;
         ours.set_write_timeout(Some(PATIENCE))?;
         // The link still works after a rebuild has replaced the executable.
-        let executable = if cfg!(linux) { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let is_this_program = cfg!(linux) && MAIN_CHECKS_FLAG.load(Ordering::Relaxed);
+        let executable = if is_this_program { "/proc/self/exe".into() } else { helper_program()? };
         let mut command = Command::new(executable);
         command.arg0(std::env::args_os().next().unwrap_or_default()).args([FLAG, role]);
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null());

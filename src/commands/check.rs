@@ -2,9 +2,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use highwater_runner::store::check_path;
 
-use crate::check::{CheckOptions, check_path};
-use crate::flags::Output;
+use crate::flags::{CheckFlags, Output};
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
@@ -13,9 +13,9 @@ pub struct CheckArgs {
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
-    pub options: CheckOptions,
+    pub rules: CheckFlags,
 }
 
 pub fn check(args: &CheckArgs) -> Result<ExitCode> {
-    super::conclude(&check_path(&args.path, &args.options)?, &args.output)
+    super::conclude(&check_path(&args.path, &args.rules.options())?, &args.output)
 }

@@ -1,13 +1,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use highwater_experiments::claims::{CLAIMS, Claim};
 use highwater_report::claims::ClaimsResult;
+use highwater_runner::scenario::{Scenario, Switch};
+use highwater_runner::stderr::say;
+use highwater_runner::store::RESULT_FILE;
 
-use crate::claims::{CLAIMS, Claim};
 use crate::flags::{BenchFlags, Output};
-use crate::run::{Bench, RESULT_FILE, prepare};
-use crate::scenario::Switch;
-use crate::stderr::say;
 
 #[derive(clap::Args)]
 #[command(after_help = format!(
@@ -29,13 +29,12 @@ pub struct ClaimsArgs {
 
 pub fn claims(args: &ClaimsArgs) -> Result<ExitCode> {
     args.ids.iter().try_for_each(|id| Claim::find(id).map(drop))?;
-    let mut base = args.bench.scenario()?;
-    base.elr = args.elr;
-    let header = prepare(base.clone().into_spec()?)?.header;
+    let base = Scenario { elr: args.elr, ..args.bench.scenario()? };
+    let header = base.plan()?.header().clone();
     let chosen =
         CLAIMS.iter().filter(|claim| args.ids.is_empty() || args.ids.iter().any(|id| id == claim.id));
-    let plans: Vec<_> = chosen.map(|claim| (claim, claim.plan(&base, &header.target))).collect();
-    let bench = Bench::open(args.bench.out.as_deref(), header.seed, args.bench.jobs())?;
+    let plans: Vec<_> = chosen.map(|claim| (claim, claim.plan(&base))).collect();
+    let bench = args.bench.open(&base)?;
     say("Folder", &bench.folder.path().display().to_string());
     let settled = bench.each(&plans, |(claim, plan)| {
         let result = claim.settle(plan, &bench);

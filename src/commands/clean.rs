@@ -5,13 +5,12 @@ use anyhow::{Result, bail, ensure};
 use highwater_cluster::docker::Engine;
 use highwater_cluster::external::{Address, Admin, FaultCommands, Prefix, RecordedFault, Recovery};
 use highwater_cluster::{TargetSpec, block_on};
+use highwater_runner::plan::read_credentials;
+use highwater_runner::scenario::Workload;
 use highwater_secrets::{abandoned_folders, remove_abandoned_folders};
 use serde::Serialize;
 
-use crate::connection::read_credentials;
 use crate::flags::{ConnectionFlags, Output};
-use crate::scenario::Workload;
-use crate::target::external_addresses;
 
 #[derive(clap::Args)]
 #[command(
@@ -61,19 +60,18 @@ struct Findings {
 }
 
 pub fn clean(args: &CleanArgs) -> Result<ExitCode> {
-    let target = args.target.as_deref();
-    let is_docker =
-        target.is_some_and(|it| it == "docker" || matches!(it.parse(), Ok(TargetSpec::Docker(_))));
-    let addresses = target.map(external_addresses).transpose()?.flatten();
+    // The engine is asked for every run's containers, so no image need be named.
+    let target = args.target.as_deref().map(|it| if it == "docker" { "docker:any" } else { it });
+    let target = target.map(str::parse).transpose()?;
     let mut findings = Findings::default();
-    let outcome = match &addresses {
-        Some(addresses) => block_on(args.clean_cluster(addresses, &mut findings)),
-        None if is_docker => block_on(args.clean_engine()).map(|runs| findings.runs = runs),
-        None if target.is_none() => args
+    let outcome = match &target {
+        Some(TargetSpec::External(addresses)) => block_on(args.clean_cluster(addresses, &mut findings)),
+        Some(TargetSpec::Docker(_)) => block_on(args.clean_engine()).map(|runs| findings.runs = runs),
+        None => args
             .check_no_flag_of_a_cluster()
             .and_then(|()| RecordedFault::all_that_are_left())
             .map(|faults| findings.faults = faults),
-        None => {
+        Some(_) => {
             bail!("clean takes --target external:HOST:PORT or docker; for other runs, leave --target out")
         }
     };
@@ -92,7 +90,7 @@ pub fn clean(args: &CleanArgs) -> Result<ExitCode> {
     }
     outcome?;
     let failed = faults.iter().any(RecordedFault::is_left) || runs.iter().any(|run| run.error.is_some());
-    Ok(if failed { ExitCode::from(crate::EXIT_INCONCLUSIVE) } else { ExitCode::SUCCESS })
+    Ok(if failed { ExitCode::from(highwater_runner::EXIT_INCONCLUSIVE) } else { ExitCode::SUCCESS })
 }
 
 impl CleanArgs {

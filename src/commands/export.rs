@@ -6,8 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use highwater_history::jepsen::Exporter;
 use highwater_history::{Event, Reader};
-
-use crate::input::{self, Format};
+use highwater_runner::store::input::{self, Format};
 
 #[derive(clap::Args)]
 pub struct ExportArgs {

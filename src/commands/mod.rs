@@ -6,10 +6,8 @@ mod check;
 mod claims;
 mod clean;
 mod doctor;
-mod dry_run;
 mod exec;
 mod export;
-mod keep_app;
 mod manual;
 mod replay;
 mod report;
@@ -23,6 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use highwater_checker::{RunResult, Verdict};
+use highwater_runner::store::to_json;
 use serde::Serialize;
 
 pub use bugs::bugs;
@@ -31,13 +30,12 @@ pub use check::{CheckArgs, check};
 pub use claims::{ClaimsArgs, claims};
 pub use clean::{CleanArgs, clean};
 pub use doctor::doctor;
-pub use exec::{ExecArgs, exec, exec_cluster, exec_keeper};
+pub use exec::{ExecArgs, exec, exec_cluster, supervise_command};
 pub use export::{ExportArgs, export};
-pub use keep_app::keep_app;
 pub use manual::{CompletionsArgs, ManArgs, completions, man};
 pub use replay::{ReplayArgs, replay};
 pub use report::{ReportArgs, report};
-pub use run::{RunArgs, run, run_child};
+pub use run::{RunArgs, run};
 pub use shrink::{ShrinkArgs, shrink};
 pub use verify::{VerifyArgs, verify};
 
@@ -50,10 +48,6 @@ fn print(text: &str) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         printed => printed.context("cannot write to stdout"),
     }
-}
-
-fn to_json(value: &impl Serialize) -> Result<String> {
-    Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
 fn wants_colour() -> bool {
@@ -98,6 +92,6 @@ fn exit_code(verdict: Verdict) -> ExitCode {
     ExitCode::from(match verdict {
         Verdict::Pass => 0,
         Verdict::Violation => 1,
-        Verdict::Inconclusive => crate::EXIT_INCONCLUSIVE,
+        Verdict::Inconclusive => highwater_runner::EXIT_INCONCLUSIVE,
     })
 }

@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use highwater_campaign::{CampaignLog, left_in, merge};
 use highwater_checker::RunResult;
 use highwater_history::Reader;
 use highwater_report::{result_page, run_page};
+use highwater_runner::stderr::say;
+use highwater_runner::store::input::{self, Format};
+use highwater_runner::store::{CheckOptions, check_input, check_path};
+use highwater_runner::store::{PAGE_FILE, replace_file};
+use highwater_runner::temp_folder;
 
-use crate::campaign::{Ledger, left_in, merge};
-use crate::check::{CheckOptions, check_input, check_path};
-use crate::flags::Output;
-use crate::input::{self, Format};
-use crate::run::{PAGE_FILE, replace_file};
-use crate::stderr::say;
-use crate::temp_folder;
+use crate::flags::{CheckFlags, Output};
 
 /// Within the first `PAGE_HEAD` bytes of every page of ours.
 const PAGE_MARK: &str = "Highwater</title>";
@@ -32,18 +32,17 @@ pub struct ReportArgs {
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
-    pub options: CheckOptions,
+    pub rules: CheckFlags,
 }
 
 pub fn report(args: &ReportArgs) -> Result<ExitCode> {
     if let [path] = &args.paths[..]
-        && !Ledger::is_in(path)
+        && !CampaignLog::is_in(path)
     {
         return report_on_run(path, args);
     }
-    let CheckOptions { guarantee, sub_via, no_ww_deps } = &args.options;
     ensure!(
-        guarantee.is_none() && sub_via.is_none() && !no_ww_deps,
+        args.rules.options() == CheckOptions::default(),
         "a campaign cannot be judged by other rules afterwards, since its passing runs keep no history"
     );
     super::campaign::conclude(&merge(&args.paths, args.out.as_deref())?, &args.output)
@@ -51,11 +50,11 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
 
 fn report_on_run(path: &Path, args: &ReportArgs) -> Result<ExitCode> {
     let (result, page) = match (input::locate(path), left_in(path)) {
-        (Ok(history), _) => judge(&history, &args.options)?,
+        (Ok(history), _) => judge(&history, &args.rules.options())?,
         // A campaign has pruned it.
         (Err(_), Some(result)) => {
             ensure!(
-                args.options.guarantee.is_none_or(|guarantee| guarantee == result.guarantee),
+                args.rules.options().guarantee.is_none_or(|guarantee| guarantee == result.guarantee),
                 "{} has no history left to judge by another guarantee",
                 path.display()
             );
@@ -83,7 +82,7 @@ fn report_on_run(path: &Path, args: &ReportArgs) -> Result<ExitCode> {
 }
 
 fn holds_shards(folder: &Path) -> bool {
-    fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| Ledger::is_in(&entry.path()))
+    fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| CampaignLog::is_in(&entry.path()))
 }
 
 /// The history is read twice: the timeline is drawn around the findings.
@@ -120,7 +119,7 @@ fn write(file: &Path, page: &str) -> Result<()> {
             .take(PAGE_HEAD)
             .read_to_end(&mut head)
             .with_context(|| format!("cannot read {}", file.display()))?;
-        let is_a_campaigns = Ledger::is_in(folder) && file.ends_with(PAGE_FILE);
+        let is_a_campaigns = CampaignLog::is_in(folder) && file.ends_with(PAGE_FILE);
         ensure!(
             head.is_empty() || String::from_utf8_lossy(&head).contains(PAGE_MARK) && !is_a_campaigns,
             "{} is not a run's page, and would be lost; choose another --out",

@@ -2,18 +2,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use highwater_checker::{RunResult, Verdict};
+use highwater_runner::interrupt::Interrupt;
+use highwater_runner::run::{Activity, Metrics, MetricsAddress, RunOptions};
+use highwater_runner::scenario::trust;
+use highwater_runner::stderr::row;
+use highwater_runner::store::{PAGE_FILE, RESULT_FILE, RunFolder, write_page};
+use highwater_runner::{RunResult, Scenario};
 
-use crate::flags::{Output, RunFlags};
-use crate::interrupt::Interrupt;
-use crate::run::{
-    Activity, Metrics, MetricsAddress, PAGE_FILE, Prepared, RESULT_FILE, RunFolder, asides, prepare, stage,
-    write_page,
-};
-use crate::scenario::Scenario;
-use crate::stderr::row;
-use crate::target::SIMULATOR;
-use crate::trust::TrustFlag;
+use crate::flags::{Output, RunFlags, TrustFlag};
+use crate::notices;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -37,48 +34,54 @@ pub struct RunArgs {
 }
 
 pub fn run(args: RunArgs) -> Result<ExitCode> {
-    let mut scenario = args.scenario.as_deref().map(Scenario::load).transpose()?.unwrap_or_default();
-    let given = args.settings.to_overlay()?;
-    args.settings.apply(&mut scenario)?;
+    let from_file = args.scenario.as_ref().map(Scenario::load).transpose()?.unwrap_or_default();
+    let flags = args.settings.into_scenario()?;
+    let scenario = from_file.overlaid(&flags);
     scenario.check_nothing_is_withheld()?;
-    if let Some(file) = &args.scenario {
-        match args.trust.check([&scenario], &given) {
+    if let (Some(file), false) = (&args.scenario, args.trust.trust) {
+        match trust::check_file([&scenario], &flags) {
             // It starts and contacts nothing, and is the way to see what the file would do.
             Err(refusal) if args.dry_run => note!("warning: a run would be refused: {refusal}"),
             checked => checked.with_context(|| format!("will not run {}", file.display()))?,
         }
     }
-    let spec = scenario.into_spec()?;
-    for warning in spec.external.iter().flat_map(|external| &external.warnings) {
-        note!("warning: {warning}");
-    }
+    let draft = scenario.draft()?;
+    draft.warnings().iter().for_each(|warning| note!("warning: {warning}"));
     if args.dry_run {
-        return super::dry_run::dry_run(spec, &args.output);
+        let dry_run = draft.dry_run()?;
+        super::print(&if args.output.json { super::to_json(&dry_run)? } else { dry_run.text() })?;
+        return Ok(ExitCode::SUCCESS);
     }
     ensure!(
-        args.metrics.is_none() || spec.target != SIMULATOR,
+        args.metrics.is_none() || !scenario.target().is_simulated(),
         "--metrics needs a run in real time, and sim has none"
     );
-    if spec.scenario.app.is_some() || spec.scenario.fault_commands.is_some() {
-        crate::temp_folder::check()?;
+    if scenario.app.is_some() || scenario.fault_commands.is_some() {
+        highwater_runner::temp_folder::check()?;
     }
-    row("Seed", spec.seed);
-    asides::tell_bug(&spec);
-    if spec.acknowledges_nothing() {
+    row("Seed", draft.seed());
+    notices::tell_bug(&scenario);
+    let metrics = args.metrics.map(Metrics::bind).transpose()?;
+    let plan = draft.plan()?;
+    if plan.acknowledges_nothing() {
         note!("warning: nothing is acknowledged under acks=0, so this run cannot pass; try --acks 0,all");
     }
-    let metrics = args.metrics.map(Metrics::bind).transpose()?;
-    let prepared = Prepared { metrics, ..prepare(spec)? };
-    if let Some(metrics) = &prepared.metrics {
+    if let Some(metrics) = &metrics {
         row("Metrics", metrics.url()?);
     }
-    let interrupt = Interrupt::on_signals()?;
-    let folder = RunFolder::at_or_fresh(args.out.as_deref(), prepared.spec.seed)?;
+    let interrupt = &Interrupt::on_signals()?;
+    let folder = &RunFolder::at_or_fresh(args.out.as_deref(), plan.header().seed)?;
     row("Folder", folder.path().display());
-    let steps = prepared.spec.steps.clone();
-    let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
+    let (steps, metrics) = (plan.faults().steps().to_vec(), metrics.as_ref());
+    let result = plan.run_here(&RunOptions {
+        activity: Activity::Test,
+        folder,
+        interrupt,
+        metrics,
+        shows_progress: true,
+    })?;
     folder.write_or_warn(RESULT_FILE, &super::to_json(&result)?);
-    if let Err(error) = asides::tell_writes(&steps, folder.path()) {
+    if let Err(error) = notices::tell_writes(&steps, folder.path()) {
         note!("warning: {error:#}");
     }
     let concluded = super::conclude(&result, &args.output);
@@ -92,22 +95,4 @@ pub(super) fn leave_page(folder: &Path, result: &RunResult) {
         Ok(()) => row("Report", folder.join(PAGE_FILE).display()),
         Err(error) => note!("warning: {error:#}"),
     }
-}
-
-/// The other side of [`crate::run::run_in_child`].
-pub fn run_child(parent: u32, claim: Option<&str>, folder: &Path) -> Result<ExitCode> {
-    let interrupt = Interrupt::on_signals()?.ending_with(parent);
-    let scenario = Scenario::parse(std::io::read_to_string(std::io::stdin())?.as_bytes())?;
-    let prepared = prepare(scenario.into_spec()?)?;
-    let folder = RunFolder::at(folder)?;
-    if let Some(claim) = claim {
-        let result = crate::claims::experiment(claim, prepared, &folder, &interrupt)?;
-        return super::conclude(&result, &Output { json: true });
-    }
-    let result = stage(prepared, Activity::Test, &folder, &interrupt)?;
-    folder.write_or_warn(RESULT_FILE, &super::to_json(&result)?);
-    if result.verdict != Verdict::Pass {
-        leave_page(folder.path(), &result);
-    }
-    super::conclude(&result, &Output { json: true })
 }

@@ -1,18 +1,17 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use highwater_campaign::{FindingName, Shrink, StoredRun};
 use highwater_nemesis::Length;
+use highwater_runner::EXIT_INCONCLUSIVE;
+use highwater_runner::interrupt::Interrupt;
+use highwater_runner::plan::check_time_limit;
+use highwater_runner::stderr::row;
+use highwater_runner::store::{RunFolder, SCENARIO_FILE};
 
-use crate::finding::FindingName;
-use crate::flags::Output;
-use crate::interrupt::Interrupt;
-use crate::rerun::{Changes, StoredRun, Tries};
-use crate::run::{RunFolder, SCENARIO_FILE, asides, prepare};
-use crate::scenario::check_time_limit;
-use crate::shrink::{Effort, Lab, Shrunk, search, suspect_fault};
-use crate::stderr::row;
+use crate::flags::{Changes, Output};
+use crate::notices;
 
 #[derive(clap::Args)]
 pub struct ShrinkArgs {
@@ -38,48 +37,17 @@ pub struct ShrinkArgs {
 
 pub fn shrink(args: ShrinkArgs) -> Result<ExitCode> {
     check_time_limit(args.time_limit)?;
+    let (jobs, time_limit) = (args.jobs.map(usize::from), args.time_limit.map(|limit| limit.0));
     let stored = StoredRun::open(&args.run)?;
-    let wanted =
-        FindingName::of_violations(&stored.result, args.finding)?.first().copied().with_context(|| {
-            format!("{} has no violation, so there is nothing to shrink", stored.folder.display())
-        })?;
-    ensure!(
-        !stored.lacks_its_steps(),
-        "{} does not hold the steps that its random faults took; replay it, and shrink the replay",
-        stored.folder.display()
-    );
-    let script = stored.script(&args.changes)?;
-    let spec = prepare(script.clone().into_spec()?)?.spec;
-    spec.scenario.check_jobs(args.jobs.map_or(1, usize::from))?;
-    asides::tell_bug(&spec);
-    let usual = Effort::for_target(&spec.target);
-    let effort = Effort {
-        // Copies of a service would share its ports and its database.
-        jobs: args.jobs.map_or(if spec.scenario.app.is_some() { 1 } else { usual.jobs }, usize::from),
-        time_limit: args.time_limit.map_or(usual.time_limit, |limit| limit.0),
-        ..usual
-    };
+    let shrink = Shrink::new(stored, &args.changes.into_scenario()?, args.finding, jobs, time_limit)?;
+    notices::tell_bug(&shrink.script);
     let interrupt = Interrupt::on_signals()?;
-    let out = RunFolder::at_or_fresh(args.out.as_deref(), spec.seed)?;
+    let out = RunFolder::at_or_fresh(args.out.as_deref(), shrink.seed)?;
     row("Folder", out.path().display());
-
-    let began = Instant::now();
-    let tries =
-        Tries { out: &out, should_stop: &|| interrupt.was_raised() || began.elapsed() >= effort.time_limit };
-    let lab = Lab::new(&tries, effort, wanted, &stored.result);
-    let Some(Shrunk { run, account }) =
-        search(&lab, &script.with_seed(spec.seed), suspect_fault(&stored, wanted))?
-    else {
-        let took = Length(Duration::from_secs(began.elapsed().as_secs()));
-        note!("error: {wanted} did not recur in {} runs and {took}, so nothing was shrunk", lab.runs());
-        // It stays if the user had put anything in it.
-        let _ = std::fs::remove_dir(out.path());
-        return Ok(ExitCode::from(crate::EXIT_INCONCLUSIVE));
+    let Some((result, summary)) = shrink.run(&out, &interrupt)? else {
+        return Ok(ExitCode::from(EXIT_INCONCLUSIVE));
     };
-    // The run's own copy spells out every default, and this one is to be read.
-    std::fs::write(run.path().join(SCENARIO_FILE), run.scenario.to_toml()?)?;
-    let result = run.keep(&out)?;
     super::run::leave_page(out.path(), &result);
     row("Scenario", out.path().join(SCENARIO_FILE).display());
-    super::conclude_with(&result, &args.output, ("shrink", &account), &account.to_string())
+    super::conclude_with(&result, &args.output, ("shrink", &summary), &summary.to_string())
 }

@@ -2,19 +2,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use highwater_checker::Verdict;
+use highwater_experiments::Bench;
+use highwater_experiments::verify::{
+    Hazard, HazardChoice, HazardList, Requirements, Verification, read_live_topic,
+};
 use highwater_nemesis::Length;
 use highwater_report::verify::{self as views, VerifyResult};
+use highwater_runner::scenario::{Scenario, Switch};
+use highwater_runner::stderr::say;
+use highwater_runner::store::{JUNIT_FILE, PAGE_FILE, RESULT_FILE, SUMMARY_FILE};
 use highwater_settings::{Client, Options, Platform, Version};
 
 use crate::flags::{BenchFlags, ConnectionFlags, Output};
-use crate::run::{Bench, JUNIT_FILE, PAGE_FILE, RESULT_FILE, SUMMARY_FILE, prepare};
-use crate::scenario::{ClientChoice, Scenario, Switch};
-use crate::stderr::say;
-use crate::target::release;
-use crate::verify::{
-    Hazard, HazardChoice, Site, Trials, gates, give_verdict, propose, read_live_topic, unverified, what_ran,
-};
 
 #[derive(clap::Args)]
 #[command(after_help = format!(
@@ -60,8 +59,14 @@ pub struct VerifyArgs {
     /// Refuse files with a key that has no effect, such as a misspelt one.
     #[arg(long)]
     strict: bool,
-    #[command(flatten)]
-    choice: HazardChoice,
+    /// The hazards that must lose nothing: names, all, or default for all but the last four. availability adds that
+    /// writes go on while one broker is down, and internal-topics that none is weak [default: those of --hazards, or
+    /// else default].
+    #[arg(long, value_name = "LIST")]
+    require: Option<Requirements>,
+    /// Run only these hazards.
+    #[arg(long, value_name = "LIST")]
+    hazards: Option<HazardList>,
     /// Flush the page cache this often, as a kernel does [default: never, the worst case].
     #[arg(long, value_name = "T")]
     writeback: Option<Length>,
@@ -95,56 +100,16 @@ pub fn verify(args: &VerifyArgs) -> Result<ExitCode> {
     }
     let idle_keys = Vec::from_iter(reading.idle_keys());
     ensure!(!args.strict || idle_keys.is_empty(), "--strict refuses these files:\n{}", idle_keys.join("\n"));
-    let mut result = unverified(&reading);
-    result.warnings.extend(gates::warnings(&reading, args.choice.gates(), !args.no_run));
-    let mut base = args.bench.scenario()?;
-    base.writeback = args.writeback;
-    let seed = base.seed.unwrap_or_default();
-    let open_bench = || Bench::open(args.bench.out.as_deref(), seed, args.bench.jobs());
+    let choice = HazardChoice { require: args.require.clone(), hazards: args.hazards.clone() };
+    let verification = Verification { reading: &reading, live: options.live.as_ref(), choice };
+    let base = Scenario { writeback: args.writeback, ..args.bench.scenario()? };
     if args.no_run {
-        let bench = args.bench.out.as_ref().map(|_| open_bench()).transpose()?;
-        return conclude(result, bench.as_ref(), &args.output);
+        let bench = args.bench.out.as_ref().map(|_| args.bench.open(&base)).transpose()?;
+        return conclude(verification.describe(false), bench.as_ref(), &args.output);
     }
-
-    crate::temp_folder::check()?;
-    let java = (reading.client == Client::Java).then(|| use_java(&mut base));
-    let (plans, target) = args.choice.plans(&reading, &base)?;
-    let live = options.live.as_ref();
-    let site = Site::new(&reading, live, release(&target).is_some_and(|version| !version.is_before(4, 0)));
-    result.warnings.extend(plans[0].setup.caveat());
-    let (bench, required) = (open_bench()?, args.choice.required());
-    say("Folder", &bench.folder.path().display().to_string());
-    for (number, (plan, verified)) in (1..).zip(plans.iter().zip(&mut result.configurations)) {
-        let prefix = if plans.len() > 1 { format!("{number}-") } else { String::new() };
-        let trials = Trials { bench: &bench, base: &base, required: &required, prefix };
-        verified.not_tested.clone_from(&plan.not_tested);
-        if gates::writable(&plan.setup).verdict == Verdict::Violation {
-            // The experiment's cluster would take the writes, and its table would mislead.
-            let skipped =
-                plan.hazards.iter().map(|hazard| (hazard.name(), "nothing can be written".to_owned()));
-            verified.not_tested.extend(skipped);
-        } else {
-            verified.hazards = trials.run_each(&plan.hazards, &plan.setup);
-        }
-        verified.gates = gates::judge(args.choice.gates(), plan, verified, (&reading, live));
-        if !args.no_proposals && !bench.was_interrupted() {
-            let proposals = propose(&trials, &plan.setup, verified, &site);
-            verified.set_proposals(proposals);
-        }
-    }
-    give_verdict(&mut result);
-    result.ran = Some(what_ran(&reading, target, &base, java));
+    highwater_runner::temp_folder::check()?;
+    let (result, bench) = verification.run(base, !args.no_proposals, |base| args.bench.open(base))?;
     conclude(result, Some(&bench), &args.output)
-}
-
-/// Returns the client's name, or why `base` has to keep librdkafka.
-fn use_java(base: &mut Scenario) -> Result<String> {
-    ensure!(!base.is_simulated(), "the simulator has no other client");
-    let mut with_java = base.clone();
-    with_java.client = Some(ClientChoice::Java(None));
-    let driver = prepare(with_java.clone().into_spec()?)?.driver.expect("the Java client has a driver");
-    *base = with_java;
-    Ok(driver.library)
 }
 
 impl VerifyArgs {
@@ -153,7 +118,15 @@ impl VerifyArgs {
             self.from.is_some() || !self.connection.is_given(),
             "--client-properties and --token-command go with --from; give a client's file as a FILE"
         );
-        let read = |from| read_live_topic(from, self.topic.as_deref(), &self.connection);
+        let ConnectionFlags { client_properties, token_command } = &self.connection;
+        let read = |from: &str| {
+            read_live_topic(
+                &from.parse()?,
+                self.topic.as_deref(),
+                client_properties.as_deref(),
+                token_command.as_deref(),
+            )
+        };
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         Ok(Options {

@@ -44,7 +44,7 @@ fn resolve(spec: &TargetSpec) -> Result<ResolvedTarget> {
     let broker_config = BROKER_SETTINGS.iter().map(|&(key, value)| (key.into(), value.into())).collect();
     let plan =
         ClusterPlan { brokers: 3, controllers: 1, elr: Some(true), broker_config, ..ClusterPlan::default() };
-    ResolvedTarget::with_executable(spec, &plan, HIGHWATER.into(), &mut |step| eprintln!("{step}"))
+    ResolvedTarget::new(spec, &plan, HIGHWATER.into(), &mut |step| eprintln!("{step}"))
 }
 
 async fn transcribe(target: &ResolvedTarget, folder: &Path) -> Result<Transcript> {

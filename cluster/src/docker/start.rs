@@ -62,8 +62,7 @@ impl Image {
 }
 
 /// All that a run has made in the engine. Call [`Fleet::remove`] however far [`Fleet::start`] got.
-pub struct Fleet<'a> {
-    image: &'a Image,
+pub struct Fleet {
     common: Arc<Common>,
     ports: RefCell<Ports>,
     containers: OnceCell<Rc<BTreeMap<NodeId, Container>>>,
@@ -81,8 +80,8 @@ struct Addresses {
     probed: BTreeMap<NodeId, SocketAddr>,
 }
 
-impl<'a> Fleet<'a> {
-    pub async fn new(image: &'a Image) -> Result<Self> {
+impl Fleet {
+    pub async fn new(image: &Image) -> Result<Self> {
         let mut ports = Ports::default();
         image.settings.iter().for_each(|(key, value)| highwater_secrets::hide_setting(key, value));
         let run = Prefix::new(None)?.new_run_name();
@@ -93,14 +92,14 @@ impl<'a> Fleet<'a> {
             run,
             exits: Default::default(),
         };
-        Ok(Self { image, common: Arc::new(common), ports: ports.into(), containers: OnceCell::new() })
+        Ok(Self { common: Arc::new(common), ports: ports.into(), containers: OnceCell::new() })
     }
 
-    pub async fn start(&self) -> Result<Rc<DockerCluster>> {
-        let (common, Image { target, pace, settings, .. }) = (&self.common, self.image);
+    pub async fn start(&self, image: &Image) -> Result<Rc<DockerCluster>> {
+        let (common, Image { target, pace, settings, .. }) = (&self.common, image);
         common.engine.create_network(&common.outer_network(), &common.labels).await?;
         let subnet = common.engine.create_inner_network(&common.inner_network(), &common.labels).await?;
-        let Addresses { places, published, routes, probed } = self.choose_addresses(subnet)?;
+        let Addresses { places, published, routes, probed } = self.choose_addresses(target, subnet)?;
         let each =
             places.iter().map(|place| (place.id, Container::new(common.clone(), place.id, place.address)));
         let containers = self.containers.get_or_init(|| Rc::new(each.collect()));
@@ -123,12 +122,12 @@ impl<'a> Fleet<'a> {
             partitions: RefCell::default(),
         };
         wait_until_ready(&cluster).await?;
-        self.learn_version(&mut cluster).await?;
+        self.learn_version(image, &mut cluster).await?;
         Ok(Rc::new(cluster))
     }
 
-    fn choose_addresses(&self, subnet: Ipv4Addr) -> Result<Addresses> {
-        let Target { controllers, brokers, .. } = &self.image.target;
+    fn choose_addresses(&self, target: &Target, subnet: Ipv4Addr) -> Result<Addresses> {
+        let Target { controllers, brokers, .. } = target;
         let mut all = Addresses::default();
         for (offset, &id) in (FIRST_NODE_ADDRESS..).zip(controllers.iter().chain(brokers)) {
             let upstream = SocketAddr::from((Ipv4Addr::LOCALHOST, self.ports.borrow_mut().reserve()?));
@@ -148,7 +147,7 @@ impl<'a> Fleet<'a> {
         Ok(all)
     }
 
-    async fn learn_version(&self, cluster: &mut DockerCluster) -> Result<()> {
+    async fn learn_version(&self, image: &Image, cluster: &mut DockerCluster) -> Result<()> {
         let wire = cluster.wire();
         let target = &mut cluster.target;
         let versions: ApiVersionsResponse =
@@ -157,7 +156,7 @@ impl<'a> Fleet<'a> {
         target.automatic_unclean_election =
             features::release(&versions).is_none_or(Version::has_automatic_unclean_election);
         ensure!(
-            self.image.elr.is_none_or(|wanted| wanted == target.elr),
+            image.elr.is_none_or(|wanted| wanted == target.elr),
             "{} formats its own storage, with eligible leader replicas {}; leave --elr out, or use a kafka: target",
             target.name,
             if target.elr { "on" } else { "off" }

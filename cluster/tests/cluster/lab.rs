@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use highwater_cluster::{ProcessCluster, ResolvedTarget, StartOptions, resolve};
+use highwater_cluster::{ProcessCluster, ResolvedTarget, StartOptions};
 use highwater_history::NodeId;
 use highwater_interfaces::{ClusterPlan, WireError};
 use highwater_sandbox::Sandbox;
@@ -25,7 +25,7 @@ pub fn plan(settings: &[(&str, &str)]) -> ClusterPlan {
 }
 
 pub fn resolved(target: &str, plan: &ClusterPlan) -> Result<ResolvedTarget> {
-    resolve(&target.parse()?, plan, &mut |_| ())
+    ResolvedTarget::new(&target.parse()?, plan, std::env::current_exe()?, &mut |_| ())
 }
 
 pub fn resolved_text(text: impl AsRef<[u8]>, plan: &ClusterPlan, dir: &Path) -> Result<ResolvedTarget> {

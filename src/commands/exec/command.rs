@@ -43,17 +43,17 @@ impl Children {
 
     /// Leaves [`Self::keep`] to another process, which can still end the command's children if this one is killed.
     pub fn run(&mut self, words: &[OsString], servers: &str) -> Result<u8> {
-        let mut keeper = Command::new(std::env::current_exe()?);
-        keeper.args(["exec-keeper", "--"]).args(words).env("KAFKA_BOOTSTRAP_SERVERS", servers);
-        let keeper = self.start(&mut keeper)?;
-        while let Some(signal) = self.wait_unless_told_to_end(keeper) {
-            kill(keeper, signal)?;
+        let mut supervisor = Command::new(std::env::current_exe()?);
+        supervisor.args(["supervise-command", "--"]).args(words).env("KAFKA_BOOTSTRAP_SERVERS", servers);
+        let supervisor = self.start(&mut supervisor)?;
+        while let Some(signal) = self.wait_unless_told_to_end(supervisor) {
+            kill(supervisor, signal)?;
         }
-        Ok(self.wait_for_id(keeper))
+        Ok(self.wait_for_id(supervisor))
     }
 
     /// Returns the exit code that a shell would give, once the command and all that it started have ended.
-    pub fn keep(&mut self, words: &[OsString]) -> Result<u8> {
+    pub fn supervise(&mut self, words: &[OsString]) -> Result<u8> {
         processes::adopt_orphans()?;
         let (program, arguments) = words.split_first().context("no command was given")?;
         let command = match self.start(Command::new(program).args(arguments)) {

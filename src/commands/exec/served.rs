@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use highwater_history::{Event, FaultKind};
-
-use crate::run::Bench;
+use highwater_runner::store::read_history;
 
 #[derive(Default)]
 pub struct Served {
@@ -21,7 +20,7 @@ impl Served {
     /// `ended` is when the command did, on the history's clock. None if the cluster ended first.
     pub fn read(folder: &Path, ended: Option<Duration>) -> Result<Self> {
         let (mut served, mut kinds) = (Self::default(), BTreeMap::new());
-        Bench::read_history(folder, |entry| match entry.event {
+        read_history(folder, |entry| match entry.event {
             _ if ended.is_some_and(|ended| Duration::from_nanos(entry.t) > ended) => {}
             Event::Fault { id, kind, .. } => drop(kinds.insert(id, kind)),
             Event::FaultEffect { id, .. } => {
@@ -50,6 +49,10 @@ impl Served {
             self.errors.push("none of the faults took effect before the command ended".to_owned());
         }
         self.errors.iter().for_each(|error| note!("error: {error}"));
-        if self.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(crate::EXIT_INCONCLUSIVE) }
+        if self.errors.is_empty() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::from(highwater_runner::EXIT_INCONCLUSIVE)
+        }
     }
 }

@@ -1,0 +1,87 @@
+//! The `external:` target.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use anyhow::Result;
+use futures::future::LocalBoxFuture;
+use highwater_history::{Event, FaultKind, Target};
+use highwater_interfaces::Pace;
+
+use super::{Backend, ClientAccess, RunSetup, Running};
+use crate::external::{Admin, Belongings, ExternalCluster, FaultCommands, Remote, Survey};
+
+pub struct ExternalBackend {
+    remote: Rc<Remote>,
+    survey: Survey,
+    commands: Option<FaultCommands>,
+    belongings: Belongings,
+    cluster: OnceCell<Rc<ExternalCluster>>,
+}
+
+impl ExternalBackend {
+    /// `belongings` are the topics and groups that the run will make, and that are deleted after it.
+    pub fn new(
+        remote: Remote,
+        survey: Survey,
+        commands: Option<FaultCommands>,
+        belongings: Belongings,
+    ) -> Self {
+        Self { remote: Rc::new(remote), survey, commands, belongings, cluster: OnceCell::new() }
+    }
+}
+
+impl Backend for ExternalBackend {
+    fn target(&self) -> &Target {
+        &self.survey.target
+    }
+
+    fn pace(&self) -> Pace {
+        self.survey.pace
+    }
+
+    fn cannot_make(&self, kind: FaultKind) -> Option<String> {
+        crate::external::cannot_make(kind, self.commands.as_ref())
+    }
+
+    fn blind_spots(&self) -> &[Event] {
+        &self.survey.gaps
+    }
+
+    fn outlives_process(&self) -> bool {
+        true
+    }
+
+    fn start<'a>(&'a self, setup: &'a RunSetup) -> LocalBoxFuture<'a, Result<Running>> {
+        Box::pin(async {
+            let (remote, commands) = (self.remote.clone(), self.commands.clone());
+            let attached =
+                ExternalCluster::attach(remote.clone(), &self.survey, commands, setup.faults, setup.folder)
+                    .await?;
+            let cluster = self.cluster.get_or_init(|| attached);
+            let access = ClientAccess::Guest {
+                security: remote.security(),
+                detour: cluster.detour(),
+                bootstrap_servers: Rc::new(move || remote.current_servers()),
+            };
+            Ok(Running { cluster: cluster.clone(), wire: cluster.wire(), access })
+        })
+    }
+
+    fn clean_up<'a>(&'a self, RunSetup { tell, .. }: &'a RunSetup) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let Some(cluster) = self.cluster.get() else { return Ok(()) };
+            let undone = cluster.undo_all().await;
+            if let Err(error) = &undone {
+                let rule = "!".repeat(80);
+                let again = "`highwater clean` with the same --target tries again, and so does the next run";
+                tell(&format!("\n{rule}\nTHE CLUSTER NEEDS YOUR ATTENTION\n{error:#}\n{again}\n{rule}\n"));
+            }
+            if let Err(error) = Admin::new(&self.remote).remove(&self.belongings).await {
+                let again = "`highwater clean` with the same --target and --topic-prefix tries again";
+                tell(&format!("warning: {error:#}\n{again}"));
+            }
+            undone
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! The targets whose nodes are processes on this machine: `bundled`, `kafka:` and `command:`.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail};
+use futures::future::LocalBoxFuture;
+use highwater_history::{FaultKind, Target};
+use highwater_interfaces::{ClusterPlan, Pace};
+use highwater_sandbox::Sandbox;
+
+use super::{Backend, ClientAccess, RunSetup, Running, SandboxMode};
+use crate::{Distribution, HostListeners, ProcessCluster, ResolvedTarget, StartOptions, TargetSpec};
+
+pub struct ProcessBackend {
+    resolved: ResolvedTarget,
+    target: Target,
+    sandbox: Option<Sandbox>,
+    options: Cell<StartOptions>,
+    cluster: OnceCell<Rc<ProcessCluster>>,
+}
+
+impl ProcessBackend {
+    pub fn new(
+        spec: &TargetSpec,
+        plan: &ClusterPlan,
+        sandbox: SandboxMode,
+        progress: &mut dyn FnMut(&str),
+    ) -> Result<Self> {
+        let resolved = ResolvedTarget::new(spec, plan, highwater_sandbox::helper_program()?, progress)?;
+        let target = resolved.describe(uses_sandbox(sandbox)?);
+        Ok(Self { resolved, target, sandbox: None, options: Cell::default(), cluster: OnceCell::new() })
+    }
+}
+
+fn uses_sandbox(mode: SandboxMode) -> Result<bool> {
+    if mode == SandboxMode::Off {
+        return Ok(false);
+    }
+    let missing = highwater_sandbox::probe().into_iter().find(|capability| !capability.available);
+    match (missing, mode) {
+        (Some(missing), SandboxMode::On) => bail!(
+            "the sandbox needs {}, but {}\nTo enable that, run: {}\nOr use --sandbox off.",
+            missing.name,
+            missing.problem.unwrap_or_default(),
+            missing.fix.unwrap_or_default()
+        ),
+        (missing, _) => Ok(missing.is_none()),
+    }
+}
+
+impl Backend for ProcessBackend {
+    fn target(&self) -> &Target {
+        &self.target
+    }
+
+    fn pace(&self) -> Pace {
+        self.resolved.pace()
+    }
+
+    fn cannot_make(&self, kind: FaultKind) -> Option<String> {
+        self.resolved.cannot_make(kind, self.target.sandboxed)
+    }
+
+    fn cannot_make_in_sandbox(&self, kind: FaultKind) -> Option<String> {
+        self.resolved.cannot_make(kind, true)
+    }
+
+    fn distribution(&self) -> Option<&Distribution> {
+        self.resolved.distribution()
+    }
+
+    fn enter(&mut self, has_outside_clients: bool) -> Result<()> {
+        if self.target.sandboxed {
+            let bind = || HostListeners::bind(self.target.brokers.len() as u32);
+            self.options.set(StartOptions { host_listeners: has_outside_clients.then(bind).transpose()? });
+            self.sandbox = Some(Sandbox::enter().context("cannot enter the sandbox; try --sandbox off")?);
+        }
+        Ok(())
+    }
+
+    fn start<'a>(&'a self, setup: &'a RunSetup) -> LocalBoxFuture<'a, Result<Running>> {
+        Box::pin(async {
+            let (sandbox, options) = (self.sandbox.clone(), self.options.take());
+            let started = ProcessCluster::start(&self.resolved, sandbox, setup.folder, options).await?;
+            let cluster = self.cluster.get_or_init(|| started);
+            let access = ClientAccess::Open(cluster.bootstrap_servers());
+            Ok(Running { cluster: cluster.clone(), wire: cluster.wire(), access })
+        })
+    }
+
+    fn clean_up<'a>(&'a self, _: &'a RunSetup) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(async {
+            let Some(cluster) = self.cluster.get() else { return Ok(()) };
+            cluster.shutdown().await
+        })
+    }
+}
