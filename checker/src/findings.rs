@@ -6,7 +6,7 @@ use std::fmt::Display;
 use highwater_history::{Offset, Partition, Stamp, Value};
 
 use crate::cluster::LogId;
-use crate::facts::records::RecordId;
+use crate::facts::records::{Record, RecordId};
 use crate::{Blame, Cause, Example, Finding, Kind};
 
 pub const MAX_EXAMPLES: usize = 5;
@@ -34,7 +34,7 @@ struct Gathered {
     partitions: BTreeSet<Partition>,
     /// Those that have been counted, where a record can have several copies.
     records: BTreeSet<RecordId>,
-    /// The blames that were shown. One that is unknown does not speak against another.
+    /// The blame for each anomaly. `Unknown` is left out, because it contradicts no other.
     blames: BTreeSet<Blame>,
     is_defect: bool,
 }
@@ -46,7 +46,7 @@ pub struct Origin {
     pub event: Option<EventId>,
     pub partition: Option<Partition>,
     pub copy_of: Option<RecordId>,
-    /// Kafka's design forbids it, so the explanation ends by saying whose defect it is.
+    /// Kafka's design forbids the anomaly, so the explanation ends by saying whose defect it is.
     pub is_defect: bool,
 }
 
@@ -87,7 +87,7 @@ impl Findings {
         self.0.insert(key, gathered);
     }
 
-    /// Takes in findings of other kinds.
+    /// Adds findings whose kinds are not here yet.
     pub fn merge(&mut self, other: Self) {
         self.0.extend(other.0);
     }
@@ -96,13 +96,13 @@ impl Findings {
         self.0.contains_key(&key)
     }
 
-    /// Lists an anomaly under the finding that explains it.
-    pub fn echo(&mut self, of: Key, kind: Kind) {
-        let gathered = self.0.get_mut(&of).expect("an echo follows the finding that it belongs to");
+    /// Counts an anomaly as a consequence of the finding that explains it.
+    pub fn add_consequence(&mut self, of: Key, kind: Kind) {
+        let gathered = self.0.get_mut(&of).expect("a consequence is reported after its finding");
         *gathered.finding.echoes.entry(kind).or_default() += 1;
     }
 
-    /// Settles the blame of each such finding for which none was shown.
+    /// Sets the blame of each matching finding that has none yet.
     pub fn blame(&mut self, blame: Blame, is_such: impl Fn(&Finding) -> bool) {
         self.0
             .values_mut()
@@ -139,10 +139,9 @@ impl Gathered {
         if let Some((count, ((first, _), (last, _)))) = finding.events.zip(events.first().zip(events.last()))
         {
             let (first, last) = (time(*first), time(*last));
-            finding.explanation +=
-                &format!(" This finding spans {count} such events{places}, from {first} to {last}.");
+            finding.explanation += &format!(" This happened {count} times{places}, from {first} to {last}.");
         } else if finding.cause == Some(Cause::Unexplained) && events.is_empty() && !places.is_empty() {
-            finding.explanation += &format!(" It was seen{places}, and need not come from one event.");
+            finding.explanation += &format!(" It was seen{places}, and may have more than one cause.");
         }
         finding
     }
@@ -150,17 +149,19 @@ impl Gathered {
 
 impl Example {
     pub(crate) fn at(partition: Partition, offset: Offset, value: Value, detail: String) -> Self {
-        Self {
-            partition: Some(partition),
-            offset: Some(offset),
-            value: Some(value),
-            detail,
-            ..Self::default()
-        }
+        Self { value: Some(value), ..Self::in_partition(partition, Some(offset), detail) }
+    }
+
+    pub(crate) fn of_record(record: &Record, offset: Option<Offset>, detail: String) -> Self {
+        Self { value: Some(record.value), ..Self::in_partition(record.partition, offset, detail) }
+    }
+
+    pub(crate) fn in_partition(partition: Partition, offset: Option<Offset>, detail: String) -> Self {
+        Self { partition: Some(partition), offset, detail, ..Self::default() }
     }
 }
 
-/// A stamp as a reader finds it on the run's timeline.
+/// A time as reports show it, such as `12.34s`.
 pub fn time(stamp: Stamp) -> String {
     format!("{:.2}s", stamp as f64 / 1e9)
 }

@@ -49,6 +49,7 @@
 //! one family of anomalies in them, and `permissions` alone decides which are allowed. `jepsen` has facts and anomalies
 //! of its own, and `graph` finds the cycles of both.
 
+mod activity;
 mod anomalies;
 mod cluster;
 mod facts;
@@ -56,7 +57,6 @@ mod findings;
 mod graph;
 mod jepsen;
 mod permissions;
-mod promises;
 mod result;
 mod run_map;
 mod verdict;
@@ -70,34 +70,38 @@ pub use result::{
     Imported, Kind, RunResult, Verdict,
 };
 
-use anomalies::LiveWitnesses;
-use facts::Facts;
-use promises::Promises;
+use activity::ClientActivity;
+use anomalies::Detectors;
+use facts::RunFacts;
 
 /// Checks one of Highwater's own histories.
 pub struct Checker {
-    facts: Facts,
-    witnesses: LiveWitnesses,
-    promises: Promises,
+    facts: RunFacts,
+    detectors: Detectors,
+    activity: ClientActivity,
 }
 
 impl Checker {
     /// The header's `guarantee` decides which findings are permitted.
     pub fn new(header: Header) -> Self {
-        Self { facts: Facts::new(header), witnesses: LiveWitnesses::default(), promises: Promises::default() }
+        Self {
+            facts: RunFacts::new(header),
+            detectors: Detectors::default(),
+            activity: ClientActivity::default(),
+        }
     }
 
-    /// Takes the next entry. An error means that the history contradicts its own format.
+    /// Takes the next entry. An error means that the history breaks the rules of the file format.
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
         self.facts.push(entry)?;
-        self.promises.push(&self.facts, entry);
-        self.witnesses.push(&self.facts, entry)
+        self.activity.push(&self.facts, entry);
+        self.detectors.push(&self.facts, entry)
     }
 
     /// Judges all that was pushed. A history that stops short is never a pass.
     pub fn finish(mut self) -> RunResult {
         self.facts.close();
-        let tally = anomalies::judge(&self.facts, self.witnesses);
-        verdict::conclude(self.facts, tally, &self.promises)
+        let judgement = anomalies::judge(&self.facts, self.detectors);
+        verdict::conclude(self.facts, judgement, &self.activity)
     }
 }

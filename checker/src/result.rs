@@ -1,4 +1,4 @@
-//! What the checker concludes. Serialised, this is `result.json`, whose keys are a contract.
+//! What the checker concludes. Serialised, this is `result.json`, whose keys must stay stable.
 
 use std::collections::BTreeMap;
 
@@ -61,7 +61,7 @@ named_enum! {
 }
 
 named_enum! {
-    /// The event that took a record away.
+    /// The event that caused an anomaly.
     #[non_exhaustive]
     pub enum Cause as "cause" {
         UnflushedLeader = "unflushed-leader",
@@ -71,9 +71,9 @@ named_enum! {
         NeverSent = "never-sent",
         /// A late request to a transaction coordinator acted on a later transaction.
         LateRequest = "KAFKA-17754",
-        /// An idempotent producer's first batch was overtaken.
+        /// An idempotent producer's later batch was stored before its first.
         OvertakenFirstBatch = "KAFKA-15591",
-        /// A deposed leader refused a group's offset, and the member went back to the start.
+        /// A former leader rejected a group's offset, and the member went back to the start.
         OffsetReset = "offset-reset",
         NewProducerEpoch = "new-producer-epoch",
         /// librdkafka asked for the start of a log a second time, and went back there.
@@ -137,7 +137,7 @@ pub struct RunResult {
     /// Violations first.
     pub findings: Vec<Finding>,
     pub not_checked: Vec<String>,
-    /// Why the run proves nothing, unless it found a violation all the same.
+    /// Why the run is inconclusive. A violation decides the verdict even if there are such reasons.
     pub inconclusive: Vec<String>,
     pub scenario: Option<String>,
     pub workload: String,
@@ -157,7 +157,7 @@ pub struct RunResult {
     pub interrupted: bool,
     /// From the run's start to its last event; virtual time if it was simulated.
     pub seconds: f64,
-    /// The states of the replication protocol that the run reached, as numbers that mean nothing across releases.
+    /// The states of the replication protocol that the run reached. The numbers can change between releases.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub states: Vec<u32>,
     /// Set for a history from Jepsen or Maelstrom, of whose cluster, seed and faults nothing is known.
@@ -172,7 +172,7 @@ pub struct RunResult {
     pub changes: Vec<Change>,
 }
 
-/// What became of the ids that a service under test had to deliver.
+/// What happened to the ids that a service under test had to deliver.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AppResult {
@@ -180,11 +180,11 @@ pub struct AppResult {
     /// Its topics.
     pub input: Option<String>,
     pub output: Option<String>,
-    /// How many processes it had.
+    /// How many times it was started.
     pub starts: u64,
-    /// The inputs that it was fed once it was at work or, if it has none, the ids in its ledger.
+    /// How many ids it had to deliver: the inputs sent once it was running or, without inputs, the ids in its ledger.
     pub owed: u64,
-    /// Those that had not come out at the end, and are not shown to be lost.
+    /// How many had not come out by the end, without proof that they were lost.
     pub behind: u64,
     pub missing: Vec<String>,
     pub duplicated: Vec<String>,
@@ -209,7 +209,7 @@ impl AppResult {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Imported {
-    /// Of clients, each counted once for its invocation and its completion.
+    /// Client operations. An invocation and its completion count as one.
     pub operations: u64,
     pub keys: u64,
     pub sub_via: Vec<SubVia>,
@@ -253,13 +253,13 @@ pub struct Counts {
     pub read_under_replicated: u64,
     pub leader_changes: u64,
     pub isr_shrinks: u64,
-    /// Elections after which Kafka's design lets committed records be gone, in the run's topics or a coordinator's.
+    /// Elections in which Kafka's design allows committed records to be lost, in the run's topics or internal ones.
     #[serde(default)]
     pub lossy_elections: u64,
     /// Times that a broker of an external cluster stopped answering.
     #[serde(default)]
     pub outages: u64,
-    /// Times that a replica cut its log to match a leader's. Outside the simulator, only those that probes show.
+    /// Times that a replica truncated its log to match a leader's. Outside the simulator, only those that probes show.
     #[serde(default)]
     pub truncations: u64,
     /// Transactions whose commit, or abort, was acknowledged.
@@ -273,10 +273,10 @@ pub struct Counts {
     /// Times that a member of a group was assigned partitions.
     #[serde(default)]
     pub assignments: u64,
-    /// Those that were acknowledged.
+    /// Offset commits that were acknowledged.
     #[serde(default)]
     pub offset_commits: u64,
-    /// Acknowledged records that retention or DeleteRecords removed, and that compaction did.
+    /// Acknowledged records that retention or DeleteRecords removed, and those that compaction removed.
     #[serde(default)]
     pub deleted: u64,
     #[serde(default)]
@@ -311,13 +311,13 @@ pub struct Finding {
     pub cause: Option<Cause>,
     #[serde(default)]
     pub blame: Blame,
-    /// How many separate elections or power losses it comes from, if more than one. The explanation tells of the first.
+    /// How many separate elections or power losses caused it, if more than one. The explanation describes the first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub events: Option<u64>,
     pub explanation: String,
     /// The first few.
     pub examples: Vec<Example>,
-    /// Anomalies that this one fully explains, such as offsets used again after a loss.
+    /// The consequences of this finding: anomalies that it fully explains, such as offsets used again after a loss.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub echoes: BTreeMap<Kind, u64>,
 }

@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{Acks, Ending, FaultKind, Outcome};
 
-use crate::anomalies::Tally;
-use crate::facts::Facts;
+use crate::activity::ClientActivity;
+use crate::anomalies::Judgement;
+use crate::facts::RunFacts;
 use crate::facts::records::NEVER;
 use crate::findings::seconds;
-use crate::promises::Promises;
 use crate::{Counts, Finding, Kind, RunResult, Verdict};
 
 pub const RESULT_FORMAT: u32 = 1;
 pub const NOTHING_ACKNOWLEDGED: &str = "nothing was acknowledged";
 
-pub fn decide(findings: &[Finding], reasons_to_doubt: &[String]) -> Verdict {
+pub fn decide(findings: &[Finding], inconclusive_reasons: &[String]) -> Verdict {
     if findings.iter().any(|finding| !finding.permitted) {
         Verdict::Violation
-    } else if reasons_to_doubt.is_empty() {
+    } else if inconclusive_reasons.is_empty() {
         Verdict::Pass
     } else {
         Verdict::Inconclusive
@@ -25,7 +25,7 @@ pub fn decide(findings: &[Finding], reasons_to_doubt: &[String]) -> Verdict {
 }
 
 impl RunResult {
-    /// Adds a reason, from outside the history, why it proves nothing. A violation stands.
+    /// Adds a reason from outside the history why the run is inconclusive. A violation remains a violation.
     pub fn doubt(&mut self, reason: &str) {
         self.inconclusive.push(reason.to_owned());
         self.verdict = decide(&self.findings, &self.inconclusive);
@@ -33,12 +33,12 @@ impl RunResult {
 }
 
 pub fn conclude(
-    facts: Facts,
-    Tally { findings, mut counts, app, doubts, may_hang }: Tally,
-    promises: &Promises,
+    facts: RunFacts,
+    Judgement { findings, mut counts, app, reasons, may_hang }: Judgement,
+    activity: &ClientActivity,
 ) -> RunResult {
     count_records(&facts, &mut counts);
-    counts.truncations = facts.truncations.count(&facts);
+    counts.truncations = facts.truncation_counter.count(&facts);
     counts.outages = facts.cluster.disturbances.outages;
     let mut faults = BTreeMap::new();
     for fault in facts.cluster.faults.iter().filter(|fault| fault.confirmed != NEVER) {
@@ -47,24 +47,24 @@ pub fn conclude(
     }
     let mut not_checked = not_checked(&facts, &counts, &faults);
     // What ended the run or kept the clients from their work comes first, since it often explains the rest.
-    let mut inconclusive = facts.course.breakdowns.clone();
+    let mut inconclusive = facts.status.fatal_errors.clone();
     if app.is_none() {
-        inconclusive.extend(idle_promises(&facts, &counts, promises));
-        // Kafka's design lets a transaction hang once its state is lost, and all that waits for it.
-        if may_hang { &mut not_checked } else { &mut inconclusive }.extend(promises.stopped_working(&facts));
+        inconclusive.extend(missing_activity(&facts, &counts, activity));
+        // Kafka's design allows a transaction whose state is lost to hang, along with the clients that wait for it.
+        if may_hang { &mut not_checked } else { &mut inconclusive }.extend(activity.stopped_working(&facts));
     }
-    inconclusive.extend(reasons_to_doubt(&facts, &faults));
-    inconclusive.extend(doubts);
+    inconclusive.extend(inconclusive_reasons(&facts, &faults));
+    inconclusive.extend(reasons);
     let is_timeout =
         |finding: &Finding| finding.kind == Kind::NoRecovery && finding.permitted && finding.cause.is_none();
     if inconclusive.is_empty() && findings.iter().any(is_timeout) {
-        inconclusive.push("a committed transaction did not get all its markers in time".to_owned());
+        inconclusive.push("a committed transaction still lacked a marker at the end".to_owned());
     }
     let verdict = decide(&findings, &inconclusive);
     if app.is_none() {
-        not_checked.extend(idle_clients(&facts, &counts));
+        not_checked.extend(unchecked_by_clients(&facts, &counts));
     }
-    let Facts { header, cluster, course, states, .. } = facts;
+    let RunFacts { header, cluster, status, states, .. } = facts;
     RunResult {
         format: RESULT_FORMAT,
         verdict,
@@ -86,17 +86,17 @@ pub fn conclude(
         sandboxed: header.target.sandboxed,
         emulated: header.target.emulated,
         shortened_timeouts: header.target.shortened_timeouts,
-        interrupted: course.ending == Some(Ending::Interrupted),
-        seconds: seconds(course.last_stamp),
+        interrupted: status.ending == Some(Ending::Interrupted),
+        seconds: seconds(status.last_stamp),
         states: states.reached.into_iter().collect(),
         imported: None,
-        client: course.library,
+        client: status.library,
         app,
         changes: cluster.changes.into_vec(),
     }
 }
 
-fn count_records(facts: &Facts, counts: &mut Counts) {
+fn count_records(facts: &RunFacts, counts: &mut Counts) {
     for (_, record) in facts.records.iter() {
         counts.consumed += u64::from(record.consumed);
         let Some(acks) = record.acks() else { continue };
@@ -118,30 +118,29 @@ fn count_records(facts: &Facts, counts: &mut Counts) {
     }
 }
 
-fn idle_faults<'a>(
-    facts: &'a Facts,
+fn missing_faults<'a>(
+    facts: &'a RunFacts,
     applied: &'a BTreeMap<FaultKind, u64>,
 ) -> impl Iterator<Item = &'a FaultKind> {
     facts.header.faults.iter().filter(|kind| !applied.contains_key(kind))
 }
 
-fn reasons_to_doubt(facts: &Facts, faults: &BTreeMap<FaultKind, u64>) -> Vec<String> {
-    let mut reasons = facts.course.setbacks.clone();
-    if facts.course.ending.is_none() {
+fn inconclusive_reasons(facts: &RunFacts, faults: &BTreeMap<FaultKind, u64>) -> Vec<String> {
+    let mut reasons = facts.status.failed_steps.clone();
+    if facts.status.ending.is_none() {
         reasons.push("the history stops before the end of the run".to_owned());
     }
 
     if facts.header.faults_required {
-        reasons.extend(idle_faults(facts, faults).map(|kind| format!("no {kind} fault took effect")));
+        reasons.extend(missing_faults(facts, faults).map(|kind| format!("no {kind} fault took effect")));
     } else if faults.is_empty() && !facts.header.faults.is_empty() {
         reasons.push("no fault took effect".to_owned());
     }
     if facts.header.scenario.is_some() {
         let unconfirmed = facts.cluster.faults.iter().filter(|fault| fault.confirmed == NEVER);
-        reasons.extend(
-            unconfirmed
-                .map(|fault| format!("the scenario's {} on {:?} had no effect", fault.kind, fault.nodes)),
-        );
+        reasons.extend(unconfirmed.map(|fault| {
+            format!("the scenario's {} fault on nodes {:?} had no effect", fault.kind, fault.nodes)
+        }));
     }
     let read = facts.partitions.values().filter(|known| known.log.final_log().is_some()).count();
     let partitions = facts.header.topic.partitions;
@@ -151,38 +150,38 @@ fn reasons_to_doubt(facts: &Facts, faults: &BTreeMap<FaultKind, u64>) -> Vec<Str
     reasons
 }
 
-/// What the clients set out to test, and never got to.
-fn idle_promises(facts: &Facts, counts: &Counts, promises: &Promises) -> Vec<String> {
+/// The work that the clients should have done and did not, as reasons for an inconclusive run.
+fn missing_activity(facts: &RunFacts, counts: &Counts, activity: &ClientActivity) -> Vec<String> {
     let mut reasons = Vec::new();
     if counts.acknowledged == 0 {
-        reasons.push(format!("{NOTHING_ACKNOWLEDGED}{}", promises.errors_of_producers()));
+        reasons.push(format!("{NOTHING_ACKNOWLEDGED}{}", activity.errors_of_producers()));
     }
-    reasons.extend(promises.never_kept(facts, counts));
+    reasons.extend(activity.never_succeeded(facts, counts));
     let was_read_back = facts.partitions.values().all(|known| known.log.final_log().is_some());
     let transforms = !facts.transactions.outputs.is_empty();
     if transforms && was_read_back && counts.transformed == 0 && !every_output_was_lost(facts, counts) {
-        reasons.push("no input got its output".to_owned());
+        reasons.push("no input has a committed output".to_owned());
     }
-    reasons.extend(promises.stopped_writing(facts));
-    reasons.extend(promises.lost_readers(facts));
+    reasons.extend(activity.stopped_writing(facts));
+    reasons.extend(activity.stopped_reading(facts));
     reasons
 }
 
 /// Consumers were given outputs, and the final log has none. That loss is a finding of its own.
-fn every_output_was_lost(facts: &Facts, counts: &Counts) -> bool {
+fn every_output_was_lost(facts: &RunFacts, counts: &Counts) -> bool {
     counts.transformed == 0
         && counts.lost_committed > 0
         && facts.transactions.outputs.iter().any(|(id, _)| facts.records[*id].consumed)
 }
 
-fn not_checked(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>) -> Vec<String> {
-    let course = &facts.course;
-    let mut gaps = course.not_checked.clone();
+fn not_checked(facts: &RunFacts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>) -> Vec<String> {
+    let status = &facts.status;
+    let mut gaps = status.not_checked.clone();
     if !facts.header.faults_required {
-        gaps.extend(idle_faults(facts, faults).map(|kind| format!("{kind}: no such fault took effect")));
+        gaps.extend(missing_faults(facts, faults).map(|kind| format!("{kind}: no such fault took effect")));
     }
     let topics = || facts.cluster.settings.subtopics.values();
-    // An external cluster's retention is its owner's, and only that workload sets out to test it.
+    // An external cluster's retention settings are its owner's, and only the `retention` workload aims to test them.
     let tests_retention = !facts.header.target.external || facts.header.workload == "retention";
     let has_limits = topics().any(|topic| topic.retention_ms.or(topic.retention_bytes).is_some());
     if tests_retention && has_limits && counts.deleted == 0 {
@@ -197,15 +196,16 @@ fn not_checked(facts: &Facts, counts: &Counts, faults: &BTreeMap<FaultKind, u64>
     gaps
 }
 
-/// What the run's own clients left unchecked.
-fn idle_clients(facts: &Facts, counts: &Counts) -> Vec<String> {
-    let (course, mut gaps) = (&facts.course, Vec::new());
-    if counts.consumed > 0 && course.library.is_some() && !course.knows_who_served {
-        gaps.push("whether a broker contradicts its own high watermark: this client does not tell who served a record".to_owned());
+/// The checks that could not be made for lack of client activity.
+fn unchecked_by_clients(facts: &RunFacts, counts: &Counts) -> Vec<String> {
+    let (status, mut gaps) = (&facts.status, Vec::new());
+    if counts.consumed > 0 && status.library.is_some() && !status.knows_who_served {
+        let why = "this client does not report which broker served a record";
+        gaps.push(format!("whether a broker contradicts its own high watermark: {why}"));
     }
     if counts.consumed == 0 {
         gaps.push("above-high-watermark and lost-read: no consumer was given a record".to_owned());
-    } else if !course.was_probed {
+    } else if !status.was_probed {
         gaps.push("above-high-watermark: no probe was answered".to_owned());
     }
     if counts.acknowledged > 0 {

@@ -1,4 +1,4 @@
-//! What a detector reports: one thing that went wrong, whom it concerns, and the events that show it.
+//! What a detector reports: one thing that went wrong, and the details that the permission rules need about it.
 
 use std::ops::Range;
 
@@ -15,7 +15,7 @@ pub struct Anomaly<'a> {
     pub what: &'static str,
     pub partition: Option<Partition>,
     pub subject: Subject<'a>,
-    /// Given where several copies of one record can show it. The record is then counted once.
+    /// Set if several copies of one record can show the anomaly, so that the record is counted once.
     pub copy_of: Option<RecordId>,
 }
 
@@ -29,35 +29,36 @@ impl<'a> Anomaly<'a> {
     }
 }
 
-/// A transaction is named by its place among all of them.
+/// What an anomaly is about. A `transaction` is an index into `Transactions::all`.
 pub enum Subject<'a> {
-    /// Brokers' own answers show it.
+    /// The brokers' own responses prove it.
     Brokers,
-    /// It rests on what a client library reported.
+    /// Only a client library's reports show it.
     Reports,
     /// A record sent with acks=0 that nobody read, and that is not in the final log.
     Unsent,
-    /// The record is stored at both ends of `between`. With `overtaken_by`, that later record is at the first.
+    /// A duplicate: the record is stored at both ends of `between`. With `overtaken_by`, a reordering: that record was
+    /// sent later, but is stored at `between.start`.
     Resend {
         record: RecordId,
         overtaken_by: Option<RecordId>,
         between: Range<Offset>,
     },
     Jump(&'a Jump),
-    /// A group went on past this record. Its offsets had last been reset by that call.
+    /// A group skipped this record. `reset` is the last call that reset the group's offsets.
     GroupGap {
         skipped: (Offset, RecordId),
-        /// When the group last got further, or the member was opened.
+        /// When the group last made progress or the member was opened, whichever is later.
         since: Stamp,
         at: Stamp,
         reset: Option<Call>,
     },
-    /// A coordinator showed another offset than `expected` had committed.
+    /// A coordinator returned an offset other than the one that `expected` had committed.
     GroupOffset {
         expected: Option<Call>,
-        /// When it was last asked and showed that one.
+        /// When the coordinator last returned the expected offset.
         last_shown: Option<Stamp>,
-        /// The earlier commits of the offset that it showed now. None if it showed no offset.
+        /// The earlier commits of the offset that it returned instead. None if it returned no offset.
         earlier: Option<Vec<Call>>,
         at: Stamp,
     },
@@ -74,34 +75,35 @@ pub enum Subject<'a> {
         at: Stamp,
     },
     Deletion(Deletion),
-    /// The markers are not what its producer asked for. An end of one of these kinds, a commit if true, would do that.
+    /// The markers are not what the producer asked for. `early_ends` lists the premature EndTxn requests that would
+    /// explain them: true for a commit, false for an abort.
     Markers {
         transaction: usize,
         early_ends: &'static [bool],
     },
-    /// It has no marker on a partition.
+    /// The transaction has no marker on one of its partitions.
     Hanging {
         transaction: usize,
     },
-    /// A read_committed consumer was given this record of it.
+    /// A read_committed consumer was given this record of the transaction.
     TransactionRead {
         transaction: usize,
         record: RecordId,
         at: Stamp,
     },
-    /// This input has too many committed outputs, or none. `last_in_row` is the transaction of the first output of the
-    /// last of the neighbouring inputs that went the same way.
+    /// This input has too many committed outputs, or none. Consecutive inputs often go wrong together: `last_in_row` is
+    /// the transaction that wrote the first output of the last input in that row.
     Output {
         input: RecordId,
         offset: Offset,
         outputs: &'a [RecordId],
         last_in_row: Option<usize>,
     },
-    /// A service lost or repeated an id that it was fed, or had confirmed, at that stamp.
+    /// A service lost or repeated an id that it had been sent, or had confirmed, at `since`.
     Service {
         expect: Expectation,
         since: Stamp,
-        /// By then it had happened.
+        /// The loss or repeat had happened by this time.
         until: Stamp,
         input_offset: Option<Offset>,
         advice: &'static str,
@@ -114,7 +116,7 @@ pub enum Subject<'a> {
         again: Stamp,
         lock: Stamp,
     },
-    /// It passed a record, of which `deliveries_left` remained at the start of `during`.
+    /// A share group skipped a record that had `deliveries_left` deliveries left at the start of `during`.
     Dropped {
         record: RecordId,
         offset: Offset,
@@ -123,7 +125,7 @@ pub enum Subject<'a> {
         members: usize,
         departures: usize,
     },
-    /// A node ended by itself.
+    /// A node exited by itself.
     Exit {
         timed_out_under_fault: bool,
         had_full_disk: bool,
@@ -133,7 +135,7 @@ pub enum Subject<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct PolledRecord {
     pub offset: Offset,
     pub record: RecordId,
     pub epoch: Option<Epoch>,
@@ -145,12 +147,12 @@ pub struct Jump {
     pub client: ClientId,
     pub partition: Partition,
     /// None at a consumer's first record, which should be the partition's first.
-    pub from: Option<Place>,
-    pub to: Place,
+    pub from: Option<PolledRecord>,
+    pub to: PolledRecord,
     pub at: Stamp,
-    /// When it was first given a record, or last went back or over records that may be deleted.
+    /// When the consumer got its first record, or last went back or skipped records that may have been deleted.
     pub last_moved: Stamp,
-    /// The first record that it passed over, if it went forward.
+    /// The first record that the consumer skipped, if it jumped forward.
     pub skipped: Option<(Offset, RecordId)>,
 }
 

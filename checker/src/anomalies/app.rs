@@ -1,14 +1,14 @@
 //! `missing-output` and `duplicate-output` of a service under test.
 //!
-//! An input is missing only once the service has shown that it will not come: a process that was started after the
-//! input was fed has got past it in its partition, and has then fallen idle. Short of that, the service is behind.
+//! An input counts as missing only once it is clear that it will never come out: a process that started after the input
+//! was sent has moved past it in its partition, and has then gone idle. Until then, the service is only behind.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{Entry, Event, Offset, Partition, Stamp};
 
 use super::{Anomaly, Subject};
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::facts::records::{NEVER, Record};
 use crate::findings::time;
 use crate::permissions::Judge;
@@ -16,21 +16,21 @@ use crate::{AppResult, Example, Kind};
 
 const SKIPPED: &str = "A service loses inputs if it commits their offsets before its work on them is safe, if it \
     ignores a failed send, or if it starts at the end of a partition when it finds no offset.";
-const UNSENT: &str = "A producer loses records if it does not wait for each acknowledgement and check it, or if it \
-    writes with less than acks=all.";
-const REPEATED: &str = "A service repeats what it did after its last commit, and a producer without idempotence what it \
-    sends again.";
+const UNSENT: &str = "A producer loses records unless it writes with acks=all, waits for each acknowledgement and \
+    checks it.";
+const REPEATED: &str = "After a crash, a service repeats the work done since its last offset commit. A producer \
+    without idempotence also duplicates the records that it retries.";
 
 #[derive(Default)]
 pub struct App {
     result: Option<AppResult>,
     ready: Option<Stamp>,
     last_start: Stamp,
-    /// Its last process has fallen idle.
+    /// The service's latest process has gone idle.
     is_idle: bool,
-    /// Each id in its ledger: when it first came, and how often.
+    /// For each id in the service's ledger: when it first appeared, and how many times.
     confirmed: BTreeMap<String, (Stamp, u64)>,
-    /// When each id last came again.
+    /// When each id was last repeated.
     repeated_at: BTreeMap<String, Stamp>,
     last_confirmed: Stamp,
     /// Where each id is in the output topic.
@@ -39,10 +39,10 @@ pub struct App {
     open: BTreeSet<String>,
 }
 
-/// What is wrong with one id.
-struct Wrong {
+/// An id that is missing or duplicated.
+struct WrongId {
     id: String,
-    /// When it was fed or confirmed.
+    /// When it was sent to the service, or confirmed by it.
     since: Stamp,
     example: Example,
 }
@@ -79,7 +79,7 @@ impl App {
         }
     }
 
-    pub fn find(&self, facts: &Facts, judge: &mut Judge) -> Option<AppResult> {
+    pub fn find(&self, facts: &RunFacts, judge: &mut Judge) -> Option<AppResult> {
         let mut result = self.result.clone()?;
         let was_read = facts.partitions.values().filter(|known| known.log.final_start() == Some(0)).count();
         if was_read < facts.header.topic.partitions as usize {
@@ -92,7 +92,7 @@ impl App {
         let (lost, why_lost) = match (&result.input, &result.output) {
             (Some(_), Some(_)) => ("Inputs never reached the output topic.", SKIPPED),
             (Some(_), None) => ("Inputs were never handled.", SKIPPED),
-            (None, _) => ("Ids that the service had confirmed are not in the output topic.", UNSENT),
+            (None, _) => ("Ids in the service's ledger are not in the output topic.", UNSENT),
         };
         let repeated = match (&result.input, &result.output) {
             (Some(_), None) => "Inputs were handled more than once.",
@@ -100,7 +100,7 @@ impl App {
         };
         let (expect, has_input, has_output) =
             (result.expect, result.input.is_some(), result.output.is_some());
-        let mut report = |kind, what, advice, Wrong { id, since, example }| {
+        let mut report = |kind, what, advice, WrongId { id, since, example }| {
             let subject = Subject::Service {
                 expect,
                 since,
@@ -121,16 +121,16 @@ impl App {
         Some(result)
     }
 
-    /// Why the run proves nothing, if so.
-    pub fn doubt(&self, facts: &Facts, result: &AppResult) -> Option<String> {
+    /// Why the run is inconclusive, if it is.
+    pub fn inconclusive_reason(&self, facts: &RunFacts, result: &AppResult) -> Option<String> {
         if result.owed == 0 {
             return Some("no id was checked".to_owned());
         }
         if result.input.is_some() {
             return (result.behind > 0).then(|| {
                 format!(
-                    "the service was still {} inputs behind at the end, which is no loss; --app-timeout gives it \
-                     longer, and --rate less to do",
+                    "the service was still {} inputs behind at the end, so they may be late and not lost; raise \
+                        --app-timeout or lower --rate",
                     result.behind
                 )
             });
@@ -138,8 +138,7 @@ impl App {
         let last_fault = facts.cluster.faults.nearest(NEVER).map(|fault| fault.began);
         if self.last_confirmed < last_fault.or(self.ready).unwrap_or(NEVER) {
             return Some(
-                "the service had stopped confirming ids before the end, so not every fault met it at work"
-                    .to_owned(),
+                "the service stopped confirming ids early, so the last faults tested nothing".to_owned(),
             );
         }
         let is_short = |(id, (_, count)): &(&String, &(Stamp, u64))| {
@@ -154,7 +153,7 @@ impl App {
         })
     }
 
-    fn of_inputs(&self, facts: &Facts, result: &mut AppResult) -> (Vec<Wrong>, Vec<Wrong>) {
+    fn of_inputs(&self, facts: &RunFacts, result: &mut AppResult) -> (Vec<WrongId>, Vec<WrongId>) {
         let copies = |record: &Record| match (&result.output, record.value.to_string()) {
             (Some(_), id) => self.outputs.get(&id).map_or(0, Vec::len) as u64,
             (None, id) => self.confirmed.get(&id).map_or(0, |(_, count)| *count),
@@ -169,13 +168,13 @@ impl App {
             let passed = inputs.iter().rfind(|(_, record)| is_recent(record) && copies(record) > 0);
             let passed = passed.filter(|_| self.is_idle).map(|(offset, _)| *offset);
             for (offset, record) in inputs {
-                let wrong = |detail| Wrong {
+                let wrong = |detail| WrongId {
                     id: record.value.to_string(),
                     since: record.sent_at,
                     example: Example::at(*partition, offset, record.value, detail),
                 };
-                let fed =
-                    || format!("fed at {}{}", time(record.sent_at), nearest_fault(facts, record.sent_at));
+                let sent =
+                    || format!("sent at {}{}", time(record.sent_at), nearest_fault(facts, record.sent_at));
                 let is_passed = || {
                     Some(offset) < passed
                         && !is_recent(record)
@@ -183,13 +182,12 @@ impl App {
                 };
                 match copies(record) {
                     1 => {}
-                    0 if is_passed() => {
-                        missing.push(wrong(format!("{}; later inputs came out, and it never did", fed())))
-                    }
+                    0 if is_passed() => missing
+                        .push(wrong(format!("{}; later inputs were processed, but it never was", sent()))),
                     // It may have been stored only after the service had stopped.
                     0 if !record.is_acknowledged() => continue,
                     0 => behind += 1,
-                    count => duplicated.push(wrong(format!("{}; it came out {count} times", fed()))),
+                    count => duplicated.push(wrong(format!("{}; it was processed {count} times", sent()))),
                 }
                 owed += 1;
             }
@@ -198,7 +196,7 @@ impl App {
         (missing, duplicated)
     }
 
-    fn of_ledger(&self, facts: &Facts, result: &mut AppResult) -> (Vec<Wrong>, Vec<Wrong>) {
+    fn of_ledger(&self, facts: &RunFacts, result: &mut AppResult) -> (Vec<WrongId>, Vec<WrongId>) {
         result.owed = self.confirmed.len() as u64;
         let mut absent: Vec<_> = self
             .confirmed
@@ -208,7 +206,7 @@ impl App {
         absent.sort_by_key(|(_, (at, _))| *at);
         let missing = absent.into_iter().map(|(id, (at, _))| {
             let detail = format!("id {id:?} was confirmed at {}{}", time(*at), nearest_fault(facts, *at));
-            Wrong { id: id.clone(), since: *at, example: Example { detail, ..Example::default() } }
+            WrongId { id: id.clone(), since: *at, example: Example { detail, ..Example::default() } }
         });
         // A service that confirms an id twice may mean two records.
         let is_repeated = |(id, places): &(&String, &Vec<_>)| {
@@ -217,17 +215,14 @@ impl App {
         let duplicated = self.outputs.iter().filter(is_repeated).map(|(id, places)| {
             let ((partition, offset), detail) =
                 (places[1], format!("id {id:?} is there {} times", places.len()));
-            let example =
-                Example { partition: Some(partition), offset: Some(offset), detail, ..Example::default() };
-            Wrong { id: id.clone(), since: self.confirmed.get(id).map_or(0, |(at, _)| *at), example }
+            let example = Example::in_partition(partition, Some(offset), detail);
+            WrongId { id: id.clone(), since: self.confirmed.get(id).map_or(0, |(at, _)| *at), example }
         });
         (missing.collect(), duplicated.collect())
     }
 }
 
-fn nearest_fault(facts: &Facts, at: Stamp) -> String {
+fn nearest_fault(facts: &RunFacts, at: Stamp) -> String {
     let fault = facts.cluster.faults.nearest(at);
-    fault.map_or(String::new(), |fault| {
-        format!(", nearest to the {} fault at {}", fault.kind, time(fault.began))
-    })
+    fault.map_or(String::new(), |fault| format!(" (nearest fault: {} at {})", fault.kind, time(fault.began)))
 }

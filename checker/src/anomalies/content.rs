@@ -1,17 +1,17 @@
-//! `corrupt-record`, `phantom-read`, `G1a` and `replica-divergence`: a log holds what it should not.
+//! `corrupt-record`, `phantom-read`, `G1a` and `replica-divergence`: a log contains something that it should not.
 
 use std::collections::BTreeSet;
 
 use highwater_history::{Entry, Event, NodeId, Offset, Outcome, Partition};
 
 use super::{Anomaly, Subject};
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::facts::log::{Replica, Stored};
 use crate::facts::records::{NOWHERE, Record, RecordId};
 use crate::permissions::Judge;
 use crate::{Example, Kind};
 
-const CORRUPT: &str = "A reader was given bytes that are not what any producer wrote.";
+const CORRUPT: &str = "A reader was given bytes that no producer wrote.";
 const DIVERGED: &str = "In-sync replicas hold different records below the high watermark, so what a consumer reads \
     depends on which one leads.";
 
@@ -23,25 +23,26 @@ impl CorruptReads {
         let Event::Corrupt { partition, offset, broker, problem } = &entry.event else { return };
         let from = broker.map(|node| format!(" (from broker {node})")).unwrap_or_default();
         let detail = format!("{problem}{from}");
-        let example = Example { partition: Some(*partition), offset: *offset, detail, ..Example::default() };
+        let example = Example::in_partition(*partition, *offset, detail);
         self.0.push((*partition, example));
     }
 }
 
-pub fn find(facts: &Facts, corrupt_reads: CorruptReads, judge: &mut Judge) {
+pub fn find(facts: &RunFacts, corrupt_reads: CorruptReads, judge: &mut Judge) {
     for (partition, example) in corrupt_reads.0 {
         judge.report(Anomaly::new(Kind::CorruptRecord, CORRUPT, partition, Subject::Reports), || example);
     }
-    // Every copy is looked up, and this fits the processor's cache far better than the records do.
-    let home = |record: &Record| if record.outcome == Outcome::Failed { NOWHERE } else { record.partition };
-    let homes: Vec<Partition> = facts.records.iter().map(|(_, record)| home(record)).collect();
+    // Every copy is looked up, and this compact list fits the CPU cache far better than the records do.
+    let destination =
+        |record: &Record| if record.outcome == Outcome::Failed { NOWHERE } else { record.partition };
+    let destinations: Vec<Partition> = facts.records.iter().map(|(_, record)| destination(record)).collect();
     for (partition, known) in &facts.partitions {
         let read = known.log.reads().map(|(offset, read)| (offset, read.record));
         let stored = known.log.replicas.values().flat_map(|replica| replica.records.iter());
-        let illegitimate = |(_, id): &(Offset, RecordId)| homes[id.0 as usize] != *partition;
+        let is_unexpected = |(_, id): &(Offset, RecordId)| destinations[id.0 as usize] != *partition;
         let copies = read.chain(stored.map(|(offset, stored)| (offset, stored.record)));
-        for (offset, id) in copies.filter(illegitimate).collect::<BTreeSet<_>>() {
-            report_illegitimate(facts, judge, *partition, offset, id);
+        for (offset, id) in copies.filter(is_unexpected).collect::<BTreeSet<_>>() {
+            report_unexpected(facts, judge, *partition, offset, id);
         }
         if let Some(leader) = known.log.final_log() {
             for (node, replica) in known.log.replicas.iter().filter(|(node, _)| **node != leader.0) {
@@ -51,7 +52,13 @@ pub fn find(facts: &Facts, corrupt_reads: CorruptReads, judge: &mut Judge) {
     }
 }
 
-fn report_illegitimate(facts: &Facts, judge: &mut Judge, partition: Partition, offset: Offset, id: RecordId) {
+fn report_unexpected(
+    facts: &RunFacts,
+    judge: &mut Judge,
+    partition: Partition,
+    offset: Offset,
+    id: RecordId,
+) {
     let record = &facts.records[id];
     let phantom = "A partition holds records that no producer had sent to it.";
     let (kind, explanation, detail) = if record.producer.is_none() {
@@ -62,7 +69,7 @@ fn report_illegitimate(facts: &Facts, judge: &mut Judge, partition: Partition, o
         (
             Kind::AbortedRead,
             "A partition holds records whose send had definitely failed.",
-            "failed".to_owned(),
+            "its send failed".to_owned(),
         )
     };
     judge.report(Anomaly::new(kind, explanation, partition, Subject::Reports).of_copy(id), || {
@@ -71,14 +78,14 @@ fn report_illegitimate(facts: &Facts, judge: &mut Judge, partition: Partition, o
 }
 
 fn report_divergence(
-    facts: &Facts,
+    facts: &RunFacts,
     judge: &mut Judge,
     partition: Partition,
     (leader, leaders): (NodeId, &Replica),
     (follower, followers): (NodeId, &Replica),
 ) {
     let (Some(ours), Some(theirs)) = (&leaders.offsets, &followers.offsets) else { return };
-    // An in-sync follower must have all that the leader has committed, but for what it may have deleted.
+    // An in-sync follower must have everything that the leader has committed, except what it may have deleted.
     let is_in_sync =
         facts.cluster.leadership(partition).latest().is_none_or(|state| state.isr.contains(&follower));
     let start = if is_in_sync && !facts.cluster.settings.may_delete {
@@ -101,22 +108,17 @@ fn report_divergence(
     for (offset, ours, theirs) in
         on_leader.chain(only_on_follower.map(|(offset, stored)| (offset, None, Some(stored))))
     {
-        // Each replica compacts its log in its own time.
+        // Each replica compacts its log on its own schedule.
         let is_compacted =
             || ours.xor(theirs).is_some_and(|stored| facts.may_be_compacted(stored.record, offset));
         if ours != theirs && shared.contains(&offset) && !is_compacted() {
             let detail = || {
                 format!("leader {leader} has {}, broker {follower} has {}", describe(ours), describe(theirs))
             };
-            judge.report(
-                Anomaly::new(Kind::ReplicaDivergence, DIVERGED, partition, Subject::Brokers),
-                || Example {
-                    partition: Some(partition),
-                    offset: Some(offset),
-                    detail: detail(),
-                    ..Example::default()
-                },
-            );
+            judge
+                .report(Anomaly::new(Kind::ReplicaDivergence, DIVERGED, partition, Subject::Brokers), || {
+                    Example::in_partition(partition, Some(offset), detail())
+                });
         }
     }
 }

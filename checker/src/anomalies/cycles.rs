@@ -1,28 +1,28 @@
-//! Highwater's own sends and polls as a dependency graph, with the final log as the order of versions.
+//! Highwater's own sends and polls as a dependency graph, ordered by the final log.
 //!
-//! A record that was sent again can be stored twice, and one that was cut can come back at the same offset. So
-//! each stored copy is a send of its own, and an acknowledgement or a read counts only for the very copy that it
-//! was about. What remains cannot form a cycle in any log that grows at its end, so no cycle is permitted.
+//! A retried record can be stored twice, and a truncated one can come back at the same offset. So each stored copy is
+//! treated as a separate send, and an acknowledgement or a read counts only for the copy that it was about. An
+//! append-only log cannot then produce a cycle, so no cycle is permitted.
 
 use highwater_history::{Offset, Partition, Stamp};
 
 use crate::Edge;
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::facts::log::Stored;
 use crate::findings::time;
 use crate::graph::{Dependencies, Lifetime};
 use crate::permissions::Judge;
 
-pub fn find(facts: &Facts, judge: &mut Judge) {
+pub fn find(facts: &RunFacts, judge: &mut Judge) {
     judge.report_cycles(&FinalLogs(facts), false);
 }
 
-struct FinalLogs<'a>(&'a Facts);
+struct FinalLogs<'a>(&'a RunFacts);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Op {
-    /// A moment within its lifetime. For a send, the earliest at which the log can have reached its offset, so
-    /// that a correct log has no backward edge at all.
+    /// A time within the operation's lifetime. For a send, this is the earliest time at which the log may have reached
+    /// its offset, so that a correct log has no backward edges.
     at: Stamp,
     partition: Partition,
     /// None for a poll.
@@ -34,20 +34,20 @@ impl FinalLogs<'_> {
         self.0.partitions[&op.partition].log.final_log()?.1.records.get(op.stored_at?).copied()
     }
 
-    /// Without a fault or an election, nothing can have been cut and written again.
+    /// Without a fault or an election, nothing can have been truncated and written again.
     fn undisturbed(&self, partition: Partition) -> bool {
         self.0.cluster.faults.iter().next().is_none()
             && self.0.cluster.disturbances.outages == 0
             && self.0.cluster.leadership(partition).leader_changes == 0
     }
 
-    /// When this very copy was acknowledged.
+    /// When this copy, rather than another copy of the record, was acknowledged.
     fn acknowledged_at(&self, offset: Offset, stored: Stored) -> Option<Stamp> {
         let record = &self.0.records[stored.record];
         let leadership = self.0.cluster.leadership(record.partition);
         let of_its_epoch = || {
-            let mut authors = leadership.possible_authors(record.broker, record.sent_at, record.delivered_at);
-            let only = authors.next().filter(|_| authors.next().is_none());
+            let mut writers = leadership.possible_writers(record.broker, record.sent_at, record.delivered_at);
+            let only = writers.next().filter(|_| writers.next().is_none());
             only.zip(stored.epoch).is_some_and(|(term, epoch)| term.epochs == (epoch..=epoch))
         };
         (record.acknowledged_offset() == Some(offset)
@@ -59,7 +59,7 @@ impl FinalLogs<'_> {
 impl Dependencies for FinalLogs<'_> {
     type Op = Op;
 
-    /// Only a copy's first reader is kept. A cycle through a later one passes through the first as well.
+    /// Only a copy's first read gets an edge: any cycle through a later read also runs through the first.
     fn data_edges(&self, mut visit: impl FnMut(Op, Op, Edge)) {
         for (&partition, known) in &self.0.partitions {
             let Some((_, replica)) = known.log.final_log() else { continue };

@@ -1,26 +1,28 @@
-//! `early-deletion`: a log starts above records that nothing allows to be removed.
+//! `early-deletion`: the log start offset has moved past records that should still be there.
 
 use std::collections::BTreeMap;
 
 use highwater_history::{Entry, Event, NodeId, Offset, Partition};
 
 use super::{Anomaly, Subject};
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::facts::cleanup::Deletion;
 use crate::findings::time;
 use crate::permissions::Judge;
 use crate::{Counts, Example, Kind};
 
-const EARLY: &str = "Records were deleted that were within retention.ms and retention.bytes, and that no DeleteRecords named.";
+const EARLY: &str = "Records were deleted although they were within retention.ms and retention.bytes, and no \
+    DeleteRecords request covered them.";
 
 #[derive(Default)]
 pub struct Deletions {
-    /// Each start that seemed too high when it was first seen, and on whom. A change of settings can be seen later.
+    /// Each log start offset that looked too high when first seen, with the broker that reported it. It is judged again
+    /// at the end, because the settings change that allows it may be seen later.
     suspect: BTreeMap<(Partition, Offset), (Deletion, NodeId)>,
 }
 
 impl Deletions {
-    pub fn push(&mut self, facts: &Facts, entry: &Entry) {
+    pub fn push(&mut self, facts: &RunFacts, entry: &Entry) {
         let mut check = |node: NodeId, partition: Partition, start: Offset| {
             let deletion = facts.cleanup.deletion(facts, partition, start, entry.t);
             if let Some(deletion) = deletion.filter(|it| !it.is_allowed(facts)) {
@@ -36,22 +38,17 @@ impl Deletions {
         }
     }
 
-    /// Returns why the run proves nothing, if so.
-    pub fn find(&self, facts: &Facts, judge: &mut Judge, counts: &mut Counts) -> Option<String> {
+    /// Returns why the run is inconclusive, if it is.
+    pub fn find(&self, facts: &RunFacts, judge: &mut Judge, counts: &mut Counts) -> Option<String> {
         for (&(partition, start), (deletion, node)) in &self.suspect {
             let took_own_records =
                 facts.cleanup.first_acknowledged(partition).is_some_and(|first| first < start);
             if took_own_records && !deletion.is_allowed(facts) {
                 let detail =
-                    format!("broker {node} said at {} that the log starts there", time(deletion.seen_at));
+                    format!("broker {node} reported this log start offset at {}", time(deletion.seen_at));
                 judge.report(
                     Anomaly::new(Kind::EarlyDeletion, EARLY, partition, Subject::Deletion(*deletion)),
-                    || Example {
-                        partition: Some(partition),
-                        offset: Some(start),
-                        detail,
-                        ..Example::default()
-                    },
+                    || Example::in_partition(partition, Some(start), detail),
                 );
             }
         }
@@ -59,7 +56,7 @@ impl Deletions {
     }
 }
 
-fn count_removed(facts: &Facts, counts: &mut Counts) -> Option<String> {
+fn count_removed(facts: &RunFacts, counts: &mut Counts) -> Option<String> {
     let (settings, mut unjudged) = (&facts.cluster.settings, 0);
     let may_remove = settings.may_delete || settings.may_compact;
     for (id, record) in facts.records.iter().filter(|(_, record)| may_remove && record.final_copies == 0) {
@@ -72,6 +69,7 @@ fn count_removed(facts: &Facts, counts: &mut Counts) -> Option<String> {
         }
     }
     (unjudged > 0).then(|| {
-        format!("compaction was turned on during the run, so {unjudged} missing records cannot be told from lost ones")
+        format!("compaction was turned on during the run, so {unjudged} missing records may have been either compacted \
+            or lost")
     })
 }

@@ -1,8 +1,8 @@
 //! `end-offset-regressed`: the latest offset that leaders report went back.
 //!
-//! An isolated old leader keeps answering, so two answers are compared only if the second was asked for after the
-//! first returned, in a later leader epoch or from the same node. (A broker on shared storage may let every node
-//! answer in one epoch.)
+//! An isolated old leader keeps answering. So two responses are compared only if the second request was sent after the
+//! first response arrived, and the second comes from a later leader epoch or from the same node. (On shared storage,
+//! every node may answer in the same epoch.)
 
 use std::collections::BTreeMap;
 
@@ -51,17 +51,18 @@ impl EndOffsets {
                 let Answer { node, epoch, offset, answered } = answer;
                 format!("{offset} from broker {node} in epoch {epoch} at {}", time(*answered))
             };
-            let what = "The latest offset that a partition's leader reports went back.";
+            let what = "The latest offset that a partition's leader reports went backwards.";
             let subject = Subject::EndOffset {
                 earlier: earlier.offset,
                 epochs: (earlier.epoch, later.epoch),
                 at: later.answered,
             };
-            judge.report(Anomaly::new(Kind::EndOffsetRegressed, what, *partition, subject), || Example {
-                partition: Some(*partition),
-                offset: Some(later.offset),
-                detail: format!("{}, then {}", describe(earlier), describe(later)),
-                ..Example::default()
+            judge.report(Anomaly::new(Kind::EndOffsetRegressed, what, *partition, subject), || {
+                Example::in_partition(
+                    *partition,
+                    Some(later.offset),
+                    format!("{}, then {}", describe(earlier), describe(later)),
+                )
             });
         }
     }

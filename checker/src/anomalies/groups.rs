@@ -1,18 +1,18 @@
 //! `group-offset-lost`, and `poll-skip` by a whole group.
 //!
-//! A group's offset in a partition is a register. An answer may show the latest commit that had been acknowledged
-//! when the question was put, or any that can have taken effect after that one.
+//! A group's offset in a partition behaves like a register. OffsetFetch may return the latest commit that had been
+//! acknowledged when the request was sent, or any commit that may have taken effect after that one.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use highwater_history::{ClientId, Coordinated, Entry, Event, NodeId, Offset, Partition, Stamp};
 
-use super::{Anomaly, Subject, first_passed_over};
+use super::{Anomaly, Subject, first_skipped};
 use crate::cluster::leadership::SEARCH_LIMIT;
 use crate::facts::clients::Call;
 use crate::facts::records::NEVER;
-use crate::facts::{Facts, InvalidHistory};
+use crate::facts::{InvalidHistory, RunFacts};
 use crate::findings::time;
 use crate::permissions::Judge;
 use crate::{Counts, Example, Kind};
@@ -20,9 +20,9 @@ use crate::{Counts, Example, Kind};
 #[derive(Default)]
 pub struct Groups {
     commits: Vec<Call>,
-    /// Each client's latest commit, and while it awaits an answer its group and offsets.
+    /// Each client's latest commit, with its group and offsets while it awaits a response.
     latest: BTreeMap<ClientId, (usize, Option<Awaited>)>,
-    registers: BTreeMap<String, BTreeMap<Partition, Register>>,
+    registers: BTreeMap<String, BTreeMap<Partition, OffsetRegister>>,
     assignments: u64,
 }
 
@@ -32,17 +32,18 @@ struct Awaited {
     reset: bool,
 }
 
-/// One group in one partition.
+/// One group's committed offset in one partition.
 #[derive(Default)]
-struct Register {
+struct OffsetRegister {
     by_offset: BTreeMap<Offset, Vec<usize>>,
-    /// When each commit was acknowledged, with the one that began last of it and all before, and that one's offset.
+    /// One entry for each acknowledgement: its time, then the index and offset of the newest commit acknowledged so
+    /// far. The newest is the one that began last.
     acknowledged: Vec<(Stamp, usize, Offset)>,
     answers: Vec<Answer>,
-    /// The latest commit that an answer has shown, with when that was asked for, and the latest reset.
+    /// The latest commit that OffsetFetch has returned, and when that request was sent.
     shown: Option<(usize, Stamp)>,
     reset: Option<usize>,
-    /// Members have been given all that is below this, since the last reset.
+    /// Since the last reset, members have been given every record below this offset.
     covered: Offset,
     covered_at: Stamp,
     gaps: Vec<Gap>,
@@ -53,7 +54,7 @@ struct Answer {
     asked: Stamp,
     answered: Stamp,
     offset: Offset,
-    /// The latest commit that an earlier answer had shown.
+    /// The latest commit that an earlier OffsetFetch had returned.
     shown_before: Option<(usize, Stamp)>,
 }
 
@@ -66,7 +67,7 @@ struct Gap {
 }
 
 impl Groups {
-    pub fn push(&mut self, facts: &Facts, entry: &Entry) -> Result<(), InvalidHistory> {
+    pub fn push(&mut self, facts: &RunFacts, entry: &Entry) -> Result<(), InvalidHistory> {
         let t = entry.t;
         match &entry.event {
             Event::Rebalanced { assigned, .. } => self.assignments += u64::from(*assigned),
@@ -97,7 +98,7 @@ impl Groups {
                 for (partition, offset) in offsets {
                     let register = self.register(group, *partition);
                     register.by_offset.entry(*offset).or_default().push(index);
-                    // A reset may also be meant to skip.
+                    // A reset may skip records on purpose.
                     register.covered = if *reset { register.covered.max(*offset) } else { register.covered };
                 }
             }
@@ -112,7 +113,7 @@ impl Groups {
             Event::GroupOffsets { node, asked, group, offsets } => {
                 for &(partition, offset) in offsets {
                     let register = self.register(group, partition);
-                    // Most show just what is expected, and need not be kept.
+                    // Most responses have the expected offset, and need not be kept.
                     let expected = register.expected(*asked);
                     if expected.map_or(-1, |(_, expected)| expected) == offset {
                         register.shown = register.shown.max(expected.map(|(index, _)| (index, *asked)));
@@ -127,7 +128,7 @@ impl Groups {
         Ok(())
     }
 
-    pub fn find(&self, facts: &Facts, judge: &mut Judge, counts: &mut Counts) {
+    pub fn find(&self, facts: &RunFacts, judge: &mut Judge, counts: &mut Counts) {
         counts.assignments = self.assignments;
         counts.offset_commits =
             self.commits.iter().filter(|commit| commit.acknowledged != NEVER).count() as u64;
@@ -147,7 +148,7 @@ impl Groups {
         }
     }
 
-    fn register(&mut self, group: &str, partition: Partition) -> &mut Register {
+    fn register(&mut self, group: &str, partition: Partition) -> &mut OffsetRegister {
         self.registers.entry(group.to_owned()).or_default().entry(partition).or_default()
     }
 
@@ -164,23 +165,29 @@ impl Groups {
         }
     }
 
-    /// The latest commits of the offset that it shows, of those that had begun by then.
-    fn commits_of(&self, register: &Register, answer: &Answer) -> impl Iterator<Item = Call> {
+    /// The commits of the returned offset that had begun before the response arrived, latest first.
+    fn commits_of(&self, register: &OffsetRegister, answer: &Answer) -> impl Iterator<Item = Call> {
         let all = register.by_offset.get(&answer.offset).map_or(&[][..], Vec::as_slice);
         let begun = &all[..all.partition_point(|index| self.commits[*index].began < answer.answered)];
         begun.iter().rev().map(|index| self.commits[*index])
     }
 
-    /// An earlier commit that was never acknowledged can still land late, but only so often, which a rule decides.
-    fn may_be_latest(&self, register: &Register, answer: &Answer) -> bool {
+    /// An older commit that was never acknowledged can also arrive late. `late_requests` decides how often.
+    fn may_be_latest(&self, register: &OffsetRegister, answer: &Answer) -> bool {
         let superseded_at = register.expected(answer.asked).map_or(0, |(index, _)| self.commits[index].began);
         self.commits_of(register, answer).any(|commit| if commit.acknowledged == NEVER { commit.began } else { commit.acknowledged } > superseded_at)
     }
 
-    fn report_gap(&self, facts: &Facts, judge: &mut Judge, (group, partition): (&str, Partition), gap: &Gap) {
+    fn report_gap(
+        &self,
+        facts: &RunFacts,
+        judge: &mut Judge,
+        (group, partition): (&str, Partition),
+        gap: &Gap,
+    ) {
         let read_committed = facts.clients.read_committed.contains(&gap.client);
         let Some(skipped @ (offset, record)) =
-            first_passed_over(facts, partition, gap.offsets.clone(), read_committed)
+            first_skipped(facts, partition, gap.offsets.clone(), read_committed)
         else {
             return;
         };
@@ -191,11 +198,11 @@ impl Groups {
             at: gap.at,
             reset: gap.reset.map(|index| self.commits[index]),
         };
-        let what = "A group passed over records that are in the log.";
+        let what = "A consumer group skipped records that are in the log.";
         judge.report(Anomaly::new(Kind::PollSkip, what, partition, subject), || {
             let (client, next, at) = (gap.client, gap.offsets.end, time(gap.at));
             let detail = format!(
-                "no member of group {group:?} was given it, and consumer {client} went on from {next} at {at}"
+                "no member of group {group:?} was given it, and consumer {client} went on from offset {next} at {at}"
             );
             Example::at(partition, offset, facts.records[record].value, detail)
         });
@@ -205,16 +212,16 @@ impl Groups {
         &self,
         judge: &mut Judge,
         (group, partition): (&str, Partition),
-        register: &Register,
+        register: &OffsetRegister,
         answer: &Answer,
     ) {
         let shown = if answer.offset < 0 { "none".to_owned() } else { answer.offset.to_string() };
         let expected = register.expected(answer.asked);
         let before = expected.map_or("had no commit acknowledged".to_owned(), |(index, offset)| {
-            format!("had {offset} acknowledged at {}", time(self.commits[index].acknowledged))
+            format!("had committed offset {offset} at {}", time(self.commits[index].acknowledged))
         });
         let detail = format!(
-            "group {group:?} {before}, but broker {} showed {shown} at {}",
+            "group {group:?} {before}, but broker {} returned {shown} at {}",
             answer.node,
             time(answer.answered)
         );
@@ -228,30 +235,28 @@ impl Groups {
                 .then(|| self.commits_of(register, answer).take(SEARCH_LIMIT).collect()),
             at: answer.answered,
         };
-        let what = "A group's offset is neither the last one that it had committed nor one that can have come after.";
-        judge.report(Anomaly::new(Kind::GroupOffsetLost, what, partition, subject), || Example {
-            partition: Some(partition),
-            offset: expected.map(|(_, offset)| offset),
-            detail,
-            ..Example::default()
+        let what = "The coordinator returned an offset that is neither the group's last acknowledged commit nor a \
+            later one.";
+        judge.report(Anomaly::new(Kind::GroupOffsetLost, what, partition, subject), || {
+            Example::in_partition(partition, expected.map(|(_, offset)| offset), detail)
         });
     }
 }
 
-impl Register {
-    /// The commit that began last of those acknowledged before the stamp, and its offset.
+impl OffsetRegister {
+    /// Of the commits acknowledged before this time, the one that began last, and its offset.
     fn expected(&self, before: Stamp) -> Option<(usize, Offset)> {
         let known = &self.acknowledged[..self.acknowledged.partition_point(|(at, ..)| *at < before)];
         known.last().map(|(_, index, offset)| (*index, *offset))
     }
 }
 
-/// A deposed coordinator keeps answering from its old state.
-fn is_current(Facts { cluster, .. }: &Facts, &Answer { node, asked, answered, .. }: &Answer) -> bool {
+/// Whether the response came from the current coordinator. A former one keeps answering from its old state.
+fn is_current(RunFacts { cluster, .. }: &RunFacts, &Answer { node, asked, answered, .. }: &Answer) -> bool {
     let mut logs = cluster.internal_logs(Coordinated::Groups);
     let sole = logs.next().filter(|_| logs.next().is_none());
     match sole.filter(|_| cluster.controller_seen_until > answered) {
         Some((_, log)) => log.leadership.led_throughout(node, asked, answered),
-        None => cluster.disturbances.was_calm(asked, answered),
+        None => cluster.disturbances.was_undisturbed(asked, answered),
     }
 }

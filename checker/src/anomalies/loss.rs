@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use highwater_history::{Acks, Epoch, Offset, Stamp};
 
 use super::{Anomaly, Subject};
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::facts::log::{Log, Read, Stored};
 use crate::facts::records::{NEVER, Record, RecordId};
 use crate::findings::time;
 use crate::permissions::Judge;
 use crate::{Counts, Example, Kind};
+
+const UNSENT: &str = "Records sent with acks=0 are missing.";
 
 /// A record that is gone from an offset.
 pub struct Loss<'a> {
@@ -18,20 +20,20 @@ pub struct Loss<'a> {
     pub record: &'a Record,
     /// None if its acknowledgement gave none.
     pub offset: Option<Offset>,
-    /// Known if it was read.
+    /// The leader epoch of its batch, known only if it was read.
     pub epoch: Option<Epoch>,
     pub acknowledged: bool,
     pub read_at: Option<Stamp>,
     /// When it was first shown to be committed.
     pub committed_at: Option<Stamp>,
-    /// What holds its offset now.
+    /// The record that is at its offset now.
     pub successor: Option<RecordId>,
-    /// Without a final read, the epoch in which that was read.
+    /// If no final read covers the offset: the leader epoch in which `successor` was read.
     pub displaced_in: Option<Epoch>,
 }
 
-/// Call this once `judge` has taken the losses.
-pub fn count(facts: &Facts, lost: &[Loss], judge: &mut Judge, counts: &mut Counts) {
+/// Call this after `judge` has judged the losses.
+pub fn count(facts: &RunFacts, lost: &[Loss], judge: &mut Judge, counts: &mut Counts) {
     let mut committed = BTreeSet::new();
     for loss in lost {
         let has_only_moved =
@@ -49,9 +51,9 @@ pub fn count(facts: &Facts, lost: &[Loss], judge: &mut Judge, counts: &mut Count
     find_unsent(facts, judge, counts);
 }
 
-pub fn find(facts: &Facts) -> Vec<Loss<'_>> {
+pub fn find(facts: &RunFacts) -> Vec<Loss<'_>> {
     let mut lost = Vec::new();
-    // What a transaction wrote is owed to nobody until it is known to have committed.
+    // A transaction's records must survive only if it is known to have committed, or a consumer was given them.
     let is_owed = |id: RecordId| {
         let transaction = facts.transactions.of(id).map(|index| &facts.transactions.all[index]);
         facts.records[id].consumed || transaction.is_none_or(|it| it.is_acknowledged_commit())
@@ -60,7 +62,7 @@ pub fn find(facts: &Facts) -> Vec<Loss<'_>> {
         lost.extend(check_copy(facts, id, record.acknowledged_offset(), true));
     }
     for (partition, known) in &facts.partitions {
-        // One copy can have been read in several epochs.
+        // One copy may have been read in several epochs.
         let mut seen = BTreeSet::new();
         for (offset, read) in known.log.reads() {
             let record = &facts.records[read.record];
@@ -74,11 +76,16 @@ pub fn find(facts: &Facts) -> Vec<Loss<'_>> {
 }
 
 /// A copy is lost only if a complete final read lacks it, or another record was certainly read there later.
-fn check_copy(facts: &Facts, id: RecordId, offset: Option<Offset>, acknowledged: bool) -> Option<Loss<'_>> {
+fn check_copy(
+    facts: &RunFacts,
+    id: RecordId,
+    offset: Option<Offset>,
+    acknowledged: bool,
+) -> Option<Loss<'_>> {
     let record = &facts.records[id];
     let log = &facts.partitions[&record.partition].log;
     let own_read = || log.last_read_of(offset?, id);
-    let final_log = log.final_log().filter(|_| !retention_may_have_taken(facts, log, offset));
+    let final_log = log.final_log().filter(|_| !retention_may_have_removed(facts, log, offset));
     let (successor, displaced_in) = match (final_log, offset) {
         (Some(_), None) if record.final_copies > 0 => return None,
         (Some((_, replica)), _) => (offset.and_then(|offset| replica.records.get(offset)).copied(), None),
@@ -102,42 +109,41 @@ fn check_copy(facts: &Facts, id: RecordId, offset: Option<Offset>, acknowledged:
     Some(Loss { id, record, offset, epoch, acknowledged, read_at, committed_at, successor, displaced_in })
 }
 
-/// With no offset to go by, anything later supersedes it.
-fn was_compacted(facts: &Facts, record: RecordId, offset: Option<Offset>) -> bool {
+/// If the record's offset is unknown, any record with its key may have superseded it.
+fn was_compacted(facts: &RunFacts, record: RecordId, offset: Option<Offset>) -> bool {
     facts.may_be_compacted(record, offset.unwrap_or(-1))
 }
 
-fn retention_may_have_taken(facts: &Facts, log: &Log, offset: Option<Offset>) -> bool {
+fn retention_may_have_removed(facts: &RunFacts, log: &Log, offset: Option<Offset>) -> bool {
     facts.cluster.settings.may_delete && offset.unwrap_or(0) < log.final_start().unwrap_or(0)
 }
 
-/// The newest read at this offset, if it is certainly no older than the copy. Epochs decide, not arrival:
-/// a deposed leader can answer last.
-fn later_read<'a>(facts: &'a Facts, record: &Record, own: Option<&Read>, offset: Offset) -> Option<&'a Read> {
+/// The newest read at this offset, if it is certainly no older than the copy. Leader epochs decide, and not the order
+/// of arrival, because a former leader can answer last.
+fn later_read<'a>(
+    facts: &'a RunFacts,
+    record: &Record,
+    own: Option<&Read>,
+    offset: Offset,
+) -> Option<&'a Read> {
     let newest = facts.partitions[&record.partition].log.newest_read(offset)?;
-    let authors = || {
-        facts.cluster.leadership(record.partition).possible_authors(
+    let writers = || {
+        facts.cluster.leadership(record.partition).possible_writers(
             record.broker,
             record.sent_at,
             record.delivered_at,
         )
     };
     let later =
-        own.is_some() || authors().next_back().is_some_and(|last| newest.epoch > Some(*last.epochs.end()));
+        own.is_some() || writers().next_back().is_some_and(|last| newest.epoch > Some(*last.epochs.end()));
     later.then_some(newest)
 }
 
-pub fn example(facts: &Facts, loss: &Loss) -> Example {
-    Example {
-        partition: Some(loss.record.partition),
-        offset: loss.offset,
-        value: Some(loss.record.value),
-        detail: story(facts, loss),
-        ..Example::default()
-    }
+pub fn example(facts: &RunFacts, loss: &Loss) -> Example {
+    Example::of_record(loss.record, loss.offset, describe_loss(facts, loss))
 }
 
-fn story(facts: &Facts, loss: &Loss) -> String {
+fn describe_loss(facts: &RunFacts, loss: &Loss) -> String {
     let record = loss.record;
     let mut parts = Vec::new();
     if let Some(acks) = record.acks().filter(|_| loss.acknowledged) {
@@ -153,41 +159,31 @@ fn story(facts: &Facts, loss: &Loss) -> String {
     }
     let now = match loss.successor {
         Some(successor) => format!("its offset now holds record {}", facts.records[successor].value),
-        None => "the final log does not have it there".to_owned(),
+        None => "the final log does not have it at that offset".to_owned(),
     };
     let elsewhere = if record.final_copies > 0 { ", and it survives at another offset" } else { "" };
     format!("{}; {now}{elsewhere}", parts.join(", "))
 }
 
-/// Records that an acks=0 producer let go of, that nobody read and that are not in the final log.
-fn find_unsent(facts: &Facts, judge: &mut Judge, counts: &mut Counts) {
+/// Records that were sent with acks=0, that nobody read and that are not in the final log.
+fn find_unsent(facts: &RunFacts, judge: &mut Judge, counts: &mut Counts) {
     for (id, record) in facts.records.iter() {
         if record.acks() != Some(Acks::None) || !record.handed_over || record.final_copies > 0 {
             continue;
         }
         let log = &facts.partitions[&record.partition].log;
         if log.final_log().is_none()
-            || retention_may_have_taken(facts, log, None)
+            || retention_may_have_removed(facts, log, None)
             || was_compacted(facts, id, None)
         {
             continue;
         }
         counts.by_acks.entry(Acks::None).or_default().missing += 1;
         if !record.consumed {
-            judge.report(
-                Anomaly::new(
-                    Kind::LostWrite,
-                    "Records sent with acks=0 are missing.",
-                    record.partition,
-                    Subject::Unsent,
-                ),
-                || Example {
-                    partition: Some(record.partition),
-                    value: Some(record.value),
-                    detail: format!("sent at {}", time(record.sent_at)),
-                    ..Example::default()
-                },
-            );
+            let anomaly = Anomaly::new(Kind::LostWrite, UNSENT, record.partition, Subject::Unsent);
+            judge.report(anomaly, || {
+                Example::of_record(record, None, format!("sent at {}", time(record.sent_at)))
+            });
         }
     }
 }

@@ -19,15 +19,15 @@ mod watermark;
 
 use highwater_history::Entry;
 
-use crate::facts::{Facts, InvalidHistory};
+use crate::facts::{InvalidHistory, RunFacts};
 use crate::permissions::Judge;
 use crate::{AppResult, Counts, Finding};
-pub use anomaly::{Anomaly, Jump, Place, Subject};
-pub use poll_order::first_passed_over;
+pub use anomaly::{Anomaly, Jump, PolledRecord, Subject};
+pub use poll_order::first_skipped;
 
-/// The evidence that must be picked out as entries pass, because keeping every entry would cost too much.
+/// The detectors that collect evidence while the history is read, because keeping every entry would cost too much.
 #[derive(Default)]
-pub struct LiveWitnesses {
+pub struct Detectors {
     short_logs: watermark::ShortLogs,
     replica_reads: replica_reads::ReplicaReads,
     end_offsets: end_offset::EndOffsets,
@@ -41,9 +41,9 @@ pub struct LiveWitnesses {
     liveness: liveness::Liveness,
 }
 
-impl LiveWitnesses {
+impl Detectors {
     /// Call this after `facts` has taken the same entry.
-    pub fn push(&mut self, facts: &Facts, entry: &Entry) -> Result<(), InvalidHistory> {
+    pub fn push(&mut self, facts: &RunFacts, entry: &Entry) -> Result<(), InvalidHistory> {
         self.short_logs.push(facts, entry);
         self.replica_reads.push(entry);
         self.end_offsets.push(entry);
@@ -58,38 +58,38 @@ impl LiveWitnesses {
     }
 }
 
-pub struct Tally {
+pub struct Judgement {
     pub findings: Vec<Finding>,
     pub counts: Counts,
     pub app: Option<AppResult>,
-    /// Why a check proves nothing.
-    pub doubts: Vec<String>,
-    /// An election that Kafka's design allows can have left a transaction open for good.
+    /// Why the run is inconclusive.
+    pub reasons: Vec<String>,
+    /// An election that Kafka's design allows may have left a transaction open forever.
     pub may_hang: bool,
 }
 
-pub fn judge(facts: &Facts, witnesses: LiveWitnesses) -> Tally {
+pub fn judge(facts: &RunFacts, detectors: Detectors) -> Judgement {
     let mut counts = Counts::default();
     // Losses come first, because most other anomalies can follow from them.
     let lost = loss::find(facts);
     let mut judge = Judge::new(facts, &lost);
     loss::count(facts, &lost, &mut judge, &mut counts);
-    counts.lossy_elections = judge.cuts().count_by_design();
-    counts.read_under_replicated = watermark::find(facts, witnesses.short_logs, &mut judge);
-    witnesses.replica_reads.find(facts, &mut judge);
-    witnesses.end_offsets.find(&mut judge);
-    witnesses.polls.find(facts, &mut judge);
+    counts.lossy_elections = judge.truncations().count_by_design();
+    counts.read_under_replicated = watermark::find(facts, detectors.short_logs, &mut judge);
+    detectors.replica_reads.find(facts, &mut judge);
+    detectors.end_offsets.find(&mut judge);
+    detectors.polls.find(facts, &mut judge);
     resends::find(facts, &mut judge);
-    witnesses.groups.find(facts, &mut judge, &mut counts);
-    let of_deletions = witnesses.deletions.find(facts, &mut judge, &mut counts);
-    transactions::find(facts, &witnesses.committed_reads, &mut judge, &mut counts);
-    content::find(facts, witnesses.corrupt_reads, &mut judge);
+    detectors.groups.find(facts, &mut judge, &mut counts);
+    let of_deletions = detectors.deletions.find(facts, &mut judge, &mut counts);
+    transactions::find(facts, &detectors.committed_reads, &mut judge, &mut counts);
+    content::find(facts, detectors.corrupt_reads, &mut judge);
     cycles::find(facts, &mut judge);
-    witnesses.liveness.find(facts, &mut judge);
-    let of_shares = witnesses.shares.find(facts, &mut judge, &mut counts);
-    let app = witnesses.app.find(facts, &mut judge);
-    let of_app = app.as_ref().and_then(|app| witnesses.app.doubt(facts, app));
-    let doubts = [of_deletions, of_shares, of_app].into_iter().flatten().collect();
-    let may_hang = judge.cuts().may_have_hung_a_transaction(facts);
-    Tally { findings: judge.finish(), counts, app, doubts, may_hang }
+    detectors.liveness.find(facts, &mut judge);
+    let of_shares = detectors.shares.find(facts, &mut judge, &mut counts);
+    let app = detectors.app.find(facts, &mut judge);
+    let of_app = app.as_ref().and_then(|app| detectors.app.inconclusive_reason(facts, app));
+    let reasons = [of_deletions, of_shares, of_app].into_iter().flatten().collect();
+    let may_hang = judge.truncations().may_have_hung_a_transaction(facts);
+    Judgement { findings: judge.finish(), counts, app, reasons, may_hang }
 }

@@ -6,7 +6,7 @@ use highwater_history::{Entry, Event, NodeId, Offset, Partition, Stamp, Value};
 
 use super::watermark::EXPLANATION;
 use super::{Anomaly, Subject};
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::findings::time;
 use crate::permissions::Judge;
 use crate::{Example, Kind};
@@ -23,7 +23,7 @@ impl ReplicaReads {
         }
     }
 
-    pub fn find(self, facts: &Facts, judge: &mut Judge) {
+    pub fn find(self, facts: &RunFacts, judge: &mut Judge) {
         for ((partition, offset, value), (node, at)) in self.0 {
             let Some((_, log)) = facts.partitions[&partition].log.final_log() else { continue };
             let Some(stored) = log.records.get(offset).map(|stored| facts.records[stored.record].value)

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use highwater_history::Offset;
 
 use super::{Anomaly, Subject};
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::permissions::Judge;
 use crate::{Example, Kind};
 
-pub fn find(facts: &Facts, judge: &mut Judge) {
+pub fn find(facts: &RunFacts, judge: &mut Judge) {
     find_duplicates(facts, judge);
     find_reordered(facts, judge);
 }
 
-fn find_duplicates(facts: &Facts, judge: &mut Judge) {
+fn find_duplicates(facts: &RunFacts, judge: &mut Judge) {
     for (&partition, known) in &facts.partitions {
         let mut offsets_of = BTreeMap::<_, Vec<_>>::new();
         for (offset, stored) in known.log.final_records() {
@@ -24,7 +24,7 @@ fn find_duplicates(facts: &Facts, judge: &mut Judge) {
         }
         for (id, offsets) in offsets_of {
             let record = &facts.records[id];
-            // Of several copies, two within one producer epoch tell the most.
+            // Prefer two copies within one producer epoch, because a new epoch could explain the others.
             let spans_epochs = |pair: &&[Offset]| {
                 known.log.producer_epoch_starts.range(pair[0] + 1..=pair[1]).next().is_some()
             };
@@ -32,21 +32,16 @@ fn find_duplicates(facts: &Facts, judge: &mut Judge) {
                 && record.was_sent_to(partition)
             {
                 let subject = Subject::Resend { record: id, overtaken_by: None, between: first..second };
-                judge.report(
-                    Anomaly::new(
-                        Kind::Duplicate,
-                        "Records are in the log more than once.",
-                        partition,
-                        subject,
-                    ),
-                    || Example::at(partition, second, record.value, format!("also at {first}")),
-                );
+                let what = "Records are in the log more than once.";
+                judge.report(Anomaly::new(Kind::Duplicate, what, partition, subject), || {
+                    Example::at(partition, second, record.value, format!("also at offset {first}"))
+                });
             }
         }
     }
 }
 
-fn find_reordered(facts: &Facts, judge: &mut Judge) {
+fn find_reordered(facts: &RunFacts, judge: &mut Judge) {
     let mut last = BTreeMap::new();
     for (id, record) in facts.records.iter() {
         let Some(offset) = record.acknowledged_offset() else { continue };
@@ -54,18 +49,19 @@ fn find_reordered(facts: &Facts, judge: &mut Judge) {
         if offset > earlier_offset {
             continue;
         }
-        // Where the final read does not reach, a truncation that nobody saw would look the same.
+        // Outside the range of the final read, an unobserved truncation would look the same.
         let was_read =
             facts.partitions[&record.partition].log.final_start().is_some_and(|start| start <= offset);
         if was_read
             || judge.loss_of(earlier, Some(earlier_offset)).or(judge.loss_of(id, Some(offset))).is_some()
         {
-            let what = "Records are in the log in another order than their producer sent them.";
+            let what =
+                "Records are in the log in a different order from the one in which their producer sent them.";
             let subject =
                 Subject::Resend { record: earlier, overtaken_by: Some(id), between: offset..earlier_offset };
             judge.report(Anomaly::new(Kind::NonmonotonicSend, what, record.partition, subject), || {
                 let detail = format!(
-                    "sent after record {}, which is at {earlier_offset}",
+                    "sent after record {}, which is at offset {earlier_offset}",
                     facts.records[earlier].value
                 );
                 Example::at(record.partition, offset, record.value, detail)

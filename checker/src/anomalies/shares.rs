@@ -1,32 +1,31 @@
-//! `undelivered`, `lost-release` and `redelivered`: a share group dropped a record, or gave out one that it was done with.
+//! `undelivered`, `lost-release` and `redelivered`: a share group skipped a record, or delivered an accepted one again.
 //!
-//! Only the group's start offset shows that it will never give a record out. Until that has passed the record, the
-//! group is merely behind.
+//! A record counts as skipped only once the group's start offset is past it. Until then, the group is only behind.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{ClientId, Entry, Event, Offset, Partition, Stamp, Value};
 
 use super::{Anomaly, Subject};
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::findings::time;
 use crate::permissions::Judge;
 use crate::{Counts, Example, Kind};
 
-const REDELIVERED: &str = "A share group gave out records again after their acceptance had been confirmed.";
+const REDELIVERED: &str = "A share group delivered records again after confirming that they were accepted.";
 
 /// A record at an offset.
-type Place = (Partition, Offset, Value);
+type RecordAt = (Partition, Offset, Value);
 
 #[derive(Clone, Copy)]
 struct Delivery {
     client: ClientId,
     at: Stamp,
-    /// The broker's count.
+    /// The broker's delivery count.
     number: u32,
 }
 
-struct Fate {
+struct DeliveryState {
     latest: Delivery,
     was_offered_for_acceptance: bool,
     /// The delivery whose acceptance was first confirmed, and when.
@@ -35,20 +34,20 @@ struct Fate {
 
 #[derive(Default)]
 struct Member {
-    in_hand: Vec<(Place, Delivery)>,
-    /// What awaits an answer: the records that it accepts, and how many it releases.
-    asked: (Vec<(Place, Delivery)>, u64),
+    in_hand: Vec<(RecordAt, Delivery)>,
+    /// The acknowledgement that awaits a response: the records that it accepts, and how many it releases.
+    asked: (Vec<(RecordAt, Delivery)>, u64),
 }
 
 #[derive(Default)]
 pub struct Shares {
-    /// The length of a lock, and the limit on deliveries.
+    /// The record lock's duration, and the delivery count limit.
     rules: Option<(Stamp, u32)>,
     members: BTreeMap<ClientId, Member>,
     most_members: usize,
     departures: Vec<Stamp>,
-    fates: BTreeMap<Place, Fate>,
-    repeats: Vec<(Place, Delivery)>,
+    states: BTreeMap<RecordAt, DeliveryState>,
+    repeats: Vec<(RecordAt, Delivery)>,
     /// Each rise of a partition's start offset, and when it was seen.
     starts: BTreeMap<Partition, Vec<(Offset, Stamp)>>,
     released: u64,
@@ -76,7 +75,7 @@ impl Shares {
                 let mut accepting = std::mem::take(&mut member.in_hand);
                 accepting.retain(|((partition, offset, _), _)| !released.contains(&(*partition, *offset)));
                 for (place, _) in &accepting {
-                    self.fates.entry(*place).and_modify(|fate| fate.was_offered_for_acceptance = true);
+                    self.states.entry(*place).and_modify(|state| state.was_offered_for_acceptance = true);
                 }
                 member.asked = (accepting, released.len() as u64);
             }
@@ -86,9 +85,9 @@ impl Shares {
                 if error.is_none() {
                     self.released += released;
                     for (place, delivery) in accepted {
-                        self.fates
+                        self.states
                             .entry(place)
-                            .and_modify(|fate| fate.accepted = fate.accepted.or(Some((delivery, t))));
+                            .and_modify(|state| state.accepted = state.accepted.or(Some((delivery, t))));
                     }
                 }
             }
@@ -104,34 +103,34 @@ impl Shares {
         }
     }
 
-    fn deliver(&mut self, place: Place, delivery: Delivery) {
+    fn deliver(&mut self, place: RecordAt, delivery: Delivery) {
         self.members.entry(delivery.client).or_default().in_hand.push((place, delivery));
-        let fresh = Fate { latest: delivery, was_offered_for_acceptance: false, accepted: None };
-        let fate = self.fates.entry(place).or_insert(fresh);
-        fate.latest = delivery;
-        // One with a lower count left the broker earlier, and has waited in its member's buffer.
-        if fate.accepted.is_some_and(|(accepted, _)| delivery.number >= accepted.number) {
+        let fresh = DeliveryState { latest: delivery, was_offered_for_acceptance: false, accepted: None };
+        let state = self.states.entry(place).or_insert(fresh);
+        state.latest = delivery;
+        // A delivery with a lower count left the broker before the accepted one, and waited in its member's buffer.
+        if state.accepted.is_some_and(|(accepted, _)| delivery.number >= accepted.number) {
             self.repeats.push((place, delivery));
         }
     }
 
-    /// Returns why the run proves nothing, if so.
-    pub fn find(&self, facts: &Facts, judge: &mut Judge, counts: &mut Counts) -> Option<String> {
+    /// Returns why the run is inconclusive, if it is.
+    pub fn find(&self, facts: &RunFacts, judge: &mut Judge, counts: &mut Counts) -> Option<String> {
         let (lock, limit) = self.rules?;
-        counts.accepted = self.fates.values().filter(|fate| fate.accepted.is_some()).count() as u64;
+        counts.accepted = self.states.values().filter(|state| state.accepted.is_some()).count() as u64;
         counts.released = self.released;
         self.find_redelivered(facts, lock, judge);
         let behind = self.find_dropped(facts, limit, judge);
         match (counts.accepted, behind) {
-            (0, _) => Some("no member of the share group got a record accepted".to_owned()),
+            (0, _) => Some("the share group never confirmed that a record was accepted".to_owned()),
             (_, 0) => None,
             _ => Some(format!("the share group was still {behind} records behind at the end")),
         }
     }
 
-    fn find_redelivered(&self, facts: &Facts, lock: Stamp, judge: &mut Judge) {
+    fn find_redelivered(&self, facts: &RunFacts, lock: Stamp, judge: &mut Judge) {
         for (place @ (partition, offset, value), again) in &self.repeats {
-            let Some((first, confirmed)) = self.fates[place].accepted else { continue };
+            let Some((first, confirmed)) = self.states[place].accepted else { continue };
             let detail = format!(
                 "member {} had accepted it at {}, and member {} was given it at {}",
                 first.client,
@@ -147,14 +146,14 @@ impl Shares {
         }
     }
 
-    /// Returns how many records the group has yet to get to.
-    fn find_dropped(&self, facts: &Facts, limit: u32, judge: &mut Judge) -> u64 {
+    /// Returns how many records the group has not reached yet.
+    fn find_dropped(&self, facts: &RunFacts, limit: u32, judge: &mut Judge) -> u64 {
         let mut behind = 0;
         for (partition, known) in &facts.partitions {
             for (offset, stored) in known.log.final_records() {
                 let record = &facts.records[stored.record];
-                let fate = self.fates.get(&(*partition, offset, record.value));
-                if fate.is_some_and(|fate| fate.was_offered_for_acceptance)
+                let state = self.states.get(&(*partition, offset, record.value));
+                if state.is_some_and(|state| state.was_offered_for_acceptance)
                     || facts.may_be_deleted(*partition, offset)
                 {
                     continue;
@@ -163,7 +162,7 @@ impl Shares {
                     behind += u64::from(record.is_acknowledged());
                     continue;
                 };
-                let latest = fate.map(|fate| fate.latest);
+                let latest = state.map(|state| state.latest);
                 let during = latest.map_or(record.sent_at, |it| it.at)..passed;
                 let departures_by = |t: Stamp| self.departures.partition_point(|at| *at <= t);
                 let subject = Subject::Dropped {
@@ -188,17 +187,15 @@ impl Shares {
 }
 
 fn dropped(
-    (partition, offset, value): Place,
+    (partition, offset, value): RecordAt,
     latest: Option<Delivery>,
     passed: Stamp,
 ) -> (Kind, &'static str, Example) {
     let (kind, what, before) = match latest {
-        None => {
-            (Kind::Undelivered, "A share group passed over records that no member was given.", String::new())
-        }
+        None => (Kind::Undelivered, "A share group skipped records that no member was given.", String::new()),
         Some(Delivery { client, at, .. }) => (
             Kind::LostRelease,
-            "A share group never gave out records again that its members had released.",
+            "A share group never redelivered records that its members had released.",
             format!("member {client} was given it at {} and did not accept it; ", time(at)),
         ),
     };

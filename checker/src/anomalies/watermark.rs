@@ -1,9 +1,9 @@
 //! `above-high-watermark`: a consumer was given a record that was not committed.
 //!
-//! Each witness rests on answers to questions put after the read:
-//! - the broker that served it contradicts itself (see [`crate::facts::tenure`]);
-//! - too few replicas hold it to satisfy `min.insync.replicas`, which Kafka rules out from 3.7;
-//! - a replica that was in the ISR all along lacks it, which every version rules out.
+//! Each of the three proofs uses only responses to probes that were sent after the read:
+//! - the broker that served the record contradicts itself (see [`crate::facts::leader_sessions`]);
+//! - too few replicas have it to satisfy `min.insync.replicas`, which Kafka rules out from 3.7;
+//! - a replica that was in the ISR the whole time lacks it, which every version rules out.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -13,19 +13,19 @@ use highwater_history::{
 
 use super::{Anomaly, Subject};
 use crate::cluster::LogId;
-use crate::facts::Facts;
+use crate::facts::RunFacts;
+use crate::facts::leader_sessions::Contradiction;
 use crate::facts::log::Read;
 use crate::facts::records::RecordId;
-use crate::facts::tenure::Contradiction;
 use crate::findings::{list, time};
-use crate::permissions::{Cuts, Judge};
+use crate::permissions::{Judge, Truncations};
 use crate::{Example, Kind};
 
-pub(super) const EXPLANATION: &str = "A consumer was given records that were not yet committed, so a fail-over could \
-    still have taken them away. Kafka serves consumers nothing at or above the high watermark, and moves it only \
-    once the in-sync replicas hold the record. ";
+pub(super) const EXPLANATION: &str = "A consumer was given records that were not yet committed, so a failover could \
+    still have lost them. Kafka serves consumers only records below the high watermark, and advances it only once the \
+    in-sync replicas have them.";
 
-/// A replica's answer about one log end.
+/// A replica's response to a probe of its log end offset.
 struct Answer {
     node: NodeId,
     answered: Stamp,
@@ -36,20 +36,20 @@ struct Answer {
 struct ShortLog {
     offset: Offset,
     read_at: Stamp,
-    /// A place among the answers.
+    /// An index into `ShortLogs::answers`.
     answer: usize,
 }
 
-/// One partition's reads, from the oldest that some replica has not answered for.
+/// One partition's reads, starting with the oldest after which some replica has not been probed yet.
 #[derive(Default)]
 struct Unanswered {
     reads: VecDeque<(Offset, Stamp)>,
-    /// For each replica, how many of those it has answered for.
+    /// For each replica, how many of those reads came before its latest probe.
     answered: BTreeMap<NodeId, usize>,
 }
 
 impl Unanswered {
-    /// Passes on the reads that a question put at `asked` is the first to ask this node about.
+    /// Calls `each` for the reads that came after this node's previous probe and before the one sent at `asked`.
     fn settle(&mut self, node: NodeId, asked: Stamp, mut each: impl FnMut(Offset, Stamp)) {
         let Some(answered) = self.answered.get_mut(&node) else { return };
         for (offset, at) in self.reads.range(*answered..).take_while(|(_, at)| *at < asked) {
@@ -62,8 +62,8 @@ impl Unanswered {
     }
 }
 
-/// Holds each read against the first answer that each replica gives after it. Later answers add nothing: a log
-/// that was long enough becomes short again only by a loss, which is reported as one.
+/// Compares each read with each replica's first probe after it. Later probes add nothing: a log that was long enough
+/// gets shorter only through a loss, which is reported as a loss.
 #[derive(Default)]
 pub struct ShortLogs {
     unanswered: BTreeMap<Partition, Unanswered>,
@@ -72,7 +72,7 @@ pub struct ShortLogs {
 }
 
 impl ShortLogs {
-    pub fn push(&mut self, facts: &Facts, entry: &Entry) {
+    pub fn push(&mut self, facts: &RunFacts, entry: &Entry) {
         match &entry.event {
             Event::PartitionState(state) if facts.header.target.replication == Replication::Isr => {
                 let Unanswered { reads, answered } = self.unanswered.entry(state.partition).or_default();
@@ -108,11 +108,11 @@ impl ShortLogs {
 type CopyKey = (Partition, Offset, RecordId);
 
 /// Reports the findings, and returns how many records were read while under-replicated.
-pub fn find(facts: &Facts, short_logs: ShortLogs, judge: &mut Judge) -> u64 {
+pub fn find(facts: &RunFacts, short_logs: ShortLogs, judge: &mut Judge) -> u64 {
     let mut proofs = BTreeMap::<CopyKey, String>::new();
-    for Contradiction { record, offset, node, answer } in &facts.tenures.contradictions {
+    for Contradiction { record, offset, node, answer } in &facts.leader_sessions.contradictions {
         let proof = format!(
-            "broker {node} served it, and later in the same leader epoch put the high watermark at {}",
+            "broker {node} served it, but later in the same leader epoch reported a high watermark of {}",
             answer.offset
         );
         proofs.insert((answer.partition, *offset, *record), proof);
@@ -127,7 +127,7 @@ pub fn find(facts: &Facts, short_logs: ShortLogs, judge: &mut Judge) -> u64 {
         let Some(read) = facts.partitions[&partition].log.read_made_at(offset, read_at) else { continue };
         let (copy, sent_at) = ((partition, offset, read.record), facts.records[read.record].sent_at);
         let witnesses = shorts.iter().map(|short| &answers[short.answer]);
-        let witnesses = witnesses.filter(|answer| never_held(facts, judge.cuts(), read, answer));
+        let witnesses = witnesses.filter(|answer| never_held(facts, judge.truncations(), read, answer));
         let mut lacking = Vec::from_iter(witnesses.map(|answer| answer.node));
         lacking.dedup();
         let Some(replicas) = facts.cluster.log(partition).assignments.during(sent_at, read.at) else {
@@ -141,7 +141,8 @@ pub fn find(facts: &Facts, short_logs: ShortLogs, judge: &mut Judge) -> u64 {
         {
             let (plural, nodes) = (if lacking.len() == 1 { "" } else { "s" }, list(&lacking));
             format!(
-                "broker{plural} {nodes} did not have it yet, which leaves {holders} of the {min_isr} copies required"
+                "broker{plural} {nodes} did not have it yet, so it had at most {holders} of the {min_isr} required \
+                    copies"
             )
         } else if let Some(node) = lacking.iter().find(|node| was_in_sync(facts, partition, **node, read)) {
             format!("broker {node} was in the ISR and did not have it yet")
@@ -160,26 +161,26 @@ pub fn find(facts: &Facts, short_logs: ShortLogs, judge: &mut Judge) -> u64 {
     under_replicated.len() as u64
 }
 
-/// Whether a short log means that the replica never had the record, rather than that it had it and lost it.
-fn never_held(facts: &Facts, cuts: &Cuts, read: &Read, answer: &Answer) -> bool {
+/// Whether a short log means that the replica never had the record, rather than that it had the record and lost it.
+fn never_held(facts: &RunFacts, truncations: &Truncations, read: &Read, answer: &Answer) -> bool {
     let Answer { node, end: Position { partition, epoch, .. }, .. } = *answer;
     let record = &facts.records[read.record];
     let epochs = (read.epoch.unwrap_or(-1), epoch.unwrap_or(Epoch::MAX));
     let (log, external) = (facts.cluster.log(partition), facts.header.target.external);
     record.was_sent_to(partition)
-        // A broker that a reassignment takes off a partition deletes its copy.
+        // A broker deletes its copy of a partition that is reassigned away from it.
         && log.assignments.during(record.sent_at, answer.answered).is_some_and(|it| it.throughout.contains(&node))
-        && facts.cluster.faults.struck(FaultKind::PowerLoss, Some(node), record.sent_at, answer.answered).next().is_none()
-        && cuts.between(partition, epochs, answer.answered).next().is_none()
-        // A restarted broker takes its high watermark from a checkpoint, which after an earlier loss can lie
+        && facts.cluster.faults.that_hit(FaultKind::PowerLoss, Some(node), record.sent_at, answer.answered).next().is_none()
+        && truncations.between(partition, epochs, answer.answered).next().is_none()
+        // A restarted broker takes its high watermark from a checkpoint. After an earlier loss, that checkpoint can be
         // above records that were written since.
         && !facts.cluster.faults.any_broker_down(record.sent_at, read.at)
-        // What an outage or an election there takes from a log, the history does not show.
+        // On an external cluster, the history does not show what an outage or an election removed from a log.
         && !(external && facts.cluster.faults.any_broker_down(read.at, answer.answered))
         && !(external && (epochs.0 != epochs.1 && read.epoch.is_some() || log.leadership.may_have_changed_epoch(record.sent_at, answer.answered)))
 }
 
-fn was_in_sync(facts: &Facts, partition: Partition, node: NodeId, read: &Read) -> bool {
+fn was_in_sync(facts: &RunFacts, partition: Partition, node: NodeId, read: &Read) -> bool {
     let leadership = facts.cluster.leadership(partition);
     let sent_at = facts.records[read.record].sent_at;
     facts.cluster.controller_seen_until > read.at

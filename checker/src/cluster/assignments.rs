@@ -10,18 +10,18 @@ struct Assignment {
     not_before: Stamp,
     seen_at: Stamp,
     replicas: BTreeSet<NodeId>,
-    /// Those that the leader certainly knows of: the first ones, and each later one once it has been in the ISR.
+    /// The replicas that the leader certainly knows of: the original ones, and new ones that have been in the ISR.
     established: BTreeSet<NodeId>,
 }
 
 #[derive(Default)]
 pub struct Assignments(Vec<Assignment>);
 
-/// The replicas of a log during some stretch of time.
+/// The replicas of a log during a period of time.
 pub struct Replicas {
     pub at_some_time: BTreeSet<NodeId>,
     pub throughout: BTreeSet<NodeId>,
-    /// Kafka demands no more copies than there are replicas.
+    /// The smallest number of replicas. Kafka caps `min.insync.replicas` at it.
     pub fewest: u32,
 }
 
@@ -37,7 +37,7 @@ impl Assignments {
         }
     }
 
-    /// None if the history does not show them, or they changed too often to search.
+    /// The replicas between two times. None if the history does not show them, or they changed too often to search.
     pub fn during(&self, from: Stamp, to: Stamp) -> Option<Replicas> {
         let later = &self.0[self.0.partition_point(|it| it.seen_at <= from).saturating_sub(1)..];
         let possible = &later[..later.partition_point(|it| it.not_before <= to)];

@@ -1,4 +1,4 @@
-//! What was changed in the cluster during a run, in words. No verdict rests on this.
+//! Describes the changes made to the cluster during a run, for reports. No verdict depends on this.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,16 +8,16 @@ use super::LogId;
 use crate::findings::{list, seconds};
 use crate::{Change, ChangeKind};
 
-/// Partitions that make the same move within this long are told of together.
+/// Partitions that are reassigned in the same way within this time are reported together.
 const TOGETHER: Stamp = 10_000_000_000;
 const MAX_LISTED: usize = 6;
 
-/// The internal topic, if it is one, and the brokers before and after.
+/// A reassignment: the name of the topic if it is internal, and the brokers before and after.
 type Move = (Option<&'static str>, BTreeSet<NodeId>, BTreeSet<NodeId>);
 
 #[derive(Default)]
 pub struct Changes {
-    told: Vec<(Stamp, ChangeKind, String)>,
+    described: Vec<(Stamp, ChangeKind, String)>,
     moves: BTreeMap<Move, Vec<(Stamp, BTreeSet<Partition>)>>,
 }
 
@@ -32,12 +32,12 @@ impl Changes {
             Event::TopicDeleted { topic } => (ChangeKind::TopicDeleted, format!("{topic} was deleted")),
             _ => return,
         };
-        self.told.push((t, kind, detail));
+        self.described.push((t, kind, detail));
     }
 
     pub fn of_settings(&mut self, t: Stamp, topic: &str, values: &BTreeMap<String, String>) {
         let values = list(values.iter().map(|(key, value)| format!("{key}={value}")));
-        self.told.push((t, ChangeKind::Settings, format!("settings of {topic} changed to {values}")));
+        self.described.push((t, ChangeKind::Settings, format!("settings of {topic} changed to {values}")));
     }
 
     pub fn of_replicas(&mut self, t: Stamp, log: LogId, before: &[NodeId], after: &[NodeId]) {
@@ -70,10 +70,13 @@ impl Changes {
                     count => (format!("{count} partitions"), "were"),
                 };
                 let detail = format!("{which}{topic} {verb} reassigned from brokers {before:?} to {after:?}");
-                self.told.push((*t, ChangeKind::Replicas, detail));
+                self.described.push((*t, ChangeKind::Replicas, detail));
             }
         }
-        self.told.sort();
-        self.told.into_iter().map(|(t, kind, detail)| Change { seconds: seconds(t), kind, detail }).collect()
+        self.described.sort();
+        self.described
+            .into_iter()
+            .map(|(t, kind, detail)| Change { seconds: seconds(t), kind, detail })
+            .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! When something was wrong, and where. A disturbance lasts until the cluster is next seen to have recovered.
+//! Disturbances: faults, exits, and changes of leader, ISR or settings. Each lasts until the next recovery.
 
 use std::collections::BTreeMap;
 
@@ -7,30 +7,30 @@ use highwater_history::{Coordinated, Entry, Event, NodeId, Partition, Stamp};
 use super::LogId;
 use crate::facts::records::NEVER;
 
-/// Events of one sort: the earliest at which each can have happened, and when it was seen. Both rise.
+/// For each event of one kind: its earliest possible time, and when it was seen. Both increase along the list.
 #[derive(Default)]
-pub struct Sightings {
+pub struct EventTimes {
     all: Vec<(Stamp, Stamp)>,
-    /// How many of them a recovery has followed.
+    /// How many of the events were followed by a recovery.
     ended: usize,
 }
 
-impl Sightings {
+impl EventTimes {
     fn add(&mut self, not_before: Stamp, seen_at: Stamp) {
-        // Those that a recovery has followed stay as they are.
+        // Events that were followed by a recovery are never merged with this one.
         let floor = self.all[..self.ended].last().map_or(0, |(began, _)| *began);
         let not_before = not_before.max(floor);
-        // It covers those that began after it, and ends no sooner.
+        // This event replaces those that began after it, since it also ends no sooner.
         self.all.truncate(self.all.partition_point(|(began, _)| *began <= not_before));
         self.all.push((not_before, seen_at));
     }
 
-    /// When the last one that can have happened before this stamp was seen.
+    /// Of the events that may have happened before `t`, when the last one was seen.
     pub fn last_before(&self, t: Stamp) -> Option<Stamp> {
         self.all[..self.all.partition_point(|(began, _)| *began < t)].last().map(|(_, seen_at)| *seen_at)
     }
 
-    /// How many can have happened between the two stamps.
+    /// How many may have happened between the two times.
     pub fn count_between(&self, from: Stamp, to: Stamp) -> usize {
         let begun = self.all.partition_point(|(began, _)| *began < to);
         begun.saturating_sub(self.all.partition_point(|(_, seen_at)| *seen_at < from))
@@ -43,19 +43,19 @@ impl Sightings {
 
 #[derive(Default)]
 pub struct Disturbances {
-    pub anywhere: Sightings,
+    pub anywhere: EventTimes,
     /// Faults, exits and outages, on any node and by node.
-    pub of_any_node: Sightings,
-    pub by_node: BTreeMap<NodeId, Sightings>,
+    pub of_any_node: EventTimes,
+    pub by_node: BTreeMap<NodeId, EventTimes>,
     /// Changes of leader, ISR or replicas.
-    pub by_partition: BTreeMap<Partition, Sightings>,
-    pub of_settings: Sightings,
+    pub by_partition: BTreeMap<Partition, EventTimes>,
+    pub of_settings: EventTimes,
     /// Changes of coordinator.
-    pub by_coordinator: BTreeMap<Coordinated, Sightings>,
+    pub by_coordinator: BTreeMap<Coordinated, EventTimes>,
     pub recoveries: Vec<Stamp>,
     /// Times that a broker of an external cluster stopped answering.
     pub outages: u64,
-    /// The coordinators that have been named once.
+    /// The coordinators whose first location is known, so that a further `coordinator` event means a move.
     located: Vec<Coordinated>,
 }
 
@@ -121,18 +121,18 @@ impl Disturbances {
         self.recoveries.get(self.recoveries.partition_point(|at| *at < t)).copied().unwrap_or(NEVER)
     }
 
-    /// Whether nothing was wrong between the two stamps.
-    pub fn was_calm(&self, from: Stamp, to: Stamp) -> bool {
+    /// Whether nothing was wrong between the two times.
+    pub fn was_undisturbed(&self, from: Stamp, to: Stamp) -> bool {
         self.anywhere
             .last_before(to.saturating_add(1))
             .is_none_or(|seen_at| self.recovery_after(seen_at) < from)
     }
 
-    /// Each stretch from a disturbance to the recovery that ended it.
-    pub fn stretches(&self) -> Vec<(Stamp, Stamp)> {
+    /// Each period from a disturbance to the recovery that ended it.
+    pub fn periods(&self) -> Vec<(Stamp, Stamp)> {
         let each = self.anywhere.all.iter().map(|(began, seen_at)| (*began, self.recovery_after(*seen_at)));
-        let mut stretches = Vec::from_iter(each);
-        stretches.dedup_by_key(|(_, recovered)| *recovered);
-        stretches
+        let mut periods = Vec::from_iter(each);
+        periods.dedup_by_key(|(_, recovered)| *recovered);
+        periods
     }
 }

@@ -7,7 +7,7 @@ use highwater_history::{Entry, Event, FaultId, FaultKind, NodeId, Stamp, Target}
 use crate::facts::InvalidHistory;
 use crate::facts::records::NEVER;
 
-/// Stands for the fault that keeps an unreachable broker down, if any does.
+/// Used in place of a fault's index for a broker that is unreachable for an unknown reason.
 const UNKNOWN_FAULT: usize = usize::MAX;
 
 #[derive(Debug)]
@@ -23,7 +23,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    /// None if the history ends before it says.
+    /// How many bytes this node lost. None if the history ends before that was recorded.
     pub fn discarded_from(&self, node: NodeId) -> Option<u64> {
         self.discarded_bytes.get(&node).copied()
     }
@@ -36,18 +36,18 @@ pub struct Faults {
     /// In the order in which they began.
     all: Vec<Fault>,
     by_id: BTreeMap<FaultId, usize>,
-    /// The faults of each kind on each node, and under none those on any node.
-    by_victim: BTreeMap<(FaultKind, Option<NodeId>), Vec<usize>>,
-    /// Likewise the power losses that may have taken bytes. Filled by [`Self::close`].
-    harmful: BTreeMap<Option<NodeId>, Vec<usize>>,
+    /// The faults by kind and node. The key `None` lists those on any node.
+    by_node: BTreeMap<(FaultKind, Option<NodeId>), Vec<usize>>,
+    /// The power losses that may have dropped bytes, by node in the same way. Filled by [`Self::close`].
+    lossy: BTreeMap<Option<NodeId>, Vec<usize>>,
     in_force: BTreeSet<usize>,
-    /// Each node that is down, with each fault that keeps it so.
+    /// Each node that is down, with each fault that keeps it down.
     down: BTreeSet<(NodeId, usize)>,
-    /// How many of those are brokers'.
+    /// How many of those entries are for brokers.
     broker_outages: usize,
     /// When each node was last started again after a fault or an exit of its own.
     last_start: BTreeMap<NodeId, Stamp>,
-    /// The stretches in which some broker may have been down, in order and without overlap.
+    /// The periods in which some broker may have been down, in order and without overlap.
     broker_downtime: Vec<(Stamp, Stamp)>,
     pub last_healed: Stamp,
 }
@@ -83,7 +83,7 @@ impl Faults {
             }
             Event::Exited { node, .. } => {
                 self.last_start.insert(*node, entry.t);
-                // An exit is noticed late, so it counts from the last stretch on.
+                // An exit is noticed late, so assume that the broker has been down since the previous period began.
                 if self.is_broker(*node) && !self.is_down(*node) {
                     let began = self.broker_downtime.pop().map_or(0, |(began, _)| began);
                     self.broker_downtime.push((began, NEVER));
@@ -129,20 +129,20 @@ impl Faults {
         for node in nodes.iter().filter(|_| kind.ends_process()) {
             self.broker_outages += usize::from(self.down.insert((*node, index)) && self.is_broker(*node));
         }
-        // To the replicas' logs, a lost disk is a power loss that takes everything.
+        // For a replica's log, a lost disk is a power loss that drops everything.
         let kind = if kind == FaultKind::DiskLoss { FaultKind::PowerLoss } else { kind };
-        for victim in nodes.iter().copied().map(Some).chain([None]) {
-            self.by_victim.entry((kind, victim)).or_default().push(index);
+        for affected in nodes.iter().copied().map(Some).chain([None]) {
+            self.by_node.entry((kind, affected)).or_default().push(index);
         }
     }
 
     pub fn close(&mut self) {
-        for ((_, victim), faults) in
-            self.by_victim.iter().filter(|((kind, _), _)| *kind == FaultKind::PowerLoss)
+        for ((_, affected), faults) in
+            self.by_node.iter().filter(|((kind, _), _)| *kind == FaultKind::PowerLoss)
         {
-            let took_bytes =
-                |index: &usize| victim.is_none_or(|node| self.all[*index].discarded_from(node) != Some(0));
-            self.harmful.insert(*victim, faults.iter().copied().filter(took_bytes).collect());
+            let dropped_bytes =
+                |index: &usize| affected.is_none_or(|node| self.all[*index].discarded_from(node) != Some(0));
+            self.lossy.insert(*affected, faults.iter().copied().filter(dropped_bytes).collect());
         }
     }
 
@@ -171,14 +171,14 @@ impl Faults {
             .any(|fault| fault.kind == kind && fault.nodes.contains(&node))
     }
 
-    /// The faults of this kind that began on `node` before the stamp, latest first; on any node, if none is given.
+    /// The faults of this kind that began on `node` before the given time, latest first; on any node, if none is given.
     pub fn latest_before(
         &self,
         kind: FaultKind,
         node: Option<NodeId>,
         t: Stamp,
     ) -> impl Iterator<Item = &Fault> {
-        self.between(self.by_victim.get(&(kind, node)), 0, t).rev()
+        self.between(self.by_node.get(&(kind, node)), 0, t).rev()
     }
 
     /// Whether one process of `node` has certainly run from `since` until now.
@@ -186,9 +186,9 @@ impl Faults {
         self.last_start.get(&node).is_none_or(|start| *start < since) && !self.is_down(node)
     }
 
-    /// When the first kill or power loss of `node` that began after this stamp had certainly ended its process.
+    /// When the first kill or power loss of `node` that began after this time had certainly ended its process.
     pub fn first_death(&self, node: NodeId, after: Stamp) -> Stamp {
-        let first = |kind| self.struck(kind, Some(node), after, NEVER).find(|fault| fault.began > after);
+        let first = |kind| self.that_hit(kind, Some(node), after, NEVER).find(|fault| fault.began > after);
         [FaultKind::Kill, FaultKind::PowerLoss]
             .into_iter()
             .filter_map(first)
@@ -201,31 +201,31 @@ impl Faults {
         self.brokers.iter().copied()
     }
 
-    /// Whether any broker may have ended or started between the two stamps.
+    /// Whether any broker may have ended or started between the two times.
     pub fn any_broker_down(&self, from: Stamp, to: Stamp) -> bool {
         let next = self.broker_downtime.partition_point(|(_, end)| *end <= from);
         self.broker_downtime.get(next).is_some_and(|(began, _)| *began < to)
     }
 
-    /// The kills or power losses that may have struck `node` between the two stamps; any node, if none is given.
-    pub fn struck(
+    /// The kills or power losses that may have hit `node` between the two times; any node, if none is given.
+    pub fn that_hit(
         &self,
         kind: FaultKind,
         node: Option<NodeId>,
         from: Stamp,
         to: Stamp,
     ) -> impl DoubleEndedIterator<Item = &Fault> {
-        self.between(self.by_victim.get(&(kind, node)), from, to)
+        self.between(self.by_node.get(&(kind, node)), from, to)
     }
 
-    /// Likewise the power losses that may have taken bytes from it.
-    pub fn took_bytes(
+    /// Like [`Self::that_hit`], for the power losses that may have dropped bytes.
+    pub fn dropped_bytes(
         &self,
         node: Option<NodeId>,
         from: Stamp,
         to: Stamp,
     ) -> impl DoubleEndedIterator<Item = &Fault> + ExactSizeIterator + Clone {
-        self.between(self.harmful.get(&node), from, to)
+        self.between(self.lossy.get(&node), from, to)
     }
 
     fn between<'a>(
@@ -236,7 +236,7 @@ impl Faults {
     ) -> impl DoubleEndedIterator<Item = &'a Fault> + ExactSizeIterator + Clone {
         let faults = faults.map_or(&[][..], Vec::as_slice);
         let began_before = |t: Stamp| faults.partition_point(|index| self.all[*index].began < t);
-        // Each is confirmed before the next begins, so only the last one before `from` can reach past it.
+        // Each fault is confirmed before the next begins, so only the last one before `from` can last beyond `from`.
         let candidates = &faults[began_before(from.min(to)).saturating_sub(1)..began_before(to)];
         let first_is_over = candidates.first().is_some_and(|index| self.all[*index].confirmed <= from);
         candidates[usize::from(first_is_over)..].iter().map(|index| &self.all[*index])

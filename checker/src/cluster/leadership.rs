@@ -1,4 +1,4 @@
-//! Who led one log in each epoch, and by what right.
+//! Which broker led one log in each leader epoch, and how it was elected.
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
@@ -7,48 +7,49 @@ use highwater_history::{Epoch, NodeId, PartitionState, Source, Stamp};
 
 use crate::facts::records::NEVER;
 
-/// The most elections or ISR changes that are searched on behalf of one record. Those beyond count as unknown,
-/// which can only excuse. Probes keep the search far shorter; without them it would cover the whole run.
+/// The most elections or ISR changes that are searched for one record. Any beyond that count as unknown, which can
+/// excuse an anomaly but never cause one. With probes, searches are far shorter; without, they would cover the run.
 pub const SEARCH_LIMIT: usize = 64;
-/// Stands for the terms beyond that limit.
-pub static UNSEARCHED: Term = Term::unknown(0..=Epoch::MAX, 0, NEVER);
+/// A placeholder for the terms beyond [`SEARCH_LIMIT`].
+pub static UNSEARCHED: LeaderTerm = LeaderTerm::unknown(0..=Epoch::MAX, 0, NEVER);
 
-/// Where the controller found a leader.
+/// How a leader was elected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Election {
-    /// In an ISR of several, or among the eligible leader replicas.
+    /// From an ISR with several members, or from the eligible leader replicas.
     Clean,
-    /// It was all that was left of the ISR.
+    /// As the last member of the ISR.
     SoleInSync,
-    /// Nobody was in sync or eligible, and it had led last. Kafka logs this as unclean, but does it regardless
-    /// of `unclean.leader.election.enable`.
+    /// As the last known leader, when the ISR and ELR were empty. Kafka logs this as unclean, but does it regardless of
+    /// `unclean.leader.election.enable`.
     LastKnownLeader,
     Unclean,
-    /// The history does not hold the controller's record of it.
+    /// The history does not have the controller's record of the election.
     Unknown,
 }
 
-/// One leader's time in office, or a stretch of epochs about which the history is silent.
+/// One leader epoch and its leader, or a range of epochs that the history does not show.
 #[derive(Clone, Debug)]
-pub struct Term {
+pub struct LeaderTerm {
     pub epochs: RangeInclusive<Epoch>,
     /// None if unknown.
     pub leader: Option<NodeId>,
     pub election: Election,
-    /// The election happened between these two stamps.
+    /// The election happened between these two times.
     pub not_before: Stamp,
     pub seen_at: Stamp,
     /// When the leader's newest process had registered.
     pub registered_at: Option<Stamp>,
-    /// A process of it that registered then had since joined the ISR or led, and so held all that was committed.
+    /// When the leader's latest process to join the ISR or lead had registered. That process had every committed
+    /// record, so earlier power losses no longer matter.
     pub caught_up_at: Stamp,
-    /// Until then the controller had the leader in the ISR.
+    /// When the leader last left the ISR, at the earliest. Until then it had every committed record.
     pub in_sync_until: Stamp,
-    /// An unclean election had been ordered since the one before.
+    /// An unclean election had been requested since the previous election.
     pub was_forced: bool,
 }
 
-impl Term {
+impl LeaderTerm {
     pub const fn unknown(epochs: RangeInclusive<Epoch>, not_before: Stamp, seen_at: Stamp) -> Self {
         Self {
             epochs,
@@ -73,23 +74,23 @@ struct Change {
 #[derive(Default)]
 pub struct Leadership {
     changes: Vec<Change>,
-    terms: Vec<Term>,
-    /// Each time that a replica joined the ISR as a follower, and the earliest at which it can last have left it.
+    terms: Vec<LeaderTerm>,
+    /// Each time that a replica joined the ISR as a follower, and the earliest time at which it may last have left.
     joined_isr: BTreeMap<NodeId, Vec<Stamp>>,
     left_isr: BTreeMap<NodeId, Stamp>,
-    /// When the process that last joined it, or led, had registered.
+    /// For each broker, when its latest process to join the ISR or lead had registered.
     caught_up: BTreeMap<NodeId, Stamp>,
     /// When each node first answered in each epoch.
     answers: BTreeMap<NodeId, Vec<(Stamp, Epoch)>>,
     highest_epoch_seen: Option<Epoch>,
-    /// An unclean election has been ordered, and since then none can have been held and the cluster has not recovered.
+    /// An unclean election has been requested, cannot have been held yet, and the cluster has not recovered since.
     is_forced: bool,
     pub leader_changes: u64,
     pub isr_shrinks: u64,
 }
 
 impl Leadership {
-    /// Returns the earliest at which the change can have happened, or none if the state is out of date.
+    /// Records a new state. Returns the earliest time at which it may have begun, or None if it is out of date.
     pub fn change(
         &mut self,
         seen_at: Stamp,
@@ -104,22 +105,23 @@ impl Leadership {
         }
         let first_unseen = before.map_or(0, |before| before.epoch.saturating_add(1));
         let was_forced = self.is_forced;
-        let unknown = |epochs| Term { was_forced, ..Term::unknown(epochs, not_before, seen_at) };
+        let unknown = |epochs| LeaderTerm { was_forced, ..LeaderTerm::unknown(epochs, not_before, seen_at) };
         if first_unseen < state.epoch {
             self.terms.push(unknown(first_unseen..=state.epoch - 1));
         }
         if let Some(leader) = state.leader.filter(|_| first_unseen <= state.epoch) {
             let registered_at = registrations.get(&leader).copied();
-            let mut term = Term { leader: Some(leader), registered_at, ..unknown(state.epoch..=state.epoch) };
+            let mut term =
+                LeaderTerm { leader: Some(leader), registered_at, ..unknown(state.epoch..=state.epoch) };
             term.caught_up_at = self.caught_up.get(&leader).copied().unwrap_or(0);
-            // The first leader of all has no log to lack.
+            // The very first leader cannot be missing any records.
             if (state.source == Source::Controller && first_unseen == state.epoch) || state.epoch == 0 {
                 term.election = classify(before, leader);
                 term.in_sync_until = self.left_isr.get(&leader).copied().unwrap_or(0);
             }
             self.is_forced &= matches!(term.election, Election::Clean | Election::SoleInSync);
             self.terms.push(term);
-            // What it lacked, it has now cut from the log.
+            // Once it leads, whatever it lacked is truncated from the other replicas too.
             self.caught_up.extend(registered_at.map(|at| (leader, at)));
             self.leader_changes += u64::from(before.is_some_and(|before| before.leader != state.leader));
         }
@@ -149,8 +151,8 @@ impl Leadership {
         self.latest().is_some_and(|state| state.source == Source::Controller)
     }
 
-    /// When `node` first showed that it no longer took itself for the leader of this term.
-    pub fn stepped_down_at(&self, node: NodeId, term: &Term) -> Stamp {
+    /// When `node` first showed that it no longer considered itself the leader of this term.
+    pub fn stepped_down_at(&self, node: NodeId, term: &LeaderTerm) -> Stamp {
         let joins = self.joined_isr.get(&node).map_or(&[][..], Vec::as_slice);
         let answers = self.answers.get(&node).map_or(&[][..], Vec::as_slice);
         let joined = joins.get(joins.partition_point(|at| *at <= term.seen_at));
@@ -158,7 +160,7 @@ impl Leadership {
         joined.into_iter().chain(answered.map(|(at, _)| at)).copied().min().unwrap_or(NEVER)
     }
 
-    /// Whether the leader epoch may have changed between the two stamps.
+    /// Whether the leader epoch may have changed between the two times.
     pub fn may_have_changed_epoch(&self, from: Stamp, to: Stamp) -> bool {
         let later = self.changes_since(from);
         let meanwhile = &later[..later.partition_point(|change| change.not_before <= to)];
@@ -185,44 +187,45 @@ impl Leadership {
         self.is_forced = is_forced;
     }
 
-    /// Accounts for epochs that brokers showed but the controller's records never reached.
+    /// Adds a term for the epochs that brokers reported but the controller's records never showed.
     pub fn close(&mut self) {
         let unseen = match (self.changes.last(), self.highest_epoch_seen) {
-            (None, _) => Term::unknown(0..=Epoch::MAX, 0, NEVER),
+            (None, _) => LeaderTerm::unknown(0..=Epoch::MAX, 0, NEVER),
             (Some(last), Some(highest)) if highest > last.state.epoch => {
-                Term::unknown(last.state.epoch + 1..=highest, last.not_before, NEVER)
+                LeaderTerm::unknown(last.state.epoch + 1..=highest, last.not_before, NEVER)
             }
             _ => return,
         };
-        self.terms.push(Term { was_forced: self.is_forced, ..unseen });
+        self.terms.push(LeaderTerm { was_forced: self.is_forced, ..unseen });
     }
 
     /// In order of epoch, and so of `not_before`.
-    pub fn terms(&self) -> &[Term] {
+    pub fn terms(&self) -> &[LeaderTerm] {
         &self.terms
     }
 
-    /// The places of the terms that began after epoch `after`, up to and including epoch `through`, and possibly
-    /// before the stamp.
-    pub fn places_between(&self, (after, through): (Epoch, Epoch), before: Stamp) -> Range<usize> {
+    /// The indexes of the terms after epoch `after`, up to and including epoch `through`, that may have begun before
+    /// the given time.
+    pub fn indexes_between(&self, (after, through): (Epoch, Epoch), before: Stamp) -> Range<usize> {
         let first = self.terms.partition_point(|term| *term.epochs.end() <= after);
-        let is_inside =
-            |term: &Term| after < through && *term.epochs.start() <= through && term.not_before < before;
+        let is_inside = |term: &LeaderTerm| {
+            after < through && *term.epochs.start() <= through && term.not_before < before
+        };
         first..first + self.terms[first..].partition_point(is_inside)
     }
 
-    pub fn terms_between(&self, epochs: (Epoch, Epoch), before: Stamp) -> &[Term] {
-        &self.terms[self.places_between(epochs, before)]
+    pub fn terms_between(&self, epochs: (Epoch, Epoch), before: Stamp) -> &[LeaderTerm] {
+        &self.terms[self.indexes_between(epochs, before)]
     }
 
-    /// The terms in which `broker` (any, if unknown) could have appended a record between the two stamps. The
+    /// The terms in which `broker` (any, if unknown) could have appended a record between the two times. The
     /// first is [`UNSEARCHED`] if there are too many to tell.
-    pub fn possible_authors(
+    pub fn possible_writers(
         &self,
         broker: Option<NodeId>,
         from: Stamp,
         to: Stamp,
-    ) -> impl DoubleEndedIterator<Item = &Term> {
+    ) -> impl DoubleEndedIterator<Item = &LeaderTerm> {
         // A broker never returns to an epoch below one in which it has answered.
         let answers = broker.and_then(|broker| self.answers.get(&broker)).map_or(&[][..], Vec::as_slice);
         let floor =
@@ -230,7 +233,7 @@ impl Leadership {
         let terms = self.terms_between((floor.saturating_sub(1), Epoch::MAX), to);
         let (older, latest) = terms.split_at(terms.len().saturating_sub(SEARCH_LIMIT));
         let may_have_led =
-            move |term: &&Term| broker.is_none() || term.leader.is_none() || term.leader == broker;
+            move |term: &&LeaderTerm| broker.is_none() || term.leader.is_none() || term.leader == broker;
         older.first().map(|_| &UNSEARCHED).into_iter().chain(latest.iter().filter(may_have_led))
     }
 
@@ -238,14 +241,14 @@ impl Leadership {
         self.terms_between((epoch.saturating_sub(1), epoch), NEVER).first()?.leader
     }
 
-    /// The state in force at this stamp, and every later one.
+    /// The state in force at this time, and every later one.
     fn changes_since(&self, since: Stamp) -> &[Change] {
         let in_force = self.changes.partition_point(|change| change.seen_at <= since).saturating_sub(1);
         &self.changes[in_force..]
     }
 
-    /// Whether `broker` (any, if unknown) was not seen to lead in one epoch from this stamp until now.
-    pub fn may_have_lost_office(&self, broker: Option<NodeId>, since: Stamp) -> bool {
+    /// Whether `broker` (any, if unknown) may have lost the leadership, or changed epoch, since this time.
+    pub fn may_have_lost_leadership(&self, broker: Option<NodeId>, since: Stamp) -> bool {
         if broker.is_none() {
             return self.leader_changes > 0;
         }
@@ -253,13 +256,13 @@ impl Leadership {
         may_include(seen, |state| state.leader != broker || state.epoch != seen[0].state.epoch)
     }
 
-    /// Whether some replica may have been out of the ISR at some time from this stamp until now.
+    /// Whether some replica may have been out of the ISR at some time from this time until now.
     pub fn may_have_lacked_a_replica(&self, since: Stamp) -> bool {
         may_include(self.changes_since(since), |state| state.isr.len() < state.replicas.len())
     }
 
-    /// A former leader that was out of the ISR at some time between the two stamps.
-    pub fn deposed_between(&self, from: Stamp, to: Stamp) -> Option<NodeId> {
+    /// A former leader that was out of the ISR at some time between the two times.
+    pub fn former_leader_out_of_isr(&self, from: Stamp, to: Stamp) -> Option<NodeId> {
         let later = self.changes_since(from);
         later[..later.partition_point(|change| change.not_before < to)]
             .iter()
@@ -273,7 +276,7 @@ impl Leadership {
     }
 
     /// Whether the controller's records show `node` in the ISR of this epoch at every moment between the two
-    /// stamps. The caller must know that those records are current beyond `to`.
+    /// times. The caller must know that those records are current beyond `to`.
     pub fn in_sync_throughout(&self, node: NodeId, epoch: Epoch, from: Stamp, to: Stamp) -> bool {
         self.throughout(from, to, |state| state.epoch == epoch && state.isr.contains(&node))
     }
@@ -293,7 +296,7 @@ impl Leadership {
     }
 }
 
-/// Whether one of these states is such, or there are too many to search.
+/// Whether any of these states matches, or there are too many to search.
 fn may_include(changes: &[Change], is_such: impl Fn(&PartitionState) -> bool) -> bool {
     changes.len() > SEARCH_LIMIT || changes.iter().any(|change| is_such(&change.state))
 }

@@ -1,7 +1,7 @@
 //! The cluster at any time of a run: its nodes and their faults, and each log's replicas, leader, ISR and settings.
 //!
-//! A change is known only to lie between two stamps. So each question is about a stretch of time, and its answer
-//! holds wherever in those bounds the changes really were.
+//! The time of a change is known only to lie between two bounds. So each query is about a period, and its answer holds
+//! wherever within their bounds the changes really happened.
 
 pub mod assignments;
 mod changes;
@@ -24,9 +24,9 @@ use disturbances::Disturbances;
 use faults::Faults;
 use leadership::Leadership;
 use settings::Settings;
-use timeline::{Promise, Timeline};
+use timeline::{Timeline, TimelineValue};
 
-/// A partition of the run's topics, or of a coordinator's own.
+/// A partition of the run's topics, or of a coordinator's internal topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LogId {
     Data(Partition),
@@ -39,7 +39,7 @@ pub struct LogHistory {
     pub assignments: Assignments,
 }
 
-/// What the cluster's release promises. An upgrade changes it.
+/// What the cluster's Kafka release guarantees. An upgrade changes it.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Features {
     pub strict_min_isr: bool,
@@ -52,7 +52,7 @@ impl Features {
     }
 }
 
-impl Promise for Features {
+impl TimelineValue for Features {
     fn weaker(self, other: Self) -> Self {
         Self { strict_min_isr: self.strict_min_isr && other.strict_min_isr, elr: self.elr && other.elr }
     }
@@ -67,15 +67,15 @@ pub struct Cluster {
     pub changes: Changes,
     /// Those of the run's topics that someone else deleted.
     pub deleted_topics: BTreeSet<String>,
-    /// Whatever the controller had decided by this stamp has been seen, so any later change came after it.
+    /// Every decision that the controller had made by this time has been seen, so any change seen later came after it.
     pub controller_seen_until: Stamp,
-    /// When the controller's records broke off.
+    /// When the controller's metadata log became unreadable.
     pub controller_lost_at: Option<Stamp>,
     /// When each broker's newest process registered.
     registrations: BTreeMap<NodeId, Stamp>,
-    /// The last fault had been healed by this stamp, and the cluster was then seen to have recovered.
+    /// The last time a fault was healed before the latest recovery.
     settled_at: Stamp,
-    /// Where an election has been ordered since the last recovery.
+    /// The logs for which an unclean election has been requested since the last recovery.
     forced: Vec<LogId>,
     /// When the target was last described.
     target_seen_at: Stamp,
@@ -127,7 +127,7 @@ impl Cluster {
     }
 
     fn take_settings(&mut self, &Entry { t, ref event }: &Entry) {
-        // What is said before the first record only corrects the header.
+        // Before the first record is sent, an event corrects the header and does not describe a change.
         let earliest = self.has_traffic.then_some(self.controller_seen_until);
         match event {
             Event::Target(target) => {
@@ -142,7 +142,7 @@ impl Cluster {
             }
             Event::Subtopic(topic) => self.settings.describe(earliest, t, topic),
             Event::Settings { topic, node, since, values } => {
-                if let Some(change) = self.settings.look(topic, *node, [*since, t], values) {
+                if let Some(change) = self.settings.record_report(topic, *node, [*since, t], values) {
                     self.disturbances.everywhere(change.since, t);
                     self.changes.of_settings(t, topic, &change.values);
                 }
@@ -191,9 +191,9 @@ impl Cluster {
         self.changes.of_replicas(seen_at, id, &replicas, &state.replicas);
     }
 
-    /// The earliest at which a change that is seen now can have happened.
+    /// The earliest at which a change that is seen now may have happened.
     fn earliest_time_of(&self, state: &PartitionState) -> Stamp {
-        // While something is wrong, the broker that was polled may itself have been behind.
+        // During a disturbance, the broker that was polled may itself have had stale metadata.
         let polled = state.since.filter(|_| state.source == Source::Metadata);
         let polled = polled.map(|since| since.min(self.disturbances.anywhere.open_since().unwrap_or(since)));
         polled.unwrap_or(self.settled_at).max(self.controller_seen_until)
@@ -203,7 +203,7 @@ impl Cluster {
         self.logs.entry(id).or_default()
     }
 
-    /// Settles what only the end of the history can tell.
+    /// Call this at the end of the history, before the queries that need all of it.
     pub fn close(&mut self, partitions: impl Iterator<Item = Partition>) {
         self.faults.close();
         partitions.for_each(|partition| _ = self.log_mut(LogId::Data(partition)));

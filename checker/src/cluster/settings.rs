@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use highwater_history::{Coordinated, NodeId, Partition, Stamp, Subtopic, Topic, TopicSettings};
 
 use super::LogId;
-use super::timeline::{Promise, Timeline};
+use super::timeline::{Timeline, TimelineValue};
 use crate::facts::records::NEVER;
 
 type Values = BTreeMap<String, String>;
 
-/// Joined with any settings, these leave them as they are.
+/// The identity for `weaker`: combined with any settings, it leaves them unchanged.
 const STRICTEST: TopicSettings = TopicSettings {
     min_insync_replicas: u32::MAX,
     flush_messages: Some(1),
@@ -21,7 +21,7 @@ const STRICTEST: TopicSettings = TopicSettings {
     delete_retention_ms: None,
 };
 
-impl Promise for TopicSettings {
+impl TimelineValue for TopicSettings {
     fn weaker(self, other: Self) -> Self {
         let least = |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).min();
         let tombstones = |it: Self| it.compacted.then_some(it.delete_retention_ms.unwrap_or(0));
@@ -45,10 +45,10 @@ pub struct Change {
 
 struct OfTopic {
     timeline: Timeline<TopicSettings>,
-    /// When a broker first showed them. Until then, what was said of all the run's topics holds too.
-    first_look: Stamp,
+    /// When a broker first reported them. Until then, `Settings::of_all` applies too.
+    first_report: Stamp,
     by_node: BTreeMap<NodeId, Values>,
-    /// The latest value of each that any broker has shown.
+    /// The latest value of each setting that any broker has reported.
     latest: Values,
 }
 
@@ -56,14 +56,14 @@ pub struct Settings {
     /// What the header and `topic` events say of all the run's topics.
     of_all: Timeline<TopicSettings>,
     described: (Stamp, Topic),
-    /// A `topic` event has changed them, and brokers need not repeat that.
+    /// A `topic` event has changed `of_all`, and brokers need not report that change again.
     was_changed: bool,
     by_name: BTreeMap<String, OfTopic>,
     /// By first partition.
     pub subtopics: BTreeMap<Partition, Subtopic>,
-    /// At some time, the start of a log may have been deleted.
+    /// Retention or DeleteRecords may have removed records at some time.
     pub may_delete: bool,
-    /// Or records may have been compacted away.
+    /// Compaction may have removed records at some time.
     pub may_compact: bool,
 }
 
@@ -80,7 +80,7 @@ impl Settings {
         }
     }
 
-    /// Without `earliest`, the topics have always been so.
+    /// Records a `topic` event. Without `earliest`, the topics have had these settings from the start.
     pub fn describe_all(&mut self, earliest: Option<Stamp>, t: Stamp, topic: &Topic) -> Option<Change> {
         let (last_seen, before) = std::mem::replace(&mut self.described, (t, topic.clone()));
         let since = earliest.map(|earliest| earliest.max(last_seen));
@@ -102,8 +102,8 @@ impl Settings {
         self.topic(&topic.name).timeline.replace(earliest, t, rules);
     }
 
-    /// Takes what one broker shows, and returns what no broker had shown before it.
-    pub fn look(
+    /// Records the settings that one broker reports, and returns the values that no broker had reported before.
+    pub fn record_report(
         &mut self,
         name: &str,
         node: NodeId,
@@ -123,7 +123,7 @@ impl Settings {
         );
         let settings = TopicSettings::of(known);
         topic.timeline.set(Some(node), [since, t], settings);
-        topic.first_look = topic.first_look.min(t);
+        topic.first_report = topic.first_report.min(t);
         let mut values = values.clone();
         values.retain(|key, value| match topic.latest.insert(key.clone(), value.clone()) {
             Some(before) => before != *value,
@@ -153,7 +153,7 @@ impl Settings {
         self.by_name.contains_key(of.topic())
     }
 
-    /// What this log's settings promised at every moment between the two stamps.
+    /// The weakest settings that this log may have had between the two times.
     pub fn throughout(&self, log: LogId, from: Stamp, to: Stamp) -> TopicSettings {
         let name = match log {
             LogId::Data(partition) => self.subtopic(partition).map_or(&self.described.1.name, |it| &it.name),
@@ -162,12 +162,12 @@ impl Settings {
         let own = self.by_name.get(name);
         let of_all = || self.of_all.throughout(from, to);
         match (own, log) {
-            (Some(own), LogId::Data(_)) if from < own.first_look || self.was_changed => {
+            (Some(own), LogId::Data(_)) if from < own.first_report || self.was_changed => {
                 own.timeline.throughout(from, to).weaker(of_all())
             }
             (Some(own), _) => own.timeline.throughout(from, to),
             (None, LogId::Data(_)) => of_all(),
-            // The run's topic may have that setting from the brokers, and then this one has it too.
+            // The run's topic may inherit unclean elections from the brokers, and then the internal topic does too.
             (None, LogId::Internal(..)) => TopicSettings {
                 unclean_election: of_all().unclean_election,
                 ..TopicSettings::of(&Values::new())
@@ -178,7 +178,7 @@ impl Settings {
     fn topic(&mut self, name: &str) -> &mut OfTopic {
         self.by_name.entry(name.to_owned()).or_insert_with(|| OfTopic {
             timeline: Timeline::new(STRICTEST),
-            first_look: NEVER,
+            first_report: NEVER,
             by_node: BTreeMap::new(),
             latest: Values::new(),
         })

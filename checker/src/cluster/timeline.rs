@@ -1,4 +1,4 @@
-//! Something that a cluster promises, over time. Nodes learn of a change one by one, so two values can be in force at once.
+//! A setting's value over time. Nodes learn of a change one by one, so two values can be in force at once.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,11 @@ use highwater_history::{NodeId, Stamp};
 
 use crate::facts::records::NEVER;
 
-/// Every question looks at each span. Beyond this many, the two oldest become one, which can only excuse.
+/// Every query scans all spans. Beyond this many, the two oldest are merged, which can only excuse an anomaly.
 const MAX_SPANS: usize = 64;
 
-pub trait Promise: Copy + PartialEq {
-    /// What holds under both.
+pub trait TimelineValue: Copy + PartialEq {
+    /// The guarantees that hold under both values.
     fn weaker(self, other: Self) -> Self;
 }
 
@@ -24,19 +24,19 @@ struct Span<T> {
 
 pub struct Timeline<T> {
     past: Vec<Span<T>>,
-    /// What each node last showed. Under none, what was said of the whole cluster before any node was asked.
+    /// Each node's latest value. The key `None` has the cluster-wide value from before any node was asked.
     present: BTreeMap<Option<NodeId>, Span<T>>,
-    /// The weakest of those, from the earliest of their times. It spares a walk over the nodes while they agree.
+    /// All of `present` merged into one span, while the nodes agree. It saves a scan of the nodes.
     agreed: Option<Span<T>>,
 }
 
-impl<T: Promise> Timeline<T> {
+impl<T: TimelineValue> Timeline<T> {
     pub fn new(value: T) -> Self {
         let span = Span { value, from: 0, until: NEVER };
         Self { past: Vec::new(), present: [(None, span)].into(), agreed: Some(span) }
     }
 
-    /// The whole cluster got this value between the two stamps. Without the first, it has always had it.
+    /// The whole cluster got this value between the two times. Without `since`, it has had it from the start.
     pub fn replace(&mut self, since: Option<Stamp>, seen_at: Stamp, value: T) {
         match since {
             Some(since) => self.set(None, [since, seen_at], value),
@@ -44,7 +44,7 @@ impl<T: Promise> Timeline<T> {
         }
     }
 
-    /// This node got this value between the two stamps.
+    /// This node got this value between the two times.
     pub fn set(&mut self, node: Option<NodeId>, [since, seen_at]: [Stamp; 2], value: T) {
         if self.present.get(&node).is_none_or(|span| span.value != value) {
             self.end(None, seen_at);
@@ -61,7 +61,7 @@ impl<T: Promise> Timeline<T> {
         }
     }
 
-    /// What held at every moment between the two stamps.
+    /// The weakest value that may have been in force between the two times.
     pub fn throughout(&self, from: Stamp, to: Stamp) -> T {
         let each_node = self.present.values().filter(|_| self.agreed.is_none());
         let spans = || self.past.iter().chain(&self.agreed).chain(each_node.clone());
@@ -89,7 +89,7 @@ impl<T: Promise> Timeline<T> {
     }
 }
 
-impl<T: Promise> Span<T> {
+impl<T: TimelineValue> Span<T> {
     fn join(self, other: Self) -> Self {
         let value = self.value.weaker(other.value);
         Self { value, from: self.from.min(other.from), until: self.until.max(other.until) }

@@ -6,12 +6,12 @@ use foldhash::{HashMap, HashSet};
 use highwater_history::{Entry, Event, FaultKind, Offset, Partition, RecordKey, Stamp};
 
 use super::records::{NEVER, Record, RecordId, Records};
-use super::{Facts, PartitionFacts};
+use super::{PartitionFacts, RunFacts};
 use crate::cluster::leadership::Election;
 use crate::cluster::{Cluster, LogId};
 use crate::run_map::RunMap;
 
-/// A broker's clock and the history's may run a little apart.
+/// A broker's clock may drift a little from the history's.
 const CLOCK_TOLERANCE_PERCENT: u64 = 5;
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct Cleanup {
     partitions: BTreeMap<Partition, Removable>,
     keys: HashMap<RecordId, (RecordKey, bool)>,
     clocks_moved: bool,
-    /// Nothing is kept track of until the settings let records be removed.
+    /// Nothing is tracked until the settings allow records to be removed.
     is_on: bool,
 }
 
@@ -27,15 +27,15 @@ pub struct Cleanup {
 struct Removable {
     deleted_below: Offset,
     sends: u64,
-    /// How many of them were acknowledged, and the offset after the highest.
+    /// How many sends were acknowledged, and the offset after the highest acknowledged one.
     acks: u64,
     acknowledged_end: u64,
     acknowledged: RunMap<RecordId>,
     /// The highest offset at which each key was seen, and the lowest at which the final log has it.
     latest: HashMap<RecordKey, Offset>,
     earliest_kept: HashMap<RecordKey, Offset>,
-    /// Keys with a record that may have come and gone unseen.
-    maybe_buried: HashSet<RecordKey>,
+    /// Keys that may have had a later record which was stored and removed again without being seen.
+    maybe_superseded: HashSet<RecordKey>,
 }
 
 /// What was known of a partition when its log started at some offset.
@@ -44,15 +44,15 @@ pub struct Deletion {
     pub partition: Partition,
     pub start: Offset,
     pub seen_at: Stamp,
-    /// When the last record below that was sent, if it was acknowledged.
+    /// When the last record below `start` was sent, if it was acknowledged.
     pub newest_sent_at: Option<Stamp>,
     was_ordered: bool,
     most_records_left: u64,
 }
 
 impl Deletion {
-    /// By the settings as far as the history has shown them.
-    pub fn is_allowed(&self, facts: &Facts) -> bool {
+    /// Judged by the settings that the history has shown so far.
+    pub fn is_allowed(&self, facts: &RunFacts) -> bool {
         let (settings, since) = (&facts.cluster.settings, self.newest_sent_at.unwrap_or(0));
         let limits = settings.throughout(LogId::Data(self.partition), since, self.seen_at);
         let record_bytes = settings.subtopic(self.partition).and_then(|topic| topic.record_bytes);
@@ -116,7 +116,7 @@ impl Cleanup {
         partitions: &BTreeMap<Partition, PartitionFacts>,
         cluster: &Cluster,
     ) {
-        // There a record can be committed, have older ones compacted away, and then be lost.
+        // After such an election, a record may have been committed, caused older ones to be compacted, and been lost.
         let is_lossy = |partition: &Partition| {
             cluster.leadership(*partition).terms().iter().any(|it| it.election != Election::Clean)
         };
@@ -127,7 +127,7 @@ impl Cleanup {
             if let Some(offset) = record.acknowledged_offset() {
                 removable.latest.entry(*key).and_modify(|it| *it = offset.max(*it)).or_insert(offset);
             } else if *tombstone || (record.final_copies == 0 && lossy.contains(&record.partition)) {
-                removable.maybe_buried.insert(*key);
+                removable.maybe_superseded.insert(*key);
             }
         }
         for (partition, PartitionFacts { log, .. }) in partitions.iter().filter(|_| !self.keys.is_empty()) {
@@ -150,15 +150,15 @@ impl Cleanup {
         }
     }
 
-    /// Whether the history says what may go from this partition.
-    pub fn has_rules(&self, facts: &Facts, partition: Partition) -> bool {
+    /// Whether the history has this partition's retention and compaction settings.
+    pub fn has_rules(&self, facts: &RunFacts, partition: Partition) -> bool {
         self.is_on && facts.cluster.settings.subtopic(partition).is_some()
     }
 
-    /// None if it does not.
+    /// None unless [`Self::has_rules`].
     pub fn deletion(
         &self,
-        facts: &Facts,
+        facts: &RunFacts,
         partition: Partition,
         start: Offset,
         seen_at: Stamp,
@@ -180,13 +180,13 @@ impl Cleanup {
         })
     }
 
-    /// Below this, a topic that was in use before the run holds only others' records.
+    /// If the topic was in use before the run, the records below this offset are not Highwater's.
     pub fn first_acknowledged(&self, partition: Partition) -> Option<Offset> {
         self.partitions.get(&partition)?.acknowledged.iter().next().map(|(offset, _)| offset)
     }
 
     /// Whether compaction was turned on for a topic whose records have no keys in the history.
-    pub fn lacks_keys(&self, facts: &Facts, partition: Partition) -> bool {
+    pub fn lacks_keys(&self, facts: &RunFacts, partition: Partition) -> bool {
         let settings = &facts.cluster.settings;
         settings.may_compact
             && settings.subtopic(partition).is_some_and(|topic| !topic.compacted)
@@ -194,7 +194,7 @@ impl Cleanup {
     }
 
     /// Whether compaction may have removed this copy. Only after [`Self::close`].
-    pub fn may_compact(&self, facts: &Facts, id: RecordId, offset: Offset) -> bool {
+    pub fn may_compact(&self, facts: &RunFacts, id: RecordId, offset: Offset) -> bool {
         let (cluster, record) = (&facts.cluster, &facts.records[id]);
         let Some((removable, (key, tombstone))) =
             self.partitions.get(&record.partition).zip(self.keys.get(&id))
@@ -202,19 +202,19 @@ impl Cleanup {
             return self.lacks_keys(facts, record.partition);
         };
         let settings = cluster.settings.throughout(LogId::Data(record.partition), record.sent_at, NEVER);
-        // The leader may be the last to drop both. A replica that was away, or still catching up, can miss a
-        // tombstone and keep what it deleted.
-        let revives_nothing = || {
+        // An expired tombstone may go only if the record that it deleted has gone too. The exceptions: the leader may
+        // be the last to remove both, and a replica that was down or behind can miss the tombstone and keep the record.
+        let undeletes_nothing = || {
             record.final_copies > 0
                 || removable.earliest_kept.get(key).is_none_or(|kept| *kept >= offset)
                 || cluster.faults.any_in_force_after(record.sent_at)
                 || cluster.leadership(record.partition).may_have_lacked_a_replica(record.sent_at)
         };
         let has_expired =
-            |millis| self.has_aged(record.sent_at, facts.course.last_stamp, millis) && revives_nothing();
+            |millis| self.has_aged(record.sent_at, facts.status.last_stamp, millis) && undeletes_nothing();
         settings.compacted
             && (removable.latest.get(key).is_some_and(|latest| *latest > offset)
-                || removable.maybe_buried.contains(key)
+                || removable.maybe_superseded.contains(key)
                 || (*tombstone && settings.delete_retention_ms.is_none_or(has_expired)))
     }
 

@@ -1,4 +1,4 @@
-//! Each client's life: when it was opened and closed, its troubles, and where it began to read.
+//! For each client: when it was opened, its errors, and where it began to read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ pub struct Call {
     pub client: ClientId,
     pub began: Stamp,
     pub acknowledged: Stamp,
-    /// When its client next made such a request.
+    /// When its client made its next request of the same kind.
     pub next: Stamp,
 }
 
@@ -21,7 +21,7 @@ pub struct Call {
 pub struct Restart {
     /// When it had been given that partition.
     pub assigned_at: Stamp,
-    /// No broker had refused its position before this stamp.
+    /// If a broker rejected its position as out of range, that happened after this time.
     pub refused_after: Stamp,
     pub at: Stamp,
 }
@@ -30,15 +30,15 @@ pub struct Restart {
 pub struct Clients {
     /// The consumers that see only committed transactions.
     pub read_committed: BTreeSet<ClientId>,
-    /// Some other consumer was given a record.
+    /// A read_uncommitted consumer was given a record.
     pub has_read_uncommitted: bool,
     /// The group of each consumer that is in one.
     pub groups: BTreeMap<ClientId, String>,
     pub opened_at: BTreeMap<ClientId, Stamp>,
     pub restarts: BTreeMap<Partition, Vec<Restart>>,
     /// When each client lost a connection, timed out or had a request held.
-    troubles: BTreeMap<ClientId, Vec<Stamp>>,
-    /// When a broker refused each consumer's position in each partition.
+    errors: BTreeMap<ClientId, Vec<Stamp>>,
+    /// When a broker rejected each consumer's position in each partition as out of range.
     resets: BTreeMap<(ClientId, Partition), Vec<Stamp>>,
     /// When each member was last given each partition, and when it last got a record of it.
     holdings: BTreeMap<(ClientId, Partition), (Stamp, Stamp)>,
@@ -57,7 +57,7 @@ impl Clients {
             | Event::Intercepted {
                 client: Some(client), action: Interception::Hold, response: false, ..
             } => {
-                self.troubles.entry(*client).or_default().push(t);
+                self.errors.entry(*client).or_default().push(t);
             }
             Event::OffsetReset { client, topic, index } => {
                 let subtopic = cluster.settings.subtopics.values().find(|it| it.name == *topic);
@@ -74,7 +74,8 @@ impl Clients {
                 };
                 let (assigned_at, polled_at) = (*assigned_at, std::mem::replace(polled_at, t));
                 if matches!(records.first(), Some((0, _))) {
-                    // Records that it had fetched before can still come after the refusal, which is reported late.
+                    // The rejection is reported late, and records that were fetched before it can still arrive after
+                    // it.
                     let reset_at =
                         self.resets(*client, *partition, assigned_at, t).last().copied().unwrap_or(t);
                     let refused_after =
@@ -90,8 +91,8 @@ impl Clients {
         }
     }
 
-    pub fn troubles(&self, client: ClientId, from: Stamp, to: Stamp) -> &[Stamp] {
-        between(self.troubles.get(&client), from, to)
+    pub fn errors(&self, client: ClientId, from: Stamp, to: Stamp) -> &[Stamp] {
+        between(self.errors.get(&client), from, to)
     }
 
     pub fn resets(&self, client: ClientId, partition: Partition, from: Stamp, to: Stamp) -> &[Stamp] {

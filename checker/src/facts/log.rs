@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use highwater_history::{Epoch, NodeId, Offset, ReadRecord, Stamp};
 
+use super::conflicting_reads::ConflictingReads;
 use super::records::{RecordId, Records};
-use super::rival_reads::RivalReads;
 use crate::run_map::RunMap;
 
 /// The first time that a consumer was given a record at an offset.
@@ -31,15 +31,15 @@ pub struct Replica {
     pub offsets: Option<Range<Offset>>,
 }
 
-/// Its reads may be asked about only after [`Self::close`].
+/// One partition's reads and final log. Query the reads only after [`Self::close`].
 #[derive(Default)]
 pub struct Log {
-    /// Where in the final log some idempotent producer goes over to a new epoch.
+    /// The offsets in the final log at which an idempotent producer starts a new producer epoch.
     pub producer_epoch_starts: BTreeSet<Offset>,
-    /// And where one repeats its sequence numbers within an epoch.
+    /// The offsets at which one repeats its sequence numbers within a producer epoch.
     pub sequence_repeats: BTreeSet<Offset>,
     reads: RunMap<Read>,
-    rivals: RivalReads,
+    conflicts: ConflictingReads,
     pub replicas: BTreeMap<NodeId, Replica>,
     final_leader: Option<NodeId>,
     /// The last offset of each leader epoch in the final log.
@@ -47,11 +47,11 @@ pub struct Log {
 }
 
 impl Log {
-    /// Returns whether nobody had been given that record there, in that epoch.
+    /// Records a read. Returns whether it is the first of that record at that offset in that leader epoch.
     pub fn read(&mut self, offset: Offset, read: Read) -> bool {
         match self.reads.get(offset) {
             Some(first) if (first.record, first.epoch) == (read.record, read.epoch) => false,
-            Some(_) => self.rivals.add(offset, read),
+            Some(_) => self.conflicts.add(offset, read),
             None => {
                 self.reads.insert(offset, read);
                 true
@@ -75,7 +75,7 @@ impl Log {
     }
 
     pub fn close(&mut self, records: &mut Records) {
-        self.rivals.close();
+        self.conflicts.close();
         let Some(leader) = self.final_leader else { return };
         for (offset, stored) in self.replicas[&leader].records.iter() {
             let copies = &mut records[stored.record].final_copies;
@@ -100,7 +100,7 @@ impl Log {
         Some(self.final_log()?.1.records.get(offset)?.record)
     }
 
-    /// Whether the final read is complete, and tells the epoch of whatever it found.
+    /// Whether the final read is complete and has the leader epochs of its records.
     pub fn has_final_epochs(&self) -> bool {
         self.final_log().is_some() && (!self.final_epochs.is_empty() || self.final_records().next().is_none())
     }
@@ -116,21 +116,23 @@ impl Log {
     }
 
     pub fn reads_at(&self, offset: Offset) -> impl Iterator<Item = &Read> {
-        self.reads.get(offset).into_iter().chain(self.rivals.at(offset).iter().map(|(_, read)| read))
+        self.reads.get(offset).into_iter().chain(self.conflicts.at(offset).iter().map(|(_, read)| read))
     }
 
-    /// The read at this offset that the poll at stamp `t` was the first to make.
+    /// The read at this offset that was first made by the poll at time `t`.
     pub fn read_made_at(&self, offset: Offset, t: Stamp) -> Option<&Read> {
-        self.reads.get(offset).filter(|first| first.at == t).or_else(|| self.rivals.made_at(offset, t))
+        self.reads.get(offset).filter(|first| first.at == t).or_else(|| self.conflicts.made_at(offset, t))
     }
 
     pub fn last_read_of(&self, offset: Offset, record: RecordId) -> Option<&Read> {
-        self.rivals.last_of(offset, record).or(self.reads.get(offset).filter(|first| first.record == record))
+        self.conflicts
+            .last_of(offset, record)
+            .or(self.reads.get(offset).filter(|first| first.record == record))
     }
 
     /// The last read at this offset of those in the highest epoch.
     pub fn newest_read(&self, offset: Offset) -> Option<&Read> {
-        self.reads.get(offset).into_iter().chain(self.rivals.newest(offset)).max_by_key(|read| read.epoch)
+        self.reads.get(offset).into_iter().chain(self.conflicts.newest(offset)).max_by_key(|read| read.epoch)
     }
 
     /// Every distinct read, in order of offset.
@@ -143,8 +145,8 @@ impl Log {
         self.final_epochs.get(&epoch).is_some_and(|last| *last >= offset)
     }
 
-    /// The furthest that this epoch and earlier ones can reach in the final log, if the final read tells. Markers and
-    /// compaction leave offsets without a record.
+    /// The highest offset at which this epoch may end in the final log, if the final read shows it. Markers and
+    /// compaction leave offsets without a record, so the exact end is unknown.
     pub fn final_end_of(&self, epoch: Epoch) -> Option<Offset> {
         let (_, replica) = self.final_log().filter(|_| !self.final_epochs.is_empty())?;
         let offsets = replica.offsets.as_ref()?;

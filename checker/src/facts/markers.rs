@@ -1,4 +1,4 @@
-//! What the markers in the final logs make of each transaction's records.
+//! Whether each transaction's records were committed or aborted, according to the markers in the final logs.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use super::transactions::Transactions;
 
 /// What the final log says of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fate {
+pub enum TxnOutcome {
     Committed,
     Aborted,
     /// No marker follows it.
@@ -23,9 +23,9 @@ pub enum Fate {
 pub struct Marker {
     pub offset: Offset,
     commit: bool,
-    /// A record that comes before it in the log was sent at this stamp.
+    /// When the newest record before it in the log was sent. The marker was written later.
     pub not_before: Stamp,
-    /// The transaction of its producer's last record before it. It ends any earlier one that lacked a marker, too.
+    /// The transaction of its producer's last record before it. The marker also ends any earlier one that had none.
     pub transaction: Option<usize>,
 }
 
@@ -33,23 +33,23 @@ pub struct Marker {
 #[derive(Clone, Copy)]
 pub struct Stored {
     pub offset: Offset,
-    pub fate: Fate,
+    pub outcome: TxnOutcome,
 }
 
-/// Its questions may be asked only after [`Self::close`].
+/// Query it only after [`Self::close`].
 #[derive(Default)]
 pub struct Markers {
     /// By partition and last offset: the first offset and the producer id.
     batches: BTreeMap<(Partition, Offset), (Offset, i64)>,
     /// By partition, producer id and offset.
     markers: BTreeMap<(Partition, i64, Offset), Marker>,
-    /// How many more of the commit markers bear a new producer epoch than do not.
+    /// The commit markers that have a new producer epoch, minus those that do not.
     new_epochs: i64,
     /// Empty if the run has no transactions.
     pub stored: BTreeMap<RecordId, Stored>,
     /// For each transaction, when its coordinator had certainly written all its markers.
     settled_at: Vec<Stamp>,
-    /// And by when it had written those in the run's own partitions.
+    /// For each transaction, when it certainly had its markers in the run's own partitions.
     marked_by: Vec<Stamp>,
 }
 
@@ -77,11 +77,11 @@ impl Markers {
     ) {
         let mut producer_ids = vec![None; transactions.all.len()];
         for (&partition, known) in logs.iter().filter(|_| !transactions.all.is_empty()) {
-            // Each rise of the latest time of sending, with the offset at which it comes.
+            // The running maximum of the send times, with the offset at which each new maximum occurs.
             let mut latest_sends = vec![(Offset::MIN, 0)];
             for (offset, stored) in known.log.final_records() {
-                let (id, fate) = (stored.record, self.fate(partition, offset));
-                self.stored.entry(id).or_insert(Stored { offset, fate });
+                let (id, outcome) = (stored.record, self.outcome(partition, offset));
+                self.stored.entry(id).or_insert(Stored { offset, outcome });
                 if records[id].sent_at > latest_sends[latest_sends.len() - 1].1 {
                     latest_sends.push((offset, records[id].sent_at));
                 }
@@ -105,7 +105,8 @@ impl Markers {
         self.marked_by = self.marking_times(records, logs, transactions, clients);
     }
 
-    /// A marker was there once a later record had been acknowledged or read, or read_committed had shown its own.
+    /// A marker was certainly there once a later record had been acknowledged or read, or a read_committed consumer had
+    /// been given a record of its transaction.
     fn marking_times(
         &self,
         records: &Records,
@@ -123,7 +124,7 @@ impl Markers {
                 let acknowledged_at =
                     if record.acknowledged_offset() == Some(offset) { record.delivered_at } else { NEVER };
                 let at = acknowledged_at.min(read_at(partition, offset, stored.record));
-                // Only the soonest at or above each offset matters.
+                // For each offset, only the earliest time at or above it matters.
                 while seen_from.pop_if(|((of, _), earlier)| *of == partition && *earlier >= at).is_some() {}
                 seen_from.push(((partition, offset), at));
             }
@@ -146,22 +147,22 @@ impl Markers {
         self.marked_by[transaction]
     }
 
-    /// Under the second protocol every commit starts a producer epoch. Under the first, only a loss can make one seem to.
+    /// Under transaction protocol 2, every commit starts a producer epoch. Under 1, only a loss can look like that.
     pub fn have_second_protocol(&self) -> bool {
         self.new_epochs > 0
     }
 
     /// A record outside any transaction counts as committed.
-    pub fn fate(&self, partition: Partition, offset: Offset) -> Fate {
+    pub fn outcome(&self, partition: Partition, offset: Offset) -> TxnOutcome {
         match (self.producer_at(partition, offset), self.after(partition, offset)) {
-            (None, _) | (_, Some(Marker { commit: true, .. })) => Fate::Committed,
-            (_, Some(_)) => Fate::Aborted,
-            (_, None) => Fate::Open,
+            (None, _) | (_, Some(Marker { commit: true, .. })) => TxnOutcome::Committed,
+            (_, Some(_)) => TxnOutcome::Aborted,
+            (_, None) => TxnOutcome::Open,
         }
     }
 
-    pub fn has_fate(&self, id: RecordId, fate: Fate) -> bool {
-        self.stored.get(&id).is_some_and(|stored| stored.fate == fate)
+    pub fn has_outcome(&self, id: RecordId, outcome: TxnOutcome) -> bool {
+        self.stored.get(&id).is_some_and(|stored| stored.outcome == outcome)
     }
 
     /// The marker that decides the record at this offset.

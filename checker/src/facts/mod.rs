@@ -2,15 +2,15 @@
 
 pub mod cleanup;
 pub mod clients;
-pub mod course;
+mod conflicting_reads;
+pub mod leader_sessions;
 pub mod log;
 pub mod markers;
 pub mod records;
-mod rival_reads;
+pub mod run_status;
 mod states;
-pub mod tenure;
 pub mod transactions;
-mod truncations;
+mod truncation_counter;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,19 +22,19 @@ use highwater_history::{
 use crate::cluster::Cluster;
 use cleanup::Cleanup;
 use clients::Clients;
-use course::Course;
+use leader_sessions::LeaderSessions;
 use log::{Log, Read};
 use markers::Markers;
 use records::{NEVER, Producer, ProducerSettings, RecordId, Records};
+use run_status::RunStatus;
 use states::States;
-use tenure::Tenures;
 use transactions::Transactions;
-use truncations::Truncations;
+use truncation_counter::TruncationCounter;
 
 /// Every replica is compared with every record, so this bounds what a record can cost.
 const MAX_REPLICAS: usize = 32;
 
-/// A history that contradicts its own format.
+/// A history that breaks the rules of the file format.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum InvalidHistory {
@@ -56,25 +56,25 @@ pub enum InvalidHistory {
     TooManyReplicas(Partition),
     #[error("\"t\" must rise from line to line and stay below {NEVER}, but it is {0}")]
     StampOutOfOrder(Stamp),
-    #[error("\"asked\" or \"since\" is {asked}, but a question cannot come after its answer at {t}")]
+    #[error("\"asked\" or \"since\" is {asked}, but a request cannot come after its answer at {t}")]
     AnswerBeforeQuestion { asked: Stamp, t: Stamp },
 }
 
-pub struct Facts {
-    /// With the latest that the history says of the target and the topic. What can change is asked of `cluster`.
+pub struct RunFacts {
+    /// Updated with the latest `target` and `topic` events. For anything that can change during a run, ask `cluster`.
     pub header: Header,
     pub cluster: Cluster,
     pub clients: Clients,
     pub records: Records,
     pub partitions: BTreeMap<Partition, PartitionFacts>,
-    pub course: Course,
+    pub status: RunStatus,
     pub states: States,
-    pub tenures: Tenures,
-    pub truncations: Truncations,
+    pub leader_sessions: LeaderSessions,
+    pub truncation_counter: TruncationCounter,
     pub transactions: Transactions,
     pub markers: Markers,
     pub cleanup: Cleanup,
-    /// The offsets at which the latest poll brought news.
+    /// The offsets that the latest poll was the first to read.
     pub newly_read: Vec<Offset>,
 }
 
@@ -85,7 +85,7 @@ pub struct PartitionFacts {
     pub replicas: BTreeSet<NodeId>,
 }
 
-impl Facts {
+impl RunFacts {
     pub fn new(header: Header) -> Self {
         Self {
             cluster: Cluster::new(&header),
@@ -93,10 +93,10 @@ impl Facts {
             clients: Clients::default(),
             records: Records::default(),
             partitions: BTreeMap::new(),
-            course: Course::default(),
+            status: RunStatus::default(),
             states: States::default(),
-            tenures: Tenures::default(),
-            truncations: Truncations::default(),
+            leader_sessions: LeaderSessions::default(),
+            truncation_counter: TruncationCounter::default(),
             transactions: Transactions::default(),
             markers: Markers::default(),
             cleanup: Cleanup::default(),
@@ -109,11 +109,11 @@ impl Facts {
         self.take_client_event(entry)?;
         self.take_cluster_event(entry)?;
         self.cluster.push(entry)?;
-        self.course.push(entry);
+        self.status.push(entry);
         self.clients.push(entry, &self.cluster);
-        self.truncations.push(entry, &self.cluster.faults);
+        self.truncation_counter.push(entry, &self.cluster.faults);
         self.states.push(entry);
-        self.tenures.push(entry, &mut self.records, &self.cluster.faults);
+        self.leader_sessions.push(entry, &mut self.records, &self.cluster.faults);
         self.cleanup.push(entry, &self.records, &self.cluster);
         self.markers.push(entry);
         self.transactions.push(entry, &self.records)
@@ -198,10 +198,10 @@ impl Facts {
         Ok(())
     }
 
-    /// Whether the clients are Highwater's own librdkafka, for which its histories name no library.
+    /// Whether the clients are the built-in librdkafka. Highwater's histories name a library only if it is another.
     pub fn has_built_in_client(&self) -> bool {
         let is_highwaters = !self.cluster.settings.subtopics.is_empty() && self.header.target.is_named();
-        self.course.library.is_none() && !self.header.target.simulated && is_highwaters
+        self.status.library.is_none() && !self.header.target.simulated && is_highwaters
     }
 
     /// Whether compaction may have removed this copy by the end of the run.
@@ -209,15 +209,15 @@ impl Facts {
         self.cleanup.may_compact(self, id, offset)
     }
 
-    /// Whether some replica's log may by then have started above this offset.
+    /// Whether retention or DeleteRecords may have removed this offset from some replica by the end of the run.
     pub fn may_be_deleted(&self, partition: Partition, offset: Offset) -> bool {
         let start = offset.saturating_add(1).max(1);
         self.cleanup
-            .deletion(self, partition, start, self.course.last_stamp)
+            .deletion(self, partition, start, self.status.last_stamp)
             .is_some_and(|it| it.is_allowed(self))
     }
 
-    /// Settles what only the end of the history can tell.
+    /// Call this at the end of the history, before any anomaly is judged.
     pub fn close(&mut self) {
         self.cluster.close(self.partitions.keys().copied());
         self.partitions.values_mut().for_each(|known| known.log.close(&mut self.records));
@@ -227,7 +227,7 @@ impl Facts {
 
     fn check_stamps(&self, Entry { t, event }: &Entry) -> Result<(), InvalidHistory> {
         match event {
-            _ if !(self.course.last_stamp..NEVER).contains(t) => Err(InvalidHistory::StampOutOfOrder(*t)),
+            _ if !(self.status.last_stamp..NEVER).contains(t) => Err(InvalidHistory::StampOutOfOrder(*t)),
             Event::LogEnds { asked, .. }
             | Event::HighWatermarks { asked, .. }
             | Event::GroupOffsets { asked, .. }

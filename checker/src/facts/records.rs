@@ -1,4 +1,4 @@
-//! Each record's life at its producer.
+//! Each record as its producer saw it: when it was sent, and the outcome.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
@@ -10,7 +10,7 @@ use highwater_history::{Acks, ClientId, NodeId, Offset, Outcome, Partition, Stam
 
 use super::InvalidHistory;
 
-/// A stamp after every event.
+/// A time after every event.
 pub const NEVER: Stamp = Stamp::MAX;
 /// The partition of a record that nobody sent.
 pub const NOWHERE: Partition = -1;
@@ -34,10 +34,10 @@ pub struct Record {
     pub partition: Partition,
     pub sent_at: Stamp,
     pub delivered_at: Stamp,
-    /// When the broker that took it showed a high watermark above it.
+    /// When the broker that acknowledged it first reported a high watermark above it.
     pub below_watermark_at: Stamp,
     pub outcome: Outcome,
-    /// Its producer reported no error, which under acks=0 is all that it can say.
+    /// Its producer reported no error. Under acks=0, that is the only confirmation there is.
     pub handed_over: bool,
     /// The offset and broker in its acknowledgement.
     offset: Offset,
@@ -85,17 +85,17 @@ pub struct ProducerSettings {
     pub newest_first: bool,
 }
 
-struct Session {
+struct ProducerState {
     producer: Producer,
     settings: ProducerSettings,
-    /// The records that it had queued and then reported with an error, in that order. One is left out if a later
-    /// one was under way all along, so they are in the order of sending too.
+    /// The records that it queued and then reported as failed, in that order. A record is dropped from the list if a
+    /// later failure was in flight for all of its lifetime, so the list is also in the order of sending.
     given_up: Vec<RecordId>,
 }
 
 const BLOCK_LENGTH: usize = 1 << 14;
 
-/// A list that grows without ever holding two copies of itself.
+/// A list that grows in blocks, so that it never needs twice its size in memory.
 #[derive(Default)]
 struct Blocks {
     blocks: Vec<Vec<Record>>,
@@ -124,7 +124,7 @@ impl Blocks {
 
 #[derive(Default)]
 pub struct Records {
-    producers: BTreeMap<ClientId, Session>,
+    producers: BTreeMap<ClientId, ProducerState>,
     records: Blocks,
     first_value: Value,
     /// The records that [`Self::find_by_counting`] misses. Nothing depends on its order.
@@ -135,7 +135,7 @@ pub struct Records {
 
 impl Records {
     pub fn declare(&mut self, producer: Producer, settings: ProducerSettings) {
-        self.producers.insert(producer.client, Session { producer, settings, given_up: Vec::new() });
+        self.producers.insert(producer.client, ProducerState { producer, settings, given_up: Vec::new() });
     }
 
     pub fn settings_of(&self, producer: Producer) -> ProducerSettings {
@@ -149,7 +149,7 @@ impl Records {
             .is_some_and(|it| record.delivered_at - record.sent_at >= self.settings_of(it).request_timeout)
     }
 
-    /// Whether its producer gave up on any record that was under way along with it.
+    /// Whether its producer gave up on any record that was in flight at the same time.
     pub fn producer_gave_up_meanwhile(&self, record: &Record) -> bool {
         let Some(producer) = record.producer else { return false };
         let given_up = &self.producers[&producer.client].given_up;
@@ -191,7 +191,7 @@ impl Records {
         record.broker = broker;
         record.handed_over = handed_over && outcome != Outcome::Failed;
         if let Some(producer) = record.producer.filter(|_| !handed_over && outcome == Outcome::Unknown) {
-            self.producers.entry(producer.client).and_modify(|Session { given_up, .. }| {
+            self.producers.entry(producer.client).and_modify(|ProducerState { given_up, .. }| {
                 given_up.truncate(given_up.partition_point(|earlier| *earlier < id));
                 given_up.push(id);
             });
@@ -206,7 +206,7 @@ impl Records {
         })
     }
 
-    /// The harness numbers its records as it sends them.
+    /// The fast path: Highwater's own values count up by one with each send.
     #[inline]
     fn find_by_counting(&self, value: Value) -> Option<RecordId> {
         let id = RecordId(u32::try_from(value.wrapping_sub(self.first_value)).ok()?);
@@ -221,7 +221,7 @@ impl Records {
             .is_some_and(|record| record.value == value && record.producer.is_some())
     }
 
-    /// The record with this value, made up on the spot if nobody has sent one. A right `guess` saves a search.
+    /// The record with this value, which is created if nobody has sent one. A correct `guess` saves a search.
     #[inline]
     pub fn intern(&mut self, value: Value, guess: impl FnOnce() -> Option<RecordId>) -> RecordId {
         self.find_by_counting(value)

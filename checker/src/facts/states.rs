@@ -1,5 +1,5 @@
-//! The states of the replication protocol that a run reached, which tell a campaign what is rare. No verdict rests
-//! on them.
+//! The states of the replication protocol that a run reached. A campaign uses them to favour seeds that reach rare
+//! states. No verdict depends on them.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -12,11 +12,11 @@ use super::records::{NEVER, RecordId, Records};
 pub struct Transaction {
     pub client: ClientId,
     pub began: Stamp,
-    /// When its end was asked for, and whether that was a commit.
+    /// When its producer called commit or abort, and whether it was a commit.
     pub ending: Option<(Stamp, bool)>,
     /// When that was acknowledged.
     pub ended: Stamp,
-    /// When its producer next asked for an end.
+    /// When its producer called commit or abort for its next transaction.
     pub next_ending: Stamp,
     pub records: Vec<RecordId>,
     /// The transactions whose records it read, each with the first of them.
@@ -28,7 +28,7 @@ impl Transaction {
         self.ending.filter(|(_, commit)| *commit).map(|(at, _)| at)
     }
 
-    /// Its request to end, if it made one.
+    /// Its commit or abort call, if its producer made one.
     pub fn end_call(&self) -> Option<Call> {
         let (began, _) = self.ending?;
         Some(Call { client: self.client, began, acknowledged: self.ended, next: self.next_ending })
@@ -47,7 +47,7 @@ pub struct Transactions {
     pub outputs: Vec<(RecordId, Value)>,
     /// Each producer's transactions.
     by_client: BTreeMap<ClientId, Vec<usize>>,
-    /// The open transactions that each consumer reads for.
+    /// For each consumer, the open transactions that its reads count towards.
     readers: BTreeMap<ClientId, Vec<usize>>,
     of_record: HashMap<RecordId, usize>,
 }
@@ -120,7 +120,7 @@ impl Transactions {
         Ok(())
     }
 
-    /// Those that hold the state of these transactions.
+    /// The coordinators that keep the state of these transactions.
     pub fn coordinators(&self) -> &'static [Coordinated] {
         if self.outputs.is_empty() { &[Coordinated::Transactions] } else { Coordinated::EXACTLY_ONCE }
     }
@@ -130,7 +130,7 @@ impl Transactions {
         self.by_client.get(&client).map_or(&[], Vec::as_slice)
     }
 
-    /// The place in `all` of the transaction that a record was sent in.
+    /// The index in `all` of the transaction that a record was sent in.
     #[inline]
     pub fn of(&self, record: RecordId) -> Option<usize> {
         if self.all.is_empty() { None } else { self.of_record.get(&record).copied() }

@@ -1,25 +1,25 @@
 //! `G0`, `G1c` and their `-realtime` forms: operations that must each come before the other.
 //!
-//! Every kind of history is searched here, through [`Dependencies`]. Its operations come in an order in which
-//! real-time edges only go forward. A cycle must come back, so it lies within a stretch of that order that
-//! backward data edges span, and only those stretches get a graph. A history without such an edge gets none.
+//! Every kind of history is searched here, through [`Dependencies`]. Operations are sorted so that real-time edges only
+//! go forward. A cycle needs a backward edge, so it lies within a span of operations that backward data edges cover. A
+//! graph is built only for each such span, and so not at all for a history without a backward edge.
 
 mod shortest;
-mod stretch;
+mod span_graph;
 
 use std::collections::BTreeMap;
 
 use crate::findings::{Findings, Key, MAX_EXAMPLES};
 use crate::{CycleStep, Edge, Example, Kind};
-use stretch::Stretch;
+use span_graph::SpanGraph;
 
-/// The nodes that may be visited to look for shorter examples than the first that were found.
+/// How many edges the search may follow to find shorter examples than the first ones.
 const SEARCH_BUDGET: usize = 1_000_000;
 
 /// What a history shows about the order of its operations. An operation may hold any number of sends and polls.
 pub trait Dependencies {
-    /// If one operation completed before another was invoked, it must be the lesser. The more data edges go
-    /// from lesser to greater too, the less there is to search.
+    /// If one operation completed before another was invoked, it must sort first. The more data edges also go forward
+    /// in this order, the less there is to search.
     type Op: Copy + Ord;
 
     /// Visits each write-write and write-read edge, with its source first. Repeats and self-edges do no harm.
@@ -76,12 +76,12 @@ fn search<D: Dependencies>(history: &D) -> BTreeMap<Kind, Components<D::Op>> {
     let mut found = BTreeMap::new();
     let mut budget = SEARCH_BUDGET;
     for edges in edges_within(history, &backward_spans(history)) {
-        let stretch = Stretch::new(edges, |op| history.lifetime(op));
-        stretch.each_tangle(|tangle| {
-            let known = found.entry(tangle.kind).or_insert(Components { count: 0, examples: Vec::new() });
+        let span = SpanGraph::new(edges, |op| history.lifetime(op));
+        span.each_cyclic_component(|component| {
+            let known = found.entry(component.kind).or_insert(Components { count: 0, examples: Vec::new() });
             known.count += 1;
             let to_beat = known.examples.get(MAX_EXAMPLES - 1).map_or(usize::MAX, Vec::len);
-            if let Some(cycle) = shortest::cycle(&stretch, &tangle, to_beat, &mut budget) {
+            if let Some(cycle) = shortest::cycle(&span, &component, to_beat, &mut budget) {
                 known
                     .examples
                     .insert(known.examples.partition_point(|kept| kept.len() <= cycle.len()), cycle);
@@ -92,7 +92,7 @@ fn search<D: Dependencies>(history: &D) -> BTreeMap<Kind, Components<D::Op>> {
     found
 }
 
-/// The first and last operation of each stretch, in order.
+/// The first and last operation of each span that backward edges cover, in order.
 fn backward_spans<D: Dependencies>(history: &D) -> Vec<(D::Op, D::Op)> {
     let mut spans = Vec::new();
     history.data_edges(|from, to, _| {
@@ -142,10 +142,13 @@ fn meaning(kind: Kind) -> &'static str {
             "Transactions' records are interleaved, so that no order of the transactions fits the log."
         }
         Kind::DependencyCycle => {
-            "Operations depend on each other in a circle, through what they sent and polled."
+            "Operations form a dependency cycle through the records that they sent and polled."
         }
-        Kind::RealTimeWriteCycle => "The log has records in another order than real time allows their sends.",
-        _ => "What was polled contradicts the order in which operations ran in real time.",
+        Kind::RealTimeWriteCycle => {
+            "A record is in the log before another whose send had completed before its own \
+            began."
+        }
+        _ => "What consumers polled contradicts the order in which the operations ran in real time.",
     }
 }
 
@@ -156,7 +159,9 @@ fn example<D: Dependencies>(history: &D, cycle: &Cycle<D::Op>) -> Example {
         edge: *edge,
         because: history.because(*op, *next, *edge),
     });
-    let detail =
-        format!("{} operations each come before the next, and the last before the first", cycle.len());
+    let detail = format!(
+        "a cycle of {} operations: each must come before the next, and the last before the first",
+        cycle.len()
+    );
     Example { detail, cycle: steps.collect(), ..Example::default() }
 }

@@ -1,4 +1,4 @@
-//! Picks the shortest cycle of a tangle, as its example.
+//! Picks the shortest cycle of a strongly connected component, as its example.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -8,7 +8,7 @@ use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 
 use super::Cycle;
-use super::stretch::{Stretch, Tangle};
+use super::span_graph::{CyclicComponent, SpanGraph};
 use crate::Edge;
 
 /// No operation has an edge to itself.
@@ -16,11 +16,11 @@ const SHORTEST_POSSIBLE: usize = 2;
 
 /// The shortest cycle, if it has fewer operations than `to_beat`.
 ///
-/// Every cycle holds a backward edge, so the search starts from the target of each, the narrowest first. To try
-/// them all is quadratic, so once `budget` is spent any cycle will do.
+/// Every cycle has a backward edge, so the search starts from the target of each, shortest edge first. Trying them all
+/// takes quadratic time, so once `budget` is spent any cycle will do.
 pub fn cycle<Op: Copy>(
-    stretch: &Stretch<Op>,
-    tangle: &Tangle,
+    span: &SpanGraph<Op>,
+    component: &CyclicComponent,
     mut to_beat: usize,
     budget: &mut usize,
 ) -> Option<Cycle<Op>> {
@@ -28,16 +28,16 @@ pub fn cycle<Op: Copy>(
     if good_enough(to_beat, *budget) {
         return None;
     }
-    let edges = tangle.nodes.iter().flat_map(|node| stretch.graph.edges(*node));
+    let edges = component.nodes.iter().flat_map(|node| span.graph.edges(*node));
     let backward = edges.filter(|edge| *edge.weight() != Edge::RealTime && edge.target() < edge.source());
     let mut starts: Vec<_> = backward
-        .filter(|edge| tangle.follows(*edge))
+        .filter(|edge| component.follows(*edge))
         .map(|edge| (edge.source().index() - edge.target().index(), edge.target()))
         .collect();
     starts.sort_unstable();
     let mut best = None;
     for (_, start) in starts {
-        if let Some(cycle) = through(stretch, tangle, start, to_beat, budget) {
+        if let Some(cycle) = through(span, component, start, to_beat, budget) {
             to_beat = cycle.len();
             best = Some(cycle);
         }
@@ -50,8 +50,8 @@ pub fn cycle<Op: Copy>(
 
 /// A breadth-first search in which only operations add to the length, and moments do not.
 fn through<Op: Copy>(
-    stretch: &Stretch<Op>,
-    tangle: &Tangle,
+    span: &SpanGraph<Op>,
+    component: &CyclicComponent,
     start: NodeIndex,
     to_beat: usize,
     budget: &mut usize,
@@ -59,17 +59,17 @@ fn through<Op: Copy>(
     let mut reached_by = HashMap::default();
     let mut queue = VecDeque::from([(start, 1)]);
     while let Some((node, length)) = queue.pop_front().filter(|(_, length)| *length < to_beat) {
-        for edge in stretch.graph.edges(node) {
+        for edge in span.graph.edges(node) {
             *budget = budget.saturating_sub(1);
             let next = edge.target();
-            if !tangle.follows(edge) {
+            if !component.follows(edge) {
                 continue;
             }
             let Entry::Vacant(unreached) = reached_by.entry(next) else { continue };
             unreached.insert((node, *edge.weight()));
             if next == start {
-                return Some(trace(stretch, &reached_by, start));
-            } else if next.index() < stretch.ops.len() {
+                return Some(trace(span, &reached_by, start));
+            } else if next.index() < span.ops.len() {
                 queue.push_back((next, length + 1));
             } else {
                 queue.push_front((next, length));
@@ -80,7 +80,7 @@ fn through<Op: Copy>(
 }
 
 fn trace<Op: Copy>(
-    stretch: &Stretch<Op>,
+    span: &SpanGraph<Op>,
     reached_by: &HashMap<NodeIndex, (NodeIndex, Edge)>,
     start: NodeIndex,
 ) -> Cycle<Op> {
@@ -88,7 +88,7 @@ fn trace<Op: Copy>(
         (*node != start).then(|| reached_by[node])
     });
     let mut cycle: Cycle<Op> =
-        back.filter_map(|(node, edge)| Some((*stretch.ops.get(node.index())?, edge))).collect();
+        back.filter_map(|(node, edge)| Some((*span.ops.get(node.index())?, edge))).collect();
     cycle.reverse();
     cycle
 }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use highwater_history::{Guarantee, Outcome};
 
 use super::Rules;
-use super::facts::{Facts, Role};
+use super::facts::{JepsenFacts, Role};
 use crate::result::no_topic;
 use crate::verdict::{NOTHING_ACKNOWLEDGED, RESULT_FORMAT, decide};
 use crate::{Counts, Finding, Imported, Kind, RunResult};
 
-const BEYOND_AN_IMPORT: [&str; 3] = [
+const NOT_CHECKED_IN_IMPORTS: [&str; 3] = [
     "above-high-watermark, replica-divergence, end-offset-regressed and the cause of a loss: the history holds \
      only what clients saw",
     "lost-read: the history does not say whether its last polls were complete",
@@ -18,10 +18,10 @@ const BEYOND_AN_IMPORT: [&str; 3] = [
      read_committed",
 ];
 
-pub fn conclude(facts: &Facts, rules: Rules, findings: Vec<Finding>) -> RunResult {
+pub fn conclude(facts: &JepsenFacts, rules: Rules, findings: Vec<Finding>) -> RunResult {
     let counts = count(facts, &findings);
     let mut inconclusive = Vec::new();
-    let mut not_checked = BEYOND_AN_IMPORT.map(str::to_owned).to_vec();
+    let mut not_checked = NOT_CHECKED_IN_IMPORTS.map(str::to_owned).to_vec();
     if facts.cut_short {
         inconclusive.push("the file is cut short".to_owned());
     } else if let Some(index) = facts.unfinished.first() {
@@ -31,7 +31,7 @@ pub fn conclude(facts: &Facts, rules: Rules, findings: Vec<Finding>) -> RunResul
         not_checked
             .push("unseen and lost-write: the polls that are missing may have returned any value".to_owned());
     }
-    // A send of unknown outcome that was seen has tested as much as an acknowledged one.
+    // A send with an unknown outcome whose value was polled tests as much as an acknowledged send.
     if !facts.ids().any(|op| facts[op].committed && facts.accesses(op, Role::Send).next().is_some()) {
         inconclusive.push(NOTHING_ACKNOWLEDGED.to_owned());
     }
@@ -40,8 +40,8 @@ pub fn conclude(facts: &Facts, rules: Rules, findings: Vec<Finding>) -> RunResul
     }
     if facts.resent > 0 {
         not_checked.push(format!(
-            "which send wrote a value, where its key was sent it again ({} in all): the last that did not fail is \
-             taken",
+            "which send wrote a value that was sent to its key more than once ({} repeats): the last one that did not \
+                fail is assumed",
             facts.resent
         ));
     }
@@ -55,7 +55,7 @@ pub fn conclude(facts: &Facts, rules: Rules, findings: Vec<Finding>) -> RunResul
     RunResult {
         format: RESULT_FORMAT,
         verdict: decide(&findings, &inconclusive),
-        // Jepsen holds every send that ended ok to the same standard.
+        // Jepsen requires every send that ended ok to survive, whatever its acks.
         guarantee: Guarantee::Acknowledged,
         target: "imported".to_owned(),
         seed: 0,
@@ -84,7 +84,7 @@ pub fn conclude(facts: &Facts, rules: Rules, findings: Vec<Finding>) -> RunResul
     }
 }
 
-fn count(facts: &Facts, findings: &[Finding]) -> Counts {
+fn count(facts: &JepsenFacts, findings: &[Finding]) -> Counts {
     let mut counts = Counts::default();
     for op in facts.ids() {
         let sent = facts.accesses(op, Role::Send).map(|(_, values)| values.len() as u64).sum::<u64>();

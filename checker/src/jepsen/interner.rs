@@ -1,4 +1,4 @@
-//! Numbers keys, values or processes in the order in which they are met.
+//! Gives each key, value or process a number, in order of first appearance.
 
 use foldhash::HashMap;
 use highwater_history::jepsen::Datum;
@@ -22,7 +22,7 @@ impl Interner {
         }
     }
 
-    /// The item's number. If it is new, `blank` joins `table`, which those numbers index.
+    /// The item's number. For a new item, `blank()` is appended to `table`, which these numbers index.
     #[inline]
     pub fn intern<T>(&mut self, item: &Datum, table: &mut Vec<T>, blank: impl FnOnce() -> T) -> u32 {
         self.find(item).unwrap_or_else(|| {

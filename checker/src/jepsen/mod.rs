@@ -1,23 +1,23 @@
 //! Jepsen's rules for its Kafka workload, for histories from Jepsen and Maelstrom.
 //!
-//! Such a history has no final log and no word from the brokers, so the order of each key's values is pieced
-//! together from what clients saw. `facts` and `versions` do that; each file under `anomalies` judges one family.
+//! Such a history has no final log and nothing from the brokers, so the order of each key's values is reconstructed
+//! from what clients saw. `facts` and `versions` do that; each file under `anomalies` checks one family of anomalies.
 
 mod anomalies;
 mod conclude;
+mod describe;
 mod facts;
 mod interner;
 mod versions;
-mod words;
 
 use highwater_history::jepsen::Op;
 use highwater_history::named_enum;
 
 use crate::RunResult;
-use facts::Facts;
+use facts::JepsenFacts;
 
 named_enum! {
-    /// How a test's consumers come by their keys.
+    /// How a test's consumers get their keys.
     pub enum SubVia as "way to subscribe" {
         Assign = "assign",
         Subscribe = "subscribe",
@@ -30,7 +30,7 @@ named_enum! {
 pub struct JepsenOptions {
     /// With `subscribe`, a rebalance may move a consumer between polls. By default, what the operations show.
     pub sub_via: Option<Vec<SubVia>>,
-    /// Draw write-write edges, and so permit `G1c`. On by default.
+    /// Include write-write edges, and so permit `G1c`. On by default.
     pub ww_deps: bool,
 }
 
@@ -42,13 +42,13 @@ impl Default for JepsenOptions {
 
 /// Checks a history from Jepsen or Maelstrom: [`push`](Self::push) each operation, then [`finish`](Self::finish).
 pub struct JepsenChecker {
-    facts: Facts,
+    facts: JepsenFacts,
     options: JepsenOptions,
 }
 
 impl JepsenChecker {
     pub fn new(options: JepsenOptions) -> Self {
-        Self { facts: Facts::default(), options }
+        Self { facts: JepsenFacts::default(), options }
     }
 
     /// Takes the next invocation or completion.

@@ -15,10 +15,10 @@ const NONE: u32 = u32::MAX;
 const UNPLACED: Offset = -1;
 
 pub struct Version {
-    /// The lowest at which it was placed.
+    /// The lowest offset at which it was seen.
     offset: Offset,
     writer: OpId,
-    /// The last position that it stands for. Positions number the occupied offsets, so gaps vanish.
+    /// Its position in the log, or its last one if it has several. Positions count only the offsets that have a value.
     rank: u32,
     /// An operation that ended ok sent it.
     pub acknowledged: bool,
@@ -48,11 +48,11 @@ impl Version {
 pub struct Versions {
     ids: Interner,
     values: Vec<Version>,
-    /// Where values were placed, besides their lowest offset.
+    /// The further offsets of values that were seen at more than one.
     pub copies: BTreeSet<(ValueId, Offset)>,
-    /// The value that stands for each position.
+    /// The value at each position.
     order: Vec<ValueId>,
-    /// The offsets at which several values were placed.
+    /// The offsets at which several values were seen.
     pub disputes: Vec<(Offset, Vec<ValueId>)>,
 }
 
@@ -64,7 +64,7 @@ impl Versions {
         self.ids.intern(value, &mut self.values, blank)
     }
 
-    /// A negative offset is how Kafka's clients say that they know none.
+    /// Records that a value was seen at an offset. Kafka's clients report an unknown offset as a negative one.
     #[inline]
     pub fn place(&mut self, id: ValueId, offset: Option<Offset>) {
         let Some(offset) = offset.filter(|offset| *offset >= 0) else { return };
@@ -84,10 +84,10 @@ impl Versions {
             lowest.chain(self.copies.iter().map(|(id, offset)| (*offset, *id))).collect();
         placed.sort_unstable();
         self.order.reserve_exact(placed.len());
-        for rivals in placed.chunk_by(|a, b| a.0 == b.0) {
-            let (offset, mut first) = rivals[0];
-            if rivals.len() > 1 {
-                let mut ids: Vec<_> = rivals.iter().map(|(_, id)| *id).collect();
+        for conflicts in placed.chunk_by(|a, b| a.0 == b.0) {
+            let (offset, mut first) = conflicts[0];
+            if conflicts.len() > 1 {
+                let mut ids: Vec<_> = conflicts.iter().map(|(_, id)| *id).collect();
                 ids.sort_by_key(|id| clojure_set_order(self.value(*id)));
                 first = ids[0];
                 self.disputes.push((offset, ids));
@@ -111,7 +111,7 @@ impl Versions {
         self[id].offset().into_iter().chain(copies.map(|(_, offset)| *offset))
     }
 
-    /// How many positions `to` is after `from`. One is in order, and is assumed if either has no rank.
+    /// How many positions `to` is after `from`. In order, that is 1, which is also assumed if either has no rank.
     #[inline]
     pub fn step(&self, from: ValueId, to: ValueId) -> i64 {
         self[from].rank().zip(self[to].rank()).map_or(1, |(from, to)| i64::from(to) - i64::from(from))
@@ -144,9 +144,9 @@ impl std::ops::IndexMut<ValueId> for Versions {
     }
 }
 
-/// Any of the values at a disputed offset may stand for it. Jepsen takes the first of a Clojure set, and taking
-/// the same one makes the counts of skips and cycles agree. Such a set is ordered by the Murmur3 hash of an integer,
-/// five bits at a time from the lowest.
+/// If an offset has several values, any could be ranked there. Jepsen takes the first of a Clojure set, and taking the
+/// same one makes the counts of skips and cycles agree. Such a set is ordered by the Murmur3 hash of an integer, five
+/// bits at a time from the lowest.
 fn clojure_set_order(value: &Datum) -> [u32; 7] {
     let hash = match *value {
         Datum::Integer(number) if number != 0 => {

@@ -1,25 +1,25 @@
-//! Who is at fault for what no rule permits. A client library's report proves nothing against a broker: a library that
-//! reuses a sequence number, or fails to filter an aborted batch, looks just the same from outside.
+//! Who is to blame for an anomaly that no rule permits. A client library's report proves nothing against a broker: a
+//! library that reuses a sequence number, or fails to filter an aborted batch, looks just like a faulty broker.
 
-use super::losses::Account;
+use super::losses::LossExplanation;
 use super::ruling::{Allowed, Ruling};
 use crate::anomalies::loss::Loss;
 use crate::anomalies::{Anomaly, Subject};
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::{Blame, Cause};
 
 const NO_EVENT: &str = "Nothing in the history explains it.";
 const UNSEEN: &str =
-    "Nothing in the history explains it, though it lacks the elections of an external cluster.";
-const IDEMPOTENT: &str = "The producer was idempotent and kept its epoch, so Kafka's design forbids that.";
+    "Nothing in the history explains it, but an external cluster does not show its elections.";
+const IDEMPOTENT: &str = "The producer was idempotent and did not change its producer epoch, so Kafka's design forbids \
+    this.";
 const REPEATED_SEQUENCE: &str =
     "The log holds a batch with sequence numbers that its producer had already used.";
 const ONE_AT_A_TIME: &str =
-    "The producer was set to have one request in flight, which must keep its records in order.";
-const NO_REASON: &str =
-    "No fault, change of leader or client error gave the producer a reason to send them again.";
+    "The producer had max.in.flight.requests.per.connection=1, which must keep its records in order.";
+const NO_REASON: &str = "No fault, leader change or client error gave the producer a reason to retry them.";
 
-pub fn without_excuse<'a>(facts: &Facts, anomaly: &Anomaly) -> Ruling<'a> {
+pub fn of_unexplained<'a>(facts: &RunFacts, anomaly: &Anomaly) -> Ruling<'a> {
     let unexplained = |blame| {
         if facts.header.target.external {
             Ruling::new(Allowed::Never, Blame::Unknown, UNSEEN)
@@ -57,14 +57,14 @@ pub fn without_excuse<'a>(facts: &Facts, anomaly: &Anomaly) -> Ruling<'a> {
     }
 }
 
-/// For a loss that Kafka's design does not allow. The broker is at fault only if it really had those bytes.
-pub fn of_loss(facts: &Facts, loss: &Loss, account: &Account) -> Blame {
-    // A library that reuses a sequence number is given the offset of another record of its own.
+/// The blame for a loss that Kafka's design forbids. It is the broker's only if the broker really had the record.
+pub fn of_loss(facts: &RunFacts, loss: &Loss, explanation: &LossExplanation) -> Blame {
+    // If a library reuses a sequence number, the broker acknowledges it with the offset of the earlier record.
     let is_own = |successor| facts.records[successor].stream() == loss.record.stream();
     let may_be_deduplicated = loss.record.is_idempotent() && loss.successor.is_some_and(is_own);
-    let was_cut = account.cause == Cause::UncleanElection
-        || (account.cause != Cause::Unexplained && !may_be_deduplicated);
-    if !account.is_open(facts) && (loss.read_at.is_some() || was_cut) {
+    let was_truncated = explanation.cause == Cause::UncleanElection
+        || (explanation.cause != Cause::Unexplained && !may_be_deduplicated);
+    if !explanation.is_undecidable(facts) && (loss.read_at.is_some() || was_truncated) {
         Blame::Broker
     } else {
         Blame::Unknown

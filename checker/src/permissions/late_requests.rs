@@ -1,5 +1,5 @@
-//! A client that gives up on an attempt and sends it again leaves a copy behind, which can arrive at any later time.
-//! Each such copy acts once.
+//! Late requests. When a client gives up on a request and retries, the abandoned copy can still reach the broker at any
+//! later time. Each such copy can take effect once.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,35 +10,34 @@ use super::Judge;
 use super::lost_records::transactions_of;
 use super::ruling::{Allowed, Outcome, Ruling};
 use crate::anomalies::{Anomaly, Subject};
-use crate::cluster::leadership::{SEARCH_LIMIT, Term};
-use crate::facts::Facts;
+use crate::cluster::leadership::{LeaderTerm, SEARCH_LIMIT};
+use crate::facts::RunFacts;
 use crate::facts::clients::Call;
-use crate::facts::markers::Fate;
+use crate::facts::markers::TxnOutcome;
 use crate::facts::records::NEVER;
 use crate::{Blame, Cause};
 
-const LATE_END: &str = "Its producer had earlier had reason to send a request to end a transaction twice. Such a \
-    request does not say which transaction it is for, so the late copy acts on whichever is open. That is KAFKA-17754. \
-    Transaction protocol version 2 (Kafka 4.0 brokers with 4.0 Java clients) is meant to prevent it; librdkafka does \
-    not use it.";
+const LATE_END: &str = "Its producer may have retried an earlier EndTxn request. EndTxn does not say which transaction \
+    it is for, so a copy that arrives late ends whichever one is open. This is KAFKA-17754. Transaction protocol \
+    version 2 (Kafka 4.0 brokers with 4.0 Java clients) is meant to prevent it; librdkafka does not use it.";
 
-/// A client can report an attempt's failure after the call has ended, but not this long after.
+/// A client can report a failed attempt after its call has returned, but within this time.
 const REPORTED_WITHIN: Stamp = 30_000_000_000;
 
-/// Copies of a request to end a transaction that may still be on their way.
-struct Stray {
+/// The abandoned copies of one EndTxn request that may still arrive.
+struct AbandonedEnd {
     call: Call,
     commit: bool,
     count: usize,
 }
 
 #[derive(Default)]
-pub struct Budgets {
-    /// In order, for each producer that has been asked about.
-    ends: BTreeMap<ClientId, Vec<Stray>>,
-    /// The transactions on which one has acted: whether it was a commit, and when its call began.
+pub struct LateRequests {
+    /// Each producer's abandoned EndTxn requests, in order. Filled on first use.
+    ends: BTreeMap<ClientId, Vec<AbandonedEnd>>,
+    /// For each transaction that a late EndTxn ended: whether that was a commit, and when its call began.
     ended: BTreeMap<usize, (bool, Stamp)>,
-    /// For each offset commit, when each of its copies was first seen to have acted.
+    /// For each offset commit, when each of its late copies was first seen to have taken effect.
     seen_to_act: BTreeMap<Call, Vec<Stamp>>,
 }
 
@@ -50,11 +49,11 @@ pub fn late_end<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<
             let shown = Vec::from_iter(
                 early_ends.iter().copied().filter(|commit| has_own_marker(facts, transaction, *commit)),
             );
-            charge_late_end(judge, transaction, &shown, NEVER)
+            use_late_end(judge, transaction, &shown, NEVER)
         }
-        // It can part a transaction's outputs from its offsets, or put earlier offsets into it.
+        // A late EndTxn can separate a transaction's outputs from its offsets, or give it an earlier one's offsets.
         Subject::Output { outputs, last_in_row, .. } => {
-            // Its offsets go back only to the inputs that were transformed after it.
+            // A late copy can rewind the offsets only to inputs that were processed after its own call.
             let rewinding = last_in_row.and_then(|index| {
                 let asked = facts.transactions.all[index].ending.map_or(NEVER, |(at, _)| at);
                 Some((index, outputs.iter().map(|id| facts.records[*id].sent_at).rfind(|at| *at < asked)?))
@@ -64,83 +63,85 @@ pub fn late_end<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<
             suspects.sort_by_key(|(index, _)| !judge.late_requests.ended.contains_key(index));
             suspects
                 .into_iter()
-                .find_map(|(index, before)| charge_late_end(judge, index, &[true, false], before))
+                .find_map(|(index, before)| use_late_end(judge, index, &[true, false], before))
         }
         _ => None,
     }
 }
 
-/// A late end writes a marker before the producer's next transaction can write there. Without one, the transaction
-/// was never ended at all.
-fn has_own_marker(facts: &Facts, transaction: usize, commit: bool) -> bool {
-    let fate = if commit { Fate::Committed } else { Fate::Aborted };
+/// A late EndTxn writes a marker before the producer's next transaction can write to that partition. If there is no
+/// such marker, the transaction was never ended at all.
+fn has_own_marker(facts: &RunFacts, transaction: usize, commit: bool) -> bool {
+    let outcome = if commit { TxnOutcome::Committed } else { TxnOutcome::Aborted };
     facts.transactions.all[transaction].records.iter().any(|id| {
-        let stored = facts.markers.stored.get(id).filter(|stored| stored.fate == fate);
+        let stored = facts.markers.stored.get(id).filter(|stored| stored.outcome == outcome);
         let marker =
             stored.and_then(|stored| facts.markers.after(facts.records[*id].partition, stored.offset));
         marker.is_some_and(|marker| marker.transaction == Some(transaction))
     })
 }
 
-/// Spends one copy, unless one has already acted on that transaction. It is a commit or an abort as `kinds` allows,
-/// of a call that began before the stamp.
-pub fn charge_late_end<'a>(
+/// Uses up one abandoned EndTxn to explain this transaction, unless one already explains it. `kinds` says whether it
+/// may be a commit (true) or an abort (false), and its call must have begun before `before`.
+pub fn use_late_end<'a>(
     judge: &mut Judge<'a>,
     index: usize,
     kinds: &[bool],
     before: Stamp,
 ) -> Option<Outcome<'a>> {
-    let (facts, Budgets { ends, ended, .. }) = (judge.facts, &mut judge.late_requests);
+    let (facts, LateRequests { ends, ended, .. }) = (judge.facts, &mut judge.late_requests);
     let transaction = &facts.transactions.all[index];
     if !ended.get(&index).is_some_and(|(commit, began)| kinds.contains(commit) && *began < before) {
-        let strays = ends.entry(transaction.client).or_insert_with(|| stray_ends(facts, transaction.client));
-        let earlier = strays.partition_point(|stray| stray.call.began < transaction.began.min(before));
+        let copies =
+            ends.entry(transaction.client).or_insert_with(|| abandoned_ends(facts, transaction.client));
+        let earlier = copies.partition_point(|copy| copy.call.began < transaction.began.min(before));
         let place = (earlier.saturating_sub(SEARCH_LIMIT)..earlier).find(|place| {
-            kinds.contains(&strays[*place].commit)
+            kinds.contains(&copies[*place].commit)
                 && may_reach(
                     facts,
-                    strays[*place].call,
+                    copies[*place].call,
                     facts.transactions.coordinators(),
                     transaction.began..transaction.next_ending,
                 )
         })?;
-        ended.insert(index, (strays[place].commit, strays[place].call.began));
-        strays[place].count -= 1;
-        if strays[place].count == 0 {
-            strays.remove(place);
+        ended.insert(index, (copies[place].commit, copies[place].call.began));
+        copies[place].count -= 1;
+        if copies[place].count == 0 {
+            copies.remove(place);
         }
     }
     Some(Ruling::new(Allowed::UnderKafka, Blame::Broker, LATE_END).because(Cause::LateRequest).into())
 }
 
-fn stray_ends(facts: &Facts, client: ClientId) -> Vec<Stray> {
-    // There, a late end bears an old epoch and is refused.
+fn abandoned_ends(facts: &RunFacts, client: ClientId) -> Vec<AbandonedEnd> {
+    // Under transaction protocol 2, a late EndTxn has an old producer epoch and is rejected.
     if facts.markers.have_second_protocol() {
         return Vec::new();
     }
     let coordinators = facts.transactions.coordinators();
-    let strays = facts.transactions.of_client(client).iter().filter_map(|index| {
+    let copies = facts.transactions.of_client(client).iter().filter_map(|index| {
         let transaction = &facts.transactions.all[*index];
         let (call, commit) = (transaction.end_call()?, transaction.asked_to_commit().is_some());
-        Some(Stray { call, commit, count: abandoned_attempts(facts, call, coordinators) })
+        Some(AbandonedEnd { call, commit, count: abandoned_attempts(facts, call, coordinators) })
     });
-    strays.filter(|stray| stray.count > 0).collect()
+    copies.filter(|copy| copy.count > 0).collect()
 }
 
-/// At most one for each trouble of its client and each change of coordinator.
-fn abandoned_attempts(facts: &Facts, call: Call, coordinators: &[Coordinated]) -> usize {
+/// A call leaves at most one copy for each error of its client and each change of coordinator.
+fn abandoned_attempts(facts: &RunFacts, call: Call, coordinators: &[Coordinated]) -> usize {
     let changes = coordinators.iter().filter_map(|of| facts.cluster.disturbances.by_coordinator.get(of));
     facts
         .clients
-        .troubles(call.client, call.began, call.next.min(call.acknowledged.saturating_add(REPORTED_WITHIN)))
+        .errors(call.client, call.began, call.next.min(call.acknowledged.saturating_add(REPORTED_WITHIN)))
         .len()
         + changes
             .map(|changes| changes.count_between(call.began, call.acknowledged.min(call.next)))
             .sum::<usize>()
 }
 
-/// A copy dies with the process that it was sent to. That was a coordinator then or earlier, and is one when it acts.
-fn may_reach(facts: &Facts, call: Call, coordinators: &[Coordinated], acts: Range<Stamp>) -> bool {
+/// Whether a copy can take effect during `acts`. It must have gone to a current or former coordinator, whose process is
+/// still alive and is a coordinator during `acts`.
+fn may_reach(facts: &RunFacts, call: Call, coordinators: &[Coordinated], acts: Range<Stamp>) -> bool {
     let (cluster, last_sent) = (&facts.cluster, call.acknowledged.min(call.next).min(acts.start));
     let has_lived = |node| cluster.faults.first_death(node, last_sent) > acts.start;
     let mut logs = coordinators.iter().flat_map(|of| cluster.internal_logs(*of)).peekable();
@@ -155,8 +156,8 @@ fn may_reach(facts: &Facts, call: Call, coordinators: &[Coordinated], acts: Rang
     })
 }
 
-/// Whether such a node led in the term that was current at this stamp, or in a later one.
-fn may_have_led(terms: &[Term], since: Stamp, is_such: impl Fn(NodeId) -> bool) -> bool {
+/// Whether a matching node led in the term that was current at `since`, or in a later one.
+fn may_have_led(terms: &[LeaderTerm], since: Stamp, is_such: impl Fn(NodeId) -> bool) -> bool {
     let later = &terms[terms.partition_point(|term| term.seen_at < since).saturating_sub(1)..];
     later.len() > SEARCH_LIMIT || later.iter().any(|term| term.leader.is_none_or(&is_such))
 }

@@ -1,7 +1,7 @@
-//! Finds the event that took a record away, and whether Kafka's design allows it to.
+//! Finds the event that removed a record, and whether Kafka's design allows that.
 //!
-//! A record written in one epoch can vanish only through a later election. The leader of the next epoch that
-//! left anything in the final log did not have it, so the election to blame lies between the two.
+//! A record written in one leader epoch can vanish only through a later election. Take the next epoch that has a record
+//! in the final log: its leader did not have the lost record, so the election lies between the two epochs.
 
 use std::collections::BTreeMap;
 
@@ -11,21 +11,21 @@ use crate::Cause;
 use crate::anomalies::loss::Loss;
 use crate::cluster::LogId;
 use crate::cluster::faults::Fault;
-use crate::cluster::leadership::{Election, Leadership, SEARCH_LIMIT, Term, UNSEARCHED};
-use crate::facts::Facts;
+use crate::cluster::leadership::{Election, LeaderTerm, Leadership, SEARCH_LIMIT, UNSEARCHED};
+use crate::facts::RunFacts;
 use crate::facts::records::{NEVER, Record};
 
-/// One way in which records can have gone.
+/// One possible explanation of a loss.
 #[derive(Clone, Copy, Debug)]
-pub struct Account<'a> {
+pub struct LossExplanation<'a> {
     pub cause: Cause,
     /// Kafka's design allows the loss, given the settings and what happened.
     pub by_design: bool,
-    pub term: Option<&'a Term>,
+    pub term: Option<&'a LeaderTerm>,
     pub power_loss: Option<&'a Fault>,
 }
 
-impl<'a> Account<'a> {
+impl<'a> LossExplanation<'a> {
     const UNEXPLAINED: Self =
         Self { cause: Cause::Unexplained, by_design: false, term: None, power_loss: None };
 
@@ -34,12 +34,12 @@ impl<'a> Account<'a> {
         Self { cause, by_design, term: None, power_loss: Some(fault) }
     }
 
-    pub fn in_term(self, term: &'a Term) -> Self {
+    pub fn in_term(self, term: &'a LeaderTerm) -> Self {
         Self { term: Some(term), ..self }
     }
 
-    /// Whether the history cannot show if the settings allowed it.
-    pub fn is_open(&self, facts: &Facts) -> bool {
+    /// Whether the history lacks what is needed to tell if Kafka's design allowed the loss.
+    pub fn is_undecidable(&self, facts: &RunFacts) -> bool {
         facts.header.target.external && self.cause == Cause::Unexplained
     }
 
@@ -54,12 +54,12 @@ impl<'a> Account<'a> {
     }
 }
 
-/// The highest committed offset that each term is blamed for, which bounds what `flush.messages` can excuse.
+/// The highest committed offset lost to each election. `flush.messages` excuses only records close enough to it.
 #[derive(Default)]
-pub struct Depths(BTreeMap<(Partition, Epoch), Offset>);
+pub struct LossDepths(BTreeMap<(Partition, Epoch), Offset>);
 
-impl Depths {
-    pub fn of(facts: &Facts, lost: &[Loss]) -> Self {
+impl LossDepths {
+    pub fn of(facts: &RunFacts, lost: &[Loss]) -> Self {
         let mut highest = BTreeMap::new();
         let is_bounded = |loss: &&Loss| {
             let (log, sent_at) = (LogId::Data(loss.record.partition), loss.record.sent_at);
@@ -67,7 +67,7 @@ impl Depths {
                 && facts.cluster.settings.throughout(log, sent_at, sent_at).flush_messages.is_some()
         };
         for loss in lost.iter().filter(is_bounded) {
-            if let Some((term, offset)) = account_for(facts, loss, &Self::default()).term.zip(loss.offset) {
+            if let Some((term, offset)) = explain_loss(facts, loss, &Self::default()).term.zip(loss.offset) {
                 let known = highest.entry((loss.record.partition, *term.epochs.start())).or_insert(offset);
                 *known = offset.max(*known);
             }
@@ -75,56 +75,59 @@ impl Depths {
         Self(highest)
     }
 
-    /// How far below the highest loss of this term the copy lay.
-    fn of_copy(&self, copy: &Loss, term: &Term) -> u64 {
+    /// How many offsets the copy was below the highest one lost to this term.
+    fn of_copy(&self, copy: &Loss, term: &LeaderTerm) -> u64 {
         let highest = self.0.get(&(copy.record.partition, *term.epochs.start()));
         highest.zip(copy.offset).map_or(0, |(highest, offset)| highest.saturating_sub(offset).max(0) as u64)
     }
 }
 
-/// Nothing was cut and the record is still there, so it is the offset that was wrong.
-pub fn has_only_moved(loss: &Loss, account: &Account) -> bool {
-    account.cause == Cause::Unexplained && account.term.is_none() && loss.record.final_copies > 0
+/// No truncation happened and the record is still in the log, so the reported offset was wrong.
+pub fn has_only_moved(loss: &Loss, explanation: &LossExplanation) -> bool {
+    explanation.cause == Cause::Unexplained && explanation.term.is_none() && loss.record.final_copies > 0
 }
 
-/// The most lenient account of a loss that the history supports: to accuse, every account must fail.
-pub fn account_for<'a>(facts: &'a Facts, copy: &Loss, depths: &Depths) -> Account<'a> {
-    let account = match facts.header.target.replication {
+/// The most lenient explanation of a loss. If the history allows several, a violation is reported only when every one
+/// of them breaks the guarantee.
+pub fn explain_loss<'a>(facts: &'a RunFacts, copy: &Loss, depths: &LossDepths) -> LossExplanation<'a> {
+    let explanation = match facts.header.target.replication {
         Replication::Isr => by_election(facts, copy, depths),
         Replication::Other => without_isr(facts, copy),
     };
-    if account.cause == Cause::Unexplained && !account.is_open(facts) {
-        power_loss_of_author(facts, copy).or_else(|| power_loss_before_reuse(facts, copy)).unwrap_or(account)
+    if explanation.cause == Cause::Unexplained && !explanation.is_undecidable(facts) {
+        power_loss_of_writer(facts, copy)
+            .or_else(|| power_loss_before_reuse(facts, copy))
+            .unwrap_or(explanation)
     } else {
-        account
+        explanation
     }
 }
 
-fn without_isr<'a>(facts: &'a Facts, copy: &Loss) -> Account<'a> {
+fn without_isr<'a>(facts: &'a RunFacts, copy: &Loss) -> LossExplanation<'a> {
     let Record { partition, broker, sent_at, .. } = *copy.record;
-    // A fail-over can outlast its fault, and a deposed leader acknowledges until it hears of it.
+    // A failover can outlast its fault, and a former leader acknowledges records until it hears of it.
     let faults = &facts.cluster.faults;
     let disturbed = faults.any_in_force_after(sent_at)
-        || facts.cluster.leadership(partition).may_have_lost_office(broker, sent_at);
-    let fail_over = Account { cause: Cause::LeaderChange, ..Account::UNEXPLAINED };
+        || facts.cluster.leadership(partition).may_have_lost_leadership(broker, sent_at);
+    let fail_over = LossExplanation { cause: Cause::LeaderChange, ..LossExplanation::UNEXPLAINED };
     if disturbed && copy.committed_at.is_none() {
-        Account { by_design: true, ..power_loss_of_author(facts, copy).unwrap_or(fail_over) }
+        LossExplanation { by_design: true, ..power_loss_of_writer(facts, copy).unwrap_or(fail_over) }
     } else {
-        Account::UNEXPLAINED
+        LossExplanation::UNEXPLAINED
     }
 }
 
-/// The broker that took the record lost its page cache, and went on with no election that the history shows.
-fn power_loss_of_author<'a>(facts: &'a Facts, copy: &Loss) -> Option<Account<'a>> {
+/// The broker that appended the record lost its page cache, and continued with no election that the history shows.
+fn power_loss_of_writer<'a>(facts: &'a RunFacts, copy: &Loss) -> Option<LossExplanation<'a>> {
     let Record { partition, broker, sent_at, delivered_at, .. } = *copy.record;
     let held_at = copy.read_at.unwrap_or(NEVER).min(if copy.acknowledged { delivered_at } else { NEVER });
-    let mut power_losses = facts.cluster.faults.took_bytes(broker, sent_at, NEVER).take(SEARCH_LIMIT);
-    // An answer can be reported after the power has gone.
+    let mut power_losses = facts.cluster.faults.dropped_bytes(broker, sent_at, NEVER).take(SEARCH_LIMIT);
+    // A client can report a response after the broker has lost power.
     let fault = power_losses.clone().find(|fault| fault.began > held_at).or(power_losses.next())?;
-    // What was stored at that offset before the power went was not taken by it.
+    // If the offset's present record was stored before the power loss, the power loss did not remove this one.
     let is_older = |successor| facts.records[successor].delivered_at < fault.began;
     let (log, known) = (facts.cluster.log(partition), &facts.partitions[&partition]);
-    // Polling can miss the election of a lone replica, which Kafka's design lets lose what it has not flushed.
+    // Polling can miss the re-election of a sole replica, which Kafka's design allows to lose unflushed records.
     let by_design = facts.header.target.replication == Replication::Isr
         && known.replicas.len() == 1
         && !log.leadership.is_complete()
@@ -134,57 +137,59 @@ fn power_loss_of_author<'a>(facts: &'a Facts, copy: &Loss) -> Option<Account<'a>
             .throughout(LogId::Data(partition), sent_at, fault.began)
             .flush_messages
             .is_none();
-    (!copy.successor.is_some_and(is_older)).then(|| Account::of_power_loss(fault, by_design))
+    (!copy.successor.is_some_and(is_older)).then(|| LossExplanation::of_power_loss(fault, by_design))
 }
 
-/// A broker without an ISR gave out an offset, lost its page cache, and gave out that offset again.
-fn power_loss_before_reuse<'a>(facts: &'a Facts, copy: &Loss) -> Option<Account<'a>> {
+/// A broker without an ISR assigned an offset, lost its page cache, and assigned that offset again.
+fn power_loss_before_reuse<'a>(facts: &'a RunFacts, copy: &Loss) -> Option<LossExplanation<'a>> {
     let older =
         &facts.records[copy.successor.filter(|_| facts.header.target.replication == Replication::Other)?];
     let fault = facts
         .cluster
         .faults
-        .took_bytes(copy.record.broker, older.sent_at, copy.record.delivered_at)
+        .dropped_bytes(copy.record.broker, older.sent_at, copy.record.delivered_at)
         .next()?;
-    Some(Account::of_power_loss(fault, false))
+    Some(LossExplanation::of_power_loss(fault, false))
 }
 
-fn by_election<'a>(facts: &'a Facts, copy: &Loss, depths: &Depths) -> Account<'a> {
+fn by_election<'a>(facts: &'a RunFacts, copy: &Loss, depths: &LossDepths) -> LossExplanation<'a> {
     let record = copy.record;
     let leadership = facts.cluster.leadership(record.partition);
-    let author = copy.epoch.map_or(record.broker, |epoch| leadership.leader_of(epoch));
-    let (mut epochs, all_authors_tried) = suspect_epochs(facts, copy);
-    epochs.extend(epochs.last().and_then(|(_, through)| after_revival(leadership, copy, author, *through)));
+    let writer = copy.epoch.map_or(record.broker, |epoch| leadership.leader_of(epoch));
+    let (mut epochs, all_writers_tried) = suspect_epochs(facts, copy);
+    epochs.extend(
+        epochs.last().and_then(|(_, through)| after_reappearance(leadership, copy, writer, *through)),
+    );
     let mut searched = Epoch::MIN;
     let mut suspects = epochs.into_iter().flat_map(|(after, through)| {
         let unsearched = (after.max(searched), through);
         searched = searched.max(through);
         leadership.terms_between(unsearched, NEVER)
     });
-    let accounts = |term| accounts(facts, copy, author, term, depths);
+    let explanations = |term| explanations(facts, copy, writer, term, depths);
     // The broker that wrote a record is the least likely to lack it, unless it lost bytes.
-    let is_of_author =
-        |it: &Account| it.power_loss.is_none() && it.term.is_some_and(|term| term.leader == author);
+    let is_of_writer =
+        |it: &LossExplanation| it.power_loss.is_none() && it.term.is_some_and(|term| term.leader == writer);
     let best = suspects
         .by_ref()
         .take(SEARCH_LIMIT)
-        .flat_map(accounts)
-        .min_by_key(|it| (it.rank(), is_of_author(it)));
-    let best = best.unwrap_or(Account::UNEXPLAINED);
-    if best.by_design || (all_authors_tried && suspects.next().is_none()) {
+        .flat_map(explanations)
+        .min_by_key(|it| (it.rank(), is_of_writer(it)));
+    let best = best.unwrap_or(LossExplanation::UNEXPLAINED);
+    if best.by_design || (all_writers_tried && suspects.next().is_none()) {
         return best;
     }
-    let excuse = accounts(&UNSEARCHED).find(|account| account.by_design);
-    excuse.map_or(best, |excuse| Account { term: None, ..excuse })
+    let excuse = explanations(&UNSEARCHED).find(|it| it.by_design);
+    excuse.map_or(best, |excuse| LossExplanation { term: None, ..excuse })
 }
 
-/// For each epoch that the copy may have been written in, in order, the epochs whose election can have removed it.
-/// Also whether those are all.
-fn suspect_epochs(facts: &Facts, copy: &Loss) -> (Vec<(Epoch, Epoch)>, bool) {
+/// For each epoch in which the copy may have been written, in order, the range of epochs whose elections may have
+/// removed it. The flag is false if there were too many to list.
+fn suspect_epochs(facts: &RunFacts, copy: &Loss) -> (Vec<(Epoch, Epoch)>, bool) {
     let partition = &facts.partitions[&copy.record.partition];
     let following = |epoch: Epoch| {
-        // A fail-over removes a suffix, so it cannot have spared a later record of the same epoch. If retention has
-        // taken the offset, though, the whole suffix may have come back after its rival was read.
+        // A failover truncates the end of a log, so it cannot have spared a later record of the same epoch. But if
+        // retention has removed the offset, the whole tail may have come back after its replacement was read.
         let spared_later = copy.displaced_in.is_none()
             && copy.offset.is_some_and(|offset| partition.log.epoch_reaches(epoch, offset));
         let through = copy.displaced_in.or(partition.log.next_surviving_epoch(epoch)).unwrap_or(Epoch::MAX);
@@ -194,76 +199,79 @@ fn suspect_epochs(facts: &Facts, copy: &Loss) -> (Vec<(Epoch, Epoch)>, bool) {
         return (following(epoch).into_iter().collect(), true);
     }
     let Record { broker, sent_at, delivered_at, .. } = *copy.record;
-    let mut authors = facts
+    let mut writers = facts
         .cluster
         .leadership(copy.record.partition)
-        .possible_authors(broker, sent_at, delivered_at)
+        .possible_writers(broker, sent_at, delivered_at)
         .peekable();
-    let are_all = authors.next_if(|term| std::ptr::eq(*term, &UNSEARCHED)).is_none();
-    let epochs = authors.filter_map(|term| match (*term.epochs.start(), *term.epochs.end()) {
+    let are_all = writers.next_if(|term| std::ptr::eq(*term, &UNSEARCHED)).is_none();
+    let epochs = writers.filter_map(|term| match (*term.epochs.start(), *term.epochs.end()) {
         (first, last) if first == last => following(first),
         (first, _) => Some((first, Epoch::MAX)),
     });
     (epochs.collect(), are_all)
 }
 
-/// A record that one election has passed over can return with a later leader, and only then be committed. The
-/// elections after that one can have removed it too.
-fn after_revival(
+/// A record that one leader lacked can come back with a later leader, and only then be committed. Returns the epochs
+/// after that return, whose elections may also have removed it.
+fn after_reappearance(
     leadership: &Leadership,
     copy: &Loss,
-    author: Option<NodeId>,
-    passed_over_by: Epoch,
+    writer: Option<NodeId>,
+    missed_by: Epoch,
 ) -> Option<(Epoch, Epoch)> {
-    let later = leadership.terms_between((passed_over_by, Epoch::MAX), copy.committed_at?);
+    let later = leadership.terms_between((missed_by, Epoch::MAX), copy.committed_at?);
     if copy.displaced_in.is_some() {
-        // Nothing shows which of the two stayed, so it may be the rival that went, when this one returned.
-        return later.first().map(|_| (passed_over_by, Epoch::MAX));
+        // It is unknown which of the two records survived: this one may have come back and replaced the other.
+        return later.first().map(|_| (missed_by, Epoch::MAX));
     }
-    let of_author = later.iter().rev().take(SEARCH_LIMIT).find(|term| term.leader == author);
-    Some((*of_author.or(later.first())?.epochs.start(), Epoch::MAX))
+    let of_writer = later.iter().rev().take(SEARCH_LIMIT).find(|term| term.leader == writer);
+    Some((*of_writer.or(later.first())?.epochs.start(), Epoch::MAX))
 }
 
-/// Each way in which one election can have removed the copy.
-fn accounts<'a>(
-    facts: &'a Facts,
+/// Each way in which one election may have removed the copy.
+fn explanations<'a>(
+    facts: &'a RunFacts,
     copy: &Loss,
-    author: Option<NodeId>,
-    term: &'a Term,
-    depths: &Depths,
-) -> impl Iterator<Item = Account<'a>> + use<'a> {
+    writer: Option<NodeId>,
+    term: &'a LeaderTerm,
+    depths: &LossDepths,
+) -> impl Iterator<Item = LossExplanation<'a>> + use<'a> {
     let (log, uncommitted) = (LogId::Data(copy.record.partition), copy.committed_at.is_none());
-    let leader_change =
-        Account { cause: Cause::LeaderChange, by_design: uncommitted, ..Account::UNEXPLAINED };
+    let leader_change = LossExplanation {
+        cause: Cause::LeaderChange,
+        by_design: uncommitted,
+        ..LossExplanation::UNEXPLAINED
+    };
     let each = if facts.header.target.external {
-        // Any fail-over may take what is not committed. More cannot be told without the history of elections.
-        [Some(if uncommitted { leader_change } else { Account::UNEXPLAINED }), None, None]
+        // Any failover may remove uncommitted records. Without the history of elections, nothing more is known.
+        [Some(if uncommitted { leader_change } else { LossExplanation::UNEXPLAINED }), None, None]
     } else {
         let had_it = copy.committed_at.is_some_and(|at| at <= holds_all_committed_by(facts, term));
         let unclean = unclean_election(facts, log, term).filter(|it| !(it.by_design && had_it));
-        let unflushed = unflushed_leader(facts, term, copy.record.sent_at).map(|account| Account {
-            by_design: account.by_design
-                && (account.cause == Cause::DiskLoss || may_have_been_unflushed(facts, copy, term, depths)),
-            ..account
+        let unflushed = unflushed_leader(facts, term, copy.record.sent_at).map(|it| LossExplanation {
+            by_design: it.by_design
+                && (it.cause == Cause::DiskLoss || may_have_been_unflushed(facts, copy, term, depths)),
+            ..it
         });
         [
-            unclean.map(|account| unless_every_disk_was_lost(facts, account, term, copy.record)),
+            unclean.map(|it| unless_every_disk_was_lost(facts, it, term, copy.record)),
             unflushed,
-            (term.leader.is_none() || term.leader != author).then_some(leader_change),
+            (term.leader.is_none() || term.leader != writer).then_some(leader_change),
         ]
     };
-    each.into_iter().flatten().map(move |account| account.in_term(term))
+    each.into_iter().flatten().map(move |it| it.in_term(term))
 }
 
-/// Why this term's leader may lack committed records, if it may. The account does not name the term.
-pub fn lossy_election<'a>(facts: &'a Facts, log: LogId, term: &Term) -> Option<Account<'a>> {
+/// Why this term's leader may lack committed records, if it may. The result's `term` is not set.
+pub fn lossy_election<'a>(facts: &'a RunFacts, log: LogId, term: &LeaderTerm) -> Option<LossExplanation<'a>> {
     [unclean_election(facts, log, term), unflushed_leader(facts, term, 0)]
         .into_iter()
         .flatten()
-        .min_by_key(Account::rank)
+        .min_by_key(LossExplanation::rank)
 }
 
-fn unclean_election<'a>(facts: &Facts, log: LogId, term: &Term) -> Option<Account<'a>> {
+fn unclean_election<'a>(facts: &RunFacts, log: LogId, term: &LeaderTerm) -> Option<LossExplanation<'a>> {
     let settings = &facts.cluster.settings;
     let is_unstated = matches!(log, LogId::Internal(of, _) if !settings.knows(of));
     let by_design = term.was_forced
@@ -271,32 +279,36 @@ fn unclean_election<'a>(facts: &Facts, log: LogId, term: &Term) -> Option<Accoun
         || (is_unstated && term.election == Election::Unclean);
     let may_be_unclean =
         term.election == Election::Unclean || (term.election == Election::Unknown && by_design);
-    may_be_unclean.then_some(Account { cause: Cause::UncleanElection, by_design, ..Account::UNEXPLAINED })
+    may_be_unclean.then_some(LossExplanation {
+        cause: Cause::UncleanElection,
+        by_design,
+        ..LossExplanation::UNEXPLAINED
+    })
 }
 
-/// Then no other leader could have had the record either, so the election is not what took it.
+/// If every replica lost its disk, no leader could have had the record, so the cause is not the unclean election.
 fn unless_every_disk_was_lost<'a>(
-    facts: &'a Facts,
-    unclean: Account<'a>,
-    term: &Term,
+    facts: &'a RunFacts,
+    unclean: LossExplanation<'a>,
+    term: &LeaderTerm,
     record: &Record,
-) -> Account<'a> {
+) -> LossExplanation<'a> {
     let disk_loss = |node| {
         let mut latest =
-            facts.cluster.faults.took_bytes(node, record.sent_at, term.seen_at).rev().take(SEARCH_LIMIT);
+            facts.cluster.faults.dropped_bytes(node, record.sent_at, term.seen_at).rev().take(SEARCH_LIMIT);
         latest.find(|fault| fault.kind == FaultKind::DiskLoss)
     };
     let replicas = facts.cluster.log(record.partition).assignments.during(record.sent_at, term.seen_at);
     if unclean.by_design
         && replicas.is_some_and(|it| it.at_some_time.iter().all(|node| disk_loss(Some(*node)).is_some()))
     {
-        return Account { cause: Cause::DiskLoss, power_loss: disk_loss(term.leader), ..unclean };
+        return LossExplanation { cause: Cause::DiskLoss, power_loss: disk_loss(term.leader), ..unclean };
     }
     unclean
 }
 
 /// The term's leader lost its page cache or its disk after `since`, and was elected before it had caught up again.
-fn unflushed_leader<'a>(facts: &'a Facts, term: &Term, since: Stamp) -> Option<Account<'a>> {
+fn unflushed_leader<'a>(facts: &'a RunFacts, term: &LeaderTerm, since: Stamp) -> Option<LossExplanation<'a>> {
     let by_design = match term.election {
         Election::SoleInSync => !facts.cluster.features.throughout(term.not_before, term.seen_at).elr,
         Election::LastKnownLeader | Election::Unknown => true,
@@ -306,49 +318,49 @@ fn unflushed_leader<'a>(facts: &'a Facts, term: &Term, since: Stamp) -> Option<A
     let until = term.registered_at.filter(|_| !by_design).unwrap_or(NEVER);
     let latest = unrepaired_power_losses(facts, term, since, until).rev().take(SEARCH_LIMIT);
     let power_loss = latest.min_by_key(|fault| fault.kind != FaultKind::DiskLoss)?;
-    Some(Account::of_power_loss(power_loss, by_design))
+    Some(LossExplanation::of_power_loss(power_loss, by_design))
 }
 
-/// The term's leader still had whatever had been committed by this stamp, however it was elected.
-pub fn holds_all_committed_by(facts: &Facts, term: &Term) -> Stamp {
+/// The term's leader had every record that was committed by the returned time, however it was elected.
+pub fn holds_all_committed_by(facts: &RunFacts, term: &LeaderTerm) -> Stamp {
     if unrepaired_power_losses(facts, term, 0, NEVER).len() == 0 { term.in_sync_until } else { 0 }
 }
 
 fn unrepaired_power_losses<'a>(
-    facts: &'a Facts,
-    term: &Term,
+    facts: &'a RunFacts,
+    term: &LeaderTerm,
     since: Stamp,
     until: Stamp,
 ) -> impl DoubleEndedIterator<Item = &'a Fault> + ExactSizeIterator + use<'a> {
-    // Catching up repairs whatever struck before that process registered, and a recovery whatever struck before it.
+    // Catching up repairs the power losses from before that process registered. A recovery repairs all earlier ones.
     let recovered = facts.cluster.disturbances.recovery_before(if term.seen_at == NEVER {
         term.not_before
     } else {
         term.seen_at
     });
-    facts.cluster.faults.took_bytes(
+    facts.cluster.faults.dropped_bytes(
         term.leader,
         since.max(term.caught_up_at).max(recovered),
         until.min(term.seen_at),
     )
 }
 
-/// A kill between a write and its fsync leaves a tail that can commit unflushed after the restart. So can a full disk,
-/// or a stop that ran out of time, at some moment before it was healed.
-pub fn may_have_died_writing(facts: &Facts, node: Option<NodeId>, from: Stamp, to: Stamp) -> bool {
+/// A kill between a write and its fsync leaves records that can be committed unflushed after the restart. So does a
+/// full disk, or a `stop` that timed out, at any time before it was healed.
+pub fn may_have_died_writing(facts: &RunFacts, node: Option<NodeId>, from: Stamp, to: Stamp) -> bool {
     let faults = &facts.cluster.faults;
     let in_force =
         |kind| faults.latest_before(kind, node, to).take(SEARCH_LIMIT).filter(|fault| fault.healed > from);
-    // A stop is confirmed if any of its nodes ended by itself.
+    // A `stop` is confirmed if any one of its nodes shut down in time, so the others may not have.
     let may_have_run_out =
         |stop: &Fault| stop.confirmed == NEVER || (stop.nodes.len() > 1 && stop.confirmed > from);
-    faults.struck(FaultKind::Kill, node, from, to).next().is_some()
+    faults.that_hit(FaultKind::Kill, node, from, to).next().is_some()
         || in_force(FaultKind::DiskFull).next().is_some()
         || in_force(FaultKind::Stop).any(may_have_run_out)
 }
 
-/// Under `flush.messages=N`, each power loss can take only the last N-1 records.
-fn may_have_been_unflushed(facts: &Facts, copy: &Loss, term: &Term, depths: &Depths) -> bool {
+/// Under `flush.messages=N`, each power loss can drop only the last N-1 records.
+fn may_have_been_unflushed(facts: &RunFacts, copy: &Loss, term: &LeaderTerm, depths: &LossDepths) -> bool {
     let Record { partition, sent_at, delivered_at, .. } = *copy.record;
     let settings = facts.cluster.settings.throughout(LogId::Data(partition), sent_at, term.seen_at);
     let Some(flush_messages) = settings.flush_messages else { return true };

@@ -1,4 +1,4 @@
-//! Which cuts of the run's own partitions can have taken a part of a transaction.
+//! Which truncations of the run's own partitions may have removed part of a transaction.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,22 +6,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use highwater_history::{Offset, Partition};
 
 use super::Judge;
-use super::cuts::{Cut, most_lenient};
-use crate::facts::Facts;
-use crate::facts::markers::Fate;
+use super::truncations::{Truncation, most_lenient};
+use crate::facts::RunFacts;
+use crate::facts::markers::TxnOutcome;
 use crate::facts::records::NEVER;
 
-/// The highest offsets that a record and that a marker can have had.
-type Reach = (Offset, Offset);
+/// The highest offsets that a transaction's records, and its marker, may have had in one partition.
+type Extent = (Offset, Offset);
 
 /// By transaction and partition.
 #[derive(Default)]
-pub struct Reaches(OnceCell<BTreeMap<(usize, Partition), Reach>>);
+pub struct TransactionExtents(OnceCell<BTreeMap<(usize, Partition), Extent>>);
 
-impl Reaches {
-    fn all(&self, facts: &Facts) -> &BTreeMap<(usize, Partition), Reach> {
+impl TransactionExtents {
+    fn all(&self, facts: &RunFacts) -> &BTreeMap<(usize, Partition), Extent> {
         self.0.get_or_init(|| {
-            let mut all = BTreeMap::<_, Reach>::new();
+            let mut all = BTreeMap::<_, Extent>::new();
             for (index, transaction) in facts.transactions.all.iter().enumerate() {
                 for &id in &transaction.records {
                     let record = &facts.records[id];
@@ -38,36 +38,40 @@ impl Reaches {
     }
 }
 
-/// The cuts that can have taken a record or a marker of this transaction.
-pub fn touching<'j, 'a>(judge: &'j Judge<'a>, index: usize) -> impl Iterator<Item = &'j Cut<'a>> {
-    let partitions = judge.reaches.all(judge.facts).range((index, Partition::MIN)..=(index, Partition::MAX));
-    partitions.flat_map(move |((_, partition), _)| touching_in(judge, index, *partition))
+/// The truncations that may have removed a record or a marker of this transaction.
+pub fn affecting<'j, 'a>(judge: &'j Judge<'a>, index: usize) -> impl Iterator<Item = &'j Truncation<'a>> {
+    let partitions = judge.extents.all(judge.facts).range((index, Partition::MIN)..=(index, Partition::MAX));
+    partitions.flat_map(move |((_, partition), _)| affecting_in(judge, index, *partition))
 }
 
-/// Those of one of its partitions.
-pub fn touching_in<'j, 'a>(
+/// The same, for one of its partitions.
+pub fn affecting_in<'j, 'a>(
     judge: &'j Judge<'a>,
     index: usize,
     partition: Partition,
-) -> impl Iterator<Item = &'j Cut<'a>> {
+) -> impl Iterator<Item = &'j Truncation<'a>> {
     let (facts, transaction) = (judge.facts, &judge.facts.transactions.all[index]);
-    let (records, markers) = judge.reaches.all(facts)[&(index, partition)];
-    // Had a marker come before an end that was then acknowledged, it was a late request's.
+    let (records, markers) = judge.extents.all(facts)[&(index, partition)];
+    // If an EndTxn was acknowledged, any marker from before that call was written for a late request.
     let marked_from =
         transaction.ending.filter(|_| transaction.ended != NEVER).map_or(transaction.began, |(at, _)| at);
-    judge.cuts.after(partition, transaction.began).filter(move |cut| {
+    judge.truncations.after(partition, transaction.began).filter(move |it| {
         let is_reached =
-            cut.offsets.start <= records || (cut.offsets.start <= markers && marked_from < cut.over_at);
-        is_reached && cut.may_have_taken(facts, transaction.began, facts.markers.settled_at(index))
+            it.offsets.start <= records || (it.offsets.start <= markers && marked_from < it.ended_at);
+        is_reached && it.may_have_removed(facts, transaction.began, facts.markers.settled_at(index))
     })
 }
 
-/// A cut changes no other partition's marker, so each partition where its records have this fate needs one.
-pub fn touching_each<'j, 'a>(judge: &'j Judge<'a>, index: usize, fate: Fate) -> Option<&'j Cut<'a>> {
+/// A truncation affects only its own partition, so each partition whose records have this outcome needs its own.
+pub fn affecting_each<'j, 'a>(
+    judge: &'j Judge<'a>,
+    index: usize,
+    outcome: TxnOutcome,
+) -> Option<&'j Truncation<'a>> {
     let facts = judge.facts;
     let records =
-        facts.transactions.all[index].records.iter().filter(|id| facts.markers.has_fate(**id, fate));
+        facts.transactions.all[index].records.iter().filter(|id| facts.markers.has_outcome(**id, outcome));
     let partitions = BTreeSet::from_iter(records.map(|id| facts.records[*id].partition));
-    let each = partitions.into_iter().map(|partition| most_lenient(touching_in(judge, index, partition)));
-    each.collect::<Option<Vec<_>>>()?.into_iter().min_by_key(|cut| cut.account.by_design)
+    let each = partitions.into_iter().map(|partition| most_lenient(affecting_in(judge, index, partition)));
+    each.collect::<Option<Vec<_>>>()?.into_iter().min_by_key(|it| it.explanation.by_design)
 }

@@ -1,12 +1,11 @@
 //! The one place that decides what is permitted, and who is to blame.
 //!
-//! Each rule names an event that the history shows, the state that this event can have affected, the time in which it
-//! can have done so and, where it can act only so often, a budget. What no rule covers is a violation.
-//! `docs/permissions.md` has the same table in words.
+//! Each rule names an event in the history, the state that it may have affected, and the period in which it may have
+//! done so. An event that can take effect only so many times also has a budget. An anomaly that no rule covers is a
+//! violation. `docs/permissions.md` describes the same rules.
 
 mod blame;
 mod consumers;
-mod cuts;
 mod explain;
 mod late_requests;
 mod losses;
@@ -17,6 +16,7 @@ mod nodes;
 mod resends;
 mod ruling;
 mod shares;
+mod truncations;
 
 use std::collections::BTreeMap;
 
@@ -25,17 +25,17 @@ use highwater_history::{Expectation, Guarantee, Offset};
 use crate::anomalies::loss::{self, Loss};
 use crate::anomalies::{Anomaly, Subject};
 use crate::cluster::LogId;
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::facts::records::RecordId;
 use crate::findings::{Findings, Key};
 use crate::graph::{self, Dependencies};
 use crate::{Blame, Cause, Example, Finding, Kind};
-pub use cuts::Cuts;
 use ruling::{Allowed, Outcome, Ruling};
+pub use truncations::Truncations;
 
 type Rule = for<'a> fn(&mut Judge<'a>, &Anomaly) -> Option<Outcome<'a>>;
 
-/// The first that applies decides. Losses of records have been judged before, by [`losses`].
+/// The first rule that applies decides. Lost records are judged earlier, by [`losses`].
 const RULES: &[Rule] = &[
     deleted_topic,
     never_sent,
@@ -47,11 +47,11 @@ const RULES: &[Rule] = &[
     resends::new_producer_epoch,
     shares::held_by_two_members,
     shares::deliveries_used_up,
-    lost_records::cut_log,
-    lost_state::cut_coordinator_log,
-    lost_state::passing_commit_marker,
+    lost_records::truncated_log,
+    lost_state::truncated_coordinator_log,
+    lost_state::temporary_commit_marker,
     consumers::repeated_lookup,
-    consumers::reset_by_deposed_leader,
+    consumers::reset_by_former_leader,
     late_requests::late_end,
     late_requests::late_offset_commit,
     nodes::expected_exit,
@@ -62,76 +62,74 @@ const RULES: &[Rule] = &[
 const INTERLEAVED: &str = "Kafka does not isolate the writes of transactions from each other.";
 
 pub struct Judge<'a> {
-    facts: &'a Facts,
+    facts: &'a RunFacts,
     findings: Findings,
-    cuts: Cuts<'a>,
-    /// The finding under which each lost copy stands.
+    truncations: Truncations<'a>,
+    /// The finding that each lost copy is counted in.
     lost: BTreeMap<(RecordId, Option<Offset>), Key>,
     acknowledgements: resends::Acknowledgements,
-    transformations: lost_records::Transformations,
-    reaches: lost_markers::Reaches,
-    late_requests: late_requests::Budgets,
+    output_commits: lost_records::OutputCommits,
+    extents: lost_markers::TransactionExtents,
+    late_requests: late_requests::LateRequests,
     lookups: consumers::UsedLookups,
 }
 
 impl<'a> Judge<'a> {
-    /// Judges the losses, which show where logs were cut.
-    pub fn new(facts: &'a Facts, lost: &[Loss<'a>]) -> Self {
-        let (findings, by_copy, acknowledgements, transformations, reaches, late_requests, lookups) =
-            Default::default();
-        let cuts = Cuts::of_coordinators(facts);
+    /// Judges the losses first, because they show where logs were truncated.
+    pub fn new(facts: &'a RunFacts, lost: &[Loss<'a>]) -> Self {
         let mut judge = Self {
             facts,
-            findings,
-            cuts,
-            lost: by_copy,
-            acknowledgements,
-            transformations,
-            reaches,
-            late_requests,
-            lookups,
+            findings: Findings::default(),
+            truncations: Truncations::of_coordinators(facts),
+            lost: BTreeMap::new(),
+            acknowledgements: Default::default(),
+            output_commits: Default::default(),
+            extents: Default::default(),
+            late_requests: Default::default(),
+            lookups: Default::default(),
         };
-        let (depths, mut shown) = (losses::Depths::of(facts, lost), cuts::Shown::default());
+        let (depths, mut shown) = (losses::LossDepths::of(facts, lost), truncations::KnownLosses::default());
         for loss in lost {
-            let account = losses::account_for(facts, loss, &depths);
-            let swallowed = lost_state::reused_producer_epoch(&judge, loss, &account);
-            let took_records = swallowed.is_none() && !losses::has_only_moved(loss, &account);
-            let key = judge.report_loss(loss, &account, swallowed);
+            let explanation = losses::explain_loss(facts, loss, &depths);
+            let deduplicated = lost_state::reused_producer_epoch(&judge, loss, &explanation);
+            let took_records = deduplicated.is_none() && !losses::has_only_moved(loss, &explanation);
+            let key = judge.report_loss(loss, &explanation, deduplicated);
             judge.lost.insert((loss.id, loss.offset), key);
             if took_records && loss.committed_at.is_some() {
-                shown.add(loss, account, key);
+                shown.add(loss, explanation, key);
             }
         }
-        judge.cuts.add_data_logs(facts, &shown);
+        judge.truncations.add_data_logs(facts, &shown);
         judge
     }
 
-    /// Returns the finding under which what follows from this loss belongs.
+    /// Returns the finding that this loss's consequences are counted under.
     fn report_loss(
         &mut self,
         loss: &Loss,
-        account: &losses::Account<'a>,
-        swallowed: Option<Ruling<'a>>,
+        explanation: &losses::LossExplanation<'a>,
+        deduplicated: Option<Ruling<'a>>,
     ) -> Key {
         let (facts, partition) = (self.facts, loss.record.partition);
         let example = || loss::example(facts, loss);
-        let mut file = |kind, what, ruling: &Ruling| {
+        let mut report = |kind, what, ruling: &Ruling| {
             let deleted = facts.cluster.is_deleted(partition).then(of_deleted_topic);
             let anomaly = Anomaly::new(kind, what, partition, Subject::Reports).of_copy(loss.id);
-            deleted.as_ref().unwrap_or(ruling).file(facts, &mut self.findings, &anomaly, example)
+            deleted.as_ref().unwrap_or(ruling).report(facts, &mut self.findings, &anomaly, example)
         };
-        let key = if let Some(ruling) = swallowed {
-            let what = "Records of a transaction were acknowledged as duplicates of an earlier producer's, and never stored.";
-            file(Kind::LostWrite, what, &ruling)
-        } else if losses::has_only_moved(loss, account) {
+        let key = if let Some(ruling) = deduplicated {
+            let what = "The broker mistook a transaction's records for duplicates of an earlier producer's, so it \
+                acknowledged them without storing them.";
+            report(Kind::LostWrite, what, &ruling)
+        } else if losses::has_only_moved(loss, explanation) {
             let what = "A record was acknowledged or read at one offset but is stored at another, and no truncation \
-                        explains it. An offset must name one record for good.";
-            return file(Kind::InconsistentOffsets, what, &Ruling::defect(Blame::Unknown, ""));
+                explains it. A record's offset must never change.";
+            return report(Kind::InconsistentOffsets, what, &Ruling::defect(Blame::Unknown, ""));
         } else {
             let mut ruling =
-                Ruling::of_account(facts, LogId::Data(partition), *account, loss.committed_at.is_some());
-            if !account.by_design {
-                ruling.blame = blame::of_loss(facts, loss, account);
+                Ruling::of_loss(facts, LogId::Data(partition), *explanation, loss.committed_at.is_some());
+            if !explanation.by_design {
+                ruling.blame = blame::of_loss(facts, loss, explanation);
             }
             // Under the other guarantees, one finding can hold both committed records and others.
             let what = match (facts.header.guarantee, ruling.allowed) {
@@ -141,13 +139,13 @@ impl<'a> Judge<'a> {
                 _ => "Acknowledged records are gone.",
             };
             let read = loss.read_at.map(|_| {
-                file(Kind::LostRead, "Records that consumers had already been given are gone.", &ruling)
+                report(Kind::LostRead, "Records that consumers had already been given are gone.", &ruling)
             });
-            let written = loss.acknowledged.then(|| file(Kind::LostWrite, what, &ruling));
+            let written = loss.acknowledged.then(|| report(Kind::LostWrite, what, &ruling));
             written.or(read).expect("a lost copy was acknowledged or read")
         };
         if loss.successor.is_some() {
-            self.findings.echo(key, Kind::InconsistentOffsets);
+            self.findings.add_consequence(key, Kind::InconsistentOffsets);
         }
         key
     }
@@ -157,7 +155,7 @@ impl<'a> Judge<'a> {
         let mut outcome = None;
         for rule in RULES {
             match rule(self, &anomaly) {
-                // An event that Kafka's design forbids is named only if none that it allows explains as much.
+                // Keep looking: an explanation that Kafka's design allows is preferred to one that it forbids.
                 Some(Outcome::Finding(ruling)) if ruling.allowed == Allowed::Never => {
                     outcome = outcome.or(Some(ruling.into()))
                 }
@@ -169,15 +167,15 @@ impl<'a> Judge<'a> {
             }
         }
         let is_explained = outcome.is_some();
-        match outcome.unwrap_or_else(|| blame::without_excuse(self.facts, &anomaly).into()) {
-            Outcome::Finding(ruling) => _ = ruling.file(self.facts, &mut self.findings, &anomaly, example),
-            Outcome::FollowsFrom(key) => self.findings.echo(key, anomaly.kind),
+        match outcome.unwrap_or_else(|| blame::of_unexplained(self.facts, &anomaly).into()) {
+            Outcome::Finding(ruling) => _ = ruling.report(self.facts, &mut self.findings, &anomaly, example),
+            Outcome::FollowsFrom(key) => self.findings.add_consequence(key, anomaly.kind),
             Outcome::Expected => {}
         }
         is_explained
     }
 
-    /// Of all cycles, Kafka permits only those among the writes of transactions.
+    /// The only cycles that Kafka permits are those among the writes of transactions.
     pub fn report_cycles(&mut self, graph: &impl Dependencies, is_of_transactions: bool) {
         if self.facts.cluster.deleted_topics.is_empty() {
             graph::judge(graph, &mut self.findings, |kind| {
@@ -190,12 +188,12 @@ impl<'a> Judge<'a> {
         self.lost.get(&(record, offset)).copied()
     }
 
-    pub fn cuts(&self) -> &Cuts<'a> {
-        &self.cuts
+    pub fn truncations(&self) -> &Truncations<'a> {
+        &self.truncations
     }
 
     pub fn finish(mut self) -> Vec<Finding> {
-        // The simulator's clients report exactly what crossed its wire, and no client decides how writes interleave.
+        // Simulated clients report exactly what crossed the network, and no client decides how writes interleave.
         let is_simulated = self.facts.header.target.simulated;
         self.findings.blame(Blame::Broker, |finding| is_simulated || finding.kind == Kind::WriteCycle);
         self.findings.into_vec()

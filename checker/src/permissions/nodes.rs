@@ -1,4 +1,4 @@
-//! When a node may end by itself, and when a wait that ran out proves nothing.
+//! Rules for a node that exits by itself, and for a wait that times out.
 
 use super::Judge;
 use super::ruling::{Allowed, Outcome, Ruling};
@@ -12,16 +12,16 @@ pub fn expected_exit<'a>(_: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome
     (timed_out_under_fault || had_full_disk).then_some(Outcome::Expected)
 }
 
-/// Exits are reported in order, so the finding is there only for those that came after it.
+/// Anomalies are reported in order, so the `lost-metadata` finding exists only for the exits that came after it.
 pub fn crash_after_lost_metadata<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
     let loss = Key::violation(Kind::LostMetadata);
     (matches!(anomaly.subject, Subject::Exit { .. }) && judge.findings.contains(loss))
         .then_some(Outcome::FollowsFrom(loss))
 }
 
-/// On a real clock, a slow machine could cause it. Such a run is never a pass.
+/// On a real clock, a slow machine could be the cause. Such a run is never a pass.
 pub fn timeout<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
-    let why = "On real processes that is only a timeout, so it proves nothing.";
+    let why = "On real processes this is only a timeout: the cluster may just have been slow.";
     (matches!(anomaly.subject, Subject::NoRecovery | Subject::Hanging { .. })
         && !judge.facts.header.target.simulated)
         .then(|| Ruling::new(Allowed::Always, Blame::Unknown, why).into())

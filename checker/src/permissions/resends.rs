@@ -1,4 +1,4 @@
-//! What a producer may cause by sending a record again.
+//! Rules for the duplicates and reordering that a producer's retries can cause.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -9,9 +9,9 @@ use highwater_history::{Acks, ClientId, Offset, Partition, Stamp};
 use super::Judge;
 use super::ruling::{Allowed, Outcome, Ruling};
 use crate::anomalies::{Anomaly, Subject};
-use crate::cluster::disturbances::Sightings;
+use crate::cluster::disturbances::EventTimes;
 use crate::cluster::leadership::SEARCH_LIMIT;
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::facts::records::{NEVER, Record, RecordId};
 use crate::{Blame, Cause};
 
@@ -20,15 +20,16 @@ const REPEATS_ARE_SILENT_FOR: Stamp = 30_000_000_000;
 
 const NEWEST_FIRST: &str =
     "The producer was set to send its newest records first; queuing.strategy=fifo prevents this.";
-const RETRIED: &str = "The producer sent them again after a fault, a timeout or a change of leader; \
-    enable.idempotence=true prevents this.";
-const OVERTAKEN: &str = "It was the first that the producer sent there, and a broker takes any sequence from a producer \
-    that it does not know. That is KAFKA-15591; max.in.flight.requests.per.connection=1 prevents it.";
-const NEW_EPOCH: &str = "The producer sent them again under a new producer epoch, and no broker deduplicates across \
-    epochs. A client starts one when a batch is refused as out of order behind one whose outcome is unknown; \
-    max.in.flight.requests.per.connection=1 prevents this.";
-const GAVE_UP: &str = "The producer gave up on other records meanwhile, and so sent these again under a new producer \
-    epoch. No broker deduplicates across epochs; message.timeout.ms=0, or in Java the largest delivery.timeout.ms, \
+const RETRIED: &str = "The producer retried them after a fault, a timeout or a leader change; enable.idempotence=true \
+    prevents this.";
+const OVERTAKEN: &str = "This was the producer's first batch for the partition, and a broker accepts any sequence \
+    number from a producer that it does not know. This is KAFKA-15591; max.in.flight.requests.per.connection=1 \
+    prevents it.";
+const NEW_EPOCH: &str = "The producer retried them under a new producer epoch, and brokers do not deduplicate across \
+    epochs. A client starts a new epoch when a batch is rejected as out of order while an earlier batch's outcome is \
+    unknown; max.in.flight.requests.per.connection=1 prevents this.";
+const GAVE_UP: &str = "The producer gave up on other records, which started a new producer epoch, and then retried \
+    these. Brokers do not deduplicate across epochs; message.timeout.ms=0, or in Java the largest delivery.timeout.ms, \
     prevents this.";
 
 pub fn newest_first<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
@@ -40,7 +41,7 @@ pub fn newest_first<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outc
     })
 }
 
-/// Without idempotence, a record that its producer had reason to send again.
+/// A producer without idempotence had a reason to retry the record.
 pub fn retry<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
     let Subject::Resend { record, overtaken_by, .. } = anomaly.subject else { return None };
     let (facts, record) = (judge.facts, &judge.facts.records[record]);
@@ -52,7 +53,7 @@ pub fn retry<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>
     .then(|| Ruling::new(Allowed::Always, Blame::Settings, RETRIED).into())
 }
 
-/// An idempotent producer's record, sent again before the partition had acknowledged anything from that producer.
+/// KAFKA-15591: an idempotent producer retried a record before the partition had acknowledged any of its records.
 pub fn overtaken_first_batch<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
     let Subject::Resend { record, overtaken_by: Some(_), .. } = anomaly.subject else { return None };
     let (facts, record) = (judge.facts, &judge.facts.records[record]);
@@ -65,7 +66,7 @@ pub fn overtaken_first_batch<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Op
     })
 }
 
-/// The final log shows that very producer going over to a new epoch in between, and it had reason to.
+/// The final log shows this producer starting a new epoch between the two offsets, and it had a reason to.
 pub fn new_producer_epoch<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
     let Subject::Resend { record, ref between, .. } = anomaly.subject else { return None };
     let (facts, record) = (judge.facts, &judge.facts.records[record]);
@@ -80,21 +81,21 @@ pub fn new_producer_epoch<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Optio
     Some(ruling.because(Cause::NewProducerEpoch).into())
 }
 
-/// librdkafka counts requests for each connection, and queues the next one before it knows the fate of the last.
-fn keeps_order(facts: &Facts, record: &Record) -> bool {
+/// librdkafka limits requests per connection, and queues the next one before it knows the outcome of the last.
+fn keeps_order(facts: &RunFacts, record: &Record) -> bool {
     record.producer.is_some_and(|it| facts.records.settings_of(it).max_in_flight == Some(1))
         && !is_librdkafka(facts)
 }
 
-/// The simulator's clients imitate it.
-fn is_librdkafka(facts: &Facts) -> bool {
+/// The simulator's clients imitate librdkafka.
+fn is_librdkafka(facts: &RunFacts) -> bool {
     facts.has_built_in_client() || facts.header.target.simulated
 }
 
-/// A producer sends again only what is still unanswered, so the epoch must have begun by then.
-fn began_new_epoch(facts: &Facts, record: &Record, between: &Range<Offset>) -> bool {
+/// A producer retries only records that still await a response, so the epoch must have begun before that response.
+fn began_new_epoch(facts: &RunFacts, record: &Record, between: &Range<Offset>) -> bool {
     let log = &facts.partitions[&record.partition].log;
-    // Compaction can take the first record of a batch.
+    // Compaction can remove the first record of a batch.
     let is_own = |start: &Offset| {
         log.final_record_at(*start).map_or(facts.cluster.settings.may_compact, |id| {
             facts.records[id].client() == record.client() && facts.records[id].sent_at < record.delivered_at
@@ -105,12 +106,12 @@ fn began_new_epoch(facts: &Facts, record: &Record, between: &Range<Offset>) -> b
     starts.take(SEARCH_LIMIT).any(is_own)
 }
 
-/// A producer's view of the cluster can stay stale after a disturbance. So for each producer and partition, one lasts
-/// until a record that was sent after its end has been acknowledged.
+/// A producer's metadata can stay stale after a disturbance. So for each producer and partition, a disturbance lasts
+/// until a record that was sent after the recovery has been acknowledged.
 fn had_reason_to_resend(judge: &Judge, record: &Record) -> bool {
     let (facts, until) = (judge.facts, record.delivered_at);
     let (disturbances, log) = (&facts.cluster.disturbances, facts.cluster.log(record.partition));
-    // Polling can miss what a fault elsewhere does to this partition.
+    // With polled metadata, the effect on this partition of a fault on another node can go unseen.
     let replicas = log.assignments.during(record.sent_at, until).filter(|_| log.leadership.is_complete());
     let of_nodes = match &replicas {
         Some(replicas) => {
@@ -123,27 +124,27 @@ fn had_reason_to_resend(judge: &Judge, record: &Record) -> bool {
         .chain(disturbances.by_partition.get(&record.partition))
         .chain([&disturbances.of_settings]);
     let of_cluster = sightings
-        .filter_map(|it: &Sightings| it.last_before(until))
+        .filter_map(|it: &EventTimes| it.last_before(until))
         .max()
         .map(|at| disturbances.recovery_after(at));
     let silence = if facts.has_built_in_client() { REPEATS_ARE_SILENT_FOR } else { 0 };
-    let own = record.client().and_then(|client| facts.clients.troubles(client, 0, until).last());
+    let own = record.client().and_then(|client| facts.clients.errors(client, 0, until).last());
     let end = of_cluster.max(own.map(|at| at.saturating_add(silence)));
-    // In librdkafka that timeout is only how long the broker waits for its followers.
+    // In librdkafka, request.timeout.ms is only how long the broker waits for its followers.
     let can_time_out =
         record.acks() == Some(Acks::All) || (record.acks() == Some(Acks::Leader) && !is_librdkafka(facts));
     (can_time_out && facts.records.may_have_timed_out(record))
         || end.is_some_and(|end| record.sent_at < judge.acknowledgements.first_after(facts, record, end))
 }
 
-/// The records that got through, for each producer and partition in the order of sending.
+/// The records that were sent successfully, for each producer and partition in the order of sending.
 #[derive(Default)]
 pub struct Acknowledgements(OnceCell<BTreeMap<Stream, Vec<RecordId>>>);
 
 type Stream = Option<(ClientId, Partition)>;
 
 impl Acknowledgements {
-    fn of_stream(&self, facts: &Facts, record: &Record) -> &[RecordId] {
+    fn of_stream(&self, facts: &RunFacts, record: &Record) -> &[RecordId] {
         let by_stream = self.0.get_or_init(|| {
             let mut by_stream = BTreeMap::<_, Vec<_>>::new();
             for (id, record) in facts.records.iter().filter(|(_, it)| it.is_acknowledged() || it.handed_over)
@@ -155,15 +156,15 @@ impl Acknowledgements {
         by_stream.get(&record.stream()).map_or(&[], Vec::as_slice)
     }
 
-    /// When the first record that this one's producer sent to its partition after the stamp got through.
-    pub fn first_after(&self, facts: &Facts, record: &Record, t: Stamp) -> Stamp {
+    /// When `record`'s producer first succeeded with a record that it sent to the same partition after `t`.
+    pub fn first_after(&self, facts: &RunFacts, record: &Record, t: Stamp) -> Stamp {
         let all = self.of_stream(facts, record);
         let first = all.get(all.partition_point(|id| facts.records[*id].sent_at <= t));
         first.map_or(NEVER, |id| facts.records[*id].delivered_at)
     }
 
-    /// When the last of them that had got through before this one was sent.
-    pub fn last_sent_before(&self, facts: &Facts, record: &Record) -> Stamp {
+    /// The send time of the producer's last record for that partition that had succeeded before `record` was sent.
+    pub fn last_sent_before(&self, facts: &RunFacts, record: &Record) -> Stamp {
         let all = self.of_stream(facts, record);
         let earlier = &all[..all.partition_point(|id| facts.records[*id].delivered_at < record.sent_at)];
         earlier.last().map_or(0, |id| facts.records[*id].sent_at)

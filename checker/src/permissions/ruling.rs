@@ -5,23 +5,23 @@ use std::borrow::Cow;
 use highwater_history::Guarantee;
 
 use super::explain::explain;
-use super::losses::Account;
+use super::losses::LossExplanation;
 use crate::anomalies::Anomaly;
 use crate::cluster::LogId;
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::facts::records::NEVER;
 use crate::findings::{Findings, Key, Origin};
 use crate::{Blame, Cause, Example};
 
 pub enum Outcome<'a> {
     Finding(Ruling<'a>),
-    /// It is counted under this finding, and shares its permission.
+    /// The anomaly is counted as a consequence of this finding, and is permitted if that is.
     FollowsFrom(Key),
-    /// It is how a correct cluster behaves, and no finding.
+    /// A correct cluster behaves like this, so there is no finding.
     Expected,
 }
 
-/// The guarantees that permit it.
+/// Under which guarantees an anomaly is permitted.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Allowed {
     Always,
@@ -33,7 +33,7 @@ pub enum Allowed {
 
 enum Why<'a> {
     Text(Cow<'static, str>),
-    Event(LogId, Account<'a>),
+    Event(LogId, LossExplanation<'a>),
 }
 
 pub struct Ruling<'a> {
@@ -51,7 +51,7 @@ impl<'a> From<Ruling<'a>> for Outcome<'a> {
 }
 
 impl<'a> Ruling<'a> {
-    /// `why` follows what was seen, in the finding's explanation.
+    /// In the finding's explanation, `why` comes after the anomaly's `what`.
     pub fn new(allowed: Allowed, blame: Blame, why: impl Into<Cow<'static, str>>) -> Self {
         Self { allowed, blame, cause: None, why: Why::Text(why.into()), is_defect: false }
     }
@@ -65,20 +65,20 @@ impl<'a> Ruling<'a> {
         Self { cause: Some(cause), ..self }
     }
 
-    /// For an event that took records from this log, which were committed or not.
-    pub fn of_account(facts: &Facts, log: LogId, account: Account<'a>, committed: bool) -> Self {
-        let is_defect = !account.by_design && !account.is_open(facts);
-        let (allowed, blame) = match (account.by_design, committed) {
+    /// For an event that removed records from this log. `committed` says whether they had been committed.
+    pub fn of_loss(facts: &RunFacts, log: LogId, explanation: LossExplanation<'a>, committed: bool) -> Self {
+        let is_defect = !explanation.by_design && !explanation.is_undecidable(facts);
+        let (allowed, blame) = match (explanation.by_design, committed) {
             (false, _) => (Allowed::Never, if is_defect { Blame::Broker } else { Blame::Unknown }),
             (true, true) => (Allowed::UnderKafka, Blame::Settings),
             (true, false) => (Allowed::UnlessAcksAreTrusted, Blame::Settings),
         };
-        Self { allowed, blame, cause: Some(account.cause), why: Why::Event(log, account), is_defect }
+        Self { allowed, blame, cause: Some(explanation.cause), why: Why::Event(log, explanation), is_defect }
     }
 
-    pub fn file(
+    pub fn report(
         &self,
-        facts: &Facts,
+        facts: &RunFacts,
         findings: &mut Findings,
         anomaly: &Anomaly,
         example: impl FnOnce() -> Example,
@@ -90,8 +90,8 @@ impl<'a> Ruling<'a> {
             Allowed::Never => false,
         };
         let event = match &self.why {
-            Why::Event(_, Account { power_loss: Some(fault), .. }) => Some((fault.began, None)),
-            Why::Event(log, Account { term: Some(term), .. }) if term.seen_at != NEVER => {
+            Why::Event(_, LossExplanation { power_loss: Some(fault), .. }) => Some((fault.began, None)),
+            Why::Event(log, LossExplanation { term: Some(term), .. }) if term.seen_at != NEVER => {
                 Some((term.seen_at, Some(*log)))
             }
             _ => None,
@@ -101,7 +101,7 @@ impl<'a> Ruling<'a> {
         let origin = Origin { blame: self.blame, event, partition, copy_of, is_defect: self.is_defect };
         let explanation = || match &self.why {
             Why::Text(why) => format!("{} {why}", anomaly.what).trim_end().to_owned(),
-            Why::Event(log, account) => format!("{} {}", anomaly.what, explain(facts, *log, account)),
+            Why::Event(log, explanation) => format!("{} {}", anomaly.what, explain(facts, *log, explanation)),
         };
         findings.add_from(key, origin, explanation, example);
         key

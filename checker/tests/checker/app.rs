@@ -93,7 +93,7 @@ fn a_service_that_was_owed_nothing_does_not_pass() {
 
 #[test]
 fn a_producer_that_has_stalled_or_uses_an_id_again_does_not_pass() {
-    for (after_the_fault, doubt) in [(&[][..], "had stopped confirming"), (&["a"], "must be unique")] {
+    for (after_the_fault, doubt) in [(&[][..], "stopped confirming"), (&["a"], "must be unique")] {
         let mut story = service(AtLeastOnce, false, true);
         story.push(Event::AppReady);
         confirm(&mut story, &["a"]);

@@ -72,7 +72,7 @@ fn losses_by_design_are_the_settings_fault_and_say_how_many_events_took_them() {
         let finding = first_finding(&story);
         assert_eq!((finding.blame, finding.events), (Blame::Settings, (elections > 1).then_some(3)));
         assert_eq!(
-            finding.explanation.contains("spans 3 such events"),
+            finding.explanation.contains("happened 3 times"),
             elections > 1,
             "{}",
             finding.explanation

@@ -244,13 +244,13 @@ fn an_unclean_election_takes_only_what_its_leader_can_have_lacked() {
 }
 
 #[test]
-fn an_unclean_election_is_one_finding_with_its_echoes() {
+fn an_unclean_election_is_one_finding_with_its_consequences() {
     let mut story = unclean_election();
     assert_eq!(story.check(Kafka).verdict, Verdict::Violation, "unclean elections are off");
     story.header.topic.unclean_election = true;
-    let echoes = "+inconsistent-offsets +end-offset-regressed +nonmonotonic-send +nonmonotonic-poll";
+    let consequences = "+inconsistent-offsets +end-offset-regressed +nonmonotonic-send +nonmonotonic-poll";
     let expected = [
-        format!("permitted 1 lost-write unclean-election {echoes}"),
+        format!("permitted 1 lost-write unclean-election {consequences}"),
         "permitted 1 lost-read unclean-election".to_owned(),
     ];
     assert_eq!(story.findings(Kafka), expected);
@@ -425,7 +425,7 @@ fn only_retention_may_move_the_start_of_the_log() {
 }
 
 #[test]
-fn retention_hides_neither_a_loss_that_readers_saw_nor_its_echoes() {
+fn retention_hides_neither_a_loss_that_readers_saw_nor_its_consequences() {
     let mut story = unclean_election();
     story.header.topic.unclean_election = true;
     let before = story.findings(Kafka);

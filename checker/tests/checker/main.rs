@@ -1,13 +1,13 @@
 //! Small histories with known answers. Most checks have a case that must be found, and the nearest case that a
 //! correct Kafka can produce.
 
+mod activity;
 mod app;
 mod blame;
 mod changes;
 mod cleanup;
 mod content;
 mod copies;
-mod cuts;
 mod cycles;
 mod external;
 mod extremes;
@@ -16,12 +16,12 @@ mod lookups;
 mod losses;
 mod model;
 mod order;
-mod promises;
 mod properties;
 mod reference;
 mod shares;
 mod states;
 mod story;
 mod transactions;
+mod truncations;
 mod verdicts;
 mod watermark;

@@ -51,7 +51,7 @@ fn sound_steps(most: usize) -> impl Strategy<Value = Vec<(Partition, Step)>> {
     prop::collection::vec((0..2, step), 0..most)
 }
 
-/// As findings or as echoes.
+/// As findings or as consequences.
 fn anomalies(result: &RunResult) -> BTreeMap<Kind, u64> {
     let mut counts = BTreeMap::new();
     for finding in &result.findings {

@@ -48,7 +48,7 @@ struct Lists {
     leaders: Vec<(Stamp, NodeId)>,
 }
 
-/// How often each kind occurs, as a finding or as an echo.
+/// How often each kind occurs, as a finding or as a consequence.
 pub fn anomalies(entries: &[Entry]) -> BTreeMap<Kind, u64> {
     let mut found: Vec<Kind> = Vec::new();
     for partition in 0..2 {

@@ -68,7 +68,7 @@ fn each_fault_of_a_scenario_must_take_effect() {
     });
     assert_eq!(story.check(Committed).verdict, Verdict::Pass);
     story.header.scenario = Some("scripted".to_owned());
-    assert_eq!(doubt(&story), "the scenario's partition on [2] had no effect");
+    assert_eq!(doubt(&story), "the scenario's partition fault on nodes [2] had no effect");
 }
 
 #[test]

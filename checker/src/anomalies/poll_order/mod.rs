@@ -1,4 +1,4 @@
-//! `nonmonotonic-poll` and `poll-skip`: a consumer went back, or passed over records.
+//! `nonmonotonic-poll` and `poll-skip`: a consumer went backwards, or skipped records.
 
 mod delta_log;
 
@@ -7,31 +7,31 @@ use std::ops::Range;
 
 use highwater_history::{ClientId, Entry, Epoch, Event, Offset, Partition, Stamp};
 
-use super::{Anomaly, Jump, Place, Subject};
-use crate::facts::Facts;
-use crate::facts::markers::Fate;
+use super::{Anomaly, Jump, PolledRecord, Subject};
+use crate::facts::RunFacts;
+use crate::facts::markers::TxnOutcome;
 use crate::facts::records::RecordId;
 use crate::findings::time;
 use crate::permissions::Judge;
 use crate::{Example, Kind};
 use delta_log::DeltaLog;
 
-/// One consumer's way through one partition.
+/// The offsets that one consumer read in one partition.
 #[derive(Default)]
-struct Trail {
-    last: Option<Place>,
+struct PollHistory {
+    last: Option<PolledRecord>,
     last_is_kept: bool,
     first_at: Option<Stamp>,
-    /// Both ends of every jump. Where offsets have gaps that is every record, so they are packed.
+    /// Both ends of every jump. In a log with gaps every record is a jump, so they are stored compactly.
     places: DeltaLog<4>,
 }
 
-/// In a row, the lowest bit beside the epoch tells a jump's end from its start.
+/// Set in the lowest bit of a row's epoch field if the row is a jump's end, and clear if it is a start.
 const JUMPED_HERE: i64 = 1;
 const NO_EPOCH: i64 = 1 << 32;
 
-impl Trail {
-    fn step(&mut self, to: Place) {
+impl PollHistory {
+    fn step(&mut self, to: PolledRecord) {
         self.first_at.get_or_insert(to.read_at);
         let from = self.last.replace(to);
         let is_jump = to.offset != next_offset(from);
@@ -44,15 +44,15 @@ impl Trail {
         self.last_is_kept = is_jump;
     }
 
-    fn keep(&mut self, Place { offset, record, epoch, read_at }: Place, mark: i64) {
+    fn keep(&mut self, PolledRecord { offset, record, epoch, read_at }: PolledRecord, mark: i64) {
         let epoch = epoch.map_or(NO_EPOCH, i64::from);
         self.places.push([offset, record.0.into(), epoch << 1 | mark, read_at.cast_signed()]);
     }
 
-    fn jumps(&self, facts: &Facts, client: ClientId, partition: Partition) -> impl Iterator<Item = Jump> {
+    fn jumps(&self, facts: &RunFacts, client: ClientId, partition: Partition) -> impl Iterator<Item = Jump> {
         let (mut last, mut last_moved) = (None, self.first_at.unwrap_or(0));
         self.places.iter().filter_map(move |[offset, record, epoch, at]| {
-            let to = Place {
+            let to = PolledRecord {
                 offset,
                 record: RecordId(record as u32),
                 epoch: Epoch::try_from(epoch >> 1).ok(),
@@ -73,62 +73,62 @@ impl Trail {
 
 #[derive(Default)]
 pub struct PollOrder {
-    trails: BTreeMap<(ClientId, Partition), Trail>,
+    histories: BTreeMap<(ClientId, Partition), PollHistory>,
 }
 
 impl PollOrder {
-    pub fn push(&mut self, facts: &Facts, entry: &Entry) {
+    pub fn push(&mut self, facts: &RunFacts, entry: &Entry) {
         let Event::Poll { client, partition, epoch, records, .. } = &entry.event else { return };
-        // A rebalance moves a member back and forth. Its group is judged as a whole.
+        // Rebalances move a member back and forth, so its group is checked as a whole, in `groups`.
         if facts.clients.groups.contains_key(client) {
             return;
         }
-        let trail = self.trails.entry((*client, *partition)).or_default();
+        let history = self.histories.entry((*client, *partition)).or_default();
         for (offset, value) in records {
             let Some(record) = facts.records.find(*value) else { continue };
-            trail.step(Place { offset: *offset, record, epoch: *epoch, read_at: entry.t });
+            history.step(PolledRecord { offset: *offset, record, epoch: *epoch, read_at: entry.t });
         }
     }
 
-    pub fn find(&self, facts: &Facts, judge: &mut Judge) {
+    pub fn find(&self, facts: &RunFacts, judge: &mut Judge) {
         let jumps = self
-            .trails
+            .histories
             .iter()
-            .flat_map(|((client, partition), trail)| trail.jumps(facts, *client, *partition));
+            .flat_map(|((client, partition), history)| history.jumps(facts, *client, *partition));
         let mut wrong: Vec<Jump> = jumps.filter_map(|jump| if_wrong(facts, jump)).collect();
         wrong.sort_by_key(|jump| jump.at);
         for jump @ Jump { client, partition, to, at, .. } in &wrong {
             let (kind, what) = if jump.goes_back() {
-                (Kind::NonmonotonicPoll, "A consumer went back to offsets that it had already passed.")
+                (Kind::NonmonotonicPoll, "A consumer went back to offsets that it had already read.")
             } else {
-                (Kind::PollSkip, "A consumer passed over records that are in the log.")
+                (Kind::PollSkip, "A consumer skipped records that are in the log.")
             };
             judge.report(Anomaly::new(kind, what, *partition, Subject::Jump(jump)), || {
-                let detail = format!("consumer {client} was due offset {} at {}", jump.due(), time(*at));
+                let detail = format!("consumer {client} expected offset {} at {}", jump.due(), time(*at));
                 Example::at(*partition, to.offset, facts.records[to.record].value, detail)
             });
         }
     }
 }
 
-fn if_wrong(facts: &Facts, jump: Jump) -> Option<Jump> {
+fn if_wrong(facts: &RunFacts, jump: Jump) -> Option<Jump> {
     if jump.goes_back() {
-        // Sent to the start of the log, it may find a replica that has deleted less.
+        // A consumer that was reset to the start of the log may reach a replica that has deleted less.
         return (!facts.may_be_deleted(jump.partition, jump.due())).then_some(jump);
     }
     let read_committed = facts.clients.read_committed.contains(&jump.client);
-    let skipped = first_passed_over(facts, jump.partition, jump.due()..jump.to.offset, read_committed)?;
+    let skipped = first_skipped(facts, jump.partition, jump.due()..jump.to.offset, read_committed)?;
     Some(Jump { skipped: Some(skipped), ..jump })
 }
 
-fn next_offset(from: Option<Place>) -> Offset {
+fn next_offset(from: Option<PolledRecord>) -> Offset {
     from.map_or(0, |from| from.offset.saturating_add(1))
 }
 
-/// A gap is no skip unless the final log holds something in it that was due: markers, aborts, retention and
-/// compaction leave gaps too.
-pub fn first_passed_over(
-    facts: &Facts,
+/// The first record in this gap that the consumer should have been given. Markers, aborted transactions, retention and
+/// compaction leave gaps that are not skips.
+pub fn first_skipped(
+    facts: &RunFacts,
     partition: Partition,
     gap: Range<Offset>,
     read_committed: bool,
@@ -136,7 +136,7 @@ pub fn first_passed_over(
     let (_, replica) = facts.partitions[&partition].log.final_log()?;
     let stored = replica.records.iter_from(gap.start).take_while(|(offset, _)| *offset < gap.end);
     stored.map(|(offset, stored)| (offset, stored.record)).find(|(offset, record)| {
-        let is_hidden = read_committed && facts.markers.fate(partition, *offset) != Fate::Committed;
+        let is_hidden = read_committed && facts.markers.outcome(partition, *offset) != TxnOutcome::Committed;
         !(is_hidden || facts.may_be_deleted(partition, *offset) || facts.may_be_compacted(*record, *offset))
     })
 }

@@ -1,33 +1,35 @@
 //! Committed transactions as a dependency graph.
 //!
-//! Kafka lets the writes of two transactions interleave, so cycles of write-write edges are permitted. A cycle of
-//! reads is not. The two are searched apart, so that the first cannot hide the second.
+//! Kafka lets the writes of two transactions interleave, so cycles of write-write edges are permitted. A cycle of reads
+//! is not. The two kinds are searched separately, so that the first cannot hide the second.
 
 use std::collections::BTreeMap;
 
 use highwater_history::Partition;
 
-use super::Detector;
+use super::TransactionChecker;
 use crate::Edge;
-use crate::facts::Facts;
-use crate::facts::markers::Fate;
+use crate::facts::RunFacts;
+use crate::facts::markers::TxnOutcome;
 use crate::findings::time;
 use crate::graph::{Dependencies, Lifetime};
 
 struct Graph<'a> {
-    facts: &'a Facts,
+    facts: &'a RunFacts,
     edge: Edge,
-    /// Each with a partition that shows it.
+    /// Each edge, with a partition in which it can be seen.
     edges: BTreeMap<(usize, usize), Partition>,
 }
 
-impl Detector<'_, '_> {
+impl TransactionChecker<'_, '_> {
     pub(super) fn cycles(&mut self) {
         let (facts, all) = (self.facts, &self.facts.transactions.all);
         let mut writes = BTreeMap::new();
         for (partition, known) in &facts.partitions {
-            let committed =
-                known.log.final_records().filter(|(_, it)| self.has_fate(it.record, Fate::Committed));
+            let committed = known
+                .log
+                .final_records()
+                .filter(|(_, it)| self.has_outcome(it.record, TxnOutcome::Committed));
             let writers: Vec<_> =
                 committed.filter_map(|(_, stored)| facts.transactions.of(stored.record)).collect();
             writes.extend(
@@ -37,7 +39,7 @@ impl Detector<'_, '_> {
                     .map(|pair| ((pair[0], pair[1]), *partition)),
             );
         }
-        // What was committed early is reported by itself.
+        // A transaction that was committed too early is reported separately.
         let is_whole = |index: &usize| {
             all[*index].is_acknowledged_commit()
                 && !self.broken.contains(index)
@@ -57,14 +59,14 @@ impl Detector<'_, '_> {
 }
 
 impl Dependencies for Graph<'_> {
-    /// A place among the transactions.
+    /// An index into `Transactions::all`.
     type Op = usize;
 
     fn data_edges(&self, mut visit: impl FnMut(usize, usize, Edge)) {
         self.edges.keys().for_each(|(from, to)| visit(*from, *to, self.edge));
     }
 
-    /// The order in real time is judged record by record.
+    /// Real-time order is checked for each record, in `anomalies::cycles`.
     fn lifetime(&self, op: usize) -> Lifetime {
         Lifetime { invoked: self.facts.transactions.all[op].began, completed: None }
     }

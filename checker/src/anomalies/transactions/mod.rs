@@ -1,4 +1,4 @@
-//! What transactions promise: all of one or none of it, and nothing of it under read_committed until it commits.
+//! Checks that a transaction is atomic, and that read_committed consumers see none of it until it commits.
 
 mod cycles;
 mod outputs;
@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use highwater_history::{ClientId, Entry, Event, Offset, Stamp};
 
 use super::{Anomaly, Subject};
-use crate::facts::Facts;
-use crate::facts::markers::Fate;
+use crate::facts::RunFacts;
+use crate::facts::markers::TxnOutcome;
 use crate::facts::records::{NEVER, RecordId};
 use crate::facts::transactions::Transaction;
 use crate::findings::time;
@@ -21,7 +21,7 @@ use crate::{Counts, Example, Kind};
 pub struct CommittedReads(BTreeMap<RecordId, (Stamp, Offset, ClientId)>);
 
 impl CommittedReads {
-    pub fn push(&mut self, facts: &Facts, entry: &Entry) {
+    pub fn push(&mut self, facts: &RunFacts, entry: &Entry) {
         let Event::Poll { client, records, .. } = &entry.event else { return };
         for (offset, value) in records.iter().filter(|_| facts.clients.read_committed.contains(client)) {
             if let Some(id) = facts.records.find(*value).filter(|id| facts.transactions.of(*id).is_some()) {
@@ -31,37 +31,39 @@ impl CommittedReads {
     }
 }
 
-struct Detector<'a, 'b> {
-    facts: &'a Facts,
+struct TransactionChecker<'a, 'b> {
+    facts: &'a RunFacts,
     judge: &'a mut Judge<'b>,
     /// The transactions that were not applied as their producers asked.
     broken: BTreeSet<usize>,
-    /// Those that some event explains being read before their commit.
+    /// The transactions that were read before their commit, where an event in the history explains that.
     excused: BTreeSet<usize>,
 }
 
-pub fn find(facts: &Facts, reads: &CommittedReads, judge: &mut Judge, counts: &mut Counts) {
+pub fn find(facts: &RunFacts, reads: &CommittedReads, judge: &mut Judge, counts: &mut Counts) {
     let transactions = &facts.transactions.all;
     if transactions.is_empty() {
         return;
     }
-    let mut detector = Detector { facts, judge, broken: BTreeSet::new(), excused: BTreeSet::new() };
+    let mut checker = TransactionChecker { facts, judge, broken: BTreeSet::new(), excused: BTreeSet::new() };
     for (index, transaction) in transactions.iter().enumerate() {
         counts.transactions_committed += u64::from(transaction.is_acknowledged_commit());
         counts.transactions_aborted +=
             u64::from(transaction.ended != NEVER && !transaction.is_acknowledged_commit());
-        detector.markers(index, transaction);
-        detector.reads(index, transaction, reads);
+        checker.markers(index, transaction);
+        checker.reads(index, transaction, reads);
     }
-    counts.transformed = detector.outputs();
-    detector.cycles();
+    counts.transformed = checker.outputs();
+    checker.cycles();
 }
 
-impl Detector<'_, '_> {
-    /// Holds the markers against what the producer asked for and was told.
+impl TransactionChecker<'_, '_> {
+    /// Compares the markers with what the producer asked for and was told.
     fn markers(&mut self, index: usize, transaction: &Transaction) {
-        let with_fate = |fate| transaction.records.iter().copied().find(|id| self.has_fate(*id, fate));
-        let [committed, aborted, open] = [Fate::Committed, Fate::Aborted, Fate::Open].map(with_fate);
+        let with_outcome =
+            |outcome| transaction.records.iter().copied().find(|id| self.has_outcome(*id, outcome));
+        let [committed, aborted, open] =
+            [TxnOutcome::Committed, TxnOutcome::Aborted, TxnOutcome::Open].map(with_outcome);
         let (asked, told) = (transaction.asked_to_commit().is_some(), transaction.is_acknowledged_commit());
         let missing = || transaction.records.iter().copied().find(|id| self.is_missing(*id));
         let (kind, what, record, early_ends): (_, _, _, &[bool]) = match (committed, aborted) {
@@ -73,7 +75,7 @@ impl Detector<'_, '_> {
             ),
             (Some(record), _) if !asked => (
                 Kind::AbortedRead,
-                "A transaction was committed though its producer never asked for that.",
+                "A transaction was committed although its producer never asked to commit it.",
                 record,
                 &[true],
             ),
@@ -83,7 +85,7 @@ impl Detector<'_, '_> {
                 record,
                 &[false],
             ),
-            // With an acknowledged commit, that is reported as a loss.
+            // Had the commit been acknowledged, the missing record would be reported as `lost-write`.
             (Some(_), _) if !told && let Some(record) = missing() => (
                 Kind::TornTransaction,
                 "Part of a transaction was committed, and the rest is gone.",
@@ -115,19 +117,19 @@ impl Detector<'_, '_> {
         (transaction, record): (&Transaction, RecordId),
         subject: Subject,
     ) {
-        let example = self.example(transaction, record, self.tally(transaction));
+        let example = self.example(transaction, record, self.describe_markers(transaction));
         self.judge
             .report(Anomaly::new(kind, what, self.facts.records[record].partition, subject), || example);
     }
 
-    /// Holds what read_committed consumers were given against the markers, and against when the end was asked for.
+    /// Compares what read_committed consumers were given with the markers, and with the time of the EndTxn call.
     fn reads(&mut self, index: usize, transaction: &Transaction, reads: &CommittedReads) {
         for (id, (at, offset, client)) in
             transaction.records.iter().filter_map(|id| Some((*id, *reads.0.get(id)?)))
         {
-            let is_aborted = self.has_fate(id, Fate::Aborted);
+            let is_aborted = self.has_outcome(id, TxnOutcome::Aborted);
             let was_open = match transaction.ending {
-                // Nothing tells when a successor or a timeout aborted it.
+                // The history does not show when a new producer or a timeout aborted it.
                 None => !is_aborted,
                 Some((asked, _)) if asked > at => true,
                 Some((_, commit)) if is_aborted || (!commit && !self.broken.contains(&index)) => false,
@@ -155,8 +157,8 @@ impl Detector<'_, '_> {
         }
     }
 
-    fn has_fate(&self, id: RecordId, fate: Fate) -> bool {
-        self.facts.markers.has_fate(id, fate)
+    fn has_outcome(&self, id: RecordId, outcome: TxnOutcome) -> bool {
+        self.facts.markers.has_outcome(id, outcome)
     }
 
     /// It was acknowledged, and the final read shows that it is gone.
@@ -167,9 +169,9 @@ impl Detector<'_, '_> {
             && start.zip(record.acknowledged_offset()).is_some_and(|(start, offset)| start <= offset)
     }
 
-    fn tally(&self, transaction: &Transaction) -> String {
-        let count = |fate| transaction.records.iter().filter(|id| self.has_fate(**id, fate)).count();
-        let (committed, aborted) = (count(Fate::Committed), count(Fate::Aborted));
+    fn describe_markers(&self, transaction: &Transaction) -> String {
+        let count = |outcome| transaction.records.iter().filter(|id| self.has_outcome(**id, outcome)).count();
+        let (committed, aborted) = (count(TxnOutcome::Committed), count(TxnOutcome::Aborted));
         format!(
             "the markers commit {committed} of its {} records and abort {aborted}",
             transaction.records.len()
@@ -185,22 +187,9 @@ impl Detector<'_, '_> {
                 format!("asked to {} at {}{answer}", if commit { "commit" } else { "abort" }, time(at))
             }
         };
-        Example {
-            partition: Some(record.partition),
-            offset: self
-                .facts
-                .markers
-                .stored
-                .get(&id)
-                .map(|stored| stored.offset)
-                .or(record.acknowledged_offset()),
-            value: Some(record.value),
-            detail: format!(
-                "producer {} began its transaction at {} and {end}; {detail}",
-                transaction.client,
-                time(transaction.began)
-            ),
-            ..Example::default()
-        }
+        let stored_at = self.facts.markers.stored.get(&id).map(|stored| stored.offset);
+        let (client, began) = (transaction.client, time(transaction.began));
+        let detail = format!("producer {client} began its transaction at {began} and {end}; {detail}");
+        Example::of_record(record, stored_at.or(record.acknowledged_offset()), detail)
     }
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use highwater_history::{Offset, Partition};
 
-use super::Detector;
+use super::TransactionChecker;
 use crate::anomalies::{Anomaly, Subject};
-use crate::facts::markers::Fate;
+use crate::facts::markers::TxnOutcome;
 use crate::facts::records::RecordId;
 use crate::{Example, Kind};
 
-struct Wrong<'a> {
+struct WrongOutput<'a> {
     kind: Kind,
     input: RecordId,
     partition: Partition,
@@ -19,7 +19,7 @@ struct Wrong<'a> {
     detail: String,
 }
 
-impl Detector<'_, '_> {
+impl TransactionChecker<'_, '_> {
     /// Returns how many inputs have a committed output.
     pub(super) fn outputs(&mut self) -> u64 {
         let facts = self.facts;
@@ -30,9 +30,9 @@ impl Detector<'_, '_> {
             }
         }
         let committed = |outputs: &[RecordId]| {
-            Vec::from_iter(outputs.iter().copied().filter(|id| self.has_fate(*id, Fate::Committed)))
+            Vec::from_iter(outputs.iter().copied().filter(|id| self.has_outcome(*id, TxnOutcome::Committed)))
         };
-        // Workers go through a partition in order, so every input below this has had its turn.
+        // Workers read a partition in order, so they have processed every input below this offset.
         let mut reached = BTreeMap::<Partition, Offset>::new();
         let (mut transformed, mut wrong) = (0, Vec::new());
         for (input, outputs) in &by_input {
@@ -49,15 +49,8 @@ impl Detector<'_, '_> {
                 let values: Vec<_> =
                     committed.iter().map(|id| facts.records[*id].value.to_string()).collect();
                 let detail = format!("its committed outputs are records {}", values.join(" and "));
-                let (partition, offset) = (record.partition, stored.offset);
-                wrong.push(Wrong {
-                    kind: Kind::DuplicateOutput,
-                    input: *input,
-                    partition,
-                    offset,
-                    outputs,
-                    detail,
-                });
+                let (kind, partition, offset) = (Kind::DuplicateOutput, record.partition, stored.offset);
+                wrong.push(WrongOutput { kind, input: *input, partition, offset, outputs, detail });
             }
         }
         let is_complete = facts.partitions.values().all(|known| known.log.final_start() == Some(0));
@@ -66,41 +59,36 @@ impl Detector<'_, '_> {
             let is_due =
                 reached.get(&facts.records[*input].partition).is_some_and(|reached| stored.offset < *reached);
             if is_due
-                && stored.fate == Fate::Committed
-                && !outputs
-                    .iter()
-                    .any(|id| self.has_fate(*id, Fate::Committed) || self.has_fate(*id, Fate::Open))
+                && stored.outcome == TxnOutcome::Committed
+                && !outputs.iter().any(|id| {
+                    self.has_outcome(*id, TxnOutcome::Committed) || self.has_outcome(*id, TxnOutcome::Open)
+                })
             {
                 let detail = format!("of the {} outputs sent for it, none is committed", outputs.len());
-                let (partition, offset) = (facts.records[*input].partition, stored.offset);
-                wrong.push(Wrong {
-                    kind: Kind::MissingOutput,
-                    input: *input,
-                    partition,
-                    offset,
-                    outputs,
-                    detail,
-                });
+                let (kind, partition, offset) =
+                    (Kind::MissingOutput, facts.records[*input].partition, stored.offset);
+                wrong.push(WrongOutput { kind, input: *input, partition, offset, outputs, detail });
             }
         }
         // An input that nobody sent is in no partition, and is reported as a phantom.
         wrong.retain(|it| facts.records[it.input].producer.is_some());
         wrong.sort_by_key(|it| (it.kind, it.partition, it.offset));
-        let are_neighbours = |one: &Wrong, next: &Wrong| {
+        let are_neighbours = |one: &WrongOutput, next: &WrongOutput| {
             (one.kind, one.partition, one.offset + 1) == (next.kind, next.partition, next.offset)
         };
         wrong.chunk_by(are_neighbours).for_each(|row| self.report_row(row));
         transformed
     }
 
-    fn report_row(&mut self, row: &[Wrong]) {
+    fn report_row(&mut self, row: &[WrongOutput]) {
         let facts = self.facts;
-        let first_output = row[row.len() - 1].outputs.iter().find(|id| self.has_fate(**id, Fate::Committed));
+        let first_output =
+            row[row.len() - 1].outputs.iter().find(|id| self.has_outcome(**id, TxnOutcome::Committed));
         let last_in_row = first_output.and_then(|id| facts.transactions.of(*id));
-        for &Wrong { kind, input, partition, offset, outputs, ref detail } in row {
+        for &WrongOutput { kind, input, partition, offset, outputs, ref detail } in row {
             let what = match kind {
                 Kind::DuplicateOutput => "An input has more than one committed output.",
-                _ => "An input has no committed output, though later ones have.",
+                _ => "An input has no committed output, although later inputs do.",
             };
             self.judge.report(
                 Anomaly::new(kind, what, partition, Subject::Output { input, offset, outputs, last_in_row }),

@@ -2,15 +2,15 @@
 
 use crate::Kind;
 use crate::findings::{Findings, Key};
-use crate::jepsen::facts::Facts;
+use crate::jepsen::facts::JepsenFacts;
 
-const LOST: &str = "Committed values were never polled, though values after them in the log were.";
+const LOST: &str = "Committed values were never polled, although later values in the log were.";
 const UNSEEN: &str =
     "Acknowledged values were never polled. They are lost, or else the final polls did not catch up.";
 
-pub fn judge(facts: &Facts, findings: &mut Findings) {
+pub fn judge(facts: &JepsenFacts, findings: &mut Findings) {
     for (key, versions) in facts.each_key() {
-        // A duplicate proves only its first copy to have been reached, and is lost only if its last was passed.
+        // A duplicated value counts as reached only at its first copy, and as lost only if polls got past its last.
         let seen = versions.iter().filter(|(_, version)| version.seen);
         let furthest = seen.filter_map(|(value, version)| Some((version.offset()?, value))).max();
         for (value, version) in versions.iter().filter(|(_, version)| !version.seen) {
@@ -21,7 +21,7 @@ pub fn judge(facts: &Facts, findings: &mut Findings) {
                 && versions.offsets(value).next_back().is_some_and(|last| last <= bound)
             {
                 let what =
-                    || format!("{}, and polls went on to {} without it", sent(), facts.placed(key, later));
+                    || format!("{}, but polls skipped it and reached {}", sent(), facts.placed(key, later));
                 findings.add(
                     Key::violation(Kind::LostWrite),
                     || LOST.to_owned(),

@@ -7,12 +7,12 @@ mod order;
 mod reads;
 
 use super::Rules;
-use super::facts::Facts;
+use super::facts::JepsenFacts;
 use crate::Finding;
 use crate::findings::Findings;
 
-/// The search for cycles costs as much as all the rest, so it gets a thread of its own.
-pub fn judge(facts: &Facts, rules: &Rules) -> Vec<Finding> {
+/// The search for cycles costs as much as all other checks together, so it gets its own thread.
+pub fn judge(facts: &JepsenFacts, rules: &Rules) -> Vec<Finding> {
     let (mut findings, mut cycles) = (Findings::default(), Findings::default());
     std::thread::scope(|scope| {
         scope.spawn(|| cycles::judge(facts, rules, &mut cycles));
@@ -22,10 +22,10 @@ pub fn judge(facts: &Facts, rules: &Rules) -> Vec<Finding> {
     findings.into_vec()
 }
 
-fn judge_records(facts: &Facts, rules: &Rules, findings: &mut Findings) {
+fn judge_records(facts: &JepsenFacts, rules: &Rules, findings: &mut Findings) {
     offsets::judge(facts, findings);
     reads::judge(facts, findings);
-    // A consumer may start anywhere, so only the final polls show that a value was never going to be seen.
+    // A consumer may start anywhere, so only the final polls can show that a value is lost.
     if facts.is_whole() {
         losses::judge(facts, findings);
     }

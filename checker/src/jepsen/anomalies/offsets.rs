@@ -1,18 +1,18 @@
-//! `inconsistent-offsets` and `duplicate`: offsets and values do not pair off one to one.
+//! `inconsistent-offsets` and `duplicate`: an offset has several values, or a value has several offsets.
 
 use crate::findings::{Findings, Key};
-use crate::jepsen::facts::Facts;
+use crate::jepsen::facts::JepsenFacts;
 use crate::{Example, Kind};
 
-pub fn judge(facts: &Facts, findings: &mut Findings) {
+const INCONSISTENT: &str =
+    "Clients saw different values at the same offset. The record at an offset must never change.";
+
+pub fn judge(facts: &JepsenFacts, findings: &mut Findings) {
     for (key, versions) in facts.each_key() {
         for (offset, values) in &versions.disputes {
             findings.add(
                 Key::violation(Kind::InconsistentOffsets),
-                || {
-                    "Clients saw different values at one offset. An offset must name one record for good."
-                        .to_owned()
-                },
+                || INCONSISTENT.to_owned(),
                 || {
                     let what = format!("offset {offset} held the values {}", facts.value_names(key, values));
                     Example { offset: Some(*offset), ..facts.example(key, values[0], &what) }
@@ -25,7 +25,13 @@ pub fn judge(facts: &Facts, findings: &mut Findings) {
             findings.add(
                 Key::violation(Kind::Duplicate),
                 || "Values are in the log more than once.".to_owned(),
-                || facts.example(key, *value, &format!("{} is stored repeatedly", facts.placed(key, *value))),
+                || {
+                    facts.example(
+                        key,
+                        *value,
+                        &format!("{} is stored more than once", facts.placed(key, *value)),
+                    )
+                },
             );
         }
     }

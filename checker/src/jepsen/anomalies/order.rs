@@ -1,14 +1,14 @@
 //! Skips and steps back: a client's next value on a key is not the next in the log.
 //!
-//! The `int-` kinds are within one operation, and the others between two of one process. Order goes by a value's
-//! rank, and not by the offset that it had in that one poll.
+//! The `int-` kinds are within one operation; the others are between two operations of one process. Values are compared
+//! by their rank in the log, and not by the offset that one poll reported.
 
 use foldhash::HashMap;
 use highwater_history::Outcome;
 
 use crate::Kind;
 use crate::findings::{Findings, Key};
-use crate::jepsen::facts::{Facts, KeyId, OpId, ProcessId, Role};
+use crate::jepsen::facts::{JepsenFacts, KeyId, OpId, ProcessId, Role};
 use crate::jepsen::versions::ValueId;
 use crate::jepsen::{Rules, SubVia};
 
@@ -20,21 +20,21 @@ struct Visit {
 
 /// Where a process last was on each key.
 #[derive(Default)]
-struct Memory {
+struct Positions {
     last: HashMap<KeyId, Visit>,
-    /// Its latest request to go back to the beginning.
+    /// Its latest seek to the beginning.
     rewound_by: Option<OpId>,
 }
 
-struct Judge<'a> {
-    facts: &'a Facts,
+struct OrderChecker<'a> {
+    facts: &'a JepsenFacts,
     findings: &'a mut Findings,
     subscribes: bool,
 }
 
-pub fn judge(facts: &Facts, rules: &Rules, findings: &mut Findings) {
-    let mut judge = Judge { facts, findings, subscribes: rules.sub_via.contains(&SubVia::Subscribe) };
-    let mut processes = HashMap::<ProcessId, [Memory; 2]>::default();
+pub fn judge(facts: &JepsenFacts, rules: &Rules, findings: &mut Findings) {
+    let mut judge = OrderChecker { facts, findings, subscribes: rules.sub_via.contains(&SubVia::Subscribe) };
+    let mut processes = HashMap::<ProcessId, [Positions; 2]>::default();
     for op in facts.ids() {
         let [sends, polls] = processes.entry(facts[op].process).or_default();
         match facts[op].reassigns {
@@ -43,10 +43,11 @@ pub fn judge(facts: &Facts, rules: &Rules, findings: &mut Findings) {
                 judge.polls(op, polls);
             }
             Some(rewinds) if facts[op].outcome != Outcome::Failed => {
-                // That a producer forgets too makes no sense for Kafka, but it is Jepsen's rule.
-                for memory in [sends, &mut *polls] {
+                // An assign also clears a producer's positions. That makes no sense for Kafka, but it is Jepsen's rule.
+                for positions in [sends, &mut *polls] {
                     let listed = facts.accesses(op, Role::Keep).map(|(access, _)| access.key);
-                    memory.last = listed.filter_map(|key| Some((key, *memory.last.get(&key)?))).collect();
+                    positions.last =
+                        listed.filter_map(|key| Some((key, *positions.last.get(&key)?))).collect();
                 }
                 polls.rewound_by = if rewinds { Some(op) } else { polls.rewound_by };
             }
@@ -55,13 +56,13 @@ pub fn judge(facts: &Facts, rules: &Rules, findings: &mut Findings) {
     }
 }
 
-impl Judge<'_> {
-    fn sends(&mut self, op: OpId, memory: &mut Memory) {
+impl OrderChecker<'_> {
+    fn sends(&mut self, op: OpId, positions: &mut Positions) {
         for (access, values) in self.facts.accesses(op, Role::Send) {
             self.within(op, access.key, values, [Kind::IntNonmonotonicSend, Kind::IntSendSkip]);
             let (Some(&first), Some(&last)) = (values.first(), values.last()) else { continue };
             if self.facts[op].outcome != Outcome::Failed
-                && let Some(from) = memory.last.insert(access.key, Visit { op, value: last })
+                && let Some(from) = positions.last.insert(access.key, Visit { op, value: last })
                 && self.facts.versions(access.key).step(from.value, first) < 1
             {
                 self.report(Kind::NonmonotonicSend, access.key, from, Visit { op, value: first });
@@ -69,22 +70,22 @@ impl Judge<'_> {
         }
     }
 
-    fn polls(&mut self, op: OpId, memory: &mut Memory) {
+    fn polls(&mut self, op: OpId, positions: &mut Positions) {
         for (access, values) in self.facts.accesses(op, Role::Poll) {
             let key = access.key;
             if !access.rebalanced {
                 self.within(op, key, values, [Kind::IntNonmonotonicPoll, Kind::IntPollSkip]);
             }
-            // A consumer must rewind after an abort, so only an operation that ended ok moves it on.
+            // A consumer must rewind after an abort, so only an operation that ended ok advances its position.
             let from = match (self.facts[op].outcome, values.last()) {
-                (Outcome::Ok, Some(&value)) => memory.last.insert(key, Visit { op, value }),
-                (Outcome::Ok, None) => memory.last.remove(&key),
-                _ => memory.last.get(&key).copied(),
+                (Outcome::Ok, Some(&value)) => positions.last.insert(key, Visit { op, value }),
+                (Outcome::Ok, None) => positions.last.remove(&key),
+                _ => positions.last.get(&key).copied(),
             };
             let (Some(from), Some(&value)) = (from, values.first()) else { continue };
             match self.facts.versions(key).step(from.value, value) {
                 2.. => self.report(Kind::PollSkip, key, from, Visit { op, value }),
-                ..=0 if memory.rewound_by < Some(from.op) => {
+                ..=0 if positions.rewound_by < Some(from.op) => {
                     self.report(Kind::NonmonotonicPoll, key, from, Visit { op, value });
                 }
                 _ => {}
@@ -109,7 +110,7 @@ impl Judge<'_> {
         let excuse = match kind {
             Kind::IntSendSkip => " Kafka does not isolate transactions' writes from each other.",
             Kind::PollSkip | Kind::NonmonotonicPoll if self.subscribes => {
-                " Consumers subscribed, so a rebalance can have moved them; --sub-via assign forbids that."
+                " The consumers used subscribe, so a rebalance may have moved them; --sub-via assign forbids this."
             }
             _ => "",
         };
@@ -120,7 +121,7 @@ impl Judge<'_> {
             what += &format!(" and then {by}{}", facts.placed(key, to.value));
             let skipped = facts.versions(key).between(from.value, to.value);
             if !skipped.is_empty() {
-                what += &format!(", passing over {}", facts.value_names(key, skipped));
+                what += &format!(", skipping {}", facts.value_names(key, skipped));
             }
             facts.example(key, to.value, &what)
         };
@@ -132,21 +133,21 @@ impl Judge<'_> {
 fn describe(kind: Kind) -> (&'static str, &'static str) {
     match kind {
         Kind::IntPollSkip => {
-            ("polled", "Within one operation, a consumer passed over values that are in the log.")
+            ("polled", "Within one operation, a consumer skipped values that are in the log.")
         }
         Kind::IntNonmonotonicPoll => {
             ("polled", "Within one operation, a consumer went back or repeated a value.")
         }
         Kind::PollSkip => {
-            ("polled", "From one operation to the next, a consumer passed over values that are in the log.")
+            ("polled", "From one operation to the next, a consumer skipped values that are in the log.")
         }
         Kind::NonmonotonicPoll => {
             ("polled", "From one operation to the next, a consumer went back or repeated a value.")
         }
         Kind::IntSendSkip => ("sent", "Other values lie between two that one transaction sent to a key."),
         Kind::IntNonmonotonicSend => {
-            ("sent", "One transaction's values are in the log in another order than it sent them.")
+            ("sent", "One transaction's values are in the log in a different order than it sent them.")
         }
-        _ => ("sent", "One producer's values are in the log in another order than it sent them."),
+        _ => ("sent", "One producer's values are in the log in a different order than it sent them."),
     }
 }

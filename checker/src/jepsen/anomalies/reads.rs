@@ -5,9 +5,9 @@ use highwater_history::Outcome;
 
 use crate::Kind;
 use crate::findings::{Findings, Key};
-use crate::jepsen::facts::{Facts, Role};
+use crate::jepsen::facts::{JepsenFacts, Role};
 
-pub fn judge(facts: &Facts, findings: &mut Findings) {
+pub fn judge(facts: &JepsenFacts, findings: &mut Findings) {
     let failed: Vec<bool> = facts.operations.iter().map(|op| op.outcome == Outcome::Failed).collect();
     let mut phantoms = HashSet::default();
     for op in facts.ids() {
@@ -32,7 +32,7 @@ pub fn judge(facts: &Facts, findings: &mut Findings) {
                 let example = || {
                     let sender = match versions[value].writer() {
                         None => "nobody".to_owned(),
-                        Some(writer) if writer == op => "it had itself".to_owned(),
+                        Some(writer) if writer == op => "it".to_owned(),
                         Some(writer) => facts.op_label(writer),
                     };
                     let (reader, placed) = (facts.op_label(op), facts.placed(access.key, value));

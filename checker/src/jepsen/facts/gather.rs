@@ -1,13 +1,13 @@
-//! Takes in invocations and completions, one at a time.
+//! Adds invocations and completions to the facts, one at a time.
 
 use highwater_history::Outcome;
 use highwater_history::jepsen::{Action, Datum, Op, Record, Step};
 
-use super::{Access, Facts, KeyId, OpId, Operation, ProcessId, Role};
+use super::{Access, JepsenFacts, KeyId, OpId, Operation, ProcessId, Role};
 use crate::jepsen::SubVia;
 use crate::jepsen::versions::{ValueId, Versions};
 
-/// What must be known of an invocation until it completes, or in case it never does.
+/// What is kept of an invocation until it completes, and is used if it never does.
 #[derive(Default)]
 pub struct Invocation {
     index: i64,
@@ -16,7 +16,7 @@ pub struct Invocation {
     sends: Vec<Step>,
 }
 
-impl Facts {
+impl JepsenFacts {
     pub fn push(&mut self, op: &Op) {
         self.last_time = self.last_time.max(op.time.unwrap_or(0));
         let process =
@@ -51,7 +51,7 @@ impl Facts {
         self.invocations[process as usize] = invocation;
     }
 
-    /// Settles what only the end of the history can tell.
+    /// Call this at the end of the history, before any anomaly is judged.
     pub fn close(&mut self, cut_short: bool) {
         let mut invocations: Vec<(ProcessId, _)> = (0..).zip(std::mem::take(&mut self.invocations)).collect();
         invocations.sort_unstable_by_key(|(process, invocation)| (invocation.index, *process));
@@ -66,7 +66,7 @@ impl Facts {
                 self.operations[id as usize].committed = committed;
             }
         }
-        for (op, key, value, offset) in std::mem::take(&mut self.doubtful) {
+        for (op, key, value, offset) in std::mem::take(&mut self.unconfirmed) {
             if self[op].committed {
                 self.keys[key as usize].place(value, Some(offset));
             }
@@ -155,7 +155,7 @@ impl Facts {
                 versions[value].acknowledged = true;
                 versions.place(value, record.offset);
             }
-            Outcome::Unknown => self.doubtful.extend(record.offset.map(|offset| (op, key, value, offset))),
+            Outcome::Unknown => self.unconfirmed.extend(record.offset.map(|offset| (op, key, value, offset))),
             Outcome::Failed => {}
         }
     }

@@ -49,7 +49,7 @@ pub enum Role {
 }
 
 #[derive(Default)]
-pub struct Facts {
+pub struct JepsenFacts {
     pub key_ids: Interner,
     pub keys: Vec<Versions>,
     pub process_ids: Interner,
@@ -59,8 +59,8 @@ pub struct Facts {
     /// Each process's latest invocation.
     invocations: Vec<Invocation>,
     /// Sends of unknown outcome, whose offsets count only if they turn out to be committed.
-    doubtful: Vec<(OpId, KeyId, ValueId, Offset)>,
-    /// Room to sort one operation's steps in.
+    unconfirmed: Vec<(OpId, KeyId, ValueId, Offset)>,
+    /// A reusable buffer for sorting one operation's steps.
     sorted_steps: Vec<(Role, KeyId, usize)>,
     pub sub_via: BTreeSet<SubVia>,
     pub cut_short: bool,
@@ -71,7 +71,7 @@ pub struct Facts {
     pub last_time: i64,
 }
 
-impl Facts {
+impl JepsenFacts {
     /// Whether every poll that was made is known.
     pub fn is_whole(&self) -> bool {
         !self.cut_short && self.unfinished.is_empty()
@@ -103,7 +103,7 @@ impl Facts {
     }
 }
 
-impl std::ops::Index<OpId> for Facts {
+impl std::ops::Index<OpId> for JepsenFacts {
     type Output = Operation;
 
     #[inline]

@@ -187,7 +187,7 @@ fn faults_that_strike_once_every_producer_has_ended_test_nothing() {
         story.restart(FaultKind::Kill, 1);
     });
     assert!(
-        reasons.concat().starts_with("every producer had ended") && reasons[0].contains("Fatal error"),
+        reasons.concat().starts_with("every producer had stopped") && reasons[0].contains("Fatal error"),
         "{reasons:?}"
     );
 }
@@ -287,13 +287,13 @@ fn clients_must_not_all_be_gone_for_most_of_a_run() {
         })
     };
     assert_eq!(without_producers(1_000), [""; 0]);
-    assert!(without_producers(60_000).concat().starts_with("every producer had ended in the first half"));
+    assert!(without_producers(60_000).concat().starts_with("every producer had stopped in the first half"));
     let without_readers = doubts(|story| {
         story.push(Event::Consumer { client: CONSUMER, read_committed: false, group: None });
         crash(story, CONSUMER);
         story.restart(FaultKind::Kill, 2);
     });
-    assert_eq!(without_readers, ["every consumer outside a group had ended before the faults did"]);
+    assert_eq!(without_readers, ["every consumer outside a group had stopped before the last fault"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Whether the clients got to do what the workload promises to test, and if not, the error that kept them from it.
+//! Whether the clients did the work that the workload is meant to test, and if not, which error stopped them.
 
 mod progress;
 
@@ -7,17 +7,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use highwater_history::{Acks, ClientId, Entry, Event, Outcome, Partition, Stamp};
 
 use crate::Counts;
-use crate::facts::Facts;
+use crate::facts::RunFacts;
 use crate::facts::records::{NEVER, Record, RecordId};
 use crate::findings::{list, time};
-use progress::{Presence, Progress, Weather};
+use progress::{Condition, OpenClients, Progress};
 
-/// One or two failures at the end of a run show only that it ended.
-const FEWEST_SETBACKS: u64 = 5;
+/// One or two failures at the end of a run may be caused by the run's end itself.
+const MIN_FAILURES: u64 = 5;
 /// Clients go on reporting a fault for a while after the cluster has recovered from it.
 const TIME_TO_RECONNECT: Stamp = 5_000_000_000;
-/// The last round of faults can be over before any record gets through, and a run ends with a recovery of its own.
-const FEWEST_IDLE_ROUNDS: usize = 3;
+/// No record may get through during the last round of faults, and a run ends with one more recovery, so two are normal.
+const MIN_IDLE_ROUNDS: usize = 3;
 
 const MAX_LISTED: usize = 5;
 
@@ -28,29 +28,29 @@ enum Role {
     Transactions,
     Readers,
     Group(String),
-    /// That group's members, as they commit.
+    /// The offset commits of that group's members.
     Commits(String),
 }
 
 #[derive(Default)]
-pub struct Promises {
+pub struct ClientActivity {
     roles: BTreeMap<ClientId, Role>,
     progress: BTreeMap<Role, Progress>,
     /// The groups that were given partitions.
     joined: BTreeSet<String>,
-    /// The members that were given records and have not crashed, and so owe a commit.
-    owing: BTreeSet<ClientId>,
-    producers: Presence,
-    readers: Presence,
+    /// The members that were given records and have not crashed, and so are expected to commit.
+    must_commit: BTreeSet<ClientId>,
+    producers: OpenClients,
+    readers: OpenClients,
 }
 
-impl Promises {
+impl ClientActivity {
     /// Call this after `facts` has taken the same entry.
-    pub fn push(&mut self, facts: &Facts, &Entry { t, ref event }: &Entry) {
-        let weather = match facts.cluster.disturbances.anywhere.open_since() {
-            Some(_) => Weather::Disturbed,
-            None if facts.cluster.faults.iter().next().is_none() => Weather::BeforeAnyFault,
-            None => Weather::Calm,
+    pub fn push(&mut self, facts: &RunFacts, &Entry { t, ref event }: &Entry) {
+        let condition = match facts.cluster.disturbances.anywhere.open_since() {
+            Some(_) => Condition::Disturbed,
+            None if facts.cluster.faults.iter().next().is_none() => Condition::BeforeAnyFault,
+            None => Condition::Recovered,
         };
         match event {
             Event::Producer { client, acks, .. } => {
@@ -70,11 +70,11 @@ impl Promises {
                     .into_iter()
                     .for_each(|it| it.close(t, *client, *crashed));
                 if *crashed {
-                    self.owing.remove(client);
+                    self.must_commit.remove(client);
                 }
             }
             Event::Fault { .. } => {
-                [&mut self.producers, &mut self.readers].into_iter().for_each(Presence::fault)
+                [&mut self.producers, &mut self.readers].into_iter().for_each(OpenClients::fault)
             }
             Event::Healed { .. } => self.progress.values_mut().for_each(|progress| progress.late_errors = 0),
             Event::Sent { value, outcome, error, .. } => {
@@ -82,8 +82,8 @@ impl Promises {
                 let Some(producer) = facts.records[id].producer else { return };
                 let progress = self.progress.entry(Role::Writers(producer.acks)).or_default();
                 match error {
-                    Some(error) if shares_fate(facts, id) => progress.note(error, weather),
-                    Some(error) => progress.fail(t, error, weather),
+                    Some(error) if is_later_in_transaction(facts, id) => progress.note(error, condition),
+                    Some(error) => progress.fail(t, error, condition),
                     None if *outcome == Outcome::Ok || producer.acks == Acks::None => progress.succeed(t),
                     None => {}
                 }
@@ -100,22 +100,22 @@ impl Promises {
             }
             Event::Poll { client, .. } => {
                 self.of_client(*client).into_iter().for_each(|it| it.succeed(t));
-                self.owing.extend(facts.clients.groups.contains_key(client).then_some(*client));
+                self.must_commit.extend(facts.clients.groups.contains_key(client).then_some(*client));
             }
             Event::OffsetCommit { client, .. } => _ = self.of_commits(facts, *client),
             Event::OffsetCommitted { client, error } => match (self.of_commits(facts, *client), error) {
-                (Some(progress), Some(error)) => progress.fail(t, error, weather),
+                (Some(progress), Some(error)) => progress.fail(t, error, condition),
                 (Some(progress), None) => progress.succeed(t),
                 (None, _) => {}
             },
             Event::ClientError { client, error } | Event::TxnEnded { client, error: Some(error) } => {
-                self.of_client(*client).into_iter().for_each(|it| it.fail(t, error, weather))
+                self.of_client(*client).into_iter().for_each(|it| it.fail(t, error, condition))
             }
             _ => {}
         }
     }
 
-    fn of_commits(&mut self, facts: &Facts, member: ClientId) -> Option<&mut Progress> {
+    fn of_commits(&mut self, facts: &RunFacts, member: ClientId) -> Option<&mut Progress> {
         Some(self.progress.entry(Role::Commits(facts.clients.groups.get(&member)?.clone())).or_default())
     }
 
@@ -130,7 +130,7 @@ impl Promises {
     /// Such as `; its members kept getting "Invalid session timeout"`, if they got any error.
     fn errors_of(&self, role: &Role) -> String {
         let related = match role {
-            // A producer that never gets to begin a transaction shows only as a producer.
+            // A producer that never manages to begin a transaction is known only as a producer.
             Role::Transactions => self.progress.get(&Role::Writers(Acks::All)),
             Role::Commits(group) => self.progress.get(&Role::Group(group.clone())),
             _ => None,
@@ -150,18 +150,22 @@ impl Promises {
         roles.iter().map(|role| self.errors_of(role)).find(|errors| !errors.is_empty()).unwrap_or_default()
     }
 
-    /// A fault can crash a short run's members between their first record and their first commit. Other groups then
-    /// test the same.
-    fn failed_to_commit(&self, facts: &Facts, counts: &Counts, group: &String, reads: &Progress) -> bool {
-        let owes = |member| facts.clients.groups.get(member) == Some(group);
+    /// In a short run, a fault can crash a group's members between their first record and their first commit. That is
+    /// accepted if another group committed, since it tests the same thing.
+    fn failed_to_commit(&self, facts: &RunFacts, counts: &Counts, group: &String, reads: &Progress) -> bool {
+        let is_member = |member| facts.clients.groups.get(member) == Some(group);
         match self.progress.get(&Role::Commits(group.clone())) {
             Some(commits) => commits.worked_at.is_none(),
-            None => reads.worked_at.is_none() || counts.offset_commits == 0 || self.owing.iter().any(owes),
+            None => {
+                reads.worked_at.is_none()
+                    || counts.offset_commits == 0
+                    || self.must_commit.iter().any(is_member)
+            }
         }
     }
 
-    /// The work that never got done at all.
-    pub fn never_kept(&self, facts: &Facts, counts: &Counts) -> Vec<String> {
+    /// The kinds of work that never succeeded, as reasons for an inconclusive run.
+    pub fn never_succeeded(&self, facts: &RunFacts, counts: &Counts) -> Vec<String> {
         let mut reasons = Vec::new();
         let transforms = facts.header.workload == "exactly-once" || !facts.transactions.outputs.is_empty();
         for (role, progress) in &self.progress {
@@ -199,17 +203,18 @@ impl Promises {
         reasons
     }
 
-    /// Producers that stopped getting records through, so that the rest of the run tested nothing.
-    pub fn stopped_writing(&self, facts: &Facts) -> Vec<String> {
+    /// Producers whose records stopped being acknowledged, so that the rest of the run tested nothing.
+    pub fn stopped_writing(&self, facts: &RunFacts) -> Vec<String> {
         let healed_at = facts.cluster.faults.last_healed;
         let worked_at = |acks| self.progress.get(&Role::Writers(acks)).and_then(|it| it.worked_at);
         let (mut unanswered, mut partitions) =
-            (BTreeMap::<Acks, u64>::new(), BTreeMap::<Partition, Refusals>::new());
+            (BTreeMap::<Acks, u64>::new(), BTreeMap::<Partition, FailedSends>::new());
         for (id, record) in facts.records.iter() {
             let Some(acks) = record.acks().filter(|acks| *acks != Acks::None) else { continue };
             if record.is_acknowledged() {
-                partitions.insert(record.partition, Refusals { was_written: true, ..Refusals::default() });
-            } else if record.sent_at > healed_at && !shares_fate(facts, id) {
+                partitions
+                    .insert(record.partition, FailedSends { was_written: true, ..FailedSends::default() });
+            } else if record.sent_at > healed_at && !is_later_in_transaction(facts, id) {
                 partitions.entry(record.partition).or_default().add(record.sent_at);
                 *unanswered.entry(acks).or_default() += u64::from(is_unanswered(record, worked_at(acks)));
             }
@@ -221,7 +226,7 @@ impl Promises {
         for acks in [Acks::Leader, Acks::All] {
             let role = Role::Writers(acks);
             let late_errors = self.progress.get(&role).map_or(0, |it| it.late_errors);
-            if late_errors + unanswered.get(&acks).copied().unwrap_or(0) >= FEWEST_SETBACKS {
+            if late_errors + unanswered.get(&acks).copied().unwrap_or(0) >= MIN_FAILURES {
                 let after = worked_at(acks).map(|at| format!(" after {}", time(at))).unwrap_or_default();
                 reasons.push(format!(
                     "nothing was acknowledged under acks={acks}{after}{}",
@@ -229,18 +234,18 @@ impl Promises {
                 ));
             }
         }
-        if let Some(when) = desertion(facts, &self.producers).filter(|_| reasons.is_empty()) {
+        if let Some(when) = stopped_early(facts, &self.producers).filter(|_| reasons.is_empty()) {
             reasons.push(format!(
-                "every producer had ended {when}, and nothing was acknowledged after {}{}",
+                "every producer had stopped {when}, and nothing was acknowledged after {}{}",
                 time(last),
                 self.errors_of_producers()
             ));
         }
         let recoveries = &facts.cluster.disturbances.recoveries;
         let idle_rounds = recoveries.len() - recoveries.partition_point(|at| *at < last);
-        if reasons.is_empty() && !facts.header.faults.is_empty() && idle_rounds >= FEWEST_IDLE_ROUNDS {
+        if reasons.is_empty() && !facts.header.faults.is_empty() && idle_rounds >= MIN_IDLE_ROUNDS {
             reasons.push(format!(
-                "nothing was acknowledged after {}, though the faults went on{}",
+                "nothing was acknowledged after {}, so the later faults tested nothing{}",
                 time(last),
                 self.errors_of_producers()
             ));
@@ -249,11 +254,12 @@ impl Promises {
         for (was_written, what) in
             [(false, "no record was ever acknowledged on"), (true, "records stopped being acknowledged on")]
         {
-            let is_stuck =
-                |it: &Refusals| !was_written || (!has_other_reason && has_lasted(facts, it.first, it.last));
-            let such = partitions.iter().filter(|(_, it)| {
-                it.was_written == was_written && it.count >= FEWEST_SETBACKS && is_stuck(it)
-            });
+            let is_stuck = |it: &FailedSends| {
+                !was_written || (!has_other_reason && has_lasted(facts, it.first, it.last))
+            };
+            let such = partitions
+                .iter()
+                .filter(|(_, it)| it.was_written == was_written && it.count >= MIN_FAILURES && is_stuck(it));
             let such = Vec::from_iter(such.map(|(partition, _)| partition));
             if !such.is_empty() {
                 let more = if such.len() > MAX_LISTED { " and others" } else { "" };
@@ -263,13 +269,13 @@ impl Promises {
         reasons
     }
 
-    pub fn lost_readers(&self, facts: &Facts) -> Option<String> {
-        let when = desertion(facts, &self.readers)?;
-        Some(format!("every consumer outside a group had ended {when}{}", self.errors_of(&Role::Readers)))
+    pub fn stopped_reading(&self, facts: &RunFacts) -> Option<String> {
+        let when = stopped_early(facts, &self.readers)?;
+        Some(format!("every consumer outside a group had stopped {when}{}", self.errors_of(&Role::Readers)))
     }
 
     /// Transactions, groups and readers that kept failing.
-    pub fn stopped_working(&self, facts: &Facts) -> Vec<String> {
+    pub fn stopped_working(&self, facts: &RunFacts) -> Vec<String> {
         let stopped = self.progress.iter().filter_map(|(role, progress)| {
             let at = progress.worked_at?;
             let what = match role {
@@ -279,15 +285,15 @@ impl Promises {
                 Role::Group(name) => format!("the group {name:?} was given no record"),
                 Role::Commits(name) => format!("the group {name:?} committed no offset"),
             };
-            (has_lasted(facts, at, progress.last_error_at) && progress.late_errors >= FEWEST_SETBACKS)
+            (has_lasted(facts, at, progress.last_error_at) && progress.late_errors >= MIN_FAILURES)
                 .then(|| format!("{what} after {}{}", time(at), self.errors_of(role)))
         });
         stopped.collect()
     }
 }
 
-/// A transaction that fails is one setback, however many records follow its first.
-fn shares_fate(facts: &Facts, id: RecordId) -> bool {
+/// A failed transaction counts as one failure, so its records after the first are not counted.
+fn is_later_in_transaction(facts: &RunFacts, id: RecordId) -> bool {
     facts.transactions.of(id).is_some_and(|index| facts.transactions.all[index].records.first() != Some(&id))
 }
 
@@ -295,30 +301,30 @@ fn is_unanswered(record: &Record, worked_at: Option<Stamp>) -> bool {
     record.delivered_at == NEVER && Some(record.sent_at) > worked_at
 }
 
-/// For a quarter of the run or more, and still once all was well.
-fn has_lasted(facts: &Facts, from: Stamp, to: Stamp) -> bool {
+/// Whether a failure lasted for a quarter of the run or more, and continued after the cluster had recovered.
+fn has_lasted(facts: &RunFacts, from: Stamp, to: Stamp) -> bool {
     let well_since = facts.cluster.disturbances.last_recovery().max(facts.cluster.faults.last_healed);
-    to.saturating_sub(from) >= facts.course.last_stamp / 4
+    to.saturating_sub(from) >= facts.status.last_stamp / 4
         && to.saturating_sub(well_since) >= TIME_TO_RECONNECT
 }
 
-/// When they had all ended, if that left a part of the run untested.
-fn desertion(facts: &Facts, clients: &Presence) -> Option<&'static str> {
-    let is_early = |at: Stamp| facts.course.last_stamp - at >= at.max(TIME_TO_RECONNECT);
+/// When all these clients had stopped, if that left part of the run untested.
+fn stopped_early(facts: &RunFacts, clients: &OpenClients) -> Option<&'static str> {
+    let is_early = |at: Stamp| facts.status.last_stamp - at >= at.max(TIME_TO_RECONNECT);
     let halfway = clients.crashed_at().is_some_and(is_early).then_some("in the first half of the run");
-    clients.missed_a_fault.then_some("before the faults did").or(halfway)
+    clients.missed_a_fault.then_some("before the last fault").or(halfway)
 }
 
-/// The records that were sent to one partition after the last fault, and after the last one that it acknowledged.
+/// The unacknowledged sends to one partition, after the last fault and after its last acknowledged record.
 #[derive(Default)]
-struct Refusals {
+struct FailedSends {
     was_written: bool,
     count: u64,
     first: Stamp,
     last: Stamp,
 }
 
-impl Refusals {
+impl FailedSends {
     fn add(&mut self, sent_at: Stamp) {
         self.first = if self.count == 0 { sent_at } else { self.first };
         (self.count, self.last) = (self.count + 1, sent_at);

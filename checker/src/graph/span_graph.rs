@@ -1,4 +1,4 @@
-//! The graph of one stretch of operations, and which kinds of cycle each of its components holds.
+//! The graph of one span of operations, and which kinds of cycle each of its components has.
 
 use std::cell::OnceCell;
 
@@ -13,13 +13,13 @@ use crate::{Edge, Kind};
 ///
 /// Real-time edges would be quadratic if drawn directly. Instead an operation points to the moment of its
 /// completion, each moment to the next, and the last moment before an invocation to that operation.
-pub struct Stretch<Op> {
+pub struct SpanGraph<Op> {
     pub ops: Vec<Op>,
     pub graph: DiGraph<(), Edge>,
 }
 
 /// A strongly connected component, and one kind of cycle that it holds.
-pub struct Tangle<'a> {
+pub struct CyclicComponent<'a> {
     pub kind: Kind,
     pub nodes: &'a [NodeIndex],
     parts: &'a Parts,
@@ -32,15 +32,15 @@ struct Parts {
     of_node: Vec<Option<u32>>,
 }
 
-impl Tangle<'_> {
-    /// Whether this edge is on some cycle of the tangle's kind.
+impl CyclicComponent<'_> {
+    /// Whether this edge is on a cycle of the component's kind.
     pub fn follows(&self, edge: EdgeReference<Edge>) -> bool {
         let [source, target] = [edge.source(), edge.target()].map(|node| self.parts.of_node[node.index()]);
         source.is_some() && source == target && self.parts.kinds.contains(edge.weight())
     }
 }
 
-impl<Op: Copy + Ord> Stretch<Op> {
+impl<Op: Copy + Ord> SpanGraph<Op> {
     /// An operation without a data edge is left out: real-time order is transitive, so no cycle needs it.
     pub fn new(mut edges: Vec<DataEdge<Op>>, lifetime: impl Fn(Op) -> Lifetime) -> Self {
         edges.sort_unstable_by_key(|(from, to, edge)| (*to, *from, *edge));
@@ -79,7 +79,7 @@ impl<Op: Copy + Ord> Stretch<Op> {
     }
 
     /// Names each component by the fewest kinds of edge that close a cycle in it, as Elle does.
-    pub fn each_tangle(&self, mut visit: impl FnMut(Tangle)) {
+    pub fn each_cyclic_component(&self, mut visit: impl FnMut(CyclicComponent)) {
         let mut components = self.components(Edge::ALL);
         if components.is_empty() {
             return;
@@ -98,7 +98,7 @@ impl<Op: Copy + Ord> Stretch<Op> {
                 let parts = parts.get_or_init(|| self.parts(kinds, &self.components(kinds)));
                 let cyclic = nodes.iter().any(|node| parts.of_node[node.index()].is_some());
                 if cyclic {
-                    visit(Tangle { kind, nodes, parts });
+                    visit(CyclicComponent { kind, nodes, parts });
                 }
                 cyclic
             };
@@ -108,7 +108,7 @@ impl<Op: Copy + Ord> Stretch<Op> {
             let named =
                 [report(Kind::DependencyCycle, &data), report(Kind::RealTimeWriteCycle, &timed_writes)];
             if named == [false, false] {
-                visit(Tangle { kind: Kind::RealTimeDependencyCycle, nodes, parts: &whole });
+                visit(CyclicComponent { kind: Kind::RealTimeDependencyCycle, nodes, parts: &whole });
             }
         }
     }

@@ -3,14 +3,14 @@
 use highwater_history::Outcome;
 use highwater_history::jepsen::Datum;
 
-use super::facts::{Facts, KeyId, OpId, Role};
+use super::facts::{JepsenFacts, KeyId, OpId, Role};
 use super::versions::ValueId;
 use crate::Example;
 
 const MAX_DATUM_CHARS: usize = 60;
 const MAX_LISTED: usize = 5;
 
-impl Facts {
+impl JepsenFacts {
     pub fn key_name(&self, key: KeyId) -> String {
         shorten(self.key_ids.get(key))
     }
@@ -44,20 +44,20 @@ impl Facts {
     }
 
     pub fn op_summary(&self, op: OpId) -> String {
-        let deeds = |role, verb, preposition| {
+        let actions = |role, verb, preposition| {
             let accesses = self.accesses(op, role).filter(|(_, values)| !values.is_empty());
             accesses.map(move |(access, values)| {
                 let (values, key) = (self.value_names(access.key, values), self.key_name(access.key));
                 format!("{verb} {values} {preposition} key {key}")
             })
         };
-        let mut deeds = deeds(Role::Send, "sent", "to").chain(deeds(Role::Poll, "polled", "from"));
-        let shown: Vec<_> = deeds.by_ref().take(MAX_LISTED).collect();
+        let mut actions = actions(Role::Send, "sent", "to").chain(actions(Role::Poll, "polled", "from"));
+        let shown: Vec<_> = actions.by_ref().take(MAX_LISTED).collect();
         format!(
             "{}: {}{}",
             self.actor(op),
             shown.join("; "),
-            if deeds.next().is_some() { "; and more" } else { "" }
+            if actions.next().is_some() { "; and more" } else { "" }
         )
     }
 

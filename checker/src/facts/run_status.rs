@@ -3,21 +3,21 @@
 use highwater_history::{Ending, Entry, Event, Stamp};
 
 #[derive(Default)]
-pub struct Course {
-    /// Reasons why the run proves nothing.
-    pub setbacks: Vec<String>,
-    /// Those that ended it at once.
-    pub breakdowns: Vec<String>,
+pub struct RunStatus {
+    /// Steps that failed, which make the run inconclusive.
+    pub failed_steps: Vec<String>,
+    /// Failures that ended the run at once.
+    pub fatal_errors: Vec<String>,
     pub not_checked: Vec<String>,
     pub ending: Option<Ending>,
     pub last_stamp: Stamp,
     pub library: Option<String>,
     pub knows_who_served: bool,
-    /// Some broker told a log end or a high watermark.
+    /// Some broker answered a probe of its log end offset or high watermark.
     pub was_probed: bool,
 }
 
-impl Course {
+impl RunStatus {
     pub fn push(&mut self, entry: &Entry) {
         self.last_stamp = entry.t;
         match &entry.event {
@@ -25,12 +25,12 @@ impl Course {
             Event::Poll { broker: Some(_), .. } => self.knows_who_served = true,
             Event::LogEnds { .. } | Event::HighWatermarks { .. } => self.was_probed = true,
             Event::NoRecovery { problem } => {
-                self.setbacks.push(format!("the cluster did not recover: {problem}"))
+                self.failed_steps.push(format!("the cluster did not recover: {problem}"))
             }
-            Event::StepFailed { step, problem } => self.setbacks.push(format!("{step}: {problem}")),
-            Event::HarnessError { error } => self.breakdowns.push(format!("the harness failed: {error}")),
+            Event::StepFailed { step, problem } => self.failed_steps.push(format!("{step}: {problem}")),
+            Event::HarnessError { error } => self.fatal_errors.push(format!("the harness failed: {error}")),
             Event::TopicDeleted { topic } => {
-                self.breakdowns.push(format!("someone deleted the topic {topic} during the run"))
+                self.fatal_errors.push(format!("someone deleted the topic {topic} during the run"))
             }
             Event::NotChecked { what, why } => self.not_checked.push(format!("{what}: {why}")),
             Event::PartitionsAdded { topic, .. } => self

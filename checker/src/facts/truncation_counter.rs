@@ -1,14 +1,14 @@
-//! How often replicas cut their logs. Only the simulator reports that; elsewhere it shows in their log ends.
+//! Counts how often replicas truncated their logs. The simulator reports each; elsewhere probes of log ends show some.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{Entry, Event, FaultKind, NodeId, Partition, Position, ProtocolStep, Stamp};
 
-use super::Facts;
+use super::RunFacts;
 use crate::cluster::faults::Faults;
 
 #[derive(Default)]
-pub struct Truncations {
+pub struct TruncationCounter {
     reported: u64,
     /// Each replica's latest log end, and when it was asked for.
     latest: BTreeMap<(Partition, NodeId), (Stamp, Position)>,
@@ -16,7 +16,7 @@ pub struct Truncations {
     before_new_epoch: Vec<(NodeId, Position)>,
 }
 
-impl Truncations {
+impl TruncationCounter {
     pub fn push(&mut self, entry: &Entry, faults: &Faults) {
         match &entry.event {
             Event::Protocol { step: ProtocolStep::Truncated, .. } => self.reported += 1,
@@ -24,7 +24,7 @@ impl Truncations {
                 for end in ends {
                     if let Some((since, before)) = self.latest.insert((end.partition, *node), (*asked, *end))
                         && before.epoch < end.epoch
-                        && faults.struck(FaultKind::PowerLoss, Some(*node), since, entry.t).next().is_none()
+                        && faults.that_hit(FaultKind::PowerLoss, Some(*node), since, entry.t).next().is_none()
                     {
                         self.before_new_epoch.push((*node, before));
                     }
@@ -34,15 +34,15 @@ impl Truncations {
         }
     }
 
-    /// A replica that held more of an epoch than survives has been cut back, however soon it grew again.
-    pub fn count(&self, facts: &Facts) -> u64 {
+    /// A replica that once had more of an epoch than the final log has was truncated, however soon its log grew again.
+    pub fn count(&self, facts: &RunFacts) -> u64 {
         if facts.header.target.simulated {
             return self.reported;
         }
-        let cuts = self.before_new_epoch.iter().filter_map(|(node, held)| {
+        let truncations = self.before_new_epoch.iter().filter_map(|(node, held)| {
             let survives = facts.partitions.get(&held.partition)?.log.final_end_of(held.epoch?)?;
             (held.offset > survives).then_some((held.partition, *node, survives))
         });
-        cuts.collect::<BTreeSet<_>>().len() as u64
+        truncations.collect::<BTreeSet<_>>().len() as u64
     }
 }

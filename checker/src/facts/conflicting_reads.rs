@@ -1,5 +1,5 @@
-//! Reads that differ from the first one at their offset. Only a truncation or a defect makes any, but then there
-//! can be any number at one offset.
+//! Reads that differ from the first read at their offset. Only a truncation or a defect causes any, but then there can
+//! be any number at one offset.
 
 use foldhash::HashSet;
 use highwater_history::{Epoch, Offset, Stamp};
@@ -7,19 +7,19 @@ use highwater_history::{Epoch, Offset, Stamp};
 use super::log::Read;
 use super::records::RecordId;
 
-/// Its questions may be asked only after [`Self::close`].
+/// Query it only after [`Self::close`].
 #[derive(Default)]
-pub struct RivalReads {
+pub struct ConflictingReads {
     seen: HashSet<(Offset, RecordId, Option<Epoch>)>,
     /// By offset, then in order of arrival.
     reads: Vec<(Offset, Read)>,
-    /// The places in `reads` by offset and record, and by offset and epoch. Ties stay in order of arrival.
+    /// Indexes into `reads`, sorted by offset and record, and by offset and epoch. Ties stay in order of arrival.
     by_record: Vec<usize>,
     by_epoch: Vec<usize>,
 }
 
-impl RivalReads {
-    /// Returns whether it is news.
+impl ConflictingReads {
+    /// Returns whether this read is new.
     pub fn add(&mut self, offset: Offset, read: Read) -> bool {
         let is_new = self.seen.insert((offset, read.record, read.epoch));
         self.reads.extend(is_new.then_some((offset, read)));
@@ -29,8 +29,8 @@ impl RivalReads {
     pub fn close(&mut self) {
         self.seen = HashSet::default();
         self.reads.sort_by_key(|(offset, _)| *offset);
-        self.by_record = self.places_by(|read| read.record);
-        self.by_epoch = self.places_by(|read| read.epoch);
+        self.by_record = self.indexes_by(|read| read.record);
+        self.by_epoch = self.indexes_by(|read| read.epoch);
     }
 
     pub fn at(&self, offset: Offset) -> &[(Offset, Read)] {
@@ -52,7 +52,7 @@ impl RivalReads {
         self.last_where(&self.by_epoch, offset, |_| true)
     }
 
-    fn places_by<K: Ord>(&self, key: impl Fn(&Read) -> K) -> Vec<usize> {
+    fn indexes_by<K: Ord>(&self, key: impl Fn(&Read) -> K) -> Vec<usize> {
         let mut places: Vec<usize> = (0..self.reads.len()).collect();
         places.sort_by_key(|place| (self.reads[*place].0, key(&self.reads[*place].1)));
         places

@@ -1,10 +1,9 @@
-//! What follows from one process leading one epoch without a break.
+//! Leader sessions: periods in which one process leads one epoch without interruption.
 //!
-//! Only within such a tenure is a log append-only and its high watermark monotonic. Two answers in the same
-//! epoch bracket one. A record sent after the first answer, and acknowledged or served by that broker before the
-//! second was asked for, therefore sits in the very log that the second answer describes. If the high watermark
-//! is above it, it is committed. If a consumer was given it and the high watermark is not, the broker has
-//! contradicted itself.
+//! Only within a session is a log append-only and its high watermark monotonic. Two probe responses with the same epoch
+//! show that the session lasted from one to the other. Take a record that was sent after the first response, and that
+//! this broker acknowledged or served before the second probe was sent. If the second high watermark is above the
+//! record, it is committed. If it is not, and a consumer was given the record, the broker has contradicted itself.
 //!
 //! The high watermark in the fetch response itself proves nothing: Kafka samples it before it reads.
 
@@ -15,7 +14,7 @@ use highwater_history::{Entry, Epoch, Event, NodeId, Offset, Partition, Position
 use super::records::{Record, RecordId, Records};
 use crate::cluster::faults::Faults;
 
-/// A broker served a record and later put the high watermark at or below it.
+/// A broker served a record, and later reported a high watermark at or below its offset.
 pub struct Contradiction {
     pub record: RecordId,
     pub offset: Offset,
@@ -24,33 +23,33 @@ pub struct Contradiction {
 }
 
 #[derive(Clone, Copy)]
-struct Sighting {
+struct SeenRecord {
     at: Stamp,
     offset: Offset,
     record: RecordId,
 }
 
-struct Tenure {
+struct LeaderSession {
     epoch: Epoch,
     first_asked: Stamp,
     first_answered: Stamp,
-    acknowledged: VecDeque<Sighting>,
-    served: VecDeque<Sighting>,
+    acknowledged: VecDeque<SeenRecord>,
+    served: VecDeque<SeenRecord>,
 }
 
-impl Tenure {
+impl LeaderSession {
     fn covers(&self, partition: Partition, record: &Record) -> bool {
         record.was_sent_to(partition) && record.sent_at > self.first_answered
     }
 }
 
 #[derive(Default)]
-pub struct Tenures {
-    current: BTreeMap<(Partition, NodeId), Tenure>,
+pub struct LeaderSessions {
+    current: BTreeMap<(Partition, NodeId), LeaderSession>,
     pub contradictions: Vec<Contradiction>,
 }
 
-impl Tenures {
+impl LeaderSessions {
     /// Call this after `records` and `faults` have taken the same entry.
     pub fn push(&mut self, entry: &Entry, records: &mut Records, faults: &Faults) {
         match &entry.event {
@@ -58,18 +57,18 @@ impl Tenures {
                 let Some(record) = records.find(*value) else { return };
                 let sent = &records[record];
                 if let Some(offset) = sent.acknowledged_offset()
-                    && let Some(tenure) = self.current.get_mut(&(sent.partition, *broker))
-                    && tenure.covers(sent.partition, sent)
+                    && let Some(session) = self.current.get_mut(&(sent.partition, *broker))
+                    && session.covers(sent.partition, sent)
                 {
-                    tenure.acknowledged.push_back(Sighting { at: entry.t, offset, record });
+                    session.acknowledged.push_back(SeenRecord { at: entry.t, offset, record });
                 }
             }
             Event::Poll { partition, broker: Some(broker), records: served, .. } => {
-                let Some(tenure) = self.current.get_mut(&(*partition, *broker)) else { return };
+                let Some(session) = self.current.get_mut(&(*partition, *broker)) else { return };
                 for (offset, value) in served {
                     let Some(record) = records.find(*value) else { continue };
-                    if tenure.covers(*partition, &records[record]) {
-                        tenure.served.push_back(Sighting { at: entry.t, offset: *offset, record });
+                    if session.covers(*partition, &records[record]) {
+                        session.served.push_back(SeenRecord { at: entry.t, offset: *offset, record });
                     }
                 }
             }
@@ -91,20 +90,23 @@ impl Tenures {
         mark: Position,
     ) {
         let Some(epoch) = mark.epoch else { return };
-        let unbroken = |tenure: &&mut Tenure| {
-            tenure.epoch == epoch && faults.same_process_since(node, tenure.first_asked)
+        let unbroken = |session: &&mut LeaderSession| {
+            session.epoch == epoch && faults.same_process_since(node, session.first_asked)
         };
-        let Some(tenure) = self.current.get_mut(&(mark.partition, node)).filter(unbroken) else {
+        let Some(session) = self.current.get_mut(&(mark.partition, node)).filter(unbroken) else {
             let (acknowledged, served) = Default::default();
-            let tenure = Tenure { epoch, first_asked: asked, first_answered: answered, acknowledged, served };
-            self.current.insert((mark.partition, node), tenure);
+            let session =
+                LeaderSession { epoch, first_asked: asked, first_answered: answered, acknowledged, served };
+            self.current.insert((mark.partition, node), session);
             return;
         };
-        let is_committed = |ack: &mut Sighting| ack.at < asked && ack.offset < mark.offset;
-        while let Some(ack) = tenure.acknowledged.pop_front_if(is_committed) {
+        let is_committed = |ack: &mut SeenRecord| ack.at < asked && ack.offset < mark.offset;
+        while let Some(ack) = session.acknowledged.pop_front_if(is_committed) {
             records[ack.record].below_watermark_at = answered;
         }
-        while let Some(Sighting { offset, record, .. }) = tenure.served.pop_front_if(|read| read.at < asked) {
+        while let Some(SeenRecord { offset, record, .. }) =
+            session.served.pop_front_if(|read| read.at < asked)
+        {
             if offset >= mark.offset {
                 self.contradictions.push(Contradiction { record, offset, node, answer: mark });
             }

@@ -1,4 +1,4 @@
-//! How clients of one kind have fared since they last got any work done.
+//! The errors that clients of one kind have had since their last success.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,21 +6,21 @@ use highwater_history::{ClientId, Stamp};
 
 const MAX_ERRORS: usize = 64;
 
-/// When an error came, from the most telling time to the least.
+/// The cluster's condition when an error came. Errors under the earlier variants say more about the real problem.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Weather {
+pub enum Condition {
     BeforeAnyFault,
     /// Clients can still be reporting a fault that is over.
-    Calm,
+    Recovered,
     Disturbed,
 }
 
-/// The greatest is the error that says most, however many others the faults have brought.
+/// Ordered so that the greatest is the most informative error, however many others the faults have caused.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Frequency {
     /// It came before any fault, and again afterwards.
     has_persisted: bool,
-    while_calm: u64,
+    while_undisturbed: u64,
     in_all: u64,
     came_first: bool,
 }
@@ -28,9 +28,9 @@ pub struct Frequency {
 #[derive(Default)]
 pub struct Progress {
     pub worked_at: Option<Stamp>,
-    /// By their letters alone, since errors differ in their numbers: how often each came, and its latest wording.
+    /// Each error's frequency and latest text. The key has only its letters, so errors that differ in numbers match.
     errors: BTreeMap<String, (Frequency, String)>,
-    /// Those since the last fault was healed.
+    /// The number of errors since the last fault was healed.
     pub late_errors: u64,
     pub last_error_at: Stamp,
 }
@@ -43,19 +43,19 @@ impl Progress {
         }
     }
 
-    pub fn fail(&mut self, t: Stamp, error: &str, weather: Weather) {
+    pub fn fail(&mut self, t: Stamp, error: &str, condition: Condition) {
         (self.late_errors, self.last_error_at) = (self.late_errors + 1, t);
-        self.note(error, weather);
+        self.note(error, condition);
     }
 
-    /// An error that is no further setback.
-    pub fn note(&mut self, error: &str, weather: Weather) {
+    /// Records an error's text without counting it as another failure.
+    pub fn note(&mut self, error: &str, condition: Condition) {
         let letters = error.chars().filter(|it| it.is_alphabetic()).collect();
         if self.errors.len() < MAX_ERRORS || self.errors.contains_key(&letters) {
             let (count, wording) = self.errors.entry(letters).or_default();
-            count.came_first |= weather == Weather::BeforeAnyFault;
-            count.has_persisted = count.came_first && weather != Weather::BeforeAnyFault;
-            count.while_calm += u64::from(weather != Weather::Disturbed);
+            count.came_first |= condition == Condition::BeforeAnyFault;
+            count.has_persisted = count.came_first && condition != Condition::BeforeAnyFault;
+            count.while_undisturbed += u64::from(condition != Condition::Disturbed);
             count.in_all += 1;
             error.clone_into(wording);
         }
@@ -68,32 +68,32 @@ impl Progress {
 
 /// Whether any client of one kind is left.
 #[derive(Default)]
-pub struct Presence {
+pub struct OpenClients {
     open: BTreeSet<ClientId>,
     /// When the last one was closed, and whether it crashed.
-    deserted: Option<(Stamp, bool)>,
-    /// A fault has begun since.
+    last_closed: Option<(Stamp, bool)>,
+    /// A fault has begun since the last one was closed.
     pub missed_a_fault: bool,
 }
 
-impl Presence {
+impl OpenClients {
     pub fn open(&mut self, client: ClientId) {
         self.open.insert(client);
-        (self.deserted, self.missed_a_fault) = (None, false);
+        (self.last_closed, self.missed_a_fault) = (None, false);
     }
 
     pub fn close(&mut self, t: Stamp, client: ClientId, crashed: bool) {
         if self.open.remove(&client) && self.open.is_empty() {
-            self.deserted = Some((t, crashed));
+            self.last_closed = Some((t, crashed));
         }
     }
 
     pub fn fault(&mut self) {
-        self.missed_a_fault = self.deserted.is_some();
+        self.missed_a_fault = self.last_closed.is_some();
     }
 
-    /// When the last one crashed, if none came after it.
+    /// When the last one crashed, if no other was opened afterwards.
     pub fn crashed_at(&self) -> Option<Stamp> {
-        self.deserted.filter(|(_, crashed)| *crashed).map(|(at, _)| at)
+        self.last_closed.filter(|(_, crashed)| *crashed).map(|(at, _)| at)
     }
 }
