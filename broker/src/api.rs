@@ -20,7 +20,7 @@ fn is_offered(is_controller: bool, api: ApiKey) -> bool {
     }
 }
 
-/// Later versions of these belong to the second transaction protocol, which is not offered.
+/// Later versions of these belong to transaction protocol 2, which this broker does not implement.
 fn newest_version(api: ApiKey, known: i16) -> i16 {
     if matches!(api, ApiKey::EndTxn | ApiKey::TxnOffsetCommit) { 4 } else { known }
 }

@@ -1,33 +1,6 @@
 //! Bugs that `highwater.bug` plants, to show that the checker finds them. Each is one condition in the code.
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Bug {
-    ReadPastHw,
-    EarlyHw,
-    AckBeforeReplication,
-    NoDedup,
-    ReadPastLso,
-    ForgetAborts,
-    DropOffsetCommit,
-    HwBelowMinIsr,
-    TruncateToHw,
-    EpochEndUnmatched,
-    UnfencedFetch,
-    JoinOnStaleHw,
-    IsrExpandsLate,
-    IsrShrinksEarly,
-    StaleIsrExpansion,
-    HwBeforeTruncation,
-    StaleEndOffset,
-    AckOnStepDown,
-    CommitExposesTail,
-    OffsetZeroOnError,
-    FetchDropsRecords,
-    InheritSession,
-    SkipFsync,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct BugInfo {
     /// The value of `highwater.bug`.
     pub name: &'static str,
@@ -39,166 +12,69 @@ pub struct BugInfo {
     pub(crate) switch: Bug,
 }
 
-pub const BUGS: &[BugInfo] = &[
-    BugInfo {
-        name: "read-past-hw",
-        workload: "log",
-        source: "synthetic",
-        summary: "Serves consumers up to the log end instead of the high watermark",
-        switch: Bug::ReadPastHw,
-    },
-    BugInfo {
-        name: "early-hw",
-        workload: "log",
-        source: "synthetic",
-        summary: "Moves the high watermark without waiting for followers",
-        switch: Bug::EarlyHw,
-    },
-    BugInfo {
-        name: "ack-before-replication",
-        workload: "log",
-        source: "synthetic",
-        summary: "Answers acks=all as soon as the leader has appended",
-        switch: Bug::AckBeforeReplication,
-    },
-    BugInfo {
-        name: "no-dedup",
-        workload: "idempotent",
-        source: "synthetic",
-        summary: "Appends an idempotent producer's retry as if it were new",
-        switch: Bug::NoDedup,
-    },
-    BugInfo {
-        name: "read-past-lso",
-        workload: "txn",
-        source: "synthetic",
-        summary: "Serves read_committed consumers up to the high watermark instead of the last stable offset",
-        switch: Bug::ReadPastLso,
-    },
-    BugInfo {
-        name: "forget-aborts",
-        workload: "txn",
-        source: "synthetic",
-        summary: "Leaves aborted transactions out of its answers to Fetch",
-        switch: Bug::ForgetAborts,
-    },
-    BugInfo {
-        name: "drop-offset-commit",
-        workload: "group",
-        source: "synthetic",
-        summary: "Acknowledges an offset commit that it keeps only in memory, so a fail-over drops it",
-        switch: Bug::DropOffsetCommit,
-    },
-    BugInfo {
-        name: "hw-below-min-isr",
-        workload: "log",
-        source: "KAFKA-15583",
-        summary: "Moves the high watermark while the ISR is below min.insync.replicas",
-        switch: Bug::HwBelowMinIsr,
-    },
-    BugInfo {
-        name: "truncate-to-hw",
-        workload: "log",
-        source: "KIP-101",
-        summary: "Cuts its log back to its own high watermark on becoming a follower",
-        switch: Bug::TruncateToHw,
-    },
-    BugInfo {
-        name: "epoch-end-unmatched",
-        workload: "log",
-        source: "KIP-279",
-        summary: "Tells a follower where an epoch ends without saying which epoch it matched",
-        switch: Bug::EpochEndUnmatched,
-    },
-    BugInfo {
-        name: "unfenced-fetch",
-        workload: "log",
-        source: "KIP-320",
-        summary: "Heeds the fetches of a follower that has missed an election",
-        switch: Bug::UnfencedFetch,
-    },
-    BugInfo {
-        name: "join-on-stale-hw",
-        workload: "log",
-        source: "KAFKA-7128",
-        summary: "Lets a follower into the ISR before it has reached the start of the leader's epoch",
-        switch: Bug::JoinOnStaleHw,
-    },
-    BugInfo {
-        name: "isr-expands-late",
-        workload: "log",
-        source: "KIP-497",
-        summary: "Does not wait for a replica that it has proposed for the ISR until the controller answers",
-        switch: Bug::IsrExpandsLate,
-    },
-    BugInfo {
-        name: "isr-shrinks-early",
-        workload: "log",
-        source: "KIP-497",
-        summary: "Stops waiting for a replica as soon as it proposes to drop it from the ISR",
-        switch: Bug::IsrShrinksEarly,
-    },
-    BugInfo {
-        name: "stale-isr-expansion",
-        workload: "log",
-        source: "KIP-903",
-        summary: "Lets a broker into the ISR on a request that was made for its earlier process",
-        switch: Bug::StaleIsrExpansion,
-    },
-    BugInfo {
-        name: "hw-before-truncation",
-        workload: "log",
-        source: "KAFKA-14704",
-        summary: "Takes the leader's high watermark before it cuts off records that have diverged",
-        switch: Bug::HwBeforeTruncation,
-    },
-    BugInfo {
-        name: "stale-end-offset",
-        workload: "log",
-        source: "KIP-207",
-        summary: "Answers ListOffsets as a new leader from a high watermark that is still behind",
-        switch: Bug::StaleEndOffset,
-    },
-    BugInfo {
-        name: "ack-on-step-down",
-        workload: "log",
-        source: "Redpanda #3003",
-        summary: "Answers a waiting acks=all request with success when it stops leading",
-        switch: Bug::AckOnStepDown,
-    },
-    BugInfo {
-        name: "commit-exposes-tail",
-        workload: "log",
-        source: "Redpanda #14794",
-        summary: "Makes later acks=1 records readable when an acks=all batch commits",
-        switch: Bug::CommitExposesTail,
-    },
-    BugInfo {
-        name: "offset-zero-on-error",
-        workload: "log",
-        source: "Jepsen, Bufstream 0.1.0",
-        summary: "Answers a write that failed after its append with success at offset 0",
-        switch: Bug::OffsetZeroOnError,
-    },
-    BugInfo {
-        name: "fetch-drops-records",
-        workload: "log",
-        source: "Jepsen, Bufstream 0.1.0",
-        summary: "Leaves records out of a consumer's Fetch answer that would be too large",
-        switch: Bug::FetchDropsRecords,
-    },
-    BugInfo {
-        name: "inherit-session",
-        workload: "log",
-        source: "synthetic",
-        summary: "Lets a restarted broker take over its earlier session, and so its place in the ISR",
-        switch: Bug::InheritSession,
-    },
-    BugInfo {
-        name: "skip-fsync",
-        workload: "log",
-        source: "synthetic",
-        summary: "Skips the fsync that flush.messages asks for",
-        switch: Bug::SkipFsync,
-    },
-];
+/// Declares `Bug` and `BUGS` from one list of `Variant(name, workload, source): summary`.
+macro_rules! bugs {
+    ($($switch:ident($name:literal, $workload:literal, $source:literal): $summary:literal,)+) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub(crate) enum Bug {
+            $($switch,)+
+        }
+
+        pub const BUGS: &[BugInfo] = &[$(BugInfo {
+            name: $name,
+            workload: $workload,
+            source: $source,
+            summary: $summary,
+            switch: Bug::$switch,
+        },)+];
+    };
+}
+
+bugs! {
+    ReadPastHw("read-past-hw", "log", "synthetic"):
+        "Serves consumers up to the log end instead of the high watermark",
+    EarlyHw("early-hw", "log", "synthetic"):
+        "Moves the high watermark without waiting for followers",
+    AckBeforeReplication("ack-before-replication", "log", "synthetic"):
+        "Answers acks=all as soon as the leader has appended",
+    NoDedup("no-dedup", "idempotent", "synthetic"):
+        "Appends an idempotent producer's retry as if it were new",
+    ReadPastLso("read-past-lso", "txn", "synthetic"):
+        "Serves read_committed consumers up to the high watermark instead of the last stable offset",
+    ForgetAborts("forget-aborts", "txn", "synthetic"):
+        "Leaves aborted transactions out of its answers to Fetch",
+    DropOffsetCommit("drop-offset-commit", "group", "synthetic"):
+        "Acknowledges an offset commit that it keeps only in memory, so a fail-over drops it",
+    HwBelowMinIsr("hw-below-min-isr", "log", "KAFKA-15583"):
+        "Moves the high watermark while the ISR is below min.insync.replicas",
+    TruncateToHw("truncate-to-hw", "log", "KIP-101"):
+        "Truncates its log to its own high watermark on becoming a follower",
+    EpochEndUnmatched("epoch-end-unmatched", "log", "KIP-279"):
+        "Tells a follower where an epoch ends without saying which epoch it matched",
+    UnfencedFetch("unfenced-fetch", "log", "KIP-320"):
+        "Accepts the fetches of a follower that has missed an election",
+    JoinOnStaleHw("join-on-stale-hw", "log", "KAFKA-7128"):
+        "Lets a follower into the ISR before it has reached the start of the leader's epoch",
+    IsrExpandsLate("isr-expands-late", "log", "KIP-497"):
+        "Starts to wait for a replica that it has proposed for the ISR only once the controller answers",
+    IsrShrinksEarly("isr-shrinks-early", "log", "KIP-497"):
+        "Stops waiting for a replica as soon as it proposes to drop it from the ISR",
+    StaleIsrExpansion("stale-isr-expansion", "log", "KIP-903"):
+        "Lets a broker into the ISR on a request that was made for its earlier process",
+    HwBeforeTruncation("hw-before-truncation", "log", "KAFKA-14704"):
+        "Takes the leader's high watermark before it truncates the records that have diverged",
+    StaleEndOffset("stale-end-offset", "log", "KIP-207"):
+        "Answers ListOffsets as a new leader from a high watermark that is still behind",
+    AckOnStepDown("ack-on-step-down", "log", "Redpanda #3003"):
+        "Answers a waiting acks=all request with success when it stops leading",
+    CommitExposesTail("commit-exposes-tail", "log", "Redpanda #14794"):
+        "Makes later acks=1 records readable when an acks=all batch commits",
+    OffsetZeroOnError("offset-zero-on-error", "log", "Jepsen, Bufstream 0.1.0"):
+        "Answers a write that failed after its append with success at offset 0",
+    FetchDropsRecords("fetch-drops-records", "log", "Jepsen, Bufstream 0.1.0"):
+        "Leaves records out of a consumer's Fetch answer that would be too large",
+    InheritSession("inherit-session", "log", "synthetic"):
+        "Lets a restarted broker take over its earlier session, and so its place in the ISR",
+    SkipFsync("skip-fsync", "log", "synthetic"):
+        "Skips the fsync that flush.messages asks for",
+}

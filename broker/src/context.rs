@@ -1,4 +1,4 @@
-//! What every part of the core shares: the time, the settings and the way out.
+//! What every part of the core shares: the time, the settings and the queue of actions to carry out.
 
 use std::collections::VecDeque;
 
@@ -10,7 +10,7 @@ use crate::{Action, ConnectionId, DiskOp, FilePath, Inbound, LinkId, NodeConfig,
 
 pub(crate) const TEMPORARY_SUFFIX: &str = ".tmp";
 
-/// Whom to answer.
+/// Where to send a response.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Caller {
     pub connection: ConnectionId,
@@ -25,7 +25,7 @@ pub(crate) struct Context {
     actions: VecDeque<Action>,
     /// Connections with a request in progress, and the requests that wait behind it. Few, and short-lived.
     busy: Vec<(ConnectionId, VecDeque<Inbound>)>,
-    /// Requests whose turn has come.
+    /// Requests that are first in line on their connection.
     ready: VecDeque<Inbound>,
     /// Files whose new content is in a temporary file that is being synced.
     replacing: Vec<(SyncId, FilePath)>,

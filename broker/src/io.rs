@@ -9,7 +9,7 @@ use highwater_wire::{Request, Response, StrBytes};
 
 use crate::{Address, Note};
 
-/// Time since the Unix epoch, on the clock that producers stamp records with. It never goes back.
+/// Time since the Unix epoch, on the clock that gives records their timestamps. It never goes back.
 pub type Time = Duration;
 
 /// A path under `log.dirs`, with `/` between its parts. Folders exist as their files need them.
@@ -18,7 +18,7 @@ pub type FilePath = Arc<str>;
 /// Every file under `log.dirs`, by path.
 pub type Files = BTreeMap<String, Bytes>;
 
-/// A connection that someone opened to this node. The driver picks the id and never reuses it.
+/// A connection that someone opened to this node. The caller of the core picks the id and never reuses it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(pub u64);
 

@@ -78,7 +78,7 @@ impl Link {
         self.outcome = self.expires.is_some().then_some(outcome);
     }
 
-    /// The fate of the request in flight, once it is known.
+    /// The outcome of the request in flight, once it is known.
     pub fn poll<R: TryFrom<Response>>(&mut self, ctx: &mut Context) -> Option<Result<R, Failed>> {
         let expired = self.expires? <= ctx.now;
         let outcome = self.outcome.take().or(expired.then_some(Err(Failed)))?;

@@ -1,4 +1,4 @@
-//! What a node says about itself: its log, as data.
+//! A node's log messages, as data.
 
 use std::fmt;
 
@@ -93,7 +93,7 @@ pub enum Note {
     AbortedByCoordinator {
         transactional_id: StrBytes,
     },
-    /// Said once, until the node answers again.
+    /// Logged once, until the node answers again.
     Unreachable {
         node: i32,
         client_id: StrBytes,
@@ -103,7 +103,7 @@ pub enum Note {
     },
     ShuttingDown,
 
-    // The controller says these once the change is on its disk.
+    // The controller logs these once the change is on its disk.
     BrokerRegistered {
         broker: i32,
         epoch: i64,

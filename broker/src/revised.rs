@@ -1,4 +1,4 @@
-//! Tells whether a value may have changed, so that what depends on it need not be worked out after every input.
+//! A change counter for a value, so that what depends on the value need not be recomputed after every input.
 
 use std::ops::{Deref, DerefMut};
 

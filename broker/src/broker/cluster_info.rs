@@ -186,7 +186,7 @@ impl Broker {
             .collect()
     }
 
-    /// Clients cannot reach the controller, so they are told of a broker that forwards to it.
+    /// Clients cannot reach the controller, so they are given a broker that forwards requests to it.
     fn admin_broker(&self, ctx: &Context) -> BrokerId {
         let mut candidates = [&ctx.config.id].into_iter().chain(self.image.brokers.keys());
         candidates.find(|id| self.image.is_active(**id)).copied().unwrap_or(NO_LEADER).into()

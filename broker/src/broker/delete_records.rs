@@ -17,7 +17,7 @@ const HIGH_WATERMARK: i64 = -1;
 pub(super) struct DelayedDeletion {
     pub expires: Time,
     caller: Caller,
-    /// Each low watermark here is the one to wait for.
+    /// Each low watermark in it is the offset that the replicas must reach.
     response: DeleteRecordsResponse,
 }
 
@@ -67,7 +67,7 @@ impl Broker {
         }
     }
 
-    /// The answer if the time were up now.
+    /// The response as it would be if the request timed out now.
     fn settle_deletion(&self, wanted: &DeleteRecordsResponse) -> DeleteRecordsResponse {
         let mut response = wanted.clone();
         for topic in &mut response.topics {

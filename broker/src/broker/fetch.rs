@@ -28,15 +28,15 @@ pub(super) struct DelayedFetch {
     caller: Caller,
     request: FetchRequest,
     replica_id: i32,
-    reach: Reach,
+    read_limit: ReadLimit,
     lists_aborts: bool,
-    /// When it last looked at the partitions. New metadata revises them too.
+    /// The revision of the partitions when it last checked them. New metadata changes the revision too.
     looked: Option<Revision>,
 }
 
 /// How far a fetch may read.
 #[derive(Clone, Copy)]
-enum Reach {
+enum ReadLimit {
     LogEnd,
     HighWatermark,
     LastStableOffset,
@@ -56,10 +56,10 @@ impl DelayedFetch {
     }
 
     fn limit(&self, partition: &Partition) -> i64 {
-        match self.reach {
-            Reach::LogEnd => partition.log.end_offset(),
-            Reach::HighWatermark => partition.log.high_watermark,
-            Reach::LastStableOffset => partition.log.last_stable_offset(),
+        match self.read_limit {
+            ReadLimit::LogEnd => partition.log.end_offset(),
+            ReadLimit::HighWatermark => partition.log.high_watermark,
+            ReadLimit::LastStableOffset => partition.log.last_stable_offset(),
         }
     }
 
@@ -86,18 +86,18 @@ impl Broker {
         let has_state = caller.version >= FIRST_VERSION_WITH_REPLICA_STATE;
         let replica_id = if has_state { request.replica_state.replica_id.0 } else { request.replica_id.0 };
         let reads_committed = request.isolation_level == READ_COMMITTED;
-        let reach = match replica_id {
-            0.. | FUTURE_REPLICA_ID => Reach::LogEnd,
-            CONSUMER_ID if ctx.has_bug(Bug::ReadPastHw) => Reach::LogEnd,
-            _ if reads_committed && !ctx.has_bug(Bug::ReadPastLso) => Reach::LastStableOffset,
-            _ => Reach::HighWatermark,
+        let read_limit = match replica_id {
+            0.. | FUTURE_REPLICA_ID => ReadLimit::LogEnd,
+            CONSUMER_ID if ctx.has_bug(Bug::ReadPastHw) => ReadLimit::LogEnd,
+            _ if reads_committed && !ctx.has_bug(Bug::ReadPastLso) => ReadLimit::LastStableOffset,
+            _ => ReadLimit::HighWatermark,
         };
         let fetch = DelayedFetch {
             expires: ctx.after_ms(request.max_wait_ms),
             caller,
             request,
             replica_id,
-            reach,
+            read_limit,
             lists_aborts: reads_committed && !ctx.has_bug(Bug::ForgetAborts),
             looked: None,
         };
@@ -111,8 +111,8 @@ impl Broker {
         let mut waiting = std::mem::take(&mut self.delayed_fetches);
         let (now, revision) = (ctx.now, self.replicas.partitions.revision());
         let is_due = |fetch: &mut DelayedFetch| {
-            let has_news = fetch.looked.replace(revision) != Some(revision);
-            fetch.expires <= now || (has_news && self.can_answer(fetch))
+            let has_changed = fetch.looked.replace(revision) != Some(revision);
+            fetch.expires <= now || (has_changed && self.can_answer(fetch))
         };
         for fetch in waiting.extract_if(.., is_due) {
             ctx.respond(fetch.caller, self.read(&fetch));
@@ -164,7 +164,7 @@ impl Broker {
         }
         let (log, offset) = (&partition.log, position.fetch_offset);
         let rack = &fetch.request.rack_id;
-        if self.heeds_racks
+        if self.is_rack_aware
             && !rack.is_empty()
             && fetch.replica_id == CONSUMER_ID
             && let Some(follower) = partition.follower_in_rack(&self.image, rack, offset)
@@ -241,7 +241,7 @@ impl Broker {
         answer.aborted_transactions = (fetch.request.isolation_level == READ_COMMITTED).then(Vec::new);
         let log = match self.find(fetch, topic, position) {
             Err(error) => {
-                // This saves a follower that has fallen behind the log's start the ListOffsets that Kafka's sends.
+                // Kafka's follower sends ListOffsets once it is behind the log start. This answer saves that request.
                 let partition = self.replicas.partitions.get(&(topic, position.partition));
                 if let Some(partition) =
                     partition.filter(|_| fetch.is_from_follower() && error == ResponseError::OffsetOutOfRange)

@@ -77,7 +77,7 @@ impl Forwarder {
         }
     }
 
-    /// If there is none at hand, there soon will be.
+    /// If none is available, returns None and requests a new block from the controller.
     pub fn take_producer_id(&mut self, ctx: &Context) -> Option<i64> {
         self.producer_ids.next().or_else(|| {
             self.fetch_producer_ids(ctx, None);

@@ -108,8 +108,8 @@ fn on_answer(
     };
     ctx.note(Note::IsrChangeRefused { partition: log.name.clone(), error });
     match error {
-        // The unanswered attempt could yet be accepted, and add a replica that nobody waits for. So keep
-        // waiting for it, and propose the present ISR, which voids that attempt.
+        // The unanswered attempt may still be accepted, and would add a replica that the leader is not waiting for. So
+        // keep waiting for that replica, and propose the current ISR, which invalidates the attempt.
         IneligibleReplica if proposal.in_doubt => {
             proposal.isr = state.isr.iter().map(|id| (*id, -1)).collect();
             proposal.needs_sending = true;

@@ -47,7 +47,7 @@ impl Follower {
         self.end_offset == leader_end || self.last_caught_up.is_some_and(|then| now - then <= max_lag)
     }
 
-    /// What it fetched as an earlier process says nothing about what it holds now.
+    /// What an earlier process of the follower fetched says nothing about what it has now.
     fn may_join_isr(&self, image: &Image) -> bool {
         let is_current = |epoch| self.broker_epoch == -1 || self.broker_epoch == epoch;
         image.is_active(self.id) && self.last_fetch.is_some() && is_current(image.brokers[&self.id].epoch)
@@ -108,7 +108,7 @@ impl Partition {
         self.log.high_watermark = ends.fold(self.log.settled_offset(), i64::min).max(self.log.high_watermark);
     }
 
-    /// Whether a fetch that claims to come from this replica is heeded.
+    /// Whether to accept a fetch that claims to come from this replica.
     pub fn check_follower(
         &self,
         image: &Image,

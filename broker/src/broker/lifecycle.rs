@@ -23,10 +23,10 @@ pub(super) struct Lifecycle {
     next_contact: Time,
     reported_offset: i64,
     /// When to give up on the first registration.
-    gives_up: Option<Time>,
+    registration_deadline: Option<Time>,
     last_refusal: Option<ResponseError>,
     /// When to stop even if the controller has not agreed.
-    leaves: Option<Time>,
+    shutdown_deadline: Option<Time>,
 }
 
 impl Lifecycle {
@@ -39,9 +39,11 @@ impl Lifecycle {
             interval: ctx.config.millis("broker.heartbeat.interval.ms"),
             next_contact: ctx.now,
             reported_offset: -1,
-            gives_up: Some(ctx.after(ctx.config.millis("initial.broker.registration.timeout.ms"))),
+            registration_deadline: Some(
+                ctx.after(ctx.config.millis("initial.broker.registration.timeout.ms")),
+            ),
             last_refusal: None,
-            leaves: None,
+            shutdown_deadline: None,
         }
     }
 
@@ -54,22 +56,22 @@ impl Lifecycle {
         image.brokers.get(&ctx.config.id).is_some_and(|own| Some(own.epoch) == self.epoch)
     }
 
-    /// Starts to shut down. Without an answer the controller ends the session anyway, so wait no longer.
+    /// Starts to shut down. It waits at most one session for the controller, which ends the session by then anyway.
     pub fn leave(&mut self, ctx: &Context, has_work_to_hand_over: bool) {
         let is_controlled = has_work_to_hand_over && ctx.config.flag("controlled.shutdown.enable");
         let patience =
             if is_controlled { ctx.config.millis("broker.session.timeout.ms") } else { Time::ZERO };
-        self.leaves.get_or_insert(ctx.after(patience));
+        self.shutdown_deadline.get_or_insert(ctx.after(patience));
         self.next_contact = ctx.now;
     }
 
     pub fn has_left(&self, now: Time) -> bool {
-        self.leaves.is_some_and(|leaves| leaves <= now)
+        self.shutdown_deadline.is_some_and(|shutdown_deadline| shutdown_deadline <= now)
     }
 
     pub fn deadline(&self, now: Time) -> Option<Time> {
         let contact = self.link.deadline(now).unwrap_or(self.next_contact);
-        [Some(contact), self.gives_up, self.leaves].into_iter().flatten().min()
+        [Some(contact), self.registration_deadline, self.shutdown_deadline].into_iter().flatten().min()
     }
 
     pub fn advance(&mut self, ctx: &mut Context, image: &Image, metadata_offset: i64) {
@@ -78,7 +80,7 @@ impl Lifecycle {
             Some(Err(_)) => self.next_contact = ctx.now,
             None => {}
         }
-        if self.gives_up.is_some_and(|deadline| deadline <= ctx.now) {
+        if self.registration_deadline.is_some_and(|deadline| deadline <= ctx.now) {
             let reason =
                 "could not register with the controller within initial.broker.registration.timeout.ms";
             return ctx.act(Action::Exit(Err(reason.to_owned())));
@@ -86,7 +88,7 @@ impl Lifecycle {
         if !self.link.is_ready(ctx.now) || self.has_left(ctx.now) {
             return;
         }
-        // A fenced broker has no work, so it asks to be let in as soon as it has news to report.
+        // A fenced broker has no work, so it asks to be unfenced as soon as its metadata offset has advanced.
         let is_eager = || metadata_offset > self.reported_offset && self.is_fenced(ctx, image);
         if ctx.now >= self.next_contact || is_eager() {
             match self.epoch {
@@ -104,7 +106,8 @@ impl Lifecycle {
         match response {
             Response::BrokerRegistration(answer) => match ResponseError::try_from_code(answer.error_code) {
                 None => {
-                    (self.epoch, self.gives_up, self.last_refusal) = (Some(answer.broker_epoch), None, None);
+                    (self.epoch, self.registration_deadline, self.last_refusal) =
+                        (Some(answer.broker_epoch), None, None);
                     (self.previous_epoch, self.next_contact) = (-1, ctx.now);
                     ctx.note(Note::Registered { epoch: answer.broker_epoch });
                 }
@@ -119,7 +122,9 @@ impl Lifecycle {
             {
                 self.epoch = None;
             }
-            Response::BrokerHeartbeat(answer) if answer.should_shut_down => self.leaves = Some(ctx.now),
+            Response::BrokerHeartbeat(answer) if answer.should_shut_down => {
+                self.shutdown_deadline = Some(ctx.now)
+            }
             _ => {}
         }
     }
@@ -141,7 +146,7 @@ impl Lifecycle {
     }
 
     fn send_heartbeat(&mut self, ctx: &mut Context, epoch: i64, metadata_offset: i64) {
-        let is_leaving = self.leaves.is_some();
+        let is_leaving = self.shutdown_deadline.is_some();
         let request = BrokerHeartbeatRequest::default()
             .with_broker_id(ctx.config.id.into())
             .with_broker_epoch(epoch)

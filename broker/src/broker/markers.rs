@@ -17,8 +17,8 @@ use crate::{ConnectionId, Time, api};
 #[derive(Default)]
 pub(super) struct Markers {
     delayed: Vec<DelayedMarkers>,
-    /// Each coordinator's newest connection. A marker on an older one has been sent again since, and could by now
-    /// end its producer's next transaction.
+    /// Each coordinator's newest connection. A marker that arrives on an older one has since been sent again, and could
+    /// now end its producer's next transaction.
     connections: BTreeMap<StrBytes, ConnectionId>,
 }
 
@@ -26,7 +26,7 @@ struct DelayedMarkers {
     expires: Time,
     caller: Caller,
     response: WriteTxnMarkersResponse,
-    /// For each result, in order, the leader epoch and the log end that must be committed, while that is open.
+    /// For each undecided result, in order: the leader epoch, and the log end offset that must be committed.
     awaited: Vec<Option<(i32, i64)>>,
 }
 

@@ -4,12 +4,12 @@
 
 mod cluster_info;
 mod coordinator;
-mod couriers;
 mod delete_records;
 mod describe_configs;
 mod fetch;
 mod fetcher;
 mod forwarder;
+mod inter_broker_sender;
 mod isr_changes;
 mod leadership;
 mod lifecycle;
@@ -59,7 +59,7 @@ pub(crate) struct Broker {
     verifier: Verifier,
     markers: Markers,
     fetch_max_bytes: usize,
-    heeds_racks: bool,
+    is_rack_aware: bool,
     /// For the parts that work without a context.
     bug: Option<Bug>,
 }
@@ -94,7 +94,7 @@ impl Broker {
             coordinators: Coordinators::new(),
             verifier: Verifier::new(),
             markers: Markers::default(),
-            heeds_racks: ctx.config.word("replica.selector.class").is_some(),
+            is_rack_aware: ctx.config.word("replica.selector.class").is_some(),
             bug: ctx.config.bug,
             fetch_max_bytes: ctx.config.number("fetch.max.bytes") as usize,
         }
@@ -156,9 +156,9 @@ impl Broker {
             &mut self.isr_changes.link,
             &mut self.forwarder.link,
         ];
-        let couriers = self.verifier.couriers.links().chain(self.coordinators.marker_couriers.links());
+        let sender = self.verifier.sender.links().chain(self.coordinators.marker_sender.links());
         if let Some(link) =
-            self.fetchers.links().chain(controller_links).chain(couriers).find(|link| link.owns(id))
+            self.fetchers.links().chain(controller_links).chain(sender).find(|link| link.owns(id))
         {
             link.deliver(outcome);
         }
@@ -232,14 +232,14 @@ impl Broker {
     }
 
     fn follow_controller(&mut self, ctx: &mut Context) {
-        let mut has_news = self.metadata.advance(ctx, &mut self.image);
+        let mut has_changed = self.metadata.advance(ctx, &mut self.image);
         self.lifecycle.advance(ctx, &self.image, self.metadata.last_offset());
         if self.phase == Phase::Registering && self.lifecycle.sees_own_registration(ctx, &self.image) {
             self.phase = Phase::Joining;
             ctx.act(Action::Listen);
-            has_news = true;
+            has_changed = true;
         }
-        if has_news && self.is_listening() {
+        if has_changed && self.is_listening() {
             self.replicas.reconcile(ctx, &self.image);
             self.fetchers.reconcile(ctx, &self.image, &self.replicas);
             self.coordinators.reconcile(ctx, &self.image, &self.replicas);
@@ -254,7 +254,7 @@ impl Broker {
         }
     }
 
-    /// The marker says that everything is on disk, so it comes last.
+    /// The clean-shutdown marker says that everything is on disk, so it is written last.
     fn close_logs(&mut self, ctx: &mut Context) {
         if self.phase == Phase::FlushingLogs && !self.replicas.is_flushing() {
             self.phase = Phase::WritingCheckpoint;

@@ -33,7 +33,7 @@ impl Partition {
     }
 
     pub fn apply_state(&mut self, ctx: &mut Context, image: &Image, state: &PartitionState) {
-        // An AlterPartition answer can be ahead of the log, and its echo must not cancel a later proposal.
+        // An AlterPartition response can be ahead of the metadata log, whose record must not cancel a later proposal.
         if state.partition_epoch > self.state.partition_epoch {
             let is_new_epoch = state.leader_epoch > self.state.leader_epoch;
             self.state.clone_from(state);
@@ -76,7 +76,7 @@ impl Partition {
         self.config.min_isr.min(self.state.replicas.len())
     }
 
-    /// Checks a request's idea of the leader epoch, where -1 means that it has none.
+    /// Checks the leader epoch in a request, where -1 means that it has none.
     pub fn check_access(&self, leader_epoch: i32, needs_leader: bool) -> Result<(), ResponseError> {
         match leader_epoch {
             epoch if epoch > self.state.leader_epoch => Err(ResponseError::UnknownLeaderEpoch),
@@ -102,7 +102,7 @@ impl Partition {
         Ok(())
     }
 
-    /// Cuts back to the end of the last epoch that both logs may share. The next fetch checks again.
+    /// Truncates to the end of the last epoch that both logs may share. The next fetch checks again.
     pub fn truncate_to_leader(&mut self, ctx: &mut Context, leader: &EpochEndOffset) {
         let offset = match self.log.end_of_epoch(leader.epoch) {
             Some(own) if own.epoch != leader.epoch => own.end_offset,

@@ -30,7 +30,7 @@ pub(super) struct DelayedProduce {
 
 /// What all the batches of one request have in common.
 #[derive(Clone, Copy)]
-struct Terms {
+struct ProduceOptions {
     version: i16,
     acks: i16,
     verified: Verified,
@@ -45,7 +45,7 @@ struct Pending {
 }
 
 impl DelayedProduce {
-    /// Where each batch begins that has not failed, if the request waits for replicas.
+    /// The base offset of each batch that has not failed, if the request waits for replicas.
     fn under_acks_all(&self) -> impl Iterator<Item = (PartitionKey, i64)> {
         self.response.responses.iter().filter(|_| self.expires.is_some()).flat_map(|topic| {
             let answers = topic.partition_responses.iter().filter(|answer| answer.error_code == 0);
@@ -62,7 +62,7 @@ impl Broker {
         request: ProduceRequest,
         verified: Verified,
     ) {
-        let terms = Terms { version: caller.version, acks: request.acks, verified };
+        let options = ProduceOptions { version: caller.version, acks: request.acks, verified };
         let (mut response, mut pending) = (ProduceResponse::default(), Vec::new());
         let mut first_refusal = None;
         for (topic_place, topic) in request.topic_data.into_iter().enumerate() {
@@ -71,13 +71,13 @@ impl Broker {
             let answers = topic.partition_data.into_iter().enumerate().map(|(place, data)| {
                 let mut answer =
                     PartitionProduceResponse::default().with_index(data.index).with_base_offset(-1);
-                match self.append(ctx, terms, id, data, &mut answer) {
+                match self.append(ctx, options, id, data, &mut answer) {
                     Ok(end_offset) => {
                         pending.push(Pending { topic: topic_place, partition: place, end_offset });
                         answer
                     }
                     Err(Refusal { error, message }) => {
-                        // Of a leader's refusals, Kafka gives these without the log's start.
+                        // Kafka returns these errors without the log start offset.
                         if matches!(error, MessageTooLarge | RecordListTooLarge | CorruptMessage) {
                             answer.log_start_offset = -1;
                         }
@@ -107,7 +107,7 @@ impl Broker {
     fn append(
         &mut self,
         ctx: &mut Context,
-        Terms { version, acks, verified }: Terms,
+        ProduceOptions { version, acks, verified }: ProduceOptions,
         topic: Uuid,
         data: PartitionProduceData,
         answer: &mut PartitionProduceResponse,
@@ -138,8 +138,9 @@ impl Broker {
         let has_enough = acks != ACKS_ALL || partition.state.isr.len() >= partition.min_isr();
         Refusal::unless(has_enough, NotEnoughReplicas, "The ISR is smaller than min.insync.replicas.")?;
         let max_timestamp = validate::check_batch(&batch, &partition.config, ctx.now_ms())?;
-        let out_of_turn = |error| Refusal::new(error, "The batch does not follow this producer's last one.");
-        let offsets = match partition.log.check_sequence(&batch).map_err(out_of_turn)? {
+        let out_of_sequence =
+            |error| Refusal::new(error, "The batch does not follow this producer's last one.");
+        let offsets = match partition.log.check_sequence(&batch).map_err(out_of_sequence)? {
             Sequence::Duplicate(original) if !ctx.has_bug(Bug::NoDedup) => {
                 answer.log_append_time_ms = original.max_timestamp;
                 original.base_offset..original.next_offset

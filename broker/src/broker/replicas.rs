@@ -22,7 +22,7 @@ pub(super) struct Replicas {
     shrink_timer: Periodic,
     retention_timer: Periodic,
     cleaner_timer: Periodic,
-    /// As their checkpoint has them.
+    /// The log start offsets as last written to their checkpoint.
     start_offsets: checkpoint::Offsets,
 }
 

@@ -15,7 +15,7 @@ use highwater_wire::{Request, StrBytes};
 
 use super::Broker;
 use super::coordinator::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, shard_of};
-use super::couriers::Couriers;
+use super::inter_broker_sender::InterBrokerSender;
 use super::partition::Partition;
 use super::produce::FIRST_VERSION_WITH_TOPIC_IDS;
 use crate::Time;
@@ -37,7 +37,7 @@ impl Verified {
 }
 
 pub(super) struct Verifier {
-    pub couriers: Couriers<Waiting>,
+    pub sender: InterBrokerSender<Waiting>,
     queue: VecDeque<Waiting>,
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Waiting {
     expires: Time,
 }
 
-/// A producer's word that these partitions are in its transaction.
+/// A producer's claim that these partitions are in its transaction.
 struct Claim {
     id: TransactionalId,
     producer_id: i64,
@@ -59,11 +59,11 @@ struct Claim {
 
 impl Verifier {
     pub fn new() -> Self {
-        Self { couriers: Couriers::new("txn-verifier"), queue: VecDeque::new() }
+        Self { sender: InterBrokerSender::new("txn-verifier"), queue: VecDeque::new() }
     }
 
     pub fn deadline(&self, now: Time) -> Option<Time> {
-        self.queue.iter().map(|waiting| waiting.expires).chain(self.couriers.deadline(now)).min()
+        self.queue.iter().map(|waiting| waiting.expires).chain(self.sender.deadline(now)).min()
     }
 }
 
@@ -78,17 +78,17 @@ impl Broker {
     }
 
     pub(super) fn advance_verifications(&mut self, ctx: &mut Context) {
-        while let Some((_, waiting, answer)) = self.verifier.couriers.poll(ctx) {
+        while let Some((_, waiting, answer)) = self.verifier.sender.poll(ctx) {
             let verdict = verdict(answer).and_then(|()| self.check_still_holds(&waiting.claim));
             self.write(ctx, waiting.caller, waiting.request, Verified(Some(verdict)));
         }
         for waiting in std::mem::take(&mut self.verifier.queue) {
             let shard = shard_of(&self.image, TRANSACTIONS_TOPIC, &waiting.claim.id);
             let coordinator = shard.and_then(|key| self.image.partition(key)).map(|state| state.leader);
-            match coordinator.filter(|broker| self.verifier.couriers.can_send(ctx, &self.image, *broker)) {
+            match coordinator.filter(|broker| self.verifier.sender.can_send(ctx, &self.image, *broker)) {
                 Some(broker) => {
-                    let question = (VERSION, self.question(&waiting.claim).into());
-                    self.verifier.couriers.send(ctx, &self.image, broker, question, waiting);
+                    let verify_request = (VERSION, self.verify_request(&waiting.claim).into());
+                    self.verifier.sender.send(ctx, &self.image, broker, verify_request, waiting);
                 }
                 None if waiting.expires > ctx.now => self.verifier.queue.push_back(waiting),
                 None => {
@@ -147,7 +147,7 @@ impl Broker {
         })
     }
 
-    fn question(&self, claim: &Claim) -> AddPartitionsToTxnRequest {
+    fn verify_request(&self, claim: &Claim) -> AddPartitionsToTxnRequest {
         let topics = claim.partitions.iter().map(|((topic, index), ..)| {
             let name =
                 self.image.topics.get(topic).map_or_else(StrBytes::default, |topic| topic.name.clone());
@@ -162,7 +162,7 @@ impl Broker {
         AddPartitionsToTxnRequest::default().with_transactions(vec![transaction])
     }
 
-    /// The transaction may have ended while the answer was on its way.
+    /// The transaction may have ended while the coordinator's response was in flight.
     fn check_still_holds(&self, claim: &Claim) -> Result<(), ResponseError> {
         claim.partitions.iter().try_for_each(|(key, leader_epoch, end_offset)| {
             let partition =

@@ -12,14 +12,14 @@ pub(super) enum Election {
     Unclean,
 }
 
-/// What should become of a partition.
-pub(super) struct Target {
+/// The state that a partition should move to.
+pub(super) struct Goal {
     pub isr: Vec<i32>,
     pub election: Election,
     pub recovery: RecoveryState,
     /// A broker that must not lead, although the image still shows it as active.
     pub leaving: Option<i32>,
-    /// The leaving broker may have lost data, so it is no eligible leader either.
+    /// The leaving broker may have lost data, so it must not be in the ELR either.
     pub lost_data: bool,
 }
 
@@ -30,12 +30,12 @@ pub(super) struct Rules<'a> {
     pub is_active: &'a dyn Fn(i32) -> bool,
 }
 
-impl Target {
+impl Goal {
     pub fn new(state: &PartitionState, election: Election) -> Self {
         Self { isr: state.isr.clone(), election, recovery: state.recovery, leaving: None, lost_data: false }
     }
 
-    /// The change that gets there, possibly empty, and whether it elects a leader uncleanly.
+    /// The change that reaches this target, which may be empty, and whether it is an unclean election.
     pub fn plan(mut self, state: &PartitionState, rules: &Rules) -> (PartitionChange, bool) {
         let mut elr = self.eligible_replicas(state, rules);
         let (leader, unclean) = self.choose_leader(state, &elr, rules);
@@ -65,14 +65,15 @@ impl Target {
         (change, unclean)
     }
 
-    /// The high watermark stands still below the minimum, so whoever leaves the ISR then has all of it.
+    /// Below min.insync.replicas the high watermark stops, so a replica that leaves the ISR has all committed records.
     fn eligible_replicas(&self, state: &PartitionState, rules: &Rules) -> Vec<i32> {
         if !rules.elr_is_enabled || self.isr.len() >= rules.min_isr {
             return Vec::new();
         }
-        let struck = self.leaving.filter(|_| self.lost_data);
+        let excluded = self.leaving.filter(|_| self.lost_data);
         let candidates = state.elr.iter().chain(&state.isr).copied();
-        let mut elr: Vec<_> = candidates.filter(|id| !self.isr.contains(id) && Some(*id) != struck).collect();
+        let mut elr: Vec<_> =
+            candidates.filter(|id| !self.isr.contains(id) && Some(*id) != excluded).collect();
         elr.sort_unstable();
         elr
     }

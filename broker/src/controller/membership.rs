@@ -14,7 +14,7 @@ use crate::{Note, Time, api};
 
 const PRODUCER_ID_BLOCK: i32 = 1000;
 
-/// A broker that has been heard from lately. It is not in the log: a new controller starts every clock afresh.
+/// A broker that has sent a heartbeat recently. Sessions are not logged: a new controller restarts every timeout.
 pub(super) struct Session {
     pub expires: Time,
     metadata_offset: i64,

@@ -23,7 +23,7 @@ use crate::{Action, Files, Note, SyncId, Time, TopicPartition};
 const LEADER_CHANGE_KEY: [u8; 4] = [0, 0, 0, 2];
 const MAX_FETCH_BYTES: usize = 8 * 1024 * 1024;
 
-/// Something that nobody may see before the records that came before it are durable.
+/// A response or note that is held back until the records written before it are durable.
 pub(super) enum Held {
     Response(Caller, Box<Response>),
     Note(Note),
@@ -89,7 +89,7 @@ impl MetadataLog {
         self.log.on_synced(ctx, id);
     }
 
-    /// Lets out what has become durable. Fetches go first, so that brokers tend to know before clients do.
+    /// Sends what has become durable. Fetches go first, so that brokers tend to know before clients do.
     pub fn release(&mut self, ctx: &mut Context) {
         let (durable, now) = (self.log.settled_offset(), ctx.now);
         let due: Vec<_> =

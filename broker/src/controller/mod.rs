@@ -137,7 +137,7 @@ impl Controller {
         self.image.features.get(ELR_FEATURE).is_some_and(|level| *level > 0)
     }
 
-    /// What formatting a cluster would have decided.
+    /// Writes the feature levels that formatting a Kafka cluster would have set.
     fn write_features(&mut self, ctx: &Context) {
         let feature = |name: &str, level| MetadataRecord::FeatureLevel { name: name.to_owned(), level };
         if !self.image.features.contains_key(METADATA_VERSION) {

@@ -10,7 +10,7 @@ use highwater_wire::protocol::messages::{
 };
 
 use super::Controller;
-use super::election::{Election, Rules, Target};
+use super::election::{Election, Goal, Rules};
 use crate::Note;
 use crate::api::{self, Refusal};
 use crate::bug::Bug;
@@ -23,17 +23,17 @@ impl Controller {
         self.change_each(ctx, |topic, state| {
             let is_affected = state.isr.contains(&broker) || (lost_data && state.elr.contains(&broker));
             is_affected.then(|| {
-                let mut target =
-                    Target { leaving: Some(broker), lost_data, ..Target::new(state, election_for(topic)) };
-                target.isr.retain(|member| *member != broker);
-                target
+                let mut goal =
+                    Goal { leaving: Some(broker), lost_data, ..Goal::new(state, election_for(topic)) };
+                goal.isr.retain(|member| *member != broker);
+                goal
             })
         });
     }
 
     pub(super) fn elect_for_offline_partitions(&mut self, ctx: &Context) {
         self.change_each(ctx, |topic, state| {
-            (state.leader == NO_LEADER).then(|| Target::new(state, election_for(topic)))
+            (state.leader == NO_LEADER).then(|| Goal::new(state, election_for(topic)))
         });
     }
 
@@ -42,7 +42,7 @@ impl Controller {
             self.elect_for_offline_partitions(ctx);
         }
         if self.rebalance.as_mut().is_some_and(|timer| timer.fire(ctx.now)) {
-            self.change_each(ctx, |_, state| Some(Target::new(state, Election::Preferred)));
+            self.change_each(ctx, |_, state| Some(Goal::new(state, Election::Preferred)));
         }
     }
 
@@ -94,7 +94,7 @@ impl Controller {
             _ => (state.leader == NO_LEADER, ResponseError::EligibleLeadersNotAvailable),
         };
         Refusal::unless(is_needed, ResponseError::ElectionNotNeeded, "No election is needed.")?;
-        let changed = self.change(ctx, (id, index), Target::new(state, election));
+        let changed = self.change(ctx, (id, index), Goal::new(state, election));
         Refusal::unless(changed, failure, "No suitable replica is available.")
     }
 
@@ -145,25 +145,25 @@ impl Controller {
         if !members.iter().all(|&(id, epoch)| self.image.is_active(id) && is_current(id, epoch)) {
             return Err(ResponseError::IneligibleReplica);
         }
-        let target = Target { isr: isr.clone(), recovery, ..Target::new(state, election_for(topic)) };
-        if !self.change(ctx, key, target) {
-            // A leader proposes its own ISR to use up the partition epoch, which voids a delayed proposal.
+        let goal = Goal { isr: isr.clone(), recovery, ..Goal::new(state, election_for(topic)) };
+        if !self.change(ctx, key, goal) {
+            // A leader proposes its current ISR to bump the partition epoch, which invalidates a delayed proposal.
             let change = PartitionChange { isr: Some(isr), ..PartitionChange::default() };
             self.write(ctx, MetadataRecord::PartitionChange { topic_id: key.0, partition: key.1, change });
         }
         self.image.partition(key).ok_or(ResponseError::UnknownTopicOrPartition)
     }
 
-    fn change_each(&mut self, ctx: &Context, target: impl Fn(&Topic, &PartitionState) -> Option<Target>) {
+    fn change_each(&mut self, ctx: &Context, goal: impl Fn(&Topic, &PartitionState) -> Option<Goal>) {
         let targets =
-            self.image.partitions().filter_map(|(key, topic, state)| Some((key, target(topic, state)?)));
-        for (key, target) in targets.collect::<Vec<_>>() {
-            self.change(ctx, key, target);
+            self.image.partitions().filter_map(|(key, topic, state)| Some((key, goal(topic, state)?)));
+        for (key, goal) in targets.collect::<Vec<_>>() {
+            self.change(ctx, key, goal);
         }
     }
 
     /// False if the partition is already as near to the target as it can be.
-    fn change(&mut self, ctx: &Context, (topic_id, partition): PartitionKey, target: Target) -> bool {
+    fn change(&mut self, ctx: &Context, (topic_id, partition): PartitionKey, goal: Goal) -> bool {
         let topic = &self.image.topics[&topic_id];
         let mut state = topic.partitions[partition as usize].clone();
         let rules = Rules {
@@ -171,7 +171,7 @@ impl Controller {
             min_isr: topic.config.min_isr.min(state.replicas.len()),
             is_active: &|broker| self.image.is_active(broker),
         };
-        let (change, unclean) = target.plan(&state, &rules);
+        let (change, unclean) = goal.plan(&state, &rules);
         if change == PartitionChange::default() {
             return false;
         }

@@ -1,4 +1,4 @@
-//! Troubles that an ordinary process on an ordinary file system has to be told to have.
+//! Clock and disk faults that the process emulates when the harness asks for them through a file.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -29,7 +29,7 @@ impl Conditions {
     }
 }
 
-/// Reports each change of the file that the environment names, and copies it to `FILE.seen` as a receipt.
+/// Reports each change of the file that `HIGHWATER_CONDITIONS` names, and copies it to `FILE.seen` as confirmation.
 pub(super) fn watch(events: Events) {
     let Some(path) = std::env::var_os(VARIABLE).map(PathBuf::from) else { return };
     tokio::spawn(async move {

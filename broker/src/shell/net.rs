@@ -65,7 +65,7 @@ impl Network {
         });
     }
 
-    /// Forgets the connections whose end the core is about to hear of.
+    /// Forgets a connection whose closing is about to be reported to the core.
     pub fn observe(&mut self, input: &Input) {
         match input {
             Input::Closed(connection) => self.close(*connection),

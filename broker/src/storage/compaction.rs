@@ -1,7 +1,7 @@
 //! Compaction: the closed, stable segments become one that has only each key's latest record.
 //!
-//! Emptied batches give way to fillers without records, one for each run within a leader epoch. A log's batches
-//! therefore always cover its offsets without a gap, and still tell where each epoch starts.
+//! Emptied batches are replaced by fillers without records, one for each series within a leader epoch. A log's batches
+//! therefore always cover its offsets without a gap, and still show where each epoch starts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +18,7 @@ use crate::{DiskOp, FilePath, Note, SyncId};
 pub(super) struct Cleaner {
     /// The size of the segment that the last pass left.
     clean_bytes: u64,
-    /// When each tombstone that it kept may go, by offset. As in Kafka, that counts from its first cleaning.
+    /// When each kept tombstone may be removed, by offset. As in Kafka, the time counts from its first cleaning.
     horizons_ms: BTreeMap<i64, i64>,
     pending: Option<Pass>,
 }
@@ -33,7 +33,7 @@ struct Pass {
 }
 
 impl Cleaner {
-    /// For when the segments change under it.
+    /// Cancels the pending pass. Call this whenever the segments change.
     pub fn abandon(&mut self, ctx: &mut Context) {
         if let Some(pass) = std::mem::take(self).pending {
             ctx.disk(DiskOp::Remove { path: pass.path });
@@ -55,19 +55,19 @@ impl Log {
         }
         let all: Vec<Batch> = batches(self.content.copy(0..size)).flatten().collect();
         let horizons_ms = std::mem::take(&mut self.cleaner.horizons_ms);
-        let mut sieve = Sieve::new(&all, ctx.now_ms(), config.delete_retention_ms, horizons_ms);
-        let data = sieve.apply(&all);
+        let mut filter = RecordFilter::new(&all, ctx.now_ms(), config.delete_retention_ms, horizons_ms);
+        let data = filter.apply(&all);
         let path = temporary(&self.segments[0].path);
         ctx.disk(DiskOp::Write { path: path.clone(), data: data.clone() });
         self.cleaner = Cleaner {
             clean_bytes: data.len() as u64,
-            horizons_ms: sieve.horizons_ms,
+            horizons_ms: filter.horizons_ms,
             pending: Some(Pass {
                 sync: ctx.sync(path.clone()),
                 path,
                 replaces,
                 data,
-                removed: sieve.removed,
+                removed: filter.removed,
             }),
         };
     }
@@ -87,7 +87,7 @@ impl Log {
 }
 
 /// Decides what one pass keeps. Transactions are left whole, and supersede nothing.
-struct Sieve {
+struct RecordFilter {
     latest: BTreeMap<Bytes, i64>,
     /// The base offsets of the batches from which a restart learns each producer's sequence.
     remembered: BTreeSet<i64>,
@@ -97,7 +97,7 @@ struct Sieve {
     removed: usize,
 }
 
-impl Sieve {
+impl RecordFilter {
     fn new(all: &[Batch], now_ms: i64, delete_retention_ms: i64, horizons_ms: BTreeMap<i64, i64>) -> Self {
         let plain = all.iter().filter(|batch| !batch.is_transactional());
         let records = plain.flat_map(Batch::records).flatten().flatten();

@@ -50,7 +50,7 @@ pub(super) struct Segment {
     pub max_timestamp: i64,
     /// The index of its first entry.
     first: usize,
-    /// That entry's, if it exists.
+    /// The timestamp of its first entry, if there is one.
     first_timestamp: i64,
 }
 
@@ -262,15 +262,14 @@ impl Log {
         self.flush = Flush::durable_below(offset);
     }
 
-    /// Its file's name is all that tells an empty log's end after a restart.
+    /// After a restart, only the segment's file name shows where an empty log ends.
     pub(super) fn roll_empty_segment(&mut self, ctx: &mut Context) {
         let path = self.segment_path(self.end_offset());
         ctx.disk(DiskOp::Append { path: path.clone(), data: Bytes::new() });
         self.open_segment(path);
     }
 
-    /// Lays the log out anew, with `first` in place of its first `count` segments. What it knows of epochs and
-    /// producers stays.
+    /// Rebuilds the log with `first` in place of its first `count` segments. The epochs and producer state are kept.
     pub(super) fn replace_segments(&mut self, count: usize, first: Option<Bytes>) {
         let kept = (count..self.segments.len()).map(|place| (place, self.content.copy(self.bytes_of(place))));
         let contents: Vec<_> = first.map(|data| (0, data)).into_iter().chain(kept).collect();

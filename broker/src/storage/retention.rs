@@ -11,7 +11,7 @@ impl Log {
         self.start_offset = self.start_offset.max(offset.min(self.high_watermark));
     }
 
-    /// The start offset, if the segments' names do not tell it.
+    /// The start offset, if it is not the first segment's base offset.
     pub fn moved_start_offset(&self) -> Option<i64> {
         (self.start_offset > self.base_offset).then_some(self.start_offset)
     }

@@ -50,7 +50,7 @@ impl Transactions {
         self.last_markers.get(&producer_id).copied()
     }
 
-    /// A marker that is not yet committed could still be cut, so its transaction counts as open.
+    /// A marker that is not yet committed could still be truncated, so its transaction counts as open.
     pub(super) fn last_stable_offset(&self, high_watermark: i64) -> i64 {
         let unreplicated = self.ended.iter().rev().take_while(|ended| ended.marker_offset >= high_watermark);
         unreplicated

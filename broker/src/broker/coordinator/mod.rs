@@ -14,9 +14,9 @@ use highwater_wire::{Request, StrBytes};
 
 use self::groups::Groups;
 use self::shard::Shards;
-use self::transactions::{Dispatch, Transactions};
+use self::transactions::{SentMarker, Transactions};
 use super::Broker;
-use super::couriers::Couriers;
+use super::inter_broker_sender::InterBrokerSender;
 use super::replicas::Replicas;
 use crate::context::{Caller, Context};
 use crate::image::{Image, PartitionKey};
@@ -29,7 +29,7 @@ const FIRST_VERSION_WITH_MANY_KEYS: i16 = 4;
 pub(super) struct Coordinators {
     groups: Shards<Groups>,
     transactions: Shards<Transactions>,
-    pub marker_couriers: Couriers<Vec<Dispatch>>,
+    pub marker_sender: InterBrokerSender<Vec<SentMarker>>,
 }
 
 impl Coordinators {
@@ -37,7 +37,7 @@ impl Coordinators {
         Self {
             groups: Shards::new(),
             transactions: Shards::new(),
-            marker_couriers: Couriers::new("txn-marker-sender"),
+            marker_sender: InterBrokerSender::new("txn-marker-sender"),
         }
     }
 
@@ -47,7 +47,7 @@ impl Coordinators {
     }
 
     pub fn deadline(&self, now: Time) -> Option<Time> {
-        let all = [self.groups.deadline(), self.transactions.deadline(), self.marker_couriers.deadline(now)];
+        let all = [self.groups.deadline(), self.transactions.deadline(), self.marker_sender.deadline(now)];
         all.into_iter().flatten().min()
     }
 }
@@ -106,7 +106,7 @@ impl Broker {
         response.with_error_code(error_code).with_node_id(node_id).with_host(host).with_port(port)
     }
 
-    /// The first question about one creates its topic.
+    /// The first FindCoordinator of each kind creates that coordinator's topic.
     fn coordinator_of(
         &mut self,
         ctx: &Context,
@@ -139,7 +139,7 @@ pub(super) fn shard_of(image: &Image, topic: &str, key: &str) -> Option<Partitio
     Some((id, hash.checked_abs().unwrap_or(0).checked_rem(topic.partitions.len() as i32)?))
 }
 
-/// How a coordinator's topic is to be created. None for any other.
+/// The settings with which a coordinator's topic is created. None for any other topic.
 pub(super) fn internal_topic(ctx: &Context, name: &str) -> Option<CreatableTopic> {
     let number = |key| ctx.config.number(key);
     let mut settings =

@@ -1,4 +1,4 @@
-//! What both coordinators do with an internal partition that this broker leads.
+//! Shards: the partitions of an internal topic that this broker leads, with the coordinator's state for each.
 //!
 //! A change takes effect as soon as it is in the leader's log, and an answer that depends on it waits until it is
 //! committed. A new leader learns the state by reading its whole log.
@@ -26,17 +26,17 @@ pub(super) trait State: Sized {
     /// Takes each batch that was in the log when this broker began to lead, and each marker after that.
     fn replay(&mut self, ctx: &Context, batch: &Batch);
 
-    /// Does what has become due.
-    fn advance(&mut self, desk: &mut Desk);
+    /// Handles the timers and state changes that are due.
+    fn advance(&mut self, shard_ctx: &mut ShardContext);
 
     fn deadline(&self) -> Option<Time>;
 
-    /// Sends away whoever still waits.
+    /// Answers the requests that still wait with NOT_COORDINATOR.
     fn resign(self, _ctx: &mut Context) {}
 }
 
-/// A shard's way to its log and its callers.
-pub(super) struct Desk<'a> {
+/// What a shard uses to write to its log and to answer requests.
+pub(super) struct ShardContext<'a> {
     pub ctx: &'a mut Context,
     pub image: &'a Image,
     pub partition: &'a mut Partition,
@@ -53,7 +53,7 @@ struct Held {
     then: Continuation,
 }
 
-impl Desk<'_> {
+impl ShardContext<'_> {
     pub fn batch(&self) -> BatchBuilder {
         BatchBuilder::new(self.ctx.now_ms())
     }
@@ -81,7 +81,7 @@ pub(super) struct Shards<S>(BTreeMap<PartitionKey, Shard<S>>);
 
 struct Shard<S> {
     leader_epoch: i32,
-    /// The log below this has been looked through for markers.
+    /// The log below this offset has been scanned for markers.
     scanned: i64,
     state: S,
     held: Vec<Held>,
@@ -122,15 +122,15 @@ impl<S: State> Shards<S> {
         image: &'a Image,
         replicas: &'a mut Replicas,
         id: &str,
-    ) -> Result<(&'a mut S, Desk<'a>), ResponseError> {
+    ) -> Result<(&'a mut S, ShardContext<'a>), ResponseError> {
         let key = shard_of(image, S::TOPIC, id).ok_or(NotCoordinator)?;
         let (shard, partition) =
             self.0.get_mut(&key).zip(replicas.partitions.get_mut(&key)).ok_or(NotCoordinator)?;
         Ok(shard.open(ctx, image, partition))
     }
 
-    /// Like [`Desk::answer_when_committed`], for a request about several ids, whose shards commit independently.
-    /// `answer` gets an outcome for each id. One whose shard is not here has nothing to wait for.
+    /// Like [`ShardContext::answer_when_committed`], for a request about several ids, whose shards commit independently.
+    /// `answer` gets an outcome for each id. It does not wait for an id whose shard is on another broker.
     pub fn answer_when_all_committed<'a, R: Into<Response>>(
         &mut self,
         ctx: &mut Context,
@@ -142,9 +142,9 @@ impl<S: State> Shards<S> {
     ) {
         let gathered = Rc::new((RefCell::new(vec![Ok(()); ids.len()]), answer));
         for (index, id) in ids.enumerate() {
-            let Ok((_, mut desk)) = self.open(ctx, image, replicas, id) else { continue };
+            let Ok((_, mut shard_ctx)) = self.open(ctx, image, replicas, id) else { continue };
             let gathered = Rc::clone(&gathered);
-            desk.hold(Box::new(move |ctx, outcome| {
+            shard_ctx.hold(Box::new(move |ctx, outcome| {
                 gathered.0.borrow_mut()[index] = outcome;
                 answer_if_last(ctx, caller, gathered);
             }));
@@ -159,8 +159,8 @@ impl<S: State> Shards<S> {
     pub fn advance(&mut self, ctx: &mut Context, image: &Image, replicas: &mut Replicas) {
         for (key, shard) in &mut self.0 {
             let Some(partition) = replicas.partitions.get_mut(key) else { continue };
-            let (state, mut desk) = shard.open(ctx, image, partition);
-            state.advance(&mut desk);
+            let (state, mut shard_ctx) = shard.open(ctx, image, partition);
+            state.advance(&mut shard_ctx);
             let (committed, now) = (partition.log.high_watermark, ctx.now);
             for held in shard.held.extract_if(.., |held| held.end_offset <= committed || held.expires <= now)
             {
@@ -184,13 +184,13 @@ impl<S: State> Shard<S> {
         ctx: &'a mut Context,
         image: &'a Image,
         partition: &'a mut Partition,
-    ) -> (&'a mut S, Desk<'a>) {
+    ) -> (&'a mut S, ShardContext<'a>) {
         let end = partition.log.end_offset();
         let news = partition.log.read(std::mem::replace(&mut self.scanned, end), end, usize::MAX / 2, true);
         for marker in batches(news.to_bytes()).flatten().filter(Batch::is_control) {
             self.state.replay(ctx, &marker);
         }
-        (&mut self.state, Desk { ctx, image, partition, held: &mut self.held })
+        (&mut self.state, ShardContext { ctx, image, partition, held: &mut self.held })
     }
 }
 

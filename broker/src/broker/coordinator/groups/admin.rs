@@ -16,7 +16,7 @@ use crate::broker::Broker;
 use crate::context::{Caller, Context};
 
 const GROUP_TYPE: &str = "classic";
-const FIRST_VERSION_TO_MISS_A_GROUP: i16 = 6;
+const FIRST_VERSION_WITH_GROUP_ID_NOT_FOUND: i16 = 6;
 
 impl Broker {
     pub(in crate::broker) fn list_groups(
@@ -54,7 +54,7 @@ impl Broker {
             });
             let dead = DescribedGroup::default().with_group_state("Dead".into());
             let described = found.unwrap_or_else(|error| match error {
-                GroupIdNotFound if caller.version < FIRST_VERSION_TO_MISS_A_GROUP => dead,
+                GroupIdNotFound if caller.version < FIRST_VERSION_WITH_GROUP_ID_NOT_FOUND => dead,
                 GroupIdNotFound => dead.with_error_code(error.code()),
                 _ => DescribedGroup::default().with_error_code(error.code()),
             });
@@ -71,12 +71,12 @@ impl Broker {
         request: DeleteGroupsRequest,
     ) {
         let delete = |id: &GroupId| {
-            let deleted = self.with_groups(ctx, id, |groups, desk| {
+            let deleted = self.with_groups(ctx, id, |groups, shard_ctx| {
                 let group = groups.0.get(&id.0).ok_or(GroupIdNotFound)?;
                 if group.phase != Phase::Empty {
                     return Err(NonEmptyGroup);
                 }
-                group.store_deletion(desk).map(|()| drop(groups.0.remove(&id.0)))
+                group.store_deletion(shard_ctx).map(|()| drop(groups.0.remove(&id.0)))
             });
             (id.clone(), deleted)
         };
@@ -111,7 +111,7 @@ impl Group {
         }
     }
 
-    /// Subscriptions and assignments are shown only while they hold.
+    /// Subscriptions and assignments are shown only while the group is stable.
     fn describe(&self) -> DescribedGroup {
         let is_stable = self.phase == Phase::Stable;
         let members = self.members.iter().map(|(id, member)| {

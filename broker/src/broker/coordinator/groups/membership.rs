@@ -8,14 +8,14 @@ use highwater_wire::protocol::messages::{
     LeaveGroupResponse, SyncGroupRequest, SyncGroupResponse,
 };
 
-use super::super::shard::Desk;
+use super::super::shard::ShardContext;
 use super::{Group, Member, Phase};
 use crate::broker::Broker;
 use crate::context::{Caller, Context};
 use crate::{Time, api};
 
 const FIRST_VERSION_TO_NEED_AN_ID: i16 = 4;
-const FIRST_VERSION_WITH_MANY_LEAVERS: i16 = 3;
+const FIRST_VERSION_WITH_BATCH_LEAVE: i16 = 3;
 
 impl Broker {
     pub(in crate::broker) fn join_group(
@@ -26,11 +26,11 @@ impl Broker {
         request: JoinGroupRequest,
     ) {
         let joined = check_join(ctx, &request).and_then(|()| {
-            self.with_groups(ctx, &request.group_id, |groups, desk| {
+            self.with_groups(ctx, &request.group_id, |groups, shard_ctx| {
                 if !request.member_id.is_empty() && !groups.0.contains_key(&request.group_id.0) {
                     return Err(UnknownMemberId);
                 }
-                groups.get_or_create(&request.group_id).join(desk, caller, client_id, &request)
+                groups.get_or_create(&request.group_id).join(shard_ctx, caller, client_id, &request)
             })
         });
         if let Err(error) = joined {
@@ -44,8 +44,8 @@ impl Broker {
         caller: Caller,
         request: SyncGroupRequest,
     ) {
-        let synced = self.with_groups(ctx, &request.group_id, |groups, desk| {
-            groups.0.get_mut(&request.group_id.0).ok_or(UnknownMemberId)?.sync(desk, caller, &request)
+        let synced = self.with_groups(ctx, &request.group_id, |groups, shard_ctx| {
+            groups.0.get_mut(&request.group_id.0).ok_or(UnknownMemberId)?.sync(shard_ctx, caller, &request)
         });
         if let Err(error) = synced {
             ctx.respond(caller, refused_sync(error));
@@ -58,9 +58,9 @@ impl Broker {
         caller: Caller,
         request: HeartbeatRequest,
     ) {
-        let outcome = self.with_groups(ctx, &request.group_id, |groups, desk| {
+        let outcome = self.with_groups(ctx, &request.group_id, |groups, shard_ctx| {
             let group = groups.0.get_mut(&request.group_id.0).ok_or(UnknownMemberId)?;
-            group.member(&request.member_id, request.generation_id)?.heard(desk.ctx);
+            group.member(&request.member_id, request.generation_id)?.renew_session(shard_ctx.ctx);
             if matches!(group.phase, Phase::Preparing { .. }) { Err(RebalanceInProgress) } else { Ok(()) }
         });
         ctx.respond(caller, HeartbeatResponse::default().with_error_code(api::code(&outcome)));
@@ -73,12 +73,12 @@ impl Broker {
         request: LeaveGroupRequest,
     ) {
         let mut leave = |id: &StrBytes| {
-            self.with_groups(ctx, &request.group_id, |groups, desk| {
-                groups.0.get_mut(&request.group_id.0).ok_or(UnknownMemberId)?.remove(desk.ctx, id)
+            self.with_groups(ctx, &request.group_id, |groups, shard_ctx| {
+                groups.0.get_mut(&request.group_id.0).ok_or(UnknownMemberId)?.remove(shard_ctx.ctx, id)
             })
         };
         let mut response = LeaveGroupResponse::default();
-        if caller.version < FIRST_VERSION_WITH_MANY_LEAVERS {
+        if caller.version < FIRST_VERSION_WITH_BATCH_LEAVE {
             response.error_code = api::code(&leave(&request.member_id));
         }
         for member in &request.members {
@@ -99,12 +99,12 @@ impl Broker {
 impl Group {
     fn join(
         &mut self,
-        desk: &mut Desk,
+        shard_ctx: &mut ShardContext,
         caller: Caller,
         client_id: &str,
         request: &JoinGroupRequest,
     ) -> Result<(), ResponseError> {
-        let ctx = &mut *desk.ctx;
+        let ctx = &mut *shard_ctx.ctx;
         let protocols: Vec<_> =
             request.protocols.iter().map(|it| (it.name.clone(), it.metadata.clone())).collect();
         let others = || self.members.iter().filter(|(id, _)| **id != request.member_id);
@@ -119,16 +119,16 @@ impl Group {
         if id.is_empty() {
             id = format!("{client_id}-{}", ctx.random_uuid()).into();
             if caller.version >= FIRST_VERSION_TO_NEED_AN_ID {
-                self.invited.insert(id.clone(), ctx.after(session_timeout));
+                self.pending_members.insert(id.clone(), ctx.after(session_timeout));
                 ctx.respond(caller, refused_join(MemberIdRequired).with_member_id(id));
                 return Ok(());
             }
-        } else if self.invited.remove(&id).is_none() && !self.members.contains_key(&id) {
+        } else if self.pending_members.remove(&id).is_none() && !self.members.contains_key(&id) {
             return Err(UnknownMemberId);
         }
         self.protocol_type = request.protocol_type.clone();
         let member = self.members.entry(id.clone()).or_default();
-        member.send_away(ctx, RebalanceInProgress);
+        member.fail_waiting_requests(ctx, RebalanceInProgress);
         let is_unchanged = member.protocols == protocols;
         let rebalance_timeout =
             if caller.version == 0 { session_timeout } else { millis(request.rebalance_timeout_ms) };
@@ -141,12 +141,12 @@ impl Group {
             assignment,
             ..Member::default()
         };
-        member.heard(ctx);
-        // It only missed the answer. A leader that joins a stable group again wants a rebalance.
+        member.renew_session(ctx);
+        // This member only missed the response. But a leader that rejoins a stable group wants a rebalance.
         let is_current = matches!(self.phase, Phase::Completing { .. })
             || (self.phase == Phase::Stable && id != self.leader);
         if is_unchanged && is_current {
-            ctx.respond(caller, self.welcome(&id));
+            ctx.respond(caller, self.join_response(&id));
         } else {
             member.joining = Some(caller);
             self.prepare_rebalance(ctx);
@@ -156,7 +156,7 @@ impl Group {
 
     fn sync(
         &mut self,
-        desk: &mut Desk,
+        shard_ctx: &mut ShardContext,
         caller: Caller,
         request: &SyncGroupRequest,
     ) -> Result<(), ResponseError> {
@@ -165,39 +165,40 @@ impl Group {
         if matches!(phase, Phase::Preparing { .. }) {
             return Err(RebalanceInProgress);
         }
-        member.send_away(desk.ctx, RebalanceInProgress);
+        member.fail_waiting_requests(shard_ctx.ctx, RebalanceInProgress);
         member.syncing = Some(caller);
         if phase != Phase::Stable && request.member_id == self.leader {
             for (id, member) in &mut self.members {
                 let given = request.assignments.iter().find(|assigned| assigned.member_id == *id);
                 member.assignment = given.map(|assigned| assigned.assignment.clone()).unwrap_or_default();
             }
-            match self.store(desk) {
+            match self.store(shard_ctx) {
                 Ok(()) => self.phase = Phase::Stable,
-                Err(_) => self.prepare_rebalance(desk.ctx),
+                Err(_) => self.prepare_rebalance(shard_ctx.ctx),
             }
         }
         if self.phase == Phase::Stable {
-            self.hand_out_assignments(desk);
+            self.hand_out_assignments(shard_ctx);
         }
         Ok(())
     }
 
-    fn hand_out_assignments(&mut self, desk: &mut Desk) {
+    fn hand_out_assignments(&mut self, shard_ctx: &mut ShardContext) {
         for member in self.members.values_mut() {
             let Some(caller) = member.syncing.take() else { continue };
-            member.heard(desk.ctx);
+            member.renew_session(shard_ctx.ctx);
             let response = SyncGroupResponse::default()
                 .with_protocol_type(Some(self.protocol_type.clone()))
                 .with_protocol_name(Some(self.protocol.clone()))
                 .with_assignment(member.assignment.clone());
-            desk.answer_when_committed(caller, |outcome| outcome.map_or_else(refused_sync, |()| response));
+            shard_ctx
+                .answer_when_committed(caller, |outcome| outcome.map_or_else(refused_sync, |()| response));
         }
     }
 }
 
 impl Member {
-    pub(super) fn send_away(&mut self, ctx: &mut Context, error: ResponseError) {
+    pub(super) fn fail_waiting_requests(&mut self, ctx: &mut Context, error: ResponseError) {
         if let Some(caller) = self.joining.take() {
             ctx.respond(caller, refused_join(error));
         }
@@ -206,7 +207,7 @@ impl Member {
 
     pub(super) fn refuse_sync(&mut self, ctx: &mut Context, error: ResponseError) {
         if let Some(caller) = self.syncing.take() {
-            self.heard(ctx);
+            self.renew_session(ctx);
             ctx.respond(caller, refused_sync(error));
         }
     }

@@ -17,7 +17,7 @@ use highwater_wire::batch::Batch;
 
 use self::offsets::Offsets;
 use super::OFFSETS_TOPIC;
-use super::shard::{Desk, State};
+use super::shard::{ShardContext, State};
 use crate::Time;
 use crate::broker::Broker;
 use crate::context::{Caller, Context};
@@ -34,8 +34,8 @@ struct Group {
     protocol: StrBytes,
     leader: StrBytes,
     members: BTreeMap<StrBytes, Member>,
-    /// Ids that were handed out and have yet to join, each with when it lapses.
-    invited: BTreeMap<StrBytes, Time>,
+    /// Member ids that were assigned but have not joined yet, each with its expiry time.
+    pending_members: BTreeMap<StrBytes, Time>,
     offsets: Offsets,
 }
 
@@ -43,12 +43,12 @@ struct Group {
 enum Phase {
     #[default]
     Empty,
-    /// Members are to join. A new group waits for more of them until `earliest`.
+    /// Waiting for members to join. A new group waits for more of them until `earliest`.
     Preparing {
         earliest: Option<Time>,
         deadline: Time,
     },
-    /// The leader is to send the assignment.
+    /// Waiting for the leader to send the assignment.
     Completing {
         deadline: Time,
     },
@@ -60,7 +60,7 @@ struct Member {
     client_id: StrBytes,
     session_timeout: Time,
     rebalance_timeout: Time,
-    /// Each with its subscription, the favourite first.
+    /// Each protocol with its subscription, in order of preference.
     protocols: Vec<(StrBytes, Bytes)>,
     assignment: Bytes,
     expires: Time,
@@ -73,7 +73,7 @@ impl Member {
         self.protocols.iter().find(|(name, _)| name == protocol).map(|(_, subscription)| subscription)
     }
 
-    fn heard(&mut self, ctx: &Context) {
+    fn renew_session(&mut self, ctx: &Context) {
         self.expires = ctx.after(self.session_timeout);
     }
 
@@ -108,8 +108,8 @@ impl State for Groups {
         records::replay(self, ctx, batch);
     }
 
-    fn advance(&mut self, desk: &mut Desk) {
-        self.0.values_mut().for_each(|group| group.advance(desk));
+    fn advance(&mut self, shard_ctx: &mut ShardContext) {
+        self.0.values_mut().for_each(|group| group.advance(shard_ctx));
     }
 
     fn deadline(&self) -> Option<Time> {
@@ -118,20 +118,20 @@ impl State for Groups {
 
     fn resign(self, ctx: &mut Context) {
         let members = self.0.into_values().flat_map(|group| group.members.into_values());
-        members.for_each(|mut member| member.send_away(ctx, NotCoordinator));
+        members.for_each(|mut member| member.fail_waiting_requests(ctx, NotCoordinator));
     }
 }
 
 impl Broker {
-    /// Works on the shard of this group, if this broker has it.
+    /// Runs `work` on the groups of this group's `__consumer_offsets` partition, if this broker leads it.
     fn with_groups<T>(
         &mut self,
         ctx: &mut Context,
         group: &str,
-        work: impl FnOnce(&mut Groups, &mut Desk) -> Result<T, ResponseError>,
+        work: impl FnOnce(&mut Groups, &mut ShardContext) -> Result<T, ResponseError>,
     ) -> Result<T, ResponseError> {
-        let (groups, mut desk) =
+        let (groups, mut shard_ctx) =
             self.coordinators.groups.open(ctx, &self.image, &mut self.replicas, group)?;
-        work(groups, &mut desk)
+        work(groups, &mut shard_ctx)
     }
 }

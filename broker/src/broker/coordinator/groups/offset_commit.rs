@@ -13,7 +13,7 @@ use highwater_wire::protocol::messages::{
 };
 use highwater_wire::{Response, StrBytes};
 
-use super::super::shard::Desk;
+use super::super::shard::ShardContext;
 use super::offsets::Committed;
 use super::{Groups, Phase, records};
 use crate::broker::Broker;
@@ -24,7 +24,7 @@ use crate::{TopicPartition, api};
 
 /// Kafka's default `offset.metadata.max.bytes`.
 const MAX_METADATA_BYTES: usize = 4096;
-const FIRST_VERSION_TO_MISS_A_GROUP: i16 = 9;
+const FIRST_VERSION_WITH_GROUP_ID_NOT_FOUND: i16 = 9;
 
 /// A commit in either API.
 struct Commit {
@@ -138,10 +138,10 @@ impl Broker {
                 });
             respond(topics.collect())
         };
-        let stored = self.with_groups(ctx, &commit.group, |groups, desk| {
-            groups.check_committer(desk, &commit, caller.version)?;
-            groups.store_offsets(desk, &commit)?;
-            desk.answer_when_committed(caller, answer.clone());
+        let stored = self.with_groups(ctx, &commit.group, |groups, shard_ctx| {
+            groups.check_committer(shard_ctx, &commit, caller.version)?;
+            groups.store_offsets(shard_ctx, &commit)?;
+            shard_ctx.answer_when_committed(caller, answer.clone());
             Ok(())
         });
         if stored.is_err() {
@@ -151,42 +151,50 @@ impl Broker {
 }
 
 impl Groups {
-    fn check_committer(&mut self, desk: &Desk, commit: &Commit, version: i16) -> Result<(), ResponseError> {
+    fn check_committer(
+        &mut self,
+        shard_ctx: &ShardContext,
+        commit: &Commit,
+        version: i16,
+    ) -> Result<(), ResponseError> {
         if let Some((id, epoch, verified)) = commit.producer {
             let retriable =
                 |error| if error == NotEnoughReplicas { CoordinatorLoadInProgress } else { error };
-            verified.admits(desk.partition, id).map_err(retriable)?;
-            if desk.partition.log.is_fenced(id, epoch) {
+            verified.admits(shard_ctx.partition, id).map_err(retriable)?;
+            if shard_ctx.partition.log.is_fenced(id, epoch) {
                 return Err(InvalidProducerEpoch);
             }
         }
-        let is_outsider = commit.generation < 0 && commit.member.is_empty();
+        let is_non_member = commit.generation < 0 && commit.member.is_empty();
         let Some(group) = self.0.get_mut(&commit.group.0) else {
-            let missing =
-                if version >= FIRST_VERSION_TO_MISS_A_GROUP { GroupIdNotFound } else { IllegalGeneration };
+            let missing = if version >= FIRST_VERSION_WITH_GROUP_ID_NOT_FOUND {
+                GroupIdNotFound
+            } else {
+                IllegalGeneration
+            };
             return if commit.generation < 0 { Ok(()) } else { Err(missing) };
         };
         if (commit.generation < 0 && group.phase == Phase::Empty)
-            || (is_outsider && commit.producer.is_some())
+            || (is_non_member && commit.producer.is_some())
         {
             return Ok(());
         }
-        group.member(&commit.member, commit.generation)?.heard(desk.ctx);
+        group.member(&commit.member, commit.generation)?.renew_session(shard_ctx.ctx);
         let awaits_assignment = matches!(group.phase, Phase::Completing { .. }) && commit.producer.is_none();
         if awaits_assignment { Err(RebalanceInProgress) } else { Ok(()) }
     }
 
-    fn store_offsets(&mut self, desk: &mut Desk, commit: &Commit) -> Result<(), ResponseError> {
-        let (mut batch, first_offset) = (desk.batch(), desk.partition.log.end_offset());
+    fn store_offsets(&mut self, shard_ctx: &mut ShardContext, commit: &Commit) -> Result<(), ResponseError> {
+        let (mut batch, first_offset) = (shard_ctx.batch(), shard_ctx.partition.log.end_offset());
         if let Some((id, epoch, _)) = commit.producer {
             batch = batch.producer(id, epoch, -1).transactional();
         }
         for (name, committed) in &commit.offsets {
             records::push_offset(&mut batch, &commit.group, name, Some(committed));
         }
-        let is_dropped = commit.producer.is_none() && desk.ctx.has_bug(Bug::DropOffsetCommit);
+        let is_dropped = commit.producer.is_none() && shard_ctx.ctx.has_bug(Bug::DropOffsetCommit);
         if batch.record_count() > 0 && !is_dropped {
-            desk.write(batch)?;
+            shard_ctx.write(batch)?;
         }
         for ((name, committed), written_at) in commit.offsets.iter().cloned().zip(first_offset..) {
             let offsets = &mut self.get_or_create(&commit.group).offsets;

@@ -12,11 +12,11 @@ use crate::broker::Broker;
 use crate::context::{Caller, Context};
 use crate::{TopicPartition, api};
 
-/// Before it only partitions can carry an error, so they are listed even then.
+/// Before this version only partitions can carry an error, so they are listed even if the group has one.
 const FIRST_VERSION_WITH_GROUP_ERRORS: i16 = 2;
 const FIRST_VERSION_WITH_MANY_GROUPS: i16 = 8;
 
-/// Topics with their partitions. None stands for all that have an offset.
+/// Topics with their partitions. None means every partition that has an offset.
 type Wanted = Option<Vec<(TopicName, Vec<i32>)>>;
 
 impl Broker {

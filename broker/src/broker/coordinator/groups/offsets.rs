@@ -16,7 +16,7 @@ pub(super) struct Committed {
     pub written_at: i64,
 }
 
-/// One group's.
+/// One group's offsets.
 #[derive(Default)]
 pub(super) struct Offsets {
     stable: BTreeMap<TopicPartition, Committed>,

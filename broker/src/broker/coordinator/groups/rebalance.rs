@@ -5,7 +5,7 @@ use highwater_wire::StrBytes;
 use highwater_wire::protocol::messages::JoinGroupResponse;
 use highwater_wire::protocol::messages::join_group_response::JoinGroupResponseMember;
 
-use super::super::shard::Desk;
+use super::super::shard::ShardContext;
 use super::{Group, Member, Phase};
 use crate::context::Context;
 use crate::{Note, Time};
@@ -22,28 +22,28 @@ impl Group {
     }
 
     pub(super) fn remove(&mut self, ctx: &mut Context, id: &StrBytes) -> Result<(), ResponseError> {
-        if self.invited.remove(id).is_none() {
-            self.members.remove(id).ok_or(UnknownMemberId)?.send_away(ctx, UnknownMemberId);
+        if self.pending_members.remove(id).is_none() {
+            self.members.remove(id).ok_or(UnknownMemberId)?.fail_waiting_requests(ctx, UnknownMemberId);
             self.prepare_rebalance(ctx);
         }
         Ok(())
     }
 
-    pub(super) fn advance(&mut self, desk: &mut Desk) {
-        let now = desk.ctx.now;
-        self.invited.retain(|_, lapses| *lapses > now);
+    pub(super) fn advance(&mut self, shard_ctx: &mut ShardContext) {
+        let now = shard_ctx.ctx.now;
+        self.pending_members.retain(|_, expires| *expires > now);
         let is_late = matches!(self.phase, Phase::Completing { deadline } if deadline <= now);
         let is_gone =
             |_: &StrBytes, member: &mut Member| member.deadline().is_some_and(|it| it <= now || is_late);
         if self.members.extract_if(.., is_gone).count() > 0 || is_late {
-            self.prepare_rebalance(desk.ctx);
+            self.prepare_rebalance(shard_ctx.ctx);
         }
         let Phase::Preparing { earliest, deadline } = &mut self.phase else { return };
         earliest.take_if(|earliest| *earliest <= now);
         let all_are_here =
-            self.invited.is_empty() && self.members.values().all(|member| member.joining.is_some());
+            self.pending_members.is_empty() && self.members.values().all(|member| member.joining.is_some());
         if *deadline <= now || (all_are_here && earliest.is_none()) {
-            self.next_generation(desk);
+            self.next_generation(shard_ctx);
         }
     }
 
@@ -56,15 +56,15 @@ impl Group {
         self.members
             .values()
             .filter_map(Member::deadline)
-            .chain(self.invited.values().copied())
+            .chain(self.pending_members.values().copied())
             .chain(phase)
             .min()
     }
 
-    fn next_generation(&mut self, desk: &mut Desk) {
+    fn next_generation(&mut self, shard_ctx: &mut ShardContext) {
         self.members.retain(|_, member| member.joining.is_some());
         self.generation = self.generation.wrapping_add(1);
-        desk.ctx.note(Note::Rebalanced {
+        shard_ctx.ctx.note(Note::Rebalanced {
             group: self.id.clone(),
             generation: self.generation,
             members: self.members.len(),
@@ -72,24 +72,24 @@ impl Group {
         let Some((first, _)) = self.members.first_key_value() else {
             (self.phase, self.protocol, self.leader) = Default::default();
             // If this fails, the next coordinator merely waits for the old members' sessions to end.
-            self.store(desk).ok();
+            self.store(shard_ctx).ok();
             return;
         };
         if !self.members.contains_key(&self.leader) {
             self.leader = first.clone();
         }
-        self.protocol = self.most_wanted_protocol();
-        self.phase = Phase::Completing { deadline: self.rebalance_deadline(desk.ctx) };
+        self.protocol = self.select_protocol();
+        self.phase = Phase::Completing { deadline: self.rebalance_deadline(shard_ctx.ctx) };
         let mut callers = Vec::new();
         for (id, member) in &mut self.members {
-            member.heard(desk.ctx);
+            member.renew_session(shard_ctx.ctx);
             callers.extend(member.joining.take().map(|caller| (id.clone(), caller)));
         }
-        callers.into_iter().for_each(|(id, caller)| desk.ctx.respond(caller, self.welcome(&id)));
+        callers.into_iter().for_each(|(id, caller)| shard_ctx.ctx.respond(caller, self.join_response(&id)));
     }
 
-    /// Each member votes for its favourite among those that all support.
-    fn most_wanted_protocol(&self) -> StrBytes {
+    /// Each member votes for its preferred protocol among those that all members support.
+    fn select_protocol(&self) -> StrBytes {
         let is_shared =
             |name: &&StrBytes| self.members.values().all(|member| member.subscription(name).is_some());
         let votes: Vec<_> = self
@@ -101,7 +101,7 @@ impl Group {
         winner.map(|name| (*name).clone()).unwrap_or_default()
     }
 
-    pub(super) fn welcome(&self, id: &StrBytes) -> JoinGroupResponse {
+    pub(super) fn join_response(&self, id: &StrBytes) -> JoinGroupResponse {
         let members = self.members.iter().filter(|_| *id == self.leader).map(|(id, member)| {
             let subscription = member.subscription(&self.protocol).cloned().unwrap_or_default();
             JoinGroupResponseMember::default().with_member_id(id.clone()).with_metadata(subscription)

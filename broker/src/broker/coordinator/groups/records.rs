@@ -5,7 +5,7 @@ use highwater_wire::batch::{Batch, BatchBuilder, Marker};
 use highwater_wire::{ResponseError, StrBytes};
 
 use super::super::encoding::{Decoder, Encoder};
-use super::super::shard::Desk;
+use super::super::shard::ShardContext;
 use super::offsets::Committed;
 use super::{Group, Groups, Member, Phase};
 use crate::context::Context;
@@ -18,7 +18,7 @@ fn key(kind: u8, group: &StrBytes) -> Encoder {
     Encoder::default().number(kind).text(group)
 }
 
-/// No offset is a tombstone.
+/// Without an offset, this writes a tombstone.
 pub(super) fn push_offset(
     batch: &mut BatchBuilder,
     group: &StrBytes,
@@ -33,7 +33,7 @@ pub(super) fn push_offset(
 
 impl Group {
     /// Writes its members and their assignments, so that they can carry on under another coordinator.
-    pub(super) fn store(&self, desk: &mut Desk) -> Result<(), ResponseError> {
+    pub(super) fn store(&self, shard_ctx: &mut ShardContext) -> Result<(), ResponseError> {
         let head = Encoder::default().number(self.generation).text(&self.protocol_type);
         let value =
             self.members.iter().fold(head.text(&self.protocol).text(&self.leader), |value, (id, member)| {
@@ -44,16 +44,16 @@ impl Group {
                     .bytes(member.subscription(&self.protocol).cloned().unwrap_or_default())
                     .bytes(&member.assignment)
             });
-        let mut batch = desk.batch();
+        let mut batch = shard_ctx.batch();
         batch.push(Some(&key(GROUP, &self.id).0), Some(&value.0));
-        desk.write(batch)
+        shard_ctx.write(batch)
     }
 
-    pub(super) fn store_deletion(&self, desk: &mut Desk) -> Result<(), ResponseError> {
-        let mut batch = desk.batch();
+    pub(super) fn store_deletion(&self, shard_ctx: &mut ShardContext) -> Result<(), ResponseError> {
+        let mut batch = shard_ctx.batch();
         self.offsets.names().for_each(|name| push_offset(&mut batch, &self.id, name, None));
         batch.push(Some(&key(GROUP, &self.id).0), None);
-        desk.write(batch)
+        shard_ctx.write(batch)
     }
 
     fn restore(&mut self, ctx: &Context, mut value: Decoder) -> Option<()> {
@@ -69,7 +69,7 @@ impl Group {
                 assignment: value.bytes()?,
                 ..Member::default()
             };
-            member.heard(ctx);
+            member.renew_session(ctx);
             Some((id, member))
         })?;
         self.phase = if self.members.is_empty() { Phase::Empty } else { Phase::Stable };

@@ -1,8 +1,8 @@
 //! The transaction coordinator, for the first transaction protocol. A request does not say which of its producer's
 //! transactions it is for, so a late one acts on whichever is open, as in Kafka.
 
-mod marking;
 mod requests;
+mod send_markers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,10 +10,10 @@ use highwater_wire::ResponseError::{self, *};
 use highwater_wire::StrBytes;
 use highwater_wire::batch::Batch;
 
-pub(in crate::broker) use self::marking::Dispatch;
+pub(in crate::broker) use self::send_markers::SentMarker;
 use super::TRANSACTIONS_TOPIC;
 use super::encoding::{Decoder, Encoder};
-use super::shard::{Desk, State};
+use super::shard::{ShardContext, State};
 use crate::context::Context;
 use crate::timer::Periodic;
 use crate::{Note, Time, TopicPartition};
@@ -28,12 +28,12 @@ pub(super) struct Transactions {
 struct Transaction {
     producer_id: i64,
     epoch: i16,
-    /// The epoch from which its producer itself asked for this one, or -1. It may ask again.
+    /// The epoch that its producer asked to bump to get this one, or -1. It lets the producer retry that request.
     previous_epoch: i16,
     timeout_ms: i32,
     phase: Phase,
     began_ms: i64,
-    /// While it is ending, those that still lack its marker.
+    /// Its partitions. While it is ending, only those that still lack its marker.
     partitions: BTreeSet<TopicPartition>,
     /// The offset after its latest record.
     stored_below: i64,
@@ -52,7 +52,7 @@ enum Phase {
     },
 }
 
-/// A record names a phase by its place here.
+/// A stored record has a phase's index in this list.
 const PHASES: [Phase; 6] = [
     Phase::Empty,
     Phase::Open,
@@ -95,29 +95,31 @@ impl Transactions {
 
     fn store(
         &mut self,
-        desk: &mut Desk,
+        shard_ctx: &mut ShardContext,
         id: &StrBytes,
         transaction: Transaction,
     ) -> Result<(), ResponseError> {
-        let mut batch = desk.batch();
+        let mut batch = shard_ctx.batch();
         batch.push(Some(id.as_bytes()), Some(&transaction.encode()));
-        desk.write(batch)?;
-        self.by_id
-            .insert(id.clone(), Transaction { stored_below: desk.partition.log.end_offset(), ..transaction });
+        shard_ctx.write(batch)?;
+        self.by_id.insert(
+            id.clone(),
+            Transaction { stored_below: shard_ctx.partition.log.end_offset(), ..transaction },
+        );
         Ok(())
     }
 
-    /// The markers carry a new epoch, which shuts the old producer out of each partition.
+    /// The markers carry a new epoch, which fences the old producer in each partition.
     fn abort_and_fence(
         &mut self,
-        desk: &mut Desk,
+        shard_ctx: &mut ShardContext,
         id: &StrBytes,
         previous_epoch: i16,
     ) -> Result<(), ResponseError> {
         let open = self.by_id[id].clone();
         let (epoch, phase) = (open.epoch.saturating_add(1), Phase::Ending { commit: false });
-        self.store(desk, id, Transaction { epoch, previous_epoch, phase, ..open })?;
-        desk.ctx.note(Note::AbortedByCoordinator { transactional_id: id.clone() });
+        self.store(shard_ctx, id, Transaction { epoch, previous_epoch, phase, ..open })?;
+        shard_ctx.ctx.note(Note::AbortedByCoordinator { transactional_id: id.clone() });
         Ok(())
     }
 }
@@ -139,8 +141,8 @@ impl State for Transactions {
     }
 
     /// What cannot be stored for lack of replicas is tried again the next time.
-    fn advance(&mut self, desk: &mut Desk) {
-        let (checks_timeouts, now_ms) = (self.timeout_check.fire(desk.ctx.now), desk.ctx.now_ms());
+    fn advance(&mut self, shard_ctx: &mut ShardContext) {
+        let (checks_timeouts, now_ms) = (self.timeout_check.fire(shard_ctx.ctx.now), shard_ctx.ctx.now_ms());
         let is_due = |it: &Transaction| match it.phase {
             Phase::Open => checks_timeouts && now_ms.saturating_sub(it.began_ms) > it.timeout_ms.into(),
             Phase::Ending { .. } => it.partitions.is_empty(),
@@ -151,9 +153,9 @@ impl State for Transactions {
         for (id, transaction) in due {
             let _ = match transaction.phase {
                 Phase::Ending { commit } => {
-                    self.store(desk, &id, Transaction { phase: Phase::Ended { commit }, ..transaction })
+                    self.store(shard_ctx, &id, Transaction { phase: Phase::Ended { commit }, ..transaction })
                 }
-                _ => self.abort_and_fence(desk, &id, -1),
+                _ => self.abort_and_fence(shard_ctx, &id, -1),
             };
         }
     }

@@ -15,7 +15,7 @@ use highwater_wire::protocol::messages::{
 };
 use highwater_wire::{Response, StrBytes};
 
-use super::super::shard::Desk;
+use super::super::shard::ShardContext;
 use super::super::{OFFSETS_TOPIC, shard_of};
 use super::{Phase, Transaction, Transactions};
 use crate::broker::Broker;
@@ -34,8 +34,8 @@ impl Broker {
         request: InitProducerIdRequest,
     ) {
         let id = request.transactional_id.clone().unwrap_or_default().0;
-        let init = |all: &mut Transactions, desk: &mut Desk, forwarder: &mut Forwarder| {
-            all.init(desk, forwarder, &id, &request)
+        let init = |all: &mut Transactions, shard_ctx: &mut ShardContext, forwarder: &mut Forwarder| {
+            all.init(shard_ctx, forwarder, &id, &request)
         };
         self.transact(ctx, caller, &id, init, move |outcome| {
             let (producer_id, epoch) = outcome.unwrap_or((-1, -1));
@@ -76,7 +76,7 @@ impl Broker {
         if !all_exist {
             return ctx.respond(caller, answer(Err(OperationNotAttempted)));
         }
-        self.transact(ctx, caller, &id, |all, desk, _| all.add(desk, &id, producer, names), answer);
+        self.transact(ctx, caller, &id, |all, shard_ctx, _| all.add(shard_ctx, &id, producer, names), answer);
     }
 
     pub(in crate::broker) fn add_offsets(
@@ -86,12 +86,12 @@ impl Broker {
         request: AddOffsetsToTxnRequest,
     ) {
         let (id, producer) = (&request.transactional_id.0, (request.producer_id.0, request.producer_epoch));
-        let add = |all: &mut Transactions, desk: &mut Desk, forwarder: &mut Forwarder| {
-            let Some((_, partition)) = shard_of(desk.image, OFFSETS_TOPIC, &request.group_id) else {
-                forwarder.auto_create(desk.ctx, StrBytes::from(OFFSETS_TOPIC).into());
+        let add = |all: &mut Transactions, shard_ctx: &mut ShardContext, forwarder: &mut Forwarder| {
+            let Some((_, partition)) = shard_of(shard_ctx.image, OFFSETS_TOPIC, &request.group_id) else {
+                forwarder.auto_create(shard_ctx.ctx, StrBytes::from(OFFSETS_TOPIC).into());
                 return Err(CoordinatorLoadInProgress);
             };
-            all.add(desk, id, producer, vec![TopicPartition { topic: OFFSETS_TOPIC.into(), partition }])
+            all.add(shard_ctx, id, producer, vec![TopicPartition { topic: OFFSETS_TOPIC.into(), partition }])
         };
         self.transact(ctx, caller, id, add, move |outcome| {
             AddOffsetsToTxnResponse::default().with_error_code(code(outcome, caller.version < 2))
@@ -105,11 +105,11 @@ impl Broker {
         request: EndTxnRequest,
     ) {
         let (id, commit) = (&request.transactional_id.0, request.committed);
-        let end = |all: &mut Transactions, desk: &mut Desk, _: &mut Forwarder| {
+        let end = |all: &mut Transactions, shard_ctx: &mut ShardContext, _: &mut Forwarder| {
             let transaction = all.of_producer(id, request.producer_id.0, request.producer_epoch)?;
             match transaction.phase {
                 Phase::Open => {
-                    all.store(desk, id, Transaction { phase: Phase::Ending { commit }, ..transaction })
+                    all.store(shard_ctx, id, Transaction { phase: Phase::Ending { commit }, ..transaction })
                 }
                 phase if phase == (Phase::Ended { commit }) => Ok(()),
                 phase if phase == (Phase::Ending { commit }) => Err(ConcurrentTransactions),
@@ -148,14 +148,16 @@ impl Broker {
         ctx: &mut Context,
         caller: Caller,
         id: &str,
-        work: impl FnOnce(&mut Transactions, &mut Desk, &mut Forwarder) -> Result<T, ResponseError>,
+        work: impl FnOnce(&mut Transactions, &mut ShardContext, &mut Forwarder) -> Result<T, ResponseError>,
         answer: impl FnOnce(Result<T, ResponseError>) -> R + 'static,
     ) {
         let shard = self.coordinators.transactions.open(ctx, &self.image, &mut self.replicas, id);
         let shard = if id.is_empty() { Err(InvalidRequest) } else { shard };
-        match shard.and_then(|(all, mut desk)| Ok((work(all, &mut desk, &mut self.forwarder)?, desk))) {
-            Ok((done, mut desk)) => {
-                desk.answer_when_committed(caller, |committed| answer(committed.map(|()| done)))
+        match shard
+            .and_then(|(all, mut shard_ctx)| Ok((work(all, &mut shard_ctx, &mut self.forwarder)?, shard_ctx)))
+        {
+            Ok((done, mut shard_ctx)) => {
+                shard_ctx.answer_when_committed(caller, |committed| answer(committed.map(|()| done)))
             }
             Err(error) => ctx.respond(caller, answer(Err(error))),
         }
@@ -165,13 +167,13 @@ impl Broker {
 impl Transactions {
     fn init(
         &mut self,
-        desk: &mut Desk,
+        shard_ctx: &mut ShardContext,
         forwarder: &mut Forwarder,
         id: &StrBytes,
         request: &InitProducerIdRequest,
     ) -> Result<(i64, i16), ResponseError> {
         let timeout_ms = request.transaction_timeout_ms;
-        if !(1..=desk.ctx.config.number("transaction.max.timeout.ms")).contains(&timeout_ms.into()) {
+        if !(1..=shard_ctx.ctx.config.number("transaction.max.timeout.ms")).contains(&timeout_ms.into()) {
             return Err(InvalidTransactionTimeout);
         }
         // A producer that is already running says who it is, and may only renew its own epoch.
@@ -188,11 +190,11 @@ impl Transactions {
             Some(Transaction { phase: Phase::Ending { .. }, .. }) => return Err(ConcurrentTransactions),
             Some(it) if is_repeated => return Ok((it.producer_id, it.epoch)),
             Some(Transaction { phase: Phase::Open, .. }) => {
-                return self.abort_and_fence(desk, id, previous_epoch).and(Err(ConcurrentTransactions));
+                return self.abort_and_fence(shard_ctx, id, previous_epoch).and(Err(ConcurrentTransactions));
             }
             // The last epoch is kept for fencing.
             Some(it) if it.epoch < i16::MAX - 1 => (it.producer_id, it.epoch + 1),
-            _ => (forwarder.take_producer_id(desk.ctx).ok_or(CoordinatorLoadInProgress)?, 0),
+            _ => (forwarder.take_producer_id(shard_ctx.ctx).ok_or(CoordinatorLoadInProgress)?, 0),
         };
         let (phase, partitions) = (Phase::Empty, BTreeSet::new());
         let fresh = Transaction {
@@ -205,12 +207,12 @@ impl Transactions {
             partitions,
             stored_below: -1,
         };
-        self.store(desk, id, fresh).map(|()| (producer_id, epoch))
+        self.store(shard_ctx, id, fresh).map(|()| (producer_id, epoch))
     }
 
     fn add(
         &mut self,
-        desk: &mut Desk,
+        shard_ctx: &mut ShardContext,
         id: &StrBytes,
         (producer_id, epoch): (i64, i16),
         names: Vec<TopicPartition>,
@@ -221,15 +223,15 @@ impl Transactions {
             Phase::Open if names.iter().all(|name| transaction.partitions.contains(name)) => return Ok(()),
             Phase::Open => {}
             Phase::Empty | Phase::Ended { .. } => {
-                (transaction.phase, transaction.began_ms) = (Phase::Open, desk.ctx.now_ms())
+                (transaction.phase, transaction.began_ms) = (Phase::Open, shard_ctx.ctx.now_ms())
             }
         }
         transaction.partitions.extend(names);
-        self.store(desk, id, transaction)
+        self.store(shard_ctx, id, transaction)
     }
 }
 
-/// Old clients know a fenced producer only by its epoch.
+/// Old clients expect INVALID_PRODUCER_EPOCH in place of PRODUCER_FENCED.
 fn code<T>(outcome: Result<T, ResponseError>, is_old: bool) -> i16 {
     api::code(
         &outcome

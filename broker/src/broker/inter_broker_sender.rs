@@ -1,4 +1,4 @@
-//! Requests to other brokers, or to this one: one at a time to each, with a note of what it was for.
+//! Sends requests to other brokers, or to this one: one at a time to each, with a job `J` that says what it is for.
 
 use std::collections::BTreeMap;
 
@@ -9,13 +9,13 @@ use crate::context::Context;
 use crate::image::Image;
 use crate::link::Link;
 
-pub(super) struct Couriers<J> {
-    /// The end of their client id.
+pub(super) struct InterBrokerSender<J> {
+    /// The suffix of the client id.
     purpose: &'static str,
     by_broker: BTreeMap<i32, (Link, Option<J>)>,
 }
 
-impl<J> Couriers<J> {
+impl<J> InterBrokerSender<J> {
     pub fn new(purpose: &'static str) -> Self {
         Self { purpose, by_broker: BTreeMap::new() }
     }
@@ -53,7 +53,7 @@ impl<J> Couriers<J> {
         link.send(ctx, address, version, request);
     }
 
-    /// A job that has ended, with its broker and any answer.
+    /// A finished job, with its broker and the response if one came.
     pub fn poll<R: TryFrom<Response>>(&mut self, ctx: &mut Context) -> Option<(i32, J, Option<R>)> {
         self.by_broker.iter_mut().find_map(|(broker, (link, job))| {
             let answer = link.poll(ctx)?.ok();

@@ -16,17 +16,17 @@ use crate::context::Context;
 
 const VERSION: i16 = 1;
 
-/// One marker on its way.
-pub(in crate::broker) struct Dispatch {
+/// A marker that has been sent and not yet confirmed.
+pub(in crate::broker) struct SentMarker {
     id: StrBytes,
-    /// Tells the decision from later ones of the same id.
+    /// Distinguishes this decision from later ones of the same transactional id.
     stored_below: i64,
     partition: TopicPartition,
 }
 
 impl Broker {
     pub(in crate::broker) fn send_markers(&mut self, ctx: &mut Context) {
-        let couriers = &mut self.coordinators.marker_couriers;
+        let sender = &mut self.coordinators.marker_sender;
         let mut by_leader = BTreeMap::<i32, (Vec<_>, Vec<_>)>::new();
         for (key, transactions) in self.coordinators.transactions.states() {
             let Some(own) = self.replicas.partitions.get(&key) else { continue };
@@ -37,16 +37,16 @@ impl Broker {
                 let leader_of = |name: &TopicPartition| {
                     Some(self.image.partition(self.image.key_of(&name.topic, name.partition)?)?.leader)
                 };
-                // A deleted topic needs none.
+                // A deleted topic needs no marker.
                 transaction.partitions.retain(|name| leader_of(name).is_some());
                 for name in &transaction.partitions {
                     let Some(leader) =
-                        leader_of(name).filter(|leader| couriers.can_send(ctx, &self.image, *leader))
+                        leader_of(name).filter(|leader| sender.can_send(ctx, &self.image, *leader))
                     else {
                         continue;
                     };
                     let topic = WritableTxnMarkerTopic::default().with_name(name.topic.clone().into());
-                    let (markers, dispatches) = by_leader.entry(leader).or_default();
+                    let (markers, sent_markers) = by_leader.entry(leader).or_default();
                     markers.push(
                         WritableTxnMarker::default()
                             .with_producer_id(transaction.producer_id.into())
@@ -55,7 +55,7 @@ impl Broker {
                             .with_coordinator_epoch(own.state.leader_epoch)
                             .with_topics(vec![topic.with_partition_indexes(vec![name.partition])]),
                     );
-                    dispatches.push(Dispatch {
+                    sent_markers.push(SentMarker {
                         id: id.clone(),
                         stored_below: transaction.stored_below,
                         partition: name.clone(),
@@ -63,27 +63,26 @@ impl Broker {
                 }
             }
         }
-        for (leader, (markers, dispatches)) in by_leader {
+        for (leader, (markers, sent_markers)) in by_leader {
             let request = WriteTxnMarkersRequest::default().with_markers(markers);
-            couriers.send(ctx, &self.image, leader, (VERSION, request.into()), dispatches);
+            sender.send(ctx, &self.image, leader, (VERSION, request.into()), sent_markers);
         }
     }
 
     pub(in crate::broker) fn collect_marker_answers(&mut self, ctx: &mut Context) {
-        let couriers = &mut self.coordinators.marker_couriers;
-        while let Some((leader, dispatches, answer)) = couriers.poll::<WriteTxnMarkersResponse>(ctx) {
+        let sender = &mut self.coordinators.marker_sender;
+        while let Some((leader, sent_markers, answer)) = sender.poll::<WriteTxnMarkersResponse>(ctx) {
             let topics = answer.iter().flat_map(|answer| &answer.markers).flat_map(|marker| &marker.topics);
-            for (dispatch, result) in dispatches.iter().zip(topics.flat_map(|topic| &topic.partitions)) {
+            for (sent, result) in sent_markers.iter().zip(topics.flat_map(|topic| &topic.partitions)) {
                 // A partition that has seen a later epoch has nothing left to end.
                 if ![0, InvalidProducerEpoch.code()].contains(&result.error_code) {
-                    couriers.pause(ctx, leader);
+                    sender.pause(ctx, leader);
                     continue;
                 }
                 let mut states = self.coordinators.transactions.states();
-                let transaction =
-                    states.find_map(|(_, transactions)| transactions.by_id.get_mut(&dispatch.id));
-                if let Some(transaction) = transaction.filter(|it| it.stored_below == dispatch.stored_below) {
-                    transaction.partitions.remove(&dispatch.partition);
+                let transaction = states.find_map(|(_, transactions)| transactions.by_id.get_mut(&sent.id));
+                if let Some(transaction) = transaction.filter(|it| it.stored_below == sent.stored_below) {
+                    transaction.partitions.remove(&sent.partition);
                 }
             }
         }
