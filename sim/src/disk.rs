@@ -8,7 +8,7 @@ use highwater_history::{Discard, NodeId};
 use highwater_interfaces::DiskTrouble;
 use highwater_sandbox::crash::{self, MemoryDisk};
 
-use crate::dice::{Dice, Latency};
+use crate::rng::{Latency, Rng};
 use crate::timeline::{Due, Nanos, SECOND, Ticket, Timeline, nanos};
 
 /// Linux's default age at which dirty pages are written out. Without it, a power loss late in a long run would take
@@ -18,14 +18,14 @@ const WRITEBACK_INTERVAL: Nanos = 30 * SECOND;
 pub struct Disk {
     node: NodeId,
     timeline: Timeline,
-    dice: Dice,
+    rng: Rng,
     fsync: Latency,
     memory: MemoryDisk,
     running: BTreeMap<SyncId, RunningSync>,
     stalled: bool,
     trouble: Option<DiskTrouble>,
     pub trouble_struck: bool,
-    /// A slow write keeps its process waiting until then.
+    /// A slow write blocks the node's process until this time.
     pub busy_until: Nanos,
     last_writeback: Nanos,
 }
@@ -37,11 +37,11 @@ struct RunningSync {
 }
 
 impl Disk {
-    pub fn new(node: NodeId, timeline: Timeline, dice: Dice, fsync: Latency) -> Self {
+    pub fn new(node: NodeId, timeline: Timeline, rng: Rng, fsync: Latency) -> Self {
         Self {
             node,
             timeline,
-            dice,
+            rng,
             fsync,
             memory: MemoryDisk::default(),
             running: BTreeMap::new(),
@@ -61,7 +61,7 @@ impl Disk {
         if !self.stalled && self.timeline.now() - self.last_writeback >= WRITEBACK_INTERVAL {
             self.make_durable();
         }
-        self.meet_trouble(&operation)?;
+        self.apply_trouble(&operation)?;
         match operation {
             DiskOp::Append { path, data } => self.memory.append(&path, &data),
             DiskOp::Write { path, data } => {
@@ -93,7 +93,7 @@ impl Disk {
         self.memory = MemoryDisk::default();
     }
 
-    fn meet_trouble(&mut self, operation: &DiskOp) -> io::Result<()> {
+    fn apply_trouble(&mut self, operation: &DiskOp) -> io::Result<()> {
         match (self.trouble, operation) {
             (Some(DiskTrouble::Full), DiskOp::Append { .. } | DiskOp::Write { .. }) => {
                 self.trouble_struck = true;
@@ -143,20 +143,20 @@ impl Disk {
         self.memory.power_loss(discard, seed).bytes
     }
 
-    /// The data lands at the start or at the end. The first leaves later appends unsynced, and the second
-    /// lets a power loss take what was being synced.
+    /// The data becomes durable at either the start or the end of the fsync. The first leaves later appends unsynced,
+    /// and the second lets a power loss drop what was being synced.
     fn begin_sync(&mut self, path: FilePath, id: SyncId) -> io::Result<()> {
-        let lands_now = self.dice.one_in(2);
+        let lands_now = self.rng.one_in(2);
         if lands_now {
             self.memory.sync(&path)?;
         }
-        let done = self.timeline.now().max(self.busy_until) + self.fsync.sample(&mut self.dice);
+        let done = self.timeline.now().max(self.busy_until) + self.fsync.sample(&mut self.rng);
         let ticket = self.timeline.schedule(done, Due::Sync(self.node, id));
         self.running.insert(id, RunningSync { ticket, path: (!lands_now).then_some(path) });
         Ok(())
     }
 
-    /// An fsync is on a file, not on its name.
+    /// An fsync follows its file through a rename.
     fn follow(&mut self, old: &FilePath, new: Option<&FilePath>) {
         for sync in self.running.values_mut().filter(|sync| sync.path.as_ref() == Some(old)) {
             sync.path = new.cloned();
@@ -169,13 +169,13 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::dice::Stream;
+    use crate::rng::Stream;
 
     /// Over many seeds, the bytes that a power loss takes after a sync of four began and `then` happened.
     fn losses(then: impl Fn(&mut Disk)) -> BTreeSet<u64> {
         let loss = |seed| {
             let fsync = Latency { typical: 1000, spike: 0 };
-            let mut disk = Disk::new(1, Timeline::default(), Dice::new(seed, Stream::Machines), fsync);
+            let mut disk = Disk::new(1, Timeline::default(), Rng::new(seed, Stream::Machines), fsync);
             disk.apply(DiskOp::Append { path: "log".into(), data: "four".into() }).unwrap();
             disk.apply(DiskOp::Sync { path: "log".into(), id: SyncId(0) }).unwrap();
             then(&mut disk);

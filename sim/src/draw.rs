@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use highwater_interfaces::ClientSettings;
 
-use crate::dice::{Dice, Latency, Stream};
+use crate::rng::{Latency, Rng, Stream};
 use crate::timeline::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
-/// Drawn sizes let a reader that is behind gain on this many records a second.
+/// With the drawn fetch sizes, a reader that is behind catches up at up to this many records a second.
 pub const DRAWN_SIZES_RATE: u32 = 1000;
-/// By this factor.
+/// How many times faster than that rate a reader can fetch.
 const HEADROOM: u64 = 3;
 /// A small record in a batch of its own, the worst case for a size limit.
 const RECORD_BYTES: u64 = 200;
-/// The largest payload that they allow for.
+/// The largest payload that the drawn sizes allow for.
 pub const DRAWN_SIZES_PAYLOAD: u32 = 120;
 
 #[derive(Clone, Copy)]
@@ -29,16 +29,16 @@ pub struct Conditions {
 
 impl Conditions {
     pub fn draw(seed: u64) -> Self {
-        let mut dice = Dice::new(seed, Stream::Conditions);
+        let mut rng = Rng::new(seed, Stream::Conditions);
         let mut latency = |typical: &[u64]| Latency {
-            typical: dice.pick(typical) * MICROSECOND,
-            spike: dice.pick(&[0, 2, 15]) * MILLISECOND,
+            typical: rng.pick(typical) * MICROSECOND,
+            spike: rng.pick(&[0, 2, 15]) * MILLISECOND,
         };
         Self {
             network: latency(&[25, 100, 300, 1000]),
             fsync: latency(&[50, 400, 2000]),
-            retransmission: dice.pick(&[1, 20, 200]) * MILLISECOND,
-            reset_odds: dice.pick(&[None, Some(5000), Some(500)]),
+            retransmission: rng.pick(&[1, 20, 200]) * MILLISECOND,
+            reset_odds: rng.pick(&[None, Some(5000), Some(500)]),
         }
     }
 
@@ -60,47 +60,47 @@ pub struct Drawn {
 /// Timeouts and sizes for the [`Simulation`](crate::Simulation) of the same seed. With them a healthy cluster
 /// stays healthy, and a follower or consumer that is behind catches up at up to 1,000 records a second.
 pub fn draw_settings(seed: u64) -> Drawn {
-    let mut dice = Dice::new(seed, Stream::Settings);
+    let mut rng = Rng::new(seed, Stream::Settings);
     let round = Conditions::draw(seed).records_per_round();
-    Drawn { broker_config: draw_broker(&mut dice, round), client_config: draw_client(&mut dice, round) }
+    Drawn { broker_config: draw_broker(&mut rng, round), client_config: draw_client(&mut rng, round) }
 }
 
-fn draw_broker(dice: &mut Dice, round: u64) -> BTreeMap<String, String> {
-    let session = dice.pick(&[400, 600, 1000, 2000]);
-    let lag = dice.pick(&[400, 700, 1200, 2500]);
+fn draw_broker(rng: &mut Rng, round: u64) -> BTreeMap<String, String> {
+    let session = rng.pick(&[400, 600, 1000, 2000]);
+    let lag = rng.pick(&[400, 700, 1200, 2500]);
     named([
         ("broker.session.timeout.ms", session),
-        ("broker.heartbeat.interval.ms", session / dice.pick(&[4, 6, 10])),
+        ("broker.heartbeat.interval.ms", session / rng.pick(&[4, 6, 10])),
         ("replica.lag.time.max.ms", lag),
-        ("replica.fetch.wait.max.ms", dice.pick(&[100, lag / 4, lag / 3])),
-        ("replica.fetch.backoff.ms", dice.pick(&[10, 50, 100])),
-        ("replica.socket.timeout.ms", dice.pick(&[1000, 2000])),
-        ("replica.fetch.max.bytes", fetch_bytes(dice, round)),
-        ("replica.high.watermark.checkpoint.interval.ms", dice.pick(&[250, 1000, 5000])),
+        ("replica.fetch.wait.max.ms", rng.pick(&[100, lag / 4, lag / 3])),
+        ("replica.fetch.backoff.ms", rng.pick(&[10, 50, 100])),
+        ("replica.socket.timeout.ms", rng.pick(&[1000, 2000])),
+        ("replica.fetch.max.bytes", fetch_bytes(rng, round)),
+        ("replica.high.watermark.checkpoint.interval.ms", rng.pick(&[250, 1000, 5000])),
     ])
 }
 
-fn draw_client(dice: &mut Dice, round: u64) -> ClientSettings {
+fn draw_client(rng: &mut Rng, round: u64) -> ClientSettings {
     // A broker takes a connection's requests one at a time, and under acks=all each lasts two rounds.
     let batch = 2 * round;
-    let backoff = dice.pick(&[10, 50, 100]);
+    let backoff = rng.pick(&[10, 50, 100]);
     named([
-        ("linger.ms", dice.pick(&[0, 1, 5, 20, 50])),
-        ("batch.num.messages", dice.pick(&[batch, 8 * batch, 10_000])),
-        ("batch.size", dice.pick(&[batch * RECORD_BYTES, 16_384, 1_000_000])),
-        ("max.in.flight.requests.per.connection", dice.pick(&[1, 2, 5])),
-        ("request.timeout.ms", dice.pick(&[300, 1000, 2000])),
+        ("linger.ms", rng.pick(&[0, 1, 5, 20, 50])),
+        ("batch.num.messages", rng.pick(&[batch, 8 * batch, 10_000])),
+        ("batch.size", rng.pick(&[batch * RECORD_BYTES, 16_384, 1_000_000])),
+        ("max.in.flight.requests.per.connection", rng.pick(&[1, 2, 5])),
+        ("request.timeout.ms", rng.pick(&[300, 1000, 2000])),
         ("retry.backoff.ms", backoff),
-        ("retry.backoff.max.ms", backoff * dice.pick(&[1, 4])),
-        ("fetch.wait.max.ms", dice.pick(&[100, 250, 500])),
-        ("fetch.error.backoff.ms", dice.pick(&[10, 50, 200])),
-        ("max.partition.fetch.bytes", fetch_bytes(dice, round)),
+        ("retry.backoff.max.ms", backoff * rng.pick(&[1, 4])),
+        ("fetch.wait.max.ms", rng.pick(&[100, 250, 500])),
+        ("fetch.error.backoff.ms", rng.pick(&[10, 50, 200])),
+        ("max.partition.fetch.bytes", fetch_bytes(rng, round)),
     ])
 }
 
-fn fetch_bytes(dice: &mut Dice, round: u64) -> u64 {
+fn fetch_bytes(rng: &mut Rng, round: u64) -> u64 {
     let least = round * RECORD_BYTES;
-    dice.pick(&[least, 8 * least, 1 << 20])
+    rng.pick(&[least, 8 * least, 1 << 20])
 }
 
 fn named(settings: impl IntoIterator<Item = (&'static str, u64)>) -> BTreeMap<String, String> {

@@ -8,12 +8,12 @@
 mod calls;
 mod clients;
 mod cluster;
-mod dice;
 mod disk;
 mod draw;
 mod machine;
 mod network;
 mod node_settings;
+mod rng;
 mod simulation;
 mod timeline;
 mod world;

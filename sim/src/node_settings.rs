@@ -1,4 +1,4 @@
-//! From a plan to each node's configuration, and what the cluster then says about itself.
+//! Builds each node's configuration, and the description of the target, from a plan.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -67,7 +67,7 @@ fn pace(settings: &Properties) -> Result<Pace> {
         "{HEARTBEAT_INTERVAL} must be below {SESSION_TIMEOUT} ({}), or healthy brokers are fenced; set both",
         session_timeout.as_millis()
     );
-    // Running out of it is a violation here, and virtual time is cheap.
+    // A timeout is a violation in the simulator, and virtual time is cheap, so wait long.
     let patience = Duration::from_secs(30) + 4 * (session_timeout + replica_lag);
     Ok(Pace { session_timeout, replica_lag, patience })
 }

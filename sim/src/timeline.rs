@@ -151,8 +151,8 @@ impl Drop for Sleep {
     }
 }
 
-/// The one timer of a node or client. Most deadlines move later with every message, so it only ever moves
-/// earlier, and its owner must expect it to ring with nothing to do.
+/// The one timer of a node or client. Most deadlines move later with every message, so the timer is only ever moved
+/// earlier, and its owner must expect it to fire with nothing to do.
 #[derive(Default)]
 pub struct Alarm(Option<Ticket>);
 

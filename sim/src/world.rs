@@ -10,11 +10,11 @@ use highwater_history::NodeId;
 use highwater_wire::{Request, StrBytes};
 
 use crate::calls::Calls;
-use crate::clients::Roster;
-use crate::dice::{Dice, Stream};
+use crate::clients::ClientTable;
 use crate::draw::Conditions;
 use crate::machine::{Machine, Outside};
 use crate::network::{Arrival, Network, Opener, Packet, Side};
+use crate::rng::{Rng, Stream};
 use crate::timeline::{Due, Timeline};
 
 /// Borrowed only for the length of one event or one call, never while a plan is being polled.
@@ -24,7 +24,7 @@ pub struct World {
     pub machines: BTreeMap<NodeId, Machine>,
     pub outside: Outside,
     pub calls: Calls,
-    pub clients: Roster,
+    pub clients: ClientTable,
 }
 
 impl World {
@@ -32,14 +32,14 @@ impl World {
         let conditions = Conditions::draw(seed);
         let network = Network::new(timeline.clone(), conditions, seed);
         let mut outside = Outside { network, exits: Vec::new(), steps: Vec::new() };
-        let mut dice = Dice::new(seed, Stream::Machines);
+        let mut rng = Rng::new(seed, Stream::Machines);
         let mut machines = BTreeMap::new();
         for (id, config) in nodes {
-            let mut machine = Machine::new(id, config, timeline.clone(), dice.fork(), conditions.fsync);
+            let mut machine = Machine::new(id, config, timeline.clone(), rng.fork(), conditions.fsync);
             machine.start(&mut outside)?;
             machines.insert(id, machine);
         }
-        Ok(Self { machines, outside, calls: Calls::default(), clients: Roster::new(seed) })
+        Ok(Self { machines, outside, calls: Calls::default(), clients: ClientTable::new(seed) })
     }
 
     pub fn machine(&mut self, node: NodeId) -> Result<(&mut Machine, &mut Outside)> {
@@ -66,7 +66,7 @@ impl World {
         let (node, input) = match (from, opener, packet) {
             (Side::Opener, _, Packet::Request { correlation_id, version, request }) => {
                 let listener = StrBytes::from_static_str(listener.name());
-                // Only those whose name a broker heeds are told apart.
+                // Only marker senders need their own client id, because brokers check it.
                 let client_id = match (opener, &*request) {
                     (Opener::Link(node, _), Request::WriteTxnMarkers(_)) => {
                         format!("broker-{node}-txn-marker-sender").into()

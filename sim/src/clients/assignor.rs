@@ -1,21 +1,21 @@
-//! How a group's leader shares the partitions out.
+//! How a group's leader assigns the partitions.
 
 use std::collections::BTreeMap;
 
 use highwater_history::Partition;
 
-/// Even shares. Each member keeps what it owns, up to its share. A partition that has to move is given to nobody,
-/// so that its owner lets go first; under the eager protocol nobody owns any.
+/// Assigns even shares. Each member keeps what it owns, up to its share. A partition that has to move is assigned to
+/// nobody, so that its owner revokes it first. Under the eager protocol, nobody owns any.
 pub fn assign(owned: &[Vec<Partition>], partitions: usize) -> Vec<Vec<Partition>> {
     let mut owners = BTreeMap::new();
     for (member, partitions) in owned.iter().enumerate() {
         owners.extend(partitions.iter().map(|partition| (*partition, member)));
     }
-    let mut richest_first: Vec<usize> = (0..owned.len()).collect();
-    richest_first.sort_by_key(|member| std::cmp::Reverse(owned[*member].len()));
+    let mut most_owned_first: Vec<usize> = (0..owned.len()).collect();
+    most_owned_first.sort_by_key(|member| std::cmp::Reverse(owned[*member].len()));
     let mut free = (0..partitions as Partition).filter(|partition| !owners.contains_key(partition));
     let mut shares = vec![Vec::new(); owned.len()];
-    for (rank, member) in richest_first.into_iter().enumerate() {
+    for (rank, member) in most_owned_first.into_iter().enumerate() {
         let share = (partitions + owned.len() - 1 - rank) / owned.len();
         let kept = owned[member].iter().copied().filter(|partition| owners[partition] == member);
         shares[member] = kept.chain(&mut free).take(share).collect();

@@ -1,4 +1,4 @@
-//! A subscribed consumer under the classic protocol, eager or cooperative. It tends its membership when it is polled.
+//! A subscribed consumer under the classic protocol, eager or cooperative. It joins and heartbeats when it is polled.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ use highwater_wire::protocol::messages::{
 
 use super::assignor::assign;
 use super::consumer::Consuming;
-use super::errands::{Errand, Errands, first_code};
+use super::coordinator_requests::{CoordinatorRequest, CoordinatorRequests, first_code};
 use super::{Client, Handle};
 use crate::timeline::{MILLISECOND, Nanos, nanos};
 
@@ -33,7 +33,7 @@ use crate::timeline::{MILLISECOND, Nanos, nanos};
 const MAX_POLL_RECORDS: usize = 500;
 
 #[derive(Clone, Default)]
-pub struct Seat {
+pub struct MemberIdentity {
     pub group: StrBytes,
     pub member: StrBytes,
     pub generation: i32,
@@ -42,16 +42,16 @@ pub struct Seat {
 pub struct SimMember {
     fetching: Handle<Consuming>,
     reports: UnboundedReceiver<ConsumerReport>,
-    errands: Errands,
+    requests: CoordinatorRequests,
     topics: Topics,
-    seat: Seat,
+    identity: MemberIdentity,
     owned: BTreeSet<Partition>,
-    next: Duty,
+    next: NextStep,
 }
 
-enum Duty {
+enum NextStep {
     Join,
-    /// It has these from the leader, and has yet to take them up.
+    /// The group's leader has assigned it these, and it has not started to read them yet.
     Adopt(BTreeSet<Partition>),
     Heartbeat {
         at: Nanos,
@@ -62,31 +62,40 @@ impl SimMember {
     pub(super) fn new(
         fetching: Handle<Consuming>,
         reports: UnboundedReceiver<ConsumerReport>,
-        errands: Errands,
+        requests: CoordinatorRequests,
         topics: Topics,
     ) -> Self {
         Client::change(&fetching.client, |role| {
             topics.partitions().for_each(|partition| role.unassign(partition))
         });
-        let seat = Seat { group: errands.settings.group.clone().unwrap_or_default(), ..Seat::default() };
-        Self { fetching, reports, errands, topics, seat, owned: BTreeSet::new(), next: Duty::Join }
+        let identity = MemberIdentity {
+            group: requests.settings.group.clone().unwrap_or_default(),
+            ..MemberIdentity::default()
+        };
+        Self { fetching, reports, requests, topics, identity, owned: BTreeSet::new(), next: NextStep::Join }
     }
 
-    /// It may take a session, after which the group has given the member up anyway.
-    fn errand<R>(&self, version: i16, request: R, wait: Nanos) -> Errand<'_, R> {
-        let deadline = self.errands.now() + wait + self.errands.settings.session_timeout;
-        Errand { to: Some((Coordinated::Groups, &self.seat.group)), version, request, wait, deadline }
+    /// A request may take one session timeout, after which the group has dropped the member anyway.
+    fn request<R>(&self, version: i16, request: R, wait: Nanos) -> CoordinatorRequest<'_, R> {
+        let deadline = self.requests.now() + wait + self.requests.settings.session_timeout;
+        CoordinatorRequest {
+            to: Some((Coordinated::Groups, &self.identity.group)),
+            version,
+            request,
+            wait,
+            deadline,
+        }
     }
 
-    /// Does what is due, and reports any change of assignment.
-    async fn tend(&mut self) -> Option<ConsumerReport> {
-        match std::mem::replace(&mut self.next, Duty::Join) {
-            Duty::Join if !self.owned.is_empty() && !self.errands.settings.cooperative => {
+    /// Joins or sends a heartbeat if that is due, and reports any change of assignment.
+    async fn maintain_membership(&mut self) -> Option<ConsumerReport> {
+        match std::mem::replace(&mut self.next, NextStep::Join) {
+            NextStep::Join if !self.owned.is_empty() && !self.requests.settings.cooperative => {
                 self.revoke(self.owned.clone())
             }
-            Duty::Join => match self.join().await {
+            NextStep::Join => match self.join().await {
                 Ok(partitions) => {
-                    self.next = Duty::Adopt(partitions);
+                    self.next = NextStep::Adopt(partitions);
                     None
                 }
                 Err(error @ ResponseError::InvalidSessionTimeout) => {
@@ -94,20 +103,20 @@ impl SimMember {
                 }
                 Err(error) => self.rejoin_after(error),
             },
-            Duty::Adopt(partitions) if !self.owned.is_subset(&partitions) => {
+            NextStep::Adopt(partitions) if !self.owned.is_subset(&partitions) => {
                 self.revoke(&self.owned - &partitions)
             }
-            Duty::Adopt(partitions) => self.adopt(&partitions - &self.owned).await,
-            Duty::Heartbeat { at } if at > self.errands.now() => {
-                self.next = Duty::Heartbeat { at };
+            NextStep::Adopt(partitions) => self.adopt(&partitions - &self.owned).await,
+            NextStep::Heartbeat { at } if at > self.requests.now() => {
+                self.next = NextStep::Heartbeat { at };
                 None
             }
-            Duty::Heartbeat { .. } => {
+            NextStep::Heartbeat { .. } => {
                 let request = HeartbeatRequest::default()
-                    .with_group_id(self.seat.group.clone().into())
-                    .with_generation_id(self.seat.generation)
-                    .with_member_id(self.seat.member.clone());
-                let answer = self.errands.run(self.errand(3, request, 0), |answer| answer.error_code).await;
+                    .with_group_id(self.identity.group.clone().into())
+                    .with_generation_id(self.identity.generation)
+                    .with_member_id(self.identity.member.clone());
+                let answer = self.requests.run(self.request(3, request, 0), |answer| answer.error_code).await;
                 match outcome(answer.map(|answer| answer.error_code)) {
                     Ok(()) => {
                         self.next = self.next_heartbeat();
@@ -119,14 +128,14 @@ impl SimMember {
         }
     }
 
-    fn next_heartbeat(&self) -> Duty {
-        Duty::Heartbeat { at: self.errands.now() + self.errands.settings.heartbeat_interval }
+    fn next_heartbeat(&self) -> NextStep {
+        NextStep::Heartbeat { at: self.requests.now() + self.requests.settings.heartbeat_interval }
     }
 
-    /// After anything but a call to rebalance, its partitions may already be another's.
+    /// After any error but REBALANCE_IN_PROGRESS, its partitions may already belong to another member.
     fn rejoin_after(&mut self, error: ResponseError) -> Option<ConsumerReport> {
         if error == UnknownMemberId {
-            self.seat.member = StrBytes::default();
+            self.identity.member = StrBytes::default();
         }
         if error == RebalanceInProgress { None } else { self.revoke(self.owned.clone()) }
     }
@@ -140,28 +149,28 @@ impl SimMember {
     }
 
     async fn join(&mut self) -> Result<BTreeSet<Partition>, ResponseError> {
-        let settings = &self.errands.settings;
+        let settings = &self.requests.settings;
         let name = if settings.cooperative { "cooperative-sticky" } else { "range" };
         let protocol =
             JoinGroupRequestProtocol::default().with_name(name.into()).with_metadata(encode(&self.owned));
         let wait = settings.rebalance_timeout;
         let request = JoinGroupRequest::default()
-            .with_group_id(self.seat.group.clone().into())
-            .with_member_id(self.seat.member.clone())
+            .with_group_id(self.identity.group.clone().into())
+            .with_member_id(self.identity.member.clone())
             .with_session_timeout_ms((settings.session_timeout / MILLISECOND) as i32)
             .with_rebalance_timeout_ms((wait / MILLISECOND) as i32)
             .with_protocol_type("consumer".into())
             .with_protocols(vec![protocol]);
         let joined = self
-            .errands
-            .run(self.errand(5, request, wait), |answer| answer.error_code)
+            .requests
+            .run(self.request(5, request, wait), |answer| answer.error_code)
             .await
             .ok_or(RequestTimedOut)?;
         if [0, MemberIdRequired.code()].contains(&joined.error_code) {
-            self.seat.member = joined.member_id;
+            self.identity.member = joined.member_id;
         }
         outcome(Some(joined.error_code))?;
-        self.seat.generation = joined.generation_id;
+        self.identity.generation = joined.generation_id;
         let owned: Vec<_> = joined.members.iter().map(|member| decode(&member.metadata)).collect();
         let shares = joined.members.iter().zip(assign(&owned, self.topics.partitions().len())).map(
             |(member, share)| {
@@ -171,14 +180,14 @@ impl SimMember {
             },
         );
         let request = SyncGroupRequest::default()
-            .with_group_id(self.seat.group.clone().into())
-            .with_generation_id(self.seat.generation)
-            .with_member_id(self.seat.member.clone())
+            .with_group_id(self.identity.group.clone().into())
+            .with_generation_id(self.identity.generation)
+            .with_member_id(self.identity.member.clone())
             .with_assignments(shares.collect());
-        let wait = self.errands.settings.session_timeout;
+        let wait = self.requests.settings.session_timeout;
         let synced = self
-            .errands
-            .run(self.errand(3, request, wait), |answer| answer.error_code)
+            .requests
+            .run(self.request(3, request, wait), |answer| answer.error_code)
             .await
             .ok_or(RequestTimedOut)?;
         outcome(Some(synced.error_code)).map(|()| BTreeSet::from_iter(decode(&synced.assignment)))
@@ -191,10 +200,10 @@ impl SimMember {
             OffsetFetchRequestTopic::default().with_name(name).with_partition_indexes(indexes)
         });
         let request = OffsetFetchRequest::default()
-            .with_group_id(self.seat.group.clone().into())
-            .with_require_stable(self.errands.settings.read_committed)
+            .with_group_id(self.identity.group.clone().into())
+            .with_require_stable(self.requests.settings.read_committed)
             .with_topics(Some(topics.collect()));
-        let fetched = self.errands.complete(self.errand(7, request, 0), |answer| {
+        let fetched = self.requests.complete(self.request(7, request, 0), |answer| {
             let codes =
                 answer.topics.iter().flat_map(|topic| &topic.partitions).map(|offset| offset.error_code);
             first_code([answer.error_code].into_iter().chain(codes))
@@ -216,13 +225,13 @@ impl SimMember {
 impl Member for SimMember {
     fn poll(&mut self, wait: Duration) -> LocalBoxFuture<'_, Vec<ConsumerReport>> {
         Box::pin(async move {
-            let timeline = self.errands.wire.timeline.clone();
+            let timeline = self.requests.wire.timeline.clone();
             let mut reports = Vec::new();
-            let change = self.tend().await;
+            let change = self.maintain_membership().await;
             if change.is_none() {
                 let due = match self.next {
-                    Duty::Heartbeat { at } => at,
-                    Duty::Join | Duty::Adopt(_) => timeline.now() + MILLISECOND,
+                    NextStep::Heartbeat { at } => at,
+                    NextStep::Join | NextStep::Adopt(_) => timeline.now() + MILLISECOND,
                 };
                 if let Either::Left((first, _)) =
                     select(self.reports.next(), timeline.sleep(due.min(timeline.now() + nanos(wait)))).await
@@ -230,7 +239,7 @@ impl Member for SimMember {
                     reports.extend(first);
                 }
             }
-            // None may be left from before a change of assignment.
+            // No record from before a change of assignment may be left for a later poll.
             let most = if change.is_some() { usize::MAX } else { MAX_POLL_RECORDS };
             reports.extend(std::iter::from_fn(|| self.reports.try_recv().ok()).take(most));
             reports.retain(
@@ -249,12 +258,12 @@ impl Member for SimMember {
             OffsetCommitRequestTopic::default().with_name(name).with_partitions(offsets)
         });
         let request = OffsetCommitRequest::default()
-            .with_group_id(self.seat.group.clone().into())
-            .with_generation_id_or_member_epoch(self.seat.generation)
-            .with_member_id(self.seat.member.clone())
+            .with_group_id(self.identity.group.clone().into())
+            .with_generation_id_or_member_epoch(self.identity.generation)
+            .with_member_id(self.identity.member.clone())
             .with_topics(topics.collect());
         Box::pin(async move {
-            let committed = self.errands.complete(self.errand(7, request, 0), |answer| {
+            let committed = self.requests.complete(self.request(7, request, 0), |answer| {
                 first_code(
                     answer.topics.iter().flat_map(|topic| &topic.partitions).map(|result| result.error_code),
                 )
@@ -264,15 +273,15 @@ impl Member for SimMember {
     }
 
     fn membership(&self) -> Option<Membership> {
-        Some(Membership(Arc::new(self.seat.clone())))
+        Some(Membership(Arc::new(self.identity.clone())))
     }
 
     fn leave(mut self: Box<Self>) -> LocalBoxFuture<'static, ()> {
         self.revoke(self.owned.clone());
-        let request = LeaveGroupRequest::default().with_group_id(self.seat.group.clone().into());
-        let request = request.with_member_id(self.seat.member.clone());
+        let request = LeaveGroupRequest::default().with_group_id(self.identity.group.clone().into());
+        let request = request.with_member_id(self.identity.member.clone());
         Box::pin(async move {
-            drop(self.errands.run(self.errand(1, request, 0), |answer| answer.error_code).await)
+            drop(self.requests.run(self.request(1, request, 0), |answer| answer.error_code).await)
         })
     }
 }
@@ -282,7 +291,7 @@ fn outcome(code: Option<i16>) -> Result<(), ResponseError> {
     code.map_or(Some(RequestTimedOut), ResponseError::try_from_code).map_or(Ok(()), Err)
 }
 
-/// Subscriptions and assignments are opaque to the broker, and every member here is one of these.
+/// Subscriptions and assignments are opaque to the broker, and every member is simulated, so any encoding will do.
 fn encode<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> Bytes {
     partitions.into_iter().flat_map(|partition| partition.to_be_bytes()).collect()
 }

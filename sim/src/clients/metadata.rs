@@ -5,8 +5,8 @@ use highwater_interfaces::Topics;
 use highwater_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use highwater_wire::protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
-use super::pacer::Pacer;
 use super::settings::Settings;
+use super::timers::Timers;
 use crate::timeline::{NEVER, Nanos};
 
 pub const VERSION: i16 = 9;
@@ -30,8 +30,8 @@ pub struct Metadata {
     /// A request should go out as soon as a broker can take it.
     pub wanted: bool,
     /// A leader has refused or failed since the last answer.
-    doubted: bool,
-    /// The next of the quick queries that go on until every partition has a leader, and how many came before.
+    is_stale: bool,
+    /// The time and count of the fast refreshes, which repeat until every partition has a leader.
     search_at: Nanos,
     searches: u32,
     refreshed_at: Nanos,
@@ -45,7 +45,7 @@ impl Metadata {
             leaders,
             answers: 0,
             wanted: false,
-            doubted: true,
+            is_stale: true,
             search_at: 0,
             searches: 0,
             refreshed_at: 0,
@@ -56,32 +56,32 @@ impl Metadata {
         self.leaders.get(partition as usize).copied().unwrap_or(Leader::UNKNOWN)
     }
 
-    pub fn rules_out(&self, partition: Partition) -> bool {
+    pub fn lacks_partition(&self, partition: Partition) -> bool {
         !self.topics.partitions().contains(&partition)
     }
 
-    /// Asks at once, unless a query is about to go out anyway.
-    pub fn doubt(&mut self, now: Nanos, settings: &Settings) {
-        self.doubted = true;
+    /// Refreshes at once, unless a refresh is about to be sent anyway.
+    pub fn mark_stale(&mut self, now: Nanos, settings: &Settings) {
+        self.is_stale = true;
         if self.search_at > now + settings.fast_refresh_interval {
             (self.search_at, self.searches) = (now, 0);
         }
     }
 
-    pub fn run_timers(&mut self, pacer: &mut Pacer, settings: &Settings) {
-        if pacer.now >= self.refreshed_at.saturating_add(settings.refresh_interval) {
-            (self.wanted, self.refreshed_at) = (true, pacer.now);
+    pub fn run_timers(&mut self, timers: &mut Timers, settings: &Settings) {
+        if timers.now >= self.refreshed_at.saturating_add(settings.refresh_interval) {
+            (self.wanted, self.refreshed_at) = (true, timers.now);
         }
-        if pacer.now >= self.search_at {
-            if self.doubted || self.lacks_a_leader() {
+        if timers.now >= self.search_at {
+            if self.is_stale || self.lacks_a_leader() {
                 self.wanted = true;
                 self.searches += 1;
-                self.search_at = pacer.retry_time(self.searches, settings);
+                self.search_at = timers.retry_time(self.searches, settings);
             } else {
                 self.search_at = NEVER;
             }
         }
-        pacer.wake_by(self.search_at.min(self.refreshed_at.saturating_add(settings.refresh_interval)));
+        timers.wake_by(self.search_at.min(self.refreshed_at.saturating_add(settings.refresh_interval)));
     }
 
     pub fn request(&mut self) -> MetadataRequest {
@@ -95,7 +95,7 @@ impl Metadata {
     pub fn learn(&mut self, response: &MetadataResponse, now: Nanos) {
         self.answers += 1;
         for topic in response.topics.iter().filter(|topic| topic.error_code == 0) {
-            self.doubted = false;
+            self.is_stale = false;
             let name = topic.name.as_ref().map_or("", |name| name.as_str());
             for partition in &topic.partitions {
                 let listed = response.brokers.iter().any(|broker| broker.node_id == partition.leader_id);
@@ -103,7 +103,7 @@ impl Metadata {
                     Leader { node: listed.then_some(partition.leader_id.0), epoch: partition.leader_epoch };
                 let Some(number) = self.topics.number(name, partition.partition_index) else { continue };
                 let known = &mut self.leaders[number as usize];
-                // A broker that is behind must not turn the client back.
+                // Ignore stale metadata from a broker that is behind.
                 if told.epoch >= known.epoch {
                     *known = told;
                 }

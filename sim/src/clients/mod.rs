@@ -5,13 +5,13 @@
 
 mod assignor;
 mod consumer;
-mod errands;
+mod coordinator_requests;
 mod member;
 mod metadata;
-mod pacer;
 mod producer;
 mod session;
 mod settings;
+mod timers;
 mod transactions;
 
 use std::cell::RefCell;
@@ -27,22 +27,22 @@ use highwater_interfaces::{
 use highwater_wire::{Response, ResponseError};
 
 use consumer::Consuming;
-use errands::Errands;
+use coordinator_requests::CoordinatorRequests;
 use member::SimMember;
 use producer::Producing;
-use session::{News, Session};
+use session::{Session, SessionEvent};
 use settings::Settings;
 pub use settings::check_client_setting;
 use transactions::SimProducer;
 
 use crate::calls::SimWire;
-use crate::dice::{Dice, Stream};
 use crate::network::{Network, Packet};
+use crate::rng::{Rng, Stream};
 use crate::timeline::{Alarm, Due, Nanos, Timeline};
 use crate::world::{SharedWorld, World};
 
 pub type ClientIndex = usize;
-/// What clients do in the background, until the simulation takes it up.
+/// The clients' background tasks, until the simulation starts to poll them.
 pub type Tasks = Rc<RefCell<Vec<LocalBoxFuture<'static, ()>>>>;
 
 /// What makes a client a producer or a consumer.
@@ -60,12 +60,12 @@ trait Role: 'static {
         response: Response,
     );
     fn unanswered(&mut self, session: &mut Session<Self::Work>, work: Self::Work);
-    fn report_trouble(&self, trouble: String);
+    fn report_error(&self, error: String);
     fn close(&mut self) {}
 }
 
 /// Errors that send a client to look for the partition's leader.
-fn blames_leader(error: ResponseError) -> bool {
+fn means_stale_leader(error: ResponseError) -> bool {
     use ResponseError::*;
     matches!(
         error,
@@ -100,50 +100,50 @@ impl<R: Role> Client<R> {
         self.alarm.ring_by(&self.timeline, at, Due::Client(self.session.index));
     }
 
-    fn pass_on_news(&mut self) {
-        while let Some(news) = self.session.news.pop_front() {
-            match news {
-                News::Answer(node, work, response) => {
+    fn dispatch_events(&mut self) {
+        while let Some(events) = self.session.events.pop_front() {
+            match events {
+                SessionEvent::Answer(node, work, response) => {
                     self.role.answered(&mut self.session, node, work, *response)
                 }
-                News::Unanswered(work) => self.role.unanswered(&mut self.session, work),
-                News::Trouble(trouble) => self.role.report_trouble(trouble),
+                SessionEvent::Unanswered(work) => self.role.unanswered(&mut self.session, work),
+                SessionEvent::Error(error) => self.role.report_error(error),
             }
         }
     }
 }
 
 /// A client of either role, as the event loop sees it.
-trait Driven {
+trait AnyClient {
     /// Handles a packet from a broker, or else the alarm.
     fn step(&mut self, packet: Option<(NodeId, Packet)>, network: &mut Network);
 }
 
-impl<R: Role> Driven for Client<R> {
+impl<R: Role> AnyClient for Client<R> {
     fn step(&mut self, packet: Option<(NodeId, Packet)>, network: &mut Network) {
-        self.session.pacer.now = self.timeline.now();
+        self.session.timers.now = self.timeline.now();
         match packet {
             Some((node, packet)) => self.session.receive(node, packet, network),
             None => self.alarm.rang(),
         }
         self.session.expire_requests(network);
-        self.pass_on_news();
+        self.dispatch_events();
         self.session.refresh_metadata(network);
         self.role.advance(&mut self.session, network);
-        let wake_at = self.session.pacer.take_wake_time();
+        let wake_at = self.session.timers.take_wake_time();
         self.wake_by(wake_at);
     }
 }
 
 /// Every client that was ever made, by index. A closed one leaves a gap.
-pub struct Roster {
-    clients: Vec<Option<Rc<RefCell<dyn Driven>>>>,
-    dice: Dice,
+pub struct ClientTable {
+    clients: Vec<Option<Rc<RefCell<dyn AnyClient>>>>,
+    rng: Rng,
 }
 
-impl Roster {
+impl ClientTable {
     pub fn new(seed: u64) -> Self {
-        Self { clients: Vec::new(), dice: Dice::new(seed, Stream::Clients) }
+        Self { clients: Vec::new(), rng: Rng::new(seed, Stream::Clients) }
     }
 
     pub fn wake(&self, index: ClientIndex, network: &mut Network) {
@@ -155,14 +155,14 @@ impl Roster {
     }
 
     fn step(&self, index: ClientIndex, packet: Option<(NodeId, Packet)>, network: &mut Network) {
-        // An errand can end in the instant in which its client is closed.
+        // A coordinator request can finish in the same instant in which its client is closed.
         if let Some(client) = &self.clients[index] {
             client.borrow_mut().step(packet, network);
         }
     }
 }
 
-/// The workload's hold on a client. Dropping it closes the client.
+/// The workload's handle on a client. Dropping it closes the client.
 struct Handle<R: Role> {
     client: Rc<RefCell<Client<R>>>,
     world: SharedWorld,
@@ -175,7 +175,7 @@ impl<R: Role> Drop for Handle<R> {
         clients.clients[client.session.index] = None;
         client.alarm.cancel(&client.timeline);
         client.session.close(&mut outside.network);
-        client.pass_on_news();
+        client.dispatch_events();
         client.role.close();
     }
 }
@@ -188,20 +188,20 @@ pub struct SimClients {
 }
 
 impl SimClients {
-    fn errands(&self, settings: Settings, report_trouble: impl Fn(String) + 'static) -> Errands {
+    fn requests(&self, settings: Settings, report_error: impl Fn(String) + 'static) -> CoordinatorRequests {
         let (world, timeline) = (self.world.clone(), self.timeline.clone());
         let wire = SimWire { world, timeline, controllers: Vec::new(), client: settings.client };
-        Errands::new(wire, self.brokers.clone(), settings, Box::new(report_trouble))
+        CoordinatorRequests::new(wire, self.brokers.clone(), settings, Box::new(report_error))
     }
 
     fn open<R: Role>(&self, role: R, topics: &Topics, settings: Settings) -> Handle<R> {
-        let roster = &mut self.world.borrow_mut().clients;
+        let table = &mut self.world.borrow_mut().clients;
         let session =
-            Session::new(roster.clients.len(), topics.clone(), &self.brokers, settings, roster.dice.fork());
+            Session::new(table.clients.len(), topics.clone(), &self.brokers, settings, table.rng.fork());
         let mut client = Client { role, session, timeline: self.timeline.clone(), alarm: Alarm::default() };
         client.wake_by(self.timeline.now());
         let client = Rc::new(RefCell::new(client));
-        roster.clients.push(Some(client.clone()));
+        table.clients.push(Some(client.clone()));
         Handle { client, world: self.world.clone() }
     }
 }
@@ -214,9 +214,9 @@ impl Clients for SimClients {
     ) -> Result<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)> {
         let ((sender, reports), settings) = (unbounded(), Settings::read(settings)?);
         let open = self.open(Producing::new(sender.clone()), topics, settings.clone());
-        let errands = self
-            .errands(settings, move |trouble| drop(sender.unbounded_send(ProducerReport::Error(trouble))));
-        Ok((Box::new(SimProducer::new(open, errands, topics.clone(), self.tasks.clone())), reports))
+        let requests =
+            self.requests(settings, move |error| drop(sender.unbounded_send(ProducerReport::Error(error))));
+        Ok((Box::new(SimProducer::new(open, requests, topics.clone(), self.tasks.clone())), reports))
     }
 
     fn consumer(&self, topics: &Topics, settings: &ClientSettings) -> Result<Consumer> {
@@ -230,8 +230,8 @@ impl Clients for SimClients {
     fn member(&self, topics: &Topics, settings: &ClientSettings) -> Result<Box<dyn Member>> {
         let ((sender, reports), settings) = (unbounded(), Settings::read(settings)?);
         let open = self.open(Consuming::new(sender.clone(), topics, &settings), topics, settings.clone());
-        let errands = self
-            .errands(settings, move |trouble| drop(sender.unbounded_send(ConsumerReport::Error(trouble))));
-        Ok(Box::new(SimMember::new(open, reports, errands, topics.clone())))
+        let requests =
+            self.requests(settings, move |error| drop(sender.unbounded_send(ConsumerReport::Error(error))));
+        Ok(Box::new(SimMember::new(open, reports, requests, topics.clone())))
     }
 }

@@ -10,10 +10,10 @@ use highwater_wire::{Request, Response, StrBytes};
 
 use super::ClientIndex;
 use super::metadata::{self, Metadata};
-use super::pacer::Pacer;
 use super::settings::Settings;
-use crate::dice::Dice;
+use super::timers::Timers;
 use crate::network::{Network, Opener, Packet, Side};
+use crate::rng::Rng;
 use crate::timeline::{NEVER, Nanos, SECOND};
 
 /// librdkafka's `api.version.request.timeout.ms`.
@@ -23,19 +23,19 @@ const HANDSHAKE_TIMEOUT: Nanos = 10 * SECOND;
 pub struct Session<P> {
     pub index: ClientIndex,
     pub settings: Settings,
-    pub pacer: Pacer,
+    pub timers: Timers,
     pub metadata: Metadata,
     brokers: Vec<Broker<P>>,
     correlation_id: i32,
-    /// For the producer or consumer, oldest first.
-    pub news: VecDeque<News<P>>,
+    /// Events for the producer or consumer, oldest first.
+    pub events: VecDeque<SessionEvent<P>>,
 }
 
-pub enum News<P> {
+pub enum SessionEvent<P> {
     Answer(NodeId, P, Box<Response>),
     /// The connection ended with this request in flight.
     Unanswered(P),
-    Trouble(String),
+    Error(String),
 }
 
 enum Purpose<P> {
@@ -65,13 +65,7 @@ struct Broker<P> {
 }
 
 impl<P> Session<P> {
-    pub fn new(
-        index: ClientIndex,
-        topics: Topics,
-        brokers: &[NodeId],
-        settings: Settings,
-        dice: Dice,
-    ) -> Self {
+    pub fn new(index: ClientIndex, topics: Topics, brokers: &[NodeId], settings: Settings, rng: Rng) -> Self {
         let broker = |&node| Broker {
             node,
             connection: None,
@@ -86,17 +80,17 @@ impl<P> Session<P> {
             index,
             brokers: brokers.iter().map(broker).collect(),
             settings,
-            pacer: Pacer::new(dice),
+            timers: Timers::new(rng),
             metadata: Metadata::new(topics),
             correlation_id: 0,
-            news: VecDeque::new(),
+            events: VecDeque::new(),
         }
     }
 
     /// Whether this broker can take a request now. If it has no connection, one is started.
     pub fn ready(&mut self, node: NodeId, network: &mut Network) -> bool {
         let at = self.position(node);
-        if self.brokers[at].connection.is_none() && self.pacer.reached(self.brokers[at].reconnect_at) {
+        if self.brokers[at].connection.is_none() && self.timers.reached(self.brokers[at].reconnect_at) {
             self.connect(at, network);
         }
         self.brokers[at].up && self.brokers[at].in_flight.len() < self.settings.max_in_flight
@@ -125,8 +119,8 @@ impl<P> Session<P> {
         self.brokers[self.position(node)].last_failure.is_some()
     }
 
-    pub fn doubt_leaders(&mut self) {
-        self.metadata.doubt(self.pacer.now, &self.settings);
+    pub fn refresh_leaders(&mut self) {
+        self.metadata.mark_stale(self.timers.now, &self.settings);
     }
 
     pub fn receive(&mut self, node: NodeId, packet: Packet, network: &mut Network) {
@@ -144,10 +138,10 @@ impl<P> Session<P> {
         match (request.purpose, &*response) {
             (Purpose::Handshake, _) => (broker.up, broker.last_failure) = (true, None),
             (Purpose::Metadata, Response::Metadata(response)) => {
-                self.metadata.learn(response, self.pacer.now)
+                self.metadata.learn(response, self.timers.now)
             }
             (Purpose::Metadata, _) => self.fail(at, "a response was of the wrong API", network),
-            (Purpose::Work(work), _) => self.news.push_back(News::Answer(node, work, response)),
+            (Purpose::Work(work), _) => self.events.push_back(SessionEvent::Answer(node, work, response)),
         }
     }
 
@@ -155,10 +149,10 @@ impl<P> Session<P> {
     pub fn expire_requests(&mut self, network: &mut Network) {
         for at in 0..self.brokers.len() {
             let broker = &mut self.brokers[at];
-            if self.pacer.reached(broker.check_at) {
+            if self.timers.reached(broker.check_at) {
                 broker.check_at =
                     broker.in_flight.iter().map(|request| request.deadline).min().unwrap_or(NEVER);
-                if self.pacer.reached(broker.check_at) {
+                if self.timers.reached(broker.check_at) {
                     let reason = if broker.up { "a request timed out" } else { "connection setup timed out" };
                     self.fail(at, reason, network);
                 }
@@ -166,9 +160,9 @@ impl<P> Session<P> {
         }
     }
 
-    /// Asks any broker that is up. Only if none is does it connect for the purpose, to one at a time.
+    /// Asks any connected broker. If there is none, it connects to one broker at a time.
     pub fn refresh_metadata(&mut self, network: &mut Network) {
-        self.metadata.run_timers(&mut self.pacer, &self.settings);
+        self.metadata.run_timers(&mut self.timers, &self.settings);
         if !self.metadata.wanted {
             return;
         }
@@ -179,13 +173,13 @@ impl<P> Session<P> {
         };
         if let Some(at) = self.any_broker(is_free) {
             let request = self.metadata.request().into();
-            let awaited = (self.pacer.now + self.settings.socket_timeout, Purpose::Metadata);
+            let awaited = (self.timers.now + self.settings.socket_timeout, Purpose::Metadata);
             self.write(at, metadata::VERSION, request, Some(awaited), network);
         } else if self.brokers.iter().all(|broker| broker.connection.is_none()) {
-            let now = self.pacer.now;
+            let now = self.timers.now;
             match self.any_broker(|broker| broker.reconnect_at <= now) {
                 Some(at) => self.connect(at, network),
-                None => self.brokers.iter().for_each(|broker| self.pacer.wake_by(broker.reconnect_at)),
+                None => self.brokers.iter().for_each(|broker| self.timers.wake_by(broker.reconnect_at)),
             }
         }
     }
@@ -200,15 +194,16 @@ impl<P> Session<P> {
 
     fn any_broker(&mut self, suits: impl Fn(&Broker<P>) -> bool) -> Option<usize> {
         let choices: Vec<_> = (0..self.brokers.len()).filter(|at| suits(&self.brokers[*at])).collect();
-        (!choices.is_empty()).then(|| self.pacer.dice.pick(&choices))
+        (!choices.is_empty()).then(|| self.timers.rng.pick(&choices))
     }
 
     fn connect(&mut self, at: usize, network: &mut Network) {
-        let (broker, now, max) = (&mut self.brokers[at], self.pacer.now, self.settings.reconnect_backoff_max);
+        let (broker, now, max) =
+            (&mut self.brokers[at], self.timers.now, self.settings.reconnect_backoff_max);
         if broker.reconnect_at + max < now {
             broker.reconnect_backoff = self.settings.reconnect_backoff;
         }
-        broker.reconnect_at = now + self.pacer.jitter(broker.reconnect_backoff, 75, 150).min(max);
+        broker.reconnect_at = now + self.timers.jitter(broker.reconnect_backoff, 75, 150).min(max);
         broker.reconnect_backoff = (2 * broker.reconnect_backoff).min(max);
         broker.connection =
             Some(network.connect_client(Opener::Client(self.index), self.settings.client, broker.node));
@@ -234,17 +229,17 @@ impl<P> Session<P> {
         if let Some((deadline, purpose)) = awaited {
             broker.in_flight.push_back(InFlight { correlation_id: self.correlation_id, deadline, purpose });
             broker.check_at = broker.check_at.min(deadline);
-            self.pacer.wake_by(deadline);
+            self.timers.wake_by(deadline);
         }
     }
 
     fn fail(&mut self, at: usize, reason: &'static str, network: &mut Network) {
         let broker = &mut self.brokers[at];
         if broker.last_failure.replace(reason) != Some(reason) {
-            self.news.push_back(News::Trouble(format!("broker {}: {reason}", broker.node)));
+            self.events.push_back(SessionEvent::Error(format!("broker {}: {reason}", broker.node)));
         }
         if broker.up {
-            self.doubt_leaders();
+            self.refresh_leaders();
         }
         self.disconnect(at, network);
     }
@@ -257,7 +252,7 @@ impl<P> Session<P> {
         (broker.up, broker.check_at) = (false, NEVER);
         for request in broker.in_flight.drain(..) {
             if let Purpose::Work(work) = request.purpose {
-                self.news.push_back(News::Unanswered(work));
+                self.events.push_back(SessionEvent::Unanswered(work));
             }
         }
     }

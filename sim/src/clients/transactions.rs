@@ -1,4 +1,4 @@
-//! A producer as the workload holds it: its batches, and the errands for its id and its transactions.
+//! A producer as the workload sees it: its batches, and the coordinator requests for its id and its transactions.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -19,8 +19,8 @@ use highwater_wire::protocol::messages::{
     TxnOffsetCommitRequest,
 };
 
-use super::errands::{Errand, Errands, first_code};
-use super::member::Seat;
+use super::coordinator_requests::{CoordinatorRequest, CoordinatorRequests, first_code};
+use super::member::MemberIdentity;
 use super::producer::Producing;
 use super::{Client, Handle, Tasks};
 use crate::timeline::{MILLISECOND, NEVER, Nanos, nanos};
@@ -31,32 +31,37 @@ pub struct SimProducer {
     /// Dropping one cancels it.
     running: RefCell<Vec<RemoteHandle<()>>>,
     /// The partitions that the open transaction has asked to add.
-    enlisted: RefCell<BTreeSet<Partition>>,
+    added: RefCell<BTreeSet<Partition>>,
     _open: Handle<Producing>,
 }
 
 struct Shared {
     client: Rc<RefCell<Client<Producing>>>,
-    errands: Errands,
+    requests: CoordinatorRequests,
     topics: Topics,
 }
 
 impl SimProducer {
-    pub(super) fn new(open: Handle<Producing>, errands: Errands, topics: Topics, tasks: Tasks) -> Self {
-        let needs_id = errands.settings.idempotent && errands.settings.transactional_id.is_none();
-        let shared = Rc::new(Shared { client: open.client.clone(), errands, topics });
+    pub(super) fn new(
+        open: Handle<Producing>,
+        requests: CoordinatorRequests,
+        topics: Topics,
+        tasks: Tasks,
+    ) -> Self {
+        let needs_id = requests.settings.idempotent && requests.settings.transactional_id.is_none();
+        let shared = Rc::new(Shared { client: open.client.clone(), requests, topics });
         let producer =
-            Self { shared, tasks, running: RefCell::default(), enlisted: RefCell::default(), _open: open };
+            Self { shared, tasks, running: RefCell::default(), added: RefCell::default(), _open: open };
         if needs_id {
             producer.spawn(async |shared| shared.init(NEVER).await);
         }
         producer
     }
 
-    fn spawn(&self, errand: impl AsyncFnOnce(&Shared) -> Result<(), String> + 'static) {
+    fn spawn(&self, work: impl AsyncFnOnce(&Shared) -> Result<(), String> + 'static) {
         let shared = self.shared.clone();
         let task = async move {
-            if let Err(error) = errand(&shared).await {
+            if let Err(error) = work(&shared).await {
                 shared.change(|role| role.give_up(error));
             }
         };
@@ -68,35 +73,37 @@ impl SimProducer {
 
 impl Producer for SimProducer {
     fn send(&self, record: Outgoing) -> Result<(), String> {
-        let settings = &self.shared.errands.settings;
+        let settings = &self.shared.requests.settings;
         {
             let client = &mut *self.shared.client.borrow_mut();
             let look_at = client.role.enqueue(&client.session, client.timeline.now(), record)?;
             client.wake_by(look_at);
         }
         let partition = record.partition;
-        if settings.transactional_id.is_some() && self.enlisted.borrow_mut().insert(partition) {
-            let deadline = self.shared.errands.now() + settings.transaction_timeout_ms as Nanos * MILLISECOND;
-            self.spawn(async move |shared| shared.enlist(partition, deadline).await);
+        if settings.transactional_id.is_some() && self.added.borrow_mut().insert(partition) {
+            let deadline =
+                self.shared.requests.now() + settings.transaction_timeout_ms as Nanos * MILLISECOND;
+            self.spawn(async move |shared| shared.add_partition(partition, deadline).await);
         }
         Ok(())
     }
 
     fn transact(&self, call: TxnCall, limit: Duration) -> LocalBoxFuture<'_, Result<(), String>> {
-        let (shared, deadline) = (&self.shared, self.shared.errands.now() + nanos(limit));
+        let (shared, deadline) = (&self.shared, self.shared.requests.now() + nanos(limit));
         Box::pin(async move {
             shared.client.borrow().role.failure.clone().map_or(Ok(()), Err)?;
             match call {
                 TxnCall::Init => shared.init(deadline).await,
                 TxnCall::Begin => {
-                    self.enlisted.borrow_mut().clear();
+                    self.added.borrow_mut().clear();
                     self.running.borrow_mut().clear();
                     shared.change(|role| role.admitted.clear());
                     Ok(())
                 }
                 TxnCall::SendOffsets(membership, offsets) => {
-                    let seat = membership.0.downcast_ref().expect("members and producers are of one library");
-                    shared.send_offsets(seat, offsets, deadline).await
+                    let member =
+                        membership.0.downcast_ref().expect("members and producers are of one library");
+                    shared.send_offsets(member, offsets, deadline).await
                 }
                 TxnCall::Commit => shared.end(true, deadline).await,
                 TxnCall::Abort => shared.end(false, deadline).await,
@@ -113,26 +120,26 @@ impl Shared {
     /// Its transactional id, producer id and epoch.
     fn identity(&self) -> (StrBytes, i64, i16) {
         let (id, epoch) = self.client.borrow().role.identity.unwrap_or((-1, -1));
-        (self.errands.settings.transactional_id.clone().unwrap_or_default(), id, epoch)
+        (self.requests.settings.transactional_id.clone().unwrap_or_default(), id, epoch)
     }
 
-    fn errand<R>(&self, version: i16, request: R, deadline: Nanos) -> Errand<'_, R> {
-        let to = self.errands.settings.transactional_id.as_ref().map(|id| (Coordinated::Transactions, id));
-        Errand { to, version, request, wait: 0, deadline }
+    fn request<R>(&self, version: i16, request: R, deadline: Nanos) -> CoordinatorRequest<'_, R> {
+        let to = self.requests.settings.transactional_id.as_ref().map(|id| (Coordinated::Transactions, id));
+        CoordinatorRequest { to, version, request, wait: 0, deadline }
     }
 
     async fn init(&self, deadline: Nanos) -> Result<(), String> {
-        let settings = &self.errands.settings;
+        let settings = &self.requests.settings;
         let request = InitProducerIdRequest::default()
             .with_transactional_id(settings.transactional_id.clone().map(Into::into))
             .with_transaction_timeout_ms(settings.transaction_timeout_ms);
         let answer =
-            self.errands.complete(self.errand(4, request, deadline), |answer| answer.error_code).await?;
+            self.requests.complete(self.request(4, request, deadline), |answer| answer.error_code).await?;
         self.change(|role| role.identity = Some((answer.producer_id.0, answer.producer_epoch)));
         Ok(())
     }
 
-    async fn enlist(&self, partition: Partition, deadline: Nanos) -> Result<(), String> {
+    async fn add_partition(&self, partition: Partition, deadline: Nanos) -> Result<(), String> {
         let ((id, producer_id, epoch), (topic, index)) = (self.identity(), self.topics.locate(partition));
         let topic = AddPartitionsToTxnTopic::default().with_name(topic.clone()).with_partitions(vec![index]);
         let request = AddPartitionsToTxnRequest::default()
@@ -140,22 +147,27 @@ impl Shared {
             .with_v3_and_below_producer_id(producer_id.into())
             .with_v3_and_below_producer_epoch(epoch)
             .with_v3_and_below_topics(vec![topic]);
-        let added = self.errands.complete(self.errand(0, request, deadline), |answer| {
+        let response = self.requests.complete(self.request(0, request, deadline), |answer| {
             let results =
                 answer.results_by_topic_v3_and_below.iter().flat_map(|topic| &topic.results_by_partition);
             first_code(results.map(|result| result.partition_error_code))
         });
-        added.await.map(|_| self.change(|role| role.admitted.extend([partition])))
+        response.await.map(|_| self.change(|role| role.admitted.extend([partition])))
     }
 
-    async fn send_offsets(&self, seat: &Seat, offsets: Offsets, deadline: Nanos) -> Result<(), String> {
+    async fn send_offsets(
+        &self,
+        member: &MemberIdentity,
+        offsets: Offsets,
+        deadline: Nanos,
+    ) -> Result<(), String> {
         let (id, producer_id, epoch) = self.identity();
         let request = AddOffsetsToTxnRequest::default()
             .with_transactional_id(id.clone().into())
             .with_producer_id(producer_id.into())
             .with_producer_epoch(epoch)
-            .with_group_id(seat.group.clone().into());
-        self.errands.complete(self.errand(0, request, deadline), |answer| answer.error_code).await?;
+            .with_group_id(member.group.clone().into());
+        self.requests.complete(self.request(0, request, deadline), |answer| answer.error_code).await?;
         let topics = self.topics.by_topic(offsets, |index, offset| {
             TxnOffsetCommitRequestPartition::default()
                 .with_partition_index(index)
@@ -168,13 +180,15 @@ impl Shared {
             .with_transactional_id(id.into())
             .with_producer_id(producer_id.into())
             .with_producer_epoch(epoch)
-            .with_group_id(seat.group.clone().into())
-            .with_generation_id(seat.generation)
-            .with_member_id(seat.member.clone())
+            .with_group_id(member.group.clone().into())
+            .with_generation_id(member.generation)
+            .with_member_id(member.member.clone())
             .with_topics(topics.collect());
-        let errand =
-            Errand { to: Some((Coordinated::Groups, &seat.group)), ..self.errand(3, request, deadline) };
-        let committed = self.errands.complete(errand, |answer| {
+        let request = CoordinatorRequest {
+            to: Some((Coordinated::Groups, &member.group)),
+            ..self.request(3, request, deadline)
+        };
+        let committed = self.requests.complete(request, |answer| {
             first_code(
                 answer.topics.iter().flat_map(|topic| &topic.partitions).map(|result| result.error_code),
             )
@@ -189,6 +203,6 @@ impl Shared {
             .with_producer_id(producer_id.into())
             .with_producer_epoch(epoch)
             .with_committed(commit);
-        self.errands.complete(self.errand(1, request, deadline), |answer| answer.error_code).await.map(drop)
+        self.requests.complete(self.request(1, request, deadline), |answer| answer.error_code).await.map(drop)
     }
 }

@@ -29,7 +29,7 @@ impl Machine {
             }
             Action::Disk(operation) => self.disk.apply(operation).map_err(disk_failure)?,
             Action::Note(note) => {
-                self.say(&note);
+                self.log_line(&note);
                 outside.steps.extend(protocol_step(self.id, &note));
             }
             Action::Exit(result) => return Err(result.map_or_else(Ending::Failed, |()| Ending::Clean)),

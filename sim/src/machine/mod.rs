@@ -11,15 +11,15 @@ use highwater_broker::{ConnectionId, Input, LinkId, Node, NodeConfig, SyncId, To
 use highwater_history::{Discard, NodeId, ProtocolStep};
 use highwater_interfaces::Exit;
 
-use crate::dice::{Dice, Latency};
 use crate::disk::Disk;
 use crate::network::Network;
+use crate::rng::{Latency, Rng};
 use crate::timeline::{Alarm, Due, MICROSECOND, NEVER, Nanos, SECOND, Timeline, WALL_CLOCK_START, nanos};
 
-/// A core that asks for this many ticks in one instant would stop time for ever.
+/// A core that asks for this many ticks in one instant would keep virtual time from ever advancing.
 const MAX_TICKS_AT_ONCE: u32 = 10_000;
 const EXIT_LOG_LINES: usize = 20;
-/// Part of the reason that the core gives.
+/// Part of the core's exit message when it cannot register in time.
 const REGISTRATION_TIMEOUT: &str = "register with the controller";
 
 /// What a machine acts on, besides itself.
@@ -34,7 +34,7 @@ pub struct Machine {
     id: NodeId,
     config: NodeConfig,
     timeline: Timeline,
-    dice: Dice,
+    rng: Rng,
     pub disk: Disk,
     process: Option<Box<Process>>,
     alarm: Alarm,
@@ -62,13 +62,13 @@ enum Ending {
 }
 
 impl Machine {
-    pub fn new(id: NodeId, config: NodeConfig, timeline: Timeline, mut dice: Dice, fsync: Latency) -> Self {
-        let disk = Disk::new(id, timeline.clone(), dice.fork(), fsync);
+    pub fn new(id: NodeId, config: NodeConfig, timeline: Timeline, mut rng: Rng, fsync: Latency) -> Self {
+        let disk = Disk::new(id, timeline.clone(), rng.fork(), fsync);
         Self {
             id,
             config,
             timeline,
-            dice,
+            rng,
             disk,
             process: None,
             alarm: Alarm::default(),
@@ -79,11 +79,11 @@ impl Machine {
 
     pub fn start(&mut self, outside: &mut Outside) -> Result<()> {
         ensure!(self.process.is_none(), "node {} is already running", self.id);
-        self.say("[sim] started");
+        self.log_line("[sim] started");
         outside.network.process_started(self.id);
         self.guarded(outside, |machine, outside| {
             let (files, now) = (machine.disk.files(), machine.timeline.wall_clock());
-            let mut core = Node::boot(machine.config.clone(), files, now, machine.dice.seed());
+            let mut core = Node::boot(machine.config.clone(), files, now, machine.rng.seed());
             core.handle(now, Input::ClockShifted(machine.clock_shift_ms));
             let (links, inbox) = Default::default();
             let process = Process { core, links, paused: false, inbox, deadline: NEVER, idle_ticks: 0 };
@@ -94,7 +94,7 @@ impl Machine {
 
     pub fn kill(&mut self, outside: &mut Outside) {
         if self.process.is_some() {
-            self.say("[sim] killed");
+            self.log_line("[sim] killed");
             self.drop_process();
             outside.network.process_ended(self.id);
         }
@@ -107,12 +107,12 @@ impl Machine {
     pub fn lose_disk(&mut self, outside: &mut Outside) {
         self.kill(outside);
         self.disk.replace();
-        self.say("[sim] lost its disk");
+        self.log_line("[sim] lost its disk");
     }
 
     pub fn shift_clock(&mut self, millis: i64, outside: &mut Outside) {
         self.clock_shift_ms = millis;
-        self.say(format_args!("[sim] its clock is off by {millis} ms"));
+        self.log_line(format_args!("[sim] its clock is off by {millis} ms"));
         self.deliver(Input::ClockShifted(millis), outside);
     }
 
@@ -121,7 +121,7 @@ impl Machine {
         self.drop_process();
         outside.network.power_lost(self.id);
         let lost = self.disk.lose_power(discard, seed);
-        self.say(format_args!("[sim] lost power, and {lost} unsynced bytes"));
+        self.log_line(format_args!("[sim] lost power, and {lost} unsynced bytes"));
         lost
     }
 
@@ -129,11 +129,11 @@ impl Machine {
         let Some(process) = &mut self.process else { bail!("node {} is not running", self.id) };
         process.paused = paused;
         // After a real pause, overdue timers race with the messages that have piled up.
-        if !paused && process.deadline <= self.timeline.now() && self.dice.one_in(2) {
+        if !paused && process.deadline <= self.timeline.now() && self.rng.one_in(2) {
             process.inbox.push_front(Input::Tick);
         }
         outside.network.set_impaired(self.id, paused);
-        self.say(if paused { "[sim] paused" } else { "[sim] resumed" });
+        self.log_line(if paused { "[sim] paused" } else { "[sim] resumed" });
         self.set_alarm();
         Ok(())
     }
@@ -233,7 +233,7 @@ impl Machine {
             Ending::Failed(reason) => ("exit code 1", reason.as_str()),
             Ending::Panicked(message) => ("panic", message.as_str()),
         };
-        self.say(format_args!("[sim] ended by {status}: {reason}"));
+        self.log_line(format_args!("[sim] ended by {status}: {reason}"));
         self.drop_process();
         outside.network.process_ended(self.id);
         // Only an order to stop leads to a clean end.
@@ -251,7 +251,7 @@ impl Machine {
         self.disk.abandon_syncs();
     }
 
-    fn say(&mut self, line: impl Display) {
+    fn log_line(&mut self, line: impl Display) {
         let now = self.timeline.now();
         writeln!(self.log, "{:4}.{:06} {line}", now / SECOND, now % SECOND / MICROSECOND)
             .expect("a string takes any text");

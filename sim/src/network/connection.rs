@@ -69,7 +69,7 @@ pub(super) struct End {
     pub held: usize,
     /// The trap that holds the oldest of them.
     pub trap: Option<TrapId>,
-    /// Nothing that it sends arrives before this.
+    /// No packet from this end arrives before this time.
     pub clear_at: Nanos,
 }
 

@@ -4,7 +4,7 @@ use highwater_broker::ConnectionId;
 use highwater_history::NodeId;
 use highwater_interfaces::{Block, BlockId, Party};
 
-use super::{Connection, Medium, Network, Packet, RESET, Side, State, connection::End};
+use super::{Connection, Network, Packet, RESET, Side, State, Transport, connection::End};
 use crate::timeline::Nanos;
 
 /// The routes that one call of `block` stops.
@@ -12,7 +12,7 @@ pub type Barrier = Vec<Block>;
 
 impl Network {
     pub fn block(&mut self, barrier: Barrier) -> BlockId {
-        // TCP keeps sending what an earlier block holds, so this one stops it too.
+        // TCP keeps retransmitting what an earlier block holds, so this block counts it as stopped too.
         let mut stopped = 0;
         for connection in self.connections.values_mut() {
             for from in Side::BOTH {
@@ -30,7 +30,7 @@ impl Network {
     pub fn delay(&mut self, routes: Barrier, by: Nanos) -> BlockId {
         let id = BlockId(self.stopped.len() as u64);
         self.stopped.push(0);
-        self.medium.delays.insert(id, (routes, by));
+        self.transport.delays.insert(id, (routes, by));
         id
     }
 
@@ -41,7 +41,7 @@ impl Network {
     /// False if no such block is in force.
     pub fn unblock(&mut self, id: BlockId) -> bool {
         if self.barriers.remove(&id).is_none() {
-            return self.medium.delays.remove(&id).is_some();
+            return self.transport.delays.remove(&id).is_some();
         }
         for (id, connection) in &mut self.connections {
             for from in Side::BOTH {
@@ -51,7 +51,7 @@ impl Network {
                     && end.trap.is_none()
                     && !self.barriers.values().any(|barrier| barrier.contains(&route))
                 {
-                    self.medium.retransmit(*id, from, end);
+                    self.transport.retransmit(*id, from, end);
                 }
             }
         }
@@ -68,14 +68,14 @@ impl Network {
 
     /// The kernel resets the process's connections, after what it had written.
     pub fn process_ended(&mut self, node: NodeId) {
-        self.go_down(node, |medium, id, side, end| {
+        self.go_down(node, |transport, id, side, end| {
             if end.state == State::Open {
-                medium.hang_up(id, side, end, RESET);
+                transport.hang_up(id, side, end, RESET);
             }
         });
     }
 
-    /// Nobody is told, and what waited in the machine's buffers is gone.
+    /// No peer is told, and whatever waited in the machine's buffers is lost.
     pub fn power_lost(&mut self, node: NodeId) {
         self.go_down(node, |_, _, _, end| {
             if end.state == State::Open || end.held > 0 {
@@ -88,17 +88,17 @@ impl Network {
         });
     }
 
-    /// The machine resets the connections that it has forgotten.
+    /// The restarted machine resets the connections that it lost in a power loss.
     pub fn process_started(&mut self, node: NodeId) {
         self.set_impaired(node, false);
-        self.change_ends(node, |medium, id, side, end| {
+        self.change_ends(node, |transport, id, side, end| {
             if end.state == State::Vanished {
-                medium.hang_up(id, side, end, RESET);
+                transport.hang_up(id, side, end, RESET);
             }
         });
     }
 
-    pub(super) fn is_troubled(&self) -> bool {
+    pub(super) fn has_fault(&self) -> bool {
         !self.barriers.is_empty() || !self.impaired.is_empty() || self.traps.any_holds()
     }
 
@@ -120,24 +120,24 @@ impl Network {
             return true;
         }
         let breaks = Side::BOTH.iter().all(|side| connection.is_open(*side))
-            && self.medium.conditions.reset_odds.is_some_and(|odds| self.medium.dice.one_in(odds));
+            && self.transport.conditions.reset_odds.is_some_and(|odds| self.transport.rng.one_in(odds));
         if breaks {
-            self.medium.reset(id, connection);
+            self.transport.reset(id, connection);
         }
         breaks
     }
 
-    fn go_down(&mut self, node: NodeId, change: impl Fn(&mut Medium, ConnectionId, Side, &mut End)) {
+    fn go_down(&mut self, node: NodeId, change: impl Fn(&mut Transport, ConnectionId, Side, &mut End)) {
         self.listening.remove(&node);
         self.set_impaired(node, true);
         self.change_ends(node, change);
     }
 
-    fn change_ends(&mut self, node: NodeId, change: impl Fn(&mut Medium, ConnectionId, Side, &mut End)) {
+    fn change_ends(&mut self, node: NodeId, change: impl Fn(&mut Transport, ConnectionId, Side, &mut End)) {
         self.connections.retain(|id, connection| {
             for side in Side::BOTH {
                 if connection.party(side) == Party::Node(node) {
-                    change(&mut self.medium, *id, side, connection.end(side));
+                    change(&mut self.transport, *id, side, connection.end(side));
                 }
             }
             !connection.is_over()
@@ -145,10 +145,10 @@ impl Network {
     }
 }
 
-impl Medium {
+impl Transport {
     /// Each connection resumes at a time of its own, so an old request can arrive after its retry.
     fn retransmit(&mut self, id: ConnectionId, from: Side, end: &mut End) {
-        let wait = self.dice.between(0, self.conditions.retransmission);
+        let wait = self.rng.between(0, self.conditions.retransmission);
         end.clear_at = end.clear_at.max(self.timeline.now() + wait);
         self.send_held(id, from, end);
     }

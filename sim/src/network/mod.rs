@@ -15,8 +15,8 @@ use connection::{Connection, End, State};
 pub use connection::{Opener, Packet, Side};
 use faults::Barrier;
 
-use crate::dice::{Dice, Stream};
 use crate::draw::Conditions;
+use crate::rng::{Rng, Stream};
 use crate::timeline::{Due, Nanos, Timeline};
 
 const REFUSED: &str = "connection refused";
@@ -32,7 +32,7 @@ pub struct Arrival {
 }
 
 pub struct Network {
-    medium: Medium,
+    transport: Transport,
     connections: BTreeMap<ConnectionId, Box<Connection>>,
     connections_made: u64,
     listening: BTreeSet<NodeId>,
@@ -45,22 +45,22 @@ pub struct Network {
 }
 
 /// Decides when packets arrive.
-struct Medium {
+struct Transport {
     timeline: Timeline,
-    dice: Dice,
+    rng: Rng,
     conditions: Conditions,
     /// The routes that are late, and by how much.
     delays: BTreeMap<BlockId, (Barrier, Nanos)>,
 }
 
-impl Medium {
+impl Transport {
     fn transmit(&mut self, id: ConnectionId, from: Side, end: &mut End, packet: Packet) {
         end.sent.push_back(packet);
         self.schedule_arrival(id, from, end);
     }
 
     fn schedule_arrival(&mut self, id: ConnectionId, from: Side, end: &mut End) {
-        let delay = self.conditions.network.sample(&mut self.dice);
+        let delay = self.conditions.network.sample(&mut self.rng);
         end.clear_at = end.clear_at.max(self.timeline.now() + delay);
         self.timeline.schedule(end.clear_at, Due::Packet(id, from));
     }
@@ -83,9 +83,9 @@ impl Medium {
 impl Network {
     pub fn new(timeline: Timeline, conditions: Conditions, seed: u64) -> Self {
         Self {
-            medium: Medium {
+            transport: Transport {
                 timeline,
-                dice: Dice::new(seed, Stream::Network),
+                rng: Rng::new(seed, Stream::Network),
                 conditions,
                 delays: BTreeMap::new(),
             },
@@ -107,7 +107,7 @@ impl Network {
         self.connections_made += 1;
         let id = ConnectionId(self.connections_made);
         let mut connection = Box::new(Connection::new(opener, server, listener));
-        self.medium.transmit(id, Side::Opener, connection.end(Side::Opener), Packet::Open);
+        self.transport.transmit(id, Side::Opener, connection.end(Side::Opener), Packet::Open);
         self.connections.insert(id, connection);
         id
     }
@@ -140,12 +140,12 @@ impl Network {
             Some(backlog) if from == Side::Opener => backlog.push(packet),
             _ => {
                 if let Some(arrives_at) =
-                    self.medium.delayed_arrival(connection.route(from), &mut self.stopped)
+                    self.transport.delayed_arrival(connection.route(from), &mut self.stopped)
                 {
                     let end = connection.end(from);
                     end.clear_at = end.clear_at.max(arrives_at);
                 }
-                self.medium.transmit(id, from, connection.end(from), packet);
+                self.transport.transmit(id, from, connection.end(from), packet);
             }
         }
     }
@@ -153,7 +153,7 @@ impl Network {
     /// What was already sent still arrives, however late.
     pub fn close(&mut self, id: ConnectionId, side: Side) {
         let Some(connection) = self.connections.get_mut(&id).filter(|it| it.is_open(side)) else { return };
-        self.medium.hang_up(id, side, connection.end(side), CLOSED);
+        self.transport.hang_up(id, side, connection.end(side), CLOSED);
         if connection.is_over() {
             self.connections.remove(&id);
         }
@@ -161,8 +161,8 @@ impl Network {
 
     /// Moves the oldest packet from this side across. Gives it back if a node or client has to handle it.
     pub fn arrive(&mut self, id: ConnectionId, from: Side) -> Option<Arrival> {
-        if (self.is_troubled() && self.interfere(id, from))
-            || (self.traps.any_is_set() && self.entrap(id, from))
+        if (self.has_fault() && self.interfere(id, from))
+            || (self.traps.any_is_set() && self.intercept(id, from))
         {
             return None;
         }
@@ -173,13 +173,13 @@ impl Network {
         match packet {
             Packet::Open if self.listening.contains(&server) => {
                 connection.end(to).state = State::Open;
-                self.medium.transmit(id, to, connection.end(to), Packet::Accept);
+                self.transport.transmit(id, to, connection.end(to), Packet::Accept);
             }
-            Packet::Open => self.medium.hang_up(id, to, connection.end(to), REFUSED),
+            Packet::Open => self.transport.hang_up(id, to, connection.end(to), REFUSED),
             _ if !connection.is_open(to) => {}
             Packet::Accept => {
                 for request in connection.backlog.take().unwrap_or_default() {
-                    self.medium.transmit(id, to, connection.end(to), request);
+                    self.transport.transmit(id, to, connection.end(to), request);
                 }
             }
             Packet::Close(_) => {

@@ -1,4 +1,4 @@
-//! What a trap does to the message that it catches.
+//! Holds or drops the messages that a `request` fault matches.
 
 use highwater_broker::ConnectionId;
 use highwater_history::Interception;
@@ -9,7 +9,7 @@ use super::{Network, Opener, Packet, Side};
 
 impl Network {
     /// False if the arriving packet may pass.
-    pub(super) fn entrap(&mut self, id: ConnectionId, from: Side) -> bool {
+    pub(super) fn intercept(&mut self, id: ConnectionId, from: Side) -> bool {
         let Some(connection) = self.connections.get_mut(&id) else { return false };
         let between = match (connection.client, connection.opener, connection.listener) {
             (Some(client), ..) => Caught { node: connection.server, client: Some(client) },
@@ -31,7 +31,7 @@ impl Network {
         }
         match self.traps.spring(&message) {
             Some((trap, Interception::Hold)) => (end.trap, end.held) = (Some(trap), end.held + 1),
-            Some((_, Interception::Drop)) => self.medium.reset(id, connection),
+            Some((_, Interception::Drop)) => self.transport.reset(id, connection),
             Some((_, Interception::Pass)) | None => return false,
         }
         true
@@ -43,7 +43,7 @@ impl Network {
             for from in Side::BOTH {
                 let end = connection.end(from);
                 if end.trap.take_if(|holder| *holder == trap).is_some() {
-                    self.medium.send_held(*id, from, end);
+                    self.transport.send_held(*id, from, end);
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! A consumer's place in one partition, and how each answer moves it.
+//! A consumer's position in one partition, and how each response moves it.
 
 use bytes::Bytes;
 use highwater_history::{Epoch, NodeId, Offset, Partition};
@@ -25,7 +25,7 @@ pub struct Cursor {
     pub partition: Partition,
     pub need: Need,
     pub leader: Leader,
-    /// The follower that the leader has sent it to.
+    /// The follower that the leader has told it to fetch from.
     pub follower: Option<NodeId>,
     pub offset: Offset,
     /// The leader epoch of the record before `offset`, if that is known.
@@ -35,7 +35,7 @@ pub struct Cursor {
     pub awaited: Option<u64>,
     pub retry_at: Nanos,
     metadata_answers: u64,
-    /// Of the answer that is being read, in order of first offset.
+    /// The aborted transactions in the response that is being read, in order of first offset.
     pub aborted: Vec<AbortedTransaction>,
 }
 
@@ -71,7 +71,7 @@ impl Cursor {
         }
     }
 
-    /// Whom to ask next.
+    /// The broker to send the next request to.
     pub fn source(&self) -> Option<NodeId> {
         match self.need {
             Need::Nothing => None,
@@ -142,7 +142,7 @@ impl Cursor {
         if batch.next_offset() <= from {
             return Ok(());
         }
-        // Even past a damaged batch, so that it is reported once.
+        // Advance even past a damaged batch, so that it is reported only once.
         (self.offset, self.epoch) = (batch.next_offset(), epoch);
         if check_crcs && !batch.crc_is_valid() {
             return Err(format!("the batch at offset {} failed its CRC check", batch.base_offset()));

@@ -10,7 +10,7 @@ use highwater_wire::{Response, ResponseError};
 
 use cursor::{Cursor, Need};
 
-use super::{Role, Session, Settings, blames_leader};
+use super::{Role, Session, Settings, means_stale_leader};
 use crate::network::Network;
 use crate::timeline::{MILLISECOND, Nanos};
 
@@ -21,11 +21,11 @@ pub struct Consuming {
     reports: UnboundedSender<ConsumerReport>,
     /// By partition.
     cursors: Vec<Cursor>,
-    questions: u64,
+    requests_sent: u64,
 }
 
 #[derive(Clone, Copy)]
-pub struct Question {
+pub struct PendingRequest {
     serial: u64,
     need: Need,
 }
@@ -33,7 +33,7 @@ pub struct Question {
 impl Consuming {
     pub fn new(reports: UnboundedSender<ConsumerReport>, topics: &Topics, settings: &Settings) -> Self {
         let cursor = |partition| Cursor::new(partition, settings.partition_fetch_bytes);
-        Self { reports, cursors: topics.partitions().map(cursor).collect(), questions: 0 }
+        Self { reports, cursors: topics.partitions().map(cursor).collect(), requests_sent: 0 }
     }
 
     pub fn unassign(&mut self, partition: Partition) {
@@ -50,12 +50,12 @@ impl Consuming {
         }
     }
 
-    fn ask(&mut self, at: usize, node: NodeId, session: &mut Session<Question>, network: &mut Network) {
-        self.questions += 1;
-        let question = Question { serial: self.questions, need: self.cursors[at].need };
-        let (topics, settings, now) = (&session.metadata.topics, &session.settings, session.pacer.now);
+    fn ask(&mut self, at: usize, node: NodeId, session: &mut Session<PendingRequest>, network: &mut Network) {
+        self.requests_sent += 1;
+        let pending = PendingRequest { serial: self.requests_sent, need: self.cursors[at].need };
+        let (topics, settings, now) = (&session.metadata.topics, &session.settings, session.timers.now);
         let mut deadline = now + settings.socket_timeout;
-        let (version, request) = match question.need {
+        let (version, request) = match pending.need {
             Need::Nothing => return,
             Need::Start => requests::start(topics, &self.cursors[at], settings),
             Need::Validation => requests::validation(topics, &self.cursors[at]),
@@ -65,36 +65,36 @@ impl Consuming {
                 for cursor in self.cursors.iter_mut().filter(|it| it.awaited.is_none() && it.retry_at <= now)
                 {
                     if cursor.need == Need::Records && cursor.source() == Some(node) {
-                        cursor.awaited = Some(question.serial);
+                        cursor.awaited = Some(pending.serial);
                         positions.push((cursor.partition, requests::position(cursor)));
                     }
                 }
                 // Only the first partition is sure to get a batch above the limit, so each gets its turn.
-                let first = session.pacer.dice.between(0, positions.len() as u64 - 1);
+                let first = session.timers.rng.between(0, positions.len() as u64 - 1);
                 positions.rotate_left(first as usize);
                 requests::fetch(topics, positions, settings)
             }
         };
-        self.cursors[at].awaited = Some(question.serial);
-        session.send(node, version, request, Some((deadline, question)), network);
+        self.cursors[at].awaited = Some(pending.serial);
+        session.send(node, version, request, Some((deadline, pending)), network);
     }
 
-    /// Takes one partition's part of an answer. Gives its cursor if the answer is current and no error.
+    /// Takes one partition's part of a response. Returns its cursor if the response is current and has no error.
     fn accept(
         &mut self,
-        session: &mut Session<Question>,
-        question: Question,
+        session: &mut Session<PendingRequest>,
+        pending: PendingRequest,
         (topic, index): (&str, i32),
         error_code: i16,
     ) -> Option<&mut Cursor> {
         let partition = session.metadata.topics.number(topic, index)?;
         let cursor = self.cursors.get_mut(partition as usize)?;
-        cursor.awaited.take_if(|serial| *serial == question.serial)?;
+        cursor.awaited.take_if(|serial| *serial == pending.serial)?;
         let Some(error) = ResponseError::try_from_code(error_code) else { return Some(cursor) };
-        cursor.retry_at = retry_time(session, question);
-        // Whatever a follower objects to, the leader has the last word.
-        if cursor.follower.take().is_some() || blames_leader(error) {
-            session.doubt_leaders();
+        cursor.retry_at = retry_time(session, pending);
+        // After any error from a follower, go back to the leader.
+        if cursor.follower.take().is_some() || means_stale_leader(error) {
+            session.refresh_leaders();
         } else if error == ResponseError::OffsetOutOfRange {
             cursor.reset();
         } else {
@@ -105,9 +105,9 @@ impl Consuming {
 }
 
 impl Role for Consuming {
-    type Work = Question;
+    type Work = PendingRequest;
 
-    fn advance(&mut self, session: &mut Session<Question>, network: &mut Network) {
+    fn advance(&mut self, session: &mut Session<PendingRequest>, network: &mut Network) {
         self.cursors.iter_mut().for_each(|cursor| cursor.follow(&session.metadata));
         // Fetches go last: a broker answers in order, and a fetch can wait long.
         for fetches in [false, true] {
@@ -119,9 +119,9 @@ impl Role for Consuming {
                 if let Some(node) = cursor.source()
                     && cursor.awaited.is_none()
                     && fetches == (cursor.need == Need::Records)
-                    && session.pacer.reached(cursor.retry_at)
+                    && session.timers.reached(cursor.retry_at)
                     && session.ready(node, network)
-                    && !(fetches && session.awaits(node, |question| question.need == Need::Records))
+                    && !(fetches && session.awaits(node, |pending| pending.need == Need::Records))
                 {
                     self.ask(at, node, session, network);
                 }
@@ -131,9 +131,9 @@ impl Role for Consuming {
 
     fn answered(
         &mut self,
-        session: &mut Session<Question>,
+        session: &mut Session<PendingRequest>,
         node: NodeId,
-        question: Question,
+        pending: PendingRequest,
         response: Response,
     ) {
         match response {
@@ -142,18 +142,18 @@ impl Role for Consuming {
                 for topic in body.responses {
                     for part in topic.partitions {
                         let name = (topic.topic.as_str(), part.partition_index);
-                        let Some(cursor) = self.accept(session, question, name, part.error_code) else {
+                        let Some(cursor) = self.accept(session, pending, name, part.error_code) else {
                             continue;
                         };
                         cursor.aborted = part.aborted_transactions.unwrap_or_default();
                         let data = part.records.unwrap_or_default();
                         if part.preferred_read_replica.0 >= 0 {
                             (cursor.follower, cursor.retry_at) =
-                                (Some(part.preferred_read_replica.0), retry_time(session, question));
+                                (Some(part.preferred_read_replica.0), retry_time(session, pending));
                         } else if !cursor
                             .read(data, node, session.settings.check_crcs, &|it| tell(&reports, it))
                         {
-                            cursor.retry_at = retry_time(session, question);
+                            cursor.retry_at = retry_time(session, pending);
                         }
                     }
                 }
@@ -163,7 +163,7 @@ impl Role for Consuming {
                     body.topics.iter().flat_map(|it| it.partitions.iter().map(|part| (&it.name, part)))
                 {
                     if let Some(cursor) =
-                        self.accept(session, question, (topic, part.partition_index), part.error_code)
+                        self.accept(session, pending, (topic, part.partition_index), part.error_code)
                     {
                         cursor.start_at(part.offset);
                     }
@@ -174,7 +174,7 @@ impl Role for Consuming {
                     body.topics.iter().flat_map(|it| it.partitions.iter().map(|part| (&it.topic, part)))
                 {
                     if let Some(cursor) =
-                        self.accept(session, question, (topic, part.partition), part.error_code)
+                        self.accept(session, pending, (topic, part.partition), part.error_code)
                     {
                         cursor.validate(part.leader_epoch, part.end_offset);
                     }
@@ -183,23 +183,23 @@ impl Role for Consuming {
             _ => {}
         }
         // For any partition that the answer left out.
-        self.unanswered(session, question);
+        self.unanswered(session, pending);
     }
 
-    fn unanswered(&mut self, session: &mut Session<Question>, question: Question) {
-        for cursor in self.cursors.iter_mut().filter(|cursor| cursor.awaited == Some(question.serial)) {
-            (cursor.awaited, cursor.retry_at) = (None, retry_time(session, question));
+    fn unanswered(&mut self, session: &mut Session<PendingRequest>, pending: PendingRequest) {
+        for cursor in self.cursors.iter_mut().filter(|cursor| cursor.awaited == Some(pending.serial)) {
+            (cursor.awaited, cursor.retry_at) = (None, retry_time(session, pending));
         }
     }
 
-    fn report_trouble(&self, trouble: String) {
-        tell(&self.reports, ConsumerReport::Error(trouble));
+    fn report_error(&self, error: String) {
+        tell(&self.reports, ConsumerReport::Error(error));
     }
 }
 
-fn retry_time(session: &Session<Question>, question: Question) -> Nanos {
-    let fetching = question.need == Need::Records;
-    session.pacer.now + if fetching { session.settings.fetch_error_backoff } else { QUERY_BACKOFF }
+fn retry_time(session: &Session<PendingRequest>, pending: PendingRequest) -> Nanos {
+    let fetching = pending.need == Need::Records;
+    session.timers.now + if fetching { session.settings.fetch_error_backoff } else { QUERY_BACKOFF }
 }
 
 fn tell(reports: &UnboundedSender<ConsumerReport>, report: ConsumerReport) {

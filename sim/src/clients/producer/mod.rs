@@ -14,7 +14,7 @@ use highwater_wire::protocol::messages::produce_request::{PartitionProduceData, 
 use highwater_wire::{Response, ResponseError};
 
 use self::queue::{Batch, Queue, RECORD_OVERHEAD, Record};
-use super::{Role, Session, blames_leader};
+use super::{Role, Session, means_stale_leader};
 use crate::network::Network;
 use crate::timeline::{NEVER, Nanos, WALL_CLOCK_START};
 
@@ -28,17 +28,17 @@ pub struct Producing {
     /// Why it can send no more.
     pub failure: Option<String>,
     queues: BTreeMap<Partition, Queue>,
-    ledger: Ledger,
+    reporter: DeliveryReporter,
 }
 
-/// Counts records in, and reports each one out exactly once.
-struct Ledger {
+/// Counts the accepted records, and reports the outcome of each exactly once.
+struct DeliveryReporter {
     reports: UnboundedSender<ProducerReport>,
     accepted: u64,
     reported: u64,
 }
 
-impl Ledger {
+impl DeliveryReporter {
     fn report(
         &mut self,
         value: Value,
@@ -62,20 +62,20 @@ impl Ledger {
 
 impl Producing {
     pub fn new(reports: UnboundedSender<ProducerReport>) -> Self {
-        let ledger = Ledger { reports, accepted: 0, reported: 0 };
-        Self { identity: None, admitted: BTreeSet::new(), failure: None, queues: BTreeMap::new(), ledger }
+        let reporter = DeliveryReporter { reports, accepted: 0, reported: 0 };
+        Self { identity: None, admitted: BTreeSet::new(), failure: None, queues: BTreeMap::new(), reporter }
     }
 
-    /// A numbered record that fails leaves a gap, which no later one can cross.
+    /// A failed record with a sequence number leaves a gap, so no later record can be accepted.
     pub fn give_up(&mut self, error: String) {
         self.close();
         if self.failure.replace(error.clone()).is_none() {
-            self.ledger.tell(ProducerReport::Fatal(error));
+            self.reporter.tell(ProducerReport::Fatal(error));
         }
     }
 
     fn fail(&mut self, batch: &Batch, broker: Option<NodeId>, error: &str) {
-        batch.records.iter().for_each(|record| self.ledger.fail(record, broker, error));
+        batch.records.iter().for_each(|record| self.reporter.fail(record, broker, error));
         if batch.sequence.is_some() {
             self.give_up(error.to_owned());
         }
@@ -91,17 +91,17 @@ impl Producing {
         if self.failure.is_some() {
             return Err("Local: Fatal error".to_owned());
         }
-        let (settings, serial) = (&session.settings, self.ledger.accepted);
-        if session.metadata.rules_out(partition) {
+        let (settings, serial) = (&session.settings, self.reporter.accepted);
+        if session.metadata.lacks_partition(partition) {
             return Err("Local: Unknown partition".to_owned());
         }
         if payload.len() + RECORD_OVERHEAD > settings.max_message_bytes {
             return Err("Broker: Message size too large".to_owned());
         }
-        if serial - self.ledger.reported >= settings.max_queued as u64 {
+        if serial - self.reporter.reported >= settings.max_queued as u64 {
             return Err("Local: Queue full".to_owned());
         }
-        self.ledger.accepted += 1;
+        self.reporter.accepted += 1;
         let queue = self.queues.entry(partition).or_default();
         let before = queue.ready_at(settings);
         queue.insert(Record {
@@ -117,7 +117,7 @@ impl Producing {
         Ok(Some(queue.ready_at(settings)).filter(|at| *at < before).unwrap_or(NEVER))
     }
 
-    /// Puts the records back in their old places. Only a `counted` retry uses up one of theirs.
+    /// Puts the records back in the queue, in their original order. Only a `counted` retry counts against their limit.
     fn retry(
         &mut self,
         session: &mut Session<Batch>,
@@ -128,7 +128,7 @@ impl Producing {
     ) {
         let queue = self.queues.entry(batch.partition).or_default();
         let retries = batch.records[0].retries + u32::from(counted);
-        let retry_at = session.pacer.retry_time(retries, &session.settings);
+        let retry_at = session.timers.retry_time(retries, &session.settings);
         if batch.sequence.is_some() {
             (batch.records[0].retries, batch.records[0].retry_at) = (retries, retry_at);
             let is_over = retries > session.settings.max_retries
@@ -142,7 +142,7 @@ impl Producing {
         for record in batch.records {
             let retries = record.retries + u32::from(counted);
             if retries > session.settings.max_retries {
-                self.ledger.fail(&record, broker, error);
+                self.reporter.fail(&record, broker, error);
             } else {
                 queue.insert(Record { retries, retry_at, ..record });
             }
@@ -152,8 +152,8 @@ impl Producing {
     fn refused(&mut self, session: &mut Session<Batch>, node: NodeId, batch: Batch, error: ResponseError) {
         use ResponseError::*;
         let text = format!("Broker: {error}");
-        if blames_leader(error) {
-            session.doubt_leaders();
+        if means_stale_leader(error) {
+            session.refresh_leaders();
             self.retry(session, batch, error == KafkaStorageError, Some(node), &text);
         } else if matches!(
             error,
@@ -179,9 +179,9 @@ impl Role for Producing {
             let mut next: Option<(u64, Partition, NodeId)> = None;
             for (&partition, queue) in &mut self.queues {
                 while let Some(record) =
-                    queue.pop_if(|it| session.pacer.reached(it.deadline(&session.settings)))
+                    queue.pop_if(|it| session.timers.reached(it.deadline(&session.settings)))
                 {
-                    self.ledger.fail(&record, None, "Local: Message timed out");
+                    self.reporter.fail(&record, None, "Local: Message timed out");
                 }
                 let settings = &session.settings;
                 let is_admitted = settings.transactional_id.is_none() || self.admitted.contains(&partition);
@@ -191,7 +191,7 @@ impl Role for Producing {
                     && let Some(node) = session.metadata.leader(partition).node
                     && queue.may_send_to(node)
                     && session.ready(node, network)
-                    && session.pacer.reached(queue.ready_at(&session.settings))
+                    && session.timers.reached(queue.ready_at(&session.settings))
                     && next.is_none_or(|(serial, ..)| oldest.serial < serial)
                 {
                     next = Some((oldest.serial, partition, node));
@@ -201,7 +201,7 @@ impl Role for Producing {
             let batch = self.queues.entry(partition).or_default().take_batch(
                 partition,
                 node,
-                session.pacer.now,
+                session.timers.now,
                 &session.settings,
             );
             let request = request(session, &batch, self.identity).into();
@@ -210,7 +210,7 @@ impl Role for Producing {
                 batch
                     .records
                     .iter()
-                    .for_each(|record| self.ledger.report(record.value, None, Some(node), None));
+                    .for_each(|record| self.reporter.report(record.value, None, Some(node), None));
             } else {
                 // As in librdkafka, socket.timeout.ms does not apply: the request lasts as long as its oldest record.
                 let deadline = batch.records[0].deadline(&session.settings);
@@ -220,7 +220,7 @@ impl Role for Producing {
     }
 
     fn answered(&mut self, session: &mut Session<Batch>, node: NodeId, batch: Batch, response: Response) {
-        self.queues.entry(batch.partition).or_default().land(&batch);
+        self.queues.entry(batch.partition).or_default().remove_in_flight(&batch);
         let result = match &response {
             Response::Produce(body) => {
                 body.responses.first().and_then(|topic| topic.partition_responses.first())
@@ -232,29 +232,29 @@ impl Role for Producing {
             return self.refused(session, node, batch, error);
         }
         for (record, offset) in batch.records.iter().zip(result.base_offset..) {
-            self.ledger.report(record.value, Some(offset), Some(node), None);
+            self.reporter.report(record.value, Some(offset), Some(node), None);
         }
     }
 
     fn unanswered(&mut self, session: &mut Session<Batch>, batch: Batch) {
-        self.queues.entry(batch.partition).or_default().land(&batch);
+        self.queues.entry(batch.partition).or_default().remove_in_flight(&batch);
         self.retry(session, batch, true, None, "Local: Broker transport failure");
     }
 
-    fn report_trouble(&self, trouble: String) {
-        self.ledger.tell(ProducerReport::Error(trouble));
+    fn report_error(&self, error: String) {
+        self.reporter.tell(ProducerReport::Error(error));
     }
 
     fn close(&mut self) {
         for record in std::mem::take(&mut self.queues).into_values().flat_map(Queue::into_records) {
-            self.ledger.fail(&record, None, "Local: Purged in queue");
+            self.reporter.fail(&record, None, "Local: Purged in queue");
         }
     }
 }
 
 fn request(session: &Session<Batch>, batch: &Batch, identity: Option<(i64, i16)>) -> ProduceRequest {
     let (settings, (topic, index)) = (&session.settings, session.metadata.topics.locate(batch.partition));
-    // All its records get one time. It must be the newest, by which retention goes.
+    // All records of a batch get one timestamp. It must be the newest, because retention uses that.
     let created = WALL_CLOCK_START + Duration::from_nanos(batch.records.last().map_or(0, |it| it.queued_at));
     let mut builder = BatchBuilder::new(created.as_millis() as i64);
     if let Some(((id, epoch), sequence)) = identity.zip(batch.sequence) {

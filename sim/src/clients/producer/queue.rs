@@ -10,7 +10,7 @@ use crate::timeline::{NEVER, Nanos};
 
 /// About what a record adds to a batch, besides its payload.
 pub const RECORD_OVERHEAD: usize = 10;
-/// A broker remembers no more batches of an idempotent producer.
+/// A broker remembers only this many batches of an idempotent producer.
 const MAX_NUMBERED_IN_FLIGHT: usize = 5;
 
 pub struct Record {
@@ -28,7 +28,7 @@ pub struct Record {
 pub struct Batch {
     pub partition: Partition,
     pub records: Vec<Record>,
-    /// An idempotent producer's.
+    /// Set only by an idempotent producer.
     pub sequence: Option<i32>,
 }
 
@@ -37,7 +37,7 @@ pub struct Queue {
     /// Those in no batch, oldest first.
     records: VecDeque<Record>,
     bytes: usize,
-    /// Numbered batches to send again exactly as they were, oldest first.
+    /// Batches with a sequence number, to be sent again unchanged, oldest first.
     retries: VecDeque<Batch>,
     /// The sequence of each numbered batch in flight, and the broker that has them.
     in_flight: Vec<i32>,
@@ -76,7 +76,7 @@ impl Queue {
         oldest.retry_at.max(oldest.queued_at + if full { 0 } else { settings.linger })
     }
 
-    /// Numbered batches go to one broker at a time, and a retry goes alone.
+    /// Batches with a sequence number go to one broker at a time, and a retry is sent alone.
     pub fn may_send_to(&self, node: NodeId) -> bool {
         let has_room = self.retries.is_empty() && self.in_flight.len() < MAX_NUMBERED_IN_FLIGHT;
         self.in_flight.is_empty() || (has_room && self.in_flight_to == Some(node))
@@ -101,7 +101,7 @@ impl Queue {
     }
 
     /// The batch is no longer in flight.
-    pub fn land(&mut self, batch: &Batch) {
+    pub fn remove_in_flight(&mut self, batch: &Batch) {
         self.in_flight.retain(|sequence| Some(*sequence) != batch.sequence);
     }
 

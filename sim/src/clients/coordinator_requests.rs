@@ -1,4 +1,4 @@
-//! A client's requests to its coordinators, which it finds, follows and asks again as librdkafka does.
+//! A client's requests to its coordinators. It finds them, follows their moves and retries as librdkafka does.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -13,67 +13,67 @@ use super::Settings;
 use crate::calls::SimWire;
 use crate::timeline::Nanos;
 
-/// The least time that finding a coordinator may take: a broker answers in milliseconds or not at all.
-const SHORTEST_SEARCH: Duration = Duration::from_millis(250);
+/// The shortest timeout for FindCoordinator. A broker answers it in milliseconds or not at all.
+const MIN_FIND_TIMEOUT: Duration = Duration::from_millis(250);
 
-pub struct Errands {
+pub struct CoordinatorRequests {
     pub wire: SimWire,
     pub settings: Settings,
     brokers: Vec<NodeId>,
     turn: Cell<usize>,
-    /// By kind.
+    /// The known coordinators, by kind.
     coordinators: [Cell<Option<NodeId>>; 2],
-    report_trouble: Box<dyn Fn(String)>,
+    report_error: Box<dyn Fn(String)>,
 }
 
 /// One request, and how long it may take with all its attempts.
-pub struct Errand<'a, R> {
+pub struct CoordinatorRequest<'a, R> {
     /// None for any broker.
     pub to: Option<(Coordinated, &'a StrBytes)>,
     pub version: i16,
     pub request: R,
-    /// What the broker itself may wait before it answers.
+    /// How long the broker itself may wait before it answers.
     pub wait: Nanos,
     pub deadline: Nanos,
 }
 
-impl Errands {
+impl CoordinatorRequests {
     pub fn new(
         wire: SimWire,
         brokers: Vec<NodeId>,
         settings: Settings,
-        report_trouble: Box<dyn Fn(String)>,
+        report_error: Box<dyn Fn(String)>,
     ) -> Self {
-        Self { wire, settings, brokers, turn: Cell::new(0), coordinators: Default::default(), report_trouble }
+        Self { wire, settings, brokers, turn: Cell::new(0), coordinators: Default::default(), report_error }
     }
 
     pub fn now(&self) -> Nanos {
         self.wire.timeline.now()
     }
 
-    /// Gives the first answer whose `code` is not one to retry, or none if the time runs out.
+    /// Returns the first response whose `code` is not retriable, or None if the deadline passes.
     pub async fn run<R: Call + Clone>(
         &self,
-        errand: Errand<'_, R>,
+        call: CoordinatorRequest<'_, R>,
         code: impl Fn(&R::Response) -> i16,
     ) -> Option<R::Response> {
         let wire: &dyn Wire = &self.wire;
-        while self.now() < errand.deadline {
-            if let Some(node) = self.address(errand.to).await {
-                let limit = (errand.wait + self.settings.socket_timeout)
-                    .min(errand.deadline.saturating_sub(self.now()));
+        while self.now() < call.deadline {
+            if let Some(node) = self.address(call.to).await {
+                let limit =
+                    (call.wait + self.settings.socket_timeout).min(call.deadline.saturating_sub(self.now()));
                 let limit = Duration::from_nanos(limit);
-                let answer = wire.ask(node, errand.version, errand.request.clone(), limit).await;
+                let answer = wire.ask(node, call.version, call.request.clone(), limit).await;
                 match answer.map(|answer| (ResponseError::try_from_code(code(&answer)), answer)) {
                     Ok((
                         Some(CoordinatorLoadInProgress | ConcurrentTransactions | UnstableOffsetCommit),
                         _,
                     )) => {}
-                    Ok((Some(NotCoordinator | CoordinatorNotAvailable), _)) => self.forget(errand.to),
+                    Ok((Some(NotCoordinator | CoordinatorNotAvailable), _)) => self.forget(call.to),
                     Ok((_, answer)) => return Some(answer),
                     Err(error) => {
-                        (self.report_trouble)(format!("broker {node}: {error}"));
-                        self.forget(errand.to);
+                        (self.report_error)(format!("broker {node}: {error}"));
+                        self.forget(call.to);
                     }
                 }
             }
@@ -82,13 +82,13 @@ impl Errands {
         None
     }
 
-    /// The same, for an answer that is only a success or a failure.
+    /// Like [`Self::run`], but turns a timeout or an error code into an error.
     pub async fn complete<R: Call + Clone>(
         &self,
-        errand: Errand<'_, R>,
+        call: CoordinatorRequest<'_, R>,
         code: impl Fn(&R::Response) -> i16,
     ) -> Result<R::Response, String> {
-        let answer = self.run(errand, &code).await.ok_or("Local: Timed out")?;
+        let answer = self.run(call, &code).await.ok_or("Local: Timed out")?;
         ResponseError::try_from_code(code(&answer))
             .map_or(Ok(answer), |error| Err(format!("Broker: {error}")))
     }
@@ -105,7 +105,7 @@ impl Errands {
         let known = &self.coordinators[kind as usize];
         if known.get().is_none() {
             let request = FindCoordinatorRequest::default().with_key(key.clone()).with_key_type(kind as i8);
-            let limit = SHORTEST_SEARCH.max(Duration::from_nanos(self.settings.socket_timeout / 4));
+            let limit = MIN_FIND_TIMEOUT.max(Duration::from_nanos(self.settings.socket_timeout / 4));
             let wire: &dyn Wire = &self.wire;
             let answer: FindCoordinatorResponse = wire.ask(anyone(), 2, request, limit).await.ok()?;
             known.set((answer.error_code == 0).then_some(answer.node_id.0));
@@ -114,7 +114,7 @@ impl Errands {
     }
 }
 
-impl Drop for Errands {
+impl Drop for CoordinatorRequests {
     fn drop(&mut self) {
         let world = &mut *self.wire.world.borrow_mut();
         if let Some(client) = self.wire.client {

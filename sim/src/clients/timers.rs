@@ -1,18 +1,18 @@
-//! A client's sense of time: what is due now, and when to look again.
+//! A client's timers: what is due now, and when to wake up next.
 
 use super::settings::Settings;
-use crate::dice::Dice;
+use crate::rng::Rng;
 use crate::timeline::{NEVER, Nanos};
 
-pub struct Pacer {
+pub struct Timers {
     pub now: Nanos,
-    pub dice: Dice,
+    pub rng: Rng,
     wake_at: Nanos,
 }
 
-impl Pacer {
-    pub fn new(dice: Dice) -> Self {
-        Self { now: 0, dice, wake_at: NEVER }
+impl Timers {
+    pub fn new(rng: Rng) -> Self {
+        Self { now: 0, rng, wake_at: NEVER }
     }
 
     /// If `at` has not come, the client is woken when it does.
@@ -33,7 +33,7 @@ impl Pacer {
 
     /// `length`, scaled by a percentage in this range.
     pub fn jitter(&mut self, length: Nanos, low: u64, high: u64) -> Nanos {
-        (length / 100).saturating_mul(self.dice.between(low, high))
+        (length / 100).saturating_mul(self.rng.between(low, high))
     }
 
     /// When to try again after this many failures: the wait doubles with each, up to its limit.

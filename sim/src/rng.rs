@@ -1,6 +1,6 @@
-//! Seeded choices, in integers only.
+//! Seeded random numbers, using only integer arithmetic.
 
-use rand::{Rng, SeedableRng};
+use rand::{Rng as _, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::timeline::Nanos;
@@ -15,16 +15,16 @@ pub enum Stream {
     Clients,
 }
 
-pub struct Dice(ChaCha8Rng);
+pub struct Rng(ChaCha8Rng);
 
-impl Dice {
+impl Rng {
     pub fn new(seed: u64, stream: Stream) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(stream as u64);
         Self(rng)
     }
 
-    /// Dice for one of several like parts.
+    /// A separate generator for one of several similar parts, such as one node.
     pub fn fork(&mut self) -> Self {
         Self(ChaCha8Rng::seed_from_u64(self.seed()))
     }
@@ -57,9 +57,9 @@ pub struct Latency {
 impl Latency {
     const SPIKE_ODDS: u64 = 128;
 
-    pub fn sample(self, dice: &mut Dice) -> Nanos {
-        let spike = if dice.one_in(Self::SPIKE_ODDS) { dice.between(0, self.spike) } else { 0 };
-        dice.between(self.typical / 2, self.typical * 3 / 2) + spike
+    pub fn sample(self, rng: &mut Rng) -> Nanos {
+        let spike = if rng.one_in(Self::SPIKE_ODDS) { rng.between(0, self.spike) } else { 0 };
+        rng.between(self.typical / 2, self.typical * 3 / 2) + spike
     }
 
     pub fn mean(self) -> Nanos {
