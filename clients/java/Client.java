@@ -3,7 +3,7 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.locks.LockSupport;
 
-/** One Kafka client. It carries out its orders in turn, on a thread of its own. */
+/** One Kafka client. It runs Highwater's orders one at a time, on its own thread. */
 abstract class Client {
     private static final long BACK_OFF_NANOS = 50_000_000;
 
@@ -20,13 +20,13 @@ abstract class Client {
 
     abstract void open(Order order);
 
-    /** An exception is the call's answer. */
+    /** An exception is reported as the call's error. */
     abstract void call(Order order);
 
     /** Cuts a call short, from another thread. */
     abstract void interrupt();
 
-    /** Frees the client, and says as little to the cluster as it can. */
+    /** Frees the client with as few requests to the cluster as possible, as in a crash. */
     abstract void discard();
 
     final void start(Order order) {

@@ -16,7 +16,7 @@ public final class Driver {
 
     public static void main(String[] arguments) throws IOException {
         Reports.start();
-        Troubles.listen();
+        RetryLog.listen();
         var about = new Properties();
         about.load(Driver.class.getResourceAsStream("/kafka/kafka-version.properties"));
         String version = about.getProperty("version").trim();

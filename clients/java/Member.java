@@ -30,7 +30,7 @@ final class Member extends Client implements ConsumerRebalanceListener {
     void open(Order order) {
         var all = new HashMap<>(settings);
         all.computeIfPresent("partition.assignment.strategy", (key, name) -> ASSIGNORS.getOrDefault(name, name));
-        // Before 4.1, only this lets it close without a word to its group.
+        // Before 4.1, this is the only way to close without sending LeaveGroup.
         all.put("internal.leave.group.on.close", false);
         consumer = new KafkaConsumer<>(all, new ByteArrayDeserializer(), new ByteArrayDeserializer());
         consumer.subscribe(order.list(0), this);

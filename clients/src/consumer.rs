@@ -133,7 +133,7 @@ impl ConsumerContext for Reporter {
         let numbers = |list: &TopicPartitionList| {
             list.elements().iter().filter_map(|it| self.topics.number(it.topic(), it.partition())).collect()
         };
-        // Once its session has ended, a consumer shows no generation, and a group would take it for an outsider.
+        // After its session has expired, a consumer has no generation, and the group would treat it as a non-member.
         let metadata = client.group_metadata().filter(|_| !client.assignment_lost());
         *self.membership.lock().unwrap_or_else(PoisonError::into_inner) =
             metadata.map(|it| Membership(Arc::new(it)));

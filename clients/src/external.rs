@@ -1,5 +1,5 @@
-//! What a client of someone else's cluster needs, and the rdkafka crate does not pass on: OAuth tokens with their
-//! extensions, a way through a relay, and reading without a group.
+//! What a client of an external cluster needs and the rdkafka crate does not expose: OAuth tokens with their
+//! extensions, connecting through a relay, and reading without a group.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -17,13 +17,13 @@ use rdkafka::client::Client;
 use rdkafka::types::{RDKafka, RDKafkaRespErr, RDKafkaTopic};
 use rdkafka::{ClientConfig, ClientContext, Offset, bindings};
 
-/// Statistics are the one callback that comes regularly, so they serve as the time to look at the token.
+/// Statistics are librdkafka's only periodic callback, so it is used to check whether the token needs renewing.
 const TOKEN_CHECK_MS: &str = "250";
 
 #[derive(Clone)]
 pub struct External {
     pub security: Arc<Security>,
-    /// With one, the relay adds TLS, so that it can tell one request from another.
+    /// If set, the relay adds TLS in place of the client, so that it can read the requests.
     pub detour: Option<Arc<Detour>>,
     /// Where consumers begin, if not at the start of the log.
     pub starts: Offsets,
@@ -40,7 +40,7 @@ impl External {
     }
 }
 
-/// One client's way to its cluster. It lives in the client's context.
+/// How one client connects to its cluster. It lives in the client's context.
 #[derive(Default)]
 pub struct Access {
     external: Option<External>,
@@ -71,7 +71,7 @@ impl Access {
         self.external.as_ref()
     }
 
-    /// For librdkafka's own words, which can quote a setting or a broker's answer.
+    /// Blanks the secrets in a message from librdkafka, which can quote a setting or a broker's response.
     pub fn scrub(&self, text: &str) -> String {
         self.external.as_ref().map_or_else(|| highwater_secrets::scrub(text), |it| it.security.scrub(text))
     }
@@ -127,7 +127,7 @@ impl Access {
     }
 }
 
-/// It never connects to the broker itself: this client would speak to it without TLS.
+/// Connects to the relay, and never to the broker itself, because this client has TLS turned off.
 unsafe extern "C" fn connect_to_relay<C: AsRef<Access>>(
     socket: c_int,
     _: *const nix::libc::sockaddr,

@@ -110,7 +110,7 @@ fn offset_list(topics: &Topics, offsets: Offsets) -> KafkaResult<TopicPartitionL
     partition_list(topics, offsets.into_iter().map(|(partition, offset)| (partition, Offset::Offset(offset))))
 }
 
-/// rdkafka's own message repeats the value, which may be a secret, and librdkafka's may.
+/// Leaves out the setting's value, which may be a secret. rdkafka's message repeats it, and librdkafka's may too.
 fn without_value(error: KafkaError) -> anyhow::Error {
     match error {
         KafkaError::ClientConfig(_, problem, key, _) => {

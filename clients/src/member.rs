@@ -1,4 +1,4 @@
-//! A subscribed consumer. Its thread polls only when asked to, so a rebalance never overtakes the workload.
+//! A subscribed consumer. Its thread polls only when asked to, so the workload sees each rebalance before the next.
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;

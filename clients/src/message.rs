@@ -1,5 +1,5 @@
-//! What librdkafka offers and the rdkafka crate does not pass on: two facts by which the checker tells a deposed
-//! leader's word from the true leader's, and a way to crash.
+//! What librdkafka offers and the rdkafka crate does not expose: a message's broker and leader epoch, by which the
+//! checker tells a former leader from the current one, and a way to crash a consumer.
 #![allow(unsafe_code)]
 
 use std::mem::ManuallyDrop;
@@ -26,7 +26,7 @@ pub fn leader_epoch(message: &BorrowedMessage) -> Option<Epoch> {
     (epoch >= 0).then_some(epoch)
 }
 
-/// Ends a consumer without a word to its group. The few allocations of its Rust half are leaked.
+/// Ends a consumer without leaving its group. The few allocations on the Rust side are leaked.
 pub fn crash(consumer: BaseConsumer<impl ConsumerContext>) {
     let consumer = ManuallyDrop::new(consumer);
     // SAFETY: the consumer is owned and has no message out, and nothing uses or drops it afterwards.

@@ -52,7 +52,7 @@ impl Producer for RdKafkaProducer {
             record.payload(payload)
         };
         let Err((error, _)) = self.client().send(record) else { return Ok(()) };
-        // The callback gives a fatal error under the code of its cause, so it can pass for an ordinary one.
+        // The callback reports a fatal error under the code of its cause, so it can look like an ordinary error.
         if let Some((_, reason)) = self.client().client().fatal_error() {
             self.client().context().report(ProducerReport::Fatal(scrub(&reason)));
         }
@@ -103,7 +103,7 @@ impl AsRef<Access> for Reporter {
 
 impl Reporter {
     fn report(&self, report: ProducerReport) {
-        // The run has stopped listening, and takes what is unreported as unknown.
+        // If this fails, the run has stopped listening, and treats unreported outcomes as unknown.
         let _ = self.reports.unbounded_send(report);
     }
 }

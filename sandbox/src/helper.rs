@@ -27,7 +27,7 @@ pub fn run_helper_if_asked() {
         return;
     }
     let role = args.next().unwrap_or_default().to_string_lossy().into_owned();
-    // Otherwise `ps` calls it "exe". The name is only a courtesy.
+    // Otherwise `ps` shows it as "exe". A failure here does no harm.
     #[cfg(linux)]
     let _ = std::fs::write("/proc/self/comm", format!("hw-{role}"));
     let result = match role.as_str() {

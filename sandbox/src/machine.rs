@@ -1,4 +1,4 @@
-//! The life of a machine, whichever platform it stands on.
+//! Starting, stopping and faulting a machine, with or without namespaces.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
@@ -149,12 +149,12 @@ impl Machine {
         self.with(|state| state.platform.make_durable())
     }
 
-    /// Begins trouble with the disk, or with none ends it. It outlasts the program. A plain machine refuses.
+    /// Makes the disk full or slow, or with None normal again. This outlasts the program. A plain machine refuses.
     pub fn trouble_disk(&self, trouble: Option<DiskTrouble>) -> io::Result<()> {
         self.with(|state| state.platform.trouble_disk(trouble))
     }
 
-    /// How many operations the present trouble has refused or slowed.
+    /// How many operations the current disk fault has refused or slowed.
     pub fn troubled_operations(&self) -> io::Result<u64> {
         self.with(|state| state.platform.troubled_operations())
     }

@@ -78,18 +78,18 @@ impl Plain {
     }
 }
 
-/// Applies one line. `actual` is given for the last, whose action the kill may have forestalled.
+/// Applies one line. `actual` is given for the last line, because the kill may have come before its action.
 fn apply(durable: &mut Lengths, line: &str, actual: Option<&Lengths>) -> Option<()> {
     let path = |text: &str| Path::new(text).components().filter(|part| *part != Component::CurDir).collect();
-    // Takes out a file, or all in a folder, but leaves the entry of one that seems never to have gone.
+    // Removes the entries of a file, or of all in a folder, but keeps them if the files still seem to be there.
     let mut take = |root: &PathBuf| {
         let taken: Lengths = durable.extract_if(.., |path, _| path.starts_with(root)).collect();
         let stayed = |path: &PathBuf, len: &u64| actual.is_some_and(|actual| actual.get(path) >= Some(len));
-        let forestalled = taken.iter().any(|(path, len)| stayed(path, len));
-        if forestalled {
+        let never_happened = taken.iter().any(|(path, len)| stayed(path, len));
+        if never_happened {
             durable.extend(taken.clone());
         }
-        (taken, forestalled)
+        (taken, never_happened)
     };
     match line.splitn(3, '\t').collect::<Vec<_>>()[..] {
         ["sync", len, file] => raise(durable, path(file), len.parse().ok()?),
@@ -100,8 +100,9 @@ fn apply(durable: &mut Lengths, line: &str, actual: Option<&Lengths>) -> Option<
         ["remove", file] => drop(take(&path(file))),
         ["rename", from, to] => {
             let (from, to) = (path(from), path(to));
-            let (moved, forestalled) = take(&from);
-            if !forestalled && actual.is_none_or(|actual| !moved.is_empty() || !actual.contains_key(&from)) {
+            let (moved, never_happened) = take(&from);
+            if !never_happened && actual.is_none_or(|actual| !moved.is_empty() || !actual.contains_key(&from))
+            {
                 durable.remove(&to);
             }
             for (old, len) in moved {
@@ -124,8 +125,8 @@ fn raise(durable: &mut Lengths, path: PathBuf, len: u64) {
 
 /// The durable length of each file that exists.
 ///
-/// A synced file that vanished without a line was being renamed when the kill came. Every file that could be
-/// it inherits its length: keeping too much is a state that a real disk may leave, and losing synced bytes is not.
+/// A synced file that vanished without a journal line was being renamed when the kill came. Every file that could be
+/// its new name inherits its length: a real disk may keep too much, but never loses synced bytes.
 fn reconcile(durable: &Lengths, actual: &Lengths) -> Lengths {
     let vanished: Vec<u64> =
         durable.iter().filter(|(path, _)| !actual.contains_key(*path)).map(|(_, len)| *len).collect();

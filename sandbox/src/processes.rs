@@ -1,4 +1,4 @@
-//! Ordinary processes of the host: telling them apart, and keeping hold of this one's descendants.
+//! The host's ordinary processes: identifying them, and tracking this process's descendants.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -7,14 +7,14 @@ use std::process::{Command, ExitStatus};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-/// One that has not exited.
+/// A process that has not exited.
 struct Process {
     id: Pid,
     parent: Pid,
     start: String,
 }
 
-/// A word that tells this process from any other that has had its id. None if it has exited.
+/// A token that distinguishes this process from any other that has had its id. None if it has exited.
 pub fn start_of(id: Pid) -> io::Result<Option<String>> {
     Ok(read(Some(id))?.pop().map(|process| process.start))
 }

@@ -1,4 +1,4 @@
-//! The sandbox's public face, which exists on every system even though only Linux can enter one.
+//! The sandbox's public API. It compiles on every system, although only Linux can enter a sandbox.
 
 use std::io;
 use std::net::IpAddr;

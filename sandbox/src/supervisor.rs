@@ -1,4 +1,4 @@
-//! The parent of one program: the init of its PID namespace, or the keeper of its process group.
+//! The parent of one program: the init of its PID namespace, or else the owner of its process group.
 
 use std::fs::File;
 use std::io;
@@ -33,24 +33,24 @@ pub(crate) enum Request {
 pub(crate) fn main() -> io::Result<()> {
     #[cfg(linux)]
     nix::sys::prctl::set_child_subreaper(true)?;
-    let mut family: Option<Arc<Family>> = None;
-    let served = helper::serve(|request| match (request, &family) {
+    let mut tree: Option<Arc<ProcessTree>> = None;
+    let served = helper::serve(|request| match (request, &tree) {
         (Request::Start(program), None) => {
-            family = Some(Family::start(&program)?);
+            tree = Some(ProcessTree::start(&program)?);
             Ok(Value::Null)
         }
-        (request, Some(family)) => family.answer(&request),
+        (request, Some(tree)) => tree.answer(&request),
         (_, None) => Err(io::Error::other("no program was started")),
     });
-    if let Some(family) = family {
-        family.signal(Signal::SIGKILL);
-        wait_for("the program to die", PATIENCE / 2, || Ok(family.status.get()))?;
+    if let Some(tree) = tree {
+        tree.signal(Signal::SIGKILL);
+        wait_for("the program to die", PATIENCE / 2, || Ok(tree.status.get()))?;
     }
     served
 }
 
 /// A program and its descendants.
-struct Family {
+struct ProcessTree {
     leader: i32,
     /// Their process group, or `None` when they have a PID namespace to themselves.
     group: Option<i32>,
@@ -58,15 +58,15 @@ struct Family {
     status: OnceLock<i32>,
 }
 
-impl Family {
+impl ProcessTree {
     fn start(program: &Program) -> io::Result<Arc<Self>> {
         let leader = spawn(program)?;
         let group = (std::process::id() != 1).then_some(leader);
-        let family = Arc::new(Self { leader, group, terminating: false.into(), status: OnceLock::new() });
-        let reaper = Arc::clone(&family);
+        let tree = Arc::new(Self { leader, group, terminating: false.into(), status: OnceLock::new() });
+        let reaper = Arc::clone(&tree);
         let reaping = thread::Builder::new().spawn(move || reaper.reap());
-        reaping.inspect_err(|_| family.signal(Signal::SIGKILL))?;
-        Ok(family)
+        reaping.inspect_err(|_| tree.signal(Signal::SIGKILL))?;
+        Ok(tree)
     }
 
     fn answer(&self, request: &Request) -> io::Result<Value> {
@@ -107,15 +107,15 @@ impl Family {
         })
     }
 
-    /// All of them, as `kill` and `waitpid` spell it.
-    fn everyone(&self) -> i32 {
+    /// The id that means all these processes to `kill` and `waitpid`.
+    fn wait_id(&self) -> i32 {
         self.group.map_or(-1, |group| -group)
     }
 
     fn signal(&self, signal: Signal) {
-        // Once they are gone, their group's number may belong to a stranger.
+        // Once they are gone, their group id may be reused by an unrelated process.
         if self.status.get().is_none() {
-            let _ = kill(Pid::from_raw(self.everyone()), signal);
+            let _ = kill(Pid::from_raw(self.wait_id()), signal);
         }
     }
 
@@ -124,7 +124,7 @@ impl Family {
         loop {
             let mut status = 0;
             // SAFETY: `status` outlives the call. nix's wrapper would lose the raw status.
-            match Errno::result(unsafe { libc::waitpid(self.everyone(), &mut status, 0) }) {
+            match Errno::result(unsafe { libc::waitpid(self.wait_id(), &mut status, 0) }) {
                 Ok(pid) if pid == self.leader => {
                     leader_status = status;
                     // Stragglers would hold ports and locks, but after SIGTERM they may be shutting down cleanly.
@@ -137,7 +137,7 @@ impl Family {
             }
         }
         // Without a subreaper, orphans are the system's to reap. The harness bounds this wait.
-        while kill(Pid::from_raw(self.everyone()), None) != Err(Errno::ESRCH) {
+        while kill(Pid::from_raw(self.wait_id()), None) != Err(Errno::ESRCH) {
             thread::sleep(std::time::Duration::from_millis(2));
         }
         let _ = self.status.set(leader_status);

@@ -28,7 +28,7 @@ impl Handle {
         Order::new(verb, self.id)
     }
 
-    /// If the driver is gone, its breakdown ends the run.
+    /// If the driver is gone, its failure ends the run.
     pub fn tell(&self, order: Order) {
         let _ = self.orders.send(Some(order.finish()));
     }
@@ -59,7 +59,7 @@ impl Producer for Handle {
         Ok(())
     }
 
-    /// The limit is its `max.block.ms`.
+    /// The timeout is the client's own `max.block.ms`.
     fn transact(&self, call: TxnCall, _: Duration) -> LocalBoxFuture<'_, Result<(), String>> {
         Box::pin(self.call(match call {
             TxnCall::Init => self.order("init"),
@@ -79,7 +79,7 @@ impl Producer for Handle {
 pub struct Subscriber {
     pub handle: Handle,
     pub reports: UnboundedReceiver<ConsumerReport>,
-    /// What followed a change of assignment within one poll.
+    /// Reports that came after a change of assignment in the same poll, which the next poll returns.
     pub held_back: VecDeque<ConsumerReport>,
 }
 
@@ -98,7 +98,7 @@ impl Subscriber {
     }
 
     async fn leave_group(self) {
-        // A member that could not say so has left all the same.
+        // The member has left even if this call fails.
         let _ = self.handle.call(self.handle.order("leave")).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Takes each line of a driver to the client that it is about.
+//! Routes each line from a driver to the client that it is about.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -67,7 +67,7 @@ impl Inbox {
             if verb == "refused" {
                 return fields.message().map(Some);
             }
-            // One that has crashed may still be heard from.
+            // A client that has crashed may still have lines on their way.
             self.mailboxes().get_mut(&client).map_or(Ok(()), |mailbox| mailbox.take(&verb, &mut fields))?;
             Ok(None)
         };

@@ -70,7 +70,7 @@ impl<'a> Fields<'a> {
         Ok(String::from_utf8_lossy(&self.bytes()?).into_owned())
     }
 
-    /// Text in the library's own words, which can quote a setting.
+    /// A message from the client library, with secrets blanked, since it can quote a setting.
     pub fn message(&mut self) -> Result<String> {
         Ok(scrub(&self.text()?))
     }

@@ -21,7 +21,7 @@ use handle::{Handle, Subscriber};
 pub use inbox::Hello;
 use inbox::{Inbox, Mailbox, Reports};
 pub use process::greet;
-use process::{Heard, Process};
+use process::{DriverEvents, Process};
 
 const BEGINNING: i64 = -2;
 
@@ -37,15 +37,15 @@ pub const JAVA_DRIVER: &[(&str, &str)] = java_sources!(
     "Order.java",
     "Reader.java",
     "Reports.java",
-    "Troubles.java",
+    "RetryLog.java",
     "Writer.java"
 );
-/// Its part that needs a client with share groups.
+/// The part of the Java driver that needs a client with share groups.
 pub const JAVA_SHARER: &[(&str, &str)] = java_sources!("Sharer.java");
 
-/// Why a driver is of no more use.
+/// Why a driver stopped working.
 pub enum Breakdown {
-    /// Its library will not take a client's settings.
+    /// Its library rejects a client's settings.
     Refused(anyhow::Error),
     Failed(anyhow::Error),
 }
@@ -61,8 +61,8 @@ pub struct DrivenClients {
 }
 
 impl DrivenClients {
-    /// Waits for the driver's hello. Its stderr goes to `log`. The future ends if it breaks down, after which its
-    /// clients answer nothing.
+    /// Waits for the driver's hello line. Its stderr goes to `log`. The returned future resolves if the driver fails,
+    /// after which its clients answer nothing.
     pub async fn start(
         command: Command,
         log: File,
@@ -70,7 +70,7 @@ impl DrivenClients {
         starts: Offsets,
     ) -> Result<(Self, impl Future<Output = Breakdown>)> {
         let inbox = Inbox::default();
-        let (process, Heard { hello, breakdown }) = Process::spawn(command, log, inbox.clone())?;
+        let (process, DriverEvents { hello, breakdown }) = Process::spawn(command, log, inbox.clone())?;
         let clients =
             Self { process, hello: hello.await??, inbox, bootstrap_servers, starts, next_id: Cell::new(0) };
         Ok((clients, async { breakdown.await.unwrap_or_else(|error| Breakdown::Failed(anyhow!(error))) }))

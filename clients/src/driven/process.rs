@@ -1,4 +1,4 @@
-//! A driver's process, and the threads that feed and hear it.
+//! A driver's process, and the threads that write its input and read its output.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write};
@@ -16,9 +16,9 @@ use nix::unistd::Pid;
 use super::Breakdown;
 use super::inbox::{Hello, Inbox};
 
-const TIME_TO_EXIT: Duration = Duration::from_secs(3);
-const TIME_TO_GREET: Duration = Duration::from_secs(30);
-const SILENT: &str = "the client's driver ended before it said hello";
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
+const NO_HELLO: &str = "the client's driver ended before it said hello";
 
 pub struct Process {
     child: Child,
@@ -28,15 +28,15 @@ pub struct Process {
     _log: PipedLog,
 }
 
-pub struct Heard {
+pub struct DriverEvents {
     pub hello: oneshot::Receiver<Result<Hello>>,
     pub breakdown: oneshot::Receiver<Breakdown>,
 }
 
 impl Process {
-    pub fn spawn(mut command: Command, log: File, inbox: Inbox) -> Result<(Self, Heard)> {
+    pub fn spawn(mut command: Command, log: File, inbox: Inbox) -> Result<(Self, DriverEvents)> {
         let log = PipedLog::new(log)?;
-        // In a group of its own, it outlives Ctrl-C and serves the run's last reads.
+        // In its own process group, it survives Ctrl-C and can serve the run's last reads.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.open_inlet()?).process_group(0);
         let mut child =
             command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
@@ -48,28 +48,28 @@ impl Process {
             let _until_the_end = is_listening;
             let _ = give_up.send(listen(output, greet, &inbox));
         });
-        Ok((Self { child, orders, listening, _log: log }, Heard { hello, breakdown }))
+        Ok((Self { child, orders, listening, _log: log }, DriverEvents { hello, breakdown }))
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.orders.send(None);
-        let _ = self.listening.recv_timeout(TIME_TO_EXIT);
+        let _ = self.listening.recv_timeout(EXIT_TIMEOUT);
         end(&mut self.child);
     }
 }
 
-/// Starts a driver only to hear its hello. Its stderr is passed on, scrubbed. It leaves no thread behind.
+/// Starts a driver only to read its hello line. Its stderr is passed on without secrets. No thread is left behind.
 pub fn greet(mut command: Command) -> Result<Hello> {
     let log = PipedLog::new(tempfile::tempfile()?)?;
     command.stderr(log.open_inlet()?);
-    // Its input stays open, or one that never flushes would pass by ending.
+    // Keep its input open. Otherwise a driver that never flushes would exit, flush on exit, and pass.
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
     let (output, (sender, first)) = (child.stdout.take().expect("it is piped"), mpsc::channel());
     let line = std::thread::scope(|scope| {
         let reader = scope.spawn(move || sender.send(BufReader::new(output).split(b'\n').next()));
-        let line = first.recv_timeout(TIME_TO_GREET);
+        let line = first.recv_timeout(HELLO_TIMEOUT);
         end(&mut child);
         let _ = reader.join();
         line
@@ -77,12 +77,12 @@ pub fn greet(mut command: Command) -> Result<Hello> {
     let _ = std::io::stderr().write_all(log.recent().as_bytes());
     let line = line
         .ok()
-        .with_context(|| format!("the driver wrote no line in {TIME_TO_GREET:?}; does it flush?"))?;
-    Hello::parse(&line.context(SILENT)??)
+        .with_context(|| format!("the driver wrote no line in {HELLO_TIMEOUT:?}; does it flush?"))?;
+    Hello::parse(&line.context(NO_HELLO)??)
 }
 
 fn end(driver: &mut Child) {
-    // Until it is reaped, its number cannot be another group's.
+    // Until the process is reaped, its id cannot be reused for another group.
     let _ = killpg(Pid::from_raw(driver.id().cast_signed()), Signal::SIGKILL);
     let _ = driver.wait();
 }
@@ -99,7 +99,7 @@ fn feed(input: ChildStdin, queue: &mpsc::Receiver<Option<String>>) -> Option<()>
 
 fn listen(output: ChildStdout, greet: oneshot::Sender<Result<Hello>>, inbox: &Inbox) -> Breakdown {
     let mut lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
-    let first = lines.next().context(SILENT);
+    let first = lines.next().context(NO_HELLO);
     let _ = greet.send(first.and_then(|line| Hello::parse(&line)));
     lines
         .find_map(|line| inbox.take(&line).err())

@@ -13,7 +13,7 @@ use rand_chacha::ChaCha8Rng;
 use super::unsynced::Unsynced;
 use super::{Contents, Discard, Discarded, Names};
 
-// A real journal commits whenever it likes, so committing early is always faithful. These bound our memory.
+// A real journal may commit at any time, so committing early is always realistic. These limits bound the memory used.
 const MAX_PENDING_CHANGES: usize = 256;
 const MAX_UNDOABLE_TRUNCATION: u64 = 1 << 20;
 
@@ -55,7 +55,7 @@ impl<F> Default for Model<F> {
 }
 
 impl<F: Contents> Model<F> {
-    /// Reports a file that was appended to behind the model's back.
+    /// Reports a file that was appended to without going through the model.
     pub fn appended(&mut self, file: F, durable_len: u64) {
         self.unsynced.insert(file.id(), Unsynced::new(file, durable_len));
     }

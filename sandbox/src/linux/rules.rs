@@ -1,7 +1,7 @@
 //! Which packets are blocked, and the few that are kept for when the block lifts.
 //!
-//! TCP retries a blackholed connection only once a second at best. Delivering its latest packets on healing
-//! draws an answer at once. To both ends that is a network that lost most packets and delayed some.
+//! TCP retries a blackholed connection only once a second at best. Delivering its latest packets on healing gets an
+//! answer at once. To both ends, that looks like a network that lost most packets and delayed some.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::Ipv4Addr;
@@ -66,7 +66,7 @@ impl Rules {
         RuleId(self.dropped.len() - 1)
     }
 
-    /// How late the packet is to be. Every rule that matches counts it.
+    /// How long to delay the packet. Every rule that matches counts it.
     pub fn delay(&mut self, flow: Flow) -> Option<Duration> {
         let matching = self.delays.iter().filter(|(_, (rule, _))| flow.matches(rule));
         matching.inspect(|(id, _)| self.dropped[id.0] += 1).map(|(_, (_, by))| *by).max()

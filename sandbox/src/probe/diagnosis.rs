@@ -1,4 +1,4 @@
-//! From a failed trial and the host's settings to the likely cause and its cure.
+//! Works out the likely cause of a failed trial, and its fix, from the host's settings.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -26,8 +26,8 @@ impl Host for ThisHost {
 
 pub(super) fn explain(need: Need, error: &str, host: &impl Host) -> Obstacle {
     let contained = ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| host.read(mark).is_some());
-    // A container's filter hides whatever else is wrong. Its mark alone says little: virtual machines that
-    // were built from an image have one too.
+    // A container's seccomp filter hides any other problem. The marker file alone proves little: virtual machines that
+    // were built from a container image have one too.
     let found = seccomp(host)
         .filter(|_| contained)
         .or_else(|| device(need, host, contained))

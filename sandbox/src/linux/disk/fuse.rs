@@ -22,7 +22,7 @@ use super::gate::Gate;
 use super::store::Store;
 use crate::support::lock;
 
-/// Nothing changes the folder behind a mount's back, so the kernel may cache names, attributes and pages freely.
+/// Only the mount changes the folder, so the kernel may cache names, attributes and pages freely.
 const CACHE_TIME: Duration = Duration::from_secs(3600);
 const KEEP_CACHE: FopenFlags = FopenFlags::FOPEN_KEEP_CACHE;
 
@@ -194,7 +194,7 @@ impl Filesystem for Fuse {
             if flags.0 & libc::O_DSYNC != 0 { store.sync(node.0) } else { Ok(()) }
         };
         let length = || self.gate.pass(|store| Ok(store.metadata(node.0)?.len()));
-        if let Err(error) = self.gate.meet_trouble(|| length().is_ok_and(|end| end < offset + bytes.len() as u64)) {
+        if let Err(error) = self.gate.apply_trouble(|| length().is_ok_and(|end| end < offset + bytes.len() as u64)) {
             return reply.error(error.into());
         }
         if flags.0 & libc::O_DSYNC != 0 {

@@ -1,4 +1,4 @@
-//! What stands between the program and the store: the power, and any trouble with the disk.
+//! Every file operation passes through this gate, which applies power losses and full or slow disks.
 
 use std::io;
 use std::sync::{Condvar, Mutex, PoisonError};
@@ -24,7 +24,7 @@ pub(super) enum Power {
 pub(super) struct Gate {
     state: Mutex<(Power, Store)>,
     changed: Condvar,
-    /// With how many operations have met it.
+    /// The current fault, and how many operations it has affected.
     trouble: Mutex<Option<(DiskTrouble, u64)>>,
 }
 
@@ -37,7 +37,7 @@ impl Gate {
         }
     }
 
-    /// Reaches the store whatever the power, for what is not an operation of the program's.
+    /// Reaches the store even without power, for work that the program did not ask for.
     pub fn bypass<T>(&self, work: impl FnOnce(&mut Store) -> T) -> T {
         work(&mut lock(&self.state).1)
     }
@@ -50,8 +50,8 @@ impl Gate {
         lock(&self.trouble).map_or(0, |(_, met)| met)
     }
 
-    /// Comes before a write or an fsync. `grows` tells whether that needs more room.
-    pub fn meet_trouble(&self, grows: impl FnOnce() -> bool) -> io::Result<()> {
+    /// Call this before a write or an fsync. `grows` says whether the operation needs more space.
+    pub fn apply_trouble(&self, grows: impl FnOnce() -> bool) -> io::Result<()> {
         let trouble = *lock(&self.trouble);
         let Some((trouble, _)) = trouble.filter(|(it, _)| *it != DiskTrouble::Full || grows()) else {
             return Ok(());
@@ -66,7 +66,7 @@ impl Gate {
 
     pub fn before_sync(&self) {
         // Only a write can be refused.
-        let _ = self.meet_trouble(|| false);
+        let _ = self.apply_trouble(|| false);
         self.switch(Power::Stalled, Power::Frozen);
     }
 

@@ -42,7 +42,7 @@ pub(crate) enum Request {
     },
     MakeDurable,
     Trouble(Option<DiskTrouble>),
-    /// Answers with how many operations have met that trouble.
+    /// Answers with how many operations the disk fault has affected.
     CountTroubled,
 }
 

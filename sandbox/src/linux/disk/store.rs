@@ -104,8 +104,8 @@ impl Store {
         self.lookup(path)
     }
 
-    /// The model cannot undo a hard link, or the removal of anything but a file's last name. Committing is
-    /// always faithful, so those operations commit.
+    /// The model cannot undo a hard link, or the removal of anything but a file's last name. A real journal may commit
+    /// at any time, so those operations commit.
     pub fn link(&mut self, node: u64, path: &Path) -> io::Result<Metadata> {
         let (source, flags) = (self.handle_path(node)?, nix::fcntl::AtFlags::AT_SYMLINK_FOLLOW);
         nix::unistd::linkat(nix::fcntl::AT_FDCWD, &source, nix::fcntl::AT_FDCWD, path, flags)?;
@@ -176,7 +176,7 @@ impl Store {
         }
     }
 
-    /// The file, and whether it still has a name. One without must stay removed, or it would return changed.
+    /// The file, and whether it still has a name. Changing a removed file commits, or a crash would restore it changed.
     fn prepare_change(&mut self, node: u64) -> io::Result<(HostFile, bool)> {
         let named = self.metadata(node)?.nlink() > 0;
         if !named {

@@ -5,14 +5,14 @@ import java.util.logging.LogRecord;
 import java.util.logging.Logger;
 import java.util.regex.Pattern;
 
-/** The client only logs what makes it send a request again, and the checker needs to know of that. */
-final class Troubles extends Handler {
+/** Reports the errors that make the client retry. The client only logs them, and the checker needs them. */
+final class RetryLog extends Handler {
     private static final Pattern OF_CLIENT = Pattern.compile("\\[[^]]*clientId=([^],]+)[^]]*] (.*)", Pattern.DOTALL);
-    private static final Pattern SETBACK = Pattern.compile("(?i)disconnect|timed out|out of range|truncation");
+    private static final Pattern RETRY_CAUSE = Pattern.compile("(?i)disconnect|timed out|out of range|truncation");
 
     static void listen() {
         LogManager.getLogManager().reset();
-        Logger.getLogger("").addHandler(new Troubles());
+        Logger.getLogger("").addHandler(new RetryLog());
     }
 
     @Override
@@ -25,7 +25,7 @@ final class Troubles extends Handler {
             String cause = record.getThrown() == null ? "" : " " + Reports.describe(record.getThrown());
             System.err.println(record.getInstant() + " " + record.getLevel() + " " + message + cause);
         }
-        if (isOfClient && (isWarning || SETBACK.matcher(parts.group(2)).find())) {
+        if (isOfClient && (isWarning || RETRY_CAUSE.matcher(parts.group(2)).find())) {
             for (Client client : Driver.CLIENTS.values()) {
                 if (parts.group(1).equals(client.settings.get("client.id"))) {
                     Reports.send("trouble", client.id, parts.group(2));
