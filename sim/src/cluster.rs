@@ -9,8 +9,8 @@ use highwater_broker::Input;
 use highwater_history::{Discard, NodeId, Target};
 use highwater_interfaces::{Block, BlockId, Caught, Cluster, DiskTrouble, Exit, Pace, Trap, TrapId};
 
-use crate::dice::{Dice, Stream};
 use crate::machine::{Machine, Outside};
+use crate::rng::{Rng, Stream};
 use crate::timeline::{MILLISECOND, Timeline, nanos};
 use crate::world::{SharedWorld, World};
 
@@ -135,9 +135,9 @@ impl Cluster for SimCluster {
         self.act(move |world| {
             // All of them or none.
             nodes.iter().try_for_each(|node| world.machine(*node).map(drop))?;
-            let mut dice = Dice::new(seed, Stream::Machines);
+            let mut rng = Rng::new(seed, Stream::Machines);
             let cut =
-                |node| world.machine(node).map(|(it, outside)| it.lose_power(discard, dice.seed(), outside));
+                |node| world.machine(node).map(|(it, outside)| it.lose_power(discard, rng.seed(), outside));
             nodes.into_iter().map(cut).collect()
         })
     }
