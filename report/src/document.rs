@@ -1,9 +1,10 @@
 //! A report made of lists and tables, which reads the same on a terminal, in Markdown and in HTML.
 
 use highwater_checker::Verdict;
+use maud::{Markup, Render, html};
 
-use crate::html::markup::{badge, bullets, card, table};
-use crate::html::page::{Page, Text, verdict_heading};
+use crate::html::markup::{badge, card, list_card, table, verdict_heading};
+use crate::html::page::Page;
 use crate::markdown;
 use crate::terminal::{INDENT, rows};
 use crate::text::printable;
@@ -93,22 +94,20 @@ impl Section {
         format!("\n### {}\n\n{body}\n", markdown::text(&self.heading))
     }
 
-    fn html(&self) -> String {
-        let body = match &self.body {
-            Body::List(items) => bullets(items.iter().map(|item| Text(item).to_string())),
-            Body::Table(headings, rows) => table(headings, rows.iter().map(|row| row.iter().map(Cell::html))),
-        };
-        card(&self.heading, &body)
+    fn html(&self) -> Markup {
+        match &self.body {
+            Body::List(items) => list_card(&self.heading, items),
+            Body::Table(headings, rows) => card(&self.heading, table(headings, rows.iter())),
+        }
     }
 }
 
-impl Cell {
-    fn html(&self) -> String {
-        let text = Text(&self.text);
+impl Render for Cell {
+    fn render(&self) -> Markup {
         match (self.tone, &self.link) {
             (Some(tone), _) => badge(tone, &self.text),
-            (None, Some(link)) => format!("<a href=\"{}\">{text}</a>", Text(link)),
-            (None, None) => text.to_string(),
+            (None, Some(link)) => html! { a href=(link) { (self.text) } },
+            (None, None) => self.text.render(),
         }
     }
 }
@@ -125,10 +124,11 @@ impl Document {
     }
 
     pub fn html(&self) -> String {
-        let sections: String = self.filled_sections().map(Section::html).collect();
-        let body = verdict_heading(self.verdict, &self.headline) + &sections;
-        Page { title: &format!("{}: {}", self.title, self.verdict), body: &body, styles: &[], scripts: &[] }
-            .render()
+        let body = html! {
+            (verdict_heading(self.verdict, &self.headline))
+            @for section in self.filled_sections() { (section.html()) }
+        };
+        Page { title: format!("{}: {}", self.title, self.verdict), body, ..Page::default() }.render()
     }
 }
 

@@ -1,9 +1,13 @@
 //! JUnit's XML. It keeps to what both the Jenkins schema and the stricter Ant one allow, so the root has no totals
 //! and a case has no output of its own.
+//!
+//! Maud's output is well-formed XML as long as every element has braces, and so an end tag.
 
-use crate::html::page::Text;
+use maud::{Markup, html};
+
 use crate::text::visible;
 
+#[derive(Default)]
 pub struct Suite {
     pub name: String,
     pub properties: Vec<(String, String)>,
@@ -11,75 +15,75 @@ pub struct Suite {
     pub output: Vec<String>,
 }
 
+#[derive(Default)]
 pub struct Case {
     pub name: String,
     pub seconds: f64,
-    pub remark: Option<Remark>,
+    pub status: Status,
+    /// This and `details` are written unless the case passed.
+    pub message: String,
+    pub details: String,
 }
 
-pub struct Remark {
-    /// `failure`, `error` or `skipped`.
-    pub element: &'static str,
-    pub kind: String,
-    pub message: String,
-    pub text: String,
+/// A failure and an error each hold their `type` attribute.
+#[derive(Default)]
+pub enum Status {
+    #[default]
+    Passed,
+    Skipped,
+    Failure(String),
+    Error(&'static str),
+}
+
+impl Case {
+    /// One that took no time and has no details.
+    pub fn new(name: &str, status: Status, message: String) -> Self {
+        Self { name: name.to_owned(), status, message, ..Self::default() }
+    }
+
+    fn xml(&self, suite: &str) -> Markup {
+        let Self { name, seconds, status, message, details } = self;
+        html! {
+            testcase classname=(suite) name=(name) time=(format!("{seconds:.3}")) {
+                @match status {
+                    Status::Passed => {},
+                    Status::Skipped => skipped message=(message) { (details) },
+                    Status::Failure(kind) => failure type=(kind) message=(message) { (details) },
+                    Status::Error(kind) => error type=(kind) message=(message) { (details) },
+                }
+            }
+        }
+    }
+}
+
+impl Suite {
+    fn xml(&self, id: usize, timestamp: &str) -> Markup {
+        let count = |is: fn(&Status) -> bool| self.cases.iter().filter(|case| is(&case.status)).count();
+        let seconds: f64 = self.cases.iter().map(|case| case.seconds).sum();
+        html! {
+            testsuite id=(id) package="highwater" name=(self.name) hostname="localhost" timestamp=(timestamp)
+                tests=(self.cases.len())
+                failures=(count(|status| matches!(status, Status::Failure(_))))
+                errors=(count(|status| matches!(status, Status::Error(_))))
+                skipped=(count(|status| matches!(status, Status::Skipped)))
+                time=(format!("{seconds:.3}"))
+            {
+                properties { @for (name, value) in &self.properties { "\n" property name=(name) value=(value) {} } }
+                @for case in &self.cases { "\n" (case.xml(&self.name)) }
+                "\n" system-out { (self.output.join("\n")) }
+                system-err {}
+            }
+        }
+    }
 }
 
 /// `started` is a time in UTC, as RFC 3339 writes it.
 pub fn render(suites: &[Suite], started: &str) -> String {
-    let started = started.trim_end_matches('Z');
-    let suites: String = suites.iter().enumerate().map(|(id, suite)| suite.xml(id, started)).collect();
-    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n{suites}</testsuites>\n")
-}
-
-impl Suite {
-    fn xml(&self, id: usize, timestamp: &str) -> String {
-        let count = |element| {
-            self.cases
-                .iter()
-                .filter(|case| case.remark.as_ref().is_some_and(|remark| remark.element == element))
-                .count()
-        };
-        let name = escaped(&self.name);
-        let mut xml = format!(
-            "  <testsuite id=\"{id}\" package=\"highwater\" name=\"{name}\" hostname=\"localhost\" \
-             timestamp=\"{timestamp}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\" time=\"{:.3}\">\n",
-            self.cases.len(),
-            count("failure"),
-            count("error"),
-            count("skipped"),
-            self.cases.iter().map(|case| case.seconds).sum::<f64>(),
-        );
-        xml += "    <properties>\n";
-        for (name, value) in &self.properties {
-            xml += &format!("      <property name=\"{}\" value=\"{}\"/>\n", escaped(name), escaped(value));
-        }
-        xml += "    </properties>\n";
-        xml.extend(self.cases.iter().map(|case| case.xml(&name)));
-        let output = escaped(&self.output.join("\n"));
-        xml + &format!("    <system-out>{output}</system-out>\n    <system-err/>\n  </testsuite>\n")
-    }
-}
-
-impl Case {
-    fn xml(&self, class: &str) -> String {
-        let start = format!(
-            "    <testcase classname=\"{class}\" name=\"{}\" time=\"{:.3}\"",
-            escaped(&self.name),
-            self.seconds
-        );
-        let Some(Remark { element, kind, message, text }) = &self.remark else { return start + "/>\n" };
-        let kind = if kind.is_empty() { String::new() } else { format!(" type=\"{}\"", escaped(kind)) };
-        let (message, text) = (escaped(message), escaped(text));
-        format!(
-            "{start}>\n      <{element}{kind} message=\"{message}\">{text}</{element}>\n    </testcase>\n"
-        )
-    }
-}
-
-/// XML has no way to write most control characters, not even as references.
-fn escaped(foreign: &str) -> String {
-    Text(visible(foreign)).to_string()
+    let root = html! {
+        testsuites { @for (id, suite) in suites.iter().enumerate() { "\n" (suite.xml(id, started.trim_end_matches('Z'))) } }
+    };
+    // XML cannot hold most control characters, not even as character references.
+    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{}\n", visible(&root.0))
 }
 
 #[cfg(test)]
@@ -87,7 +91,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_xml_forbids_is_spelled_out() {
-        assert_eq!(escaped("]]>\"&\0\x1b\u{ffff}é"), r"]]&gt;&quot;&amp;\u{0}\u{1b}\u{ffff}é");
+    fn what_xml_forbids_is_spelled_out_in_attributes_and_in_text() {
+        let text = "]]>\"&\0\x1b\u{ffff}é";
+        let xml = render(&[Suite { name: text.into(), output: vec![text.into()], ..Suite::default() }], "");
+        assert_eq!(xml.matches(r"]]&gt;&quot;&amp;\u{0}\u{1b}\u{ffff}é").count(), 2, "{xml}");
     }
 }

@@ -1,4 +1,6 @@
-//! Numbers and foreign text, as every view shows them.
+//! Numbers, lists and untrusted text, as every view shows them.
+
+use std::fmt::Display;
 
 /// Such as `12,345`.
 pub fn number(count: u64) -> String {
@@ -12,26 +14,33 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
-/// A history can come from anyone, and its text must not drive the reader's terminal.
+pub fn commas(items: impl IntoIterator<Item = impl Display>) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
+}
+
+/// Such as `1 failed, 7 passed`, without the counts that are zero. None if all are.
+pub fn nonzero<'a>(counts: impl IntoIterator<Item = (u64, &'a str)>) -> Option<String> {
+    let present = counts.into_iter().filter(|(count, _)| *count > 0);
+    Some(commas(present.map(|(count, word)| format!("{} {word}", number(count)))))
+        .filter(|list| !list.is_empty())
+}
+
+/// For a terminal. A history can come from anyone, so its control characters are shown and not obeyed.
 pub fn printable(text: &str) -> String {
-    spelled_out(text, |character| is_invisible(character) || character == '\t')
+    visible(text).replace('\t', "\\t")
 }
 
-/// Spells out the characters that a reader would not see, and those that XML forbids.
-pub fn visible(foreign: &str) -> String {
-    spelled_out(foreign, |character| is_invisible(character) || matches!(character, '\u{fffe}' | '\u{ffff}'))
-}
-
-/// Characters that a browser would drop, or obey by reordering the text around them.
+/// Characters that XML forbids, and those that a browser would drop or obey by reordering the text around them.
 pub fn is_invisible(character: char) -> bool {
-    let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    reorders || (character.is_control() && !matches!(character, '\n' | '\t'))
+    matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        || (character.is_control() && !matches!(character, '\n' | '\t'))
 }
 
-fn spelled_out(text: &str, is_unsafe: fn(char) -> bool) -> String {
+/// Spells out each invisible character, as in `\u{1b}`.
+pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        if is_unsafe(character) {
+        if is_invisible(character) {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);

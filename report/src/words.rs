@@ -141,6 +141,15 @@ pub fn faults(result: &RunResult) -> impl Iterator<Item = String> {
     })
 }
 
+pub fn totals(counts: &Counts) -> String {
+    format!(
+        "{} sent, {} acknowledged, {}",
+        number(counts.sent),
+        number(counts.acknowledged),
+        consumed(counts)
+    )
+}
+
 pub fn consumed(counts: &Counts) -> String {
     let under_replicated = match counts.read_under_replicated {
         0 => String::new(),

@@ -1,12 +1,14 @@
 //! A campaign's `report.html`: the verdict, what failed and how to see it again, then what was reached.
 
+use maud::{Markup, Render, html};
+
 use super::words::{self, Card};
 use super::{CampaignResult, Outcome, Outcomes, RunEntry, Witness};
-use crate::html::markup::{badge, bullets, card, table};
-use crate::html::page::{Page, Text, verdict_heading};
+use crate::html::markup::{badge, card, facts, list_card, table, verdict_heading};
+use crate::html::page::Page;
 use crate::text::number;
 
-const STYLE: &str = include_str!("campaign.css");
+const STYLE: &str = include_str!("../../assets/campaign.css");
 /// Squares over all configurations, and rows in the table of runs. `result.json` has every run.
 const MAX_SQUARES: usize = 600;
 const MAX_ROWS: usize = 200;
@@ -14,209 +16,163 @@ const MAX_ROWS: usize = 200;
 pub fn html(result: &CampaignResult) -> String {
     let (cards, more) = words::cards(result);
     let (grave, slight) = cards.split_at(cards.iter().take_while(|card| is_grave(card)).count());
-    let cards = |cards: &[Card]| cards.iter().map(|card| group(card, result)).collect::<String>();
     let waivers = words::waivers(result).into_iter();
-    let waivers = waivers.map(|(waiver, effect)| format!("<code>{}</code> {}", Text(waiver), Text(effect)));
-    let body = [
-        verdict_heading(result.verdict, &words::headline(result)),
-        format!("<div class=\"columns\">{}{}</div>", overview(result), reach(result)),
-        list("Why this proves nothing", as_html(&result.inconclusive)),
-        cards(grave),
-        configurations(result),
-        list("Waivers", waivers),
-        cards(slight),
-        note(words::left_out(more, "group")),
-        format!(
-            "<div class=\"columns\">{}{}</div>",
-            list("Not checked", as_html(&result.not_checked)),
-            list("Permitted by the guarantee", as_html(&words::permitted(result)))
-        ),
-        shards(result),
-        runs(result),
-    ];
-    let title = format!("{}: {}", words::title(result), result.verdict);
-    Page { title: &title, body: &body.concat(), styles: &[STYLE], scripts: &[] }.render()
+    let waivers = Vec::from_iter(waivers.map(|(waiver, effect)| html! { code { (waiver) } " " (effect) }));
+    let body = html! {
+        (verdict_heading(result.verdict, &words::headline(result)))
+        div.columns { (overview(result)) (reach(result)) }
+        (list_card("Why this proves nothing", &result.inconclusive))
+        @for card in grave { (group(card, result)) }
+        (configurations(result))
+        (list_card("Waivers", &waivers))
+        @for card in slight { (group(card, result)) }
+        (left_out(more, "group"))
+        div.columns {
+            (list_card("Not checked", &result.not_checked))
+            (list_card("Permitted by the guarantee", &words::permitted(result)))
+        }
+        @if result.merged && result.shard_count != 1 { (shards(result)) }
+        (runs(result))
+    };
+    let title = format!("{}: {}", result.name.as_deref().unwrap_or("Campaign"), result.verdict);
+    Page { title, body, styles: &[STYLE], ..Page::default() }.render()
 }
 
 fn is_grave(card: &Card) -> bool {
     card.outcome == Outcome::Failed || card.label == "Unproven"
 }
 
-fn as_html(lines: &[String]) -> impl Iterator<Item = String> {
-    lines.iter().map(|line| Text(line).to_string())
+fn left_out(count: usize, noun: &str) -> Markup {
+    html! { @if let Some(text) = words::left_out(count, noun) { p.muted { (text) } } }
 }
 
-fn list(heading: &str, items: impl Iterator<Item = String>) -> String {
-    let items = Vec::from_iter(items);
-    if items.is_empty() { String::new() } else { card(heading, &bullets(items.into_iter())) }
-}
-
-fn note(text: Option<String>) -> String {
-    text.map(|text| format!("<p class=\"muted\">{}</p>", Text(text))).unwrap_or_default()
-}
-
-fn facts(facts: impl IntoIterator<Item = (&'static str, String)>) -> String {
-    let rows = facts.into_iter().map(|(label, fact)| format!("<dt>{label}</dt><dd>{}</dd>\n", Text(fact)));
-    format!("<dl class=\"facts\">{}</dl>", rows.collect::<String>())
-}
-
-fn overview(result: &CampaignResult) -> String {
+fn overview(result: &CampaignResult) -> Markup {
     let [_, records] = words::load(result);
-    card(
-        &result.name.as_ref().map_or("Campaign".to_owned(), |name| format!("Campaign: {name}")),
-        &facts(words::facts(result).into_iter().chain([records])),
-    )
+    let heading = result.name.as_ref().map_or("Campaign".to_owned(), |name| format!("Campaign: {name}"));
+    card(&heading, html! { dl.facts { (facts(words::facts(result))) (facts([records])) } })
 }
 
-fn reach(result: &CampaignResult) -> String {
-    let tiles = words::reach(result).map(|reach| {
-        format!(
-            "<li{}><b>{}</b> {}{} <small>{}</small></li>",
-            if reach.total == 0 { " class=\"unreached\"" } else { "" },
-            number(reach.total),
-            reach.noun,
-            if reach.total == 1 { "" } else { "s" },
-            words::in_runs(reach.runs, result)
-        )
-    });
-    card(
-        "What it reached",
-        &format!(
-            "<ul class=\"tiles\">{}</ul>{}",
-            tiles.concat(),
-            facts(words::load(result).into_iter().take(1))
-        ),
-    )
+fn reach(result: &CampaignResult) -> Markup {
+    let [faults, _] = words::load(result);
+    let content = html! {
+        ul.tiles { @for reach in words::reach(result) {
+            li class=[(reach.total == 0).then_some("unreached")] {
+                b { (number(reach.total)) } " " (reach.noun) @if reach.total != 1 { "s" }
+                " " small { (words::in_runs(reach.runs, result)) }
+            }
+        } }
+        dl.facts { (facts([faults])) }
+    };
+    card("What it reached", content)
 }
 
 /// A run without a page died before its verdict, and its folder is all there is.
-fn href(witness: &Witness) -> Text<&str> {
-    Text(witness.page.as_deref().unwrap_or(&witness.folder))
+fn href(witness: &Witness) -> &str {
+    witness.page.as_deref().unwrap_or(&witness.folder)
 }
 
-fn link(witness: &Witness) -> String {
-    format!("<a href=\"{}\">seed {}</a>", href(witness), witness.seed)
+fn link(witness: &Witness) -> Markup {
+    html! { a href=(href(witness)) { "seed " (witness.seed) } }
 }
 
-fn group(card: &Card, result: &CampaignResult) -> String {
-    let Card { label, outcome, title, explanation, examples } = card;
-    let mut html = format!(
-        "<section class=\"card group {outcome}\"><h2>{} {}</h2>\n<p>{}</p>\n",
-        badge(*outcome, label),
-        Text(title),
-        Text(explanation)
-    );
-    if let Some((first, others)) = examples.split_first() {
-        let of = if result.configurations.len() > 1 {
-            format!(", {}", Text(&first.configuration))
-        } else {
-            String::new()
-        };
-        let others = others.iter().map(link).reduce(|links, link| links + ", " + &link);
-        html += &format!(
-            "<p><a class=\"open\" href=\"{}\">See what happened in seed {}</a>{of}{}</p>\n\
-             <dl class=\"facts\"><dt>Replay</dt><dd><pre>{}</pre></dd><dt>Run anew</dt><dd><pre>{}</pre></dd></dl>",
-            href(first),
-            first.seed,
-            others.map(|links| format!(". Also {links}.")).unwrap_or_default(),
-            Text(&first.replay),
-            Text(&first.run)
-        );
+fn group(card: &Card, result: &CampaignResult) -> Markup {
+    html! {
+        section.card.group.(card.outcome) {
+            h2 { (badge(card.outcome, card.label)) " " (card.title) }
+            p { (card.explanation) }
+            @if let Some((first, others)) = card.examples.split_first() {
+                p {
+                    a.open href=(href(first)) { "See what happened in seed " (first.seed) }
+                    @if result.configurations.len() > 1 { ", " (first.configuration) }
+                    @for (index, other) in others.iter().enumerate() {
+                        @if index == 0 { ". Also " } @else { ", " }
+                        (link(other))
+                    }
+                    @if !others.is_empty() { "." }
+                }
+                dl.facts {
+                    dt { "Replay" } dd { pre { (first.replay) } }
+                    dt { "Run anew" } dd { pre { (first.run) } }
+                }
+            }
+        }
     }
-    html + "</section>\n"
 }
 
-fn gravest(outcomes: &Outcomes) -> Outcome {
-    let counts = [
-        (outcomes.failed, Outcome::Failed),
-        (outcomes.inconclusive, Outcome::Inconclusive),
-        (outcomes.waived, Outcome::Waived),
-        (outcomes.expected, Outcome::Expected),
-        (outcomes.passed, Outcome::Passed),
-    ];
-    counts.into_iter().find(|(count, _)| *count > 0).map_or(Outcome::Inconclusive, |(_, outcome)| outcome)
+/// The counts, in the colour of the worst outcome among them.
+fn outcomes_badge(outcomes: &Outcomes) -> Markup {
+    let worst = outcomes.worst_first().into_iter().find(|(_, count)| *count > 0);
+    badge(worst.map_or(Outcome::Inconclusive, |(outcome, _)| outcome), outcomes)
 }
 
-fn configurations(result: &CampaignResult) -> String {
+fn configurations(result: &CampaignResult) -> Markup {
     let mut runs = vec![Vec::new(); result.configurations.len()];
     result.runs.iter().for_each(|run| runs[run.configuration].push(run));
     let room = MAX_SQUARES.div_ceil(runs.len().max(1));
     let rows = result.configurations.iter().zip(runs).map(|(entry, runs)| {
         [
-            format!(
-                "<details><summary>{}</summary><pre>{}</pre></details>",
-                Text(&entry.name),
-                Text(&entry.command)
-            ),
-            words::expects(entry),
-            badge(gravest(&entry.outcomes), &entry.outcomes.to_string()),
+            html! { details { summary { (entry.name) } pre { (entry.command) } } },
+            words::expects(entry).render(),
+            outcomes_badge(&entry.outcomes),
             squares(runs, room),
         ]
     });
     let table = table(&["Configuration", "Expects", "Outcomes", "Each run"], rows);
-    card("Configurations", &format!("<div class=\"matrix\">{table}</div>"))
+    card("Configurations", html! { div.matrix { (table) } })
 }
 
-/// Where there are too many, passes give way first.
-fn squares(mut runs: Vec<&RunEntry>, room: usize) -> String {
+/// If there are too many runs, those that passed are left out first.
+fn squares(mut runs: Vec<&RunEntry>, room: usize) -> Markup {
     let hidden = runs.len().saturating_sub(room);
-    runs.sort_by_key(|run| urgency(run));
+    runs.sort_by_key(|run| run.outcome.rank());
     runs.truncate(room);
     runs.sort_by_key(|run| run.seed);
-    let square = |run: &RunEntry| {
-        let (outcome, label) = (run.outcome, format!("seed {}: {}", run.seed, run.outcome));
-        let common = format!("class=\"square {outcome}\" title=\"{label}\"");
-        match &run.witness {
-            Some(witness) => format!("<a {common} aria-label=\"{label}\" href=\"{}\"></a>", href(witness)),
-            None => format!("<span {common} aria-hidden=\"true\"></span>"),
+    html! {
+        div.squares {
+            @for run in runs {
+                @let label = format!("seed {}: {}", run.seed, run.outcome);
+                @match &run.witness {
+                    Some(witness) => a.square.(run.outcome) title=(label) aria-label=(label) href=(href(witness)) {},
+                    None => span.square.(run.outcome) title=(label) aria-hidden="true" {},
+                }
+            }
+            @if hidden > 0 { span.muted { "and " (number(hidden as u64)) " more" } }
         }
-    };
-    let more =
-        (hidden > 0).then(|| format!("<span class=\"muted\">and {} more</span>", number(hidden as u64)));
-    format!("<div class=\"squares\">{}</div>", runs.into_iter().map(square).chain(more).collect::<String>())
-}
-
-fn urgency(run: &RunEntry) -> usize {
-    let order = [Outcome::Failed, Outcome::Inconclusive, Outcome::Waived, Outcome::Expected];
-    order.iter().take_while(|outcome| **outcome != run.outcome).count()
-}
-
-fn shards(result: &CampaignResult) -> String {
-    if !result.merged || result.shard_count == 1 {
-        return String::new();
     }
-    let present = result.shards.iter().map(|entry| {
-        (entry.shard, entry.state.to_string(), badge(gravest(&entry.outcomes), &entry.outcomes.to_string()))
-    });
-    let missing = result
-        .missing_shards
-        .iter()
-        .map(|shard| (*shard, badge(Outcome::Inconclusive, "missing"), String::new()));
-    let mut rows: Vec<_> = missing.chain(present).take(MAX_ROWS).collect();
-    rows.sort();
-    let rows = rows
-        .into_iter()
-        .map(|(shard, state, outcomes)| [format!("{shard}/{}", result.shard_count), state, outcomes]);
-    card("Shards", &table(&["Shard", "State", "Outcomes"], rows))
 }
 
-fn runs(result: &CampaignResult) -> String {
+fn shards(result: &CampaignResult) -> Markup {
+    let missing = result.missing_shards.iter().map(|shard| (*shard, None));
+    let present = result.shards.iter().map(|entry| (entry.shard, Some(entry)));
+    let mut shards = Vec::from_iter(missing.chain(present).take(MAX_ROWS));
+    shards.sort_by_key(|(shard, _)| *shard);
+    let rows = shards.into_iter().map(|(shard, entry)| {
+        let name = html! { (shard) "/" (result.shard_count) };
+        match entry {
+            Some(entry) => [name, entry.state.name().render(), outcomes_badge(&entry.outcomes)],
+            None => [name, badge(Outcome::Inconclusive, "missing"), Markup::default()],
+        }
+    });
+    card("Shards", table(&["Shard", "State", "Outcomes"], rows))
+}
+
+fn runs(result: &CampaignResult) -> Markup {
     let mut notable: Vec<_> =
         result.runs.iter().filter(|run| run.witness.is_some() || run.first_try.is_some()).collect();
     if notable.is_empty() {
-        return String::new();
+        return Markup::default();
     }
-    notable.sort_by_key(|run| urgency(run));
+    notable.sort_by_key(|run| run.outcome.rank());
     let rows = notable.iter().take(MAX_ROWS).map(|run| {
         [
-            run.witness.as_ref().map_or_else(|| format!("seed {}", run.seed), link),
-            badge(run.outcome, run.outcome.name()),
-            Text(&result.configurations[run.configuration].name).to_string(),
-            Text(words::run_note(run)).to_string(),
-            words::duration(run.seconds),
+            run.witness.as_ref().map_or_else(|| html! { "seed " (run.seed) }, link),
+            badge(run.outcome, run.outcome),
+            result.configurations[run.configuration].name.render(),
+            words::run_note(run).render(),
+            words::duration(run.seconds).render(),
         ]
     });
     let table = table(&["Run", "Outcome", "Configuration", "What it found", "Took"], rows);
-    let rest = note(words::left_out(notable.len().saturating_sub(MAX_ROWS), "such run"));
-    card("Runs that did not simply pass", &format!("<div class=\"runs\">{table}</div>{rest}"))
+    let rest = left_out(notable.len().saturating_sub(MAX_ROWS), "such run");
+    card("Runs that did not simply pass", html! { div.runs { (table) } (rest) })
 }

@@ -1,25 +1,22 @@
 //! `junit.xml`: a suite for each configuration and a case for each run.
 
 use super::{CampaignResult, Outcome, RunEntry, words};
-use crate::junit::{Case, Remark, Suite, render};
+use crate::junit::{Case, Status, Suite, render};
 
 /// The first few failures of a configuration give every command. The rest name their folder.
 const MAX_DETAILED: usize = 50;
 
 pub fn junit(result: &CampaignResult) -> String {
-    let suite = |name: &str| Suite {
-        name: name.to_owned(),
-        properties: waivers(result),
-        cases: Vec::new(),
-        output: Vec::new(),
-    };
+    let waivers =
+        words::waivers(result).into_iter().map(|(waiver, effect)| (format!("allow {waiver}"), effect));
+    let waivers = Vec::from_iter(waivers);
+    let suite = |name: &str| Suite { name: name.to_owned(), properties: waivers.clone(), ..Suite::default() };
     let mut suites: Vec<_> = result.configurations.iter().map(|entry| suite(&entry.name)).collect();
     let mut details = vec![0; suites.len()];
     for run in &result.runs {
         details[run.configuration] += usize::from(run.witness.is_some());
-        let remark = remark(run, details[run.configuration] <= MAX_DETAILED);
         let suite = &mut suites[run.configuration];
-        suite.cases.push(Case { name: format!("seed {}", run.seed), seconds: run.seconds, remark });
+        suite.cases.push(case(run, details[run.configuration] <= MAX_DETAILED));
         if run.first_try.is_some() || run.outcome == Outcome::Expected {
             suite.output.push(format!("seed {} {}: {}", run.seed, run.outcome, words::run_note(run)));
         }
@@ -27,12 +24,14 @@ pub fn junit(result: &CampaignResult) -> String {
     // An inconclusive run is an error already. Any other doubt needs a case of its own to turn CI red.
     for (suite, entry) in suites.iter_mut().zip(&result.configurations) {
         if entry.untested && suite.cases.is_empty() {
-            suite.cases.push(error("had a run", "untested", entry.why_untested(), entry.command.clone()));
+            let case = Case::new("had a run", Status::Error("untested"), entry.why_untested());
+            suite.cases.push(Case { details: entry.command.clone(), ..case });
         }
     }
     suites.retain(|suite| !suite.cases.is_empty());
     if let Some(first) = result.unfinished.first() {
-        let case = error("ran to its end", "inconclusive", first.clone(), result.unfinished.join("\n"));
+        let case = Case::new("ran to its end", Status::Error("inconclusive"), first.clone());
+        let case = Case { details: result.unfinished.join("\n"), ..case };
         suites.push(Suite { cases: vec![case], ..suite("campaign") });
     }
     if let Some(first) = suites.first_mut() {
@@ -43,26 +42,18 @@ pub fn junit(result: &CampaignResult) -> String {
     render(&suites, &result.started)
 }
 
-fn error(name: &str, kind: &str, message: String, text: String) -> Case {
-    let remark = Remark { element: "error", kind: kind.to_owned(), message, text };
-    Case { name: name.to_owned(), seconds: 0.0, remark: Some(remark) }
-}
-
-fn waivers(result: &CampaignResult) -> Vec<(String, String)> {
-    words::waivers(result).into_iter().map(|(waiver, effect)| (format!("allow {waiver}"), effect)).collect()
-}
-
-fn remark(run: &RunEntry, detailed: bool) -> Option<Remark> {
+fn case(run: &RunEntry, detailed: bool) -> Case {
+    let passed = Case { name: format!("seed {}", run.seed), seconds: run.seconds, ..Case::default() };
+    let Some(witness) = &run.witness else { return passed };
     let note = words::run_note(run);
-    let (element, kind, message) = match run.outcome {
-        Outcome::Passed | Outcome::Expected => return None,
-        Outcome::Waived => ("skipped", "", format!("waived: {note}")),
-        Outcome::Inconclusive => ("error", "inconclusive", note),
+    let (status, message) = match run.outcome {
+        Outcome::Passed | Outcome::Expected => return passed,
+        Outcome::Waived => (Status::Skipped, format!("waived: {note}")),
+        Outcome::Inconclusive => (Status::Error("inconclusive"), note),
         Outcome::Failed => {
-            ("failure", run.violations.first().map_or("missed-violation", String::as_str), note)
+            (Status::Failure(run.violations.first().map_or("missed-violation", String::as_str).into()), note)
         }
     };
-    let witness = run.witness.as_ref()?;
     let mut lines = Vec::new();
     if detailed {
         lines.extend(run.explanation.clone());
@@ -70,5 +61,5 @@ fn remark(run: &RunEntry, detailed: bool) -> Option<Remark> {
         lines.push(witness.run.clone());
     }
     lines.push(witness.replay.clone());
-    Some(Remark { element, kind: kind.to_owned(), message, text: lines.join("\n") })
+    Case { status, message, details: lines.join("\n"), ..passed }
 }

@@ -7,7 +7,7 @@ use highwater_checker::{Cause, Counts, Kind, Verdict};
 use highwater_history::{FaultKind, named_enum};
 use serde::Serialize;
 
-use crate::text::number;
+use crate::text::nonzero;
 
 named_enum! {
     /// What a run means for its campaign, once waivers and expected verdicts are applied.
@@ -20,6 +20,16 @@ named_enum! {
         /// It found another violation, or none where one was expected.
         Failed = "failed",
         Inconclusive = "inconclusive",
+    }
+}
+
+impl Outcome {
+    const WORST_FIRST: [Self; 5] =
+        [Self::Failed, Self::Inconclusive, Self::Waived, Self::Expected, Self::Passed];
+
+    /// Sorts the worst first.
+    pub(super) fn rank(self) -> Option<usize> {
+        Self::WORST_FIRST.iter().position(|outcome| *outcome == self)
     }
 }
 
@@ -117,35 +127,34 @@ impl Outcomes {
     pub fn add(&mut self, outcome: Outcome, retried: bool) {
         self.finished += 1;
         self.retried += u64::from(retried);
-        *match outcome {
+        *self.count_mut(outcome) += 1;
+    }
+
+    fn count_mut(&mut self, outcome: Outcome) -> &mut u64 {
+        match outcome {
             Outcome::Passed => &mut self.passed,
             Outcome::Expected => &mut self.expected,
             Outcome::Waived => &mut self.waived,
             Outcome::Failed => &mut self.failed,
             Outcome::Inconclusive => &mut self.inconclusive,
-        } += 1;
+        }
+    }
+
+    pub(super) fn worst_first(mut self) -> [(Outcome, u64); 5] {
+        Outcome::WORST_FIRST.map(|outcome| (outcome, *self.count_mut(outcome)))
     }
 }
 
-/// Such as `7 passed, 1 failed; 1 retried`.
+/// Such as `1 failed, 7 passed; 1 retried`.
 impl fmt::Display for Outcomes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |counts: &[(u64, &str)]| {
-            let present = counts.iter().filter(|(count, _)| *count > 0);
-            present.map(|(count, word)| format!("{} {word}", number(*count))).collect::<Vec<_>>().join(", ")
-        };
-        let outcomes = list(&[
-            (self.failed, "failed"),
-            (self.inconclusive, "inconclusive"),
-            (self.waived, "waived"),
-            (self.expected, "violated as expected"),
-            (self.passed, "passed"),
-        ]);
-        f.write_str(if outcomes.is_empty() { "none finished" } else { &outcomes })?;
-        match list(&[(self.retried, "retried"), (self.cut_short, "more cut short")]) {
-            asides if asides.is_empty() => Ok(()),
-            asides => write!(f, "; {asides}"),
-        }
+        let outcomes = nonzero(self.worst_first().map(|(outcome, count)| match outcome {
+            Outcome::Expected => (count, "violated as expected"),
+            _ => (count, outcome.name()),
+        }));
+        f.write_str(outcomes.as_deref().unwrap_or("none finished"))?;
+        let notes = nonzero([(self.retried, "retried"), (self.cut_short, "more cut short")]);
+        notes.map_or(Ok(()), |notes| write!(f, "; {notes}"))
     }
 }
 

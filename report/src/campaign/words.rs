@@ -59,10 +59,6 @@ fn lone_shard(result: &CampaignResult) -> Option<String> {
     Some(format!("shard {}/{}", shard.shard, result.shard_count))
 }
 
-pub fn title(result: &CampaignResult) -> String {
-    result.name.clone().unwrap_or_else(|| "Campaign".to_owned())
-}
-
 /// What was tried and how far it got, as labels and texts.
 pub fn facts(result: &CampaignResult) -> Vec<(&'static str, String)> {
     let tried = match &result.configurations[..] {

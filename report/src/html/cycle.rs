@@ -3,36 +3,32 @@
 use std::f64::consts::TAU;
 
 use highwater_checker::{CycleStep, Edge};
-
-use super::page::Text;
+use maud::{Markup, html};
 
 /// More operations than this do not fit on the ring. The chain takes any number.
 const MAX_ON_RING: usize = 12;
 const RING_RADIUS: f64 = 105.0;
 const NODE_RADIUS: f64 = 17.0;
 
-pub fn html(cycle: &[CycleStep]) -> String {
-    let Some(first) = cycle.first() else { return String::new() };
-    let link = |(index, step): (usize, &CycleStep)| {
-        let back =
-            if index + 1 == cycle.len() { format!(", back to {}", first.operation) } else { String::new() };
-        format!(
-            "<li><div class=\"operation\"><b>{}</b><span>{}</span></div>\
-             <div class=\"edge {}\"><b>{}{}</b><span>{}</span></div></li>\n",
-            Text(&step.operation),
-            Text(&step.summary),
-            step.edge,
-            meaning(step.edge),
-            Text(back),
-            Text(&step.because),
-        )
-    };
-    format!(
-        "<div class=\"cycle\"><figure>{}<figcaption>Each operation must come before the next, and the last \
-         before the first. No order allows that.</figcaption></figure><ol class=\"chain\">\n{}</ol></div>\n",
-        ring(cycle),
-        cycle.iter().enumerate().map(link).collect::<String>()
-    )
+pub fn html(cycle: &[CycleStep]) -> Markup {
+    let Some(first) = cycle.first() else { return Markup::default() };
+    html! {
+        div.cycle {
+            figure {
+                @if cycle.len() <= MAX_ON_RING { (ring(cycle)) }
+                figcaption {
+                    "Each operation must come before the next, and the last before the first. No order allows that."
+                }
+            }
+            ol.chain { @for (nth, step) in (1..).zip(cycle) { li {
+                div.operation { b { (step.operation) } span { (step.summary) } }
+                div.edge.(step.edge) {
+                    b { (meaning(step.edge)) @if nth == cycle.len() { ", back to " (first.operation) } }
+                    span { (step.because) }
+                }
+            } } }
+        }
+    }
 }
 
 fn meaning(edge: Edge) -> &'static str {
@@ -44,36 +40,35 @@ fn meaning(edge: Edge) -> &'static str {
     }
 }
 
-/// Clockwise from the top.
-fn point(angle: f64, radius: f64) -> (f64, f64) {
-    (radius * angle.sin(), -radius * angle.cos())
+/// Its x and y, at an angle measured clockwise from the top.
+fn point(angle: f64, radius: f64) -> [String; 2] {
+    [radius * angle.sin(), -radius * angle.cos()].map(|coordinate| format!("{coordinate:.1}"))
 }
 
-fn ring(cycle: &[CycleStep]) -> String {
-    if cycle.len() > MAX_ON_RING {
-        return String::new();
-    }
+fn ring(cycle: &[CycleStep]) -> Markup {
     let turn = TAU / cycle.len() as f64;
     let clearance = (NODE_RADIUS + 4.0) / RING_RADIUS;
-    let part = |(index, step): (usize, &CycleStep)| {
+    let node_and_arrow = |index: usize, edge: Edge| {
         let angle = turn * index as f64;
         let tip = angle + turn - clearance;
-        let (x, y) = point(angle, RING_RADIUS);
-        let (from_x, from_y) = point(angle + clearance, RING_RADIUS);
-        let (to_x, to_y) = point(tip - 0.06, RING_RADIUS);
-        let (label_x, label_y) = point(angle + turn / 2.0, RING_RADIUS + 32.0);
-        let (edge, number, is_long) = (step.edge, index + 1, u8::from(cycle.len() == 1));
-        format!(
-            "<g class=\"{edge}\"><path class=\"arc\" d=\"M{from_x:.1} {from_y:.1}A{RING_RADIUS} {RING_RADIUS} 0 \
-             {is_long} 1 {to_x:.1} {to_y:.1}\"/><path d=\"M0 0l-11 -5v11z\" transform=\"rotate({:.1}) translate(0 \
-             -{RING_RADIUS})\"/><text x=\"{label_x:.1}\" y=\"{label_y:.1}\">{edge}</text></g>\
-             <circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"{NODE_RADIUS}\"/><text x=\"{x:.1}\" y=\"{y:.1}\">{number}</text>",
-            tip.to_degrees()
-        )
+        let [x, y] = point(angle, RING_RADIUS);
+        let [label_x, label_y] = point(angle + turn / 2.0, RING_RADIUS + 32.0);
+        let [from, to] = [angle + clearance, tip - 0.06].map(|end| point(end, RING_RADIUS).join(" "));
+        let is_long = u8::from(cycle.len() == 1);
+        let to_tip = format!("rotate({:.1}) translate(0 -{RING_RADIUS})", tip.to_degrees());
+        html! {
+            g.(edge) {
+                path.arc d=(format!("M{from}A{RING_RADIUS} {RING_RADIUS} 0 {is_long} 1 {to}")) {}
+                path d="M0 0l-11 -5v11z" transform=(to_tip) {}
+                text x=(label_x) y=(label_y) { (edge) }
+            }
+            circle cx=(x) cy=(y) r=(NODE_RADIUS) {}
+            text x=(x) y=(y) { (index + 1) }
+        }
     };
-    format!(
-        "<svg class=\"ring\" viewBox=\"-175 -150 350 300\" role=\"img\" aria-label=\"A ring of {} operations\">{}</svg>",
-        cycle.len(),
-        cycle.iter().enumerate().map(part).collect::<String>()
-    )
+    html! {
+        svg.ring viewBox="-175 -150 350 300" role="img" aria-label={ "A ring of " (cycle.len()) " operations" } {
+            @for (index, step) in cycle.iter().enumerate() { (node_and_arrow(index, step.edge)) }
+        }
+    }
 }

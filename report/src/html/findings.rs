@@ -1,64 +1,67 @@
 //! The list of findings, and a section for each of their examples.
 
 use highwater_checker::{Example, Finding, RunResult};
+use maud::{Markup, html};
 
-use super::page::Text;
 use super::story::{ExampleId, Stories};
 use super::words::{quoted, seconds};
 use super::{cycle, markup};
 use crate::text::number;
 use crate::words::{blame, consequences, place};
 
-pub fn list_html(findings: &[Finding]) -> String {
-    let item = |(index, finding): (usize, &Finding)| {
-        let notes = consequences(finding).into_iter().chain([format!("At fault: {}.", blame(finding.blame))]);
-        let echoes = format!("<p class=\"muted\">{}</p>", Vec::from_iter(notes).join(" "));
-        format!(
-            "<li class=\"finding {}\"><h3>{}</h3><p>{}</p>{echoes}{}</li>\n",
-            permission(finding),
-            heading(finding),
-            with_settings_marked(&explanation(finding, &findings[..index])),
-            links(index, finding),
-        )
-    };
-    format!("<ul class=\"findings\">\n{}</ul>", findings.iter().enumerate().map(item).collect::<String>())
+pub fn list(findings: &[Finding]) -> Markup {
+    if findings.is_empty() {
+        return html! { p.muted { "No anomaly was found." } };
+    }
+    html! {
+        ul.findings { @for (index, finding) in findings.iter().enumerate() {
+            li.finding.(permission(finding)) {
+                h3 {
+                    (badge(finding)) " " (number(finding.count)) " " (finding.kind)
+                    @if let Some(cause) = finding.cause { " " span.muted { "(" (cause) ")" } }
+                }
+                p { (with_settings_marked(&explanation(finding, &findings[..index]))) }
+                p.muted {
+                    @if let Some(sentence) = consequences(finding) { (sentence) " " }
+                    "At fault: " (blame(finding.blame)) "."
+                }
+                @if !finding.examples.is_empty() { (links(index, finding)) }
+            }
+        } }
+    }
 }
 
-pub fn examples(result: &RunResult, stories: &Stories) -> String {
-    let of_finding = |(index, finding): (usize, &Finding)| {
-        let sections = finding.examples.iter().enumerate();
-        sections.map(|(nth, example)| section((index, nth), finding, example, stories)).collect::<String>()
-    };
-    result.findings.iter().enumerate().map(of_finding).collect()
+pub fn examples(result: &RunResult, stories: &Stories) -> Markup {
+    html! {
+        @for (index, finding) in result.findings.iter().enumerate() {
+            @for (nth, example) in finding.examples.iter().enumerate() {
+                (section((index, nth), finding, example, stories))
+            }
+        }
+    }
 }
 
-fn section(id: ExampleId, finding: &Finding, example: &Example, stories: &Stories) -> String {
-    let told = stories.tell(id);
-    let span =
-        told.span.map(|(from, to)| format!(" data-from=\"{}\" data-to=\"{}\"", seconds(from), seconds(to)));
-    let partition = example.partition.map(|partition| format!(" data-partition=\"{partition}\""));
-    let offset = example.offset.map(|offset| format!(" data-offset=\"{offset}\""));
-    let data: String = [span, partition, offset].into_iter().flatten().collect();
-    let place = match &example.key {
-        Some(key) => format!("key {}", Text(quoted(key))),
-        None => place(example),
-    };
+fn section(id: ExampleId, finding: &Finding, example: &Example, stories: &Stories) -> Markup {
+    let story = stories.tell(id);
+    let (from, to) = story.span.map(|(from, to)| (seconds(from), seconds(to))).unzip();
+    let place = example.key.as_ref().map_or_else(|| place(example), |key| format!("key {}", quoted(key)));
+    let place = if place.is_empty() { name(id.1, example) } else { place };
     let (detail, log) = example.detail.split_once('\n').unwrap_or((&example.detail, ""));
-    let log = if log.is_empty() { String::new() } else { format!("<pre>{}</pre>", Text(log)) };
-    let anchor = anchor(id);
-    format!(
-        "<section class=\"card example {}\" id=\"{anchor}\" tabindex=\"-1\" aria-labelledby=\"{anchor}-title\"{data}>\n\
-         <header><h2 id=\"{anchor}-title\">{} {}: {}</h2>{}</header>\n<p>{}</p>\n\
-         <div class=\"story\">{}</div>{log}{}</section>\n",
-        permission(finding),
-        badge(finding),
-        finding.kind,
-        if place.is_empty() { name(id.1, example) } else { place },
-        if finding.examples.len() > 1 { links(id.0, finding) } else { String::new() },
-        Text(detail),
-        told.html,
-        cycle::html(&example.cycle),
-    )
+    let title_id = anchor(id) + "-title";
+    html! {
+        section.card.example.(permission(finding)) id=(anchor(id)) tabindex="-1" aria-labelledby=(title_id)
+            data-from=[from] data-to=[to] data-partition=[example.partition] data-offset=[example.offset]
+        {
+            header {
+                h2 id=(title_id) { (badge(finding)) " " (finding.kind) ": " (place) }
+                @if finding.examples.len() > 1 { (links(id.0, finding)) }
+            }
+            p { (detail) }
+            div.story { (story.html) }
+            @if !log.is_empty() { pre { (log) } }
+            (cycle::html(&example.cycle))
+        }
+    }
 }
 
 fn anchor((finding, example): ExampleId) -> String {
@@ -69,14 +72,8 @@ fn permission(finding: &Finding) -> &'static str {
     if finding.permitted { "permitted" } else { "violation" }
 }
 
-fn badge(finding: &Finding) -> String {
+fn badge(finding: &Finding) -> Markup {
     markup::badge(permission(finding), permission(finding))
-}
-
-fn heading(finding: &Finding) -> String {
-    let cause =
-        finding.cause.map(|cause| format!(" <span class=\"muted\">({cause})</span>")).unwrap_or_default();
-    format!("{} {} {}{cause}", badge(finding), number(finding.count), finding.kind)
 }
 
 fn name(nth: usize, example: &Example) -> String {
@@ -88,16 +85,15 @@ fn name(nth: usize, example: &Example) -> String {
     }
 }
 
-fn links(index: usize, finding: &Finding) -> String {
-    if finding.examples.is_empty() {
-        return String::new();
+fn links(index: usize, finding: &Finding) -> Markup {
+    html! {
+        div.examples role="group" aria-label={ "Examples of " (finding.kind) } {
+            "Show"
+            @for (nth, example) in finding.examples.iter().enumerate() {
+                " " a href={ "#" (anchor((index, nth))) } { (name(nth, example)) }
+            }
+        }
     }
-    let link = |(nth, example)| format!(" <a href=\"#{}\">{}</a>", anchor((index, nth)), name(nth, example));
-    let links: String = finding.examples.iter().enumerate().map(link).collect();
-    format!(
-        "<div class=\"examples\" role=\"group\" aria-label=\"Examples of {}\">Show{links}</div>",
-        finding.kind
-    )
 }
 
 /// One event often makes two findings, which differ only in their first sentence.
@@ -111,16 +107,13 @@ fn explanation(finding: &Finding, earlier: &[Finding]) -> String {
 }
 
 /// Sets each `name=value` as code, since that is what the reader has to change.
-fn with_settings_marked(text: &str) -> String {
-    let mark = |word: &str| {
-        let setting = word.trim_end_matches([',', '.', ';', ':']);
-        let is_setting =
-            setting.contains('=') && setting.chars().all(|c| c.is_alphanumeric() || "=._-".contains(c));
-        if is_setting {
-            format!("<code>{}</code>{}", Text(setting), &word[setting.len()..])
-        } else {
-            Text(word).to_string()
+fn with_settings_marked(text: &str) -> Markup {
+    let is_setting =
+        |word: &str| word.contains('=') && word.chars().all(|c| c.is_alphanumeric() || "=._-".contains(c));
+    html! {
+        @for word in text.split_inclusive(' ') {
+            @let bare = word.trim_end_matches([' ', ',', '.', ';', ':']);
+            @if is_setting(bare) { code { (bare) } (&word[bare.len()..]) } @else { (word) }
         }
-    };
-    text.split(' ').map(mark).collect::<Vec<_>>().join(" ")
+    }
 }

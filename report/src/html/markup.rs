@@ -1,32 +1,38 @@
-//! The blocks of which pages are made.
+//! The HTML blocks that several pages use.
 
 use std::fmt::Display;
 
-use super::page::Text;
+use highwater_checker::Verdict;
+use maud::{Markup, Render, html};
 
-/// `heading` is plain text.
-pub fn card(heading: &str, content: &str) -> String {
-    format!("<section class=\"card\"><h2>{}</h2>\n{content}</section>\n", Text(heading))
+pub fn card(heading: &str, content: Markup) -> Markup {
+    html! { section.card { h2 { (heading) } (content) } }
 }
 
-/// The items are HTML.
-pub fn bullets(items: impl Iterator<Item = String>) -> String {
-    format!("<ul>{}</ul>", items.map(|item| format!("<li>{item}</li>\n")).collect::<String>())
+/// A card with a bulleted list, or nothing if there are no items.
+pub fn list_card(heading: &str, items: &[impl Render]) -> Markup {
+    html! { @if !items.is_empty() { (card(heading, html! { ul { @for item in items { li { (item) } } } })) } }
 }
 
-/// The headings and the cells are HTML.
-pub fn table(headings: &[&str], rows: impl Iterator<Item = impl IntoIterator<Item = String>>) -> String {
-    let headings: String =
-        headings.iter().map(|heading| format!("<th scope=\"col\">{heading}</th>")).collect();
-    let cell = |cell: String| format!("<td>{cell}</td>");
-    let rows: String =
-        rows.map(|cells| format!("<tr>{}</tr>\n", cells.into_iter().map(cell).collect::<String>())).collect();
-    format!(
-        "<div class=\"scrolls\"><table><thead><tr>{headings}</tr></thead><tbody>\n{rows}</tbody></table></div>"
-    )
+pub fn table(headings: &[&str], rows: impl Iterator<Item = impl IntoIterator<Item = impl Render>>) -> Markup {
+    html! {
+        div.scrolls { table {
+            thead { tr { @for heading in headings { th scope="col" { (heading) } } } }
+            tbody { @for cells in rows { tr { @for cell in cells { td { (cell) } } } } }
+        } }
+    }
 }
 
-/// A word in the colour of `class`, which is a verdict or an outcome.
-pub fn badge(class: impl Display, word: &str) -> String {
-    format!("<span class=\"badge {class}\">{}</span>", Text(word))
+/// The terms and definitions of a `dl.facts`.
+pub fn facts(facts: impl IntoIterator<Item = (&'static str, impl Render)>) -> Markup {
+    html! { @for (label, fact) in facts { dt { (label) } dd { (fact) } } }
+}
+
+/// Text in the colour of `class`, which is a verdict or an outcome.
+pub fn badge(class: impl Display, text: impl Display) -> Markup {
+    html! { span.badge.(class) { (text) } }
+}
+
+pub fn verdict_heading(verdict: Verdict, headline: &str) -> Markup {
+    html! { h1.verdict.(verdict) { (badge(verdict, verdict)) " " (headline) } }
 }

@@ -15,15 +15,17 @@ mod words;
 
 use highwater_checker::RunResult;
 use highwater_history::{Entry, Header};
+use maud::{PreEscaped, html};
 
 use in_flight::InFlight;
-use page::Page;
+use page::{Page, unix_lines};
 use story::Stories;
 use timeline::Timeline;
 
 /// Of one partition. Further ones are left out, so that a history cannot make the page grow.
 const MAX_REPLICAS: usize = 9;
 
+const TIMELINE: &str = include_str!("../../assets/timeline.html");
 const STYLES: &[&str] = &[
     include_str!("../../assets/run.css"),
     include_str!("../../assets/timeline.css"),
@@ -74,22 +76,22 @@ impl Setup {
             timeline.push(&entry, sending);
             stories.push(&entry, sending, |partition| timeline.keep_detail(partition));
         }
-        self.render(result, &timeline.into_html(), &stories)
+        self.render(result, Some(timeline), &stories)
     }
 
     /// The page of a result that has no history of a cluster behind it, such as an imported one.
     pub fn result_page(&self, result: &RunResult) -> String {
-        self.render(result, "", &Stories::default())
+        self.render(result, None, &Stories::default())
     }
 
-    fn render(&self, result: &RunResult, timeline: &str, stories: &Stories) -> String {
-        let body = [
-            &overview::html(result, self, &stories.script()),
-            timeline,
-            &findings::examples(result, stories),
-        ]
-        .concat();
-        Page { title: &overview::title(result, self), body: &body, styles: STYLES, scripts: SCRIPTS }.render()
+    fn render(&self, result: &RunResult, timeline: Option<Timeline>, stories: &Stories) -> String {
+        let body = html! {
+            (overview::html(result, self, &stories.script()))
+            @if timeline.is_some() { (PreEscaped(unix_lines(TIMELINE))) }
+            (findings::examples(result, stories))
+        };
+        let (title, timeline_data) = (overview::title(result, self), timeline.map(Timeline::into_json));
+        Page { title, body, styles: STYLES, scripts: SCRIPTS, timeline_data }.render()
     }
 }
 

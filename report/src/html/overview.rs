@@ -2,8 +2,9 @@
 
 use highwater_checker::{Imported, RunResult, Verdict};
 use highwater_history::{FaultKind, Guarantee};
+use maud::{Markup, html};
 
-use super::page::{Text, verdict_heading};
+use super::markup::{self, verdict_heading};
 use super::words::{list, quoted};
 use super::{PlantedBug, Setup, findings};
 use crate::text::{counted, number};
@@ -23,48 +24,53 @@ pub fn title(result: &RunResult, setup: &Setup) -> String {
 }
 
 /// `script` has the faults of a scenario in order.
-pub fn html(result: &RunResult, setup: &Setup, script: &[String]) -> String {
+pub fn html(result: &RunResult, setup: &Setup, script: &[String]) -> Markup {
     let unproven = match result.verdict {
         Verdict::Inconclusive => "Why this run proves nothing",
         _ => "What else went wrong",
     };
-    let findings = match &result.findings[..] {
-        [] => "<p class=\"muted\">No anomaly was found.</p>".to_owned(),
-        findings => findings::list_html(findings),
-    };
-    format!(
-        "{}{}<div class=\"overview\">\n<section class=\"card\">{}<h2>Findings</h2>\n{findings}\n{}</section>\n\
-         <section class=\"card\"><h2>What was tried</h2>\n{}\n{}{}{}</section>\n</div>\n",
-        verdict_heading(result.verdict, &words::headline(result)),
-        setup.bug.as_ref().map(planted_bug).unwrap_or_default(),
-        sentences(unproven, &result.inconclusive),
-        sentences("Not checked", &result.not_checked),
-        facts(result, setup),
-        records(result),
-        sentences("Faults, in order", script),
-        sentences("Changes to the cluster", &words::changes(result, MAX_CHANGES_OF_A_KIND)),
-    )
+    html! {
+        (verdict_heading(result.verdict, &words::headline(result)))
+        @if let Some(bug) = &setup.bug { (planted_bug(bug)) }
+        div.overview {
+            section.card {
+                (sentences(unproven, &result.inconclusive))
+                h2 { "Findings" }
+                (findings::list(&result.findings))
+                (sentences("Not checked", &result.not_checked))
+            }
+            section.card {
+                h2 { "What was tried" }
+                dl.facts { (markup::facts(facts(result, setup))) (shortened_timeouts(result)) }
+                (records(result))
+                (sentences("Faults, in order", script))
+                (sentences("Changes to the cluster", &words::changes(result, MAX_CHANGES_OF_A_KIND)))
+            }
+        }
+    }
 }
 
 /// Nobody should take what it causes for a defect of Kafka.
-fn planted_bug(PlantedBug { name, summary }: &PlantedBug) -> String {
-    let summary = summary.as_ref().map(|summary| format!(" {}.", Text(summary))).unwrap_or_default();
-    format!(
-        "<p class=\"planted\"><b>A bug was planted in this broker:</b> <code>{}</code>.{summary} \
-         The checker was not told, and this run says nothing about Kafka.</p>\n",
-        Text(quoted(name))
-    )
-}
-
-fn sentences(heading: &str, sentences: &[String]) -> String {
-    if sentences.is_empty() {
-        return String::new();
+fn planted_bug(PlantedBug { name, summary }: &PlantedBug) -> Markup {
+    html! {
+        p.planted {
+            b { "A bug was planted in this broker:" } " " code { (quoted(name)) } "."
+            @if let Some(summary) = summary { " " (summary) "." }
+            " The checker was not told, and this run says nothing about Kafka."
+        }
     }
-    let items: String = sentences.iter().map(|sentence| format!("<li>{}</li>", Text(sentence))).collect();
-    format!("<h2>{heading}</h2><ul class=\"caveats\">{items}</ul>\n")
 }
 
-fn facts(result: &RunResult, setup: &Setup) -> String {
+fn sentences(heading: &str, sentences: &[String]) -> Markup {
+    html! {
+        @if !sentences.is_empty() {
+            h2 { (heading) }
+            ul.caveats { @for sentence in sentences { li { (sentence) } } }
+        }
+    }
+}
+
+fn facts(result: &RunResult, setup: &Setup) -> Vec<(&'static str, String)> {
     let mut rows = match &result.imported {
         Some(imported) => import(imported, result.seconds),
         None => vec![
@@ -81,9 +87,7 @@ fn facts(result: &RunResult, setup: &Setup) -> String {
     }
     rows.extend(result.client.clone().map(|library| ("Client", library)));
     rows.extend(result.app.as_ref().map(|app| ("Service", words::app_counts(app))));
-    let rows: String =
-        rows.iter().map(|(name, value)| format!("<dt>{name}</dt><dd>{}</dd>", Text(value))).collect();
-    format!("<dl class=\"facts\">{rows}{}</dl>", shortened_timeouts(result))
+    rows
 }
 
 fn import(imported: &Imported, seconds: f64) -> Vec<(&'static str, String)> {
@@ -151,35 +155,38 @@ fn guarantee(guarantee: Guarantee) -> String {
     format!("{guarantee}: {meaning}")
 }
 
-fn shortened_timeouts(RunResult { shortened_timeouts: timeouts, .. }: &RunResult) -> String {
-    if timeouts.is_empty() {
-        return String::new();
+fn shortened_timeouts(RunResult { shortened_timeouts: timeouts, .. }: &RunResult) -> Markup {
+    html! {
+        @if !timeouts.is_empty() {
+            dt { "Timeouts" }
+            dd { details {
+                summary { (timeouts.len()) " shortened" }
+                pre { @for (name, value) in timeouts { (name) "=" (value) "\n" } }
+            } }
+        }
     }
-    let settings: String = timeouts.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
-    format!(
-        "<dt>Timeouts</dt><dd><details><summary>{} shortened</summary><pre>{}</pre></details></dd>",
-        timeouts.len(),
-        Text(settings)
-    )
 }
 
-fn records(RunResult { counts, .. }: &RunResult) -> String {
-    let cell = |count: u64| format!("<td class=\"number\">{}</td>", number(count));
-    let rows = counts.by_acks.iter().map(|(acks, it)| {
-        let cells = [it.sent, it.acknowledged, it.unknown, it.failed, it.missing].map(cell).concat();
-        format!("<tr><th scope=\"row\">acks={acks}</th>{cells}</tr>")
-    });
-    let headings = ["Sent", "Acked", "Unknown", "Failed", "Missing"];
-    let table = format!(
-        "<div class=\"scrolls\"><table class=\"records\"><tr><th scope=\"col\">Records</th>{}</tr>{}</table></div>",
-        headings.map(|name| format!("<th scope=\"col\" class=\"number\">{name}</th>")).concat(),
-        rows.collect::<String>()
-    );
-    format!(
-        "{}<p class=\"totals\">{} sent, {} acknowledged, {}</p>",
-        if counts.by_acks.is_empty() { "" } else { &table },
-        number(counts.sent),
-        number(counts.acknowledged),
-        words::consumed(counts),
-    )
+fn records(RunResult { counts, .. }: &RunResult) -> Markup {
+    html! {
+        @if !counts.by_acks.is_empty() {
+            div.scrolls { table.records {
+                tr {
+                    th scope="col" { "Records" }
+                    @for name in ["Sent", "Acked", "Unknown", "Failed", "Missing"] {
+                        th.number scope="col" { (name) }
+                    }
+                }
+                @for (acks, it) in &counts.by_acks {
+                    tr {
+                        th scope="row" { "acks=" (acks) }
+                        @for count in [it.sent, it.acknowledged, it.unknown, it.failed, it.missing] {
+                            td.number { (number(count)) }
+                        }
+                    }
+                }
+            } }
+        }
+        p.totals { (words::totals(counts)) }
+    }
 }

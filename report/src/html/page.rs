@@ -1,27 +1,24 @@
 //! The shell of every HTML page: one file that loads nothing, and runs nothing but its own script.
 
-use std::fmt::{self, Display, Write};
-
 use base64::prelude::{BASE64_STANDARD, Engine};
-use highwater_checker::Verdict;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
-use super::markup::badge;
-use crate::text::is_invisible;
+use crate::text::visible;
 
 const SHARED_STYLE: &str = include_str!("../../assets/page.css");
 const THEME_SCRIPT: &str = include_str!("../../assets/theme.js");
 
+#[derive(Default)]
 pub struct Page<'a> {
-    /// Plain text.
-    pub title: &'a str,
-    /// The HTML inside `<main>`, with all foreign text put through [`Text`]. The page's policy forbids `style`
-    /// attributes and event handlers.
-    pub body: &'a str,
+    pub title: String,
+    /// The content of `<main>`. The page's policy forbids `style` attributes and event handlers.
+    pub body: Markup,
     /// Stylesheets that follow `assets/page.css`.
     pub styles: &'a [&'a str],
     /// JavaScript modules, each after those that it imports. They are joined, so they share one namespace.
     pub scripts: &'a [&'a str],
+    pub timeline_data: Option<serde_json::Value>,
 }
 
 impl Page<'_> {
@@ -30,53 +27,36 @@ impl Page<'_> {
         let script: String =
             [THEME_SCRIPT].iter().chain(self.scripts).map(|code| without_imports(code)).collect();
         let script = unix_lines(&script);
-        format!(
-            r#"<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src '{}'; script-src '{}'; img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<link rel="icon" href="data:,">
-<title>{} · Highwater</title>
-<style>{style}</style>
-</head>
-<body>
-<header class="masthead"><span class="brand">Highwater</span><button type="button" id="theme" hidden></button></header>
-<main>
-{}
-</main>
-<script type="module">{script}</script>
-</body>
-</html>
-"#,
+        let policy = format!(
+            "default-src 'none'; style-src '{}'; script-src '{}'; img-src data:; base-uri 'none'; \
+             form-action 'none'; require-trusted-types-for 'script'",
             hash_source(&style),
-            hash_source(&script),
-            Text(self.title),
-            self.body,
-        )
-    }
-}
-
-/// The heading of a page: the verdict in a word, then `headline`, which is plain text.
-pub fn verdict_heading(verdict: Verdict, headline: &str) -> String {
-    format!("<h1 class=\"verdict {verdict}\">{} {}</h1>\n", badge(verdict, verdict.name()), Text(headline))
-}
-
-/// Prints its content so that it stays text, in an element or in a quoted attribute.
-pub struct Text<T>(pub T);
-
-impl<T: Display> Display for Text<T> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.to_string().chars().try_for_each(|character| match character {
-            '&' => out.write_str("&amp;"),
-            '<' => out.write_str("&lt;"),
-            '>' => out.write_str("&gt;"),
-            '"' => out.write_str("&quot;"),
-            '\'' => out.write_str("&#39;"),
-            _ if is_invisible(character) => write!(out, "{}", character.escape_default()),
-            _ => out.write_char(character),
-        })
+            hash_source(&script)
+        );
+        // Only `<` can end a script element early, and in JSON it occurs only inside strings.
+        let data = self.timeline_data.as_ref().map(|data| data.to_string().replace('<', "\\u003c"));
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta http-equiv="Content-Security-Policy" content=(policy);
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    link rel="icon" href="data:,";
+                    title { (visible(&self.title)) " · Highwater" }
+                    style { (PreEscaped(style)) }
+                }
+                body {
+                    header.masthead { span.brand { "Highwater" } button type="button" id="theme" hidden {} }
+                    main { (PreEscaped(visible(&self.body.0))) }
+                    @if let Some(data) = data {
+                        script type="application/json" id="timeline-data" { (PreEscaped(data)) }
+                    }
+                    script type="module" { (PreEscaped(script)) }
+                }
+            }
+        };
+        page.into_string()
     }
 }
 
@@ -85,7 +65,7 @@ fn hash_source(content: &str) -> String {
 }
 
 /// A browser hashes a script after it has normalised the line ends, which a checkout may have changed.
-fn unix_lines(text: &str) -> String {
+pub fn unix_lines(text: &str) -> String {
     text.replace("\r\n", "\n")
 }
 
@@ -105,11 +85,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_cannot_end_an_element_or_an_attribute() {
-        assert_eq!(
-            Text("</p><a b='c' d=\"e\">&\0\u{202e}é\n").to_string(),
-            "&lt;/p&gt;&lt;a b=&#39;c&#39; d=&quot;e&quot;&gt;&amp;\\u{0}\\u{202e}é\n"
-        );
+    fn text_cannot_end_an_element_or_an_attribute_or_hide_characters() {
+        let text = "</script>\"&\0\u{202e}é\n";
+        let (body, timeline_data) = (html! { p title=(text) { (text) } }, Some(text.into()));
+        let page = Page { title: text.to_owned(), body, timeline_data, ..Page::default() }.render();
+        assert_eq!(page.matches("&lt;/script&gt;&quot;&amp;\\u{0}\\u{202e}é\n").count(), 3, "{page}");
+        let data = page.split_once("timeline-data\">").unwrap().1.split_once("</script>").unwrap().0;
+        assert_eq!(serde_json::from_str::<String>(data).unwrap(), text);
     }
 
     #[test]

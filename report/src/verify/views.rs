@@ -4,7 +4,7 @@ use highwater_checker::Verdict;
 
 use super::{GateResult, HazardResult, Outcome, Verified, VerifyResult, advice, words};
 use crate::document::{Body, Document, Section};
-use crate::junit::{Case, Remark, Suite, render};
+use crate::junit::{Case, Status, Suite, render};
 use crate::terminal::{report_row, rows, verdict_row};
 
 const BEYOND_EVERY_HAZARD: &str =
@@ -87,16 +87,8 @@ fn document(result: &VerifyResult) -> Document {
 /// A suite for each configuration, and a case for each hazard and gate.
 pub fn junit(result: &VerifyResult) -> String {
     let suite = |verified: &Verified| {
-        let skipped = verified.not_tested.iter().map(|(name, why)| Case {
-            name: (*name).to_owned(),
-            seconds: 0.0,
-            remark: Some(Remark {
-                element: "skipped",
-                kind: String::new(),
-                message: why.clone(),
-                text: String::new(),
-            }),
-        });
+        let skipped =
+            verified.not_tested.iter().map(|(name, why)| Case::new(name, Status::Skipped, why.clone()));
         let settings = verified
             .settings
             .iter()
@@ -129,35 +121,30 @@ pub fn junit(result: &VerifyResult) -> String {
 
 /// A hazard that is not required neither fails nor looks as if it had passed.
 fn case((name, hazard): &(&str, HazardResult)) -> Case {
-    let trouble = match hazard.outcome {
-        Outcome::Survived => None,
-        Outcome::Lost => Some(("failure", "lost-write", words::loss(hazard))),
+    let (status, message) = match hazard.outcome {
+        Outcome::Survived => (Status::Passed, String::new()),
+        Outcome::Lost => (Status::Failure("lost-write".to_owned()), words::loss(hazard)),
         Outcome::Inconclusive => {
-            Some(("error", "inconclusive", hazard.explanation.clone().unwrap_or_default()))
+            (Status::Error("inconclusive"), hazard.explanation.clone().unwrap_or_default())
         }
     };
-    let remark = trouble.map(|(element, kind, message)| {
-        let text = format!("See {}", hazard.page.as_ref().unwrap_or(&hazard.run));
-        if hazard.required {
-            Remark { element, kind: kind.to_owned(), message, text }
-        } else {
-            Remark {
-                element: "skipped",
-                kind: String::new(),
-                message: format!("not required: {message}"),
-                text,
-            }
-        }
-    });
-    Case { name: (*name).to_owned(), seconds: hazard.seconds, remark }
+    let case = if hazard.required || hazard.outcome == Outcome::Survived {
+        Case::new(name, status, message)
+    } else {
+        Case::new(name, Status::Skipped, format!("not required: {message}"))
+    };
+    Case {
+        seconds: hazard.seconds,
+        details: format!("See {}", hazard.page.as_ref().unwrap_or(&hazard.run)),
+        ..case
+    }
 }
 
 fn gate_case((name, gate): &(&str, GateResult)) -> Case {
-    let remark = gate.reason.clone().map(|message| Remark {
-        element: if gate.verdict == Verdict::Violation { "failure" } else { "error" },
-        kind: gate.verdict.name().to_owned(),
-        message,
-        text: String::new(),
-    });
-    Case { name: (*name).to_owned(), seconds: 0.0, remark }
+    let status = match gate.verdict {
+        Verdict::Pass => Status::Passed,
+        Verdict::Violation => Status::Failure("violation".to_owned()),
+        Verdict::Inconclusive => Status::Error("inconclusive"),
+    };
+    Case::new(name, status, gate.reason.clone().unwrap_or_default())
 }

@@ -112,16 +112,16 @@ impl Page {
 
     /// The first example's steps, without their times.
     pub fn steps(&self) -> Vec<String> {
-        self.first_example().lines().filter_map(|line| Some(words(line.split_once("</time>")?.1))).collect()
+        self.each_in_first_example("</time>", "</li>")
     }
 
     /// The row of the first example's offset in each table of logs.
     pub fn rows_at_offset(&self) -> Vec<String> {
-        self.first_example()
-            .lines()
-            .filter(|line| line.starts_with("<tr class=\"here\">"))
-            .map(words)
-            .collect()
+        self.each_in_first_example("<tr class=\"here\">", "</tr>")
+    }
+
+    fn each_in_first_example(&self, start: &str, end: &str) -> Vec<String> {
+        self.first_example().split(start).skip(1).map(|rest| words(rest.split_once(end).unwrap().0)).collect()
     }
 }
 

@@ -8,16 +8,12 @@ use std::ops::RangeInclusive;
 
 use highwater_checker::Cause;
 use highwater_history::{NodeId, Offset, Stamp, Value};
+use maud::{Markup, html};
 
 use super::blame::{Blame, authorship};
 use super::scene::{Probe, Probes};
 use super::trail::{FinalLog, Trail};
 use crate::html::words::{time, verb};
-
-const KEY: &str = "<p class=\"key\">Each cell is a record’s number. <span class=\"cell inferred\">≈ #7</span> is inferred from a \
-                   log end above that offset; any other was acknowledged, served or read there. \
-                   <span class=\"cell absent\">–</span> is past the log end, and \
-                   <span class=\"cell unknown\">?</span> is not in the history.</p>";
 
 enum Cell {
     Seen(Value),
@@ -29,13 +25,13 @@ enum Cell {
 
 struct Column {
     node: NodeId,
-    /// The lines under its heading, as HTML.
-    notes: String,
+    /// The lines under its heading.
+    notes: Markup,
     cells: Vec<Cell>,
 }
 
-pub fn html(trail: &Trail, blame: Option<&Blame>) -> String {
-    let Some(offsets) = trail.nearby() else { return String::new() };
+pub fn html(trail: &Trail, blame: Option<&Blame>) -> Markup {
+    let Some(offsets) = trail.nearby() else { return Markup::default() };
     let earlier = match blame {
         Some(Blame { election, fault, .. }) => {
             // A power loss empties the log itself, so the last look at it whole comes before the fault.
@@ -52,12 +48,18 @@ pub fn html(trail: &Trail, blame: Option<&Blame>) -> String {
     };
     let columns: Vec<_> =
         trail.finals.iter().map(|(node, log)| final_column(trail, *node, log, &offsets)).collect();
-    let tables =
-        earlier + &table(trail, &offsets, "In the final read", "after every fault was healed", &columns);
-    if tables.is_empty() {
-        return tables;
+    let last = table(trail, &offsets, "In the final read", "after every fault was healed", &columns);
+    html! {
+        @if !(earlier.0.is_empty() && last.0.is_empty()) { div {
+            h3 { "The replicas’ logs" }
+            div.logs { (earlier) (last) }
+            p.key {
+                "Each cell is a record’s number. " span.cell.inferred { "≈ #7" } " is inferred from a log end above "
+                "that offset; any other was acknowledged, served or read there. " span.cell.absent { "–" }
+                " is past the log end, and " span.cell.unknown { "?" } " is not in the history."
+            }
+        } }
     }
-    format!("<div><h3>The replicas’ logs</h3><div class=\"logs\">\n{tables}</div>{KEY}</div>\n")
 }
 
 /// The logs as `probes` and the sightings before `until` show them.
@@ -67,7 +69,7 @@ fn earlier(
     title: &str,
     probes: &Probes,
     until: Stamp,
-) -> String {
+) -> Markup {
     let sent = trail.sent.map_or(0, |sent| sent.t);
     // A deposed leader can acknowledge the record after the election.
     let own = trail.sightings.iter().find(|it| trail.is_own(it));
@@ -99,10 +101,10 @@ fn earlier(
     let nodes: BTreeSet<_> = probes.log_ends.keys().chain(trail.finals.keys()).copied().collect();
     let column = |node: NodeId| Column {
         node,
-        notes: probes
-            .log_ends
-            .get(&node)
-            .map_or("no answer".to_owned(), |end| format!("end {}<br>at {}", end.offset, time(end.t))),
+        notes: match probes.log_ends.get(&node) {
+            Some(end) => html! { "end " (end.offset) br; "at " (time(end.t)) },
+            None => html! { "no answer" },
+        },
         cells: offsets.clone().map(|offset| cell(node, offset)).collect(),
     };
     let columns: Vec<_> = nodes.into_iter().filter(|_| !probes.log_ends.is_empty()).map(column).collect();
@@ -121,7 +123,7 @@ fn final_column(trail: &Trail, node: NodeId, log: &FinalLog, offsets: &RangeIncl
             .map_or(Cell::Unknown, |it| Cell::Marker(verb(*it))),
     };
     let end = log.extent.as_ref().map_or("read in part".to_owned(), |extent| format!("end {}", extent.end));
-    let notes = format!("{end}<br>{}", if log.leader { "leader" } else { "follower" });
+    let notes = html! { (end) br; @if log.leader { "leader" } @else { "follower" } };
     Column { node, notes, cells: offsets.clone().map(cell).collect() }
 }
 
@@ -131,36 +133,34 @@ fn table(
     title: &str,
     note: &str,
     columns: &[Column],
-) -> String {
-    if columns.is_empty() {
-        return String::new();
+) -> Markup {
+    html! {
+        @if !columns.is_empty() { table {
+            caption { (title) small { (note) } }
+            tr {
+                th scope="col" { "Offset" }
+                @for column in columns { th scope="col" { "Broker " (column.node) small { (column.notes) } } }
+            }
+            @for (row, offset) in offsets.clone().enumerate() {
+                tr class=[(Some(offset) == trail.offset).then_some("here")] {
+                    th scope="row" { (offset) }
+                    @for column in columns { (cell_html(&column.cells[row], offset, trail)) }
+                }
+            }
+        } }
     }
-    let heading =
-        |it: &Column| format!("<th scope=\"col\">Broker {}<small>{}</small></th>", it.node, it.notes);
-    let row = |(index, offset): (usize, Offset)| {
-        let cells: String =
-            columns.iter().map(|column| cell_html(&column.cells[index], offset, trail)).collect();
-        let class = if Some(offset) == trail.offset { " class=\"here\"" } else { "" };
-        format!("<tr{class}><th scope=\"row\">{offset}</th>{cells}</tr>\n")
-    };
-    format!(
-        "<table><caption>{title}<small>{note}</small></caption>\n<tr><th scope=\"col\">Offset</th>{}</tr>\n{}</table>\n",
-        columns.iter().map(heading).collect::<String>(),
-        offsets.clone().enumerate().map(row).collect::<String>()
-    )
 }
 
-fn cell_html(cell: &Cell, offset: Offset, trail: &Trail) -> String {
-    let own = |value: &Value| match trail.value {
-        Some(own) if own == *value => " own",
-        Some(_) if trail.offset == Some(offset) => " usurper",
-        _ => "",
-    };
-    match cell {
-        Cell::Seen(value) => format!("<td class=\"cell{}\">#{value}</td>", own(value)),
-        Cell::Inferred(value) => format!("<td class=\"cell inferred{}\">≈ #{value}</td>", own(value)),
-        Cell::Marker(verb) => format!("<td class=\"cell\">{verb}</td>"),
-        Cell::Absent => "<td class=\"cell absent\">–</td>".to_owned(),
-        Cell::Unknown => "<td class=\"cell unknown\">?</td>".to_owned(),
+fn cell_html(cell: &Cell, offset: Offset, trail: &Trail) -> Markup {
+    let is_own = |value| trail.value == Some(value);
+    let replaces_own = |value| trail.value.is_some() && !is_own(value) && trail.offset == Some(offset);
+    html! {
+        @match *cell {
+            Cell::Seen(value) => td.cell.own[is_own(value)].usurper[replaces_own(value)] { "#" (value) },
+            Cell::Inferred(value) => td.cell.inferred.own[is_own(value)].usurper[replaces_own(value)] { "≈ #" (value) },
+            Cell::Marker(verb) => td.cell { (verb) },
+            Cell::Absent => td.cell.absent { "–" },
+            Cell::Unknown => td.cell.unknown { "?" },
+        }
     }
 }

@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_checker::{Kind, RunResult};
 use highwater_history::{Entry, Event, Header, Partition, Stamp};
+use maud::{Markup, html};
 
 use super::in_flight::Sending;
 use super::words::trouble;
@@ -24,7 +25,6 @@ use scene::Scene;
 use script::Script;
 use steps::Step;
 use trail::Trail;
-use transaction::Transaction;
 
 /// Examples beyond these are listed without a story.
 const MAX_STORIES: usize = 80;
@@ -37,7 +37,7 @@ pub type ExampleId = (usize, usize);
 /// An example's story as HTML, with the stretch of the run that it spans.
 #[derive(Default)]
 pub struct Told {
-    pub html: String,
+    pub html: Markup,
     pub span: Option<(Stamp, Stamp)>,
 }
 
@@ -125,14 +125,17 @@ impl Stories {
         steps.sort_by_key(|step| step.t);
         let times =
             || steps.iter().filter(|step| !step.is_final).map(|step| step.t).chain(story.mentioned.clone());
-        let logs = story.trail.as_ref().map(|trail| logs::html(trail, blame.as_ref())).unwrap_or_default();
-        let transactions: String =
-            story.trail.iter().flat_map(|trail| &trail.transactions).map(Transaction::html).collect();
-        let evidence = match transactions + &logs {
-            none if none.is_empty() => none,
-            tables => format!("<div>{tables}</div>\n"),
+        let tables = html! {
+            @if let Some(trail) = &story.trail {
+                @for transaction in &trail.transactions { (transaction.html()) }
+                (logs::html(trail, blame.as_ref()))
+            }
         };
-        Told { html: steps::html(&steps, left_out) + &evidence, span: times().min().zip(times().max()) }
+        let html = html! {
+            @if !steps.is_empty() { (steps::html(&steps, left_out)) }
+            @if !tables.0.is_empty() { div { (tables) } }
+        };
+        Told { html, span: times().min().zip(times().max()) }
     }
 
     /// The first example that is such an event and has none yet. The checker keeps them in the same order.

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use highwater_checker::Cause;
-use highwater_history::{Acks, NodeId, Outcome, Stamp};
+use highwater_history::{Acks, NodeId, Outcome, Stamp, named_enum};
+use maud::{Markup, html};
 
 use super::blame::{Blame, authorship};
 use super::cluster_steps::{circumstances, loss};
@@ -11,30 +12,17 @@ use super::late_request::LateRequest;
 use super::scene::Probe;
 use super::trail::{FinalLog, Sighting, Trail};
 use super::transaction::Transaction;
-use crate::html::page::Text;
 use crate::html::words::{list, seconds, several, time};
 
 const MAX_READS: usize = 4;
-const LEFT_OUT: &str =
-    "<p class=\"key\">Some faults or changes of leader and ISR are left out. The timeline has them.</p>";
 
-/// What a step is to the story, which decides how it looks.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Record,
-    Circumstance,
-    Cause,
-    Loss,
-}
-
-impl Role {
-    fn class(self) -> &'static str {
-        match self {
-            Self::Record => "record",
-            Self::Circumstance => "circumstance",
-            Self::Cause => "cause",
-            Self::Loss => "loss",
-        }
+named_enum! {
+    /// What a step is to the story. The name is its CSS class.
+    pub enum Role as "role" {
+        Record = "record",
+        Circumstance = "circumstance",
+        Cause = "cause",
+        Loss = "loss",
     }
 }
 
@@ -87,29 +75,24 @@ pub fn of(trail: &Trail, blame: Option<&Blame>) -> (Vec<Step>, bool) {
     (steps, left_out)
 }
 
-pub fn html(steps: &[Step], left_out: bool) -> String {
-    if steps.is_empty() {
-        return String::new();
+pub fn html(steps: &[Step], left_out: bool) -> Markup {
+    html! {
+        div {
+            h3 { "What happened" }
+            ol.steps { @for step in steps {
+                li.(step.role) data-t=(seconds(step.t)) {
+                    time { (time(step.t)) }
+                    b { (step.label) }
+                    span {
+                        (step.text)
+                        @if step.role == Role::Cause { " " span.tag.cause { "to blame" } }
+                        @else if step.inferred { " " span.tag { "inferred" } }
+                    }
+                }
+            } }
+            @if left_out { p.key { "Some faults or changes of leader and ISR are left out. The timeline has them." } }
+        }
     }
-    let item = |Step { t, label, text, role, inferred, .. }: &Step| {
-        let note = match (role, inferred) {
-            (Role::Cause, _) => " <span class=\"tag cause\">to blame</span>",
-            (_, true) => " <span class=\"tag\">inferred</span>",
-            (_, false) => "",
-        };
-        let role = role.class();
-        format!(
-            "<li class=\"{role}\" data-t=\"{}\"><time>{}</time><b>{label}</b><span>{}{note}</span></li>\n",
-            seconds(*t),
-            time(*t),
-            Text(text)
-        )
-    };
-    let note = if left_out { LEFT_OUT } else { "" };
-    format!(
-        "<div><h3>What happened</h3><ol class=\"steps\">\n{}</ol>{note}</div>\n",
-        steps.iter().map(item).collect::<String>()
-    )
 }
 
 fn by(broker: Option<NodeId>) -> String {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use highwater_history::{ClientId, Entry, Event, Offset, Partition, Stamp, Value};
+use maud::{Markup, Render, html};
 
 use super::producers::{EndCall, MAX_RECORDS, Producer};
 use super::steps::{Role, Step};
@@ -174,7 +175,7 @@ impl Transaction {
     }
 
     /// A row for each partition and marker.
-    pub fn html(&self) -> String {
+    pub fn html(&self) -> Markup {
         let mut parts = BTreeMap::<_, Vec<_>>::new();
         self.members.iter().for_each(|it| parts.entry((it.partition, it.fate)).or_default().push(it));
         let mut parts = Vec::from_iter(parts.into_values());
@@ -185,25 +186,25 @@ impl Transaction {
             let values = numbers(members.iter().map(|it| it.value));
             let own = members.iter().any(|it| it.value == self.subject);
             [
-                time(sent),
-                partition.to_string(),
-                if own { format!("<b>{values}</b>") } else { values },
-                numbers(members.iter().filter_map(|it| it.offset)),
-                fate.words(),
+                time(sent).render(),
+                partition.render(),
+                html! { @if own { b { (values) } } @else { (values) } },
+                numbers(members.iter().filter_map(|it| it.offset)).render(),
+                fate.words().render(),
             ]
         };
         let headings = ["First sent", "Partition", "Records", "Offsets", "In the final read"];
-        let rest = match self.sent.saturating_sub(parts.iter().map(|members| members.len() as u64).sum()) {
-            0 => String::new(),
-            count => format!("<p class=\"key\">It has {} more.</p>", number(count)),
-        };
-        format!(
-            "<div class=\"transaction\"><h3>The transaction of producer {}: {}, begun at {}</h3>{}{rest}</div>\n",
-            self.client,
-            counted(self.sent, "record"),
-            time(self.began),
-            markup::table(&headings, parts.iter().map(row)),
-        )
+        let rest = self.sent.saturating_sub(parts.iter().map(|members| members.len() as u64).sum());
+        html! {
+            div.transaction {
+                h3 {
+                    "The transaction of producer " (self.client) ": " (counted(self.sent, "record"))
+                    ", begun at " (time(self.began))
+                }
+                (markup::table(&headings, parts.iter().map(row)))
+                @if rest > 0 { p.key { "It has " (number(rest)) " more." } }
+            }
+        }
     }
 
     fn add(&mut self, value: Value, partition: Partition, sent: Stamp) {

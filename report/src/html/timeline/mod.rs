@@ -114,19 +114,15 @@ impl Timeline {
         }
     }
 
-    pub fn into_html(self) -> String {
+    pub fn into_json(self) -> Json {
         let end = self.end;
         let partitions = self.partitions.into_iter().map(|(index, tracks)| tracks.into_json(index, end));
-        let data = json!({
+        json!({
             "end": seconds(end),
             "cluster": self.nodes.into_json(end),
             "partitions": partitions.collect::<Json>(),
             "traffic": self.traffic.into_json(),
-        });
-        // Only `<` can end a script element early, and in JSON it occurs only inside strings.
-        let data = data.to_string().replace('<', "\\u003c");
-        let markup = include_str!("../../../assets/timeline.html");
-        format!("{markup}<script type=\"application/json\" id=\"timeline-data\">{data}</script>\n")
+        })
     }
 
     /// Until its partitions are known, a topic stands for all.
