@@ -23,22 +23,10 @@ pub struct Entry {
 /// A record as a reader got it: its offset and its value.
 pub type ReadRecord = (Offset, Value);
 
-/// Declares [`Event`], and from the same variants a way to read one whose type is already known. Serde's own way
-/// copies every line into a tree before it looks at the type.
-macro_rules! events {
-    ($($variants:tt)*) => {
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[serde(tag = "type", rename_all = "kebab-case")]
-        #[non_exhaustive]
-        pub enum Event { $($variants)* }
-
-        #[derive(Deserialize)]
-        #[serde(remote = "Event", rename_all = "kebab-case")]
-        pub(crate) enum EventOfKnownType { $($variants)* }
-    };
-}
-
-events! {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Event {
     /// What the cluster turned out to be, where the header could not yet know, or what it has become.
     Target(Box<Target>),
     /// The topic's settings as the cluster reports them.

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read, Write};
 
 use serde::Serialize;
 
-use crate::{Entry, Event, FORMAT, Header, Outcome, Stamp, quick};
+use crate::{Entry, Event, FORMAT, Header, Outcome, Stamp, frequent};
 
 /// No line that the harness writes comes near this, and it bounds what a stray file can make us hold.
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -190,12 +190,12 @@ impl<R: BufRead> Reader<R> {
         if !self.next_line()? {
             return Ok(None);
         }
-        let mut entry = match quick::entry(&self.text).map_or_else(|| serde_json::from_slice(&self.text), Ok)
-        {
-            Ok(entry) => entry,
-            Err(_) if self.line_is_cut() => return Ok(None),
-            Err(error) => return Err(self.unexpected("an event", &error)),
-        };
+        let mut entry =
+            match frequent::entry(&self.text).map_or_else(|| serde_json::from_slice(&self.text), Ok) {
+                Ok(entry) => entry,
+                Err(_) if self.line_is_cut() => return Ok(None),
+                Err(error) => return Err(self.unexpected("an event", &error)),
+            };
         if let Some(last) = self.last_stamp.filter(|last| *last >= entry.t) {
             return Err(
                 self.malformed(format!("\"t\" must rise from line to line, but {} follows {last}", entry.t))

@@ -5,11 +5,11 @@
 
 mod event;
 mod file;
+mod frequent;
 mod header;
 pub mod jepsen;
 pub mod librdkafka;
 mod names;
-mod quick;
 mod topic_settings;
 
 pub use event::{Entry, Event, PartitionState, Position, ReadRecord, Source};
