@@ -140,7 +140,7 @@ pub enum Event {
         broker: Option<NodeId>,
         problem: String,
     },
-    /// A client lost a connection, timed out or reported some other trouble.
+    /// A client lost a connection, timed out or reported another error.
     ClientError {
         client: ClientId,
         error: String,
@@ -188,7 +188,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<String>,
     },
-    /// A coordinator's answer about a group's stable offsets, to a question put at `asked`. None is -1.
+    /// A coordinator's answer about a group's stable offsets, to a request sent at `asked`. None is -1.
     GroupOffsets {
         node: NodeId,
         asked: Stamp,
@@ -245,7 +245,7 @@ pub enum Event {
         #[serde(default)]
         status: String,
     },
-    /// The service has shown that it works on every partition. It owes an output for each later input.
+    /// The service has shown that it works on every partition. Each later input must get an output.
     AppReady,
     /// It has written more to its output topic.
     AppWorked,
@@ -253,7 +253,7 @@ pub enum Event {
     AppConfirmed {
         ids: Vec<String>,
     },
-    /// With every fault healed and no more input, it has had nothing more to show for a while.
+    /// With every fault healed and no more input, it has produced nothing for a while.
     AppIdle,
     /// Clients are now sent to this coordinator.
     Coordinator {
@@ -270,19 +270,19 @@ pub enum Event {
         partition: Partition,
         before: Offset,
     },
-    /// A leader's answer about where its logs start, to a question put at `asked`.
+    /// A leader's answer about where its logs start, to a request sent at `asked`.
     LogStarts {
         node: NodeId,
         asked: Stamp,
         starts: Vec<Position>,
     },
-    /// A replica's answer about its log ends, to a question put at `asked`.
+    /// A replica's answer about its log ends, to a request sent at `asked`.
     LogEnds {
         node: NodeId,
         asked: Stamp,
         ends: Vec<Position>,
     },
-    /// A leader's answer about its high watermarks, to a question put at `asked`.
+    /// A leader's answer about its high watermarks, to a request sent at `asked`.
     HighWatermarks {
         node: NodeId,
         asked: Stamp,
@@ -334,7 +334,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         discard: Option<Discard>,
     },
-    /// Its effect was confirmed.
+    /// The fault's effect was confirmed.
     FaultEffect {
         id: FaultId,
         /// After a power loss, the bytes that each of the fault's nodes lost.
@@ -352,7 +352,7 @@ pub enum Event {
         response: bool,
         action: Interception,
     },
-    /// It was undone.
+    /// The fault was undone.
     Healed {
         id: FaultId,
     },
@@ -371,7 +371,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         refusal: Option<String>,
     },
-    /// A node ended, and the nemesis did not do it.
+    /// A node exited, and no fault caused it.
     Exited {
         node: NodeId,
         status: String,
@@ -394,11 +394,11 @@ pub enum Event {
     },
     /// No fault is in force, every ISR is full and every replica agrees on the leader epoch.
     Recovered,
-    /// Everything was healed and that state did not come.
+    /// Every fault was healed, and the cluster did not recover.
     NoRecovery {
         problem: String,
     },
-    /// A scenario's step did not come to pass.
+    /// A scenario's step failed or timed out.
     StepFailed {
         step: String,
         problem: String,

@@ -57,7 +57,7 @@ pub struct Target {
     /// shows that defect, so random plans do not go looking for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub controller_commits_before_fsync: bool,
-    /// Highwater did not start it, so the history lacks its elections and much of what befell its nodes.
+    /// Highwater did not start it, so the history lacks its elections and many of the faults on its nodes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub external: bool,
     /// Time, disks and network were virtual.
@@ -89,7 +89,7 @@ crate::named_enum! {
     pub enum Replication as "replication" {
         /// Kafka's way: a leader and its in-sync replicas.
         Isr = "isr",
-        /// A quorum or shared storage. No ISR rule accuses or excuses it.
+        /// A quorum or shared storage. No ISR rule applies to it.
         Other = "other",
     }
 }

@@ -27,7 +27,7 @@ const FAULT_LOOKS = [
 export const ROLES = { leader: "leader", "in-sync": "in the ISR", eligible: "eligible (ELR)", out: "out of the ISR" };
 export const MARKS = {
   registered: ["▲", "registered"],
-  truncated: ["▼", "cut its log"],
+  truncated: ["▼", "truncated its log"],
   joined: ["►", "joined the cluster"],
   left: ["■", "left the cluster"],
   active: ["◆", "active controller"],
@@ -54,7 +54,7 @@ function roleSpans(partition, node) {
   const spans = [];
   for (const state of partition.states.filter(({ replicas }) => replicas.includes(node))) {
     const role = roleIn(state, node);
-    const names = role === "leader" ? [`leader, epoch ${state.epoch}`, "leader", "L"] : [ROLES[role] ?? "not kept"];
+    const names = role === "leader" ? [`leader, epoch ${state.epoch}`, "leader", "L"] : [ROLES[role] ?? "no data"];
     const last = spans.at(-1);
     if (last?.names[0] === names[0] && last.to === state.from) last.to = state.to;
     else spans.push({ from: state.from, to: state.to, role, names });

@@ -89,7 +89,7 @@ export function legendItems(run, partition) {
   return [
     ...byLook(run.faults).map(({ look }) => bar(`fault ${look}`, look === "no-effect" ? "fault with no effect" : look)),
     ...roles.map(([role, text]) => bar(`role ${role}`, text)),
-    ...(partition.states.some((state) => state.blurred) ? [bar("role blurred", "changes not kept")] : []),
+    ...(partition.states.some((state) => state.blurred) ? [bar("role blurred", "too many changes to show")] : []),
     ...(run.fences.length > 0 ? [bar("fenced", "fenced", 5)] : []),
     ...marks.map(([kind, [symbol, text]]) => item(label(symbol, 14, 7, `mark ${kind}`), text)),
     item(path("M1 7h20", "line unanswered"), "no answer to probes"),

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::document::in_order;
 use crate::terminal::rows;
+use crate::text::nonzero;
 
 named_enum! {
     pub enum Outcome as "outcome" {
@@ -20,7 +21,7 @@ named_enum! {
 #[non_exhaustive]
 pub struct ClaimsResult {
     pub format: u32,
-    /// Inconclusive if any claim is. A refuted belief is no violation.
+    /// Inconclusive if any claim is. A refuted belief is not a violation.
     pub verdict: Verdict,
     pub target: String,
     pub version: Option<String>,
@@ -44,29 +45,24 @@ impl ClaimsResult {
         seed: u64,
         claims: Vec<(&'static str, ClaimResult)>,
     ) -> Self {
-        let is_open = claims.iter().any(|(_, claim)| claim.outcome == Outcome::Inconclusive);
-        let verdict = if is_open { Verdict::Inconclusive } else { Verdict::Pass };
+        let is_inconclusive = claims.iter().any(|(_, claim)| claim.outcome == Outcome::Inconclusive);
+        let verdict = if is_inconclusive { Verdict::Inconclusive } else { Verdict::Pass };
         Self { format: 1, verdict, target, version, seed, claims }
     }
 
     pub fn summary(&self) -> String {
         let mut text = String::new();
         for (id, ClaimResult { belief, outcome, evidence }) in &self.claims {
-            text += &format!("{id}: {}\n", outcome.name().to_uppercase());
-            text +=
-                &(rows("  Belief", [(*belief).to_owned()]) + &rows("  Evidence", [evidence.clone()]) + "\n");
+            let (belief, evidence) = (rows("  Belief", [belief]), rows("  Evidence", [evidence]));
+            text += &format!("{id}: {}\n{belief}{evidence}\n", outcome.name().to_uppercase());
         }
-        let count = |outcome: &Outcome| {
-            let count = self.claims.iter().filter(|(_, claim)| claim.outcome == *outcome).count();
-            (count > 0).then(|| format!("{outcome}: {count}"))
-        };
-        text + &rows(
-            "Beliefs",
-            [format!(
-                "on {}, {}",
-                self.target,
-                Vec::from_iter(Outcome::ALL.iter().filter_map(count)).join(", ")
-            )],
-        )
+        let count = |outcome| self.claims.iter().filter(|(_, claim)| claim.outcome == outcome).count() as u64;
+        let counts = nonzero([
+            (count(Outcome::Holds), "held"),
+            (count(Outcome::Refuted), "refuted"),
+            (count(Outcome::NotApplicable), "not applicable"),
+            (count(Outcome::Inconclusive), "inconclusive"),
+        ]);
+        text + &rows("Beliefs", [format!("on {}: {}", self.target, counts.unwrap_or_default())])
     }
 }

@@ -1,4 +1,4 @@
-//! A report made of lists and tables, which reads the same on a terminal, in Markdown and in HTML.
+//! A report made of lists and tables, which can be written for a terminal, as Markdown or as HTML.
 
 use highwater_checker::Verdict;
 use maud::{Markup, Render, html};
@@ -29,8 +29,9 @@ pub enum Body {
 #[derive(Default)]
 pub struct Cell {
     pub text: String,
+    /// Colours the cell as this verdict.
     pub tone: Option<Verdict>,
-    /// A page beside this one.
+    /// A path relative to this page.
     pub link: Option<String>,
 }
 
@@ -52,11 +53,11 @@ impl Section {
         }
     }
 
-    /// A list stands beside its heading, which must be short. A table has only its own headings.
+    /// A list's heading becomes its label, so it must be short. A table's is not shown.
     pub fn terminal(&self) -> String {
         let (headings, cells) = match &self.body {
             _ if self.is_empty() => return String::new(),
-            Body::List(items) => return rows(&self.heading, items.iter().cloned()),
+            Body::List(items) => return rows(&self.heading, items),
             Body::Table(headings, cells) => (headings, cells),
         };
         let mut lines = vec![Vec::from_iter(headings.iter().map(ToString::to_string))];

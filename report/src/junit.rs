@@ -79,8 +79,9 @@ impl Suite {
 
 /// `started` is a time in UTC, as RFC 3339 writes it.
 pub fn render(suites: &[Suite], started: &str) -> String {
+    let started = started.trim_end_matches('Z');
     let root = html! {
-        testsuites { @for (id, suite) in suites.iter().enumerate() { "\n" (suite.xml(id, started.trim_end_matches('Z'))) } }
+        testsuites { @for (id, suite) in suites.iter().enumerate() { "\n" (suite.xml(id, started)) } }
     };
     // XML cannot hold most control characters, not even as character references.
     format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{}\n", visible(&root.0))

@@ -1,4 +1,4 @@
-//! The pieces of a Markdown page, in which foreign text stays text.
+//! The pieces of a Markdown page, which keep untrusted text from becoming markup.
 
 use highwater_checker::Verdict;
 
@@ -25,10 +25,10 @@ pub fn list(items: impl Iterator<Item = String>) -> String {
     items.map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n")
 }
 
-/// Foreign text on one line, where nothing in it can become markup or a link.
-pub fn text(foreign: &str) -> String {
+/// Untrusted text on one line, where nothing in it can become markup or a link.
+pub fn text(untrusted: &str) -> String {
     let mut escaped = String::new();
-    for character in visible(foreign).trim().chars() {
+    for character in visible(untrusted).trim().chars() {
         let is_markup = match character {
             '/' => escaped.ends_with(':'),
             '-' | '+' => escaped.is_empty(),

@@ -8,15 +8,22 @@ use crate::text::printable;
 const WIDTH: usize = 100;
 pub const INDENT: &str = "             ";
 
-/// The label stands before the first of them.
-pub fn rows(label: &str, texts: impl IntoIterator<Item = String>) -> String {
+/// One wrapped row for each text, with the label before the first.
+pub fn rows(label: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let label = format!("{label:0$}", INDENT.len());
     let labels = std::iter::once(label.as_str()).chain(std::iter::repeat(INDENT));
     let options = Options::new(WIDTH).subsequent_indent(INDENT).word_splitter(WordSplitter::NoHyphenation);
-    let row = |(label, text): (_, String)| {
-        textwrap::fill(&printable(&text), options.clone().initial_indent(label).break_words(false)) + "\n"
-    };
-    labels.zip(texts).map(row).collect()
+    let options = options.break_words(false);
+    let fill = |label, text: &str| textwrap::fill(&printable(text), options.clone().initial_indent(label));
+    labels.zip(texts).map(|(label, text)| fill(label, text.as_ref()) + "\n").collect()
+}
+
+/// The reasons why a result is inconclusive, or would be if it had not found a violation.
+pub fn inconclusive_rows(verdict: Verdict, reasons: &[String]) -> String {
+    match verdict {
+        Verdict::Inconclusive => rows("Inconclusive", ["because:"]) + &rows("", reasons),
+        _ => rows("Problems", reasons),
+    }
 }
 
 /// Where the page is. It is never wrapped, so that it can be pasted.

@@ -1,15 +1,16 @@
-//! What the terminal and the page both say of a run. All of it is plain text.
+//! The sentences about a run that the terminal and the page share. All of it is plain text.
 
 use std::collections::BTreeMap;
 
 use highwater_checker::{
-    AppResult, Blame, Cause, Change, Counts, Example, Finding, Kind, RunResult, Verdict,
+    AppResult, Blame, Cause, Change, Counts, Example, Finding, Imported, Kind, RunResult, Verdict,
 };
-use highwater_history::Guarantee;
+use highwater_history::{FaultKind, Guarantee};
 
-use crate::text::{counted, number};
+use crate::text::{commas, counted, nonzero, number};
 
 const MAX_IDS: usize = 5;
+const ALLOWED: &str = "which Kafka's design allows under these faults and settings";
 
 fn violations(result: &RunResult) -> String {
     let violations = result.findings.iter().filter(|finding| !finding.permitted);
@@ -19,17 +20,16 @@ fn violations(result: &RunResult) -> String {
 }
 
 /// None if the cluster, and not a service, decides the verdict.
-fn of_service(result: &RunResult) -> Option<String> {
+fn service_headline(result: &RunResult) -> Option<String> {
     let app = result.app.as_ref().filter(|_| result.counts.lost_committed == 0)?;
     let mut violations = result.findings.iter().filter(|finding| !finding.permitted);
+    let [missing, repeated] = [&app.missing, &app.duplicated].map(|ids| counted(ids.len() as u64, "id"));
     let outcome = match violations.find(|it| matches!(it.kind, Kind::MissingOutput | Kind::DuplicateOutput)) {
-        Some(_) if app.missing.is_empty() => {
-            format!("{} came more than once", counted(app.duplicated.len() as u64, "id"))
-        }
-        Some(_) => format!("{} never came", counted(app.missing.len() as u64, "id")),
+        Some(_) if app.missing.is_empty() => format!("{repeated} came out of the service more than once"),
+        Some(_) => format!("{missing} never came out of the service"),
         None if result.verdict == Verdict::Violation => return None,
-        None if app.missing.is_empty() => "Every id came".to_owned(),
-        None => format!("{} lost, as Kafka's design allows here", counted(app.missing.len() as u64, "id")),
+        None if app.missing.is_empty() => "Every id came out of the service".to_owned(),
+        None => format!("{missing} lost, {ALLOWED}"),
     };
     Some(format!("{outcome} (expected: {}).", app.expect))
 }
@@ -38,20 +38,20 @@ fn of_service(result: &RunResult) -> Option<String> {
 pub fn headline(result: &RunResult) -> String {
     let lost = result.counts.lost_committed;
     let finding = match result.verdict {
-        Verdict::Inconclusive => return "This run proves nothing either way.".to_owned(),
+        Verdict::Inconclusive => return "This run is neither a pass nor a violation.".to_owned(),
         Verdict::Pass if result.imported.is_some() => {
-            return "Every acknowledged record was seen, and Jepsen's rules forbid nothing here.".to_owned();
+            return "Every acknowledged record was seen, and none of Jepsen's rules was broken.".to_owned();
         }
         Verdict::Violation if result.imported.is_some() => return format!("{}.", violations(result)),
         Verdict::Pass if lost > 0 => {
-            format!("{} lost, as Kafka's design allows here", counted(lost, "committed record"))
+            format!("{} lost, {ALLOWED}", counted(lost, "committed record"))
         }
-        Verdict::Pass | Verdict::Violation if let Some(words) = of_service(result) => return words,
+        Verdict::Pass | Verdict::Violation if let Some(words) = service_headline(result) => return words,
         Verdict::Pass
             if result.counts.transactions_committed > 0
                 && result.findings.iter().any(|it| it.kind == Kind::LostWrite) =>
         {
-            "Acknowledged records are gone, as Kafka's design allows here".to_owned()
+            format!("Acknowledged records were lost, {ALLOWED}")
         }
         Verdict::Pass if result.not_checked.iter().any(|gap| gap.starts_with("above-high-watermark")) => {
             "Every committed record survived".to_owned()
@@ -65,10 +65,15 @@ pub fn headline(result: &RunResult) -> String {
         Verdict::Violation => violations(result),
     };
     let simulated = if result.simulated { ", simulated" } else { "" };
-    let was_calm =
+    let saw_no_fault =
         result.faults.is_empty() && result.counts.leader_changes + result.counts.lossy_elections == 0;
-    let calm = if was_calm { "No fault or leader change was seen. " } else { "" };
-    format!("{calm}{finding} (guarantee: {}{simulated}).", result.guarantee)
+    let caveat = if saw_no_fault { "No fault or leader change was seen. " } else { "" };
+    format!("{caveat}{finding} (guarantee: {}{simulated}).", result.guarantee)
+}
+
+/// The heading above the reasons why a result is inconclusive, or would be if it had not found a violation.
+pub fn inconclusive_heading(verdict: Verdict) -> &'static str {
+    if verdict == Verdict::Inconclusive { "Inconclusive because" } else { "Other problems" }
 }
 
 /// Such as `3 lost-write (unflushed-leader)`.
@@ -77,27 +82,27 @@ pub fn finding(count: u64, kind: Kind, cause: Option<Cause>) -> String {
     format!("{} {kind}{cause}", number(count))
 }
 
-pub fn blame(blame: Blame) -> &'static str {
+pub fn at_fault(blame: Blame) -> &'static str {
     match blame {
-        Blame::Broker => "the broker",
-        Blame::Client => "the client library",
-        Blame::Service => "the service",
-        Blame::Settings => "the settings",
-        Blame::Unknown => "unknown",
+        Blame::Broker => "At fault: the broker.",
+        Blame::Client => "At fault: the client library.",
+        Blame::Service => "At fault: the service.",
+        Blame::Settings => "At fault: the settings.",
+        Blame::Unknown => "At fault: unknown.",
     }
 }
 
 /// The other anomalies that are counted under a finding, if any are.
 pub fn consequences(finding: &Finding) -> Option<String> {
-    let each = finding.echoes.iter().map(|(kind, count)| format!("{} {kind}", number(*count)));
-    Some(format!("It also explains {}.", each.reduce(|all, one| all + ", " + &one)?))
+    let counts = nonzero(finding.echoes.iter().map(|(kind, count)| (*count, kind.name())))?;
+    Some(format!("Consequences: {counts}."))
 }
 
 /// What was changed in the cluster during the run, in order, with at most this many of each kind.
 pub fn changes(result: &RunResult, most: usize) -> Vec<String> {
-    let mut told = BTreeMap::new();
+    let mut seen = BTreeMap::new();
     let is_among_first = |change: &&Change| {
-        let count = told.entry(change.kind).or_insert(0);
+        let count = seen.entry(change.kind).or_insert(0);
         *count += 1;
         *count <= most
     };
@@ -116,12 +121,35 @@ pub fn place(example: &Example) -> String {
         example.partition.map(|partition| format!("partition {partition}")),
         example.offset.map(|offset| format!("offset {offset}")),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    commas(parts.into_iter().flatten())
 }
 
-/// The release that the target is or behaves as, unless its name already says so.
-pub fn unnamed_version(result: &RunResult) -> Option<&str> {
-    result.version.as_deref().filter(|version| !result.target.ends_with(version))
+/// Such as `sim (as Kafka 4.1)`. The version is left out if the target's name ends with it.
+pub fn target(result: &RunResult) -> String {
+    match result.version.as_ref().filter(|version| !result.target.ends_with(*version)) {
+        Some(version) => format!("{} (as Kafka {version})", result.target),
+        None => result.target.clone(),
+    }
+}
+
+pub fn topic(RunResult { topic, .. }: &RunResult) -> String {
+    let flush = topic.flush_messages.map(|count| format!(", flush.messages={count}")).unwrap_or_default();
+    let unclean = if topic.unclean_election { ", unclean.leader.election.enable=true" } else { "" };
+    let (partitions, copies) = (counted(topic.partitions.into(), "partition"), topic.replication_factor);
+    format!(
+        "{partitions}, replication factor {copies}, min.insync.replicas={}{flush}{unclean}",
+        topic.min_insync_replicas
+    )
+}
+
+/// The size of a Jepsen history, and the options under which it was checked.
+pub fn imported(imported: &Imported, seconds: f64) -> [String; 2] {
+    let (operations, keys) = (counted(imported.operations, "operation"), counted(imported.keys, "key"));
+    let sub_via = if imported.sub_via.is_empty() { "none".to_owned() } else { commas(&imported.sub_via) };
+    [
+        format!("a Jepsen history of {operations} on {keys}, {seconds:.1} s"),
+        format!("sub-via {sub_via}, ww-deps {}", if imported.ww_deps { "on" } else { "off" }),
+    ]
 }
 
 /// A cluster that does not report its version reports no features either.
@@ -139,6 +167,18 @@ pub fn faults(result: &RunResult) -> impl Iterator<Item = String> {
         let emulated = if result.emulated.contains(kind) { " (emulated)" } else { "" };
         format!("{} {kind}{emulated}", number(*count))
     })
+}
+
+/// What the faults did to the cluster.
+pub fn effects(RunResult { counts, faults, .. }: &RunResult) -> String {
+    let effects = [
+        Some(counted(counts.leader_changes, "leader change")),
+        Some(counted(counts.isr_shrinks, "ISR shrink")),
+        (counts.outages > 0).then(|| counted(counts.outages, "broker outage")),
+        (counts.truncations > 0).then(|| counted(counts.truncations, "truncation")),
+        faults.contains_key(&FaultKind::PowerLoss).then(|| discarded(counts.discarded_bytes)),
+    ];
+    commas(effects.into_iter().flatten())
 }
 
 pub fn totals(counts: &Counts) -> String {
@@ -162,7 +202,7 @@ pub fn discarded(bytes: u64) -> String {
     format!("{} discarded", counted(bytes, "unflushed byte"))
 }
 
-/// What only some workloads do, if this one did any of it.
+/// The counts of transactions, groups and retention. None if the workload had none of those.
 pub fn workload_counts(counts: &Counts) -> Option<String> {
     let parts = [
         (counts.transactions_committed, counted(counts.transactions_committed, "transaction") + " committed"),
@@ -175,19 +215,16 @@ pub fn workload_counts(counts: &Counts) -> Option<String> {
         (counts.deleted, number(counts.deleted) + " deleted"),
         (counts.compacted, number(counts.compacted) + " compacted away"),
     ];
-    parts
-        .into_iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(_, words)| words)
-        .reduce(|all, words| all + ", " + &words)
+    let present = parts.into_iter().filter(|(count, _)| *count > 0);
+    Some(commas(present.map(|(_, words)| words))).filter(|list| !list.is_empty())
 }
 
 /// What became of a service's ids.
 pub fn app_counts(app: &AppResult) -> String {
     let route = match (&app.input, &app.output) {
         (Some(input), Some(output)) => format!("from {input} to {output}"),
-        (Some(input), None) => format!("from {input} to its ledger"),
-        (None, output) => format!("from its ledger to {}", output.as_deref().unwrap_or_default()),
+        (Some(input), None) => format!("from {input} to its ledger file"),
+        (None, output) => format!("from its ledger file to {}", output.as_deref().unwrap_or_default()),
     };
     let listed = |ids: &[String], word: &str| match ids.split_at_checked(MAX_IDS) {
         _ if ids.is_empty() => format!("none {word}"),
@@ -195,9 +232,9 @@ pub fn app_counts(app: &AppResult) -> String {
         _ => format!("{} {word} ({})", ids.len(), ids.join(", ")),
     };
     let behind =
-        if app.behind > 0 { format!(", {} still to come", number(app.behind)) } else { String::new() };
+        if app.behind > 0 { format!(", {} not yet processed", number(app.behind)) } else { String::new() };
     format!(
-        "{} {route}, in {}: {}, {}{behind}",
+        "{} {route}, over {} of the service: {}, {}{behind}",
         counted(app.owed, "id"),
         counted(app.starts, "start"),
         listed(&app.missing, "missing"),

@@ -1,4 +1,4 @@
-//! A campaign's `report.html`: the verdict, what failed and how to see it again, then what was reached.
+//! A campaign's `report.html`: the verdict, what failed and how to see it again, then the coverage.
 
 use maud::{Markup, Render, html};
 
@@ -7,6 +7,7 @@ use super::{CampaignResult, Outcome, Outcomes, RunEntry, Witness};
 use crate::html::markup::{badge, card, facts, list_card, table, verdict_heading};
 use crate::html::page::Page;
 use crate::text::number;
+use crate::words::inconclusive_heading;
 
 const STYLE: &str = include_str!("../../assets/campaign.css");
 /// Squares over all configurations, and rows in the table of runs. `result.json` has every run.
@@ -15,17 +16,17 @@ const MAX_ROWS: usize = 200;
 
 pub fn html(result: &CampaignResult) -> String {
     let (cards, more) = words::cards(result);
-    let (grave, slight) = cards.split_at(cards.iter().take_while(|card| is_grave(card)).count());
+    let (serious, minor) = cards.split_at(cards.iter().take_while(|card| is_serious(card)).count());
     let waivers = words::waivers(result).into_iter();
     let waivers = Vec::from_iter(waivers.map(|(waiver, effect)| html! { code { (waiver) } " " (effect) }));
     let body = html! {
         (verdict_heading(result.verdict, &words::headline(result)))
-        div.columns { (overview(result)) (reach(result)) }
-        (list_card("Why this proves nothing", &result.inconclusive))
-        @for card in grave { (group(card, result)) }
+        div.columns { (overview(result)) (coverage(result)) }
+        (list_card(inconclusive_heading(result.verdict), &result.inconclusive))
+        @for card in serious { (group(card, result)) }
         (configurations(result))
         (list_card("Waivers", &waivers))
-        @for card in slight { (group(card, result)) }
+        @for card in minor { (group(card, result)) }
         (left_out(more, "group"))
         div.columns {
             (list_card("Not checked", &result.not_checked))
@@ -38,8 +39,8 @@ pub fn html(result: &CampaignResult) -> String {
     Page { title, body, styles: &[STYLE], ..Page::default() }.render()
 }
 
-fn is_grave(card: &Card) -> bool {
-    card.outcome == Outcome::Failed || card.label == "Unproven"
+fn is_serious(card: &Card) -> bool {
+    card.outcome == Outcome::Failed || card.label == "Inconclusive"
 }
 
 fn left_out(count: usize, noun: &str) -> Markup {
@@ -47,23 +48,23 @@ fn left_out(count: usize, noun: &str) -> Markup {
 }
 
 fn overview(result: &CampaignResult) -> Markup {
-    let [_, records] = words::load(result);
+    let [_, records] = words::totals(result);
     let heading = result.name.as_ref().map_or("Campaign".to_owned(), |name| format!("Campaign: {name}"));
     card(&heading, html! { dl.facts { (facts(words::facts(result))) (facts([records])) } })
 }
 
-fn reach(result: &CampaignResult) -> Markup {
-    let [faults, _] = words::load(result);
+fn coverage(result: &CampaignResult) -> Markup {
+    let [faults, _] = words::totals(result);
     let content = html! {
-        ul.tiles { @for reach in words::reach(result) {
-            li class=[(reach.total == 0).then_some("unreached")] {
-                b { (number(reach.total)) } " " (reach.noun) @if reach.total != 1 { "s" }
-                " " small { (words::in_runs(reach.runs, result)) }
+        ul.tiles { @for event in words::coverage(result) {
+            li class=[(event.total == 0).then_some("unreached")] {
+                b { (number(event.total)) } " " (event.noun) @if event.total != 1 { "s" }
+                " " small { (words::in_runs(event.runs, result)) }
             }
         } }
         dl.facts { (facts([faults])) }
     };
-    card("What it reached", content)
+    card("Coverage", content)
 }
 
 /// A run without a page died before its verdict, and its folder is all there is.
@@ -92,7 +93,7 @@ fn group(card: &Card, result: &CampaignResult) -> Markup {
                 }
                 dl.facts {
                     dt { "Replay" } dd { pre { (first.replay) } }
-                    dt { "Run anew" } dd { pre { (first.run) } }
+                    dt { "Run again" } dd { pre { (first.run) } }
                 }
             }
         }
@@ -174,5 +175,5 @@ fn runs(result: &CampaignResult) -> Markup {
     });
     let table = table(&["Run", "Outcome", "Configuration", "What it found", "Took"], rows);
     let rest = left_out(notable.len().saturating_sub(MAX_ROWS), "such run");
-    card("Runs that did not simply pass", html! { div.runs { (table) } (rest) })
+    card("Runs to look at", html! { div.runs { (table) } (rest) })
 }

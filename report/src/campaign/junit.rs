@@ -21,7 +21,7 @@ pub fn junit(result: &CampaignResult) -> String {
             suite.output.push(format!("seed {} {}: {}", run.seed, run.outcome, words::run_note(run)));
         }
     }
-    // An inconclusive run is an error already. Any other doubt needs a case of its own to turn CI red.
+    // An inconclusive run is an error already. Any other reason needs a case of its own to turn CI red.
     for (suite, entry) in suites.iter_mut().zip(&result.configurations) {
         if entry.untested && suite.cases.is_empty() {
             let case = Case::new("had a run", Status::Error("untested"), entry.why_untested());
@@ -36,7 +36,7 @@ pub fn junit(result: &CampaignResult) -> String {
     }
     if let Some(first) = suites.first_mut() {
         first.output.push(words::headline(result));
-        first.output.extend(words::reach_lines(result).map(|line| format!("The campaign reached {line}")));
+        first.output.extend(words::coverage_lines(result).map(|line| format!("Coverage: {line}")));
         first.output.extend(result.not_checked.iter().map(|gap| format!("Not checked: {gap}")));
     }
     render(&suites, &result.started)

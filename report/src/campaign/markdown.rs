@@ -3,22 +3,23 @@
 use super::{CampaignResult, Outcome, words};
 use crate::markdown::{list, opening, section, shell, text};
 use crate::text::number;
+use crate::words::inconclusive_heading;
 
 const MAX_CONFIGURATIONS: usize = 100;
 
 pub fn markdown(result: &CampaignResult) -> String {
     let title = result.name.as_deref().map_or("campaign".to_owned(), text);
     let mut blocks = vec![opening(&title, result.verdict, &words::headline(result))];
-    let facts = words::facts(result).into_iter().chain(words::load(result));
+    let facts = words::facts(result).into_iter().chain(words::totals(result));
     blocks.push(list(facts.map(|(label, fact)| format!("**{label}:** {}", text(&fact)))));
-    blocks.extend(section("Why this proves nothing", &result.inconclusive));
+    blocks.extend(section(inconclusive_heading(result.verdict), &result.inconclusive));
     blocks.extend(cards(result));
     if !result.waivers.is_empty() {
         let waivers = words::waivers(result);
         blocks.push("### Waivers".to_owned());
         blocks.push(list(waivers.iter().map(|(waiver, effect)| format!("`{waiver}` {effect}"))));
     }
-    blocks.extend(section("What it reached", &words::reach_lines(result)));
+    blocks.extend(section("Coverage", &words::coverage_lines(result)));
     blocks.extend(section("Not checked", &result.not_checked));
     blocks.extend(section("Permitted by the guarantee", &words::permitted(result)));
     if result.configurations.len() > 1 {

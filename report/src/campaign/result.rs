@@ -1,4 +1,4 @@
-//! What a campaign comes to. Serialised, this is its `result.json`, whose keys are a contract.
+//! A campaign's result. Serialised, this is its `result.json`, whose keys are a contract.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -34,7 +34,7 @@ impl Outcome {
 }
 
 named_enum! {
-    /// What a finding means for its campaign, gravest first.
+    /// What a finding means for its campaign, worst first.
     pub enum Standing as "standing" {
         Failed = "failed",
         Waived = "waived",
@@ -52,7 +52,7 @@ named_enum! {
         Cancelled = "cancelled",
         /// A run could not be made, or the folder could not be written.
         Halted = "halted",
-        /// Or killed, which looks the same.
+        /// It is still running, or was killed.
         Running = "running",
     }
 }
@@ -64,17 +64,17 @@ pub struct CampaignResult {
     /// This and `target` are lists with commas if the configurations differ in them.
     pub guarantee: String,
     pub target: String,
-    /// The first.
+    /// The seed of the first run.
     pub seed: u64,
     pub name: Option<String>,
-    /// As it was given, and as the commands in this result name it.
+    /// The path as the user gave it. The commands in this result use the same path.
     pub folder: String,
     pub state: State,
     /// Why it halted.
     pub problem: Option<String>,
     /// RFC 3339, in UTC.
     pub started: String,
-    /// By the wall clock; of merged shards, the longest.
+    /// Wall-clock time. For merged shards, that of the slowest.
     pub seconds: f64,
     pub outcomes: Outcomes,
     /// This and `faults` are summed over the finished runs.
@@ -83,7 +83,7 @@ pub struct CampaignResult {
     pub runs_that_reached: Reached,
     /// Failures first.
     pub findings: Vec<FindingGroup>,
-    /// Expected violations that did not come, by configuration.
+    /// Runs that did not find the violation that was expected, by configuration.
     pub missed: Vec<Group>,
     /// Runs that were inconclusive twice, by reason.
     pub unproven: Vec<Group>,
@@ -91,9 +91,9 @@ pub struct CampaignResult {
     pub retried: Vec<Group>,
     pub waivers: Vec<WaiverEntry>,
     pub not_checked: Vec<String>,
-    /// Why the campaign is no pass, unless it found a violation all the same.
+    /// Why the campaign is inconclusive, or would be if it had not found a violation.
     pub inconclusive: Vec<String>,
-    /// Those of these reasons that are about no one run or configuration.
+    /// The reasons in `inconclusive` that concern the campaign as a whole.
     #[serde(skip)]
     pub unfinished: Vec<String>,
     pub merged: bool,
@@ -101,7 +101,7 @@ pub struct CampaignResult {
     pub shards: Vec<ShardEntry>,
     pub missing_shards: Vec<u32>,
     pub configurations: Vec<ConfigurationEntry>,
-    /// The finished ones, by seed.
+    /// The finished runs, by seed.
     pub runs: Vec<RunEntry>,
 }
 
@@ -119,7 +119,7 @@ pub struct Outcomes {
     pub inconclusive: u64,
     /// Finished runs that took a second try.
     pub retried: u64,
-    /// Runs that were stopped before they showed anything. They count neither way.
+    /// Runs that were stopped before they had a verdict. They neither pass nor fail.
     pub cut_short: u64,
 }
 
@@ -153,12 +153,12 @@ impl fmt::Display for Outcomes {
             _ => (count, outcome.name()),
         }));
         f.write_str(outcomes.as_deref().unwrap_or("none finished"))?;
-        let notes = nonzero([(self.retried, "retried"), (self.cut_short, "more cut short")]);
+        let notes = nonzero([(self.retried, "retried"), (self.cut_short, "more stopped early")]);
         notes.map_or(Ok(()), |notes| write!(f, "; {notes}"))
     }
 }
 
-/// How many runs had any of each.
+/// How many runs had at least one of each event.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Reached {
     pub faults: u64,
@@ -166,7 +166,7 @@ pub struct Reached {
     pub isr_shrinks: u64,
     pub truncations: u64,
     pub discarded_bytes: u64,
-    /// Those that went beyond what Kafka promises to survive.
+    /// Elections after which Kafka's design allows committed records to be lost.
     pub lossy_elections: u64,
 }
 
@@ -186,9 +186,9 @@ pub struct FindingGroup {
 #[derive(Clone, Debug, Serialize)]
 pub struct Group {
     pub runs: u64,
-    /// As the first of them gave it.
+    /// From the first of those runs.
     pub explanation: String,
-    /// The first few.
+    /// The first few runs.
     pub examples: Vec<Witness>,
 }
 
@@ -198,11 +198,11 @@ impl Group {
     }
 }
 
-/// A run that was kept whole, and how to make it again.
+/// A run whose folder was kept, with the commands that repeat it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Witness {
     pub seed: u64,
-    /// Its name.
+    /// The configuration's name.
     pub configuration: String,
     /// This and `page` are relative to the campaign's folder.
     pub folder: String,
@@ -214,7 +214,7 @@ pub struct Witness {
 #[derive(Clone, Debug, Serialize)]
 pub struct WaiverEntry {
     pub allow: String,
-    /// How many had a violation that it covered.
+    /// How many runs had a violation that it waived.
     pub runs: u64,
 }
 
@@ -250,9 +250,9 @@ impl ConfigurationEntry {
 #[derive(Clone, Debug, Serialize)]
 pub struct RunEntry {
     pub seed: u64,
-    /// Its place in `configurations`, from 0.
+    /// An index into `configurations`.
     pub configuration: usize,
-    /// The run's own.
+    /// Before waivers and expected verdicts are applied.
     pub verdict: Verdict,
     pub outcome: Outcome,
     pub seconds: f64,
@@ -265,10 +265,10 @@ pub struct RunEntry {
     /// Why its first try was inconclusive, if it took two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_try: Option<String>,
-    /// Of its gravest violation.
+    /// The explanation of its worst violation.
     #[serde(skip)]
     pub explanation: Option<String>,
-    /// Unless it passed.
+    /// None if it passed.
     #[serde(skip)]
     pub witness: Option<Witness>,
 }

@@ -1,7 +1,7 @@
 //! The closing summary of a campaign.
 
 use super::{CampaignResult, words};
-use crate::terminal::{INDENT, report_row, rows, verdict_row};
+use crate::terminal::{INDENT, inconclusive_rows, report_row, rows, verdict_row};
 use crate::text::printable;
 
 const MAX_CONFIGURATIONS: usize = 20;
@@ -9,17 +9,18 @@ const MAX_CONFIGURATIONS: usize = 20;
 /// With `colour`, the verdict is highlighted for a terminal.
 pub fn summary(result: &CampaignResult, colour: bool) -> String {
     let mut text = String::new();
-    for (label, fact) in words::facts(result).into_iter().chain(words::load(result)) {
+    for (label, fact) in words::facts(result).into_iter().chain(words::totals(result)) {
         text += &rows(label, [fact]);
     }
-    text += &rows("Reached", words::reach_lines(result));
+    text += &rows("Coverage", words::coverage_lines(result));
     if result.configurations.len() > 1 {
         let shown = result.configurations.iter().take(MAX_CONFIGURATIONS);
         let rest = words::left_out(result.configurations.len() - shown.len(), "configuration");
-        text += &rows("Matrix", shown.map(|entry| format!("{}: {}", entry.name, entry.outcomes)).chain(rest));
+        text +=
+            &rows("By config", shown.map(|entry| format!("{}: {}", entry.name, entry.outcomes)).chain(rest));
     }
     text += &rows("Permitted", words::permitted(result));
-    text += &rows("Not checked", result.not_checked.iter().cloned());
+    text += &rows("Not checked", &result.not_checked);
     text +=
         &rows("Waivers", words::waivers(result).iter().map(|(waiver, effect)| format!("{waiver} {effect}")));
     let (cards, more) = words::cards(result);
@@ -31,7 +32,7 @@ pub fn summary(result: &CampaignResult, colour: bool) -> String {
         }
     }
     text += &rows("", words::left_out(more, "group"));
-    text += &format!("\n{}", rows("Unproven", result.inconclusive.iter().cloned()));
+    text += &format!("\n{}", inconclusive_rows(result.verdict, &result.inconclusive));
     text += &report_row(&result.folder);
     text + &verdict_row(result.verdict, words::headline(result), colour)
 }

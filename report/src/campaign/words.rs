@@ -1,11 +1,11 @@
-//! What every view says, so that they differ only in form.
+//! The sentences that every view of a campaign shares.
 
 use highwater_checker::{Kind, Verdict};
 
 use super::{
     CampaignResult, ConfigurationEntry, FindingGroup, Group, Outcome, RunEntry, Standing, State, Witness,
 };
-use crate::text::{counted, number};
+use crate::text::{counted, nonzero, number};
 
 /// A reader needs no more, and a job summary has a size limit. `result.json` has them all.
 const MAX_CARDS: usize = 40;
@@ -19,26 +19,26 @@ pub fn headline(result: &CampaignResult) -> String {
             let failures = result.findings.iter().filter(|finding| finding.standing == Standing::Failed);
             let mut what: Vec<_> = failures.map(|finding| finding.kind.name()).collect();
             what.dedup();
-            what.extend(result.missed.first().map(|_| "an expected violation did not come"));
+            what.extend(result.missed.first().map(|_| "an expected violation was not found"));
             format!("{} of {runs} failed: {}.", number(outcomes.failed), what.join(", "))
         }
         Verdict::Inconclusive => {
             let reason = result.inconclusive.first().map_or("", String::as_str);
-            format!("This is no pass: {reason}.{}", untested(result).unwrap_or_default())
+            format!("The campaign cannot pass: {reason}.{}", untested(result).unwrap_or_default())
         }
         Verdict::Pass => {
-            let idle = reach(result).into_iter().filter(|reached| reached.total == 0);
-            let idle: Vec<_> = idle.map(|reached| reached.noun).collect();
-            let caveat = match idle.split_last() {
+            let never_seen =
+                Vec::from_iter(coverage(result).into_iter().filter(|it| it.total == 0).map(|it| it.noun));
+            let caveat = match never_seen.split_last() {
                 None => String::new(),
                 Some((only, [])) => format!(", but there was no {only}"),
                 Some((last, others)) => format!(", but there was no {} or {last}", others.join(", ")),
             };
-            let whose = lone_shard(result).map(|shard| format!(" of {shard}")).unwrap_or_default();
+            let of_shard = unmerged_shard(result).map(|shard| format!(" of {shard}")).unwrap_or_default();
             if outcomes.passed == outcomes.finished {
-                format!("{runs}{whose} passed{caveat}.")
+                format!("{runs}{of_shard} passed{caveat}.")
             } else {
-                format!("No failure in {runs}{whose} ({outcomes}){caveat}.")
+                format!("No failure in {runs}{of_shard} ({outcomes}){caveat}.")
             }
         }
     }
@@ -54,7 +54,7 @@ pub fn expects(entry: &ConfigurationEntry) -> String {
     entry.expect.map_or("no violation".to_owned(), |verdict| verdict.to_string())
 }
 
-fn lone_shard(result: &CampaignResult) -> Option<String> {
+fn unmerged_shard(result: &CampaignResult) -> Option<String> {
     let shard = result.shards.first().filter(|_| !result.merged && result.shard_count > 1)?;
     Some(format!("shard {}/{}", shard.shard, result.shard_count))
 }
@@ -80,21 +80,22 @@ pub fn facts(result: &CampaignResult) -> Vec<(&'static str, String)> {
         State::TimeLimit => "reached its time limit after",
         State::FailFast => "stopped at the first failure after",
         State::Cancelled => "was cancelled after",
-        State::Halted => "halted after",
+        State::Halted => "stopped on an error after",
         State::Running => "had not ended after",
     };
     let mut facts = vec![
         ("Tried", format!("{tried}; guarantee: {}", result.guarantee)),
         ("Runs", format!("{}{planned} finished: {outcomes}", number(outcomes.finished))),
         ("Seeds", seeds),
-        ("Time", format!("started {}, and {ending} {}", result.started, duration(result.seconds))),
+        ("Time", format!("started at {} and {ending} {}", result.started, duration(result.seconds))),
     ];
     facts.extend(within_promises(result).map(|share| ("Promised", share)));
     if let [only] = &result.configurations[..] {
         facts.insert(1, ("Each run", only.command.clone()));
     }
     facts.extend(
-        lone_shard(result).map(|shard| ("Shard", format!("only {shard}; highwater report merges them"))),
+        unmerged_shard(result)
+            .map(|shard| ("Shard", format!("{shard} only; merge the shards with highwater report"))),
     );
     if result.merged && result.shard_count > 1 {
         facts.push(("Shards", format!("{} of {} merged", result.shards.len(), result.shard_count)));
@@ -102,13 +103,13 @@ pub fn facts(result: &CampaignResult) -> Vec<(&'static str, String)> {
     facts
 }
 
-/// Where Kafka's design lets committed records go, `--guarantee kafka` can conclude little else.
+/// In a run where Kafka may lose committed records, `--guarantee kafka` can check little else.
 fn within_promises(result: &CampaignResult) -> Option<String> {
     let (finished, beyond) = (result.outcomes.finished, result.runs_that_reached.lossy_elections);
     let within = finished.saturating_sub(beyond);
     (finished > 0 && result.guarantee.contains("kafka")).then(|| {
         format!(
-            "{} of {} ({}%) stayed within what Kafka promises to survive",
+            "{} of {} ({}%) stayed within Kafka's promise: no election was allowed to lose committed records",
             number(within),
             counted(finished, "run"),
             within * 100 / finished
@@ -124,14 +125,14 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
-/// One of the things that a campaign must reach if a pass is to mean much.
-pub struct Reach {
+/// How often one kind of event happened. A pass means little if it never did.
+pub struct Coverage {
     pub noun: &'static str,
     pub total: u64,
     pub runs: u64,
 }
 
-pub fn reach(result: &CampaignResult) -> [Reach; 5] {
+pub fn coverage(result: &CampaignResult) -> [Coverage; 5] {
     let (counts, runs) = (&result.counts, &result.runs_that_reached);
     let faults = result.faults.values().copied().fold(0, u64::saturating_add);
     [
@@ -141,41 +142,35 @@ pub fn reach(result: &CampaignResult) -> [Reach; 5] {
         ("truncation", counts.truncations, runs.truncations),
         ("discarded byte", counts.discarded_bytes, runs.discarded_bytes),
     ]
-    .map(|(noun, total, runs)| Reach { noun, total, runs })
+    .map(|(noun, total, runs)| Coverage { noun, total, runs })
 }
 
 pub fn in_runs(runs: u64, result: &CampaignResult) -> String {
     format!("in {} of {}", number(runs), counted(result.outcomes.finished, "run"))
 }
 
-/// Each reach as a sentence.
-pub fn reach_lines(result: &CampaignResult) -> [String; 5] {
-    reach(result)
-        .map(|Reach { noun, total, runs }| format!("{} {}", counted(total, noun), in_runs(runs, result)))
+pub fn coverage_lines(result: &CampaignResult) -> [String; 5] {
+    coverage(result)
+        .map(|Coverage { noun, total, runs }| format!("{} {}", counted(total, noun), in_runs(runs, result)))
 }
 
-/// The faults by kind, and the records that went through them.
-pub fn load(result: &CampaignResult) -> [(&'static str, String); 2] {
-    let faults = result.faults.iter().map(|(kind, count)| format!("{} {kind}", number(*count)));
+/// The faults by kind, and the counts of records.
+pub fn totals(result: &CampaignResult) -> [(&'static str, String); 2] {
+    let faults = nonzero(result.faults.iter().map(|(kind, count)| (*count, kind.name())));
     let counts = &result.counts;
-    let [sent, acknowledged, consumed, lost] =
-        [counts.sent, counts.acknowledged, counts.consumed, counts.lost_committed].map(number);
+    let [sent, acknowledged, consumed] = [counts.sent, counts.acknowledged, counts.consumed].map(number);
+    let lost = counted(counts.lost_committed, "committed record");
     [
-        ("Faults", faults.reduce(|list, kind| list + ", " + &kind).unwrap_or_else(|| "none".to_owned())),
-        (
-            "Records",
-            format!(
-                "{sent} sent, {acknowledged} acknowledged, {consumed} consumed; {lost} committed ones lost"
-            ),
-        ),
+        ("Faults", faults.unwrap_or_else(|| "none".to_owned())),
+        ("Records", format!("{sent} sent, {acknowledged} acknowledged, {consumed} consumed; {lost} lost")),
     ]
 }
 
 /// Each waiver, and what it did.
 pub fn waivers(result: &CampaignResult) -> Vec<(&str, String)> {
     let effect = |runs| match runs {
-        0 if lone_shard(result).is_some() => "waived nothing in this shard".to_owned(),
-        0 => "not needed: it waived nothing".to_owned(),
+        0 if unmerged_shard(result).is_some() => "matched no violation in this shard".to_owned(),
+        0 => "matched no violation, so it was not needed".to_owned(),
         _ => format!("waived a violation {}", in_runs(runs, result)),
     };
     result.waivers.iter().map(|waiver| (waiver.allow.as_str(), effect(waiver.runs))).collect()
@@ -191,7 +186,7 @@ fn name(finding: &FindingGroup) -> String {
     crate::words::finding(finding.count, finding.kind, finding.cause)
 }
 
-/// A group of runs that did not simply pass.
+/// A group of runs that failed, were inconclusive, or passed only with a waiver, an expected violation or a retry.
 pub struct Card<'a> {
     pub label: &'static str,
     pub outcome: Outcome,
@@ -200,7 +195,7 @@ pub struct Card<'a> {
     pub examples: &'a [Witness],
 }
 
-/// Gravest first, and how many were left out.
+/// Worst first, and how many were left out.
 pub fn cards(result: &CampaignResult) -> (Vec<Card<'_>>, usize) {
     fn card<'a>(label: &'static str, outcome: Outcome, title: String, group: &'a Group) -> Card<'a> {
         let mut explanation: String = group.explanation.chars().take(MAX_EXPLANATION_CHARS).collect();
@@ -210,13 +205,18 @@ pub fn cards(result: &CampaignResult) -> (Vec<Card<'_>>, usize) {
     let titled = |what: &str, group: &Group| format!("{what} {}", in_runs(group.runs, result));
     let findings = |standing, label, outcome| {
         let findings = result.findings.iter().filter(move |finding| {
-            finding.standing == standing && !result.findings.iter().any(|other| retells(finding, other))
+            finding.standing == standing
+                && !result.findings.iter().any(|other| has_same_cause(finding, other))
         });
         findings.map(move |finding| {
             let mut title = titled(&name(finding), &finding.group);
-            if let Some(read) = result.findings.iter().find(|other| retells(other, finding)) {
-                title +=
-                    &format!(", with {} {} in {}", number(read.count), read.kind, number(read.group.runs));
+            if let Some(read) = result.findings.iter().find(|other| has_same_cause(other, finding)) {
+                title += &format!(
+                    ", and {} {} in {}",
+                    number(read.count),
+                    read.kind,
+                    counted(read.group.runs, "run")
+                );
             }
             card(label, outcome, title, &finding.group)
         })
@@ -225,30 +225,35 @@ pub fn cards(result: &CampaignResult) -> (Vec<Card<'_>>, usize) {
         <[Group]>::iter(groups).map(move |group| card(label, outcome, titled(what, group), group))
     };
     let mut cards = findings(Standing::Failed, "Failed", Outcome::Failed)
-        .chain(others(&result.missed, "Failed", Outcome::Failed, "An expected violation did not come"))
-        .chain(others(&result.unproven, "Unproven", Outcome::Inconclusive, "Both tries were inconclusive"))
+        .chain(others(&result.missed, "Failed", Outcome::Failed, "The expected violation was not found"))
+        .chain(others(
+            &result.unproven,
+            "Inconclusive",
+            Outcome::Inconclusive,
+            "Both tries were inconclusive",
+        ))
         .chain(findings(Standing::Waived, "Waived", Outcome::Waived))
         .chain(findings(Standing::Expected, "Expected", Outcome::Expected))
         .chain(others(&result.retried, "Retried", Outcome::Inconclusive, "The first try was inconclusive"));
     (cards.by_ref().take(MAX_CARDS).collect(), cards.count())
 }
 
-/// A record that was both acknowledged and read is two findings with one story.
-fn retells(read: &FindingGroup, written: &FindingGroup) -> bool {
-    let story = |of: &FindingGroup| (of.cause, of.standing, of.group.examples.first().map(|run| run.seed));
-    (written.kind, read.kind) == (Kind::LostWrite, Kind::LostRead) && story(written) == story(read)
+/// Losing a record that was both acknowledged and read makes two findings with the same explanation.
+fn has_same_cause(read: &FindingGroup, written: &FindingGroup) -> bool {
+    let cause = |of: &FindingGroup| (of.cause, of.standing, of.group.examples.first().map(|run| run.seed));
+    (written.kind, read.kind) == (Kind::LostWrite, Kind::LostRead) && cause(written) == cause(read)
 }
 
 pub fn left_out(count: usize, noun: &str) -> Option<String> {
     (count > 0).then(|| format!("result.json has {}.", counted(count as u64, &format!("more {noun}"))))
 }
 
-/// What there is to say of one run, beyond its outcome.
+/// A run's violations, or why it was inconclusive.
 pub fn run_note(run: &RunEntry) -> String {
     let note = match (&run.inconclusive, run.outcome) {
         (Some(reason), _) => reason.clone(),
         (None, Outcome::Failed) if run.violations.is_empty() => {
-            "the expected violation did not come".to_owned()
+            "the expected violation was not found".to_owned()
         }
         _ => run.violations.join(", "),
     };

@@ -1,11 +1,11 @@
-//! Draws a cycle twice: as a ring that shows its shape, and as a chain that holds its words.
+//! Draws a cycle twice: as a ring that shows its shape, and as a list that explains each edge.
 
 use std::f64::consts::TAU;
 
 use highwater_checker::{CycleStep, Edge};
 use maud::{Markup, html};
 
-/// More operations than this do not fit on the ring. The chain takes any number.
+/// More operations than this do not fit on the ring. The list takes any number.
 const MAX_ON_RING: usize = 12;
 const RING_RADIUS: f64 = 105.0;
 const NODE_RADIUS: f64 = 17.0;
@@ -17,7 +17,7 @@ pub fn html(cycle: &[CycleStep]) -> Markup {
             figure {
                 @if cycle.len() <= MAX_ON_RING { (ring(cycle)) }
                 figcaption {
-                    "Each operation must come before the next, and the last before the first. No order allows that."
+                    "Each operation must come before the next, and the last before the first, which is impossible."
                 }
             }
             ol.chain { @for (nth, step) in (1..).zip(cycle) { li {
@@ -35,7 +35,7 @@ fn meaning(edge: Edge) -> &'static str {
     match edge {
         Edge::WriteWrite => "ww (write, then write)",
         Edge::WriteRead => "wr (write, then read)",
-        Edge::RealTime => "realtime (ended before it began)",
+        Edge::RealTime => "realtime (ended before the next began)",
         other => other.name(),
     }
 }

@@ -7,7 +7,7 @@ use super::story::{ExampleId, Stories};
 use super::words::{quoted, seconds};
 use super::{cycle, markup};
 use crate::text::number;
-use crate::words::{blame, consequences, place};
+use crate::words::{at_fault, consequences, place};
 
 pub fn list(findings: &[Finding]) -> Markup {
     if findings.is_empty() {
@@ -23,7 +23,7 @@ pub fn list(findings: &[Finding]) -> Markup {
                 p { (with_settings_marked(&explanation(finding, &findings[..index]))) }
                 p.muted {
                     @if let Some(sentence) = consequences(finding) { (sentence) " " }
-                    "At fault: " (blame(finding.blame)) "."
+                    (at_fault(finding.blame))
                 }
                 @if !finding.examples.is_empty() { (links(index, finding)) }
             }
@@ -42,7 +42,7 @@ pub fn examples(result: &RunResult, stories: &Stories) -> Markup {
 }
 
 fn section(id: ExampleId, finding: &Finding, example: &Example, stories: &Stories) -> Markup {
-    let story = stories.tell(id);
+    let story = stories.render(id);
     let (from, to) = story.span.map(|(from, to)| (seconds(from), seconds(to))).unzip();
     let place = example.key.as_ref().map_or_else(|| place(example), |key| format!("key {}", quoted(key)));
     let place = if place.is_empty() { name(id.1, example) } else { place };
@@ -99,14 +99,15 @@ fn links(index: usize, finding: &Finding) -> Markup {
 /// One event often makes two findings, which differ only in their first sentence.
 fn explanation(finding: &Finding, earlier: &[Finding]) -> String {
     let Some((what, why)) = finding.explanation.split_once(". ") else { return finding.explanation.clone() };
-    let tells_it = |other: &&Finding| other.explanation.split_once(". ").is_some_and(|(_, told)| told == why);
-    match earlier.iter().find(tells_it).filter(|_| finding.cause.is_some()) {
-        Some(other) => format!("{what}. The cause and the remedy are those of {} above.", other.kind),
+    let has_same_cause =
+        |other: &&Finding| other.explanation.split_once(". ").is_some_and(|(_, rest)| rest == why);
+    match earlier.iter().find(has_same_cause).filter(|_| finding.cause.is_some()) {
+        Some(other) => format!("{what}. The cause and the fix are the same as for {} above.", other.kind),
         None => finding.explanation.clone(),
     }
 }
 
-/// Sets each `name=value` as code, since that is what the reader has to change.
+/// Shows each `name=value` as code, since that is what the reader has to change.
 fn with_settings_marked(text: &str) -> Markup {
     let is_setting =
         |word: &str| word.contains('=') && word.chars().all(|c| c.is_alphanumeric() || "=._-".contains(c));

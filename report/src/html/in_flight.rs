@@ -1,4 +1,4 @@
-//! Joins each delivery report to its send, which alone names the partition and the producer.
+//! Joins each delivery report to its send, since only the send names the partition and the producer.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ const MAX_RECORDS: usize = 1 << 20;
 const MAX_PRODUCERS: usize = 10_000;
 
 #[derive(Clone, Copy)]
-pub struct Sending {
+pub struct SendInfo {
     pub t: Stamp,
     pub client: ClientId,
     pub partition: Partition,
@@ -19,12 +19,12 @@ pub struct Sending {
 #[derive(Default)]
 pub struct InFlight {
     acks: HashMap<ClientId, Acks>,
-    records: HashMap<Value, Sending>,
+    records: HashMap<Value, SendInfo>,
 }
 
 impl InFlight {
-    /// Returns the send that this entry is, or reports on.
-    pub fn push(&mut self, entry: &Entry) -> Option<Sending> {
+    /// For a send or a delivery report, returns the send.
+    pub fn push(&mut self, entry: &Entry) -> Option<SendInfo> {
         match entry.event {
             Event::Producer { client, acks, .. } if self.acks.len() < MAX_PRODUCERS => {
                 self.acks.insert(client, acks);
@@ -35,7 +35,7 @@ impl InFlight {
                     self.make_room();
                 }
                 let sending =
-                    Sending { t: entry.t, client, partition, acks: self.acks.get(&client).copied() };
+                    SendInfo { t: entry.t, client, partition, acks: self.acks.get(&client).copied() };
                 self.records.insert(value, sending);
                 Some(sending)
             }

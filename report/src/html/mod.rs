@@ -22,7 +22,7 @@ use page::{Page, unix_lines};
 use story::Stories;
 use timeline::Timeline;
 
-/// Of one partition. Further ones are left out, so that a history cannot make the page grow.
+/// How many replicas of one partition are shown, so that no history can make the page grow without limit.
 const MAX_REPLICAS: usize = 9;
 
 const TIMELINE: &str = include_str!("../../assets/timeline.html");
@@ -43,11 +43,11 @@ const SCRIPTS: &[&str] = &[
     include_str!("../../assets/examples.js"),
 ];
 
-/// What a page says of a run and its history does not. The history leaves out a planted bug, so that the checker
-/// cannot go by it.
+/// What the page shows but the history lacks. The history leaves out a planted bug, so that the checker cannot
+/// rely on it.
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
-    /// The scenario's own words for what it does.
+    /// The scenario's description.
     pub description: Option<String>,
     pub bug: Option<PlantedBug>,
 }
@@ -86,7 +86,7 @@ impl Setup {
 
     fn render(&self, result: &RunResult, timeline: Option<Timeline>, stories: &Stories) -> String {
         let body = html! {
-            (overview::html(result, self, &stories.script()))
+            (overview::html(result, self, &stories.scenario_faults()))
             @if timeline.is_some() { (PreEscaped(unix_lines(TIMELINE))) }
             (findings::examples(result, stories))
         };
@@ -95,12 +95,12 @@ impl Setup {
     }
 }
 
-/// [`Setup::run_page`], for a history of which nothing else is known.
+/// [`Setup::run_page`], for a history without a scenario file.
 pub fn run_page(result: &RunResult, header: &Header, entries: impl IntoIterator<Item = Entry>) -> String {
     Setup::default().run_page(result, header, entries)
 }
 
-/// Likewise [`Setup::result_page`].
+/// [`Setup::result_page`], for a result without a scenario file.
 pub fn result_page(result: &RunResult) -> String {
     Setup::default().result_page(result)
 }

@@ -39,7 +39,7 @@ pub fn several(noun: &str, items: &[impl Display]) -> String {
     }
 }
 
-/// The start of a history's own text, which can be of any length.
+/// Shortens text from a history, which can be of any length.
 pub fn quoted(text: &str) -> String {
     let mut characters = text.chars();
     let shown = |character| if is_invisible(character) { char::REPLACEMENT_CHARACTER } else { character };
@@ -74,7 +74,7 @@ pub fn befell(kind: FaultKind, cut: Option<Cut>) -> &'static str {
 }
 
 /// For a fault that the history does not confirm.
-pub fn in_vain(kind: FaultKind) -> String {
+pub fn no_effect(kind: FaultKind) -> String {
     format!("{kind} fault, with no effect seen")
 }
 
@@ -85,14 +85,14 @@ pub fn intercepted(event: &Event) -> Option<(FaultId, NodeId, String)> {
     let fate = match action {
         Interception::Drop => "dropped",
         Interception::Hold => "held",
-        Interception::Pass => "let pass",
+        Interception::Pass => "let through",
     };
     let client = client.map(|client| format!(", {way} client {client}")).unwrap_or_default();
     Some((*id, *node, format!("{} {message} {fate}{client}", quoted(api))))
 }
 
-/// An event that a healthy run does not have, with the node that it befell.
-pub fn trouble(event: &Event) -> Option<(Option<NodeId>, String)> {
+/// Describes an event that a healthy run does not have, and gives the node concerned.
+pub fn problem(event: &Event) -> Option<(Option<NodeId>, String)> {
     Some(match event {
         Event::Exited { node, status, .. } => {
             (Some(*node), format!("Node {node} exited: {}", quoted(status)))
@@ -109,14 +109,16 @@ pub fn trouble(event: &Event) -> Option<(Option<NodeId>, String)> {
         }
         Event::NoRecovery { problem } => (None, format!("The cluster did not recover: {}", quoted(problem))),
         Event::StepFailed { step, problem } => (None, quoted(&format!("{step}: {problem}"))),
-        Event::HarnessError { error } => (None, format!("The harness failed: {}", quoted(error))),
+        Event::HarnessError { error } => (None, format!("Highwater itself failed: {}", quoted(error))),
         Event::Unreachable { node, error, .. } => {
             (Some(*node), format!("Broker {node} stopped answering: {}", quoted(error)))
         }
         Event::AppEnded { killed: false, status } if status != "stopped" => {
-            (None, format!("The service ended by itself: {}", quoted(status)))
+            (None, format!("The service exited unexpectedly: {}", quoted(status)))
         }
-        Event::ControllerUnreadable => (None, "From here on, leaders and ISRs are polled".to_owned()),
+        Event::ControllerUnreadable => {
+            (None, "The metadata log is unreadable, so leaders and ISRs are now polled".to_owned())
+        }
         _ => return None,
     })
 }

@@ -43,7 +43,7 @@ pub struct Input {
     pub sha256: String,
 }
 
-/// What stood in for the user's cluster.
+/// The cluster and client that ran in place of the user's.
 #[derive(Debug, Serialize)]
 pub struct Ran {
     pub target: String,
@@ -69,7 +69,7 @@ pub struct Verified {
     /// Each hazard that was left out, and why.
     #[serde(serialize_with = "in_order")]
     pub not_tested: Vec<(&'static str, String)>,
-    /// What decides the verdict beside the hazards' losses.
+    /// The checks that affect the verdict, apart from the hazards' losses.
     #[serde(serialize_with = "in_order")]
     pub gates: Vec<(&'static str, GateResult)>,
     pub proposals: Vec<Proposal>,
@@ -78,7 +78,7 @@ pub struct Verified {
 #[derive(Clone, Debug, Serialize)]
 pub struct GateResult {
     pub verdict: Verdict,
-    /// Why it is no pass, in whole sentences.
+    /// Why it did not pass, in whole sentences.
     pub reason: Option<String>,
 }
 
@@ -106,17 +106,18 @@ named_enum! {
 pub struct HazardResult {
     pub description: &'static str,
     pub outcome: Outcome,
+    /// Whether it affects the exit code.
     pub required: bool,
-    /// Under acks=0, those that were sent.
+    /// Under acks=0, the records that were sent.
     pub acknowledged: u64,
     pub lost: u64,
     pub duplicated: u64,
     pub reordered: u64,
-    /// Whether writes were taken at every stage of it. None if that is not known.
+    /// Whether writes succeeded at every stage of the hazard. None if that is not known.
     pub available: Option<bool>,
     pub unavailable_because: Option<String>,
     pub cause: Option<Cause>,
-    /// Of a loss, of another violation, or of why it proves nothing.
+    /// Explains a loss, another violation, or why the hazard was inconclusive.
     pub explanation: Option<String>,
     /// Its run folder, and that run's page if it has one.
     pub run: String,
@@ -126,7 +127,7 @@ pub struct HazardResult {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Proposal {
-    /// Empty for hazards that no change was found to help with.
+    /// Empty if no change was found that prevents these hazards' losses.
     pub changes: BTreeMap<&'static str, String>,
     pub hazards: Vec<&'static str>,
     /// The runs that lost nothing with the changes.
@@ -134,7 +135,8 @@ pub struct Proposal {
     pub proofs: Vec<(&'static str, HazardResult)>,
     /// The hazards under which the changes were found to do no harm.
     pub compared: Vec<&'static str>,
-    /// Those among them under which writes stop only with the changes. None is one broker's restart or failure.
+    /// The compared hazards under which the changes newly stop writes. These never include the restart or failure
+    /// of a single broker.
     pub stops_writes: Vec<&'static str>,
     /// How to make the changes, where their place or order matters.
     pub steps: Vec<Step>,
@@ -151,9 +153,9 @@ pub struct Step {
 pub struct Cost {
     pub before: Speed,
     pub after: Speed,
-    /// How far apart the runs without the change were.
+    /// The spread between the runs without the change.
     pub noise: Speed,
-    /// By more than the noise.
+    /// This and `raises_latency` count only a difference that exceeds `noise`.
     pub lowers_throughput: bool,
     pub raises_latency: bool,
 }
@@ -176,7 +178,7 @@ impl Verified {
         self.hazards.iter().find(|(known, _)| *known == name).map(|(_, hazard)| hazard)
     }
 
-    /// Each loss that one of them prevents gets that remedy in its explanation.
+    /// Also adds each proposal to the explanation of the losses that it prevents.
     pub fn set_proposals(&mut self, proposals: Vec<Proposal>) {
         for (name, hazard) in &mut self.hazards {
             let proved = proposals.iter().find(|proposal| proposal.proofs.iter().any(|(of, _)| of == name));
@@ -193,8 +195,9 @@ impl Verified {
             |outcome| self.hazards.iter().any(|(_, hazard)| hazard.required && hazard.outcome == outcome);
         let has_any_answer = self.hazards.iter().any(|(_, hazard)| hazard.outcome != Outcome::Inconclusive);
         let has_gate = |verdict| self.gates.iter().any(|(_, gate)| gate.verdict == verdict);
-        let is_open = has(Outcome::Inconclusive) || has_gate(Verdict::Inconclusive) || !has_any_answer;
-        match (has(Outcome::Lost) || has_gate(Verdict::Violation), is_open) {
+        let is_inconclusive =
+            has(Outcome::Inconclusive) || has_gate(Verdict::Inconclusive) || !has_any_answer;
+        match (has(Outcome::Lost) || has_gate(Verdict::Violation), is_inconclusive) {
             (true, _) => Verdict::Violation,
             (false, true) => Verdict::Inconclusive,
             (false, false) => Verdict::Pass,

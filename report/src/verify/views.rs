@@ -7,14 +7,14 @@ use crate::document::{Body, Document, Section};
 use crate::junit::{Case, Status, Suite, render};
 use crate::terminal::{report_row, rows, verdict_row};
 
-const BEYOND_EVERY_HAZARD: &str =
+const NEVER_TESTED: &str =
     "Your own code, transactions, failures of the controllers, and the real machines, disks and network.";
 
 /// The settings come first and the verdict last, where the eye ends up.
 pub fn summary(result: &VerifyResult, colour: bool) -> String {
     let facts = words::assumptions(result).into_iter().chain(result.ran.iter().flat_map(words::what_ran));
     let mut text: String = facts.map(|(label, fact)| rows(label, [fact])).collect();
-    text += &rows("Warnings", result.warnings.iter().cloned());
+    text += &rows("Warnings", &result.warnings);
     for verified in &result.configurations {
         if !verified.topics.is_empty() {
             text += &format!("\n{}", rows("Topics", [words::topic_list(&verified.topics)]));
@@ -25,7 +25,7 @@ pub fn summary(result: &VerifyResult, colour: bool) -> String {
         let sections = [
             words::settings(verified, String::new()),
             words::hazards(verified, String::new()),
-            Section::list("Also", remarks),
+            Section::list("Notes", remarks),
             Section::list("Not tested", words::not_tested(verified)),
         ];
         text.extend(sections.iter().map(Section::terminal));
@@ -54,13 +54,13 @@ fn document(result: &VerifyResult) -> Document {
     };
     let mut sections = Vec::new();
     for verified in &result.configurations {
-        let beyond = if result.ran.is_some() { BEYOND_EVERY_HAZARD } else { "Every hazard." };
+        let never_tested = if result.ran.is_some() { NEVER_TESTED } else { "Every hazard." };
         sections.extend([
             Section::list(heading(verified, "Survived"), words::survived(verified)),
             Section::list(heading(verified, "Loses data"), words::losses(verified)),
             Section::list(
                 heading(verified, "Not tested"),
-                words::not_tested(verified).into_iter().chain([beyond.to_owned()]),
+                words::not_tested(verified).into_iter().chain([never_tested.to_owned()]),
             ),
         ]);
     }
@@ -77,7 +77,7 @@ fn document(result: &VerifyResult) -> Document {
     sections.push(Section::list("Warnings", result.warnings.iter().cloned()));
     let facts = words::provenance(result).into_iter().map(|(label, fact)| vec![label.into(), fact.into()]);
     sections.push(Section {
-        heading: "How this was found".to_owned(),
+        heading: "How this was tested".to_owned(),
         body: Body::Table(&["Item", "Detail"], facts.collect()),
     });
     let verdict = result.verdict.unwrap_or(Verdict::Inconclusive);
@@ -119,7 +119,7 @@ pub fn junit(result: &VerifyResult) -> String {
     render(&Vec::from_iter(result.configurations.iter().map(suite)), &result.started)
 }
 
-/// A hazard that is not required neither fails nor looks as if it had passed.
+/// A loss that does not affect the exit code is marked as skipped, so that it neither fails CI nor looks like a pass.
 fn case((name, hazard): &(&str, HazardResult)) -> Case {
     let (status, message) = match hazard.outcome {
         Outcome::Survived => (Status::Passed, String::new()),
@@ -131,7 +131,7 @@ fn case((name, hazard): &(&str, HazardResult)) -> Case {
     let case = if hazard.required || hazard.outcome == Outcome::Survived {
         Case::new(name, status, message)
     } else {
-        Case::new(name, Status::Skipped, format!("not required: {message}"))
+        Case::new(name, Status::Skipped, format!("does not affect the exit code: {message}"))
     };
     Case {
         seconds: hazard.seconds,

@@ -1,76 +1,75 @@
-//! What every view of a verification says.
+//! The sentences and tables that every view of a verification shares.
 
 use highwater_checker::Verdict;
 
 use super::{HazardResult, Outcome, Ran, Verified, VerifyResult};
 use crate::document::{Body, Cell, Section};
-use crate::text::{counted, number};
+use crate::text::{commas, counted, number};
 
 const MAX_TOPICS: usize = 8;
 const NEVER: &str = "9223372036854775807";
 
 pub fn headline(result: &VerifyResult) -> String {
-    match (result.verdict, where_records_go(result, false)) {
+    match (result.verdict, loss_sentences(result, false)) {
         (None, _) => "The settings were read, and nothing was run.".to_owned(),
         (Some(Verdict::Violation), _) => {
-            format!("{} {}", where_records_go(result, true), gates(result, Verdict::Violation))
+            format!("{} {}", loss_sentences(result, true), gate_reasons(result, Verdict::Violation))
                 .trim()
                 .to_owned()
         }
-        (Some(Verdict::Inconclusive), _) => match gates(result, Verdict::Inconclusive) {
-            reasons if reasons.is_empty() => "Not every required hazard gave an answer.".to_owned(),
+        (Some(Verdict::Inconclusive), _) => match gate_reasons(result, Verdict::Inconclusive) {
+            reasons if reasons.is_empty() => {
+                "A hazard was inconclusive, and a pass needs its result.".to_owned()
+            }
             reasons => reasons,
         },
         (Some(Verdict::Pass), others) if others.is_empty() => {
             "No hazard that was tested loses a record.".to_owned()
         }
-        (Some(Verdict::Pass), others) => format!("No required hazard loses a record. {others}"),
+        (Some(Verdict::Pass), others) => {
+            format!(
+                "No hazard that affects the exit code loses a record. {others} To fail on those too, use --require."
+            )
+        }
     }
 }
 
-/// The reasons of the gates that have this verdict, with their topics unless all share them.
-fn gates(result: &VerifyResult, verdict: Verdict) -> String {
-    let mut by_reason = Vec::<(&String, Vec<String>)>::new();
-    for Verified { gates, topics, .. } in &result.configurations {
-        let fitting = gates.iter().filter(|(_, gate)| gate.verdict == verdict);
-        for reason in fitting.filter_map(|(_, gate)| gate.reason.as_ref()) {
-            match by_reason.iter_mut().find(|(known, _)| *known == reason) {
-                Some((_, others)) => others.push(topic_list(topics)),
-                None => by_reason.push((reason, vec![topic_list(topics)])),
-            }
+/// The values of each key, with the keys in the order in which they first appear.
+fn grouped<K: PartialEq, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let mut groups = Vec::<(K, Vec<V>)>::new();
+    for (key, value) in pairs {
+        match groups.iter_mut().find(|(known, _)| *known == key) {
+            Some((_, values)) => values.push(value),
+            None => groups.push((key, vec![value])),
         }
     }
-    let sentence = |(reason, topics): (&String, Vec<String>)| {
-        if topics.len() == result.configurations.len() {
-            reason.clone()
-        } else {
-            format!("For {}: {reason}", topic_list(&topics))
-        }
+    groups
+}
+
+/// The reasons of the gates that have this verdict. Each names its topics, unless it applies to all.
+fn gate_reasons(result: &VerifyResult, verdict: Verdict) -> String {
+    let reasons = result.configurations.iter().flat_map(|Verified { gates, topics, .. }| {
+        let matching = gates.iter().filter(|(_, gate)| gate.verdict == verdict);
+        matching.filter_map(|(_, gate)| Some((gate.reason.clone()?, topic_list(topics))))
+    });
+    let sentence = |(reason, topics): (String, Vec<String>)| {
+        let is_for_all = topics.len() == result.configurations.len();
+        if is_for_all { reason } else { format!("For {}: {reason}", topic_list(&topics)) }
     };
-    Vec::from_iter(by_reason.into_iter().map(sentence)).join(" ")
+    Vec::from_iter(grouped(reasons).into_iter().map(sentence)).join(" ")
 }
 
-/// A sentence for each set of hazards, among the required ones or the others, under which some topics lose records.
-fn where_records_go(result: &VerifyResult, required: bool) -> String {
-    let mut by_hazards = Vec::<(Vec<&str>, Vec<String>)>::new();
-    for Verified { hazards, topics, .. } in &result.configurations {
+/// Which topics lose records under which hazards: either the required hazards, or the others.
+fn loss_sentences(result: &VerifyResult, required: bool) -> String {
+    let losses = result.configurations.iter().map(|Verified { hazards, topics, .. }| {
         let losing = hazards.iter().filter(|(_, it)| (it.outcome, it.required) == (Outcome::Lost, required));
-        let names = Vec::from_iter(losing.map(|(name, _)| *name));
-        match by_hazards.iter_mut().find(|(known, _)| *known == names) {
-            Some((_, others)) => others.push(topic_list(topics)),
-            None if names.is_empty() => {}
-            None => by_hazards.push((names, vec![topic_list(topics)])),
-        }
-    }
-    let records =
-        if result.foremost.settings["acks"].value == "0" { "Sent records" } else { "Acknowledged records" };
-    let sentence = |(hazards, topics): &(Vec<&str>, Vec<String>)| {
-        let whose = if result.configurations.len() > 1 {
-            format!(" of {}", topic_list(topics))
-        } else {
-            String::new()
-        };
-        format!("{records}{whose} are lost under {}.", hazards.join(", "))
+        (commas(losing.map(|(name, _)| name)), topic_list(topics))
+    });
+    let by_hazards = grouped(losses.filter(|(hazards, _)| !hazards.is_empty()));
+    let kind = if result.foremost.settings["acks"].value == "0" { "Sent" } else { "Acknowledged" };
+    let sentence = |(hazards, topics): &(String, Vec<String>)| match result.configurations.len() {
+        1 => format!("{kind} records are lost under {hazards}."),
+        _ => format!("{kind} records of {} are lost under {hazards}.", topic_list(topics)),
     };
     Vec::from_iter(by_hazards.iter().map(sentence)).join(" ")
 }
@@ -84,20 +83,21 @@ pub fn topic_list(topics: &[String]) -> String {
 }
 
 pub fn assumptions(result: &VerifyResult) -> Vec<(&'static str, String)> {
-    let version = result.kafka_version.as_ref().zip(result.kafka_version_source.as_ref());
-    let version = version
-        .map_or("the version is not known; --kafka-version gives it".to_owned(), |(version, source)| {
-            format!("{version} ({source})")
-        });
+    let version = match (&result.kafka_version, &result.kafka_version_source) {
+        (Some(version), Some(source)) => format!("{version} ({source})"),
+        _ => "version unknown (set it with --kafka-version)".to_owned(),
+    };
     let elr = match (result.elr, &*result.elr_source) {
-        (false, "default") => "taken as off; --elr on says otherwise".to_owned(),
+        (false, "default") => "off (assumed; override with --elr on)".to_owned(),
         (false, source) => format!("off ({source})"),
         (true, source) => {
-            format!("on ({source}), so the default min.insync.replicas is the controllers', not the brokers'")
+            format!(
+                "on ({source}), so the default min.insync.replicas comes from the controllers, not the brokers"
+            )
         }
     };
     let storage = match &*result.storage {
-        "persistent" => "taken as persistent; --storage ephemeral says otherwise",
+        "persistent" => "persistent (assumed; override with --storage ephemeral)",
         ephemeral => ephemeral,
     };
     let mut facts = vec![
@@ -107,14 +107,8 @@ pub fn assumptions(result: &VerifyResult) -> Vec<(&'static str, String)> {
         ("Storage", storage.to_owned()),
     ];
     facts.extend(result.zones.clone().map(|zones| ("Zones", zones)));
-    facts.extend(result.quorum.iter().map(|quorum| {
-        (
-            "Quorum",
-            format!(
-                "{quorum}; where a hazard takes their majority, the stop of writes is derived, not measured"
-            ),
-        )
-    }));
+    let note = "if a hazard takes down a majority of them, writes are assumed to stop, which is not measured";
+    facts.extend(result.quorum.iter().map(|quorum| ("Quorum", format!("{quorum}; {note}"))));
     facts
 }
 
@@ -126,19 +120,23 @@ pub fn what_ran(ran: &Ran) -> Vec<(&'static str, String)> {
         _ => ran.target.clone(),
     };
     let disk = match &ran.writeback {
-        Some(interval) => format!("the page cache is flushed every {interval}, and a power loss takes what came since"),
-        None => "it keeps only what was fsynced, the worst case; --writeback 30s adds the kernel's background flush".to_owned(),
+        Some(interval) => {
+            format!("the page cache is flushed every {interval}, and a power loss discards later writes")
+        }
+        None => "only fsynced data survives a power loss (the worst case; --writeback 30s adds the kernel's \
+                 background flush)"
+            .to_owned(),
     };
     let mut facts =
         vec![("Ran", format!("{broker}, with {}; seed {}", ran.client, ran.seed)), ("Disk", disk)];
-    let emulated = Vec::from_iter(ran.emulated.iter().map(ToString::to_string)).join(", ");
-    facts
-        .extend((!emulated.is_empty()).then(|| ("Emulated", format!("{emulated}, for want of the sandbox"))));
-    facts.extend(ran.differences.iter().map(|difference| ("Differs", difference.clone())));
+    if !ran.emulated.is_empty() {
+        facts.push(("Emulated", format!("{}, because the sandbox is not in use", commas(&ran.emulated))));
+    }
+    facts.extend(ran.differences.iter().map(|difference| ("Difference", difference.clone())));
     facts
 }
 
-/// All that an auditor needs to know of how the result came about.
+/// What an auditor needs to know about how the result was produced.
 pub fn provenance(result: &VerifyResult) -> Vec<(&'static str, String)> {
     let mut facts =
         vec![("Date", result.started.clone()), ("Highwater", result.highwater_version.to_owned())];
@@ -148,11 +146,10 @@ pub fn provenance(result: &VerifyResult) -> Vec<(&'static str, String)> {
     facts.extend(assumptions(result));
     if let Some(ran) = &result.ran {
         facts.extend(what_ran(ran));
-        let timeouts =
-            Vec::from_iter(ran.shortened_timeouts.iter().map(|(key, value)| format!("{key}={value}")));
+        let timeouts = commas(ran.shortened_timeouts.iter().map(|(key, value)| format!("{key}={value}")));
         facts.push((
             "Shortened timeouts",
-            format!("{}; the clients' are shortened to match", timeouts.join(", ")),
+            format!("{timeouts}; the clients' timeouts are shortened to match"),
         ));
     }
     facts
@@ -193,7 +190,7 @@ pub fn hazards(verified: &Verified, heading: String) -> Section {
             writes(hazard).into(),
         ]
     };
-    let headings = &["Hazard", "Required", "Records", "Lost", "Duplicated", "Reordered", "Writes"];
+    let headings = &["Hazard", "Affects exit code", "Records", "Lost", "Duplicated", "Reordered", "Writes"];
     Section { heading, body: Body::Table(headings, verified.hazards.iter().map(row).collect()) }
 }
 
@@ -206,27 +203,25 @@ fn writes(hazard: &HazardResult) -> String {
 }
 
 pub fn survived(verified: &Verified) -> Vec<String> {
-    let fitting = verified.hazards.iter().filter(|(_, hazard)| hazard.outcome == Outcome::Survived);
+    let matching = verified.hazards.iter().filter(|(_, hazard)| hazard.outcome == Outcome::Survived);
     let line = |(name, hazard): &(&str, HazardResult)| {
         let mut line = format!("{name}: {}", hazard.description);
         line.extend(
-            hazard.unavailable_because.iter().map(|reason| format!(" Writes stop meanwhile ({reason}).")),
+            hazard.unavailable_because.iter().map(|reason| format!(" Writes stop during it ({reason}).")),
         );
         line.extend(
-            (hazard.duplicated > 0).then(|| format!(" It left {}.", counted(hazard.duplicated, "duplicate"))),
+            (hazard.duplicated > 0)
+                .then(|| format!(" It caused {}.", counted(hazard.duplicated, "duplicate"))),
         );
         line + &hazard.explanation.as_ref().map(|text| format!(" {text}")).unwrap_or_default()
     };
-    fitting.map(line).collect()
+    matching.map(line).collect()
 }
 
 pub fn losses(verified: &Verified) -> Vec<String> {
-    let fitting = verified.hazards.iter().filter(|(_, hazard)| hazard.outcome == Outcome::Lost);
-    fitting
-        .map(|(name, hazard)| {
-            format!("{name}{}: {}", if hazard.required { "" } else { " (not required)" }, loss(hazard))
-        })
-        .collect()
+    let matching = verified.hazards.iter().filter(|(_, hazard)| hazard.outcome == Outcome::Lost);
+    let note = |hazard: &HazardResult| if hazard.required { "" } else { " (does not affect the exit code)" };
+    matching.map(|(name, hazard)| format!("{name}{}: {}", note(hazard), loss(hazard))).collect()
 }
 
 pub fn loss(hazard: &HazardResult) -> String {
@@ -240,16 +235,10 @@ pub fn loss(hazard: &HazardResult) -> String {
 }
 
 pub fn not_tested(verified: &Verified) -> Vec<String> {
-    let open = verified.hazards.iter().filter(|(_, hazard)| hazard.outcome == Outcome::Inconclusive);
-    let open = open.map(|(name, hazard)| {
-        format!("{name} proved nothing: {}", hazard.explanation.as_deref().unwrap_or_default())
+    let inconclusive = verified.hazards.iter().filter(|(_, hazard)| hazard.outcome == Outcome::Inconclusive);
+    let inconclusive = inconclusive.map(|(name, hazard)| {
+        format!("{name} was inconclusive: {}", hazard.explanation.as_deref().unwrap_or_default())
     });
-    let mut by_reason = Vec::<(Vec<&str>, &String)>::new();
-    for (name, why) in &verified.not_tested {
-        match by_reason.iter_mut().find(|(_, known)| *known == why) {
-            Some((names, _)) => names.push(name),
-            None => by_reason.push((vec![name], why)),
-        }
-    }
-    open.chain(by_reason.iter().map(|(names, why)| format!("{}: {why}", names.join(", ")))).collect()
+    let by_reason = grouped(verified.not_tested.iter().map(|(name, why)| (why, name)));
+    inconclusive.chain(by_reason.iter().map(|(why, names)| format!("{}: {why}", commas(names)))).collect()
 }

@@ -15,7 +15,7 @@ fn failed_over() -> History {
 }
 
 #[test]
-fn a_loss_is_told_from_the_send_to_the_final_read() {
+fn a_loss_is_shown_from_the_send_to_the_final_read() {
     let mut history = failed_over();
     history.log_end(2, 1, 1);
     history.write(ACKS_ALL, 12, 3, 1);
@@ -112,13 +112,13 @@ fn a_crash_has_its_moment_and_its_log() {
     history.now = 5_000_000_000;
     history.add(json!({"type": "exited", "node": 2, "status": "exit status: 1", "log": "at 9.00s <boom>"}));
     let page = history.page();
-    assert_eq!(page.steps(), ["Seen Node 2 exited: exit status: 1"]);
+    assert_eq!(page.steps(), ["Problem Node 2 exited: exit status: 1"]);
     assert!(page.first_example().contains("data-from=\"5\" data-to=\"5.001\""), "{}", page.first_example());
     assert!(page.first_example().contains("<pre>at 9.00s &lt;boom&gt;</pre>"));
 }
 
 #[test]
-fn a_fault_that_had_no_effect_is_neither_told_nor_blamed() {
+fn a_fault_that_had_no_effect_is_neither_shown_nor_blamed() {
     let mut history = History::new();
     history.write(ACKS_ONE, 10, 1, 0);
     history.add(json!({"type": "fault", "id": 0, "kind": "partition", "nodes": [1], "cut": "clients"}));
@@ -129,7 +129,7 @@ fn a_fault_that_had_no_effect_is_neither_told_nor_blamed() {
 }
 
 #[test]
-fn the_cut_that_held_followers_back_is_told_however_many_faults_follow() {
+fn the_cut_that_held_followers_back_is_shown_however_many_faults_follow() {
     let mut history = History::new();
     history.add(json!({"type": "fault", "id": 9, "kind": "partition", "nodes": [1], "cut": "replication"}));
     history.add(json!({"type": "fault-effect", "id": 9}));
@@ -169,16 +169,16 @@ fn a_late_end_that_no_fault_held_is_an_inference() {
     assert_eq!(
         history.page().steps(),
         [
-            "Earlier end producer 2 asked to abort an earlier transaction",
-            "Trouble during that abort: &lt;timeout&gt;",
+            "Earlier txn producer 2 asked to abort an earlier transaction",
+            "Retry cause during that abort: &lt;timeout&gt;",
             "Answered that abort was acknowledged",
             "Began producer 2 began this transaction",
-            "Late request a copy of that abort can have arrived at any time from now on inferred",
+            "Late request a copy of that abort may have arrived at any time from here on inferred",
             "Sent by producer 2 to partition 0 with acks=all",
             "Acknowledged by broker 1 at offset 0",
             "Also sent record 11 to partition 0, in the same transaction",
             "Ending producer 2 asked to commit its transaction",
-            "Ended the coordinator acknowledged that",
+            "Ended the coordinator acknowledged the request",
             "Final read in partition 0, record 10 is aborted by the marker at offset 1",
             "Final read in partition 0, record 11 is committed by the marker at offset 3",
             "Final read record 10 is at offset 0 on broker 1",

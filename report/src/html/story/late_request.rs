@@ -1,7 +1,7 @@
-//! The earlier request to end a transaction whose late copy ended a later one (KAFKA-17754).
+//! Finds the EndTxn request that arrived late and ended its producer's next transaction (KAFKA-17754).
 //!
 //! The checker has already found that this is the cause. The history shows the copy itself only if a `request` fault
-//! held it. Otherwise the latest call that its producer had reason to repeat is told, as an inference.
+//! held it. Otherwise the story shows the latest call that the producer may have retried, marked as inferred.
 
 use highwater_history::FaultId;
 
@@ -20,7 +20,7 @@ impl<'a> LateRequest<'a> {
         let all = transactions.iter().flat_map(|transaction| {
             transaction.retried_calls.iter().map(move |call| Self { transaction, call })
         });
-        // A late end leaves markers of its own kind, and on the earliest records. It can also part a transaction's
+        // A late EndTxn leaves markers of its own kind, on the earliest records. It can also separate a transaction's
         // outputs from its offsets, which the final read does not show.
         let fits = |Self { transaction, call }: &Self| {
             transaction.holds_output || transaction.commits().any(|commit| commit == call.commit)
@@ -30,23 +30,23 @@ impl<'a> LateRequest<'a> {
         })
     }
 
-    /// The fault that [`Self::steps`] tells of.
+    /// The fault that [`Self::steps`] shows.
     pub fn fault(&self) -> Option<FaultId> {
         self.held().map(|held| held.fault)
     }
 
     pub fn steps(&self) -> Vec<Step> {
         let (client, call, verb) = (self.transaction.client, self.call, verb(self.call.commit));
-        let step = |t, label, text| Step::new(t, Role::Circumstance, label, text);
+        let step = |t, label, text| Step::new(t, Role::Context, label, text);
         let mut steps = vec![step(
             call.asked,
-            "Earlier end",
+            "Earlier txn",
             format!("producer {client} asked to {verb} an earlier transaction"),
         )];
         steps.extend(
-            call.trouble
+            call.retry_cause
                 .clone()
-                .map(|(t, trouble)| step(t, "Trouble", format!("during that {verb}: {trouble}"))),
+                .map(|(t, cause)| step(t, "Retry cause", format!("during that {verb}: {cause}"))),
         );
         steps.extend(call.acknowledged.map(|t| step(t, "Answered", format!("that {verb} was acknowledged"))));
         steps.push(step(
@@ -56,17 +56,17 @@ impl<'a> LateRequest<'a> {
         ));
         if let Some(Held { t, node, released: Some(released), .. }) = self.held() {
             let held = format!("that {verb}’s EndTxn request was held on its way to broker {node}");
-            let late = format!("the held {verb} went on to broker {node}, during this transaction");
+            let late = format!("the held {verb} reached broker {node}, during this transaction");
             steps.push(Step::new(t, Role::Cause, "Fault", held));
             steps.push(Step::new(released, Role::Cause, "Late request", late));
         } else {
-            let text = format!("a copy of that {verb} can have arrived at any time from now on");
+            let text = format!("a copy of that {verb} may have arrived at any time from here on");
             steps.push(Step::new(self.transaction.began, Role::Loss, "Late request", text).inferred());
         }
         steps
     }
 
-    /// None unless it was let go while the transaction was open.
+    /// None unless it was released while the transaction was open.
     fn held(&self) -> Option<Held> {
         let Transaction { began, ended, .. } = *self.transaction;
         self.call

@@ -1,16 +1,17 @@
 //! The story of each example: what the history shows of its record, and of the logs around its offset.
 //!
-//! `trail` collects the evidence, `blame` picks the election that took a lost record, and `steps` and `logs` tell it.
+//! `evidence` collects the events, `loss_cause` picks the election that lost the record, and `steps` and `logs`
+//! write the HTML.
 
-mod blame;
+mod cluster_state;
 mod cluster_steps;
+mod evidence;
 mod late_request;
 mod logs;
+mod loss_cause;
 mod producers;
-mod scene;
-mod script;
+mod scenario_faults;
 mod steps;
-mod trail;
 mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,24 +20,24 @@ use highwater_checker::{Kind, RunResult};
 use highwater_history::{Entry, Event, Header, Partition, Stamp};
 use maud::{Markup, html};
 
-use super::in_flight::Sending;
-use super::words::trouble;
-use scene::Scene;
-use script::Script;
+use super::in_flight::SendInfo;
+use super::words::problem;
+use cluster_state::ClusterState;
+use evidence::Evidence;
+use scenario_faults::ScenarioFaults;
 use steps::Step;
-use trail::Trail;
 
 /// Examples beyond these are listed without a story.
 const MAX_STORIES: usize = 80;
-/// The checker rounds the times in its words to this.
+/// The checker rounds the times in its messages to this.
 const ROUNDING: Stamp = 10_000_000;
 
 /// The index of a finding, and of one of its examples.
 pub type ExampleId = (usize, usize);
 
-/// An example's story as HTML, with the stretch of the run that it spans.
+/// An example's story as HTML, with the times of its first and last step.
 #[derive(Default)]
-pub struct Told {
+pub struct StoryHtml {
     pub html: Markup,
     pub span: Option<(Stamp, Stamp)>,
 }
@@ -44,20 +45,20 @@ pub struct Told {
 struct Story {
     kind: Kind,
     /// None for an example outside any partition, such as a crash.
-    trail: Option<Trail>,
-    /// The times that the checker's words give.
+    evidence: Option<Evidence>,
+    /// The times that the checker's message mentions.
     mentioned: Vec<Stamp>,
-    /// The event that the example is, if it is one.
+    /// For an example that is a single event, such as a crash, that event.
     event: Option<Step>,
 }
 
 #[derive(Default)]
 pub struct Stories {
     stories: BTreeMap<ExampleId, Story>,
-    scene: Scene,
+    cluster: ClusterState,
     /// None for random faults.
-    script: Option<Script>,
-    /// Mentioned times that the fold has yet to reach.
+    scenario_faults: Option<ScenarioFaults>,
+    /// Mentioned times that the history has not reached yet.
     ahead: BTreeSet<(Stamp, Option<Partition>)>,
 }
 
@@ -68,77 +69,84 @@ impl Stories {
             .collect();
         // Every finding's first example comes before any second one.
         ids.sort_by_key(|(finding, example)| (*example, *finding));
-        let script = result.scenario.as_ref().map(|_| Script::default());
-        let mut all = Self { scene: Scene::new(&header.target), script, ..Self::default() };
+        let scenario_faults = result.scenario.as_ref().map(|_| ScenarioFaults::default());
+        let mut all = Self { cluster: ClusterState::new(&header.target), scenario_faults, ..Self::default() };
         for id in ids.into_iter().take(MAX_STORIES) {
             let finding = &result.findings[id.0];
             let example = &finding.examples[id.1];
             let mentioned = mentioned_times(&example.detail);
             all.ahead.extend(mentioned.iter().map(|t| (*t, example.partition)));
-            all.scene.watch(example.partition);
-            let story =
-                Story { kind: finding.kind, trail: Trail::new(finding, example), mentioned, event: None };
+            all.cluster.watch(example.partition);
+            let story = Story {
+                kind: finding.kind,
+                evidence: Evidence::new(finding, example),
+                mentioned,
+                event: None,
+            };
             all.stories.insert(id, story);
         }
         all
     }
 
     pub fn partitions(&self) -> Vec<Partition> {
-        self.scene.partitions()
+        self.cluster.partitions()
     }
 
-    /// Calls `keep_detail` when this entry is a moment in some story.
+    /// Calls `keep_detail` if this entry is a step in some story.
     pub fn push(
         &mut self,
         entry: &Entry,
-        sending: Option<Sending>,
+        sending: Option<SendInfo>,
         mut keep_detail: impl FnMut(Option<Partition>),
     ) {
         while let Some((_, partition)) = self.ahead.first().copied().filter(|(t, _)| *t <= entry.t) {
             self.ahead.pop_first();
             keep_detail(partition);
         }
-        for trail in self.stories.values_mut().filter_map(|story| story.trail.as_mut()) {
-            if trail.push(entry, sending, &self.scene) {
-                keep_detail(Some(trail.partition));
+        for evidence in self.stories.values_mut().filter_map(|story| story.evidence.as_mut()) {
+            if evidence.push(entry, sending, &self.cluster) {
+                keep_detail(Some(evidence.partition));
             }
         }
         if let Some(story) = self.story_of_event(entry) {
-            story.event = trouble(&entry.event).map(|(_, text)| Step::trouble(entry.t, text));
-            keep_detail(story.trail.as_ref().map(|trail| trail.partition));
+            story.event = problem(&entry.event).map(|(_, text)| Step::problem(entry.t, text));
+            keep_detail(story.evidence.as_ref().map(|evidence| evidence.partition));
         }
-        self.script.iter_mut().for_each(|script| script.push(entry, &self.scene));
-        self.scene.push(entry);
+        self.scenario_faults.iter_mut().for_each(|faults| faults.push(entry, &self.cluster));
+        self.cluster.push(entry);
     }
 
     /// A scenario's faults in order, as plain text.
-    pub fn script(&self) -> Vec<String> {
-        self.script.iter().flat_map(Script::lines).collect()
+    pub fn scenario_faults(&self) -> Vec<String> {
+        self.scenario_faults.iter().flat_map(ScenarioFaults::lines).collect()
     }
 
-    pub fn tell(&self, id: ExampleId) -> Told {
-        let Some(story) = self.stories.get(&id) else { return Told::default() };
-        let blame = story.trail.as_ref().and_then(blame::blame);
-        let (mut steps, left_out) =
-            story.trail.as_ref().map(|trail| steps::of(trail, blame.as_ref())).unwrap_or_default();
+    pub fn render(&self, id: ExampleId) -> StoryHtml {
+        let Some(story) = self.stories.get(&id) else { return StoryHtml::default() };
+        let loss_cause = story.evidence.as_ref().and_then(loss_cause::find);
+        let (mut steps, left_out) = story
+            .evidence
+            .as_ref()
+            .map(|evidence| steps::of(evidence, loss_cause.as_ref()))
+            .unwrap_or_default();
         steps.extend(story.event.clone());
         steps.sort_by_key(|step| step.t);
         let times =
             || steps.iter().filter(|step| !step.is_final).map(|step| step.t).chain(story.mentioned.clone());
         let tables = html! {
-            @if let Some(trail) = &story.trail {
-                @for transaction in &trail.transactions { (transaction.html()) }
-                (logs::html(trail, blame.as_ref()))
+            @if let Some(evidence) = &story.evidence {
+                @for transaction in &evidence.transactions { (transaction.html()) }
+                (logs::html(evidence, loss_cause.as_ref()))
             }
         };
         let html = html! {
             @if !steps.is_empty() { (steps::html(&steps, left_out)) }
             @if !tables.0.is_empty() { div { (tables) } }
         };
-        Told { html, span: times().min().zip(times().max()) }
+        StoryHtml { html, span: times().min().zip(times().max()) }
     }
 
-    /// The first example that is such an event and has none yet. The checker keeps them in the same order.
+    /// The first story of this kind that still lacks its event. The checker lists examples in history order.
     fn story_of_event(&mut self, entry: &Entry) -> Option<&mut Story> {
         let kind = match entry.event {
             Event::Exited { .. } => Kind::BrokerCrash,
@@ -148,11 +156,13 @@ impl Stories {
             _ => return None,
         };
         // Not every exit is a crash, but a crash's example gives its time.
-        let is_then = |story: &Story| {
+        let is_at_this_time = |story: &Story| {
             kind != Kind::BrokerCrash
                 || story.mentioned.first().is_some_and(|t| t.abs_diff(entry.t) <= ROUNDING)
         };
-        self.stories.values_mut().find(|story| story.kind == kind && story.event.is_none() && is_then(story))
+        self.stories
+            .values_mut()
+            .find(|story| story.kind == kind && story.event.is_none() && is_at_this_time(story))
     }
 }
 

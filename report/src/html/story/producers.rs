@@ -6,7 +6,7 @@ use highwater_history::{ClientId, Entry, Event, FaultId, Interception, NodeId, P
 
 use crate::html::words::quoted;
 
-/// Of one transaction. Further ones are only counted.
+/// How many records of one transaction are kept. Further ones are only counted.
 pub const MAX_RECORDS: usize = 2_000;
 const MAX_PRODUCERS: usize = 256;
 const MAX_RETRIED: usize = 16;
@@ -26,8 +26,8 @@ pub struct EndCall {
     pub asked: Stamp,
     pub commit: bool,
     pub held: Option<Held>,
-    /// The first reason that the producer had to send the request again.
-    pub trouble: Option<(Stamp, String)>,
+    /// The first error or coordinator move that may have made the producer retry.
+    pub retry_cause: Option<(Stamp, String)>,
     pub acknowledged: Option<Stamp>,
 }
 
@@ -40,25 +40,25 @@ impl EndCall {
         }
     }
 
-    fn may_have_left_a_copy(&self) -> bool {
-        self.held.is_some() || self.trouble.is_some()
+    fn may_be_in_flight(&self) -> bool {
+        self.held.is_some() || self.retry_cause.is_some()
     }
 }
 
 #[derive(Default)]
 pub struct Producer {
-    /// Of its latest transaction.
+    /// When its latest transaction began.
     pub began: Stamp,
     pub records: Vec<(Value, Partition, Stamp)>,
     pub sent: u64,
-    /// Its latest call, after the earlier ones that may have left a copy.
+    /// The earlier calls that it may have retried, then its latest call.
     calls: VecDeque<EndCall>,
 }
 
 impl Producer {
-    /// The calls of which a copy may still be on its way to a coordinator.
+    /// The calls whose EndTxn request may still be on its way to a coordinator.
     pub fn retried_calls(&self) -> Vec<EndCall> {
-        self.calls.iter().filter(|call| call.may_have_left_a_copy()).cloned().collect()
+        self.calls.iter().filter(|call| call.may_be_in_flight()).cloned().collect()
     }
 }
 
@@ -89,22 +89,29 @@ impl Producers {
             Event::TxnEnding { client, commit }
                 if let Some(Producer { calls, .. }) = self.0.get_mut(&client) =>
             {
-                calls.retain(EndCall::may_have_left_a_copy);
+                calls.retain(EndCall::may_be_in_flight);
                 if calls.len() == MAX_RETRIED {
                     calls.pop_front();
                 }
-                calls.push_back(EndCall { asked: t, commit, held: None, trouble: None, acknowledged: None });
+                calls.push_back(EndCall {
+                    asked: t,
+                    commit,
+                    held: None,
+                    retry_cause: None,
+                    acknowledged: None,
+                });
             }
             Event::TxnEnded { client, error: None } if let Some(call) = self.unanswered(client) => {
                 call.acknowledged = Some(t);
             }
             Event::ClientError { client, ref error } if let Some(call) = self.unanswered(client) => {
-                call.trouble.get_or_insert_with(|| (t, quoted(error)));
+                call.retry_cause.get_or_insert_with(|| (t, quoted(error)));
             }
             Event::Coordinator { node, .. } => {
                 let calls = self.0.values_mut().filter_map(|producer| producer.calls.back_mut());
                 for call in calls.filter(|call| call.acknowledged.is_none()) {
-                    call.trouble.get_or_insert_with(|| (t, format!("a coordinator moved to broker {node}")));
+                    call.retry_cause
+                        .get_or_insert_with(|| (t, format!("a coordinator moved to broker {node}")));
                 }
             }
             Event::Intercepted { id, node, client: Some(client), ref api, response: false, action }

@@ -10,7 +10,7 @@ use super::producers::{EndCall, MAX_RECORDS, Producer};
 use super::steps::{Role, Step};
 use crate::html::markup;
 use crate::html::words::{list, quoted, time, verb};
-use crate::text::{counted, number};
+use crate::text::counted;
 
 const MAX_ROWS: usize = 24;
 /// More numbers than this are given as a range.
@@ -18,7 +18,7 @@ const MAX_NUMBERS: usize = 4;
 
 /// What the final read shows of a record.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
+enum FinalState {
     Marked {
         offset: Offset,
         commit: bool,
@@ -30,7 +30,7 @@ enum Fate {
     NotRead,
 }
 
-impl Fate {
+impl FinalState {
     fn words(self) -> String {
         match self {
             Self::Marked { offset, commit: true } => format!("committed by the marker at offset {offset}"),
@@ -47,33 +47,33 @@ impl Fate {
     }
 }
 
-struct Member {
+struct TxnRecord {
     value: Value,
     partition: Partition,
     sent: Stamp,
-    /// Of its first copy in the final read.
+    /// The offset of its first copy in the final read.
     offset: Option<Offset>,
-    fate: Fate,
+    state: FinalState,
 }
 
 pub struct Transaction {
     pub client: ClientId,
     pub began: Stamp,
-    /// When its producer had the answer to its end.
+    /// When its producer got the answer to its commit or abort.
     pub ended: Option<Stamp>,
-    /// Its producer's earlier calls that may have left a copy.
+    /// Its producer's earlier calls whose EndTxn request may still be in flight.
     pub retried_calls: Vec<EndCall>,
-    /// The record for whose sake it is followed: the example's own, or else an output of that.
+    /// The record that the story is about: the example's own, or an output made from it.
     subject: Value,
     pub holds_output: bool,
     is_open: bool,
     steps: Vec<Step>,
     sent: u64,
-    /// In the order of sending. The maps below hold places in it.
-    members: Vec<Member>,
+    /// In the order of sending. The maps below hold indexes into it.
+    records: Vec<TxnRecord>,
     by_value: BTreeMap<Value, usize>,
     by_offset: BTreeMap<(Partition, Offset), usize>,
-    /// Those that await the next marker of a producer id.
+    /// The records that wait for the next marker of each partition and producer id.
     unmarked: BTreeMap<(Partition, i64), Vec<usize>>,
     /// The final read gives a batch just before its records.
     batch: Option<(Partition, i64, RangeInclusive<Offset>)>,
@@ -81,9 +81,9 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    /// The one that `producer` has open, just before it sends `subject`.
+    /// The transaction that `producer` has open, just before it sends `subject`.
     pub fn new(client: ClientId, producer: &Producer, subject: Value, holds_output: bool) -> Self {
-        let (steps, members, by_value, by_offset, unmarked, batch, read_at) = Default::default();
+        let (steps, records, by_value, by_offset, unmarked, batch, read_at) = Default::default();
         let mut transaction = Self {
             client,
             began: producer.began,
@@ -94,7 +94,7 @@ impl Transaction {
             is_open: true,
             steps,
             sent: producer.sent,
-            members,
+            records,
             by_value,
             by_offset,
             unmarked,
@@ -124,8 +124,8 @@ impl Transaction {
             Event::TxnEnded { client, ref error } if client == own && self.ended.is_none() => {
                 self.ended = Some(t);
                 self.steps.push(match error {
-                    Some(error) => step("No outcome", quoted(error)),
-                    None => step("Ended", "the coordinator acknowledged that".to_owned()),
+                    Some(error) => step("No ack", format!("the outcome is unknown: {}", quoted(error))),
+                    None => step("Ended", "the coordinator acknowledged the request".to_owned()),
                 });
             }
             Event::Closed { client, crashed } if client == own && self.is_open => {
@@ -144,24 +144,25 @@ impl Transaction {
 
     /// For each of its records that has a marker, in the order of sending, whether that is a commit.
     pub fn commits(&self) -> impl Iterator<Item = bool> {
-        self.members.iter().filter_map(|member| member.fate.commit())
+        self.records.iter().filter_map(|record| record.state.commit())
     }
 
     pub fn steps(&self) -> Vec<Step> {
-        let Some(subject) = self.by_value.get(&self.subject).map(|place| &self.members[*place]) else {
+        let Some(subject) = self.by_value.get(&self.subject).map(|place| &self.records[*place]) else {
             return Vec::new();
         };
-        let sent = |Member { value, partition, sent, .. }: &Member, label, how: &str| {
+        let sent = |TxnRecord { value, partition, sent, .. }: &TxnRecord, label, how: &str| {
             Step::new(*sent, Role::Record, label, format!("record {value} to partition {partition}, {how}"))
         };
-        let read = |Member { value, partition, fate, .. }: &Member| {
-            let text = format!("in partition {partition}, record {value} is {}", fate.words());
+        let read = |TxnRecord { value, partition, state, .. }: &TxnRecord| {
+            let text = format!("in partition {partition}, record {value} is {}", state.words());
             self.read_at.map(|t| Step::new(t, Role::Record, "Final read", text).in_final_read())
         };
-        // Of a torn transaction, the first record of the other part.
-        let is_committed = |member: &Member| member.fate.commit() == Some(true);
-        let is_known = |member: &&Member| !matches!(member.fate, Fate::NotRead | Fate::MissingOrDeleted);
-        let other = self.members.iter().filter(is_known).find(|it| is_committed(it) != is_committed(subject));
+        // In a torn transaction, the first record whose outcome differs from the subject's.
+        let is_committed = |record: &TxnRecord| record.state.commit() == Some(true);
+        let is_known =
+            |record: &&TxnRecord| !matches!(record.state, FinalState::NotRead | FinalState::MissingOrDeleted);
+        let other = self.records.iter().filter(is_known).find(|it| is_committed(it) != is_committed(subject));
         let other = other.filter(|_| is_known(&subject));
 
         let mut steps = self.steps.clone();
@@ -177,24 +178,24 @@ impl Transaction {
     /// A row for each partition and marker.
     pub fn html(&self) -> Markup {
         let mut parts = BTreeMap::<_, Vec<_>>::new();
-        self.members.iter().for_each(|it| parts.entry((it.partition, it.fate)).or_default().push(it));
+        self.records.iter().for_each(|it| parts.entry((it.partition, it.state)).or_default().push(it));
         let mut parts = Vec::from_iter(parts.into_values());
-        parts.sort_by_key(|members| members[0].sent);
+        parts.sort_by_key(|records| records[0].sent);
         parts.truncate(MAX_ROWS);
-        let row = |members: &Vec<&Member>| {
-            let Member { partition, sent, fate, .. } = *members[0];
-            let values = numbers(members.iter().map(|it| it.value));
-            let own = members.iter().any(|it| it.value == self.subject);
+        let row = |records: &Vec<&TxnRecord>| {
+            let TxnRecord { partition, sent, state, .. } = *records[0];
+            let values = numbers(records.iter().map(|it| it.value));
+            let own = records.iter().any(|it| it.value == self.subject);
             [
                 time(sent).render(),
                 partition.render(),
                 html! { @if own { b { (values) } } @else { (values) } },
-                numbers(members.iter().filter_map(|it| it.offset)).render(),
-                fate.words().render(),
+                numbers(records.iter().filter_map(|it| it.offset)).render(),
+                state.words().render(),
             ]
         };
         let headings = ["First sent", "Partition", "Records", "Offsets", "In the final read"];
-        let rest = self.sent.saturating_sub(parts.iter().map(|members| members.len() as u64).sum());
+        let rest = self.sent.saturating_sub(parts.iter().map(|records| records.len() as u64).sum());
         html! {
             div.transaction {
                 h3 {
@@ -202,16 +203,16 @@ impl Transaction {
                     ", begun at " (time(self.began))
                 }
                 (markup::table(&headings, parts.iter().map(row)))
-                @if rest > 0 { p.key { "It has " (number(rest)) " more." } }
+                @if rest > 0 { p.key { (counted(rest, "more record")) " not shown." } }
             }
         }
     }
 
     fn add(&mut self, value: Value, partition: Partition, sent: Stamp) {
-        let has_room = self.members.len() < MAX_RECORDS || value == self.subject;
+        let has_room = self.records.len() < MAX_RECORDS || value == self.subject;
         if has_room && !self.by_value.contains_key(&value) {
-            self.by_value.insert(value, self.members.len());
-            self.members.push(Member { value, partition, sent, offset: None, fate: Fate::NotRead });
+            self.by_value.insert(value, self.records.len());
+            self.records.push(TxnRecord { value, partition, sent, offset: None, state: FinalState::NotRead });
         }
     }
 
@@ -224,9 +225,9 @@ impl Transaction {
             Event::FinalRead { partition, ref records, .. } => {
                 for (offset, value) in records {
                     let Some(&place) = self.by_value.get(value) else { continue };
-                    let member = &mut self.members[place];
-                    if member.partition == partition && member.offset.is_none() {
-                        (member.offset, member.fate) = (Some(*offset), Fate::Unmarked);
+                    let record = &mut self.records[place];
+                    if record.partition == partition && record.offset.is_none() {
+                        (record.offset, record.state) = (Some(*offset), FinalState::Unmarked);
                         self.by_offset.insert((partition, *offset), place);
                     }
                 }
@@ -235,17 +236,18 @@ impl Transaction {
             Event::FinalMarker { partition, producer, offset, commit, .. } => {
                 let Some(places) = self.unmarked.get_mut(&(partition, producer)) else { return };
                 let marked =
-                    Vec::from_iter(places.extract_if(.., |it| self.members[*it].offset < Some(offset)));
+                    Vec::from_iter(places.extract_if(.., |it| self.records[*it].offset < Some(offset)));
                 marked
                     .into_iter()
-                    .for_each(|place| self.members[place].fate = Fate::Marked { offset, commit });
+                    .for_each(|place| self.records[place].state = FinalState::Marked { offset, commit });
             }
             Event::FinalReadDone { partition, leader: true, start, .. } => {
                 self.read_at = Some(entry.t);
                 let absent =
-                    self.members.iter_mut().filter(|it| it.partition == partition && it.offset.is_none());
-                absent
-                    .for_each(|it| it.fate = if start > 0 { Fate::MissingOrDeleted } else { Fate::Missing });
+                    self.records.iter_mut().filter(|it| it.partition == partition && it.offset.is_none());
+                absent.for_each(|it| {
+                    it.state = if start > 0 { FinalState::MissingOrDeleted } else { FinalState::Missing }
+                });
             }
             _ => {}
         }

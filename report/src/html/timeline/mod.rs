@@ -1,6 +1,6 @@
 //! Folds a history into the data that the script draws as a timeline. `assets/model.js` reads it.
 //!
-//! Each part has a fixed allowance of samples, so the page has a largest size whatever the run.
+//! Each part has a fixed limit on its samples, so the size of the page is bounded for any run.
 
 mod nodes;
 mod partition;
@@ -15,10 +15,10 @@ use highwater_checker::RunResult;
 use highwater_history::{ClientId, Entry, Event, Header, Partition, ProtocolStep, Stamp};
 use serde_json::{Value as Json, json};
 
-use super::in_flight::Sending;
+use super::in_flight::SendInfo;
 use super::words::seconds;
 use nodes::Nodes;
-use partition::{Allowance, PartitionTracks};
+use partition::{PartitionTracks, SampleLimits};
 use traffic::Traffic;
 
 /// As many as a run can have. Partitions with examples come on top.
@@ -42,25 +42,23 @@ impl Timeline {
         // The header has the topic that was asked for, and the result the one that the cluster reported.
         let count = header.topic.partitions.max(result.topic.partitions).min(MAX_PARTITIONS);
         let copies = header.topic.replication_factor.max(result.topic.replication_factor);
-        let ordinary = Allowance::among_all(count as usize, copies);
-        let focused = ordinary.among_focused(focus.len());
+        let ordinary = SampleLimits::for_all(count as usize, copies);
+        let focused = ordinary.for_focused(focus.len());
         let all = (0..count.cast_signed()).map(|partition| (partition, ordinary));
-        let allowances = all.chain(focus.iter().map(|partition| (*partition, focused)));
+        let limits = all.chain(focus.iter().map(|partition| (*partition, focused)));
         let mut timeline = Self {
             end: 0,
             topics: BTreeMap::from([(header.topic.name.clone(), ALL_PARTITIONS)]),
             has_clients: true,
             nodes: Nodes::new(&header.target),
-            partitions: allowances
-                .map(|(index, allowance)| (index, PartitionTracks::new(allowance)))
-                .collect(),
+            partitions: limits.map(|(index, limits)| (index, PartitionTracks::new(limits))).collect(),
             traffic: Traffic::new(result.seconds),
         };
         timeline.set_min_isr(ALL_PARTITIONS, header.topic.min_insync_replicas);
         timeline
     }
 
-    pub fn push(&mut self, entry: &Entry, sending: Option<Sending>) {
+    pub fn push(&mut self, entry: &Entry, sending: Option<SendInfo>) {
         let t = entry.t.max(self.end);
         self.end = t;
         self.traffic.push(t, &entry.event, sending);
@@ -105,7 +103,7 @@ impl Timeline {
         }
     }
 
-    /// Saves what has just happened, and what is about to, from thinning.
+    /// Keeps every sample just before and just after this moment.
     pub fn keep_detail(&mut self, partition: Option<Partition>) {
         self.nodes.keep_detail();
         self.traffic.keep_detail();
@@ -125,7 +123,7 @@ impl Timeline {
         })
     }
 
-    /// Until its partitions are known, a topic stands for all.
+    /// Until its partitions are known, a topic is taken to have them all.
     fn name_topic(&mut self, name: &str, partitions: Option<Range<Partition>>) {
         if self.topics.len() <= MAX_PARTITIONS as usize {
             let known = self.topics.entry(name.to_owned()).or_insert(ALL_PARTITIONS);
@@ -148,7 +146,7 @@ impl Timeline {
     }
 }
 
-/// A length of time as a track's level, so that the longest outlives thinning.
+/// A length of time as a track's level, so that the longest span survives thinning.
 fn length(from: Stamp, to: Stamp) -> i64 {
     i64::try_from(to.saturating_sub(from)).unwrap_or(i64::MAX)
 }

@@ -1,4 +1,4 @@
-//! What befell each node: faults, fencing, restarts and exits.
+//! What happened to each node: faults, fencing, restarts and exits.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -8,14 +8,14 @@ use serde_json::{Value as Json, json};
 
 use super::length;
 use super::track::Track;
-use crate::html::words::{befell, in_vain, intercepted, quoted, seconds, trouble};
+use crate::html::words::{befell, intercepted, no_effect, problem, quoted, seconds};
 use crate::words::discarded;
 
 const MAX_NODES: usize = 64;
 const MAX_IN_FORCE: usize = 1_000;
 
 /// One fault on one node.
-struct Strike {
+struct NodeFault {
     node: NodeId,
     kind: FaultKind,
     from: Stamp,
@@ -28,13 +28,13 @@ struct Strike {
 pub struct Nodes {
     brokers: Vec<NodeId>,
     controllers: Vec<NodeId>,
-    in_force: BTreeMap<FaultId, Vec<Strike>>,
+    in_force: BTreeMap<FaultId, Vec<NodeFault>>,
     fenced_since: BTreeMap<NodeId, Stamp>,
     /// Spans enter their tracks when they end.
-    strikes: Track<Strike>,
+    faults: Track<NodeFault>,
     fences: Track<(NodeId, Stamp)>,
     routine: Track<(Option<NodeId>, &'static str)>,
-    troubles: Track<(Option<NodeId>, String)>,
+    problems: Track<(Option<NodeId>, String)>,
 }
 
 impl Nodes {
@@ -44,10 +44,10 @@ impl Nodes {
             controllers: joined(&[], &target.controllers),
             in_force: BTreeMap::new(),
             fenced_since: BTreeMap::new(),
-            strikes: Track::new(4_000),
+            faults: Track::new(4_000),
             fences: Track::new(2_000),
             routine: Track::new(3_000),
-            troubles: Track::new(200),
+            problems: Track::new(200),
         }
     }
 
@@ -55,9 +55,9 @@ impl Nodes {
         match event {
             Event::Fault { id, kind, role, nodes, cut, .. } if self.in_force.len() < MAX_IN_FORCE => {
                 let (kind, what, role) = (*kind, befell(*kind, *cut), quoted(role));
-                let strike = |node: &NodeId| {
+                let fault = |node: &NodeId| {
                     let role = role.clone();
-                    Strike {
+                    NodeFault {
                         node: *node,
                         kind,
                         from: t,
@@ -67,12 +67,12 @@ impl Nodes {
                         discarded: None,
                     }
                 };
-                self.in_force.insert(*id, nodes.iter().take(MAX_NODES).map(strike).collect());
+                self.in_force.insert(*id, nodes.iter().take(MAX_NODES).map(fault).collect());
             }
             Event::FaultEffect { id, discarded_bytes } => {
-                for (index, strike) in self.in_force.get_mut(id).into_iter().flatten().enumerate() {
-                    strike.took_effect = true;
-                    strike.discarded = discarded_bytes.get(index).copied();
+                for (index, fault) in self.in_force.get_mut(id).into_iter().flatten().enumerate() {
+                    fault.took_effect = true;
+                    fault.discarded = discarded_bytes.get(index).copied();
                 }
             }
             Event::Target(target) => {
@@ -80,11 +80,11 @@ impl Nodes {
                 self.controllers = joined(&self.controllers, &target.controllers);
             }
             Event::Healed { id } => self.heal(t, *id),
-            // Of the brokers that it was set for, it befell one.
+            // A request fault is set on several brokers, and fires on one.
             _ if let Some((id, node, what)) = intercepted(event) => {
-                let Some(strikes) = self.in_force.get_mut(&id) else { return };
-                strikes.retain(|strike| strike.node == node);
-                strikes.iter_mut().for_each(|strike| (strike.from, strike.what) = (t, what.clone().into()));
+                let Some(faults) = self.in_force.get_mut(&id) else { return };
+                faults.retain(|fault| fault.node == node);
+                faults.iter_mut().for_each(|fault| (fault.from, fault.what) = (t, what.clone().into()));
             }
             Event::Closed { crashed: true, .. } => self.routine.push(t, 0, (None, "crashed")),
             Event::Fenced { node, fenced: true } if self.brokers.contains(node) => {
@@ -100,18 +100,18 @@ impl Nodes {
             Event::ActiveController { node } => self.routine.push(t, 0, (Some(*node), "active")),
             Event::Recovered => self.routine.push(t, 0, (None, "recovered")),
             _ => {
-                if let Some(trouble) = trouble(event) {
-                    self.troubles.push(t, 0, trouble);
+                if let Some(problem) = problem(event) {
+                    self.problems.push(t, 0, problem);
                 }
             }
         }
     }
 
     pub fn keep_detail(&mut self) {
-        self.strikes.keep_detail();
+        self.faults.keep_detail();
         self.fences.keep_detail();
         self.routine.keep_detail();
-        self.troubles.keep_detail();
+        self.problems.keep_detail();
     }
 
     pub fn into_json(mut self, end: Stamp) -> Json {
@@ -121,21 +121,21 @@ impl Nodes {
         while let Some(node) = self.fenced_since.keys().next().copied() {
             self.unfence(end, node);
         }
-        let thinned = self.fences.is_thinned() || self.routine.is_thinned() || self.troubles.is_thinned();
+        let thinned = self.fences.is_thinned() || self.routine.is_thinned() || self.problems.is_thinned();
         let mut faults_dropped = 0;
-        let faults = self.strikes.finish().map(|(dropped, sample)| {
+        let faults = self.faults.finish().map(|(dropped, sample)| {
             faults_dropped += dropped;
-            let Strike { node, kind, from, what, role, took_effect, discarded: bytes } = sample.item;
+            let NodeFault { node, kind, from, what, role, took_effect, discarded: bytes } = sample.item;
             let bytes = bytes.map(|bytes| format!(", {}", discarded(bytes))).unwrap_or_default();
-            let what = if took_effect { format!("{what}{bytes}") } else { in_vain(kind) };
+            let what = if took_effect { format!("{what}{bytes}") } else { no_effect(kind) };
             json!([seconds(from), seconds(sample.t), node, kind, what, role, took_effect])
         });
         let faults: Json = faults.collect();
         let fences =
             self.fences.finish().map(|(_, it)| json!([seconds(it.item.1), seconds(it.t), it.item.0]));
         let routine = self.routine.finish().map(|(_, it)| json!([seconds(it.t), it.item.0, it.item.1]));
-        let troubles =
-            self.troubles.finish().map(|(_, it)| json!([seconds(it.t), it.item.0, "trouble", it.item.1]));
+        let problems =
+            self.problems.finish().map(|(_, it)| json!([seconds(it.t), it.item.0, "trouble", it.item.1]));
         json!({
             "brokers": self.brokers,
             "controllers": self.controllers,
@@ -143,13 +143,13 @@ impl Nodes {
             "faultsDropped": faults_dropped,
             "thinned": thinned,
             "fences": fences.collect::<Json>(),
-            "marks": routine.chain(troubles).collect::<Json>(),
+            "marks": routine.chain(problems).collect::<Json>(),
         })
     }
 
     fn heal(&mut self, t: Stamp, id: FaultId) {
-        for strike in self.in_force.remove(&id).into_iter().flatten() {
-            self.strikes.push(t, length(strike.from, t), strike);
+        for fault in self.in_force.remove(&id).into_iter().flatten() {
+            self.faults.push(t, length(fault.from, t), fault);
         }
     }
 

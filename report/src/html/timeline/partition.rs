@@ -10,32 +10,32 @@ use serde_json::{Value as Json, json};
 use super::stalls::Stalls;
 use super::track::Track;
 use crate::html::MAX_REPLICAS;
-use crate::html::in_flight::Sending;
+use crate::html::in_flight::SendInfo;
 use crate::html::words::seconds;
 
-/// Probes ask at least every 200 ms, so a longer gap is a question that got no answer.
+/// Probes ask at least every 200 ms, so a longer gap is a probe that got no answer.
 const SILENCE: Stamp = 500_000_000;
 /// JavaScript's numbers are exact up to here.
 const MAX_EXACT: u64 = (1 << 53) - 1;
 
 /// How many samples each of one partition's tracks may keep.
 #[derive(Clone, Copy)]
-pub struct Allowance {
+pub struct SampleLimits {
     replicas: usize,
     offsets: usize,
     states: usize,
     stalls: usize,
 }
 
-impl Allowance {
-    pub fn among_all(partitions: usize, replication_factor: u32) -> Self {
+impl SampleLimits {
+    pub fn for_all(partitions: usize, replication_factor: u32) -> Self {
         let (partitions, replicas) =
             (partitions.max(1), (replication_factor as usize).clamp(1, MAX_REPLICAS));
         let offsets = 48_000 / partitions / (replicas + 1);
         Self { replicas, offsets, states: 20_000 / partitions, stalls: 4_000 / partitions }
     }
 
-    pub fn among_focused(self, partitions: usize) -> Self {
+    pub fn for_focused(self, partitions: usize) -> Self {
         let share = |total: usize, ordinary: usize| (total / partitions.max(1)).max(ordinary);
         Self {
             offsets: share(12_000 / (self.replicas + 1), self.offsets),
@@ -58,7 +58,7 @@ struct State {
 struct Offsets(Track<Stamp>);
 
 pub struct PartitionTracks {
-    allowance: Allowance,
+    limits: SampleLimits,
     states: Track<State>,
     min_isr: Track<()>,
     elections: u64,
@@ -70,16 +70,16 @@ pub struct PartitionTracks {
 }
 
 impl PartitionTracks {
-    pub fn new(allowance: Allowance) -> Self {
+    pub fn new(limits: SampleLimits) -> Self {
         Self {
-            allowance,
-            states: Track::new(allowance.states),
-            min_isr: Track::new(allowance.stalls),
+            limits,
+            states: Track::new(limits.states),
+            min_isr: Track::new(limits.stalls),
             elections: 0,
             log_ends: BTreeMap::new(),
-            high_watermark: Offsets(Track::new(allowance.offsets)),
+            high_watermark: Offsets(Track::new(limits.offsets)),
             watermark_epoch: None,
-            truncations: Track::new(allowance.stalls),
+            truncations: Track::new(limits.stalls),
             stalls: BTreeMap::new(),
         }
     }
@@ -100,13 +100,13 @@ impl PartitionTracks {
 
     pub fn log_end(&mut self, t: Stamp, node: NodeId, offset: Offset) {
         // A reassignment can bring a whole new set of replicas.
-        if self.log_ends.len() < 2 * self.allowance.replicas || self.log_ends.contains_key(&node) {
-            let fresh = || Offsets(Track::new(self.allowance.offsets));
+        if self.log_ends.len() < 2 * self.limits.replicas || self.log_ends.contains_key(&node) {
+            let fresh = || Offsets(Track::new(self.limits.offsets));
             self.log_ends.entry(node).or_insert_with(fresh).push(t, offset);
         }
     }
 
-    /// A deposed leader keeps answering, but its watermark is no longer the partition's.
+    /// A former leader keeps answering, but its watermark is no longer the partition's.
     pub fn high_watermark(&mut self, t: Stamp, mark: &Position) {
         if mark.epoch.is_none() || mark.epoch >= self.watermark_epoch {
             self.watermark_epoch = self.watermark_epoch.max(mark.epoch);
@@ -124,12 +124,12 @@ impl PartitionTracks {
         }
     }
 
-    pub fn sent(&mut self, t: Stamp, Sending { client, acks, .. }: Sending) {
+    pub fn sent(&mut self, t: Stamp, SendInfo { client, acks, .. }: SendInfo) {
         let Some(acks) = acks.filter(|acks| *acks != Acks::None) else { return };
-        self.stalls.entry(acks).or_insert_with(|| Stalls::new(self.allowance.stalls)).sent(t, client);
+        self.stalls.entry(acks).or_insert_with(|| Stalls::new(self.limits.stalls)).sent(t, client);
     }
 
-    pub fn reported(&mut self, t: Stamp, Sending { client, acks, .. }: Sending, outcome: Outcome) {
+    pub fn reported(&mut self, t: Stamp, SendInfo { client, acks, .. }: SendInfo, outcome: Outcome) {
         if let Some(stalls) = acks.and_then(|acks| self.stalls.get_mut(&acks)) {
             stalls.reported(t, client, outcome);
         }

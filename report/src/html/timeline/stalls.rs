@@ -1,4 +1,4 @@
-//! The stretches in which records waited for their reports, and none was acknowledged.
+//! The periods in which records waited for their delivery reports, and none was acknowledged.
 
 use std::collections::BTreeMap;
 
@@ -9,15 +9,15 @@ use super::length;
 use super::track::Track;
 use crate::html::words::seconds;
 
-/// A shorter wait is no stall. `assets/timeline.html` states the figure.
+/// A shorter wait is not a stall. `assets/timeline.html` states the figure.
 const STALL: Stamp = 250_000_000;
 
-/// Those of one partition and one acks setting.
+/// The stalls of one partition and one acks setting.
 pub struct Stalls {
     /// How many reports each producer awaits. One that awaits none has no entry.
     waiting: BTreeMap<ClientId, u64>,
     since: Stamp,
-    /// Each at its end, holding its start.
+    /// Each sample is at the end of a stall, and holds the stall's start.
     pub past: Track<Stamp>,
 }
 

@@ -1,7 +1,7 @@
 //! A series in time that never outgrows its capacity.
 //!
 //! When it fills, time is cut into ever wider stretches, and only the lowest, highest and last sample of each
-//! stays. So a fall or a peak outlives any thinning, though its neighbours do not.
+//! stays. So a fall or a peak survives any thinning, though its neighbours do not.
 
 use highwater_history::Stamp;
 
@@ -109,7 +109,7 @@ mod tests {
     }
 
     #[test]
-    fn a_fall_and_both_ends_outlive_thinning() {
+    fn a_fall_and_both_ends_survive_thinning() {
         let mut track = Track::new(50);
         for second in 0..100_000 {
             track.push(second * SECOND, if second == 61_234 { 0 } else { second as i64 }, ());

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use highwater_history::{Acks, Event, Outcome, Stamp};
 use serde_json::{Value as Json, json};
 
-use crate::html::in_flight::Sending;
+use crate::html::in_flight::SendInfo;
 use crate::html::words::seconds;
 
 /// Events are counted in buckets this wide, which are then merged unless their detail is wanted.
@@ -23,7 +23,7 @@ struct Bucket {
     to: Stamp,
     pinned: bool,
     sent: u64,
-    /// Sends that failed, or whose outcome is unknown. Under acks=0 that is no news.
+    /// Sends that failed, or whose outcome is unknown. Under acks=0 an unknown outcome is normal, and not counted.
     errors: u64,
     acknowledged: [u64; BINS],
     slowest: Stamp,
@@ -44,7 +44,7 @@ impl Traffic {
         Self { merged_width: fine_per_merged * FINE, settled, recent, pinned: 0, pin_next: 0 }
     }
 
-    pub fn push(&mut self, t: Stamp, event: &Event, sending: Option<Sending>) {
+    pub fn push(&mut self, t: Stamp, event: &Event, sending: Option<SendInfo>) {
         let Some(sending) = sending else { return };
         let bucket = self.bucket_at(t);
         match event {

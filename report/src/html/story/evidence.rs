@@ -1,4 +1,4 @@
-//! The evidence about one example, gathered as the history goes by. Every list here stops at a fixed length.
+//! The evidence about one example, collected in one pass over the history. Every list here has a fixed limit.
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
@@ -9,20 +9,21 @@ use highwater_history::{
     Stamp, Value,
 };
 
-use super::scene::{Change, Fault, Probe, Probes, Scene};
+use super::cluster_state::{ClusterState, Fault, Probe, Probes, StateChange};
 use super::transaction::Transaction;
 use crate::html::MAX_REPLICAS;
-use crate::html::in_flight::Sending;
+use crate::html::in_flight::SendInfo;
 use crate::html::words::quoted;
 
 /// The offsets shown on each side of the example's.
-const REACH: Offset = 3;
+const NEARBY_OFFSETS: Offset = 3;
 const MAX_LISTED: usize = 96;
 const MAX_TRANSACTIONS: usize = 3;
-/// The changes after the send that keep the timeline's detail, since the one to blame is known only at the end.
+/// The timeline keeps full detail around this many changes after the send, since the one to blame is known only at
+/// the end.
 const DETAILED_CHANGES: usize = 8;
 
-pub struct Report {
+pub struct DeliveryReport {
     pub t: Stamp,
     pub outcome: Outcome,
     pub offset: Option<Offset>,
@@ -30,9 +31,9 @@ pub struct Report {
     pub error: Option<String>,
 }
 
-/// A broker showed a record at an offset, to a consumer or else to its producer.
+/// A broker served a record at an offset to a consumer, or acknowledged it there to its producer.
 #[derive(Clone, Copy)]
-pub struct Sighting {
+pub struct Observation {
     pub t: Stamp,
     pub offset: Offset,
     pub value: Value,
@@ -54,45 +55,45 @@ pub struct FinalLog {
 }
 
 #[derive(Default)]
-pub struct Trail {
+pub struct Evidence {
     pub partition: Partition,
     pub offset: Option<Offset>,
     pub value: Option<Value>,
     pub cause: Option<Cause>,
     /// The finding is that it was read above the high watermark.
     pub read_early: bool,
-    pub sent: Option<Sending>,
-    /// The last answers from before the send.
+    pub sent: Option<SendInfo>,
+    /// The last probes from before the send.
     pub at_send: Probes,
-    pub report: Option<Report>,
-    /// Of the record anywhere, and of any record near the offset.
-    pub sightings: Vec<Sighting>,
+    pub report: Option<DeliveryReport>,
+    /// Those of this record at any offset, and of any record near its offset.
+    pub observations: Vec<Observation>,
     /// When a probe was first served the record at that offset, and by whom.
     pub served: Option<(Stamp, NodeId)>,
     /// From shortly before the send on.
-    pub changes: Vec<Change>,
+    pub changes: Vec<StateChange>,
     /// Those in force at the send, and later ones.
     pub faults: Vec<Fault>,
     /// After the send, each node's first log end above the offset in each epoch.
     pub reached: Vec<Probe>,
     /// The same for the high watermark.
     pub passed: Vec<Probe>,
-    /// A log end at or below the offset, with the one above it that came just before.
+    /// Each time that a log end fell to the offset or below: the new probe and the one before it.
     pub falls: Vec<(Probe, Probe)>,
     pub truncations: Vec<(Stamp, NodeId)>,
-    /// The first answers to questions put after a consumer had the record.
+    /// The first probes that were sent after a consumer had read the record.
     pub after_read: Probes,
     pub finals: BTreeMap<NodeId, FinalLog>,
-    /// Those near the offset in the leader's final log. True is a commit.
+    /// The transaction markers near the offset in the leader's final log. True is a commit.
     pub markers: BTreeMap<Offset, bool>,
-    /// The record's own, or if the finding is about its outputs, theirs.
+    /// The record's transaction or, if the finding is about its outputs, their transactions.
     pub transactions: Vec<Transaction>,
     is_input: bool,
     first_read: Option<Stamp>,
     changes_before_send: usize,
 }
 
-impl Trail {
+impl Evidence {
     pub fn new(finding: &Finding, example: &Example) -> Option<Self> {
         let (partition, offset, value) = (example.partition?, example.offset, example.value);
         let read_early = finding.kind == Kind::AboveHighWatermark;
@@ -101,12 +102,13 @@ impl Trail {
     }
 
     pub fn nearby(&self) -> Option<RangeInclusive<Offset>> {
-        self.offset
-            .map(|offset| offset.saturating_sub(REACH).max(offset.min(0))..=offset.saturating_add(REACH))
+        self.offset.map(|offset| {
+            offset.saturating_sub(NEARBY_OFFSETS).max(offset.min(0))..=offset.saturating_add(NEARBY_OFFSETS)
+        })
     }
 
-    pub fn is_own(&self, sighting: &Sighting) -> bool {
-        Some(sighting.value) == self.value && Some(sighting.offset) == self.offset
+    pub fn is_own(&self, observation: &Observation) -> bool {
+        Some(observation.value) == self.value && Some(observation.offset) == self.offset
     }
 
     /// Whether the final read has the record at the example's offset.
@@ -121,43 +123,49 @@ impl Trail {
         end.zip(self.offset).is_some_and(|(end, offset)| end.epoch == Some(epoch) && end.offset > offset)
     }
 
-    /// Takes an entry that `scene` has not seen yet. Returns whether it is a moment of the story.
-    pub fn push(&mut self, entry: &Entry, sending: Option<Sending>, scene: &Scene) -> bool {
-        self.follow_transactions(entry, scene);
-        let (t, known) = (entry.t, || &scene.partitions[&self.partition]);
+    /// Takes an entry that `cluster` has not seen yet. Returns whether it is a step of the story.
+    pub fn push(&mut self, entry: &Entry, sending: Option<SendInfo>, cluster: &ClusterState) -> bool {
+        self.follow_transactions(entry, cluster);
+        let (t, known) = (entry.t, || &cluster.partitions[&self.partition]);
         match &entry.event {
             Event::Send { value, .. } if Some(*value) == self.value && self.sent.is_none() => {
                 (self.at_send, self.changes) = (known().probes.clone(), known().changes.clone().into());
                 (self.sent, self.changes_before_send) = (sending, self.changes.len());
-                self.faults.clone_from(&scene.in_force);
+                self.faults.clone_from(&cluster.in_force);
                 true
             }
             Event::Sent { value, outcome, offset, broker, error } => {
                 let is_own = Some(*value) == self.value;
                 if is_own {
                     let error = error.as_deref().map(quoted);
-                    self.report =
-                        Some(Report { t, outcome: *outcome, offset: *offset, broker: *broker, error });
+                    self.report = Some(DeliveryReport {
+                        t,
+                        outcome: *outcome,
+                        offset: *offset,
+                        broker: *broker,
+                        error,
+                    });
                 }
                 let is_here =
                     *outcome == Outcome::Ok && sending.is_some_and(|it| it.partition == self.partition);
                 let (value, broker) = (*value, *broker);
-                let sighting = |offset| Sighting { t, offset, value, broker, epoch: None, consumer: None };
-                offset.filter(|_| is_here).is_some_and(|offset| self.sight(sighting(offset))) || is_own
+                let observation =
+                    |offset| Observation { t, offset, value, broker, epoch: None, consumer: None };
+                offset.filter(|_| is_here).is_some_and(|offset| self.observe(observation(offset))) || is_own
             }
             Event::Poll { client, partition, broker, epoch, records } if *partition == self.partition => {
                 let (broker, epoch, consumer) = (*broker, *epoch, Some(*client));
-                let mut is_moment = false;
+                let mut is_step = false;
                 for &(offset, value) in records {
-                    is_moment |= self.sight(Sighting { t, offset, value, broker, epoch, consumer });
+                    is_step |= self.observe(Observation { t, offset, value, broker, epoch, consumer });
                 }
-                is_moment
+                is_step
             }
             Event::ReplicaRead { node, partition, records } if *partition == self.partition => {
                 let has_own = self.offset.zip(self.value).is_some_and(|own| records.contains(&own));
-                let is_news = has_own && self.served.is_none();
+                let is_new = has_own && self.served.is_none();
                 self.served = self.served.or(has_own.then_some((t, *node)));
-                is_news
+                is_new
             }
             Event::FinalRead { node, partition, epoch, records } if *partition == self.partition => {
                 self.read_finally(*node, *epoch, records);
@@ -175,14 +183,14 @@ impl Trail {
                 false
             }
             Event::Send { .. } | Event::Poll { .. } => false,
-            _ => self.sent.is_some() && self.follow_cluster(entry, scene),
+            _ => self.sent.is_some() && self.follow_cluster(entry, cluster),
         }
     }
 
-    fn follow_transactions(&mut self, entry: &Entry, scene: &Scene) {
+    fn follow_transactions(&mut self, entry: &Entry, cluster: &ClusterState) {
         if let Event::Send { client, value, input, .. } = entry.event
             && self.value.is_some_and(|own| Some(own) == if self.is_input { input } else { Some(value) })
-            && let Some(producer) = scene.producers.get(client)
+            && let Some(producer) = cluster.producers.get(client)
         {
             // Of many attempts to transform an input, the first and the last ones are kept.
             if self.transactions.len() == MAX_TRANSACTIONS {
@@ -193,8 +201,8 @@ impl Trail {
         self.transactions.iter_mut().for_each(|transaction| transaction.push(entry));
     }
 
-    fn follow_cluster(&mut self, entry: &Entry, scene: &Scene) -> bool {
-        let (t, partition, known) = (entry.t, self.partition, &scene.partitions[&self.partition]);
+    fn follow_cluster(&mut self, entry: &Entry, cluster: &ClusterState) -> bool {
+        let (t, partition, known) = (entry.t, self.partition, &cluster.partitions[&self.partition]);
         let probe = |node: &NodeId, answers: &[Position]| {
             answers.iter().find(|it| it.partition == partition).map(|it| Probe::new(t, *node, it))
         };
@@ -221,7 +229,7 @@ impl Trail {
             Event::PartitionState(state) if state.partition == partition => {
                 push_if_room(
                     &mut self.changes,
-                    Change { t, state: state.clone(), probes: known.probes.clone() },
+                    StateChange { t, state: state.clone(), probes: known.probes.clone() },
                 );
                 return self.cause.is_some()
                     && self.changes.len() <= self.changes_before_send + DETAILED_CHANGES;
@@ -230,7 +238,7 @@ impl Trail {
                 push_if_room(&mut self.truncations, (t, *node));
             }
             Event::Fault { .. } => {
-                if let Some(fault) = Fault::begun_by(entry, scene) {
+                if let Some(fault) = Fault::begun_by(entry, cluster) {
                     push_if_room(&mut self.faults, Fault { probes: known.probes.clone(), ..fault });
                 }
             }
@@ -242,8 +250,8 @@ impl Trail {
         false
     }
 
-    /// Returns whether it is news about the example's own record or offset.
-    fn sight(&mut self, new: Sighting) -> bool {
+    /// Returns whether it is new, and about the example's own record or offset.
+    fn observe(&mut self, new: Observation) -> bool {
         let is_record = Some(new.value) == self.value;
         if !is_record && !self.nearby().is_some_and(|nearby| nearby.contains(&new.offset)) {
             return false;
@@ -251,9 +259,9 @@ impl Trail {
         if self.is_own(&new) && new.consumer.is_some() {
             self.first_read.get_or_insert(new.t);
         }
-        let key = |it: &Sighting| (it.offset, it.value, it.broker, it.consumer.filter(|_| is_record));
-        let is_news = !self.sightings.iter().any(|old| key(old) == key(&new));
-        is_news && push_if_room(&mut self.sightings, new) && (is_record || Some(new.offset) == self.offset)
+        let key = |it: &Observation| (it.offset, it.value, it.broker, it.consumer.filter(|_| is_record));
+        let is_new = !self.observations.iter().any(|old| key(old) == key(&new));
+        is_new && push_if_room(&mut self.observations, new) && (is_record || Some(new.offset) == self.offset)
     }
 
     fn read_finally(&mut self, node: NodeId, epoch: Option<Epoch>, records: &[ReadRecord]) {

@@ -1,4 +1,4 @@
-//! The cluster as the history last showed it, for a trail to copy when something happens to its record.
+//! The cluster as the history last showed it, which `Evidence` copies from when something happens to its record.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -9,12 +9,12 @@ use highwater_history::{
 
 use super::producers::Producers;
 use crate::html::MAX_REPLICAS;
-use crate::html::words::{befell, in_vain, intercepted, several, time};
+use crate::html::words::{befell, intercepted, no_effect, several, time};
 use crate::words::discarded;
 
-const MAX_STRUCK: usize = 64;
+const MAX_FAULT_NODES: usize = 64;
 const MAX_IN_FORCE: usize = 16;
-/// A deposed leader can take a record some epochs after its own.
+/// A former leader can still accept a record several epochs after it was replaced.
 const RECENT_STATES: usize = 16;
 
 /// A node's answer about its log end or its high watermark.
@@ -32,7 +32,7 @@ impl Probe {
     }
 }
 
-/// One answer from each replica, and one about the high watermark.
+/// One log end for each replica, and one high watermark.
 #[derive(Clone, Default)]
 pub struct Probes {
     pub log_ends: BTreeMap<NodeId, Probe>,
@@ -47,9 +47,9 @@ impl Probes {
     }
 }
 
-/// A partition's new state, with the last answers from before it.
+/// A partition's new state, with the last probes from before it.
 #[derive(Clone)]
-pub struct Change {
+pub struct StateChange {
     pub t: Stamp,
     pub state: PartitionState,
     pub probes: Probes,
@@ -67,15 +67,15 @@ pub struct Fault {
     pub took_effect: bool,
     pub discarded_bytes: Vec<u64>,
     pub healed: Option<Stamp>,
-    /// The last answers from before it. Only a trail's copy has them.
+    /// The last probes from before it. Only the copy in `Evidence` has them.
     pub probes: Probes,
 }
 
 impl Fault {
-    pub fn begun_by(entry: &Entry, scene: &Scene) -> Option<Self> {
+    pub fn begun_by(entry: &Entry, cluster: &ClusterState) -> Option<Self> {
         let Event::Fault { id, kind, nodes, cut, .. } = &entry.event else { return None };
-        let nodes: Vec<_> = nodes.iter().copied().take(MAX_STRUCK).collect();
-        let noun = match nodes.iter().filter(|node| scene.is_broker(**node)).count() {
+        let nodes: Vec<_> = nodes.iter().copied().take(MAX_FAULT_NODES).collect();
+        let noun = match nodes.iter().filter(|node| cluster.is_broker(**node)).count() {
             brokers if brokers == nodes.len() => "broker",
             0 => "controller",
             _ => "node",
@@ -117,7 +117,7 @@ impl Fault {
         }
     }
 
-    /// The followers whose fetches it stops or delays. Each of its nodes is cut off by itself.
+    /// The followers whose fetches it stops or delays. Its nodes are also cut off from each other.
     pub fn holds_back(&self, state: &PartitionState) -> Vec<NodeId> {
         let stops_fetches = self.cut.is_some_and(|cut| !matches!(cut, Cut::Controller | Cut::Clients));
         let Some(leader) = state.leader.filter(|_| stops_fetches) else { return Vec::new() };
@@ -129,7 +129,7 @@ impl Fault {
     /// What it did. `followers` names those that it held back.
     pub fn words(&self, followers: Option<&str>) -> String {
         if !self.took_effect {
-            return in_vain(self.kind);
+            return no_effect(self.kind);
         }
         let mut words = self.what.clone();
         let bytes = self.discarded_bytes.iter().copied().reduce(u64::saturating_add);
@@ -140,33 +140,33 @@ impl Fault {
     }
 
     pub fn discarded_from(&self, node: NodeId) -> Option<u64> {
-        self.discarded_bytes.get(self.nodes.iter().position(|struck| *struck == node)?).copied()
+        self.discarded_bytes.get(self.nodes.iter().position(|other| *other == node)?).copied()
     }
 }
 
 #[derive(Default)]
-pub struct PartitionScene {
+pub struct RecentPartitionState {
     pub probes: Probes,
-    pub changes: VecDeque<Change>,
+    pub changes: VecDeque<StateChange>,
 }
 
 #[derive(Default)]
-pub struct Scene {
-    pub partitions: BTreeMap<Partition, PartitionScene>,
+pub struct ClusterState {
+    pub partitions: BTreeMap<Partition, RecentPartitionState>,
     pub in_force: Vec<Fault>,
     pub producers: Producers,
     brokers: BTreeSet<NodeId>,
     controllers: BTreeSet<NodeId>,
 }
 
-impl Scene {
+impl ClusterState {
     pub fn new(target: &Target) -> Self {
-        let mut scene = Self::default();
-        scene.describe(target);
-        scene
+        let mut cluster = Self::default();
+        cluster.set_nodes(target);
+        cluster
     }
 
-    fn describe(&mut self, target: &Target) {
+    fn set_nodes(&mut self, target: &Target) {
         self.brokers = target.brokers.iter().copied().collect();
         self.controllers = target.controllers.iter().copied().collect();
     }
@@ -177,7 +177,7 @@ impl Scene {
     }
 
     pub fn watch(&mut self, partition: Option<Partition>) {
-        self.partitions.extend(partition.map(|partition| (partition, PartitionScene::default())));
+        self.partitions.extend(partition.map(|partition| (partition, RecentPartitionState::default())));
     }
 
     pub fn partitions(&self) -> Vec<Partition> {
@@ -189,7 +189,7 @@ impl Scene {
             self.producers.push(entry);
         }
         match &entry.event {
-            Event::Target(target) => self.describe(target),
+            Event::Target(target) => self.set_nodes(target),
             Event::LogEnds { node, ends, .. } => {
                 for end in ends {
                     let Some(known) = self.partitions.get_mut(&end.partition) else { continue };
@@ -209,7 +209,7 @@ impl Scene {
                 if known.changes.len() == RECENT_STATES {
                     known.changes.pop_front();
                 }
-                known.changes.push_back(Change {
+                known.changes.push_back(StateChange {
                     t: entry.t,
                     state: state.clone(),
                     probes: known.probes.clone(),

@@ -1,10 +1,10 @@
-//! A scenario's faults in order. Its name tells of the main one, and not of those that prepare the ground.
+//! A scenario's faults in order. Its name describes only the main fault, not those that lead up to it.
 
 use std::collections::BTreeMap;
 
 use highwater_history::{Entry, Event, Partition, PartitionState};
 
-use super::scene::{Fault, Scene};
+use super::cluster_state::{ClusterState, Fault};
 use crate::html::words::{several, time};
 use crate::text::number;
 
@@ -12,22 +12,22 @@ const MAX_FAULTS: usize = 12;
 const MAX_PARTITIONS: usize = 1_000;
 
 #[derive(Default)]
-pub struct Script {
+pub struct ScenarioFaults {
     states: BTreeMap<Partition, PartitionState>,
     /// Each with the followers that it held back, in words.
     faults: Vec<(Fault, Option<String>)>,
     more: u64,
 }
 
-impl Script {
-    pub fn push(&mut self, entry: &Entry, scene: &Scene) {
+impl ScenarioFaults {
+    pub fn push(&mut self, entry: &Entry, cluster: &ClusterState) {
         match &entry.event {
             Event::PartitionState(state) if (0..MAX_PARTITIONS as Partition).contains(&state.partition) => {
                 self.states.insert(state.partition, state.clone());
             }
             Event::Fault { .. } if self.faults.len() == MAX_FAULTS => self.more += 1,
             Event::Fault { .. } => {
-                let Some(fault) = Fault::begun_by(entry, scene) else { return };
+                let Some(fault) = Fault::begun_by(entry, cluster) else { return };
                 let held = self.states.values().map(|state| fault.holds_back(state));
                 let followers = match &Vec::from_iter(held.filter(|nodes| !nodes.is_empty()))[..] {
                     [] => None,
