@@ -13,7 +13,7 @@ fn page(run: &Run) -> String {
 /// The time and the words of each step that an example's story blames.
 fn blamed_steps(page: &str, anchor: &str) -> Vec<(f64, String)> {
     let section = page.split_once(&format!("id=\"{anchor}\"")).unwrap().1.split_once("</section>").unwrap().0;
-    let steps = section.lines().filter_map(|line| line.strip_prefix("<li class=\"cause\" data-t=\""));
+    let steps = section.split("</li>").filter_map(|item| Some(item.split_once("\"cause\" data-t=\"")?.1));
     steps
         .map(|step| step.split_once('"').unwrap())
         .map(|(t, words)| (t.parse().unwrap(), words.to_owned()))

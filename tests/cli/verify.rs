@@ -259,7 +259,7 @@ fn the_reports_open_with_the_findings_and_keep_secrets_out() {
     let junit = run.read("junit.xml");
     assert!(
         junit.contains("<failure type=\"lost-write\"")
-            && junit.contains("not required: Every broker loses power"),
+            && junit.contains("does not affect the exit code: Every broker loses power"),
         "{junit}"
     );
     let found =

@@ -242,7 +242,7 @@ fn a_transaction_is_shown_whole() {
             for values in expected.values_mut().filter(|values| values.len() > 4) {
                 *values = vec![values.len() as u64, values[0], values[values.len() - 1]];
             }
-            let rows = between(section, "<tbody>\n", "</tbody>").lines().map(|row| {
+            let rows = between(section, "<tbody>", "</tbody>").split_terminator("</tr>").map(|row| {
                 let cells = Vec::from_iter(row.split("<td>").skip(1).map(words));
                 let fate = numbers(&cells[4]).pop().map(|offset| (cells[4].starts_with("committed"), offset));
                 ((numbers(&cells[1])[0], fate), numbers(&cells[2]))

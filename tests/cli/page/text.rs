@@ -10,7 +10,7 @@ pub fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
 /// Without its tags.
 pub fn words(html: &str) -> String {
     let texts = html.split('<').map(|part| part.split_once('>').map_or(part, |(_, text)| text));
-    Vec::from_iter(texts.flat_map(str::split_whitespace)).join(" ").replace("&#39;", "'")
+    Vec::from_iter(texts.flat_map(str::split_whitespace)).join(" ")
 }
 
 /// The whole numbers in some words.
@@ -34,7 +34,7 @@ pub fn example(page: &str, finding: usize, example: usize) -> &str {
 
 /// The time and the words of each step.
 pub fn steps(example: &str) -> Vec<(f64, String)> {
-    let lines = example.lines().filter(|line| line.starts_with("<li class="));
+    let lines = example.split("<li class=").skip(1);
     lines
         .map(|line| {
             (between(line, "data-t=\"", "\"").parse().unwrap(), words(between(line, "</time>", "</li>")))
