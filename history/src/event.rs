@@ -23,22 +23,10 @@ pub struct Entry {
 /// A record as a reader got it: its offset and its value.
 pub type ReadRecord = (Offset, Value);
 
-/// Declares [`Event`], and from the same variants a way to read one whose type is already known. Serde's own way
-/// copies every line into a tree before it looks at the type.
-macro_rules! events {
-    ($($variants:tt)*) => {
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[serde(tag = "type", rename_all = "kebab-case")]
-        #[non_exhaustive]
-        pub enum Event { $($variants)* }
-
-        #[derive(Deserialize)]
-        #[serde(remote = "Event", rename_all = "kebab-case")]
-        pub(crate) enum EventOfKnownType { $($variants)* }
-    };
-}
-
-events! {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Event {
     /// What the cluster turned out to be, where the header could not yet know, or what it has become.
     Target(Box<Target>),
     /// The topic's settings as the cluster reports them.
@@ -152,7 +140,7 @@ events! {
         broker: Option<NodeId>,
         problem: String,
     },
-    /// A client lost a connection, timed out or reported some other trouble.
+    /// A client lost a connection, timed out or reported another error.
     ClientError {
         client: ClientId,
         error: String,
@@ -200,7 +188,7 @@ events! {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<String>,
     },
-    /// A coordinator's answer about a group's stable offsets, to a question put at `asked`. None is -1.
+    /// A coordinator's answer about a group's stable offsets, to a request sent at `asked`. None is -1.
     GroupOffsets {
         node: NodeId,
         asked: Stamp,
@@ -257,7 +245,7 @@ events! {
         #[serde(default)]
         status: String,
     },
-    /// The service has shown that it works on every partition. It owes an output for each later input.
+    /// The service has shown that it works on every partition. Each later input must get an output.
     AppReady,
     /// It has written more to its output topic.
     AppWorked,
@@ -265,7 +253,7 @@ events! {
     AppConfirmed {
         ids: Vec<String>,
     },
-    /// With every fault healed and no more input, it has had nothing more to show for a while.
+    /// With every fault healed and no more input, it has produced nothing for a while.
     AppIdle,
     /// Clients are now sent to this coordinator.
     Coordinator {
@@ -282,19 +270,19 @@ events! {
         partition: Partition,
         before: Offset,
     },
-    /// A leader's answer about where its logs start, to a question put at `asked`.
+    /// A leader's answer about where its logs start, to a request sent at `asked`.
     LogStarts {
         node: NodeId,
         asked: Stamp,
         starts: Vec<Position>,
     },
-    /// A replica's answer about its log ends, to a question put at `asked`.
+    /// A replica's answer about its log ends, to a request sent at `asked`.
     LogEnds {
         node: NodeId,
         asked: Stamp,
         ends: Vec<Position>,
     },
-    /// A leader's answer about its high watermarks, to a question put at `asked`.
+    /// A leader's answer about its high watermarks, to a request sent at `asked`.
     HighWatermarks {
         node: NodeId,
         asked: Stamp,
@@ -346,7 +334,7 @@ events! {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         discard: Option<Discard>,
     },
-    /// Its effect was confirmed.
+    /// The fault's effect was confirmed.
     FaultEffect {
         id: FaultId,
         /// After a power loss, the bytes that each of the fault's nodes lost.
@@ -364,7 +352,7 @@ events! {
         response: bool,
         action: Interception,
     },
-    /// It was undone.
+    /// The fault was undone.
     Healed {
         id: FaultId,
     },
@@ -383,7 +371,7 @@ events! {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         refusal: Option<String>,
     },
-    /// A node ended, and the nemesis did not do it.
+    /// A node exited, and no fault caused it.
     Exited {
         node: NodeId,
         status: String,
@@ -406,11 +394,11 @@ events! {
     },
     /// No fault is in force, every ISR is full and every replica agrees on the leader epoch.
     Recovered,
-    /// Everything was healed and that state did not come.
+    /// Every fault was healed, and the cluster did not recover.
     NoRecovery {
         problem: String,
     },
-    /// A scenario's step did not come to pass.
+    /// A scenario's step failed or timed out.
     StepFailed {
         step: String,
         problem: String,

@@ -4,17 +4,17 @@ use highwater_checker::Verdict;
 
 use super::{GateResult, HazardResult, Outcome, Verified, VerifyResult, advice, words};
 use crate::document::{Body, Document, Section};
-use crate::junit::{Case, Remark, Suite, render};
+use crate::junit::{Case, Status, Suite, render};
 use crate::terminal::{report_row, rows, verdict_row};
 
-const BEYOND_EVERY_HAZARD: &str =
+const NEVER_TESTED: &str =
     "Your own code, transactions, failures of the controllers, and the real machines, disks and network.";
 
 /// The settings come first and the verdict last, where the eye ends up.
 pub fn summary(result: &VerifyResult, colour: bool) -> String {
     let facts = words::assumptions(result).into_iter().chain(result.ran.iter().flat_map(words::what_ran));
     let mut text: String = facts.map(|(label, fact)| rows(label, [fact])).collect();
-    text += &rows("Warnings", result.warnings.iter().cloned());
+    text += &rows("Warnings", &result.warnings);
     for verified in &result.configurations {
         if !verified.topics.is_empty() {
             text += &format!("\n{}", rows("Topics", [words::topic_list(&verified.topics)]));
@@ -25,7 +25,7 @@ pub fn summary(result: &VerifyResult, colour: bool) -> String {
         let sections = [
             words::settings(verified, String::new()),
             words::hazards(verified, String::new()),
-            Section::list("Also", remarks),
+            Section::list("Notes", remarks),
             Section::list("Not tested", words::not_tested(verified)),
         ];
         text.extend(sections.iter().map(Section::terminal));
@@ -54,13 +54,13 @@ fn document(result: &VerifyResult) -> Document {
     };
     let mut sections = Vec::new();
     for verified in &result.configurations {
-        let beyond = if result.ran.is_some() { BEYOND_EVERY_HAZARD } else { "Every hazard." };
+        let never_tested = if result.ran.is_some() { NEVER_TESTED } else { "Every hazard." };
         sections.extend([
             Section::list(heading(verified, "Survived"), words::survived(verified)),
             Section::list(heading(verified, "Loses data"), words::losses(verified)),
             Section::list(
                 heading(verified, "Not tested"),
-                words::not_tested(verified).into_iter().chain([beyond.to_owned()]),
+                words::not_tested(verified).into_iter().chain([never_tested.to_owned()]),
             ),
         ]);
     }
@@ -77,7 +77,7 @@ fn document(result: &VerifyResult) -> Document {
     sections.push(Section::list("Warnings", result.warnings.iter().cloned()));
     let facts = words::provenance(result).into_iter().map(|(label, fact)| vec![label.into(), fact.into()]);
     sections.push(Section {
-        heading: "How this was found".to_owned(),
+        heading: "How this was tested".to_owned(),
         body: Body::Table(&["Item", "Detail"], facts.collect()),
     });
     let verdict = result.verdict.unwrap_or(Verdict::Inconclusive);
@@ -87,16 +87,8 @@ fn document(result: &VerifyResult) -> Document {
 /// A suite for each configuration, and a case for each hazard and gate.
 pub fn junit(result: &VerifyResult) -> String {
     let suite = |verified: &Verified| {
-        let skipped = verified.not_tested.iter().map(|(name, why)| Case {
-            name: (*name).to_owned(),
-            seconds: 0.0,
-            remark: Some(Remark {
-                element: "skipped",
-                kind: String::new(),
-                message: why.clone(),
-                text: String::new(),
-            }),
-        });
+        let skipped =
+            verified.not_tested.iter().map(|(name, why)| Case::new(name, Status::Skipped, why.clone()));
         let settings = verified
             .settings
             .iter()
@@ -127,37 +119,32 @@ pub fn junit(result: &VerifyResult) -> String {
     render(&Vec::from_iter(result.configurations.iter().map(suite)), &result.started)
 }
 
-/// A hazard that is not required neither fails nor looks as if it had passed.
+/// A loss that does not affect the exit code is marked as skipped, so that it neither fails CI nor looks like a pass.
 fn case((name, hazard): &(&str, HazardResult)) -> Case {
-    let trouble = match hazard.outcome {
-        Outcome::Survived => None,
-        Outcome::Lost => Some(("failure", "lost-write", words::loss(hazard))),
+    let (status, message) = match hazard.outcome {
+        Outcome::Survived => (Status::Passed, String::new()),
+        Outcome::Lost => (Status::Failure("lost-write".to_owned()), words::loss(hazard)),
         Outcome::Inconclusive => {
-            Some(("error", "inconclusive", hazard.explanation.clone().unwrap_or_default()))
+            (Status::Error("inconclusive"), hazard.explanation.clone().unwrap_or_default())
         }
     };
-    let remark = trouble.map(|(element, kind, message)| {
-        let text = format!("See {}", hazard.page.as_ref().unwrap_or(&hazard.run));
-        if hazard.required {
-            Remark { element, kind: kind.to_owned(), message, text }
-        } else {
-            Remark {
-                element: "skipped",
-                kind: String::new(),
-                message: format!("not required: {message}"),
-                text,
-            }
-        }
-    });
-    Case { name: (*name).to_owned(), seconds: hazard.seconds, remark }
+    let case = if hazard.required || hazard.outcome == Outcome::Survived {
+        Case::new(name, status, message)
+    } else {
+        Case::new(name, Status::Skipped, format!("does not affect the exit code: {message}"))
+    };
+    Case {
+        seconds: hazard.seconds,
+        details: format!("See {}", hazard.page.as_ref().unwrap_or(&hazard.run)),
+        ..case
+    }
 }
 
 fn gate_case((name, gate): &(&str, GateResult)) -> Case {
-    let remark = gate.reason.clone().map(|message| Remark {
-        element: if gate.verdict == Verdict::Violation { "failure" } else { "error" },
-        kind: gate.verdict.name().to_owned(),
-        message,
-        text: String::new(),
-    });
-    Case { name: (*name).to_owned(), seconds: 0.0, remark }
+    let status = match gate.verdict {
+        Verdict::Pass => Status::Passed,
+        Verdict::Violation => Status::Failure("violation".to_owned()),
+        Verdict::Inconclusive => Status::Error("inconclusive"),
+    };
+    Case::new(name, status, gate.reason.clone().unwrap_or_default())
 }
