@@ -1,13 +1,12 @@
 //! What a running cluster says of its own version, in the features of its answer to ApiVersions.
 
 use highwater_history::Target;
-use highwater_wire::StrBytes;
-use highwater_wire::protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
+use highwater_wire::kraft::ELR_FEATURE;
+use highwater_wire::protocol::messages::ApiVersionsResponse;
 
 use crate::version::Version;
 
 const METADATA_VERSION: &str = "metadata.version";
-const ELR: &str = "eligible.leader.replicas.version";
 
 /// The first level of `metadata.version` that each release line has.
 const LINES: &[(i16, Version)] = &[
@@ -27,13 +26,6 @@ const LINES: &[(i16, Version)] = &[
 ];
 /// Kafka 4.4 tells where this line's levels begin, but not where they end.
 const OPEN_LINE: Version = Version(4, 5);
-
-/// For version 3, whose answer has the cluster's features.
-pub fn request() -> ApiVersionsRequest {
-    ApiVersionsRequest::default()
-        .with_client_software_name(StrBytes::from_static_str("highwater"))
-        .with_client_software_version(StrBytes::from_static_str(env!("CARGO_PKG_VERSION")))
-}
 
 fn line_of(level: i16) -> Option<Version> {
     LINES.iter().rev().find(|(first, _)| *first <= level).map(|(_, line)| *line)
@@ -56,7 +48,7 @@ fn name(line: Version) -> String {
 }
 
 pub fn has_elr(versions: &ApiVersionsResponse) -> bool {
-    finalized(versions, ELR).is_some_and(|level| level > 0)
+    finalized(versions, ELR_FEATURE).is_some_and(|level| level > 0)
 }
 
 pub fn apply(versions: &ApiVersionsResponse, target: &mut Target) {
@@ -76,9 +68,8 @@ mod tests {
     #[test]
     fn a_release_is_named_by_its_highest_level_and_an_unknown_one_is_not_taken_for_an_older() {
         for (level, expected) in [(27, "4.1"), (29, "4.2"), (30, "4.3"), (33, "4.4"), (40, "4.5 or later")] {
-            let feature = SupportedFeatureKey::default()
-                .with_name(StrBytes::from_static_str(METADATA_VERSION))
-                .with_max_version(level);
+            let feature =
+                SupportedFeatureKey::default().with_name(METADATA_VERSION.into()).with_max_version(level);
             let mut target = Target::named("cluster".to_owned());
             apply(&ApiVersionsResponse::default().with_supported_features(vec![feature]), &mut target);
             assert_eq!(target.version.as_deref(), Some(expected));

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use highwater_admin::AdminClient;
 use highwater_history::NodeId;
-use highwater_interfaces::{Wire, WireError};
-use highwater_wire::protocol::messages::{MetadataRequest, MetadataResponse};
+use highwater_interfaces::Wire;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -19,8 +19,6 @@ const POLL: Duration = Duration::from_millis(25);
 /// A command costs far more than a request.
 const COMMAND_POLL: Duration = Duration::from_millis(250);
 const ATTEMPT: Duration = Duration::from_secs(2);
-/// Old enough for any Kafka-compatible broker, and new enough for Kafka 4.
-const METADATA_VERSION: i16 = 4;
 
 /// Why a node is not ready yet.
 type Obstacle = Option<String>;
@@ -87,9 +85,8 @@ impl Readiness<'_> {
 }
 
 /// The brokers that this one knows of.
-pub async fn listed_by(wire: &dyn Wire, broker: NodeId, limit: Duration) -> Result<Vec<NodeId>, WireError> {
-    let request = MetadataRequest::default().with_topics(Some(Vec::new()));
-    let response: MetadataResponse = wire.ask(broker, METADATA_VERSION, request, limit).await?;
+pub async fn listed_by(wire: &dyn Wire, broker: NodeId, limit: Duration) -> Result<Vec<NodeId>> {
+    let response = AdminClient::new(wire, broker, limit).brokers().await?;
     Ok(response.brokers.iter().map(|listed| listed.node_id.0).collect())
 }
 

@@ -1,8 +1,9 @@
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 use highwater_history::NodeId;
-use highwater_wire::{Request, Response};
+use highwater_wire::{ApiKey, Request, Response};
 
 /// The kinds of traffic that nodes accept, each on a listener of its own so that it can be cut alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,6 +31,7 @@ impl Listener {
 /// Single Kafka requests to one chosen node, with no retry and no routing.
 pub trait Wire {
     /// Calls a broker on its client listener, or a controller on its own. Calls do not wait for each other.
+    /// If the node has asked for a pause because of a quota, the call waits first, and `timeout` starts after that.
     fn call(
         &self,
         node: NodeId,
@@ -37,6 +39,18 @@ pub trait Wire {
         request: Request,
         timeout: Duration,
     ) -> LocalBoxFuture<'_, Result<Response, WireError>>;
+
+    /// The versions of an API that the node offers now, if any. By default they are all that Highwater can encode, as
+    /// in the simulator, which thus sends no message to find out.
+    fn versions(
+        &self,
+        _node: NodeId,
+        api: ApiKey,
+        _timeout: Duration,
+    ) -> LocalBoxFuture<'_, Result<Option<RangeInclusive<i16>>, WireError>> {
+        let known = Request::APIS.iter().find(|(known, _)| *known == api);
+        Box::pin(async move { Ok(known.map(|(_, versions)| versions.min..=versions.max)) })
+    }
 }
 
 impl dyn Wire + '_ {
@@ -62,4 +76,7 @@ pub enum WireError {
     Disconnected(String),
     #[error("malformed message: {0}")]
     Malformed(String),
+    /// The request was not sent, since the pause that the node has asked for is too long to wait out.
+    #[error("a quota on the broker blocks Highwater's requests for another {} s", .0.as_secs())]
+    Throttled(Duration),
 }

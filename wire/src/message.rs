@@ -1,5 +1,7 @@
 //! One enum for requests and one for responses, over the APIs that Highwater speaks.
 
+use std::time::Duration;
+
 use bytes::{Bytes, BytesMut};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Encodable, Message, VersionRange};
@@ -8,6 +10,7 @@ use crate::{Error, bounded};
 
 /// Ties a request struct to its response struct, for clients that are generic over the API.
 pub trait Call: Into<Request> {
+    const API: ApiKey;
     type Response: TryFrom<Response, Error = Response> + Into<Response>;
 }
 
@@ -50,7 +53,7 @@ macro_rules! message_enum {
 }
 
 macro_rules! apis {
-    ($($api:ident: $request:ident, $response:ident;)*) => {
+    ($($api:ident: $request:ident, $response:ident $(, $throttle:ident)?;)*) => {
         message_enum!(Request { $($api: $request,)* });
         message_enum!(Response { $($api: $response,)* });
 
@@ -59,8 +62,20 @@ macro_rules! apis {
             pub const APIS: &[(ApiKey, VersionRange)] = &[$((ApiKey::$api, $request::VERSIONS),)*];
         }
 
+        impl Response {
+            /// For how long a quota keeps the broker from reading this connection (KIP-219).
+            pub fn throttle_time(&self) -> Duration {
+                let millis = match self {
+                    $($(Self::$api(body) => body.$throttle,)?)*
+                    _ => 0,
+                };
+                Duration::from_millis(millis.try_into().unwrap_or(0))
+            }
+        }
+
         $(
             impl Call for $request {
+                const API: ApiKey = ApiKey::$api;
                 type Response = $response;
             }
 
@@ -80,43 +95,43 @@ macro_rules! apis {
 }
 
 apis! {
-    Produce: ProduceRequest, ProduceResponse;
-    Fetch: FetchRequest, FetchResponse;
-    ListOffsets: ListOffsetsRequest, ListOffsetsResponse;
-    Metadata: MetadataRequest, MetadataResponse;
-    FindCoordinator: FindCoordinatorRequest, FindCoordinatorResponse;
-    ApiVersions: ApiVersionsRequest, ApiVersionsResponse;
-    CreateTopics: CreateTopicsRequest, CreateTopicsResponse;
-    DeleteTopics: DeleteTopicsRequest, DeleteTopicsResponse;
-    InitProducerId: InitProducerIdRequest, InitProducerIdResponse;
-    OffsetForLeaderEpoch: OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse;
-    DescribeConfigs: DescribeConfigsRequest, DescribeConfigsResponse;
-    CreatePartitions: CreatePartitionsRequest, CreatePartitionsResponse;
-    ElectLeaders: ElectLeadersRequest, ElectLeadersResponse;
-    IncrementalAlterConfigs: IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse;
-    ListPartitionReassignments: ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse;
-    AlterPartition: AlterPartitionRequest, AlterPartitionResponse;
-    DescribeCluster: DescribeClusterRequest, DescribeClusterResponse;
-    BrokerRegistration: BrokerRegistrationRequest, BrokerRegistrationResponse;
-    BrokerHeartbeat: BrokerHeartbeatRequest, BrokerHeartbeatResponse;
-    AllocateProducerIds: AllocateProducerIdsRequest, AllocateProducerIdsResponse;
-    DescribeTopicPartitions: DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse;
-    DeleteRecords: DeleteRecordsRequest, DeleteRecordsResponse;
-    OffsetCommit: OffsetCommitRequest, OffsetCommitResponse;
-    OffsetFetch: OffsetFetchRequest, OffsetFetchResponse;
-    JoinGroup: JoinGroupRequest, JoinGroupResponse;
-    SyncGroup: SyncGroupRequest, SyncGroupResponse;
-    Heartbeat: HeartbeatRequest, HeartbeatResponse;
-    LeaveGroup: LeaveGroupRequest, LeaveGroupResponse;
-    ListGroups: ListGroupsRequest, ListGroupsResponse;
-    DescribeGroups: DescribeGroupsRequest, DescribeGroupsResponse;
-    DeleteGroups: DeleteGroupsRequest, DeleteGroupsResponse;
-    AddPartitionsToTxn: AddPartitionsToTxnRequest, AddPartitionsToTxnResponse;
-    AddOffsetsToTxn: AddOffsetsToTxnRequest, AddOffsetsToTxnResponse;
-    TxnOffsetCommit: TxnOffsetCommitRequest, TxnOffsetCommitResponse;
-    EndTxn: EndTxnRequest, EndTxnResponse;
+    Produce: ProduceRequest, ProduceResponse, throttle_time_ms;
+    Fetch: FetchRequest, FetchResponse, throttle_time_ms;
+    ListOffsets: ListOffsetsRequest, ListOffsetsResponse, throttle_time_ms;
+    Metadata: MetadataRequest, MetadataResponse, throttle_time_ms;
+    FindCoordinator: FindCoordinatorRequest, FindCoordinatorResponse, throttle_time_ms;
+    ApiVersions: ApiVersionsRequest, ApiVersionsResponse, throttle_time_ms;
+    CreateTopics: CreateTopicsRequest, CreateTopicsResponse, throttle_time_ms;
+    DeleteTopics: DeleteTopicsRequest, DeleteTopicsResponse, throttle_time_ms;
+    InitProducerId: InitProducerIdRequest, InitProducerIdResponse, throttle_time_ms;
+    OffsetForLeaderEpoch: OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, throttle_time_ms;
+    DescribeConfigs: DescribeConfigsRequest, DescribeConfigsResponse, throttle_time_ms;
+    CreatePartitions: CreatePartitionsRequest, CreatePartitionsResponse, throttle_time_ms;
+    ElectLeaders: ElectLeadersRequest, ElectLeadersResponse, throttle_time_ms;
+    IncrementalAlterConfigs: IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse, throttle_time_ms;
+    ListPartitionReassignments: ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, throttle_time_ms;
+    AlterPartition: AlterPartitionRequest, AlterPartitionResponse, throttle_time_ms;
+    DescribeCluster: DescribeClusterRequest, DescribeClusterResponse, throttle_time_ms;
+    BrokerRegistration: BrokerRegistrationRequest, BrokerRegistrationResponse, throttle_time_ms;
+    BrokerHeartbeat: BrokerHeartbeatRequest, BrokerHeartbeatResponse, throttle_time_ms;
+    AllocateProducerIds: AllocateProducerIdsRequest, AllocateProducerIdsResponse, throttle_time_ms;
+    DescribeTopicPartitions: DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, throttle_time_ms;
+    DeleteRecords: DeleteRecordsRequest, DeleteRecordsResponse, throttle_time_ms;
+    OffsetCommit: OffsetCommitRequest, OffsetCommitResponse, throttle_time_ms;
+    OffsetFetch: OffsetFetchRequest, OffsetFetchResponse, throttle_time_ms;
+    JoinGroup: JoinGroupRequest, JoinGroupResponse, throttle_time_ms;
+    SyncGroup: SyncGroupRequest, SyncGroupResponse, throttle_time_ms;
+    Heartbeat: HeartbeatRequest, HeartbeatResponse, throttle_time_ms;
+    LeaveGroup: LeaveGroupRequest, LeaveGroupResponse, throttle_time_ms;
+    ListGroups: ListGroupsRequest, ListGroupsResponse, throttle_time_ms;
+    DescribeGroups: DescribeGroupsRequest, DescribeGroupsResponse, throttle_time_ms;
+    DeleteGroups: DeleteGroupsRequest, DeleteGroupsResponse, throttle_time_ms;
+    AddPartitionsToTxn: AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, throttle_time_ms;
+    AddOffsetsToTxn: AddOffsetsToTxnRequest, AddOffsetsToTxnResponse, throttle_time_ms;
+    TxnOffsetCommit: TxnOffsetCommitRequest, TxnOffsetCommitResponse, throttle_time_ms;
+    EndTxn: EndTxnRequest, EndTxnResponse, throttle_time_ms;
     WriteTxnMarkers: WriteTxnMarkersRequest, WriteTxnMarkersResponse;
-    DescribeShareGroupOffsets: DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse;
+    DescribeShareGroupOffsets: DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse, throttle_time_ms;
     SaslHandshake: SaslHandshakeRequest, SaslHandshakeResponse;
     SaslAuthenticate: SaslAuthenticateRequest, SaslAuthenticateResponse;
 }

@@ -9,13 +9,11 @@ use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use highwater_history::NodeId;
 use highwater_security::Security;
-use highwater_wire::ApiKey;
-use highwater_wire::protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, MetadataResponse};
+use highwater_wire::protocol::messages::{ApiVersionsResponse, MetadataResponse};
 use tokio::time::timeout;
 
-use super::directory::list_brokers;
+use super::directory::client_on;
 use super::{Address, Directory};
-use crate::features;
 use crate::tcp::{Connection, TcpWire};
 
 /// Once for the bootstrap servers and once for the brokers, which together stay under 15 seconds.
@@ -41,7 +39,7 @@ impl Remote {
         Ok(remote)
     }
 
-    /// Those that were listed last. The one that takes requests for the controller comes first, as a cluster with ZooKeeper needs.
+    /// The brokers in the latest Metadata. With ZooKeeper, the controller comes first.
     pub fn brokers(&self) -> Vec<NodeId> {
         let mut ids = self.directory.listed();
         let is_kraft = !self.versions.finalized_features.is_empty();
@@ -53,7 +51,7 @@ impl Remote {
         Address::join(&self.directory.bootstrap)
     }
 
-    /// The same, and the brokers that have joined since, which may be all that is left.
+    /// The bootstrap servers, and the brokers that have joined since: those may be the only ones left.
     pub fn current_servers(&self) -> String {
         let is_new = |node: &NodeId| self.metadata.brokers.iter().all(|first| first.node_id.0 != *node);
         let newcomers =
@@ -111,34 +109,26 @@ async fn greet_any(directory: &Directory) -> Result<(Address, ApiVersionsRespons
 
 async fn greet(directory: &Directory, address: &Address) -> Result<(ApiVersionsResponse, MetadataResponse)> {
     let security = &directory.security;
-    let mut silence = "it is unreachable: no answer";
+    let mut on_timeout = "it is unreachable: no answer";
     let greeting = async {
         let mut connection = Connection::new(directory.transport(address).await.map_err(name_unreachable)?);
-        silence = "it takes the connection, but gives no answer";
-        // Every broker takes version 0, and a SASL listener takes only one such request before a login.
-        let mut versions = connection.ask(0, ApiVersionsRequest::default()).await.with_context(|| match &security.tls {
+        on_timeout = "it takes the connection, but gives no answer";
+        connection.api_versions().await.with_context(|| match &security.tls {
             None => "it does not speak plaintext Kafka; if it expects TLS, set security.protocol in --client-properties",
             Some(tls) if tls.has_identity() => "it ended the TLS session; it may not trust the client's certificate",
             Some(_) => "it ended the TLS session; if it requires a client certificate, set ssl.keystore.location",
         })?;
-        silence = "logging in gets no answer from it or from the source of tokens";
+        on_timeout = "logging in gets no answer from it or from the source of tokens";
         directory.log_in(&mut connection).await?;
-        silence = "it gives no answer to Metadata";
-        let metadata = list_brokers(&mut connection).await.with_context(|| match security.sasl {
+        on_timeout = "it gives no answer to Metadata";
+        let metadata = client_on(&connection).brokers().await.with_context(|| match security.sasl {
             None => "it refuses Metadata; if it requires SASL, set security.protocol in --client-properties",
             Some(_) => "it refuses Metadata",
         })?;
-        if versions
-            .api_keys
-            .iter()
-            .any(|api| api.api_key == ApiKey::ApiVersions as i16 && api.max_version >= 3)
-        {
-            versions = connection.ask(3, features::request()).await?;
-        }
-        Ok((versions, metadata))
+        Ok((client_on(&connection).api_versions().await?, metadata))
     };
     let outcome = timeout(LIMIT, greeting).await;
-    outcome.unwrap_or_else(|_| Err(anyhow!("{silence} within {} s", LIMIT.as_secs())))
+    outcome.unwrap_or_else(|_| Err(anyhow!("{on_timeout} within {} s", LIMIT.as_secs())))
 }
 
 /// TLS explains its own failures.

@@ -6,13 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::{LocalBoxFuture, select_ok};
+use highwater_admin::AdminClient;
 use highwater_history::NodeId;
-use highwater_interfaces::WireError;
 use highwater_security::{Sasl, Security, Stream};
-use highwater_wire::protocol::messages::{
-    MetadataRequest, MetadataResponse, SaslAuthenticateRequest, SaslHandshakeRequest,
-};
-use highwater_wire::{Response, ResponseError, StrBytes};
+use highwater_wire::protocol::messages::{MetadataResponse, SaslAuthenticateRequest, SaslHandshakeRequest};
+use highwater_wire::{Response, ResponseError};
 use tokio::time::Instant;
 
 use super::Address;
@@ -21,8 +19,10 @@ use crate::tcp::{Connection, Dial, connect};
 
 /// Stands for a bootstrap server that is not a broker's own address, such as a load balancer.
 const NO_BROKER: NodeId = -1;
-/// After this long with no word of the brokers, all of them may have moved.
+/// After this long without Metadata, every broker may have moved, so the bootstrap servers are asked again.
 const STALE: Duration = Duration::from_secs(10);
+/// Of both requests of a login: the first in which SASL goes inside Kafka's requests, and tells its session's lifetime.
+const SASL_VERSION: i16 = 1;
 
 pub struct Directory {
     pub bootstrap: Vec<Address>,
@@ -31,7 +31,7 @@ pub struct Directory {
     brokers: Mutex<BTreeMap<NodeId, Address>>,
     /// Those in the latest answer.
     listed: Mutex<Vec<NodeId>>,
-    heard: Mutex<Instant>,
+    last_metadata: Mutex<Instant>,
 }
 
 impl Directory {
@@ -41,7 +41,7 @@ impl Directory {
             security,
             brokers: Mutex::default(),
             listed: Mutex::default(),
-            heard: Mutex::new(Instant::now()),
+            last_metadata: Mutex::new(Instant::now()),
         }
     }
 
@@ -58,7 +58,7 @@ impl Directory {
     }
 
     pub fn learn(&self, metadata: &MetadataResponse) {
-        *lock(&self.heard) = Instant::now();
+        *lock(&self.last_metadata) = Instant::now();
         if !metadata.brokers.is_empty() {
             *lock(&self.listed) = metadata.brokers.iter().map(|broker| broker.node_id.0).collect();
         }
@@ -90,12 +90,12 @@ impl Directory {
     }
 
     async fn ask_bootstrap_if_stale(&self) {
-        if lock(&self.heard).elapsed() < STALE {
+        if lock(&self.last_metadata).elapsed() < STALE {
             return;
         }
-        *lock(&self.heard) = Instant::now();
+        *lock(&self.last_metadata) = Instant::now();
         let asks = self.bootstrap.iter().map(|address| {
-            Box::pin(async { anyhow::Ok(list_brokers(&mut self.open(address).await?).await?) })
+            Box::pin(async { anyhow::Ok(client_on(&self.open(address).await?).brokers().await?) })
         });
         if let Ok((metadata, _)) = select_ok(asks).await {
             self.learn(&metadata);
@@ -120,16 +120,19 @@ impl Dial for Arc<Directory> {
     }
 }
 
-pub(super) async fn list_brokers(connection: &mut Connection) -> Result<MetadataResponse, WireError> {
-    connection.ask(4, MetadataRequest::default().with_topics(Some(Vec::new()))).await
+/// Until a broker has been listed, only its connection is known.
+pub(super) fn client_on(connection: &Connection) -> AdminClient<'_> {
+    AdminClient::new(connection, NO_BROKER, super::admin::REQUEST_TIMEOUT)
 }
 
 async fn authenticate(sasl: &Sasl, connection: &mut Connection) -> Result<()> {
     let mechanism = sasl.mechanism();
     let mut conversation = sasl.begin().await?;
-    let greeting = SaslHandshakeRequest::default().with_mechanism(StrBytes::from_static_str(mechanism));
-    let offer =
-        connection.ask(1, greeting).await.context("it does not take SASL; check security.protocol")?;
+    let greeting = SaslHandshakeRequest::default().with_mechanism(mechanism.into());
+    let offer = connection
+        .handshake(SASL_VERSION, greeting)
+        .await
+        .context("it does not take SASL; check security.protocol")?;
     if offer.error_code == ResponseError::UnsupportedSaslMechanism.code() {
         let offered: Vec<_> = offer.mechanisms.iter().map(|name| name.as_str()).collect();
         bail!("it does not offer {mechanism}, only {}; check sasl.mechanism", offered.join(", "));
@@ -139,7 +142,10 @@ async fn authenticate(sasl: &Sasl, connection: &mut Connection) -> Result<()> {
     loop {
         let sent = Instant::now();
         let request = SaslAuthenticateRequest::default().with_auth_bytes(message.into());
-        let reply = connection.ask(1, request).await.with_context(|| format!("it broke off {mechanism}"))?;
+        let reply = connection
+            .handshake(SASL_VERSION, request)
+            .await
+            .with_context(|| format!("it broke off {mechanism}"))?;
         let complaint = reply.error_message.as_deref().unwrap_or("no reason given");
         ensure!(reply.error_code == 0, "it refused the {mechanism} credentials ({complaint})");
         let Some(next) = conversation.answer(&reply.auth_bytes)? else {

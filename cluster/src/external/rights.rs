@@ -4,22 +4,16 @@
 //! exist changes nothing, and its error tells whether the ACL is there.
 
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
+use highwater_admin::{AdminClient, Election, Fetch};
+use highwater_history::Acks;
 use highwater_wire::ResponseError;
-use highwater_wire::protocol::messages::delete_records_request::{
-    DeleteRecordsPartition, DeleteRecordsTopic,
-};
-use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use highwater_wire::protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use highwater_wire::protocol::messages::{
-    DeleteGroupsRequest, DeleteRecordsRequest, ElectLeadersRequest, EndTxnRequest, FetchRequest, GroupId,
-    HeartbeatRequest, ProduceRequest, TransactionalId,
-};
 use serde::Serialize;
 
-use super::admin::{Admin, text, topic_name};
+use super::admin::{Admin, code_of};
 
 const NO_PARTITION: i32 = i32::MAX;
 const REFUSALS: [ResponseError; 4] = [
@@ -91,9 +85,10 @@ impl Admin<'_> {
     /// `run_name` is a name under the prefix that nothing has yet.
     pub async fn check_acls(&self, acls: &[Acl], run_name: &str) -> Result<()> {
         let trials = acls.iter().map(async |acl| {
-            // A cluster that does not take the trial may still take the run.
-            let code = self.try_out(acl, if acl.prefixed { run_name } else { &acl.name }).await.ok()??;
-            REFUSALS.contains(&ResponseError::try_from_code(code)?).then(|| acl.to_string())
+            let name = if acl.prefixed { run_name } else { &acl.name };
+            // Any other failure is ignored: a cluster that cannot answer the trial may still take the run.
+            let error = self.ask_any(async |client| try_acl(client, acl, name).await).await.err()?;
+            REFUSALS.contains(&code_of(&error)?).then(|| acl.to_string())
         });
         let missing: Vec<_> = join_all(trials).await.into_iter().flatten().collect();
         ensure!(
@@ -104,61 +99,22 @@ impl Admin<'_> {
         );
         Ok(())
     }
+}
 
-    /// The error code of a request that takes this ACL. None for those that the survey itself tries.
-    async fn try_out(&self, acl: &Acl, name: &str) -> Result<Option<i16>> {
-        Ok(match (acl.resource, acl.operation) {
-            (Resource::Topic, Operation::Write) => {
-                let nothing = PartitionProduceData::default()
-                    .with_index(NO_PARTITION)
-                    .with_records(Some(Default::default()));
-                let topic = TopicProduceData::default()
-                    .with_name(topic_name(name))
-                    .with_partition_data(vec![nothing]);
-                let response = self
-                    .ask(3..=8, ProduceRequest::default().with_acks(1).with_topic_data(vec![topic]))
-                    .await?;
-                response
-                    .responses
-                    .iter()
-                    .flat_map(|topic| &topic.partition_responses)
-                    .map(|it| it.error_code)
-                    .next()
-            }
-            (Resource::Topic, Operation::Read) => {
-                let nothing = FetchPartition::default().with_partition(NO_PARTITION);
-                let topic = FetchTopic::default().with_topic(topic_name(name)).with_partitions(vec![nothing]);
-                let response = self.ask(11..=11, FetchRequest::default().with_topics(vec![topic])).await?;
-                response.responses.iter().flat_map(|topic| &topic.partitions).map(|it| it.error_code).next()
-            }
-            // DeleteTopics looks for the topic first, and DeleteRecords takes the same ACL.
-            (Resource::Topic, Operation::Delete) => {
-                let nothing = DeleteRecordsPartition::default().with_partition_index(NO_PARTITION);
-                let topic =
-                    DeleteRecordsTopic::default().with_name(topic_name(name)).with_partitions(vec![nothing]);
-                let response =
-                    self.ask(0..=1, DeleteRecordsRequest::default().with_topics(vec![topic])).await?;
-                response.topics.iter().flat_map(|topic| &topic.partitions).map(|it| it.error_code).next()
-            }
-            (Resource::Group, Operation::Read) => {
-                let request =
-                    HeartbeatRequest::default().with_group_id(GroupId(text(name))).with_member_id(text(name));
-                Some(self.ask(0..=3, request).await?.error_code)
-            }
-            (Resource::Group, Operation::Delete) => {
-                let request = DeleteGroupsRequest::default().with_groups_names(vec![GroupId(text(name))]);
-                self.ask(0..=1, request).await?.results.first().map(|result| result.error_code)
-            }
-            (Resource::TransactionalId, Operation::Write) => {
-                let request = EndTxnRequest::default().with_transactional_id(TransactionalId(text(name)));
-                Some(self.ask(0..=2, request).await?.error_code)
-            }
-            // An empty list names no partition. No list at all would name every one.
-            (Resource::Cluster, Operation::Alter) => {
-                let request = ElectLeadersRequest::default().with_topic_partitions(Some(Vec::new()));
-                Some(self.ask(1..=2, request).await?.error_code)
-            }
-            _ => None,
-        })
+/// Sends a request that needs this ACL. The survey tries the others itself.
+async fn try_acl(client: AdminClient<'_>, acl: &Acl, name: &str) -> highwater_admin::Result<()> {
+    match (acl.resource, acl.operation) {
+        (Resource::Topic, Operation::Write) => client
+            .produce(name, NO_PARTITION, Default::default(), Acks::Leader, Duration::ZERO)
+            .await
+            .map(drop),
+        (Resource::Topic, Operation::Read) => client.fetch(Fetch::new(name, NO_PARTITION, 0)).await.map(drop),
+        // DeleteTopics looks for the topic first, and DeleteRecords takes the same ACL.
+        (Resource::Topic, Operation::Delete) => client.delete_records(name, NO_PARTITION, 0).await,
+        (Resource::Group, Operation::Read) => client.heartbeat(name, name).await,
+        (Resource::Group, Operation::Delete) => client.delete_group(name).await,
+        (Resource::TransactionalId, Operation::Write) => client.abort_transaction(name).await,
+        (Resource::Cluster, Operation::Alter) => client.elect_leaders(Election::Preferred, &[]).await,
+        _ => Ok(()),
     }
 }

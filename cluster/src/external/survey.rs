@@ -3,24 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+use highwater_admin::{AdminClient, ConfigResource, NewTopic};
 use highwater_history::{Event, NodeId, Target};
 use highwater_interfaces::Pace;
-use highwater_wire::kraft::TOPIC_RESOURCE;
-use highwater_wire::protocol::messages::CreateTopicsRequest;
-use highwater_wire::protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
-use highwater_wire::protocol::messages::describe_configs_response::DescribeConfigsResourceResult;
-use highwater_wire::{ApiKey, ResponseError};
+use highwater_wire::ResponseError;
 
-use super::admin::{Admin, LIMIT, is, text, topic_name};
+use super::admin::{Admin, code_of};
 use crate::features;
 use crate::properties::Settings;
 
-const BROKER_RESOURCE: i8 = 4;
-/// The source of a setting that was made on the topic itself.
-const SET_ON_TOPIC: i8 = 1;
-/// What the probes send.
-const NEEDED: &[(ApiKey, i16)] = &[(ApiKey::Metadata, 7), (ApiKey::ListOffsets, 5), (ApiKey::Fetch, 11)];
 /// Requests time out after a share of the session timeout, and this cluster may be far away.
 const SHORTEST_SESSION: Duration = Duration::from_secs(3);
 /// A broker with much data takes minutes to come back.
@@ -47,9 +39,11 @@ pub struct TopicSettings {
 
 impl Admin<'_> {
     pub async fn survey(&self, name: String) -> Result<Survey> {
-        for (api, version) in NEEDED {
-            self.version(*api, *version..=*version)
-                .context("Highwater needs the protocol of Kafka 2.4 or later")?;
+        for broker in self.remote.brokers() {
+            self.client(broker)
+                .check_versions()
+                .await
+                .with_context(|| format!("cannot test broker {broker}"))?;
         }
         let mut target = Target {
             brokers: self.remote.brokers(),
@@ -96,29 +90,29 @@ impl Admin<'_> {
     }
 
     pub async fn broker_settings(&self) -> Result<Settings> {
-        match self.settings(BROKER_RESOURCE, &self.remote.brokers()[0].to_string()).await {
-            Err(error) if is(&error, ResponseError::ClusterAuthorizationFailed) => {
+        let broker = self.remote.brokers()[0];
+        match self.client(broker).configs(ConfigResource::Broker, &broker.to_string()).await {
+            Err(error) if error.code() == Some(ResponseError::ClusterAuthorizationFailed) => {
                 bail!("reading them takes the ACL DescribeConfigs on the cluster")
             }
-            answer => Ok(values(answer.context("the cluster does not describe them")?.iter())),
+            answer => Ok(answer.context("the cluster does not describe them")?.values()),
         }
     }
 
     pub async fn topic_settings(&self, name: &str) -> Result<TopicSettings> {
         let servers = self.remote.bootstrap_servers();
-        let all = match self.settings(TOPIC_RESOURCE, name).await {
-            Err(error) if is(&error, ResponseError::TopicAuthorizationFailed) => {
+        let all = match self.ask_any(async |client| client.configs(ConfigResource::Topic, name).await).await {
+            Err(error) if code_of(&error) == Some(ResponseError::TopicAuthorizationFailed) => {
                 bail!("an ACL is missing on {servers}: DescribeConfigs on topic {name}")
             }
             answer => {
                 answer.with_context(|| format!("{servers} does not describe the settings of {name}"))?
             }
         };
+        let mut own = all.topic_overrides();
         // Throttles name the partitions of a reassignment, and say nothing of a copy.
-        let own = all.iter().filter(|entry| {
-            entry.config_source == SET_ON_TOPIC && !entry.name.ends_with(".throttled.replicas")
-        });
-        Ok(TopicSettings { own: values(own), effective: values(all.iter()) })
+        own.retain(|key, _| !key.ends_with(".throttled.replicas"));
+        Ok(TopicSettings { own, effective: all.values() })
     }
 
     pub async fn shape_of(&self, name: &str) -> Result<Shape> {
@@ -137,41 +131,30 @@ impl Admin<'_> {
         config: &Settings,
     ) -> Result<Shape> {
         let servers = self.remote.bootstrap_servers();
-        let configs = config.iter().map(|(key, value)| {
-            CreatableTopicConfig::default().with_name(text(key)).with_value(Some(text(value)))
-        });
-        let topic = CreatableTopic::default()
-            .with_name(topic_name(name))
-            .with_num_partitions(partitions.map_or(Ok(-1), i32::try_from).context("--partitions")?)
-            .with_replication_factor(
-                replication_factor.map_or(Ok(-1), i16::try_from).context("--replication-factor")?,
-            )
-            .with_configs(configs.collect());
-        let request = CreateTopicsRequest::default()
-            .with_topics(vec![topic])
-            .with_validate_only(true)
-            .with_timeout_ms(LIMIT.as_millis() as i32);
-        let answer = self
-            .ask_controller(4..=5, request)
+        let topic = NewTopic {
+            name,
+            partitions: partitions.map(i32::try_from).transpose().context("--partitions")?,
+            replication_factor: replication_factor
+                .map(i16::try_from)
+                .transpose()
+                .context("--replication-factor")?,
+            assignments: Vec::new(),
+            config: config.clone(),
+            validate_only: true,
+        };
+        let [chosen_partitions, chosen_factor] = match self
+            .ask_any(AdminClient::controller)
             .await?
-            .topics
-            .pop()
-            .context("CreateTopics answered with no topic")?;
-        ensure!(
-            answer.error_code != ResponseError::TopicAuthorizationFailed.code(),
-            "an ACL is missing on {servers}: Create on topic {name}. Add those that --dry-run lists, or name a topic \
-             with --topic"
-        );
-        if let Some(error) = ResponseError::try_from_code(answer.error_code) {
-            bail!(
-                "{servers} would not create the topic: {}",
-                answer.error_message.as_deref().unwrap_or(&error.to_string())
-            );
-        }
-        let chosen = |count: i32| u32::try_from(count).ok().filter(|count| *count > 0);
-        let counts = partitions
-            .or(chosen(answer.num_partitions))
-            .zip(replication_factor.or(chosen(answer.replication_factor.into())));
+            .create_topic(&topic)
+            .await
+        {
+            Err(error) if error.code() == Some(ResponseError::TopicAuthorizationFailed) => bail!(
+                "an ACL is missing on {servers}: Create on topic {name}. Add those that --dry-run lists, or name a topic \
+                 with --topic"
+            ),
+            answer => answer.with_context(|| format!("{servers} would not create the topic"))?,
+        };
+        let counts = partitions.or(chosen_partitions).zip(replication_factor.or(chosen_factor));
         let (partitions, replication_factor) = counts.with_context(|| {
             format!(
                 "{servers} does not tell its defaults for a new topic, which takes the ACL DescribeConfigs on topic \
@@ -180,9 +163,4 @@ impl Admin<'_> {
         })?;
         Ok(Shape { partitions, replication_factor })
     }
-}
-
-fn values<'a>(entries: impl Iterator<Item = &'a DescribeConfigsResourceResult>) -> Settings {
-    let open = entries.filter(|entry| !entry.is_sensitive);
-    open.filter_map(|entry| Some((entry.name.to_string(), entry.value.as_ref()?.to_string()))).collect()
 }
