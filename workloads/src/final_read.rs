@@ -8,13 +8,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
+use highwater_admin::{Error, OffsetQuery};
 use highwater_history::{Epoch, Event, NodeId, Offset, Partition, ReadRecord, Replication};
 use highwater_interfaces::{PartitionView, View};
 use highwater_wire::batch::{Batch, Marker, batches};
 
 use crate::app::Outputs;
 use crate::probes::Probes;
-use crate::requests::{Asker, End, OutOfRange, fetch, list_offsets, retry};
+use crate::requests::{fetch, list_offsets, retry};
 use crate::{WorkloadPlan, payload};
 
 const RECORDS_PER_EVENT: usize = 1_000;
@@ -37,7 +38,7 @@ pub async fn final_read(probes: &Probes<'_>) {
     }
 }
 
-/// A partition at rest.
+/// A partition with nothing left to replicate.
 struct Settled {
     partition: Partition,
     leader: NodeId,
@@ -94,9 +95,9 @@ async fn settle(probes: &Probes<'_>, partition: Partition) -> Result<Settled> {
 /// The events of one whole replica.
 async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> Result<Vec<Event>> {
     let (world, partition, leader) = (probes.world, settled.partition, node == settled.leader);
-    let asker = if leader { Asker::Consumer } else { Asker::Debugger };
+    let query = if leader { OffsetQuery::LogStart } else { OffsetQuery::ReplicaLogStart };
     let log_start = async || {
-        let earliest = list_offsets(world, node, partition..partition + 1, (asker, End::Earliest)).await?;
+        let earliest = list_offsets(world, node, partition..partition + 1, query).await?;
         earliest.first().map(|start| start.offset.min(settled.end)).context("it does not tell its log start")
     };
     // A log that was cut back below its first offset has the run's records there too.
@@ -121,8 +122,9 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
         // A follower learns the high watermark one fetch late, and until then returns nothing.
         let more = async || {
             let from = reading.unread.start;
-            let data = fetch(world, node, (partition, from, settled.epoch), asker).await;
-            if data.as_ref().is_err_and(anyhow::Error::is::<OutOfRange>)
+            let data = fetch(world, node, (partition, from, settled.epoch), !leader).await;
+            // Retention can overtake a reader.
+            if let Err(Error::OutOfRange(_)) = data
                 && let moved = log_start().await?
                 && moved > from
             {

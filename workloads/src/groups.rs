@@ -6,12 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::StreamExt;
 use futures::future::{Either, select};
+use highwater_admin::AdminClient;
 use highwater_history::{ClientId, Coordinated, Event, Offset, Partition, Value};
 use highwater_interfaces::{ConsumerReport, Member, Offsets};
 
-use crate::crew::Crew;
+use crate::context::WorkloadContext;
 use crate::readers::{reads_committed, record_reports};
-use crate::requests::{commit_offsets, coordinator_candidates};
+use crate::requests::coordinator_candidates;
 use crate::{WorkloadPlan, client_settings};
 
 /// How far a reset goes back.
@@ -37,40 +38,40 @@ impl Group {
 }
 
 /// One for each protocol that the target has.
-pub fn lasting_groups(has_kip_848: bool) -> Vec<Group> {
+pub fn steady_groups(has_kip_848: bool) -> Vec<Group> {
     [EAGER, COOPERATIVE].into_iter().chain(has_kip_848.then_some(NEXT_GENERATION)).collect()
 }
 
-pub struct Seat {
+pub struct GroupMember {
     pub client: ClientId,
-    pub member: Box<dyn Member>,
+    pub consumer: Box<dyn Member>,
     group: Group,
     /// How far it has read each partition that it still has.
     pub positions: Offsets,
 }
 
-impl Seat {
-    pub fn take(crew: &Crew, group: Group) -> Result<Self> {
-        let client = crew.new_client();
-        let settings = client_settings::member(crew.plan, crew.pace, client, group);
-        let member = crew.world.clients.member(&crew.topics.first_only(), &settings)?;
-        crew.record(Event::Consumer {
+impl GroupMember {
+    pub fn join(ctx: &WorkloadContext, group: Group) -> Result<Self> {
+        let client = ctx.new_client();
+        let settings = client_settings::member(ctx.plan, ctx.pace, client, group);
+        let consumer = ctx.world.clients.member(&ctx.topics.first_only(), &settings)?;
+        ctx.record(Event::Consumer {
             client,
             read_committed: reads_committed(&settings),
-            group: Some(group.name(crew.plan)),
+            group: Some(group.name(ctx.plan)),
         });
-        Ok(Self { client, member, group, positions: Offsets::new() })
+        Ok(Self { client, consumer, group, positions: Offsets::new() })
     }
 
     /// The records of partitions that it still has.
-    pub async fn poll(&mut self, crew: &Crew<'_>) -> Vec<(Partition, Value)> {
-        let reports = self.member.poll(crew.pace.session_timeout / 5).await;
+    pub async fn poll(&mut self, ctx: &WorkloadContext<'_>) -> Vec<(Partition, Value)> {
+        let reports = self.consumer.poll(ctx.pace.session_timeout / 5).await;
         let revoked = |report: &ConsumerReport| {
             if let ConsumerReport::Revoked(them) = report { them.clone() } else { Vec::new() }
         };
         let revoked: Vec<_> = reports.iter().flat_map(revoked).collect();
         let mut records = Vec::new();
-        record_reports(crew, self.client, reports, |partition, offset, value| {
+        record_reports(ctx, self.client, reports, |partition, offset, value| {
             self.positions.insert(partition, offset + 1);
             records.push((partition, value));
         });
@@ -79,74 +80,72 @@ impl Seat {
         records
     }
 
-    pub async fn give_up(self, crew: &Crew<'_>, crashed: bool) {
-        crew.record(Event::Closed { client: self.client, crashed });
+    pub async fn close(self, ctx: &WorkloadContext<'_>, crashed: bool) {
+        ctx.record(Event::Closed { client: self.client, crashed });
         if !crashed {
-            crew.world.clock.within(crew.pace.session_timeout * 4, self.member.leave()).await;
+            ctx.world.clock.within(ctx.pace.session_timeout * 4, self.consumer.leave()).await;
         }
     }
 
     /// Reads and commits for this long. True if it was told to crash first.
-    async fn consume(&mut self, crew: &Crew<'_>, length: Duration) -> bool {
-        let clock = &crew.world.clock;
+    async fn consume(&mut self, ctx: &WorkloadContext<'_>, length: Duration) -> bool {
+        let clock = &ctx.world.clock;
         let work = async {
             let (end, mut committed) = (clock.now() + length, Offsets::new());
             while clock.now() < end {
-                let commit_at = clock.now() + crew.pace.session_timeout / 3;
+                let commit_at = clock.now() + ctx.pace.session_timeout / 3;
                 while clock.now() < commit_at {
-                    self.poll(crew).await;
-                    clock.sleep(crew.pace.session_timeout / 20).await;
+                    self.poll(ctx).await;
+                    clock.sleep(ctx.pace.session_timeout / 20).await;
                 }
                 if !self.positions.is_empty() && self.positions != committed {
                     committed.clone_from(&self.positions);
-                    crew.record(commit_event(self.client, self.group.name(crew.plan), &committed, false));
-                    let error = self.member.commit(committed.clone()).await.err();
-                    crew.record(Event::OffsetCommitted { client: self.client, error });
+                    ctx.record(commit_event(self.client, self.group.name(ctx.plan), &committed, false));
+                    let error = self.consumer.commit(committed.clone()).await.err();
+                    ctx.record(Event::OffsetCommitted { client: self.client, error });
                 }
             }
         };
-        matches!(select(crew.mortal().next(), pin!(work)).await, Either::Left(_))
+        matches!(select(ctx.crash_signal().next(), pin!(work)).await, Either::Left(_))
     }
 }
 
-/// Keeps one seat of a group filled, with pauses.
-pub async fn come_and_go(crew: &Crew<'_>, group: Group) -> Result<()> {
+/// Runs one member of a group after another, with pauses between them.
+pub async fn join_and_leave(ctx: &WorkloadContext<'_>, group: Group) -> Result<()> {
     loop {
-        let mut seat = Seat::take(crew, group)?;
-        let crashed = seat.consume(crew, crew.sessions(4, 14)).await || crew.one_in(3);
-        seat.give_up(crew, crashed).await;
-        crew.world.clock.sleep(crew.sessions(0, 2)).await;
+        let mut member = GroupMember::join(ctx, group)?;
+        let crashed = member.consume(ctx, ctx.random_duration(4, 14)).await || ctx.one_in(3);
+        member.close(ctx, crashed).await;
+        ctx.world.clock.sleep(ctx.random_duration(0, 2)).await;
     }
 }
 
 /// A lone member reads for a while and leaves. The group is then reset, as Kafka's tool would do it.
-pub async fn replay(crew: &Crew<'_>) -> Result<()> {
-    let (world, operator) = (crew.world, crew.new_client());
-    let mut starts: Offsets = crew.topics.partitions_of(0).map(|partition| (partition, 0)).collect();
+pub async fn replay(ctx: &WorkloadContext<'_>) -> Result<()> {
+    let (world, operator, group) = (ctx.world, ctx.new_client(), REPLAYING.name(ctx.plan));
+    let mut starts: Offsets = ctx.topics.partitions_of(0).map(|partition| (partition, 0)).collect();
     loop {
-        let mut seat = Seat::take(crew, REPLAYING)?;
-        let crashed = seat.consume(crew, crew.sessions(2, 3)).await;
+        let mut member = GroupMember::join(ctx, REPLAYING)?;
+        let crashed = member.consume(ctx, ctx.random_duration(2, 3)).await;
         // Never below an earlier reset, so that a late copy of that one cannot skip anything.
-        for (partition, position) in &seat.positions {
+        for (partition, position) in &member.positions {
             starts.entry(*partition).and_modify(|start| *start = (position - REPLAYED_RECORDS).max(*start));
         }
-        seat.give_up(crew, crashed).await;
+        member.close(ctx, crashed).await;
         'reset: loop {
             for node in coordinator_candidates(world, Coordinated::Groups) {
-                crew.record(commit_event(operator, REPLAYING.name(crew.plan), &starts, true));
-                let error = commit_offsets(world, node, REPLAYING.name(crew.plan), &starts)
-                    .await
-                    .err()
-                    .map(|error| error.to_string());
+                ctx.record(commit_event(operator, group.clone(), &starts, true));
+                let answer = AdminClient::of(world, node).commit_offsets(&group, &ctx.topics, &starts).await;
+                let error = answer.err().map(|error| error.to_string());
                 let is_done = error.is_none();
-                crew.record(Event::OffsetCommitted { client: operator, error });
+                ctx.record(Event::OffsetCommitted { client: operator, error });
                 if is_done {
                     break 'reset;
                 }
             }
-            world.clock.sleep(crew.pace.session_timeout / 2).await;
+            world.clock.sleep(ctx.pace.session_timeout / 2).await;
         }
-        world.clock.sleep(crew.sessions(2, 5)).await;
+        world.clock.sleep(ctx.random_duration(2, 5)).await;
     }
 }
 

@@ -4,9 +4,9 @@
 //! Nothing here knows how faults are made.
 
 mod app;
-mod canary;
 mod client_settings;
-mod crew;
+mod context;
+mod delete_records;
 mod final_read;
 mod groups;
 mod payload;
@@ -19,8 +19,8 @@ mod share;
 mod topic;
 mod transactions;
 mod transform;
-mod trimming;
 mod workers;
+mod write_check;
 mod writers;
 
 pub use app::{AppPlan, IdFormat, Service};
@@ -29,5 +29,6 @@ pub use final_read::final_read;
 pub use plan::{Rate, Workload, WorkloadPlan};
 pub use probes::Probes;
 pub use probes::share_group::start_share_group_at_earliest;
+pub use requests::retry;
 pub use topic::{TopicError, TopicPlan, create_topics};
 pub use workers::Workers;

@@ -73,13 +73,13 @@ mod tests {
 
     fn payload() -> Vec<u8> {
         let mut out = Vec::new();
-        encode(&mut out, "orders", 2, 1234, 80);
+        encode(&mut out, "crash", 2, 1234, 80);
         out
     }
 
     #[test]
     fn round_trips() {
-        assert_eq!(decode(&payload(), "orders"), Ok(1234));
+        assert_eq!(decode(&payload(), "crash"), Ok(1234));
         assert_eq!(payload().len(), 80);
     }
 
@@ -88,8 +88,8 @@ mod tests {
         for index in 0..payload().len() {
             let mut changed = payload();
             changed[index] ^= 1;
-            assert!(decode(&changed, "orders").is_err(), "byte {index} changed");
-            assert!(decode(&payload()[..index], "orders").is_err(), "cut at {index}");
+            assert!(decode(&changed, "crash").is_err(), "byte {index} changed");
+            assert!(decode(&payload()[..index], "crash").is_err(), "cut at {index}");
         }
     }
 

@@ -1,64 +1,65 @@
-//! A write without a client library, and so without its retries.
+//! Writes without a client library, and so without its retries.
 
-use highwater_history::{Acks, ClientId, Event, NodeId, Offset, Outcome, Partition, Value};
-use highwater_wire::ResponseError;
+use highwater_admin::{AdminClient, Error};
+use highwater_history::{Acks, ClientId, Event, NodeId, Outcome, Partition, Value};
+use highwater_wire::ResponseError::{NotEnoughReplicas, NotEnoughReplicasAfterAppend};
 use highwater_wire::batch::BatchBuilder;
-use highwater_wire::protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use highwater_wire::protocol::messages::{ProduceRequest, ProduceResponse};
 
 use crate::client_settings::request_timeout;
-use crate::crew::Crew;
+use crate::context::WorkloadContext;
 
-pub enum Trouble {
-    TooFewReplicas,
-    /// It may pass, so it says nothing about the partition.
-    Other(String),
-}
-
-/// Declares a client for such writes. Close it after any [`Trouble`]: that write may still arrive, after later ones,
-/// and only a new client owes it no order.
-pub fn open_writer(crew: &Crew, acks: Acks) -> ClientId {
-    let client = crew.new_client();
-    crew.record(Event::producer(client, acks, false));
-    client
-}
-
-pub fn sent_event(value: Value, leader: NodeId, answer: Result<Offset, &Trouble>) -> Event {
-    let (outcome, error) = match answer {
-        Ok(_) => (Outcome::Ok, None),
-        Err(Trouble::TooFewReplicas) => (Outcome::Unknown, Some("NotEnoughReplicas".to_owned())),
-        Err(Trouble::Other(error)) => (Outcome::Unknown, Some(error.clone())),
-    };
-    Event::Sent { value, outcome, offset: answer.ok(), broker: answer.ok().map(|_| leader), error }
-}
-
-/// One request, never sent again. Returns the batch's first offset.
-pub async fn produce(
-    crew: &Crew<'_>,
+pub struct RawWriter<'a> {
+    ctx: &'a WorkloadContext<'a>,
+    partition: Partition,
     acks: Acks,
-    (partition, leader): (Partition, NodeId),
-    batch: BatchBuilder,
-) -> Result<Offset, Trouble> {
-    let (topic, index) = crew.topics.locate(partition);
-    let data =
-        PartitionProduceData::default().with_index(index).with_records(Some(batch.finish().into_bytes()));
-    let limit = request_timeout(crew.pace);
-    let request = ProduceRequest::default()
-        .with_acks(if acks == Acks::All { -1 } else { 1 })
-        .with_timeout_ms(limit.as_millis() as i32)
-        .with_topic_data(vec![
-            TopicProduceData::default().with_name(topic.clone()).with_partition_data(vec![data]),
-        ]);
-    let response: Result<ProduceResponse, _> =
-        crew.world.wire.ask(leader, 7, request, limit + crew.pace.session_timeout).await;
-    let response = response.map_err(|error| Trouble::Other(error.to_string()))?;
-    let answer = response.responses.iter().flat_map(|topic| &topic.partition_responses).next();
-    let answer = answer.ok_or(Trouble::Other("an answer without the partition".to_owned()))?;
-    match ResponseError::try_from_code(answer.error_code) {
-        None => Ok(answer.base_offset),
-        Some(ResponseError::NotEnoughReplicas | ResponseError::NotEnoughReplicasAfterAppend) => {
-            Err(Trouble::TooFewReplicas)
+    /// The producer that the history knows it as.
+    client: Option<ClientId>,
+    /// The values of the batch that is being built.
+    pending: Vec<Value>,
+}
+
+impl<'a> RawWriter<'a> {
+    pub fn new(ctx: &'a WorkloadContext<'a>, partition: Partition, acks: Acks) -> Self {
+        Self { ctx, partition, acks, client: None, pending: Vec::new() }
+    }
+
+    /// Records the send of a new value, which the caller must put into the next batch.
+    pub fn next_value(&mut self) -> Value {
+        let client = *self.client.get_or_insert_with(|| {
+            let client = self.ctx.new_client();
+            self.ctx.record(Event::producer(client, self.acks, false));
+            client
+        });
+        let value = self.ctx.new_value();
+        self.ctx.record(Event::send(client, self.partition, value));
+        self.pending.push(value);
+        value
+    }
+
+    /// Sends the batch once, and records each value's outcome.
+    pub async fn write(&mut self, leader: NodeId, batch: BatchBuilder) -> Result<(), Error> {
+        let WorkloadContext { world, pace, topics, .. } = self.ctx;
+        let ((topic, index), max_wait) = (topics.locate(self.partition), request_timeout(*pace));
+        let client = AdminClient::of(world, leader).with_timeout(max_wait + pace.session_timeout);
+        let answer = client.produce(topic, index, batch.finish().into_bytes(), self.acks, max_wait).await;
+        let error = answer.as_ref().err().map(|error| match error.code() {
+            Some(NotEnoughReplicasAfterAppend) => format!("{NotEnoughReplicas:?}"),
+            Some(code) => format!("{code:?}"),
+            None => error.to_string(),
+        });
+        let outcome = if answer.is_ok() { Outcome::Ok } else { Outcome::Unknown };
+        for (place, value) in (0..).zip(self.pending.drain(..)) {
+            let (offset, broker) = answer.as_ref().ok().map(|first| (first + place, leader)).unzip();
+            self.ctx.record(Event::Sent { value, outcome, offset, broker, error: error.clone() });
         }
-        Some(error) => Err(Trouble::Other(format!("{error:?}"))),
+        // A failed write may still arrive after later ones, and the checker expects order within each client.
+        answer.map(drop).inspect_err(|_| self.close())
+    }
+
+    pub fn close(&mut self) {
+        self.client
+            .take()
+            .into_iter()
+            .for_each(|client| self.ctx.record(Event::Closed { client, crashed: false }));
     }
 }

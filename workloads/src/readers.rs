@@ -7,29 +7,33 @@ use futures::StreamExt;
 use highwater_history::{ClientId, Event, Offset, Partition, Target, Value};
 use highwater_interfaces::{ClientSettings, Consumed, Consumer, ConsumerReport};
 
-use crate::crew::Crew;
+use crate::context::WorkloadContext;
 use crate::{client_settings, payload};
 
 const MAX_POLL_RECORDS: usize = 1_000;
 
-/// Keeps a consumer in this slot, and says in `present` which. Every second slot fetches from followers.
-pub async fn staff(crew: &Crew<'_>, slot: usize, present: &Cell<Option<ClientId>>) -> Result<()> {
-    let Target { brokers, external, .. } = crew.world.cluster.target();
+/// Keeps a consumer in this slot, with its id in `present`. Every second slot fetches from followers.
+pub async fn run_slot(
+    ctx: &WorkloadContext<'_>,
+    slot: usize,
+    present: &Cell<Option<ClientId>>,
+) -> Result<()> {
+    let Target { brokers, external, .. } = ctx.world.cluster.target();
     loop {
         // An external cluster's racks are not named after its brokers.
         let near =
-            (slot % 2 == 1 && !external).then(|| brokers[crew.between(1, brokers.len() as u32) as usize - 1]);
-        let client = crew.new_client();
-        let settings = client_settings::consumer(crew.plan, crew.pace, client, near);
-        let Consumer { reports, handle: _open } = crew.world.clients.consumer(&crew.topics, &settings)?;
-        crew.record(Event::Consumer { client, read_committed: reads_committed(&settings), group: None });
+            (slot % 2 == 1 && !external).then(|| brokers[ctx.between(1, brokers.len() as u32) as usize - 1]);
+        let client = ctx.new_client();
+        let settings = client_settings::consumer(ctx.plan, ctx.pace, client, near);
+        let Consumer { reports, handle: _open } = ctx.world.clients.consumer(&ctx.topics, &settings)?;
+        ctx.record(Event::Consumer { client, read_committed: reads_committed(&settings), group: None });
         present.set(Some(client));
-        let mut orders = crew.mortal();
-        let mut polls = reports.ready_chunks(MAX_POLL_RECORDS).take_until(orders.next());
+        let mut crash = ctx.crash_signal();
+        let mut polls = reports.ready_chunks(MAX_POLL_RECORDS).take_until(crash.next());
         while let Some(reports) = polls.next().await {
-            record_reports(crew, client, reports, |_, _, _| ());
+            record_reports(ctx, client, reports, |_, _, _| ());
         }
-        crew.record(Event::Closed { client, crashed: true });
+        ctx.record(Event::Closed { client, crashed: true });
     }
 }
 
@@ -39,7 +43,7 @@ pub fn reads_committed(settings: &ClientSettings) -> bool {
 
 /// Also shows each record to `take`.
 pub fn record_reports(
-    crew: &Crew,
+    ctx: &WorkloadContext,
     client: ClientId,
     reports: Vec<ConsumerReport>,
     mut take: impl FnMut(Partition, Offset, Value),
@@ -48,7 +52,7 @@ pub fn record_reports(
     for report in reports {
         let event = match report {
             ConsumerReport::Record(Consumed { partition, offset, broker, epoch, payload }) => {
-                match payload::read(&payload, crew.plan) {
+                match payload::read(&payload, ctx.plan) {
                     None => continue,
                     Some(Ok(value)) => {
                         take(partition, offset, value);
@@ -77,7 +81,7 @@ pub fn record_reports(
                 Event::ClientError { client, error }
             }
         };
-        pending.replace(event).into_iter().for_each(|finished| crew.record(finished));
+        pending.replace(event).into_iter().for_each(|finished| ctx.record(finished));
     }
-    pending.into_iter().for_each(|event| crew.record(event));
+    pending.into_iter().for_each(|event| ctx.record(event));
 }

@@ -2,22 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
+use highwater_admin::{AdminClient, ConfigResource, Error, NewTopic};
 use highwater_history::{Event, NodeId, Partition, Replication, Subtopic, Topic, TopicSettings};
 use highwater_interfaces::{Pace, World};
-use highwater_wire::protocol::messages::create_topics_request::{
-    CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
+use highwater_wire::ResponseError::{
+    InvalidConfig, PolicyViolation, TopicAlreadyExists, TopicAuthorizationFailed,
 };
-
-use highwater_wire::protocol::messages::{
-    BrokerId, CreateTopicsRequest, CreateTopicsResponse, MetadataRequest, MetadataResponse, TopicName,
-};
-use highwater_wire::{ResponseError, StrBytes};
 
 use crate::probes::not_checked;
-use crate::requests::{
-    describe_topics, ensure_no_error, error_name, retry, settings_in, timeout, trial_limit,
-};
+use crate::requests::{harmless, retry, slow_client, trial_limit};
 use crate::{Workload, WorkloadPlan, client_settings, payload};
 
 /// More than a record's key, header, framing and batch header can add to its payload.
@@ -107,15 +101,10 @@ impl TopicPlan {
     }
 
     /// Leaders are spread over the brokers in a fixed order, so that a seed means the same on every target.
-    fn assignments(&self, brokers: &[NodeId]) -> Vec<CreatableReplicaAssignment> {
-        let assign = |partition: u32| {
-            let replicas =
-                brokers.iter().cycle().skip(partition as usize).take(self.replication_factor as usize);
-            CreatableReplicaAssignment::default()
-                .with_partition_index(partition as i32)
-                .with_broker_ids(replicas.copied().map(BrokerId).collect())
-        };
-        (0..self.partitions).map(assign).collect()
+    fn assignments(&self, brokers: &[NodeId]) -> Vec<Vec<NodeId>> {
+        let replicas =
+            |first| brokers.iter().copied().cycle().skip(first).take(self.replication_factor as usize);
+        (0..self.partitions as usize).map(|partition| replicas(partition).collect()).collect()
     }
 }
 
@@ -168,64 +157,36 @@ fn assumed_config(world: &World, plan: &TopicPlan, error: &anyhow::Error) -> BTr
 /// The inner error is a refusal that trying again will not change.
 async fn request_topic(world: &World, plan: &TopicPlan) -> Result<Result<(), String>> {
     let target = world.cluster.target();
-    let configs = plan.config.iter().map(|(key, value)| {
-        CreatableTopicConfig::default()
-            .with_name(StrBytes::from_string(key.clone()))
-            .with_value(Some(StrBytes::from_string(value.clone())))
-    });
-    let topic = CreatableTopic::default()
-        .with_name(TopicName(plan.name.clone().into()))
-        .with_configs(configs.collect());
-    let topic = if target.replication == Replication::Isr && !target.external {
-        topic
-            .with_num_partitions(-1)
-            .with_replication_factor(-1)
-            .with_assignments(plan.assignments(&target.brokers))
+    let mut topic = NewTopic { name: &plan.name, config: plan.config.clone(), ..NewTopic::default() };
+    if target.replication == Replication::Isr && !target.external {
+        topic.assignments = plan.assignments(&target.brokers);
     } else {
-        topic
-            .with_num_partitions(plan.partitions as i32)
-            .with_replication_factor(plan.replication_factor as i16)
-    };
-    let limit = timeout(world) * 4;
-    let request =
-        CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(limit.as_millis() as i32);
-    let response: CreateTopicsResponse = world.wire.ask(controller(world).await?, 4, request, limit).await?;
-    let answer = response.topics.first().context("CreateTopics answered with no topic")?;
-    let message = highwater_secrets::scrub(answer.error_message.as_deref().unwrap_or_default());
-    match ResponseError::try_from_code(answer.error_code) {
+        topic.partitions = Some(plan.partitions as i32);
+        topic.replication_factor = Some(plan.replication_factor as i16);
+    }
+    let first = slow_client(world, target.brokers[0]);
+    // A cluster with controller nodes uses KRaft, where any broker forwards the request.
+    let client = if target.controllers.is_empty() { first.controller().await? } else { first };
+    match client.create_topic(&topic).await {
         // An earlier attempt got through.
-        None | Some(ResponseError::TopicAlreadyExists) => Ok(Ok(())),
-        Some(
-            ResponseError::InvalidConfig
-            | ResponseError::PolicyViolation
-            | ResponseError::TopicAuthorizationFailed,
-        ) => Ok(Err(message)),
-        Some(_) => bail!("{}: {message}", error_name(answer.error_code)),
+        Ok(_) | Err(Error::Refused { code: TopicAlreadyExists, .. }) => Ok(Ok(())),
+        Err(Error::Refused {
+            code: InvalidConfig | PolicyViolation | TopicAuthorizationFailed,
+            message,
+            ..
+        }) => Ok(Err(message.unwrap_or_default())),
+        Err(error) => Err(error.into()),
     }
-}
-
-/// The broker that takes requests for the controller. In Kafka with KRaft, any passes them on.
-async fn controller(world: &World) -> Result<NodeId> {
-    let (target, request) =
-        (world.cluster.target(), MetadataRequest::default().with_topics(Some(Vec::new())));
-    if !target.controllers.is_empty() {
-        return Ok(target.brokers[0]);
-    }
-    let response: MetadataResponse = world.wire.ask(target.brokers[0], 7, request, timeout(world)).await?;
-    Ok(Some(response.controller_id.0)
-        .filter(|node| target.brokers.contains(node))
-        .unwrap_or(target.brokers[0]))
 }
 
 async fn effective_config(world: &World, plan: &TopicPlan) -> Result<Result<BTreeMap<String, String>>> {
-    let results = describe_topics(world, world.broker_in_turn(0), std::slice::from_ref(&plan.name)).await?;
-    let result = results.first().context("DescribeConfigs answered with no result")?;
-    if result.error_code == ResponseError::TopicAuthorizationFailed.code() {
+    let described =
+        AdminClient::of(world, world.broker_in_turn(0)).configs(ConfigResource::Topic, &plan.name).await;
+    if let Err(Error::Refused { code: TopicAuthorizationFailed, .. }) = described {
         return Ok(Err(anyhow!("it takes DescribeConfigs on the topic")));
     }
-    ensure_no_error("DescribeConfigs", result.error_code)?;
     let mut config = plan.config.clone();
-    config.extend(settings_in(result));
+    config.extend(harmless(&described?));
     // A broker can list a topic a moment before it knows the topic's settings.
     let describe =
         |config: &BTreeMap<String, String>| (plan.describe(config), plan.subtopic(0, config, None));

@@ -11,7 +11,7 @@ use futures::future::{Either, select};
 use highwater_history::{Acks, ClientId, Event, Partition, Value};
 use highwater_interfaces::{Membership, Offsets, Producer, ProducerReport, TxnCall};
 
-use crate::crew::Crew;
+use crate::context::WorkloadContext;
 use crate::writers::{open_producer, record_deliveries};
 use crate::{Rate, client_settings};
 
@@ -22,8 +22,8 @@ const STEPS_PER_SECOND: u32 = 10;
 const RECORDS_PER_STEP_AT_MAX: u32 = 1_000;
 
 /// A transactional producer. After any failure it is of no more use.
-pub struct Transactor<'a> {
-    crew: &'a Crew<'a>,
+pub struct TxnProducer<'a> {
+    ctx: &'a WorkloadContext<'a>,
     pub client: ClientId,
     producer: Box<dyn Producer>,
     has_failed: Cell<bool>,
@@ -31,18 +31,21 @@ pub struct Transactor<'a> {
 
 pub struct Failed;
 
-/// How a producer's time came to an end.
+/// Why a producer stopped.
 pub enum End<T> {
     Crashed,
     Worked(Result<T, Failed>),
 }
 
-impl<'a> Transactor<'a> {
-    pub fn open(crew: &'a Crew<'a>, slot: usize) -> Result<(Self, UnboundedReceiver<ProducerReport>)> {
-        let client = crew.new_client();
-        let settings = client_settings::transactional(crew.plan, crew.pace, client, slot);
-        let (producer, reports) = open_producer(crew, client, Acks::All, &settings)?;
-        Ok((Self { crew, client, producer, has_failed: Cell::new(false) }, reports))
+impl<'a> TxnProducer<'a> {
+    pub fn open(
+        ctx: &'a WorkloadContext<'a>,
+        slot: usize,
+    ) -> Result<(Self, UnboundedReceiver<ProducerReport>)> {
+        let client = ctx.new_client();
+        let settings = client_settings::transactional(ctx.plan, ctx.pace, client, slot);
+        let (producer, reports) = open_producer(ctx, client, Acks::All, &settings)?;
+        Ok((Self { ctx, client, producer, has_failed: Cell::new(false) }, reports))
     }
 
     /// Records its reports while `work` runs, unless it fails or is told to crash first.
@@ -51,9 +54,9 @@ impl<'a> Transactor<'a> {
         reports: &mut UnboundedReceiver<ProducerReport>,
         work: impl Future<Output = Result<T, Failed>>,
     ) -> End<T> {
-        let (note_failure, mut orders) = (|| self.has_failed.set(true), self.crew.mortal());
-        let recording = pin!(record_deliveries(self.crew, self.client, Acks::All, reports, &note_failure));
-        match select(orders.next(), select(recording, pin!(work))).await {
+        let (note_failure, mut crash) = (|| self.has_failed.set(true), self.ctx.crash_signal());
+        let recording = pin!(record_deliveries(self.ctx, self.client, Acks::All, reports, &note_failure));
+        match select(crash.next(), select(recording, pin!(work))).await {
             Either::Left(_) => End::Crashed,
             Either::Right((Either::Left(_), _)) => End::Worked(Err(Failed)),
             Either::Right((Either::Right((outcome, _)), _)) => End::Worked(outcome),
@@ -61,7 +64,7 @@ impl<'a> Transactor<'a> {
     }
 
     pub fn close(self, crashed: bool) {
-        self.crew.record(Event::Closed { client: self.client, crashed });
+        self.ctx.record(Event::Closed { client: self.client, crashed });
     }
 
     pub async fn init(&self) -> Result<(), Failed> {
@@ -70,7 +73,7 @@ impl<'a> Transactor<'a> {
 
     pub async fn begin(&self, reader: Option<ClientId>) -> Result<(), Failed> {
         self.call_or_report(TxnCall::Begin).await?;
-        self.crew.record(Event::TxnBegin { client: self.client, reader });
+        self.ctx.record(Event::TxnBegin { client: self.client, reader });
         Ok(())
     }
 
@@ -79,71 +82,75 @@ impl<'a> Transactor<'a> {
         &self,
         mut records: impl Iterator<Item = (Partition, Option<Value>)>,
     ) -> Result<(), Failed> {
-        let (crew, client) = (self.crew, self.client);
-        let is_done = records.all(|(partition, input)| crew.send(client, &*self.producer, partition, input))
-            && crew.world.until(self.limit(), |view| !view.awaits_reports(client)).await;
+        let (ctx, client) = (self.ctx, self.client);
+        let is_done = records.all(|(partition, input)| ctx.send(client, &*self.producer, partition, input))
+            && ctx.world.until(self.limit(), |view| !view.awaits_reports(client)).await;
         if is_done && !self.has_failed.get() { Ok(()) } else { Err(Failed) }
     }
 
     pub async fn end(&self, commit: bool, offsets: Option<(Membership, Offsets)>) -> Result<(), Failed> {
         let client = self.client;
-        self.crew.record(Event::TxnEnding { client, commit });
+        self.ctx.record(Event::TxnEnding { client, commit });
         let calls = async {
             if let Some((membership, offsets)) = offsets {
                 // librdkafka can wait for a lost group coordinator for ever, whatever limit it is given.
                 let sending = self.producer.transact(TxnCall::SendOffsets(membership, offsets), self.limit());
-                let answer = self.crew.world.clock.within(self.limit() / 2, sending).await;
+                let answer = self.ctx.world.clock.within(self.limit() / 2, sending).await;
                 answer.ok_or("the offsets were not taken in time")??;
             }
             self.producer.transact(if commit { TxnCall::Commit } else { TxnCall::Abort }, self.limit()).await
         };
         let outcome = calls.await;
-        self.crew.record(Event::TxnEnded { client, error: outcome.clone().err() });
+        self.ctx.record(Event::TxnEnded { client, error: outcome.clone().err() });
         outcome.map_err(|_| Failed)
     }
 
     async fn call_or_report(&self, call: TxnCall) -> Result<(), Failed> {
         self.producer.transact(call, self.limit()).await.map_err(|error| {
-            self.crew.record(Event::ClientError { client: self.client, error });
+            self.ctx.record(Event::ClientError { client: self.client, error });
             Failed
         })
     }
 
     fn limit(&self) -> Duration {
-        client_settings::transaction_timeout(self.crew.pace)
+        client_settings::transaction_timeout(self.ctx.pace)
     }
 }
 
-/// Keeps a producer at work under this slot's transactional id, until the crew winds down and no transaction of it
+/// Keeps a producer at work under this slot's transactional id, until the workload winds down and no transaction of it
 /// is left open. What `reader` is given meanwhile counts as read by its transactions.
-pub async fn transact<'a>(crew: &'a Crew<'a>, slot: usize, reader: &Cell<Option<ClientId>>) -> Result<()> {
-    let (mut transactor, mut reports) = Transactor::open(crew, slot)?;
+pub async fn transact<'a>(
+    ctx: &'a WorkloadContext<'a>,
+    slot: usize,
+    reader: &Cell<Option<ClientId>>,
+) -> Result<()> {
+    let (mut producer, mut reports) = TxnProducer::open(ctx, slot)?;
     let mut is_ready = false;
     loop {
         let work = async {
             if !is_ready {
-                transactor.init().await?;
+                producer.init().await?;
             }
-            work_until_fenced(&transactor, reader).await
+            work_until_fenced(&producer, reader).await
         };
-        let end = transactor.during(&mut reports, work).await;
+        let end = producer.during(&mut reports, work).await;
         match end {
             End::Worked(Ok(Stop::WoundDown)) => {
-                transactor.close(false);
+                producer.close(false);
                 return Ok(());
             }
-            End::Worked(Err(Failed)) => crew.world.clock.sleep(crew.pace.session_timeout / 5).await,
+            End::Worked(Err(Failed)) => ctx.world.clock.sleep(ctx.pace.session_timeout / 5).await,
             End::Crashed | End::Worked(Ok(Stop::ToBeFenced)) => {}
         }
-        let (successor, mut its_reports) = Transactor::open(crew, slot)?;
+        let (successor, mut its_reports) = TxnProducer::open(ctx, slot)?;
         is_ready = false;
         if matches!(end, End::Worked(Ok(Stop::ToBeFenced))) {
             // The old producer has not noticed, and tries to commit.
             is_ready =
                 matches!(successor.during(&mut its_reports, successor.init()).await, End::Worked(Ok(())));
-            transactor.during(&mut reports, transactor.end(true, None)).await;
+            producer.during(&mut reports, producer.end(true, None)).await;
         }
-        std::mem::replace(&mut transactor, successor).close(matches!(end, End::Crashed));
+        std::mem::replace(&mut producer, successor).close(matches!(end, End::Crashed));
         reports = its_reports;
     }
 }
@@ -155,34 +162,34 @@ enum Stop {
 }
 
 async fn work_until_fenced(
-    transactor: &Transactor<'_>,
+    producer: &TxnProducer<'_>,
     reader: &Cell<Option<ClientId>>,
 ) -> Result<Stop, Failed> {
-    let crew = transactor.crew;
-    let partitions = crew.topics.partitions().len() as u32;
-    let (records, pause) = match crew.plan.rate {
+    let ctx = producer.ctx;
+    let partitions = ctx.topics.partitions().len() as u32;
+    let (records, pause) = match ctx.plan.rate {
         Rate::Max => (RECORDS_PER_STEP_AT_MAX, Duration::ZERO),
         Rate::PerSecond(rate) => {
-            let producers = crew.plan.acks.len() as u32;
+            let producers = ctx.plan.acks.len() as u32;
             let records = (rate / producers / STEPS_PER_SECOND).max(1);
             (records, Duration::from_secs((records * producers).into()) / rate)
         }
     };
     // The transaction after an abort always commits, so that a scenario can count on that.
     let mut must_commit = true;
-    while !crew.is_winding_down.get() {
-        transactor.begin(reader.get()).await?;
-        let first = crew.between(1, partitions);
-        for step in 0..crew.between(2, partitions.clamp(2, 3)) {
+    while !ctx.is_winding_down.get() {
+        producer.begin(reader.get()).await?;
+        let first = ctx.between(1, partitions);
+        for step in 0..ctx.between(2, partitions.clamp(2, 3)) {
             let partition = ((first + step) % partitions) as Partition;
-            transactor.write((0..records).map(|_| (partition, None))).await?;
-            crew.world.clock.sleep(pause).await;
+            producer.write((0..records).map(|_| (partition, None))).await?;
+            ctx.world.clock.sleep(pause).await;
         }
-        if !must_commit && crew.one_in(FENCING_ODDS) {
+        if !must_commit && ctx.one_in(FENCING_ODDS) {
             return Ok(Stop::ToBeFenced);
         }
-        let commit = must_commit || !crew.one_in(ABORT_ODDS);
-        transactor.end(commit, None).await?;
+        let commit = must_commit || !ctx.one_in(ABORT_ODDS);
+        producer.end(commit, None).await?;
         must_commit = !commit;
     }
     Ok(Stop::WoundDown)

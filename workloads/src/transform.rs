@@ -3,61 +3,66 @@
 
 use anyhow::Result;
 
-use crate::crew::Crew;
-use crate::groups::{EAGER, Seat};
-use crate::transactions::{End, Failed, Transactor};
+use crate::context::WorkloadContext;
+use crate::groups::{EAGER, GroupMember};
+use crate::transactions::{End, Failed, TxnProducer};
 
 /// Keeps a worker in this slot. Each lives for a while and then ends in the middle of a transaction. The last one
-/// returns once the crew winds down and the inputs have stopped coming.
-pub async fn transform<'a>(crew: &'a Crew<'a>, slot: usize) -> Result<()> {
+/// returns once the workload winds down and the inputs have stopped coming.
+pub async fn transform<'a>(ctx: &'a WorkloadContext<'a>, slot: usize) -> Result<()> {
     loop {
-        let ((transactor, mut reports), mut seat) = (Transactor::open(crew, slot)?, Seat::take(crew, EAGER)?);
-        let end = transactor.during(&mut reports, work(crew, &transactor, &mut seat)).await;
-        let crashed = matches!(end, End::Crashed | End::Worked(Ok(Ending::Crash)));
-        transactor.close(crashed);
-        seat.give_up(crew, crashed).await;
+        let ((producer, mut reports), mut member) =
+            (TxnProducer::open(ctx, slot)?, GroupMember::join(ctx, EAGER)?);
+        let end = producer.during(&mut reports, work(ctx, &producer, &mut member)).await;
+        let crashed = matches!(end, End::Crashed | End::Worked(Ok(WorkerEnd::Crash)));
+        producer.close(crashed);
+        member.close(ctx, crashed).await;
         match end {
-            End::Worked(Ok(Ending::Done)) => return Ok(()),
-            End::Worked(Err(Failed)) => crew.world.clock.sleep(crew.pace.session_timeout / 5).await,
+            End::Worked(Ok(WorkerEnd::Done)) => return Ok(()),
+            End::Worked(Err(Failed)) => ctx.world.clock.sleep(ctx.pace.session_timeout / 5).await,
             _ => {}
         }
     }
 }
 
-enum Ending {
+enum WorkerEnd {
     Crash,
     /// After an abort, only a fresh start takes it back to the committed offsets.
     Restart,
     Done,
 }
 
-async fn work(crew: &Crew<'_>, transactor: &Transactor<'_>, seat: &mut Seat) -> Result<Ending, Failed> {
-    let clock = &crew.world.clock;
-    let first_output = crew.topics.partitions_of(1).start;
-    transactor.init().await?;
-    let (retires_at, mut last_input_at) = (clock.now() + crew.sessions(5, 16), clock.now());
+async fn work(
+    ctx: &WorkloadContext<'_>,
+    producer: &TxnProducer<'_>,
+    member: &mut GroupMember,
+) -> Result<WorkerEnd, Failed> {
+    let clock = &ctx.world.clock;
+    let first_output = ctx.topics.partitions_of(1).start;
+    producer.init().await?;
+    let (retires_at, mut last_input_at) = (clock.now() + ctx.random_duration(5, 16), clock.now());
     loop {
-        let inputs = seat.poll(crew).await;
+        let inputs = member.poll(ctx).await;
         if inputs.is_empty() {
-            if crew.is_winding_down.get() && clock.now() > last_input_at + crew.pace.session_timeout {
-                return Ok(Ending::Done);
+            if ctx.is_winding_down.get() && clock.now() > last_input_at + ctx.pace.session_timeout {
+                return Ok(WorkerEnd::Done);
             }
             continue;
         }
-        let membership = seat.member.membership().ok_or(Failed)?;
-        transactor.begin(Some(seat.client)).await?;
-        transactor
+        let membership = member.consumer.membership().ok_or(Failed)?;
+        producer.begin(Some(member.client)).await?;
+        producer
             .write(inputs.iter().map(|(partition, value)| (first_output + partition, Some(*value))))
             .await?;
-        let retires = clock.now() > retires_at && !crew.is_winding_down.get();
-        if retires && crew.one_in(2) {
-            return Ok(Ending::Crash);
+        let retires = clock.now() > retires_at && !ctx.is_winding_down.get();
+        if retires && ctx.one_in(2) {
+            return Ok(WorkerEnd::Crash);
         }
-        transactor.end(!retires, Some((membership, seat.positions.clone()))).await?;
+        producer.end(!retires, Some((membership, member.positions.clone()))).await?;
         if retires {
-            return Ok(Ending::Restart);
+            return Ok(WorkerEnd::Restart);
         }
         last_input_at = clock.now();
-        clock.sleep(crew.pace.session_timeout / 10).await;
+        clock.sleep(ctx.pace.session_timeout / 10).await;
     }
 }

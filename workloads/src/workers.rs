@@ -11,12 +11,13 @@ use highwater_history::{ClientId, Coordinated, Subtopic};
 use highwater_interfaces::{View, World};
 
 use crate::app::{App, Service};
-use crate::crew::Crew;
+use crate::context::WorkloadContext;
 use crate::probes::{self, Probes};
-use crate::share::Sharers;
+use crate::share::ShareConsumers;
 use crate::writers::Writers;
 use crate::{
-    Workload, WorkloadPlan, canary, client_settings, groups, readers, transactions, transform, trimming,
+    Workload, WorkloadPlan, client_settings, delete_records, groups, readers, transactions, transform,
+    write_check,
 };
 
 /// A driver's first clients can take this long to load their code.
@@ -26,14 +27,14 @@ const DRIVER_START: Duration = Duration::from_secs(30);
 const LONGEST_WAIT_FOR_WORK: Duration = Duration::from_secs(120);
 
 pub struct Workers<'a> {
-    crew: Crew<'a>,
+    ctx: WorkloadContext<'a>,
     writers: Writers,
     /// The client in each reader's slot.
     readers: Vec<Cell<Option<ClientId>>>,
     groups: Vec<groups::Group>,
     /// How many transactional slots have yet to finish.
     transacting: Cell<usize>,
-    sharers: Sharers,
+    share_consumers: ShareConsumers,
     app: Option<App<'a>>,
 }
 
@@ -46,22 +47,22 @@ impl<'a> Workers<'a> {
         probes: &Probes,
         service: Option<&'a dyn Service>,
     ) -> Self {
-        let crew = Crew::new(world, plan, subtopics);
+        let ctx = WorkloadContext::new(world, plan, subtopics);
         let producers = plan.acks.len();
         let (writers, transacting) = match plan.workload {
             _ if plan.app.is_some() => (Writers::new(0, 0..0), 0),
             Workload::Txn => (Writers::new(0, 0..0), producers),
-            Workload::ExactlyOnce => (Writers::new(1, crew.topics.partitions_of(0)), producers),
-            _ => (Writers::new(producers, crew.topics.partitions()), 0),
+            Workload::ExactlyOnce => (Writers::new(1, ctx.topics.partitions_of(0)), producers),
+            _ => (Writers::new(producers, ctx.topics.partitions()), 0),
         };
         let readers = (0..plan.consumers).map(|_| Cell::new(None)).collect();
         Self {
-            app: plan.app.as_ref().map(|app| App::new(&crew, app, service)),
-            sharers: Sharers::default(),
-            crew,
+            app: plan.app.as_ref().map(|app| App::new(&ctx, app, service)),
+            share_consumers: ShareConsumers::default(),
+            ctx,
             writers,
             readers,
-            groups: groups::lasting_groups(probes.has_kip_848),
+            groups: groups::steady_groups(probes.has_kip_848),
             transacting: Cell::new(transacting),
         }
     }
@@ -69,42 +70,43 @@ impl<'a> Workers<'a> {
     /// Runs every client, and records what they report, until dropped. Returns only if one cannot be made.
     pub async fn run(&'a self) -> anyhow::Error {
         if let Some(app) = &self.app {
-            return app.run(&self.crew).await.expect_err("its feeder never ends");
+            return app.run(&self.ctx).await.expect_err("its feeder never ends");
         }
-        let (crew, all) = (&self.crew, FuturesUnordered::<LocalBoxFuture<Result<()>>>::new());
-        (0..self.writers.count()).for_each(|slot| all.push(self.writers.staff(crew, slot).boxed_local()));
+        let (ctx, all) = (&self.ctx, FuturesUnordered::<LocalBoxFuture<Result<()>>>::new());
+        (0..self.writers.count()).for_each(|slot| all.push(self.writers.run_slot(ctx, slot).boxed_local()));
         self.readers
             .iter()
             .enumerate()
-            .for_each(|(slot, present)| all.push(readers::staff(crew, slot, present).boxed_local()));
-        all.push(self.writers.keep_pace(crew).map(Ok).boxed_local());
-        all.push(crew.obey_crash_orders().map(Ok).boxed_local());
-        if crew.plan.tries_writes {
-            all.push(canary::obey_orders(crew).map(Ok).boxed_local());
+            .for_each(|(slot, present)| all.push(readers::run_slot(ctx, slot, present).boxed_local()));
+        all.push(self.writers.send_at_rate(ctx).map(Ok).boxed_local());
+        all.push(ctx.crash_on_request().map(Ok).boxed_local());
+        if ctx.plan.tries_writes {
+            all.push(write_check::write_on_request(ctx).map(Ok).boxed_local());
         }
         let finished = |outcome: &Result<()>| {
             self.transacting.set(self.transacting.get() - usize::from(outcome.is_ok()))
         };
         for (slot, reader) in (0..self.transacting.get()).zip(self.readers.iter().cycle()) {
-            all.push(match crew.plan.workload {
-                Workload::Txn => transactions::transact(crew, slot, reader).inspect(finished).boxed_local(),
-                _ => transform::transform(crew, slot).inspect(finished).boxed_local(),
+            all.push(match ctx.plan.workload {
+                Workload::Txn => transactions::transact(ctx, slot, reader).inspect(finished).boxed_local(),
+                _ => transform::transform(ctx, slot).inspect(finished).boxed_local(),
             });
         }
-        match crew.plan.workload {
+        match ctx.plan.workload {
             Workload::Group => {
-                let seats =
+                let members =
                     self.groups.iter().flat_map(|group| std::iter::repeat_n(*group, self.readers.len()));
-                seats.for_each(|group| all.push(groups::come_and_go(crew, group).boxed_local()));
-                all.push(groups::replay(crew).boxed_local());
+                members.for_each(|group| all.push(groups::join_and_leave(ctx, group).boxed_local()));
+                all.push(groups::replay(ctx).boxed_local());
                 for group in self.groups.iter().chain([&groups::REPLAYING]) {
-                    all.push(probes::watch_group(crew.world, group.name(crew.plan)).map(Ok).boxed_local());
+                    all.push(probes::watch_group(ctx.world, group.name(ctx.plan)).map(Ok).boxed_local());
                 }
             }
-            Workload::Share => {
-                self.readers.iter().for_each(|_| all.push(self.sharers.come_and_go(crew).boxed_local()))
-            }
-            Workload::Retention => all.push(trimming::trim(crew).map(Ok).boxed_local()),
+            Workload::Share => self
+                .readers
+                .iter()
+                .for_each(|_| all.push(self.share_consumers.join_and_leave(ctx).boxed_local())),
+            Workload::Retention => all.push(delete_records::run(ctx).map(Ok).boxed_local()),
             _ => {}
         }
         all.try_collect::<()>().await.expect_err("readers never end by themselves")
@@ -114,9 +116,9 @@ impl<'a> Workers<'a> {
     /// have a commit to lose too, since the faults may leave it no other chance. False if a service never got to work.
     pub async fn warm_up(&self) -> bool {
         if let Some(app) = &self.app {
-            return app.warm_up(&self.crew).await;
+            return app.warm_up(&self.ctx).await;
         }
-        let Crew { world, pace, plan, .. } = self.crew;
+        let WorkloadContext { world, pace, plan, .. } = self.ctx;
         let is_warm = |view: &View| {
             !view.clients.is_empty()
                 && view.clients_passed(None)
@@ -129,14 +131,14 @@ impl<'a> Workers<'a> {
 
     /// The run has been interrupted, so a service gets only a little longer.
     pub fn hurry(&self) {
-        self.app.iter().for_each(|app| app.hurry(&self.crew));
+        self.app.iter().for_each(|app| app.hurry(&self.ctx));
     }
 
     /// Waits, though not for ever, until the clients show that they are still at work: records have been acknowledged and
     /// a transaction committed since this was called, and every group has committed and got over its errors. Call it once the
     /// faults are healed.
     pub fn await_fresh_work(&self) -> impl Future<Output = ()> {
-        let Crew { world, pace, plan, .. } = self.crew;
+        let WorkloadContext { world, pace, plan, .. } = self.ctx;
         let (since, last_value) = (world.journal.stamp(), world.journal.view().last_value);
         let is_at_work = move |view: &View| {
             (self.writers.count() == 0 || view.writers_passed(last_value))
@@ -148,16 +150,16 @@ impl<'a> Workers<'a> {
     }
 
     pub fn stop_writing(&self) {
-        self.crew.is_winding_down.set(true);
+        self.ctx.is_winding_down.set(true);
     }
 
     /// Waits for the transactions and delivery reports that are still due, and then for the consumers to reach the
     /// end. None of it has to happen: what has no answer has an unknown outcome.
     pub async fn drain(&self) {
         if let Some(app) = &self.app {
-            return app.finish(&self.crew).await;
+            return app.finish(&self.ctx).await;
         }
-        let Crew { world, pace, plan, .. } = self.crew;
+        let WorkloadContext { world, pace, plan, .. } = self.ctx;
         world.until(client_settings::transaction_timeout(pace) * 3, |_| self.transacting.get() == 0).await;
         world.until(client_settings::delivery_timeout(pace), |view| view.in_flight() == 0).await;
         if plan.workload.coordinators().contains(&Coordinated::Transactions) {
@@ -166,7 +168,7 @@ impl<'a> Workers<'a> {
             return world.clock.sleep(pace.session_timeout / 2).await;
         }
         if plan.workload == Workload::Share {
-            self.sharers.drain(&self.crew).await;
+            self.share_consumers.drain(&self.ctx).await;
         }
         let since = world.journal.stamp();
         // Others' records may follow the run's last one, and a consumer's position leaves those out.
@@ -188,13 +190,13 @@ impl<'a> Workers<'a> {
     /// earlier is then readable too, which is the only way to know that where log ends cannot be probed. After
     /// transactions, their markers have done the same.
     pub async fn write_and_read_back(&self) -> bool {
-        let Crew { world, pace, plan, .. } = self.crew;
+        let WorkloadContext { world, pace, plan, .. } = self.ctx;
         if plan.workload.coordinators().contains(&Coordinated::Transactions) || self.app.is_some() {
             return true;
         }
         let (before, deadline) = (world.journal.view().last_value, world.clock.now() + pace.patience);
         while world.clock.now() < deadline {
-            self.writers.send_everywhere(&self.crew);
+            self.writers.send_everywhere(&self.ctx);
             if world.until(pace.session_timeout * 2, |view| view.clients_passed(before)).await {
                 return true;
             }

@@ -12,7 +12,7 @@ use futures::future::select;
 use highwater_history::{Acks, ClientId, Event, Outcome, Partition};
 use highwater_interfaces::{ClientSettings, Producer, ProducerReport};
 
-use crate::crew::Crew;
+use crate::context::WorkloadContext;
 use crate::{Rate, client_settings};
 
 /// A producer sends this many records to a partition before it moves on, so that batches hold several.
@@ -42,27 +42,27 @@ impl Writers {
     }
 
     /// Keeps a producer in this slot, and replaces one that crashes or fails for good.
-    pub async fn staff(&self, crew: &Crew<'_>, slot: usize) -> Result<()> {
+    pub async fn run_slot(&self, ctx: &WorkloadContext<'_>, slot: usize) -> Result<()> {
         loop {
-            let (client, acks) = (crew.new_client(), crew.plan.acks[slot]);
-            let settings = client_settings::producer(crew.plan, crew.pace, client, slot);
-            let (producer, mut reports) = open_producer(crew, client, acks, &settings)?;
+            let (client, acks) = (ctx.new_client(), ctx.plan.acks[slot]);
+            let settings = client_settings::producer(ctx.plan, ctx.pace, client, slot);
+            let (producer, mut reports) = open_producer(ctx, client, acks, &settings)?;
             self.slots[slot].replace(Some((client, producer)));
-            let mut orders = crew.mortal();
-            let recording = pin!(record_deliveries(crew, client, acks, &mut reports, &|| ()));
-            let crashed = matches!(select(orders.next(), recording).await, futures::future::Either::Left(_));
-            crew.record(Event::Closed { client, crashed });
+            let mut crash = ctx.crash_signal();
+            let recording = pin!(record_deliveries(ctx, client, acks, &mut reports, &|| ()));
+            let crashed = matches!(select(crash.next(), recording).await, futures::future::Either::Left(_));
+            ctx.record(Event::Closed { client, crashed });
         }
     }
 
-    /// Sends records at the plan's rate until the crew winds down.
-    pub async fn keep_pace(&self, crew: &Crew<'_>) {
-        let clock = &crew.world.clock;
+    /// Sends records at the plan's rate until the workload winds down.
+    pub async fn send_at_rate(&self, ctx: &WorkloadContext<'_>) {
+        let clock = &ctx.world.clock;
         let started = clock.now();
-        while !crew.is_winding_down.get() && self.count() > 0 {
-            let (due, tick) = match crew.plan.rate {
+        while !ctx.is_winding_down.get() && self.count() > 0 {
+            let (due, tick) = match ctx.plan.rate {
                 Rate::Max => {
-                    (WINDOW.saturating_sub(crew.world.journal.view().in_flight()) as u64, TICK_AT_MAX)
+                    (WINDOW.saturating_sub(ctx.world.journal.view().in_flight()) as u64, TICK_AT_MAX)
                 }
                 Rate::PerSecond(rate) => {
                     let so_far = (clock.now() - started).as_nanos() * u128::from(rate) / 1_000_000_000 + 1;
@@ -71,14 +71,14 @@ impl Writers {
                     (due.min(WINDOW as u64), tick.clamp(SHORTEST_TICK, LONGEST_TICK))
                 }
             };
-            self.send(crew, due);
+            self.send(ctx, due);
             clock.sleep(tick).await;
         }
     }
 
     /// One record from each producer to each partition, and a few more.
-    pub fn send_everywhere(&self, crew: &Crew) {
-        self.send(crew, self.records_per_partition_turn() * self.partitions.len() as u64);
+    pub fn send_everywhere(&self, ctx: &WorkloadContext) {
+        self.send(ctx, self.records_per_partition_turn() * self.partitions.len() as u64);
     }
 
     fn records_per_partition_turn(&self) -> u64 {
@@ -86,53 +86,46 @@ impl Writers {
     }
 
     /// Takes the producers, and more slowly the partitions, in turn.
-    fn send(&self, crew: &Crew, count: u64) {
+    fn send(&self, ctx: &WorkloadContext, count: u64) {
         for _ in 0..count {
             let turn = self.turn.replace(self.turn.get() + 1);
             let place = turn / self.records_per_partition_turn() % self.partitions.len() as u64;
             if let Some((client, producer)) = &*self.slots[(turn % self.count() as u64) as usize].borrow() {
-                crew.send(*client, &**producer, self.partitions.start + place as Partition, None);
+                ctx.send(*client, &**producer, self.partitions.start + place as Partition, None);
             }
         }
     }
 }
 
 pub fn open_producer(
-    crew: &Crew,
+    ctx: &WorkloadContext,
     client: ClientId,
     acks: Acks,
     settings: &ClientSettings,
 ) -> Result<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)> {
-    let opened = crew.world.clients.producer(&crew.topics, settings)?;
+    let opened = ctx.world.clients.producer(&ctx.topics, settings)?;
     let idempotent = client_settings::is_idempotent(settings) || settings.contains_key("transactional.id");
     let request_timeout_ms = settings.get("request.timeout.ms").and_then(|millis| millis.parse().ok());
     let max_in_flight =
         settings.get("max.in.flight.requests.per.connection").and_then(|count| count.parse().ok());
     let newest_first =
         settings.get("queuing.strategy").is_some_and(|order| order.eq_ignore_ascii_case("lifo"));
-    crew.record(Event::Producer {
-        client,
-        acks,
-        idempotent,
-        request_timeout_ms,
-        max_in_flight,
-        newest_first,
-    });
+    ctx.record(Event::Producer { client, acks, idempotent, request_timeout_ms, max_in_flight, newest_first });
     Ok(opened)
 }
 
 /// Returns once the producer has failed for good.
 pub async fn record_deliveries(
-    crew: &Crew<'_>,
+    ctx: &WorkloadContext<'_>,
     client: ClientId,
     acks: Acks,
     reports: &mut UnboundedReceiver<ProducerReport>,
     on_failed_record: &dyn Fn(),
 ) {
     while let Some(report) = reports.next().await {
-        crew.record(match report {
+        ctx.record(match report {
             ProducerReport::Error(error) => Event::ClientError { client, error },
-            ProducerReport::Fatal(error) => return crew.record(Event::ClientError { client, error }),
+            ProducerReport::Fatal(error) => return ctx.record(Event::ClientError { client, error }),
             ProducerReport::Settings(_) => continue,
             ProducerReport::Delivery(delivery) => {
                 // A client reports only the last attempt's error, so an earlier attempt may have been written.

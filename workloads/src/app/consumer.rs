@@ -10,13 +10,13 @@ use futures::future::LocalBoxFuture;
 use highwater_interfaces::{ConsumerReport, Member, Offsets};
 
 use super::{IdFormat, Service};
-use crate::crew::Crew;
+use crate::context::WorkloadContext;
 use crate::{Workload, client_settings};
 
 const TIME_PER_RECORD: Duration = Duration::from_millis(1);
 
 pub struct PlainConsumer<'a> {
-    crew: &'a Crew<'a>,
+    ctx: &'a WorkloadContext<'a>,
     format: &'a IdFormat,
     handled: RefCell<Vec<String>>,
     /// How many times its offsets have expired. To a client, that is the same as a group with a new name.
@@ -25,15 +25,15 @@ pub struct PlainConsumer<'a> {
 }
 
 impl<'a> PlainConsumer<'a> {
-    pub fn new(crew: &'a Crew<'a>, format: &'a IdFormat) -> Self {
-        Self { crew, format, handled: RefCell::default(), lapses: Cell::new(0), has_run: Cell::new(false) }
+    pub fn new(ctx: &'a WorkloadContext<'a>, format: &'a IdFormat) -> Self {
+        Self { ctx, format, handled: RefCell::default(), lapses: Cell::new(0), has_run: Cell::new(false) }
     }
 
     async fn work(&self, mut end: oneshot::Receiver<Duration>) -> Result<String> {
-        let Crew { world, plan, pace, topics, .. } = self.crew;
+        let WorkloadContext { world, plan, pace, topics, .. } = self.ctx;
         let is_first = !self.has_run.replace(true);
         let settings =
-            client_settings::application(plan, *pace, self.crew.new_client(), self.lapses.get(), is_first);
+            client_settings::application(plan, *pace, self.ctx.new_client(), self.lapses.get(), is_first);
         let commits = !client_settings::is_on(&settings, "enable.auto.commit");
         let (mut member, mut grace) = (world.clients.member(topics, &settings)?, None);
         let mut crash_by = Duration::MAX;
@@ -68,9 +68,9 @@ impl<'a> PlainConsumer<'a> {
 
     /// The worst case: the record in hand takes longer than the interval between automatic commits.
     async fn crash(&self, member: Box<dyn Member>) -> String {
-        self.crew.world.clock.sleep(client_settings::auto_commit_interval(self.crew.pace) * 3).await;
+        self.ctx.world.clock.sleep(client_settings::auto_commit_interval(self.ctx.pace) * 3).await;
         drop(member);
-        self.lapses.update(|lapses| lapses + u32::from(self.crew.plan.workload == Workload::LapsedConsumer));
+        self.lapses.update(|lapses| lapses + u32::from(self.ctx.plan.workload == Workload::LapsedConsumer));
         "killed".to_owned()
     }
 }

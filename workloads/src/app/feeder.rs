@@ -4,14 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::time::{Duration, SystemTime};
 
 use futures::future::join_all;
-use highwater_history::{Acks, Event, Partition, Value};
+use highwater_history::{Acks, Partition, Value};
 use highwater_wire::batch::BatchBuilder;
 
 use super::IdFormat;
 use super::progress::Progress;
 use crate::Rate;
-use crate::crew::Crew;
-use crate::raw_write::{open_writer, produce, sent_event};
+use crate::context::WorkloadContext;
+use crate::raw_write::RawWriter;
 use crate::requests::leader_of;
 
 const TICK: Duration = Duration::from_millis(20);
@@ -41,22 +41,22 @@ impl Feeder {
         self.due.iter().all(|due| due.get() == 0)
     }
 
-    pub async fn run(&self, crew: &Crew<'_>, format: &IdFormat, progress: &RefCell<Progress>) {
-        let feeds = join_all(self.partitions().map(|partition| self.feed(crew, partition, format, progress)));
-        futures::join!(feeds, self.keep_pace(crew));
+    pub async fn run(&self, ctx: &WorkloadContext<'_>, format: &IdFormat, progress: &RefCell<Progress>) {
+        let feeds = join_all(self.partitions().map(|partition| self.feed(ctx, partition, format, progress)));
+        futures::join!(feeds, self.send_at_rate(ctx));
     }
 
-    async fn keep_pace(&self, crew: &Crew<'_>) {
-        let Rate::PerSecond(rate) = crew.plan.rate else {
+    async fn send_at_rate(&self, ctx: &WorkloadContext<'_>) {
+        let Rate::PerSecond(rate) = ctx.plan.rate else {
             unreachable!("--rate max is refused for a service")
         };
-        let (clock, mut partitions) = (&crew.world.clock, self.partitions().cycle());
+        let (clock, mut partitions) = (&ctx.world.clock, self.partitions().cycle());
         let mut counted = 0;
         loop {
             clock.sleep(TICK).await;
             let so_far = clock.now().as_millis() * u128::from(rate) / 1_000;
             let new = so_far - std::mem::replace(&mut counted, so_far);
-            if self.is_steady.get() && !crew.is_winding_down.get() {
+            if self.is_steady.get() && !ctx.is_winding_down.get() {
                 partitions.by_ref().take(new as usize).for_each(|partition| self.add(partition, 1));
             }
         }
@@ -64,38 +64,28 @@ impl Feeder {
 
     async fn feed(
         &self,
-        crew: &Crew<'_>,
+        ctx: &WorkloadContext<'_>,
         partition: Partition,
         format: &IdFormat,
         progress: &RefCell<Progress>,
     ) {
-        let (due, mut writer) = (&self.due[partition as usize], None);
+        let (due, mut writer) = (&self.due[partition as usize], RawWriter::new(ctx, partition, Acks::All));
         loop {
-            crew.world.clock.sleep(TICK).await;
-            let Some(leader) = leader_of(crew.world, partition).filter(|_| due.get() > 0) else { continue };
-            let client = *writer.get_or_insert_with(|| open_writer(crew, Acks::All));
+            ctx.world.clock.sleep(TICK).await;
+            let Some(leader) = leader_of(ctx.world, partition).filter(|_| due.get() > 0) else { continue };
             // A service may need real timestamps, and it never runs on a virtual clock.
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
             let (mut batch, mut values) = (BatchBuilder::new(now.as_millis() as i64), Vec::<Value>::new());
             while due.get() > 0 && batch.size() < BATCH_BYTES {
                 due.update(|due| due - 1);
-                let value = crew.new_value();
+                let value = writer.next_value();
                 batch.push(Some(value.to_string().as_bytes()), Some(&format.encode(value)));
-                crew.record(Event::send(client, partition, value));
                 progress.borrow_mut().awaited.insert(value, partition);
                 values.push(value);
             }
-            let answer = produce(crew, Acks::All, (partition, leader), batch).await;
-            for (place, value) in (0..).zip(values) {
-                crew.record(sent_event(value, leader, answer.as_ref().map(|first| first + place)));
-                if answer.is_err() {
-                    progress.borrow_mut().awaited.remove(&value);
-                }
-            }
-            if answer.is_err() {
-                crew.record(Event::Closed { client, crashed: false });
-                writer = None;
-                crew.world.clock.sleep(crew.pace.session_timeout / 10).await;
+            if writer.write(leader, batch).await.is_err() {
+                values.iter().for_each(|value| _ = progress.borrow_mut().awaited.remove(value));
+                ctx.world.clock.sleep(ctx.pace.session_timeout / 10).await;
             }
         }
     }

@@ -19,7 +19,7 @@ use highwater_history::{Event, Expectation, Partition, Value};
 pub use ids::IdFormat;
 pub(crate) use outputs::Outputs;
 
-use crate::crew::Crew;
+use crate::context::WorkloadContext;
 use consumer::PlainConsumer;
 use feeder::Feeder;
 use progress::{Place, Progress};
@@ -69,12 +69,12 @@ pub struct App<'a> {
     service: Option<&'a dyn Service>,
     feeder: Feeder,
     progress: RefCell<Progress>,
-    /// Ends the process that runs now.
-    switch: RefCell<Option<oneshot::Sender<Duration>>>,
+    /// Stops the current process.
+    stop_signal: RefCell<Option<oneshot::Sender<Duration>>>,
     is_alive: Cell<bool>,
     stays_down: Cell<bool>,
     /// Once the run has been interrupted, when the waiting for it ends.
-    last_call: Cell<Duration>,
+    interrupt_deadline: Cell<Duration>,
     /// How many processes have ended, how many of them by themselves, and how the last did.
     ends: Cell<u32>,
     exits: Cell<u32>,
@@ -82,19 +82,19 @@ pub struct App<'a> {
 }
 
 impl<'a> App<'a> {
-    pub fn new(crew: &Crew, plan: &'a AppPlan, service: Option<&'a dyn Service>) -> Self {
-        let inputs = if plan.input.is_some() { crew.topics.partitions_of(0).len() } else { 0 };
+    pub fn new(ctx: &WorkloadContext, plan: &'a AppPlan, service: Option<&'a dyn Service>) -> Self {
+        let inputs = if plan.input.is_some() { ctx.topics.partitions_of(0).len() } else { 0 };
         let AppPlan { input, output, expect, timeout, .. } = plan.clone();
-        crew.record(Event::App { expect, input, output, timeout_ms: Some(timeout.as_millis() as u64) });
+        ctx.record(Event::App { expect, input, output, timeout_ms: Some(timeout.as_millis() as u64) });
         Self {
             plan,
             service,
             feeder: Feeder::new(inputs),
             progress: RefCell::default(),
-            switch: RefCell::default(),
+            stop_signal: RefCell::default(),
             is_alive: Cell::new(false),
             stays_down: Cell::new(false),
-            last_call: Cell::new(Duration::MAX),
+            interrupt_deadline: Cell::new(Duration::MAX),
             ends: Cell::new(0),
             exits: Cell::new(0),
             last_status: RefCell::default(),
@@ -102,86 +102,86 @@ impl<'a> App<'a> {
     }
 
     /// Returns only if the service cannot be run.
-    pub async fn run(&self, crew: &'a Crew<'a>) -> Result<()> {
-        let own = PlainConsumer::new(crew, &self.plan.format);
+    pub async fn run(&self, ctx: &'a WorkloadContext<'a>) -> Result<()> {
+        let own = PlainConsumer::new(ctx, &self.plan.format);
         let service = self.service.unwrap_or(&own);
         let outputs =
-            crew.topics.partitions().filter(|partition| self.plan.is_output(&crew.topics, *partition));
+            ctx.topics.partitions().filter(|partition| self.plan.is_output(&ctx.topics, *partition));
         let others = async {
             futures::join!(
-                self.feeder.run(crew, &self.plan.format, &self.progress),
-                join_all(outputs.map(|partition| self.watch_output(crew, partition))),
-                self.obey_crash_orders(crew),
+                self.feeder.run(ctx, &self.plan.format, &self.progress),
+                join_all(outputs.map(|partition| self.watch_output(ctx, partition))),
+                self.crash_on_request(ctx),
             );
             Ok(())
         };
-        futures::try_join!(self.supervise(crew, service), others).map(drop)
+        futures::try_join!(self.supervise(ctx, service), others).map(drop)
     }
 
-    async fn supervise(&self, crew: &Crew<'_>, service: &dyn Service) -> Result<()> {
+    async fn supervise(&self, ctx: &WorkloadContext<'_>, service: &dyn Service) -> Result<()> {
         while !self.stays_down.get() {
-            let (switch, end) = oneshot::channel();
-            self.switch.replace(Some(switch));
+            let (stop_signal, end) = oneshot::channel();
+            self.stop_signal.replace(Some(stop_signal));
             self.is_alive.set(true);
-            crew.record(Event::AppStarted);
-            let watching = pin!(self.watch_ledger(crew, service));
+            ctx.record(Event::AppStarted);
+            let watching = pin!(self.watch_ledger(ctx, service));
             let status = match select(service.live(end), watching).await {
                 Either::Left((status, _)) => status?,
                 Either::Right((error, _)) => return Err(error),
             };
-            self.read_ledger(crew, service)?;
-            let by_itself = self.switch.take().is_some();
-            crew.record(Event::AppEnded { killed: status == "killed", status: status.clone() });
+            self.read_ledger(ctx, service)?;
+            let by_itself = self.stop_signal.take().is_some();
+            ctx.record(Event::AppEnded { killed: status == "killed", status: status.clone() });
             self.last_status.replace(status);
             self.is_alive.set(false);
             self.ends.update(|ends| ends + 1);
             if by_itself {
                 self.exits.update(|exits| exits + 1);
-                crew.world.clock.sleep(BACK_OFF).await;
+                ctx.world.clock.sleep(BACK_OFF).await;
             }
         }
         Ok(())
     }
 
-    async fn end_process(&self, crew: &Crew<'_>, grace: Duration) {
+    async fn end_process(&self, ctx: &WorkloadContext<'_>, grace: Duration) {
         let ends = self.ends.get();
-        if let Some(switch) = self.switch.take() {
+        if let Some(stop_signal) = self.stop_signal.take() {
             // It may have just ended by itself.
-            let _ = switch.send(grace);
+            let _ = stop_signal.send(grace);
         }
-        until(crew, Duration::MAX, || !self.is_alive.get() || self.ends.get() > ends).await;
+        until(ctx, Duration::MAX, || !self.is_alive.get() || self.ends.get() > ends).await;
     }
 
-    async fn obey_crash_orders(&self, crew: &Crew<'_>) {
-        let mut obeyed = 0;
+    async fn crash_on_request(&self, ctx: &WorkloadContext<'_>) {
+        let mut handled = 0;
         loop {
-            crew.world.journal.until(|view| view.crashes_ordered > obeyed).await;
-            obeyed += 1;
+            ctx.world.journal.until(|view| view.crashes_ordered > handled).await;
+            handled += 1;
             if self.plan.input.is_some() {
-                let before = crew.world.journal.view().last_value;
+                let before = ctx.world.journal.view().last_value;
                 self.feeder.partitions().for_each(|partition| self.feeder.add(partition, BURST));
-                until(crew, crew.pace.session_timeout, || self.progress.borrow().touched > before).await;
+                until(ctx, ctx.pace.session_timeout, || self.progress.borrow().touched > before).await;
             }
-            self.end_process(crew, Duration::ZERO).await;
+            self.end_process(ctx, Duration::ZERO).await;
         }
     }
 
     /// Waits until the service works on every partition. If it never does, that is recorded.
-    pub async fn warm_up(&self, crew: &Crew<'_>) -> bool {
+    pub async fn warm_up(&self, ctx: &WorkloadContext<'_>) -> bool {
         let has_given_up = || self.exits.get() >= MOST_FAILED_STARTS;
         let is_ready = if self.plan.input.is_some() {
-            self.probe(crew, crew.world.clock.now().saturating_add(self.plan.timeout), has_given_up).await
+            self.probe(ctx, ctx.world.clock.now().saturating_add(self.plan.timeout), has_given_up).await
         } else {
-            until(crew, self.plan.timeout, || self.progress.borrow().ledger_agrees || has_given_up()).await;
+            until(ctx, self.plan.timeout, || self.progress.borrow().ledger_agrees || has_given_up()).await;
             self.progress.borrow().ledger_agrees
         };
         if !is_ready {
             let problem = self.why_not_ready(has_given_up());
-            crew.record(Event::StepFailed { step: "the service never got to work".to_owned(), problem });
+            ctx.record(Event::StepFailed { step: "the service never got to work".to_owned(), problem });
             return false;
         }
         self.progress.borrow_mut().awaited.clear();
-        crew.record(Event::AppReady);
+        ctx.record(Event::AppReady);
         self.feeder.is_steady.set(true);
         true
     }
@@ -222,64 +222,69 @@ impl<'a> App<'a> {
     }
 
     /// Feeds single records until one has come through from each partition.
-    async fn probe(&self, crew: &Crew<'_>, deadline: Duration, gives_up: impl Fn() -> bool) -> bool {
-        let first = crew.world.journal.view().last_value.map_or(0, |last| last + 1);
+    async fn probe(
+        &self,
+        ctx: &WorkloadContext<'_>,
+        deadline: Duration,
+        gives_up: impl Fn() -> bool,
+    ) -> bool {
+        let first = ctx.world.journal.view().last_value.map_or(0, |last| last + 1);
         let behind = || self.feeder.partitions().filter(|it| !self.progress.borrow().has_reached(*it, first));
         while behind().next().is_some() {
-            if crew.world.clock.now() > deadline || gives_up() {
+            if ctx.world.clock.now() > deadline || gives_up() {
                 return false;
             }
             behind().for_each(|partition| self.feeder.add(partition, 1));
-            until(crew, BACK_OFF, || behind().next().is_none()).await;
+            until(ctx, BACK_OFF, || behind().next().is_none()).await;
         }
         true
     }
 
-    pub fn hurry(&self, crew: &Crew) {
-        self.last_call.set(crew.world.clock.now() + TIME_AFTER_INTERRUPT);
+    pub fn hurry(&self, ctx: &WorkloadContext) {
+        self.interrupt_deadline.set(ctx.world.clock.now() + TIME_AFTER_INTERRUPT);
     }
 
     /// False if the service is still behind, or still busy, when its time is up.
-    async fn catch_up(&self, crew: &Crew<'_>) -> bool {
-        let (clock, quiet) = (&crew.world.clock, SHORTEST_QUIET.max(crew.pace.session_timeout * 2));
-        let (deadline, since) = (clock.now().saturating_add(self.plan.timeout), crew.world.journal.stamp());
-        let is_late = || clock.now() > self.last_call.get();
+    async fn catch_up(&self, ctx: &WorkloadContext<'_>) -> bool {
+        let (clock, quiet) = (&ctx.world.clock, SHORTEST_QUIET.max(ctx.pace.session_timeout * 2));
+        let (deadline, since) = (clock.now().saturating_add(self.plan.timeout), ctx.world.journal.stamp());
+        let is_late = || clock.now() > self.interrupt_deadline.get();
         let is_done = || {
             if self.plan.input.is_none() {
-                return crew.world.journal.view().app_worked > since;
+                return ctx.world.journal.view().app_worked > since;
             }
             let progress = self.progress.borrow();
             self.feeder.is_idle()
                 && (progress.awaited.is_empty() || clock.now() > progress.last_arrival + quiet)
         };
-        if !self.probe(crew, deadline, is_late).await {
+        if !self.probe(ctx, deadline, is_late).await {
             return false;
         }
-        until(crew, deadline.saturating_sub(clock.now()).saturating_add(quiet), || is_done() || is_late())
+        until(ctx, deadline.saturating_sub(clock.now()).saturating_add(quiet), || is_done() || is_late())
             .await;
         is_done()
     }
 
     /// Lets the service finish its inputs, and stops it. If any is missing, it first gets a clean restart: one that
     /// has not committed that input's offset then reads it again.
-    pub async fn finish(&self, crew: &Crew<'_>) {
-        let mut is_idle = self.catch_up(crew).await && self.plan.input.is_some();
+    pub async fn finish(&self, ctx: &WorkloadContext<'_>) {
+        let mut is_idle = self.catch_up(ctx).await && self.plan.input.is_some();
         if is_idle && !self.progress.borrow().awaited.is_empty() {
-            self.end_process(crew, TIME_TO_STOP).await;
-            until(crew, Duration::MAX, || self.is_alive.get()).await;
-            is_idle = self.catch_up(crew).await;
+            self.end_process(ctx, TIME_TO_STOP).await;
+            until(ctx, Duration::MAX, || self.is_alive.get()).await;
+            is_idle = self.catch_up(ctx).await;
         }
         if is_idle {
-            crew.record(Event::AppIdle);
+            ctx.record(Event::AppIdle);
         }
         self.stays_down.set(true);
-        self.end_process(crew, TIME_TO_STOP).await;
+        self.end_process(ctx, TIME_TO_STOP).await;
     }
 }
 
 /// False if `limit` passed first.
-async fn until(crew: &Crew<'_>, limit: Duration, holds: impl Fn() -> bool) -> bool {
-    let clock = &crew.world.clock;
+async fn until(ctx: &WorkloadContext<'_>, limit: Duration, holds: impl Fn() -> bool) -> bool {
+    let clock = &ctx.world.clock;
     let deadline = clock.now().saturating_add(limit);
     while !holds() {
         if clock.now() > deadline {

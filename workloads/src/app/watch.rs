@@ -6,56 +6,60 @@ use highwater_wire::batch::batches;
 
 use super::progress::Place;
 use super::{App, Outputs, POLL, Service};
-use crate::crew::Crew;
-use crate::requests::{OutOfRange, await_records, leader_of};
+use crate::context::WorkloadContext;
+use crate::requests::{await_records, leader_of};
 
 impl App<'_> {
     /// Returns only if the ledger cannot be read.
-    pub(super) async fn watch_ledger(&self, crew: &Crew<'_>, service: &dyn Service) -> anyhow::Error {
+    pub(super) async fn watch_ledger(
+        &self,
+        ctx: &WorkloadContext<'_>,
+        service: &dyn Service,
+    ) -> anyhow::Error {
         loop {
-            crew.world.clock.sleep(POLL * 4).await;
-            if let Err(error) = self.read_ledger(crew, service) {
+            ctx.world.clock.sleep(POLL * 4).await;
+            if let Err(error) = self.read_ledger(ctx, service) {
                 return error;
             }
         }
     }
 
-    pub(super) fn read_ledger(&self, crew: &Crew, service: &dyn Service) -> Result<()> {
+    pub(super) fn read_ledger(&self, ctx: &WorkloadContext, service: &dyn Service) -> Result<()> {
         let ids = service.take_confirmed()?;
         for id in &ids {
             match (&self.plan.input, &self.plan.output) {
                 (Some(_), Some(_)) => return Ok(()),
-                (Some(_), None) => self.progress.borrow_mut().arrive(id, crew.world.clock.now()),
+                (Some(_), None) => self.progress.borrow_mut().arrive(id, ctx.world.clock.now()),
                 (None, _) => self.progress.borrow_mut().compare(id, Place::Ledger),
             }
         }
         if !ids.is_empty() {
-            crew.record(Event::AppConfirmed { ids });
+            ctx.record(Event::AppConfirmed { ids });
         }
         Ok(())
     }
 
-    pub(super) async fn watch_output(&self, crew: &Crew<'_>, partition: Partition) {
+    pub(super) async fn watch_output(&self, ctx: &WorkloadContext<'_>, partition: Partition) {
         let (mut outputs, mut next) = (Outputs::new(&self.plan.format), 0);
         loop {
-            if let Err(error) = self.read_more(crew, partition, &mut outputs, &mut next).await {
-                if error.is::<OutOfRange>() {
+            if let Err(error) = self.read_more(ctx, partition, &mut outputs, &mut next).await {
+                if let Some(highwater_admin::Error::OutOfRange(_)) = error.downcast_ref() {
                     (outputs, next) = (Outputs::new(&self.plan.format), 0);
                 }
-                crew.world.clock.sleep(crew.pace.session_timeout / 10).await;
+                ctx.world.clock.sleep(ctx.pace.session_timeout / 10).await;
             }
         }
     }
 
     async fn read_more(
         &self,
-        crew: &Crew<'_>,
+        ctx: &WorkloadContext<'_>,
         partition: Partition,
         outputs: &mut Outputs<'_>,
         next: &mut Offset,
     ) -> Result<()> {
-        let leader = leader_of(crew.world, partition).context("it has no leader")?;
-        let (data, _) = await_records(crew.world, leader, partition, *next).await?;
+        let leader = leader_of(ctx.world, partition).context("it has no leader")?;
+        let (data, _) = await_records(ctx.world, leader, partition, *next).await?;
         let progress = &mut *self.progress.borrow_mut();
         for batch in batches(data).map_while(Result::ok) {
             *next = batch.next_offset();
@@ -63,11 +67,11 @@ impl App<'_> {
         }
         progress.outputs_without_id |= outputs.without_id > 0;
         if !outputs.committed.is_empty() {
-            crew.record(Event::AppWorked);
+            ctx.record(Event::AppWorked);
         }
         for (_, id) in outputs.committed.drain(..) {
             match self.plan.input {
-                Some(_) => progress.arrive(&id, crew.world.clock.now()),
+                Some(_) => progress.arrive(&id, ctx.world.clock.now()),
                 None => progress.compare(&id, Place::Topic),
             }
         }

@@ -15,7 +15,7 @@ use crate::groups::Group;
 use crate::probes::share_group;
 use crate::{Workload, WorkloadPlan};
 
-/// Settings that would take the history out of the harness's hands, with what to do instead.
+/// Settings that Highwater must control to record a true history, with what to do instead.
 const RESERVED: &[(&str, &str)] = &[
     ("acks", "use --acks"),
     ("request.required.acks", "use --acks"),
@@ -112,8 +112,8 @@ pub fn producer(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) 
     let user = &plan.client_config;
     let idempotent =
         is_idempotent(user) || (plan.workload != Workload::Log && !user.contains_key("enable.idempotence"));
-    // Whenever a follower stalls, this one sends again what the leader already has.
-    let is_hasty = plan.workload == Workload::Idempotent && slot == 0;
+    // With a short request timeout, it resends what the leader already has whenever a follower stalls.
+    let times_out_early = plan.workload == Workload::Idempotent && slot == 0;
     let own = [
         ("acks", plan.acks[slot].to_string()),
         ("enable.idempotence", idempotent.to_string()),
@@ -123,7 +123,10 @@ pub fn producer(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) 
         ("max.in.flight.requests.per.connection", "5".to_owned()),
         // An idempotent producer that gives up on a record starts a new epoch, and can then write duplicates.
         ("message.timeout.ms", millis(if idempotent { Duration::ZERO } else { delivery_timeout(pace) })),
-        ("request.timeout.ms", millis(if is_hasty { pace.replica_lag / 8 } else { request_timeout(pace) })),
+        (
+            "request.timeout.ms",
+            millis(if times_out_early { pace.replica_lag / 8 } else { request_timeout(pace) }),
+        ),
     ];
     assemble(plan, pace, client, &own)
 }

@@ -4,18 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use highwater_history::{Coordinated, Event, NodeId, Partition, PartitionState, Source};
+use highwater_admin::{AdminClient, check};
+use highwater_history::{Coordinated, Event, Partition, PartitionState, Source};
 use highwater_interfaces::World;
-use highwater_wire::Uuid;
 use highwater_wire::batch::batches;
 use highwater_wire::kraft::{self, MetadataRecord};
-use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use highwater_wire::protocol::messages::fetch_response::PartitionData;
-use highwater_wire::protocol::messages::{BrokerId, FetchRequest};
+use highwater_wire::{ApiKey, Uuid};
 
-use crate::requests::{error_name, sole_partition, timeout};
-
-const FETCH_BYTES: i32 = 8 << 20;
 /// The wait for a record that the controller has written but not yet committed.
 const COMMIT_WAIT: Duration = Duration::from_millis(3);
 
@@ -71,13 +67,15 @@ impl<'a> ControllerLog<'a> {
         let controllers = &world.cluster.target().controllers;
         let node = *controllers.get(self.asking).context("the target names no controller")?;
         let asked = world.journal.stamp();
+        let (client, wait) = (AdminClient::of(world, node), super::interval(world) * 2);
         let answer =
-            self.fetch(node).await.inspect_err(|_| self.asking = (self.asking + 1) % controllers.len())?;
-        if answer.error_code != 0 {
+            client.fetch_metadata_log(self.next_offset, self.last_epoch, self.quorum_epoch, wait).await;
+        let answer = answer.inspect_err(|_| self.asking = (self.asking + 1) % controllers.len())?;
+        if let Err(error) = check(ApiKey::Fetch, answer.error_code) {
             let leader = controllers.iter().position(|node| *node == answer.current_leader.leader_id.0);
             self.asking = leader.unwrap_or((self.asking + 1) % controllers.len());
             self.quorum_epoch = self.quorum_epoch.max(answer.current_leader.leader_epoch);
-            bail!("Fetch answered with {}", error_name(answer.error_code));
+            bail!(error);
         }
         // Only committed records were taken, and a controller must never go back on those.
         let (committed, log_end) = (self.next_offset, answer.diverging_epoch.end_offset);
@@ -102,23 +100,6 @@ impl<'a> ControllerLog<'a> {
         Ok(())
     }
 
-    async fn fetch(&self, node: NodeId) -> Result<PartitionData> {
-        let wait = super::interval(self.world) * 2;
-        let from = FetchPartition::default()
-            .with_current_leader_epoch(self.quorum_epoch)
-            .with_fetch_offset(self.next_offset)
-            .with_last_fetched_epoch(self.last_epoch)
-            .with_partition_max_bytes(FETCH_BYTES);
-        let topic = FetchTopic::default().with_topic_id(kraft::METADATA_TOPIC_ID).with_partitions(vec![from]);
-        let request = FetchRequest::default()
-            .with_replica_id(BrokerId(-1))
-            .with_max_wait_ms(wait.as_millis() as i32)
-            .with_min_bytes(1)
-            .with_max_bytes(FETCH_BYTES)
-            .with_topics(vec![topic]);
-        sole_partition(self.world.wire.ask(node, 13, request, wait + timeout(self.world)).await?)
-    }
-
     /// Applies the committed batches. False if it had to leave some.
     fn read(&mut self, answer: &PartitionData) -> Result<bool, highwater_wire::Error> {
         for batch in batches(answer.records.clone().unwrap_or_default()) {
@@ -141,22 +122,17 @@ impl<'a> ControllerLog<'a> {
 
     fn apply(&mut self, record: MetadataRecord) {
         let journal = &self.world.journal;
+        let fence = |node, fenced| journal.record(Event::Fenced { node, fenced });
         match record {
             MetadataRecord::RegisterBroker(broker) => {
                 journal.record(Event::Registered { node: broker.id });
                 if !broker.fenced {
-                    journal.record(Event::Fenced { node: broker.id, fenced: false });
+                    fence(broker.id, false);
                 }
             }
-            MetadataRecord::BrokerRegistrationChange { id, fenced: Some(fenced), .. } => {
-                journal.record(Event::Fenced { node: id, fenced });
-            }
-            MetadataRecord::FenceBroker { id, .. } => {
-                journal.record(Event::Fenced { node: id, fenced: true })
-            }
-            MetadataRecord::UnfenceBroker { id, .. } => {
-                journal.record(Event::Fenced { node: id, fenced: false })
-            }
+            MetadataRecord::BrokerRegistrationChange { id, fenced: Some(fenced), .. } => fence(id, fenced),
+            MetadataRecord::FenceBroker { id, .. } => fence(id, true),
+            MetadataRecord::UnfenceBroker { id, .. } => fence(id, false),
             MetadataRecord::Topic { name, topic_id } => drop(self.names.insert(topic_id, name)),
             MetadataRecord::RemoveTopic { topic_id } => {
                 let is_own = |name: &String| journal.view().topics.number(name, 0).is_some();

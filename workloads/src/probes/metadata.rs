@@ -3,20 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use highwater_admin::AdminClient;
 use highwater_history::{Coordinated, Event, NodeId, Partition, PartitionState, Replication, Source, Stamp};
 use highwater_interfaces::World;
-use highwater_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use highwater_wire::protocol::messages::metadata_response::{
     MetadataResponsePartition, MetadataResponseTopic,
 };
-use highwater_wire::protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
+use highwater_wire::protocol::messages::{BrokerId, MetadataResponse};
 use highwater_wire::{ResponseError, Uuid};
 
-use crate::requests::timeout;
-
-pub const OLDEST_VERSION: i16 = 7;
-/// The first with topic ids.
-pub const VERSION_WITH_IDS: i16 = 10;
 /// A broker can be a moment behind, so a broker or a topic has come or gone only once this many answers in a row say so.
 pub const CONFIRMATIONS: usize = 2;
 
@@ -33,24 +28,16 @@ pub struct Polled {
     unconfirmed_topics: BTreeSet<String>,
 }
 
-/// Those of these coordinators' topics that are followed. An external cluster's are none of the run's business.
+/// The internal topics that the probes follow. On an external cluster none are.
 pub fn internal_topics(world: &World, coordinators: &'static [Coordinated]) -> &'static [Coordinated] {
     let target = world.cluster.target();
     if target.external || target.replication != Replication::Isr { &[] } else { coordinators }
 }
 
-pub async fn ask(
-    world: &World,
-    node: NodeId,
-    version: i16,
-    internal: &[Coordinated],
-) -> Result<MetadataResponse> {
-    let own = world.journal.view().topics.names().to_vec();
-    let names = own.into_iter().chain(internal.iter().map(|of| TopicName(of.topic().into())));
-    let request = MetadataRequest::default()
-        .with_topics(Some(names.map(|name| MetadataRequestTopic::default().with_name(Some(name))).collect()))
-        .with_allow_auto_topic_creation(false);
-    Ok(world.wire.ask(node, version, request, timeout(world)).await?)
+pub async fn ask(world: &World, node: NodeId, internal: &[Coordinated]) -> Result<MetadataResponse> {
+    let topics = world.journal.view().topics.clone();
+    let names = topics.names().iter().map(|name| name.as_str()).chain(internal.iter().map(|of| of.topic()));
+    Ok(AdminClient::of(world, node).metadata(Some(&Vec::from_iter(names))).await?)
 }
 
 impl Polled {
@@ -92,9 +79,9 @@ impl Polled {
         for partition in &topic.partitions {
             let view = world.journal.view();
             let number = view.topics.number(name, partition.partition_index);
-            let news = number.and_then(|number| self.news(view.state(number), number, partition));
+            let changed = number.and_then(|number| self.changed_state(view.state(number), number, partition));
             drop(view);
-            news.into_iter().for_each(|state| world.journal.record(Event::PartitionState(state)));
+            changed.into_iter().for_each(|state| world.journal.record(Event::PartitionState(state)));
         }
     }
 
@@ -112,7 +99,7 @@ impl Polled {
 
     fn take_internal(&mut self, world: &World, of: Coordinated, partition: &MetadataResponsePartition) {
         let key = (of, partition.partition_index);
-        if let Some(state) = self.news(self.internal.get(&key), key.1, partition) {
+        if let Some(state) = self.changed_state(self.internal.get(&key), key.1, partition) {
             self.internal.insert(key, state.clone());
             world.journal.record(Event::InternalState { of, state });
         }
@@ -133,7 +120,7 @@ impl Polled {
         }
     }
 
-    fn news(
+    fn changed_state(
         &self,
         known: Option<&PartitionState>,
         number: Partition,
@@ -152,7 +139,7 @@ impl Polled {
             since: known.and_then(|known| known.since),
         };
         // The last answer may have come from a broker that had not yet heard of the change.
-        let is_news = known.is_none_or(|known| *known != state && known.epoch <= state.epoch);
-        is_news.then(|| PartitionState { since: Some(self.asked[0]).filter(|asked| *asked > 0), ..state })
+        let has_changed = known.is_none_or(|known| *known != state && known.epoch <= state.epoch);
+        has_changed.then(|| PartitionState { since: Some(self.asked[0]).filter(|asked| *asked > 0), ..state })
     }
 }

@@ -3,11 +3,11 @@
 
 mod controller_log;
 mod coordinators;
-mod lookout;
 mod metadata;
 mod offsets;
 mod settings;
 pub(crate) mod share_group;
+mod stale_replica_probe;
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -15,12 +15,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
+use highwater_admin::{AdminClient, OffsetQuery};
 use highwater_history::{Event, NodeId, Replication, Stamp, Topic};
 use highwater_interfaces::{Topics, World};
 
-use highwater_wire::ApiKey;
-
-use crate::requests::{Asker, End, fetch, is_offered, list_offsets, retry, trial_limit};
+use crate::requests::{fetch, list_offsets, retry, trial_limit};
 use crate::{Workload, WorkloadPlan};
 use controller_log::ControllerLog;
 pub(crate) use coordinators::{await_markers, watch_group};
@@ -36,7 +35,6 @@ pub struct Probes<'a> {
     pub(crate) follower_reads: bool,
     /// Taken by the watcher. Without it, leaders are polled.
     controller_log: RefCell<Option<ControllerLog<'a>>>,
-    metadata_version: i16,
     polled: RefCell<metadata::Polled>,
     settings: SettingsProbe<'a>,
 }
@@ -53,7 +51,6 @@ impl<'a> Probes<'a> {
             log_ends: false,
             follower_reads: false,
             controller_log: RefCell::default(),
-            metadata_version: metadata::OLDEST_VERSION,
             polled: RefCell::default(),
             settings: SettingsProbe::new(
                 world,
@@ -80,21 +77,21 @@ impl<'a> Probes<'a> {
         watchers
     }
 
-    /// A change that came after the last look could otherwise be taken for a defect.
+    /// Polls a last time, since a change that was missed could be taken for a defect.
     pub async fn look_once_more(&self) {
         for turn in (0..metadata::CONFIRMATIONS).filter(|_| self.world.cluster.target().external) {
             // The run is over, and what no broker tells any more stays as it was last seen.
             let _ = self.poll(self.world.broker_in_turn(turn)).await;
         }
-        self.settings.look().await;
+        self.settings.poll().await;
     }
 
-    /// Whether replicas tell their log ends. If not, only a fresh write shows that the log is readable to its end.
+    /// Whether replicas report their log ends. If not, only a fresh write shows that the log is readable to its end.
     pub fn sees_log_ends(&self) -> bool {
         self.log_ends
     }
 
-    /// Also readies what the workload needs of them.
+    /// Also sets up what the workload needs of the coordinators.
     async fn find_coordinators(&mut self) -> Result<()> {
         let (world, plan, workload) = (self.world, self.plan, self.plan.workload);
         let (target, patience) = (world.cluster.target(), world.cluster.pace().patience);
@@ -105,7 +102,10 @@ impl<'a> Probes<'a> {
             located.await.with_context(|| format!("no broker coordinates {of}"))?;
         }
         if workload == Workload::Group {
-            let is_offered = retry(world, patience, async || coordinators::has_kip_848(world).await).await?;
+            let is_offered = retry(world, patience, async || {
+                AdminClient::of(world, world.broker_in_turn(0)).has_kip_848().await
+            })
+            .await?;
             self.has_kip_848 = is_offered && world.clients.has_kip_848();
             if !self.has_kip_848 {
                 let older = if is_offered { "client" } else { "target" };
@@ -125,22 +125,22 @@ impl<'a> Probes<'a> {
     fn watch_logs(&self, topic: &Topic) -> Vec<LocalBoxFuture<'_, ()>> {
         let (world, plan, target) = (self.world, self.plan, self.world.cluster.target());
         let mut watchers = Vec::new();
-        let mut questions = vec![offsets::HIGH_WATERMARK];
-        questions.extend(self.log_ends.then_some(offsets::LOG_END));
-        questions.extend(topic.retention.then_some(offsets::LOG_START));
+        let mut queries = vec![OffsetQuery::HighWatermark];
+        queries.extend(self.log_ends.then_some(OffsetQuery::ReplicaLogEnd));
+        queries.extend(topic.retention.then_some(OffsetQuery::LogStart));
         if target.external {
-            watchers.push(offsets::watch_replicas(self, questions).boxed_local());
+            watchers.push(offsets::watch_replicas(self, queries).boxed_local());
         } else {
             for node in &target.brokers {
-                watchers.extend(
-                    questions.iter().map(|question| offsets::watch(world, *node, *question).boxed_local()),
-                );
+                watchers
+                    .extend(queries.iter().map(|query| offsets::watch(world, *node, *query).boxed_local()));
             }
         }
         let is_plain = matches!(plan.workload, Workload::Log | Workload::Idempotent);
         if plan.reads_replicas && is_plain && self.follower_reads && !target.external {
-            for partition in self.topics.partitions().take(lookout::MAX_PARTITIONS) {
-                let watch = |node: &_| lookout::watch(world, plan, *node, partition).boxed_local();
+            for partition in self.topics.partitions().take(stale_replica_probe::MAX_PARTITIONS) {
+                let watch =
+                    |node: &_| stale_replica_probe::watch(world, plan, *node, partition).boxed_local();
                 watchers.extend(target.brokers.iter().map(watch));
             }
         }
@@ -156,9 +156,6 @@ impl<'a> Probes<'a> {
             let why =
                 "an external cluster's controller is not read, so a loss of committed records is unexplained";
             not_checked(world, "how each leader was elected", why.to_owned());
-            if is_offered(world, ApiKey::Metadata, metadata::VERSION_WITH_IDS).await.unwrap_or(false) {
-                self.metadata_version = metadata::VERSION_WITH_IDS;
-            }
         } else if target.replication == Replication::Isr {
             let trial = async || {
                 log.advance().await?;
@@ -197,7 +194,7 @@ impl<'a> Probes<'a> {
         let (world, internal) =
             (self.world, metadata::internal_topics(self.world, self.plan.workload.coordinators()));
         let asked = world.journal.stamp();
-        let response = metadata::ask(world, node, self.metadata_version, internal).await?;
+        let response = metadata::ask(world, node, internal).await?;
         self.polled.borrow_mut().take(world, asked, &response);
         Ok(())
     }
@@ -226,9 +223,15 @@ impl<'a> Probes<'a> {
         let state = world.journal.view().state(0).cloned().context("the topic has no partition")?;
         let follower = state.replicas.iter().rfind(|node| Some(**node) != state.leader);
         let node = *follower.or(state.replicas.first()).context("the topic has no replicas")?;
+        // On Redpanda only leaders answer, and this follower may just have been elected. Two replicas cannot both lead.
+        let second = state.isr.iter().find(|other| **other != node && world.cluster.target().external);
+        let nodes = || second.copied().into_iter().chain([node]);
         let log_end = async || {
-            let answers = list_offsets(world, node, 0..1, (Asker::Debugger, End::Latest)).await?;
-            answers.first().copied().context("it answers with an error")
+            for node in nodes() {
+                let answers = list_offsets(world, node, 0..1, OffsetQuery::ReplicaLogEnd).await?;
+                ensure!(!answers.is_empty(), "it answers with an error");
+            }
+            Ok(())
         };
         match retry(world, trial_limit(world), log_end).await {
             Ok(_) => self.log_ends = true,
@@ -237,12 +240,14 @@ impl<'a> Probes<'a> {
                 not_checked(world, "above-high-watermark by counting copies", why);
             }
         }
-        // A topic that was in use before the run may no longer start at 0.
         let read = async || {
-            let starts =
-                list_offsets(world, node, 0..1, (Asker::Debugger, End::Earliest)).await.unwrap_or_default();
-            fetch(world, node, (0, starts.first().map_or(0, |start| start.offset), None), Asker::Debugger)
-                .await
+            for node in nodes() {
+                // A topic that was in use before the run may no longer start at 0.
+                let starts =
+                    list_offsets(world, node, 0..1, OffsetQuery::ReplicaLogStart).await.unwrap_or_default();
+                fetch(world, node, (0, starts.first().map_or(0, |start| start.offset), None), true).await?;
+            }
+            anyhow::Ok(())
         };
         match retry(world, trial_limit(world), read).await {
             Ok(_) => self.follower_reads = true,
@@ -264,7 +269,7 @@ fn give_up_controller_log(world: &World, error: &anyhow::Error) {
     not_checked(world, "how each leader was elected", why);
 }
 
-/// Several answers fit into the shortest stretch for which a fault can hold the watermark back.
+/// The time between polls. Several fit into the shortest time for which a fault can stall the high watermark.
 fn interval(world: &World) -> Duration {
     (world.cluster.pace().session_timeout / 6).clamp(Duration::from_millis(20), Duration::from_millis(200))
 }

@@ -1,4 +1,4 @@
-//! Asks brokers for their high watermarks, log ends and log starts. No answer proves nothing.
+//! Asks brokers for their high watermarks, log ends and log starts. A request that fails is ignored.
 
 use std::collections::BTreeSet;
 use std::pin::pin;
@@ -6,32 +6,30 @@ use std::pin::pin;
 use futures::future::{Either, LocalBoxFuture, select, select_all};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
+use highwater_admin::{
+    Error,
+    OffsetQuery::{self, HighWatermark, LogStart, ReplicaLogEnd},
+};
 use highwater_history::{Event, NodeId, Position, Stamp};
 use highwater_interfaces::{View, WireError, World};
 
 use super::{Probes, interval};
-use crate::requests::{Asker, End, list_offsets};
-
-pub type Question = (Asker, End);
-
-pub const HIGH_WATERMARK: Question = (Asker::Consumer, End::Latest);
-pub const LOG_END: Question = (Asker::Debugger, End::Latest);
-pub const LOG_START: Question = (Asker::Consumer, End::Earliest);
+use crate::requests::list_offsets;
 
 /// Asks about every partition: a deposed leader's answers matter most.
-pub async fn watch(world: &World, node: NodeId, question: Question) {
+pub async fn watch(world: &World, node: NodeId, query: OffsetQuery) {
     loop {
         let asked = world.journal.stamp();
-        record(world, node, question, asked, ask(world, node, question).await.unwrap_or_default());
-        world.clock.sleep(interval(world) * if question == LOG_START { 3 } else { 1 }).await;
+        record(world, node, query, asked, ask(world, node, query).await.unwrap_or_default());
+        world.clock.sleep(interval(world) * if query == LogStart { 3 } else { 1 }).await;
     }
 }
 
 /// An external cluster may have many brokers, and may move replicas to new ones. Each is watched while it holds any.
-pub async fn watch_replicas(probes: &Probes<'_>, questions: Vec<Question>) {
+pub async fn watch_replicas(probes: &Probes<'_>, queries: Vec<OffsetQuery>) {
     let world = probes.world;
     let (mut watched, mut watchers) = (BTreeSet::new(), FuturesUnordered::<LocalBoxFuture<NodeId>>::new());
-    // Without one that is always there, an empty set would end at once.
+    // An empty set of futures would end at once, so this one is always pending.
     watchers.push(futures::future::pending().boxed_local());
     loop {
         let newcomer = |view: &View| {
@@ -45,7 +43,7 @@ pub async fn watch_replicas(probes: &Probes<'_>, questions: Vec<Question>) {
         match next {
             Some(Ok(node)) => {
                 watched.insert(node);
-                watchers.push(watch_until_retired(probes, node, &questions).boxed_local());
+                watchers.push(watch_until_retired(probes, node, &queries).boxed_local());
             }
             Some(Err(retired)) => drop(watched.remove(&retired)),
             None => {}
@@ -53,29 +51,31 @@ pub async fn watch_replicas(probes: &Probes<'_>, questions: Vec<Question>) {
     }
 }
 
-async fn watch_until_retired(probes: &Probes<'_>, node: NodeId, questions: &[Question]) -> NodeId {
-    let others = questions.iter().filter(|question| **question != HIGH_WATERMARK);
-    let others = others.map(|question| watch(probes.world, node, *question).boxed_local());
-    select_all(others.chain([watch_stranger(probes, node).boxed_local()])).await;
+async fn watch_until_retired(probes: &Probes<'_>, node: NodeId, queries: &[OffsetQuery]) -> NodeId {
+    let others = queries.iter().filter(|query| **query != HighWatermark);
+    let others = others.map(|query| watch(probes.world, node, *query).boxed_local());
+    select_all(others.chain([watch_external_broker(probes, node).boxed_local()])).await;
     node
 }
 
-/// A broker that others may restart, and that no fault may be holding back. So its silences are recorded, and it is
-/// asked right after it has served a consumer: only for that moment can a healthy cluster's watermark lag behind.
-async fn watch_stranger(probes: &Probes<'_>, node: NodeId) {
+/// Others may restart an external broker, so its outages are recorded. It is asked right after it has served a
+/// consumer, because without faults a read can be ahead of the high watermark only for that moment.
+async fn watch_external_broker(probes: &Probes<'_>, node: NodeId) {
     let world = probes.world;
     let is_silent = || world.journal.view().unreachable.contains(&node);
     let mut last_answered = probes.last_polled();
     while is_silent() || world.journal.view().holds_replica(node) {
         let asked = world.journal.stamp();
-        match ask(world, node, HIGH_WATERMARK).await {
+        match ask(world, node, HighWatermark).await {
             Ok(answers) => {
                 if is_silent() {
                     world.journal.record(Event::Reachable { node });
                 }
                 last_answered = asked;
-                record(world, node, HIGH_WATERMARK, asked, answers);
+                record(world, node, HighWatermark, asked, answers);
             }
+            // A quota is no outage.
+            Err(Error::Wire(WireError::Throttled(_))) => {}
             Err(error) if !is_silent() => {
                 // It may have been retired as soon as its last replica had moved, and that is no outage.
                 probes.poll_others(node).await;
@@ -97,16 +97,16 @@ async fn watch_stranger(probes: &Probes<'_>, node: NodeId) {
     }
 }
 
-async fn ask(world: &World, node: NodeId, question: Question) -> Result<Vec<Position>, WireError> {
+async fn ask(world: &World, node: NodeId, query: OffsetQuery) -> Result<Vec<Position>, Error> {
     let partitions = world.journal.view().topics.partitions();
-    list_offsets(world, node, partitions, question).await
+    list_offsets(world, node, partitions, query).await
 }
 
-fn record(world: &World, node: NodeId, question: Question, asked: Stamp, answers: Vec<Position>) {
-    match question {
+fn record(world: &World, node: NodeId, query: OffsetQuery, asked: Stamp, answers: Vec<Position>) {
+    match query {
         _ if answers.is_empty() => {}
-        LOG_START => world.journal.record(Event::LogStarts { node, asked, starts: answers }),
-        LOG_END => world.journal.record(Event::LogEnds { node, asked, ends: answers }),
+        LogStart => world.journal.record(Event::LogStarts { node, asked, starts: answers }),
+        ReplicaLogEnd => world.journal.record(Event::LogEnds { node, asked, ends: answers }),
         _ => world.journal.record(Event::HighWatermarks { node, asked, marks: answers }),
     }
 }

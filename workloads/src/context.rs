@@ -1,4 +1,4 @@
-//! What all of a workload's clients share: names, values, dice, and the order to crash or to stop.
+//! What all of a workload's clients share: ids, values, random numbers, and the signals to crash or to stop.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -17,7 +17,7 @@ const WORKLOAD_STREAM: u64 = 3;
 const FEWEST_COMPACTED_KEYS: u32 = 16;
 const TOMBSTONE_ODDS: u32 = 8;
 
-pub struct Crew<'a> {
+pub struct WorkloadContext<'a> {
     pub world: &'a World,
     pub plan: &'a WorkloadPlan,
     pub pace: Pace,
@@ -28,11 +28,11 @@ pub struct Crew<'a> {
     next_value: Cell<Value>,
     next_client: Cell<ClientId>,
     rng: RefCell<ChaCha8Rng>,
-    mortals: RefCell<Vec<UnboundedSender<()>>>,
+    crash_senders: RefCell<Vec<UnboundedSender<()>>>,
     scratch: RefCell<Vec<u8>>,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> WorkloadContext<'a> {
     pub fn new(world: &'a World, plan: &'a WorkloadPlan, subtopics: &'a [Subtopic]) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(plan.seed);
         rng.set_stream(WORKLOAD_STREAM);
@@ -46,7 +46,7 @@ impl<'a> Crew<'a> {
             next_value: Cell::new(plan.app.as_ref().map_or(0, |app| app.first_id)),
             next_client: Cell::new(0),
             rng: RefCell::new(rng),
-            mortals: RefCell::default(),
+            crash_senders: RefCell::default(),
             scratch: RefCell::default(),
         }
     }
@@ -77,29 +77,29 @@ impl<'a> Crew<'a> {
         self.between(1, odds) == 1
     }
 
-    /// A length of between these numbers of session timeouts.
-    pub fn sessions(&self, least: u32, most: u32) -> Duration {
+    /// A random duration, with its bounds in session timeouts.
+    pub fn random_duration(&self, least: u32, most: u32) -> Duration {
         self.pace.session_timeout * self.between(least * 100, most * 100) / 100
     }
 
-    /// The orders to crash for one client, for as long as it keeps them.
-    pub fn mortal(&self) -> UnboundedReceiver<()> {
-        let (sender, orders) = unbounded();
-        let mut mortals = self.mortals.borrow_mut();
-        mortals.retain(|other| !other.is_closed());
-        mortals.push(sender);
-        orders
+    /// Tells one client when to crash. The client can be chosen for as long as it keeps the receiver.
+    pub fn crash_signal(&self) -> UnboundedReceiver<()> {
+        let (sender, crash) = unbounded();
+        let mut crash_senders = self.crash_senders.borrow_mut();
+        crash_senders.retain(|other| !other.is_closed());
+        crash_senders.push(sender);
+        crash
     }
 
     /// Crashes one client for each `client-crash` in the history.
-    pub async fn obey_crash_orders(&self) {
-        let mut obeyed = 0;
+    pub async fn crash_on_request(&self) {
+        let mut handled = 0;
         loop {
             self.world.clock.sleep(self.pace.session_timeout / 4).await;
-            if self.world.journal.view().crashes_ordered > obeyed {
-                let mortals = self.mortals.borrow();
-                let victim = mortals.choose(&mut self.rng.borrow_mut());
-                obeyed += u64::from(victim.is_some_and(|victim| victim.unbounded_send(()).is_ok()));
+            if self.world.journal.view().crashes_ordered > handled {
+                let crash_senders = self.crash_senders.borrow();
+                let victim = crash_senders.choose(&mut self.rng.borrow_mut());
+                handled += u64::from(victim.is_some_and(|victim| victim.unbounded_send(()).is_ok()));
             }
         }
     }
