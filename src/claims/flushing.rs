@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use highwater_admin::ConfigResource;
+use highwater_history::Acks;
 use highwater_interfaces::DiskTrouble;
-use highwater_wire::kraft::{BROKER_RESOURCE, TOPIC_RESOURCE};
-use highwater_wire::protocol::messages::IncrementalAlterConfigsRequest;
-use highwater_wire::protocol::messages::incremental_alter_configs_request::{
-    AlterConfigsResource, AlterableConfig,
-};
 
 use super::Settled;
-use super::lab::{ANSWER_TIME, LEADER, Lab, check, median};
+use super::lab::{ANSWER_TIME, LEADER, Lab, median};
 use super::log::ALL;
 use crate::target::release;
 
@@ -35,7 +32,7 @@ pub async fn off_by_default(lab: Lab<'_>) -> Result<Settled> {
 
 pub async fn every_5000(lab: Lab<'_>) -> Result<Settled> {
     let log = lab.topic("plain", &[]).await?;
-    let settings = lab.describe(TOPIC_RESOURCE, log.name.0.clone()).await?;
+    let settings = log.settings().await?;
     let [messages, flush, segment] = ["flush.messages", "flush.ms", "segment.ms"]
         .map(|key| settings.get(key).map_or("unset", String::as_str));
     for _ in 0..200 {
@@ -57,12 +54,13 @@ pub async fn ack_does_not_wait(lab: Lab<'_>) -> Result<Settled> {
     const DELAY: Duration = Duration::from_millis(200);
     let (plain, flushed) =
         (lab.topic("plain", &[]).await?, lab.topic("flushed", &[("flush.messages", "1")]).await?);
-    plain.write(1, 1).await?;
-    flushed.write(1, 1).await?;
+    plain.write(Acks::Leader, 1).await?;
+    flushed.write(Acks::Leader, 1).await?;
     lab.0.cluster.trouble_disk(LEADER, Some(DiskTrouble::Slow(DELAY))).await?;
     // The quickest of several is the one that nothing else held up.
     let quickest = |lengths: Vec<Duration>| lengths.into_iter().min().unwrap_or_default();
-    let (plain, flushed) = (quickest(plain.write(1, 5).await?), quickest(flushed.write(1, 5).await?));
+    let (plain, flushed) =
+        (quickest(plain.write(Acks::Leader, 5).await?), quickest(flushed.write(Acks::Leader, 5).await?));
     Settled::holds_if(
         flushed < plain + DELAY / 2,
         format!(
@@ -100,14 +98,7 @@ pub async fn scheduler_counts(lab: Lab<'_>) -> Result<Settled> {
     let counted = lab.topic("counted", &[("flush.ms", "3600000"), ("flush.messages", "1000")]).await?;
     counted.write(ALL, 25).await?;
     timed.write(ALL, 25).await?;
-    let lower = AlterableConfig::default().with_name("flush.messages".into()).with_value(Some("10".into()));
-    let resource = AlterConfigsResource::default()
-        .with_resource_type(TOPIC_RESOURCE)
-        .with_resource_name(counted.name.0.clone())
-        .with_configs(vec![lower]);
-    let response =
-        lab.ask(LEADER, 1, IncrementalAlterConfigsRequest::default().with_resources(vec![resource])).await?;
-    check(response.responses.first().context("no resource in the answer")?.error_code)?;
+    lab.client(LEADER).set_config(ConfigResource::Topic, counted.name, "flush.messages", "10").await?;
     // Before 3.8 nothing can bring the flusher's first run forward.
     let can_hurry = release(lab.0.cluster.target()).is_some_and(|version| !version.is_before(3, 8));
     lab.wait(Duration::from_secs(if can_hurry { 3 } else { 33 })).await;
@@ -174,12 +165,11 @@ pub async fn segment_ms_flushes(lab: Lab<'_>) -> Result<Settled> {
 }
 
 pub async fn segment_ms_names(lab: Lab<'_>) -> Result<Settled> {
-    let describe = async || lab.describe(BROKER_RESOURCE, LEADER.to_string().into()).await;
-    let of_broker = lab.until("the broker lists its settings", describe).await?;
+    let of_broker = lab.broker_configs(LEADER).await?;
     let mut known = Vec::new();
     for name in ["log.segment.ms", "kafka.segment.ms", "segment.ms", "log.roll.ms"] {
         let for_topics = lab.create_topic(name, &[(name, "1000")]).await?;
-        known.extend((for_topics || of_broker.contains_key(name)).then_some(name));
+        known.extend((for_topics || of_broker.has(name)).then_some(name));
     }
     ensure!(!known.is_empty(), "the cluster knows not even segment.ms");
     Settled::holds_if(

@@ -5,14 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use highwater_history::Offset;
 use highwater_interfaces::ConsumerReport;
-use highwater_wire::protocol::messages::DeleteRecordsRequest;
-use highwater_wire::protocol::messages::delete_records_request::{
-    DeleteRecordsPartition, DeleteRecordsTopic,
-};
 
 use super::Settled;
 use super::clients::settings;
-use super::lab::{LEADER, Lab, check};
+use super::lab::{LEADER, Lab};
 use super::log::{ALL, Log};
 
 const RECORDS: usize = 100;
@@ -69,17 +65,7 @@ pub async fn three_ways(lab: Lab<'_>) -> Result<Settled> {
     for value in [Some("old"), None] {
         compacted.produce(ALL, &[(Some("key"), value)]).await??;
     }
-
-    let below = vec![DeleteRecordsPartition::default().with_offset(50)];
-    let topics = vec![DeleteRecordsTopic::default().with_name(trimmed.name.clone()).with_partitions(below)];
-    let response = lab
-        .ask(LEADER, 1, DeleteRecordsRequest::default().with_topics(topics).with_timeout_ms(5_000))
-        .await?;
-    response
-        .topics
-        .iter()
-        .flat_map(|topic| &topic.partitions)
-        .try_for_each(|answer| check(answer.error_code))?;
+    lab.client(LEADER).delete_records(trimmed.name, 0, 50).await?;
 
     // Only closed segments are cleaned, and only a later record closes one.
     let is_cleaned = async || {

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use highwater_history::Acks;
 use highwater_interfaces::BlockId;
 use highwater_report::claims::Outcome;
 use highwater_wire::ResponseError;
-use highwater_wire::protocol::messages::ProduceResponse;
 
 use super::Settled;
 use super::lab::{LEADER, Lab, median};
@@ -150,7 +150,7 @@ pub async fn replicated_topic(lab: Lab<'_>) -> Result<Log<'_>> {
 pub async fn drop_followers(log: &Log<'_>) -> Result<BlockId> {
     let hold = log.lab.hold(&[2, 3])?;
     // A follower that has every record is never dropped.
-    log.write(1, 1).await?;
+    log.write(Acks::Leader, 1).await?;
     log.until_isr(&[LEADER]).await?;
     // Kafka shows a new ISR in Metadata before its partition acts on it. It counts the replicas before it checks the CRC.
     let has_noticed = async || {
@@ -164,10 +164,13 @@ pub async fn drop_followers(log: &Log<'_>) -> Result<BlockId> {
 
 async fn write_under_low_acks(log: &Log<'_>) -> Result<()> {
     let end = log.end_on(LEADER).await?;
-    log.produce(1, &[(Some("low"), Some("acks=1"))]).await?.context("an acks=1 write was refused")?;
+    log.produce(Acks::Leader, &[(Some("low"), Some("acks=1"))])
+        .await?
+        .context("an acks=1 write was refused")?;
     // No answer ever comes, so only the log can tell.
-    let unanswered = log.request(0, &[(Some("low"), Some("acks=0"))]);
-    let _ = log.lab.0.wire.ask::<ProduceResponse>(LEADER, 7, unanswered, Duration::from_secs(1)).await;
+    let batch = log.batch(&[(Some("low"), Some("acks=0"))]).into();
+    let client = log.lab.client(LEADER).with_timeout(Duration::from_secs(1));
+    let _ = client.produce(log.name, 0, batch, Acks::None, REPLICATION_TIME).await;
     log.until_end_on(LEADER, end + 2).await
 }
 
