@@ -4,13 +4,13 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::{Either, select};
+use highwater_admin::{AdminClient, Election};
 use highwater_history::{Event, FaultKind, NodeId, Partition};
 use highwater_interfaces::{View, World};
-use highwater_wire::protocol::messages::elect_leaders_request::TopicPartitions;
-use highwater_wire::protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
+use highwater_wire::protocol::messages::TopicName;
 
-pub const PREFERRED: i8 = 0;
-pub const UNCLEAN: i8 = 1;
+pub const PREFERRED: Election = Election::Preferred;
+pub const UNCLEAN: Election = Election::Unclean;
 
 /// Each partition whose preferred leader is in sync and does not lead, with that broker.
 pub fn displaced(view: &View) -> impl Iterator<Item = (Partition, NodeId)> {
@@ -25,7 +25,7 @@ pub fn displaced(view: &View) -> impl Iterator<Item = (Partition, NodeId)> {
 /// Asks one broker after another until the history shows `outcome`. False if `limit` passed first.
 pub async fn order(
     world: &World,
-    kind: i8,
+    kind: Election,
     partitions: &[Partition],
     limit: Duration,
     outcome: impl FnMut(&View) -> bool,
@@ -76,25 +76,16 @@ fn by_topic(view: &View, partitions: impl Iterator<Item = Partition>) -> Vec<(To
 
 async fn order_by_topic(
     world: &World,
-    kind: i8,
+    kind: Election,
     topics: Vec<(TopicName, Vec<i32>)>,
     limit: Duration,
     outcome: impl FnMut(&View) -> bool,
 ) -> bool {
     let timeout = world.cluster.pace().session_timeout;
-    let topics = (topics.into_iter())
-        .map(|(name, indexes)| TopicPartitions::default().with_topic(name).with_partitions(indexes));
-    let request = ElectLeadersRequest::default()
-        .with_election_type(kind)
-        .with_timeout_ms(timeout.as_millis() as i32)
-        .with_topic_partitions(Some(topics.collect()));
     let keep_asking = async {
         for turn in 0.. {
             // Some brokers are down, and the controller's records show whether it worked.
-            let _ = world
-                .wire
-                .ask::<ElectLeadersResponse>(world.broker_in_turn(turn), 2, request.clone(), timeout)
-                .await;
+            let _ = AdminClient::of(world, world.broker_in_turn(turn)).elect_leaders(kind, &topics).await;
             world.clock.sleep(timeout / 10).await;
         }
     };

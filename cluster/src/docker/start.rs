@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use highwater_admin::AdminClient;
 use highwater_history::{NodeId, Target};
 use highwater_interfaces::{Cluster, ClusterPlan, Listener, Pace};
-use highwater_wire::protocol::messages::ApiVersionsResponse;
 use tokio::time::{Instant, sleep};
 
 use super::DockerCluster;
@@ -151,8 +151,8 @@ impl<'a> Fleet<'a> {
     async fn learn_version(&self, cluster: &mut DockerCluster) -> Result<()> {
         let wire = cluster.wire();
         let target = &mut cluster.target;
-        let versions: ApiVersionsResponse =
-            wire.ask(target.brokers[0], 3, features::request(), cluster.pace.patience).await?;
+        let versions =
+            AdminClient::new(&*wire, target.brokers[0], cluster.pace.patience).api_versions().await?;
         features::apply(&versions, target);
         target.automatic_unclean_election =
             features::release(&versions).is_none_or(Version::has_automatic_unclean_election);

@@ -7,6 +7,7 @@ mod fault_commands;
 mod inventory;
 pub mod own_kafka;
 mod provider;
+mod proxied;
 mod tier_kafka_changes;
 mod tier_kafka_faults;
 mod tier_kafka_security;
