@@ -1,4 +1,4 @@
-//! Troubles that a node is told of through a file: a shifted clock, and without the sandbox a full or slow disk.
+//! Faults that a node reads from a file: a shifted clock and, without the sandbox, failing or delayed writes.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -28,9 +28,9 @@ pub struct Conditions {
 /// Who reads the file.
 #[derive(Clone)]
 pub enum Reader {
-    /// It answers with a copy, once it has taken the file in.
+    /// It writes a copy of the file once it has applied it.
     BundledBroker,
-    /// The library at this path, loaded into the node. It knows only of the clock, and looks once a second.
+    /// The library at this path, loaded into the node. It shifts only the clock, and reads the file once a second.
     Faketime(PathBuf),
 }
 

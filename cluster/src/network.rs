@@ -16,12 +16,12 @@ pub enum Network {
     /// Each block is some rules, listed at its id.
     Switch(Sandbox, RefCell<Vec<Vec<RuleId>>>),
     Relays(Gate),
-    /// Nothing stands between the nodes, for this reason.
+    /// The nodes connect directly, so traffic cannot be blocked. This is the reason to give.
     Direct(String),
 }
 
 impl Network {
-    /// With a delay, the traffic is late rather than stopped.
+    /// With a delay, the traffic is delayed instead of dropped.
     pub fn block(&self, layout: &Layout, blocks: Vec<Block>, delay: Option<Duration>) -> Result<BlockId> {
         for party in blocks.iter().flat_map(|block| [block.from, block.to]) {
             if let Party::Node(id) = party {

@@ -11,13 +11,14 @@ use futures::channel::oneshot;
 use futures::future::{LocalBoxFuture, join_all};
 use highwater_history::{Discard, FaultKind, NodeId, Target};
 use highwater_interfaces::{
-    Block, BlockId, Caught, Cluster, DiskTrouble, Exit, Listener, Pace, Trap, TrapId, Wire,
+    Block, BlockId, Capabilities, Capability, Caught, Cluster, DiskTrouble, Exit, Listener, Pace, Trap,
+    TrapId, Wire,
 };
 use highwater_sandbox::Sandbox;
 use tokio::task::JoinSet;
 
 use crate::conditions::Reader;
-use crate::driver::Driver;
+use crate::launcher::NodeLauncher;
 use crate::layout::Layout;
 use crate::network::Network;
 use crate::node::{self, Node};
@@ -33,14 +34,14 @@ pub struct ProcessCluster {
     target: Target,
     pace: Pace,
     layout: Layout,
-    driver: Arc<dyn Driver>,
+    launcher: Arc<dyn NodeLauncher>,
     /// Empty after shutdown.
     nodes: RefCell<Vec<Arc<Node>>>,
     network: Network,
     relays: RefCell<JoinSet<()>>,
     wire: Rc<TcpWire>,
     configs: RefCell<PrivateConfigs>,
-    no_power_loss: Option<String>,
+    capabilities: Capabilities,
     /// None if clients come through no relay.
     traps: Option<Gate>,
     conditions: Option<Reader>,
@@ -73,20 +74,20 @@ impl ProcessCluster {
         options: StartOptions,
     ) -> Result<Self> {
         let sandboxed = sandbox.is_some();
-        let target = resolved.describe(sandboxed);
-        let conditions = resolved.facts.conditions.clone().filter(|_| resolved.needs.clock || !sandboxed);
+        let (target, capabilities) = (resolved.describe(sandboxed), resolved.capabilities(sandboxed));
+        let conditions = resolved.profile.conditions.clone().filter(|_| resolved.needs.clock || !sandboxed);
         let builder = Builder {
             relays_clients: resolved.needs.relay,
             conditions: conditions.clone(),
-            driver: resolved.driver.clone(),
+            driver: resolved.launcher.clone(),
             sandbox: sandbox.clone(),
-            relayable: resolved.facts.relayable,
+            relayable: resolved.profile.relayable,
             options,
             routes: Vec::new(),
             ports: Ports::default(),
         };
         let (described, services, run_dir) =
-            (target.clone(), resolved.facts.services.clone(), run_dir.to_owned());
+            (target.clone(), resolved.profile.services.clone(), run_dir.to_owned());
         let setup = blocking(move || builder.build(&described, services, &run_dir)).await?;
         let gate = Gate::default();
         let probed =
@@ -94,12 +95,15 @@ impl ProcessCluster {
         Ok(Self {
             target,
             pace: resolved.pace(),
-            driver: resolved.driver.clone(),
+            launcher: resolved.launcher.clone(),
             nodes: RefCell::new(setup.nodes),
             traps: (!setup.routes.is_empty()).then(|| gate.clone()),
             conditions,
             relays: RefCell::new(relay::spawn(setup.routes, &gate)?),
-            network: match (sandbox, resolved.cannot_make(FaultKind::Partition, sandboxed)) {
+            network: match (
+                sandbox,
+                capabilities.why_missing(Capability::BlockNodeTraffic, FaultKind::Partition),
+            ) {
                 (Some(sandbox), _) => Network::Switch(sandbox, RefCell::default()),
                 (None, Some(reason)) => Network::Direct(reason),
                 (None, None) => Network::Relays(gate),
@@ -107,7 +111,7 @@ impl ProcessCluster {
             wire: Rc::new(TcpWire::new(probed)),
             layout: setup.layout,
             configs: setup.configs.into(),
-            no_power_loss: resolved.cannot_make(FaultKind::PowerLoss, sandboxed),
+            capabilities,
             became_ready: Cell::new(false),
             _ports: setup.ports,
         })
@@ -130,7 +134,7 @@ impl ProcessCluster {
     }
 
     fn with_lossy_disks(&self, nodes: Vec<NodeId>) -> Result<Vec<Arc<Node>>> {
-        if let Some(reason) = &self.no_power_loss {
+        if let Some(reason) = self.capabilities.why_missing(Capability::CutPower, FaultKind::PowerLoss) {
             bail!("{reason}");
         }
         nodes.into_iter().map(|id| self.node(id)).collect()
@@ -157,12 +161,12 @@ impl ProcessCluster {
         self.relays.take().shutdown().await;
         self.configs.take();
         let layout = self.layout.clone();
-        let learner = self.became_ready.get().then(|| self.driver.clone());
+        let learner = self.became_ready.get().then(|| self.launcher.clone());
         let cleaned = blocking(move || {
             // This unmounts the disks.
             drop(nodes);
-            if let Some(driver) = learner {
-                driver.learn_from(&layout);
+            if let Some(launcher) = learner {
+                launcher.learn_from(&layout);
             }
             delete_data(&layout)
         });
@@ -174,8 +178,8 @@ impl ProcessCluster {
         found.with_context(|| format!("there is no node {id}"))
     }
 
-    /// Without the sandbox, a node can only be told to feign trouble with its disk.
-    fn feigning_reader(&self) -> Option<Reader> {
+    /// Without the sandbox, only the bundled broker can have disk faults: it emulates them itself.
+    fn disk_emulator(&self) -> Option<Reader> {
         self.conditions
             .clone()
             .filter(|reader| !self.target.sandboxed && matches!(reader, Reader::BundledBroker))
@@ -235,6 +239,10 @@ impl Cluster for ProcessCluster {
         self.pace
     }
 
+    fn capabilities(&self) -> Capabilities {
+        self.capabilities.clone()
+    }
+
     fn make_durable(&self) -> LocalBoxFuture<'_, Result<()>> {
         let nodes = self.nodes.borrow().clone();
         Box::pin(async move { on_each(&nodes, Node::make_durable).await })
@@ -281,20 +289,20 @@ impl Cluster for ProcessCluster {
     }
 
     fn lose_disk(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
-        let (driver, cluster_id, limit) =
-            (self.driver.clone(), self.layout.cluster_id.clone(), self.pace.patience);
+        let (launcher, cluster_id, limit) =
+            (self.launcher.clone(), self.layout.cluster_id.clone(), self.pace.patience);
         self.with_node(node, move |node| {
-            node.lose_disk(|| driver.format(&node.site.member, &cluster_id, &node.site.data_dir()), limit)
+            node.lose_disk(|| launcher.format(&node.site.member, &cluster_id, &node.site.data_dir()), limit)
         })
     }
 
     fn trouble_disk(&self, node: NodeId, trouble: Option<DiskTrouble>) -> LocalBoxFuture<'_, Result<()>> {
-        let reader = self.feigning_reader();
+        let reader = self.disk_emulator();
         self.with_node(node, move |node| node.trouble_disk(trouble, reader.as_ref()))
     }
 
     fn disk_trouble_struck(&self, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
-        let reader = self.feigning_reader();
+        let reader = self.disk_emulator();
         self.with_node(node, move |node| node.disk_trouble_struck(reader.as_ref()))
     }
 

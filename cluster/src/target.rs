@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use highwater_history::{FaultKind, NodeId, Target};
-use highwater_interfaces::{ClusterPlan, Needs, Pace};
+use highwater_history::{FaultKind, Layer, NodeId, Target};
+use highwater_interfaces::{Capabilities, Capability, ClusterPlan, Needs, Pace};
 
-use crate::driver::{Driver, Facts};
+use crate::launcher::{NodeLauncher, TargetProfile};
 use crate::version::Version;
 use crate::{Distribution, TargetSpec, bundled, command, kafka, properties};
 
@@ -22,8 +22,8 @@ pub struct ResolvedTarget {
     controllers: Vec<NodeId>,
     distribution: Option<Distribution>,
     pub(crate) needs: Needs,
-    pub(crate) facts: Facts,
-    pub(crate) driver: Arc<dyn Driver>,
+    pub(crate) profile: TargetProfile,
+    pub(crate) launcher: Arc<dyn NodeLauncher>,
 }
 
 /// Checks everything that can be checked before a start, and fetches what is missing. Starts no thread.
@@ -48,70 +48,72 @@ impl ResolvedTarget {
 
     /// Its nodes and promises, for the history's header.
     pub fn describe(&self, sandboxed: bool) -> Target {
-        let version = self.facts.version.as_deref().and_then(Version::parse);
-        let emulated = [
-            FaultKind::PowerLoss,
-            FaultKind::Partition,
-            FaultKind::DiskFull,
-            FaultKind::SlowDisk,
-            FaultKind::Delay,
-        ]
-        .into_iter()
-        .filter(|fault| !sandboxed && self.cannot_make(*fault, false).is_none());
+        let version = self.profile.version.as_deref().and_then(Version::parse);
+        let is_emulated = |kind: &FaultKind| match kind.layer() {
+            Layer::DiskIo => !sandboxed && self.profile.notes_fsyncs,
+            Layer::Network => !sandboxed && self.profile.relayable,
+            Layer::Node | Layer::Kafka => false,
+        };
         Target {
             name: self.name.clone(),
-            version: self.facts.version.clone(),
+            version: self.profile.version.clone(),
             brokers: self.brokers.clone(),
             controllers: self.controllers.clone(),
-            replication: self.facts.replication,
+            replication: self.profile.replication,
             // A broker of no known version is held to the weaker promise in both cases.
             strict_min_isr: version.is_some_and(Version::has_strict_min_isr),
             automatic_unclean_election: version.is_none_or(Version::has_automatic_unclean_election),
-            elr: self.facts.elr,
+            elr: self.profile.elr,
             controller_commits_before_fsync: self.distribution.is_some() && self.controllers.len() == 1,
             external: false,
             simulated: false,
             sandboxed,
-            emulated: emulated.collect(),
-            shortened_timeouts: self.facts.shortened_timeouts.clone(),
+            emulated: FaultKind::ALL.iter().copied().filter(is_emulated).collect(),
+            shortened_timeouts: self.profile.shortened_timeouts.clone(),
         }
     }
 
-    /// Why this fault cannot be made, with the fix. None if it can.
-    pub fn cannot_make(&self, fault: FaultKind, sandboxed: bool) -> Option<String> {
+    pub fn capabilities(&self, sandboxed: bool) -> Capabilities {
+        use Capability::*;
         let name = &self.name;
-        match fault {
-            FaultKind::PowerLoss if !sandboxed && !self.facts.notes_fsyncs => Some(format!(
-                "power-loss on {name} needs the sandbox's disk, which knows what was fsynced; {ENABLE_SANDBOX}"
-            )),
-            FaultKind::DiskFull | FaultKind::SlowDisk if !sandboxed && !self.facts.notes_fsyncs => {
-                Some(format!("{fault} on {name} needs the sandbox's disk; {ENABLE_SANDBOX}"))
-            }
-            FaultKind::Clock if self.facts.conditions.is_none() => Some(match self.distribution {
-                Some(_) => format!(
-                    "clock on {name} needs libfaketime; on Debian and Ubuntu, run: sudo apt-get install libfaketime"
-                ),
-                None => format!("Highwater cannot move the clock of {name}; leave clock out of --faults"),
-            }),
-            FaultKind::Partition | FaultKind::Delay | FaultKind::Request
-                if !sandboxed && !self.facts.relayable =>
-            {
-                Some(format!(
-                    "{fault} on {name} needs the sandbox's network; {ENABLE_SANDBOX}, or set `relay = true` in \
-                 the file if its nodes talk to each other as Kafka's do"
-                ))
-            }
-            _ => None,
+        let network = [BlockClientTraffic, BlockNodeTraffic, InterceptRequests];
+        let others = [ControlProcesses, CutPower, ReplaceDisks, DegradeDisks, ShiftClocks, AssistRecovery];
+        let mut all = Capabilities::new(
+            others.into_iter().chain(network),
+            format!("{{fault}} cannot be made on {name}"),
+        );
+        if !sandboxed && !self.profile.notes_fsyncs {
+            let needs = format!("{{fault}} on {name} needs the sandbox's disk");
+            all = all
+                .without(&[CutPower], format!("{needs}, which knows what was fsynced; {ENABLE_SANDBOX}"))
+                .without(&[DegradeDisks], format!("{needs}; {ENABLE_SANDBOX}"));
         }
+        if !sandboxed && !self.profile.relayable {
+            let reason = format!(
+                "{{fault}} on {name} needs the sandbox's network; {ENABLE_SANDBOX}, or set `relay = true` in the \
+                 file if its nodes talk to each other as Kafka's do"
+            );
+            all = all.without(&network, reason);
+        }
+        if self.profile.conditions.is_none() {
+            let reason = match self.distribution {
+                Some(_) => format!(
+                    "{{fault}} on {name} needs libfaketime; on Debian and Ubuntu, run: sudo apt-get install libfaketime"
+                ),
+                None => format!("Highwater cannot move the clock of {name}; leave {{fault}} out of --faults"),
+            };
+            all = all.without(&[ShiftClocks], reason);
+        }
+        all
     }
 
     /// Whether its controllers answer Fetch for `__cluster_metadata` with KRaft's records.
     pub fn serves_metadata_log(&self) -> bool {
-        self.facts.serves_metadata_log
+        self.profile.serves_metadata_log
     }
 
     pub fn pace(&self) -> Pace {
-        self.facts.pace
+        self.profile.pace
     }
 
     /// The jars and the Java of a `kafka:` target.
@@ -129,7 +131,7 @@ fn resolve_with(
     check_plan(spec, plan)?;
     let executable = || executable.map_or_else(std::env::current_exe, Ok);
     let mut distribution = None;
-    let (facts, driver) = match spec {
+    let (profile, launcher) = match spec {
         TargetSpec::Bundled => bundled::resolve(plan, executable()?)?,
         TargetSpec::Docker(_) | TargetSpec::External(_) => {
             bail!("{spec} does not run as processes of Highwater's")
@@ -147,11 +149,11 @@ fn resolve_with(
     Ok(ResolvedTarget {
         name: spec.to_string(),
         brokers: plan.broker_ids(),
-        controllers: if facts.has_controllers { plan.controller_ids() } else { Vec::new() },
+        controllers: if profile.has_controllers { plan.controller_ids() } else { Vec::new() },
         distribution,
         needs: plan.needs,
-        facts,
-        driver,
+        profile,
+        launcher,
     })
 }
 

@@ -51,7 +51,7 @@ macro_rules! named_enum {
 }
 
 named_enum! {
-    /// What a run holds the cluster to. It decides which findings are permitted, never which are reported.
+    /// What the cluster must guarantee in a run. It decides which findings are permitted, never which are reported.
     pub enum Guarantee as "guarantee" {
         Committed = "committed",
         Acknowledged = "acknowledged",
@@ -92,36 +92,69 @@ named_enum! {
         Pause = "pause",
         PowerLoss = "power-loss",
         Partition = "partition",
-        /// A clean shutdown.
         Stop = "stop",
-        /// The node returns with an empty disk.
         DiskLoss = "disk-loss",
         DiskFull = "disk-full",
         SlowDisk = "slow-disk",
-        /// The node's traffic arrives late.
         Delay = "delay",
-        /// Its wall clock jumps.
         Clock = "clock",
-        /// A preferred-leader election.
         Elect = "elect",
         ClientCrash = "client-crash",
-        /// One request or response of a client is caught.
         Request = "request",
     }
+}
+
+/// What a fault acts on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layer {
+    /// A node's process, clock or data folder.
+    Node,
+    /// Its writes and fsyncs.
+    DiskIo,
+    /// The traffic that a [`Cut`] names.
+    Network,
+    /// Kafka's requests or clients. It needs no access to a node's machine.
+    Kafka,
 }
 
 impl FaultKind {
     /// What a run on real processes gets unless it asks for others.
     pub const DEFAULT: &'static [Self] = &[Self::Kill, Self::Pause, Self::PowerLoss, Self::Partition];
 
+    fn describe(self) -> (Layer, &'static str) {
+        match self {
+            Self::Kill => (Layer::Node, "killed"),
+            Self::Pause => (Layer::Node, "paused"),
+            Self::PowerLoss => (Layer::DiskIo, "lost power"),
+            Self::Partition => (Layer::Network, "cut off"),
+            Self::Stop => (Layer::Node, "shut down"),
+            Self::DiskLoss => (Layer::Node, "lost all data on disk"),
+            Self::DiskFull => (Layer::DiskIo, "ran out of disk space"),
+            Self::SlowDisk => (Layer::DiskIo, "held up by a slow disk"),
+            Self::Delay => (Layer::Network, "had traffic delayed"),
+            Self::Clock => (Layer::Node, "had the time shifted"),
+            Self::Elect => (Layer::Kafka, "elected as preferred leader"),
+            Self::ClientCrash => (Layer::Kafka, "a client crashed"),
+            Self::Request => (Layer::Kafka, "had a client's message caught"),
+        }
+    }
+
+    pub fn layer(self) -> Layer {
+        self.describe().0
+    }
+
+    /// What it did to a node, for reports: "lost power" in "broker 1 lost power".
+    pub fn phrase(self) -> &'static str {
+        self.describe().1
+    }
+
     /// The node's process may end, and is started again on healing.
     pub fn ends_process(self) -> bool {
         matches!(self, Self::Kill | Self::PowerLoss | Self::Stop | Self::DiskLoss | Self::DiskFull)
     }
 
-    /// It acts on the traffic that a [`Cut`] names.
     pub fn has_cut(self) -> bool {
-        matches!(self, Self::Partition | Self::Delay)
+        self.layer() == Layer::Network
     }
 }
 
@@ -130,7 +163,7 @@ named_enum! {
     pub enum Interception as "action" {
         /// It is lost, and its connection with it.
         Drop = "drop",
-        /// It waits, with all behind it, until the fault is healed.
+        /// It waits, with all later messages on its connection, until the fault is healed.
         Hold = "hold",
         /// It goes on, and only marks the moment for the next fault.
         Pass = "pass",
@@ -161,8 +194,10 @@ impl Coordinated {
 
 named_enum! {
     /// Which of a node's traffic a partition stops.
+    #[derive(Default)]
     pub enum Cut as "cut" {
         /// To and from other nodes and clients.
+        #[default]
         Isolate = "isolate",
         /// To and from other nodes. Clients still reach it.
         Peers = "peers",
@@ -181,7 +216,9 @@ named_enum! {
 
 named_enum! {
     /// What a power loss does to bytes that were not fsynced.
+    #[derive(Default)]
     pub enum Discard as "discard" {
+        #[default]
         All = "all",
         Part = "part",
         /// Dropped in part, with the rest of the last block zeroed.

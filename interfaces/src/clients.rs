@@ -80,12 +80,12 @@ pub enum TxnCall {
 
 /// Dropping a member is a crash: its group hears nothing more from it.
 pub trait Member {
-    /// What has come, waiting about this long for the first. A change of assignment is the last in its list.
+    /// Returns what has arrived, waiting about this long for the first report. A change of assignment is the last in its list.
     fn poll(&mut self, wait: Duration) -> LocalBoxFuture<'_, Vec<ConsumerReport>>;
 
     fn commit(&mut self, offsets: Offsets) -> LocalBoxFuture<'_, Result<(), String>>;
 
-    /// Its place in the group when it was last assigned partitions.
+    /// Its group metadata, as of its last assignment.
     fn membership(&self) -> Option<Membership>;
 
     fn leave(self: Box<Self>) -> LocalBoxFuture<'static, ()>;
@@ -93,7 +93,7 @@ pub trait Member {
 
 /// A member of a share group.
 pub trait Sharer {
-    /// What has come, waiting about this long for the first. Records must be acknowledged before the next poll.
+    /// Returns what has arrived, waiting about this long for the first report. Records must be acknowledged before the next poll.
     fn poll(&mut self, wait: Duration) -> LocalBoxFuture<'_, Vec<ConsumerReport>>;
 
     /// Releases these records of the last poll and accepts the others. After an error the outcome is unknown.
@@ -113,11 +113,11 @@ pub enum ProducerReport {
     Error(String),
     /// It can send nothing more, as when a broker has lost records that it had acknowledged.
     Fatal(String),
-    /// Some of the settings that are in force, from a library that tells.
+    /// Some of the settings that are in force, if the library reports them.
     Settings(ClientSettings),
 }
 
-/// The last word on a record. An error here never proves that it was not written.
+/// A record's delivery report. An error here never proves that it was not written.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Delivery {
     pub value: Value,

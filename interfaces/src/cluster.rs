@@ -3,9 +3,9 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
-use highwater_history::{Cut, Discard, FaultKind, NodeId, Target};
+use highwater_history::{Discard, FaultKind, NodeId, Target};
 
-use crate::{Caught, Listener, Trap, TrapId};
+use crate::{Capabilities, Caught, Listener, Trap, TrapId};
 
 /// A running cluster, as the nemesis sees it. Each fault returns once its effect is confirmed.
 pub trait Cluster {
@@ -14,12 +14,10 @@ pub trait Cluster {
 
     fn pace(&self) -> Pace;
 
-    /// What makes faults in its place. Such a cluster's own blocks reach only the clients' traffic.
-    fn operator(&self) -> Option<&dyn Operator> {
-        None
-    }
+    /// A method that needs a missing capability fails.
+    fn capabilities(&self) -> Capabilities;
 
-    /// Makes all that set-up wrote durable, as on machines that have been up for a while.
+    /// Flushes everything that set-up wrote, as on machines that have been up for a while.
     fn make_durable(&self) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async { Ok(()) })
     }
@@ -68,28 +66,38 @@ pub trait Cluster {
         cannot("replace a disk")
     }
 
-    /// Begins trouble with a disk, or with none ends it. It outlasts restarts.
+    /// Makes a disk full or slow, or with `None` healthy again. This survives restarts.
     fn trouble_disk(&self, _node: NodeId, _trouble: Option<DiskTrouble>) -> LocalBoxFuture<'_, Result<()>> {
-        cannot("trouble a disk")
+        cannot("make a disk full or slow")
     }
 
-    /// Whether the node has met its present trouble yet.
+    /// Whether a write or an fsync has failed or been delayed since `trouble_disk`.
     fn disk_trouble_struck(&self, _node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
         Box::pin(async { Ok(false) })
     }
 
-    /// Sets the node's wall clock this far from the true time. It outlasts restarts.
+    /// Sets the node's wall clock this far from the true time. This survives restarts.
     fn shift_clock(&self, _node: NodeId, _millis: i64) -> LocalBoxFuture<'_, Result<()>> {
         cannot("move a clock")
+    }
+
+    /// Applies one of the cluster's whole-node faults, with a user's command or the Docker engine. It takes no options:
+    /// a partition or a delay is between the node and all other nodes. False if it was not seen to take effect.
+    fn apply_to_whole_node(&self, _kind: FaultKind, _node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
+        cannot("apply a whole-node fault")
+    }
+
+    fn undo_on_whole_node(&self, _kind: FaultKind, _node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("undo a whole-node fault")
     }
 
     /// Catches the next message that fits between a workload's client and one of these brokers.
     fn set_trap(&self, trap: Trap, nodes: Vec<NodeId>) -> Result<(TrapId, oneshot::Receiver<Caught>)>;
 
-    /// Removes a trap, and lets go of what it holds.
+    /// Removes a trap, and delivers the messages that it holds.
     fn release_trap(&self, id: TrapId);
 
-    /// Makes this traffic late. It is counted and lifted like a block.
+    /// Delays this traffic. `blocked` and `unblock` work on the result too.
     fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId>;
 
     /// Silently stops this traffic. Blocks may overlap.
@@ -104,24 +112,9 @@ pub trait Cluster {
     fn take_exits(&self) -> Vec<Exit>;
 }
 
-/// A run that needs it is refused before it starts, so this is only a safeguard.
+/// Only a safeguard: a run that needs a missing capability is refused before it starts.
 fn cannot<'a, T>(what: &'static str) -> LocalBoxFuture<'a, Result<T>> {
     Box::pin(async move { anyhow::bail!("this target cannot {what}") })
-}
-
-/// Makes faults that take a node as a whole and have no finer settings: the user's commands, or an engine.
-pub trait Operator {
-    fn makes(&self, kind: FaultKind) -> bool;
-
-    /// False if it was not seen to take effect. A partition or a delay is between the node and the other nodes.
-    fn apply(&self, kind: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<bool>>;
-
-    fn undo(&self, kind: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<()>>;
-}
-
-/// The cuts of a cluster that has an operator, by whether that makes the partition or delay in question.
-pub fn operated_cuts(makes_it: bool) -> &'static [Cut] {
-    if makes_it { &[Cut::Isolate, Cut::Peers, Cut::Clients] } else { &[Cut::Clients] }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

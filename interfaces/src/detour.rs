@@ -13,7 +13,7 @@ impl Detour {
         Self { port, destinations: Mutex::default() }
     }
 
-    /// A client says so before it sends anything.
+    /// A client calls this before it sends anything.
     pub fn announce(&self, from_port: u16, destination: String) {
         self.destinations.lock().unwrap_or_else(PoisonError::into_inner).insert(from_port, destination);
     }

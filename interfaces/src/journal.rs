@@ -44,7 +44,7 @@ impl Journal {
         self.waiting.borrow_mut().drain(..).for_each(Waker::wake);
     }
 
-    /// What the history says so far. Let go of it before recording or waiting.
+    /// What the history says so far. Drop it before recording or waiting.
     pub fn view(&self) -> Ref<'_, View> {
         self.view.borrow()
     }

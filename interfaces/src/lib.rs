@@ -4,6 +4,7 @@
 //! Real targets and the simulator implement the same traits, so plans run unchanged on a virtual clock. All of
 //! it runs on one thread. This crate knows no target and no operating system.
 
+mod capabilities;
 mod clients;
 mod clock;
 mod cluster;
@@ -19,12 +20,13 @@ use std::rc::Rc;
 
 use highwater_history::NodeId;
 
+pub use capabilities::{Capabilities, Capability};
 pub use clients::{
     ClientSettings, Clients, Consumed, Consumer, ConsumerReport, Delivery, Member, Membership, Offsets,
     Outgoing, Producer, ProducerReport, Sharer, TOMBSTONE_HEADER, TxnCall,
 };
 pub use clock::Clock;
-pub use cluster::{Block, BlockId, Cluster, DiskTrouble, Exit, Operator, Pace, Party, operated_cuts};
+pub use cluster::{Block, BlockId, Cluster, DiskTrouble, Exit, Pace, Party};
 pub use detour::Detour;
 pub use journal::{Journal, Sink};
 pub use plan::{ClusterPlan, Needs};
@@ -33,7 +35,7 @@ pub use trap::{Caught, Passing, Trap, TrapId, Traps, client_name, client_named};
 pub use view::{ActiveFault, ClientProgress, GroupProgress, PartitionView, View};
 pub use wire::{Listener, Wire, WireError};
 
-/// One run's surroundings.
+/// Everything that one run can reach.
 #[derive(Clone)]
 pub struct World {
     pub clock: Rc<dyn Clock>,
@@ -51,7 +53,7 @@ impl World {
         first.iter().chain(newcomers).copied().filter(|node| membership.get(node) != Some(&false)).collect()
     }
 
-    /// The one whose turn it is, for requests that go to each in turn.
+    /// Picks brokers round-robin.
     pub fn broker_in_turn(&self, turn: usize) -> NodeId {
         let brokers = self.brokers();
         brokers.get(turn % brokers.len().max(1)).copied().unwrap_or(self.cluster.target().brokers[0])

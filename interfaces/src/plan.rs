@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use highwater_history::NodeId;
 
 /// No elections or exits that the nemesis did not cause.
-const NO_SURPRISES: &[(&str, &str)] =
+const NO_SPONTANEOUS_EVENTS: &[(&str, &str)] =
     &[("auto.leader.rebalance.enable", "false"), ("initial.broker.registration.timeout.ms", "600000")];
 
 /// The cluster that a run asks a target for.
@@ -20,7 +20,7 @@ pub struct ClusterPlan {
     pub needs: Needs,
 }
 
-/// What only some workloads and faults ask of a cluster. The others run without its cost.
+/// Features that only some workloads and faults need. Other runs leave them off, since each has a cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Needs {
     /// Groups that notice a silent member within seconds.
@@ -64,13 +64,15 @@ impl ClusterPlan {
     /// What every node gets, on a target that shortens these timeouts. The user's settings win.
     pub fn node_settings(&self, timeouts: &[(&str, &str)]) -> BTreeMap<String, String> {
         let mut settings = self.shortened_timeouts(timeouts);
-        settings.extend(NO_SURPRISES.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
+        settings.extend(
+            NO_SPONTANEOUS_EVENTS.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())),
+        );
         settings.extend(self.internal_topic_settings());
         settings.extend(self.broker_config.clone());
         settings
     }
 
-    /// Those timeouts and the ones that its needs shorten, at the values in force once the user has had a say.
+    /// These timeouts and [`Self::needed_timeouts`], with the user's settings applied over them.
     pub fn shortened_timeouts(&self, timeouts: &[(&str, &str)]) -> BTreeMap<String, String> {
         let in_force = |(key, value): (&str, &str)| {
             (key.to_owned(), self.broker_config.get(key).map_or(value, String::as_str).to_owned())

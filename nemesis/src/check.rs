@@ -1,28 +1,64 @@
 //! Refuses plans that can never be carried out.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use highwater_history::{Coordinated, Cut, FaultKind, Partition, Target, Topic};
+use highwater_interfaces::{Capabilities, Capability};
 
-use crate::random::MOVES_LEADERS;
-use crate::{Condition, FaultStep, Role, Step, UntilStep};
+use crate::faults::{FaultType, Hits, profile, with_inner};
+use crate::{Condition, FaultStep, Role, Step, UntilStep, why_unavailable};
 
 pub fn check_random_faults(kinds: &[FaultKind], topic: &Topic) -> Result<()> {
-    let can_displace = topic.replication_factor > 1 && kinds.iter().any(|kind| MOVES_LEADERS.contains(kind));
+    let moves_leaders = |kind: &&FaultKind| profile(**kind).moves_leaders;
+    let can_displace = topic.replication_factor > 1 && kinds.iter().any(|kind| moves_leaders(&kind));
+    let mut movers = Vec::from_iter(FaultKind::ALL.iter().filter(moves_leaders).map(|kind| kind.name()));
+    let last = movers.pop().unwrap_or_default();
     ensure!(
         can_displace || !kinds.contains(&FaultKind::Elect),
         "elect gives leadership back to a preferred leader that has lost it, so it needs a replication factor of 2 or \
-         more, and kill, pause, power-loss, partition, stop, disk-loss or disk-full beside it in --faults"
+         more, and {} or {last} beside it in --faults",
+        movers.join(", ")
     );
     Ok(())
+}
+
+/// The part of [`check_steps`] that can be done before an external cluster is contacted.
+pub fn check_capabilities(steps: &[Step], capabilities: &Capabilities) -> Result<()> {
+    check_each(steps, |step| match step {
+        Step::Fault(FaultStep { fault, .. }) => {
+            let (kind, cuts) = (fault.kind(), capabilities.cuts(fault.kind()));
+            if let Some(reason) = why_unavailable(kind, capabilities) {
+                bail!(reason);
+            }
+            if let Some(cut) = fault.cut().filter(|cut| !cuts.contains(cut)) {
+                let names = Vec::from_iter(cuts.iter().map(|cut| cut.name())).join(" or ");
+                bail!("on this target, the cut of a {kind} can be {names}, not {cut}");
+            }
+            with_inner!(fault, fault => fault.check(capabilities))
+        }
+        Step::Until(UntilStep { condition: Condition::IsrChange | Condition::Truncation, .. })
+            if !capabilities.has(Capability::ObserveReplication) =>
+        {
+            bail!("only --target sim can show that moment")
+        }
+        _ => Ok(()),
+    })
+}
+
+fn check_each<'a>(steps: &'a [Step], mut check: impl FnMut(&'a Step) -> Result<()>) -> Result<()> {
+    (1..)
+        .zip(steps)
+        .try_for_each(|(number, step)| check(step).with_context(|| format!("step {number} ({step})")))
 }
 
 /// `coordinators` are those that the workload uses.
 pub fn check_steps(
     steps: &[Step],
     target: &Target,
+    capabilities: &Capabilities,
     topic: &Topic,
     coordinators: &[Coordinated],
 ) -> Result<()> {
+    check_capabilities(steps, capabilities)?;
     let uses = |of: Coordinated| {
         ensure!(coordinators.contains(&of), "this workload has no {of}; choose another with --workload");
         Ok(())
@@ -30,60 +66,52 @@ pub fn check_steps(
     let mut in_force: Vec<Option<&str>> = Vec::new();
     let mut named: Vec<Option<&str>> = Vec::new();
     let mut triggered = false;
-    for (number, step) in (1..).zip(steps) {
-        let mut check = || {
-            match step {
-                Step::Fault(fault) => {
-                    check_fault(fault, target, topic, triggered)?;
-                    fault.on.coordinated().map_or(Ok(()), uses)?;
-                    triggered |= fault.kind == FaultKind::Request;
-                    let name = fault.name.as_deref();
-                    ensure!(
-                        name.is_none() || !in_force.contains(&name),
-                        "a fault of that name is still in force"
-                    );
-                    in_force.push(name);
-                    named.push(name);
-                }
-                Step::Heal(None) => in_force.clear(),
-                Step::Heal(Some(name)) => {
-                    ensure!(in_force.contains(&Some(name)), "no fault named {name:?} is in force");
-                    in_force.retain(|other| *other != Some(name));
-                }
-                Step::Until(until) => {
-                    check_until(until, target, topic, &named)?;
-                    if until.condition == Condition::MidTransaction {
-                        uses(Coordinated::Transactions)?;
-                    }
-                    let waits_in_vain = until.condition == Condition::Recovered && !in_force.is_empty();
-                    ensure!(
-                        !waits_in_vain,
-                        "the cluster cannot recover under a fault; add heal = \"all\" before it"
-                    );
-                    triggered |= until.condition.is_trigger();
-                }
-                Step::Elect(_, partition) => check_partition(*partition, topic)?,
-                Step::Wait(_) => {}
+    check_each(steps, |step| {
+        match step {
+            Step::Fault(fault) => {
+                check_fault(fault, target, topic, triggered)?;
+                fault.on.coordinated().map_or(Ok(()), uses)?;
+                triggered |= profile(fault.kind()).sets_trigger;
+                let name = fault.name.as_deref();
+                ensure!(
+                    name.is_none() || !in_force.contains(&name),
+                    "a fault of that name is still in force"
+                );
+                in_force.push(name);
+                named.push(name);
             }
-            Ok(())
-        };
-        check().map_err(|error| error.context(format!("step {number} ({step})")))?;
-    }
-    Ok(())
+            Step::Heal(None) => in_force.clear(),
+            Step::Heal(Some(name)) => {
+                ensure!(in_force.contains(&Some(name)), "no fault named {name:?} is in force");
+                in_force.retain(|other| *other != Some(name));
+            }
+            Step::Until(until) => {
+                check_until(until, topic, &named)?;
+                if until.condition == Condition::MidTransaction {
+                    uses(Coordinated::Transactions)?;
+                }
+                let waits_in_vain = until.condition == Condition::Recovered && !in_force.is_empty();
+                ensure!(
+                    !waits_in_vain,
+                    "the cluster cannot recover under a fault; add heal = \"all\" before it"
+                );
+                triggered |= until.condition.is_trigger();
+            }
+            Step::Elect(_, partition) => check_partition(*partition, topic)?,
+            Step::Wait(_) => {}
+        }
+        Ok(())
+    })
 }
 
 fn check_fault(fault: &FaultStep, target: &Target, topic: &Topic, triggered: bool) -> Result<()> {
     let no_controller = target.controllers.is_empty();
     let hits_controller = matches!(fault.on, Role::Controller | Role::Controllers | Role::All)
         || matches!(fault.on, Role::Node(node) if target.controllers.contains(&node));
-    ensure!(
-        target.simulated || fault.kind != FaultKind::Request || !fault.trap.is_between_nodes(),
-        "only --target sim can catch {:?}",
-        fault.trap.api
-    );
+    let cut = fault.fault.cut();
     match fault.on {
-        _ if hits_controller && fault.is_for_brokers() => {
-            bail!("{} can be aimed only at brokers", fault.kind)
+        _ if hits_controller && profile(fault.kind()).hits == Hits::OnlyBrokers => {
+            bail!("{} can be aimed only at brokers", fault.kind())
         }
         Role::Follower | Role::Followers if topic.replication_factor < 2 => {
             bail!("a replication factor of 1 leaves no follower")
@@ -91,11 +119,11 @@ fn check_fault(fault: &FaultStep, target: &Target, topic: &Topic, triggered: boo
         Role::Controller | Role::Controllers if no_controller => {
             bail!("this target has no separate controller")
         }
-        _ if fault.cut == Cut::Controller && no_controller => bail!("this target has no separate controller"),
-        Role::Controller | Role::Controllers if fault.cut == Cut::Replication => {
+        _ if cut == Some(Cut::Controller) && no_controller => bail!("this target has no separate controller"),
+        Role::Controller | Role::Controllers if cut == Some(Cut::Replication) => {
             bail!("a controller has no replication traffic to cut")
         }
-        Role::Controller | Role::Controllers if fault.cut == Cut::Clients => {
+        Role::Controller | Role::Controllers if cut == Some(Cut::Clients) => {
             bail!("a controller has no clients to be cut off from")
         }
         Role::Trigger if !triggered => {
@@ -112,13 +140,11 @@ fn check_fault(fault: &FaultStep, target: &Target, topic: &Topic, triggered: boo
     }
 }
 
-fn check_until(until: &UntilStep, target: &Target, topic: &Topic, named: &[Option<&str>]) -> Result<()> {
+fn check_until(until: &UntilStep, topic: &Topic, named: &[Option<&str>]) -> Result<()> {
     match &until.of {
         Some(name) => ensure!(named.contains(&Some(name)), "no earlier fault is named {name:?}"),
         None => ensure!(!until.condition.is_about_a_fault() || !named.is_empty(), "no fault comes before it"),
     }
-    let is_internal = matches!(until.condition, Condition::IsrChange | Condition::Truncation);
-    ensure!(!is_internal || target.simulated, "only --target sim can show that moment");
     check_partition(until.partition, topic)
 }
 

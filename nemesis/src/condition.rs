@@ -114,6 +114,6 @@ pub fn describe(view: &View) -> String {
     if view.unreachable.is_empty() {
         return state;
     }
-    // Brokers that are gone cannot take back their last word, which may be that all is well.
+    // The state came from brokers that no longer answer, so it may look healthier than it is.
     format!("brokers {:?} do not answer; as last seen, {state}", Vec::from_iter(&view.unreachable))
 }

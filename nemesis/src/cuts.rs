@@ -1,12 +1,28 @@
-//! Turns a partition's shape into the traffic that it stops.
+//! What network faults share: the traffic that a cut names, and the rule that stops or delays it.
 
 use std::collections::BTreeSet;
 
+use anyhow::Result;
 use highwater_history::{Cut, NodeId};
 use highwater_interfaces::{Block, Listener, Party};
 
-/// Each of `nodes` is cut off by itself, from the others among them too.
-pub fn blocks(brokers: &[NodeId], controllers: &[NodeId], nodes: &[NodeId], cut: Cut) -> Vec<Block> {
+use crate::active::Injection;
+
+pub fn blocks_of(Injection { world, nodes, .. }: &Injection, cut: Cut) -> Vec<Block> {
+    blocks(&world.brokers(), &world.cluster.target().controllers, nodes, cut)
+}
+
+/// For a fault that has kept its rule's id, as is [`lift`].
+pub fn has_stopped_traffic(injection: &Injection) -> bool {
+    injection.kept().is_some_and(|rule| injection.world.cluster.blocked(*rule) > 0)
+}
+
+pub fn lift(injection: &Injection) -> Result<()> {
+    injection.kept().map_or(Ok(()), |rule| injection.world.cluster.unblock(*rule))
+}
+
+/// Each of `nodes` is cut off separately, so they cannot reach each other either.
+fn blocks(brokers: &[NodeId], controllers: &[NodeId], nodes: &[NodeId], cut: Cut) -> Vec<Block> {
     let listeners: &[Listener] = match cut {
         Cut::Replication => &[Listener::Replication],
         Cut::Controller => &[Listener::Controller],
@@ -37,7 +53,7 @@ pub fn blocks(brokers: &[NodeId], controllers: &[NodeId], nodes: &[NodeId], cut:
                 stop(Party::Node(*peer), *listener);
             }
         }
-        // The harness keeps its own line to the controller, or the history would miss elections.
+        // The harness keeps its connection to the controller, or the history would miss elections.
         if matches!(cut, Cut::Isolate | Cut::Clients) && brokers.contains(node) {
             stop(Party::Clients, Listener::Client);
         }

@@ -4,23 +4,13 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::{Either, select};
-use highwater_history::{Event, FaultKind, NodeId, Partition};
-use highwater_interfaces::{View, World};
+use highwater_history::{Event, FaultKind, Partition};
+use highwater_interfaces::{Capability, View, World};
 use highwater_wire::protocol::messages::elect_leaders_request::TopicPartitions;
 use highwater_wire::protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
 
 pub const PREFERRED: i8 = 0;
 pub const UNCLEAN: i8 = 1;
-
-/// Each partition whose preferred leader is in sync and does not lead, with that broker.
-pub fn displaced(view: &View) -> impl Iterator<Item = (Partition, NodeId)> {
-    view.partitions.values().filter_map(|known| {
-        let state = known.state.as_ref()?;
-        let preferred = *state.replicas.first()?;
-        (state.leader != Some(preferred) && state.isr.contains(&preferred))
-            .then_some((state.partition, preferred))
-    })
-}
 
 /// Asks one broker after another until the history shows `outcome`. False if `limit` passed first.
 pub async fn order(
@@ -34,22 +24,22 @@ pub async fn order(
     order_by_topic(world, kind, topics, limit, outcome).await
 }
 
-/// Apache Kafka can overlook a broker that returns with a new disk, as the scenario `replaced-disk` shows. A preferred
-/// election makes up for that, and can choose nobody whom Kafka would not. Never returns.
-pub async fn make_up_for_overlooked(world: &World) {
-    let (target, pace) = (world.cluster.target(), world.cluster.pace());
+/// Apache Kafka can leave a partition without a leader after a broker returns with a new disk, as the scenario
+/// `replaced-disk` shows. This asks for a preferred election, which elects only eligible replicas. Never returns.
+pub async fn assist_recovery(world: &World) {
+    let pace = world.cluster.pace();
     let lost_a_disk = world.journal.view().kinds_applied.contains(&FaultKind::DiskLoss);
-    if !lost_a_disk || target.simulated || target.external {
+    if !lost_a_disk || !world.cluster.capabilities().has(Capability::AssistRecovery) {
         return futures::future::pending().await;
     }
-    let none_is_stranded = |view: &View| stranded(view).is_empty();
+    let all_have_leaders = |view: &View| leaderless(view).is_empty();
     loop {
-        world.journal.until(|view| !none_is_stranded(view)).await;
-        if world.until(pace.session_timeout * 2, none_is_stranded).await {
+        world.journal.until(|view| !all_have_leaders(view)).await;
+        if world.until(pace.session_timeout * 2, all_have_leaders).await {
             continue;
         }
-        let topics = stranded(&world.journal.view());
-        if order_by_topic(world, PREFERRED, topics, pace.patience, none_is_stranded).await {
+        let topics = leaderless(&world.journal.view());
+        if order_by_topic(world, PREFERRED, topics, pace.patience, all_have_leaders).await {
             world.journal.record(Event::NotChecked {
                 what: "recovery without help".to_owned(),
                 why: "after a disk-loss, a partition had no leader until Highwater asked for an election"
@@ -60,7 +50,7 @@ pub async fn make_up_for_overlooked(world: &World) {
 }
 
 /// The partitions that have no leader although every broker is back.
-fn stranded(view: &View) -> Vec<(TopicName, Vec<i32>)> {
+fn leaderless(view: &View) -> Vec<(TopicName, Vec<i32>)> {
     if !view.faults.is_empty() || !view.fenced.is_empty() {
         return Vec::new();
     }

@@ -3,22 +3,25 @@
 //! A plan is a list of [`Step`]s that name roles and conditions, never a target: the nemesis acts only through
 //! [`highwater_interfaces`] and does not know what it drives.
 
-mod aim;
+mod active;
 mod check;
 mod condition;
 mod cuts;
 mod elections;
-mod faults;
+mod executed;
+pub mod faults;
 mod length;
 mod lost_metadata;
 mod nemesis;
-mod promised;
+mod options;
 mod random;
+mod roles;
 mod step;
 mod step_table;
-mod trail;
+mod survivable;
 
-pub use check::{check_random_faults, check_steps};
+pub use check::{check_capabilities, check_random_faults, check_steps};
+pub use faults::{Fault, why_unavailable};
 pub use length::Length;
 pub use nemesis::{Nemesis, Stop};
 pub use random::{RandomPlan, Style};

@@ -1,5 +1,5 @@
-//! A dead broker's word that the controller lost committed records. The probe of the controller's log misses such a
-//! loss if only brokers had fetched them.
+//! Finds in a dead broker's log that the controller lost committed records. The probe of the controller's log misses
+//! such a loss if only brokers had fetched them.
 
 use highwater_history::{Event, NodeId, Offset};
 use highwater_interfaces::View;

@@ -11,23 +11,23 @@ use futures::future::{Either, LocalBoxFuture, Shared, select};
 use futures::lock::Mutex;
 use highwater_history::{Event, FaultKind, NodeId, Partition, Topic};
 use highwater_interfaces::{View, World};
-
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::aim::Aim;
+use crate::active::{ActiveFaults, restart_exited};
 use crate::condition::{Watch, describe};
-use crate::faults::Faults;
-use crate::trail::Trail;
+use crate::executed::ExecutedSteps;
+use crate::faults::profile;
+use crate::roles::Roles;
 use crate::{Condition, Election, FaultStep, RandomPlan, Step, UntilStep};
-use crate::{elections, promised};
+use crate::{elections, survivable};
 
 /// Resolves when the plan should end early. Only waits are cut short, never a fault that is being applied.
 pub type Stop = Shared<LocalBoxFuture<'static, ()>>;
 
 /// Keeps the nemesis's own draws apart from the plan's.
-const AIM_STREAM: u64 = 1;
-const MAX_SWEEPS_OVERTIME: u64 = 5;
+const ROLE_STREAM: u64 = 1;
+const MAX_EXTRA_SWEEPS: u64 = 5;
 
 /// Why a plan did not go on.
 enum Halt {
@@ -42,33 +42,33 @@ impl From<anyhow::Error> for Halt {
     }
 }
 
-struct Memory {
+struct State {
     rng: ChaCha8Rng,
-    /// The nodes of each named fault, and under none of the latest fault.
+    /// The nodes of each named fault. Those of the latest fault are also under `None`.
     hit: BTreeMap<Option<String>, Vec<NodeId>>,
     trigger: Option<NodeId>,
     latest_was_skipped: bool,
-    trail: Trail,
+    executed: ExecutedSteps,
 }
 
 pub struct Nemesis<'a> {
     world: &'a World,
     topic: &'a Topic,
     /// Held while a node is started or stopped, so that supervision cannot come between.
-    faults: Mutex<Faults<'a>>,
-    memory: RefCell<Memory>,
+    faults: Mutex<ActiveFaults<'a>>,
+    state: RefCell<State>,
 }
 
 impl<'a> Nemesis<'a> {
     pub fn new(world: &'a World, topic: &'a Topic, seed: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        rng.set_stream(AIM_STREAM);
-        let (hit, trigger, latest_was_skipped, trail) = Default::default();
-        let memory = Memory { rng, hit, trigger, latest_was_skipped, trail };
-        Self { world, topic, faults: Mutex::new(Faults::new(world)), memory: RefCell::new(memory) }
+        rng.set_stream(ROLE_STREAM);
+        let (hit, trigger, latest_was_skipped, executed) = Default::default();
+        let state = State { rng, hit, trigger, latest_was_skipped, executed };
+        Self { world, topic, faults: Mutex::new(ActiveFaults::new(world)), state: RefCell::new(state) }
     }
 
-    /// Runs a scenario's steps. One that does not come to pass is recorded, and ends the plan.
+    /// Runs a scenario's steps. A step that times out is recorded, and ends the plan.
     pub async fn run_script(&self, steps: &[Step], stop: &Stop) -> Result<()> {
         for (number, step) in (1..).zip(steps) {
             let name = || format!("step {number} ({step})");
@@ -96,15 +96,19 @@ impl<'a> Nemesis<'a> {
             return Ok(());
         }
         for round in 0.. {
-            let owed = self.owed(&plan);
+            let missing = self.missing_kinds(&plan);
             let is_late = round > 0 && self.world.clock.now().saturating_add(length / 4) >= deadline;
-            let makes_up = is_late && plan.overlaps() && !owed.is_empty();
-            for step in if makes_up { plan.make_up_for(&owed) } else { plan.next_round() } {
-                let step = if plan.keeps_to_promises() { self.tempered(step).await } else { step };
+            let catches_up = is_late && plan.overlaps() && !missing.is_empty();
+            for step in if catches_up { plan.round_of(&missing) } else { plan.next_round() } {
+                let step = if plan.keeps_to_promises() { self.kept_survivable(step).await } else { step };
                 let began = self.world.clock.now();
-                let stop = if round == 0 || !self.owed(&plan).is_empty() { stop } else { &stop_or_deadline };
+                let stop = if round == 0 || !self.missing_kinds(&plan).is_empty() {
+                    stop
+                } else {
+                    &stop_or_deadline
+                };
                 let outcome = self.step(&step, stop).await;
-                self.leave_trail(step, &outcome, self.world.clock.now() - began);
+                self.note_executed(step, &outcome, self.world.clock.now() - began);
                 match outcome {
                     Ok(()) => {}
                     Err(Halt::Failed(error)) => return Err(error),
@@ -121,22 +125,22 @@ impl<'a> Nemesis<'a> {
     }
 
     /// The step, or a kill in its place if it would take the cluster beyond what Kafka promises to survive.
-    async fn tempered(&self, step: Step) -> Step {
+    async fn kept_survivable(&self, step: Step) -> Step {
         let Step::Fault(fault) = step else { return step };
-        // Were the others to fall first, a broker that has lost records would be the last in the ISR.
+        // If the others failed first, a broker that has lost records would be the last in the ISR.
         let (began, limit) = (self.world.clock.now(), self.world.cluster.pace().session_timeout * 2);
-        if !promised::losses_are_known(&self.world.journal.view()) {
-            self.world.until(limit, promised::losses_are_known).await;
-            self.memory.borrow_mut().trail.waited(self.world.clock.now() - began);
+        if !survivable::losses_are_known(&self.world.journal.view()) {
+            self.world.until(limit, survivable::losses_are_known).await;
+            self.state.borrow_mut().executed.waited(self.world.clock.now() - began);
         }
         let (brokers, controllers) = (&self.world.brokers(), &self.world.cluster.target().controllers);
-        let aim = Aim { brokers, controllers, trigger: self.memory.borrow().trigger, can_hit: &|_| true };
+        let roles = Roles { brokers, controllers, trigger: self.state.borrow().trigger, can_hit: &|_| true };
         let view = self.world.journal.view();
-        let is_too_much = !promised::survives(&view, self.topic, &fault, &aim.candidates(&view, &fault));
-        Step::Fault(if is_too_much { FaultStep { kind: FaultKind::Kill, ..fault } } else { fault })
+        let is_too_much = !survivable::survives(&view, self.topic, &fault, &roles.candidates(&view, &fault));
+        Step::Fault(if is_too_much { FaultStep { fault: FaultKind::Kill.into(), ..fault } } else { fault })
     }
 
-    /// Records each recovery of a cluster that others disturb, for a plan that has no faults. Never returns.
+    /// Records each recovery of a cluster whose faults come from outside, for a plan that has none. Never returns.
     pub async fn note_recoveries(&self) {
         let journal = &self.world.journal;
         loop {
@@ -151,26 +155,26 @@ impl<'a> Nemesis<'a> {
         }
     }
 
-    /// The kinds of fault that are worth going on for. Under overlap a fault is skipped if nobody has its role.
-    fn owed(&self, plan: &RandomPlan) -> Vec<FaultKind> {
+    /// The kinds of fault that have not taken effect yet, and for which the run goes on past its time.
+    /// Under overlap, a fault is skipped if no node has its role.
+    fn missing_kinds(&self, plan: &RandomPlan) -> Vec<FaultKind> {
         let view = self.world.journal.view();
-        let is_owed = |kind: &FaultKind| {
-            plan.sweeps_drawn() <= MAX_SWEEPS_OVERTIME && !view.kinds_applied.contains(kind)
-        };
-        plan.kinds().iter().copied().filter(is_owed).collect()
+        let is_missing =
+            |kind: &FaultKind| plan.sweeps_drawn() <= MAX_EXTRA_SWEEPS && !view.kinds_applied.contains(kind);
+        plan.kinds().iter().copied().filter(is_missing).collect()
     }
 
     /// A script that does again what [`Self::run_random`] has done.
-    pub fn trail(&self) -> Vec<Step> {
-        self.memory.borrow().trail.steps().to_vec()
+    pub fn executed_steps(&self) -> Vec<Step> {
+        self.state.borrow().executed.steps().to_vec()
     }
 
-    fn leave_trail(&self, step: Step, outcome: &Result<(), Halt>, took: Duration) {
-        let Memory { trail, latest_was_skipped, .. } = &mut *self.memory.borrow_mut();
+    fn note_executed(&self, step: Step, outcome: &Result<(), Halt>, took: Duration) {
+        let State { executed, latest_was_skipped, .. } = &mut *self.state.borrow_mut();
         match (step, outcome) {
-            (_, Err(Halt::Stopped)) => trail.waited(took),
-            (Step::Fault(fault), _) if *latest_was_skipped => trail.skipped(fault),
-            (step, _) => trail.took(step, took),
+            (_, Err(Halt::Stopped)) => executed.waited(took),
+            (Step::Fault(fault), _) if *latest_was_skipped => executed.skipped(fault),
+            (step, _) => executed.took(step, took),
         }
     }
 
@@ -198,7 +202,8 @@ impl<'a> Nemesis<'a> {
     pub async fn supervise(&self) -> anyhow::Error {
         loop {
             self.world.clock.sleep(self.world.cluster.pace().session_timeout / 2).await;
-            if let Err(error) = self.faults.lock().await.restart_exited().await {
+            let _no_fault_meanwhile = self.faults.lock().await;
+            if let Err(error) = restart_exited(self.world).await {
                 return error;
             }
         }
@@ -229,35 +234,34 @@ impl<'a> Nemesis<'a> {
     }
 
     async fn fault(&self, step: &FaultStep, stop: &Stop) -> Result<(), Halt> {
-        let immune = self.faults.lock().await.immune_to(step.kind);
-        let trigger = self.memory.borrow().trigger;
+        let immune = self.faults.lock().await.immune_to(step.kind());
+        let trigger = self.state.borrow().trigger;
         let (brokers, controllers) = (&self.world.brokers(), &self.world.cluster.target().controllers);
-        let aim = Aim { brokers, controllers, trigger, can_hit: &|node| !immune.contains(&node) };
+        let roles = Roles { brokers, controllers, trigger, can_hit: &|node| !immune.contains(&node) };
         let limit = if step.optional { Duration::ZERO } else { self.world.cluster.pace().patience };
-        let in_sight = self.world.until(limit, |view| aim.is_in_sight(view, step));
-        let in_sight = unless_stopped(stop, in_sight).await?;
+        let is_filled = self.world.until(limit, |view| roles.is_filled(view, step));
+        let is_filled = unless_stopped(stop, is_filled).await?;
         let (nodes, seed) = {
-            let memory = &mut *self.memory.borrow_mut();
-            let nodes = aim.choose(&self.world.journal.view(), step, &mut memory.rng);
-            memory.hit.extend([(None, nodes.clone()), (step.name.clone(), nodes.clone())]);
-            memory.latest_was_skipped = !in_sight;
-            // A skipped fault draws nothing, so that a trail without it repeats the run.
-            if !in_sight {
+            let state = &mut *self.state.borrow_mut();
+            let nodes = roles.choose(&self.world.journal.view(), step, &mut state.rng);
+            state.hit.extend([(None, nodes.clone()), (step.name.clone(), nodes.clone())]);
+            state.latest_was_skipped = !is_filled;
+            // A skipped fault draws nothing, so that a script without it repeats the run.
+            if !is_filled {
                 return if step.optional { Ok(()) } else { Err(Halt::TimedOut) };
             }
-
-            (nodes, memory.rng.next_u64())
+            (nodes, state.rng.next_u64())
         };
         let mut faults = self.faults.lock().await;
         // A kill would hide a crash that came just before it.
-        faults.restart_exited().await?;
+        restart_exited(self.world).await?;
         let caught = faults.apply(step, nodes, seed).await?;
-        if step.kind != FaultKind::Request {
+        if !profile(step.kind()).sets_trigger {
             return Ok(());
         }
-        let memory = &mut *self.memory.borrow_mut();
-        memory.trigger = caught;
-        memory.hit.extend([None, step.name.clone()].map(|name| (name, Vec::from_iter(caught))));
+        let state = &mut *self.state.borrow_mut();
+        state.trigger = caught;
+        state.hit.extend([None, step.name.clone()].map(|name| (name, Vec::from_iter(caught))));
         if caught.is_some() || step.optional { Ok(()) } else { Err(Halt::TimedOut) }
     }
 
@@ -265,10 +269,10 @@ impl<'a> Nemesis<'a> {
         let world = self.world;
         let pace = world.cluster.pace();
         if step.condition == Condition::Fenced && world.journal.view().registered.is_empty() {
-            // Without the controller's records, the best that can be done is to outlast the session.
+            // Without the controller's records, the best that can be done is to wait until the session has expired.
             return unless_stopped(stop, world.clock.sleep(pace.session_timeout * 2)).await;
         }
-        let nodes = self.memory.borrow().hit.get(&step.of).cloned().unwrap_or_default();
+        let nodes = self.state.borrow().hit.get(&step.of).cloned().unwrap_or_default();
         let watch = Watch::new(world, step, nodes);
         if step.condition == Condition::Written {
             world.journal.record(Event::WritesOrdered { partition: step.partition, count: step.count });
@@ -276,13 +280,13 @@ impl<'a> Nemesis<'a> {
         let limit = step.timeout.unwrap_or(pace.patience);
         let holds = pin!(world.until(limit, |view| watch.holds(view)));
         let held = if step.condition == Condition::Recovered {
-            let help = pin!(elections::make_up_for_overlooked(world).map(|()| false));
+            let help = pin!(elections::assist_recovery(world).map(|()| false));
             unless_stopped(stop, select(holds, help)).await?.factor_first().0
         } else {
             unless_stopped(stop, holds).await?
         };
         if step.condition.is_trigger() {
-            self.memory.borrow_mut().trigger = watch.trigger(&world.journal.view());
+            self.state.borrow_mut().trigger = watch.trigger(&world.journal.view());
         }
         if held && step.condition == Condition::Recovered {
             world.journal.record(Event::Recovered);

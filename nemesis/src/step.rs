@@ -5,13 +5,10 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use highwater_history::{
-    Acks, Coordinated, Cut, Discard, FaultKind, Interception, NodeId, Partition, named_enum,
-};
-use highwater_interfaces::Trap;
-use highwater_wire::ApiKey;
+use highwater_history::{Acks, Coordinated, FaultKind, NodeId, Partition, named_enum};
 
-use crate::Length;
+use crate::faults::{FaultType, with_inner};
+use crate::{Fault, Length};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -25,19 +22,10 @@ pub enum Step {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FaultStep {
-    pub kind: FaultKind,
+    pub fault: Fault,
     pub on: Role,
     /// The partition whose leader or follower is meant.
     pub partition: Partition,
-    pub cut: Cut,
-    pub discard: Discard,
-    /// How long fsyncs hang before a power loss.
-    pub stall: Duration,
-    /// How late a `delay` makes messages, how long a `slow-disk` takes, or how far a `clock` jumps.
-    pub by: Duration,
-    /// The clock jumps back.
-    pub back: bool,
-    pub trap: Trap,
     pub name: Option<String>,
     /// Go on without it if no node has the role.
     pub optional: bool,
@@ -51,7 +39,7 @@ pub struct UntilStep {
     pub of: Option<String>,
     pub count: u64,
     pub acks: Option<Acks>,
-    /// None means the target's own patience.
+    /// None means the target's default.
     pub timeout: Option<Duration>,
     /// Go on if it times out.
     pub optional: bool,
@@ -69,8 +57,12 @@ impl Step {
             Self::Until(until) => {
                 Self::Until(UntilStep { timeout: until.timeout.map(scale), ..until.clone() })
             }
-            Self::Fault(fault) => {
-                Self::Fault(FaultStep { stall: scale(fault.stall), by: scale(fault.by), ..fault.clone() })
+            Self::Fault(step) => {
+                let mut step = step.clone();
+                if let Some(length) = with_inner!(&mut step.fault, fault => fault.paced_length()) {
+                    *length = scale(*length);
+                }
+                Self::Fault(step)
             }
             Self::Heal(_) | Self::Elect(..) => self.clone(),
         }
@@ -78,25 +70,18 @@ impl Step {
 }
 
 impl FaultStep {
+    /// A fault with its default options. For others, see [`crate::faults`].
     pub fn new(kind: FaultKind, on: Role) -> Self {
-        Self {
-            kind,
-            on,
-            partition: 0,
-            cut: Cut::Isolate,
-            discard: Discard::All,
-            stall: Duration::ZERO,
-            by: Duration::ZERO,
-            back: false,
-            trap: Trap { api: ApiKey::Produce, response: false, action: Interception::Drop, commit: None },
-            name: None,
-            optional: false,
-        }
+        Fault::from(kind).on(on)
     }
 
-    /// A controller with an empty disk would be another cluster, and no client talks to one.
-    pub(crate) fn is_for_brokers(&self) -> bool {
-        matches!(self.kind, FaultKind::DiskLoss | FaultKind::Elect | FaultKind::Request)
+    /// With a name, by which later steps heal it or wait on its nodes.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    pub fn kind(&self) -> FaultKind {
+        self.fault.kind()
     }
 }
 
@@ -123,7 +108,7 @@ pub enum Role {
     All,
     GroupCoordinator,
     TransactionCoordinator,
-    /// One of the workload's clients, which is no node.
+    /// One of the workload's clients, not a node.
     Client,
     /// The node in the latest election, ISR change, truncation or request that a step waited for.
     Trigger,
@@ -151,15 +136,6 @@ impl Role {
         match self {
             Self::GroupCoordinator => Some(Coordinated::Groups),
             Self::TransactionCoordinator => Some(Coordinated::Transactions),
-            _ => None,
-        }
-    }
-
-    /// Whom a fault of this kind is aimed at unless a step says otherwise.
-    pub(crate) fn usual_for(kind: FaultKind) -> Option<Self> {
-        match kind {
-            FaultKind::ClientCrash => Some(Self::Client),
-            FaultKind::Elect | FaultKind::Request => Some(Self::Brokers),
             _ => None,
         }
     }
@@ -249,7 +225,7 @@ impl Condition {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Fault(fault) => write!(f, "{} on {}", fault.kind, fault.on),
+            Self::Fault(fault) => write!(f, "{} on {}", fault.kind(), fault.on),
             Self::Heal(name) => write!(f, "heal {}", name.as_deref().unwrap_or("all")),
             Self::Wait(length) => write!(f, "wait {}", humantime::format_duration(*length)),
             Self::Until(until) => write!(f, "until {}", until.condition),

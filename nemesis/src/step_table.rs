@@ -1,51 +1,12 @@
 //! A step as a scenario file spells it: one table with one verb.
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_history::{Acks, Cut, Discard, FaultKind, Interception, Partition, named_enum};
-use highwater_interfaces::Trap;
-use highwater_wire::ApiKey;
+use highwater_history::{Acks, FaultKind, Partition};
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Election, FaultStep, Length, Role, Step, UntilStep};
-
-/// Those that a workload's clients send, and a leader's request to change its ISR.
-const CATCHABLE: &[ApiKey] = &[
-    ApiKey::Produce,
-    ApiKey::Fetch,
-    ApiKey::ListOffsets,
-    ApiKey::Metadata,
-    ApiKey::OffsetForLeaderEpoch,
-    ApiKey::FindCoordinator,
-    ApiKey::JoinGroup,
-    ApiKey::SyncGroup,
-    ApiKey::Heartbeat,
-    ApiKey::LeaveGroup,
-    ApiKey::ConsumerGroupHeartbeat,
-    ApiKey::OffsetCommit,
-    ApiKey::OffsetFetch,
-    ApiKey::InitProducerId,
-    ApiKey::AddPartitionsToTxn,
-    ApiKey::AddOffsetsToTxn,
-    ApiKey::TxnOffsetCommit,
-    ApiKey::EndTxn,
-    ApiKey::AlterPartition,
-    ApiKey::ShareFetch,
-    ApiKey::ShareAcknowledge,
-];
-
-named_enum! {
-    enum Message as "message" {
-        Request = "request",
-        Response = "response",
-    }
-}
-
-named_enum! {
-    enum TxnEnd as "end of a transaction" {
-        Commit = "commit",
-        Abort = "abort",
-    }
-}
+use crate::faults::{FaultType, profile, with_inner};
+use crate::options::Options;
+use crate::{Condition, Election, Fault, FaultStep, Length, Role, Step, UntilStep};
 
 /// People write `acks = 1` and `acks = "all"` alike.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,7 +17,6 @@ enum AcksWord {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct StepTable {
     fault: Option<FaultKind>,
     heal: Option<String>,
@@ -64,15 +24,9 @@ pub struct StepTable {
     until: Option<Condition>,
     elect: Option<Election>,
     on: Option<String>,
-    cut: Option<Cut>,
-    discard: Option<Discard>,
-    stall: Option<Length>,
-    by: Option<Length>,
-    back: Option<bool>,
-    api: Option<String>,
-    message: Option<Message>,
-    action: Option<Interception>,
-    only: Option<TxnEnd>,
+    /// Every key that has no field here.
+    #[serde(flatten)]
+    options: Options,
     name: Option<String>,
     of: Option<String>,
     count: Option<u64>,
@@ -99,14 +53,14 @@ impl StepTable {
         } else {
             bail!("a step needs one of the keys fault, heal, until, wait and elect");
         };
-        match rest.first_key() {
+        match toml::Table::try_from(rest)?.keys().next() {
             Some(key) => bail!("the key {key} does not go with \"{step}\""),
             None => Ok(step),
         }
     }
 
     fn take_fault(&mut self, kind: FaultKind) -> Result<FaultStep> {
-        let on = self.on.take().map(|role| role.parse()).transpose()?.or(Role::usual_for(kind));
+        let on = self.on.take().map(|role| role.parse()).transpose()?.or(profile(kind).default_role);
         let on = on.context("a fault needs the key on, as in on = \"leader\"")?;
         ensure!(
             (on == Role::Client) == (kind == FaultKind::ClientCrash),
@@ -116,37 +70,11 @@ impl StepTable {
             self.name.as_deref() != Some("all"),
             "a fault cannot be named \"all\", which heals every fault"
         );
-        let default = FaultStep::new(kind, on);
-        let needs_length = matches!(kind, FaultKind::Delay | FaultKind::SlowDisk | FaultKind::Clock);
-        let by = self.by.take_if(|_| needs_length).map_or(default.by, |length| length.0);
-        ensure!(!needs_length || !by.is_zero(), "{kind} needs the key by, as in by = \"200ms\"");
-        Ok(FaultStep {
-            by,
-            back: self.back.take_if(|_| kind == FaultKind::Clock).unwrap_or(default.back),
-            trap: if kind == FaultKind::Request { self.take_trap()? } else { default.trap },
-            partition: self.partition.take().unwrap_or(default.partition),
-            cut: self.cut.take_if(|_| kind.has_cut()).unwrap_or(default.cut),
-            discard: self.discard.take_if(|_| kind == FaultKind::PowerLoss).unwrap_or(default.discard),
-            stall: self
-                .stall
-                .take_if(|_| kind == FaultKind::PowerLoss)
-                .map_or(default.stall, |length| length.0),
-            name: self.name.take(),
-            optional: self.optional.take().unwrap_or(default.optional),
-            ..default
-        })
-    }
-
-    fn take_trap(&mut self) -> Result<Trap> {
-        let given = self.api.take().context("a request fault needs the key api, as in api = \"Produce\"")?;
-        let names: Vec<_> = CATCHABLE.iter().map(|api| format!("{api:?}")).collect();
-        let place = names.iter().position(|name| name.eq_ignore_ascii_case(&given));
-        let api = CATCHABLE
-            [place.with_context(|| format!("unknown api {given:?}; choose from {}", names.join(", ")))?];
-        let response = self.message.take() == Some(Message::Response);
-        let only = self.only.take_if(|_| api == ApiKey::EndTxn && !response);
-        let action = self.action.take().unwrap_or(Interception::Drop);
-        Ok(Trap { api, response, action, commit: only.map(|end| end == TxnEnd::Commit) })
+        let mut fault = Fault::from(kind);
+        with_inner!(&mut fault, fault => fault.read(&mut self.options))?;
+        let (partition, optional) =
+            (self.partition.take().unwrap_or(0), self.optional.take().unwrap_or(false));
+        Ok(FaultStep { fault, on, partition, name: self.name.take(), optional })
     }
 
     fn take_until(&mut self, condition: Condition) -> Result<UntilStep> {
@@ -169,33 +97,6 @@ impl StepTable {
         ensure!(step.acks != Some(Acks::None), "nothing is ever acknowledged under acks=0");
         Ok(step)
     }
-
-    fn first_key(&self) -> Option<&'static str> {
-        let keys = [
-            ("heal", self.heal.is_some()),
-            ("wait", self.wait.is_some()),
-            ("until", self.until.is_some()),
-            ("elect", self.elect.is_some()),
-            ("on", self.on.is_some()),
-            ("cut", self.cut.is_some()),
-            ("discard", self.discard.is_some()),
-            ("stall", self.stall.is_some()),
-            ("by", self.by.is_some()),
-            ("back", self.back.is_some()),
-            ("api", self.api.is_some()),
-            ("message", self.message.is_some()),
-            ("action", self.action.is_some()),
-            ("only", self.only.is_some()),
-            ("name", self.name.is_some()),
-            ("of", self.of.is_some()),
-            ("count", self.count.is_some()),
-            ("acks", self.acks.is_some()),
-            ("partition", self.partition.is_some()),
-            ("timeout", self.timeout.is_some()),
-            ("optional", self.optional.is_some()),
-        ];
-        keys.into_iter().find_map(|(key, present)| present.then_some(key))
-    }
 }
 
 /// The shortest table that means this step.
@@ -206,30 +107,16 @@ impl From<&Step> for StepTable {
         }
         let none = Self::default();
         match step {
-            Step::Fault(fault) => {
-                let default = FaultStep::new(fault.kind, fault.on);
-                let cuts_power = fault.kind == FaultKind::PowerLoss;
-                let trap = (fault.kind == FaultKind::Request).then_some(fault.trap);
+            Step::Fault(step) => {
+                let mut options = Options::default();
+                with_inner!(&step.fault, fault => fault.write(&mut options));
                 Self {
-                    fault: Some(fault.kind),
-                    on: unless(Role::usual_for(fault.kind), Some(fault.on))
-                        .flatten()
-                        .map(|role| role.to_string()),
-                    cut: fault.kind.has_cut().then_some(fault.cut),
-                    by: unless(default.by, fault.by).map(Length),
-                    back: unless(default.back, fault.back),
-                    api: trap.map(|trap| format!("{:?}", trap.api)),
-                    message: trap
-                        .map(|trap| if trap.response { Message::Response } else { Message::Request }),
-                    action: trap.map(|trap| trap.action),
-                    only: trap
-                        .and_then(|trap| trap.commit)
-                        .map(|commit| if commit { TxnEnd::Commit } else { TxnEnd::Abort }),
-                    discard: cuts_power.then_some(fault.discard),
-                    stall: unless(default.stall, fault.stall).filter(|_| cuts_power).map(Length),
-                    name: fault.name.clone(),
-                    partition: unless(default.partition, fault.partition),
-                    optional: unless(default.optional, fault.optional),
+                    fault: Some(step.kind()),
+                    on: (Some(step.on) != profile(step.kind()).default_role).then(|| step.on.to_string()),
+                    options,
+                    name: step.name.clone(),
+                    partition: unless(0, step.partition),
+                    optional: unless(false, step.optional),
                     ..none
                 }
             }
@@ -259,7 +146,10 @@ impl From<&Step> for StepTable {
 mod tests {
     use std::time::Duration;
 
+    use highwater_history::Cut;
+
     use super::*;
+    use crate::faults;
 
     fn step(text: &str) -> Result<Step> {
         toml::from_str::<StepTable>(text)?.to_step()
@@ -267,11 +157,7 @@ mod tests {
 
     #[test]
     fn reads_and_writes_each_verb() {
-        let fault = FaultStep {
-            cut: Cut::Peers,
-            partition: 2,
-            ..FaultStep::new(FaultKind::Partition, Role::Node(3))
-        };
+        let fault = FaultStep { partition: 2, ..faults::Partition { cut: Cut::Peers }.on(Role::Node(3)) };
         let until =
             UntilStep { count: 5, acks: Some(Acks::Leader), ..UntilStep::new(Condition::Acknowledged) };
         for (text, expected) in [
@@ -300,6 +186,10 @@ mod tests {
             ("fault = 'delay'\non = 'leader'", "needs the key by"),
             ("fault = 'request'\napi = 'Produse'", "unknown api \"Produse\"; choose from Produce"),
             ("fault = 'request'\napi = 'Produce'\nonly = 'abort'", "the key only does not go with"),
+            ("fault = 'kill'\non = 'leader'\nnmae = 'x'", "the key nmae does not go with \"kill on leader\""),
+            ("fault = 'partition'\non = 'leader'\ncut = 'pears'", "cut: unknown variant `pears`"),
+            ("fault = 'clock'\non = 'leader'\nby = 5", "by: 5 has no unit"),
+            ("fault = 'delay'\non = 'leader'\nby = '2h'", "by must be at most 1h, not 2h"),
             ("fault = 'kill'\non = 'client'", "every other fault at nodes"),
         ] {
             let error = format!("{:#}", step(text).unwrap_err());

@@ -2,8 +2,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use highwater_history::{Cut, FaultKind, Replication, Target, Topic};
-use highwater_interfaces::Pace;
-use highwater_nemesis::{Condition, FaultStep, RandomPlan, Role, Step, Style, check_steps};
+use highwater_interfaces::{Capabilities, Capability, Pace};
+use highwater_nemesis::{Condition, Fault, FaultStep, RandomPlan, Role, Step, StepTable, Style, check_steps};
 
 const SEEDS: std::ops::Range<u64> = 0..200;
 
@@ -38,10 +38,29 @@ fn topic(replication_factor: u32) -> Topic {
     }
 }
 
+/// Those of real processes in the sandbox, and these.
+fn capabilities(more: &[Capability]) -> Capabilities {
+    use Capability::*;
+    let machines = [ControlProcesses, CutPower, ReplaceDisks, DegradeDisks, ShiftClocks];
+    let network = [BlockClientTraffic, BlockNodeTraffic, InterceptRequests];
+    Capabilities::new([&machines[..], &network, more].concat(), "no {fault} here")
+}
+
 fn rounds(seed: u64, kinds: &[FaultKind], overlap: u32, target: &Target, topic: &Topic) -> Vec<Vec<Step>> {
+    rounds_with(capabilities(&[]), seed, kinds, overlap, target, topic)
+}
+
+fn rounds_with(
+    capabilities: Capabilities,
+    seed: u64,
+    kinds: &[FaultKind],
+    overlap: u32,
+    target: &Target,
+    topic: &Topic,
+) -> Vec<Vec<Step>> {
     let second = Duration::from_secs(1);
     let pace = Pace { session_timeout: second, replica_lag: second, patience: second * 30 };
-    let mut plan = RandomPlan::new(seed, kinds, overlap, target, topic, pace);
+    let mut plan = RandomPlan::new(seed, kinds, overlap, target, capabilities, topic, pace);
     (0..3).map(|_| plan.next_round()).collect()
 }
 
@@ -63,12 +82,12 @@ fn every_sweep_has_every_kind_and_cuts_a_leader_off_until_another_is_elected() {
         let overlap = if Style::of_seed(seed) == Style::Sweeps { 3 } else { 1 };
         for round in rounds(seed, FaultKind::ALL, overlap, &target(), &topic(3)) {
             assert_eq!(
-                faults(&round).map(|fault| fault.kind).collect::<BTreeSet<_>>().len(),
+                faults(&round).map(|fault| fault.kind()).collect::<BTreeSet<_>>().len(),
                 FaultKind::ALL.len()
             );
             let cuts_off_leader = |pair: &[Step]| {
                 matches!(pair, [Step::Fault(fault), Step::Until(until)]
-                    if (fault.on, fault.cut, until.condition) == (Role::Leader, Cut::Peers, Condition::NewLeader))
+                    if (fault.on, fault.fault.cut(), until.condition) == (Role::Leader, Some(Cut::Peers), Condition::NewLeader))
             };
             assert!(round.windows(2).any(cuts_off_leader), "seed {seed}");
         }
@@ -84,7 +103,7 @@ fn chains_keep_to_the_kinds_that_were_chosen_and_end_recovered() {
             [&[FaultKind::Pause][..], &[FaultKind::Partition, FaultKind::DiskLoss], &[FaultKind::Clock]]
         {
             for round in rounds(seed, kinds, 3, &target(), &topic(3)) {
-                assert!(faults(&round).all(|fault| kinds.contains(&fault.kind)), "seed {seed}: {round:?}");
+                assert!(faults(&round).all(|fault| kinds.contains(&fault.kind())), "seed {seed}: {round:?}");
                 let ends_recovered = matches!(&round[..], [.., Step::Heal(None), Step::Until(until)]
                     if until.condition == Condition::Recovered);
                 assert!(ends_recovered, "seed {seed}: {round:?}");
@@ -95,14 +114,43 @@ fn chains_keep_to_the_kinds_that_were_chosen_and_end_recovered() {
 }
 
 #[test]
-fn only_the_simulator_is_asked_to_hold_an_isr_change() {
-    let holds = |target: &Target| {
-        let steps: Vec<Step> =
-            SEEDS.flat_map(|seed| rounds(seed, FaultKind::ALL, 3, target, &topic(3)).concat()).collect();
-        faults(&steps).any(|fault| fault.kind == FaultKind::Request && fault.trap.is_between_nodes())
+fn only_a_cluster_that_shows_isr_changes_is_asked_to_hold_one() {
+    let holds = |more: &[Capability]| {
+        let plan =
+            |seed| rounds_with(capabilities(more), seed, FaultKind::ALL, 3, &target(), &topic(3)).concat();
+        let steps: Vec<Step> = SEEDS.flat_map(plan).collect();
+        faults(&steps)
+            .any(|step| matches!(&step.fault, Fault::Request(request) if request.0.is_between_nodes()))
     };
-    assert!(holds(&Target { simulated: true, ..target() }));
-    assert!(!holds(&target()));
+    assert!(holds(&[Capability::ObserveReplication]));
+    assert!(!holds(&[]));
+}
+
+#[test]
+fn every_drawn_step_reads_back_as_it_was_written() {
+    for step in SEEDS.flat_map(|seed| rounds(seed, FaultKind::ALL, 1, &target(), &topic(3)).concat()) {
+        let text = toml::to_string(&StepTable::from(&step)).unwrap();
+        assert_eq!(toml::from_str::<StepTable>(&text).unwrap().to_step().unwrap(), step, "{text}");
+    }
+}
+
+#[test]
+fn a_cluster_with_whole_node_faults_gets_only_what_it_can_make() {
+    let kinds = [FaultKind::Kill, FaultKind::Partition, FaultKind::Delay];
+    let relayed = Capabilities::new([Capability::BlockClientTraffic], "no {fault} here")
+        .with_whole_node_faults([FaultKind::Kill, FaultKind::Partition]);
+    let check = |steps: &[Step], has: &Capabilities| check_steps(steps, &target(), has, &topic(3), &[]);
+    for seed in SEEDS {
+        check(&rounds_with(relayed.clone(), seed, &kinds, 3, &target(), &topic(3)).concat(), &relayed)
+            .unwrap();
+    }
+    let refusal = |kind, has| {
+        format!("{:#}", check(&[Step::Fault(FaultStep::new(kind, Role::Leader))], has).unwrap_err())
+    };
+    assert_eq!(refusal(FaultKind::Pause, &relayed), "step 1 (pause on leader): no pause here");
+    assert!(refusal(FaultKind::Delay, &relayed).ends_with("the cut of a delay can be clients, not isolate"));
+    let direct = relayed.clone().without(&[Capability::BlockClientTraffic], "{fault} needs the relay");
+    assert!(refusal(FaultKind::Partition, &direct).ends_with("partition needs the relay"));
 }
 
 #[test]
@@ -131,7 +179,7 @@ fn plans_ask_only_for_what_the_cluster_has() {
         for (target, topic) in [(target(), topic(1)), (target(), topic(2)), (no_controller.clone(), topic(3))]
         {
             for round in rounds(seed, FaultKind::ALL, overlap, &target, &topic) {
-                check_steps(&round, &target, &topic, &[]).unwrap();
+                check_steps(&round, &target, &capabilities(&[]), &topic, &[]).unwrap();
             }
         }
     }
@@ -142,7 +190,7 @@ fn a_controller_loses_power_unless_it_is_known_not_to_survive_that() {
     let loses_power = |target: &Target| {
         let steps: Vec<Step> =
             SEEDS.flat_map(|seed| rounds(seed, FaultKind::ALL, 1, target, &topic(3)).concat()).collect();
-        faults(&steps).any(|fault| (fault.kind, fault.on) == (FaultKind::PowerLoss, Role::Controller))
+        faults(&steps).any(|fault| (fault.kind(), fault.on) == (FaultKind::PowerLoss, Role::Controller))
     };
     assert!(loses_power(&target()));
     assert!(!loses_power(&Target { controller_commits_before_fsync: true, ..target() }));

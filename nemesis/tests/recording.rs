@@ -12,8 +12,8 @@ use futures::executor::block_on;
 use futures::future::{LocalBoxFuture, pending};
 use highwater_history::{Event, NodeId, PartitionState, Source, Target, Topic};
 use highwater_interfaces::{
-    Block, BlockId, Caught, ClientSettings, Clients, Clock, Cluster, Consumer, Exit, Journal, Member, Pace,
-    Producer, ProducerReport, Topics, Trap, TrapId, Wire, WireError, World,
+    Block, BlockId, Capabilities, Caught, ClientSettings, Clients, Clock, Cluster, Consumer, Exit, Journal,
+    Member, Pace, Producer, ProducerReport, Topics, Trap, TrapId, Wire, WireError, World,
 };
 use highwater_nemesis::{Condition, Nemesis, Step, UntilStep};
 use highwater_wire::{Request, Response};
@@ -50,6 +50,10 @@ impl Cluster for Deserted {
     fn pace(&self) -> Pace {
         let second = Duration::from_secs(1);
         Pace { session_timeout: second, replica_lag: second, patience: second }
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::new([], "no faults")
     }
 
     fn start(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {

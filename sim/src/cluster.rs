@@ -7,7 +7,9 @@ use futures::channel::oneshot;
 use futures::future::{LocalBoxFuture, lazy};
 use highwater_broker::Input;
 use highwater_history::{Discard, NodeId, Target};
-use highwater_interfaces::{Block, BlockId, Caught, Cluster, DiskTrouble, Exit, Pace, Trap, TrapId};
+use highwater_interfaces::{
+    Block, BlockId, Capabilities, Capability, Caught, Cluster, DiskTrouble, Exit, Pace, Trap, TrapId,
+};
 
 use crate::dice::{Dice, Stream};
 use crate::machine::{Machine, Outside};
@@ -53,6 +55,16 @@ impl Cluster for SimCluster {
 
     fn pace(&self) -> Pace {
         self.pace
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        use Capability::*;
+        let machines = [ControlProcesses, CutPower, ReplaceDisks, DegradeDisks, ShiftClocks];
+        let network = [BlockClientTraffic, BlockNodeTraffic, InterceptRequests, ObserveReplication];
+        Capabilities::new(
+            machines.into_iter().chain(network),
+            "sim does not simulate {fault}; use a kafka: target",
+        )
     }
 
     fn make_durable(&self) -> LocalBoxFuture<'_, Result<()>> {

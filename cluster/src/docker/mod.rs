@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::future::LocalBoxFuture;
 use highwater_history::{FaultKind, NodeId, Target};
-use highwater_interfaces::{Cluster, Exit, Operator, Pace, Wire};
+use highwater_interfaces::{Capabilities, Capability, Cluster, Exit, Pace, Wire};
 use tokio::task::JoinSet;
 
 use container::{Common, Container};
@@ -28,15 +28,23 @@ use crate::lock;
 use crate::relay::{Gate, traffic_faults_at_gate};
 use crate::tcp::TcpWire;
 
-/// Why this fault cannot be made, with the fix. None if it can.
-pub fn cannot_make(fault: FaultKind) -> Option<String> {
-    let why = match fault {
-        FaultKind::PowerLoss => "a container's page cache is the host's, and outlives it",
-        FaultKind::DiskLoss | FaultKind::DiskFull | FaultKind::SlowDisk => "its disks are the engine's",
-        FaultKind::Clock => "a container's clock is the host's",
-        _ => return None,
-    };
-    Some(format!("{fault} cannot be made on a docker target: {why}; use a kafka: target for it"))
+impl Image {
+    /// The same for every image.
+    pub fn capabilities(&self) -> Capabilities {
+        capabilities()
+    }
+}
+
+fn capabilities() -> Capabilities {
+    use Capability::*;
+    let because =
+        |why| format!("{{fault}} cannot be made on a docker target: {why}; use a kafka: target for it");
+    let present = [ControlProcesses, BlockClientTraffic, InterceptRequests, AssistRecovery];
+    Capabilities::new(present, because("the engine does not offer it"))
+        .without(&[CutPower], because("a container's page cache is the host's, and outlives it"))
+        .without(&[ReplaceDisks, DegradeDisks], because("its disks are the engine's"))
+        .without(&[ShiftClocks], because("a container's clock is the host's"))
+        .with_whole_node_faults([FaultKind::Partition])
 }
 
 pub struct DockerCluster {
@@ -91,8 +99,8 @@ impl Cluster for DockerCluster {
         self.pace
     }
 
-    fn operator(&self) -> Option<&dyn Operator> {
-        Some(self)
+    fn capabilities(&self) -> Capabilities {
+        capabilities()
     }
 
     fn start(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
@@ -126,14 +134,9 @@ impl Cluster for DockerCluster {
     fn take_exits(&self) -> Vec<Exit> {
         std::mem::take(&mut lock(&self.common.exits))
     }
-}
 
-impl Operator for DockerCluster {
-    fn makes(&self, kind: FaultKind) -> bool {
-        kind == FaultKind::Partition
-    }
-
-    fn apply(&self, _: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
+    /// Its only whole-node fault is a partition.
+    fn apply_to_whole_node(&self, _: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
         self.on(node, "disconnect", async move |container| {
             if self.count_partition(node, 1) == 1 {
                 container.disconnect().await?;
@@ -142,7 +145,7 @@ impl Operator for DockerCluster {
         })
     }
 
-    fn undo(&self, _: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+    fn undo_on_whole_node(&self, _: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
         self.on(node, "connect", async move |container| {
             if self.count_partition(node, -1) == 0 { container.connect().await } else { Ok(()) }
         })

@@ -1,12 +1,14 @@
 //! The TOML file of `--fault-commands`.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_history::{FaultKind, NodeId};
-use serde::Deserialize;
+use highwater_history::{FaultKind, Layer, NodeId};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use crate::programs::check_runnable;
 use crate::toml_file::{self, duration};
@@ -14,6 +16,7 @@ use crate::toml_file::{self, duration};
 const NODE: &str = "{{node}}";
 const ID: &str = "{{id}}";
 const HOST: &str = "{{host}}";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,27 +25,61 @@ struct Commands {
     undo: Vec<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[derive(Default)]
 struct Tables {
-    #[serde(default = "default_timeout", deserialize_with = "duration")]
-    timeout: Duration,
-    #[serde(default)]
+    timeout: Option<Timeout>,
     nodes: BTreeMap<String, String>,
-    kill: Option<Commands>,
-    stop: Option<Commands>,
-    pause: Option<Commands>,
-    power_loss: Option<Commands>,
-    partition: Option<Commands>,
-    delay: Option<Commands>,
-    disk_loss: Option<Commands>,
-    disk_full: Option<Commands>,
-    slow_disk: Option<Commands>,
-    clock: Option<Commands>,
+    faults: BTreeMap<FaultKind, Commands>,
 }
 
-fn default_timeout() -> Duration {
-    Duration::from_secs(5 * 60)
+#[derive(Deserialize)]
+struct Timeout(#[serde(deserialize_with = "duration")] Duration);
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+enum Key {
+    Timeout,
+    Nodes,
+    Fault(FaultKind),
+}
+
+impl TryFrom<String> for Key {
+    type Error = anyhow::Error;
+
+    fn try_from(key: String) -> Result<Self> {
+        let kinds = FaultKind::ALL.iter().filter(|kind| kind.layer() != Layer::Kafka);
+        let mut keys = vec![("timeout", Self::Timeout), ("nodes", Self::Nodes)];
+        keys.extend(kinds.map(|kind| (kind.name(), Self::Fault(*kind))));
+        let names = Vec::from_iter(keys.iter().map(|(name, _)| *name)).join(", ");
+        let found = keys.into_iter().find_map(|(name, known)| (name == key).then_some(known));
+        found.with_context(|| format!("unknown field `{key}`, expected one of {names}"))
+    }
+}
+
+/// By hand, because errors under `#[serde(flatten)]` lose their line numbers.
+impl<'de> Deserialize<'de> for Tables {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Tables {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a table")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key()? {
+            match key {
+                Key::Timeout => self.timeout = Some(map.next_value()?),
+                Key::Nodes => self.nodes = map.next_value()?,
+                Key::Fault(kind) => drop(self.faults.insert(kind, map.next_value()?)),
+            }
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,20 +105,7 @@ impl FaultCommands {
     }
 
     fn from_tables(tables: Tables, path: &Path) -> Result<Self> {
-        let faults = [
-            (FaultKind::Kill, tables.kill),
-            (FaultKind::Stop, tables.stop),
-            (FaultKind::Pause, tables.pause),
-            (FaultKind::PowerLoss, tables.power_loss),
-            (FaultKind::Partition, tables.partition),
-            (FaultKind::Delay, tables.delay),
-            (FaultKind::DiskLoss, tables.disk_loss),
-            (FaultKind::DiskFull, tables.disk_full),
-            (FaultKind::SlowDisk, tables.slow_disk),
-            (FaultKind::Clock, tables.clock),
-        ];
-        let faults: BTreeMap<_, _> =
-            faults.into_iter().filter_map(|(kind, table)| Some((kind, table?))).collect();
+        let (faults, timeout) = (tables.faults, tables.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0));
         ensure!(!faults.is_empty(), "it names no fault; add a table such as [kill], with apply and undo");
         for (kind, Commands { apply, undo }) in &faults {
             check_command(apply).with_context(|| format!("[{kind}] apply"))?;
@@ -96,16 +120,20 @@ impl FaultCommands {
             check_name(&name).with_context(|| format!("[nodes] {id}"))?;
             ensure!(nodes.insert(id, name).is_none(), "[nodes] names broker {id} twice");
         }
-        Ok(Self { timeout: tables.timeout, path: path.to_owned(), nodes, faults })
+        Ok(Self { timeout, path: path.to_owned(), nodes, faults })
     }
 
-    /// The file's own, where the commands run.
+    /// The folder of the file, where the commands run.
     pub(super) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
     pub fn makes(&self, kind: FaultKind) -> bool {
         self.faults.contains_key(&kind)
+    }
+
+    pub(super) fn kinds(&self) -> impl Iterator<Item = FaultKind> {
+        self.faults.keys().copied()
     }
 
     /// The name of each broker under `[nodes]`.
@@ -230,6 +258,11 @@ mod tests {
         assert!(error("").contains("names no fault"));
         assert!(error("[kill]\napply = ['k']").contains("missing field `undo`"));
         assert!(error("[kil]\napply = ['k']").contains("line 1: unknown field `kil`"));
+        assert!(
+            error("timeout = '1s'\n[elect]")
+                .contains("line 2: unknown field `elect`, expected one of timeout")
+        );
+        assert!(error("\ntimeout = 5").contains("line 2: expected a time"));
         let as_string = error("[kill]\napply = 'k --password hunter2'\nundo = ['u']");
         assert!(
             as_string.contains("line 2: expected a list") && !as_string.contains("hunter2"),

@@ -28,7 +28,7 @@ pub struct Launcher<'a> {
     pub log: Option<&'a CommandLog>,
 }
 
-async fn wait_within_the_cap(command: &mut tokio::process::Child, output: &File) -> io::Result<ExitStatus> {
+async fn wait_limiting_output(command: &mut tokio::process::Child, output: &File) -> io::Result<ExitStatus> {
     loop {
         match timeout(POLL, command.wait()).await {
             Ok(status) => return status,
@@ -54,14 +54,14 @@ impl Launcher<'_> {
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?).process_group(0);
         let mut note = record.note_running()?;
         let mut running = Running(command.spawn().with_context(|| format!("cannot run {what}"))?);
-        // A note that names nobody only makes for a longer wait.
+        // If this fails, a later clean-up only waits longer for the command.
         let _ = running.id().map(|id| note.name(id));
-        let ending = match timeout(limit, wait_within_the_cap(&mut running.0, &output)).await {
+        let ending = match timeout(limit, wait_limiting_output(&mut running.0, &output)).await {
             Ok(status) => status.map(|status| (!status.success()).then(|| format!("ended with {status}")))?,
             Err(_) => Some(format!("did not end within {}", humantime::format_duration(limit))),
         };
         drop((running, note));
-        // The outcome counts for more than the record of it.
+        // A failure to read or log the output must not change the outcome.
         let printed = self.scrubbed(&output, words).unwrap_or_default();
         if let Some(log) = self.log {
             let _ = log.add(&format!("{what} {}", ending.as_deref().unwrap_or("succeeded")), &printed);
@@ -82,11 +82,11 @@ impl Launcher<'_> {
     }
 }
 
-/// Ends a command that has been given up on, with its children, so that it cannot strike after its undoing.
+/// Ends a command that has been given up on, with its children, so that it cannot apply its fault after the undo.
 struct Running(tokio::process::Child);
 
 impl Running {
-    /// It has none once it has been waited for, and what it left running then stays.
+    /// None once the command has ended. What it left running, such as a restarted broker, is then not killed.
     fn id(&self) -> Option<Pid> {
         self.0.id().map(|id| Pid::from_raw(id.cast_signed()))
     }

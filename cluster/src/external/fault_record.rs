@@ -53,7 +53,7 @@ fn folder() -> Option<PathBuf> {
     Some(given.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("highwater/faults"))
 }
 
-/// A file in the folder that only this user can read, and that is no record yet.
+/// A file in the folder that only this user can read. It becomes a record when it is renamed.
 fn draft() -> Result<NamedTempFile> {
     let folder = folder().context("there is no home folder to record faults in; set XDG_STATE_HOME")?;
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
@@ -71,7 +71,7 @@ impl FaultRecord {
         draft().map(drop)
     }
 
-    /// When this returns, the record would outlast a power loss.
+    /// When this returns, the record is safely on disk.
     pub fn create(fault: Fault) -> Result<Self> {
         let mut draft = draft()?;
         let name = format!("{:020}-{:08x}.{EXTENSION}", UNIX_EPOCH.elapsed()?.as_micros(), fastrand::u32(..));
@@ -113,7 +113,7 @@ impl FaultRecord {
         paths.iter().rev().filter_map(|path| read(path).transpose()).collect()
     }
 
-    /// None if it has just been struck.
+    /// None if it has just been deleted.
     fn read(path: &Path) -> Result<Option<Self>> {
         let Some(file) = unless_missing(File::open(path))? else { return Ok(None) };
         // It says which command to run.
@@ -126,7 +126,7 @@ impl FaultRecord {
         Ok(Some(Self { fault, path: path.to_owned(), lock: None }))
     }
 
-    /// Takes the lock, unless a running process holds it. None if the record has been struck since it was read.
+    /// Takes the lock, unless a running process holds it. None if the record has been deleted since it was read.
     pub fn claim(self) -> Result<Option<Self>> {
         let claim = || {
             let Some(file) = unless_missing(File::options().write(true).open(&self.path))? else {
@@ -159,7 +159,7 @@ impl FaultRecord {
         Ok(RunningNote { path, file })
     }
 
-    /// A command outlives a run that is killed, and could strike after its undoing. It gets the rest of its time, as
+    /// A command outlives a run that is killed, and could apply its fault after the undo. It gets the rest of its time, as
     /// the run would have given it, and is then killed.
     pub async fn outwait_command(&self, tell: &dyn Fn(&str)) -> Result<()> {
         let path = self.path.with_extension(RUNNING);
@@ -207,7 +207,7 @@ impl RunningNote {
 
 impl Drop for RunningNote {
     fn drop(&mut self) {
-        // One that stays names a process that is gone.
+        // A note that is left behind is harmless, since its process is gone.
         let _ = fs::remove_file(&self.path);
     }
 }

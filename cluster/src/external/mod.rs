@@ -7,11 +7,11 @@ mod address;
 mod admin;
 mod contact;
 mod directory;
+mod fault_commands;
 mod fault_file;
 mod fault_process;
 mod fault_record;
 mod names;
-mod operator;
 mod recovery;
 mod removal;
 mod rights;
@@ -22,17 +22,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use highwater_history::{FaultKind, Target};
-use highwater_interfaces::{Cluster, Detour, Exit, Operator, Pace, Wire};
+use futures::future::LocalBoxFuture;
+use highwater_history::{FaultKind, NodeId, Target};
+use highwater_interfaces::{Capabilities, Capability, Cluster, Detour, Exit, Pace, Wire};
 use tokio::task::JoinSet;
 
 pub use address::Address;
 pub use admin::Admin;
 pub use contact::Remote;
 pub(crate) use directory::Directory;
+use fault_commands::CommandFaults;
 pub use fault_file::{Direction, FaultCommands};
 pub use names::{Prefix, is_topic_name};
-use operator::CommandOperator;
 pub use recovery::{RecordedFault, Recovery};
 pub use removal::{Belongings, Leftover};
 pub use rights::{Acl, Operation, Resource};
@@ -43,13 +44,11 @@ use crate::relay::{self, Gate, traffic_faults_at_gate};
 /// Faults that a relay on this machine makes, between the clients and the cluster.
 pub const RELAYED_FAULTS: [FaultKind; 3] = [FaultKind::Partition, FaultKind::Delay, FaultKind::Request];
 
-/// Why this fault cannot be made, with the fix. None if it can.
-pub fn cannot_make(fault: FaultKind, commands: Option<&FaultCommands>) -> Option<String> {
-    let needs_no_access =
-        RELAYED_FAULTS.contains(&fault) || matches!(fault, FaultKind::Elect | FaultKind::ClientCrash);
-    (!needs_no_access && !commands.is_some_and(|commands| commands.makes(fault))).then(|| {
-        format!("{fault} on an external cluster needs a [{fault}] table in the file of --fault-commands")
-    })
+/// What an external cluster can do with these commands. The cluster is not contacted.
+pub fn capabilities(commands: Option<&FaultCommands>) -> Capabilities {
+    let reason = "{fault} on an external cluster needs a [{fault}] table in the file of --fault-commands";
+    Capabilities::new([Capability::BlockClientTraffic, Capability::InterceptRequests], reason)
+        .with_whole_node_faults(commands.into_iter().flat_map(FaultCommands::kinds))
 }
 
 pub struct ExternalCluster {
@@ -58,7 +57,7 @@ pub struct ExternalCluster {
     wire: Rc<dyn Wire>,
     gate: Gate,
     relay: Option<(Arc<Detour>, JoinSet<()>)>,
-    operator: CommandOperator,
+    command_faults: CommandFaults,
 }
 
 impl ExternalCluster {
@@ -81,8 +80,15 @@ impl ExternalCluster {
             std::fs::create_dir_all(&logs).with_context(|| format!("cannot create {}", logs.display()))?;
         }
         let (wire, log) = (Rc::new(remote.wire()), logs.join("fault-commands.log"));
-        let operator = CommandOperator::new(commands.unwrap_or_default(), remote, survey.pace, log);
-        Ok(Rc::new(Self { target: survey.target.clone(), pace: survey.pace, wire, gate, relay, operator }))
+        let command_faults = CommandFaults::new(commands.unwrap_or_default(), remote, survey.pace, log);
+        Ok(Rc::new(Self {
+            target: survey.target.clone(),
+            pace: survey.pace,
+            wire,
+            gate,
+            relay,
+            command_faults,
+        }))
     }
 
     /// It goes around the relay, so the probes still see what the clients are cut off from.
@@ -96,7 +102,7 @@ impl ExternalCluster {
 
     /// Fails with a line for each fault that may still be in force.
     pub async fn undo_all(&self) -> Result<()> {
-        self.operator.undo_all().await
+        self.command_faults.undo_all().await
     }
 }
 
@@ -109,8 +115,16 @@ impl Cluster for ExternalCluster {
         self.pace
     }
 
-    fn operator(&self) -> Option<&dyn Operator> {
-        Some(&self.operator)
+    fn capabilities(&self) -> Capabilities {
+        capabilities(Some(&self.command_faults.commands))
+    }
+
+    fn apply_to_whole_node(&self, kind: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
+        Box::pin(self.command_faults.apply(kind, node))
+    }
+
+    fn undo_on_whole_node(&self, kind: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(self.command_faults.undo(kind, node))
     }
 
     traffic_faults_at_gate!();

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use highwater_cluster::ResolvedTarget;
 use highwater_history::{FaultKind, Replication};
+use highwater_interfaces::Capability;
 use highwater_interfaces::ClusterPlan;
 
 use crate::lab::{assert_refused, example, plan, resolved_text};
@@ -28,9 +29,12 @@ fn the_least_file_promises_nothing() {
     assert_eq!((described.replication, described.version), (Replication::Other, None));
     assert!(described.controllers.is_empty() && described.emulated.is_empty());
     assert!(!described.strict_min_isr && !described.elr && !target.serves_metadata_log());
-    for fault in [FaultKind::PowerLoss, FaultKind::Partition] {
-        assert!(target.cannot_make(fault, false).unwrap().contains("--sandbox on"));
-        assert_eq!(target.cannot_make(fault, true), None);
+    for (needed, fault) in
+        [(Capability::CutPower, FaultKind::PowerLoss), (Capability::BlockNodeTraffic, FaultKind::Partition)]
+    {
+        let reason = target.capabilities(false).why_missing(needed, fault).unwrap();
+        assert!(reason.starts_with(fault.name()) && reason.contains("--sandbox on"), "{reason}");
+        assert!(target.capabilities(true).has(needed));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use highwater_cluster::ResolvedTarget;
 use highwater_history::{Discard, FaultKind};
-use highwater_interfaces::{Block, Cluster, Listener, Party, WireError};
+use highwater_interfaces::{Block, Capability, Cluster, Listener, Party, WireError};
 use highwater_sandbox::Sandbox;
 
 use crate::lab::{Lab, assert_refused, block_on, until};
@@ -12,7 +12,8 @@ const ALL: &[i32] = &[1, 2, 3];
 /// Broker 1 leads throughout, and broker 3 takes the faults.
 pub fn apply_each(target: &ResolvedTarget, sandbox: Option<Sandbox>) {
     block_on(async {
-        let no_power_loss = target.cannot_make(FaultKind::PowerLoss, sandbox.is_some());
+        let no_power_loss =
+            target.capabilities(sandbox.is_some()).why_missing(Capability::CutPower, FaultKind::PowerLoss);
         let lab = Lab::start(target, sandbox).await.unwrap();
         lab.create_topic().await;
         kill(&lab).await;

@@ -99,7 +99,19 @@ fn missing_tools_are_named_with_the_fix() {
 
 fn the_bundled_broker_emulates_what_needs_a_sandbox() {
     let target = resolved("bundled", &plan(&[("replica.lag.time.max.ms", "900")])).unwrap();
-    assert!(FaultKind::ALL.iter().all(|fault| target.cannot_make(*fault, false).is_none()));
+    use highwater_interfaces::Capability::*;
+    for capability in [
+        ControlProcesses,
+        CutPower,
+        ReplaceDisks,
+        DegradeDisks,
+        ShiftClocks,
+        BlockClientTraffic,
+        BlockNodeTraffic,
+        InterceptRequests,
+    ] {
+        assert!(target.capabilities(false).has(capability), "{capability:?}");
+    }
     use FaultKind::{Delay, DiskFull, Partition, PowerLoss, SlowDisk};
     assert_eq!(target.describe(false).emulated, [PowerLoss, Partition, DiskFull, SlowDisk, Delay]);
     let described = target.describe(true);

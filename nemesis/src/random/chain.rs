@@ -1,17 +1,18 @@
-//! A chain is a round in which each fault strikes while the cluster is still dealing with the one before.
+//! A chain is a round in which each fault is applied while the cluster is still dealing with the one before.
 
 use highwater_history::{Cut, FaultKind, Interception, Partition};
-use highwater_interfaces::Trap;
+use highwater_interfaces::{Capability, Trap};
 use highwater_wire::ApiKey;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::{RandomPlan, recover};
-use crate::{Condition, FaultStep, Role, Step};
+use crate::faults::Request;
+use crate::{Condition, Fault, FaultStep, Role, Step};
 
-/// What a fault is to bring about. The seed picks among the run's kinds of fault that do so.
+/// What a fault should do to its node. The seed picks among the run's kinds of fault that do so.
 #[derive(Clone, Copy)]
-pub(super) enum Blow {
+pub(super) enum Goal {
     /// The node drops out of the cluster.
     Down,
     /// Its process ends, and it may lose what it had written.
@@ -21,12 +22,12 @@ pub(super) enum Blow {
     /// It falls behind in replication.
     Lag,
     /// It does not hear what the controller decides.
-    Deafen,
+    MissMetadata,
     /// Aimed at a controller: its answers come late.
     Stall,
 }
 
-impl Blow {
+impl Goal {
     fn ways(self) -> &'static [(FaultKind, Cut)] {
         use Cut::*;
         use FaultKind::*;
@@ -46,7 +47,7 @@ impl Blow {
             Self::Lag => {
                 &[(Partition, Replication), (Partition, Replication), (Delay, Replication), (Pause, Isolate)]
             }
-            Self::Deafen => &[(Partition, Controller), (Partition, Controller), (Delay, Controller)],
+            Self::MissMetadata => &[(Partition, Controller), (Partition, Controller), (Delay, Controller)],
             Self::Stall => &[(Pause, Isolate), (Partition, Outbound), (Delay, Outbound)],
         }
     }
@@ -57,7 +58,7 @@ impl Blow {
 }
 
 /// The name of a fault, or none if the run has no kind of fault that fits.
-pub(super) type Struck = Option<String>;
+pub(super) type FaultName = Option<String>;
 
 pub(super) struct Chain<'a> {
     plan: &'a mut RandomPlan,
@@ -89,42 +90,42 @@ impl<'a> Chain<'a> {
         self.plan.pick(choices)
     }
 
-    pub fn strike(&mut self, blow: Blow, on: Role) -> Struck {
-        let needs_controller = matches!(blow, Blow::Deafen | Blow::Stall);
+    pub fn inject(&mut self, goal: Goal, on: Role) -> FaultName {
+        let needs_controller = matches!(goal, Goal::MissMetadata | Goal::Stall);
         let is_possible = |(kind, _): &(FaultKind, Cut)| {
             self.plan.kinds.contains(kind) && (self.plan.has_controllers || !needs_controller)
         };
-        let ways = Vec::from_iter(blow.ways().iter().copied().filter(is_possible));
+        let ways = Vec::from_iter(goal.ways().iter().copied().filter(is_possible));
         let (kind, cut) = *ways.choose(&mut self.plan.rng)?;
         let fault = self.plan.fault(kind, on, Some(cut));
         self.apply(fault)
     }
 
-    /// Strikes, and waits for the cluster to react.
-    pub fn strike_until(&mut self, blow: Blow, on: Role, reaction: Condition) -> Struck {
-        let struck = self.strike(blow, on)?;
+    /// Applies a fault, and waits for the cluster to react.
+    pub fn inject_until(&mut self, goal: Goal, on: Role, reaction: Condition) -> FaultName {
+        let injected = self.inject(goal, on)?;
         self.until(reaction);
-        Some(struck)
+        Some(injected)
     }
 
     /// Waits for a leader to propose an ISR change, and keeps the request or its answer from arriving.
-    pub fn hold_isr_change(&mut self) -> Struck {
-        if !self.plan.is_simulated || !self.plan.kinds.contains(&FaultKind::Request) {
+    pub fn hold_isr_change(&mut self) -> FaultName {
+        if !self.sees_isr_changes() || !self.plan.kinds.contains(&FaultKind::Request) {
             return None;
         }
         let (api, response) = (ApiKey::AlterPartition, self.one_in(4));
         let trap = Trap { api, response, action: Interception::Hold, commit: None };
         let fault = self.plan.fault(FaultKind::Request, Role::Leader, Some(Cut::Isolate));
-        self.apply(FaultStep { trap, ..fault })
+        self.apply(FaultStep { fault: Fault::Request(Request(trap)), ..fault })
     }
 
-    /// Only the simulator shows that moment. Elsewhere a short wait has to do.
+    /// On a cluster that does not show that moment, this is a short wait.
     pub fn until_isr_change(&mut self) {
-        if self.plan.is_simulated { self.until(Condition::IsrChange) } else { self.wait(0, 40) }
+        if self.sees_isr_changes() { self.until(Condition::IsrChange) } else { self.wait(0, 40) }
     }
 
     pub fn until(&mut self, condition: Condition) {
-        self.steps.push(self.plan.if_it_comes(condition, self.partition));
+        self.steps.push(self.plan.optional_until(condition, self.partition));
     }
 
     /// A wait of between these percentages of the session timeout.
@@ -132,20 +133,24 @@ impl<'a> Chain<'a> {
         self.steps.push(self.plan.wait(least, most));
     }
 
-    pub fn heal(&mut self, struck: &Struck) {
-        if let Some(place) = self.in_force.iter().position(|name| Some(name) == struck.as_ref()) {
+    pub fn heal(&mut self, injected: &FaultName) {
+        if let Some(place) = self.in_force.iter().position(|name| Some(name) == injected.as_ref()) {
             self.steps.push(Step::Heal(Some(self.in_force.remove(place))));
         }
     }
 
     /// Heals one of the faults in force, but not this one.
-    pub fn heal_any_but(&mut self, spared: &Struck) {
+    pub fn heal_any_but(&mut self, spared: &FaultName) {
         let others = Vec::from_iter(self.in_force.iter().filter(|name| Some(*name) != spared.as_ref()));
         let chosen = others.choose(&mut self.plan.rng).map(|name| (*name).clone());
         self.heal(&chosen);
     }
 
-    fn apply(&mut self, fault: FaultStep) -> Struck {
+    fn sees_isr_changes(&self) -> bool {
+        self.plan.capabilities.has(Capability::ObserveReplication)
+    }
+
+    fn apply(&mut self, fault: FaultStep) -> FaultName {
         if self.in_force.len() == self.plan.overlap {
             self.heal(&self.in_force.first().cloned());
         }

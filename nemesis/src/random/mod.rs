@@ -6,28 +6,25 @@ mod sweep;
 
 use std::time::Duration;
 
-use highwater_history::{
-    Coordinated, Cut, Discard, FaultKind, Interception, Partition, Replication, Target, Topic,
-};
-use highwater_interfaces::{Operator, Pace, Trap, operated_cuts};
+use highwater_history::{Coordinated, Cut, Discard, FaultKind, Partition, Replication, Target, Topic};
+use highwater_interfaces::{Capabilities, Capability, Pace};
 use highwater_wire::ApiKey;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::{Condition, FaultStep, Role, Step, UntilStep};
+use crate::faults::{FaultType, profile, with_inner};
+use crate::{Condition, Fault, FaultStep, Role, Step, UntilStep};
 use chain::Chain;
 pub use style::Style;
 
-pub(crate) const MOVES_LEADERS: &[FaultKind] = &[
-    FaultKind::Kill,
-    FaultKind::Pause,
-    FaultKind::PowerLoss,
-    FaultKind::Partition,
-    FaultKind::Stop,
-    FaultKind::DiskLoss,
-    FaultKind::DiskFull,
-];
+/// What a fault draws its options from.
+pub struct Draw<'a> {
+    pub plan: &'a mut RandomPlan,
+    /// One that suits the cluster and the fault's role.
+    pub cut: Cut,
+    pub discard: Discard,
+}
 
 pub struct RandomPlan {
     rng: ChaCha8Rng,
@@ -37,15 +34,13 @@ pub struct RandomPlan {
     pace: Pace,
     partitions: u32,
     replicas: u32,
-    is_simulated: bool,
+    capabilities: Capabilities,
     has_followers: bool,
     has_controllers: bool,
     controller_may_lose_power: bool,
-    triggers: &'static [Condition],
     coordinators: Vec<Role>,
-    apis: &'static [ApiKey],
-    /// The kinds of fault that the cluster's operator makes, if it has one.
-    operated: Option<Vec<FaultKind>>,
+    /// Those whose requests it catches.
+    pub(crate) apis: &'static [ApiKey],
     keeps_to_promises: bool,
     faults_drawn: u64,
     sweeps_drawn: u64,
@@ -57,6 +52,7 @@ impl RandomPlan {
         kinds: &[FaultKind],
         overlap: u32,
         target: &Target,
+        capabilities: Capabilities,
         topic: &Topic,
         pace: Pace,
     ) -> Self {
@@ -64,12 +60,13 @@ impl RandomPlan {
             && topic.replication_factor > 1
             && target.replication == Replication::Isr
             && !target.external
-            && kinds.iter().any(|kind| chain::Blow::Down.kinds().any(|down| down == *kind));
+            && !has_only_coarse_cuts(&capabilities)
+            && kinds.iter().any(|kind| chain::Goal::Down.kinds().any(|down| down == *kind));
         Self {
             rng: ChaCha8Rng::seed_from_u64(seed),
             style: if can_chain { Style::of_seed(seed) } else { Style::Sweeps },
             replicas: topic.replication_factor,
-            is_simulated: target.simulated,
+            capabilities,
             kinds: kinds.to_vec(),
             overlap: overlap as usize,
             pace,
@@ -77,14 +74,8 @@ impl RandomPlan {
             has_followers: topic.replication_factor > 1,
             has_controllers: !target.controllers.is_empty(),
             controller_may_lose_power: !target.controller_commits_before_fsync,
-            triggers: if target.simulated {
-                &[Condition::Election, Condition::IsrChange, Condition::Truncation]
-            } else {
-                &[Condition::Election]
-            },
             coordinators: Vec::new(),
             apis: &[ApiKey::Produce, ApiKey::Fetch],
-            operated: None,
             keeps_to_promises: false,
             faults_drawn: 0,
             sweeps_drawn: 0,
@@ -99,15 +90,6 @@ impl RandomPlan {
         Self { coordinators: used.collect(), apis, ..self }
     }
 
-    /// Keeps to the cuts that a cluster with this operator has.
-    pub fn for_operator(self, operator: Option<&dyn Operator>) -> Self {
-        let made = |operator: &dyn Operator| {
-            self.kinds.iter().copied().filter(|kind| operator.makes(*kind)).collect()
-        };
-        let style = if operator.is_some() { Style::Sweeps } else { self.style };
-        Self { operated: operator.map(made), style, ..self }
-    }
-
     /// With true, a power loss or a lost disk that Kafka does not promise to survive becomes a kill.
     pub fn within_promises(self, keeps_to_them: bool) -> Self {
         Self { keeps_to_promises: keeps_to_them && self.has_followers, ..self }
@@ -118,7 +100,7 @@ impl RandomPlan {
     }
 
     fn reaches_only_clients(&self, kind: FaultKind) -> bool {
-        kind.has_cut() && self.operated.as_ref().is_some_and(|kinds| !kinds.contains(&kind))
+        kind.has_cut() && self.capabilities.cuts(kind) == [Cut::Clients]
     }
 
     pub(crate) fn kinds(&self) -> &[FaultKind] {
@@ -141,42 +123,25 @@ impl RandomPlan {
         }
     }
 
-    fn fault(&mut self, kind: FaultKind, on: Role, cut: Option<Cut>) -> FaultStep {
+    /// With no `cut`, one is drawn.
+    pub(crate) fn fault(&mut self, kind: FaultKind, on: Role, cut: Option<Cut>) -> FaultStep {
         self.faults_drawn += 1;
-        let mut fault = FaultStep {
-            partition: self.rng.random_range(0..self.partitions) as Partition,
-            cut: cut.unwrap_or_else(|| self.cut(kind, on)),
-            discard: self.pick(Discard::ALL),
-            name: Some(format!("fault-{}", self.faults_drawn)),
-            optional: true,
-            ..FaultStep::new(kind, on)
-        };
-        match kind {
-            FaultKind::Delay => fault.by = self.share_of_session(3, 50),
-            FaultKind::SlowDisk => fault.by = self.share_of_session(2, 20),
-            FaultKind::Clock => (fault.by, fault.back) = (self.share_of_session(100, 400), self.rng.random()),
-            FaultKind::Request => {
-                let (api, response) = (self.pick(self.apis), self.rng.random());
-                let can_follow_up = self.follow_up_kinds().next().is_some();
-                let action = self.pick(&Interception::ALL[..if can_follow_up { 3 } else { 2 }]);
-                fault.trap = Trap { api, response, action, commit: None };
-            }
-            _ => {}
-        }
-        fault
+        let partition = self.rng.random_range(0..self.partitions) as Partition;
+        // These are drawn for every kind of fault. Leaving one out would change the plan of every seed.
+        let (cut, discard) = (cut.unwrap_or_else(|| self.cut(kind, on)), self.pick(Discard::ALL));
+        let mut fault = Fault::from(kind);
+        with_inner!(&mut fault, fault => fault.draw(Draw { plan: self, cut, discard }));
+        FaultStep { partition, optional: true, ..fault.on(on).named(format!("fault-{}", self.faults_drawn)) }
     }
 
-    fn follow_up_kinds(&self) -> impl Iterator<Item = FaultKind> {
-        // Under overlap it would be one fault too many.
-        let is_sudden =
-            |kind: &FaultKind| matches!(kind, FaultKind::Kill | FaultKind::PowerLoss | FaultKind::Pause);
-        self.kinds.iter().copied().filter(is_sudden).filter(|_| self.overlap == 1)
+    /// The faults that can follow a caught request at once. Under overlap, that would be one fault too many.
+    pub(crate) fn follow_up_kinds(&self) -> Vec<FaultKind> {
+        self.kinds.iter().copied().filter(|kind| profile(*kind).is_instant && self.overlap == 1).collect()
     }
 
     fn cut(&mut self, kind: FaultKind, on: Role) -> Cut {
-        if self.operated.is_some() {
-            let cuts = operated_cuts(!self.reaches_only_clients(kind));
-            return if on == Role::Controller { Cut::Peers } else { self.pick(cuts) };
+        if has_only_coarse_cuts(&self.capabilities) {
+            return if on == Role::Controller { Cut::Peers } else { self.pick(self.capabilities.cuts(kind)) };
         }
         let mut cuts = vec![Cut::Isolate];
         if self.has_followers || self.has_controllers {
@@ -189,8 +154,8 @@ impl RandomPlan {
         self.pick(&cuts)
     }
 
-    /// Other faults in force can keep a reaction from ever coming.
-    fn if_it_comes(&self, condition: Condition, partition: Partition) -> Step {
+    /// An optional wait, because other faults in force can keep the cluster from ever reacting.
+    fn optional_until(&self, condition: Condition, partition: Partition) -> Step {
         let usual = self.pace.session_timeout.max(self.pace.replica_lag) * 2;
         let certain = self.overlap == 1 && condition == Condition::NewLeader;
         let timeout = Some(if certain { usual * 4 } else { usual });
@@ -198,18 +163,27 @@ impl RandomPlan {
     }
 
     /// A wait of between these percentages of the session timeout.
-    fn wait(&mut self, least: u32, most: u32) -> Step {
-        Step::Wait(self.share_of_session(least, most))
+    pub(crate) fn wait(&mut self, least: u32, most: u32) -> Step {
+        Step::Wait(self.percent_of_session(least, most))
     }
 
-    fn share_of_session(&mut self, least: u32, most: u32) -> Duration {
+    pub(crate) fn percent_of_session(&mut self, least: u32, most: u32) -> Duration {
         let length = self.pace.session_timeout * self.rng.random_range(least..=most) / 100;
         Duration::from_millis(length.as_millis() as u64)
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub(crate) fn flip_coin(&mut self) -> bool {
+        self.rng.random()
+    }
+
+    pub(crate) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         *choices.choose(&mut self.rng).expect("there is always a choice")
     }
+}
+
+/// Traffic between nodes can be cut only for a node as a whole, or not at all.
+fn has_only_coarse_cuts(capabilities: &Capabilities) -> bool {
+    capabilities.has(Capability::BlockClientTraffic) && !capabilities.has(Capability::BlockNodeTraffic)
 }
 
 fn recover() -> [Step; 2] {

@@ -1,4 +1,4 @@
-//! The styles of random plan. Each dwells on one stretch of the replication protocol, which faults that are drawn
+//! The styles of random plan. Each concentrates on one part of the replication protocol, which faults that are drawn
 //! independently seldom reach.
 
 use highwater_history::named_enum;
@@ -6,8 +6,8 @@ use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
-use super::chain::Blow::{Crash, Deafen, Down, Lag, Restart, Stall};
 use super::chain::Chain;
+use super::chain::Goal::{Crash, Down, Lag, MissMetadata, Restart, Stall};
 use crate::Condition::{self, Deposed, Election, NewLeader, OutOfIsr};
 use crate::Role::{Brokers, Controller, Follower, InSync, Leader, OutOfSync};
 
@@ -19,9 +19,9 @@ named_enum! {
     pub enum Style as "style of plan" {
         /// Every kind of fault, in shuffled order.
         Sweeps = "sweeps",
-        /// One leader after another falls.
+        /// One leader after another fails.
         Succession = "succession",
-        /// Faults strike while a replica leaves or joins the ISR.
+        /// Faults are applied while a replica leaves or joins the ISR.
         Rejoin = "rejoin",
         /// The replicas go down one by one, and come back in any order.
         Descent = "descent",
@@ -51,20 +51,20 @@ impl Style {
 
 fn succession(chain: &mut Chain) {
     if chain.one_in(2) {
-        chain.strike(Deafen, Follower);
+        chain.inject(MissMetadata, Follower);
     }
     for _ in 0..chain.pick(&[2, 2, 3, 4]) {
         // Replicas of unequal length give the next leader something to disagree with.
-        let behind = chain.one_in(2).then(|| chain.strike(Lag, Follower)).flatten();
+        let behind = chain.one_in(2).then(|| chain.inject(Lag, Follower)).flatten();
         if behind.is_some() {
             chain.wait(2, 30);
         }
-        let fallen = chain.strike(Down, Leader);
+        let failed = chain.inject(Down, Leader);
         chain.heal(&behind);
-        let heir = if chain.one_in(4) {
+        let successor = if chain.one_in(4) {
             // It may be elected before the controller misses it.
             chain.wait(10, 70);
-            chain.strike_until(Down, Follower, Election)
+            chain.inject_until(Down, Follower, Election)
         } else {
             chain.until(NewLeader);
             None
@@ -73,8 +73,8 @@ fn succession(chain: &mut Chain) {
             continue;
         }
         chain.wait(5, 60);
-        chain.heal(&fallen);
-        chain.heal(&heir);
+        chain.heal(&failed);
+        chain.heal(&successor);
         chain.until_isr_change();
         if !chain.one_in(3) {
             chain.wait(1, 40);
@@ -83,61 +83,61 @@ fn succession(chain: &mut Chain) {
 }
 
 fn rejoin(chain: &mut Chain) {
-    let blow = chain.pick(&[Down, Lag]);
-    let sidelined = chain.strike(blow, Follower);
+    let goal = chain.pick(&[Down, Lag]);
+    let removed = chain.inject(goal, Follower);
     if !chain.one_in(5) {
         chain.until(OutOfIsr);
         chain.wait(0, 40);
         if chain.one_in(2) {
             replace_leader(chain);
         }
-        chain.heal(&sidelined);
+        chain.heal(&removed);
     }
     let held = if chain.one_in(3) { None } else { chain.hold_isr_change() };
     let stalled = held.or_else(|| {
         chain.until_isr_change();
-        let (blow, on) = chain.pick(&[Some((Stall, Controller)), Some((Deafen, Leader)), None])?;
-        chain.strike(blow, on)
+        let (goal, on) = chain.pick(&[Some((Stall, Controller)), Some((MissMetadata, Leader)), None])?;
+        chain.inject(goal, on)
     });
     if stalled.is_some() && chain.one_in(2) {
-        let crashed = chain.strike(Crash, OutOfSync);
+        let crashed = chain.inject(Crash, OutOfSync);
         chain.heal(&crashed);
     }
-    let behind = if chain.one_in(4) { None } else { chain.strike(Lag, OutOfSync) };
+    let behind = if chain.one_in(4) { None } else { chain.inject(Lag, OutOfSync) };
     if stalled.is_some() {
         chain.wait(50, 250);
         chain.heal(&stalled);
         chain.wait(2, 25);
     }
-    chain.strike(Down, Leader);
+    chain.inject(Down, Leader);
     chain.heal(&behind);
     chain.until(NewLeader);
 }
 
 /// Leaves a leader that is new, or has just started.
 fn replace_leader(chain: &mut Chain) {
-    let blow = chain.pick(&[Crash, Restart, Restart]);
-    let mut fallen = chain.strike_until(blow, Leader, Deposed);
+    let goal = chain.pick(&[Crash, Restart, Restart]);
+    let mut failed = chain.inject_until(goal, Leader, Deposed);
     if !chain.one_in(3) {
-        let heir = chain.strike_until(blow, Leader, Deposed);
+        let successor = chain.inject_until(goal, Leader, Deposed);
         if chain.one_in(2) {
-            chain.heal(&fallen);
+            chain.heal(&failed);
         }
-        fallen = heir;
+        failed = successor;
     }
-    chain.heal(&fallen);
+    chain.heal(&failed);
     chain.until(Condition::Leader);
 }
 
 fn descent(chain: &mut Chain) {
     for _ in 1..chain.replicas() {
         let on = chain.pick(&[Follower, Follower, Leader]);
-        chain.strike_until(Down, on, OutOfIsr);
+        chain.inject_until(Down, on, OutOfIsr);
         chain.wait(0, 40);
     }
     for _ in 0..chain.pick(&[2, 3, 4]) {
-        let fallen = chain.strike_until(Down, Leader, Deposed);
-        let spared = if chain.one_in(3) { None } else { fallen };
+        let failed = chain.inject_until(Down, Leader, Deposed);
+        let spared = if chain.one_in(3) { None } else { failed };
         chain.heal_any_but(&spared);
         chain.until(Condition::Leader);
         if chain.one_in(3) {
@@ -153,7 +153,7 @@ fn blackout(chain: &mut Chain) {
     for _ in 0..chain.pick(&[1, 2, 3]) {
         chain.wait(10, 80);
         let on = chain.pick(&[Leader, InSync, Brokers]);
-        let crashed = chain.strike(Crash, on);
+        let crashed = chain.inject(Crash, on);
         if chain.one_in(2) {
             chain.until(Deposed);
         }

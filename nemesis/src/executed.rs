@@ -1,18 +1,18 @@
-//! The steps that a random plan really took, as a script. A seed means another plan in another release; this does not.
+//! The steps that a random plan really took, as a script. Unlike a seed, it means the same in every release.
 
 use std::time::Duration;
 
 use crate::{FaultStep, Step};
 
 #[derive(Default)]
-pub struct Trail {
+pub struct ExecutedSteps {
     steps: Vec<Step>,
     /// The names of faults whose role nobody had.
     skipped: Vec<String>,
     latest_was_skipped: bool,
 }
 
-impl Trail {
+impl ExecutedSteps {
     pub fn steps(&self) -> &[Step] {
         &self.steps
     }

@@ -1,14 +1,14 @@
 //! Finds the nodes that have a role at this moment.
 
-use highwater_history::{FaultKind, NodeId};
+use highwater_history::NodeId;
 use highwater_interfaces::View;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
-use crate::elections::displaced;
+use crate::faults::{FaultType, Hits, profile, with_inner};
 use crate::{FaultStep, Role};
 
-pub struct Aim<'a> {
+pub struct Roles<'a> {
     /// Those that the cluster has now.
     pub brokers: &'a [NodeId],
     pub controllers: &'a [NodeId],
@@ -17,7 +17,7 @@ pub struct Aim<'a> {
     pub can_hit: &'a dyn Fn(NodeId) -> bool,
 }
 
-impl Aim<'_> {
+impl Roles<'_> {
     /// Every node that the role could mean.
     pub fn candidates(&self, view: &View, fault: &FaultStep) -> Vec<NodeId> {
         let Self { brokers, controllers, .. } = *self;
@@ -48,14 +48,13 @@ impl Aim<'_> {
             Role::Trigger => self.trigger.into_iter().collect(),
             Role::Node(node) => vec![node],
         };
-        nodes.retain(|node| (self.can_hit)(*node) && (brokers.contains(node) || !fault.is_for_brokers()));
-        if fault.kind == FaultKind::Elect {
-            nodes.retain(|node| displaced(view).any(|(_, preferred)| preferred == *node));
-        }
+        let only_brokers = profile(fault.kind()).hits == Hits::OnlyBrokers;
+        nodes.retain(|node| (self.can_hit)(*node) && (brokers.contains(node) || !only_brokers));
+        nodes.retain(|node| with_inner!(&fault.fault, fault => fault.applies_to(view, *node)));
         nodes
     }
 
-    pub fn is_in_sight(&self, view: &View, fault: &FaultStep) -> bool {
+    pub fn is_filled(&self, view: &View, fault: &FaultStep) -> bool {
         if fault.on == Role::Client {
             !view.clients.is_empty() || view.app_timeout.is_some()
         } else {

@@ -12,7 +12,7 @@ use crate::conditions::Reader;
 use crate::layout::{Layout, Member, Site};
 
 /// What a resolved target is and promises.
-pub struct Facts {
+pub struct TargetProfile {
     /// The Kafka release that it is or behaves as.
     pub version: Option<String>,
     pub replication: Replication,
@@ -21,7 +21,7 @@ pub struct Facts {
     pub serves_metadata_log: bool,
     /// Its nodes talk to each other as Kafka's do, so a relay can tell who is calling.
     pub relayable: bool,
-    /// It notes its fsyncs, so a power loss can be emulated without the lossy disk.
+    /// It records its fsyncs, so disk faults can be emulated without the sandbox's disk.
     pub notes_fsyncs: bool,
     /// How its nodes can be told of a shifted clock, if the plan needs that and they can.
     pub conditions: Option<Reader>,
@@ -45,7 +45,8 @@ pub struct Launch {
     pub working_dir: Option<PathBuf>,
 }
 
-pub trait Driver: Send + Sync {
+/// Configures and starts the processes of one kind of target.
+pub trait NodeLauncher: Send + Sync {
     /// Fills an empty data folder, before its machine exists.
     fn format(&self, _member: &Member, _cluster_id: &str, _data_dir: &Path) -> Result<()> {
         Ok(())

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures::future::{LocalBoxFuture, join_all};
+use futures::future::join_all;
 use highwater_history::{FaultKind, NodeId};
-use highwater_interfaces::{Operator, Pace};
+use highwater_interfaces::Pace;
 use tokio::time::{sleep, timeout};
 
 use super::fault_process::Launcher;
@@ -22,8 +22,8 @@ const POLL: Duration = Duration::from_millis(100);
 /// A broker that does not answer Metadata in this long is taken to be paused or down.
 const SILENCE: Duration = Duration::from_secs(2);
 
-pub struct CommandOperator {
-    commands: FaultCommands,
+pub struct CommandFaults {
+    pub commands: FaultCommands,
     remote: Rc<Remote>,
     wire: TcpWire,
     pace: Pace,
@@ -76,7 +76,7 @@ impl Remote {
     }
 }
 
-impl CommandOperator {
+impl CommandFaults {
     pub fn new(commands: FaultCommands, remote: Rc<Remote>, pace: Pace, log: PathBuf) -> Self {
         Self {
             commands,
@@ -120,7 +120,7 @@ impl CommandOperator {
         ready::listed_by(&self.wire, broker, SILENCE).await.ok()
     }
 
-    async fn is_struck(&self, kind: FaultKind, node: NodeId) -> bool {
+    async fn shows_effect(&self, kind: FaultKind, node: NodeId) -> bool {
         if kind != FaultKind::Partition {
             return self.listed_by(node).await.is_none();
         }
@@ -129,16 +129,17 @@ impl CommandOperator {
         lists.into_iter().flatten().any(|listed| !listed.contains(&node))
     }
 
-    async fn apply_and_watch(&self, kind: FaultKind, node: NodeId) -> Result<bool> {
+    /// False if the fault was not seen to take effect.
+    pub async fn apply(&self, kind: FaultKind, node: NodeId) -> Result<bool> {
         let record = Rc::new(self.remote.record(&self.commands, kind, node)?);
         self.pending.borrow_mut().push(record.clone());
         let command = self.run(&record, Direction::Apply);
         if !(kind.ends_process() || matches!(kind, FaultKind::Pause | FaultKind::Partition)) {
-            // No request shows the others, so the command's word is taken.
+            // No Kafka request shows the other faults, so the command's exit status decides.
             return command.await.map(|()| true);
         }
         let watch = async {
-            while !self.is_struck(kind, node).await {
+            while !self.shows_effect(kind, node).await {
                 sleep(POLL).await;
             }
         };
@@ -150,26 +151,13 @@ impl CommandOperator {
         }
         Ok(timeout(3 * self.pace.session_timeout, watch).await.is_ok())
     }
-}
 
-impl Operator for CommandOperator {
-    fn makes(&self, kind: FaultKind) -> bool {
-        self.commands.makes(kind)
-    }
-
-    fn apply(&self, kind: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
-        Box::pin(self.apply_and_watch(kind, node))
-    }
-
-    fn undo(&self, kind: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            let is_meant =
-                |record: &&Rc<FaultRecord>| (record.fault.kind, record.fault.broker) == (kind, node);
-            // A fault that could not be recorded was not applied.
-            let Some(record) = self.pending.borrow().iter().find(is_meant).cloned() else { return Ok(()) };
-            self.run_undo(&record).await?;
-            self.wire.forget(node);
-            Ok(())
-        })
+    pub async fn undo(&self, kind: FaultKind, node: NodeId) -> Result<()> {
+        let is_meant = |record: &&Rc<FaultRecord>| (record.fault.kind, record.fault.broker) == (kind, node);
+        // A fault that could not be recorded was not applied.
+        let Some(record) = self.pending.borrow().iter().find(is_meant).cloned() else { return Ok(()) };
+        self.run_undo(&record).await?;
+        self.wire.forget(node);
+        Ok(())
     }
 }

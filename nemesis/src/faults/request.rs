@@ -1,0 +1,147 @@
+use anyhow::{Context, ensure};
+use highwater_history::{Event, Interception, named_enum};
+use highwater_interfaces::{Caught, Trap};
+use highwater_wire::ApiKey;
+
+use super::*;
+
+/// Those that a workload's clients send, and a leader's request to change its ISR.
+const CATCHABLE: &[ApiKey] = &[
+    ApiKey::Produce,
+    ApiKey::Fetch,
+    ApiKey::ListOffsets,
+    ApiKey::Metadata,
+    ApiKey::OffsetForLeaderEpoch,
+    ApiKey::FindCoordinator,
+    ApiKey::JoinGroup,
+    ApiKey::SyncGroup,
+    ApiKey::Heartbeat,
+    ApiKey::LeaveGroup,
+    ApiKey::ConsumerGroupHeartbeat,
+    ApiKey::OffsetCommit,
+    ApiKey::OffsetFetch,
+    ApiKey::InitProducerId,
+    ApiKey::AddPartitionsToTxn,
+    ApiKey::AddOffsetsToTxn,
+    ApiKey::TxnOffsetCommit,
+    ApiKey::EndTxn,
+    ApiKey::AlterPartition,
+    ApiKey::ShareFetch,
+    ApiKey::ShareAcknowledge,
+];
+
+named_enum! {
+    enum Message as "message" {
+        Request = "request",
+        Response = "response",
+    }
+}
+
+named_enum! {
+    enum TxnEnd as "end of a transaction" {
+        Commit = "commit",
+        Abort = "abort",
+    }
+}
+
+/// Catches the next request or response that fits, and drops it, holds it or lets it pass.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request(pub Trap);
+
+impl Request {
+    pub fn of(api: ApiKey, action: Interception) -> Self {
+        Self(Trap { api, response: false, action, commit: None })
+    }
+
+    pub fn response_to(api: ApiKey, action: Interception) -> Self {
+        Self(Trap { api, response: true, action, commit: None })
+    }
+}
+
+impl Default for Request {
+    fn default() -> Self {
+        Self::of(ApiKey::Produce, Interception::Drop)
+    }
+}
+
+impl FaultType for Request {
+    const PROFILE: Profile = Profile {
+        // No client talks to a controller.
+        hits: Hits::OnlyBrokers,
+        default_role: Some(Role::Brokers),
+        sets_trigger: true,
+        ..Profile::needing(Capability::InterceptRequests)
+    };
+
+    fn read(&mut self, options: &mut Options) -> Result<()> {
+        let given: String =
+            options.take("api")?.context("a request fault needs the key api, as in api = \"Produce\"")?;
+        let names: Vec<_> = CATCHABLE.iter().map(|api| format!("{api:?}")).collect();
+        let place = names.iter().position(|name| name.eq_ignore_ascii_case(&given));
+        let api = CATCHABLE
+            [place.with_context(|| format!("unknown api {given:?}; choose from {}", names.join(", ")))?];
+        let response = options.take("message")? == Some(Message::Response);
+        let only: Option<TxnEnd> =
+            if api == ApiKey::EndTxn && !response { options.take("only")? } else { None };
+        let action = options.take("action")?.unwrap_or(Interception::Drop);
+        self.0 = Trap { api, response, action, commit: only.map(|end| end == TxnEnd::Commit) };
+        Ok(())
+    }
+
+    fn write(&self, options: &mut Options) {
+        let Trap { api, response, action, commit } = self.0;
+        options.put("api", format!("{api:?}"));
+        options.put("message", if response { Message::Response } else { Message::Request }.name());
+        options.put("action", action.name());
+        if let Some(commit) = commit {
+            options.put("only", if commit { TxnEnd::Commit } else { TxnEnd::Abort }.name());
+        }
+    }
+
+    fn check(&self, capabilities: &Capabilities) -> Result<()> {
+        let can_catch = !self.0.is_between_nodes() || capabilities.has(Capability::ObserveReplication);
+        ensure!(can_catch, "only --target sim can catch {:?}", self.0.api);
+        Ok(())
+    }
+
+    fn draw(&mut self, Draw { plan, .. }: Draw) {
+        let (api, response) = (plan.pick(plan.apis), plan.flip_coin());
+        let can_pass = !plan.follow_up_kinds().is_empty();
+        let action = plan.pick(&Interception::ALL[..if can_pass { 3 } else { 2 }]);
+        self.0 = Trap { api, response, action, commit: None };
+    }
+
+    fn draw_wait(&self, plan: &mut RandomPlan, _: Role) -> Option<Vec<Step>> {
+        Some(match self.0.action {
+            Interception::Drop => vec![plan.wait(10, 60)],
+            // Some are held beyond the client's timeout, so that they arrive after their own retry.
+            Interception::Hold => vec![plan.wait(10, 600)],
+            // The message only marks the moment for another fault.
+            Interception::Pass => {
+                let kind = plan.pick(&plan.follow_up_kinds());
+                vec![Step::Heal(None), Step::Fault(plan.fault(kind, Role::Trigger, None)), plan.wait(25, 200)]
+            }
+        })
+    }
+
+    async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {
+        let (world, Trap { api, response, action, .. }) = (injection.world, self.0);
+        let (trap, mut caught) = world.cluster.set_trap(self.0, injection.nodes.clone())?;
+        let Some(Ok(Caught { node, client })) = world.clock.within(injection.limit, &mut caught).await else {
+            world.cluster.release_trap(trap);
+            return Ok(Effect::NotSeen);
+        };
+        injection.keep(trap);
+        injection.trigger = Some(node);
+        let (id, api) = (injection.id, format!("{api:?}"));
+        world.journal.record(Event::Intercepted { id, node, client, api, response, action });
+        Ok(Effect::Seen)
+    }
+
+    async fn undo(&self, injection: &Injection<'_>) -> Result<()> {
+        if let Some(trap) = injection.kept() {
+            injection.world.cluster.release_trap(*trap);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+use highwater_interfaces::DiskTrouble;
+
+use super::*;
+
+/// Each write and each fsync takes `by` longer.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SlowDisk {
+    pub by: Duration,
+}
+
+impl FaultType for SlowDisk {
+    const PROFILE: Profile = Profile {
+        hits: Hits::MostlyBrokers,
+        is_masked_by: |other| {
+            other.ends_process() || other == FaultKind::Pause || other.layer() == Layer::DiskIo
+        },
+        ..Profile::needing(Capability::DegradeDisks)
+    };
+
+    fn read(&mut self, options: &mut Options) -> Result<()> {
+        self.by = required_by(FaultKind::SlowDisk, options.take_delay("by")?)?;
+        Ok(())
+    }
+
+    fn write(&self, options: &mut Options) {
+        options.put_length("by", self.by);
+    }
+
+    fn paced_length(&mut self) -> Option<&mut Duration> {
+        Some(&mut self.by)
+    }
+
+    fn draw(&mut self, draw: Draw) {
+        self.by = draw.plan.percent_of_session(2, 20);
+    }
+
+    async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {
+        injection
+            .on_each_node(|cluster, node| cluster.trouble_disk(node, Some(DiskTrouble::Slow(self.by))))
+            .await?;
+        Ok(Effect::Pending)
+    }
+
+    async fn has_taken_effect(&self, injection: &Injection<'_>) -> Result<bool> {
+        Ok(injection.on_each_node(|cluster, node| cluster.disk_trouble_struck(node)).await?.contains(&true))
+    }
+
+    async fn undo(&self, injection: &Injection<'_>) -> Result<()> {
+        injection.on_each_node(|cluster, node| cluster.trouble_disk(node, None)).await.map(drop)
+    }
+}
