@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use highwater_history::{Expectation, Guarantee};
+use highwater_history::{Expectation, FaultKind, Guarantee};
 use highwater_nemesis::Length;
 
 use crate::parallel;
@@ -98,6 +98,11 @@ struct ExternalFlags {
     fault_commands: Option<PathBuf>,
 }
 
+fn faults_help() -> String {
+    let names = Vec::from_iter(FaultKind::ALL.iter().map(|kind| kind.name())).join(", ");
+    format!("Some of {names}, with commas; or all; or none [default for run: the first four]")
+}
+
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Faults")]
 pub struct FaultFlags {
@@ -107,9 +112,7 @@ pub struct FaultFlags {
     /// The length of the faulty phase, which is never less than one round of faults [default: 20s].
     #[arg(long, value_name = "T")]
     time: Option<Length>,
-    /// Some of kill, pause, power-loss, partition, stop, disk-loss, disk-full, slow-disk, delay, clock, elect,
-    /// client-crash and request, with commas; or all; or none [default for run: the first four].
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, value_name = "LIST", help = faults_help())]
     faults: Option<FaultList>,
     /// How many faults are in force at once [default: 1, and the cluster recovers between them].
     #[arg(long, value_name = "N")]

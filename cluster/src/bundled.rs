@@ -9,7 +9,7 @@ use highwater_history::Replication;
 use highwater_interfaces::ClusterPlan;
 
 use crate::conditions::Reader;
-use crate::driver::{Driver, Facts, Launch};
+use crate::launcher::{Launch, NodeLauncher, TargetProfile};
 use crate::layout::{Layout, Site};
 use crate::properties::{self, Settings};
 
@@ -21,7 +21,7 @@ struct Bundled {
     settings: Settings,
 }
 
-pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(Facts, Arc<dyn Driver>)> {
+pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(TargetProfile, Arc<dyn NodeLauncher>)> {
     ensure!(
         plan.controllers == 1,
         "the bundled cluster has one controller; drop --controllers, or use --target kafka:VERSION for a quorum"
@@ -31,7 +31,7 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(Facts, Arc<dy
     settings.insert("highwater.elr".to_owned(), elr.to_string());
     settings.extend(plan.bug.clone().map(|bug| ("highwater.bug".to_owned(), bug)));
     settings.iter().try_for_each(|(key, value)| check_setting(key, value))?;
-    let facts = Facts {
+    let facts = TargetProfile {
         version: Some(BEHAVES_AS.to_owned()),
         replication: Replication::Isr,
         elr,
@@ -54,7 +54,7 @@ fn check_setting(key: &str, value: &str) -> Result<()> {
     })
 }
 
-impl Driver for Bundled {
+impl NodeLauncher for Bundled {
     fn config(&self, layout: &Layout, site: &Site) -> Result<Option<(String, String)>> {
         properties::server_file(&self.settings, layout, site, false).map(Some)
     }

@@ -12,7 +12,7 @@ use highwater_sandbox::{Machine, Program};
 use highwater_secrets::PipedLog;
 
 use crate::conditions::{Conditions, Reader};
-use crate::driver::{Argv, Launch};
+use crate::launcher::{Argv, Launch};
 use crate::layout::Site;
 use crate::logs::Death;
 use crate::{lock, logs};

@@ -11,7 +11,7 @@ use highwater_wire::protocol::messages::{MetadataRequest, MetadataResponse};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::driver::Argv;
+use crate::launcher::Argv;
 use crate::layout::Member;
 use crate::node::{Node, program_name};
 

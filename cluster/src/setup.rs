@@ -12,7 +12,7 @@ use highwater_sandbox::{Machine, Sandbox};
 use highwater_secrets::{hide_embedded, hide_environment, hide_setting, hide_variable};
 
 use crate::conditions::{Conditions, Reader};
-use crate::driver::Driver;
+use crate::launcher::NodeLauncher;
 use crate::layout::{Endpoint, Layout, Member, Site, random_id, usual_port};
 use crate::node::Node;
 use crate::ports::Ports;
@@ -57,7 +57,7 @@ pub struct Setup {
 }
 
 pub struct Builder {
-    pub driver: Arc<dyn Driver>,
+    pub driver: Arc<dyn NodeLauncher>,
     pub sandbox: Option<Sandbox>,
     pub relayable: bool,
     /// Clients come through a relay even in the sandbox.

@@ -16,7 +16,7 @@ pub use event::{Entry, Event, PartitionState, Position, ReadRecord, Source};
 pub use file::{ReadError, Reader, Writer};
 pub use header::{FORMAT, Header, Replication, Subtopic, Target, Topic};
 pub use names::{
-    Acks, Coordinated, Cut, Discard, Ending, Expectation, FaultKind, Guarantee, Interception, Outcome,
+    Acks, Coordinated, Cut, Discard, Ending, Expectation, FaultKind, Guarantee, Interception, Layer, Outcome,
     ProtocolStep, UnknownName,
 };
 pub use topic_settings::TopicSettings;

@@ -1,8 +1,7 @@
 //! Fits a stored scenario to another target than it ran on.
 
 use anyhow::Result;
-use highwater_history::FaultKind;
-use highwater_nemesis::{Condition, FaultStep, Role, Step};
+use highwater_nemesis::{Condition, Fault, FaultStep, Role, Step};
 
 use crate::scenario::Scenario;
 use crate::target::{BUNDLED, SIMULATOR};
@@ -54,7 +53,7 @@ fn usual_trigger(step: &Step) -> Option<Role> {
     match step {
         Step::Until(until) if until.condition == Condition::IsrChange => Some(Role::Leader),
         Step::Until(until) if until.condition == Condition::Truncation => Some(Role::Follower),
-        Step::Fault(fault) if fault.kind == FaultKind::Request && fault.trap.is_between_nodes() => {
+        Step::Fault(FaultStep { fault: Fault::Request(request), .. }) if request.0.is_between_nodes() => {
             Some(Role::Leader)
         }
         _ => None,

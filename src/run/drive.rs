@@ -160,12 +160,19 @@ impl Run<'_> {
         let Self { world, spec, topic, nemesis, stop, keep_plan } = self;
         let (target, pace) = (world.cluster.target(), world.cluster.pace());
         if spec.steps.is_empty() {
-            let plan = RandomPlan::new(spec.seed, &spec.faults, spec.overlap, target, topic, pace)
-                .for_workload(spec.workload.coordinators(), spec.clients.busy_apis())
-                .for_operator(world.cluster.operator())
-                .within_promises(spec.scenario.keeps_to_promises(spec.seed));
+            let plan = RandomPlan::new(
+                spec.seed,
+                &spec.faults,
+                spec.overlap,
+                target,
+                world.cluster.capabilities(),
+                topic,
+                pace,
+            )
+            .for_workload(spec.workload.coordinators(), spec.clients.busy_apis())
+            .within_promises(spec.scenario.keeps_to_promises(spec.seed));
             let outcome = nemesis.run_random(plan, spec.time, stop).await;
-            let trail = nemesis.trail();
+            let trail = nemesis.executed_steps();
             if !trail.is_empty() {
                 let mut plan = spec.scenario.with_steps(&trail);
                 (plan.time, plan.paced_for, plan.optional_faults) =

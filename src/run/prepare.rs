@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use highwater_cluster::external::{self, Remote, Survey};
 use highwater_cluster::{ResolvedTarget, TargetSpec, docker};
 use highwater_history::{Event, FORMAT, FaultKind, Header, Target};
-use highwater_interfaces::{Pace, operated_cuts};
-use highwater_nemesis::{Step, check_random_faults, check_steps};
+use highwater_interfaces::Pace;
+use highwater_nemesis::{check_capabilities, check_random_faults, check_steps, why_unavailable};
 use highwater_sim::Simulation;
 
 use super::driver::Driver;
@@ -70,7 +70,13 @@ fn check_and_fetch(mut spec: Spec) -> Result<Prepared> {
     };
     let driver = Driver::obtain(&spec, &backend)?;
     let topic = spec.topic.as_asked(spec.workload);
-    check_steps(&spec.steps, &target, &topic, spec.workload.coordinators())?;
+    let capabilities = match &backend {
+        Backend::Processes(resolved) => resolved.capabilities(target.sandboxed),
+        Backend::Simulator(simulation) => simulation.cluster().capabilities(),
+        Backend::Docker(image) => image.capabilities(),
+        Backend::External(it) => external::capabilities(it.plan.commands.as_ref()),
+    };
+    check_steps(&spec.steps, &target, &capabilities, &topic, spec.workload.coordinators())?;
     spec.scenario.elr = spec.scenario.elr.or((target.elr && !target.external).then_some(Switch(true)));
     let header = Header {
         format: FORMAT,
@@ -102,12 +108,12 @@ impl FaultSieve {
         &mut self,
         spec: &mut Spec,
         dispensable: &[FaultKind],
-        cannot_make: impl Fn(FaultKind) -> Option<String>,
+        why_not: impl Fn(FaultKind) -> Option<String>,
     ) -> Result<()> {
         for kind in std::mem::take(&mut spec.faults) {
             let is_optional =
                 spec.scenario.optional_faults || (self.asks_for_all && dispensable.contains(&kind));
-            match cannot_make(kind) {
+            match why_not(kind) {
                 None => spec.faults.push(kind),
                 Some(why) if spec.steps.is_empty() && is_optional => {
                     self.gaps.push(Event::NotChecked { what: kind.to_string(), why })
@@ -144,8 +150,9 @@ impl FaultSieve {
 
     fn sift_external(&mut self, spec: &mut Spec, plan: &ExternalPlan) -> Result<()> {
         let commands = plan.commands.as_ref();
-        self.sift(spec, FaultKind::ALL, |kind| external::cannot_make(kind, commands))?;
-        check_cuts(spec, |kind| commands.is_some_and(|commands| commands.makes(kind)))
+        let capabilities = external::capabilities(commands);
+        self.sift(spec, FaultKind::ALL, |kind| why_unavailable(kind, &capabilities))?;
+        check_capabilities(&spec.steps, &capabilities)
     }
 
     fn sift_external_elections(&mut self, spec: &mut Spec, plan: &ExternalPlan) -> Result<()> {
@@ -171,27 +178,6 @@ fn check_topic(spec: &Spec) -> Result<()> {
         "cleanup.policy=compact is checked by --workload retention, not by {}",
         spec.workload
     );
-    Ok(())
-}
-
-/// A cluster with an operator can cut a node off only as a whole.
-fn check_cuts(spec: &Spec, makes: impl Fn(FaultKind) -> bool) -> Result<()> {
-    for (number, step) in (1..).zip(&spec.steps) {
-        if let Step::Fault(fault) = step
-            && fault.kind.has_cut()
-        {
-            let cuts = operated_cuts(makes(fault.kind));
-            let names: Vec<_> = cuts.iter().map(ToString::to_string).collect();
-            ensure!(
-                cuts.contains(&fault.cut),
-                "step {number} ({step}): on {}, the cut of a {} can be {}, not {}",
-                spec.target,
-                fault.kind,
-                names.join(" or "),
-                fault.cut
-            );
-        }
-    }
     Ok(())
 }
 
@@ -245,8 +231,8 @@ fn prepare_docker(spec: &mut Spec, image: &str, faults: &mut FaultSieve) -> Resu
     );
     let image = docker::Image::new(image, &spec.cluster)?;
     check_client_combinations(spec, image.pace)?;
-    faults.sift(spec, FaultKind::ALL, docker::cannot_make)?;
-    check_cuts(spec, |kind| kind == FaultKind::Partition)?;
+    faults.sift(spec, FaultKind::ALL, |kind| why_unavailable(kind, &image.capabilities()))?;
+    check_capabilities(&spec.steps, &image.capabilities())?;
     highwater_cluster::block_on(docker::Engine::connect())?;
     let target = image.target.clone();
     Ok((Backend::Docker(Box::new(image)), target))
@@ -261,7 +247,8 @@ fn prepare_processes(
     check_client_combinations(spec, resolved.pace())?;
     let sandboxed = use_sandbox(spec.sandbox)?;
     spec.scenario.sandbox = Some(if sandboxed { SandboxMode::On } else { SandboxMode::Off });
-    faults.sift(spec, &[FaultKind::Clock], |kind| resolved.cannot_make(kind, sandboxed))?;
+    faults
+        .sift(spec, &[FaultKind::Clock], |kind| why_unavailable(kind, &resolved.capabilities(sandboxed)))?;
     let described = resolved.describe(sandboxed);
     Ok((Backend::Processes(Box::new(resolved)), described))
 }

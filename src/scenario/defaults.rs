@@ -55,7 +55,7 @@ impl Spec {
     /// False if every step with this kind of fault is optional, in a scenario that means them to be.
     pub fn counts_on(&self, kind: FaultKind) -> bool {
         let insists =
-            |step: &Step| matches!(step, Step::Fault(fault) if fault.kind == kind && !fault.optional);
+            |step: &Step| matches!(step, Step::Fault(fault) if fault.kind() == kind && !fault.optional);
         self.steps.is_empty() || self.scenario.optional_faults || self.steps.iter().any(insists)
     }
 }
@@ -190,7 +190,7 @@ impl Scenario {
             "--faults and --overlap shape random plans, but this scenario has steps of its own; drop one or the other"
         );
         let kinds = steps.iter().filter_map(|step| match step {
-            Step::Fault(fault) => Some(fault.kind),
+            Step::Fault(fault) => Some(fault.kind()),
             _ => None,
         });
         Ok((

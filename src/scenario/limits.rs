@@ -5,7 +5,6 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use highwater_history::FaultKind;
 use highwater_nemesis::{Length, Step};
 use highwater_workloads::Rate;
 
@@ -78,12 +77,6 @@ impl Scenario {
 
 fn check_step(step: &Step) -> Result<()> {
     match step {
-        // Healing cannot call back a write or a packet that is already being held up.
-        Step::Fault(fault) if fault.kind != FaultKind::Clock => {
-            check_length("stall", Some(Length(fault.stall)), Duration::ZERO, HOUR)?;
-            ensure!(fault.by <= HOUR, "by must be at most {}, not {}", Length(HOUR), Length(fault.by));
-            Ok(())
-        }
         Step::Until(until) => check_range("count", Some(until.count), 1..=MAX_COUNT.into()),
         _ => Ok(()),
     }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use highwater_history::FaultKind::{DiskLoss, Kill, Pause, PowerLoss, Request, Stop};
-use highwater_history::{Acks, Cut, FaultKind, NodeId, named_enum};
-use highwater_interfaces::Trap;
+use highwater_history::FaultKind::{DiskLoss, Kill, Pause, PowerLoss, Stop};
+use highwater_history::{Acks, Cut, FaultKind, Interception, NodeId, named_enum};
 use highwater_nemesis::Condition::{Deposed, Fenced, IsrIsLeader, Leader, OutOfIsr};
-use highwater_nemesis::{Election, FaultStep, Role, Step};
+use highwater_nemesis::{Election, Role, Step, faults};
+use highwater_wire::ApiKey;
 
 use super::{Script, Setup, consumer};
 use crate::scenario::{Scenario, Workload};
@@ -126,10 +126,8 @@ impl Hazard {
                 return Err("under acks=0 there is no answer to lose");
             }
             LostAck => {
-                let request = FaultStep::new(Request, Role::Brokers);
-                script
-                    .step(Step::Fault(FaultStep { trap: Trap { response: true, ..request.trap }, ..request }))
-                    .write()
+                let lost = faults::Request::response_to(ApiKey::Produce, Interception::Drop);
+                script.step(Step::Fault(lost.on(Role::Brokers))).write()
             }
             TwoBrokersDown if replicas == 1 => return Err("with one replica, this is leader-killed"),
             TwoBrokersDown | ZonePowerLoss => {

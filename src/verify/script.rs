@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use highwater_history::{Cut, FaultKind};
-use highwater_nemesis::{Condition, FaultStep, Role, Step, UntilStep};
+use highwater_nemesis::{Condition, FaultStep, Role, Step, UntilStep, faults};
 
 use super::Setup;
 
@@ -44,7 +44,7 @@ impl Script {
     }
 
     pub fn cut(&mut self, cut: Cut, on: Role) -> &mut Self {
-        self.step(Step::Fault(FaultStep { cut, ..FaultStep::new(FaultKind::Partition, on) }))
+        self.step(Step::Fault(faults::Partition { cut }.on(on)))
     }
 
     /// About the latest fault.

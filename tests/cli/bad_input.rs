@@ -69,7 +69,7 @@ fn bad_scenarios() {
         ("paced-for = '1ns'", "paced-for must be from 10ms"),
         ("steps = [{ until = 'consumed', count = 0 }]", "count must be from 1"),
         ("steps = [{ fault = 'slow-disk', on = 'leader', by = '9days' }]", "by must be at most 1h"),
-        ("steps = [{ fault = 'power-loss', on = 'leader', stall = '9days' }]", "stall must be from 0s to 1h"),
+        ("steps = [{ fault = 'power-loss', on = 'leader', stall = '9days' }]", "stall must be at most 1h"),
         ("steps = [{ wait = 5 }]", "as in \"5s\""),
         ("[topic-config]\nsteps = [{ wait = '5s' }]", "move it above"),
         ("expect = 'violation'", "is for highwater campaign"),

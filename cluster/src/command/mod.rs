@@ -13,7 +13,7 @@ use highwater_interfaces::{ClusterPlan, Pace};
 
 use self::file::{CommandFile, Recipe};
 use self::placeholders::Values;
-use crate::driver::{Argv, Driver, Facts, Launch};
+use crate::launcher::{Argv, Launch, NodeLauncher, TargetProfile};
 use crate::layout::{Layout, Member, Site};
 use crate::programs::check_runnable;
 use crate::properties::Settings;
@@ -32,10 +32,14 @@ struct Commands {
     used: BTreeSet<String>,
 }
 
-pub fn resolve(path: &Path, plan: &ClusterPlan, executable: PathBuf) -> Result<(Facts, Arc<dyn Driver>)> {
+pub fn resolve(
+    path: &Path,
+    plan: &ClusterPlan,
+    executable: PathBuf,
+) -> Result<(TargetProfile, Arc<dyn NodeLauncher>)> {
     let commands = Commands::load(path, plan, executable).with_context(|| path.display().to_string())?;
     let file = &commands.file;
-    let facts = Facts {
+    let facts = TargetProfile {
         version: file.kafka_version.clone(),
         replication: file.replication,
         elr: commands.elr,
@@ -130,7 +134,7 @@ impl Commands {
     }
 }
 
-impl Driver for Commands {
+impl NodeLauncher for Commands {
     fn inserted_values(&self) -> Vec<(String, String)> {
         self.settings.clone().into_iter().collect()
     }

@@ -24,7 +24,7 @@ pub use distribution::Distribution;
 use self::archive::Archive;
 use self::format::Formatted;
 use crate::conditions::Reader;
-use crate::driver::{Driver, Facts, Launch};
+use crate::launcher::{Launch, NodeLauncher, TargetProfile};
 use crate::layout::{Layout, Member, Site};
 use crate::properties::{self, Settings};
 use crate::version::Version;
@@ -106,7 +106,7 @@ fn fetchable_version(release: &str) -> Result<Version> {
 }
 
 /// What this release will be under this plan, and its settings. Needs no jars.
-pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)> {
+pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(TargetProfile, Settings)> {
     let version = supported_version(release)?;
     let elr = plan.elr.unwrap_or(version.elr_by_default());
     ensure!(
@@ -122,7 +122,7 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)
     let timeouts = [TIMEOUTS, group_timeouts, share_timeouts].concat();
     let mut settings = properties::settings(SMALL);
     settings.extend(plan.node_settings(&timeouts));
-    let facts = Facts {
+    let facts = TargetProfile {
         version: Some(release.to_owned()),
         replication: Replication::Isr,
         elr,
@@ -142,7 +142,7 @@ pub fn resolve(
     distribution: &Distribution,
     plan: &ClusterPlan,
     progress: &mut dyn FnMut(&str),
-) -> Result<(Facts, Arc<dyn Driver>)> {
+) -> Result<(TargetProfile, Arc<dyn NodeLauncher>)> {
     let (facts, settings) = check_plan(distribution.version(), plan)?;
     let version = supported_version(distribution.version())?;
     let formatted = Formatted::obtain(distribution, version, facts.elr, progress)?;
@@ -164,7 +164,7 @@ impl Kafka {
     }
 }
 
-impl Driver for Kafka {
+impl NodeLauncher for Kafka {
     fn format(&self, member: &Member, cluster_id: &str, data_dir: &Path) -> Result<()> {
         self.formatted.copy_to(member, cluster_id, data_dir)
     }

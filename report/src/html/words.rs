@@ -49,27 +49,15 @@ pub fn quoted(text: &str) -> String {
 
 /// What a fault did to one node or several, as in "broker 1 lost power".
 pub fn befell(kind: FaultKind, cut: Option<Cut>) -> &'static str {
-    match (kind, cut) {
-        (FaultKind::Kill, _) => "killed",
-        (FaultKind::Pause, _) => "paused",
-        (FaultKind::PowerLoss, _) => "lost power",
-        (FaultKind::Stop, _) => "shut down",
-        (FaultKind::DiskLoss, _) => "lost all data on disk",
-        (FaultKind::DiskFull, _) => "ran out of disk space",
-        (FaultKind::SlowDisk, _) => "held up by a slow disk",
-        (FaultKind::Delay, _) => "had traffic delayed",
-        (FaultKind::Clock, _) => "had the time shifted",
-        (FaultKind::Elect, _) => "elected as preferred leader",
-        (FaultKind::ClientCrash, _) => "a client crashed",
-        (FaultKind::Request, _) => "had a client's message caught",
-        (_, Some(Cut::Isolate)) => "cut off from nodes and clients",
-        (_, Some(Cut::Peers)) => "cut off from other nodes",
-        (_, Some(Cut::Inbound)) => "cut off from what other nodes send",
-        (_, Some(Cut::Outbound)) => "cut off from sending to other nodes",
-        (_, Some(Cut::Replication)) => "cut off from other brokers",
-        (_, Some(Cut::Controller)) => "cut off from the controller",
-        (_, Some(Cut::Clients)) => "cut off from clients",
-        (_, None) => "cut off",
+    match cut.filter(|_| kind == FaultKind::Partition) {
+        None => kind.phrase(),
+        Some(Cut::Isolate) => "cut off from nodes and clients",
+        Some(Cut::Peers) => "cut off from other nodes",
+        Some(Cut::Inbound) => "cut off from what other nodes send",
+        Some(Cut::Outbound) => "cut off from sending to other nodes",
+        Some(Cut::Replication) => "cut off from other brokers",
+        Some(Cut::Controller) => "cut off from the controller",
+        Some(Cut::Clients) => "cut off from clients",
     }
 }
 
