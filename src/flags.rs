@@ -7,7 +7,7 @@ use clap::Args;
 use highwater_campaign::pool;
 use highwater_checker::SubVia;
 use highwater_experiments::Bench;
-use highwater_history::{Expectation, Guarantee};
+use highwater_history::{Expectation, FaultKind, Guarantee};
 use highwater_nemesis::Length;
 use highwater_runner::TargetSpec;
 use highwater_runner::scenario::{
@@ -139,6 +139,11 @@ struct ExternalFlags {
     fault_commands: Option<PathBuf>,
 }
 
+fn faults_help() -> String {
+    let names = Vec::from_iter(FaultKind::ALL.iter().map(|kind| kind.name())).join(", ");
+    format!("Some of {names}, with commas; or all; or none [default for run: the first four]")
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Faults")]
 pub struct FaultFlags {
@@ -148,9 +153,7 @@ pub struct FaultFlags {
     /// The length of the faulty phase, which is never less than one round of faults [default: 20s].
     #[arg(long, value_name = "T")]
     time: Option<Length>,
-    /// Some of kill, pause, power-loss, partition, stop, disk-loss, disk-full, slow-disk, delay, clock, elect,
-    /// client-crash and request, with commas; or all; or none [default for run: the first four].
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, value_name = "LIST", help = faults_help())]
     faults: Option<FaultList>,
     /// How many faults are in force at once [default: 1, and the cluster recovers between them].
     #[arg(long, value_name = "N")]

@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 
 use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
-use highwater_history::{Event, FaultKind, Target};
-use highwater_interfaces::{Cluster, ClusterPlan, Pace};
+use highwater_history::{Event, Target};
+use highwater_interfaces::{Capabilities, Cluster, ClusterPlan, Pace};
 
 use super::{Backend, ClientAccess, RunSetup, Running, SandboxMode};
 use crate::docker::{Engine, Fleet, Image};
@@ -31,8 +31,8 @@ impl Backend for DockerBackend {
         self.image.pace
     }
 
-    fn cannot_make(&self, kind: FaultKind) -> Option<String> {
-        crate::docker::cannot_make(kind)
+    fn capabilities(&self) -> Capabilities {
+        self.image.capabilities()
     }
 
     fn check_reachable(&self) -> Result<()> {

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
-use highwater_history::{Event, FaultKind, Target};
-use highwater_interfaces::Pace;
+use highwater_history::{Event, Target};
+use highwater_interfaces::{Capabilities, Pace};
 
 use super::{Backend, ClientAccess, RunSetup, Running};
 use crate::external::{Admin, Belongings, ExternalCluster, FaultCommands, Remote, Survey};
@@ -40,8 +40,8 @@ impl Backend for ExternalBackend {
         self.survey.pace
     }
 
-    fn cannot_make(&self, kind: FaultKind) -> Option<String> {
-        crate::external::cannot_make(kind, self.commands.as_ref())
+    fn capabilities(&self) -> Capabilities {
+        crate::external::capabilities(self.commands.as_ref())
     }
 
     fn blind_spots(&self) -> &[Event] {

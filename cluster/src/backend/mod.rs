@@ -12,7 +12,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use futures::future::LocalBoxFuture;
 use highwater_history::{Event, FaultKind, Target, named_enum};
-use highwater_interfaces::{Clients, Clock, Cluster, ClusterPlan, Detour, Journal, Pace, Wire};
+use highwater_interfaces::{Capabilities, Clients, Clock, Cluster, ClusterPlan, Detour, Journal, Pace, Wire};
 use highwater_security::Security;
 
 pub use external::ExternalBackend;
@@ -27,11 +27,11 @@ pub trait Backend {
 
     fn pace(&self) -> Pace;
 
-    fn cannot_make(&self, kind: FaultKind) -> Option<String>;
+    fn capabilities(&self) -> Capabilities;
 
     /// What it would be able to do if the machine allowed the sandbox.
-    fn cannot_make_in_sandbox(&self, kind: FaultKind) -> Option<String> {
-        self.cannot_make(kind)
+    fn capabilities_in_sandbox(&self) -> Capabilities {
+        self.capabilities()
     }
 
     /// What it hides from the checker, as `NotChecked` events.

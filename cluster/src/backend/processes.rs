@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 use futures::future::LocalBoxFuture;
-use highwater_history::{FaultKind, Target};
-use highwater_interfaces::{ClusterPlan, Pace};
+use highwater_history::Target;
+use highwater_interfaces::{Capabilities, ClusterPlan, Pace};
 use highwater_sandbox::Sandbox;
 
 use super::{Backend, ClientAccess, RunSetup, Running, SandboxMode};
@@ -58,12 +58,12 @@ impl Backend for ProcessBackend {
         self.resolved.pace()
     }
 
-    fn cannot_make(&self, kind: FaultKind) -> Option<String> {
-        self.resolved.cannot_make(kind, self.target.sandboxed)
+    fn capabilities(&self) -> Capabilities {
+        self.resolved.capabilities(self.target.sandboxed)
     }
 
-    fn cannot_make_in_sandbox(&self, kind: FaultKind) -> Option<String> {
-        self.resolved.cannot_make(kind, true)
+    fn capabilities_in_sandbox(&self) -> Capabilities {
+        self.resolved.capabilities(true)
     }
 
     fn distribution(&self) -> Option<&Distribution> {

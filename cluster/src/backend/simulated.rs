@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
-use highwater_history::{FaultKind, Target};
-use highwater_interfaces::{Clock, Cluster, ClusterPlan, Pace};
+use highwater_history::Target;
+use highwater_interfaces::{Capabilities, Clock, Cluster, ClusterPlan, Pace};
 use highwater_secrets::Log;
 use highwater_sim::Simulation;
 
@@ -34,8 +34,8 @@ impl Backend for SimBackend {
         self.cluster.pace()
     }
 
-    fn cannot_make(&self, _: FaultKind) -> Option<String> {
-        None
+    fn capabilities(&self) -> Capabilities {
+        self.cluster.capabilities()
     }
 
     fn clock(&self) -> Rc<dyn Clock> {

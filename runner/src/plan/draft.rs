@@ -218,7 +218,7 @@ impl Scenario {
             );
             let kinds = steps
                 .iter()
-                .filter_map(|step| if let Step::Fault(fault) = step { Some(fault.kind) } else { None });
+                .filter_map(|step| if let Step::Fault(fault) = step { Some(fault.kind()) } else { None });
             let kinds = Vec::from_iter(kinds.collect::<BTreeSet<_>>());
             (kinds, Schedule::Script { steps, paced_for: self.paced_for.map(|length| length.0) })
         };

@@ -42,7 +42,7 @@ impl FaultPlan {
     /// The kinds that must take effect for a pass: all but those that a script has only in optional steps.
     pub(super) fn expected(&self) -> Vec<FaultKind> {
         let insists =
-            |kind, step: &Step| matches!(step, Step::Fault(fault) if fault.kind == kind && !fault.optional);
+            |kind, step: &Step| matches!(step, Step::Fault(fault) if fault.kind() == kind && !fault.optional);
         let is_expected = |kind: &FaultKind| {
             self.steps().is_empty()
                 || self.are_optional

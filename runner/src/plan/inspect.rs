@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use highwater_cluster::external::{self, Admin, RecordedFault, Recovery, Remote, Shape};
 use highwater_cluster::{Backend, ExternalBackend, TargetSpec, block_on};
 use highwater_history::Topic;
+use highwater_nemesis::{check_capabilities, why_unavailable};
 use highwater_workloads::{TopicPlan, WorkloadPlan};
 
 use super::external::{ExternalDraft, TopicChoice};
@@ -46,7 +47,9 @@ impl ExternalDraft {
     }
 
     pub(super) fn keep_possible(&self, faults: &mut FaultPlan) -> Result<()> {
-        faults.keep_possible(|kind| external::cannot_make(kind, self.commands.as_ref()))
+        let capabilities = external::capabilities(self.commands.as_ref());
+        faults.keep_possible(|kind| why_unavailable(kind, &capabilities))?;
+        check_capabilities(faults.steps(), &capabilities)
     }
 
     pub(super) fn keep_possible_elections(&self, faults: &mut FaultPlan, topic: &Topic) -> Result<()> {

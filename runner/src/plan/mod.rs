@@ -97,7 +97,8 @@ impl Draft {
             faults: faults.expected(),
             faults_required: !faults.are_optional,
         };
-        check_steps(faults.steps(), &header.target, &header.topic, clients.workload.coordinators())?;
+        let coordinators = clients.workload.coordinators();
+        check_steps(faults.steps(), &header.target, &backend.capabilities(), &header.topic, coordinators)?;
         backend.check_reachable()?;
         let test = TestPlan {
             client_driver: ClientDriver::obtain(&self.client, &clients, backend.distribution())?,

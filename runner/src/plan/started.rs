@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use highwater_cluster::{Backend, TargetSpec};
+use highwater_nemesis::why_unavailable;
 use highwater_workloads::{TopicPlan, WorkloadPlan};
 
 use super::draft::StartedDraft;
@@ -27,8 +28,8 @@ impl StartedDraft {
         }
         let backend =
             highwater_cluster::resolve(target, &cluster, sandbox, clients.seed, &mut |line| note!("{line}"))?;
-        faults.keep_possible(|kind| backend.cannot_make_in_sandbox(kind))?;
-        faults.keep_allowed(|kind| backend.cannot_make(kind))?;
+        faults.keep_possible(|kind| why_unavailable(kind, &backend.capabilities_in_sandbox()))?;
+        faults.keep_allowed(|kind| why_unavailable(kind, &backend.capabilities()))?;
         Ok((backend, topic))
     }
 }

@@ -150,12 +150,13 @@ impl RunPhases<'_> {
         let (target, pace) = (world.cluster.target(), world.cluster.pace());
         match &faults.schedule {
             Schedule::Random { overlap, within_promises } => {
-                let plan = RandomPlan::new(header.seed, &faults.kinds, *overlap, target, topic, pace)
-                    .for_workload(clients.workload.coordinators(), clients.busy_apis())
-                    .for_operator(world.cluster.operator())
-                    .within_promises(*within_promises);
+                let capabilities = world.cluster.capabilities();
+                let plan =
+                    RandomPlan::new(header.seed, &faults.kinds, *overlap, target, capabilities, topic, pace)
+                        .for_workload(clients.workload.coordinators(), clients.busy_apis())
+                        .within_promises(*within_promises);
                 let outcome = nemesis.run_random(plan, faults.time, stop).await;
-                let steps = nemesis.trail();
+                let steps = nemesis.executed_steps();
                 if !steps.is_empty() {
                     self.folder.write_or_warn(PLAN_FILE, &stored.to_script(&steps, pace.session_timeout)?);
                 }
