@@ -1,8 +1,9 @@
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -17,6 +18,21 @@ pub fn highwater(arguments: &str) -> Command {
 /// As on a machine that has none, so that a test does the same on one that has.
 pub fn without_java(command: &mut Command) -> &mut Command {
     command.env("JAVA_HOME", "/nonexistent")
+}
+
+/// For a test that sends these signals. The tests themselves may be ignoring them, under `nohup` or as a shell's
+/// background job, and a child would inherit that.
+#[allow(unsafe_code)]
+pub fn with_default_signals(command: &mut Command) -> &mut Command {
+    // SAFETY: `signal` is async-signal-safe, installs no handler here, and the closure does not allocate.
+    unsafe {
+        command.pre_exec(|| {
+            for inherited in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT] {
+                signal(inherited, SigHandler::SigDfl)?;
+            }
+            Ok(())
+        })
+    }
 }
 
 /// One that has kafka-python.

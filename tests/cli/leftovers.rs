@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::harness::{Running, highwater, text, wait_until};
+use crate::harness::{Running, highwater, text, wait_until, with_default_signals};
 use crate::held::Held;
 
 const SECRET: &str = "planted-s3cret";
@@ -190,7 +190,7 @@ fn no_fault_is_applied_that_cannot_be_recorded() {
 #[test]
 fn sighup_ends_a_run_in_good_order_even_twice_and_nohup_keeps_it_ignored() {
     let arguments = "run --target sim --time 100h --faults pause";
-    let mut running = Running::spawn(&mut highwater(arguments));
+    let mut running = Running::spawn(with_default_signals(&mut highwater(arguments)));
     running.wait_for_event("fault-effect");
     [Signal::SIGHUP; 2].into_iter().for_each(|signal| running.signal(signal));
     let run = running.finish();
@@ -210,7 +210,8 @@ fn sighup_ends_a_run_in_good_order_even_twice_and_nohup_keeps_it_ignored() {
 
 /// The script prints the ids of its children on one line.
 fn exec_with_children(script: &str) -> (Child, Vec<Pid>) {
-    let mut exec = highwater("exec --brokers 1 -- sh -c").arg(script).spawn().unwrap();
+    let mut exec =
+        with_default_signals(&mut highwater("exec --brokers 1 -- sh -c")).arg(script).spawn().unwrap();
     let line = BufReader::new(exec.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
     (exec, line.split(' ').map(|id| Pid::from_raw(id.parse().unwrap())).collect())
 }
@@ -235,7 +236,7 @@ fn exec_keeps_a_shell_interactive_and_ends_its_jobs() {
     let folder = tempfile::tempdir().unwrap();
     let mut terminal = Command::new("script");
     terminal.args(["-qec", r#""$HIGHWATER" exec --brokers 1 -- sh -i"#, "/dev/null"]);
-    terminal
+    with_default_signals(&mut terminal)
         .env("HIGHWATER", env!("CARGO_BIN_EXE_highwater"))
         .env("SHELL", "/bin/sh")
         .current_dir(folder.path());
@@ -255,8 +256,9 @@ fn exec_is_not_green_without_the_faults_that_were_asked_for() {
     for fault in ["request", "kill,client-crash"] {
         assert_ends(&mut highwater(&format!("exec --faults {fault} -- true")), 2, "exec has none");
     }
-    // A disk is slow only to somebody who writes, and these brokers write no checkpoint.
-    let idle = "--broker-config replica.high.watermark.checkpoint.interval.ms=3600000";
-    let mut exec = highwater(&format!("exec --sandbox off --faults slow-disk --seed 1 {idle} -- true"));
+    // A full disk takes effect only at a write. These brokers write no checkpoint, and hold no election.
+    let idle = "--broker-config replica.high.watermark.checkpoint.interval.ms=3600000 \
+                --broker-config broker.session.timeout.ms=9000";
+    let mut exec = highwater(&format!("exec --sandbox off --faults disk-full --seed 1 {idle} -- true"));
     assert_ends(&mut exec, 3, "none of the faults took effect");
 }

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 
 use super::inventory::Inventory;
 use super::{SECRET, assert_nowhere, command, hold};
-use crate::harness::{Running, wait_until};
+use crate::harness::{Running, wait_until, with_default_signals};
 
 const NAME: &str = "pod/kafka-1";
 
@@ -26,7 +26,7 @@ fn start(servers: &str, folder: &Path, (apply, undo): (u8, u8)) -> Running {
     std::fs::write(folder.join("commands.toml"), commands).unwrap();
     std::fs::write(folder.join("scenario.toml"), scenario).unwrap();
     Running::spawn(
-        command("run", servers, "--trust")
+        with_default_signals(&mut command("run", servers, "--trust"))
             .arg(folder.join("scenario.toml"))
             .env("DEPLOY_PASSWORD", SECRET)
             .env("XDG_STATE_HOME", folder),
