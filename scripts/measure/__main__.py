@@ -2,6 +2,7 @@
 
 import argparse
 import subprocess
+import sys
 from pathlib import Path
 
 import apps
@@ -9,6 +10,7 @@ import bugs
 import checker
 import claims
 import clients
+import commands
 import random_runs
 import report
 import sandbox
@@ -28,6 +30,7 @@ TABLES = {
     "checker": checker.table,
     "claims": claims.table,
     "clients": clients.table,
+    "commands": commands.table,
     "sandbox": sandbox.table,
     "scenarios": scenarios.table,
     "random-runs": random_runs.table,
@@ -52,10 +55,13 @@ def main() -> None:
     if args.binary is None:
         subprocess.run(["cargo", "build", "--release"], check=True)
     binary = args.binary or Path("target/release/highwater")
-    text = TABLES[args.table](Runner(binary, Path("results/runs/measure"), args.resume, args.only))
+    runner = Runner(binary, Path("results/runs/measure"), args.resume, args.only)
+    text = TABLES[args.table](runner)
     print(text)
     if not args.only:
         Path(f"results/{args.table}.md").write_text(text)
+    if runner.failures:
+        sys.exit("\n".join(f"FAILED: {failure}" for failure in runner.failures))
 
 
 main()

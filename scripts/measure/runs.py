@@ -9,13 +9,15 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 USAGE_ERROR = 2
+COMPARED_KAFKA = "kafka:4.1.2"
+"""The release that the bundled broker copies. Tables check that the two agree."""
 
 
 @dataclass
@@ -46,6 +48,18 @@ class Runner:
     folder: Path
     resume: bool
     only: str
+    failures: list[str] = field(default_factory=list)
+
+    def expect(self, holds: bool, failure: str) -> None:
+        """A failure still lets the table be written, and makes the exit code 1."""
+        if not holds:
+            self.failures.append(failure)
+
+    def expect_alike(self, subject: str, kafka: Mapping[str, object], reference: Mapping[str, object]) -> None:
+        """Kafka must show all that the reference does: a target whose outcomes the tests assert."""
+        for key, value in reference.items():
+            found = kafka.get(key)
+            self.expect(found == value, f"{subject} on {COMPARED_KAFKA}: {key} is {found!r}, not {value!r}")
 
     def run_seeds(self, target: str, flags: str, seeds: Iterable[int]) -> list[Run]:
         return self.run_rows(target, [(flags, seeds)])[0]
@@ -63,8 +77,11 @@ class Runner:
             ]
             return [[run.result() for run in row] for row in started]
 
+    def folder_of(self, arguments: str, verb: str = "run") -> Path:
+        return self.folder / re.sub(r"[^\w.]+", "-", f"{verb} {arguments}").strip("-")
+
     def run(self, arguments: str, verb: str = "run") -> Run:
-        out = self.folder / re.sub(r"[^\w.]+", "-", f"{verb} {arguments}").strip("-")
+        out = self.folder_of(arguments, verb)
         kept = out / "measured.json"
         if self.resume and kept.exists():
             return Run(**json.loads(kept.read_text()))

@@ -1,8 +1,10 @@
 """Each built-in scenario on each target."""
 
+import json
+import subprocess
 from collections import Counter
 
-from runs import USAGE_ERROR, Run, Runner, markdown, page
+from runs import COMPARED_KAFKA, USAGE_ERROR, Run, Runner, markdown, page
 
 TRIES = {
     "bundled": 10,
@@ -11,7 +13,7 @@ TRIES = {
     "kafka:3.6.2": 1,
     "kafka:3.9.2": 1,
     "kafka:4.0.2": 1,
-    "kafka:4.1.2": 2,
+    COMPARED_KAFKA: 2,
     "kafka:4.4.0": 1,
 }
 
@@ -33,6 +35,9 @@ SCENARIOS = [
     "lost-ack --workload idempotent",
     "late-endtxn",
 ]
+
+# These show defects of Kafka's that the bundled broker lacks, so the tests run them on Kafka itself.
+KAFKAS_DEFECTS = ["controller-power-loss", "replaced-disk"]
 
 LEGEND = """
 Each cell gives the verdict and how many of the seeds from 1 up gave it.
@@ -80,11 +85,46 @@ def seeds(scenario: str, tries: int) -> range:
     return range(0) if tries == 1 and only_judged_differently else range(1, tries + 1)
 
 
+def essentials(run: Run) -> dict[str, object]:
+    """What a scenario must show on every target."""
+    return {
+        "verdict": run.verdict,
+        "exit code": run.exit_code,
+        "lost committed records": run.count("lost_committed") > 0,
+        "consumed": run.count("consumed") > 0,
+        "read_under_replicated": run.count("read_under_replicated"),
+        "not_checked": run.result.get("not_checked"),
+    }
+
+
+def causes_of_loss(run: Run) -> set[str]:
+    """In a violation, only those that the guarantee forbids."""
+    losses = [finding for finding in run.result.get("findings", []) if finding["kind"] == "lost-write"]
+    return {loss["cause"] for loss in losses if loss["permitted"] == (run.verdict == "pass")}
+
+
+def compare(runner: Runner, scenario: str, kafka: list[Run]) -> None:
+    simulated = [runner.run(f"{scenario} --target sim --seed {seed}") for seed in seeds(scenario, TRIES["sim"])]
+    # A loss that only some seeds show is a matter of timing. So is the loss of acks=0 records.
+    usual_causes = set.intersection(*map(causes_of_loss, simulated)) - {"never-sent"}
+    for seed, run in enumerate(kafka, 1):
+        subject = f"{scenario} --seed {seed}"
+        runner.expect_alike(subject, essentials(run), essentials(simulated[0]))
+        missing = usual_causes - causes_of_loss(run)
+        runner.expect(not missing, f"{subject} on {COMPARED_KAFKA}: no loss has the cause {', '.join(missing)}")
+        folder = runner.folder_of(f"{scenario} --target {COMPARED_KAFKA} --seed {seed}")
+        checked = subprocess.run([runner.binary, "check", "--json", folder], capture_output=True, check=False)
+        runner.expect(json.loads(checked.stdout or "{}") == run.result, f"{folder} gives another result when checked")
+
+
 def table(runner: Runner) -> str:
     columns = {
         target: runner.run_rows(target, [(scenario, seeds(scenario, tries)) for scenario in SCENARIOS])
         for target, tries in TRIES.items()
     }
+    for scenario, runs in zip(SCENARIOS, columns[COMPARED_KAFKA], strict=True):
+        if runs and scenario not in KAFKAS_DEFECTS:
+            compare(runner, scenario, runs)
     rows = [
         [f"`{scenario}`", *(cell(column[index], scenario) for column in columns.values())]
         for index, scenario in enumerate(SCENARIOS)

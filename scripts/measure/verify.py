@@ -1,10 +1,11 @@
 """What common configurations survive, on the bundled cluster and on Kafka."""
 
+from functools import cache
 from typing import Any
 
-from runs import Run, Runner, markdown, page
+from runs import COMPARED_KAFKA, Run, Runner, markdown, page
 
-TARGETS = ["bundled", "kafka:4.1.2"]
+TARGETS = ["bundled", COMPARED_KAFKA]
 USUAL = "default.replication.factor=3 min.insync.replicas=2 acks=all"
 CHANGES = [
     "",
@@ -35,8 +36,19 @@ def verify(runner: Runner, change: str, target: str) -> Run:
     return runner.run(f"{file} --no-proposals --seed 1 --target {target}", "verify")
 
 
+def outcomes(run: Run) -> dict[str, object]:
+    return {"exit code": run.exit_code} | {name: outcome(hazard) for name, hazard in run.result["hazards"].items()}
+
+
 def table(runner: Runner) -> str:
-    columns = [[verify(runner, change, target) for target in TARGETS if runner.only in target] for change in CHANGES]
+    @cache
+    def run_on(target: str, change: str) -> Run:
+        return verify(runner, change, target)
+
+    columns = [[run_on(target, change) for target in TARGETS if runner.only in target] for change in CHANGES]
+    for change in CHANGES if runner.only in COMPARED_KAFKA else []:
+        kafka, bundled = run_on(COMPARED_KAFKA, change), run_on("bundled", change)
+        runner.expect_alike(f"verify with {change or 'no change'}", outcomes(kafka), outcomes(bundled))
 
     def cell(texts: list[str]) -> str:
         return " / ".join(dict.fromkeys(texts))

@@ -41,10 +41,12 @@ fn a_slow_disk_is_slow_from_the_first_write_without_the_sandbox_too() {
     assert_settled("flush-ack-independent flush-costs-throughput --sandbox off", 2);
 }
 
+/// Those that need Java, and one each about the disk, replication and deletion. `scripts/measure claims` compares them all.
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_settles_them_alike() {
-    assert_settled("--target kafka:4.1.2", 35);
+    let chosen = "min-isr-from-brokers producer-defaults buffer-full-blocks flush-ms-alone min-isr-rejects deletion-paths";
+    assert_settled(&format!("{chosen} --target kafka:4.1.2 --jobs 1"), 6);
     let without_elr = claims("min-isr-from-brokers --target kafka:4.1.2 --elr off").result;
     assert_eq!(without_elr["claims"]["min-isr-from-brokers"]["outcome"], "holds", "{without_elr:#}");
     assert_settled("share-groups --target kafka:4.4.0", 1);

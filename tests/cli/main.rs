@@ -19,7 +19,6 @@ mod jepsen;
 mod leftovers;
 mod lifecycle;
 mod manual;
-mod manual_commands;
 mod page;
 mod permissions;
 mod random_faults;

@@ -4,7 +4,9 @@ use crate::harness::Run;
 
 /// A scenario with its flags, its verdict, whether committed records go, and the cause of a loss that must be
 /// reported.
-const TABLE: &[(&str, &str, bool, Option<&str>)] = &[
+type Row = (&'static str, &'static str, bool, Option<&'static str>);
+
+const TABLE: &[Row] = &[
     ("all-killed", "pass", false, None),
     ("all-power-loss", "violation", true, Some("unflushed-leader")),
     ("all-power-loss --topic-config flush.messages=1", "pass", false, None),
@@ -19,6 +21,11 @@ const TABLE: &[(&str, &str, bool, Option<&str>)] = &[
 ];
 
 fn table_holds(target: &str) {
+    kafkas_defects_show_only_on_kafka(target);
+    TABLE.iter().for_each(|row| row_holds(row, target));
+}
+
+fn kafkas_defects_show_only_on_kafka(target: &str) {
     let has_kafkas_defect = target.contains("kafka");
     // It shows only if a broker got the record before the cut, which a scenario cannot force.
     let attempt = || Run::of(&format!("controller-power-loss {target}"));
@@ -36,23 +43,19 @@ fn table_holds(target: &str) {
     run.assert_verdict(if needed_help { "inconclusive" } else { "pass" });
     assert_eq!(run.result["inconclusive"].as_array().unwrap().len(), usize::from(needed_help));
     assert!(run.findings("lost-write", true).iter().any(|loss| loss["cause"] == "disk-loss"));
+}
 
-    for (scenario, verdict, loses_committed, cause) in TABLE {
-        eprintln!("{scenario} {target}");
-        let run = Run::of(&format!("{scenario} {target}"));
-        run.assert_verdict(verdict);
-        assert_eq!(run.count("lost_committed") > 0, *loses_committed, "{:#}", run.result);
-        assert!(run.count("consumed") > 0);
-        assert_eq!(run.count("read_under_replicated"), 0);
-        assert_eq!(run.result["not_checked"], serde_json::json!([]));
-        let losses = run.findings("lost-write", *verdict == "pass");
-        assert!(
-            cause.is_none_or(|cause| losses.iter().any(|loss| loss["cause"] == cause)),
-            "{:#}",
-            run.result
-        );
-        assert_eq!(run.check("").result, run.result, "the stored history gives another result");
-    }
+fn row_holds((scenario, verdict, loses_committed, cause): &Row, target: &str) {
+    eprintln!("{scenario} {target}");
+    let run = Run::of(&format!("{scenario} {target}"));
+    run.assert_verdict(verdict);
+    assert_eq!(run.count("lost_committed") > 0, *loses_committed, "{:#}", run.result);
+    assert!(run.count("consumed") > 0);
+    assert_eq!(run.count("read_under_replicated"), 0);
+    assert_eq!(run.result["not_checked"], serde_json::json!([]));
+    let losses = run.findings("lost-write", *verdict == "pass");
+    assert!(cause.is_none_or(|cause| losses.iter().any(|loss| loss["cause"] == cause)), "{:#}", run.result);
+    assert_eq!(run.check("").result, run.result, "the stored history gives another result");
 }
 
 #[test]
@@ -73,10 +76,15 @@ fn tier_sandbox_hold_in_the_sandbox() {
     table_holds("--sandbox on");
 }
 
+/// The rows that depend on how Kafka elects a leader. `scripts/measure scenarios` compares them all.
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_hold_on_real_kafka() {
-    table_holds("--target kafka:4.1.2");
+    let target = "--target kafka:4.1.2";
+    kafkas_defects_show_only_on_kafka(target);
+    for scenario in ["last-replica-standing --elr on", "unclean-election"] {
+        row_holds(TABLE.iter().find(|row| row.0 == scenario).unwrap(), target);
+    }
 }
 
 #[test]

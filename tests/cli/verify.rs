@@ -42,11 +42,16 @@ fn usual_settings_survive_every_required_hazard(target: &str) {
         hazards_where(&run, |hazard| hazard["available"] == true),
         "leader-disk-loss leader-isolated leader-killed leader-paused leader-power-loss lost-ack rolling-restart zone-power-loss"
     );
+    assert_eq!(run.result["not_tested"]["consumer-crash"], "the files have no consumer's settings");
+    assert_ran_an_idempotent_producer(&run, target);
+}
+
+/// It is the Java client's where there is Java.
+fn assert_ran_an_idempotent_producer(run: &Run, target: &str) {
     assert_eq!(run.result["hazards"]["lost-ack"]["duplicated"], 0);
     let (ran, has_java) = (&run.result["ran"], target.contains("kafka:"));
     assert_eq!(ran["client"] == "kafka-clients 4.1.2", has_java, "{ran}");
     assert_eq!(ran["differences"].to_string().contains("librdkafka stands in"), !has_java, "{ran}");
-    assert_eq!(run.result["not_tested"]["consumer-crash"], "the files have no consumer's settings");
 }
 
 fn weak_settings_lose(target: &str) {
@@ -92,11 +97,20 @@ fn the_table_holds_without_the_sandbox() {
     weak_settings_lose("--sandbox off");
 }
 
+/// Hazards that are survived, and one that is not. `scripts/measure verify` compares the whole table.
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_the_table_holds() {
-    usual_settings_survive_every_required_hazard("--target kafka:4.1.2");
-    weak_settings_lose("--target kafka:4.1.2");
+    let target = "--target kafka:4.1.2 --jobs 1 --no-proposals";
+    let usual = verify("", "acks=all", &format!("--zones 3 --hazards lost-ack,zone-power-loss {target}"));
+    usual.assert_verdict("pass");
+    let is_unharmed = |hazard: &Value| hazard["lost"] == 0 && hazard["available"] == true;
+    assert_eq!(hazards_where(&usual, is_unharmed), "lost-ack zone-power-loss");
+    assert_ran_an_idempotent_producer(&usual, target);
+
+    let weak = verify("", "acks=1", &format!("--hazards leader-isolated {target}"));
+    weak.assert_verdict("violation");
+    assert_eq!(losing(&weak), "leader-isolated");
 }
 
 const OF_CONSUMERS: &str = "--hazards consumer-crash,offset-reset --seed 1";

@@ -56,16 +56,21 @@ fn pass_without_the_sandbox() {
 #[test]
 #[ignore = "tier: sandbox"]
 fn tier_sandbox_pass_under_every_fault() {
-    for (seed, (workload, counts)) in (1..).zip(WORKLOADS) {
-        passes(workload, counts, &format!("--sandbox on --faults all --seed {seed}"));
-    }
+    // A round of every fault is long, and spent waiting.
+    std::thread::scope(|scope| {
+        for (seed, (workload, counts)) in (1..).zip(WORKLOADS) {
+            scope
+                .spawn(move || passes(workload, counts, &format!("--sandbox on --faults all --seed {seed}")));
+        }
+    });
 }
 
 #[test]
 #[ignore = "tier: kafka"]
 fn tier_kafka_pass_on_real_kafka() {
     for (workload, counts) in WORKLOADS {
-        passes(workload, counts, "--target kafka:4.1.2 --faults kill,request --seed 1");
+        let run = passes(workload, counts, "--target kafka:4.1.2 --faults kill,request --time 8s --seed 1");
+        assert_eq!(run.result["faults"].as_object().unwrap().len(), 2, "{:#}", run.result);
     }
 }
 

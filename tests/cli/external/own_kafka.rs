@@ -1,6 +1,6 @@
 //! Apache Kafka as a user would run it: from property files and a script, with no help from Highwater.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use highwater_cluster::{Distribution, Ports};
@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use crate::harness::{succeed, wait_until};
 
 const CONTROLLER: u32 = 100;
+const CLUSTER_ID: &str = "b3duLWthZmthLXRlc3RzLg";
 const SHARED: &str = "
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=OPEN
@@ -81,7 +82,7 @@ impl OwnKafka {
             min.insync.replicas=2"
         );
         let role = format!("process.roles=controller\nlisteners=CONTROLLER://{quorum}");
-        self.add_node(CONTROLLER, &format!("{shared}\n{role}"), format_flags);
+        self.add_controller(&format!("{shared}\n{role}"), format_flags);
         for id in 1..=brokers {
             let (mut bound, mut advertised) = (Vec::new(), Vec::new());
             for (name, _) in &listeners {
@@ -98,7 +99,7 @@ impl OwnKafka {
                 bound.join(","),
                 advertised.join(",")
             );
-            self.add_node(id, &format!("{shared}\n{role}"), &[]);
+            self.add_broker(id, &format!("{shared}\n{role}"));
         }
         self.shared = shared;
         self.nodes.iter().for_each(|id| self.await_start(*id));
@@ -108,10 +109,9 @@ impl OwnKafka {
     pub fn add_brokers(&mut self, ids: &[u32]) -> String {
         let addresses = Vec::from_iter(ids.iter().map(|_| self.new_address()));
         for (id, address) in ids.iter().zip(&addresses) {
-            self.add_node(
+            self.add_broker(
                 *id,
                 &format!("{}\nprocess.roles=broker\nlisteners=OPEN://{address}", self.shared),
-                &[],
             );
         }
         ids.iter().for_each(|id| self.await_start(*id));
@@ -138,17 +138,32 @@ impl OwnKafka {
         format!("127.0.0.1:{}", self.ports.reserve().unwrap())
     }
 
-    fn add_node(&mut self, id: u32, settings: &str, format_flags: &[String]) {
+    fn add_controller(&mut self, settings: &str, format_flags: &[String]) {
+        let file = self.write_settings(CONTROLLER, settings);
+        let mut format = self.distribution.tool("kafka.tools.StorageTool");
+        format.args(["format", "-t", CLUSTER_ID, "-c"]).arg(file).args(format_flags);
+        succeed(format.current_dir(self.folder()));
+        self.launch(CONTROLLER);
+    }
+
+    /// A broker needs only `meta.properties` of what the storage tool writes, so that JVM is saved.
+    fn add_broker(&mut self, id: u32, settings: &str) {
+        self.write_settings(id, settings);
+        let data = self.folder().join(format!("data-{id}"));
+        let identity = format!("version=1\ncluster.id={CLUSTER_ID}\nnode.id={id}\n");
+        std::fs::create_dir(&data)
+            .and_then(|()| std::fs::write(data.join("meta.properties"), identity))
+            .unwrap();
+        self.launch(id);
+    }
+
+    fn write_settings(&self, id: u32, settings: &str) -> PathBuf {
         let file = self.folder().join(format!("{id}.properties"));
         std::fs::write(&file, format!("{settings}\nnode.id={id}\nlog.dirs=data-{id}\n")).unwrap();
-        let mut format = self.distribution.tool("kafka.tools.StorageTool");
-        succeed(
-            format
-                .args(["format", "-t", "b3duLWthZmthLXRlc3RzLg", "-c"])
-                .arg(file)
-                .args(format_flags)
-                .current_dir(self.folder()),
-        );
+        file
+    }
+
+    fn launch(&mut self, id: u32) {
         self.nodes.push(id);
         succeed(&mut self.script("start", id));
     }
