@@ -3,8 +3,7 @@
 use anyhow::Result;
 use highwater_cluster::TargetSpec;
 use highwater_cluster::external::Address;
-use highwater_history::Target;
-use highwater_settings::Version;
+use highwater_history::{Target, Version};
 
 pub const BUNDLED: &str = "bundled";
 /// It is no [`TargetSpec`], which knows only real clusters.

@@ -1,32 +1,30 @@
 //! What a running cluster says of its own version, in the features of its answer to ApiVersions.
 
-use highwater_history::Target;
+use highwater_history::{Target, Version};
 use highwater_wire::StrBytes;
 use highwater_wire::protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
-
-use crate::version::Version;
 
 const METADATA_VERSION: &str = "metadata.version";
 const ELR: &str = "eligible.leader.replicas.version";
 
 /// The first level of `metadata.version` that each release line has.
 const LINES: &[(i16, Version)] = &[
-    (4, Version(3, 3)),
-    (8, Version(3, 4)),
-    (9, Version(3, 5)),
-    (12, Version(3, 6)),
-    (15, Version(3, 7)),
-    (20, Version(3, 8)),
-    (21, Version(3, 9)),
-    (22, Version(4, 0)),
-    (26, Version(4, 1)),
-    (28, Version(4, 2)),
-    (30, Version(4, 3)),
-    (31, Version(4, 4)),
+    (4, Version::new(3, 3)),
+    (8, Version::new(3, 4)),
+    (9, Version::new(3, 5)),
+    (12, Version::new(3, 6)),
+    (15, Version::new(3, 7)),
+    (20, Version::new(3, 8)),
+    (21, Version::new(3, 9)),
+    (22, Version::new(4, 0)),
+    (26, Version::new(4, 1)),
+    (28, Version::new(4, 2)),
+    (30, Version::new(4, 3)),
+    (31, Version::new(4, 4)),
     (34, OPEN_LINE),
 ];
 /// Kafka 4.4 tells where this line's levels begin, but not where they end.
-const OPEN_LINE: Version = Version(4, 5);
+const OPEN_LINE: Version = Version::new(4, 5);
 
 /// For version 3, whose answer has the cluster's features.
 pub fn request() -> ApiVersionsRequest {
@@ -52,7 +50,7 @@ pub fn release(versions: &ApiVersionsResponse) -> Option<Version> {
 }
 
 fn name(line: Version) -> String {
-    format!("{}.{}{}", line.0, line.1, if line == OPEN_LINE { " or later" } else { "" })
+    format!("{line}{}", if line == OPEN_LINE { " or later" } else { "" })
 }
 
 pub fn has_elr(versions: &ApiVersionsResponse) -> bool {

@@ -30,7 +30,6 @@ mod spec;
 mod target;
 mod tcp;
 mod toml_file;
-mod version;
 
 pub use clock::TokioClock;
 pub use kafka::{Distribution, JavaClient, JavaProgram};

@@ -1,7 +1,6 @@
 //! `server.properties`, which Kafka and the bundled broker share.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -108,7 +107,7 @@ pub fn server_file(
     if is_broker || controllers_advertise {
         all.extend(settings(&[("advertised.listeners", &listeners(|end| end.advertised))]));
     }
-    Ok(("server.properties".to_owned(), render(&all)))
+    Ok(("server.properties".to_owned(), highwater_properties::write(&all)))
 }
 
 /// Adds what makes a node a broker or a controller of one cluster, wherever it runs.
@@ -124,33 +123,5 @@ pub fn assign_role(all: &mut Settings, id: NodeId, is_broker: bool, voters: &str
         all.entry("broker.rack".to_owned()).or_insert(ClusterPlan::rack_of(id));
         all.entry("replica.selector.class".to_owned()).or_insert(ClusterPlan::RACK_AWARE.to_owned());
         all.extend(settings(&[("inter.broker.listener.name", Listener::Replication.name())]));
-    }
-}
-
-/// Java's properties format, one line a setting, so that no value can add another setting.
-pub fn render(settings: &Settings) -> String {
-    settings.iter().map(|(key, value)| format!("{}={}\n", escape(key, " =:#!"), escape(value, ""))).collect()
-}
-
-fn escape(text: &str, special: &str) -> String {
-    let mut escaped = String::new();
-    for unit in text.encode_utf16() {
-        match u8::try_from(unit).map(char::from) {
-            Ok(c) if c == '\\' || special.contains(c) => escaped.extend(['\\', c]),
-            Ok(c @ ' '..='~') => escaped.push(c),
-            _ => write!(escaped, "\\u{unit:04x}").expect("writing to a string cannot fail"),
-        }
-    }
-    escaped
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_value_cannot_add_a_setting() {
-        let text = render(&settings(&[("a b=c", "1\nnode.id=7"), ("path", "C:\\é😀")]));
-        assert_eq!(text, "a\\ b\\=c=1\\u000anode.id=7\npath=C:\\\\\\u00e9\\ud83d\\ude00\n");
     }
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail};
+use highwater_history::Version;
 
 use crate::external::Address;
-use crate::version::Version;
 
 const CHOICES: &str =
     "bundled, sim, kafka:VERSION, kafka:DIR, command:FILE, docker:IMAGE or external:HOST:PORT";

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use highwater_history::{FaultKind, NodeId, Target};
+use highwater_history::{FaultKind, NodeId, Target, Version};
 use highwater_interfaces::{ClusterPlan, Needs, Pace};
 
 use crate::driver::{Driver, Facts};
-use crate::version::Version;
 use crate::{Distribution, TargetSpec, bundled, command, kafka, properties};
 
 /// Broker ids must stay below the first controller's.

@@ -11,6 +11,7 @@ pub mod librdkafka;
 mod names;
 mod quick;
 mod topic_settings;
+mod version;
 
 pub use event::{Entry, Event, PartitionState, Position, ReadRecord, Source};
 pub use file::{ReadError, Reader, Writer};
@@ -20,6 +21,7 @@ pub use names::{
     ProtocolStep, UnknownName,
 };
 pub use topic_settings::TopicSettings;
+pub use version::{BadVersion, Version};
 
 /// A broker's or controller's `node.id`.
 pub type NodeId = i32;

@@ -7,7 +7,7 @@ use crate::names::{is_harmless, suggests_a_secret};
 /// Keeps the lines `name=value` and `name: value` that are harmless, and only the name of the others. That suits
 /// properties, YAML, TOML and most JSON. Of any other line, which may be part of a value, only brackets stay.
 ///
-/// It also hides the values whose names suggest a secret. The rest may be a broker's own words for its ports and folders.
+/// It also hides the values whose names suggest a secret. Other values are not hidden in logs, since they may be ports or folders.
 pub fn redact_config(text: &str) -> String {
     hide_embedded(text);
     let mut redacted = String::new();

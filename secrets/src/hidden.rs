@@ -1,4 +1,4 @@
-//! The secrets that this process has met.
+//! The secrets that this process has seen.
 //!
 //! They are kept in one place because any program may repeat any of them: a controller logs a topic's settings, and a
 //! driver the password that a broker refused.

@@ -1,7 +1,7 @@
 //! Keeps secrets out of what a run stores and prints, since people attach that to bug reports.
 //!
 //! A setting's value is stored only if [`is_harmless`]. Text from another program can repeat any value, so each secret
-//! that the process meets is given to [`hide`], and such text goes through [`scrub`] or into a [`Log`].
+//! that the process sees is given to [`hide`], and such text goes through [`scrub`] or into a [`Log`].
 
 mod config_file;
 mod hidden;
@@ -18,7 +18,7 @@ pub use names::is_harmless;
 pub use piped_log::PipedLog;
 pub use private_folder::{PrivateFolder, abandoned_folders, remove_abandoned_folders};
 
-/// Stands where a secret was.
+/// Replaces a secret.
 pub const REDACTED: &str = "[redacted]";
 
 /// A panic elsewhere must not stop the clean-up, so a poisoned lock is used as it is.

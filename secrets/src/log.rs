@@ -9,19 +9,19 @@ use crate::hidden::scrub_bytes;
 const LIMIT_BYTES: usize = 32 << 20;
 /// A line is held back until it ends, since a secret may be cut between two writes. This is the most that is held.
 const LONGEST_LINE_BYTES: usize = 1 << 20;
-/// What is still held of a longer line.
+/// How much of a longer line is still held back.
 const HELD_BYTES: usize = 64 << 10;
 
 /// At its limit it keeps the first quarter and the last, with a line between them that says how much was cut.
 ///
-/// The file is fit to be shared at every moment, so it does not matter how the process ends.
+/// The file is safe to share at every moment, so it does not matter how the process ends.
 pub struct Log {
     file: File,
     limit: usize,
     length: usize,
     /// Where the first quarter ends.
     start_length: usize,
-    /// That of the line about the cut.
+    /// The length of the line that says how much was cut.
     notice_length: usize,
     cut_bytes: u64,
     unfinished: Vec<u8>,
@@ -45,12 +45,12 @@ impl Log {
         }
     }
 
-    /// Adds a line of the harness's own, before any that is unfinished.
+    /// Adds a line of Highwater's own. It goes before a line that is still held back.
     pub fn mark(&mut self, line: &str) -> io::Result<()> {
         self.append(format!("{line}\n").as_bytes())
     }
 
-    /// For when the writer has ended, so that the next one begins on a new line.
+    /// Call this when a program has ended, so that the next one begins on a new line.
     pub fn end_line(&mut self) -> io::Result<()> {
         if self.unfinished.is_empty() { Ok(()) } else { self.write_all(b"\n") }
     }

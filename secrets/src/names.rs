@@ -1,4 +1,4 @@
-//! What a name says about its value.
+//! Decides from the name of a setting or variable whether its value may be a secret.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -50,7 +50,7 @@ const SECRET_AT_THE_END: &[&str] = &[
 /// These say where a secret is, or how long it lasts.
 const PLAIN_AT_THE_END: &[&str] = &["dir", "file", "ms", "path", "seconds"];
 
-/// Whether this setting's value may be stored and shown. That of an unknown key may not.
+/// Whether this setting's value may be stored and shown. An unknown key's value may not.
 ///
 /// Under any key, a value can still carry a secret: in a URL, in a placeholder's default, or on a line that has been
 /// joined to it by mistake.
@@ -67,7 +67,7 @@ fn is_harmless_key(key: &str) -> bool {
     [Some(key), of_listener, of_mechanism, of_topic].into_iter().flatten().any(|key| HARMLESS.contains(key))
 }
 
-/// For names of which there is no list, such as variables'. Blanking all their values would leave no log to read.
+/// For names that cannot be listed, such as environment variables. Hiding all their values would make logs unreadable.
 pub(crate) fn suggests_a_secret(name: &str) -> bool {
     if name == "PWD" {
         return false;

@@ -1,4 +1,4 @@
-//! The forms in which a secret can come back: in parts, and escaped.
+//! The forms in which a secret can appear in another program's output: in parts, or escaped.
 
 use std::sync::LazyLock;
 
@@ -37,14 +37,14 @@ fn options(text: &str) -> Vec<(&str, &str)> {
     found
 }
 
-/// The secrets that give themselves away in any text: a URL's password, a PEM block, or an option with a telling name.
+/// The secrets that can be recognised in any text: a URL's password, a PEM block, or an option such as `password=…`.
 pub(crate) fn embedded(text: &str) -> Vec<&str> {
     let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
-    // Nearly every value ends here, and so a run need not compile the patterns.
+    // This cheap test rejects nearly every value, so most runs never compile the patterns.
     if !has(&["@", "=", "--"]) {
         return Vec::new();
     }
-    // Without a password, the user is one if it is as long as a token.
+    // In a URL without a password, a long user name may be a token.
     let passwords = URL_USER.captures_iter(text).filter(|url| url.get(1).is_some() || url[2].len() >= PIECE);
     let passwords = passwords.filter_map(|url| url.get(2));
     let blocks = PEM.captures_iter(text).filter_map(|block| block.get(1));
@@ -82,7 +82,7 @@ fn parts(secret: &str) -> Vec<String> {
     parts
 }
 
-/// As it is, and as JSON, TOML, properties, HTML, URLs and a client driver's orders write it.
+/// As it is, and as JSON, TOML, properties, HTML, URLs and the client drivers' protocol escape it.
 fn spellings(line: &str) -> Vec<String> {
     let quoted = serde_json::Value::from(line).to_string();
     let json = &quoted[1..quoted.len() - 1];

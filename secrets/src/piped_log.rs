@@ -1,4 +1,4 @@
-//! A log that other programs write to through a named pipe, so that nothing reaches the disk unseen.
+//! A log that other programs write to through a named pipe, so that everything is scrubbed before it reaches the disk.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -41,7 +41,7 @@ impl PipedLog {
         let folder = PrivateFolder::new()?;
         let inlet = folder.path().join("log");
         nix::unistd::mkfifo(&inlet, Mode::S_IRUSR | Mode::S_IWUSR)?;
-        // Open for writing too, it does not end when one program does.
+        // Holding it open for writing too prevents an end of file when a program exits.
         let pipe = File::options().read(true).write(true).custom_flags(nix::libc::O_NONBLOCK).open(&inlet)?;
         let watched = pipe.try_clone()?;
         let state = Arc::new(Mutex::new(State { pipe, log: Log::new(file), recent: VecDeque::new() }));
@@ -50,22 +50,22 @@ impl PipedLog {
         Ok(Self { inlet, state, reader: Some((stop, thread)), _folder: folder })
     }
 
-    /// What a program's output is to be appended to.
+    /// The named pipe to which a program's output should be appended.
     pub fn inlet(&self) -> &Path {
         &self.inlet
     }
 
-    /// The same, for a child of this process.
+    /// Opens that pipe, for a child of this process.
     pub fn open_inlet(&self) -> io::Result<File> {
         File::options().append(true).open(&self.inlet)
     }
 
-    /// Adds a line of the harness's own, after all that has been written so far.
+    /// Adds a line of Highwater's own, after all that has been written so far.
     pub fn mark(&self, line: &str) -> io::Result<()> {
         self.caught_up(|state| state.log.mark(line))
     }
 
-    /// Call this between one program and the next. What is recent begins here.
+    /// Call this between one program and the next. It clears [`Self::recent`].
     pub fn begin(&self) -> io::Result<()> {
         self.caught_up(|state| {
             state.recent.clear();
@@ -78,7 +78,7 @@ impl PipedLog {
         scrub(&self.recent_unscrubbed())
     }
 
-    /// For looking for a phrase, which a secret that is also a common word would break up.
+    /// For searching: scrubbing would break up a phrase if a secret is also a common word.
     pub fn recent_unscrubbed(&self) -> String {
         self.caught_up(|state| String::from_utf8_lossy(state.recent.make_contiguous()).into_owned())
     }
@@ -119,7 +119,7 @@ impl State {
         let _ = self.log.write_all(&bytes);
         self.recent.extend(&bytes);
         if let Some(excess) = self.recent.len().checked_sub(RECENT_BYTES + 1) {
-            // Whole lines go, since the rest of a secret would not be recognised.
+            // Only whole lines are dropped, since the rest of a secret would not be recognised.
             let rest = self.recent.range(excess..).position(|byte| *byte == b'\n');
             self.recent.drain(..rest.map_or(self.recent.len(), |rest| excess + rest + 1));
         }

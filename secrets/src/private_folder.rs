@@ -1,4 +1,4 @@
-//! Folders for what must not be kept. One that a killed process leaves is removed by the next.
+//! Temporary folders for secrets. If a killed process leaves one behind, the next process removes it.
 
 use std::fs::{self, File};
 use std::io;
@@ -31,7 +31,7 @@ impl PrivateFolder {
     fn new_in(parent: &Path) -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
         builder.prefix(PREFIX).permissions(fs::Permissions::from_mode(0o700));
-        // Until it is locked, another process may take it for abandoned.
+        // Until it is locked, another process may remove it as abandoned.
         for _ in 0..ATTEMPTS {
             let folder = builder.tempdir_in(parent)?;
             match open(folder.path()).and_then(|lock| lock.lock().map(|()| lock)) {
@@ -53,7 +53,7 @@ pub fn remove_abandoned_folders() -> Vec<PathBuf> {
     remove_abandoned_in(&parent())
 }
 
-/// Those that it would remove.
+/// The folders that [`remove_abandoned_folders`] would remove.
 pub fn abandoned_folders() -> Vec<PathBuf> {
     abandoned_in(&parent()).map(|(path, _)| path).collect()
 }
@@ -62,7 +62,7 @@ fn remove_abandoned_in(parent: &Path) -> Vec<PathBuf> {
     abandoned_in(parent).filter(|(path, _)| fs::remove_dir_all(path).is_ok()).map(|(path, _)| path).collect()
 }
 
-/// Each comes with its lock, which keeps a process that has only just made it from using it.
+/// Each is returned locked, so that a process that has only just created it cannot start to use it.
 fn abandoned_in(parent: &Path) -> impl Iterator<Item = (PathBuf, File)> {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten();
     let ours = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()));
@@ -73,7 +73,7 @@ fn abandoned_in(parent: &Path) -> impl Iterator<Item = (PathBuf, File)> {
     })
 }
 
-/// Anyone can put a link or a pipe under such a name.
+/// Refuses a link or a pipe, which any user could create under such a name.
 fn open(folder: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(O_DIRECTORY | O_NOFOLLOW).open(folder)
 }

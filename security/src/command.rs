@@ -19,7 +19,7 @@ pub fn run(command: &str, limit: Duration) -> Result<String> {
     let mut shell = Command::new("sh");
     // In the environment, the line stays out of the process list.
     shell.args(["-c", "eval \"$HIGHWATER_TOKEN_COMMAND\""]).env("HIGHWATER_TOKEN_COMMAND", command);
-    // Ctrl-C must leave the clean-up able to log in.
+    // Its own process group keeps Ctrl-C from killing it, since the clean-up still needs a token.
     shell.process_group(0);
     let mut child = shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let deadline = Instant::now() + limit;
@@ -28,7 +28,7 @@ pub fn run(command: &str, limit: Duration) -> Result<String> {
     if let Ok(output) = output.recv_timeout(limit) {
         while Instant::now() < deadline {
             if let Some(status) = child.try_wait()? {
-                ensure!(status.success(), "it ended with {status}; run it by hand to see its messages");
+                ensure!(status.success(), "it failed with {status}; run it by hand to see its messages");
                 return output.context("its output is not text");
             }
             std::thread::sleep(POLL_INTERVAL);

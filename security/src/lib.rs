@@ -44,7 +44,7 @@ pub struct Sources<'a> {
 }
 
 impl Security {
-    /// Reads every store and key, but asks nobody for a token yet.
+    /// Reads every store and key, but does not fetch a token yet.
     pub fn new(sources: &Sources) -> Result<Self> {
         let properties = Properties::new(sources)?;
         let usual = if sources.token_command.is_some() { "SASL_SSL" } else { "PLAINTEXT" };
@@ -93,7 +93,7 @@ impl Security {
     /// For text from a broker or another program.
     pub fn scrub(&self, text: &str) -> String {
         let tokens = self.tokens().map(|tokens| tokens.recent()).unwrap_or_default();
-        // A long run has too many tokens to hide each for good.
+        // A long run has too many tokens to hide them all permanently, so only the recent ones are replaced.
         let tokens = tokens.iter().filter(|token| !token.is_empty());
         scrub(&tokens.fold(text.to_owned(), |text, token| text.replace(token, REDACTED)))
     }

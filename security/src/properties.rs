@@ -35,7 +35,7 @@ impl<'a> Properties<'a> {
         Ok(properties)
     }
 
-    /// The first of these that is set, even to nothing.
+    /// The value of the first of these names that is set, even if it is empty.
     pub fn given(&self, names: &[&str]) -> Result<Option<String>> {
         let look_up = |name: &&str| match self.options.get(*name) {
             Some(option) => Some(Ok(option.clone())),
@@ -55,13 +55,13 @@ impl<'a> Properties<'a> {
         Ok(secret)
     }
 
-    /// The JAAS options whose names begin so, without that beginning.
+    /// The JAAS options whose names have this prefix, with the prefix removed.
     pub fn options_under(&self, prefix: &str) -> Vec<(String, String)> {
         let name = |key: &'_ String| Some(key.strip_prefix("jaas:")?.strip_prefix(prefix)?.to_owned());
         self.options.iter().filter_map(|(key, value)| Some((name(key)?, value.clone()))).collect()
     }
 
-    /// A path as a client would take it, or else from beside the client file.
+    /// A relative path is tried in the working folder, as a client would, and then beside the client file.
     pub fn path(&self, key: &str) -> Result<Option<PathBuf>> {
         let Some(path) = self.get(&[key])? else { return Ok(None) };
         // An error shows the path.
@@ -70,7 +70,7 @@ impl<'a> Properties<'a> {
         Ok(Some(if !Path::new(&path).exists() && beside.exists() { beside } else { path.into() }))
     }
 
-    /// The bytes of the file that this setting names, and words for it.
+    /// The bytes of the file that this setting names, and a name for it in errors.
     pub fn file(&self, key: &str) -> Result<Option<(Vec<u8>, String)>> {
         let Some(path) = self.path(key)? else { return Ok(None) };
         let mut bytes = Vec::new();

@@ -23,7 +23,7 @@ enum Credentials {
 
 /// One attempt to log in.
 pub struct Conversation {
-    /// What the client says first.
+    /// The client's first message.
     pub opening: Vec<u8>,
     scram: Option<Scram>,
 }
@@ -104,7 +104,7 @@ impl Sasl {
 }
 
 impl Conversation {
-    /// What to say to the server's message. None once the login has succeeded.
+    /// The reply to the server's message. None once the login has succeeded.
     pub fn answer(&mut self, challenge: &[u8]) -> Result<Option<Vec<u8>>> {
         let challenge = String::from_utf8_lossy(challenge);
         match &mut self.scram {

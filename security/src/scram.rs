@@ -1,4 +1,4 @@
-//! SCRAM (RFC 5802) as Kafka speaks it. Kafka hashes a password as it is, so a library that normalises it first
+//! SCRAM (RFC 5802) as Kafka implements it. Kafka hashes a password as it is, so a library that normalises it first
 //! would fail on some.
 
 use anyhow::{Context, Result, ensure};

@@ -1,5 +1,5 @@
-//! Certificates and keys from PEM, PKCS12 and JKS. The form is told by content, since Java's default store type
-//! reads both of its own and files are often misnamed.
+//! Certificates and keys from PEM, PKCS12 and JKS. The format is detected from the content, since Java's default
+//! store type reads both PKCS12 and JKS, and files are often misnamed.
 
 use std::sync::LazyLock;
 

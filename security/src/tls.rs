@@ -1,4 +1,4 @@
-//! Whom to trust and who to be, and the handshake.
+//! TLS: the trusted authorities, the client certificate and the handshake.
 
 use std::path::PathBuf;
 use std::pin::Pin;
@@ -31,7 +31,7 @@ pub struct Tls {
 
 enum Trust {
     Certificates(Vec<X509>),
-    /// Of files that are named for their hashes.
+    /// A folder of certificates that are named by their hashes.
     Folder(PathBuf),
     Anyone,
 }
@@ -91,23 +91,23 @@ impl Tls {
         let verdict = stream.ssl().verify_result();
         if WRONG_NAME.contains(&verdict.as_raw()) {
             bail!(
-                "its certificate is not made out to {host}; use a name that the certificate lists, or set \
-                 ssl.endpoint.identification.algorithm to nothing"
+                "its certificate is not valid for {host}; use a name that the certificate lists, or set \
+                 ssl.endpoint.identification.algorithm to an empty value"
             );
         }
         ensure!(
             verdict == X509VerifyResult::OK,
-            "its certificate is not trusted ({}); ssl.truststore.location or ssl.ca.location names whom to trust",
+            "its certificate is not trusted ({}); give its CA with ssl.truststore.location or ssl.ca.location",
             verdict.error_string()
         );
         let reason = error.ssl_error().and_then(|stack| stack.errors().first()?.reason());
         Err(match reason.filter(|reason| reason.contains("alert")) {
             Some(alert) => {
-                anyhow!("it refused the TLS handshake ({alert}); does it want a client certificate?")
+                anyhow!("it refused the TLS handshake ({alert}); does it require a client certificate?")
             }
-            None => anyhow!(
-                "the TLS handshake broke off; does this listener speak TLS, as security.protocol says?"
-            ),
+            None => {
+                anyhow!("the TLS handshake failed; does this listener use TLS, as security.protocol says?")
+            }
         })
     }
 }
@@ -116,7 +116,7 @@ fn as_pem(certificates: &[X509]) -> Result<String> {
     certificates.iter().map(|certificate| Ok(String::from_utf8(certificate.to_pem()?)?)).collect()
 }
 
-/// From the first of these settings that is set: texts, and then files.
+/// Reads the store from the first setting that is set. Settings with inline text come before those that name files.
 fn first_store(
     properties: &Properties,
     (texts, files): (&[&str], &[&str]),
@@ -160,7 +160,7 @@ fn trust(properties: &Properties) -> Result<Trust> {
         return Ok(Trust::Folder(folder));
     }
     let files = ["ssl.truststore.location", "ssl.ca.location"];
-    // That is librdkafka's word for the machine's own.
+    // To librdkafka, `probe` means the machine's own certificates.
     let files = &files[..if location.is_some_and(|path| path.as_os_str() == "probe") { 1 } else { 2 }];
     let texts = &["ssl.truststore.certificates", "ssl.ca.pem"][..];
     if let Some(authorities) = authorities(properties, (texts, files), "ssl.truststore.password")? {
@@ -196,6 +196,6 @@ fn identity(properties: &Properties) -> Result<Option<(PKey<Private>, Vec<X509>)
         return Ok(None);
     };
     let own = chain.iter().position(|it| it.public_key().is_ok_and(|public| public.public_eq(&key)));
-    chain.swap(0, own.context("there is a private key, but no client certificate that belongs to it")?);
+    chain.swap(0, own.context("there is a private key, but no client certificate that matches it")?);
     Ok(Some((key, chain)))
 }

@@ -13,17 +13,17 @@ use crate::properties::Properties;
 
 pub const TIME_LIMIT: Duration = Duration::from_secs(8);
 pub const MAX_ANSWER_BYTES: u64 = 1 << 20;
-/// For a token that does not tell. MSK's last 15 minutes.
+/// For a token that does not state its lifetime. MSK's tokens last 15 minutes.
 const ASSUMED_LIFE: Duration = Duration::from_secs(300);
 const LONGEST_LIFE: Duration = Duration::from_secs(24 * 3600);
-/// The probes reconnect several times a second, and must not pass that pace on to a provider that is down.
+/// The probes reconnect several times a second, and must not flood a provider that is down.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 const TOKENS_REMEMBERED: usize = 8;
 
 #[derive(Clone)]
 pub struct Token {
     pub value: String,
-    /// What SASL sends beside it, by name.
+    /// The SASL extensions that are sent with it.
     pub extensions: Vec<(String, String)>,
     pub expires: SystemTime,
 }
@@ -31,7 +31,7 @@ pub struct Token {
 pub struct Tokens {
     source: Source,
     extensions: Vec<(String, String)>,
-    /// The latest outcome, and until when it stands.
+    /// The latest token or error, and when to fetch again.
     latest: Mutex<Option<(Result<Token, String>, SystemTime)>>,
     recent: Mutex<VecDeque<String>>,
 }
@@ -58,7 +58,7 @@ impl Tokens {
         Ok(Self { source, extensions, latest: Mutex::default(), recent: Mutex::default() })
     }
 
-    /// Blocks while a new one is fetched. If that fails, one that has not yet expired still serves.
+    /// Blocks while a new one is fetched. If that fails, the old token is used until it expires.
     pub fn current(&self) -> Result<Token> {
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         let (outcome, until) = match latest.take() {

@@ -16,15 +16,15 @@ pub fn warnings(
     producer: &Producer,
     client: Client,
 ) -> Vec<String> {
-    let mut warnings = missing_sides(declared, client);
+    let mut warnings = missing_files(declared, client);
     for configuration in configurations {
         warnings.extend(about_topic(configuration, producer));
     }
-    warnings.extend(left_behind(declared));
+    warnings.extend(unused_settings(declared));
     warnings
 }
 
-fn missing_sides(declared: &Declared, client: Client) -> Vec<String> {
+fn missing_files(declared: &Declared, client: Client) -> Vec<String> {
     let mut warnings = Vec::new();
     if declared.topics.is_empty()
         && declared.nodes.is_empty()
@@ -52,8 +52,8 @@ fn about_topic(
         (topics.first(), replicas_setting.is_default() && replicas_setting.note.is_none())
     {
         warnings.push(format!(
-            "no file gives the replication factor of {topic}, so the default of {replicas} is taken; the output of \
-             kafka-topics --describe has it"
+            "no file gives the replication factor of {topic}, so the default of {replicas} is assumed; the output of \
+             kafka-topics --describe shows it"
         ));
     }
     if durability.flush_ms.is_some() && durability.flush_scheduler_ms.is_none() {
@@ -65,8 +65,8 @@ fn about_topic(
     }
     if let Some(count @ 2..) = durability.flush_messages {
         warnings.push(format!(
-            "{}: flush.messages={count} leaves up to {} acknowledged records unflushed; a power loss that comes right \
-             after a flush finds none",
+            "{}: flush.messages={count} leaves up to {} acknowledged records unflushed; a power loss right \
+             after a flush loses none",
             source("flush.messages"),
             count - 1
         ));
@@ -128,17 +128,19 @@ pub fn about_internal_topics(declared: &Declared) -> Vec<String> {
     warnings
 }
 
-/// Those that could change an outcome come first.
-fn left_behind(declared: &Declared) -> Option<String> {
+/// Lists the settings that the test does not use, starting with those that could change the outcome.
+fn unused_settings(declared: &Declared) -> Option<String> {
     let layers = declared.broker_layers().chain(declared.topics.iter().map(|topic| &topic.settings));
     let entries = layers.chain([&declared.producer, &declared.consumer]).flat_map(|layer| layer.values());
     let keys = entries.filter(|entry| !entry.is_default()).map(|entry| &entry.key);
-    let is_plumbing = regex!(
+    let is_connection_setting = regex!(
         r"^(ssl|sasl|security)\.|listener|\.id$|servers$|broker\.(list|rack)$|^process\.|^controller\.|^log\.dirs?$|serializer$|^zookeeper\.connect$|partition\.count"
     );
-    let exists = |key: &str| keys::is_of_the_cluster(key) || keys::is_of_a_client(key);
+    let exists = |key: &str| keys::is_cluster_key(key) || keys::is_client_key(key);
     let left = keys.filter(|key| {
-        exists(key) && !keys::is_carried(key) && (*key == "transactional.id" || !is_plumbing.is_match(key))
+        exists(key)
+            && !keys::is_used_in_test(key)
+            && (*key == "transactional.id" || !is_connection_setting.is_match(key))
     });
     let could_matter = regex!(r"timeout|^replica\.|segment|roll|retention|cleanup|transactional");
     let left: BTreeSet<_> = left.map(|key| (!could_matter.is_match(key), key.as_str())).collect();
@@ -148,5 +150,5 @@ fn left_behind(declared: &Declared) -> Option<String> {
         .checked_sub(MAX_LISTED + 1)
         .map(|more| format!(" and {} more", more + 1))
         .unwrap_or_default();
-    (!left.is_empty()).then(|| format!("not carried into the experiment: {listed}{more}"))
+    (!left.is_empty()).then(|| format!("not used in the test: {listed}{more}"))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use highwater_history::Acks;
 
-use crate::client::{self, CARRIED, java_name};
+use crate::client::{self, USED_IN_TEST, java_name};
 use crate::declared::Declared;
 use crate::entry::Entry;
 use crate::files::{File, Files};
@@ -20,9 +20,9 @@ const SECURITY_PREFIXES: &[&str] = &["security.", "ssl.", "sasl.", "https.", "en
 pub struct ClientFile {
     /// TLS and SASL settings as they are written.
     pub security: BTreeMap<String, String>,
-    /// If the file decides it.
+    /// None if the file leaves it to the default.
     pub acks: Option<Acks>,
-    /// The other settings of a producer that it decides and that bear on what is lost, under librdkafka's names.
+    /// The file's other producer settings that a run uses, under librdkafka's names.
     pub producer: BTreeMap<String, String>,
     /// The names of its other client settings.
     pub unused: Vec<String>,
@@ -45,7 +45,7 @@ pub fn read_client_file(path: &Path) -> Result<ClientFile> {
         declared = declare(without_escapes(&file));
     }
 
-    let is_known = |key: &&String| is_security(key) || keys::is_of_a_client(key);
+    let is_known = |key: &&String| is_security(key) || keys::is_client_key(key);
     ensure!(
         file.is_blank() || declared.producer.keys().any(|key| is_known(&key)),
         "{} holds no client setting; it must be properties, as in security.protocol=SSL",
@@ -53,17 +53,17 @@ pub fn read_client_file(path: &Path) -> Result<ClientFile> {
     );
     let (producer, settings) = client::producer::resolve(&declared, family, None, &mut Vec::new())?;
     let is_set = |name: &str| declared.producer.keys().any(|key| java_name(key) == name);
-    // Idempotence and acks decide each other.
+    // Idempotence implies acks=all, and a lower acks turns it off.
     let acks =
         (is_set("acks") || (is_set("enable.idempotence") && producer.idempotent)).then_some(producer.acks);
-    let carried =
-        CARRIED.iter().filter(|name| is_set(name) || (**name == "enable.idempotence" && acks.is_some()));
-    let carried = carried.filter_map(|name| Some(((*name).to_owned(), settings.get(*name)?.value.clone())));
-    let is_used = |key: &str| is_security(key) || CARRIED.contains(&java_name(key));
+    let used =
+        USED_IN_TEST.iter().filter(|name| is_set(name) || (**name == "enable.idempotence" && acks.is_some()));
+    let used = used.filter_map(|name| Some(((*name).to_owned(), settings.get(*name)?.value.clone())));
+    let is_used = |key: &str| is_security(key) || USED_IN_TEST.contains(&java_name(key));
     Ok(ClientFile {
         acks,
         // Java's batch.size=0 turns batching off, and librdkafka's least is 1.
-        producer: carried
+        producer: used
             .filter(|(name, value)| {
                 name != "acks" && !value.contains('$') && (name != "batch.size" || value != "0")
             })

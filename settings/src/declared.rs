@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::rc::Rc;
 
-use crate::Version;
+use highwater_history::Version;
+
 use crate::entry::{Entry, Layer, Place, overriding};
-use crate::storage::Volatile;
+use crate::storage::EphemeralStorage;
 use crate::unread::Unread;
 
 /// A broker or controller that has settings of its own.
@@ -14,19 +15,19 @@ use crate::unread::Unread;
 pub struct Node {
     pub name: String,
     pub settings: Layer,
-    /// Its mounts then tell whether its log folders last.
+    /// If so, the container's mounts decide whether its log folders are persistent.
     pub is_in_a_container: bool,
 }
 
 /// Nodes that are deployed alike.
-pub struct Group {
+pub struct NodeGroup {
     pub place: Place,
     /// None if that cannot be read.
     pub count: Option<u32>,
     pub is_broker: bool,
-    /// Or ZooKeeper.
+    /// Also true for ZooKeeper servers.
     pub is_controller: bool,
-    pub volatile: Option<Volatile>,
+    pub ephemeral: Option<EphemeralStorage>,
 }
 
 /// One of several producers or consumers, such as a channel of an application.
@@ -35,7 +36,7 @@ pub struct NamedClient {
     pub name: String,
     /// The one topic that it uses, if that is known.
     pub topic: Option<String>,
-    /// What runs it, which is always on the Java client.
+    /// The framework that runs it. Every framework uses the Java client.
     pub framework: Option<&'static str>,
     pub settings: Layer,
 }
@@ -67,28 +68,28 @@ pub struct Topic {
 #[derive(Default)]
 pub struct Declared {
     pub nodes: Vec<Node>,
-    /// Static settings of every node. Of one here and a node's own, the later counts.
+    /// Static settings of every node. If a node sets the same key itself, the later entry wins.
     pub shared: Layer,
-    /// Set on the running cluster: for all brokers, and above that for single ones.
+    /// Dynamic settings for all brokers. Those in `per_broker` override them.
     pub cluster_wide: Layer,
     pub per_broker: BTreeMap<String, Layer>,
     /// How many brokers there are, where a file lists them all.
     pub broker_count: Option<(u32, Place)>,
-    pub groups: Vec<Group>,
+    pub groups: Vec<NodeGroup>,
     pub topics: Vec<Topic>,
     pub topic_numbers: BTreeMap<String, usize>,
     /// The namespace or the environment in which each name was first met.
     pub topic_scopes: BTreeMap<String, String>,
-    /// It outweighs each topic's own settings.
+    /// From `--set`. These override each topic's own settings.
     pub every_topic: Layer,
-    /// What the files of a single client add up to, until [`crate::client::choose`] puts the weakest of all here.
+    /// The merged client properties files. [`crate::client::choose`] then replaces them with the weakest producer.
     pub producer: Layer,
     pub consumer: Layer,
     pub producers: Vec<NamedClient>,
     pub consumers: Vec<NamedClient>,
-    /// What runs the chosen producer.
+    /// The framework that runs the chosen producer.
     pub framework: Option<&'static str>,
-    /// The replication factors of the topics in which frameworks keep their state, with what those hold.
+    /// The replication factors of the topics in which frameworks keep their state, each with words for that state.
     pub framework_topics: Vec<(Entry, &'static str)>,
     /// Where `spring.kafka` is configured, which means the Java client.
     pub spring: Option<Place>,
@@ -122,13 +123,13 @@ impl Declared {
         &mut self.nodes[index]
     }
 
-    /// How many nodes those groups have, if there are any and each says.
-    pub fn count(&self, is_wanted: impl Fn(&Group) -> bool) -> Option<u32> {
+    /// The total number of nodes in the wanted groups. None if there is no such group, or one's size is unknown.
+    pub fn count(&self, is_wanted: impl Fn(&NodeGroup) -> bool) -> Option<u32> {
         let counts = self.groups.iter().filter(|group| is_wanted(group)).map(|group| group.count);
         counts.reduce(|sum, count| Some(sum? + count?))?
     }
 
-    /// Marks all that the readers have put here.
+    /// Marks every entry here as used.
     pub fn mark_as_used(&self) {
         let clients = self.producers.iter().chain(&self.consumers).map(|client| &client.settings);
         let topics = self.topics.iter().map(|topic| &topic.settings);
@@ -141,7 +142,7 @@ impl Declared {
         self.nodes.iter().filter(|node| node.has_role("broker"))
     }
 
-    /// What brokers start with, as against what is set while they run.
+    /// The static settings, as opposed to the dynamic ones.
     pub fn static_layers(&self) -> impl Iterator<Item = &Layer> {
         self.nodes.iter().map(|node| &node.settings).chain([&self.shared])
     }
@@ -154,16 +155,16 @@ impl Declared {
         self.zookeeper || self.static_layers().any(|layer| layer.contains_key("zookeeper.connect"))
     }
 
-    /// A cluster that is running has said how many brokers it has. Otherwise the groups do, if each says.
+    /// Adds up the groups, unless a live cluster has already reported its number of brokers.
     pub fn count_brokers(&mut self) {
         let first = self.groups.iter().find(|group| group.is_broker).map(|group| group.place.clone());
         self.broker_count = self.broker_count.take().or(self.count(|group| group.is_broker).zip(first));
     }
 
-    /// The value of a broker setting on each broker, where none is the default. It is never empty.
+    /// The value of a broker setting on each broker, with None for the default. The list is never empty.
     pub fn on_brokers(&self, key: &str) -> Vec<Option<&Entry>> {
         let (dynamic, shared) = (self.cluster_wide.get(key), self.shared.get(key));
-        // A controller's file is the best guide to brokers of which nothing is known.
+        // If no file describes a broker, a controller's file is the best guess.
         let has_brokers = self.brokers().next().is_some();
         let nodes = self.nodes.iter().filter(|node| node.has_role("broker") || !has_brokers);
         let written = nodes
@@ -191,7 +192,7 @@ impl Declared {
         if values.is_empty() { vec![dynamic.or(shared)] } else { values }
     }
 
-    /// Where a file that names no node and a node's own give different values.
+    /// A warning for each key that a shared file and a node's own file set to different values.
     pub fn clashes(&self) -> impl Iterator<Item = String> {
         let own = self.nodes.iter().flat_map(|node| node.settings.values());
         own.filter_map(|own| {
@@ -200,7 +201,7 @@ impl Declared {
         })
     }
 
-    /// Of several versions, the oldest promises the least.
+    /// Keeps the oldest version, since it has the weakest guarantees.
     pub fn note_version(&mut self, version: Version, place: &Place) {
         if self.version.as_ref().is_none_or(|(known, _)| version < *known) {
             self.version = Some((version, place.to_string()));
@@ -210,11 +211,12 @@ impl Declared {
 
     /// An image without a version is the latest, which is at least 4.1.
     pub fn note_image(&mut self, image: &Entry) {
-        Version::of_image(&image.value).inspect(|version| self.note_version(*version, &image.place));
+        crate::image_tags::kafka_version(&image.value)
+            .inspect(|version| self.note_version(*version, &image.place));
         if regex!(r"(apache/kafka(-native)?|confluentinc/(cp-kafka|cp-server|confluent-local))(:latest)?$")
             .is_match(&image.value)
         {
-            self.note_formatting(Version { major: 4, minor: 1, patch: None }, &image.place);
+            self.note_formatting(Version::new(4, 1), &image.place);
         }
     }
 

@@ -27,11 +27,11 @@ impl fmt::Display for Place {
     }
 }
 
-/// Whether a reader has taken a part of a file, or knows that it has no bearing. Copies share it.
+/// Set once a reader has used a part of a file, or knows that it is irrelevant. Clones share the flag.
 #[derive(Clone, Default)]
-pub struct Mark(Rc<Cell<bool>>);
+pub struct UsedMark(Rc<Cell<bool>>);
 
-impl Mark {
+impl UsedMark {
     pub fn set(&self) {
         self.0.set(true);
     }
@@ -47,12 +47,12 @@ pub struct Entry {
     pub key: String,
     pub value: String,
     pub place: Place,
-    pub used: Mark,
+    pub used: UsedMark,
 }
 
 impl Entry {
     pub fn new(key: &str, value: &str, place: Place) -> Self {
-        Self { key: key.trim().to_owned(), value: value.trim().to_owned(), place, used: Mark::default() }
+        Self { key: key.trim().to_owned(), value: value.trim().to_owned(), place, used: UsedMark::default() }
     }
 
     /// What a platform or a framework sets where its user does not.
@@ -73,12 +73,12 @@ impl Entry {
     }
 }
 
-/// Settings of one strength, by key.
+/// Settings of the same precedence, by key.
 pub type Layer = BTreeMap<String, Entry>;
 
 pub fn put(layer: &mut Layer, entry: Entry) {
     let used = entry.used.clone();
-    // What has been replaced decides nothing, whatever it meant.
+    // An overridden entry has no effect, so it must not be reported as unread.
     if let Some(earlier) = layer.insert(entry.key.clone(), entry)
         && !Rc::ptr_eq(&earlier.used.0, &used.0)
     {
@@ -96,14 +96,14 @@ pub fn layer_of(entries: impl IntoIterator<Item = Entry>) -> Layer {
     layer
 }
 
-/// For where the user may not have meant one value to replace another.
+/// A warning, if one durability setting replaces another with a different value.
 pub fn overriding(earlier: &Entry, later: &Entry) -> Option<String> {
-    let matters = keys::is_carried(&later.key)
+    let matters = keys::is_used_in_test(&later.key)
         && !earlier.is_default()
         && !earlier.value.eq_ignore_ascii_case(&later.value);
     matters.then(|| {
         format!(
-            "{}: {} overrides {}; if they belong apart, verify each by itself",
+            "{}: {} overrides {}; if they are unrelated, verify each separately",
             later.place, later.key, earlier.place
         )
     })

@@ -22,9 +22,9 @@ pub struct Input {
 pub struct File {
     pub path: PathBuf,
     pub name: Rc<str>,
-    /// Its place among the files read.
+    /// Its position among the files read.
     order: usize,
-    /// Where its first line is. The others follow it, or are all given as that line.
+    /// The line number of its first line. Unless `lines_follow`, every line is reported as that one.
     first_line: usize,
     lines_follow: bool,
     /// With Unix line ends.
@@ -79,9 +79,10 @@ impl<'a> Files<'a> {
         std::fs::File::open(path)
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
             .with_context(|| format!("cannot read {}", path.display()))?;
-        let has_namesake =
+        let name_is_ambiguous =
             self.given.iter().any(|other| other != path && other.file_name() == path.file_name());
-        let name = path.file_name().filter(|_| !has_namesake).unwrap_or(path.as_os_str()).to_string_lossy();
+        let name =
+            path.file_name().filter(|_| !name_is_ambiguous).unwrap_or(path.as_os_str()).to_string_lossy();
         ensure!(bytes.len() as u64 <= MAX_BYTES, "{name} is over the limit of 32 MiB for a settings file");
         // A byte-order mark overrides the encoding that is named here.
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
@@ -97,10 +98,10 @@ impl<'a> Files<'a> {
         Ok(File { path: path.to_owned(), name: name.into(), order, first_line: 1, lines_follow: true, text })
     }
 
-    /// For a file that another refers to, and that the user keeps elsewhere and has given too.
-    pub fn read_namesake(&mut self, path: &Path) -> Result<Option<File>> {
-        let namesake = self.given.iter().find(|given| given.file_name() == path.file_name());
-        namesake.map(|given| self.read(given)).transpose()
+    /// Reads the file from the command line that has the same name as `path`, if there is one.
+    pub fn read_same_name(&mut self, path: &Path) -> Result<Option<File>> {
+        let found = self.given.iter().find(|given| given.file_name() == path.file_name());
+        found.map(|given| self.read(given)).transpose()
     }
 
     pub fn into_inputs(self) -> Vec<Input> {

@@ -1,4 +1,4 @@
-//! Which keys exist, for whom, and what a key that does not was meant to be.
+//! The known keys of brokers, topics and clients, and suggestions for misspelt ones.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -12,7 +12,7 @@ use crate::topic::TOPIC_NAMES;
 pub enum Owner {
     Broker,
     Topic,
-    /// Java's.
+    /// The Java producer.
     Producer,
     Consumer,
     Librdkafka,
@@ -32,10 +32,10 @@ static NAMES: LazyLock<BTreeMap<Owner, BTreeSet<&str>>> = LazyLock::new(|| {
     lists.map(|(owner, list)| (owner, list.split_whitespace().collect())).into()
 });
 
-/// In each warning of a key that nothing reads.
+/// Every warning about an ignored key has these words.
 pub const NO_EFFECT: &str = "has no effect";
 
-/// Names that are far from the one that was meant.
+/// Common mistakes that are too far from the right name for edit distance to find.
 const MISTAKES: &[(&str, &str)] = &[
     ("log.segment.ms", "log.roll.ms"),
     ("kafka.segment.ms", "log.roll.ms"),
@@ -49,7 +49,7 @@ const MISTAKES: &[(&str, &str)] = &[
     ("idempotence", "enable.idempotence"),
 ];
 
-pub fn is_of(owner: Owner, key: &str) -> bool {
+pub fn is_key_of(owner: Owner, key: &str) -> bool {
     let key = if owner == Librdkafka && !NAMES[&owner].contains(key) {
         key.trim_start_matches("topic.")
     } else {
@@ -58,31 +58,31 @@ pub fn is_of(owner: Owner, key: &str) -> bool {
     NAMES[&owner].contains(key)
 }
 
-pub fn is_only_of(owner: Owner, key: &str) -> bool {
-    NAMES.keys().all(|other| is_of(*other, key) == (*other == owner))
+pub fn is_key_only_of(owner: Owner, key: &str) -> bool {
+    NAMES.keys().all(|other| is_key_of(*other, key) == (*other == owner))
 }
 
-pub fn is_of_java(key: &str) -> bool {
-    is_of(Producer, key) || is_of(Consumer, key)
+pub fn is_java_client_key(key: &str) -> bool {
+    is_key_of(Producer, key) || is_key_of(Consumer, key)
 }
 
-pub fn is_of_the_cluster(key: &str) -> bool {
-    is_of(Broker, key) || is_of(Topic, key)
+pub fn is_cluster_key(key: &str) -> bool {
+    is_key_of(Broker, key) || is_key_of(Topic, key)
 }
 
-pub fn is_of_a_client(key: &str) -> bool {
-    is_of_java(key) || is_of(Librdkafka, key)
+pub fn is_client_key(key: &str) -> bool {
+    is_java_client_key(key) || is_key_of(Librdkafka, key)
 }
 
 pub fn is_only_for_consumers(key: &str) -> bool {
-    (is_of(Consumer, key) && !is_of(Producer, key))
+    (is_key_of(Consumer, key) && !is_key_of(Producer, key))
         || key.ends_with("auto.offset.reset")
         || key.starts_with("fetch.")
 }
 
-/// Whether an experiment runs with this setting of the user's.
-pub fn is_carried(key: &str) -> bool {
-    crate::client::CARRIED.contains(&crate::client::java_name(key))
+/// Whether `verify` runs its test with the user's value of this setting.
+pub fn is_used_in_test(key: &str) -> bool {
+    crate::client::USED_IN_TEST.contains(&crate::client::java_name(key))
         || TOPIC_NAMES.iter().any(|(topic, broker)| [*topic, *broker].contains(&key))
 }
 
@@ -91,11 +91,11 @@ pub fn resembles_a_setting(key: &str) -> bool {
 }
 
 pub fn is_a_setting(key: &str) -> bool {
-    NAMES.keys().any(|owner| is_of(*owner, key))
+    NAMES.keys().any(|owner| is_key_of(*owner, key))
 }
 
 pub fn resembles_one_of(owners: &[Owner], key: &str) -> bool {
-    owners.iter().any(|owner| is_of(*owner, key)) || nearest(owners, key).is_some()
+    owners.iter().any(|owner| is_key_of(*owner, key)) || nearest(owners, key).is_some()
 }
 
 pub fn nearest_of_all(key: &str) -> Option<&'static str> {
@@ -103,7 +103,7 @@ pub fn nearest_of_all(key: &str) -> Option<&'static str> {
 }
 
 /// Plug-ins, serializers and vendors bring names of their own.
-fn is_of_an_extension(key: &str) -> bool {
+fn is_extension_key(key: &str) -> bool {
     let prefixes = regex!(
         r"^(listener\.name|confluent|config\.providers|rsm\.config|rlmm\.config|remote\.log|kafka\.(metrics|rest)|cruise\.control|metrics\.context|schema|basic\.auth|bearer\.auth|spring|specific|auto\.register|use\.latest|redpanda|strimzi|oauth|ldap|dotnet|go)\.|\.subject\.name\.strategy$|^super\.users$|^allow\.everyone"
     );
@@ -123,24 +123,24 @@ fn nearest(owners: &[Owner], key: &str) -> Option<&'static str> {
 }
 
 pub fn check_java_client_key(key: &str) -> anyhow::Result<()> {
-    if is_of_java(key) {
+    if is_java_client_key(key) {
         return Ok(());
     }
     let hint = match nearest(&[Producer, Consumer], key) {
-        _ if is_of(Librdkafka, key) => "; that is librdkafka's".to_owned(),
+        _ if is_key_of(Librdkafka, key) => "; that is librdkafka's".to_owned(),
         Some(name) => format!("; did you mean {name}?"),
         None => String::new(),
     };
     anyhow::bail!("the Java client has no setting {key}{hint}")
 }
 
-/// A warning for each key that whoever reads it would ignore or refuse.
+/// A warning for each key that its broker, topic or client would ignore or refuse.
 pub fn check(declared: &Declared, client: Client) -> Vec<String> {
     let clients: &[Owner] = if client == Client::Java { &[Producer, Consumer] } else { &[Librdkafka] };
     let mut warnings = Vec::new();
     let mut each = |entries: &mut dyn Iterator<Item = &Entry>, owners: &[Owner]| {
-        let unknown = entries.filter(|entry| !owners.iter().any(|owner| is_of(*owner, &entry.key)));
-        let unknown = unknown.filter(|entry| !is_of_an_extension(&entry.key));
+        let unknown = entries.filter(|entry| !owners.iter().any(|owner| is_key_of(*owner, &entry.key)));
+        let unknown = unknown.filter(|entry| !is_extension_key(&entry.key));
         warnings.extend(unknown.map(|entry| format!("{}: {}", entry.place, explain(entry, owners))));
     };
     // A cluster reports only settings that it has.
@@ -153,7 +153,7 @@ pub fn check(declared: &Declared, client: Client) -> Vec<String> {
     // The consumer may be another program, with the other client.
     each(&mut declared.consumer.values(), &[clients, &[Consumer, Librdkafka]].concat());
     for entry in
-        declared.consumer.values().filter(|entry| is_carried(&entry.key) && is_of_a_client(&entry.key))
+        declared.consumer.values().filter(|entry| is_used_in_test(&entry.key) && is_client_key(&entry.key))
     {
         warnings.push(format!(
             "{}: {} is a producer's setting, and {NO_EFFECT} on a consumer",
@@ -179,7 +179,7 @@ fn explain(Entry { key, value, .. }: &Entry, owners: &[Owner]) -> String {
         format!("; did you mean {name}?")
     } else if key == "replication.factor" {
         "; in a client's file only Kafka Streams reads it, for its own topics".to_owned()
-    } else if let Some(owner) = NAMES.keys().find(|owner| is_of(**owner, key)) {
+    } else if let Some(owner) = NAMES.keys().find(|owner| is_key_of(**owner, key)) {
         format!(
             "; it is {}",
             ["a broker's", "a topic's", "a Java producer's", "a Java consumer's", "librdkafka's"]

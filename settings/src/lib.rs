@@ -1,4 +1,4 @@
-//! Users' configuration files in, effective Kafka settings out. This crate knows nothing of clusters or runs.
+//! Reads users' configuration files and returns the effective Kafka settings. This crate knows nothing of clusters or runs.
 //!
 //! Only the values of a fixed list of settings reach a [`Reading`] or an error, so no secret can.
 
@@ -19,25 +19,25 @@ mod elr;
 mod entry;
 mod files;
 mod forms;
+mod image_tags;
 mod keys;
 mod msk;
 mod overrides;
 mod placeholders;
 mod quorum;
+mod setting_kind;
 mod storage;
-mod subject;
 mod topic;
 mod tree;
 mod unread;
 mod value;
-mod version;
 mod zones;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use highwater_history::named_enum;
+use highwater_history::{Version, named_enum};
 use serde::Serialize;
 
 pub use client::consumer::Consumer;
@@ -49,7 +49,6 @@ pub use forms::live::LiveTopic;
 pub use keys::check_java_client_key;
 pub use quorum::Quorum;
 pub use topic::Durability;
-pub use version::Version;
 pub use zones::Zones;
 
 named_enum! {
@@ -67,7 +66,7 @@ named_enum! {
     }
 }
 
-/// What the files cannot say, or leave open.
+/// What the user adds on the command line, or the caller knows from elsewhere.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub topic: Option<String>,
@@ -78,7 +77,7 @@ pub struct Options {
     pub platform: Option<Platform>,
     pub zones: Option<u32>,
     pub elr: Option<bool>,
-    /// Each is `KEY=VALUE`, and outweighs every file.
+    /// Each is `KEY=VALUE`, and overrides every file.
     pub set: Vec<String>,
     /// The variables that placeholders may name.
     pub environment: BTreeMap<String, String>,
@@ -97,7 +96,7 @@ pub struct Setting {
 /// Settings under their topic-level and Java names.
 pub type Settings = BTreeMap<String, Setting>;
 
-/// One distinct way in which topics are set up, with the clients' settings.
+/// The settings that a set of topics share, together with the clients' settings.
 #[derive(Clone, Debug)]
 pub struct Configuration {
     /// Empty for a topic that takes the brokers' defaults.
@@ -106,24 +105,24 @@ pub struct Configuration {
     pub durability: Durability,
 }
 
-/// All that a set of files says.
+/// The result of reading a set of files.
 #[derive(Debug)]
 pub struct Reading {
     pub inputs: Vec<Input>,
     /// At least one.
     pub configurations: Vec<Configuration>,
     pub client: Client,
-    /// Why that family was taken.
+    /// Why that client was chosen.
     pub client_reason: String,
     pub producer: Producer,
     pub consumer: Consumer,
-    /// With where it was found.
+    /// Kafka's version, and where it was found.
     pub version: Option<(Version, String)>,
     pub zookeeper: bool,
-    /// How many there are, with where that is said, if a file lists them all.
+    /// The number of brokers and where it was found, if a file lists them all.
     pub brokers: Option<(u32, String)>,
     pub quorum: Option<Quorum>,
-    /// What is wrong with each. These are among the warnings too.
+    /// A warning for each internal topic with too few replicas. These are also in `warnings`.
     pub weak_internal_topics: Vec<String>,
     pub elr: Elr,
     /// The `min.insync.replicas` that a topic gets if it sets none.
@@ -135,7 +134,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// The warnings of keys that nothing reads.
+    /// The warnings about keys that have no effect.
     pub fn idle_keys(&self) -> impl Iterator<Item = &str> {
         self.warnings.iter().map(String::as_str).filter(|warning| warning.contains(keys::NO_EFFECT))
     }
@@ -196,7 +195,7 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
 
 fn find_version(declared: &declared::Declared, options: &Options) -> Option<(Version, String)> {
     let given = options.kafka_version.map(|version| (version, "--kafka-version".to_owned()));
-    // It may lag behind an upgrade, so anything else tells more.
+    // The protocol version may lag behind an upgrade, so it is the last resort.
     let protocols = declared.on_brokers("inter.broker.protocol.version").into_iter().flatten();
     let protocol =
         protocols.filter_map(|entry| Some((Version::leading(&entry.value)?, entry.place.to_string())));

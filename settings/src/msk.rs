@@ -4,14 +4,14 @@ use crate::entry::{Entry, Place};
 
 const NAME: &str = "Amazon MSK";
 
-/// Clusters with tiered storage or Express brokers do not elect uncleanly. `zones` is their number, or the
-/// cluster that does not show it.
+/// Clusters with tiered storage or Express brokers have unclean elections off. `zones` is the number of zones or,
+/// if that is unknown, where the cluster is declared.
 pub fn defaults(zones: Result<u32, &Place>, elects_uncleanly: bool) -> Vec<Entry> {
     let by_zones = |in_two: &str, in_more: &str| match zones {
         Ok(..=2) => in_two.to_owned(),
         Ok(_) => in_more.to_owned(),
-        // It is refused only where nothing else gives the setting.
-        Err(place) => format!("it depends on the number of zones at {place}, which --zones gives"),
+        // This text is no valid value, so it becomes an error unless something overrides it.
+        Err(place) => format!("that depends on the number of zones at {place}; give it with --zones"),
     };
     vec![
         Entry::default_of(NAME, "default.replication.factor", &by_zones("2", "3")),

@@ -1,6 +1,6 @@
 //! Fills in `${NAME:-default}` and its relatives. What cannot be filled in stays as `${NAME}`, never as a default.
 
-/// Bounds a value that names itself, however often.
+/// Stops the expansion of a value that refers to itself.
 const MAX_EXPANSIONS: u32 = 200;
 
 #[derive(Clone, Copy, PartialEq)]

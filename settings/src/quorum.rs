@@ -1,4 +1,4 @@
-//! The controllers' quorum, as far as the files show it.
+//! The controller quorum, as far as the files show it.
 
 use crate::declared::{Declared, Node};
 
@@ -23,7 +23,7 @@ impl Quorum {
 
 pub fn find(declared: &Declared) -> Option<Quorum> {
     let listed = || {
-        // The bootstrap servers of a dynamic quorum may be any part of it, so they tell nothing.
+        // The bootstrap servers of a dynamic quorum may be only some of the voters, so they are not counted.
         let list = declared.static_layers().find_map(|layer| layer.get("controller.quorum.voters"));
         let list = list.filter(|list| !list.value.is_empty() && !list.value.contains(['$', '{']))?;
         let is_both = |node: &Node| node.has_role("broker") && node.has_role("controller");

@@ -1,4 +1,4 @@
-//! Whether what a node has written outlives it.
+//! Whether a node's storage is ephemeral.
 
 use std::path::Path;
 
@@ -10,13 +10,13 @@ const METADATA_FOLDER: &str = "metadata.log.dir";
 
 /// Storage that a node loses when it goes down.
 #[derive(Clone)]
-pub struct Volatile {
+pub struct EphemeralStorage {
     pub place: Place,
-    /// Why, unless the place says so itself.
+    /// None if that line of the file makes it obvious.
     pub reason: Option<String>,
 }
 
-impl Volatile {
+impl EphemeralStorage {
     pub fn at(place: &Place) -> Self {
         Self { place: place.clone(), reason: None }
     }
@@ -36,9 +36,9 @@ pub fn is_temporary(folder: &str) -> bool {
     ["/tmp", "/dev/shm"].iter().any(|root| Path::new(folder.trim()).starts_with(root))
 }
 
-/// Where storage is shown to be ephemeral. A lone controller's counts too: the topics end with its metadata.
+/// Where the files declare ephemeral storage. A single controller's counts too: losing its metadata loses the topics.
 pub fn find(declared: &Declared, quorum: Option<&Quorum>, warnings: &mut Vec<String>) -> Option<Place> {
-    let groups = declared.groups.iter().filter_map(|group| Some((group.is_broker, group.volatile.clone()?)));
+    let groups = declared.groups.iter().filter_map(|group| Some((group.is_broker, group.ephemeral.clone()?)));
     let any_node = Node::default();
     let nodes = declared.nodes.iter().chain(declared.nodes.is_empty().then_some(&any_node));
     let on_hosts = nodes.filter(|node| !node.is_in_a_container).filter_map(|node| {
@@ -48,16 +48,18 @@ pub fn find(declared: &Declared, quorum: Option<&Quorum>, warnings: &mut Vec<Str
         let mut all = logs.into_iter().chain(metadata.map(|folder| (false, folder)));
         let (is_broker, folders) = all.find(|(_, folders)| folders.value.split(',').any(is_temporary))?;
         let reason = "a log folder is under /tmp or in memory, which a host empties when it restarts";
-        Some((is_broker, Volatile::because(&folders.place, reason)))
+        Some((is_broker, EphemeralStorage::because(&folders.place, reason)))
     });
     let voters = quorum.map(|quorum| quorum.voters).or(declared.count(|group| group.is_controller));
     let mut found = None;
-    for (is_broker, Volatile { place, reason }) in groups.chain(on_hosts) {
+    for (is_broker, EphemeralStorage { place, reason }) in groups.chain(on_hosts) {
         warnings.extend(reason.map(|reason| format!("{place}: {reason}")));
         if is_broker {
             found.get_or_insert(place);
         } else if voters.is_none_or(|voters| voters == 1) {
-            warnings.push(format!("{place}: the only copy of the cluster's metadata ends with its node"));
+            warnings.push(format!(
+                "{place}: the only copy of the cluster's metadata is lost when this node goes down"
+            ));
             found.get_or_insert(place);
         } else {
             warnings.push(format!(

@@ -83,7 +83,7 @@ pub fn default_min_isr(declared: &Declared, elr: &Elr) -> u32 {
     resolver.read(MIN_ISR, 1, Weakest::Lowest, |entry| entry.number(1..=INT_MAX)).unwrap_or(1) as u32
 }
 
-/// Which value promises the least, for when brokers disagree.
+/// Which value is the least durable. That one is verified if brokers disagree.
 #[derive(Clone, Copy, PartialEq)]
 enum Weakest {
     Lowest,
@@ -148,12 +148,12 @@ impl Resolver<'_> {
                 return Ok(());
             };
             let fact = format!(
-                "{}: with eligible leader replicas, the brokers' {MIN_ISR} gives way to the controllers'",
+                "{}: with eligible leader replicas, the brokers' {MIN_ISR} is overridden by the controllers'",
                 higher.place
             );
             ensure!(
                 has_controllers,
-                "{fact}, and no file describes them. Give theirs, or the cluster-wide value with --set {MIN_ISR}=N"
+                "{fact}, and no file describes them. Give the controllers' files, or the cluster-wide value with --set {MIN_ISR}=N"
             );
             self.warnings.push(format!(
                 "{fact} {in_force}; set it in the controllers' files too, and for the running cluster with kafka-configs"
@@ -167,8 +167,8 @@ impl Resolver<'_> {
                 .any(|entry| value(entry).is_some_and(|it| it < in_force))
         {
             self.warnings.push(format!(
-                "no file gives the controllers the brokers' {MIN_ISR}. With eligible leader replicas, which a cluster \
-                 formatted on 4.1 or later has, theirs counts; --elr on verifies that"
+                "no file gives the controllers the brokers' {MIN_ISR}. With eligible leader replicas (the default in a \
+                 cluster formatted on 4.1 or later), the controllers' value applies; use --elr on to verify that"
             ));
         }
         Ok(())
@@ -228,7 +228,7 @@ impl Resolver<'_> {
         if let Some((other, entry)) = values.iter().find(|(value, _)| *value != values[0].0) {
             let other = Setting::new(other.to_string(), *entry);
             self.warnings.push(format!(
-                "the nodes disagree on {broker_name}: {} ({}) and {} ({}); the first, which promises less, is verified",
+                "the nodes disagree on {broker_name}: {} ({}) and {} ({}); the first is less durable, so it is verified",
                 setting.value, setting.source, other.value, other.source
             ));
         }

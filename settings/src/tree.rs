@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
-use crate::entry::{Entry, Mark, Place};
+use crate::entry::{Entry, Place, UsedMark};
 use crate::files::File;
 
 pub const MAX_DEPTH: usize = 64;
@@ -14,10 +14,10 @@ const MAX_VALUES: usize = 1_000_000;
 
 #[derive(Clone)]
 pub struct Node {
-    /// Of its key, if it has one.
+    /// The line of its key, if it has one.
     pub place: Place,
-    /// It covers all that lies under the node.
-    pub used: Mark,
+    /// Setting it also covers the node's children.
+    pub used: UsedMark,
     content: Rc<Content>,
     /// How many values it stands for, and how deeply they nest.
     size: usize,
@@ -26,7 +26,7 @@ pub struct Node {
 
 pub enum Content {
     Null,
-    /// With where it begins, if its lines are those of a file.
+    /// A literal block also has the place of its first line.
     Text(String, Option<Place>),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
@@ -41,7 +41,8 @@ pub enum Lists {
 
 impl Node {
     pub fn new(place: Place, content: Content) -> Result<Self> {
-        let mut node = Self { place, used: Mark::default(), content: Rc::new(content), size: 1, depth: 1 };
+        let mut node =
+            Self { place, used: UsedMark::default(), content: Rc::new(content), size: 1, depth: 1 };
         let items = if node.text().is_some() { &[] } else { node.items() };
         let children = || items.iter().chain(node.pairs().iter().map(|(_, child)| child));
         let size = 1 + children().map(|child| child.size).sum::<usize>();
@@ -55,7 +56,7 @@ impl Node {
 
     /// The same value as written somewhere else.
     pub fn moved_to(&self, place: &Place) -> Self {
-        Self { place: place.clone(), used: Mark::default(), ..self.clone() }
+        Self { place: place.clone(), used: UsedMark::default(), ..self.clone() }
     }
 
     pub fn content(&self) -> &Content {
@@ -70,7 +71,7 @@ impl Node {
         path.iter().try_fold(self, |node, key| node.get(key))
     }
 
-    /// Like [`Self::at`], for keys with slashes between them. It passes over a key without a value.
+    /// Like [`Self::at`], for keys with slashes between them. A null value counts as missing.
     pub fn find(&self, path: &str) -> Option<&Self> {
         path.split('/').try_fold(self, |node, key| node.get(key)).filter(|node| !node.is_null())
     }
@@ -152,14 +153,14 @@ impl Node {
         }
     }
 
-    /// Its text as a file of that name. Whoever reads the file answers for it.
+    /// Its text as a file of that name. The node is marked as used, so the caller must report what it does not read.
     pub fn as_file(&self, name: &str) -> Option<File> {
         let Content::Text(text, start) = &*self.content else { return None };
         self.used.set();
         Some(File::within(start.as_ref().unwrap_or(&self.place), start.is_some(), name, text))
     }
 
-    /// Each laid over the one before, mapping by mapping.
+    /// A deep merge, in which later nodes override earlier ones.
     pub fn merged<'a>(nodes: impl Iterator<Item = &'a Self>, lists: Lists) -> Option<Self> {
         nodes.cloned().reduce(|base, patch| {
             let both = |key: &str, pick: for<'n> fn(&'n Self, &str) -> Option<&'n Self>| {
@@ -188,7 +189,7 @@ impl Node {
         self.text_at(&["name"]).is_some() && self.get("value").or(self.get("valueFrom")).is_some()
     }
 
-    /// Those of a list's items, if each has one.
+    /// The `name` of each item of a list, if each has one.
     fn names(&self) -> Option<Vec<&str>> {
         let Content::List(items) = &*self.content else { return None };
         items.iter().map(|item| item.text_at(&["name"])).collect()

@@ -1,35 +1,35 @@
-//! Refuses files in which something may bear on what is lost, and no reader has used it.
+//! Refuses files with something that looks like a durability setting and that no reader has used.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
 use crate::entry::{Entry, Place};
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 
 const MAX_LISTED: usize = 10;
-/// Prose, and what a cluster writes about a resource.
+/// Keys that hold prose, or that Kubernetes fills in itself.
 const NEVER_SETTINGS: &[&str] = &["annotations", "description", "managedFields", "status"];
 
 #[derive(Default)]
 pub struct Unread {
     trees: Vec<Node>,
     entries: Vec<Entry>,
-    doubts: Vec<Doubt>,
-    /// What the user has given in a way that outweighs the files.
-    settled: BTreeSet<Subject>,
+    suspects: Vec<Suspect>,
+    /// Given by `--set`, `--from` or the output of Kafka's tools, which override the files.
+    overridden: BTreeSet<SettingKind>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Doubt {
+struct Suspect {
     place: Place,
     what: String,
-    subjects: Vec<Subject>,
+    kinds: Vec<SettingKind>,
 }
 
 impl Unread {
-    /// Whatever in it is still unmarked at the end is looked at.
+    /// [`Self::check`] will look at every value in the tree that is not marked as used by then.
     pub fn watch_tree(&mut self, tree: &Node) {
         self.trees.push(tree.clone());
     }
@@ -38,34 +38,34 @@ impl Unread {
         self.entries.extend_from_slice(entries);
     }
 
-    /// For text that no reader takes. Returns whether anything in it looks like a setting.
+    /// For text that no reader understands. Returns whether anything in it looks like a setting.
     pub fn scan_text(&mut self, text: &str, place_of_line: impl Fn(usize) -> Place) -> bool {
         let assignment = regex!(
             r#"(?i)(?:--?([\w.-]+)[ =]+|([\w.-]+)\\?["'\]]*\s*(?:=>|[=:,(>])\s*)\\?["']?(?:-?\d|true|false|all\b|[$\{@])"#
         );
-        let before = self.doubts.len();
+        let before = self.suspects.len();
         for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.trim_start().starts_with('#'))
         {
-            // A placeholder's name is not the name of what it is given to.
+            // In `retries=${ACKS:1}`, the variable's name is not a setting.
             let line = regex!(r"\$\{[^}]*\}").replace_all(line, "$$");
             for found in assignment.captures_iter(&line) {
                 let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
                 self.look_at(name, name, place_of_line(index + 1));
             }
         }
-        self.doubts.len() > before
+        self.suspects.len() > before
     }
 
-    /// For what is recognised and not read. `what` is a sentence that says so.
-    pub fn add(&mut self, place: &Place, what: impl ToString, subjects: &[Subject]) {
-        self.doubts.push(Doubt { place: place.clone(), what: what.to_string(), subjects: subjects.to_vec() });
+    /// Reports something that is recognised but not read. `what` is the message.
+    pub fn add(&mut self, place: &Place, what: impl ToString, kinds: &[SettingKind]) {
+        self.suspects.push(Suspect { place: place.clone(), what: what.to_string(), kinds: kinds.to_vec() });
     }
 
-    pub fn settle(&mut self, subjects: impl IntoIterator<Item = Subject>) {
-        self.settled.extend(subjects);
+    pub fn mark_overridden(&mut self, kinds: impl IntoIterator<Item = SettingKind>) {
+        self.overridden.extend(kinds);
     }
 
-    /// Returns a warning for each thing that is not read, and was given in another way.
+    /// Fails if an unread setting was not given in another way. Returns a warning for each one that was.
     pub fn check(mut self) -> Result<Vec<(Place, String)>> {
         for tree in std::mem::take(&mut self.trees) {
             self.walk(&tree, &mut String::new(), "");
@@ -75,21 +75,28 @@ impl Unread {
                 self.scan_text(&entry.value, |_| entry.place.clone());
             }
         }
-        let is_open = |doubt: &Doubt| doubt.subjects.iter().any(|subject| !self.settled.contains(subject));
-        let (open, settled): (Vec<_>, Vec<_>) =
-            BTreeSet::from_iter(self.doubts).into_iter().partition(is_open);
-        if open.is_empty() {
-            let warning =
-                |doubt: Doubt| (doubt.place, format!("{}; the value given for it is taken", doubt.what));
-            return Ok(settled.into_iter().map(warning).collect());
+        let is_unresolved =
+            |suspect: &Suspect| suspect.kinds.iter().any(|kind| !self.overridden.contains(kind));
+        let (unresolved, overridden): (Vec<_>, Vec<_>) =
+            BTreeSet::from_iter(self.suspects).into_iter().partition(is_unresolved);
+        if unresolved.is_empty() {
+            let warning = |suspect: Suspect| {
+                (suspect.place, format!("{}; the value that you gave is used", suspect.what))
+            };
+            return Ok(overridden.into_iter().map(warning).collect());
         }
-        let mut lines: Vec<_> =
-            open.iter().take(MAX_LISTED).map(|doubt| format!("{}: {}", doubt.place, doubt.what)).collect();
-        lines.extend(open.get(MAX_LISTED).map(|_| format!("and {} more", open.len() - MAX_LISTED)));
-        let subjects = BTreeSet::from_iter(open.iter().flat_map(|doubt| doubt.subjects.iter().copied()));
-        let flags = subjects.difference(&self.settled).map(|subject| format!("--set {}", subject.example()));
+        let mut lines: Vec<_> = unresolved
+            .iter()
+            .take(MAX_LISTED)
+            .map(|suspect| format!("{}: {}", suspect.place, suspect.what))
+            .collect();
+        lines.extend(
+            unresolved.get(MAX_LISTED).map(|_| format!("and {} more", unresolved.len() - MAX_LISTED)),
+        );
+        let kinds = BTreeSet::from_iter(unresolved.iter().flat_map(|suspect| suspect.kinds.iter().copied()));
+        let flags = kinds.difference(&self.overridden).map(|kind| format!("--set {}", kind.example()));
         bail!(
-            "{}\nA default may not be the truth here. Say what is in force with {}. {OTHER_WAYS}",
+            "{}\nAssuming a default here could be wrong. Give the real value with {}. {OTHER_WAYS}",
             lines.join("\n"),
             Vec::from_iter(flags).join(" ")
         )
@@ -120,14 +127,14 @@ impl Unread {
     }
 
     fn look_at(&mut self, path: &str, key: &str, place: Place) -> bool {
-        let Some(subject) = Subject::of(path) else { return false };
+        let Some(kind) = SettingKind::of(path) else { return false };
         let shown = shown(key);
-        self.add(&place, format!("{shown} looks like {}, and is not read", subject.in_words()), &[subject]);
+        self.add(&place, format!("{shown} looks like {}, and is not read", kind.in_words()), &[kind]);
         true
     }
 }
 
-/// What is not plainly a name may be part of a secret.
+/// A key that does not look like a name may be part of a secret, so it is not printed.
 pub fn shown(key: &str) -> &str {
     if regex!(r"^[\w.%>:-]{1,100}$").is_match(key) { key } else { "this" }
 }

@@ -1,4 +1,4 @@
-//! Reads the value of a setting that matters.
+//! Parses a setting's value, with an error that is safe to print.
 
 use std::ops::RangeInclusive;
 
@@ -7,7 +7,7 @@ use anyhow::{Error, Result, anyhow};
 use crate::Setting;
 use crate::entry::Entry;
 
-/// Kafka's way to say that something is never done.
+/// Kafka writes "never" as `Long.MAX_VALUE`.
 pub const NEVER: u64 = i64::MAX as u64;
 pub const INT_MAX: u64 = i32::MAX as u64;
 
@@ -33,11 +33,12 @@ impl Entry {
         placeholder.find(&self.value).map(|found| found.as_str())
     }
 
-    /// It quotes only a short, plain value: a stray backslash may have joined a secret to it.
+    /// The error for an invalid value. Only a short, plain value is quoted, since a stray backslash may have joined
+    /// a secret to it.
     pub fn refusal(&self, expected: &str) -> Error {
         let Self { key, value, place, .. } = self;
         if self.is_default() {
-            return anyhow!("no file gives {key}, so it is {place}, and {value}");
+            return anyhow!("no file gives {key}, so it is {place}, but {value}");
         }
         if let Some(found) = self.placeholder() {
             return anyhow!(
@@ -49,7 +50,9 @@ impl Entry {
             _ if regex!(r"^([+-]?[\d.,]{1,20}[A-Za-z]{0,2}|[A-Za-z]{1,6})$").is_match(value) => {
                 format!("not {value}")
             }
-            _ if value.starts_with(['"', '\'']) => "and quotes here are part of the value".to_owned(),
+            _ if value.starts_with(['"', '\'']) => {
+                "but it has quotes, which count as part of the value".to_owned()
+            }
             _ if value.contains('#') => "and a comment after a value is part of it".to_owned(),
             _ => "but it holds other text".to_owned(),
         };
@@ -58,7 +61,7 @@ impl Entry {
 }
 
 impl Setting {
-    /// From that entry, or with none by default.
+    /// Without an entry, the source is `default`.
     pub(crate) fn new(value: impl ToString, entry: Option<&Entry>) -> Self {
         let (source, note) = match entry {
             Some(entry) if !entry.is_default() => (entry.place.to_string(), None),

@@ -18,7 +18,7 @@ pub struct Zones {
 }
 
 impl Zones {
-    /// With enough brokers in each.
+    /// Assumes that each zone has enough brokers.
     pub fn even(count: u32, source: &str) -> Self {
         Self { sizes: vec![u32::MAX; count as usize], source: source.to_owned() }
     }
@@ -27,7 +27,7 @@ impl Zones {
         self.sizes.len() as u32
     }
 
-    /// The most replicas of a partition that share a zone, given that Kafka deals them out to the zones in turn.
+    /// The most replicas of a partition that share a zone, given that Kafka assigns them to the zones in turn.
     pub fn most_replicas_in_one(&self, replicas: u32) -> u32 {
         let placed = |most: u32| self.sizes.iter().map(|size| most.min(*size)).sum::<u32>();
         (1..replicas).find(|most| placed(*most) >= replicas).unwrap_or(replicas)
@@ -43,7 +43,7 @@ pub fn find(declared: &Declared, options: &Options, warnings: &mut Vec<String>) 
         return Ok(Some(Zones::even(*count, &place.to_string())));
     }
     if options.platform == Some(Platform::Msk) {
-        return Ok(Some(Zones::even(3, "the usual number on Amazon MSK; --zones 2 says otherwise")));
+        return Ok(Some(Zones::even(3, "assumed for Amazon MSK; override with --zones 2")));
     }
     let racks = declared.on_brokers(RACK);
     let Some(first) =
@@ -65,7 +65,7 @@ pub fn find(declared: &Declared, options: &Options, warnings: &mut Vec<String>) 
         ));
         return Ok(None);
     }
-    // Files of some brokers only: each zone may well have more.
+    // If the files cover only some brokers, each zone may have more.
     let size = |count: &u32| if declared.broker_count.is_some() { *count } else { u32::MAX };
     Ok(Some(Zones { sizes: sizes.values().map(size).collect(), source: first.to_string() }))
 }

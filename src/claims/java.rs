@@ -6,9 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::StreamExt;
 use futures::channel::mpsc::UnboundedReceiver;
-use highwater_history::{Offset, Value};
+use highwater_history::{Offset, Value, Version};
 use highwater_interfaces::{ConsumerReport, Delivery, Outgoing, Producer, ProducerReport, Sharer};
-use highwater_settings::Version;
 use highwater_workloads::start_share_group_at_earliest;
 
 use super::Settled;

@@ -3,9 +3,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use highwater_checker::Verdict;
+use highwater_history::Version;
 use highwater_nemesis::Length;
 use highwater_report::verify::{self as views, VerifyResult};
-use highwater_settings::{Client, Options, Platform, Version};
+use highwater_settings::{Client, Options, Platform};
 
 use crate::flags::{BenchFlags, ConnectionFlags, Output};
 use crate::run::{Bench, JUNIT_FILE, PAGE_FILE, RESULT_FILE, SUMMARY_FILE, prepare};

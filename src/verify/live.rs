@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use highwater_cluster::block_on;
 use highwater_cluster::external::Admin;
-use highwater_settings::{LiveTopic, Version};
+use highwater_settings::LiveTopic;
 
 use crate::flags::ConnectionFlags;
 use crate::target::external_addresses;
@@ -36,9 +36,7 @@ pub fn read_live_topic(from: &str, topic: Option<&str>, connection: &ConnectionF
             internal_topics,
             racks: admin.racks(),
             brokers: remote.brokers().len() as u32,
-            version: admin
-                .release()
-                .and_then(|(major, minor)| format!("{major}.{minor}").parse::<Version>().ok()),
+            version: admin.release(),
             elr: admin.has_elr(),
         })
     })

@@ -1,5 +1,7 @@
 //! The `docker:` target, on an engine that each test starts in namespaces of its own.
 
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -137,4 +139,50 @@ fn power_loss_and_a_missing_engine_are_refused() {
         let Run { code, stderr, .. } = Running::spawn(&mut command).finish();
         assert!(code == Some(2) && stderr.contains(expected), "{stderr}");
     }
+}
+
+/// Answers as an engine that lacks every image and cannot pull one. Sends on the head of each request.
+fn serve_without_images(listener: UnixListener, requests: std::sync::mpsc::Sender<String>) {
+    for stream in listener.incoming() {
+        let (mut stream, mut head) = (BufReader::new(stream.unwrap()), String::new());
+        while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head).unwrap() > 0 {}
+        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        stream.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
+        let (status, body) = match head.split([' ', '?']).nth(1).unwrap() {
+            "/version" => (200, r#"{"ApiVersion":"1.41"}"#),
+            "/v1.41/containers/create" => (404, r#"{"message":"No such image"}"#),
+            "/v1.41/images/create" => {
+                (200, r#"{"status":"Pulling"} {"errorDetail":{"message":"manifest unknown"}}"#)
+            }
+            path if path.ends_with("-nodes") => (200, r#"{"IPAM":{"Config":[{"Subnet":"10.9.0.0/16"}]}}"#),
+            _ => (200, "[]"),
+        };
+        let _ = requests.send(head);
+        let _ =
+            write!(stream.get_mut(), "HTTP/1.1 {status} \r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    }
+}
+
+#[test]
+fn a_missing_image_is_pulled_with_the_login_for_its_registry() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("socket");
+    let (listener, (sender, requests)) = (UnixListener::bind(&socket).unwrap(), std::sync::mpsc::channel());
+    std::thread::spawn(|| serve_without_images(listener, sender));
+    let mut command = highwater("run --target docker:registry.invalid:5000/kafka");
+    command.env("DOCKER_HOST", format!("unix://{}", socket.display())).env_remove("DOCKER_DEFAULT_PLATFORM");
+    command.env(
+        "DOCKER_AUTH_CONFIG",
+        r#"{"auths":{"registry.invalid:5000":{"username":"me","password":"pw"}}}"#,
+    );
+    let Run { code, stderr, .. } = Running::spawn(&mut command).finish();
+    assert!(code == Some(2) && stderr.contains("cannot pull the image: manifest unknown"), "{stderr}");
+
+    let pulls = Vec::from_iter(requests.try_iter().filter(|head| head.contains("/images/create")));
+    let [own_platform, fallback] = &pulls[..] else { panic!("{pulls:?}") };
+    assert!(own_platform.contains("%2Fkafka%3Alatest&platform= "), "{own_platform}");
+    assert!(fallback.contains("&platform=linux%2Famd64 "), "{fallback}");
+    let login = own_platform.lines().find_map(|line| line.strip_prefix("x-registry-auth: ")).unwrap();
+    let login: Value = serde_json::from_slice(&openssl::base64::decode_block(login).unwrap()).unwrap();
+    assert_eq!([&login["username"], &login["password"]], ["me", "pw"]);
 }

@@ -278,7 +278,7 @@ fn no_run_shows_where_each_value_comes_from() {
     );
     assert_eq!(run.result["settings"]["acks"], json!({"value": "all", "source": "producer.properties:3"}));
     let shown = highwater("verify --no-run settings/tests/fixtures/rdkafka.conf").output().unwrap();
-    assert!(text(&shown.stdout).contains("librdkafka, since only it has"), "{}", text(&shown.stdout));
+    assert!(text(&shown.stdout).contains("librdkafka, the only client that has"), "{}", text(&shown.stdout));
 }
 
 #[test]

@@ -5,11 +5,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_history::Replication;
+use highwater_history::{Replication, Version};
 use serde::Deserialize;
 
 use crate::toml_file::{self, duration};
-use crate::version::Version;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -45,7 +45,7 @@ impl Values<'_> {
             ("peers", &layout.addresses(Listener::Replication)),
             ("voters", &layout.voters()),
             ("elr", &commands.elr.to_string()),
-            ("settings", properties::render(&commands.settings).trim_end()),
+            ("settings", highwater_properties::write(&commands.settings).trim_end()),
             ("host", &site.host.to_string()),
             ("data_dir", text(&site.data_dir())?),
             ("node_dir", text(&site.dir)?),

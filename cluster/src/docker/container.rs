@@ -4,25 +4,22 @@ use std::cell::RefCell;
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
 use std::path::Path;
-use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::{Stream, StreamExt};
+use bytes::{Buf, BytesMut};
 use highwater_history::NodeId;
 use highwater_interfaces::Exit;
 use highwater_secrets::Log;
-use testcontainers::bollard::models::{
-    ContainerState, EndpointIpamConfig, EndpointSettings, NetworkConnectRequest, NetworkDisconnectRequest,
-    PortBinding,
-};
-use testcontainers::bollard::query_parameters::{KillContainerOptions, LogsOptions};
-use testcontainers::runners::AsyncRunner;
-use testcontainers::{GenericImage, ImageExt};
+use http_body_util::BodyExt;
+use hyper::{Method, StatusCode};
+use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
+use super::api::{Refusal, url_encoded};
 use super::engine::{Engine, Labels};
+use super::pull::{platform, pull};
 use crate::lock;
 use crate::logs::{self, Death};
 use crate::properties::Settings;
@@ -51,28 +48,45 @@ impl Common {
         format!("{}-nodes", self.run)
     }
 
-    async fn state(&self, container: &str) -> Result<ContainerState> {
-        Ok(self.engine.0.inspect_container(container, None).await?.state.unwrap_or_default())
+    async fn state(&self, container: &str) -> Result<Value> {
+        Ok(self.engine.0.get(&format!("/containers/{container}/json")).await?["State"].clone())
+    }
+
+    /// Such as `start`, or `kill?signal=TERM`.
+    async fn act(&self, container: &str, action: &str) -> Result<()> {
+        self.engine.0.post(&format!("/containers/{container}/{action}"), None).await
     }
 
     /// Waits until the container is down. None if the engine no longer knows it.
     async fn exit_code(&self, container: &str) -> Option<i64> {
         loop {
-            // The wait ends with an error for any exit code but 0, and when its request times out.
-            let _ = self.engine.0.wait_container(container, None).next().await;
+            // The wait can fail or time out, so the state decides.
+            let _ = self.act(container, "wait").await;
             let state = self.state(container).await.ok()?;
-            if state.running != Some(true) {
-                return state.exit_code;
+            if state["Running"] != true {
+                return state["ExitCode"].as_i64();
             }
             tokio::time::sleep(POLL).await;
         }
     }
 
-    /// With `lines` as "all", the whole of it. It is not scrubbed.
-    fn log(&self, container: &str, lines: &str) -> impl Stream<Item = String> {
-        let options =
-            LogsOptions { stdout: true, stderr: true, tail: lines.to_owned(), ..Default::default() };
-        self.engine.0.logs(container, Some(options)).filter_map(async |piece| Some(piece.ok()?.to_string()))
+    /// Copies the last `lines` lines, or "all", with any secrets in them. A container that is gone has none.
+    async fn copy_log(&self, container: &str, lines: &str, out: &mut impl Write) -> io::Result<()> {
+        let path = format!("/containers/{container}/logs?stdout=true&stderr=true&tail={lines}");
+        let api = &self.engine.0;
+        let Ok(mut body) = api.send(api.request(Method::GET, &path), None).await else { return Ok(()) };
+        let mut received = BytesMut::new();
+        while let Some(Ok(frame)) = body.frame().await {
+            received.extend_from_slice(&frame.into_data().unwrap_or_default());
+            // Each piece of output has a header: four bytes that say stdout or stderr, and four for its length.
+            while let Some((header, rest)) = received.split_first_chunk::<8>()
+                && let Some(piece) = rest.get(..(&header[4..]).get_u32() as usize)
+            {
+                out.write_all(piece)?;
+                received.advance(header.len() + piece.len());
+            }
+        }
+        Ok(())
     }
 }
 
@@ -81,7 +95,7 @@ pub struct Container {
     id: NodeId,
     name: String,
     address: Ipv4Addr,
-    /// Reports an exit that was not asked for. Empty while the node is meant to be down.
+    /// Reports an unexpected exit. Empty while the node is meant to be down.
     watch: RefCell<JoinSet<()>>,
 }
 
@@ -90,39 +104,40 @@ impl Container {
         Self { name: format!("{}-node-{id}", common.run), common, id, address, watch: RefCell::default() }
     }
 
-    /// Creates and starts it, with one of its ports on the host's loopback.
+    /// Creates and starts it, pulling the image if needed, with one of its ports on the host's loopback.
     pub async fn create(&self, variables: Settings, port: u16, host_port: u16) -> Result<()> {
-        let common = &self.common;
-        let (name, tag) = match common.image.rsplit_once(':') {
-            Some((name, tag)) if !tag.contains('/') => (name, tag),
-            _ => (common.image.as_str(), "latest"),
+        let (common, api) = (&self.common, &self.common.engine.0);
+        let port = format!("{port}/tcp");
+        let config = json!({
+            "Image": common.image,
+            "Labels": common.labels,
+            "Env": Vec::from_iter(variables.iter().map(|(name, value)| format!("{name}={value}"))),
+            "ExposedPorts": { &port: {} },
+            "HostConfig": {
+                "NetworkMode": common.outer_network(),
+                "PortBindings": { &port: [{ "HostIp": "127.0.0.1", "HostPort": host_port.to_string() }] },
+            },
+        });
+        let path = format!("/containers/create?name={}&platform={}", self.name, url_encoded(&platform()));
+        let start = async {
+            if let Err(error) = api.post(&path, Some(&config)).await {
+                if error
+                    .downcast_ref()
+                    .is_none_or(|refusal: &Refusal| refusal.status != StatusCode::NOT_FOUND)
+                {
+                    return Err(error);
+                }
+                pull(api, &common.image).await?;
+                api.post(&path, Some(&config)).await?;
+            }
+            self.start().await
         };
-        let mut request = GenericImage::new(name, tag)
-            .with_container_name(&self.name)
-            .with_network(common.outer_network())
-            .with_labels(common.labels.clone())
-            .with_mapped_port(host_port, port.into())
-            .with_host_config_modifier(move |config| {
-                let binding = PortBinding {
-                    host_ip: Some("127.0.0.1".to_owned()),
-                    host_port: Some(host_port.to_string()),
-                };
-                config.port_bindings = Some([(format!("{port}/tcp"), Some(vec![binding]))].into());
-                config.publish_all_ports = Some(false);
-            });
-        for (name, value) in variables {
-            request = request.with_env_var(name, value);
-        }
-        let started =
-            request.start().await.with_context(|| format!("cannot start a container of {}", common.image))?;
-        // It is removed by its label. Its own handle could not do that on this runtime.
-        std::mem::forget(started);
-        self.watch();
+        start.await.with_context(|| format!("cannot start a container of {}", common.image))?;
         self.connect().await
     }
 
     async fn is_running(&self) -> Result<bool> {
-        Ok(self.common.state(&self.name).await?.running == Some(true))
+        Ok(self.common.state(&self.name).await?["Running"] == true)
     }
 
     fn watch(&self) {
@@ -132,13 +147,15 @@ impl Container {
                 Some(code) => format!("exit code {code}"),
                 None => "the loss of its container".to_owned(),
             };
-            let death = Death::new(status, &common.log(&name, LOG_LINES).collect::<String>().await);
+            let mut log = Vec::new();
+            common.copy_log(&name, LOG_LINES, &mut log).await.expect("writing to memory cannot fail");
+            let death = Death::new(status, &String::from_utf8_lossy(&log));
             lock(&common.exits).push(death.into_exit(node));
         }]));
     }
 
     pub async fn start(&self) -> Result<()> {
-        self.common.engine.0.start_container(&self.name, None).await?;
+        self.common.act(&self.name, "start").await?;
         self.watch();
         Ok(())
     }
@@ -146,11 +163,10 @@ impl Container {
     /// Sends the signal, and returns once the container is down.
     pub async fn end(&self, signal: &str) -> Result<()> {
         self.watch.take();
-        let options = KillContainerOptions { signal: signal.to_owned() };
-        if let Err(error) = self.common.engine.0.kill_container(&self.name, Some(options)).await
+        if let Err(error) = self.common.act(&self.name, &format!("kill?signal={signal}")).await
             && self.is_running().await?
         {
-            return Err(error.into());
+            return Err(error);
         }
         while self.is_running().await? {
             tokio::time::sleep(POLL).await;
@@ -158,39 +174,35 @@ impl Container {
         Ok(())
     }
 
-    /// A container that is down stays so.
+    /// Does nothing to a container that is down.
     pub async fn set_paused(&self, paused: bool) -> Result<()> {
-        let (docker, name) = (&self.common.engine.0, &self.name);
-        let outcome =
-            if paused { docker.pause_container(name).await } else { docker.unpause_container(name).await };
+        let outcome = self.common.act(&self.name, if paused { "pause" } else { "unpause" }).await;
         let state = self.common.state(&self.name).await?;
-        if state.running == Some(true) && state.paused != Some(paused) {
+        if state["Running"] == true && state["Paused"] != paused {
             outcome?;
-            anyhow::bail!("the engine did not pause or resume {name}");
+            anyhow::bail!("the engine did not pause or resume {}", self.name);
         }
         Ok(())
     }
 
     pub async fn connect(&self) -> Result<()> {
-        let address =
-            EndpointIpamConfig { ipv4_address: Some(self.address.to_string()), ..Default::default() };
-        let request = NetworkConnectRequest {
-            container: self.name.clone(),
-            endpoint_config: Some(EndpointSettings { ipam_config: Some(address), ..Default::default() }),
-        };
-        Ok(self.common.engine.0.connect_network(&self.common.inner_network(), request).await?)
+        let endpoint = json!({ "IPAMConfig": { "IPv4Address": self.address.to_string() } });
+        let path = format!("/networks/{}/connect", self.common.inner_network());
+        self.common
+            .engine
+            .0
+            .post(&path, Some(&json!({ "Container": self.name, "EndpointConfig": endpoint })))
+            .await
     }
 
     pub async fn disconnect(&self) -> Result<()> {
-        let request = NetworkDisconnectRequest { container: self.name.clone(), force: Some(true) };
-        Ok(self.common.engine.0.disconnect_network(&self.common.inner_network(), request).await?)
+        let path = format!("/networks/{}/disconnect", self.common.inner_network());
+        self.common.engine.0.post(&path, Some(&json!({ "Container": self.name, "Force": true }))).await
     }
 
     pub async fn keep_log(&self, path: &Path) -> io::Result<()> {
-        let (mut log, mut pieces) = (Log::new(logs::create(path)?), pin!(self.common.log(&self.name, "all")));
-        while let Some(piece) = pieces.next().await {
-            log.write_all(piece.as_bytes())?;
-        }
+        let mut log = Log::new(logs::create(path)?);
+        self.common.copy_log(&self.name, "all", &mut log).await?;
         log.end_line()
     }
 }

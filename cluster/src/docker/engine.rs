@@ -1,36 +1,30 @@
 //! The engine, and the labels by which a run's containers and networks are found and removed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use testcontainers::bollard::Docker;
-use testcontainers::bollard::models::{Ipam, IpamConfig, NetworkCreateRequest};
-use testcontainers::bollard::query_parameters::{
-    ListContainersOptions, ListNetworksOptions, RemoveContainerOptions,
-};
-use testcontainers::core::client::docker_client_instance;
+use serde_json::{Value, json};
 
+use super::api::{Api, items, text, url_encoded};
 use crate::ports::Ports;
 
 /// Its value is the run's name.
 const RUN_LABEL: &str = "highwater.run";
-/// Its value is a port that the run holds for as long as it lives.
+/// Its value is a port that the run keeps reserved, so a free port means that the run has ended.
 const LOCK_LABEL: &str = "highwater.lock";
-/// How a `DOCKER_HOST` on this machine begins.
-const LOCAL_HOSTS: [&str; 3] = ["unix://", "tcp://127.0.0.1:", "tcp://localhost:"];
 const SUBNET_TRIES: usize = 5;
 
-pub type Labels = HashMap<String, String>;
+pub type Labels = BTreeMap<String, String>;
 
 pub fn labels(run: &str, held_port: u16) -> Labels {
     [(RUN_LABEL.to_owned(), run.to_owned()), (LOCK_LABEL.to_owned(), held_port.to_string())].into()
 }
 
 #[derive(Clone)]
-pub struct Engine(pub(super) Docker);
+pub struct Engine(pub(super) Api);
 
-/// What the engine holds of one run.
+/// The containers and networks of one run.
 #[derive(Default)]
 pub struct Leftover {
     pub containers: Vec<String>,
@@ -41,58 +35,32 @@ pub struct Leftover {
 
 impl Engine {
     pub async fn connect() -> Result<Self> {
-        let host = std::env::var("DOCKER_HOST").ok();
-        let is_local =
-            host.as_ref().is_none_or(|host| LOCAL_HOSTS.iter().any(|start| host.starts_with(start)));
-        ensure!(
-            is_local,
-            "DOCKER_HOST names another machine, and the docker target needs its ports on 127.0.0.1"
-        );
-        let place = host.as_deref().unwrap_or("the usual socket");
-        let connect = async {
-            let docker = docker_client_instance().await?.negotiate_version().await?;
-            anyhow::Ok(Self(docker))
-        };
-        connect.await.map_err(|error| {
-            anyhow!("no Docker engine answers at {place} ({error}); start one, or set DOCKER_HOST")
-        })
+        Api::connect().await.map(Self)
     }
 
     pub(super) async fn create_network(&self, name: &str, labels: &Labels) -> Result<()> {
-        let request = NetworkCreateRequest {
-            name: name.to_owned(),
-            labels: Some(labels.clone()),
-            ..Default::default()
-        };
-        self.0
-            .create_network(request)
-            .await
-            .map(drop)
-            .with_context(|| format!("cannot create the network {name}"))
+        let network = json!({ "Name": name, "Labels": labels });
+        let outcome = self.0.post("/networks/create", Some(&network)).await;
+        outcome.with_context(|| format!("cannot create the network {name}"))
     }
 
-    /// A network with no way out, on which a container can keep its address. Returns the first address.
+    /// Creates an internal network, on which a container can keep its address. Returns the subnet's first address.
     pub(super) async fn create_inner_network(&self, name: &str, labels: &Labels) -> Result<Ipv4Addr> {
         let mut outcome = Err(anyhow!("no subnet was tried"));
-        // Fixed addresses need a subnet that was asked for. The engine knows best which one is free, so it
-        // chooses one first, and another program may take that in between.
+        let path = format!("/networks/{name}");
+        // Fixed addresses need an explicit subnet. To find a free one, a first network lets the engine choose. Another
+        // program may take that subnet before the second network is created, hence the retries.
         for _ in 0..SUBNET_TRIES {
             self.create_network(name, labels).await?;
-            let chosen = self.0.inspect_network(name, None).await?.ipam.and_then(|ipam| ipam.config);
-            self.0.remove_network(name).await?;
-            let mut subnets = chosen.into_iter().flatten().filter_map(|config| config.subnet);
-            let (first, subnet) = subnets
+            let chosen = self.0.get(&path).await?;
+            self.0.delete(&path).await?;
+            let (first, subnet) = items(&chosen["IPAM"]["Config"])
+                .filter_map(|config| config["Subnet"].as_str())
                 .find_map(|subnet| Some((subnet.split('/').next()?.parse().ok()?, subnet)))
                 .context("the engine gave the network no IPv4 subnet")?;
-            let config = IpamConfig { subnet: Some(subnet), ..Default::default() };
-            let request = NetworkCreateRequest {
-                name: name.to_owned(),
-                labels: Some(labels.clone()),
-                internal: Some(true),
-                ipam: Some(Ipam { config: Some(vec![config]), ..Default::default() }),
-                ..Default::default()
-            };
-            outcome = self.0.create_network(request).await.map(|_| first).map_err(Into::into);
+            let addresses = json!({ "Config": [{ "Subnet": subnet }] });
+            let network = json!({ "Name": name, "Labels": labels, "Internal": true, "IPAM": addresses });
+            outcome = self.0.post("/networks/create", Some(&network)).await.map(|()| first);
             if outcome.is_ok() {
                 break;
             }
@@ -100,23 +68,21 @@ impl Engine {
         outcome.with_context(|| format!("cannot create the network {name}"))
     }
 
-    /// All that carries Highwater's label, by the name of its run.
+    /// Everything that has Highwater's label, by the name of its run.
     pub async fn leftovers(&self) -> Result<BTreeMap<String, Leftover>> {
-        let filters = Some(HashMap::from([("label".to_owned(), vec![RUN_LABEL.to_owned()])]));
+        let filters = url_encoded(&json!({ "label": [RUN_LABEL] }).to_string()).to_string();
         let mut runs = BTreeMap::new();
-        let options = ListContainersOptions { all: true, filters: filters.clone(), ..Default::default() };
-        for container in self.0.list_containers(Some(options)).await? {
-            let name = container.names.into_iter().flatten().next().or(container.id);
-            let name = name.map(|name| name.trim_start_matches('/').to_owned());
-            run_of(&mut runs, container.labels).containers.extend(name);
+        for container in items(&self.0.get(&format!("/containers/json?all=true&filters={filters}")).await?) {
+            let name = text(&container["Names"][0]).or_else(|_| text(&container["Id"]))?;
+            run_of(&mut runs, &container["Labels"]).containers.push(name.trim_start_matches('/').to_owned());
         }
-        for network in self.0.list_networks(Some(ListNetworksOptions { filters })).await? {
-            run_of(&mut runs, network.labels).networks.extend(network.name);
+        for network in items(&self.0.get(&format!("/networks?filters={filters}")).await?) {
+            run_of(&mut runs, &network["Labels"]).networks.push(text(&network["Name"])?);
         }
         Ok(runs)
     }
 
-    /// Removes what runs that are gone have left, and tells how that went for each.
+    /// Removes the leftovers of runs that have ended, and returns the outcome for each run.
     pub async fn remove_abandoned(&self) -> Result<Vec<(String, Result<()>)>> {
         let mut outcomes = Vec::new();
         for (run, left) in self.leftovers().await?.into_iter().filter(|(_, left)| !left.in_use) {
@@ -125,16 +91,16 @@ impl Engine {
         Ok(outcomes)
     }
 
-    /// Tries all of it, with the containers' volumes, and fails with a line for each thing that is left.
+    /// Also removes the containers' volumes. It carries on after a failure, and the error lists all that is left.
     pub async fn remove(&self, leftover: &Leftover) -> Result<()> {
         let mut failures = Vec::new();
         for name in &leftover.containers {
-            let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-            let outcome = self.0.remove_container(name, Some(options)).await;
+            let outcome =
+                self.0.delete(&format!("/containers/{}?force=true&v=true", url_encoded(name))).await;
             failures.extend(outcome.err().map(|error| format!("the container {name} is left: {error}")));
         }
         for name in &leftover.networks {
-            let outcome = self.0.remove_network(name).await;
+            let outcome = self.0.delete(&format!("/networks/{}", url_encoded(name))).await;
             failures.extend(outcome.err().map(|error| format!("the network {name} is left: {error}")));
         }
         ensure!(failures.is_empty(), failures.join("\n"));
@@ -142,9 +108,9 @@ impl Engine {
     }
 }
 
-fn run_of(runs: &mut BTreeMap<String, Leftover>, labels: Option<Labels>) -> &mut Leftover {
-    let mut labels = labels.unwrap_or_default();
-    let in_use = labels.get(LOCK_LABEL).and_then(|port| port.parse().ok()).is_some_and(Ports::is_reserved);
-    runs.entry(labels.remove(RUN_LABEL).unwrap_or_default())
+fn run_of<'a>(runs: &'a mut BTreeMap<String, Leftover>, labels: &Value) -> &'a mut Leftover {
+    let in_use =
+        labels[LOCK_LABEL].as_str().and_then(|port| port.parse().ok()).is_some_and(Ports::is_reserved);
+    runs.entry(text(&labels[RUN_LABEL]).unwrap_or_default())
         .or_insert(Leftover { in_use, ..Leftover::default() })
 }

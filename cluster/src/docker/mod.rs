@@ -3,9 +3,11 @@
 //! Each container is on two networks. Nodes reach each other on the inner one, which a partition takes away. The
 //! outer one carries a port on the host's loopback, with a relay in front for the faults between clients and brokers.
 
+mod api;
 mod container;
 mod engine;
 mod environment;
+mod pull;
 mod start;
 
 use std::cell::RefCell;

@@ -1,4 +1,4 @@
-//! From an image to a running cluster, and back to nothing.
+//! Starts a cluster from an image, and removes it afterwards.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_history::{NodeId, Target};
+use highwater_history::{NodeId, Target, Version};
 use highwater_interfaces::{Cluster, ClusterPlan, Listener, Pace};
 use highwater_wire::protocol::messages::ApiVersionsResponse;
 use tokio::time::{Instant, sleep};
@@ -25,7 +25,6 @@ use crate::properties::Settings;
 use crate::relay::{self, Gate, Route};
 use crate::setup::loopback_listener;
 use crate::tcp::TcpWire;
-use crate::version::Version;
 use crate::{TargetSpec, features, kafka, ready, target};
 
 /// An image tells its version only once it runs. Earlier ones ignore the settings that they do not know.
@@ -37,7 +36,7 @@ const POLL: Duration = Duration::from_millis(200);
 /// An image and a plan that have been checked, as far as they can be before a start.
 pub struct Image {
     name: String,
-    /// Until the cluster runs, it is held to the weaker promises.
+    /// Until the cluster reports its version, this assumes the weaker guarantees.
     pub target: Target,
     pub pace: Pace,
     elr: Option<bool>,

@@ -82,8 +82,8 @@ impl Admin<'_> {
     }
 
     /// The major and minor version, if the cluster reports them.
-    pub fn release(&self) -> Option<(u32, u32)> {
-        features::release(&self.remote.versions).map(|version| (version.0, version.1))
+    pub fn release(&self) -> Option<highwater_history::Version> {
+        features::release(&self.remote.versions)
     }
 
     pub fn has_elr(&self) -> bool {

@@ -56,7 +56,7 @@ impl Checksums {
     }
 }
 
-/// It is what Maven's repositories publish, and it guards here against accidents only.
+/// Maven's repositories publish SHA-1. It guards against accidental damage only.
 pub fn sha1(path: &Path) -> io::Result<String> {
     let mut hasher = Hasher::new(MessageDigest::sha1())?;
     let file = File::open(path)?;
@@ -66,7 +66,7 @@ pub fn sha1(path: &Path) -> io::Result<String> {
     Ok(hasher.finish()?.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-/// All that can be told cheaply of a jar that has no checksum.
+/// A cheap check for a jar that has no checksum.
 pub fn is_cut_short(jar: &Path) -> bool {
     let bytes = fs::read(jar).unwrap_or_default();
     !bytes.windows(ZIP_END.len()).rev().take(ZIP_END_BYTES).any(|window| window == ZIP_END)

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use highwater_history::Version;
 
 use super::distribution::{file_name, jars_in};
 use super::java::Java;
 use super::maven::{self, Artifact};
 use super::{Distribution, QUICK_JVM, cache, fetchable_version, supported_version};
-use crate::version::Version;
 
 const OLDEST_JAVA: u32 = 11;
 /// It hands the client's log to `java.util.logging`, where a program can read it.

@@ -5,12 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use highwater_history::Version;
 
 use super::{Distribution, cache};
 use crate::layout::{Layout, Member, Site, random_id};
 use crate::logs;
 use crate::properties::{self, Settings};
-use crate::version::Version;
 
 const IDENTITY_FILE: &str = "meta.properties";
 const BROKER: Member = Member::Broker(1);

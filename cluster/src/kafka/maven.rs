@@ -6,11 +6,11 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
+use highwater_history::Version;
 use highwater_sandbox::processes::ending_with_parent;
 
 use super::checksums::{is_cut_short, sha1};
 use super::option;
-use crate::version::Version;
 
 const PLUGIN: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1";
 /// Where Maven lists the jars by their paths in its local repository.

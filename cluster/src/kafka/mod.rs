@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use highwater_history::Replication;
+use highwater_history::{Replication, Version};
 use highwater_interfaces::ClusterPlan;
 
 pub use client::{JavaClient, JavaProgram};
@@ -27,7 +27,6 @@ use crate::conditions::Reader;
 use crate::driver::{Driver, Facts, Launch};
 use crate::layout::{Layout, Member, Site};
 use crate::properties::{self, Settings};
-use crate::version::Version;
 
 const SLACK: Duration = Duration::from_secs(60);
 
@@ -94,8 +93,11 @@ struct Kafka {
 
 fn supported_version(release: &str) -> Result<Version> {
     let version = Version::parse(release).with_context(|| format!("{release:?} is not a Kafka version"))?;
-    let Version(major, minor) = Version::OLDEST;
-    ensure!(version >= Version::OLDEST, "Kafka {release} is too old: KRaft needs {major}.{minor} or later");
+    ensure!(
+        version >= Version::OLDEST,
+        "Kafka {release} is too old: KRaft needs {} or later",
+        Version::OLDEST
+    );
     Ok(version)
 }
 
@@ -113,7 +115,8 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(Facts, Settings)
         !elr || version.has_elr(),
         "Kafka {release} has no eligible leader replicas; use --elr off, or Kafka 4.0 or later"
     );
-    let group_timeouts = if plan.needs.groups && version >= Version(4, 0) { GROUP_TIMEOUTS } else { &[] };
+    let group_timeouts =
+        if plan.needs.groups && version >= Version::new(4, 0) { GROUP_TIMEOUTS } else { &[] };
     ensure!(
         !plan.needs.shares || version.has_share_groups(),
         "share groups need Kafka 4.2 or later, and this is {release}"

@@ -1,18 +1,18 @@
-//! Of several producers or consumers, the one that promises least is verified.
+//! Chooses the producer and the consumer with the weakest settings, which are the ones to verify.
 
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use highwater_history::Acks;
+use highwater_history::{Acks, Version};
 
 use super::{consumer, family, producer};
 use crate::declared::{Declared, NamedClient};
 use crate::entry::Layer;
-use crate::{Client, Options, Version, keys};
+use crate::{Client, Options, keys};
 
 const MAX_LISTED: usize = 5;
 
-/// Makes it `declared`'s own producer and consumer.
+/// Stores them as `declared.producer` and `declared.consumer`. Returns a warning if other producers are stronger.
 pub fn choose(
     declared: &mut Declared,
     options: &Options,
@@ -47,9 +47,13 @@ pub fn choose(
         let waits_for = [Acks::None, Acks::Leader, Acks::All].iter().position(|acks| *acks == producer.acks);
         ranked.push(((waits_for, producer.idempotent), client));
     }
-    // Of equals, the one that the user has set up most is the one meant.
+    // On a tie, the producer with the most explicit settings wins.
     let given = |client: &NamedClient| {
-        client.settings.values().filter(|entry| !entry.is_default() && keys::is_carried(&entry.key)).count()
+        client
+            .settings
+            .values()
+            .filter(|entry| !entry.is_default() && keys::is_used_in_test(&entry.key))
+            .count()
     };
     ranked.sort_by_key(|(promise, client)| (*promise, Reverse(given(client))));
     let Some((least, weakest)) = ranked.first() else { return Ok(None) };
@@ -57,13 +61,13 @@ pub fn choose(
     let stronger = ranked.iter().filter(|(promise, _)| promise != least).map(|(_, client)| &*client.name);
     let stronger = Vec::from_iter(stronger.take(MAX_LISTED)).join(", ");
     let warning = format!(
-        "of several producers, {} promises least and is verified; others are {stronger}",
+        "of several producers, {} has the weakest settings and is verified; others are {stronger}",
         weakest.name
     );
     Ok((!stronger.is_empty()).then_some(warning))
 }
 
-/// None if the files of a single client are all there is. Those known to use other topics than the chosen one are left out.
+/// Empty if there is no named client. Clients that are known to use a topic other than `--topic` are left out.
 fn candidates(single: &Layer, named: &[NamedClient], options: &Options) -> Vec<NamedClient> {
     let is_the_topics = |client: &NamedClient| client.topic.is_some() && client.topic == options.topic;
     let has_its_own = named.iter().any(is_the_topics);

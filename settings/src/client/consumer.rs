@@ -9,7 +9,7 @@ use crate::{Client, Settings, keys};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Consumer {
-    /// The files say something of a consumer.
+    /// The files have at least one consumer setting.
     pub is_given: bool,
     /// The client commits records that the application has been given, whether or not it is done with them. None if
     /// that could not be read.

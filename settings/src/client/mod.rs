@@ -11,7 +11,7 @@ pub use family::family;
 
 const IDEMPOTENCE: &str = "enable.idempotence";
 const IN_FLIGHT: &str = "max.in.flight.requests.per.connection";
-pub const CARRIED: &[&str] =
+pub const USED_IN_TEST: &[&str] =
     &["acks", IDEMPOTENCE, "retries", IN_FLIGHT, "linger.ms", "batch.size", "compression.type"];
 
 /// librdkafka's other names, with Java's.

@@ -1,14 +1,14 @@
 //! A producer's settings, with the defaults and refusals of its client and version.
 
 use anyhow::{Result, bail};
-use highwater_history::Acks;
+use highwater_history::{Acks, Version};
 
 use super::reader::Reader;
 use super::{IDEMPOTENCE, IN_FLIGHT};
 use crate::declared::Declared;
 use crate::entry::Entry;
 use crate::value::{INT_MAX, NEVER};
-use crate::{Client, Settings, Version};
+use crate::{Client, Settings};
 
 const MOST_IDEMPOTENT_IN_FLIGHT: u64 = 5;
 
@@ -31,7 +31,7 @@ pub fn resolve(
 ) -> Result<(Producer, Settings)> {
     let mut reader = Reader::new(&declared.producer, client);
     let mut producer = read_producer(&mut reader, version)?;
-    settle_idempotence(&mut reader, &mut producer, version, warnings)?;
+    resolve_idempotence(&mut reader, &mut producer, version, warnings)?;
     check_timeouts(&reader, &producer, version, warnings)?;
     Ok((producer, reader.settings))
 }
@@ -41,7 +41,7 @@ fn read_producer(reader: &mut Reader, version: Option<Version>) -> Result<Produc
     let java_before =
         |major, minor| is_java && version.is_some_and(|version| version.is_before(major, minor));
     // KAFKA-13598: in these two releases the new default did not take effect.
-    let is_botched =
+    let has_idempotence_bug =
         version.is_some_and(|version| matches!(version, Version { major: 3, minor: 0 | 1, patch: Some(0) }));
     let linger = |entry: &Entry| match entry.value.parse::<f64>() {
         Ok(millis @ 0.0..=900_000.0) if !is_java => Ok(millis.ceil() as u64),
@@ -51,7 +51,7 @@ fn read_producer(reader: &mut Reader, version: Option<Version>) -> Result<Produc
         acks: reader.read("acks", if java_before(3, 0) { Acks::Leader } else { Acks::All }, |entry| {
             Ok(entry.word(&["0", "1", "all", "-1"])?.parse().unwrap_or(Acks::All))
         })?,
-        idempotent: reader.flag(IDEMPOTENCE, is_java && !java_before(3, 0) && !is_botched)?,
+        idempotent: reader.flag(IDEMPOTENCE, is_java && !java_before(3, 0) && !has_idempotence_bug)?,
         retries: reader.read("retries", if java_before(2, 1) { 0 } else { INT_MAX }, |entry| {
             entry.number(0..=INT_MAX)
         })?,
@@ -65,20 +65,20 @@ fn read_producer(reader: &mut Reader, version: Option<Version>) -> Result<Produc
             entry.word(&["none", "gzip", "snappy", "lz4", "zstd"])
         })?,
     };
-    if let Some(version) = version.filter(|_| java_before(3, 0) || (is_java && is_botched)) {
-        let names = if is_botched { &[IDEMPOTENCE][..] } else { &["acks", IDEMPOTENCE] };
+    if let Some(version) = version.filter(|_| java_before(3, 0) || (is_java && has_idempotence_bug)) {
+        let names = if has_idempotence_bug { &[IDEMPOTENCE][..] } else { &["acks", IDEMPOTENCE] };
         let defaults = reader
             .settings
             .iter_mut()
             .filter(|(name, setting)| names.contains(&name.as_str()) && setting.is_default());
         defaults.for_each(|(_, setting)| {
-            setting.note = Some(format!("of the Java client {version}, taken to be as old as the brokers"))
+            setting.note = Some(format!("of the Java client {version}, assumed to be as old as the brokers"))
         });
     }
     Ok(producer)
 }
 
-fn settle_idempotence(
+fn resolve_idempotence(
     reader: &mut Reader,
     producer: &mut Producer,
     version: Option<Version>,
@@ -96,7 +96,7 @@ fn settle_idempotence(
             );
         }
         producer.idempotent = true;
-        reader.conclude(IDEMPOTENCE, true, format!("turned on by transactional.id ({})", id.place));
+        reader.set_derived(IDEMPOTENCE, true, format!("turned on by transactional.id ({})", id.place));
     }
     if !producer.idempotent {
         return Ok(());
@@ -123,7 +123,7 @@ fn settle_idempotence(
         bail!("{}: from 4.0, {name} refuses {clash} unless {IDEMPOTENCE}=false is set", entry.place);
     }
     producer.idempotent = false;
-    reader.conclude(IDEMPOTENCE, false, format!("the Java client turns it off under {clash}"));
+    reader.set_derived(IDEMPOTENCE, false, format!("the Java client turns it off under {clash}"));
     let later = if key == IN_FLIGHT { "; from 4.0 it refuses to start" } else { "" };
     if !entry.is_default() {
         warnings.push(format!(
@@ -135,22 +135,22 @@ fn settle_idempotence(
 }
 
 fn adapt_defaults_to_idempotence(reader: &mut Reader, producer: &mut Producer) {
-    let why = || "as idempotence needs".to_owned();
+    let why = || "required by idempotence".to_owned();
     if producer.acks != Acks::All {
         producer.acks = Acks::All;
-        reader.conclude("acks", producer.acks, why());
+        reader.set_derived("acks", producer.acks, why());
     }
     if producer.retries == 0 {
         producer.retries = INT_MAX;
-        reader.conclude("retries", producer.retries, why());
+        reader.set_derived("retries", producer.retries, why());
     }
     if producer.max_in_flight > MOST_IDEMPOTENT_IN_FLIGHT {
         producer.max_in_flight = MOST_IDEMPOTENT_IN_FLIGHT;
-        reader.conclude(IN_FLIGHT, producer.max_in_flight, why());
+        reader.set_derived(IN_FLIGHT, producer.max_in_flight, why());
     }
 }
 
-/// The experiment has timeouts of its own, so these matter only if the client would refuse them.
+/// The test has timeouts of its own, so these matter only if the client would refuse them.
 fn check_timeouts(
     reader: &Reader,
     producer: &Producer,

@@ -4,7 +4,7 @@ use super::java_name;
 use crate::entry::{Entry, Layer};
 use crate::{Client, Setting, Settings};
 
-/// Reads one client's settings, and lists each as it goes.
+/// Reads one client's settings, and records each effective value with its source.
 pub struct Reader<'a> {
     layer: &'a Layer,
     pub client: Client,
@@ -36,7 +36,7 @@ impl<'a> Reader<'a> {
         Ok(value)
     }
 
-    /// For a setting that decides how fast records are written, and not whether they are lost.
+    /// For a setting that affects only speed. An unresolved placeholder is then no error.
     pub fn tuning<T: ToString>(
         &mut self,
         name: &str,
@@ -48,7 +48,7 @@ impl<'a> Reader<'a> {
         else {
             return self.read(name, default, parse);
         };
-        let note = format!("unresolved; the experiment has {}", default.to_string());
+        let note = format!("unresolved; the test uses {}", default.to_string());
         self.settings.insert(name.to_owned(), Setting::new(placeholder, Some(entry)).noted(note));
         Ok(default)
     }
@@ -62,7 +62,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    pub fn conclude(&mut self, name: &str, value: impl ToString, why: String) {
+    pub fn set_derived(&mut self, name: &str, value: impl ToString, why: String) {
         self.settings.insert(name.to_owned(), Setting::new(value, None).noted(why));
     }
 }

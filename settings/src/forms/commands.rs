@@ -5,7 +5,7 @@ use crate::declared::Declared;
 use crate::entry::{Entry, put, put_all};
 use crate::tree::Node;
 
-/// A command as one line. [`read`] answers for all of it.
+/// A command as one line. It is marked as used, since [`read`] reports the parts that it does not understand.
 pub fn of_node(command: &Node) -> Entry {
     command.used.set();
     let words = Vec::from_iter(command.items().iter().filter_map(Node::text));
@@ -28,7 +28,7 @@ pub fn read(command: &Entry, starts_a_node: bool, declared: &mut Declared) {
     declared.unread.scan_text(&rest, |_| command.place.clone());
 }
 
-/// Returns whether it is one that sets something, and is understood.
+/// Returns whether the call sets something and was understood.
 fn read_call(call: &str, script: &str, command: &Entry, declared: &mut Declared) -> bool {
     if !call.contains("--create") && !call.contains("--add-config") {
         return false;
@@ -44,9 +44,9 @@ fn read_call(call: &str, script: &str, command: &Entry, declared: &mut Declared)
     let entries = Vec::from_iter(settings.map(|(key, value)| Entry::new(key, value, command.place.clone())));
     let entity = value_of("entity-type").unwrap_or_default();
     if let Some(name) = value_of("topic").or(value_of("entity-name").filter(|_| entity == "topics")) {
-        for name in looped_over(name, script) {
+        for name in loop_values(name, script) {
             if call.contains("--create") {
-                topics::declare_apart(name, &command.place.to_string(), entries.clone(), declared);
+                topics::declare_separately(name, &command.place.to_string(), entries.clone(), declared);
             } else {
                 put_all(declared.topic(name), entries.clone());
             }
@@ -77,8 +77,8 @@ fn without_comments(script: &str) -> String {
     regex!(r"(?m)^\s*#.*$").replace_all(script, "").into_owned()
 }
 
-/// The words of the loop whose variable `name` is, or else just `name`.
-fn looped_over<'a>(name: &'a str, script: &'a str) -> Vec<&'a str> {
+/// If `name` is the variable of a `for` loop, the loop's values. Otherwise just `name`.
+fn loop_values<'a>(name: &'a str, script: &'a str) -> Vec<&'a str> {
     let variable = name.strip_prefix('$').map(|name| name.trim_matches(['{', '}']));
     let mut loops = regex!(r"for (\w+) in ([\w. -]+?)\s*(?:;|\n| do\b)")
         .captures_iter(script)

@@ -1,4 +1,4 @@
-//! What Apache's, Confluent's and Bitnami's images make of a container's variables and command.
+//! How Apache's, Confluent's and Bitnami's images turn a container's variables and command into settings.
 
 use super::commands;
 use crate::entry::{Entry, Layer, layer_of, put, put_all};
@@ -6,9 +6,9 @@ use crate::keys::{self, Owner};
 use crate::placeholders::{Syntax, expand};
 use crate::tree::Node;
 
-/// Those that only a node has.
+/// Keys that only a broker or controller has.
 const NODE_KEYS: &[&str] = &["node.id", "broker.id", "process.roles", "listeners", "advertised.listeners"];
-/// Bitnami's image takes these, and those of a node, without `CFG_` too. That form then wins.
+/// Bitnami's image takes these and [`NODE_KEYS`] without `CFG_` too. That form then wins.
 const BITNAMI_ALIASES: &[&str] = &[
     "controller.listener.names",
     "controller.quorum.voters",
@@ -29,7 +29,7 @@ pub struct Container {
     pub image: Option<Entry>,
     pub entrypoint: Option<Entry>,
     pub command: Option<Entry>,
-    /// Those that are mounted into it, and that it runs.
+    /// The mounted scripts that it runs.
     pub scripts: Vec<Entry>,
     pub variables: Layer,
     pub files: Vec<SettingsFile>,
@@ -55,9 +55,9 @@ pub fn variable<'a>(item: &'a Node, referred: impl FnOnce() -> Option<&'a Node>)
 
 /// How sure it is that a container is one of the cluster's nodes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Likeness {
+pub enum NodeLikelihood {
     None,
-    /// Kafka's image with nothing to tell a broker from a box of tools.
+    /// Kafka's image without settings or a command, which may be a broker or just hold the tools.
     BareImage,
     Node,
 }
@@ -72,7 +72,7 @@ impl Container {
             .is_match(self.image_name())
     }
 
-    /// As the shell runs them, with the container's variables.
+    /// Its commands, with the container's variables filled in.
     pub fn commands(&self) -> impl Iterator<Item = Entry> {
         let lookup = |name: &str| {
             self.variables
@@ -111,7 +111,7 @@ impl Container {
         let variables = self.settings_in_variables(warnings);
         let over = |file: Option<&SettingsFile>| {
             let mut settings = layer_of(file.iter().flat_map(|file| file.entries.clone()));
-            // Only the image's own script turns variables into settings, and Bitnami's spares a file in its folder.
+            // Only the image's own script turns variables into settings, and Bitnami's leaves a mounted file as it is.
             if !skips_the_images_script && !file.is_some_and(|file| file.path.starts_with("/bitnami/")) {
                 put_all(&mut settings, variables.values().cloned());
             }
@@ -153,8 +153,8 @@ impl Container {
     }
 
     /// Kafka's images also run tools, and some of those are given a made-up id.
-    pub fn likeness(&self) -> Likeness {
-        // It is worked out on a copy, since to read a variable marks it.
+    pub fn node_likelihood(&self) -> NodeLikelihood {
+        // This works on a copy, since reading a variable marks it as used.
         let unmarked = |entry: &Entry| Entry::new(&entry.key, &entry.value, entry.place.clone());
         let copy = Self {
             image: self.image.clone(),
@@ -175,17 +175,17 @@ impl Container {
             || identity().any(|entry| entry.value == "ignored")
             || (runs_a_tool && !starts_a_broker && !listens)
         {
-            Likeness::None
+            NodeLikelihood::None
         } else if identity().next().is_some()
             || listens
             || starts_a_broker
             || (is_kafka && !self.files.is_empty())
         {
-            Likeness::Node
+            NodeLikelihood::Node
         } else if is_kafka && self.entrypoint.is_none() && self.command.is_none() {
-            if settings.is_empty() { Likeness::BareImage } else { Likeness::Node }
+            if settings.is_empty() { NodeLikelihood::BareImage } else { NodeLikelihood::Node }
         } else {
-            Likeness::None
+            NodeLikelihood::None
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::declared::{Declared, Topic};
 use crate::entry::{Entry, Layer, Place, put};
 use crate::files::File;
 use crate::keys;
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 
 const REPLICAS: &str = "replication.factor";
 
@@ -27,13 +27,13 @@ pub fn is_output(file: &File) -> bool {
     file.text.lines().any(|line| telltale.is_match(line))
 }
 
-/// What a running cluster reports outweighs the files that set it up, and so does its silence about a topic's setting.
+/// The output shows the running cluster, so it overrides other files. A topic setting that it omits counts as unset.
 pub fn read(files: &[File], declared: &mut Declared) -> Result<()> {
     let mut reported = Declared::default();
     files.iter().try_for_each(|file| read_one(file, &mut reported))?;
     for Topic { name, settings } in reported.topics {
         if settings.contains_key(REPLICAS) {
-            declared.unread.settle([Subject::OF_TOPICS, &[Subject::Flushing]].concat());
+            declared.unread.mark_overridden([SettingKind::OF_TOPICS, &[SettingKind::Flushing]].concat());
         }
         let known = declared.topic(&name);
         known.retain(|key, _| key == REPLICAS || name.is_empty());
@@ -73,7 +73,7 @@ fn unwrapped_lines(file: &File) -> Vec<(usize, String)> {
 fn read_synonyms(line: &str, place: &Place, declared: &mut Declared) {
     for parts in regex!(r"(STATIC|DYNAMIC_DEFAULT)_BROKER_CONFIG:([\w.]+)=([^,} ]*)").captures_iter(line) {
         let layer = if &parts[1] == "STATIC" { &mut declared.shared } else { &mut declared.cluster_wide };
-        if keys::is_carried(&parts[2]) {
+        if keys::is_used_in_test(&parts[2]) {
             put(layer, Entry::new(&parts[2], &parts[3], place.clone()));
         }
     }

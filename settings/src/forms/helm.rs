@@ -1,14 +1,15 @@
 //! The values of Bitnami's Kafka chart, from before its version 24 and since.
 
+use highwater_history::Version;
+
 use super::container::{Container, variable};
 use super::mounts::Mounts;
 use super::topics::{self, BITNAMI, settings_in};
-use crate::Version;
-use crate::declared::{Declared, Group};
+use crate::declared::{Declared, NodeGroup};
 use crate::entry::{Entry, Layer, layer_of, put_all};
 use crate::keys::{self, Owner};
-use crate::storage::{Volatile, log_folders};
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
+use crate::storage::{EphemeralStorage, log_folders};
 use crate::tree::{Lists, Node};
 
 const OLD_CHART: &str = "Bitnami's chart before version 24";
@@ -35,7 +36,7 @@ const OWN_PATHS: &[&str] = &[
     "sasl/client/users",
     "transactionStateLogMinIsr",
 ];
-/// These tell only beside something of Kafka's.
+/// Other charts have these too, so one alone does not identify this chart.
 const USUAL_PATHS: &[&str] = &[
     "autoCreateTopicsEnable",
     "broker/replicaCount",
@@ -51,17 +52,19 @@ const EXTRAS: &[&str] = &["extraConfig", "extraConfigYaml", "overrideConfigurati
 
 /// The chart's values, at the top or under `kafka` as a chart that depends on it has them.
 pub fn bitnami_values(document: &Node) -> Option<&Node> {
-    [Some(document), document.get("kafka")].into_iter().flatten().find(|values| are_bitnamis(values))
+    [Some(document), document.get("kafka")].into_iter().flatten().find(|values| is_bitnami_chart(values))
 }
 
-fn are_bitnamis(values: &Node) -> bool {
+fn is_bitnami_chart(values: &Node) -> bool {
     let has = |paths: &[&str]| paths.iter().filter(|path| values.find(path).is_some()).count();
     let sections = [Some(values), values.get("controller"), values.get("broker")].into_iter().flatten();
     let mut extras = sections.flat_map(|section| EXTRAS.iter().filter_map(|key| section.get(key)));
     let has_a_setting = extras.any(|extra| {
         let lines = extra.text().unwrap_or_default().lines().filter_map(|line| line.split('=').next());
         let flat = extra.flatten();
-        lines.chain(flat.iter().map(|entry| &*entry.key)).any(|key| keys::is_of(Owner::Broker, key.trim()))
+        lines
+            .chain(flat.iter().map(|entry| &*entry.key))
+            .any(|key| keys::is_key_of(Owner::Broker, key.trim()))
     });
     let variables = values.items_of("extraEnvVars").iter().filter_map(|item| item.text_at(&["name"]));
     let has_a_variable = variables.into_iter().any(|name| name.starts_with("KAFKA_CFG_"));
@@ -158,7 +161,7 @@ fn variables(level: &Node, declared: &mut Declared) -> Vec<Entry> {
     for key in ["existingConfigmap", "existingSecretConfig", "extraEnvVarsCM", "extraEnvVarsSecret"] {
         if let Some(reference) = level.find(key).filter(|name| name.text() != Some("")) {
             let what = format!("{key} names more of the brokers' settings, which are not read");
-            declared.unread.add(&reference.place, what, Subject::OF_TOPICS);
+            declared.unread.add(&reference.place, what, SettingKind::OF_TOPICS);
         }
     }
     let variables = level.items_of("extraEnvVars").iter().filter_map(|item| variable(item, || None));
@@ -174,27 +177,27 @@ fn declare_nodes(
     settings: Layer,
     declared: &mut Declared,
 ) {
-    let is_its_own = section.get("controller").or(section.get("broker")).is_none();
+    let is_own_section = section.get("controller").or(section.get("broker")).is_none();
     let switch = section
         .find("persistence/enabled")
-        .filter(|_| is_its_own && section.flag_at("persistence/enabled") == Some(false));
+        .filter(|_| is_own_section && section.flag_at("persistence/enabled") == Some(false));
     let mut mounts = Mounts::default();
     let volume = section.find("persistence/mountPath").and_then(Node::text).unwrap_or("/bitnami/kafka");
     let extra = [values, section].into_iter().flat_map(|level| level.items_of("extraVolumeMounts"));
     let targets = extra.filter_map(|mount| mount.text_at(&["mountPath"])).chain([volume]);
     targets.for_each(|target| mounts.add(target, true, &section.place));
     let misplaced =
-        log_folders(&settings).and_then(|_| mounts.volatile_logs("", &settings, Some(&section.place)));
+        log_folders(&settings).and_then(|_| mounts.ephemeral_logs("", &settings, Some(&section.place)));
     let node = declared.node(&format!("{roles} in {}", values.place.file));
     node.is_in_a_container = true;
     node.settings = layer_of([Entry::new("process.roles", roles, section.place.clone())]);
     put_all(&mut node.settings, settings.into_values());
-    declared.groups.push(Group {
+    declared.groups.push(NodeGroup {
         place: section.place.clone(),
         count,
         is_broker: roles.contains("broker"),
         is_controller: roles.contains("controller"),
-        volatile: switch.map(|switch| Volatile::at(&switch.place)).or(misplaced),
+        ephemeral: switch.map(|switch| EphemeralStorage::at(&switch.place)).or(misplaced),
     });
 }
 

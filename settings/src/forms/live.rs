@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::Version;
+use highwater_history::Version;
+
 use crate::declared::Declared;
 use crate::entry::{Entry, Place, put};
 use crate::topic::TOPIC_NAMES;
@@ -16,7 +17,7 @@ const OF_INTERNAL_TOPICS: [&str; 3] = [
 
 #[derive(Clone, Debug, Default)]
 pub struct LiveTopic {
-    /// Words for the cluster, which stand where a file's name and line would.
+    /// Names the cluster in messages, in place of a file and line.
     pub source: String,
     pub name: String,
     pub replication_factor: u32,
@@ -25,7 +26,7 @@ pub struct LiveTopic {
     pub has_own_min_isr: bool,
     /// The effective settings of one broker, if they could be read.
     pub broker_settings: Option<BTreeMap<String, String>>,
-    /// Those that exist, each with its replication factor.
+    /// The internal topics that exist, each with its replication factor.
     pub internal_topics: Vec<(String, u32)>,
     /// The rack of each broker that has one.
     pub racks: BTreeMap<i32, String>,
@@ -36,14 +37,14 @@ pub struct LiveTopic {
 }
 
 impl LiveTopic {
-    /// What a topic that sets none gets, if the cluster showed it.
+    /// The `min.insync.replicas` of a topic that does not set it, if the cluster reported that.
     pub fn default_min_isr(&self) -> Option<u32> {
         let defaults = if self.has_own_min_isr { self.broker_settings.as_ref()? } else { &self.settings };
         defaults.get(MIN_ISR)?.parse().ok()
     }
 }
 
-/// It outweighs every file.
+/// It overrides every file.
 pub fn read(topic: &LiveTopic, declared: &mut Declared) {
     let place = Place { order: usize::MAX, line: 0, file: topic.source.as_str().into() };
     let entry = |key: &str, value: &str| Entry::new(key, value, place.clone());

@@ -26,14 +26,14 @@ use crate::Options;
 use crate::declared::Declared;
 use crate::entry::Place;
 use crate::files::{File, Files};
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 use crate::unread::OTHER_WAYS;
 use syntax::Syntax;
 
 /// Forms in which one file can refer to another are gathered first, and read together.
 #[derive(Default)]
-struct Gathered {
+struct PendingFiles {
     compose: compose::Project,
     kubernetes: Vec<Node>,
     helm: Vec<Node>,
@@ -43,18 +43,18 @@ struct Gathered {
     outputs: Vec<File>,
     topic_files: Vec<plain::TopicFile>,
     variable_files: Vec<File>,
-    /// Why each file that lies among the others, and says nothing about Kafka's settings, is left out.
+    /// A warning for each file of a known form that has no Kafka setting.
     left_out: Vec<String>,
-    /// Each is refused, unless what it seems to set is given in another way.
+    /// Files of no known form. Each is refused, unless what it seems to set is given in another way.
     unknown: Vec<Place>,
 }
 
 pub fn read_all(paths: &[PathBuf], files: &mut Files, options: &Options) -> Result<Declared> {
-    let (mut declared, mut gathered) = (Declared::default(), Gathered::default());
+    let (mut declared, mut pending) = (Declared::default(), PendingFiles::default());
     for path in paths {
-        gathered.add(files.read(path)?, files, options, &mut declared)?;
+        pending.add(files.read(path)?, files, options, &mut declared)?;
     }
-    let (left_out, unknown) = gathered.declare(files, options, &mut declared)?;
+    let (left_out, unknown) = pending.declare(files, options, &mut declared)?;
     crate::overrides::read(&options.set, &mut declared)?;
     let given_otherwise = std::mem::take(&mut declared.unread).check()?;
     if let Some(file) =
@@ -74,7 +74,7 @@ pub fn read_all(paths: &[PathBuf], files: &mut Files, options: &Options) -> Resu
     Ok(declared)
 }
 
-impl Gathered {
+impl PendingFiles {
     fn add(
         &mut self,
         file: File,
@@ -104,8 +104,8 @@ impl Gathered {
     fn add_properties(&mut self, file: &File, declared: &mut Declared) {
         let documents = properties::documents(file);
         let entries = documents.concat();
-        let is_plain = plain::is_one(file, &entries);
-        if frameworks::are_an_applications(&entries)
+        let is_plain = plain::is_kafka_properties(file, &entries);
+        if frameworks::has_framework_keys(&entries)
             || (frameworks::is_named_for_an_application(file) && !is_plain)
         {
             self.frameworks.add_application(file, documents);
@@ -115,7 +115,7 @@ impl Gathered {
         } else {
             self.unknown.push(file.place(1));
         }
-        properties::doubt_templates(&entries, declared);
+        properties::report_templates(&entries, declared);
         declared.unread.watch_entries(&entries);
     }
 
@@ -138,13 +138,13 @@ impl Gathered {
             return Ok(());
         }
         let flat: Vec<_> = documents.iter().map(Node::flatten).collect();
-        if flat.iter().any(|entries| frameworks::are_an_applications(entries))
+        if flat.iter().any(|entries| frameworks::has_framework_keys(entries))
             || frameworks::is_named_for_an_application(file)
         {
             self.frameworks.add_application(file, flat);
         } else if let Some(values) = documents.iter().find_map(helm::bitnami_values) {
             self.helm.push(values.clone());
-        } else if let Some(document) = documents.iter().find(|document| compose::is_one(document)) {
+        } else if let Some(document) = documents.iter().find(|document| compose::is_compose_file(document)) {
             self.compose.given.push(file.clone());
             self.compose.add(file, document, files, options, declared)?;
         } else if !self.topic_tools.add(&documents) && !self.add_connector(file, &documents) {
@@ -153,7 +153,7 @@ impl Gathered {
         Ok(())
     }
 
-    /// As Connect's REST API takes one.
+    /// A connector in the JSON form of Connect's REST API.
     fn add_connector(&mut self, file: &File, documents: &[Node]) -> bool {
         let [document] = documents else { return false };
         let config = document.get("config").unwrap_or(document);
@@ -175,7 +175,7 @@ impl Gathered {
     ) -> Result<(Vec<String>, Vec<Place>)> {
         let resources = std::mem::take(&mut self.kubernetes);
         for file in kubernetes::read(&resources, &mut self.frameworks, options, declared)? {
-            // A ConfigMap holds all manner of files, and one that says nothing of Kafka is no mistake.
+            // A ConfigMap can hold any file, so one without Kafka settings is not an error.
             let (left_out, unknown) = (self.left_out.len(), self.unknown.len());
             if self.add(file.clone(), files, options, declared).is_err() {
                 self.add_unknown(&file, declared);
@@ -197,7 +197,7 @@ impl Gathered {
         described::read(&self.outputs, declared)?;
         if let Some(topic) = &options.live {
             live::read(topic, declared);
-            declared.unread.settle([Subject::OF_TOPICS, &[Subject::Flushing]].concat());
+            declared.unread.mark_overridden([SettingKind::OF_TOPICS, &[SettingKind::Flushing]].concat());
         }
         Ok((self.left_out, self.unknown))
     }

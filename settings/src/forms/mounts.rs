@@ -1,10 +1,10 @@
-//! Whether a container's log folders outlive it.
+//! Whether a container's log folders are on persistent volumes.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::entry::{Layer, Place};
-use crate::storage::{Volatile, is_temporary, log_folders};
+use crate::storage::{EphemeralStorage, is_temporary, log_folders};
 
 /// By their paths in the container.
 #[derive(Default)]
@@ -12,58 +12,67 @@ pub struct Mounts(BTreeMap<PathBuf, Mount>);
 
 struct Mount {
     place: Place,
-    lasts: bool,
+    is_persistent: bool,
 }
 
 impl Mounts {
-    pub fn add(&mut self, target: &str, lasts: bool, place: &Place) {
+    pub fn add(&mut self, target: &str, is_persistent: bool, place: &Place) {
         if target.starts_with('/') {
-            self.0.insert(target.into(), Mount { place: place.clone(), lasts });
+            self.0.insert(target.into(), Mount { place: place.clone(), is_persistent });
         }
     }
 
     /// `pod` is where the container is declared if it is in one: a pod keeps nothing outside its volumes, while
     /// Compose restarts a container with all its files.
-    pub fn volatile_logs(&self, image: &str, settings: &Layer, pod: Option<&Place>) -> Option<Volatile> {
-        let for_data = self.0.iter().find(|(target, mount)| mount.lasts && is_meant_for_data(target));
+    pub fn ephemeral_logs(
+        &self,
+        image: &str,
+        settings: &Layer,
+        pod: Option<&Place>,
+    ) -> Option<EphemeralStorage> {
+        let for_data = self.0.iter().find(|(target, mount)| mount.is_persistent && is_meant_for_data(target));
         let misplaced = |place: &Place| match for_data {
-            Some((target, _)) => Some(Volatile::because(
+            Some((target, _)) => Some(EphemeralStorage::because(
                 place,
                 format!("the log is not on the volume at {}", target.display()),
             )),
-            None => pod.map(|_| Volatile::because(place, "the log is on no volume, so it ends with the pod")),
+            None => pod.map(|_| {
+                EphemeralStorage::because(place, "the log is on no volume, so it is lost with the pod")
+            }),
         };
         let Some(folders) = log_folders(settings) else {
             let usual = usual_log_folders(image);
-            let holders =
-                Vec::from_iter(usual.unwrap_or(ANY_IMAGES).iter().filter_map(|folder| self.holder(folder)));
+            let mounts = Vec::from_iter(
+                usual.unwrap_or(ANY_IMAGES).iter().filter_map(|folder| self.mount_for(folder)),
+            );
             // A volume on one of them shows where the logs are.
-            return match (holders.first(), for_data) {
-                _ if holders.iter().any(|mount| mount.lasts) => None,
-                (Some(mount), _) => Some(Volatile::at(&mount.place)),
+            return match (mounts.first(), for_data) {
+                _ if mounts.iter().any(|mount| mount.is_persistent) => None,
+                (Some(mount), _) => Some(EphemeralStorage::at(&mount.place)),
                 (None, Some((target, mount))) => usual.map(|usual| {
                     let reason = format!(
                         "this image keeps its log in {}, and not on this volume at {}",
                         usual[0],
                         target.display()
                     );
-                    Volatile::because(&mount.place, reason)
+                    EphemeralStorage::because(&mount.place, reason)
                 }),
                 (None, None) => misplaced(pod?),
             };
         };
         let mut known = folders.value.split(',').map(str::trim).filter(|folder| folder.starts_with('/'));
-        known.find_map(|folder| match self.holder(folder) {
-            Some(mount) => (!mount.lasts).then(|| Volatile::at(&mount.place)),
+        known.find_map(|folder| match self.mount_for(folder) {
+            Some(mount) => (!mount.is_persistent).then(|| EphemeralStorage::at(&mount.place)),
             None => misplaced(&folders.place).or_else(|| {
-                is_temporary(folder)
-                    .then(|| Volatile::because(&folders.place, "the log is under /tmp, and on no volume"))
+                is_temporary(folder).then(|| {
+                    EphemeralStorage::because(&folders.place, "the log is under /tmp, and on no volume")
+                })
             }),
         })
     }
 
-    /// Of the mounts over a folder, the deepest comes last.
-    fn holder(&self, folder: &str) -> Option<&Mount> {
+    /// The deepest mount that contains the folder.
+    fn mount_for(&self, folder: &str) -> Option<&Mount> {
         self.0.iter().rfind(|(target, _)| Path::new(folder).starts_with(target)).map(|(_, mount)| mount)
     }
 }
@@ -77,7 +86,7 @@ fn is_meant_for_data(target: &Path) -> bool {
 
 const ANY_IMAGES: &[&str] = &["/var/lib/kafka/data", "/bitnami/kafka/data", "/kafka"];
 
-/// Where an image keeps logs unless it is told. Apache's uses the first once it is given any setting.
+/// An image's default log folders. Apache's uses the first once it is given any setting.
 fn usual_log_folders(image: &str) -> Option<&'static [&'static str]> {
     if image.contains("bitnami") {
         Some(&["/bitnami/kafka/data"])

@@ -4,7 +4,7 @@ use crate::declared::Declared;
 use crate::entry::{Entry, Layer, put, put_all, put_over};
 use crate::files::File;
 use crate::keys::{self, Owner};
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 
 /// Keys that only the file of a real node has.
 const NODE_KEYS: &[&str] =
@@ -19,15 +19,15 @@ enum Role {
     /// Of producers and consumers alike.
     Client,
     Topic,
-    /// Each key goes to whoever knows it.
+    /// Each key is assigned to the broker, topic or client that has such a setting.
     Mixed,
 }
 
 /// Topic-level settings, with the name of their file.
 pub struct TopicFile(String, Layer);
 
-/// Keys that are only near to Kafka's may well be some program's own, unless the file's name says whose it is.
-pub fn is_one(file: &File, entries: &[Entry]) -> bool {
+/// Keys that only resemble Kafka's may belong to another program, so they count only if the file's name gives a role.
+pub fn is_kafka_properties(file: &File, entries: &[Entry]) -> bool {
     let has =
         |is_wanted: fn(&str) -> bool| entries.iter().any(|entry| is_wanted(without_prefix(&entry.key).1));
     has(keys::is_a_setting)
@@ -40,10 +40,10 @@ pub fn is_named_for_its_role(file: &File) -> bool {
 
 pub fn read(file: &File, mut entries: Vec<Entry>, declared: &mut Declared) -> Option<TopicFile> {
     let role = role(file, &entries);
-    // A broker ignores what it does not know. In any other file it may be for the program that reads it.
+    // A broker ignores an unknown key. In any other file, the user's program may read it.
     let is_the_programs = |entry: &Entry| {
         role != Role::Broker
-            && Subject::of(&entry.key).is_some()
+            && SettingKind::of(&entry.key).is_some()
             && !keys::resembles_a_setting(without_prefix(&entry.key).1)
     };
     entries.retain(|entry| !is_the_programs(entry));
@@ -52,13 +52,13 @@ pub fn read(file: &File, mut entries: Vec<Entry>, declared: &mut Declared) -> Op
         declared.warnings.push(format!("{} sets nothing", file.name));
     }
     let node = node_name(file, &entries);
-    let has_own = |owner| entries.iter().any(|entry| keys::is_only_of(owner, &entry.key));
+    let has_own = |owner| entries.iter().any(|entry| keys::is_key_only_of(owner, &entry.key));
     let names_a_topic = role == Role::Topic || has_own(Owner::Topic);
-    // Of keys that both sides know, such as compression.type.
+    // This decides the keys that both brokers and clients have, such as compression.type.
     let leans_to_brokers =
         !entries.iter().any(is_only_for_clients) && entries.iter().any(is_only_for_brokers);
     let mut topic = Layer::new();
-    // A key with the prefix of Connect or Streams outweighs one without.
+    // A key with the prefix of Connect or Streams overrides one without.
     let (prefixed, plain): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|entry| without_prefix(&entry.key).0.is_some());
     for entry in plain.into_iter().chain(prefixed) {
@@ -68,9 +68,9 @@ pub fn read(file: &File, mut entries: Vec<Entry>, declared: &mut Declared) -> Op
             Role::Topic => put(&mut topic, entry),
             Role::Mixed
                 if prefix.is_none()
-                    && (leans_to_brokers || !keys::is_of_a_client(key) || is_only_for_brokers(&entry)) =>
+                    && (leans_to_brokers || !keys::is_client_key(key) || is_only_for_brokers(&entry)) =>
             {
-                if names_a_topic && keys::is_of(Owner::Topic, key) {
+                if names_a_topic && keys::is_key_of(Owner::Topic, key) {
                     put(&mut topic, entry);
                 } else {
                     for_broker(entry, None, declared);
@@ -83,7 +83,7 @@ pub fn read(file: &File, mut entries: Vec<Entry>, declared: &mut Declared) -> Op
     (!topic.is_empty()).then(|| TopicFile(name.to_owned(), topic))
 }
 
-/// One file's settings go for whichever topic is meant. Several files are several topics.
+/// A single file applies to whichever topic is verified. Several files are several topics.
 pub fn declare_topics(files: Vec<TopicFile>, declared: &mut Declared) {
     let is_alone = files.len() == 1;
     for TopicFile(name, settings) in files {
@@ -101,31 +101,30 @@ fn node_name(file: &File, entries: &[Entry]) -> Option<String> {
 
 fn is_only_for_clients(entry: &Entry) -> bool {
     let key = without_prefix(&entry.key).1;
-    keys::is_of_a_client(key) && (key != entry.key || !keys::is_of_the_cluster(key))
+    keys::is_client_key(key) && (key != entry.key || !keys::is_cluster_key(key))
 }
 
 fn is_only_for_brokers(Entry { key, value, .. }: &Entry) -> bool {
     let keeps_the_codec =
         key == "compression.type" && ["producer", "uncompressed"].contains(&&*value.to_lowercase());
-    keeps_the_codec || (keys::is_of_the_cluster(key) && !keys::is_of_a_client(key))
+    keeps_the_codec || (keys::is_cluster_key(key) && !keys::is_client_key(key))
 }
 
 fn without_prefix(key: &str) -> (Option<Role>, &str) {
-    let split = |prefix, role| {
-        Some((Some(role), key.strip_prefix(prefix).filter(|rest| keys::is_of_a_client(rest))?))
-    };
+    let split =
+        |prefix, role| Some((Some(role), key.strip_prefix(prefix).filter(|rest| keys::is_client_key(rest))?));
     split("producer.", Role::Producer).or_else(|| split("consumer.", Role::Consumer)).unwrap_or((None, key))
 }
 
-/// What only one kind of file holds decides first, then the file's name.
+/// Keys that only one kind of file has decide first, then the file's name.
 fn role(file: &File, entries: &[Entry]) -> Role {
     let has = |keys: &[&str]| entries.iter().any(|entry| keys.contains(&&*entry.key));
-    let has_own = |owner| entries.iter().any(|entry| keys::is_only_of(owner, &entry.key));
+    let has_own = |owner| entries.iter().any(|entry| keys::is_key_only_of(owner, &entry.key));
     let name = file.base_name();
     let is_named = |words: &[&str]| words.iter().any(|word| name.replace("observer", "").contains(word));
     let is_client_only = entries.iter().any(is_only_for_clients) && !entries.iter().any(is_only_for_brokers);
     let is_broker_only =
-        has_own(Owner::Broker) && !entries.iter().any(|entry| keys::is_of_a_client(&entry.key));
+        has_own(Owner::Broker) && !entries.iter().any(|entry| keys::is_client_key(&entry.key));
     match (is_named(&["producer"]), is_named(&["consumer"])) {
         _ if has(NODE_KEYS) => Role::Broker,
         (true, false) => Role::Producer,

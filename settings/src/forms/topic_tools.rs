@@ -2,7 +2,7 @@
 
 use super::topics::{self, JULIE, TOPICCTL};
 use crate::declared::Declared;
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl Definitions {
                 .filter_map(|(_, node)| node.text());
             let prefix = Vec::from_iter(topology.text_at(&["context"]).into_iter().chain(others));
             for project in topology.items_of("projects") {
-                pass_over_grants(project);
+                skip_acl_grants(project);
                 for topic in project.items_of("topics") {
                     let own =
                         [project.text_at(&["name"]), Some(JULIE.name(topic)), topic.text_at(&["dataType"])];
@@ -67,21 +67,21 @@ impl Definitions {
                 self.declare_for_julie(JULIE.name(topic), topic, declared);
             }
         }
-        // A plan that no topic has decides nothing.
+        // A plan that no topic uses has no effect.
         if !self.topologies.is_empty() {
             self.plans.iter().for_each(|(_, plan)| plan.used.set());
         }
     }
 
     fn declare_for_julie(&self, name: &str, topic: &Node, declared: &mut Declared) {
-        pass_over_grants(topic);
+        skip_acl_grants(topic);
         let mut entries = Vec::new();
         if let Some(wanted) = topic.find("plan") {
             match self.plans.iter().rfind(|(name, _)| Some(&**name) == wanted.text()) {
                 Some((_, plan)) => entries = JULIE.entries(plan, declared),
                 None => {
-                    let what = "this plan is in no file that was given";
-                    declared.unread.add(&wanted.place, what, Subject::OF_TOPICS);
+                    let what = "this plan is not in the given files";
+                    declared.unread.add(&wanted.place, what, SettingKind::OF_TOPICS);
                 }
             }
         }
@@ -91,6 +91,6 @@ impl Definitions {
 }
 
 /// Julie's `idempotence` only gives a principal the right to use it.
-fn pass_over_grants(owner: &Node) {
+fn skip_acl_grants(owner: &Node) {
     owner.get("producers").inspect(|principals| principals.used.set());
 }

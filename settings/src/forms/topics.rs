@@ -3,7 +3,7 @@
 use super::properties;
 use crate::declared::Declared;
 use crate::entry::{Entry, overriding, put};
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 
 /// Each path has slashes between its keys. Of several names, the first that is there counts.
@@ -13,7 +13,7 @@ pub struct TopicForm {
     pub replicas: &'static str,
     pub settings: &'static str,
     pub defaults: &'static [(&'static str, &'static str)],
-    /// In place of the dots in its settings' names.
+    /// Its settings' names have underscores in place of dots.
     pub has_underscores: bool,
 }
 
@@ -76,7 +76,7 @@ impl TopicForm {
         let scope =
             ["metadata/namespace", "meta/environment", "meta/cluster"].map(|path| topic.find(path)?.text());
         let (name, scope) = (self.name(topic), Vec::from_iter(scope.into_iter().flatten()).join(" "));
-        // One that names no scope, or the same again, is a patch.
+        // A definition with no scope, or with the same scope as the first, patches the first.
         let first = declared.topic_scopes.entry(name.to_owned()).or_default();
         if first.is_empty() {
             first.clone_from(&scope);
@@ -89,9 +89,9 @@ impl TopicForm {
     }
 }
 
-/// For a definition that never patches another. A topic of the same name is then another cluster's, or has a name that
-/// could not be worked out.
-pub fn declare_apart(name: &str, label: &str, entries: Vec<Entry>, declared: &mut Declared) {
+/// Declares a topic that never patches an earlier one. If the name is taken or has a placeholder, `label` is added to
+/// tell the topics apart.
+pub fn declare_separately(name: &str, label: &str, entries: Vec<Entry>, declared: &mut Declared) {
     let is_taken = |title: &str| declared.topic_numbers.contains_key(title);
     let title = match format!("{name} ({label})") {
         _ if !is_taken(name) && !name.contains('$') => name.to_owned(),
@@ -124,14 +124,14 @@ pub fn settings_in(node: Option<&Node>, declared: &mut Declared) -> Vec<Entry> {
         declared.unread.add(
             &node.place,
             "these settings come from a template, which is not run",
-            Subject::OF_TOPICS,
+            SettingKind::OF_TOPICS,
         );
         return Vec::new();
     }
     let texts = node.items().iter().filter_map(|item| item.as_file("server.properties"));
     let mut entries = node.flatten();
     entries.extend(texts.flat_map(|file| properties::documents(&file).concat()));
-    properties::doubt_templates(&entries, declared);
+    properties::report_templates(&entries, declared);
     declared.unread.watch_entries(&entries);
     entries.retain(|entry| !properties::is_a_template(entry));
     entries

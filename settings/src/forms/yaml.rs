@@ -1,4 +1,7 @@
 //! YAML and JSON, with anchors and merge keys resolved.
+//!
+//! The tree is built from the parser's events, because an alias must share its anchor's `used` marks and must not
+//! copy its values. libyaml's own tree refuses an anchor that is defined twice, which YAML allows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,14 +12,14 @@ use crate::entry::Place;
 use crate::files::File;
 use crate::tree::{Content, MAX_DEPTH, Node};
 
-/// A list or mapping that has begun.
+/// A list or mapping whose end has not been reached.
 struct Open {
     place: Place,
     anchor: Option<String>,
     children: Vec<Node>,
 }
 
-/// The parser is libyaml's, as Compose's and kubectl's are: people's files rely on what it forgives.
+/// The parser is libyaml's, as Compose's and kubectl's are: people's files rely on its leniency.
 pub fn parse(file: &File) -> Result<Vec<Node>> {
     // Maven fills in such a value before Spring reads it. Unquoted, it is not YAML.
     let text = regex!(r"(?m)([:-][ \t]+)(@[\w.-]+@)[^\n']*$").replace_all(&file.text, "$1'$2'") + "\n";
@@ -56,8 +59,8 @@ pub fn parse(file: &File) -> Result<Vec<Node>> {
             }
             EventData::SequenceEnd | EventData::MappingEnd => {
                 let Open { place, anchor, children } =
-                    open.pop().context("the YAML ends what it never began")?;
-                // Measured before merging, which copies.
+                    open.pop().context("the YAML closes a list or mapping that is not open")?;
+                // The limits are checked before merging, which copies.
                 let list = Node::new(place.clone(), Content::List(children))?;
                 (if ends_a_list { list } else { Node::new(place, mapping(list.items()))? }, anchor)
             }

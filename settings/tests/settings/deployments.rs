@@ -42,7 +42,7 @@ fn a_configmap_that_a_broker_needs_must_be_given() {
         "{configMapRef: {name: ledger-env}}",
         "{configMapRef: {name: other}}",
     );
-    assert!(error.unwrap_err().contains("statefulset.yaml:18: this ConfigMap is in no file"));
+    assert!(error.unwrap_err().contains("statefulset.yaml:18: this ConfigMap is not in the given files"));
 }
 
 #[test]
@@ -250,7 +250,7 @@ fn min_isr_is_not_guessed_for_controllers_that_no_file_describes() {
     let error = of_files(&broker, &Options { elr: Some(true), ..Options::default() }).unwrap_err();
     assert!(error.starts_with("server.properties:2: ") && error.contains("--set"), "{error}");
     let recent = Options { kafka_version: Some("4.1.0".parse().unwrap()), ..Options::default() };
-    assert_warnings(&of_files(&broker, &recent).unwrap(), &["--elr on verifies that"]);
+    assert_warnings(&of_files(&broker, &recent).unwrap(), &["use --elr on to verify that"]);
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn a_server_file_leaves_replication_at_its_defaults() {
         reading
             .warnings
             .iter()
-            .any(|warning| warning.starts_with("not carried into the experiment: log.retention.hours"))
+            .any(|warning| warning.starts_with("not used in the test: log.retention.hours"))
     );
 }
 
@@ -130,7 +130,7 @@ fn a_strimzi_topic_overrides_its_own_cluster() {
         &reading,
         &[
             "flush.ms does nothing alone",
-            "KafkaTopic elsewhere is of the cluster warehouse",
+            "KafkaTopic elsewhere belongs to the cluster warehouse",
             "metadata is lost",
         ],
     );
@@ -146,7 +146,7 @@ fn springs_yaml_follows_the_active_profile() {
     );
     assert_warnings(
         &local,
-        &["profile is taken to be local", "Spring ignores spring.kafka.acks", "turns idempotence off"],
+        &["profile is assumed to be local", "Spring ignores spring.kafka.acks", "turns idempotence off"],
     );
     let prod =
         of_fixtures("application.yml", &Options { profiles: vec!["prod".to_owned()], ..Options::default() });

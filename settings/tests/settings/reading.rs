@@ -63,8 +63,9 @@ pub fn assert_settings(reading: &Reading, expected: &str) {
 /// Exactly these, in any order, beside those that name what is left out.
 #[track_caller]
 pub fn assert_warnings(reading: &Reading, expected: &[&str]) {
-    let is_routine =
-        |warning: &&String| warning.starts_with("no file describes") || warning.starts_with("not carried");
+    let is_routine = |warning: &&String| {
+        warning.starts_with("no file describes") || warning.starts_with("not used in the test")
+    };
     let warnings: Vec<_> = reading.warnings.iter().filter(|warning| !is_routine(warning)).collect();
     let has_each = expected.iter().all(|part| warnings.iter().any(|warning| warning.contains(part)));
     assert!(has_each && warnings.len() == expected.len(), "{warnings:#?}");

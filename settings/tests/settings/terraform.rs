@@ -27,11 +27,19 @@ fn msk_starts_from_amazons_defaults() {
 #[test]
 fn what_cannot_be_known_of_msk_is_refused() {
     for (old, new, cause) in [
-        ("[aws_subnet.a.id, aws_subnet.b.id, aws_subnet.c.id]", "module.vpc.subnets", "which --zones gives"),
+        ("[aws_subnet.a.id, aws_subnet.b.id, aws_subnet.c.id]", "module.vpc.subnets", "give it with --zones"),
         ("  default = 1", "", "min.insync.replicas is the unresolved placeholder ${var.min_isr}"),
-        ("aws_msk_configuration.ledger.arn", "var.arn", "msk.tf:22: this configuration is in no file"),
+        (
+            "aws_msk_configuration.ledger.arn",
+            "var.arn",
+            "msk.tf:22: this configuration is not in the given files",
+        ),
         ("configuration_info {", "tags {", "which no cluster's configuration_info names"),
-        ("auto.create.topics.enable = false", "${var.more}", "msk.tf:11: this could fill in any setting"),
+        (
+            "auto.create.topics.enable = false",
+            "${var.more}",
+            "msk.tf:11: this template could fill in any setting",
+        ),
         ("\"aws_msk_cluster\"", "\"aws_msk_serverless_cluster\"", "sets up Kafka in a way that is not read"),
         ("= var.min_isr", "= local.properties", "refers to itself"),
         ("locals {", "locals {{", "msk.tf:5: this is not valid Terraform"),

@@ -151,7 +151,7 @@ fn each_refusal_is_named(kafka: &OwnKafka) {
         ("ASTRAY", String::new(), "check its advertised.listeners"),
         ("TLS", TLS.replace("broker.crt", "client.crt"), "its certificate is not trusted"),
         ("TLS", String::new(), "security.protocol"),
-        ("OPEN", TLS.to_owned(), "does this listener speak TLS"),
+        ("OPEN", TLS.to_owned(), "does this listener use TLS"),
         ("MUTUAL", TLS.to_owned(), "client certificate"),
         ("MUTUAL", stranger, "certificate"),
         ("SASL", TLS.to_owned(), "SASL"),

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::container::Likeness;
-use super::deployment::{self, Deployed};
+use super::container::NodeLikelihood;
+use super::deployment::{self, DeployedContainer};
 use super::frameworks::Frameworks;
 use super::yaml;
 use crate::Options;
@@ -16,7 +16,7 @@ use crate::declared::Declared;
 use crate::entry::{Entry, put, put_all};
 use crate::files::{File, Files};
 use crate::placeholders::{Syntax, expand};
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 
 const MAX_EXTENDS: usize = 8;
@@ -25,9 +25,9 @@ const MAX_EXTENDS: usize = 8;
 #[derive(Default)]
 pub struct Project {
     services: BTreeMap<String, Service>,
-    /// The active ones, with commas between them.
+    /// The active profiles, with commas between them.
     profiles: String,
-    /// Those that were given, and not only included.
+    /// The files from the command line, as opposed to included ones.
     pub given: Vec<File>,
     /// The files of variables that it has read.
     variable_files: BTreeSet<PathBuf>,
@@ -35,7 +35,7 @@ pub struct Project {
 }
 
 struct Service {
-    deployed: Deployed,
+    deployed: DeployedContainer,
     profiles: Option<Entry>,
 }
 
@@ -49,7 +49,7 @@ struct Scope<'a> {
 }
 
 /// The first version of the format has its services at the top.
-pub fn is_one(document: &Node) -> bool {
+pub fn is_compose_file(document: &Node) -> bool {
     let is_a_service = |(_, service): &(String, Node)| {
         ["image", "build", "extends/service"]
             .iter()
@@ -75,7 +75,7 @@ impl Project {
                 self.add(&included, &document, files, options, declared)?;
             }
         }
-        // These count where a service has an alias of them.
+        // Extension fields matter only where a service has an alias of them.
         document
             .pairs()
             .iter()
@@ -101,9 +101,9 @@ impl Project {
         }
         self.profiles = scope.variables.get("COMPOSE_PROFILES").cloned().unwrap_or_default();
         for (name, node) in services.pairs() {
-            let new = || Service { deployed: Deployed::new(name, &node.place), profiles: None };
+            let new = || Service { deployed: DeployedContainer::new(name, &node.place), profiles: None };
             let mut service = self.services.remove(name).unwrap_or_else(new);
-            for node in scope.lineage(node, &mut service.deployed).into_iter().rev() {
+            for node in scope.extends_chain(node, &mut service.deployed).into_iter().rev() {
                 scope.apply(node, &mut service);
                 scope.apply_mounts(node, &mut service.deployed, files, declared)?;
                 self.apply_variable_files(&scope, node, &mut service.deployed, files, declared)?;
@@ -127,7 +127,7 @@ impl Project {
         {
             let path = file.folder().join(item.text().unwrap_or_default());
             let Ok(real) = path.canonicalize() else {
-                declared.unread.add(&item.place, "this included file cannot be read", Subject::OF_TOPICS);
+                declared.unread.add(&item.place, "this included file cannot be read", SettingKind::OF_TOPICS);
                 continue;
             };
             if self.included.insert(real) {
@@ -179,7 +179,7 @@ impl Project {
         &mut self,
         scope: &Scope,
         node: &Node,
-        service: &mut Deployed,
+        service: &mut DeployedContainer,
         files: &mut Files,
         declared: &mut Declared,
     ) -> Result<()> {
@@ -216,7 +216,7 @@ impl Project {
 }
 
 /// Its nodes list several voters or ZooKeeper servers, and more than it runs. The other hosts may have brokers too.
-fn is_one_of_several_hosts(services: &[Deployed], declared: &Declared) -> bool {
+fn is_one_of_several_hosts(services: &[DeployedContainer], declared: &Declared) -> bool {
     let zookeepers = services.iter().filter(|service| service.container.image_name().contains("zookeeper"));
     let here = zookeepers.count() + declared.count(|group| group.is_controller).unwrap_or(0) as usize;
     let lists =
@@ -226,13 +226,13 @@ fn is_one_of_several_hosts(services: &[Deployed], declared: &Declared) -> bool {
     lists.flatten().any(|list| list.value.split(',').count() > here.max(1))
 }
 
-/// All but the nodes of inactive profiles, unless every node needs a profile: then the user must mean to run one.
-fn active_services(services: Vec<Service>, chosen: &str, declared: &mut Declared) -> Vec<Deployed> {
+/// Leaves out the nodes whose profiles are inactive, unless that would leave no node at all.
+fn active_services(services: Vec<Service>, chosen: &str, declared: &mut Declared) -> Vec<DeployedContainer> {
     let unmet = |service: &Service| {
         let is_chosen = |name: &str| chosen.split(',').any(|chosen| chosen == name);
         service.profiles.clone().filter(|profiles| !profiles.value.split(',').any(is_chosen))
     };
-    let is_a_node = |service: &Service| service.deployed.likeness() == Likeness::Node;
+    let is_a_node = |service: &Service| service.deployed.node_likelihood() == NodeLikelihood::Node;
     let one_is_active = services.iter().any(|service| is_a_node(service) && unmet(service).is_none());
     let if_active = |service: Service| {
         let Some(profiles) = unmet(&service).filter(|_| one_is_active && is_a_node(&service)) else {
@@ -259,7 +259,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The service, and then those that it extends.
-    fn lineage(&self, node: &'a Node, service: &mut Deployed) -> Vec<&'a Node> {
+    fn extends_chain(&self, node: &'a Node, service: &mut DeployedContainer) -> Vec<&'a Node> {
         let parent = |node: &&'a Node| {
             let extends = node.get("extends")?;
             let name = extends.text().or(extends.text_at(&["service"]));
@@ -288,7 +288,7 @@ impl<'a> Scope<'a> {
         container.command = command("command").or(container.command.take());
     }
 
-    fn apply_variables(&self, node: &Node, service: &mut Deployed) {
+    fn apply_variables(&self, node: &Node, service: &mut DeployedContainer) {
         let Some(environment) = node.get("environment") else { return };
         let listed = environment.items().iter().filter_map(|item| {
             let text = item.text()?;

@@ -9,7 +9,7 @@ use crate::declared::Declared;
 use crate::entry::{Entry, Place};
 use crate::files::Files;
 use crate::forms::container::{SettingsFile, is_named_for_a_node};
-use crate::forms::deployment::Deployed;
+use crate::forms::deployment::DeployedContainer;
 use crate::forms::properties;
 use crate::tree::Node;
 
@@ -17,7 +17,7 @@ impl Scope<'_> {
     pub fn apply_mounts(
         &self,
         node: &Node,
-        service: &mut Deployed,
+        service: &mut DeployedContainer,
         files: &mut Files,
         declared: &mut Declared,
     ) -> Result<()> {
@@ -56,7 +56,7 @@ impl Scope<'_> {
         &self,
         (source, target): (&str, String),
         place: &Place,
-        service: &mut Deployed,
+        service: &mut DeployedContainer,
         files: &mut Files,
         declared: &mut Declared,
     ) -> Result<()> {
@@ -78,7 +78,7 @@ impl Scope<'_> {
         } else if !is_named_for_a_node(&target) && !is_named_for_a_node(source) {
             return Ok(());
         }
-        match if path.is_file() { Some(files.read(&path)?) } else { files.read_namesake(&path)? } {
+        match if path.is_file() { Some(files.read(&path)?) } else { files.read_same_name(&path)? } {
             Some(file) => {
                 let entries = properties::documents(&file).concat();
                 declared.unread.watch_entries(&entries);

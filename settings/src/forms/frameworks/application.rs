@@ -1,4 +1,4 @@
-//! An application on Spring, Quarkus or Micronaut: its files, and the variables of its container over them.
+//! An application on Spring, Quarkus or Micronaut: its files, overridden by its container's variables.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use crate::Options;
 use crate::declared::{Declared, NamedClient};
 use crate::entry::{Entry, Layer, overriding, put};
 use crate::placeholders::{Syntax, expand};
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 
 /// Frameworks that are known by these keys, have defaults of their own, and are not read.
 const UNREAD: &[(&str, &str)] = &[
@@ -39,8 +39,8 @@ pub fn read_all(documents: &[Document], containers: &[Client], options: &Options
         let owner = &if runs.len() == 1 { first.place.file.to_string() } else { first.place.to_string() };
         let application = Application { owner, entries: resolved(&entries, &container.variables, options) };
         let is_used = application.read(declared, |boot, declared| match runs.len() {
-            1 => boot.join_the_files(declared),
-            _ => boot.stand_alone(owner, declared),
+            1 => boot.merge_with_client_files(declared),
+            _ => boot.add_as_named_client(owner, declared),
         });
         if !is_used {
             declared.warnings.push(format!("{owner} sets up no Kafka client in the active profile"));
@@ -51,11 +51,11 @@ pub fn read_all(documents: &[Document], containers: &[Client], options: &Options
     {
         let entries = resolved(&container.application, &container.variables, options);
         let application = Application { owner: &container.name, entries };
-        application.read(declared, |boot, declared| boot.stand_alone(&container.name, declared));
+        application.read(declared, |boot, declared| boot.add_as_named_client(&container.name, declared));
     }
 }
 
-pub fn bears_on_kafka(key: &str) -> bool {
+pub fn is_kafka_key(key: &str) -> bool {
     regex!(r"(?i)^(%[^.]+\.)?(spring\.(kafka|cloud\.stream)|mp\.messaging|(quarkus\.)?kafka)\b").is_match(key)
 }
 
@@ -96,7 +96,7 @@ fn resolved(entries: &[Entry], variables: &Layer, options: &Options) -> Vec<Entr
     };
     let resolve = |entry: &Entry| {
         let key = regex!(r"\.?\[([^\]]*)\]").replace_all(&entry.key, ".$1");
-        if !bears_on_kafka(&key) {
+        if !is_kafka_key(&key) {
             return entry.renamed(&key);
         }
         // Micronaut quotes a default with backticks.
@@ -146,7 +146,7 @@ impl Application<'_> {
         for (prefix, name) in UNREAD {
             if let Some(entry) = self.entries.iter().find(|entry| entry.key.starts_with(prefix)) {
                 let what = format!("{name} has defaults of its own for Kafka, and is not read");
-                declared.unread.add(&entry.place, what, Subject::OF_PRODUCERS);
+                declared.unread.add(&entry.place, what, SettingKind::OF_PRODUCERS);
             }
         }
         let has_boot = boot.place.is_some();
@@ -154,7 +154,7 @@ impl Application<'_> {
         has_boot || declared.producers.len() > clients_before
     }
 
-    /// As against only that of Kafka Streams, whose producer has other defaults.
+    /// False if it uses only the Kafka Streams binder, whose producer has other defaults.
     fn has_the_plain_binder(&self, declared: &mut Declared) -> bool {
         let of_plain = regex!(r"^spring\.cloud\.stream\.kafka\.(binder|bindings|default)\.");
         let names_it = |entry: &Entry| {
@@ -171,7 +171,7 @@ impl Application<'_> {
         }
         if let Some(entry) = first {
             let what = "this may be for Kafka Streams, or for the plain binder, whose default is acks=1";
-            declared.unread.add(&entry.place, what, &[Subject::Acks]);
+            declared.unread.add(&entry.place, what, &[SettingKind::Acks]);
         }
         false
     }
@@ -228,8 +228,8 @@ impl Application<'_> {
 }
 
 impl spring::Clients {
-    /// As one more of the files of a single client.
-    fn join_the_files(self, declared: &mut Declared) {
+    /// Merges them with the client properties files, as if Spring's were one more.
+    fn merge_with_client_files(self, declared: &mut Declared) {
         declared.spring = self.place;
         for (own, layer) in [(self.producer, &mut declared.producer), (self.consumer, &mut declared.consumer)]
         {
@@ -241,7 +241,7 @@ impl spring::Clients {
         }
     }
 
-    fn stand_alone(mut self, name: &str, declared: &mut Declared) {
+    fn add_as_named_client(mut self, name: &str, declared: &mut Declared) {
         let client = |settings| NamedClient {
             name: name.to_owned(),
             topic: None,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::application::bears_on_kafka;
+use super::application::is_kafka_key;
 use super::profiles::Document;
 use super::variables::Client;
 
@@ -12,8 +12,8 @@ pub struct Group<'a> {
     name: Option<String>,
 }
 
-/// Each folder has an application of its own. A ConfigMap, a `config` folder or a folder with only a profile's file is
-/// laid over the one that it fits.
+/// Each folder has an application of its own. A ConfigMap, a `config` folder or a folder with only a profile's file
+/// overrides the one application that it matches.
 pub fn applications(documents: &[Document]) -> Vec<Group<'_>> {
     let mut by_folder = BTreeMap::<_, Vec<_>>::new();
     documents.iter().for_each(|document| by_folder.entry(document.path.parent()).or_default().push(document));
@@ -59,10 +59,10 @@ impl Group<'_> {
         self.documents.iter().all(|document| document.is_an_overlay())
     }
 
-    /// None stands for the files by themselves, where no container is known to run them.
+    /// The containers that run this application. None stands for its files without a container's variables.
     pub fn runners<'c>(&self, containers: &'c [Client], is_the_only_one: bool) -> Vec<Option<&'c Client>> {
         let entries = self.documents.iter().flat_map(|document| &document.entries);
-        let values = entries.filter(|entry| bears_on_kafka(&entry.key)).map(|entry| &entry.value);
+        let values = entries.filter(|entry| is_kafka_key(&entry.key)).map(|entry| &entry.value);
         let found = values.flat_map(|value| regex!(r"\$\{(\w+)").captures_iter(value));
         let placeholders = BTreeSet::from_iter(found.map(|found| found[1].to_owned()));
         let those = |is_wanted: &dyn Fn(&Client) -> bool| {

@@ -29,9 +29,9 @@ pub struct Frameworks {
 }
 
 /// Whether these are the keys of Spring, Quarkus or Micronaut.
-pub fn are_an_applications(entries: &[Entry]) -> bool {
+pub fn has_framework_keys(entries: &[Entry]) -> bool {
     let of_the_others = regex!(r"^(%[^.]+\.)?(quarkus|mp\.messaging|micronaut)\.");
-    entries.iter().any(|entry| spring::is_its_own(&entry.key) || of_the_others.is_match(&entry.key))
+    entries.iter().any(|entry| spring::is_spring_key(&entry.key) || of_the_others.is_match(&entry.key))
 }
 
 pub fn sets_up_a_client(variables: &Layer) -> bool {
@@ -73,16 +73,17 @@ impl Frameworks {
         self.containers.push(container);
     }
 
-    /// A worker that comes with a cluster is not the producer in question, unless it has been set up as one.
+    /// A Connect worker that is deployed with a cluster counts as a producer only if it has producer settings.
     pub fn add_companion_worker(&mut self, owner: &str, entries: Vec<Entry>) {
-        if entries.iter().any(|entry| entry.key.strip_prefix("producer.").is_some_and(keys::is_carried)) {
+        if entries.iter().any(|entry| entry.key.strip_prefix("producer.").is_some_and(keys::is_used_in_test))
+        {
             self.connect.add_worker(owner, entries);
         } else if !entries.is_empty() {
             self.companion_workers.push((owner.to_owned(), entries));
         }
     }
 
-    /// It comes after the topics' definitions, which outweigh what an application would create.
+    /// Call this after the topics are declared, since they override the topics that an application would create.
     pub fn declare(self, options: &Options, declared: &mut Declared) -> Result<()> {
         profiles::check_chosen(&self.application, options, declared)?;
         application::read_all(&self.application, &self.containers, options, declared);

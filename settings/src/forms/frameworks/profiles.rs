@@ -106,7 +106,7 @@ pub fn merge(
     let known = BTreeSet::from_iter(documents.iter().flat_map(|document| document.profiles()));
     if chosen.is_empty() && !known.is_empty() {
         declared.warnings.push(format!(
-            "the Spring profile is taken to be {}; the files have {}, and --profile picks one",
+            "the Spring profile is assumed to be {}; the files have {}, and --profile picks one",
             active.join(","),
             Vec::from_iter(known).join(", ")
         ));
@@ -116,22 +116,22 @@ pub fn merge(
             && document.condition().is_none_or(|condition| holds(&condition, &active))
     });
     inactive.iter().flat_map(|document| &document.entries).for_each(|entry| entry.used.set());
-    warn_of_doubts(&documents, declared);
+    warn_of_assumptions(&documents, declared);
     let rank = |profile: &String| active.iter().position(|name| name == profile);
     documents.sort_by_key(|document| (document.file_profile.as_ref().and_then(rank), !document.is_yaml));
     documents.into_iter().flat_map(|document| document.entries.clone()).collect()
 }
 
-fn warn_of_doubts(documents: &[&Document], declared: &mut Declared) {
+fn warn_of_assumptions(documents: &[&Document], declared: &mut Declared) {
     for document in documents {
         let Some(first) = document.entries.first() else { continue };
         if document.get("spring.config.activate.on-cloud-platform").is_some() {
-            declared.warn(&first.place, "this document is for a cloud platform, and is taken to be active");
+            declared.warn(&first.place, "this document is for a cloud platform, and is assumed to be active");
         }
-        let is_namesake = |other: &&Document| {
+        let has_same_name = |other: &&Document| {
             other.path != document.path && other.path.file_name() == document.path.file_name()
         };
-        if documents.iter().any(is_namesake) {
+        if documents.iter().any(has_same_name) {
             let name = document.path.file_name().unwrap_or_default().display();
             declared.warnings.push(format!(
                 "the files named {name} are read as one application's, and the later one wins"
@@ -147,7 +147,7 @@ fn active_profiles(documents: &[&Document], chosen: &[String], options: &Options
         let list = expand(&list, Syntax::Spring, &|name| options.environment.get(name).cloned());
         if list.contains(['$', '@']) { Vec::new() } else { names(&list).collect() }
     };
-    // Whoever hands over the file of just one profile means that profile.
+    // If the user gives the file of just one profile, that profile is active.
     let of_files: BTreeSet<_> =
         documents.iter().filter_map(|document| document.file_profile.clone()).collect();
     let mut chosen = match chosen.to_vec() {
@@ -170,9 +170,9 @@ pub fn names(text: &str) -> impl Iterator<Item = String> {
     regex!(r"[\w.-]+").find_iter(text).map(|name| name.as_str().to_owned())
 }
 
-/// Of such an expression as `prod & !(eu | us)`.
+/// Evaluates an expression such as `prod & !(eu | us)`.
 fn holds(expression: &str, active: &[String]) -> bool {
-    // Brackets are worked out from the inside, and replaced by a sign that no profile can be named.
+    // The innermost brackets are replaced by `+` for true or `*` for false, which are not valid profile names.
     let flat = |expression: &str| {
         let is_true = |term: &str| {
             let name = term.trim().trim_start_matches('!').trim();

@@ -8,7 +8,7 @@ use super::table::{Framework, Goal};
 use crate::declared::{Declared, NamedClient};
 use crate::entry::{Entry, Layer, put, put_all};
 use crate::keys::{self, NO_EFFECT, Owner};
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 
 /// What is set under one name, or for all names.
 #[derive(Default)]
@@ -21,7 +21,7 @@ struct Channel {
     consumes: bool,
     is_not_kafka: bool,
     creates_no_topics: bool,
-    /// Those that set nothing for theirs must then be verified too.
+    /// If some producers configure their topics, the topics of the others must be verified too.
     has_some_topics: bool,
 }
 
@@ -61,7 +61,7 @@ fn compile(prefix: &str, pattern: &str) -> Regex {
     Regex::new(&format!("(?is)^{prefix}(?:{key})=(?:{value})$")).expect("the pattern is a constant")
 }
 
-/// A producer that asks for idempotence would not start under a default of acks=1, so its release has another.
+/// A producer that asks for idempotence would not start under a default of acks=1, so its framework's release must have a newer default.
 fn drop_what_idempotence_rules_out(producer: &mut Layer) {
     let is_asked_for = |entry: &Entry| !entry.is_default() && entry.value.eq_ignore_ascii_case("true");
     if producer.get("enable.idempotence").is_some_and(is_asked_for)
@@ -71,7 +71,7 @@ fn drop_what_idempotence_rules_out(producer: &mut Layer) {
     }
 }
 
-/// Of keys that are nearly one of those that the table spells out.
+/// Warns of keys that nearly match one in the table.
 fn warn_of_misspellings(framework: &Framework, entries: &[Entry], declared: &mut Declared) {
     let keys = framework.rules.iter().map(|(pattern, _)| pattern.split('=').next().unwrap_or_default());
     let names = keys.map(|key| key.replace(".?", ".")).filter(|key| regex!(r"^\w+\.[\w.]+$").is_match(key));
@@ -131,7 +131,7 @@ impl Channel {
             }
             Goal::Invalid(expected) => {
                 let what = format!("{} must be {expected}", entry.key);
-                declared.unread.add(&entry.place, what, &[Subject::Idempotence]);
+                declared.unread.add(&entry.place, what, &[SettingKind::Idempotence]);
             }
             Goal::Harmless => {}
             Goal::NotKafka => self.is_not_kafka = true,

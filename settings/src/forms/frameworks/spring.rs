@@ -3,12 +3,12 @@
 use crate::declared::Declared;
 use crate::entry::{Entry, Layer, Place, put};
 use crate::keys::{self, Owner};
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 
 /// Spring's own names under `producer` and `consumer`, where the client's differ only by their dots.
 const PRODUCER: &[&str] = &["acks", "retries", "batch.size", "buffer.memory", "compression.type"];
 const CONSUMER: &[&str] = &["auto.offset.reset", "enable.auto.commit", "isolation.level", "group.id"];
-/// The other names that Spring binds, in their relaxed form. None of them decides what is lost.
+/// The other names that Spring binds, in their relaxed form. None of them affects durability.
 const HARMLESS: &[&str] = &[
     "bootstrapservers",
     "clientid",
@@ -36,7 +36,7 @@ enum Rank {
 }
 
 /// Spring's serializers have settings of their own, which any client's file may hold.
-pub fn is_its_own(key: &str) -> bool {
+pub fn is_spring_key(key: &str) -> bool {
     regex!(r"(?i)^spring\.").is_match(key) && !regex!(r"^spring\.(json|deserializer|message)\.").is_match(key)
 }
 
@@ -56,7 +56,7 @@ pub struct Clients {
 /// `properties` come weakest first.
 pub fn read(properties: &[Entry], declared: &mut Declared) -> Clients {
     let (mut clients, mut ranked) = (Clients::default(), Vec::new());
-    for entry in properties.iter().filter(|entry| is_its_own(&entry.key)) {
+    for entry in properties.iter().filter(|entry| is_spring_key(&entry.key)) {
         let path: Vec<_> = entry.key.split('.').collect();
         let names: Vec<_> = path.iter().map(|name| relaxed(name)).collect();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
@@ -70,8 +70,8 @@ pub fn read(properties: &[Entry], declared: &mut Declared) -> Clients {
             Ok(bound) => ranked.extend(bound),
             // A program may create its topics from it.
             Err(_)
-                if Subject::of(&entry.key)
-                    .is_some_and(|subject| !Subject::OF_PRODUCERS.contains(&subject)) => {}
+                if SettingKind::of(&entry.key)
+                    .is_some_and(|kind| !SettingKind::OF_PRODUCERS.contains(&kind)) => {}
             Err(warning) => {
                 entry.used.set();
                 declared.warn(&entry.place, warning);
@@ -114,7 +114,9 @@ fn bind(entry: &Entry, path: &[&str], names: &[&str]) -> Result<Option<(Rank, Ow
         }
         [section, ..] if OTHER_SECTIONS.contains(section) => Ok(None),
         // Programs keep names of their own here.
-        [section, ..] if section.starts_with("topic") && !keys::is_carried(&path[1..].join(".")) => Ok(None),
+        [section, ..] if section.starts_with("topic") && !keys::is_used_in_test(&path[1..].join(".")) => {
+            Ok(None)
+        }
         _ => Err(ignored("a producer's settings go under spring.kafka.producer")),
     }
 }

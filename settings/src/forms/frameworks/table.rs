@@ -2,7 +2,7 @@
 //!
 //! A rule's pattern is a regular expression for a whole key, in any case, and may go on with `=` and the value.
 //! `<name>` is that of a channel, a binding or a connector, and `<key>` is a setting's. A rule without a pattern is a
-//! default. Later rules outweigh earlier ones, and what is set for a name outweighs what is set for all.
+//! default. Later rules override earlier ones, and what is set for a name overrides what is set for all.
 
 use Goal::*;
 
@@ -11,7 +11,7 @@ use Goal::*;
 pub enum Goal {
     Producer(&'static str),
     Consumer(&'static str),
-    /// What has this name is a producer, or a consumer.
+    /// The named channel is a producer, or a consumer.
     Produces,
     Consumes,
     /// Whichever of the two knows the key.
@@ -20,17 +20,17 @@ pub enum Goal {
     Topic(&'static str),
     /// The value names the topic.
     Destination,
-    /// The value is the replication factor of the topics that hold this.
+    /// The replication factor of the framework's internal topics. The text says what they hold.
     OwnTopics(&'static str),
-    /// It is a setting of the topics that hold this.
+    /// Another setting of the framework's internal topics. The text says what they hold.
     Unverified(&'static str),
-    /// The framework ignores it, and this says what was meant.
+    /// The framework ignores it, and the text is advice.
     Ignored(&'static str),
-    /// The framework would not start with this value, and this says what it takes.
+    /// The framework would not start with this value, and the text says what it accepts.
     Invalid(&'static str),
-    /// It has no bearing on the topic or the producer.
+    /// It affects neither the topic nor the producer.
     Harmless,
-    /// What has this name does not use Kafka.
+    /// The named channel does not use Kafka.
     NotKafka,
     CreatesNoTopics,
 }
@@ -45,7 +45,7 @@ pub struct Framework {
     pub names_are_topics: bool,
 }
 
-/// Spring Boot's own settings reach the rules of those that build on it under these.
+/// The prefixes under which Spring Cloud Stream's rules see Spring Boot's own client settings.
 pub const BOOT_PRODUCER: &str = "boot-producer.";
 pub const BOOT_CONSUMER: &str = "boot-consumer.";
 
@@ -116,7 +116,7 @@ pub const MICRONAUT: Framework = Framework {
     names_are_topics: false,
     rules: &[
         ("<key>", Client),
-        // Whatever has no section of its own gets the one named default.
+        // A client without a section of its own gets the one named default.
         ("(?P<name>default)", Produces),
         ("producers.<name>.<key>", Producer("")),
         ("consumers.<name>.<key>", Consumer("")),
@@ -171,8 +171,8 @@ pub const CONNECT: Framework = Framework {
         ("exactly.once.source.support=enabled", Producer("enable.idempotence=true")),
         ("producer.<key>", Producer("")),
         ("consumer.<key>", Consumer("")),
-        ("acks|enable.idempotence", Ignored("a worker gives its connectors only what begins with producer.")),
-        ("replication.factor", Ignored("a worker has one for each of its three storage topics")),
+        ("acks|enable.idempotence", Ignored("a worker's producer settings need the prefix producer.")),
+        ("replication.factor", Ignored("a worker has a separate one for each of its three storage topics")),
         ("(?:config|offset|status).storage.replication.factor", OwnTopics(WORKER_STATE)),
         ("(?:config|offset|status).storage.min.insync.replicas", Harmless),
         ("topic.creation.enable=false", CreatesNoTopics),
@@ -184,7 +184,7 @@ pub const CONNECT: Framework = Framework {
         ("connector.<name>.consumer.override.<key>", Consumer("")),
         (
             "connector.<name>.producer.(?:acks|enable.idempotence)",
-            Ignored("a connector's own begin with producer.override."),
+            Ignored("a connector's producer settings need the prefix producer.override."),
         ),
         ("connector.<name>.connector.class=.*MirrorSourceConnector", Topic("replication.factor=2")),
         ("connector.<name>.replication.factor", Topic("replication.factor")),

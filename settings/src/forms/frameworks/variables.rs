@@ -1,4 +1,4 @@
-//! What the variables of a container that is not a broker say of the client inside.
+//! The client settings in the variables of a container that is not a broker.
 
 use crate::entry::{Entry, Layer};
 use crate::keys::{self, Owner};
@@ -10,7 +10,7 @@ pub struct Client {
     pub variables: Layer,
     /// Spring's, Quarkus's and Micronaut's.
     pub application: Vec<Entry>,
-    /// The active ones, with commas between them.
+    /// The active profiles, with commas between them.
     pub profiles: Option<String>,
     pub connect_worker: Vec<Entry>,
     /// From names such as `KAFKA_PRODUCER_ACKS`, whose meaning is plain whatever program reads them.
@@ -65,7 +65,7 @@ fn of_a_producer(dotted: &str) -> Option<&str> {
     let prefix =
         regex!(r"^(.*\.)?(kafka|producer|producers\.default)\.((properties|config|cfg)\.)?").find(dotted)?;
     let key = &dotted[prefix.end()..];
-    let is_a_producers = keys::is_carried(key) && keys::is_of(Owner::Producer, key);
+    let is_a_producers = keys::is_used_in_test(key) && keys::is_key_of(Owner::Producer, key);
     // Retries and batches alone may as well be the program's own.
     (is_a_producers
         && (prefix.as_str().contains("producer") || ["acks", "enable.idempotence"].contains(&key)))

@@ -9,21 +9,21 @@ use crate::keys;
 use crate::tree::Node;
 
 #[derive(Clone, Copy)]
-enum Runs {
+enum ClientRole {
     Worker,
     Connector,
     Producer,
 }
 
 /// The group, the kind, where its settings are, and whose they are.
-const FORMS: &[(&str, &str, &str, Runs)] = &[
-    (STRIMZI, "KafkaConnect", "spec/config", Runs::Worker),
-    (STRIMZI, "KafkaConnector", "spec/config", Runs::Connector),
-    (STRIMZI, "KafkaBridge", "spec/producer/config", Runs::Producer),
-    (STRIMZI, "KafkaMirrorMaker", "spec/producer/config", Runs::Producer),
-    (CONFLUENT, "Connect", "spec/configOverrides/server", Runs::Worker),
-    (CONFLUENT, "Connector", "spec/configs", Runs::Connector),
-    ("kafka.jikkou.io", "KafkaConnector", "spec/config", Runs::Connector),
+const FORMS: &[(&str, &str, &str, ClientRole)] = &[
+    (STRIMZI, "KafkaConnect", "spec/config", ClientRole::Worker),
+    (STRIMZI, "KafkaConnector", "spec/config", ClientRole::Connector),
+    (STRIMZI, "KafkaBridge", "spec/producer/config", ClientRole::Producer),
+    (STRIMZI, "KafkaMirrorMaker", "spec/producer/config", ClientRole::Producer),
+    (CONFLUENT, "Connect", "spec/configOverrides/server", ClientRole::Worker),
+    (CONFLUENT, "Connector", "spec/configs", ClientRole::Connector),
+    ("kafka.jikkou.io", "KafkaConnector", "spec/config", ClientRole::Connector),
 ];
 
 pub fn read(resource: &Node, frameworks: &mut Frameworks, declared: &mut Declared) {
@@ -32,20 +32,20 @@ pub fn read(resource: &Node, frameworks: &mut Frameworks, declared: &mut Declare
     if identity == (STRIMZI, "KafkaMirrorMaker2") {
         return read_mirrors(resource, &title, frameworks, declared);
     }
-    let Some((.., path, runs)) = FORMS.iter().find(|(group, kind, ..)| (*group, *kind) == identity) else {
+    let Some((.., path, role)) = FORMS.iter().find(|(group, kind, ..)| (*group, *kind) == identity) else {
         return;
     };
     let mut entries = settings_in(resource.find(path), declared);
-    match runs {
-        // The whole of Confluent Platform comes in one file, and its Connect is then not the producer in question.
-        Runs::Worker if identity.0 == CONFLUENT => frameworks.add_companion_worker(&title, entries),
-        Runs::Worker => frameworks.connect.add_worker(&title, entries),
-        Runs::Connector => {
+    match role {
+        // One file often deploys all of Confluent Platform, and its Connect is rarely the producer to verify.
+        ClientRole::Worker if identity.0 == CONFLUENT => frameworks.add_companion_worker(&title, entries),
+        ClientRole::Worker => frameworks.connect.add_worker(&title, entries),
+        ClientRole::Connector => {
             let class = resource.find("spec/class").and_then(|class| class.entry("connector.class"));
             entries.extend(class.or(Some(Entry::new("connector.class", "", resource.place.clone()))));
             frameworks.connect.add_connector(name(resource), &entries);
         }
-        Runs::Producer => {
+        ClientRole::Producer => {
             let settings =
                 layer_of(entries.into_iter().filter(|entry| keys::resembles_a_setting(&entry.key)));
             declared.producers.push(NamedClient {

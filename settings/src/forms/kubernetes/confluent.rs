@@ -1,7 +1,7 @@
 //! Confluent for Kubernetes: `Kafka`, `KRaftController` and `KafkaTopic`.
 
 use super::{kind, name, namespace, patched};
-use crate::declared::{Declared, Group};
+use crate::declared::{Declared, NodeGroup};
 use crate::entry::{Entry, layer_of};
 use crate::forms::topics::{CONFLUENT, settings_in};
 use crate::tree::Node;
@@ -32,7 +32,7 @@ fn read_nodes(resource: &Node, declared: &mut Declared) {
     ));
     (node.settings, node.is_in_a_container) = (layer_of(defaults.chain([roles]).chain(own)), true);
     let place = resource.find("spec/replicas").unwrap_or(resource).place.clone();
-    declared.groups.push(Group { place, count, is_broker, is_controller: !is_broker, volatile: None });
+    declared.groups.push(NodeGroup { place, count, is_broker, is_controller: !is_broker, ephemeral: None });
     if let Some(image) = resource.find("spec/image/application").and_then(|image| image.entry("image")) {
         declared.note_image(&image);
     }

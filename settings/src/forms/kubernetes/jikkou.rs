@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{group, kind, name};
 use crate::declared::Declared;
 use crate::forms::topics::{self, JIKKOU, OLD_JIKKOU, settings_in};
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 
 pub fn is_of_topics(resource: &Node) -> bool {
@@ -25,7 +25,7 @@ pub fn read(resources: &[Node], declared: &mut Declared) {
         };
         listed.iter().for_each(|topic| read_topic(topic, &maps, declared));
     }
-    // One that no topic refers to decides nothing.
+    // A ConfigMap that no topic refers to has no effect.
     if resources.iter().any(is_of_topics) {
         maps.values().for_each(|map| map.used.set());
     }
@@ -36,14 +36,14 @@ fn read_topic(topic: &Node, maps: &BTreeMap<&str, &Node>, declared: &mut Declare
         return topic.used.set();
     }
     let mut entries = JIKKOU.entries(topic, declared);
-    // They outweigh the topic's own.
+    // A ConfigMap overrides the topic's own settings.
     for reference in topic.items_of("spec/configMapRefs") {
         match reference.text().and_then(|name| maps.get(name)) {
             Some(map) => entries.extend(settings_in(map.find("data"), declared)),
             None => declared.unread.add(
                 &reference.place,
-                "this ConfigMap is in no file that was given",
-                Subject::OF_TOPICS,
+                "this ConfigMap is not in the given files",
+                SettingKind::OF_TOPICS,
             ),
         }
     }

@@ -12,7 +12,7 @@ use super::frameworks::Frameworks;
 use crate::Options;
 use crate::declared::Declared;
 use crate::files::File;
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 use crate::tree::{Lists, Node};
 
 const STRIMZI: &str = "kafka.strimzi.io";
@@ -30,10 +30,10 @@ pub fn may_concern_kafka(resource: &Node) -> bool {
     );
     let is_kafkas =
         regex!("(?i)kafka|confluent|jikkou").is_match(group(resource)) && read.is_match(kind(resource));
-    is_kafkas || workloads::is_one(resource) || kind(resource) == "ConfigMap" || is_unread(resource)
+    is_kafkas || workloads::is_workload(resource) || kind(resource) == "ConfigMap" || is_unread(resource)
 }
 
-/// Returns the files in ConfigMaps that no broker has taken.
+/// Returns the files in ConfigMaps that no broker uses.
 pub fn read(
     resources: &[Node],
     frameworks: &mut Frameworks,
@@ -49,7 +49,7 @@ pub fn read(
     for resource in resources.iter().filter(|resource| is_unread(resource)) {
         let version = resource.text_at(&["apiVersion"]).unwrap_or("no apiVersion");
         let what = format!("a {} with {version} is not read", kind(resource));
-        declared.unread.add(&resource.place, what, Subject::OF_TOPICS);
+        declared.unread.add(&resource.place, what, SettingKind::OF_TOPICS);
     }
     Ok(workloads::read(resources, frameworks, declared))
 }
@@ -89,7 +89,7 @@ fn namespace(resource: &Node) -> Option<&str> {
     resource.text_at(&["metadata", "namespace"])
 }
 
-/// One for each name, since a resource that comes again is a patch. A namespace that is left out is taken to agree.
+/// Merges resources of the same name, since a repeated resource is a patch. A missing namespace matches any.
 fn patched<'a>(resources: impl Iterator<Item = &'a Node>) -> Vec<Node> {
     let mut distinct = Vec::<Vec<&Node>>::new();
     for resource in resources {
@@ -103,6 +103,7 @@ fn patched<'a>(resources: impl Iterator<Item = &'a Node>) -> Vec<Node> {
         }
     }
     // Only the lists of Kubernetes' own kinds are patched item by item.
-    let lists = |first: &Node| if workloads::is_one(first) { Lists::MergedByName } else { Lists::Replaced };
+    let lists =
+        |first: &Node| if workloads::is_workload(first) { Lists::MergedByName } else { Lists::Replaced };
     distinct.iter().filter_map(|patches| Node::merged(patches.iter().copied(), lists(patches[0]))).collect()
 }

@@ -1,15 +1,16 @@
 //! Strimzi's `Kafka`, `KafkaNodePool` and `KafkaTopic` resources.
 
 use anyhow::{Result, bail};
+use highwater_history::Version;
 
 use super::{kind, name, namespace, patched};
-use crate::declared::{Declared, Group};
+use crate::Options;
+use crate::declared::{Declared, NodeGroup};
 use crate::entry::put_all;
 use crate::forms::topics::{STRIMZI, settings_in};
 use crate::keys::NO_EFFECT;
-use crate::storage::Volatile;
+use crate::storage::EphemeralStorage;
 use crate::tree::{Lists, Node};
-use crate::{Options, Version};
 
 const KINDS: &[&str] = &["Kafka", "KafkaNodePool", "KafkaTopic"];
 
@@ -24,7 +25,7 @@ pub fn read(resources: &[&Node], options: &Options, declared: &mut Declared) -> 
         let cluster = full_name(cluster_of(other).unwrap_or_default(), other);
         declared.warn(
             &other.place,
-            format!("{} {} is of the cluster {cluster}, and is left out", kind(other), name(other)),
+            format!("{} {} belongs to the cluster {cluster}, and is left out", kind(other), name(other)),
         );
     }
     let of_kind = |wanted| own.iter().copied().filter(move |resource| kind(resource) == wanted);
@@ -51,16 +52,16 @@ pub fn read(resources: &[&Node], options: &Options, declared: &mut Declared) -> 
     Ok(())
 }
 
-fn group(spec: &Node, is_broker: bool, is_controller: bool) -> Group {
+fn group(spec: &Node, is_broker: bool, is_controller: bool) -> NodeGroup {
     let volumes = spec.find("storage").into_iter().chain(spec.items_of("storage/volumes"));
     let mut types = volumes.filter_map(|volume| volume.get("type"));
     let ephemeral = types.find(|kind| kind.text().is_some_and(|text| text.eq_ignore_ascii_case("ephemeral")));
-    Group {
+    NodeGroup {
         place: spec.find("replicas").unwrap_or(spec).place.clone(),
         count: spec.count_at("replicas"),
         is_broker,
         is_controller,
-        volatile: ephemeral.map(|kind| Volatile::at(&kind.place)),
+        ephemeral: ephemeral.map(|kind| EphemeralStorage::at(&kind.place)),
     }
 }
 
@@ -109,7 +110,7 @@ fn choose_cluster<'a>(resources: &'a [Node], options: &Options) -> Result<Option
         let names =
             Vec::from_iter(clusters.iter().map(|cluster| full_name(name(cluster), cluster))).join(", ");
         bail!(
-            "the files hold several Kafka clusters ({names}); give those of one, or name one of its topics with --topic"
+            "the files hold several Kafka clusters ({names}); give the files of one cluster, or name one of its topics with --topic"
         );
     };
     Ok(Some(chosen))
@@ -119,7 +120,7 @@ fn full_name(name: &str, resource: &Node) -> String {
     namespace(resource).map_or(name.to_owned(), |namespace| format!("{name} in {namespace}"))
 }
 
-/// What a resource leaves unsaid is taken to agree. A topic may be kept in another namespace than its cluster.
+/// A missing label or namespace matches any. A topic may be kept in another namespace than its cluster.
 fn belongs_to(resource: &Node, kafka: &Node) -> bool {
     cluster_of(resource).is_none_or(|cluster| cluster == name(kafka))
         && (kind(resource) == "KafkaTopic"

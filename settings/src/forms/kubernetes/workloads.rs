@@ -6,8 +6,8 @@ use super::{group, kind, name, namespace, patched};
 use crate::declared::Declared;
 use crate::entry::{Entry, Layer, put, put_all};
 use crate::files::File;
-use crate::forms::container::{Container, Likeness, SettingsFile, is_named_for_a_node, variable};
-use crate::forms::deployment::{self, Deployed};
+use crate::forms::container::{Container, NodeLikelihood, SettingsFile, is_named_for_a_node, variable};
+use crate::forms::deployment::{self, DeployedContainer};
 use crate::forms::frameworks::Frameworks;
 use crate::forms::{commands, properties};
 use crate::keys::{self, Owner};
@@ -25,24 +25,24 @@ const KINDS: &[(&str, &str, bool)] = &[
     ("CronJob", "spec/jobTemplate/spec/template/spec", false),
 ];
 
-pub fn is_one(resource: &Node) -> bool {
+pub fn is_workload(resource: &Node) -> bool {
     ["", "apps", "batch", "extensions"].contains(&group(resource))
         && KINDS.iter().any(|(known, ..)| *known == kind(resource))
 }
 
-/// The data of each, by its name. What a container has taken from one is not read a second time.
+/// Each ConfigMap's data, by name. One that a container uses for its variables is not read a second time.
 struct ConfigMaps<'a> {
     data: BTreeMap<&'a str, &'a Node>,
     in_environments: BTreeSet<&'a str>,
 }
 
-/// Returns the files in ConfigMaps that no broker has taken.
+/// Returns the files in ConfigMaps that no broker uses.
 pub fn read(resources: &[Node], frameworks: &mut Frameworks, declared: &mut Declared) -> Vec<File> {
     let data = maps_among(resources).filter_map(|map| Some((name(map), map.find("data")?))).collect();
     let mut maps = ConfigMaps { data, in_environments: BTreeSet::new() };
     let mut all = Vec::new();
     let (sets, others): (Vec<_>, Vec<_>) =
-        resources.iter().filter(|resource| is_one(resource)).partition(|it| kind(it) == "StatefulSet");
+        resources.iter().filter(|resource| is_workload(resource)).partition(|it| kind(it) == "StatefulSet");
     let sets = patched(sets.into_iter());
     for workload in sets.iter().chain(others) {
         let Some((_, path, may_be_a_node)) = KINDS.iter().find(|(known, ..)| *known == kind(workload)) else {
@@ -51,7 +51,8 @@ pub fn read(resources: &[Node], frameworks: &mut Frameworks, declared: &mut Decl
         let Some(pod) = workload.find(path) else { continue };
         for (key, may_be_a_node) in [("initContainers", false), ("containers", *may_be_a_node)] {
             all.extend(pod.items_of(key).iter().map(|container| {
-                let deployed = Deployed { may_be_a_node, ..deployed(workload, container, &mut maps) };
+                let deployed =
+                    DeployedContainer { may_be_a_node, ..deployed(workload, container, &mut maps) };
                 with_volumes(deployed, workload, pod, container, &maps, declared)
             }));
         }
@@ -62,10 +63,11 @@ pub fn read(resources: &[Node], frameworks: &mut Frameworks, declared: &mut Decl
     maps_among(resources).flat_map(files_in).collect()
 }
 
-fn deployed<'a>(workload: &Node, container: &'a Node, maps: &mut ConfigMaps<'a>) -> Deployed {
+fn deployed<'a>(workload: &Node, container: &'a Node, maps: &mut ConfigMaps<'a>) -> DeployedContainer {
     let parts = [namespace(workload), Some(name(workload)), container.text_at(&["name"])];
     let title = Vec::from_iter(parts.into_iter().flatten()).join("/");
-    let mut deployed = Deployed { is_in_a_pod: true, ..Deployed::new(&title, &container.place) };
+    let mut deployed =
+        DeployedContainer { is_in_a_pod: true, ..DeployedContainer::new(&title, &container.place) };
     if workload.find("spec/replicas").is_some() || kind(workload) == "DaemonSet" {
         deployed.replicas = workload.count_at("spec/replicas");
     }
@@ -75,7 +77,7 @@ fn deployed<'a>(workload: &Node, container: &'a Node, maps: &mut ConfigMaps<'a>)
         let Some(data) = maps.data.get(wanted) else {
             deployed
                 .missing
-                .push((source.place.clone(), "this ConfigMap is in no file that was given".to_owned()));
+                .push((source.place.clone(), "this ConfigMap is not in the given files".to_owned()));
             continue;
         };
         let prefix = source.text_at(&["prefix"]).unwrap_or_default();
@@ -123,13 +125,13 @@ fn with_references(entry: Entry, variables: &Layer) -> Entry {
 }
 
 fn with_volumes(
-    mut deployed: Deployed,
+    mut deployed: DeployedContainer,
     workload: &Node,
     pod: &Node,
     container: &Node,
     maps: &ConfigMaps,
     declared: &mut Declared,
-) -> Deployed {
+) -> DeployedContainer {
     let claims = workload.items_of("spec/volumeClaimTemplates");
     for mount in container.items_of("volumeMounts") {
         let wanted =
@@ -148,7 +150,7 @@ fn with_volumes(
         let target = mount.text_at(&["mountPath"]).unwrap_or_default();
         deployed.mounts.add(target, scratch.is_none(), &scratch.unwrap_or(mount).place);
     }
-    if deployed.likeness() == Likeness::None
+    if deployed.node_likelihood() == NodeLikelihood::None
         && !(deployed.may_be_a_node && deployed.container.has_kafkas_image())
     {
         return deployed;
@@ -160,7 +162,7 @@ fn with_volumes(
             if !regex!("jmx|log4j|logg|metric|prometheus|script|jaas|cert|tls|ssl|client").is_match(wanted) {
                 deployed
                     .missing
-                    .push((source.place.clone(), "this ConfigMap is in no file that was given".to_owned()));
+                    .push((source.place.clone(), "this ConfigMap is not in the given files".to_owned()));
             }
             continue;
         };
@@ -194,7 +196,7 @@ fn read_loose_variables(name: &str, data: &Node, frameworks: &mut Frameworks, de
         crate::entry::layer_of(entries.filter(|entry| regex!(r"^[A-Z0-9_]+$").is_match(&entry.key)));
     let container = Container { variables, ..Container::default() };
     let settings = container.settings_in_variables(&mut Vec::new());
-    let is_a_brokers = |key: &String| keys::is_of(Owner::Broker, key) && !keys::is_of_a_client(key);
+    let is_a_brokers = |key: &String| keys::is_key_of(Owner::Broker, key) && !keys::is_client_key(key);
     if settings.keys().any(is_a_brokers) && !settings.contains_key("bootstrap.servers") {
         let node = declared.node(name);
         (node.settings, node.is_in_a_container) = (settings, true);

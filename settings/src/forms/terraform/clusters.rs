@@ -1,14 +1,14 @@
 //! Managed clusters in Terraform: Amazon MSK, its two usual modules, and Aiven.
 
 use super::values::is_unknown;
-use crate::declared::{Declared, Group};
+use crate::declared::{Declared, NodeGroup};
 use crate::entry::{Entry, layer_of};
 use crate::forms::topics::{settings_in, with_dots};
 use crate::msk;
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 use crate::tree::{Content, Node};
 
-/// Where each keeps what decides its defaults.
+/// Where a resource or module keeps the attributes that decide MSK's defaults.
 pub struct MskForm {
     /// The type of the resource, or a part of the module's source.
     pub name: &'static str,
@@ -75,8 +75,8 @@ impl MskForm {
                 }
                 None => declared.unread.add(
                     &reference.place,
-                    "this configuration is in no file that was given",
-                    Subject::OF_TOPICS,
+                    "this configuration is not in the given files",
+                    SettingKind::OF_TOPICS,
                 ),
             }
         }
@@ -84,7 +84,7 @@ impl MskForm {
         let subnets = cluster
             .find(self.subnets)
             .filter(|subnets| matches!(subnets.content(), Content::List(items) if !items.is_empty()));
-        // Every zone has as many brokers.
+        // Every zone has the same number of brokers.
         let dividing =
             brokers.and_then(|count| [2, 3].into_iter().find(|zones| count % zones == 0 && count % 6 != 0));
         let counted = subnets.map(|subnets| subnets.items().len() as u32).or(dividing);
@@ -125,14 +125,14 @@ impl Configuration {
         );
     }
 
-    /// Whoever wrote it may have attached it in some other way, or have forgotten to.
-    pub fn doubt(&self, declared: &mut Declared) {
+    /// No cluster refers to it. It may be attached in some other way, or have been forgotten.
+    pub fn report_unattached(&self, declared: &mut Declared) {
         for entry in settings_in(self.body.find("server_properties"), &mut Declared::default()) {
             entry.used.set();
-            if let Some(subject) = Subject::of(&entry.key) {
+            if let Some(kind) = SettingKind::of(&entry.key) {
                 let what =
                     format!("{} is in {}, which no cluster's configuration_info names", entry.key, self.name);
-                declared.unread.add(&entry.place, what, &[subject]);
+                declared.unread.add(&entry.place, what, &[kind]);
             }
         }
     }
@@ -164,11 +164,11 @@ fn declare(
     declared: &mut Declared,
 ) {
     declared.node(name).settings = layer_of(defaults.into_iter().chain(own));
-    declared.groups.push(Group {
+    declared.groups.push(NodeGroup {
         place: cluster.place.clone(),
         count,
         is_broker: true,
         is_controller: false,
-        volatile: None,
+        ephemeral: None,
     });
 }

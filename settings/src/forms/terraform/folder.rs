@@ -1,4 +1,4 @@
-//! A module's folder: the files that Terraform loads from it, and what they make of each variable and local.
+//! A module's folder: the files that Terraform loads from it, and the definition of each variable and local.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::Options;
 use crate::declared::Declared;
 use crate::entry::Place;
 use crate::files::Files;
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 
 pub struct Folder {
@@ -22,7 +22,7 @@ pub struct Folder {
 }
 
 impl Folder {
-    /// The one in which Terraform is run. `sources` begin with a file of code, if there is any.
+    /// The root module. `sources` begin with a file of code, if there is any.
     pub fn around(sources: Vec<Source>, files: &mut Files, declared: &mut Declared) -> Result<Self> {
         let mut beside = Vec::new();
         let has_variables = sources.iter().any(Source::holds_variables);
@@ -36,16 +36,16 @@ impl Folder {
                     beside.push(Source::parse(files.read(&path)?)?);
                 } else if name.ends_with(".tfvars") && !has_variables {
                     let given = &first.file.name;
-                    declared
-                        .warnings
-                        .push(format!("{name} lies beside {given}, and is read only if it is given too"));
+                    declared.warnings.push(format!(
+                        "{name} is in the same folder as {given}, but is read only if it is given too"
+                    ));
                 }
             }
         }
         Ok(Self { sources, beside })
     }
 
-    /// One that a `module` block calls. None if it has nothing to do with Kafka.
+    /// A module that a `module` block calls. None if it has nothing to do with Kafka.
     pub fn called(path: &Path, files: &mut Files) -> Result<Option<Self>> {
         let code =
             Vec::from_iter(paths_in(path).filter(|path| path.extension().is_some_and(|it| it == "tf")));
@@ -63,14 +63,14 @@ impl Folder {
         self.beside.iter().chain(&self.sources)
     }
 
-    pub fn doubt_overrides(&self, declared: &mut Declared) {
+    pub fn report_override_files(&self, declared: &mut Declared) {
         let overrides =
             self.all().filter(|source| regex!(r"(^|_)override\.tf$").is_match(&source.file.base_name()));
         for source in
             overrides.filter(|source| regex!("variable|locals|kafka|msk").is_match(&source.file.text))
         {
-            let what = "Terraform lays this file over the others, which is not worked out";
-            declared.unread.add(&source.file.place(1), what, Subject::OF_TOPICS);
+            let what = "this is a Terraform override file, which is not supported";
+            declared.unread.add(&source.file.place(1), what, SettingKind::OF_TOPICS);
         }
     }
 

@@ -51,7 +51,7 @@ pub fn call(scope: &Scope, name: &str, arguments: &[Node], place: &Place) -> Res
         }
         ("merge", _) => {
             let pairs = Vec::from_iter(arguments.iter().flat_map(Node::pairs).cloned());
-            // It marks what is replaced.
+            // Building a layer marks the overridden entries as used.
             layer_of(pairs.iter().filter_map(|(key, value)| value.entry(key)));
             new(Content::Map(Vec::from_iter(std::collections::BTreeMap::from_iter(pairs))))
         }

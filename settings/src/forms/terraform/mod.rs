@@ -20,7 +20,7 @@ use super::topics;
 use crate::Options;
 use crate::declared::Declared;
 use crate::files::{File, Files};
-use crate::subject::Subject;
+use crate::setting_kind::SettingKind;
 use crate::tree::{Content, Node};
 use clusters::{Configuration, MSK_FORMS};
 use folder::{Folder, is_the_same};
@@ -46,7 +46,7 @@ struct Reader<'a, 'f> {
     files: &'a mut Files<'f>,
     options: &'a Options,
     declared: &'a mut Declared,
-    /// The addresses of the calls that lead to the module in hand.
+    /// The addresses of the calls that lead to the current module.
     callers: Vec<String>,
     calls: usize,
     /// A module may be called once for each of many topics.
@@ -68,7 +68,7 @@ pub fn read(
     {
         roots.entry(source.file.folder().to_owned()).or_default().push(source);
     }
-    // A file of variables that lies with no code is for each folder.
+    // A file of variables in a folder without code applies to every folder.
     for source in variables {
         if let Some(own) = roots.get_mut(source.file.folder()) {
             own.push(source);
@@ -92,7 +92,7 @@ pub fn read(
 impl Reader<'_, '_> {
     /// Returns whether it has a cluster or a topic.
     fn read_module(&mut self, folder: &Folder, call: Option<&Node>) -> Result<bool> {
-        let (instances, mut configurations, given_count) = self.work_out(folder, call)?;
+        let (instances, mut configurations, given_count) = self.evaluate(folder, call)?;
         let mut has_any = given_count > 0;
         for instance in &instances {
             has_any |= match instance.folder.as_ref().filter(|path| path.is_dir()) {
@@ -103,7 +103,7 @@ impl Reader<'_, '_> {
         let has_a_cluster = instances.iter().any(|instance| instance.msk_form().is_some());
         for loose in configurations[..given_count].iter().filter(|configuration| !configuration.is_attached) {
             if has_a_cluster {
-                loose.doubt(self.declared)
+                loose.report_unattached(self.declared)
             } else {
                 loose.read_alone(self.options.zones, self.declared)
             }
@@ -112,12 +112,12 @@ impl Reader<'_, '_> {
     }
 
     /// Its resources, and the folder's configurations for MSK, with how many of those are among the resources.
-    fn work_out(
+    fn evaluate(
         &mut self,
         folder: &Folder,
         call: Option<&Node>,
     ) -> Result<(Vec<Instance>, Vec<Configuration>, usize)> {
-        folder.doubt_overrides(self.declared);
+        folder.report_override_files(self.declared);
         let module = &Module {
             definitions: folder.definitions(call, self.options)?,
             types: folder
@@ -259,9 +259,9 @@ impl Instance {
         let name = format!("{address} at {}", self.body.place);
         let is_unread =
             regex!(r"(?i)(kafka|msk|redpanda)(_serverless)?_(cluster|topics?)$|[/.].*(kafka|msk|topic)");
-        let is_a_neighbour = regex!("^confluent_kafka_cluster$|connect|acl|user|sns|pubsub|iam|security");
+        let is_unrelated = regex!("^confluent_kafka_cluster$|connect|acl|user|sns|pubsub|iam|security");
         if let Some((_, form)) = topics::TERRAFORM.iter().find(|(kind, _)| *kind == self.kind) {
-            topics::declare_apart(
+            topics::declare_separately(
                 form.name(&self.body),
                 &address,
                 form.entries(&self.body, declared),
@@ -271,9 +271,9 @@ impl Instance {
             form.read(&name, &self.body, configurations, options.zones, declared);
         } else if self.kind == AIVEN {
             clusters::read_aiven(&name, &self.body, declared);
-        } else if is_unread.is_match(&self.kind) && !is_a_neighbour.is_match(&self.kind) {
+        } else if is_unread.is_match(&self.kind) && !is_unrelated.is_match(&self.kind) {
             let what = format!("{} sets up Kafka in a way that is not read", self.address);
-            declared.unread.add(&self.body.place, what, Subject::OF_TOPICS);
+            declared.unread.add(&self.body.place, what, SettingKind::OF_TOPICS);
         } else {
             return false;
         }

@@ -10,7 +10,7 @@ use hcl_edit::structure::{Block, Body};
 use crate::entry::Place;
 use crate::files::File;
 
-/// What a file of JSON is assigned to, which makes it Terraform's own syntax.
+/// A JSON file is parsed as the value of an attribute of this name, which makes it valid HCL.
 const WHOLE: &str = "__json";
 
 #[derive(Clone)]

@@ -1,4 +1,4 @@
-//! Works out Terraform's expressions as far as the files allow. What only `terraform plan` could know stays a
+//! Evaluates Terraform's expressions as far as the files allow. What only `terraform plan` could know stays a
 //! placeholder.
 
 use std::cell::{Cell, RefCell};
@@ -113,7 +113,7 @@ impl Scope<'_, '_, '_> {
         self.module.steps.set(self.module.steps.get() + 1);
         ensure!(
             self.module.steps.get() <= MAX_STEPS,
-            "{place}: this takes more than the limit of {MAX_STEPS} steps to work out"
+            "{place}: this takes more than the limit of {MAX_STEPS} steps to evaluate"
         );
         ensure!(
             self.nesting <= MAX_NESTING,

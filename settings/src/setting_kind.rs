@@ -1,7 +1,7 @@
-//! What a name seems to be about, in whatever spelling.
+//! Recognises the name of a durability setting in any spelling.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject {
+pub enum SettingKind {
     Acks,
     Idempotence,
     Replication,
@@ -10,17 +10,17 @@ pub enum Subject {
     Flushing,
 }
 
-use Subject::*;
+use SettingKind::*;
 
-impl Subject {
-    /// What a cluster's or a topic's definition decides even by its silence.
+impl SettingKind {
+    /// Any definition of a cluster or a topic decides these, if only through its defaults.
     pub const OF_TOPICS: &[Self] = &[Replication, MinIsr, Unclean];
     pub const OF_PRODUCERS: &[Self] = &[Acks, Idempotence];
 
-    /// `name` is a key with those that it lies under, such as `app.kafka.minInSyncReplicas`.
+    /// `name` is a key with its parent keys, such as `app.kafka.minInSyncReplicas`.
     pub fn of(name: &str) -> Option<Self> {
         let lower = name.to_ascii_lowercase();
-        // Most names end here, which keeps a large file quick.
+        // This cheap test rejects most names, which keeps a large file quick.
         if !["ack", "idempot", "repl", "isr", "sync", "lean", "flush", "rf"]
             .iter()
             .any(|part| lower.contains(part))
@@ -33,8 +33,8 @@ impl Subject {
         while words.last().is_some_and(|word| TRAILING.contains(word)) {
             words.pop();
         }
-        let subject = subject_of(&words)?;
-        (!is_of_something_else(&words)).then_some(subject)
+        let kind = kind_of(&words)?;
+        (!is_of_something_else(&words)).then_some(kind)
     }
 
     pub fn in_words(self) -> &'static str {
@@ -61,11 +61,11 @@ impl Subject {
     }
 }
 
-/// Words that say nothing of what a name is about.
+/// Words at the end of a name that are ignored.
 const TRAILING: &[&str] =
     &["config", "count", "default", "enable", "enabled", "level", "num", "number", "setting", "value"];
 
-fn subject_of(words: &[&str]) -> Option<Subject> {
+fn kind_of(words: &[&str]) -> Option<SettingKind> {
     let (joined, last) = (words.concat(), *words.last()?);
     let has = |part: &str| joined.contains(part);
     let is_of_a_producer = (has("kafka") || has("produc")) && !has("consumer") && !has("listener");
@@ -123,7 +123,7 @@ mod tests {
 
     #[test]
     fn a_setting_is_known_in_any_spelling() {
-        for (subject, names) in [
+        for (kind, names) in [
             (
                 Acks,
                 "acks KAFKA_ACKS requiredAcks REQUIREDACKS app.producer.ack Kafka:Producer:Acks kafka.ackLevel",
@@ -140,7 +140,7 @@ mod tests {
             (Unclean, "unclean.leader.election.enable uncleanLeaderElection ALLOW_UNCLEAN"),
             (Flushing, "flush.ms flush_messages logFlushIntervalMs log.flush.scheduler.interval.ms"),
         ] {
-            names.split(' ').for_each(|name| assert_eq!(Subject::of(name), Some(subject), "{name}"));
+            names.split(' ').for_each(|name| assert_eq!(SettingKind::of(name), Some(kind), "{name}"));
         }
     }
 
@@ -150,6 +150,6 @@ mod tests {
                      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR CONNECT_OFFSET_FLUSH_INTERVAL_MS transactionStateLogMinIsr \
                      CONTROL_CENTER_REPLICATION_FACTOR cassandra.replication-factor POSTGRES_REPLICATION_MODE \
                      UnderMinIsr hibernate.flush-mode flush.size";
-        names.split_whitespace().for_each(|name| assert_eq!(Subject::of(name), None, "{name}"));
+        names.split_whitespace().for_each(|name| assert_eq!(SettingKind::of(name), None, "{name}"));
     }
 }
