@@ -30,7 +30,6 @@ mod spec;
 mod target;
 mod tcp;
 mod toml_file;
-mod version;
 
 pub use backend::{Backend, ClientAccess, ExternalBackend, RunSetup, Running, SandboxMode, resolve};
 pub use clock::TokioClock;

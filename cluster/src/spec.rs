@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail};
+use highwater_history::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::external::Address;
-use crate::version::Version;
 
 const CHOICES: &str =
     "bundled, sim, kafka:VERSION, kafka:DIR, command:FILE, docker:IMAGE or external:HOST:PORT";

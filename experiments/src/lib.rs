@@ -7,7 +7,7 @@ mod runs;
 pub mod verify;
 
 use highwater_history::Target;
-use highwater_settings::Version;
+use highwater_history::Version;
 
 pub use runs::Bench;
 

@@ -6,12 +6,13 @@ use highwater_experiments::Bench;
 use highwater_experiments::verify::{
     Hazard, HazardChoice, HazardList, Requirements, Verification, read_live_topic,
 };
+use highwater_history::Version;
 use highwater_nemesis::Length;
 use highwater_report::verify::{self as views, VerifyResult};
 use highwater_runner::scenario::{Scenario, Switch};
 use highwater_runner::stderr::say;
 use highwater_runner::store::{JUNIT_FILE, PAGE_FILE, RESULT_FILE, SUMMARY_FILE};
-use highwater_settings::{Client, Options, Platform, Version};
+use highwater_settings::{Client, Options, Platform};
 
 use crate::flags::{BenchFlags, ConnectionFlags, Output};
 

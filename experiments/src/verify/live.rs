@@ -7,7 +7,7 @@ use highwater_cluster::block_on;
 use highwater_cluster::external::{Admin, Remote};
 use highwater_runner::TargetSpec;
 use highwater_runner::plan::read_credentials;
-use highwater_settings::{LiveTopic, Version};
+use highwater_settings::LiveTopic;
 
 const INTERNAL_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
 
@@ -43,9 +43,7 @@ pub fn read_live_topic(
             internal_topics,
             racks: admin.racks(),
             brokers: remote.brokers().len() as u32,
-            version: admin
-                .release()
-                .and_then(|(major, minor)| format!("{major}.{minor}").parse::<Version>().ok()),
+            version: admin.release(),
             elr: admin.has_elr(),
         })
     })
