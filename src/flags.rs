@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use highwater_campaign::pool;
 use highwater_checker::SubVia;
-use highwater_experiments::Bench;
+use highwater_experiments::RunLauncher;
 use highwater_history::{Expectation, FaultKind, Guarantee};
 use highwater_nemesis::Length;
 use highwater_runner::TargetSpec;
@@ -229,7 +229,7 @@ struct AppFlags {
 /// For commands that make runs of their own design.
 #[derive(Args)]
 #[command(next_help_heading = "Runs")]
-pub struct BenchFlags {
+pub struct ExperimentFlags {
     /// bundled, sim, kafka:VERSION, kafka:DIR or command:FILE [default: bundled].
     #[arg(long)]
     target: Option<String>,
@@ -247,7 +247,7 @@ pub struct BenchFlags {
     pub out: Option<PathBuf>,
 }
 
-impl BenchFlags {
+impl ExperimentFlags {
     /// What every run shares.
     pub fn scenario(&self) -> Result<Scenario> {
         let (target, seed) = (parse_target(self.target.as_deref())?, Some(seed_or_random(self.seed)?));
@@ -259,9 +259,9 @@ impl BenchFlags {
         Ok(Scenario { target, seed, sandbox: self.sandbox, ..Scenario::default() })
     }
 
-    pub fn open(&self, base: &Scenario) -> Result<Bench> {
+    pub fn open(&self, base: &Scenario) -> Result<RunLauncher> {
         let jobs = self.jobs.map_or(pool::cores().min(8), |jobs| jobs as usize);
-        Bench::open(self.out.as_deref(), seed_or_random(base.seed)?, jobs)
+        RunLauncher::open(self.out.as_deref(), seed_or_random(base.seed)?, jobs)
     }
 }
 

@@ -42,7 +42,7 @@ impl<'a> AdminClient<'a> {
 
     /// For a node of a run's cluster. Requests time out after one session timeout.
     pub fn of(world: &'a World, node: NodeId) -> Self {
-        Self::new(&*world.wire, node, world.cluster.pace().session_timeout)
+        Self::new(&*world.wire, node, world.cluster.timeouts().session_timeout)
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use highwater_checker::{Cause, Kind};
-use highwater_report::campaign::{FindingGroup, Group, Outcome, Standing, Witness};
+use highwater_report::campaign::{FindingGroup, FindingStatus, Group, KeptRun, Outcome};
 use highwater_runner::scenario::trust;
 use highwater_runner::scenario::{Scenario, Workload};
 use highwater_runner::store::PAGE_FILE;
@@ -22,7 +22,7 @@ const PERMITTED: &str = "The guarantee permits this. Each run's result.json says
 pub struct Groups<'a> {
     plan: &'a Plan,
     folder: &'a Path,
-    pub findings: BTreeMap<(Standing, Kind, Option<Cause>), FindingGroup>,
+    pub findings: BTreeMap<(FindingStatus, Kind, Option<Cause>), FindingGroup>,
     /// By configuration.
     pub missed: BTreeMap<usize, Group>,
     /// By reason.
@@ -77,14 +77,14 @@ fn by_reason<'a>(groups: &'a mut BTreeMap<String, Group>, record: &Record) -> &'
     groups.entry(reason.to_owned()).or_insert_with(|| Group::new(reason))
 }
 
-pub fn witness(record: &Record, plan: &Plan, campaign: &Path) -> Witness {
+pub fn witness(record: &Record, plan: &Plan, campaign: &Path) -> KeptRun {
     let (attempt, folder) = (record.attempt, record.attempt.folder());
     let configuration = &plan.configurations[attempt.configuration];
     let mut replay = vec![as_argument(&campaign.join(&folder))];
     replay.extend(flags_to_repeat(&configuration.scenario).unwrap_or_default());
     // A service's command is never stored.
     let app = if configuration.workload == Workload::App.name() { " --app \"$YOUR_COMMAND\"" } else { "" };
-    Witness {
+    KeptRun {
         seed: attempt.seed,
         configuration: configuration.name.clone(),
         page: record.page.then(|| format!("{folder}/{PAGE_FILE}")),

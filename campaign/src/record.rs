@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use highwater_checker::{Cause, Counts, Kind, RunResult, Verdict};
 use highwater_history::FaultKind;
-use highwater_report::campaign::{Outcome, Standing};
+use highwater_report::campaign::{FindingStatus, Outcome};
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
@@ -105,28 +105,28 @@ impl Record {
         plan.configurations[self.attempt.configuration].expect == Some(Verdict::Violation)
     }
 
-    pub fn standing(&self, found: &Found, plan: &Plan) -> Standing {
+    pub fn standing(&self, found: &Found, plan: &Plan) -> FindingStatus {
         if found.permitted {
-            Standing::Permitted
+            FindingStatus::Permitted
         } else if self.expects_violation(plan) {
-            Standing::Expected
+            FindingStatus::Expected
         } else if plan.allow.iter().any(|waiver| waiver.covers(found.name())) {
-            Standing::Waived
+            FindingStatus::Waived
         } else {
-            Standing::Failed
+            FindingStatus::Failed
         }
     }
 
     /// A violation stands however the run ended. Its absence counts only in a whole and conclusive run.
     pub fn outcome(&self, plan: &Plan) -> Outcome {
         let has = |standing| self.findings.iter().any(|found| self.standing(found, plan) == standing);
-        if has(Standing::Failed) {
+        if has(FindingStatus::Failed) {
             Outcome::Failed
-        } else if has(Standing::Expected) {
+        } else if has(FindingStatus::Expected) {
             Outcome::Expected
         } else if self.interrupted || !self.inconclusive.is_empty() {
             Outcome::Inconclusive
-        } else if has(Standing::Waived) {
+        } else if has(FindingStatus::Waived) {
             Outcome::Waived
         } else if self.verdict != Verdict::Pass {
             Outcome::Inconclusive

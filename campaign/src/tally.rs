@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use highwater_checker::{Counts, Verdict};
 use highwater_report::campaign::{
-    CampaignResult, ConfigurationEntry, Outcome, Outcomes, Reached, RunEntry, ShardEntry, Standing, State,
-    WaiverEntry,
+    CampaignResult, ConfigurationEntry, FindingStatus, Outcome, Outcomes, Reached, RunEntry, ShardEntry,
+    State, WaiverEntry,
 };
 
 use super::groups::{Groups, command, witness};
@@ -150,9 +150,10 @@ fn count(
     let with =
         |standing| record.findings.iter().filter(move |found| record.standing(found, plan) == standing);
     for (entry, waiver) in result.waivers.iter_mut().zip(&plan.allow) {
-        entry.runs += u64::from(with(Standing::Waived).any(|found| waiver.covers(found.name())));
+        entry.runs += u64::from(with(FindingStatus::Waived).any(|found| waiver.covers(found.name())));
     }
-    let violations = [Standing::Failed, Standing::Expected, Standing::Waived].into_iter().flat_map(with);
+    let violations =
+        [FindingStatus::Failed, FindingStatus::Expected, FindingStatus::Waived].into_iter().flat_map(with);
     let explanation = violations.clone().find_map(|found| found.explanation.clone());
     result.runs.push(RunEntry {
         seed: attempt.seed,

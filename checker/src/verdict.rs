@@ -26,7 +26,7 @@ pub fn decide(findings: &[Finding], inconclusive_reasons: &[String]) -> Verdict 
 
 impl RunResult {
     /// Adds a reason from outside the history why the run is inconclusive. A violation remains a violation.
-    pub fn doubt(&mut self, reason: &str) {
+    pub fn add_inconclusive_reason(&mut self, reason: &str) {
         self.inconclusive.push(reason.to_owned());
         self.verdict = decide(&self.findings, &self.inconclusive);
     }

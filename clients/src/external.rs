@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Result, ensure};
-use highwater_interfaces::{Detour, Offsets, Topics};
+use highwater_interfaces::{ClientProxy, Offsets, Topics};
 use highwater_security::{Security, Token};
 use nix::errno::Errno;
 use nix::sys::socket::{SockaddrStorage, connect, getsockname};
@@ -24,14 +24,14 @@ const TOKEN_CHECK_MS: &str = "250";
 pub struct External {
     pub security: Arc<Security>,
     /// If set, the relay adds TLS in place of the client, so that it can read the requests.
-    pub detour: Option<Arc<Detour>>,
+    pub client_proxy: Option<Arc<ClientProxy>>,
     /// Where consumers begin, if not at the start of the log.
     pub starts: Offsets,
 }
 
 impl External {
     pub(crate) fn configure(&self, config: &mut ClientConfig) {
-        config.extend(self.security.librdkafka_settings(self.detour.is_none()));
+        config.extend(self.security.librdkafka_settings(self.client_proxy.is_none()));
         // A producer that is still closing would bring a deleted topic back.
         config.set("allow.auto.create.topics", "false");
         if self.security.tokens().is_some() {
@@ -44,7 +44,7 @@ impl External {
 #[derive(Default)]
 pub struct Access {
     external: Option<External>,
-    /// Held back from the client's settings until the detour is in place.
+    /// Held back from the client's settings until the client proxy is in place.
     servers: Option<String>,
     client: AtomicPtr<RDKafka>,
     /// When the token that the client has expires, in milliseconds.
@@ -56,13 +56,13 @@ impl Access {
         if let Some(external) = external {
             external.configure(config);
         }
-        let takes_detour = external.is_some_and(|external| external.detour.is_some());
-        if !takes_detour {
+        let uses_client_proxy = external.is_some_and(|external| external.client_proxy.is_some());
+        if !uses_client_proxy {
             config.set("bootstrap.servers", servers);
         }
         Self {
             external: external.cloned(),
-            servers: takes_detour.then(|| servers.to_owned()),
+            servers: uses_client_proxy.then(|| servers.to_owned()),
             ..Self::default()
         }
     }
@@ -138,18 +138,20 @@ unsafe extern "C" fn connect_to_relay<C: AsRef<Access>>(
     // SAFETY: the rdkafka crate makes the context the client's opaque pointer, and `broker` is a C string.
     let (access, broker) = unsafe { ((*context.cast::<C>()).as_ref(), CStr::from_ptr(broker)) };
     let attempt = || {
-        let detour =
-            access.external().and_then(|external| external.detour.as_ref()).ok_or(Errno::ECONNREFUSED)?;
+        let client_proxy = access
+            .external()
+            .and_then(|external| external.client_proxy.as_ref())
+            .ok_or(Errno::ECONNREFUSED)?;
         let is_v6 = getsockname::<SockaddrStorage>(socket)?.as_sockaddr_in6().is_some();
         let loopback =
             if is_v6 { Ipv4Addr::LOCALHOST.to_ipv6_mapped().into() } else { Ipv4Addr::LOCALHOST.into() };
-        match connect(socket, &SockaddrStorage::from(SocketAddr::new(loopback, detour.port))) {
+        match connect(socket, &SockaddrStorage::from(SocketAddr::new(loopback, client_proxy.port))) {
             Ok(()) | Err(Errno::EINPROGRESS) => {}
             Err(error) => return Err(error),
         }
         let own = getsockname::<SockaddrStorage>(socket)?;
         let port = own.as_sockaddr_in().map(|own| own.port()).or(own.as_sockaddr_in6().map(|own| own.port()));
-        detour.announce(port.ok_or(Errno::EAFNOSUPPORT)?, broker.to_string_lossy().into_owned());
+        client_proxy.announce(port.ok_or(Errno::EAFNOSUPPORT)?, broker.to_string_lossy().into_owned());
         Ok(())
     };
     attempt().err().map_or(0, |error| error as c_int)

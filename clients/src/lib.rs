@@ -24,7 +24,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::BaseProducer;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-pub use driven::{Breakdown, DrivenClients, Hello, JAVA_DRIVER, JAVA_SHARER, greet};
+pub use driven::{DrivenClients, DriverFailure, Hello, JAVA_DRIVER, JAVA_SHARE_CONSUMER, read_hello};
 use external::Access;
 pub use external::External;
 

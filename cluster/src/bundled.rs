@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, ensure};
 use highwater_history::Replication;
 use highwater_interfaces::ClusterPlan;
 
-use crate::conditions::Reader;
+use crate::conditions::ConditionsReader;
 use crate::launcher::{Launch, NodeLauncher, TargetProfile};
 use crate::layout::{Layout, Site};
 use crate::properties::{self, Settings};
@@ -39,8 +39,8 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(TargetProfile
         serves_metadata_log: true,
         relayable: true,
         notes_fsyncs: true,
-        conditions: Some(Reader::BundledBroker),
-        pace: properties::pace(&settings, SLACK)?,
+        conditions: Some(ConditionsReader::BundledBroker),
+        timeouts: properties::timeouts(&settings, SLACK)?,
         shortened_timeouts: plan.shortened_timeouts(ClusterPlan::BUNDLED_TIMEOUTS),
         services: Vec::new(),
     };

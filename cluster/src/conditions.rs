@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use highwater_interfaces::DiskTrouble;
+use highwater_interfaces::DiskFault;
 
 use crate::layout::Site;
 
@@ -22,19 +22,19 @@ const FAKETIME_FOLDERS: &[&str] = &[
 #[derive(Clone, Copy, Default)]
 pub struct Conditions {
     pub clock_shift_ms: i64,
-    pub disk: Option<DiskTrouble>,
+    pub disk: Option<DiskFault>,
 }
 
 /// Who reads the file.
 #[derive(Clone)]
-pub enum Reader {
+pub enum ConditionsReader {
     /// It writes a copy of the file once it has applied it.
     BundledBroker,
     /// The library at this path, loaded into the node. It shifts only the clock, and reads the file once a second.
     Faketime(PathBuf),
 }
 
-impl Reader {
+impl ConditionsReader {
     /// None unless libfaketime is installed, and moves the clock of `date`.
     pub fn faketime() -> Option<Self> {
         let mut libraries =
@@ -85,8 +85,8 @@ impl Reader {
     fn text(&self, Conditions { clock_shift_ms, disk }: Conditions) -> String {
         let disk = match (self, disk) {
             (Self::Faketime(_), _) => return format!("{:+.3}\n", clock_shift_ms as f64 / 1e3),
-            (_, Some(DiskTrouble::Full)) => "disk-full 1\n".to_owned(),
-            (_, Some(DiskTrouble::Slow(delay))) => format!("disk-delay-ms {}\n", delay.as_millis()),
+            (_, Some(DiskFault::Full)) => "disk-full 1\n".to_owned(),
+            (_, Some(DiskFault::Slow(delay))) => format!("disk-delay-ms {}\n", delay.as_millis()),
             (_, None) => String::new(),
         };
         format!("clock-ms {clock_shift_ms}\n{disk}")

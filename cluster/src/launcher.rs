@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use highwater_history::Replication;
-use highwater_interfaces::Pace;
+use highwater_interfaces::Timeouts;
 
-use crate::conditions::Reader;
+use crate::conditions::ConditionsReader;
 use crate::layout::{Layout, Member, Site};
 
 /// What a resolved target is and promises.
@@ -24,8 +24,8 @@ pub struct TargetProfile {
     /// It records its fsyncs, so disk faults can be emulated without the sandbox's disk.
     pub notes_fsyncs: bool,
     /// How its nodes can be told of a shifted clock, if the plan needs that and they can.
-    pub conditions: Option<Reader>,
-    pub pace: Pace,
+    pub conditions: Option<ConditionsReader>,
+    pub timeouts: Timeouts,
     pub shortened_timeouts: BTreeMap<String, String>,
     /// The names of the helper services, in starting order.
     pub services: Vec<String>,

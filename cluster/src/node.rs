@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_history::Discard;
-use highwater_interfaces::DiskTrouble;
+use highwater_interfaces::DiskFault;
 use highwater_sandbox::{Machine, Program};
 use highwater_secrets::PipedLog;
 
-use crate::conditions::{Conditions, Reader};
+use crate::conditions::{Conditions, ConditionsReader};
 use crate::launcher::{Argv, Launch};
 use crate::layout::Site;
 use crate::logs::Death;
@@ -128,42 +128,42 @@ impl Node {
         self.prepare(limit)
     }
 
-    /// With a reader, the node is told to feign the trouble.
-    pub fn trouble_disk(&self, trouble: Option<DiskTrouble>, reader: Option<&Reader>) -> Result<()> {
-        let what = match trouble {
-            Some(DiskTrouble::Full) => "its disk is full".to_owned(),
-            Some(DiskTrouble::Slow(delay)) => {
+    /// With a reader, the node is told to emulate the fault.
+    pub fn set_disk_fault(&self, fault: Option<DiskFault>, reader: Option<&ConditionsReader>) -> Result<()> {
+        let what = match fault {
+            Some(DiskFault::Full) => "its disk is full".to_owned(),
+            Some(DiskFault::Slow(delay)) => {
                 format!("each write to its disk takes {} ms", delay.as_millis())
             }
             None => "its disk is well again".to_owned(),
         };
         self.mark(&what)?;
         if let Some(reader) = reader {
-            return self.tell(reader, |conditions| conditions.disk = trouble);
+            return self.tell(reader, |conditions| conditions.disk = fault);
         }
-        let trouble = trouble.map(|trouble| match trouble {
-            DiskTrouble::Full => highwater_sandbox::DiskTrouble::Full,
-            DiskTrouble::Slow(delay) => highwater_sandbox::DiskTrouble::Slow(delay),
+        let fault = fault.map(|fault| match fault {
+            DiskFault::Full => highwater_sandbox::DiskFault::Full,
+            DiskFault::Slow(delay) => highwater_sandbox::DiskFault::Slow(delay),
         });
-        Ok(self.machine.trouble_disk(trouble)?)
+        Ok(self.machine.set_disk_fault(fault)?)
     }
 
-    pub fn disk_trouble_struck(&self, reader: Option<&Reader>) -> Result<bool> {
+    pub fn disk_fault_took_effect(&self, reader: Option<&ConditionsReader>) -> Result<bool> {
         let conditions = *lock(&self.conditions);
         Ok(match reader {
-            Some(_) if conditions.disk == Some(DiskTrouble::Full) => self.machine.exit_status()?.is_some(),
+            Some(_) if conditions.disk == Some(DiskFault::Full) => self.machine.exit_status()?.is_some(),
             Some(reader) => reader.has_heard(&self.site, conditions),
-            None => self.machine.troubled_operations()? > 0,
+            None => self.machine.faulted_operations()? > 0,
         })
     }
 
-    pub fn shift_clock(&self, millis: i64, reader: &Reader) -> Result<()> {
+    pub fn shift_clock(&self, millis: i64, reader: &ConditionsReader) -> Result<()> {
         self.mark(&format!("its clock is off by {millis} ms"))?;
         self.tell(reader, |conditions| conditions.clock_shift_ms = millis)
     }
 
     /// Returns once the node has heard. One that is down or paused finds out when it next runs.
-    fn tell(&self, reader: &Reader, change: impl FnOnce(&mut Conditions)) -> Result<()> {
+    fn tell(&self, reader: &ConditionsReader, change: impl FnOnce(&mut Conditions)) -> Result<()> {
         let told = {
             let mut conditions = lock(&self.conditions);
             change(&mut conditions);

@@ -11,13 +11,13 @@ use futures::channel::oneshot;
 use futures::future::{LocalBoxFuture, join_all};
 use highwater_history::{Discard, FaultKind, NodeId, Target};
 use highwater_interfaces::{
-    Block, BlockId, Capabilities, Capability, Caught, Cluster, DiskTrouble, Exit, Listener, Pace, Trap,
-    TrapId, Wire,
+    Block, BlockId, Capabilities, Capability, Cluster, DiskFault, Exit, InterceptId, InterceptRule,
+    Intercepted, Listener, Timeouts, Wire,
 };
 use highwater_sandbox::Sandbox;
 use tokio::task::JoinSet;
 
-use crate::conditions::Reader;
+use crate::conditions::ConditionsReader;
 use crate::launcher::NodeLauncher;
 use crate::layout::Layout;
 use crate::network::Network;
@@ -32,7 +32,7 @@ use crate::{ResolvedTarget, StartOptions, TcpWire, blocking};
 /// Dropping it kills the nodes too, but only [`ProcessCluster::shutdown`] deletes their data.
 pub struct ProcessCluster {
     target: Target,
-    pace: Pace,
+    timeouts: Timeouts,
     layout: Layout,
     launcher: Arc<dyn NodeLauncher>,
     /// Empty after shutdown.
@@ -43,8 +43,8 @@ pub struct ProcessCluster {
     configs: RefCell<PrivateConfigs>,
     capabilities: Capabilities,
     /// None if clients come through no relay.
-    traps: Option<Gate>,
-    conditions: Option<Reader>,
+    intercepts: Option<Gate>,
+    conditions: Option<ConditionsReader>,
     became_ready: Cell<bool>,
     _ports: Ports,
 }
@@ -94,10 +94,10 @@ impl ProcessCluster {
             setup.layout.sites.iter().filter_map(|site| Some((site.member.id()?, site.endpoints[0].probed)));
         Ok(Self {
             target,
-            pace: resolved.pace(),
+            timeouts: resolved.timeouts(),
             launcher: resolved.launcher.clone(),
             nodes: RefCell::new(setup.nodes),
-            traps: (!setup.routes.is_empty()).then(|| gate.clone()),
+            intercepts: (!setup.routes.is_empty()).then(|| gate.clone()),
             conditions,
             relays: RefCell::new(relay::spawn(setup.routes, &gate)?),
             network: match (
@@ -120,11 +120,11 @@ impl ProcessCluster {
     /// Services come up one by one, since each may need the one before. The nodes then start together.
     async fn bring_up(&self) -> Result<()> {
         let all = self.nodes.borrow().clone();
-        let patience = self.pace.patience;
-        let readiness = Readiness { nodes: &all, brokers: &self.target.brokers, wire: &*self.wire, patience };
+        let max_wait = self.timeouts.max_wait;
+        let readiness = Readiness { nodes: &all, brokers: &self.target.brokers, wire: &*self.wire, max_wait };
         let (services, nodes) = all.split_at(all.partition_point(|node| node.site.member.id().is_none()));
         for group in services.chunks(1).chain([nodes]) {
-            on_each(group, move |node| node.prepare(patience)).await?;
+            on_each(group, move |node| node.prepare(max_wait)).await?;
             on_each(group, Node::start).await?;
             for node in group {
                 readiness.wait_for(node).await?;
@@ -179,10 +179,10 @@ impl ProcessCluster {
     }
 
     /// Without the sandbox, only the bundled broker can have disk faults: it emulates them itself.
-    fn disk_emulator(&self) -> Option<Reader> {
+    fn disk_emulator(&self) -> Option<ConditionsReader> {
         self.conditions
             .clone()
-            .filter(|reader| !self.target.sandboxed && matches!(reader, Reader::BundledBroker))
+            .filter(|reader| !self.target.sandboxed && matches!(reader, ConditionsReader::BundledBroker))
     }
 
     fn with_node<T: Send + 'static>(
@@ -235,8 +235,8 @@ impl Cluster for ProcessCluster {
         &self.target
     }
 
-    fn pace(&self) -> Pace {
-        self.pace
+    fn timeouts(&self) -> Timeouts {
+        self.timeouts
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -290,20 +290,20 @@ impl Cluster for ProcessCluster {
 
     fn lose_disk(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
         let (launcher, cluster_id, limit) =
-            (self.launcher.clone(), self.layout.cluster_id.clone(), self.pace.patience);
+            (self.launcher.clone(), self.layout.cluster_id.clone(), self.timeouts.max_wait);
         self.with_node(node, move |node| {
             node.lose_disk(|| launcher.format(&node.site.member, &cluster_id, &node.site.data_dir()), limit)
         })
     }
 
-    fn trouble_disk(&self, node: NodeId, trouble: Option<DiskTrouble>) -> LocalBoxFuture<'_, Result<()>> {
+    fn set_disk_fault(&self, node: NodeId, fault: Option<DiskFault>) -> LocalBoxFuture<'_, Result<()>> {
         let reader = self.disk_emulator();
-        self.with_node(node, move |node| node.trouble_disk(trouble, reader.as_ref()))
+        self.with_node(node, move |node| node.set_disk_fault(fault, reader.as_ref()))
     }
 
-    fn disk_trouble_struck(&self, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
+    fn disk_fault_took_effect(&self, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
         let reader = self.disk_emulator();
-        self.with_node(node, move |node| node.disk_trouble_struck(reader.as_ref()))
+        self.with_node(node, move |node| node.disk_fault_took_effect(reader.as_ref()))
     }
 
     fn shift_clock(&self, node: NodeId, millis: i64) -> LocalBoxFuture<'_, Result<()>> {
@@ -313,13 +313,17 @@ impl Cluster for ProcessCluster {
         })
     }
 
-    fn set_trap(&self, trap: Trap, nodes: Vec<NodeId>) -> Result<(TrapId, oneshot::Receiver<Caught>)> {
-        let gate = self.traps.as_ref().context("this cluster has no relay in front of its brokers")?;
-        Ok(gate.traps().set(trap, nodes))
+    fn intercept(
+        &self,
+        rule: InterceptRule,
+        nodes: Vec<NodeId>,
+    ) -> Result<(InterceptId, oneshot::Receiver<Intercepted>)> {
+        let gate = self.intercepts.as_ref().context("this cluster has no relay in front of its brokers")?;
+        Ok(gate.intercepts().set(rule, nodes))
     }
 
-    fn release_trap(&self, id: TrapId) {
-        if let Some(gate) = &self.traps {
+    fn release_intercept(&self, id: InterceptId) {
+        if let Some(gate) = &self.intercepts {
             gate.release(id);
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_history::NodeId;
-use highwater_interfaces::{ClusterPlan, Listener, Pace};
+use highwater_interfaces::{ClusterPlan, Listener, Timeouts};
 
 use crate::layout::{Endpoint, Layout, Member, Site};
 
@@ -50,7 +50,7 @@ pub fn settings(pairs: &[(&str, &str)]) -> Settings {
 }
 
 /// `slack` covers what no setting governs, such as a process's start.
-pub fn pace(settings: &Settings, slack: Duration) -> Result<Pace> {
+pub fn timeouts(settings: &Settings, slack: Duration) -> Result<Timeouts> {
     let millis = |key: &str| {
         let value = settings.get(key).map_or("", |value| value.trim());
         let parsed = value.parse::<u32>().ok().filter(|millis| *millis > 0);
@@ -74,7 +74,7 @@ pub fn pace(settings: &Settings, slack: Duration) -> Result<Pace> {
             fetch_wait.as_millis()
         );
     }
-    Ok(Pace { session_timeout, replica_lag, patience: slack + 3 * session_timeout.max(replica_lag) })
+    Ok(Timeouts { session_timeout, replica_lag, max_wait: slack + 3 * session_timeout.max(replica_lag) })
 }
 
 /// One node's file: the shared settings, and its place in the cluster.

@@ -28,12 +28,12 @@ pub struct Readiness<'a> {
     pub nodes: &'a [Arc<Node>],
     pub brokers: &'a [NodeId],
     pub wire: &'a dyn Wire,
-    pub patience: Duration,
+    pub max_wait: Duration,
 }
 
 impl Readiness<'_> {
     pub async fn wait_for(&self, node: &Node) -> Result<()> {
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + self.max_wait;
         loop {
             let obstacle = self.check(node).await?;
             for watched in self.nodes {
@@ -44,7 +44,7 @@ impl Readiness<'_> {
             }
             let Some(obstacle) = obstacle else { return Ok(()) };
             if Instant::now() >= deadline {
-                let (waited, log) = (humantime::format_duration(self.patience), node.quote_present_log());
+                let (waited, log) = (humantime::format_duration(self.max_wait), node.quote_present_log());
                 bail!("{} was not ready after {waited}: {obstacle}{log}", node.site.member);
             }
             sleep(if node.launch.ready.is_some() { COMMAND_POLL } else { POLL }).await;
@@ -76,7 +76,7 @@ impl Readiness<'_> {
             command.current_dir(dir);
         }
         let what = format!("the ready check {}", program_name(argv));
-        let Ok(status) = timeout(self.patience, command.status()).await else {
+        let Ok(status) = timeout(self.max_wait, command.status()).await else {
             return Ok(Some(format!("{what} does not end")));
         };
         let status = status.with_context(|| format!("{}: cannot run {what}", node.site.member))?;

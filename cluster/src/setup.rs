@@ -11,7 +11,7 @@ use highwater_interfaces::Listener;
 use highwater_sandbox::{Machine, Sandbox};
 use highwater_secrets::{hide_embedded, hide_environment, hide_setting, hide_variable};
 
-use crate::conditions::{Conditions, Reader};
+use crate::conditions::{Conditions, ConditionsReader};
 use crate::launcher::NodeLauncher;
 use crate::layout::{Endpoint, Layout, Member, Site, random_id, usual_port};
 use crate::node::Node;
@@ -62,7 +62,7 @@ pub struct Builder {
     pub relayable: bool,
     /// Clients come through a relay even in the sandbox.
     pub relays_clients: bool,
-    pub conditions: Option<Reader>,
+    pub conditions: Option<ConditionsReader>,
     pub options: StartOptions,
     pub routes: Vec<Route>,
     pub ports: Ports,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use highwater_history::{FaultKind, Layer, NodeId, Target, Version};
-use highwater_interfaces::{Capabilities, Capability, ClusterPlan, Needs, Pace};
+use highwater_interfaces::{Capabilities, Capability, ClusterPlan, Needs, Timeouts};
 
 use crate::launcher::{NodeLauncher, TargetProfile};
 use crate::{Distribution, TargetSpec, bundled, command, kafka, properties};
@@ -132,8 +132,8 @@ impl ResolvedTarget {
         self.profile.serves_metadata_log
     }
 
-    pub fn pace(&self) -> Pace {
-        self.profile.pace
+    pub fn timeouts(&self) -> Timeouts {
+        self.profile.timeouts
     }
 
     /// The jars and the Java of a `kafka:` target.

@@ -9,7 +9,7 @@ pub mod verify;
 use highwater_history::Target;
 use highwater_history::Version;
 
-pub use runs::Bench;
+pub use runs::RunLauncher;
 
 /// The release of Kafka that it is, or behaves as.
 fn release(target: &Target) -> Option<Version> {

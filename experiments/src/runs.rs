@@ -12,7 +12,7 @@ use highwater_runner::{RunResult, Scenario};
 
 const RUNS: &str = "runs";
 
-pub struct Bench {
+pub struct RunLauncher {
     pub folder: RunFolder,
     jobs: usize,
     interrupt: Interrupt,
@@ -27,7 +27,7 @@ pub struct Observed {
     pub began_in_sync: bool,
 }
 
-impl Bench {
+impl RunLauncher {
     pub fn open(out: Option<&Path>, seed: u64, jobs: usize) -> Result<Self> {
         let folder = RunFolder::at_or_fresh(out, seed)?;
         for name in [RUNS, JUNIT_FILE, SUMMARY_FILE] {

@@ -201,7 +201,7 @@ pub enum Event {
         delivery_limit: u32,
     },
     /// A member is about to join it.
-    Sharer {
+    ShareConsumer {
         client: ClientId,
     },
     /// That member was given these records, each with the broker's count of its deliveries.

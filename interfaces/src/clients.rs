@@ -36,7 +36,7 @@ pub trait Clients {
     fn member(&self, topics: &Topics, settings: &ClientSettings) -> Result<Box<dyn Member>>;
 
     /// The same in a share group.
-    fn sharer(&self, _: &Topics, _: &ClientSettings) -> Result<Box<dyn Sharer>> {
+    fn share_consumer(&self, _: &Topics, _: &ClientSettings) -> Result<Box<dyn ShareConsumer>> {
         bail!("this client has no share consumer")
     }
 
@@ -92,7 +92,7 @@ pub trait Member {
 }
 
 /// A member of a share group.
-pub trait Sharer {
+pub trait ShareConsumer {
     /// Returns what has arrived, waiting about this long for the first report. Records must be acknowledged before the next poll.
     fn poll(&mut self, wait: Duration) -> LocalBoxFuture<'_, Vec<ConsumerReport>>;
 

@@ -5,14 +5,14 @@ use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
 use highwater_history::{Discard, FaultKind, NodeId, Target};
 
-use crate::{Capabilities, Caught, Listener, Trap, TrapId};
+use crate::{Capabilities, InterceptId, InterceptRule, Intercepted, Listener};
 
 /// A running cluster, as the nemesis sees it. Each fault returns once its effect is confirmed.
 pub trait Cluster {
     /// Its nodes, and what it promises.
     fn target(&self) -> &Target;
 
-    fn pace(&self) -> Pace;
+    fn timeouts(&self) -> Timeouts;
 
     /// A method that needs a missing capability fails.
     fn capabilities(&self) -> Capabilities;
@@ -67,12 +67,12 @@ pub trait Cluster {
     }
 
     /// Makes a disk full or slow, or with `None` healthy again. This survives restarts.
-    fn trouble_disk(&self, _node: NodeId, _trouble: Option<DiskTrouble>) -> LocalBoxFuture<'_, Result<()>> {
+    fn set_disk_fault(&self, _node: NodeId, _trouble: Option<DiskFault>) -> LocalBoxFuture<'_, Result<()>> {
         cannot("make a disk full or slow")
     }
 
-    /// Whether a write or an fsync has failed or been delayed since `trouble_disk`.
-    fn disk_trouble_struck(&self, _node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
+    /// Whether a write or an fsync has failed or been delayed since `set_disk_fault`.
+    fn disk_fault_took_effect(&self, _node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
         Box::pin(async { Ok(false) })
     }
 
@@ -92,10 +92,14 @@ pub trait Cluster {
     }
 
     /// Catches the next message that fits between a workload's client and one of these brokers.
-    fn set_trap(&self, trap: Trap, nodes: Vec<NodeId>) -> Result<(TrapId, oneshot::Receiver<Caught>)>;
+    fn intercept(
+        &self,
+        rule: InterceptRule,
+        nodes: Vec<NodeId>,
+    ) -> Result<(InterceptId, oneshot::Receiver<Intercepted>)>;
 
-    /// Removes a trap, and delivers the messages that it holds.
-    fn release_trap(&self, id: TrapId);
+    /// Removes a rule, and delivers the messages that it holds.
+    fn release_intercept(&self, id: InterceptId);
 
     /// Delays this traffic. `blocked` and `unblock` work on the result too.
     fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId>;
@@ -118,7 +122,7 @@ fn cannot<'a, T>(what: &'static str) -> LocalBoxFuture<'a, Result<T>> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DiskTrouble {
+pub enum DiskFault {
     /// No file can grow.
     Full,
     /// Each write and fsync takes this long.
@@ -156,11 +160,11 @@ pub struct Exit {
 
 /// How quickly a target reacts. Plans scale their waits by it; no verdict depends on it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Pace {
+pub struct Timeouts {
     /// How long the controller waits before it fences a silent broker.
     pub session_timeout: Duration,
     /// How long a leader waits before it drops a follower from the ISR.
     pub replica_lag: Duration,
     /// How long to wait for a start, an election or a recovery before giving up.
-    pub patience: Duration,
+    pub max_wait: Duration,
 }

@@ -5,15 +5,17 @@
 //! it runs on one thread. This crate knows no target and no operating system.
 
 mod capabilities;
+mod client_proxy;
 mod clients;
 mod clock;
 mod cluster;
-mod detour;
+mod intercept;
 mod journal;
+mod orders;
 mod plan;
 mod topics;
-mod trap;
 mod view;
+mod watched;
 mod wire;
 
 use std::rc::Rc;
@@ -21,18 +23,22 @@ use std::rc::Rc;
 use highwater_history::NodeId;
 
 pub use capabilities::{Capabilities, Capability};
+pub use client_proxy::ClientProxy;
 pub use clients::{
     ClientSettings, Clients, Consumed, Consumer, ConsumerReport, Delivery, Member, Membership, Offsets,
-    Outgoing, Producer, ProducerReport, Sharer, TOMBSTONE_HEADER, TxnCall,
+    Outgoing, Producer, ProducerReport, ShareConsumer, TOMBSTONE_HEADER, TxnCall,
 };
 pub use clock::Clock;
-pub use cluster::{Block, BlockId, Cluster, DiskTrouble, Exit, Pace, Party};
-pub use detour::Detour;
+pub use cluster::{Block, BlockId, Cluster, DiskFault, Exit, Party, Timeouts};
+pub use intercept::{
+    InTransit, InterceptId, InterceptRule, InterceptRules, Intercepted, client_name, client_named,
+};
 pub use journal::{Journal, Sink};
+pub use orders::{Orders, WriteOrder};
 pub use plan::{ClusterPlan, Needs};
 pub use topics::Topics;
-pub use trap::{Caught, Passing, Trap, TrapId, Traps, client_name, client_named};
 pub use view::{ActiveFault, ClientProgress, GroupProgress, PartitionView, View};
+pub use watched::Watched;
 pub use wire::{Listener, Wire, WireError};
 
 /// Everything that one run can reach.
@@ -43,6 +49,7 @@ pub struct World {
     pub wire: Rc<dyn Wire>,
     pub clients: Rc<dyn Clients>,
     pub journal: Rc<Journal>,
+    pub orders: Rc<Watched<Orders>>,
 }
 
 impl World {

@@ -19,11 +19,10 @@ pub struct View {
     pub coordinators: BTreeMap<Coordinated, NodeId>,
     /// Those that are open.
     pub clients: BTreeMap<ClientId, ClientProgress>,
-    /// How many `client-crash` faults there have been, and when a client last crashed.
-    pub crashes_ordered: u64,
+    /// When a client last crashed.
     pub last_crash: Stamp,
-    /// The writes that a step has ordered and that are not yet done: when, where and how many.
-    pub writes_ordered: Option<(Stamp, Partition, u64)>,
+    /// When the writes that a step asked for were last done or refused.
+    pub last_writes_tried: Stamp,
     pub faults: BTreeMap<FaultId, ActiveFault>,
     /// When each broker last registered.
     pub registered: BTreeMap<NodeId, Stamp>,
@@ -352,7 +351,6 @@ impl View {
         match &entry.event {
             Event::Recovered => self.last_recovered = entry.t,
             Event::Fault { id, kind, nodes, .. } => {
-                self.crashes_ordered += u64::from(*kind == FaultKind::ClientCrash);
                 if matches!(kind, FaultKind::PowerLoss | FaultKind::DiskLoss) {
                     self.lost_records_at.extend(nodes.iter().map(|node| (*node, entry.t)));
                 }
@@ -362,10 +360,7 @@ impl View {
                 self.faults_applied += 1;
                 self.kinds_applied.extend(self.faults.get(id).map(|fault| fault.kind));
             }
-            Event::WritesOrdered { partition, count } => {
-                self.writes_ordered = Some((entry.t, *partition, *count))
-            }
-            Event::WritesTried { .. } => self.writes_ordered = None,
+            Event::WritesTried { .. } => self.last_writes_tried = entry.t,
             Event::Healed { id } => drop(self.faults.remove(id)),
             _ => {}
         }

@@ -95,8 +95,8 @@ impl<'a> ActiveFaults<'a> {
         if kind.ends_process() {
             self.in_force.iter_mut().for_each(|earlier| earlier.injection.ended_since.extend(&nodes));
         }
-        let pace = world.cluster.pace();
-        let limit = if step.optional { pace.session_timeout * 2 } else { pace.patience };
+        let timeouts = world.cluster.timeouts();
+        let limit = if step.optional { timeouts.session_timeout * 2 } else { timeouts.max_wait };
         let (ended_since, discarded_bytes, trigger, kept) = Default::default();
         let injection =
             Injection { world, id, nodes, seed, limit, ended_since, discarded_bytes, trigger, kept };
@@ -110,7 +110,7 @@ impl<'a> ActiveFaults<'a> {
             effect: Effect::NotSeen,
         });
         fault.apply().await?;
-        let deadline = world.clock.now() + pace.session_timeout;
+        let deadline = world.clock.now() + timeouts.session_timeout;
         while fault.look_for_effect().await? == Effect::Pending && world.clock.now() < deadline {
             world.clock.sleep(CONFIRMATION_POLL).await;
         }

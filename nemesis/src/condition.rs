@@ -11,7 +11,7 @@ pub struct Watch<'a> {
     /// The nodes of the fault that it is about.
     nodes: Vec<NodeId>,
     by_isr: bool,
-    since: Stamp,
+    pub since: Stamp,
     last_value: Option<Value>,
     count_before: u64,
 }
@@ -58,7 +58,7 @@ impl<'a> Watch<'a> {
                 .into_iter()
                 .flat_map(|known| &known.highest_acknowledged)
                 .any(|(source, value)| self.is_awaited(*source) && Some(*value) > self.last_value),
-            Condition::Written => view.writes_ordered.is_none(),
+            Condition::Written => view.last_writes_tried > self.since,
             Condition::MidTransaction => {
                 let mut open = view.clients.values().filter_map(|client| client.transaction);
                 open.any(|(began, has_written)| began > self.since && has_written)

@@ -27,7 +27,7 @@ pub async fn order(
 /// Apache Kafka can leave a partition without a leader after a broker returns with a new disk, as the scenario
 /// `replaced-disk` shows. This asks for a preferred election, which elects only eligible replicas. Never returns.
 pub async fn assist_recovery(world: &World) {
-    let pace = world.cluster.pace();
+    let timeouts = world.cluster.timeouts();
     let lost_a_disk = world.journal.view().kinds_applied.contains(&FaultKind::DiskLoss);
     if !lost_a_disk || !world.cluster.capabilities().has(Capability::AssistRecovery) {
         return futures::future::pending().await;
@@ -35,11 +35,11 @@ pub async fn assist_recovery(world: &World) {
     let all_have_leaders = |view: &View| leaderless(view).is_empty();
     loop {
         world.journal.until(|view| !all_have_leaders(view)).await;
-        if world.until(pace.session_timeout * 2, all_have_leaders).await {
+        if world.until(timeouts.session_timeout * 2, all_have_leaders).await {
             continue;
         }
         let topics = leaderless(&world.journal.view());
-        if order_by_topic(world, PREFERRED, topics, pace.patience, all_have_leaders).await {
+        if order_by_topic(world, PREFERRED, topics, timeouts.max_wait, all_have_leaders).await {
             world.journal.record(Event::NotChecked {
                 what: "recovery without help".to_owned(),
                 why: "after a disk-loss, a partition had no leader until Highwater asked for an election"
@@ -71,7 +71,7 @@ async fn order_by_topic(
     limit: Duration,
     outcome: impl FnMut(&View) -> bool,
 ) -> bool {
-    let timeout = world.cluster.pace().session_timeout;
+    let timeout = world.cluster.timeouts().session_timeout;
     let keep_asking = async {
         for turn in 0.. {
             // Some brokers are down, and the controller's records show whether it worked.

@@ -10,7 +10,7 @@ use futures::FutureExt;
 use futures::future::{Either, LocalBoxFuture, Shared, select};
 use futures::lock::Mutex;
 use highwater_history::{Event, FaultKind, NodeId, Partition, Topic};
-use highwater_interfaces::{View, World};
+use highwater_interfaces::{View, World, WriteOrder};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -128,7 +128,7 @@ impl<'a> Nemesis<'a> {
     async fn kept_survivable(&self, step: Step) -> Step {
         let Step::Fault(fault) = step else { return step };
         // If the others failed first, a broker that has lost records would be the last in the ISR.
-        let (began, limit) = (self.world.clock.now(), self.world.cluster.pace().session_timeout * 2);
+        let (began, limit) = (self.world.clock.now(), self.world.cluster.timeouts().session_timeout * 2);
         if !survivable::losses_are_known(&self.world.journal.view()) {
             self.world.until(limit, survivable::losses_are_known).await;
             self.state.borrow_mut().executed.waited(self.world.clock.now() - began);
@@ -201,7 +201,7 @@ impl<'a> Nemesis<'a> {
     /// Records and restarts nodes that end by themselves. Returns only if that fails.
     pub async fn supervise(&self) -> anyhow::Error {
         loop {
-            self.world.clock.sleep(self.world.cluster.pace().session_timeout / 2).await;
+            self.world.clock.sleep(self.world.cluster.timeouts().session_timeout / 2).await;
             let _no_fault_meanwhile = self.faults.lock().await;
             if let Err(error) = restart_exited(self.world).await {
                 return error;
@@ -238,7 +238,7 @@ impl<'a> Nemesis<'a> {
         let trigger = self.state.borrow().trigger;
         let (brokers, controllers) = (&self.world.brokers(), &self.world.cluster.target().controllers);
         let roles = Roles { brokers, controllers, trigger, can_hit: &|node| !immune.contains(&node) };
-        let limit = if step.optional { Duration::ZERO } else { self.world.cluster.pace().patience };
+        let limit = if step.optional { Duration::ZERO } else { self.world.cluster.timeouts().max_wait };
         let is_filled = self.world.until(limit, |view| roles.is_filled(view, step));
         let is_filled = unless_stopped(stop, is_filled).await?;
         let (nodes, seed) = {
@@ -267,17 +267,21 @@ impl<'a> Nemesis<'a> {
 
     async fn until(&self, step: &UntilStep, stop: &Stop) -> Result<(), Halt> {
         let world = self.world;
-        let pace = world.cluster.pace();
+        let timeouts = world.cluster.timeouts();
         if step.condition == Condition::Fenced && world.journal.view().registered.is_empty() {
             // Without the controller's records, the best that can be done is to wait until the session has expired.
-            return unless_stopped(stop, world.clock.sleep(pace.session_timeout * 2)).await;
+            return unless_stopped(stop, world.clock.sleep(timeouts.session_timeout * 2)).await;
         }
         let nodes = self.state.borrow().hit.get(&step.of).cloned().unwrap_or_default();
         let watch = Watch::new(world, step, nodes);
         if step.condition == Condition::Written {
-            world.journal.record(Event::WritesOrdered { partition: step.partition, count: step.count });
+            let UntilStep { partition, count, .. } = *step;
+            world.journal.record(Event::WritesOrdered { partition, count });
+            world.orders.change(|orders| {
+                orders.writes = Some(WriteOrder { given_at: watch.since, partition, count })
+            });
         }
-        let limit = step.timeout.unwrap_or(pace.patience);
+        let limit = step.timeout.unwrap_or(timeouts.max_wait);
         let holds = pin!(world.until(limit, |view| watch.holds(view)));
         let held = if step.condition == Condition::Recovered {
             let help = pin!(elections::assist_recovery(world).map(|()| false));
@@ -292,8 +296,11 @@ impl<'a> Nemesis<'a> {
             world.journal.record(Event::Recovered);
             // The next fault should meet clients that are at work, not ones that are still backing off.
             let before = world.journal.view().last_value;
-            unless_stopped(stop, world.until(pace.session_timeout * 2, |view| view.clients_passed(before)))
-                .await?;
+            unless_stopped(
+                stop,
+                world.until(timeouts.session_timeout * 2, |view| view.clients_passed(before)),
+            )
+            .await?;
         }
         if held || step.optional { Ok(()) } else { Err(Halt::TimedOut) }
     }
@@ -318,7 +325,7 @@ impl<'a> Nemesis<'a> {
             world,
             elections::UNCLEAN,
             &partitions,
-            world.cluster.pace().patience,
+            world.cluster.timeouts().max_wait,
             has_leader,
         );
         if unless_stopped(stop, elected).await? { Ok(()) } else { Err(Halt::TimedOut) }

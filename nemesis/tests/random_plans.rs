@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use highwater_history::{Cut, FaultKind, Replication, Target, Topic};
-use highwater_interfaces::{Capabilities, Capability, Pace};
+use highwater_interfaces::{Capabilities, Capability, Timeouts};
 use highwater_nemesis::{Condition, Fault, FaultStep, RandomPlan, Role, Step, StepTable, Style, check_steps};
 
 const SEEDS: std::ops::Range<u64> = 0..200;
@@ -59,8 +59,8 @@ fn rounds_with(
     topic: &Topic,
 ) -> Vec<Vec<Step>> {
     let second = Duration::from_secs(1);
-    let pace = Pace { session_timeout: second, replica_lag: second, patience: second * 30 };
-    let mut plan = RandomPlan::new(seed, kinds, overlap, target, capabilities, topic, pace);
+    let timeouts = Timeouts { session_timeout: second, replica_lag: second, max_wait: second * 30 };
+    let mut plan = RandomPlan::new(seed, kinds, overlap, target, capabilities, topic, timeouts);
     (0..3).map(|_| plan.next_round()).collect()
 }
 

@@ -12,8 +12,9 @@ use futures::executor::block_on;
 use futures::future::{LocalBoxFuture, pending};
 use highwater_history::{Event, NodeId, PartitionState, Source, Target, Topic};
 use highwater_interfaces::{
-    Block, BlockId, Capabilities, Caught, ClientSettings, Clients, Clock, Cluster, Consumer, Exit, Journal,
-    Member, Pace, Producer, ProducerReport, Topics, Trap, TrapId, Wire, WireError, World,
+    Block, BlockId, Capabilities, ClientSettings, Clients, Clock, Cluster, Consumer, Exit, InterceptId,
+    InterceptRule, Intercepted, Journal, Member, Producer, ProducerReport, Timeouts, Topics, Wire, WireError,
+    World,
 };
 use highwater_nemesis::{Condition, Nemesis, Step, UntilStep};
 use highwater_wire::{Request, Response};
@@ -47,9 +48,9 @@ impl Cluster for Deserted {
         &self.target
     }
 
-    fn pace(&self) -> Pace {
+    fn timeouts(&self) -> Timeouts {
         let second = Duration::from_secs(1);
-        Pace { session_timeout: second, replica_lag: second, patience: second }
+        Timeouts { session_timeout: second, replica_lag: second, max_wait: second }
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -63,11 +64,15 @@ impl Cluster for Deserted {
         })
     }
 
-    fn set_trap(&self, _: Trap, _: Vec<NodeId>) -> Result<(TrapId, oneshot::Receiver<Caught>)> {
+    fn intercept(
+        &self,
+        _: InterceptRule,
+        _: Vec<NodeId>,
+    ) -> Result<(InterceptId, oneshot::Receiver<Intercepted>)> {
         bail!("no network")
     }
 
-    fn release_trap(&self, _: TrapId) {}
+    fn release_intercept(&self, _: InterceptId) {}
 
     fn delay(&self, _: Vec<Block>, _: Duration) -> Result<BlockId> {
         bail!("no network")
@@ -130,6 +135,7 @@ fn recorded(before: &[Event], exits: Vec<Exit>, act: impl AsyncFnOnce(&Nemesis<'
     let journal = Journal::new(deserted.clone(), Box::new(move |entry| sink.borrow_mut().push(entry.event)));
     before.iter().cloned().for_each(|event| journal.record(event));
     let world = World {
+        orders: Rc::default(),
         clock: deserted.clone(),
         cluster: deserted.clone(),
         wire: deserted.clone(),

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::support::{Context, PATIENCE, wait_for};
+use crate::support::{Context, MAX_WAIT, wait_for};
 
 const FLAG: &str = "--highwater-sandbox-helper";
 
@@ -78,8 +78,8 @@ impl Helper {
     /// Starts a helper in a session of its own, out of reach of the terminal's Ctrl-C.
     pub fn spawn(role: &'static str, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(2 * PATIENCE))?;
-        ours.set_write_timeout(Some(PATIENCE))?;
+        ours.set_read_timeout(Some(2 * MAX_WAIT))?;
+        ours.set_write_timeout(Some(MAX_WAIT))?;
         // The link still works after a rebuild has replaced the executable.
         let is_this_program = cfg!(linux) && MAIN_CHECKS_FLAG.load(Ordering::Relaxed);
         let executable = if is_this_program { "/proc/self/exe".into() } else { helper_program()? };
@@ -118,9 +118,9 @@ impl Helper {
 impl Drop for Helper {
     fn drop(&mut self) {
         self.hang_up();
-        if wait_for("a helper to exit", PATIENCE, || self.child.try_wait()).is_err() {
+        if wait_for("a helper to exit", MAX_WAIT, || self.child.try_wait()).is_err() {
             let _ = self.child.kill();
-            let _ = wait_for("a helper to die", PATIENCE, || self.child.try_wait());
+            let _ = wait_for("a helper to die", MAX_WAIT, || self.child.try_wait());
         }
     }
 }

@@ -26,7 +26,7 @@ mod thread_states;
 
 pub use crash::{Discard, Discarded};
 pub use helper::{helper_program, run_helper_if_asked, set_helper_program};
-pub use machine::{DiskTrouble, Machine, power_loss, stall_disks};
+pub use machine::{DiskFault, Machine, power_loss, stall_disks};
 pub use plain::FSYNC_JOURNAL_VARIABLE;
 pub use probe::{Capability, probe};
 pub use program::Program;

@@ -14,12 +14,12 @@ use rand_chacha::ChaCha8Rng;
 use crate::helper::Helper;
 use crate::plain::Plain;
 use crate::supervisor::Request;
-use crate::support::{Context, PATIENCE, lock, wait_for};
+use crate::support::{Context, MAX_WAIT, lock, wait_for};
 use crate::{Discard, Discarded, Program};
 
 /// What can be wrong with a disk while its machine runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum DiskTrouble {
+pub enum DiskFault {
     /// A write that would make a file longer fails with `ENOSPC`.
     Full,
     /// Each write and fsync waits this long first.
@@ -42,10 +42,10 @@ pub(crate) trait Platform: Send {
     fn halted(&mut self) -> io::Result<()>;
     fn crash(&mut self, discard: Discard, seed: u64) -> io::Result<Discarded>;
     fn make_durable(&mut self) -> io::Result<()>;
-    fn trouble_disk(&mut self, _: Option<DiskTrouble>) -> io::Result<()> {
+    fn set_disk_fault(&mut self, _: Option<DiskFault>) -> io::Result<()> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "only the sandbox's disk can be made full or slow"))
     }
-    fn troubled_operations(&mut self) -> io::Result<u64> {
+    fn faulted_operations(&mut self) -> io::Result<u64> {
         Ok(0)
     }
 }
@@ -150,13 +150,13 @@ impl Machine {
     }
 
     /// Makes the disk full or slow, or with None normal again. This outlasts the program. A plain machine refuses.
-    pub fn trouble_disk(&self, trouble: Option<DiskTrouble>) -> io::Result<()> {
-        self.with(|state| state.platform.trouble_disk(trouble))
+    pub fn set_disk_fault(&self, fault: Option<DiskFault>) -> io::Result<()> {
+        self.with(|state| state.platform.set_disk_fault(fault))
     }
 
     /// How many operations the current disk fault has refused or slowed.
-    pub fn troubled_operations(&self) -> io::Result<u64> {
-        self.with(|state| state.platform.troubled_operations())
+    pub fn faulted_operations(&self) -> io::Result<u64> {
+        self.with(|state| state.platform.faulted_operations())
     }
 
     fn with<T>(&self, action: impl FnOnce(&mut State) -> io::Result<T>) -> io::Result<T> {
@@ -258,7 +258,7 @@ impl State {
             return Ok(());
         }
         let released = self.platform.killed();
-        let reaped = wait_for("the program to die", PATIENCE, || self.status());
+        let reaped = wait_for("the program to die", MAX_WAIT, || self.status());
         self.supervisor = None;
         released.and(reaped).and(self.platform.halted())
     }

@@ -14,7 +14,7 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::support::{Context, PATIENCE, wait_for};
+use crate::support::{Context, MAX_WAIT, wait_for};
 use crate::{Program, helper, thread_states};
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +44,7 @@ pub(crate) fn main() -> io::Result<()> {
     });
     if let Some(tree) = tree {
         tree.signal(Signal::SIGKILL);
-        wait_for("the program to die", PATIENCE / 2, || Ok(tree.status.get()))?;
+        wait_for("the program to die", MAX_WAIT / 2, || Ok(tree.status.get()))?;
     }
     served
 }
@@ -97,7 +97,7 @@ impl ProcessTree {
 
     /// Signals until every thread's state is as wanted, and returns those states.
     fn signal_until(&self, signal: Signal, what: &str, wanted: fn(char) -> bool) -> io::Result<Vec<char>> {
-        wait_for(what, PATIENCE, || {
+        wait_for(what, MAX_WAIT, || {
             if self.status.get().is_some() {
                 return Ok(Some(Vec::new()));
             }

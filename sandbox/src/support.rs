@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// How long the kernel may take over something that is normally instant, such as stopping a process.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const MAX_WAIT: Duration = Duration::from_secs(10);
 
 pub(crate) trait Context<T> {
     /// Puts `what` in front of the error's message and keeps its kind.

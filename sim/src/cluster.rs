@@ -8,10 +8,11 @@ use futures::future::{LocalBoxFuture, lazy};
 use highwater_broker::Input;
 use highwater_history::{Discard, NodeId, Target};
 use highwater_interfaces::{
-    Block, BlockId, Capabilities, Capability, Caught, Cluster, DiskTrouble, Exit, Pace, Trap, TrapId,
+    Block, BlockId, Capabilities, Capability, Cluster, DiskFault, Exit, InterceptId, InterceptRule,
+    Intercepted, Timeouts,
 };
 
-use crate::machine::{Machine, Outside};
+use crate::machine::{Environment, Machine};
 use crate::rng::{Rng, Stream};
 use crate::timeline::{MILLISECOND, Timeline, nanos};
 use crate::world::{SharedWorld, World};
@@ -20,7 +21,7 @@ pub struct SimCluster {
     pub world: SharedWorld,
     pub timeline: Timeline,
     pub target: Target,
-    pub pace: Pace,
+    pub timeouts: Timeouts,
 }
 
 impl SimCluster {
@@ -31,7 +32,7 @@ impl SimCluster {
     fn on<'a, T>(
         &'a self,
         node: NodeId,
-        act: impl FnOnce(&mut Machine, &mut Outside) -> Result<T> + 'a,
+        act: impl FnOnce(&mut Machine, &mut Environment) -> Result<T> + 'a,
     ) -> LocalBoxFuture<'a, Result<T>> {
         self.act(move |world| world.machine(node).and_then(|(machine, outside)| act(machine, outside)))
     }
@@ -39,7 +40,7 @@ impl SimCluster {
     fn change<'a>(
         &'a self,
         node: NodeId,
-        change: impl FnOnce(&mut Machine, &mut Outside) + 'a,
+        change: impl FnOnce(&mut Machine, &mut Environment) + 'a,
     ) -> LocalBoxFuture<'a, Result<()>> {
         self.on(node, |machine, outside| {
             change(machine, outside);
@@ -53,8 +54,8 @@ impl Cluster for SimCluster {
         &self.target
     }
 
-    fn pace(&self) -> Pace {
-        self.pace
+    fn timeouts(&self) -> Timeouts {
+        self.timeouts
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -100,24 +101,28 @@ impl Cluster for SimCluster {
         self.change(node, Machine::lose_disk)
     }
 
-    fn trouble_disk(&self, node: NodeId, trouble: Option<DiskTrouble>) -> LocalBoxFuture<'_, Result<()>> {
-        self.change(node, move |machine, _| machine.disk.set_trouble(trouble))
+    fn set_disk_fault(&self, node: NodeId, fault: Option<DiskFault>) -> LocalBoxFuture<'_, Result<()>> {
+        self.change(node, move |machine, _| machine.disk.set_fault(fault))
     }
 
-    fn disk_trouble_struck(&self, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
-        self.on(node, |machine, _| Ok(machine.disk.trouble_struck))
+    fn disk_fault_took_effect(&self, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
+        self.on(node, |machine, _| Ok(machine.disk.fault_took_effect))
     }
 
     fn shift_clock(&self, node: NodeId, millis: i64) -> LocalBoxFuture<'_, Result<()>> {
         self.change(node, move |machine, outside| machine.shift_clock(millis, outside))
     }
 
-    fn set_trap(&self, trap: Trap, nodes: Vec<NodeId>) -> Result<(TrapId, oneshot::Receiver<Caught>)> {
-        Ok(self.world.borrow_mut().outside.network.traps.set(trap, nodes))
+    fn intercept(
+        &self,
+        rule: InterceptRule,
+        nodes: Vec<NodeId>,
+    ) -> Result<(InterceptId, oneshot::Receiver<Intercepted>)> {
+        Ok(self.world.borrow_mut().outside.network.intercepts.set(rule, nodes))
     }
 
-    fn release_trap(&self, id: TrapId) {
-        self.world.borrow_mut().outside.network.release_trap(id);
+    fn release_intercept(&self, id: InterceptId) {
+        self.world.borrow_mut().outside.network.release_intercept(id);
     }
 
     fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId> {

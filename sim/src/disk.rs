@@ -5,7 +5,7 @@ use std::io;
 
 use highwater_broker::{DiskOp, FilePath, Files, SyncId};
 use highwater_history::{Discard, NodeId};
-use highwater_interfaces::DiskTrouble;
+use highwater_interfaces::DiskFault;
 use highwater_sandbox::crash::{self, MemoryDisk};
 
 use crate::rng::{Latency, Rng};
@@ -23,8 +23,8 @@ pub struct Disk {
     memory: MemoryDisk,
     running: BTreeMap<SyncId, RunningSync>,
     stalled: bool,
-    trouble: Option<DiskTrouble>,
-    pub trouble_struck: bool,
+    fault: Option<DiskFault>,
+    pub fault_took_effect: bool,
     /// A slow write blocks the node's process until this time.
     pub busy_until: Nanos,
     last_writeback: Nanos,
@@ -46,8 +46,8 @@ impl Disk {
             memory: MemoryDisk::default(),
             running: BTreeMap::new(),
             stalled: false,
-            trouble: None,
-            trouble_struck: false,
+            fault: None,
+            fault_took_effect: false,
             busy_until: 0,
             last_writeback: 0,
         }
@@ -61,7 +61,7 @@ impl Disk {
         if !self.stalled && self.timeline.now() - self.last_writeback >= WRITEBACK_INTERVAL {
             self.make_durable();
         }
-        self.apply_trouble(&operation)?;
+        self.apply_fault(&operation)?;
         match operation {
             DiskOp::Append { path, data } => self.memory.append(&path, &data),
             DiskOp::Write { path, data } => {
@@ -85,25 +85,25 @@ impl Disk {
         Ok(())
     }
 
-    pub fn set_trouble(&mut self, trouble: Option<DiskTrouble>) {
-        (self.trouble, self.trouble_struck) = (trouble, false);
+    pub fn set_fault(&mut self, fault: Option<DiskFault>) {
+        (self.fault, self.fault_took_effect) = (fault, false);
     }
 
     pub fn replace(&mut self) {
         self.memory = MemoryDisk::default();
     }
 
-    fn apply_trouble(&mut self, operation: &DiskOp) -> io::Result<()> {
-        match (self.trouble, operation) {
-            (Some(DiskTrouble::Full), DiskOp::Append { .. } | DiskOp::Write { .. }) => {
-                self.trouble_struck = true;
+    fn apply_fault(&mut self, operation: &DiskOp) -> io::Result<()> {
+        match (self.fault, operation) {
+            (Some(DiskFault::Full), DiskOp::Append { .. } | DiskOp::Write { .. }) => {
+                self.fault_took_effect = true;
                 Err(io::ErrorKind::StorageFull.into())
             }
             (
-                Some(DiskTrouble::Slow(delay)),
+                Some(DiskFault::Slow(delay)),
                 DiskOp::Append { .. } | DiskOp::Write { .. } | DiskOp::Sync { .. },
             ) => {
-                self.trouble_struck = true;
+                self.fault_took_effect = true;
                 self.busy_until = self.timeline.now() + nanos(delay);
                 Ok(())
             }

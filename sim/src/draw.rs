@@ -51,7 +51,7 @@ impl Conditions {
 
 /// One seed's own settings, under Kafka's and librdkafka's names.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Drawn {
+pub struct DrawnSettings {
     pub broker_config: BTreeMap<String, String>,
     /// For producers and consumers alike.
     pub client_config: ClientSettings,
@@ -59,10 +59,10 @@ pub struct Drawn {
 
 /// Timeouts and sizes for the [`Simulation`](crate::Simulation) of the same seed. With them a healthy cluster
 /// stays healthy, and a follower or consumer that is behind catches up at up to 1,000 records a second.
-pub fn draw_settings(seed: u64) -> Drawn {
+pub fn draw_settings(seed: u64) -> DrawnSettings {
     let mut rng = Rng::new(seed, Stream::Settings);
     let round = Conditions::draw(seed).records_per_round();
-    Drawn { broker_config: draw_broker(&mut rng, round), client_config: draw_client(&mut rng, round) }
+    DrawnSettings { broker_config: draw_broker(&mut rng, round), client_config: draw_client(&mut rng, round) }
 }
 
 fn draw_broker(rng: &mut Rng, round: u64) -> BTreeMap<String, String> {

@@ -19,6 +19,6 @@ mod timeline;
 mod world;
 
 pub use clients::check_client_setting;
-pub use draw::{DRAWN_SIZES_PAYLOAD, DRAWN_SIZES_RATE, Drawn, draw_settings};
+pub use draw::{DRAWN_SIZES_PAYLOAD, DRAWN_SIZES_RATE, DrawnSettings, draw_settings};
 pub use simulation::Simulation;
 pub use timeline::WALL_CLOCK_START;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use highwater_broker::NodeConfig;
 use highwater_history::{NodeId, Replication, Target};
-use highwater_interfaces::{ClusterPlan, Listener, Pace};
+use highwater_interfaces::{ClusterPlan, Listener, Timeouts};
 
 type Properties = BTreeMap<String, String>;
 
@@ -17,7 +17,7 @@ const HEARTBEAT_INTERVAL: &str = "broker.heartbeat.interval.ms";
 pub struct Layout {
     pub nodes: Vec<(NodeId, NodeConfig)>,
     pub target: Target,
-    pub pace: Pace,
+    pub timeouts: Timeouts,
 }
 
 impl Layout {
@@ -32,7 +32,7 @@ impl Layout {
         let nodes = (brokers.iter().chain(&controllers))
             .map(|&node| Ok((node, configure(&shared, identity(plan, node, controller))?)))
             .collect::<Result<_>>()?;
-        let pace = pace(&shared)?;
+        let timeouts = timeouts(&shared)?;
         let target = Target {
             name: "sim".to_owned(),
             version: Some("4.1".to_owned()),
@@ -49,7 +49,7 @@ impl Layout {
             emulated: Vec::new(),
             shortened_timeouts: plan.shortened_timeouts(ClusterPlan::BUNDLED_TIMEOUTS),
         };
-        Ok(Self { nodes, target, pace })
+        Ok(Self { nodes, target, timeouts })
     }
 }
 
@@ -59,7 +59,7 @@ pub fn listener_named(name: &str) -> Option<Listener> {
         .find(|listener| listener.name() == name)
 }
 
-fn pace(settings: &Properties) -> Result<Pace> {
+fn timeouts(settings: &Properties) -> Result<Timeouts> {
     let millis = |key: &str| settings[key].trim().parse().map(Duration::from_millis);
     let (session_timeout, replica_lag) = (millis(SESSION_TIMEOUT)?, millis(REPLICA_LAG)?);
     ensure!(
@@ -68,8 +68,8 @@ fn pace(settings: &Properties) -> Result<Pace> {
         session_timeout.as_millis()
     );
     // A timeout is a violation in the simulator, and virtual time is cheap, so wait long.
-    let patience = Duration::from_secs(30) + 4 * (session_timeout + replica_lag);
-    Ok(Pace { session_timeout, replica_lag, patience })
+    let max_wait = Duration::from_secs(30) + 4 * (session_timeout + replica_lag);
+    Ok(Timeouts { session_timeout, replica_lag, max_wait })
 }
 
 fn elr(plan: &ClusterPlan) -> bool {

@@ -32,10 +32,11 @@ pub struct Simulation {
 impl Simulation {
     /// Checks the plan and boots its nodes at time zero.
     pub fn new(plan: &ClusterPlan, seed: u64) -> Result<Self> {
-        let Layout { nodes, target, pace } = Layout::new(plan)?;
+        let Layout { nodes, target, timeouts } = Layout::new(plan)?;
         let timeline = Timeline::default();
         let world = Rc::new(RefCell::new(World::boot(nodes, &timeline, seed)?));
-        let cluster = Rc::new(SimCluster { world: world.clone(), timeline: timeline.clone(), target, pace });
+        let cluster =
+            Rc::new(SimCluster { world: world.clone(), timeline: timeline.clone(), target, timeouts });
         Ok(Self { timeline, world, cluster, journal: RefCell::default(), tasks: Tasks::default() })
     }
 

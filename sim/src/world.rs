@@ -12,7 +12,7 @@ use highwater_wire::{Request, StrBytes};
 use crate::calls::Calls;
 use crate::clients::ClientTable;
 use crate::draw::Conditions;
-use crate::machine::{Machine, Outside};
+use crate::machine::{Environment, Machine};
 use crate::network::{Arrival, Network, Opener, Packet, Side};
 use crate::rng::{Rng, Stream};
 use crate::timeline::{Due, Timeline};
@@ -22,7 +22,7 @@ pub type SharedWorld = Rc<RefCell<World>>;
 
 pub struct World {
     pub machines: BTreeMap<NodeId, Machine>,
-    pub outside: Outside,
+    pub outside: Environment,
     pub calls: Calls,
     pub clients: ClientTable,
 }
@@ -31,7 +31,7 @@ impl World {
     pub fn boot(nodes: Vec<(NodeId, NodeConfig)>, timeline: &Timeline, seed: u64) -> Result<Self> {
         let conditions = Conditions::draw(seed);
         let network = Network::new(timeline.clone(), conditions, seed);
-        let mut outside = Outside { network, exits: Vec::new(), steps: Vec::new() };
+        let mut outside = Environment { network, exits: Vec::new(), steps: Vec::new() };
         let mut rng = Rng::new(seed, Stream::Machines);
         let mut machines = BTreeMap::new();
         for (id, config) in nodes {
@@ -42,7 +42,7 @@ impl World {
         Ok(Self { machines, outside, calls: Calls::default(), clients: ClientTable::new(seed) })
     }
 
-    pub fn machine(&mut self, node: NodeId) -> Result<(&mut Machine, &mut Outside)> {
+    pub fn machine(&mut self, node: NodeId) -> Result<(&mut Machine, &mut Environment)> {
         let machine = self.machines.get_mut(&node).with_context(|| format!("there is no node {node}"))?;
         Ok((machine, &mut self.outside))
     }
@@ -98,7 +98,7 @@ impl World {
         self.on(node, |machine, outside| machine.deliver(input, outside));
     }
 
-    fn on(&mut self, node: NodeId, act: impl FnOnce(&mut Machine, &mut Outside)) {
+    fn on(&mut self, node: NodeId, act: impl FnOnce(&mut Machine, &mut Environment)) {
         let (machine, outside) = self.machine(node).expect("only nodes that exist have events");
         act(machine, outside);
     }

@@ -7,7 +7,7 @@ use highwater_runner::scenario::{Scenario, Switch};
 use highwater_runner::stderr::say;
 use highwater_runner::store::RESULT_FILE;
 
-use crate::flags::{BenchFlags, Output};
+use crate::flags::{ExperimentFlags, Output};
 
 #[derive(clap::Args)]
 #[command(after_help = format!(
@@ -24,27 +24,27 @@ pub struct ClaimsArgs {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    bench: BenchFlags,
+    launcher: ExperimentFlags,
 }
 
 pub fn claims(args: &ClaimsArgs) -> Result<ExitCode> {
     args.ids.iter().try_for_each(|id| Claim::find(id).map(drop))?;
-    let base = Scenario { elr: args.elr, ..args.bench.scenario()? };
+    let base = Scenario { elr: args.elr, ..args.launcher.scenario()? };
     let header = base.plan()?.header().clone();
     let chosen =
         CLAIMS.iter().filter(|claim| args.ids.is_empty() || args.ids.iter().any(|id| id == claim.id));
     let plans: Vec<_> = chosen.map(|claim| (claim, claim.plan(&base))).collect();
-    let bench = args.bench.open(&base)?;
-    say("Folder", &bench.folder.path().display().to_string());
-    let settled = bench.each(&plans, |(claim, plan)| {
-        let result = claim.settle(plan, &bench);
+    let launcher = args.launcher.open(&base)?;
+    say("Folder", &launcher.folder.path().display().to_string());
+    let settled = launcher.each(&plans, |(claim, plan)| {
+        let result = claim.settle(plan, &launcher);
         say(&format!("{:15}", result.outcome), claim.id);
         (claim.id, result)
     });
     let result = ClaimsResult::new(header.target.name, header.target.version, header.seed, settled);
     let json = super::to_json(&result)?;
     super::print(&if args.output.json { json.clone() } else { result.summary() })?;
-    if let Err(error) = bench.folder.write(RESULT_FILE, &json) {
+    if let Err(error) = launcher.folder.write(RESULT_FILE, &json) {
         say("warning:", &format!("{error:#}"));
     }
     Ok(super::exit_code(result.verdict))

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use highwater_cluster::docker::Engine;
-use highwater_cluster::external::{Address, Admin, FaultCommands, Prefix, RecordedFault, Recovery};
+use highwater_cluster::external::{Address, ExternalAdmin, FaultCommands, Prefix, RecordedFault, Recovery};
 use highwater_cluster::{TargetSpec, block_on};
 use highwater_runner::plan::read_credentials;
 use highwater_runner::scenario::Workload;
@@ -107,14 +107,14 @@ impl CleanArgs {
         };
         findings.faults = recovery.undo().await?;
         let remote = recovery.reach(&findings.faults).await?;
-        let admin = Admin::new(&remote);
+        let admin = ExternalAdmin::new(&remote);
         let topics: Vec<_> =
             Workload::USUAL.iter().flat_map(|workload| workload.topic_suffixes()).copied().collect();
         let groups: Vec<_> = Workload::USUAL.iter().flat_map(|workload| workload.group_suffixes()).collect();
         for left in admin.leftovers(&prefix, &topics, &groups).await? {
-            let (topics, groups) = (left.belongings.topics.clone(), left.belongings.groups.clone());
+            let (topics, groups) = (left.resources.topics.clone(), left.resources.groups.clone());
             let found = Found { run: left.run, topics, groups, in_use: left.in_use, ..Found::default() };
-            findings.runs.push(self.remove(found, admin.remove(&left.belongings)).await);
+            findings.runs.push(self.remove(found, admin.remove(&left.resources)).await);
         }
         Ok(())
     }

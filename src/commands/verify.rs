@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use highwater_experiments::Bench;
+use highwater_experiments::RunLauncher;
 use highwater_experiments::verify::{
     Hazard, HazardChoice, HazardList, Requirements, Verification, read_live_topic,
 };
@@ -14,7 +14,7 @@ use highwater_runner::stderr::say;
 use highwater_runner::store::{JUNIT_FILE, PAGE_FILE, RESULT_FILE, SUMMARY_FILE};
 use highwater_settings::{Client, Options, Platform};
 
-use crate::flags::{BenchFlags, ConnectionFlags, Output};
+use crate::flags::{ConnectionFlags, ExperimentFlags, Output};
 
 #[derive(clap::Args)]
 #[command(after_help = format!(
@@ -80,7 +80,7 @@ pub struct VerifyArgs {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    bench: BenchFlags,
+    launcher: ExperimentFlags,
     #[command(flatten)]
     connection: ConnectionFlags,
 }
@@ -103,14 +103,14 @@ pub fn verify(args: &VerifyArgs) -> Result<ExitCode> {
     ensure!(!args.strict || idle_keys.is_empty(), "--strict refuses these files:\n{}", idle_keys.join("\n"));
     let choice = HazardChoice { require: args.require.clone(), hazards: args.hazards.clone() };
     let verification = Verification { reading: &reading, live: options.live.as_ref(), choice };
-    let base = Scenario { writeback: args.writeback, ..args.bench.scenario()? };
+    let base = Scenario { writeback: args.writeback, ..args.launcher.scenario()? };
     if args.no_run {
-        let bench = args.bench.out.as_ref().map(|_| args.bench.open(&base)).transpose()?;
-        return conclude(verification.describe(false), bench.as_ref(), &args.output);
+        let launcher = args.launcher.out.as_ref().map(|_| args.launcher.open(&base)).transpose()?;
+        return conclude(verification.describe(false), launcher.as_ref(), &args.output);
     }
     highwater_runner::temp_folder::check()?;
-    let (result, bench) = verification.run(base, !args.no_proposals, |base| args.bench.open(base))?;
-    conclude(result, Some(&bench), &args.output)
+    let (result, launcher) = verification.run(base, !args.no_proposals, |base| args.launcher.open(base))?;
+    conclude(result, Some(&launcher), &args.output)
 }
 
 impl VerifyArgs {
@@ -146,11 +146,11 @@ impl VerifyArgs {
 }
 
 /// The result is printed even if it cannot be stored.
-fn conclude(mut result: VerifyResult, bench: Option<&Bench>, output: &Output) -> Result<ExitCode> {
-    result.folder = bench.map(|bench| bench.folder.path().display().to_string());
+fn conclude(mut result: VerifyResult, launcher: Option<&RunLauncher>, output: &Output) -> Result<ExitCode> {
+    result.folder = launcher.map(|launcher| launcher.folder.path().display().to_string());
     let json = super::to_json(&result)?;
     super::print(&if output.json { json.clone() } else { views::summary(&result, super::wants_colour()) })?;
-    if let Some(Bench { folder, .. }) = bench {
+    if let Some(RunLauncher { folder, .. }) = launcher {
         let files = [
             (RESULT_FILE, json),
             (JUNIT_FILE, views::junit(&result)),

@@ -15,7 +15,7 @@ const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-
                      --window-size=1400,1000";
 /// Chromium takes its commands on descriptor 3 and answers on 4.
 const REDIRECT: &str = "exec \"$0\" \"$@\" 3<&0 4>&1 </dev/null >/dev/null";
-const PATIENCE: Duration = Duration::from_secs(120);
+const MAX_WAIT: Duration = Duration::from_secs(120);
 pub const CONTROL: u8 = 2;
 
 /// One page in a browser of its own.
@@ -85,7 +85,7 @@ impl Browser {
         // If the browser is gone, waiting for the answer says why.
         let _ = write!(self.commands, "{command}\0");
         loop {
-            let mut message = self.messages.recv_timeout(PATIENCE).unwrap_or_else(|error| {
+            let mut message = self.messages.recv_timeout(MAX_WAIT).unwrap_or_else(|error| {
                 let said = std::fs::read_to_string(self.profile.path().join("stderr")).unwrap();
                 panic!("no answer to {method}: {error}\n{said}")
             });
@@ -116,7 +116,7 @@ impl Browser {
 
     #[track_caller]
     pub fn wait_for(&mut self, condition: &str) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + MAX_WAIT;
         while self.eval(condition) != true {
             assert!(Instant::now() < deadline, "gave up waiting for {condition}");
             std::thread::sleep(Duration::from_millis(20));

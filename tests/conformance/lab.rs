@@ -21,7 +21,7 @@ use crate::probe::Probe;
 use crate::transcript::{Transcript, UNOBSERVED, error_name};
 
 pub const CONTROLLER: NodeId = 101;
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const MAX_WAIT: Duration = Duration::from_secs(90);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub type Settings<'a> = &'a [(&'static str, &'static str)];
@@ -66,7 +66,7 @@ impl Lab {
         version: i16,
         request: R,
     ) -> Result<R::Response, WireError> {
-        self.cluster.wire().ask(node, version, request, PATIENCE).await
+        self.cluster.wire().ask(node, version, request, MAX_WAIT).await
     }
 
     /// Creates a topic of one partition, and returns once its replicas have taken their roles.
@@ -140,7 +140,7 @@ impl Lab {
 }
 
 pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + MAX_WAIT;
     while !condition().await {
         ensure!(Instant::now() < deadline, "gave up waiting until {what}");
         tokio::time::sleep(POLL_INTERVAL).await;

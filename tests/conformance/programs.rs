@@ -4,7 +4,7 @@ use std::io::{Seek, Write};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::lab::PATIENCE;
+use crate::lab::MAX_WAIT;
 
 /// Runs a client to its end and returns its stdout. Clients retry for ever, so this sets a limit.
 #[track_caller]
@@ -14,7 +14,7 @@ pub fn output_of(command: &mut Command, input: &str) -> String {
     command.stdin(stdin).stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
     let program = command.get_program().display().to_string();
     let mut child = command.spawn().unwrap_or_else(|error| panic!("cannot run {program}: {error}"));
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + MAX_WAIT;
     while child.try_wait().unwrap().is_none() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(20));
     }

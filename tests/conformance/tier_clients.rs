@@ -10,7 +10,7 @@ use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTop
 use highwater_wire::protocol::messages::{FetchRequest, FetchResponse};
 
 use crate::held::Held;
-use crate::lab::{PATIENCE, topic_name};
+use crate::lab::{MAX_WAIT, topic_name};
 use crate::programs::{numbered_lines, output_of};
 
 const RECORDS: usize = 5000;
@@ -74,7 +74,7 @@ fn stored_batches(cluster: &Held, topic: &'static str) -> Vec<Batch> {
     let wire: Rc<dyn Wire> = Rc::new(TcpWire::new(brokers.clone()));
     let answers = brokers.iter().map(|(broker, _)| {
         let response: FetchResponse =
-            runtime.block_on(wire.ask(*broker, 10, request.clone(), PATIENCE)).unwrap();
+            runtime.block_on(wire.ask(*broker, 10, request.clone(), MAX_WAIT)).unwrap();
         response.responses[0].partitions[0].records.clone().unwrap_or_default()
     });
     answers.flat_map(batches).map(Result::unwrap).collect()

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use highwater_history::{ClientId, Event, Outcome, Partition, RecordKey, Subtopic, Value};
-use highwater_interfaces::{Outgoing, Pace, Producer, Topics, World};
+use highwater_interfaces::{Outgoing, Producer, Timeouts, Topics, World};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -20,7 +20,7 @@ const TOMBSTONE_ODDS: u32 = 8;
 pub struct WorkloadContext<'a> {
     pub world: &'a World,
     pub plan: &'a WorkloadPlan,
-    pub pace: Pace,
+    pub timeouts: Timeouts,
     pub topics: Topics,
     /// Nothing new is to be written.
     pub is_winding_down: Cell<bool>,
@@ -39,7 +39,7 @@ impl<'a> WorkloadContext<'a> {
         Self {
             world,
             plan,
-            pace: world.cluster.pace(),
+            timeouts: world.cluster.timeouts(),
             topics: world.journal.view().topics.clone(),
             is_winding_down: Cell::new(false),
             subtopics,
@@ -79,7 +79,7 @@ impl<'a> WorkloadContext<'a> {
 
     /// A random duration, with its bounds in session timeouts.
     pub fn random_duration(&self, least: u32, most: u32) -> Duration {
-        self.pace.session_timeout * self.between(least * 100, most * 100) / 100
+        self.timeouts.session_timeout * self.between(least * 100, most * 100) / 100
     }
 
     /// Tells one client when to crash. The client can be chosen for as long as it keeps the receiver.
@@ -91,12 +91,12 @@ impl<'a> WorkloadContext<'a> {
         crash
     }
 
-    /// Crashes one client for each `client-crash` in the history.
+    /// Crashes one client for each `client-crash` that the nemesis orders.
     pub async fn crash_on_request(&self) {
         let mut handled = 0;
         loop {
-            self.world.clock.sleep(self.pace.session_timeout / 4).await;
-            if self.world.journal.view().crashes_ordered > handled {
+            self.world.clock.sleep(self.timeouts.session_timeout / 4).await;
+            if self.world.orders.get().crashes > handled {
                 let crash_senders = self.crash_senders.borrow();
                 let victim = crash_senders.choose(&mut self.rng.borrow_mut());
                 handled += u64::from(victim.is_some_and(|victim| victim.unbounded_send(()).is_ok()));

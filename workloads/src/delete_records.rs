@@ -8,7 +8,7 @@ use crate::context::WorkloadContext;
 pub async fn run(ctx: &WorkloadContext<'_>) {
     let world = ctx.world;
     for partition in ctx.topics.partitions_of(0).cycle() {
-        world.clock.sleep(ctx.pace.session_timeout).await;
+        world.clock.sleep(ctx.timeouts.session_timeout).await;
         let known = world
             .journal
             .view()

@@ -22,12 +22,12 @@ const RECORDS_PER_EVENT: usize = 1_000;
 
 /// Call this once the clients' reports are no longer recorded: the read must begin after the last of them.
 pub async fn final_read(probes: &Probes<'_>) {
-    let patience = probes.world.cluster.pace().patience;
+    let max_wait = probes.world.cluster.timeouts().max_wait;
     for partition in probes.topics.partitions() {
         // They are held back until the end, so that a retry records nothing twice.
         let mut events = Vec::new();
         let outcome =
-            retry(probes.world, patience, async || read_partition(probes, partition, &mut events).await)
+            retry(probes.world, max_wait, async || read_partition(probes, partition, &mut events).await)
                 .await;
         events.into_iter().for_each(|event| probes.world.journal.record(event));
         if let Err(error) = outcome {
@@ -87,7 +87,7 @@ async fn settle(probes: &Probes<'_>, partition: Partition) -> Result<Settled> {
         })
     };
     let settled = |view: &View| at_rest(view.partitions.get(&partition)?);
-    world.until(world.cluster.pace().patience, |view| settled(view).is_some()).await;
+    world.until(world.cluster.timeouts().max_wait, |view| settled(view).is_some()).await;
     settled(&world.journal.view())
         .context("the ISR is not full, or the high watermark is short of the log end")
 }
@@ -141,7 +141,7 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
             );
             Ok(())
         };
-        retry(world, world.cluster.pace().session_timeout * 4, more).await?;
+        retry(world, world.cluster.timeouts().session_timeout * 4, more).await?;
     }
     reading
         .events

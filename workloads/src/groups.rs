@@ -53,7 +53,7 @@ pub struct GroupMember {
 impl GroupMember {
     pub fn join(ctx: &WorkloadContext, group: Group) -> Result<Self> {
         let client = ctx.new_client();
-        let settings = client_settings::member(ctx.plan, ctx.pace, client, group);
+        let settings = client_settings::member(ctx.plan, ctx.timeouts, client, group);
         let consumer = ctx.world.clients.member(&ctx.topics.first_only(), &settings)?;
         ctx.record(Event::Consumer {
             client,
@@ -65,7 +65,7 @@ impl GroupMember {
 
     /// The records of partitions that it still has.
     pub async fn poll(&mut self, ctx: &WorkloadContext<'_>) -> Vec<(Partition, Value)> {
-        let reports = self.consumer.poll(ctx.pace.session_timeout / 5).await;
+        let reports = self.consumer.poll(ctx.timeouts.session_timeout / 5).await;
         let revoked = |report: &ConsumerReport| {
             if let ConsumerReport::Revoked(them) = report { them.clone() } else { Vec::new() }
         };
@@ -83,7 +83,7 @@ impl GroupMember {
     pub async fn close(self, ctx: &WorkloadContext<'_>, crashed: bool) {
         ctx.record(Event::Closed { client: self.client, crashed });
         if !crashed {
-            ctx.world.clock.within(ctx.pace.session_timeout * 4, self.consumer.leave()).await;
+            ctx.world.clock.within(ctx.timeouts.session_timeout * 4, self.consumer.leave()).await;
         }
     }
 
@@ -93,10 +93,10 @@ impl GroupMember {
         let work = async {
             let (end, mut committed) = (clock.now() + length, Offsets::new());
             while clock.now() < end {
-                let commit_at = clock.now() + ctx.pace.session_timeout / 3;
+                let commit_at = clock.now() + ctx.timeouts.session_timeout / 3;
                 while clock.now() < commit_at {
                     self.poll(ctx).await;
-                    clock.sleep(ctx.pace.session_timeout / 20).await;
+                    clock.sleep(ctx.timeouts.session_timeout / 20).await;
                 }
                 if !self.positions.is_empty() && self.positions != committed {
                     committed.clone_from(&self.positions);
@@ -143,7 +143,7 @@ pub async fn replay(ctx: &WorkloadContext<'_>) -> Result<()> {
                     break 'reset;
                 }
             }
-            world.clock.sleep(ctx.pace.session_timeout / 2).await;
+            world.clock.sleep(ctx.timeouts.session_timeout / 2).await;
         }
         world.clock.sleep(ctx.random_duration(2, 5)).await;
     }

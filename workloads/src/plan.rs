@@ -1,7 +1,7 @@
 //! The workloads, and what each asks of a run.
 
 use highwater_history::{Acks, Coordinated, named_enum};
-use highwater_interfaces::{ClientSettings, Offsets, Pace};
+use highwater_interfaces::{ClientSettings, Offsets, Timeouts};
 use highwater_wire::ApiKey::{self, *};
 
 use crate::{AppPlan, client_settings, groups};
@@ -134,14 +134,18 @@ impl WorkloadPlan {
     }
 
     /// Those of one producer and one consumer of each sort, for checking them before anything starts.
-    pub fn sample_settings(&self, pace: Pace) -> (Vec<ClientSettings>, Vec<ClientSettings>) {
+    pub fn sample_settings(&self, timeouts: Timeouts) -> (Vec<ClientSettings>, Vec<ClientSettings>) {
         let mut producers: Vec<_> =
-            (0..self.acks.len()).map(|slot| client_settings::producer(self, pace, 0, slot)).collect();
-        let mut consumers = vec![client_settings::consumer(self, pace, 0, None)];
+            (0..self.acks.len()).map(|slot| client_settings::producer(self, timeouts, 0, slot)).collect();
+        let mut consumers = vec![client_settings::consumer(self, timeouts, 0, None)];
         for coordinated in self.workload.coordinators() {
             match coordinated {
-                Coordinated::Groups => consumers.push(client_settings::member(self, pace, 0, groups::EAGER)),
-                Coordinated::Transactions => producers.push(client_settings::transactional(self, pace, 0, 0)),
+                Coordinated::Groups => {
+                    consumers.push(client_settings::member(self, timeouts, 0, groups::EAGER))
+                }
+                Coordinated::Transactions => {
+                    producers.push(client_settings::transactional(self, timeouts, 0, 0))
+                }
                 Coordinated::Shares => {}
             }
         }

@@ -38,10 +38,10 @@ impl<'a> RawWriter<'a> {
 
     /// Sends the batch once, and records each value's outcome.
     pub async fn write(&mut self, leader: NodeId, batch: BatchBuilder) -> Result<(), Error> {
-        let WorkloadContext { world, pace, topics, .. } = self.ctx;
-        let ((topic, index), max_wait) = (topics.locate(self.partition), request_timeout(*pace));
-        let client = AdminClient::of(world, leader).with_timeout(max_wait + pace.session_timeout);
-        let answer = client.produce(topic, index, batch.finish().into_bytes(), self.acks, max_wait).await;
+        let WorkloadContext { world, timeouts, topics, .. } = self.ctx;
+        let ((topic, index), broker_wait) = (topics.locate(self.partition), request_timeout(*timeouts));
+        let client = AdminClient::of(world, leader).with_timeout(broker_wait + timeouts.session_timeout);
+        let answer = client.produce(topic, index, batch.finish().into_bytes(), self.acks, broker_wait).await;
         let error = answer.as_ref().err().map(|error| match error.code() {
             Some(NotEnoughReplicasAfterAppend) => format!("{NotEnoughReplicas:?}"),
             Some(code) => format!("{code:?}"),

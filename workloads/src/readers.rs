@@ -24,7 +24,7 @@ pub async fn run_slot(
         let near =
             (slot % 2 == 1 && !external).then(|| brokers[ctx.between(1, brokers.len() as u32) as usize - 1]);
         let client = ctx.new_client();
-        let settings = client_settings::consumer(ctx.plan, ctx.pace, client, near);
+        let settings = client_settings::consumer(ctx.plan, ctx.timeouts, client, near);
         let Consumer { reports, handle: _open } = ctx.world.clients.consumer(&ctx.topics, &settings)?;
         ctx.record(Event::Consumer { client, read_committed: reads_committed(&settings), group: None });
         present.set(Some(client));

@@ -14,13 +14,13 @@ const RETRY_BACKOFF: Duration = Duration::from_millis(20);
 
 /// How long to try a request that the target may not support. An external cluster needs no time to start up.
 pub fn trial_limit(world: &World) -> Duration {
-    let pace = world.cluster.pace();
-    if world.cluster.target().external { pace.session_timeout } else { pace.patience / 3 }
+    let timeouts = world.cluster.timeouts();
+    if world.cluster.target().external { timeouts.session_timeout } else { timeouts.max_wait / 3 }
 }
 
 /// For requests that can take longer than a probe's.
 pub fn slow_client(world: &World, node: NodeId) -> AdminClient<'_> {
-    AdminClient::of(world, node).with_timeout(world.cluster.pace().session_timeout * 4)
+    AdminClient::of(world, node).with_timeout(world.cluster.timeouts().session_timeout * 4)
 }
 
 /// Leaves out the partitions for which the node answered with an error.
@@ -73,7 +73,7 @@ pub async fn await_records(
     partition: Partition,
     offset: Offset,
 ) -> Result<(Bytes, Offset)> {
-    let (topics, max_wait) = (world.journal.view().topics.clone(), world.cluster.pace().session_timeout);
+    let (topics, max_wait) = (world.journal.view().topics.clone(), world.cluster.timeouts().session_timeout);
     let (topic, index) = topics.locate(partition);
     slow_client(world, node)
         .fetch(Fetch { max_bytes: SAMPLE_BYTES, max_wait, ..Fetch::new(topic, index, offset) })

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use highwater_history::{ClientId, Event, Offset, Partition};
-use highwater_interfaces::{Consumed, ConsumerReport, Sharer, View};
+use highwater_interfaces::{Consumed, ConsumerReport, ShareConsumer, View};
 
 use crate::context::WorkloadContext;
 use crate::probes::share_group;
@@ -26,15 +26,15 @@ impl ShareConsumers {
         let clock = &ctx.world.clock;
         loop {
             let client = ctx.new_client();
-            let settings = client_settings::sharer(ctx.plan, ctx.pace, client);
-            let mut sharer = ctx.world.clients.sharer(&ctx.topics, &settings)?;
-            ctx.record(Event::Sharer { client });
+            let settings = client_settings::share_consumer(ctx.plan, ctx.timeouts, client);
+            let mut share_consumer = ctx.world.clients.share_consumer(&ctx.topics, &settings)?;
+            ctx.record(Event::ShareConsumer { client });
             let leaves_at = clock.now() + ctx.random_duration(6, 14);
             while clock.now() < leaves_at || ctx.is_winding_down.get() {
-                self.poll_and_acknowledge(ctx, client, &mut *sharer).await;
+                self.poll_and_acknowledge(ctx, client, &mut *share_consumer).await;
             }
             ctx.record(Event::Closed { client, crashed: false });
-            clock.within(ctx.pace.session_timeout * 4, sharer.leave()).await;
+            clock.within(ctx.timeouts.session_timeout * 4, share_consumer.leave()).await;
         }
     }
 
@@ -42,9 +42,9 @@ impl ShareConsumers {
         &self,
         ctx: &WorkloadContext<'_>,
         client: ClientId,
-        sharer: &mut dyn Sharer,
+        share_consumer: &mut dyn ShareConsumer,
     ) {
-        let reports = sharer.poll(ctx.pace.session_timeout / 5).await;
+        let reports = share_consumer.poll(ctx.timeouts.session_timeout / 5).await;
         let (mut shared, mut others) = (Vec::new(), Vec::new());
         for report in reports {
             match report {
@@ -74,7 +74,7 @@ impl ShareConsumers {
         }
         ctx.record(Event::Shared { client, records });
         ctx.record(Event::ShareAck { client, released: released.clone() });
-        let error = sharer.acknowledge(released).await.err();
+        let error = share_consumer.acknowledge(released).await.err();
         ctx.record(Event::ShareAcked { client, error });
     }
 
@@ -87,8 +87,8 @@ impl ShareConsumers {
                 known.high_watermark_since(since).is_some_and(|end| accepted as Offset >= end)
             })
         };
-        world.until(ctx.pace.patience, is_done).await;
-        world.clock.sleep(ctx.pace.session_timeout).await;
+        world.until(ctx.timeouts.max_wait, is_done).await;
+        world.clock.sleep(ctx.timeouts.session_timeout).await;
         share_group::ask_for_starts(world, ctx.plan).await;
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, anyhow, bail};
 use highwater_admin::{AdminClient, ConfigResource, Error, NewTopic};
 use highwater_history::{Event, NodeId, Partition, Replication, Subtopic, Topic, TopicSettings};
-use highwater_interfaces::{Pace, World};
+use highwater_interfaces::{Timeouts, World};
 use highwater_wire::ResponseError::{
     InvalidConfig, PolicyViolation, TopicAlreadyExists, TopicAuthorizationFailed,
 };
@@ -50,8 +50,8 @@ impl TopicPlan {
     }
 
     /// One of a workload's topics. The user's settings win over its own.
-    fn variant(&self, workload: Workload, suffix: &str, pace: Pace) -> Self {
-        let sessions = |count: u32| (pace.session_timeout * count).as_millis().to_string();
+    fn variant(&self, workload: Workload, suffix: &str, timeouts: Timeouts) -> Self {
+        let sessions = |count: u32| (timeouts.session_timeout * count).as_millis().to_string();
         let mut own = match suffix {
             "-aged" => vec![("retention.ms", sessions(5))],
             "-sized" => vec![("retention.bytes", "8192".to_owned())],
@@ -114,19 +114,19 @@ pub async fn create_topics(
     plan: &TopicPlan,
     clients: &WorkloadPlan,
 ) -> Result<(Topic, Vec<Subtopic>), TopicError> {
-    let (pace, workload) = (world.cluster.pace(), clients.workload);
+    let (timeouts, workload) = (world.cluster.timeouts(), clients.workload);
     // Sends tell a log's length only if there are no markers, and retries do not pile up.
-    let is_counted = client_settings::is_idempotent(&client_settings::producer(clients, pace, 0, 0))
+    let is_counted = client_settings::is_idempotent(&client_settings::producer(clients, timeouts, 0, 0))
         && workload.coordinators().is_empty()
         && clients.shared_from.is_none();
     let record_bytes = is_counted
         .then(|| u64::from(clients.record_size.max(payload::longest_unpadded(clients))) + RECORD_OVERHEAD);
     let (mut shared, mut subtopics) = (None, Vec::new());
-    let variants = workload.topic_suffixes().iter().map(|suffix| plan.variant(workload, suffix, pace));
+    let variants = workload.topic_suffixes().iter().map(|suffix| plan.variant(workload, suffix, timeouts));
     let twin = plan.twin.clone().map(|name| TopicPlan { name, ..plan.clone() });
     for (place, variant) in variants.chain(twin).enumerate() {
         if clients.shared_from.is_none() {
-            retry(world, pace.patience, async || request_topic(world, &variant).await)
+            retry(world, timeouts.max_wait, async || request_topic(world, &variant).await)
                 .await?
                 .map_err(TopicError::Refused)?;
         }

@@ -43,7 +43,7 @@ impl<'a> TxnProducer<'a> {
         slot: usize,
     ) -> Result<(Self, UnboundedReceiver<ProducerReport>)> {
         let client = ctx.new_client();
-        let settings = client_settings::transactional(ctx.plan, ctx.pace, client, slot);
+        let settings = client_settings::transactional(ctx.plan, ctx.timeouts, client, slot);
         let (producer, reports) = open_producer(ctx, client, Acks::All, &settings)?;
         Ok((Self { ctx, client, producer, has_failed: Cell::new(false) }, reports))
     }
@@ -113,7 +113,7 @@ impl<'a> TxnProducer<'a> {
     }
 
     fn limit(&self) -> Duration {
-        client_settings::transaction_timeout(self.ctx.pace)
+        client_settings::transaction_timeout(self.ctx.timeouts)
     }
 }
 
@@ -139,7 +139,7 @@ pub async fn transact<'a>(
                 producer.close(false);
                 return Ok(());
             }
-            End::Worked(Err(Failed)) => ctx.world.clock.sleep(ctx.pace.session_timeout / 5).await,
+            End::Worked(Err(Failed)) => ctx.world.clock.sleep(ctx.timeouts.session_timeout / 5).await,
             End::Crashed | End::Worked(Ok(Stop::ToBeFenced)) => {}
         }
         let (successor, mut its_reports) = TxnProducer::open(ctx, slot)?;

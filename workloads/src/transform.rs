@@ -19,7 +19,7 @@ pub async fn transform<'a>(ctx: &'a WorkloadContext<'a>, slot: usize) -> Result<
         member.close(ctx, crashed).await;
         match end {
             End::Worked(Ok(WorkerEnd::Done)) => return Ok(()),
-            End::Worked(Err(Failed)) => ctx.world.clock.sleep(ctx.pace.session_timeout / 5).await,
+            End::Worked(Err(Failed)) => ctx.world.clock.sleep(ctx.timeouts.session_timeout / 5).await,
             _ => {}
         }
     }
@@ -44,7 +44,7 @@ async fn work(
     loop {
         let inputs = member.poll(ctx).await;
         if inputs.is_empty() {
-            if ctx.is_winding_down.get() && clock.now() > last_input_at + ctx.pace.session_timeout {
+            if ctx.is_winding_down.get() && clock.now() > last_input_at + ctx.timeouts.session_timeout {
                 return Ok(WorkerEnd::Done);
             }
             continue;
@@ -63,6 +63,6 @@ async fn work(
             return Ok(WorkerEnd::Restart);
         }
         last_input_at = clock.now();
-        clock.sleep(ctx.pace.session_timeout / 10).await;
+        clock.sleep(ctx.timeouts.session_timeout / 10).await;
     }
 }

@@ -118,27 +118,27 @@ impl<'a> Workers<'a> {
         if let Some(app) = &self.app {
             return app.warm_up(&self.ctx).await;
         }
-        let WorkloadContext { world, pace, plan, .. } = self.ctx;
+        let WorkloadContext { world, timeouts, plan, .. } = self.ctx;
         let is_warm = |view: &View| {
             !view.clients.is_empty()
                 && view.clients_passed(None)
                 && (view.has_committed || plan.workload.coordinators().is_empty())
         };
         let start = if plan.is_driven { DRIVER_START } else { Duration::ZERO };
-        world.until(start + pace.session_timeout * 5, is_warm).await;
+        world.until(start + timeouts.session_timeout * 5, is_warm).await;
         true
     }
 
     /// The run has been interrupted, so a service gets only a little longer.
-    pub fn hurry(&self) {
-        self.app.iter().for_each(|app| app.hurry(&self.ctx));
+    pub fn on_interrupt(&self) {
+        self.app.iter().for_each(|app| app.on_interrupt(&self.ctx));
     }
 
     /// Waits, though not for ever, until the clients show that they are still at work: records have been acknowledged and
     /// a transaction committed since this was called, and every group has committed and got over its errors. Call it once the
     /// faults are healed.
     pub fn await_fresh_work(&self) -> impl Future<Output = ()> {
-        let WorkloadContext { world, pace, plan, .. } = self.ctx;
+        let WorkloadContext { world, timeouts, plan, .. } = self.ctx;
         let (since, last_value) = (world.journal.stamp(), world.journal.view().last_value);
         let is_at_work = move |view: &View| {
             (self.writers.count() == 0 || view.writers_passed(last_value))
@@ -146,7 +146,7 @@ impl<'a> Workers<'a> {
                 && (plan.workload != Workload::Group
                     || view.groups.values().all(|it| it.has_committed && !it.is_in_trouble))
         };
-        async move { _ = world.until(pace.patience.min(LONGEST_WAIT_FOR_WORK), is_at_work).await }
+        async move { _ = world.until(timeouts.max_wait.min(LONGEST_WAIT_FOR_WORK), is_at_work).await }
     }
 
     pub fn stop_writing(&self) {
@@ -159,13 +159,15 @@ impl<'a> Workers<'a> {
         if let Some(app) = &self.app {
             return app.finish(&self.ctx).await;
         }
-        let WorkloadContext { world, pace, plan, .. } = self.ctx;
-        world.until(client_settings::transaction_timeout(pace) * 3, |_| self.transacting.get() == 0).await;
-        world.until(client_settings::delivery_timeout(pace), |view| view.in_flight() == 0).await;
+        let WorkloadContext { world, timeouts, plan, .. } = self.ctx;
+        world
+            .until(client_settings::transaction_timeout(timeouts) * 3, |_| self.transacting.get() == 0)
+            .await;
+        world.until(client_settings::delivery_timeout(timeouts), |view| view.in_flight() == 0).await;
         if plan.workload.coordinators().contains(&Coordinated::Transactions) {
             // Markers follow a commit, and a consumer's position stops short of them.
             probes::await_markers(world).await;
-            return world.clock.sleep(pace.session_timeout / 2).await;
+            return world.clock.sleep(timeouts.session_timeout / 2).await;
         }
         if plan.workload == Workload::Share {
             self.share_consumers.drain(&self.ctx).await;
@@ -173,9 +175,9 @@ impl<'a> Workers<'a> {
         let since = world.journal.stamp();
         // Others' records may follow the run's last one, and a consumer's position leaves those out.
         if plan.shared_from.is_some() {
-            return world.clock.sleep(pace.session_timeout / 2).await;
+            return world.clock.sleep(timeouts.session_timeout / 2).await;
         }
-        let caught_up = world.until(pace.session_timeout * 2, |view| {
+        let caught_up = world.until(timeouts.session_timeout * 2, |view| {
             view.partitions.iter().all(|(partition, known)| {
                 let Some(end) = known.high_watermark_since(since) else { return false };
                 let mut consumers =
@@ -190,14 +192,14 @@ impl<'a> Workers<'a> {
     /// earlier is then readable too, which is the only way to know that where log ends cannot be probed. After
     /// transactions, their markers have done the same.
     pub async fn write_and_read_back(&self) -> bool {
-        let WorkloadContext { world, pace, plan, .. } = self.ctx;
+        let WorkloadContext { world, timeouts, plan, .. } = self.ctx;
         if plan.workload.coordinators().contains(&Coordinated::Transactions) || self.app.is_some() {
             return true;
         }
-        let (before, deadline) = (world.journal.view().last_value, world.clock.now() + pace.patience);
+        let (before, deadline) = (world.journal.view().last_value, world.clock.now() + timeouts.max_wait);
         while world.clock.now() < deadline {
             self.writers.send_everywhere(&self.ctx);
-            if world.until(pace.session_timeout * 2, |view| view.clients_passed(before)).await {
+            if world.until(timeouts.session_timeout * 2, |view| view.clients_passed(before)).await {
                 return true;
             }
         }

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use highwater_history::{Acks, Event, Partition};
+use highwater_interfaces::WriteOrder;
 use highwater_wire::ResponseError::{NotEnoughReplicas, NotEnoughReplicasAfterAppend};
 use highwater_wire::batch::BatchBuilder;
 
@@ -17,14 +18,15 @@ const PAUSE: Duration = Duration::from_millis(10);
 const NO_TIMESTAMP: i64 = -1;
 
 pub async fn write_on_request(ctx: &WorkloadContext<'_>) {
-    let journal = &ctx.world.journal;
+    let orders = &ctx.world.orders;
     loop {
-        journal.until(|view| view.writes_ordered.is_some()).await;
-        let Some(order @ (_, partition, count)) = journal.view().writes_ordered else { continue };
+        orders.until(|orders| orders.writes.is_some()).await;
+        let Some(order @ WriteOrder { partition, count, .. }) = orders.get().writes else { continue };
         // A step that timed out may have been followed by another.
-        let is_current = || journal.view().writes_ordered == Some(order) && !ctx.is_winding_down.get();
+        let is_current = || orders.get().writes == Some(order) && !ctx.is_winding_down.get();
         let refusal = write(ctx, partition, count, &is_current).await;
         if is_current() {
+            orders.change(|orders| orders.writes = None);
             ctx.record(Event::WritesTried { partition, refusal: refusal.map(str::to_owned) });
         } else if ctx.is_winding_down.get() {
             return;

@@ -45,7 +45,7 @@ impl Writers {
     pub async fn run_slot(&self, ctx: &WorkloadContext<'_>, slot: usize) -> Result<()> {
         loop {
             let (client, acks) = (ctx.new_client(), ctx.plan.acks[slot]);
-            let settings = client_settings::producer(ctx.plan, ctx.pace, client, slot);
+            let settings = client_settings::producer(ctx.plan, ctx.timeouts, client, slot);
             let (producer, mut reports) = open_producer(ctx, client, acks, &settings)?;
             self.slots[slot].replace(Some((client, producer)));
             let mut crash = ctx.crash_signal();

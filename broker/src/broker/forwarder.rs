@@ -17,9 +17,9 @@ use crate::link::Link;
 use crate::{Time, api};
 
 /// Kafka's limit on retries of a forwarded request.
-const MAX_PATIENCE_MS: i32 = 60_000;
+const MAX_WAIT_MS: i32 = 60_000;
 /// A producer is told to retry after this long without ids to give out.
-const PRODUCER_ID_PATIENCE_MS: i32 = 1000;
+const PRODUCER_ID_WAIT_MS: i32 = 1000;
 const CREATE_TOPICS_VERSION: i16 = 7;
 
 pub(super) struct Forwarder {
@@ -53,20 +53,19 @@ impl Forwarder {
             Request::CreatePartitions(request) => request.timeout_ms,
             Request::DeleteTopics(request) => request.timeout_ms,
             Request::ElectLeaders(request) => request.timeout_ms,
-            _ => MAX_PATIENCE_MS,
+            _ => MAX_WAIT_MS,
         };
-        let patience = if timeout_ms > 0 { timeout_ms.min(MAX_PATIENCE_MS) } else { MAX_PATIENCE_MS };
+        let max_wait = if timeout_ms > 0 { timeout_ms.min(MAX_WAIT_MS) } else { MAX_WAIT_MS };
         self.queue.push_back(Job {
             task: Task::Forward(caller, Box::new(request)),
-            expires: ctx.after_ms(patience),
+            expires: ctx.after_ms(max_wait),
         });
     }
 
     pub fn auto_create(&mut self, ctx: &Context, name: TopicName) {
         let is_same = |job: &Job| matches!(&job.task, Task::AutoCreate(other) if *other == name);
         if !self.queue.iter().chain(&self.in_flight).any(is_same) {
-            self.queue
-                .push_back(Job { task: Task::AutoCreate(name), expires: ctx.after_ms(MAX_PATIENCE_MS) });
+            self.queue.push_back(Job { task: Task::AutoCreate(name), expires: ctx.after_ms(MAX_WAIT_MS) });
         }
     }
 
@@ -86,10 +85,8 @@ impl Forwarder {
     }
 
     fn fetch_producer_ids(&mut self, ctx: &Context, caller: Option<Caller>) {
-        self.queue.push_back(Job {
-            task: Task::ProducerId(caller),
-            expires: ctx.after_ms(PRODUCER_ID_PATIENCE_MS),
-        });
+        self.queue
+            .push_back(Job { task: Task::ProducerId(caller), expires: ctx.after_ms(PRODUCER_ID_WAIT_MS) });
     }
 
     pub fn deadline(&self, now: Time) -> Option<Time> {

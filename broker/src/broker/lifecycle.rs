@@ -59,9 +59,9 @@ impl Lifecycle {
     /// Starts to shut down. It waits at most one session for the controller, which ends the session by then anyway.
     pub fn leave(&mut self, ctx: &Context, has_work_to_hand_over: bool) {
         let is_controlled = has_work_to_hand_over && ctx.config.flag("controlled.shutdown.enable");
-        let patience =
+        let max_wait =
             if is_controlled { ctx.config.millis("broker.session.timeout.ms") } else { Time::ZERO };
-        self.shutdown_deadline.get_or_insert(ctx.after(patience));
+        self.shutdown_deadline.get_or_insert(ctx.after(max_wait));
         self.next_contact = ctx.now;
     }
 

@@ -59,7 +59,7 @@ impl Shares {
             Event::ShareGroup { lock_ms, delivery_limit } => {
                 self.rules = Some((lock_ms.saturating_mul(1_000_000), *delivery_limit));
             }
-            Event::Sharer { client } => {
+            Event::ShareConsumer { client } => {
                 self.members.entry(*client).or_default();
                 self.most_members = self.most_members.max(self.members.len());
             }

@@ -4,7 +4,7 @@ use highwater_history::{Acks, Event, FaultKind, Outcome};
 use crate::story::{NOTHING, Story};
 
 /// A story with a fault in it, so that only epochs can tell one copy from another.
-fn troubled() -> Story {
+fn faulted() -> Story {
     let mut story = Story::new();
     story.restart(FaultKind::Kill, 3);
     story
@@ -12,7 +12,7 @@ fn troubled() -> Story {
 
 #[test]
 fn a_record_sent_after_an_acknowledgement_cannot_be_stored_before_it() {
-    for mut story in [Story::new(), troubled()] {
+    for mut story in [Story::new(), faulted()] {
         let first = story.write(Acks::All, 1, 1);
         let second = story.write(Acks::Leader, 1, 0);
         story.ends_with(&[(0, second), (0, first)]);
@@ -25,7 +25,7 @@ fn a_record_sent_after_an_acknowledgement_cannot_be_stored_before_it() {
 
 #[test]
 fn nor_before_one_that_had_been_read() {
-    let mut story = troubled();
+    let mut story = faulted();
     let first = story.send(Acks::None);
     story.read(1, 0, 1, first);
     let second = story.write(Acks::All, 1, 0);

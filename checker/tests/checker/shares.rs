@@ -12,7 +12,7 @@ fn story() -> (Story, [Value; 2]) {
     let mut story = Story::new();
     story.header.workload = "share".to_owned();
     story.push(Event::ShareGroup { lock_ms: 5_000, delivery_limit: 5 });
-    [FIRST, SECOND].into_iter().for_each(|client| story.push(Event::Sharer { client }));
+    [FIRST, SECOND].into_iter().for_each(|client| story.push(Event::ShareConsumer { client }));
     let values = [0, 1].map(|offset| story.write(Acks::All, 1, offset));
     (story, values)
 }

@@ -207,8 +207,8 @@ impl<'a> Reference<'a> {
         let size = table.len();
         for via in 0..size {
             for (from, to) in (0..size).flat_map(|from| (0..size).map(move |to| (from, to))) {
-                let detour = table[from][via].zip(table[via][to]).map(|(there, on)| there + on);
-                table[from][to] = detour.into_iter().chain(table[from][to]).min();
+                let client_proxy = table[from][via].zip(table[via][to]).map(|(there, on)| there + on);
+                table[from][to] = client_proxy.into_iter().chain(table[from][to]).min();
             }
         }
         table

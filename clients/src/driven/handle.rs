@@ -9,7 +9,7 @@ use futures::channel::oneshot;
 use futures::future::{LocalBoxFuture, pending};
 use highwater_history::{Offset, Partition};
 use highwater_interfaces::{
-    ConsumerReport, Member, Membership, Offsets, Outgoing, Producer, Sharer, Topics, TxnCall,
+    ConsumerReport, Member, Membership, Offsets, Outgoing, Producer, ShareConsumer, Topics, TxnCall,
 };
 
 use super::inbox::Inbox;
@@ -125,7 +125,7 @@ impl Member for Subscriber {
     }
 }
 
-impl Sharer for Subscriber {
+impl ShareConsumer for Subscriber {
     fn poll(&mut self, wait: Duration) -> LocalBoxFuture<'_, Vec<ConsumerReport>> {
         Box::pin(self.next_reports(wait))
     }

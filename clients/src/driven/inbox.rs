@@ -10,7 +10,7 @@ use highwater_interfaces::{Consumed, ConsumerReport, Delivery, ProducerReport, T
 use highwater_secrets::scrub;
 use percent_encoding::percent_decode;
 
-use super::Breakdown;
+use super::DriverFailure;
 use super::line::Fields;
 
 const VERSION: u32 = 1;
@@ -60,7 +60,7 @@ impl Inbox {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn take(&self, line: &[u8]) -> Result<(), Breakdown> {
+    pub fn take(&self, line: &[u8]) -> Result<(), DriverFailure> {
         let mut fields = Fields::of(line);
         let mut deliver = || {
             let (verb, client): (_, u32) = (fields.text()?, fields.number()?);
@@ -73,8 +73,8 @@ impl Inbox {
         };
         match deliver().with_context(|| quote(line)) {
             Ok(None) => Ok(()),
-            Ok(Some(why)) => Err(Breakdown::Refused(anyhow!("the client refuses its settings: {why}"))),
-            Err(error) => Err(Breakdown::Failed(error)),
+            Ok(Some(why)) => Err(DriverFailure::Refused(anyhow!("the client refuses its settings: {why}"))),
+            Err(error) => Err(DriverFailure::Failed(error)),
         }
     }
 }

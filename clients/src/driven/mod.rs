@@ -13,14 +13,14 @@ use std::process::Command;
 use anyhow::{Result, anyhow};
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use highwater_interfaces::{
-    ClientSettings, Clients, Consumer, Member, Offsets, Producer, ProducerReport, Sharer, Topics,
+    ClientSettings, Clients, Consumer, Member, Offsets, Producer, ProducerReport, ShareConsumer, Topics,
 };
 
 use crate::Bootstrap;
 use handle::{Handle, Subscriber};
 pub use inbox::Hello;
 use inbox::{Inbox, Mailbox, Reports};
-pub use process::greet;
+pub use process::read_hello;
 use process::{DriverEvents, Process};
 
 const BEGINNING: i64 = -2;
@@ -41,10 +41,10 @@ pub const JAVA_DRIVER: &[(&str, &str)] = java_sources!(
     "Writer.java"
 );
 /// The part of the Java driver that needs a client with share groups.
-pub const JAVA_SHARER: &[(&str, &str)] = java_sources!("Sharer.java");
+pub const JAVA_SHARE_CONSUMER: &[(&str, &str)] = java_sources!("Sharer.java");
 
 /// Why a driver stopped working.
-pub enum Breakdown {
+pub enum DriverFailure {
     /// Its library rejects a client's settings.
     Refused(anyhow::Error),
     Failed(anyhow::Error),
@@ -68,12 +68,12 @@ impl DrivenClients {
         log: File,
         bootstrap_servers: Bootstrap,
         starts: Offsets,
-    ) -> Result<(Self, impl Future<Output = Breakdown>)> {
+    ) -> Result<(Self, impl Future<Output = DriverFailure>)> {
         let inbox = Inbox::default();
-        let (process, DriverEvents { hello, breakdown }) = Process::spawn(command, log, inbox.clone())?;
+        let (process, DriverEvents { hello, failure }) = Process::spawn(command, log, inbox.clone())?;
         let clients =
             Self { process, hello: hello.await??, inbox, bootstrap_servers, starts, next_id: Cell::new(0) };
-        Ok((clients, async { breakdown.await.unwrap_or_else(|error| Breakdown::Failed(anyhow!(error))) }))
+        Ok((clients, async { failure.await.unwrap_or_else(|error| DriverFailure::Failed(anyhow!(error))) }))
     }
 
     fn handle(&self, topics: &Topics, reports: Reports) -> Handle {
@@ -121,7 +121,7 @@ impl Clients for DrivenClients {
         Ok(self.subscriber("member", topics, settings))
     }
 
-    fn sharer(&self, topics: &Topics, settings: &ClientSettings) -> Result<Box<dyn Sharer>> {
+    fn share_consumer(&self, topics: &Topics, settings: &ClientSettings) -> Result<Box<dyn ShareConsumer>> {
         Ok(self.subscriber("sharer", topics, settings))
     }
 

@@ -13,7 +13,7 @@ use highwater_secrets::PipedLog;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use super::Breakdown;
+use super::DriverFailure;
 use super::inbox::{Hello, Inbox};
 
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -30,7 +30,7 @@ pub struct Process {
 
 pub struct DriverEvents {
     pub hello: oneshot::Receiver<Result<Hello>>,
-    pub breakdown: oneshot::Receiver<Breakdown>,
+    pub failure: oneshot::Receiver<DriverFailure>,
 }
 
 impl Process {
@@ -42,13 +42,13 @@ impl Process {
             command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
         let ((orders, queue), (is_listening, listening)) = (mpsc::channel(), mpsc::channel());
-        let ((greet, hello), (give_up, breakdown)) = (oneshot::channel(), oneshot::channel());
+        let ((greet, hello), (give_up, failure)) = (oneshot::channel(), oneshot::channel());
         std::thread::spawn(move || feed(input, &queue));
         std::thread::spawn(move || {
             let _until_the_end = is_listening;
             let _ = give_up.send(listen(output, greet, &inbox));
         });
-        Ok((Self { child, orders, listening, _log: log }, DriverEvents { hello, breakdown }))
+        Ok((Self { child, orders, listening, _log: log }, DriverEvents { hello, failure }))
     }
 }
 
@@ -61,7 +61,7 @@ impl Drop for Process {
 }
 
 /// Starts a driver only to read its hello line. Its stderr is passed on without secrets. No thread is left behind.
-pub fn greet(mut command: Command) -> Result<Hello> {
+pub fn read_hello(mut command: Command) -> Result<Hello> {
     let log = PipedLog::new(tempfile::tempfile()?)?;
     command.stderr(log.open_inlet()?);
     // Keep its input open. Otherwise a driver that never flushes would exit, flush on exit, and pass.
@@ -97,11 +97,11 @@ fn feed(input: ChildStdin, queue: &mpsc::Receiver<Option<String>>) -> Option<()>
     }
 }
 
-fn listen(output: ChildStdout, greet: oneshot::Sender<Result<Hello>>, inbox: &Inbox) -> Breakdown {
+fn listen(output: ChildStdout, greet: oneshot::Sender<Result<Hello>>, inbox: &Inbox) -> DriverFailure {
     let mut lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
     let first = lines.next().context(NO_HELLO);
     let _ = greet.send(first.and_then(|line| Hello::parse(&line)));
     lines
         .find_map(|line| inbox.take(&line).err())
-        .unwrap_or(Breakdown::Failed(anyhow!("the client's driver ended")))
+        .unwrap_or(DriverFailure::Failed(anyhow!("the client's driver ended")))
 }

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
 use highwater_history::{Event, Target};
-use highwater_interfaces::{Capabilities, Cluster, ClusterPlan, Pace};
+use highwater_interfaces::{Capabilities, Cluster, ClusterPlan, Timeouts};
 
 use super::{Backend, ClientAccess, RunSetup, Running, SandboxMode};
 use crate::docker::{Engine, Fleet, Image};
@@ -27,8 +27,8 @@ impl Backend for DockerBackend {
         &self.image.target
     }
 
-    fn pace(&self) -> Pace {
-        self.image.pace
+    fn timeouts(&self) -> Timeouts {
+        self.image.timeouts
     }
 
     fn capabilities(&self) -> Capabilities {

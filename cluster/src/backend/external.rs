@@ -6,28 +6,28 @@ use std::rc::Rc;
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
 use highwater_history::{Event, Target};
-use highwater_interfaces::{Capabilities, Pace};
+use highwater_interfaces::{Capabilities, Timeouts};
 
 use super::{Backend, ClientAccess, RunSetup, Running};
-use crate::external::{Admin, Belongings, ExternalCluster, FaultCommands, Remote, Survey};
+use crate::external::{ExternalAdmin, ExternalCluster, FaultCommands, Remote, RunResources, Survey};
 
 pub struct ExternalBackend {
     remote: Rc<Remote>,
     survey: Survey,
     commands: Option<FaultCommands>,
-    belongings: Belongings,
+    resources: RunResources,
     cluster: OnceCell<Rc<ExternalCluster>>,
 }
 
 impl ExternalBackend {
-    /// `belongings` are the topics and groups that the run will make, and that are deleted after it.
+    /// `resources` are the topics and groups that the run will make, and that are deleted after it.
     pub fn new(
         remote: Remote,
         survey: Survey,
         commands: Option<FaultCommands>,
-        belongings: Belongings,
+        resources: RunResources,
     ) -> Self {
-        Self { remote: Rc::new(remote), survey, commands, belongings, cluster: OnceCell::new() }
+        Self { remote: Rc::new(remote), survey, commands, resources, cluster: OnceCell::new() }
     }
 }
 
@@ -36,8 +36,8 @@ impl Backend for ExternalBackend {
         &self.survey.target
     }
 
-    fn pace(&self) -> Pace {
-        self.survey.pace
+    fn timeouts(&self) -> Timeouts {
+        self.survey.timeouts
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -61,7 +61,7 @@ impl Backend for ExternalBackend {
             let cluster = self.cluster.get_or_init(|| attached);
             let access = ClientAccess::Guest {
                 security: remote.security(),
-                detour: cluster.detour(),
+                client_proxy: cluster.client_proxy(),
                 bootstrap_servers: Rc::new(move || remote.current_servers()),
             };
             Ok(Running { cluster: cluster.clone(), wire: cluster.wire(), access })
@@ -77,7 +77,7 @@ impl Backend for ExternalBackend {
                 let again = "`highwater clean` with the same --target tries again, and so does the next run";
                 tell(&format!("\n{rule}\nTHE CLUSTER NEEDS YOUR ATTENTION\n{error:#}\n{again}\n{rule}\n"));
             }
-            if let Err(error) = Admin::new(&self.remote).remove(&self.belongings).await {
+            if let Err(error) = ExternalAdmin::new(&self.remote).remove(&self.resources).await {
                 let again = "`highwater clean` with the same --target and --topic-prefix tries again";
                 tell(&format!("warning: {error:#}\n{again}"));
             }

@@ -12,7 +12,9 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use futures::future::LocalBoxFuture;
 use highwater_history::{Event, FaultKind, Target, named_enum};
-use highwater_interfaces::{Capabilities, Clients, Clock, Cluster, ClusterPlan, Detour, Journal, Pace, Wire};
+use highwater_interfaces::{
+    Capabilities, ClientProxy, Clients, Clock, Cluster, ClusterPlan, Journal, Timeouts, Wire,
+};
 use highwater_security::Security;
 
 pub use external::ExternalBackend;
@@ -25,7 +27,7 @@ pub trait Backend {
     /// Its nodes and promises, for the history's header.
     fn target(&self) -> &Target;
 
-    fn pace(&self) -> Pace;
+    fn timeouts(&self) -> Timeouts;
 
     fn capabilities(&self) -> Capabilities;
 
@@ -98,7 +100,11 @@ pub enum ClientAccess {
     /// Without credentials, at these bootstrap servers.
     Open(String),
     /// As guests of a cluster whose brokers can change.
-    Guest { bootstrap_servers: Rc<dyn Fn() -> String>, security: Arc<Security>, detour: Option<Arc<Detour>> },
+    Guest {
+        bootstrap_servers: Rc<dyn Fn() -> String>,
+        security: Arc<Security>,
+        client_proxy: Option<Arc<ClientProxy>>,
+    },
 }
 
 named_enum! {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 use futures::future::LocalBoxFuture;
 use highwater_history::Target;
-use highwater_interfaces::{Capabilities, ClusterPlan, Pace};
+use highwater_interfaces::{Capabilities, ClusterPlan, Timeouts};
 use highwater_sandbox::Sandbox;
 
 use super::{Backend, ClientAccess, RunSetup, Running, SandboxMode};
@@ -54,8 +54,8 @@ impl Backend for ProcessBackend {
         &self.target
     }
 
-    fn pace(&self) -> Pace {
-        self.resolved.pace()
+    fn timeouts(&self) -> Timeouts {
+        self.resolved.timeouts()
     }
 
     fn capabilities(&self) -> Capabilities {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
 use highwater_history::Target;
-use highwater_interfaces::{Capabilities, Clock, Cluster, ClusterPlan, Pace};
+use highwater_interfaces::{Capabilities, Clock, Cluster, ClusterPlan, Timeouts};
 use highwater_secrets::Log;
 use highwater_sim::Simulation;
 
@@ -30,8 +30,8 @@ impl Backend for SimBackend {
         self.cluster.target()
     }
 
-    fn pace(&self) -> Pace {
-        self.cluster.pace()
+    fn timeouts(&self) -> Timeouts {
+        self.cluster.timeouts()
     }
 
     fn capabilities(&self) -> Capabilities {

@@ -22,7 +22,8 @@ pub struct CommandFile {
     #[serde(default)]
     pub relay: bool,
     #[serde(default)]
-    pub pace: PaceTable,
+    #[serde(rename = "pace")]
+    pub timeouts: TimeoutsTable,
     pub broker: Recipe,
     pub controller: Option<Recipe>,
     #[serde(default, rename = "service")]
@@ -31,20 +32,21 @@ pub struct CommandFile {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct PaceTable {
+pub struct TimeoutsTable {
     #[serde(deserialize_with = "duration")]
     pub session_timeout: Duration,
     #[serde(deserialize_with = "duration")]
     pub replica_lag: Duration,
     #[serde(deserialize_with = "duration")]
-    pub patience: Duration,
+    #[serde(rename = "patience")]
+    pub max_wait: Duration,
 }
 
 /// Suits Kafka with its own defaults.
-impl Default for PaceTable {
+impl Default for TimeoutsTable {
     fn default() -> Self {
-        let [session_timeout, replica_lag, patience] = [9, 30, 120].map(Duration::from_secs);
-        Self { session_timeout, replica_lag, patience }
+        let [session_timeout, replica_lag, max_wait] = [9, 30, 120].map(Duration::from_secs);
+        Self { session_timeout, replica_lag, max_wait }
     }
 }
 

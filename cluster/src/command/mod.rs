@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_interfaces::{ClusterPlan, Pace};
+use highwater_interfaces::{ClusterPlan, Timeouts};
 
 use self::file::{CommandFile, Recipe};
 use self::placeholders::Values;
@@ -48,10 +48,10 @@ pub fn resolve(
         relayable: file.relay,
         notes_fsyncs: false,
         conditions: None,
-        pace: Pace {
-            session_timeout: file.pace.session_timeout,
-            replica_lag: file.pace.replica_lag,
-            patience: file.pace.patience,
+        timeouts: Timeouts {
+            session_timeout: file.timeouts.session_timeout,
+            replica_lag: file.timeouts.replica_lag,
+            max_wait: file.timeouts.max_wait,
         },
         shortened_timeouts: Settings::new(),
         services: file.services.iter().filter_map(|service| service.name.clone()).collect(),

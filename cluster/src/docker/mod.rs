@@ -19,7 +19,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::future::LocalBoxFuture;
 use highwater_history::{FaultKind, NodeId, Target};
-use highwater_interfaces::{Capabilities, Capability, Cluster, Exit, Pace, Wire};
+use highwater_interfaces::{Capabilities, Capability, Cluster, Exit, Timeouts, Wire};
 use tokio::task::JoinSet;
 
 use container::{Common, Container};
@@ -51,7 +51,7 @@ fn capabilities() -> Capabilities {
 
 pub struct DockerCluster {
     target: Target,
-    pace: Pace,
+    timeouts: Timeouts,
     servers: String,
     common: Arc<Common>,
     containers: Rc<BTreeMap<NodeId, Container>>,
@@ -97,8 +97,8 @@ impl Cluster for DockerCluster {
         &self.target
     }
 
-    fn pace(&self) -> Pace {
-        self.pace
+    fn timeouts(&self) -> Timeouts {
+        self.timeouts
     }
 
     fn capabilities(&self) -> Capabilities {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use highwater_admin::AdminClient;
 use highwater_history::{NodeId, Target, Version};
-use highwater_interfaces::{Cluster, ClusterPlan, Listener, Pace};
+use highwater_interfaces::{Cluster, ClusterPlan, Listener, Timeouts};
 use tokio::time::{Instant, sleep};
 
 use super::DockerCluster;
@@ -38,7 +38,7 @@ pub struct Image {
     name: String,
     /// Until the cluster reports its version, this assumes the weaker guarantees.
     pub target: Target,
-    pub pace: Pace,
+    pub timeouts: Timeouts,
     elr: Option<bool>,
     settings: Settings,
 }
@@ -56,7 +56,7 @@ impl Image {
             shortened_timeouts: facts.shortened_timeouts,
             ..Target::named(spec.to_string())
         };
-        Ok(Self { name: name.to_owned(), target, pace: facts.pace, elr: plan.elr, settings })
+        Ok(Self { name: name.to_owned(), target, timeouts: facts.timeouts, elr: plan.elr, settings })
     }
 }
 
@@ -95,7 +95,7 @@ impl Fleet {
     }
 
     pub async fn start(&self, image: &Image) -> Result<Rc<DockerCluster>> {
-        let (common, Image { target, pace, settings, .. }) = (&self.common, image);
+        let (common, Image { target, timeouts, settings, .. }) = (&self.common, image);
         common.engine.create_network(&common.outer_network(), &common.labels).await?;
         let subnet = common.engine.create_inner_network(&common.inner_network(), &common.labels).await?;
         let Addresses { places, published, routes, probed } = self.choose_addresses(target, subnet)?;
@@ -111,7 +111,7 @@ impl Fleet {
         let gate = Gate::default();
         let mut cluster = DockerCluster {
             target: target.clone(),
-            pace: *pace,
+            timeouts: *timeouts,
             servers: target.brokers.iter().map(|id| probed[id].to_string()).collect::<Vec<_>>().join(","),
             common: common.clone(),
             containers: containers.clone(),
@@ -150,7 +150,7 @@ impl Fleet {
         let wire = cluster.wire();
         let target = &mut cluster.target;
         let versions =
-            AdminClient::new(&*wire, target.brokers[0], cluster.pace.patience).api_versions().await?;
+            AdminClient::new(&*wire, target.brokers[0], cluster.timeouts.max_wait).api_versions().await?;
         features::apply(&versions, target);
         target.automatic_unclean_election =
             features::release(&versions).is_none_or(Version::has_automatic_unclean_election);
@@ -181,8 +181,8 @@ impl Fleet {
 
 async fn wait_until_ready(cluster: &DockerCluster) -> Result<()> {
     // An image's script starts several JVMs before the broker's own.
-    let patience = 2 * cluster.pace.patience;
-    let (deadline, brokers) = (Instant::now() + patience, &cluster.target.brokers);
+    let max_wait = 2 * cluster.timeouts.max_wait;
+    let (deadline, brokers) = (Instant::now() + max_wait, &cluster.target.brokers);
     for broker in brokers {
         while let Some(obstacle) = ready::metadata_obstacle(&*cluster.wire, *broker, brokers).await {
             if let Some(exit) = cluster.take_exits().pop() {
@@ -191,7 +191,7 @@ async fn wait_until_ready(cluster: &DockerCluster) -> Result<()> {
             ensure!(
                 Instant::now() < deadline,
                 "broker {broker} was not ready after {}: {obstacle}; the nodes' logs are in the run folder",
-                humantime::format_duration(patience)
+                humantime::format_duration(max_wait)
             );
             sleep(POLL).await;
         }

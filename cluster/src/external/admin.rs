@@ -14,7 +14,7 @@ use crate::tcp::TcpWire;
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Admin<'a> {
+pub struct ExternalAdmin<'a> {
     pub(super) remote: &'a Remote,
     wire: TcpWire,
 }
@@ -24,7 +24,7 @@ pub(super) fn code_of(error: &anyhow::Error) -> Option<ResponseError> {
     error.downcast_ref::<Error>()?.code()
 }
 
-impl<'a> Admin<'a> {
+impl<'a> ExternalAdmin<'a> {
     pub fn new(remote: &'a Remote) -> Self {
         Self { remote, wire: remote.wire() }
     }

@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use highwater_history::{FaultKind, NodeId};
-use highwater_interfaces::Pace;
+use highwater_interfaces::Timeouts;
 use tokio::time::{sleep, timeout};
 
-use super::fault_process::Launcher;
+use super::fault_process::CommandRunner;
 use super::fault_record::{Fault, FaultRecord, digest};
 use super::{Direction, FaultCommands, Remote};
 use crate::logs::CommandLog;
@@ -26,7 +26,7 @@ pub struct CommandFaults {
     pub commands: FaultCommands,
     remote: Rc<Remote>,
     wire: TcpWire,
-    pace: Pace,
+    timeouts: Timeouts,
     log: CommandLog,
     /// Each fault from before its command starts until its undoing has succeeded.
     pending: RefCell<Vec<Rc<FaultRecord>>>,
@@ -77,12 +77,12 @@ impl Remote {
 }
 
 impl CommandFaults {
-    pub fn new(commands: FaultCommands, remote: Rc<Remote>, pace: Pace, log: PathBuf) -> Self {
+    pub fn new(commands: FaultCommands, remote: Rc<Remote>, timeouts: Timeouts, log: PathBuf) -> Self {
         Self {
             commands,
             wire: remote.wire(),
             remote,
-            pace,
+            timeouts,
             log: CommandLog::at(log),
             pending: RefCell::default(),
         }
@@ -106,13 +106,13 @@ impl CommandFaults {
     async fn run(&self, record: &FaultRecord, direction: Direction) -> Result<()> {
         let words = self.remote.command(&self.commands, record.fault.kind, direction, record.fault.broker)?;
         let (commands, security) = (&self.commands, &self.remote.directory.security);
-        Launcher { commands, security, log: Some(&self.log) }.run(record, direction, &words).await
+        CommandRunner { commands, security, log: Some(&self.log) }.run(record, direction, &words).await
     }
 
     async fn run_undo(&self, record: &Rc<FaultRecord>) -> Result<()> {
         self.run(record, Direction::Undo).await?;
         self.pending.borrow_mut().retain(|other| !Rc::ptr_eq(other, record));
-        record.strike().context("it is undone, but still on record")
+        record.delete().context("it is undone, but still on record")
     }
 
     /// The brokers that this one lists, if it answers.
@@ -149,7 +149,7 @@ impl CommandFaults {
             outcome = &mut command => outcome?,
             () = &mut watch => return command.await.map(|()| true),
         }
-        Ok(timeout(3 * self.pace.session_timeout, watch).await.is_ok())
+        Ok(timeout(3 * self.timeouts.session_timeout, watch).await.is_ok())
     }
 
     pub async fn undo(&self, kind: FaultKind, node: NodeId) -> Result<()> {

@@ -22,7 +22,7 @@ const QUOTED_BYTES: usize = 512 << 10;
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 const POLL: Duration = Duration::from_millis(50);
 
-pub struct Launcher<'a> {
+pub struct CommandRunner<'a> {
     pub commands: &'a FaultCommands,
     pub security: &'a Security,
     pub log: Option<&'a CommandLog>,
@@ -38,7 +38,7 @@ async fn wait_limiting_output(command: &mut tokio::process::Child, output: &File
     }
 }
 
-impl Launcher<'_> {
+impl CommandRunner<'_> {
     /// Its arguments are in no message and no log, since they may hold a secret.
     pub async fn run(&self, record: &FaultRecord, direction: Direction, words: &[String]) -> Result<()> {
         let (kind, broker, limit) = (record.fault.kind, record.fault.broker, self.commands.timeout);

@@ -147,7 +147,7 @@ impl FaultRecord {
     }
 
     /// Call this once the fault is undone.
-    pub fn strike(&self) -> Result<()> {
+    pub fn delete(&self) -> Result<()> {
         let removal = unless_missing(fs::remove_file(&self.path));
         removal.map(drop).with_context(|| format!("cannot delete {}", self.path.display()))
     }

@@ -1,6 +1,6 @@
 //! The `external:` target: a cluster that someone else runs.
 //!
-//! [`Remote::reach`] connects, [`Admin`] reads from it and removes what a run made, and [`ExternalCluster`] is
+//! [`Remote::reach`] connects, [`ExternalAdmin`] reads from it and removes what a run made, and [`ExternalCluster`] is
 //! what the nemesis sees. Nothing here touches a broker other than through Kafka's protocol or the user's commands.
 
 mod address;
@@ -24,18 +24,18 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use futures::future::LocalBoxFuture;
 use highwater_history::{FaultKind, NodeId, Target};
-use highwater_interfaces::{Capabilities, Capability, Cluster, Detour, Exit, Pace, Wire};
+use highwater_interfaces::{Capabilities, Capability, ClientProxy, Cluster, Exit, Timeouts, Wire};
 use tokio::task::JoinSet;
 
 pub use address::Address;
-pub use admin::Admin;
+pub use admin::ExternalAdmin;
 pub use contact::Remote;
 pub(crate) use directory::Directory;
 use fault_commands::CommandFaults;
 pub use fault_file::{Direction, FaultCommands};
 pub use names::{Prefix, is_topic_name};
 pub use recovery::{RecordedFault, Recovery};
-pub use removal::{Belongings, Leftover};
+pub use removal::{Leftover, RunResources};
 pub use rights::{Acl, Operation, Resource};
 pub use survey::{Shape, Survey, TopicSettings};
 
@@ -53,10 +53,10 @@ pub fn capabilities(commands: Option<&FaultCommands>) -> Capabilities {
 
 pub struct ExternalCluster {
     target: Target,
-    pace: Pace,
+    timeouts: Timeouts,
     wire: Rc<dyn Wire>,
     gate: Gate,
-    relay: Option<(Arc<Detour>, JoinSet<()>)>,
+    relay: Option<(Arc<ClientProxy>, JoinSet<()>)>,
     command_faults: CommandFaults,
 }
 
@@ -72,7 +72,7 @@ impl ExternalCluster {
         let gate = Gate::default();
         let mut relay = None;
         if faults.iter().any(|fault| RELAYED_FAULTS.contains(fault)) {
-            let started = relay::spawn_detour(remote.directory.clone(), &gate).await;
+            let started = relay::spawn_client_proxy(remote.directory.clone(), &gate).await;
             relay = Some(started.context("cannot listen on 127.0.0.1")?);
         }
         let logs = run_dir.join("logs");
@@ -80,10 +80,10 @@ impl ExternalCluster {
             std::fs::create_dir_all(&logs).with_context(|| format!("cannot create {}", logs.display()))?;
         }
         let (wire, log) = (Rc::new(remote.wire()), logs.join("fault-commands.log"));
-        let command_faults = CommandFaults::new(commands.unwrap_or_default(), remote, survey.pace, log);
+        let command_faults = CommandFaults::new(commands.unwrap_or_default(), remote, survey.timeouts, log);
         Ok(Rc::new(Self {
             target: survey.target.clone(),
-            pace: survey.pace,
+            timeouts: survey.timeouts,
             wire,
             gate,
             relay,
@@ -96,8 +96,8 @@ impl ExternalCluster {
         self.wire.clone()
     }
 
-    pub fn detour(&self) -> Option<Arc<Detour>> {
-        self.relay.as_ref().map(|(detour, _)| detour.clone())
+    pub fn client_proxy(&self) -> Option<Arc<ClientProxy>> {
+        self.relay.as_ref().map(|(client_proxy, _)| client_proxy.clone())
     }
 
     /// Fails with a line for each fault that may still be in force.
@@ -111,8 +111,8 @@ impl Cluster for ExternalCluster {
         &self.target
     }
 
-    fn pace(&self) -> Pace {
-        self.pace
+    fn timeouts(&self) -> Timeouts {
+        self.timeouts
     }
 
     fn capabilities(&self) -> Capabilities {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::contact::cluster_id_at;
-use super::fault_process::Launcher;
+use super::fault_process::CommandRunner;
 use super::fault_record::{Fault, FaultRecord, digest};
 use super::{Address, Direction, FaultCommands, Remote};
 
@@ -119,9 +119,9 @@ impl Recovery<'_> {
             self.commands.is_some() || digest(&words) == *undo_digest,
             "its undo command has changed since the run"
         );
-        let launcher = Launcher { commands: &commands, security: &self.security, log: None };
+        let launcher = CommandRunner { commands: &commands, security: &self.security, log: None };
         launcher.run(record, Direction::Undo, &words).await?;
-        record.strike().context("it is undone, but still on record")
+        record.delete().context("it is undone, but still on record")
     }
 }
 

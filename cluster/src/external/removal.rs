@@ -11,10 +11,10 @@ use highwater_wire::ResponseError;
 use tokio::time::{Instant, sleep};
 
 use super::Prefix;
-use super::admin::{Admin, code_of};
+use super::admin::{ExternalAdmin, code_of};
 
 /// A group cannot be deleted until the session of a member that crashed has ended.
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_millis(250);
 /// A run that is still going writes many times in this long.
 const IDLE_CHECK: Duration = Duration::from_secs(5);
@@ -26,22 +26,22 @@ const NOT_RETRIABLE: [ResponseError; 3] = [
 
 /// The topics and groups of one run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Belongings {
+pub struct RunResources {
     pub topics: Vec<String>,
     pub groups: Vec<String>,
 }
 
 pub struct Leftover {
     pub run: String,
-    pub belongings: Belongings,
+    pub resources: RunResources,
     /// Why the run may still be going.
     pub in_use: Option<String>,
 }
 
-impl Admin<'_> {
+impl ExternalAdmin<'_> {
     /// Tries all of it, and fails with a line for each thing that is left. What does not exist counts as removed.
-    pub async fn remove(&self, Belongings { topics, groups }: &Belongings) -> Result<()> {
-        let deadline = Instant::now() + PATIENCE;
+    pub async fn remove(&self, RunResources { topics, groups }: &RunResources) -> Result<()> {
+        let deadline = Instant::now() + MAX_WAIT;
         let mut failures = Vec::new();
         for topic in topics {
             let outcome = retry(deadline, async || self.remove_topic(topic).await).await;
@@ -81,7 +81,7 @@ impl Admin<'_> {
         topic_suffixes: &[&str],
         group_suffixes: &[&str],
     ) -> Result<Vec<Leftover>> {
-        let mut runs = BTreeMap::<String, Belongings>::new();
+        let mut runs = BTreeMap::<String, RunResources>::new();
         let topics = self.ask_any(async |client| client.metadata(None).await).await?.topics;
         for name in topics.into_iter().filter_map(|topic| topic.name) {
             if let Some(run) = prefix.run_of(&name, topic_suffixes) {
@@ -96,10 +96,10 @@ impl Admin<'_> {
                 }
             }
         }
-        let watch = async |(run, belongings): (String, Belongings)| {
-            let in_use = join_all(belongings.topics.iter().map(|topic| self.ensure_idle(topic))).await;
+        let watch = async |(run, resources): (String, RunResources)| {
+            let in_use = join_all(resources.topics.iter().map(|topic| self.ensure_idle(topic))).await;
             let in_use = in_use.into_iter().find_map(Result::err).map(|error| format!("{error:#}"));
-            Leftover { run, belongings, in_use }
+            Leftover { run, resources, in_use }
         };
         Ok(join_all(runs.into_iter().map(watch)).await)
     }

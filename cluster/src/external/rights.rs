@@ -13,7 +13,7 @@ use highwater_history::Acks;
 use highwater_wire::ResponseError;
 use serde::Serialize;
 
-use super::admin::{Admin, code_of};
+use super::admin::{ExternalAdmin, code_of};
 
 const NO_PARTITION: i32 = i32::MAX;
 const REFUSALS: [ResponseError; 4] = [
@@ -81,7 +81,7 @@ impl fmt::Display for Acl {
     }
 }
 
-impl Admin<'_> {
+impl ExternalAdmin<'_> {
     /// `run_name` is a name under the prefix that nothing has yet.
     pub async fn check_acls(&self, acls: &[Acl], run_name: &str) -> Result<()> {
         let trials = acls.iter().map(async |acl| {

@@ -6,21 +6,21 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use highwater_admin::{AdminClient, ConfigResource, NewTopic};
 use highwater_history::{Event, NodeId, Target};
-use highwater_interfaces::Pace;
+use highwater_interfaces::Timeouts;
 use highwater_wire::ResponseError;
 
-use super::admin::{Admin, code_of};
+use super::admin::{ExternalAdmin, code_of};
 use crate::features;
 use crate::properties::Settings;
 
 /// Requests time out after a share of the session timeout, and this cluster may be far away.
 const SHORTEST_SESSION: Duration = Duration::from_secs(3);
 /// A broker with much data takes minutes to come back.
-const PATIENCE: Duration = Duration::from_secs(10 * 60);
+const MAX_WAIT: Duration = Duration::from_secs(10 * 60);
 
 pub struct Survey {
     pub target: Target,
-    pub pace: Pace,
+    pub timeouts: Timeouts,
     /// What could not be read, as `NotChecked` events.
     pub gaps: Vec<Event>,
 }
@@ -37,7 +37,7 @@ pub struct TopicSettings {
     pub own: Settings,
 }
 
-impl Admin<'_> {
+impl ExternalAdmin<'_> {
     pub async fn survey(&self, name: String) -> Result<Survey> {
         for broker in self.remote.brokers() {
             self.client(broker)
@@ -67,12 +67,12 @@ impl Admin<'_> {
         let millis = |key: &str, default| {
             Duration::from_millis(settings.get(key).and_then(|value| value.parse().ok()).unwrap_or(default))
         };
-        let pace = Pace {
+        let timeouts = Timeouts {
             session_timeout: millis("broker.session.timeout.ms", 9_000).max(SHORTEST_SESSION),
             replica_lag: millis("replica.lag.time.max.ms", 30_000),
-            patience: PATIENCE,
+            max_wait: MAX_WAIT,
         };
-        Ok(Survey { target, pace, gaps })
+        Ok(Survey { target, timeouts, gaps })
     }
 
     /// The major and minor version, if the cluster reports them.

@@ -23,7 +23,7 @@ pub use distribution::Distribution;
 
 use self::archive::Archive;
 use self::format::Formatted;
-use crate::conditions::Reader;
+use crate::conditions::ConditionsReader;
 use crate::launcher::{Launch, NodeLauncher, TargetProfile};
 use crate::layout::{Layout, Member, Site};
 use crate::properties::{self, Settings};
@@ -122,9 +122,9 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(TargetProfile, S
         "share groups need Kafka 4.2 or later, and this is {release}"
     );
     let share_timeouts = if plan.needs.shares { SHARE_TIMEOUTS } else { &[] };
-    let timeouts = [TIMEOUTS, group_timeouts, share_timeouts].concat();
+    let shortened = [TIMEOUTS, group_timeouts, share_timeouts].concat();
     let mut settings = properties::settings(SMALL);
-    settings.extend(plan.node_settings(&timeouts));
+    settings.extend(plan.node_settings(&shortened));
     let facts = TargetProfile {
         version: Some(release.to_owned()),
         replication: Replication::Isr,
@@ -133,9 +133,9 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(TargetProfile, S
         serves_metadata_log: true,
         relayable: true,
         notes_fsyncs: false,
-        conditions: plan.needs.clock.then(Reader::faketime).flatten(),
-        pace: properties::pace(&settings, SLACK)?,
-        shortened_timeouts: plan.shortened_timeouts(&timeouts),
+        conditions: plan.needs.clock.then(ConditionsReader::faketime).flatten(),
+        timeouts: properties::timeouts(&settings, SLACK)?,
+        shortened_timeouts: plan.shortened_timeouts(&shortened),
         services: Vec::new(),
     };
     Ok((facts, settings))

@@ -1,10 +1,10 @@
-//! The blocks, delays and traps in force, shared by all the relays of a cluster.
+//! The blocks, delays and intercept rules in force, shared by all the relays of a cluster.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use highwater_interfaces::{Block, BlockId, TrapId, Traps};
+use highwater_interfaces::{Block, BlockId, InterceptId, InterceptRules};
 use tokio::sync::Notify;
 
 use crate::lock;
@@ -16,7 +16,7 @@ pub struct Gate(Arc<Shared>);
 struct Shared {
     /// Indexed by id.
     holds: Mutex<Vec<Hold>>,
-    traps: Mutex<Traps>,
+    intercepts: Mutex<InterceptRules>,
     changed: Notify,
 }
 
@@ -31,18 +31,18 @@ struct Hold {
 /// The traffic faults of `Cluster`, for a cluster that makes them all in its field `gate`.
 macro_rules! traffic_faults_at_gate {
     () => {
-        fn set_trap(
+        fn intercept(
             &self,
-            trap: highwater_interfaces::Trap,
+            rule: highwater_interfaces::InterceptRule,
             nodes: Vec<highwater_history::NodeId>,
         ) -> Result<(
-            highwater_interfaces::TrapId,
-            futures::channel::oneshot::Receiver<highwater_interfaces::Caught>,
+            highwater_interfaces::InterceptId,
+            futures::channel::oneshot::Receiver<highwater_interfaces::Intercepted>,
         )> {
-            Ok(self.gate.traps().set(trap, nodes))
+            Ok(self.gate.intercepts().set(rule, nodes))
         }
 
-        fn release_trap(&self, id: highwater_interfaces::TrapId) {
+        fn release_intercept(&self, id: highwater_interfaces::InterceptId) {
             self.gate.release(id);
         }
 
@@ -78,19 +78,19 @@ impl Gate {
         self.add(Hold { paths, delay: Some(by), messages: 0 })
     }
 
-    pub fn traps(&self) -> MutexGuard<'_, Traps> {
-        lock(&self.0.traps)
+    pub fn intercepts(&self) -> MutexGuard<'_, InterceptRules> {
+        lock(&self.0.intercepts)
     }
 
-    pub fn release(&self, id: TrapId) {
-        self.traps().release(id);
+    pub fn release(&self, id: InterceptId) {
+        self.intercepts().release(id);
         self.0.changed.notify_waiters();
     }
 
-    pub async fn until_released(&self, id: TrapId) {
+    pub async fn until_released(&self, id: InterceptId) {
         loop {
             let changed = self.0.changed.notified();
-            if !self.traps().holds(id) {
+            if !self.intercepts().holds(id) {
                 return;
             }
             changed.await;

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use highwater_history::NodeId;
-use highwater_interfaces::{Block, Detour, Listener, Party};
+use highwater_interfaces::{Block, ClientProxy, Listener, Party};
 use highwater_security::Stream;
 use highwater_wire::peek_header;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
@@ -51,19 +51,22 @@ pub fn spawn(routes: Vec<Route>, gate: &Gate) -> io::Result<JoinSet<()>> {
 }
 
 /// One relay for all the brokers of someone else's cluster, whose addresses cannot be changed.
-pub async fn spawn_detour(directory: Arc<Directory>, gate: &Gate) -> io::Result<(Arc<Detour>, JoinSet<()>)> {
+pub async fn spawn_client_proxy(
+    directory: Arc<Directory>,
+    gate: &Gate,
+) -> io::Result<(Arc<ClientProxy>, JoinSet<()>)> {
     let front = TcpListener::bind((std::net::Ipv4Addr::LOCALHOST, 0)).await?;
-    let detour = Arc::new(Detour::new(front.local_addr()?.port()));
-    let upstream = Upstream::Announced(detour.clone(), directory);
+    let client_proxy = Arc::new(ClientProxy::new(front.local_addr()?.port()));
+    let upstream = Upstream::Announced(client_proxy.clone(), directory);
     let relay = Relay { upstream, listener: Listener::Client, gate: gate.clone() };
-    Ok((detour, JoinSet::from_iter([relay.serve(front)])))
+    Ok((client_proxy, JoinSet::from_iter([relay.serve(front)])))
 }
 
 #[derive(Clone)]
 enum Upstream {
     Fixed(NodeId, SocketAddr),
     /// Wherever the client said that it was going.
-    Announced(Arc<Detour>, Arc<Directory>),
+    Announced(Arc<ClientProxy>, Arc<Directory>),
 }
 
 impl Upstream {
@@ -73,8 +76,8 @@ impl Upstream {
             Self::Fixed(node, address) => {
                 Some((*node, connect(address).await.ok().map(|stream| Box::new(stream) as _)))
             }
-            Self::Announced(detour, directory) => {
-                let address = detour.destination(from_port)?.parse().ok()?;
+            Self::Announced(client_proxy, directory) => {
+                let address = client_proxy.destination(from_port)?.parse().ok()?;
                 Some((directory.broker_at(&address), directory.transport(&address).await.ok()))
             }
         }

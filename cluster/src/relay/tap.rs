@@ -1,11 +1,11 @@
-//! Shows the messages of one client's connection to the traps.
+//! Shows the messages of one client's connection to the intercept rules.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use bytes::Bytes;
 use highwater_history::{Interception, NodeId};
-use highwater_interfaces::{Caught, Passing, client_named};
+use highwater_interfaces::{InTransit, Intercepted, client_named};
 use highwater_wire::{ApiKey, Request, peek_header};
 
 use super::Gate;
@@ -15,7 +15,7 @@ use crate::lock;
 const MAX_UNANSWERED: usize = 4096;
 
 pub struct Tap {
-    between: Caught,
+    between: Intercepted,
     /// The correlation id and API of each request, since a response names only the first.
     unanswered: Mutex<VecDeque<(i32, ApiKey)>>,
 }
@@ -24,7 +24,7 @@ impl Tap {
     /// None unless the connection is that of a workload's client.
     pub fn on(node: NodeId, first_request: &[u8]) -> Option<Self> {
         let client = client_named(&peek_header(first_request).ok()?.client_id?)?;
-        Some(Self { between: Caught { node, client: Some(client) }, unanswered: Mutex::default() })
+        Some(Self { between: Intercepted { node, client: Some(client) }, unanswered: Mutex::default() })
     }
 
     /// Returns when the frame may go on, or at once with false if it is to be dropped.
@@ -35,12 +35,12 @@ impl Tap {
         let request =
             (api == ApiKey::EndTxn && !response).then(|| Request::decode(frame.clone()).ok()).flatten();
         let message =
-            Passing { between: self.between, api, response, request: request.as_ref().map(|(_, it)| it) };
-        let sprung = gate.traps().spring(&message);
-        if let Some((id, Interception::Hold)) = sprung {
+            InTransit { between: self.between, api, response, request: request.as_ref().map(|(_, it)| it) };
+        let matched = gate.intercepts().match_message(&message);
+        if let Some((id, Interception::Hold)) = matched {
             gate.until_released(id).await;
         }
-        !matches!(sprung, Some((_, Interception::Drop)))
+        !matches!(matched, Some((_, Interception::Drop)))
     }
 
     fn asked(&self, frame: &[u8]) -> Option<ApiKey> {

@@ -55,7 +55,7 @@ fn promises_follow_the_version() {
 fn files_saved_on_windows_read_the_same() {
     let text = format!("\u{feff}{}", example("bundled.toml").replace('\n', "\r\n"));
     let target = read(&text, &plan(&[])).unwrap();
-    assert_eq!(target.pace(), read(example("bundled.toml"), &plan(&[])).unwrap().pace());
+    assert_eq!(target.timeouts(), read(example("bundled.toml"), &plan(&[])).unwrap().timeouts());
     assert!(target.serves_metadata_log() && target.describe(true).elr);
     assert_refused(
         read(text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), &plan(&[])),

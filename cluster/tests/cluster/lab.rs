@@ -17,7 +17,7 @@ use highwater_wire::{Call, StrBytes};
 use tempfile::TempDir;
 
 const TOPIC: TopicName = TopicName(StrBytes::from_static_str("lab"));
-const PATIENCE: Duration = Duration::from_secs(90);
+const MAX_WAIT: Duration = Duration::from_secs(90);
 
 pub fn plan(settings: &[(&str, &str)]) -> ClusterPlan {
     let broker_config = settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
@@ -49,7 +49,7 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
 }
 
 pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + MAX_WAIT;
     while !condition().await {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(25)).await;
@@ -94,7 +94,7 @@ impl Lab {
             CreatableTopic::default().with_name(TOPIC).with_num_partitions(-1).with_replication_factor(-1);
         let request =
             CreateTopicsRequest::default().with_topics(vec![topic.with_assignments(vec![replicas])]);
-        let response: CreateTopicsResponse = self.cluster.wire().ask(1, 4, request, PATIENCE).await.unwrap();
+        let response: CreateTopicsResponse = self.cluster.wire().ask(1, 4, request, MAX_WAIT).await.unwrap();
         assert_eq!(response.topics[0].error_code, 0);
         self.until_isr(1, &[1, 2, 3]).await;
     }

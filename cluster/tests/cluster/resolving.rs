@@ -118,5 +118,5 @@ fn the_bundled_broker_emulates_what_needs_a_sandbox() {
     assert!(described.emulated.is_empty() && described.elr && described.strict_min_isr);
     assert_eq!((described.brokers, described.controllers), (vec![1, 2, 3], vec![101]));
     assert_eq!(described.shortened_timeouts["replica.lag.time.max.ms"], "900");
-    assert_eq!(target.pace().replica_lag, Duration::from_millis(900));
+    assert_eq!(target.timeouts().replica_lag, Duration::from_millis(900));
 }

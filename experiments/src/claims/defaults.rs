@@ -57,5 +57,5 @@ async fn restart_with_min_isr_2(lab: Lab<'_>, broker: NodeId) -> Result<()> {
 }
 
 async fn stop(lab: Lab<'_>, broker: NodeId) -> Result<()> {
-    lab.0.cluster.stop(broker, lab.0.cluster.pace().patience).await.map(drop)
+    lab.0.cluster.stop(broker, lab.0.cluster.timeouts().max_wait).await.map(drop)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use highwater_admin::ConfigResource;
 use highwater_history::Acks;
-use highwater_interfaces::DiskTrouble;
+use highwater_interfaces::DiskFault;
 
 use super::Settled;
 use super::lab::{ANSWER_TIME, LEADER, Lab, median};
@@ -56,7 +56,7 @@ pub async fn ack_does_not_wait(lab: Lab<'_>) -> Result<Settled> {
         (lab.topic("plain", &[]).await?, lab.topic("flushed", &[("flush.messages", "1")]).await?);
     plain.write(Acks::Leader, 1).await?;
     flushed.write(Acks::Leader, 1).await?;
-    lab.0.cluster.trouble_disk(LEADER, Some(DiskTrouble::Slow(DELAY))).await?;
+    lab.0.cluster.set_disk_fault(LEADER, Some(DiskFault::Slow(DELAY))).await?;
     // The quickest of several is the one that nothing else held up.
     let quickest = |lengths: Vec<Duration>| lengths.into_iter().min().unwrap_or_default();
     let (plain, flushed) =
@@ -121,7 +121,7 @@ pub async fn costs_throughput(lab: Lab<'_>) -> Result<Settled> {
         lab.topic("hundred", &[("flush.messages", "100")]).await?,
         lab.topic("each", &[("flush.messages", "1")]).await?,
     ];
-    lab.0.cluster.trouble_disk(LEADER, Some(DiskTrouble::Slow(DELAY))).await?;
+    lab.0.cluster.set_disk_fault(LEADER, Some(DiskFault::Slow(DELAY))).await?;
     // In turn, so that a busy moment slows all three alike.
     let mut lengths = [const { Vec::new() }; 3];
     for _ in 0..RECORDS {
@@ -130,7 +130,7 @@ pub async fn costs_throughput(lab: Lab<'_>) -> Result<Settled> {
         }
     }
     let [unflushed, _, flushed] = lengths.map(|lengths| 1.0 / median(lengths).as_secs_f64());
-    lab.0.cluster.trouble_disk(LEADER, None).await?;
+    lab.0.cluster.set_disk_fault(LEADER, None).await?;
     lab.cut_power().await?;
     let mut lost = [RECORDS as i64; 3];
     for (log, lost) in logs.iter().zip(&mut lost) {

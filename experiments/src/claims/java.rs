@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::StreamExt;
 use futures::channel::mpsc::UnboundedReceiver;
 use highwater_history::{Offset, Value, Version};
-use highwater_interfaces::{ConsumerReport, Delivery, Outgoing, Producer, ProducerReport, Sharer};
+use highwater_interfaces::{ConsumerReport, Delivery, Outgoing, Producer, ProducerReport, ShareConsumer};
 use highwater_workloads::start_share_group_at_earliest;
 
 use super::Settled;
@@ -30,7 +30,7 @@ async fn next_report(
     lab: Lab<'_>,
     reports: &mut UnboundedReceiver<ProducerReport>,
 ) -> Result<ProducerReport> {
-    let report = lab.0.clock.within(lab.0.cluster.pace().patience * 2, reports.next()).await;
+    let report = lab.0.clock.within(lab.0.cluster.timeouts().max_wait * 2, reports.next()).await;
     report.flatten().context("the producer reported nothing")
 }
 
@@ -104,10 +104,10 @@ pub async fn full_buffer(lab: Lab<'_>) -> Result<Settled> {
 }
 
 /// Polls until it is given something. Each record is an offset, and the count of its deliveries.
-async fn receive(lab: Lab<'_>, sharer: &mut dyn Sharer) -> Result<Vec<(Offset, u32)>> {
-    let deadline = lab.0.clock.now() + lab.0.cluster.pace().patience;
+async fn receive(lab: Lab<'_>, share_consumer: &mut dyn ShareConsumer) -> Result<Vec<(Offset, u32)>> {
+    let deadline = lab.0.clock.now() + lab.0.cluster.timeouts().max_wait;
     while lab.0.clock.now() < deadline {
-        let reports = sharer.poll(Duration::from_millis(200)).await.into_iter();
+        let reports = share_consumer.poll(Duration::from_millis(200)).await.into_iter();
         let records = Vec::from_iter(reports.filter_map(|report| match report {
             ConsumerReport::Shared { record, delivery } => Some((record.offset, delivery)),
             _ => None,
@@ -123,7 +123,7 @@ pub async fn share_groups(lab: Lab<'_>) -> Result<Settled> {
     const GROUP: &str = "sharing";
     let log = lab.topic("queue", &[]).await?;
     start_share_group_at_earliest(lab.0, GROUP).await?;
-    let join = || lab.0.clients.sharer(&log.topics(), &settings(&[("group.id", GROUP)]));
+    let join = || lab.0.clients.share_consumer(&log.topics(), &settings(&[("group.id", GROUP)]));
     let write = async || log.produce(ALL, &[(None, Some("work")); 5]).await?.context("a write was refused");
     let (mut first, mut second) = (join()?, join()?);
     write().await?;

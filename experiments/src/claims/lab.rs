@@ -29,7 +29,7 @@ impl<'a> Lab<'a> {
 
     /// The first answer that is no error.
     pub async fn until<T>(self, what: &str, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
-        let outcome = retry(self.0, self.0.cluster.pace().patience, attempt).await;
+        let outcome = retry(self.0, self.0.cluster.timeouts().max_wait, attempt).await;
         outcome.with_context(|| format!("gave up waiting until {what}"))
     }
 

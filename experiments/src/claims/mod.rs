@@ -30,7 +30,7 @@ use serde::{Deserialize, Serialize};
 pub use catalogue::CLAIMS;
 use lab::Lab;
 
-use crate::runs::{Bench, Observed};
+use crate::runs::{Observed, RunLauncher};
 use highwater_runner::Plan;
 use highwater_runner::interrupt::Interrupt;
 use highwater_runner::run::{Activity, RunOptions};
@@ -115,14 +115,14 @@ impl Claim {
     }
 
     /// An experiment that proves nothing is made once more.
-    pub fn settle(&self, plan: &Result<Vec<Scenario>>, bench: &Bench) -> ClaimResult {
+    pub fn settle(&self, plan: &Result<Vec<Scenario>>, launcher: &RunLauncher) -> ClaimResult {
         let Settled { outcome, evidence } = match plan {
             Err(why) => {
                 Settled { outcome: Outcome::NotApplicable, evidence: format!("Not tested: {why:#}.") }
             }
             Ok(scenarios) => self
-                .attempt(scenarios, bench, "")
-                .or_else(|_| self.attempt(scenarios, bench, "-again"))
+                .attempt(scenarios, launcher, "")
+                .or_else(|_| self.attempt(scenarios, launcher, "-again"))
                 .unwrap_or_else(|error| Settled {
                     outcome: Outcome::Inconclusive,
                     evidence: format!("{error:#}"),
@@ -131,16 +131,16 @@ impl Claim {
         ClaimResult { belief: self.belief, outcome, evidence }
     }
 
-    fn attempt(&self, scenarios: &[Scenario], bench: &Bench, suffix: &str) -> Result<Settled> {
+    fn attempt(&self, scenarios: &[Scenario], launcher: &RunLauncher, suffix: &str) -> Result<Settled> {
         let folder = |number: usize| {
             let number = if scenarios.len() > 1 { format!("-{number}") } else { String::new() };
-            bench.place(&format!("{}{number}{suffix}", self.id)).1
+            launcher.place(&format!("{}{number}{suffix}", self.id)).1
         };
         let Method::Scenarios(_, judge) = &self.method else {
-            return self.in_lab(&scenarios[0], bench, &folder(1));
+            return self.in_lab(&scenarios[0], launcher, &folder(1));
         };
         let observe = |(number, scenario)| {
-            let observed = bench.observe(scenario, &folder(number))?;
+            let observed = launcher.observe(scenario, &folder(number))?;
             ensure!(observed.result.inconclusive.is_empty(), "{}", observed.result.inconclusive.join("; "));
             ensure!(observed.began_in_sync, "a follower had fallen behind before the first fault");
             Ok(observed)
@@ -148,8 +148,8 @@ impl Claim {
         judge(&(1..).zip(scenarios).map(observe).collect::<Result<Vec<_>>>()?)
     }
 
-    fn in_lab(&self, scenario: &Scenario, bench: &Bench, folder: &Path) -> Result<Settled> {
-        let result = bench.run(scenario, Some(self.id), folder)?;
+    fn in_lab(&self, scenario: &Scenario, launcher: &RunLauncher, folder: &Path) -> Result<Settled> {
+        let result = launcher.run(scenario, Some(self.id), folder)?;
         let Ok(evidence) = std::fs::read(folder.join(EVIDENCE_FILE)) else {
             ensure!(!result.interrupted, "it was interrupted");
             bail!("{}", result.inconclusive.first().map_or("it left no evidence", String::as_str));

@@ -38,7 +38,7 @@ async fn consume(log: &Log<'_>, group: &str, commits: &[Offset]) -> Result<Vec<(
     let config = [("group.id", group), ("enable.auto.commit", "false"), ("auto.offset.reset", "earliest")];
     let mut member = world.clients.member(&log.topics(), &settings(&config))?;
     let (mut read, deadline) =
-        (Vec::<(Offset, Vec<u8>)>::new(), world.clock.now() + world.cluster.pace().patience);
+        (Vec::<(Offset, Vec<u8>)>::new(), world.clock.now() + world.cluster.timeouts().max_wait);
     while read.last().is_none_or(|(offset, _)| offset + 1 < RECORDS as Offset) && world.clock.now() < deadline
     {
         for report in member.poll(Duration::from_millis(100)).await {

@@ -42,7 +42,14 @@ fn assert_min_isr_rejects(expected: Outcome, alter: impl Fn(&mut Response) + 'st
     let journal = Rc::new(Journal::new(sim.clock(), Box::new(drop)));
     sim.attach(journal.clone());
     let wire = Rc::new(AlteredWire { real: sim.wire(), alter: Box::new(alter) });
-    let world = World { clock: sim.clock(), cluster: sim.cluster(), wire, clients: sim.clients(), journal };
+    let world = World {
+        clock: sim.clock(),
+        cluster: sim.cluster(),
+        wire,
+        clients: sim.clients(),
+        journal,
+        orders: Rc::default(),
+    };
     let settled = sim.block_on(refused_until_timeout(Lab(&world))).unwrap();
     assert!(settled.outcome == expected, "{}: {}", settled.outcome, settled.evidence);
 }

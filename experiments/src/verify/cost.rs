@@ -23,7 +23,7 @@ const LEAST_LATENCY_MS: f64 = 0.1;
 
 /// The cost of each changed setup. There is none in the simulator, whose time is virtual, or if a run failed.
 pub fn measure(trials: &Trials, setup: &Setup, changed: &[&Setup]) -> Vec<Option<Cost>> {
-    if changed.is_empty() || trials.base.target().is_simulated() || trials.bench.was_interrupted() {
+    if changed.is_empty() || trials.base.target().is_simulated() || trials.launcher.was_interrupted() {
         return Vec::new();
     }
     say("measuring", "throughput and latency");
@@ -107,8 +107,8 @@ fn deliveries(trials: &Trials, setup: &Setup, rate: Rate, length: Length) -> Res
     (scenario.time, scenario.rate, scenario.writeback) = (Some(length), Some(RateSetting(rate)), None);
     // An fsync must reach the machine's real disk, which the sandbox's does not.
     scenario.sandbox = Some(SandboxMode::Off);
-    let folder = tempfile::tempdir_in(trials.bench.folder.path())?;
-    trials.bench.run(&scenario, None, folder.path())?;
+    let folder = tempfile::tempdir_in(trials.launcher.folder.path())?;
+    trials.launcher.run(&scenario, None, folder.path())?;
     let (mut in_flight, mut delivered) = (HashMap::new(), Vec::new());
     read_history(folder.path(), |entry| match entry.event {
         Event::Send { value, .. } => drop(in_flight.insert(value, entry.t)),

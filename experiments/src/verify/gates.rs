@@ -2,7 +2,7 @@
 
 use highwater_checker::Verdict;
 use highwater_history::{Acks, named_enum};
-use highwater_report::verify::{GateResult, Verified};
+use highwater_report::verify::{ConfigurationResult, GateResult};
 use highwater_settings::{LiveTopic, Reading};
 
 use super::plan::HazardPlan;
@@ -21,7 +21,7 @@ named_enum! {
 pub fn judge(
     asked: &[Gate],
     plan: &HazardPlan,
-    verified: &Verified,
+    verified: &ConfigurationResult,
     (reading, live): (&Reading, Option<&LiveTopic>),
 ) -> Vec<(&'static str, GateResult)> {
     let by_settings = writable(&plan.setup);
@@ -60,7 +60,7 @@ pub fn writable(setup: &Setup) -> GateResult {
     }
 }
 
-fn took_writes(verified: &Verified) -> GateResult {
+fn took_writes(verified: &ConfigurationResult) -> GateResult {
     let empty = verified
         .hazards
         .iter()
@@ -78,7 +78,7 @@ fn complete(missing: &[Hazard]) -> GateResult {
     }
 }
 
-fn availability(verified: &Verified) -> GateResult {
+fn availability(verified: &ConfigurationResult) -> GateResult {
     let those_where = |available| {
         let routine = Hazard::ALL.iter().filter(|hazard| hazard.is_routine()).map(|hazard| hazard.name());
         list(routine.filter(|name| verified.hazard(name).and_then(|hazard| hazard.available) == available))

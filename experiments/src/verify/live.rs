@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use highwater_cluster::block_on;
-use highwater_cluster::external::{Admin, Remote};
+use highwater_cluster::external::{ExternalAdmin, Remote};
 use highwater_runner::TargetSpec;
 use highwater_runner::plan::read_credentials;
 use highwater_settings::LiveTopic;
@@ -22,7 +22,7 @@ pub fn read_live_topic(
     let (security, _) = read_credentials(client_properties, token_command)?;
     block_on(async {
         let remote = Remote::reach(addresses, security).await?;
-        let admin = Admin::new(&remote);
+        let admin = ExternalAdmin::new(&remote);
         let replication_factor = admin.shape_of(name).await?.replication_factor;
         let settings = admin.topic_settings(name).await?;
         let mut internal_topics = Vec::new();

@@ -34,7 +34,7 @@ use steps::Site;
 use trial::Trials;
 pub(crate) use trial::{duplicates, lost};
 
-use crate::{Bench, release};
+use crate::{RunLauncher, release};
 
 /// A user's settings, and what is asked of them.
 pub struct Verification<'a> {
@@ -57,19 +57,19 @@ impl Verification<'_> {
         &self,
         mut base: Scenario,
         proposes: bool,
-        open: impl FnOnce(&Scenario) -> Result<Bench>,
-    ) -> Result<(VerifyResult, Bench)> {
+        open: impl FnOnce(&Scenario) -> Result<RunLauncher>,
+    ) -> Result<(VerifyResult, RunLauncher)> {
         let (Self { reading, live, choice }, mut result) = (self, self.describe(true));
         let java = (reading.client == Client::Java).then(|| use_java(&mut base));
         let (plans, target) = choice.plans(reading, &base)?;
         let site =
             Site::new(reading, *live, release(&target).is_some_and(|version| !version.is_before(4, 0)));
         result.warnings.extend(plans[0].setup.caveat());
-        let (bench, required) = (open(&base)?, choice.required());
-        say("Folder", &bench.folder.path().display().to_string());
+        let (launcher, required) = (open(&base)?, choice.required());
+        say("Folder", &launcher.folder.path().display().to_string());
         for (number, (plan, verified)) in (1..).zip(plans.iter().zip(&mut result.configurations)) {
             let prefix = if plans.len() > 1 { format!("{number}-") } else { String::new() };
-            let trials = Trials { bench: &bench, base: &base, required: &required, prefix };
+            let trials = Trials { launcher: &launcher, base: &base, required: &required, prefix };
             verified.not_tested.clone_from(&plan.not_tested);
             if gates::writable(&plan.setup).verdict == Verdict::Violation {
                 // The experiment's cluster would take the writes, and its table would mislead.
@@ -80,14 +80,14 @@ impl Verification<'_> {
                 verified.hazards = trials.run_each(&plan.hazards, &plan.setup);
             }
             verified.gates = gates::judge(choice.gates(), plan, verified, (reading, *live));
-            if proposes && !bench.was_interrupted() {
+            if proposes && !launcher.was_interrupted() {
                 let proposals = proposals::propose(&trials, &plan.setup, verified, &site);
                 verified.set_proposals(proposals);
             }
         }
         result::give_verdict(&mut result);
         result.ran = Some(result::what_ran(reading, target, &base, java));
-        Ok((result, bench))
+        Ok((result, launcher))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finds the smallest change of settings that prevents a loss and does no harm. The simulator searches, since it is
 //! quick, and the real target has the last word on the loss.
 
-use highwater_report::verify::{HazardResult, Outcome, Proposal, Verified};
+use highwater_report::verify::{ConfigurationResult, HazardResult, Outcome, Proposal};
 use highwater_runner::stderr::say;
 
 use super::changes::{Candidate, Change, candidates};
@@ -29,7 +29,7 @@ struct Remedy {
 }
 
 /// One proposal for each set of changes, and one without any for the hazards that none helps with.
-pub fn propose(trials: &Trials, setup: &Setup, verified: &Verified, site: &Site) -> Vec<Proposal> {
+pub fn propose(trials: &Trials, setup: &Setup, verified: &ConfigurationResult, site: &Site) -> Vec<Proposal> {
     let results = Hazard::ALL.iter().filter_map(|hazard| Some((*hazard, verified.hazard(hazard.name())?)));
     let search = Search {
         trials,
@@ -40,7 +40,7 @@ pub fn propose(trials: &Trials, setup: &Setup, verified: &Verified, site: &Site)
     };
     let losing = search.results.iter().filter(|(_, result)| result.outcome == Outcome::Lost);
     let losing = Vec::from_iter(losing.map(|(hazard, _)| *hazard));
-    let remedies = trials.bench.each(&losing, |hazard| search.remedy(*hazard));
+    let remedies = trials.launcher.each(&losing, |hazard| search.remedy(*hazard));
 
     let mut proposals = Vec::<(Option<usize>, Proposal)>::new();
     for (hazard, remedy) in losing.iter().zip(remedies) {
@@ -94,7 +94,7 @@ impl Search<'_> {
         }
     }
 
-    fn proposal(&self, remedy: &Remedy, verified: &Verified, site: &Site) -> Proposal {
+    fn proposal(&self, remedy: &Remedy, verified: &ConfigurationResult, site: &Site) -> Proposal {
         let candidate = &self.candidates[remedy.candidate];
         let names = |hazards: &[Hazard]| hazards.iter().map(|hazard| hazard.name()).collect();
         Proposal {

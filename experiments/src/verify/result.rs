@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use highwater_checker::Verdict;
 use highwater_history::Target;
-use highwater_report::verify::{Input, Ran, Verified, VerifyResult};
+use highwater_report::verify::{ConfigurationResult, Input, TestEnvironment, VerifyResult};
 use highwater_runner::scenario::Scenario;
 use highwater_settings::{Configuration, Reading};
 
@@ -13,7 +13,7 @@ use super::differences::differences;
 
 /// The effective settings, before anything is run.
 pub fn unverified(reading: &Reading) -> VerifyResult {
-    let blank = |configuration: &Configuration| Verified {
+    let blank = |configuration: &Configuration| ConfigurationResult {
         topics: configuration.topics.clone(),
         settings: configuration.settings.clone(),
         hazards: Vec::new(),
@@ -26,7 +26,7 @@ pub fn unverified(reading: &Reading) -> VerifyResult {
     VerifyResult {
         format: 1,
         verdict: None,
-        foremost: blank(&reading.configurations[0]),
+        deciding: blank(&reading.configurations[0]),
         configurations: reading.configurations.iter().map(blank).collect(),
         client: reading.client,
         client_reason: reading.client_reason.clone(),
@@ -59,19 +59,24 @@ pub fn unverified(reading: &Reading) -> VerifyResult {
 /// The configuration with the gravest verdict speaks for all.
 pub fn give_verdict(result: &mut VerifyResult) {
     let first_with = |verdict| result.configurations.iter().find(|verified| verified.verdict() == verdict);
-    let foremost = first_with(Verdict::Violation)
+    let deciding = first_with(Verdict::Violation)
         .or(first_with(Verdict::Inconclusive))
         .unwrap_or(&result.configurations[0]);
-    (result.verdict, result.foremost) = (Some(foremost.verdict()), foremost.clone());
+    (result.verdict, result.deciding) = (Some(deciding.verdict()), deciding.clone());
 }
 
 /// For a user of the Java client, `java` names the library that ran, or says why none could.
-pub fn what_ran(reading: &Reading, target: Target, base: &Scenario, java: Option<Result<String>>) -> Ran {
+pub fn what_ran(
+    reading: &Reading,
+    target: Target,
+    base: &Scenario,
+    java: Option<Result<String>>,
+) -> TestEnvironment {
     let stand_in = java
         .as_ref()
         .and_then(|java| java.as_ref().err())
         .map(|why| format!("librdkafka stands in for the Java client, with its effective settings: {why:#}"));
-    Ran {
+    TestEnvironment {
         differences: stand_in.into_iter().chain(differences(reading, &target)).collect(),
         client: match java {
             Some(Ok(library)) => library,

@@ -1,6 +1,6 @@
 //! How to make those changes whose place or order matters.
 
-use highwater_report::verify::{Step, Verified, topic_list};
+use highwater_report::verify::{ConfigurationResult, Step, topic_list};
 use highwater_settings::{LiveTopic, Reading, Setting};
 
 use super::changes::{Candidate, Change};
@@ -45,7 +45,7 @@ impl Site {
 }
 
 /// In the order in which they are safe.
-pub fn steps(candidate: &Candidate, verified: &Verified, site: &Site) -> Vec<Step> {
+pub fn steps(candidate: &Candidate, verified: &ConfigurationResult, site: &Site) -> Vec<Step> {
     let has = |change| candidate.changes.contains(&change);
     let mut steps = Vec::new();
     if has(Change::Replicas) {
@@ -88,7 +88,7 @@ fn step(text: impl Into<String>, command: Option<String>) -> Step {
     Step { text: text.into(), command }
 }
 
-fn min_isr(verified: &Verified, has_elr: bool, site: &Site) -> Step {
+fn min_isr(verified: &ConfigurationResult, has_elr: bool, site: &Site) -> Step {
     // The command is made to be pasted, so it takes no name that a shell would act on.
     let is_plain = |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it));
     let topic = match &verified.topics[..] {

@@ -11,14 +11,14 @@ use highwater_runner::stderr::say;
 use highwater_runner::store::PAGE_FILE;
 
 use super::{Hazard, Setup, quorum};
-use crate::runs::{Bench, Observed};
+use crate::runs::{Observed, RunLauncher};
 
 pub(super) const NOTHING_ACKNOWLEDGED: &str = "no write was acknowledged, so there was nothing to lose";
 const ONLY_VOTER: &str = "the lost disk may be that of the only controller, with the cluster's metadata; three \
     controllers prevent that";
 
 pub struct Trials<'a> {
-    pub bench: &'a Bench,
+    pub launcher: &'a RunLauncher,
     /// What every run shares.
     pub base: &'a Scenario,
     pub required: &'a [Hazard],
@@ -29,7 +29,7 @@ pub struct Trials<'a> {
 impl Trials<'_> {
     /// Several at a time, each announced as it ends.
     pub fn run_each(&self, hazards: &[Hazard], setup: &Setup) -> Vec<(&'static str, HazardResult)> {
-        self.bench.each(hazards, |hazard| {
+        self.launcher.each(hazards, |hazard| {
             let mut result = self.run(*hazard, setup, "");
             if result.outcome == Outcome::Survived && quorum::may_destroy_the_only_voter(*hazard, setup) {
                 (result.outcome, result.explanation) = (Outcome::Inconclusive, Some(ONLY_VOTER.to_owned()));
@@ -42,7 +42,7 @@ impl Trials<'_> {
     /// A run that proves nothing is made once more.
     pub(super) fn run(&self, hazard: Hazard, setup: &Setup, suffix: &str) -> HazardResult {
         let attempt = |retry: &str| {
-            let (run, folder) = self.bench.place(&format!("{}{hazard}{suffix}{retry}", self.prefix));
+            let (run, folder) = self.launcher.place(&format!("{}{hazard}{suffix}{retry}", self.prefix));
             let page = |result: HazardResult| HazardResult {
                 page: folder.join(PAGE_FILE).exists().then(|| format!("{run}/{PAGE_FILE}")),
                 run,
@@ -51,7 +51,7 @@ impl Trials<'_> {
             page(self.run_in(hazard, setup, self.base, &folder))
         };
         match attempt("") {
-            first if first.outcome == Outcome::Inconclusive && !self.bench.was_interrupted() => {
+            first if first.outcome == Outcome::Inconclusive && !self.launcher.was_interrupted() => {
                 attempt("-again")
             }
             first => first,
@@ -66,7 +66,7 @@ impl Trials<'_> {
         folder: &Path,
     ) -> HazardResult {
         let observe = || -> Result<_> {
-            self.bench.observe(&hazard.scenario(setup, base).map_err(anyhow::Error::msg)?, folder)
+            self.launcher.observe(&hazard.scenario(setup, base).map_err(anyhow::Error::msg)?, folder)
         };
         let mut result = match observe() {
             Ok(observed) if !observed.began_in_sync => {
@@ -152,7 +152,7 @@ fn explain(loss: &Finding) -> String {
         Some(Cause::NeverSent) => "No broker got them, and under acks=0 the producer never learns of that.",
         Some(Cause::LeaderChange) => "Leadership passed to a follower that had not yet copied them.",
         Some(Cause::UncleanElection) => {
-            "A replica from outside the ISR was elected, and the others cut their logs to match its own."
+            "A replica from outside the ISR was elected, and the others truncated their logs to match its own."
         }
         Some(Cause::UnflushedLeader) => {
             "A broker lost what it had not flushed, and then led the partition without having caught up."

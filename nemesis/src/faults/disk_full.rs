@@ -1,4 +1,4 @@
-use highwater_interfaces::DiskTrouble;
+use highwater_interfaces::DiskFault;
 
 use super::*;
 use crate::active::restart_exited;
@@ -18,18 +18,21 @@ impl FaultType for DiskFull {
     };
 
     async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {
-        injection.on_each_node(|cluster, node| cluster.trouble_disk(node, Some(DiskTrouble::Full))).await?;
+        injection.on_each_node(|cluster, node| cluster.set_disk_fault(node, Some(DiskFault::Full))).await?;
         Ok(Effect::Pending)
     }
 
     async fn has_taken_effect(&self, injection: &Injection<'_>) -> Result<bool> {
-        Ok(injection.on_each_node(|cluster, node| cluster.disk_trouble_struck(node)).await?.contains(&true))
+        Ok(injection
+            .on_each_node(|cluster, node| cluster.disk_fault_took_effect(node))
+            .await?
+            .contains(&true))
     }
 
     async fn undo(&self, injection: &Injection<'_>) -> Result<()> {
         // A broker whose log folder has failed may be slow to exit, and needs a restart in any case.
         injection.on_each_node(|cluster, node| cluster.kill(node)).await?;
         restart_exited(injection.world).await?;
-        injection.on_each_node(|cluster, node| cluster.trouble_disk(node, None)).await.map(drop)
+        injection.on_each_node(|cluster, node| cluster.set_disk_fault(node, None)).await.map(drop)
     }
 }

@@ -1,6 +1,6 @@
 use anyhow::{Context, ensure};
 use highwater_history::{Event, Interception, named_enum};
-use highwater_interfaces::{Caught, Trap};
+use highwater_interfaces::{InterceptRule, Intercepted};
 use highwater_wire::ApiKey;
 
 use super::*;
@@ -46,15 +46,15 @@ named_enum! {
 
 /// Catches the next request or response that fits, and drops it, holds it or lets it pass.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Request(pub Trap);
+pub struct Request(pub InterceptRule);
 
 impl Request {
     pub fn of(api: ApiKey, action: Interception) -> Self {
-        Self(Trap { api, response: false, action, commit: None })
+        Self(InterceptRule { api, response: false, action, commit: None })
     }
 
     pub fn response_to(api: ApiKey, action: Interception) -> Self {
-        Self(Trap { api, response: true, action, commit: None })
+        Self(InterceptRule { api, response: true, action, commit: None })
     }
 }
 
@@ -84,12 +84,12 @@ impl FaultType for Request {
         let only: Option<TxnEnd> =
             if api == ApiKey::EndTxn && !response { options.take("only")? } else { None };
         let action = options.take("action")?.unwrap_or(Interception::Drop);
-        self.0 = Trap { api, response, action, commit: only.map(|end| end == TxnEnd::Commit) };
+        self.0 = InterceptRule { api, response, action, commit: only.map(|end| end == TxnEnd::Commit) };
         Ok(())
     }
 
     fn write(&self, options: &mut Options) {
-        let Trap { api, response, action, commit } = self.0;
+        let InterceptRule { api, response, action, commit } = self.0;
         options.put("api", format!("{api:?}"));
         options.put("message", if response { Message::Response } else { Message::Request }.name());
         options.put("action", action.name());
@@ -108,7 +108,7 @@ impl FaultType for Request {
         let (api, response) = (plan.pick(plan.apis), plan.flip_coin());
         let can_pass = !plan.follow_up_kinds().is_empty();
         let action = plan.pick(&Interception::ALL[..if can_pass { 3 } else { 2 }]);
-        self.0 = Trap { api, response, action, commit: None };
+        self.0 = InterceptRule { api, response, action, commit: None };
     }
 
     fn draw_wait(&self, plan: &mut RandomPlan, _: Role) -> Option<Vec<Step>> {
@@ -125,13 +125,14 @@ impl FaultType for Request {
     }
 
     async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {
-        let (world, Trap { api, response, action, .. }) = (injection.world, self.0);
-        let (trap, mut caught) = world.cluster.set_trap(self.0, injection.nodes.clone())?;
-        let Some(Ok(Caught { node, client })) = world.clock.within(injection.limit, &mut caught).await else {
-            world.cluster.release_trap(trap);
+        let (world, InterceptRule { api, response, action, .. }) = (injection.world, self.0);
+        let (rule, mut caught) = world.cluster.intercept(self.0, injection.nodes.clone())?;
+        let Some(Ok(Intercepted { node, client })) = world.clock.within(injection.limit, &mut caught).await
+        else {
+            world.cluster.release_intercept(rule);
             return Ok(Effect::NotSeen);
         };
-        injection.keep(trap);
+        injection.keep(rule);
         injection.trigger = Some(node);
         let (id, api) = (injection.id, format!("{api:?}"));
         world.journal.record(Event::Intercepted { id, node, client, api, response, action });
@@ -139,8 +140,8 @@ impl FaultType for Request {
     }
 
     async fn undo(&self, injection: &Injection<'_>) -> Result<()> {
-        if let Some(trap) = injection.kept() {
-            injection.world.cluster.release_trap(*trap);
+        if let Some(rule) = injection.kept() {
+            injection.world.cluster.release_intercept(*rule);
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-use highwater_interfaces::DiskTrouble;
+use highwater_interfaces::DiskFault;
 
 use super::*;
 
@@ -36,16 +36,19 @@ impl FaultType for SlowDisk {
 
     async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {
         injection
-            .on_each_node(|cluster, node| cluster.trouble_disk(node, Some(DiskTrouble::Slow(self.by))))
+            .on_each_node(|cluster, node| cluster.set_disk_fault(node, Some(DiskFault::Slow(self.by))))
             .await?;
         Ok(Effect::Pending)
     }
 
     async fn has_taken_effect(&self, injection: &Injection<'_>) -> Result<bool> {
-        Ok(injection.on_each_node(|cluster, node| cluster.disk_trouble_struck(node)).await?.contains(&true))
+        Ok(injection
+            .on_each_node(|cluster, node| cluster.disk_fault_took_effect(node))
+            .await?
+            .contains(&true))
     }
 
     async fn undo(&self, injection: &Injection<'_>) -> Result<()> {
-        injection.on_each_node(|cluster, node| cluster.trouble_disk(node, None)).await.map(drop)
+        injection.on_each_node(|cluster, node| cluster.set_disk_fault(node, None)).await.map(drop)
     }
 }

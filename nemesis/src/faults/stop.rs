@@ -12,7 +12,7 @@ impl FaultType for Stop {
     };
 
     async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {
-        let limit = injection.world.cluster.pace().session_timeout * 6;
+        let limit = injection.world.cluster.timeouts().session_timeout * 6;
         let clean = injection.on_each_node(|cluster, node| cluster.stop(node, limit)).await?;
         Ok(Effect::seen_if(clean.contains(&true)))
     }

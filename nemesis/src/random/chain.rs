@@ -1,7 +1,7 @@
 //! A chain is a round in which each fault is applied while the cluster is still dealing with the one before.
 
 use highwater_history::{Cut, FaultKind, Interception, Partition};
-use highwater_interfaces::{Capability, Trap};
+use highwater_interfaces::{Capability, InterceptRule};
 use highwater_wire::ApiKey;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -114,9 +114,9 @@ impl<'a> Chain<'a> {
             return None;
         }
         let (api, response) = (ApiKey::AlterPartition, self.one_in(4));
-        let trap = Trap { api, response, action: Interception::Hold, commit: None };
+        let rule = InterceptRule { api, response, action: Interception::Hold, commit: None };
         let fault = self.plan.fault(FaultKind::Request, Role::Leader, Some(Cut::Isolate));
-        self.apply(FaultStep { fault: Fault::Request(Request(trap)), ..fault })
+        self.apply(FaultStep { fault: Fault::Request(Request(rule)), ..fault })
     }
 
     /// On a cluster that does not show that moment, this is a short wait.

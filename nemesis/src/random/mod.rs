@@ -7,7 +7,7 @@ mod sweep;
 use std::time::Duration;
 
 use highwater_history::{Coordinated, Cut, Discard, FaultKind, Partition, Replication, Target, Topic};
-use highwater_interfaces::{Capabilities, Capability, Pace};
+use highwater_interfaces::{Capabilities, Capability, Timeouts};
 use highwater_wire::ApiKey;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -31,7 +31,7 @@ pub struct RandomPlan {
     style: Style,
     kinds: Vec<FaultKind>,
     overlap: usize,
-    pace: Pace,
+    timeouts: Timeouts,
     partitions: u32,
     replicas: u32,
     capabilities: Capabilities,
@@ -54,7 +54,7 @@ impl RandomPlan {
         target: &Target,
         capabilities: Capabilities,
         topic: &Topic,
-        pace: Pace,
+        timeouts: Timeouts,
     ) -> Self {
         let can_chain = overlap > 1
             && topic.replication_factor > 1
@@ -69,7 +69,7 @@ impl RandomPlan {
             capabilities,
             kinds: kinds.to_vec(),
             overlap: overlap as usize,
-            pace,
+            timeouts,
             partitions: topic.partitions,
             has_followers: topic.replication_factor > 1,
             has_controllers: !target.controllers.is_empty(),
@@ -156,7 +156,7 @@ impl RandomPlan {
 
     /// An optional wait, because other faults in force can keep the cluster from ever reacting.
     fn optional_until(&self, condition: Condition, partition: Partition) -> Step {
-        let usual = self.pace.session_timeout.max(self.pace.replica_lag) * 2;
+        let usual = self.timeouts.session_timeout.max(self.timeouts.replica_lag) * 2;
         let certain = self.overlap == 1 && condition == Condition::NewLeader;
         let timeout = Some(if certain { usual * 4 } else { usual });
         Step::Until(UntilStep { partition, timeout, optional: true, ..UntilStep::new(condition) })
@@ -168,7 +168,7 @@ impl RandomPlan {
     }
 
     pub(crate) fn percent_of_session(&mut self, least: u32, most: u32) -> Duration {
-        let length = self.pace.session_timeout * self.rng.random_range(least..=most) / 100;
+        let length = self.timeouts.session_timeout * self.rng.random_range(least..=most) / 100;
         Duration::from_millis(length.as_millis() as u64)
     }
 

@@ -3,7 +3,7 @@
 use maud::{Markup, Render, html};
 
 use super::words::{self, Card};
-use super::{CampaignResult, Outcome, Outcomes, RunEntry, Witness};
+use super::{CampaignResult, KeptRun, Outcome, Outcomes, RunEntry};
 use crate::html::markup::{badge, card, facts, list_card, table, verdict_heading};
 use crate::html::page::Page;
 use crate::text::number;
@@ -68,11 +68,11 @@ fn coverage(result: &CampaignResult) -> Markup {
 }
 
 /// A run without a page died before its verdict, and its folder is all there is.
-fn href(witness: &Witness) -> &str {
+fn href(witness: &KeptRun) -> &str {
     witness.page.as_deref().unwrap_or(&witness.folder)
 }
 
-fn link(witness: &Witness) -> Markup {
+fn link(witness: &KeptRun) -> Markup {
     html! { a href=(href(witness)) { "seed " (witness.seed) } }
 }
 

@@ -11,7 +11,7 @@ pub use html::html;
 pub use junit::junit;
 pub use markdown::markdown;
 pub use result::{
-    CampaignResult, ConfigurationEntry, FindingGroup, Group, Outcome, Outcomes, Reached, RunEntry,
-    ShardEntry, Standing, State, WaiverEntry, Witness,
+    CampaignResult, ConfigurationEntry, FindingGroup, FindingStatus, Group, KeptRun, Outcome, Outcomes,
+    Reached, RunEntry, ShardEntry, State, WaiverEntry,
 };
 pub use terminal::summary;

@@ -35,7 +35,7 @@ impl Outcome {
 
 named_enum! {
     /// What a finding means for its campaign, worst first.
-    pub enum Standing as "standing" {
+    pub enum FindingStatus as "standing" {
         Failed = "failed",
         Waived = "waived",
         Expected = "expected",
@@ -177,7 +177,7 @@ pub struct FindingGroup {
     pub cause: Option<Cause>,
     pub count: u64,
     pub permitted: bool,
-    pub standing: Standing,
+    pub standing: FindingStatus,
     #[serde(flatten)]
     pub group: Group,
 }
@@ -189,7 +189,7 @@ pub struct Group {
     /// From the first of those runs.
     pub explanation: String,
     /// The first few runs.
-    pub examples: Vec<Witness>,
+    pub examples: Vec<KeptRun>,
 }
 
 impl Group {
@@ -200,7 +200,7 @@ impl Group {
 
 /// A run whose folder was kept, with the commands that repeat it.
 #[derive(Clone, Debug, Serialize)]
-pub struct Witness {
+pub struct KeptRun {
     pub seed: u64,
     /// The configuration's name.
     pub configuration: String,
@@ -270,5 +270,5 @@ pub struct RunEntry {
     pub explanation: Option<String>,
     /// None if it passed.
     #[serde(skip)]
-    pub witness: Option<Witness>,
+    pub witness: Option<KeptRun>,
 }

@@ -3,7 +3,7 @@
 use highwater_checker::{Kind, Verdict};
 
 use super::{
-    CampaignResult, ConfigurationEntry, FindingGroup, Group, Outcome, RunEntry, Standing, State, Witness,
+    CampaignResult, ConfigurationEntry, FindingGroup, FindingStatus, Group, KeptRun, Outcome, RunEntry, State,
 };
 use crate::text::{counted, nonzero, number};
 
@@ -16,7 +16,7 @@ pub fn headline(result: &CampaignResult) -> String {
     let runs = counted(outcomes.finished, "run");
     match result.verdict {
         Verdict::Violation => {
-            let failures = result.findings.iter().filter(|finding| finding.standing == Standing::Failed);
+            let failures = result.findings.iter().filter(|finding| finding.standing == FindingStatus::Failed);
             let mut what: Vec<_> = failures.map(|finding| finding.kind.name()).collect();
             what.dedup();
             what.extend(result.missed.first().map(|_| "an expected violation was not found"));
@@ -192,7 +192,7 @@ pub struct Card<'a> {
     pub outcome: Outcome,
     pub title: String,
     pub explanation: String,
-    pub examples: &'a [Witness],
+    pub examples: &'a [KeptRun],
 }
 
 /// Worst first, and how many were left out.
@@ -224,7 +224,7 @@ pub fn cards(result: &CampaignResult) -> (Vec<Card<'_>>, usize) {
     let others = |groups, label, outcome, what| {
         <[Group]>::iter(groups).map(move |group| card(label, outcome, titled(what, group), group))
     };
-    let mut cards = findings(Standing::Failed, "Failed", Outcome::Failed)
+    let mut cards = findings(FindingStatus::Failed, "Failed", Outcome::Failed)
         .chain(others(&result.missed, "Failed", Outcome::Failed, "The expected violation was not found"))
         .chain(others(
             &result.unproven,
@@ -232,8 +232,8 @@ pub fn cards(result: &CampaignResult) -> (Vec<Card<'_>>, usize) {
             Outcome::Inconclusive,
             "Both tries were inconclusive",
         ))
-        .chain(findings(Standing::Waived, "Waived", Outcome::Waived))
-        .chain(findings(Standing::Expected, "Expected", Outcome::Expected))
+        .chain(findings(FindingStatus::Waived, "Waived", Outcome::Waived))
+        .chain(findings(FindingStatus::Expected, "Expected", Outcome::Expected))
         .chain(others(&result.retried, "Retried", Outcome::Inconclusive, "The first try was inconclusive"));
     (cards.by_ref().take(MAX_CARDS).collect(), cards.count())
 }

@@ -6,7 +6,8 @@ mod views;
 mod words;
 
 pub use result::{
-    Cost, GateResult, HazardResult, Input, Outcome, Proposal, Ran, Speed, Step, Verified, VerifyResult,
+    ConfigurationResult, Cost, GateResult, HazardResult, Input, Outcome, Proposal, Speed, Step,
+    TestEnvironment, VerifyResult,
 };
 pub use views::{html, junit, markdown, summary};
 pub use words::topic_list;

@@ -17,8 +17,8 @@ pub struct VerifyResult {
     pub verdict: Option<Verdict>,
     /// The configuration that decides the verdict, or else the first.
     #[serde(flatten)]
-    pub foremost: Verified,
-    pub configurations: Vec<Verified>,
+    pub deciding: ConfigurationResult,
+    pub configurations: Vec<ConfigurationResult>,
     pub client: Client,
     pub client_reason: String,
     pub kafka_version: Option<String>,
@@ -33,7 +33,7 @@ pub struct VerifyResult {
     pub inputs: Vec<Input>,
     pub started: String,
     pub highwater_version: &'static str,
-    pub ran: Option<Ran>,
+    pub ran: Option<TestEnvironment>,
     pub folder: Option<String>,
 }
 
@@ -45,7 +45,7 @@ pub struct Input {
 
 /// The cluster and client that ran in place of the user's.
 #[derive(Debug, Serialize)]
-pub struct Ran {
+pub struct TestEnvironment {
     pub target: String,
     /// The Kafka release that it is, or behaves as.
     pub version: Option<String>,
@@ -61,7 +61,7 @@ pub struct Ran {
 
 /// One distinct configuration of topics.
 #[derive(Clone, Debug, Serialize)]
-pub struct Verified {
+pub struct ConfigurationResult {
     pub topics: Vec<String>,
     pub settings: Settings,
     #[serde(serialize_with = "in_order")]
@@ -173,7 +173,7 @@ pub struct Speed {
     pub p99_latency_ms: f64,
 }
 
-impl Verified {
+impl ConfigurationResult {
     pub fn hazard(&self, name: &str) -> Option<&HazardResult> {
         self.hazards.iter().find(|(known, _)| *known == name).map(|(_, hazard)| hazard)
     }

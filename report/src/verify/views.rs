@@ -2,7 +2,7 @@
 
 use highwater_checker::Verdict;
 
-use super::{GateResult, HazardResult, Outcome, Verified, VerifyResult, advice, words};
+use super::{ConfigurationResult, GateResult, HazardResult, Outcome, VerifyResult, advice, words};
 use crate::document::{Body, Document, Section};
 use crate::junit::{Case, Status, Suite, render};
 use crate::terminal::{report_row, rows, verdict_row};
@@ -48,7 +48,7 @@ pub fn html(result: &VerifyResult) -> String {
 }
 
 fn document(result: &VerifyResult) -> Document {
-    let heading = |verified: &Verified, heading: &str| match &verified.topics[..] {
+    let heading = |verified: &ConfigurationResult, heading: &str| match &verified.topics[..] {
         [] => heading.to_owned(),
         topics => format!("{heading}: {}", words::topic_list(topics)),
     };
@@ -86,7 +86,7 @@ fn document(result: &VerifyResult) -> Document {
 
 /// A suite for each configuration, and a case for each hazard and gate.
 pub fn junit(result: &VerifyResult) -> String {
-    let suite = |verified: &Verified| {
+    let suite = |verified: &ConfigurationResult| {
         let skipped =
             verified.not_tested.iter().map(|(name, why)| Case::new(name, Status::Skipped, why.clone()));
         let settings = verified

@@ -2,7 +2,7 @@
 
 use highwater_checker::Verdict;
 
-use super::{HazardResult, Outcome, Ran, Verified, VerifyResult};
+use super::{ConfigurationResult, HazardResult, Outcome, TestEnvironment, VerifyResult};
 use crate::document::{Body, Cell, Section};
 use crate::text::{commas, counted, number};
 
@@ -48,7 +48,7 @@ fn grouped<K: PartialEq, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<
 
 /// The reasons of the gates that have this verdict. Each names its topics, unless it applies to all.
 fn gate_reasons(result: &VerifyResult, verdict: Verdict) -> String {
-    let reasons = result.configurations.iter().flat_map(|Verified { gates, topics, .. }| {
+    let reasons = result.configurations.iter().flat_map(|ConfigurationResult { gates, topics, .. }| {
         let matching = gates.iter().filter(|(_, gate)| gate.verdict == verdict);
         matching.filter_map(|(_, gate)| Some((gate.reason.clone()?, topic_list(topics))))
     });
@@ -61,12 +61,12 @@ fn gate_reasons(result: &VerifyResult, verdict: Verdict) -> String {
 
 /// Which topics lose records under which hazards: either the required hazards, or the others.
 fn loss_sentences(result: &VerifyResult, required: bool) -> String {
-    let losses = result.configurations.iter().map(|Verified { hazards, topics, .. }| {
+    let losses = result.configurations.iter().map(|ConfigurationResult { hazards, topics, .. }| {
         let losing = hazards.iter().filter(|(_, it)| (it.outcome, it.required) == (Outcome::Lost, required));
         (commas(losing.map(|(name, _)| name)), topic_list(topics))
     });
     let by_hazards = grouped(losses.filter(|(hazards, _)| !hazards.is_empty()));
-    let kind = if result.foremost.settings["acks"].value == "0" { "Sent" } else { "Acknowledged" };
+    let kind = if result.deciding.settings["acks"].value == "0" { "Sent" } else { "Acknowledged" };
     let sentence = |(hazards, topics): &(String, Vec<String>)| match result.configurations.len() {
         1 => format!("{kind} records are lost under {hazards}."),
         _ => format!("{kind} records of {} are lost under {hazards}.", topic_list(topics)),
@@ -112,7 +112,7 @@ pub fn assumptions(result: &VerifyResult) -> Vec<(&'static str, String)> {
     facts
 }
 
-pub fn what_ran(ran: &Ran) -> Vec<(&'static str, String)> {
+pub fn what_ran(ran: &TestEnvironment) -> Vec<(&'static str, String)> {
     let broker = match (&*ran.target, &ran.version) {
         ("bundled" | "sim", Some(version)) => {
             format!("{}, Highwater's own broker, which behaves as Kafka {version}", ran.target)
@@ -155,7 +155,7 @@ pub fn provenance(result: &VerifyResult) -> Vec<(&'static str, String)> {
     facts
 }
 
-pub fn settings(verified: &Verified, heading: String) -> Section {
+pub fn settings(verified: &ConfigurationResult, heading: String) -> Section {
     let row = |(name, setting): (&String, &highwater_settings::Setting)| {
         let value = if setting.value == NEVER { "never" } else { &setting.value };
         let source = setting
@@ -170,7 +170,7 @@ pub fn settings(verified: &Verified, heading: String) -> Section {
     }
 }
 
-pub fn hazards(verified: &Verified, heading: String) -> Section {
+pub fn hazards(verified: &ConfigurationResult, heading: String) -> Section {
     let row = |(name, hazard): &(&str, HazardResult)| {
         let tone = match hazard.outcome {
             Outcome::Survived => Verdict::Pass,
@@ -202,7 +202,7 @@ fn writes(hazard: &HazardResult) -> String {
     }
 }
 
-pub fn survived(verified: &Verified) -> Vec<String> {
+pub fn survived(verified: &ConfigurationResult) -> Vec<String> {
     let matching = verified.hazards.iter().filter(|(_, hazard)| hazard.outcome == Outcome::Survived);
     let line = |(name, hazard): &(&str, HazardResult)| {
         let mut line = format!("{name}: {}", hazard.description);
@@ -218,7 +218,7 @@ pub fn survived(verified: &Verified) -> Vec<String> {
     matching.map(line).collect()
 }
 
-pub fn losses(verified: &Verified) -> Vec<String> {
+pub fn losses(verified: &ConfigurationResult) -> Vec<String> {
     let matching = verified.hazards.iter().filter(|(_, hazard)| hazard.outcome == Outcome::Lost);
     let note = |hazard: &HazardResult| if hazard.required { "" } else { " (does not affect the exit code)" };
     matching.map(|(name, hazard)| format!("{name}{}: {}", note(hazard), loss(hazard))).collect()
@@ -234,7 +234,7 @@ pub fn loss(hazard: &HazardResult) -> String {
     )
 }
 
-pub fn not_tested(verified: &Verified) -> Vec<String> {
+pub fn not_tested(verified: &ConfigurationResult) -> Vec<String> {
     let inconclusive = verified.hazards.iter().filter(|(_, hazard)| hazard.outcome == Outcome::Inconclusive);
     let inconclusive = inconclusive.map(|(name, hazard)| {
         format!("{name} was inconclusive: {}", hazard.explanation.as_deref().unwrap_or_default())

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_clients::{JAVA_DRIVER, JAVA_SHARER, greet};
+use highwater_clients::{JAVA_DRIVER, JAVA_SHARE_CONSUMER, read_hello};
 use highwater_cluster::{Distribution, JavaClient, JavaProgram};
 use highwater_workloads::WorkloadPlan;
 
@@ -54,13 +54,14 @@ impl ClientDriver {
             plan.workload != Workload::Share || client.has_share_groups(),
             "share groups need kafka-clients 4.2 or later, and this is {library}"
         );
-        let sources = [JAVA_DRIVER, if client.has_share_groups() { JAVA_SHARER } else { &[] }].concat();
+        let sources =
+            [JAVA_DRIVER, if client.has_share_groups() { JAVA_SHARE_CONSUMER } else { &[] }].concat();
         Ok(Self { library, program: Program::Java(client.compile(&sources, progress)?) })
     }
 
     fn shell(plan: &WorkloadPlan, line: &str) -> Result<Self> {
         highwater_secrets::hide_embedded(line);
-        let hello = greet(shell(line))?;
+        let hello = read_hello(shell(line))?;
         if let Some(feature) = plan.workload.features().iter().find(|feature| !hello.has(feature)) {
             bail!(
                 "the {} workload needs {feature}, which the driver of {} does not offer",

@@ -81,7 +81,8 @@ impl Scenario {
             && self.faults.iter().flat_map(|list| &list.0).any(rereads);
         let sizes_fit = sizes_fit && !rereads_much;
         let mut drawn = self.drawn.take().filter(|stored| stored.seed == Some(seed)).unwrap_or_else(|| {
-            let highwater_sim::Drawn { broker_config, client_config } = highwater_sim::draw_settings(seed);
+            let highwater_sim::DrawnSettings { broker_config, client_config } =
+                highwater_sim::draw_settings(seed);
             Drawn {
                 seed: Some(seed),
                 broker_config: Config(broker_config),

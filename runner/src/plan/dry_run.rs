@@ -55,7 +55,7 @@ impl Draft {
             TopicChoice::New { like, replication_factor, .. } => (None, like.clone(), *replication_factor),
         };
         let name = format!("{}{RUN}", external.prefix.as_str());
-        let belongings = external.belongings(clients.workload, &name);
+        let resources = external.resources(clients.workload, &name);
         // Only the cluster can tell that its topic has no followers.
         let replication_factor = replicas.unwrap_or(2);
         let topic =
@@ -77,8 +77,8 @@ impl Draft {
             time: Length(faults.time),
             uses_topic,
             like_topic,
-            creates_topics: belongings.topics,
-            creates_groups: belongings.groups,
+            creates_topics: resources.topics,
+            creates_groups: resources.groups,
             faults: faults
                 .kinds
                 .iter()

@@ -1,17 +1,17 @@
 //! What a run makes on an external cluster, and the rights that this takes.
 
 use highwater_cluster::external::Operation::{Alter, Create, Delete, Describe, DescribeConfigs, Read, Write};
-use highwater_cluster::external::{Acl, Belongings, Operation, Resource};
+use highwater_cluster::external::{Acl, Operation, Resource, RunResources};
 use highwater_history::{Coordinated, FaultKind};
 
 use super::external::{ExternalDraft, TopicChoice};
 use crate::scenario::Workload;
 
 impl ExternalDraft {
-    pub(super) fn belongings(&self, workload: Workload, run_name: &str) -> Belongings {
+    pub(super) fn resources(&self, workload: Workload, run_name: &str) -> RunResources {
         let named = |suffixes: &[&str]| suffixes.iter().map(|suffix| format!("{run_name}{suffix}")).collect();
         let makes_topics = matches!(self.topic, TopicChoice::New { .. });
-        Belongings {
+        RunResources {
             topics: named(if makes_topics { workload.topic_suffixes() } else { &[] }),
             groups: named(&workload.group_suffixes()),
         }

@@ -1,7 +1,7 @@
 //! What is asked of an external cluster before a run makes anything there.
 
 use anyhow::{Context, Result, ensure};
-use highwater_cluster::external::{self, Admin, RecordedFault, Recovery, Remote, Shape};
+use highwater_cluster::external::{self, ExternalAdmin, RecordedFault, Recovery, Remote, Shape};
 use highwater_cluster::{Backend, ExternalBackend, TargetSpec, block_on};
 use highwater_history::Topic;
 use highwater_nemesis::{check_capabilities, why_unavailable};
@@ -28,7 +28,7 @@ impl ExternalDraft {
         let (remote, survey, topic) = block_on(async {
             let remote = self.reach_without_faults().await?;
             self.commands.iter().try_for_each(|commands| remote.check_commands(commands, &faults.kinds))?;
-            let admin = Admin::new(&remote);
+            let admin = ExternalAdmin::new(&remote);
             let survey = admin.survey(target.to_string()).await?;
             admin.check_acls(&self.acls(clients.workload, &faults.kinds), &clients.name).await?;
             let topic = self.topic.inspect(&admin, clients).await?;
@@ -42,8 +42,8 @@ impl ExternalDraft {
         );
         check_cleanup_policy(&topic, clients.workload)?;
         self.keep_possible_elections(faults, &topic.as_asked(clients.workload))?;
-        let belongings = self.belongings(clients.workload, &clients.name);
-        Ok((Box::new(ExternalBackend::new(remote, survey, self.commands, belongings)), topic))
+        let resources = self.resources(clients.workload, &clients.name);
+        Ok((Box::new(ExternalBackend::new(remote, survey, self.commands, resources)), topic))
     }
 
     pub(super) fn keep_possible(&self, faults: &mut FaultPlan) -> Result<()> {
@@ -78,7 +78,7 @@ impl ExternalDraft {
 }
 
 impl TopicChoice {
-    async fn inspect(&self, admin: &Admin<'_>, clients: &mut WorkloadPlan) -> Result<TopicPlan> {
+    async fn inspect(&self, admin: &ExternalAdmin<'_>, clients: &mut WorkloadPlan) -> Result<TopicPlan> {
         let (name, Shape { partitions, replication_factor }, config) = match self {
             Self::Existing(name) => {
                 let shape = admin.shape_of(name).await?;
@@ -106,7 +106,7 @@ impl TopicChoice {
     }
 }
 
-async fn check_not_compacted(admin: &Admin<'_>, name: &str, has_keys: bool) -> Result<()> {
+async fn check_not_compacted(admin: &ExternalAdmin<'_>, name: &str, has_keys: bool) -> Result<()> {
     match admin.topic_settings(name).await.ok().and_then(|mut all| all.effective.remove("cleanup.policy")) {
         Some(policy) => ensure!(
             !policy.contains("compact"),

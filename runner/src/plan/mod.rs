@@ -83,7 +83,7 @@ impl Draft {
             ClusterDraft::External(external) => external.inspect(&target, &mut clients, &mut faults)?,
         };
         if self.has_client_settings && !clients.is_driven && !target.is_simulated() {
-            let (producers, consumers) = clients.sample_settings(backend.pace());
+            let (producers, consumers) = clients.sample_settings(backend.timeouts());
             highwater_clients::check_combinations(producers.into_iter(), consumers.into_iter())?;
         }
         let header = Header {

@@ -120,8 +120,8 @@ impl RunPhases<'_> {
             workers.stop_writing();
             // A follower may simply be slower than the producers.
             let recovered = recovered || nemesis.recovers_at_rest().await;
-            let hurry = self.stop.clone().map(|()| workers.hurry()).boxed_local();
-            alongside(Vec::from_iter(has_service.then_some(hurry)), workers.drain()).await;
+            let on_interrupt = self.stop.clone().map(|()| workers.on_interrupt()).boxed_local();
+            alongside(Vec::from_iter(has_service.then_some(on_interrupt)), workers.drain()).await;
             anyhow::Ok(recovered && (probes.sees_log_ends() || workers.write_and_read_back().await))
         };
         let both = [workers.run().map(Either::Left).boxed_local(), phases.map(Either::Right).boxed_local()];
@@ -132,7 +132,7 @@ impl RunPhases<'_> {
         if readable {
             final_read(probes).await;
         }
-        probes.look_once_more().await;
+        probes.poll_once_more().await;
         Ok(())
     }
 
@@ -147,25 +147,33 @@ impl RunPhases<'_> {
 
     async fn apply_faults(&self, nemesis: &Nemesis<'_>, topic: &Topic) -> Result<()> {
         let Self { world, plan: TestPlan { header, clients, faults, stored, .. }, stop, .. } = *self;
-        let (target, pace) = (world.cluster.target(), world.cluster.pace());
+        let (target, timeouts) = (world.cluster.target(), world.cluster.timeouts());
         match &faults.schedule {
             Schedule::Random { overlap, within_promises } => {
                 let capabilities = world.cluster.capabilities();
-                let plan =
-                    RandomPlan::new(header.seed, &faults.kinds, *overlap, target, capabilities, topic, pace)
-                        .for_workload(clients.workload.coordinators(), clients.busy_apis())
-                        .within_promises(*within_promises);
+                let plan = RandomPlan::new(
+                    header.seed,
+                    &faults.kinds,
+                    *overlap,
+                    target,
+                    capabilities,
+                    topic,
+                    timeouts,
+                )
+                .for_workload(clients.workload.coordinators(), clients.busy_apis())
+                .within_promises(*within_promises);
                 let outcome = nemesis.run_random(plan, faults.time, stop).await;
                 let steps = nemesis.executed_steps();
                 if !steps.is_empty() {
-                    self.folder.write_or_warn(PLAN_FILE, &stored.to_script(&steps, pace.session_timeout)?);
+                    self.folder
+                        .write_or_warn(PLAN_FILE, &stored.to_script(&steps, timeouts.session_timeout)?);
                 }
                 outcome
             }
             Schedule::Script { steps, paced_for } => {
-                let assumed = paced_for.unwrap_or(pace.session_timeout);
+                let assumed = paced_for.unwrap_or(timeouts.session_timeout);
                 let steps: Vec<_> =
-                    steps.iter().map(|step| step.paced(assumed, pace.session_timeout)).collect();
+                    steps.iter().map(|step| step.paced(assumed, timeouts.session_timeout)).collect();
                 let time_is_up = world.clock.sleep(faults.time);
                 nemesis.run_script(&steps, stop).await?;
                 select(time_is_up, stop.clone()).await;

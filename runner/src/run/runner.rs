@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures::FutureExt;
 use futures::future::{Either, select};
 use highwater_checker::RunResult;
-use highwater_clients::{Breakdown, DrivenClients, External, RdKafkaClients};
+use highwater_clients::{DrivenClients, DriverFailure, External, RdKafkaClients};
 use highwater_cluster::{Backend, ClientAccess, RunSetup, Running};
 use highwater_history::{Ending, Event};
 use highwater_interfaces::{Clients, Clock, Journal, Sink, World};
@@ -165,14 +165,21 @@ impl Runner<'_> {
 
     async fn with_clients(&self, Running { cluster, wire, access }: Running) -> Result<(), Failure> {
         let (clock, journal) = (self.clock.clone(), self.journal.clone());
-        let world = |clients: Rc<dyn Clients>| World { clock, cluster, wire, clients, journal };
+        let world = |clients: Rc<dyn Clients>| World {
+            clock,
+            cluster,
+            wire,
+            clients,
+            journal,
+            orders: Rc::default(),
+        };
         let starts = self.plan.clients.shared_from.clone().unwrap_or_default();
         let librdkafka = match access {
             ClientAccess::Simulated(clients) => return self.run_phases(&world(clients), "").await,
             ClientAccess::Open(servers) => RdKafkaClients::of_own_cluster(servers),
-            ClientAccess::Guest { bootstrap_servers, security, detour } => RdKafkaClients {
+            ClientAccess::Guest { bootstrap_servers, security, client_proxy } => RdKafkaClients {
                 bootstrap_servers,
-                external: Some(External { security, detour, starts: starts.clone() }),
+                external: Some(External { security, client_proxy, starts: starts.clone() }),
             },
         };
         let servers = (librdkafka.bootstrap_servers)();
@@ -182,13 +189,13 @@ impl Runner<'_> {
         let log = self.options.folder.create(DRIVER_LOG)?;
         let starting = DrivenClients::start(driver.command(), log, librdkafka.bootstrap_servers, starts);
         let Some(started) = self.unless_stopped(starting).await else { return Ok(()) };
-        let (clients, breakdown) = started.with_context(|| format!("see {DRIVER_LOG}"))?;
+        let (clients, failure) = started.with_context(|| format!("see {DRIVER_LOG}"))?;
         self.journal.record(Event::Library { name: driver.library.clone() });
         let world = world(Rc::new(clients));
-        match select(pin!(self.run_phases(&world, &servers)), pin!(breakdown)).await {
+        match select(pin!(self.run_phases(&world, &servers)), pin!(failure)).await {
             Either::Left((outcome, _)) => outcome,
-            Either::Right((Breakdown::Refused(error), _)) => Err(Failure::Refused(error)),
-            Either::Right((Breakdown::Failed(error), _)) => {
+            Either::Right((DriverFailure::Refused(error), _)) => Err(Failure::Refused(error)),
+            Either::Right((DriverFailure::Failed(error), _)) => {
                 Err(anyhow!("{error:#}; see {DRIVER_LOG}").into())
             }
         }

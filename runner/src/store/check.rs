@@ -48,7 +48,7 @@ fn check_native(input: Input, options: &CheckOptions) -> Result<RunResult> {
     }
     let mut result = checker.finish();
     if input.gzip_cut.was_met() {
-        result.doubt("the gzip stream is cut short");
+        result.add_inconclusive_reason("the gzip stream is cut short");
     }
     Ok(result)
 }

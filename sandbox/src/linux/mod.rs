@@ -20,7 +20,7 @@ use crate::helper::Helper;
 use crate::machine::Platform;
 use crate::sandbox::Network;
 use crate::support::Context;
-use crate::{Discard, Discarded, DiskTrouble, Machine, Program, Rule, RuleId};
+use crate::{Discard, Discarded, DiskFault, Machine, Program, Rule, RuleId};
 use disk::Disk;
 use switch::{Port, Switch};
 
@@ -134,11 +134,11 @@ impl Platform for Isolated {
         self.disk.call(&disk::Request::MakeDurable)
     }
 
-    fn trouble_disk(&mut self, trouble: Option<DiskTrouble>) -> io::Result<()> {
-        self.disk.call(&disk::Request::Trouble(trouble))
+    fn set_disk_fault(&mut self, fault: Option<DiskFault>) -> io::Result<()> {
+        self.disk.call(&disk::Request::SetFault(fault))
     }
 
-    fn troubled_operations(&mut self) -> io::Result<u64> {
-        self.disk.call(&disk::Request::CountTroubled)
+    fn faulted_operations(&mut self) -> io::Result<u64> {
+        self.disk.call(&disk::Request::CountFaulted)
     }
 }

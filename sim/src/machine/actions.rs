@@ -3,7 +3,7 @@
 use highwater_broker::{Action, Note, Outbound, TopicPartition};
 use highwater_history::{NodeId, ProtocolStep};
 
-use super::{Ending, Machine, Outside, Process, disk_failure};
+use super::{Ending, Environment, Machine, Process, disk_failure};
 use crate::network::{Network, Opener, Packet, Side};
 use crate::node_settings::listener_named;
 
@@ -12,7 +12,7 @@ impl Machine {
         &mut self,
         action: Action,
         process: &mut Process,
-        outside: &mut Outside,
+        outside: &mut Environment,
     ) -> Result<(), Ending> {
         let network = &mut outside.network;
         match action {

@@ -23,7 +23,7 @@ const EXIT_LOG_LINES: usize = 20;
 const REGISTRATION_TIMEOUT: &str = "register with the controller";
 
 /// What a machine acts on, besides itself.
-pub struct Outside {
+pub struct Environment {
     pub network: Network,
     pub exits: Vec<Exit>,
     /// Protocol steps that the journal has yet to get.
@@ -77,7 +77,7 @@ impl Machine {
         }
     }
 
-    pub fn start(&mut self, outside: &mut Outside) -> Result<()> {
+    pub fn start(&mut self, outside: &mut Environment) -> Result<()> {
         ensure!(self.process.is_none(), "node {} is already running", self.id);
         self.log_line("[sim] started");
         outside.network.process_started(self.id);
@@ -92,7 +92,7 @@ impl Machine {
         Ok(())
     }
 
-    pub fn kill(&mut self, outside: &mut Outside) {
+    pub fn kill(&mut self, outside: &mut Environment) {
         if self.process.is_some() {
             self.log_line("[sim] killed");
             self.drop_process();
@@ -104,20 +104,20 @@ impl Machine {
         self.process.is_some()
     }
 
-    pub fn lose_disk(&mut self, outside: &mut Outside) {
+    pub fn lose_disk(&mut self, outside: &mut Environment) {
         self.kill(outside);
         self.disk.replace();
         self.log_line("[sim] lost its disk");
     }
 
-    pub fn shift_clock(&mut self, millis: i64, outside: &mut Outside) {
+    pub fn shift_clock(&mut self, millis: i64, outside: &mut Environment) {
         self.clock_shift_ms = millis;
         self.log_line(format_args!("[sim] its clock is off by {millis} ms"));
         self.deliver(Input::ClockShifted(millis), outside);
     }
 
     /// Returns the bytes that were lost.
-    pub fn lose_power(&mut self, discard: Discard, seed: u64, outside: &mut Outside) -> u64 {
+    pub fn lose_power(&mut self, discard: Discard, seed: u64, outside: &mut Environment) -> u64 {
         self.drop_process();
         outside.network.power_lost(self.id);
         let lost = self.disk.lose_power(discard, seed);
@@ -125,7 +125,7 @@ impl Machine {
         lost
     }
 
-    pub fn set_paused(&mut self, paused: bool, outside: &mut Outside) -> Result<()> {
+    pub fn set_paused(&mut self, paused: bool, outside: &mut Environment) -> Result<()> {
         let Some(process) = &mut self.process else { bail!("node {} is not running", self.id) };
         process.paused = paused;
         // After a real pause, overdue timers race with the messages that have piled up.
@@ -138,7 +138,7 @@ impl Machine {
         Ok(())
     }
 
-    pub fn deliver(&mut self, input: Input, outside: &mut Outside) {
+    pub fn deliver(&mut self, input: Input, outside: &mut Environment) {
         match &mut self.process {
             Some(process)
                 if process.paused
@@ -152,14 +152,14 @@ impl Machine {
         }
     }
 
-    pub fn finish_sync(&mut self, id: SyncId, outside: &mut Outside) {
+    pub fn finish_sync(&mut self, id: SyncId, outside: &mut Environment) {
         match self.disk.finish_sync(id) {
             Ok(()) => self.deliver(Input::Synced(id), outside),
             Err(error) => self.exit(disk_failure(error), outside),
         }
     }
 
-    pub fn wake(&mut self, outside: &mut Outside) {
+    pub fn wake(&mut self, outside: &mut Environment) {
         self.alarm.rang();
         let Some(process) = self.process.as_mut().filter(|process| !process.paused) else { return };
         if self.disk.busy_until > self.timeline.now() {
@@ -172,7 +172,7 @@ impl Machine {
         }
     }
 
-    fn handle(&mut self, input: Input, outside: &mut Outside) {
+    fn handle(&mut self, input: Input, outside: &mut Environment) {
         let Some(mut process) = self.process.take() else { return };
         match &input {
             Input::LinkFailed(link) => drop(process.links.remove(link)),
@@ -188,8 +188,8 @@ impl Machine {
     /// Every call into the core goes through here, so that its panic is the node's crash and not the run's.
     fn guarded(
         &mut self,
-        outside: &mut Outside,
-        work: impl FnOnce(&mut Self, &mut Outside) -> Result<(), Ending>,
+        outside: &mut Environment,
+        work: impl FnOnce(&mut Self, &mut Environment) -> Result<(), Ending>,
     ) {
         match catch_unwind(AssertUnwindSafe(|| work(self, outside))) {
             Ok(Ok(())) => self.set_alarm(),
@@ -203,7 +203,7 @@ impl Machine {
     }
 
     /// Carries out all that the core asks for. The process lives on only if that succeeds.
-    fn run(&mut self, mut process: Box<Process>, outside: &mut Outside) -> Result<(), Ending> {
+    fn run(&mut self, mut process: Box<Process>, outside: &mut Environment) -> Result<(), Ending> {
         while let Some(action) = process.core.poll_action() {
             self.carry_out(action, &mut process, outside)?;
         }
@@ -225,7 +225,7 @@ impl Machine {
         }
     }
 
-    fn exit(&mut self, ending: Ending, outside: &mut Outside) {
+    fn exit(&mut self, ending: Ending, outside: &mut Environment) {
         let registration_timeout =
             matches!(&ending, Ending::Failed(reason) if reason.contains(REGISTRATION_TIMEOUT));
         let (status, reason) = match &ending {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use highwater_broker::LinkId;
 use highwater_history::{ClientId, NodeId};
-use highwater_interfaces::{Block, Listener, Party, TrapId};
+use highwater_interfaces::{Block, InterceptId, Listener, Party};
 use highwater_wire::{Request, Response};
 
 use crate::clients::ClientIndex;
@@ -67,8 +67,8 @@ pub(super) struct End {
     pub sent: VecDeque<Packet>,
     /// How many of those a block has stopped. Each of the others has an entry in the timeline.
     pub held: usize,
-    /// The trap that holds the oldest of them.
-    pub trap: Option<TrapId>,
+    /// The intercept rule that holds the oldest of them.
+    pub rule: Option<InterceptId>,
     /// No packet from this end arrives before this time.
     pub clear_at: Nanos,
 }
@@ -76,7 +76,7 @@ pub(super) struct End {
 impl End {
     pub fn lose_packets(&mut self) {
         self.sent.clear();
-        (self.held, self.trap) = (0, None);
+        (self.held, self.rule) = (0, None);
     }
 }
 

@@ -48,7 +48,7 @@ impl Network {
                 let route = connection.route(from);
                 let end = connection.end(from);
                 if end.held > 0
-                    && end.trap.is_none()
+                    && end.rule.is_none()
                     && !self.barriers.values().any(|barrier| barrier.contains(&route))
                 {
                     self.transport.retransmit(*id, from, end);
@@ -81,8 +81,8 @@ impl Network {
             if end.state == State::Open || end.held > 0 {
                 end.state = State::Vanished;
             }
-            // What a trap holds has left the machine.
-            if end.held > 0 && end.trap.is_none() {
+            // What an intercept rule holds has left the machine.
+            if end.held > 0 && end.rule.is_none() {
                 end.lose_packets();
             }
         });
@@ -99,7 +99,7 @@ impl Network {
     }
 
     pub(super) fn has_fault(&self) -> bool {
-        !self.barriers.is_empty() || !self.impaired.is_empty() || self.traps.any_holds()
+        !self.barriers.is_empty() || !self.impaired.is_empty() || self.intercepts.any_holds()
     }
 
     /// Holds the arriving packet or breaks its connection. False if the packet may pass.
@@ -110,7 +110,7 @@ impl Network {
             // The packet that was due has been lost since.
             return true;
         }
-        let mut held = end.trap.is_some();
+        let mut held = end.rule.is_some();
         for (block, _) in self.barriers.iter().filter(|(_, barrier)| barrier.contains(&route)) {
             self.stopped[block.0 as usize] += 1;
             held = true;

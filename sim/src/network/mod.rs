@@ -2,13 +2,13 @@
 
 mod connection;
 mod faults;
-mod traps;
+mod intercepts;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_broker::ConnectionId;
 use highwater_history::{ClientId, NodeId};
-use highwater_interfaces::{Block, BlockId, Listener, Traps};
+use highwater_interfaces::{Block, BlockId, InterceptRules, Listener};
 use highwater_wire::Request;
 
 use connection::{Connection, End, State};
@@ -41,7 +41,7 @@ pub struct Network {
     barriers: BTreeMap<BlockId, Barrier>,
     /// What each block has stopped, by id. The count outlives the block.
     stopped: Vec<u64>,
-    pub traps: Traps,
+    pub intercepts: InterceptRules,
 }
 
 /// Decides when packets arrive.
@@ -89,7 +89,7 @@ impl Network {
                 conditions,
                 delays: BTreeMap::new(),
             },
-            traps: Traps::default(),
+            intercepts: InterceptRules::default(),
             connections: BTreeMap::new(),
             connections_made: 0,
             listening: BTreeSet::new(),
@@ -112,7 +112,7 @@ impl Network {
         id
     }
 
-    /// Traps catch only what passes on such a connection.
+    /// Only messages on such a connection can be intercepted.
     pub fn connect_client(
         &mut self,
         opener: Opener,
@@ -162,7 +162,7 @@ impl Network {
     /// Moves the oldest packet from this side across. Gives it back if a node or client has to handle it.
     pub fn arrive(&mut self, id: ConnectionId, from: Side) -> Option<Arrival> {
         if (self.has_fault() && self.interfere(id, from))
-            || (self.traps.any_is_set() && self.intercept(id, from))
+            || (self.intercepts.any_is_set() && self.intercept(id, from))
         {
             return None;
         }

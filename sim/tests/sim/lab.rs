@@ -22,7 +22,7 @@ use highwater_wire::protocol::messages::{
 pub const TOPIC: &str = "orders";
 pub const CONTROLLER: NodeId = 101;
 pub const SECOND: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 /// Most tests run under several seeds, to meet fast and slow networks and disks.
 const SEEDS: Range<u64> = 0..6;
 
@@ -80,6 +80,7 @@ pub fn run<T>(
         ..Subtopic::default()
     }));
     let world = World {
+        orders: Rc::default(),
         clock: sim.clock(),
         cluster: sim.cluster(),
         wire: sim.wire(),
@@ -87,7 +88,7 @@ pub fn run<T>(
         journal,
     };
     let lab = Lab { world, history };
-    let output = sim.block_on(lab.world.clock.within(5 * PATIENCE, async {
+    let output = sim.block_on(lab.world.clock.within(5 * MAX_WAIT, async {
         lab.create_topic().await;
         test(&lab).await
     }));
@@ -139,7 +140,7 @@ impl Lab {
     }
 
     async fn until_metadata(&self, node: NodeId, condition: impl Fn(&MetadataResponse) -> bool) {
-        let deadline = self.world.clock.now() + PATIENCE;
+        let deadline = self.world.clock.now() + MAX_WAIT;
         while !self.metadata(node).await.is_ok_and(|metadata| condition(&metadata)) {
             assert!(self.world.clock.now() < deadline, "broker {node} never reported the awaited state");
             self.world.clock.sleep(SECOND / 50).await;

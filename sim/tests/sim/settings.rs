@@ -7,13 +7,13 @@ use highwater_sim::{Simulation, check_client_setting, draw_settings};
 use crate::lab::{SECOND, at, plan, run, settings, topics};
 
 #[test]
-fn the_target_and_the_pace_follow_the_plan() {
+fn the_target_and_the_timeouts_follow_the_plan() {
     let cluster = Simulation::new(&plan(&[("replica.lag.time.max.ms", "900")]), 0).unwrap().cluster();
     let target = cluster.target();
     assert!(target.simulated && target.elr);
     assert_eq!(target.shortened_timeouts["replica.lag.time.max.ms"], "900");
-    assert_eq!(cluster.pace().replica_lag, Duration::from_millis(900));
-    assert_eq!(cluster.pace().session_timeout, Duration::from_millis(600));
+    assert_eq!(cluster.timeouts().replica_lag, Duration::from_millis(900));
+    assert_eq!(cluster.timeouts().session_timeout, Duration::from_millis(600));
 }
 
 #[test]

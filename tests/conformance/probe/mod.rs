@@ -56,7 +56,7 @@ impl<'a> Probe<'a> {
             replica_id: CONSUMER,
             isolation_level: 0,
             max_bytes: 1 << 20,
-            timeout_ms: crate::lab::PATIENCE.as_millis() as i32,
+            timeout_ms: crate::lab::MAX_WAIT.as_millis() as i32,
             version: None,
             transactional_id: None,
         }

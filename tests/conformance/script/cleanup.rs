@@ -8,7 +8,7 @@ use highwater_wire::protocol::messages::delete_records_request::{
 };
 
 use super::MIN_ISR_2;
-use crate::lab::{Lab, PATIENCE, topic_name};
+use crate::lab::{Lab, MAX_WAIT, topic_name};
 use crate::probe::{ALL, EARLIEST, Probe, TIMESTAMP, batch};
 use crate::transcript::error_name;
 
@@ -71,7 +71,7 @@ async fn delete(lab: &Lab, label: &str, (topic, node): (&'static str, i32), befo
     let partitions = vec![DeleteRecordsPartition::default().with_offset(before)];
     let topics = vec![DeleteRecordsTopic::default().with_name(topic_name(topic)).with_partitions(partitions)];
     let request =
-        DeleteRecordsRequest::default().with_topics(topics).with_timeout_ms(PATIENCE.as_millis() as i32);
+        DeleteRecordsRequest::default().with_topics(topics).with_timeout_ms(MAX_WAIT.as_millis() as i32);
     lab.note_answer(label, lab.ask(node, 2, request).await, |answer| {
         let results = answer.topics.iter().flat_map(|topic| &topic.partitions);
         results.map(|it| format!("{} start={}", error_name(it.error_code), it.low_watermark)).collect()

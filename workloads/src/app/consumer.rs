@@ -30,16 +30,16 @@ impl<'a> PlainConsumer<'a> {
     }
 
     async fn work(&self, mut end: oneshot::Receiver<Duration>) -> Result<String> {
-        let WorkloadContext { world, plan, pace, topics, .. } = self.ctx;
+        let WorkloadContext { world, plan, timeouts, topics, .. } = self.ctx;
         let is_first = !self.has_run.replace(true);
         let settings =
-            client_settings::application(plan, *pace, self.ctx.new_client(), self.lapses.get(), is_first);
+            client_settings::application(plan, *timeouts, self.ctx.new_client(), self.lapses.get(), is_first);
         let commits = !client_settings::is_on(&settings, "enable.auto.commit");
         let (mut member, mut grace) = (world.clients.member(topics, &settings)?, None);
         let mut crash_by = Duration::MAX;
         loop {
             let mut positions = Offsets::new();
-            for report in member.poll(pace.session_timeout / 5).await {
+            for report in member.poll(timeouts.session_timeout / 5).await {
                 let ConsumerReport::Record(record) = report else { continue };
                 grace = grace.or(end.try_recv()?);
                 if grace == Some(Duration::ZERO) {
@@ -56,7 +56,7 @@ impl<'a> PlainConsumer<'a> {
             grace = grace.or(end.try_recv()?);
             match grace {
                 Some(Duration::ZERO) if world.clock.now() > crash_by => return Ok(self.crash(member).await),
-                Some(Duration::ZERO) => crash_by = crash_by.min(world.clock.now() + pace.session_timeout),
+                Some(Duration::ZERO) => crash_by = crash_by.min(world.clock.now() + timeouts.session_timeout),
                 Some(grace) => {
                     world.clock.within(grace, member.leave()).await;
                     return Ok("stopped".to_owned());
@@ -68,7 +68,7 @@ impl<'a> PlainConsumer<'a> {
 
     /// The worst case: the record in hand takes longer than the interval between automatic commits.
     async fn crash(&self, member: Box<dyn Member>) -> String {
-        self.ctx.world.clock.sleep(client_settings::auto_commit_interval(self.ctx.pace) * 3).await;
+        self.ctx.world.clock.sleep(client_settings::auto_commit_interval(self.ctx.timeouts) * 3).await;
         drop(member);
         self.lapses.update(|lapses| lapses + u32::from(self.ctx.plan.workload == Workload::LapsedConsumer));
         "killed".to_owned()

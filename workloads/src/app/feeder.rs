@@ -85,7 +85,7 @@ impl Feeder {
             }
             if writer.write(leader, batch).await.is_err() {
                 values.iter().for_each(|value| _ = progress.borrow_mut().awaited.remove(value));
-                ctx.world.clock.sleep(ctx.pace.session_timeout / 10).await;
+                ctx.world.clock.sleep(ctx.timeouts.session_timeout / 10).await;
             }
         }
     }

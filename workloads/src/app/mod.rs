@@ -155,12 +155,12 @@ impl<'a> App<'a> {
     async fn crash_on_request(&self, ctx: &WorkloadContext<'_>) {
         let mut handled = 0;
         loop {
-            ctx.world.journal.until(|view| view.crashes_ordered > handled).await;
+            ctx.world.orders.until(|orders| orders.crashes > handled).await;
             handled += 1;
             if self.plan.input.is_some() {
                 let before = ctx.world.journal.view().last_value;
                 self.feeder.partitions().for_each(|partition| self.feeder.add(partition, BURST));
-                until(ctx, ctx.pace.session_timeout, || self.progress.borrow().touched > before).await;
+                until(ctx, ctx.timeouts.session_timeout, || self.progress.borrow().touched > before).await;
             }
             self.end_process(ctx, Duration::ZERO).await;
         }
@@ -240,13 +240,13 @@ impl<'a> App<'a> {
         true
     }
 
-    pub fn hurry(&self, ctx: &WorkloadContext) {
+    pub fn on_interrupt(&self, ctx: &WorkloadContext) {
         self.interrupt_deadline.set(ctx.world.clock.now() + TIME_AFTER_INTERRUPT);
     }
 
     /// False if the service is still behind, or still busy, when its time is up.
     async fn catch_up(&self, ctx: &WorkloadContext<'_>) -> bool {
-        let (clock, quiet) = (&ctx.world.clock, SHORTEST_QUIET.max(ctx.pace.session_timeout * 2));
+        let (clock, quiet) = (&ctx.world.clock, SHORTEST_QUIET.max(ctx.timeouts.session_timeout * 2));
         let (deadline, since) = (clock.now().saturating_add(self.plan.timeout), ctx.world.journal.stamp());
         let is_late = || clock.now() > self.interrupt_deadline.get();
         let is_done = || {

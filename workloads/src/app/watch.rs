@@ -46,7 +46,7 @@ impl App<'_> {
                 if let Some(highwater_admin::Error::OutOfRange(_)) = error.downcast_ref() {
                     (outputs, next) = (Outputs::new(&self.plan.format), 0);
                 }
-                ctx.world.clock.sleep(ctx.pace.session_timeout / 10).await;
+                ctx.world.clock.sleep(ctx.timeouts.session_timeout / 10).await;
             }
         }
     }

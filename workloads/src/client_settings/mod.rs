@@ -1,6 +1,6 @@
 //! The settings that the workload's clients start from.
 //!
-//! A library's defaults wait for minutes. These follow the cluster's pace, so that a client is back at work
+//! A library's defaults wait for minutes. These follow the cluster's timeouts, so that a client is back at work
 //! before the next fault. They are written under librdkafka's names, and translated for a driver.
 
 mod java;
@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use highwater_history::{Acks, ClientId, NodeId};
-use highwater_interfaces::{ClientSettings, ClusterPlan, Pace, client_name};
+use highwater_interfaces::{ClientSettings, ClusterPlan, Timeouts, client_name};
 
 use crate::groups::Group;
 use crate::probes::share_group;
@@ -86,29 +86,29 @@ pub fn is_on(settings: &ClientSettings, key: &str) -> bool {
 }
 
 /// How long a producer tries to deliver a record.
-pub fn delivery_timeout(pace: Pace) -> Duration {
-    request_timeout(pace) + pace.session_timeout * 2
+pub fn delivery_timeout(timeouts: Timeouts) -> Duration {
+    request_timeout(timeouts) + timeouts.session_timeout * 2
 }
 
 /// Longer than a leader takes to drop a follower, so that a timeout follows a change that the history shows.
-pub fn request_timeout(pace: Pace) -> Duration {
-    pace.replica_lag * 2
+pub fn request_timeout(timeouts: Timeouts) -> Duration {
+    timeouts.replica_lag * 2
 }
 
-fn socket_timeout(pace: Pace) -> Duration {
-    request_timeout(pace) + Duration::from_secs(1)
+fn socket_timeout(timeouts: Timeouts) -> Duration {
+    request_timeout(timeouts) + Duration::from_secs(1)
 }
 
 /// Long enough for a request to time out and be sent again.
-pub fn transaction_timeout(pace: Pace) -> Duration {
-    socket_timeout(pace) * 2 + pace.session_timeout * 4
+pub fn transaction_timeout(timeouts: Timeouts) -> Duration {
+    socket_timeout(timeouts) * 2 + timeouts.session_timeout * 4
 }
 
 pub fn transactional_id(plan: &WorkloadPlan, slot: usize) -> String {
     format!("{}-{slot}", plan.name)
 }
 
-pub fn producer(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) -> ClientSettings {
+pub fn producer(plan: &WorkloadPlan, timeouts: Timeouts, client: ClientId, slot: usize) -> ClientSettings {
     let user = &plan.client_config;
     let idempotent =
         is_idempotent(user) || (plan.workload != Workload::Log && !user.contains_key("enable.idempotence"));
@@ -122,42 +122,52 @@ pub fn producer(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) 
         // leave a backlog of tiny requests long after each fault.
         ("max.in.flight.requests.per.connection", "5".to_owned()),
         // An idempotent producer that gives up on a record starts a new epoch, and can then write duplicates.
-        ("message.timeout.ms", millis(if idempotent { Duration::ZERO } else { delivery_timeout(pace) })),
+        ("message.timeout.ms", millis(if idempotent { Duration::ZERO } else { delivery_timeout(timeouts) })),
         (
             "request.timeout.ms",
-            millis(if times_out_early { pace.replica_lag / 8 } else { request_timeout(pace) }),
+            millis(if times_out_early { timeouts.replica_lag / 8 } else { request_timeout(timeouts) }),
         ),
     ];
-    assemble(plan, pace, client, &own)
+    assemble(plan, timeouts, client, &own)
 }
 
-pub fn transactional(plan: &WorkloadPlan, pace: Pace, client: ClientId, slot: usize) -> ClientSettings {
+pub fn transactional(
+    plan: &WorkloadPlan,
+    timeouts: Timeouts,
+    client: ClientId,
+    slot: usize,
+) -> ClientSettings {
     let own = [
         ("acks", "all".to_owned()),
         ("transactional.id", transactional_id(plan, slot)),
         ("linger.ms", "5".to_owned()),
-        ("transaction.timeout.ms", millis(transaction_timeout(pace))),
-        ("message.timeout.ms", millis(transaction_timeout(pace))),
-        ("request.timeout.ms", millis(request_timeout(pace))),
+        ("transaction.timeout.ms", millis(transaction_timeout(timeouts))),
+        ("message.timeout.ms", millis(transaction_timeout(timeouts))),
+        ("request.timeout.ms", millis(request_timeout(timeouts))),
     ];
-    assemble(plan, pace, client, &own)
+    assemble(plan, timeouts, client, &own)
 }
 
 /// With a broker, it fetches from that one wherever it is an in-sync follower.
-pub fn consumer(plan: &WorkloadPlan, pace: Pace, client: ClientId, near: Option<NodeId>) -> ClientSettings {
+pub fn consumer(
+    plan: &WorkloadPlan,
+    timeouts: Timeouts,
+    client: ClientId,
+    near: Option<NodeId>,
+) -> ClientSettings {
     // librdkafka wants a group even for assigned partitions. It is never joined.
-    let mut own = fetching(plan, pace, client_name(client));
+    let mut own = fetching(plan, timeouts, client_name(client));
     own.retain(|(key, _)| *key != "group.id" || !plan.is_driven);
     own.extend(near.map(|broker| ("client.rack", ClusterPlan::rack_of(broker))));
-    assemble(plan, pace, client, &own)
+    assemble(plan, timeouts, client, &own)
 }
 
-pub fn member(plan: &WorkloadPlan, pace: Pace, client: ClientId, group: Group) -> ClientSettings {
-    let mut own = fetching(plan, pace, group.name(plan));
-    own.push(("max.poll.interval.ms", millis(transaction_timeout(pace) * 2)));
+pub fn member(plan: &WorkloadPlan, timeouts: Timeouts, client: ClientId, group: Group) -> ClientSettings {
+    let mut own = fetching(plan, timeouts, group.name(plan));
+    own.push(("max.poll.interval.ms", millis(transaction_timeout(timeouts) * 2)));
     let Some(strategy) = group.strategy else {
         own.push(("group.protocol", "consumer".to_owned()));
-        let mut settings = assemble(plan, pace, client, &own);
+        let mut settings = assemble(plan, timeouts, client, &own);
         // Under KIP-848 the broker decides these, and librdkafka refuses them.
         settings.retain(|key, _| {
             !matches!(
@@ -169,27 +179,27 @@ pub fn member(plan: &WorkloadPlan, pace: Pace, client: ClientId, group: Group) -
     };
     own.extend([
         ("partition.assignment.strategy", strategy.to_owned()),
-        ("session.timeout.ms", millis(pace.session_timeout * 2)),
-        ("heartbeat.interval.ms", millis(pace.session_timeout / 5)),
+        ("session.timeout.ms", millis(timeouts.session_timeout * 2)),
+        ("heartbeat.interval.ms", millis(timeouts.session_timeout / 5)),
     ]);
-    assemble(plan, pace, client, &own)
+    assemble(plan, timeouts, client, &own)
 }
 
-pub fn sharer(plan: &WorkloadPlan, pace: Pace, client: ClientId) -> ClientSettings {
+pub fn share_consumer(plan: &WorkloadPlan, timeouts: Timeouts, client: ClientId) -> ClientSettings {
     let own =
-        [("group.id", share_group::name(plan)), ("fetch.wait.max.ms", millis(pace.session_timeout / 10))];
-    assemble(plan, pace, client, &own)
+        [("group.id", share_group::name(plan)), ("fetch.wait.max.ms", millis(timeouts.session_timeout / 10))];
+    assemble(plan, timeouts, client, &own)
 }
 
-pub fn auto_commit_interval(pace: Pace) -> Duration {
-    pace.session_timeout / 4
+pub fn auto_commit_interval(timeouts: Timeouts) -> Duration {
+    timeouts.session_timeout / 4
 }
 
 /// A consumer whose way of committing and of starting without an offset are the user's. Its first process stands for
 /// one that has long been running, and so has somewhere to start.
 pub fn application(
     plan: &WorkloadPlan,
-    pace: Pace,
+    timeouts: Timeouts,
     client: ClientId,
     lapses: u32,
     is_first: bool,
@@ -197,18 +207,18 @@ pub fn application(
     let own = [
         ("group.id", format!("{}-consumer-{lapses}", plan.name)),
         ("enable.auto.commit", "false".to_owned()),
-        ("auto.commit.interval.ms", millis(auto_commit_interval(pace))),
+        ("auto.commit.interval.ms", millis(auto_commit_interval(timeouts))),
         ("auto.offset.reset", "earliest".to_owned()),
-        ("fetch.wait.max.ms", millis(pace.session_timeout / 4)),
-        ("session.timeout.ms", millis(pace.session_timeout * 2)),
-        ("heartbeat.interval.ms", millis(pace.session_timeout / 5)),
+        ("fetch.wait.max.ms", millis(timeouts.session_timeout / 4)),
+        ("session.timeout.ms", millis(timeouts.session_timeout * 2)),
+        ("heartbeat.interval.ms", millis(timeouts.session_timeout / 5)),
     ];
-    let mut settings = assemble(plan, pace, client, &own);
+    let mut settings = assemble(plan, timeouts, client, &own);
     settings.extend(is_first.then(|| ("auto.offset.reset".to_owned(), "earliest".to_owned())));
     settings
 }
 
-fn fetching(plan: &WorkloadPlan, pace: Pace, group: String) -> Vec<(&'static str, String)> {
+fn fetching(plan: &WorkloadPlan, timeouts: Timeouts, group: String) -> Vec<(&'static str, String)> {
     let isolation =
         if plan.workload.coordinators().is_empty() { "read_uncommitted" } else { "read_committed" };
     vec![
@@ -218,24 +228,29 @@ fn fetching(plan: &WorkloadPlan, pace: Pace, group: String) -> Vec<(&'static str
         ("auto.offset.reset", "earliest".to_owned()),
         ("isolation.level", isolation.to_owned()),
         ("check.crcs", "true".to_owned()),
-        ("fetch.wait.max.ms", millis(pace.session_timeout / 4)),
+        ("fetch.wait.max.ms", millis(timeouts.session_timeout / 4)),
         ("fetch.error.backoff.ms", "50".to_owned()),
         ("fetch.queue.backoff.ms", "10".to_owned()),
     ]
 }
 
-fn assemble(plan: &WorkloadPlan, pace: Pace, client: ClientId, own: &[(&str, String)]) -> ClientSettings {
+fn assemble(
+    plan: &WorkloadPlan,
+    timeouts: Timeouts,
+    client: ClientId,
+    own: &[(&str, String)],
+) -> ClientSettings {
     let second = Duration::from_secs(1);
     let common = [
         ("client.id", client_name(client)),
         ("socket.nagle.disable", "true".to_owned()),
-        ("socket.timeout.ms", millis(socket_timeout(pace))),
-        ("socket.connection.setup.timeout.ms", millis(pace.session_timeout.max(second))),
+        ("socket.timeout.ms", millis(socket_timeout(timeouts))),
+        ("socket.connection.setup.timeout.ms", millis(timeouts.session_timeout.max(second))),
         ("reconnect.backoff.ms", "20".to_owned()),
-        ("reconnect.backoff.max.ms", millis((pace.session_timeout / 4).max(Duration::from_millis(100)))),
+        ("reconnect.backoff.max.ms", millis((timeouts.session_timeout / 4).max(Duration::from_millis(100)))),
         ("retry.backoff.ms", "50".to_owned()),
         ("retry.backoff.max.ms", "200".to_owned()),
-        ("topic.metadata.refresh.interval.ms", millis(pace.session_timeout)),
+        ("topic.metadata.refresh.interval.ms", millis(timeouts.session_timeout)),
         ("topic.metadata.refresh.fast.interval.ms", "50".to_owned()),
     ];
     let mut settings: ClientSettings =

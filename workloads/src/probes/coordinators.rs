@@ -76,5 +76,5 @@ pub async fn await_markers(world: &World) {
         }
         Ok(())
     };
-    let _ = retry(world, world.cluster.pace().patience / 2, all_are_stable).await;
+    let _ = retry(world, world.cluster.timeouts().max_wait / 2, all_are_stable).await;
 }

@@ -78,7 +78,7 @@ impl<'a> Probes<'a> {
     }
 
     /// Polls a last time, since a change that was missed could be taken for a defect.
-    pub async fn look_once_more(&self) {
+    pub async fn poll_once_more(&self) {
         for turn in (0..metadata::CONFIRMATIONS).filter(|_| self.world.cluster.target().external) {
             // The run is over, and what no broker tells any more stays as it was last seen.
             let _ = self.poll(self.world.broker_in_turn(turn)).await;
@@ -94,15 +94,15 @@ impl<'a> Probes<'a> {
     /// Also sets up what the workload needs of the coordinators.
     async fn find_coordinators(&mut self) -> Result<()> {
         let (world, plan, workload) = (self.world, self.plan, self.plan.workload);
-        let (target, patience) = (world.cluster.target(), world.cluster.pace().patience);
+        let (target, max_wait) = (world.cluster.target(), world.cluster.timeouts().max_wait);
         for of in workload.coordinators() {
-            let located = retry(world, patience, async || {
+            let located = retry(world, max_wait, async || {
                 coordinators::locate(world, plan, target.brokers[0], *of).await
             });
             located.await.with_context(|| format!("no broker coordinates {of}"))?;
         }
         if workload == Workload::Group {
-            let is_offered = retry(world, patience, async || {
+            let is_offered = retry(world, max_wait, async || {
                 AdminClient::of(world, world.broker_in_turn(0)).has_kip_848().await
             })
             .await?;
@@ -176,7 +176,7 @@ impl<'a> Probes<'a> {
             ensure!(knows_topic(), "it does not list the topic");
             Ok(())
         };
-        retry(world, world.cluster.pace().patience, trial).await.context("no usable answer to Metadata")
+        retry(world, world.cluster.timeouts().max_wait, trial).await.context("no usable answer to Metadata")
     }
 
     async fn watch_leaders(&self) {
@@ -271,5 +271,6 @@ fn give_up_controller_log(world: &World, error: &anyhow::Error) {
 
 /// The time between polls. Several fit into the shortest time for which a fault can stall the high watermark.
 fn interval(world: &World) -> Duration {
-    (world.cluster.pace().session_timeout / 6).clamp(Duration::from_millis(20), Duration::from_millis(200))
+    (world.cluster.timeouts().session_timeout / 6)
+        .clamp(Duration::from_millis(20), Duration::from_millis(200))
 }

@@ -16,7 +16,7 @@ pub fn name(plan: &WorkloadPlan) -> String {
 
 /// Returns once every broker would start this share group at the beginning of a partition, rather than at its end.
 pub async fn start_share_group_at_earliest(world: &World, group: &str) -> Result<()> {
-    let (brokers, patience) = (&world.cluster.target().brokers, world.cluster.pace().patience);
+    let (brokers, max_wait) = (&world.cluster.target().brokers, world.cluster.timeouts().max_wait);
     let attempt = async || {
         AdminClient::of(world, brokers[0])
             .set_config(ConfigResource::Group, group, RESET, "earliest")
@@ -27,7 +27,7 @@ pub async fn start_share_group_at_earliest(world: &World, group: &str) -> Result
         }
         Ok(())
     };
-    retry(world, patience, attempt).await.context("the share group could not be set up")
+    retry(world, max_wait, attempt).await.context("the share group could not be set up")
 }
 
 pub async fn set_up(world: &World, plan: &WorkloadPlan) -> Result<()> {
@@ -35,7 +35,7 @@ pub async fn set_up(world: &World, plan: &WorkloadPlan) -> Result<()> {
     let node = world.cluster.target().brokers[0];
     let of_broker = async |key| {
         let ask = async || setting_of(world, node, ConfigResource::Broker, &node.to_string(), key).await;
-        retry(world, world.cluster.pace().patience, ask).await
+        retry(world, world.cluster.timeouts().max_wait, ask).await
     };
     let lock_ms = of_broker("group.share.record.lock.duration.ms").await?.parse()?;
     let delivery_limit = of_broker("group.share.delivery.count.limit").await?.parse()?;
@@ -56,7 +56,7 @@ async fn setting_of(
 
 pub async fn watch(world: &World, plan: &WorkloadPlan) {
     loop {
-        world.clock.sleep(world.cluster.pace().session_timeout / 2).await;
+        world.clock.sleep(world.cluster.timeouts().session_timeout / 2).await;
         ask_for_starts(world, plan).await;
     }
 }

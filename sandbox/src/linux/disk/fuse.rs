@@ -194,7 +194,7 @@ impl Filesystem for Fuse {
             if flags.0 & libc::O_DSYNC != 0 { store.sync(node.0) } else { Ok(()) }
         };
         let length = || self.gate.pass(|store| Ok(store.metadata(node.0)?.len()));
-        if let Err(error) = self.gate.apply_trouble(|| length().is_ok_and(|end| end < offset + bytes.len() as u64)) {
+        if let Err(error) = self.gate.apply_fault(|| length().is_ok_and(|end| end < offset + bytes.len() as u64)) {
             return reply.error(error.into());
         }
         if flags.0 & libc::O_DSYNC != 0 {

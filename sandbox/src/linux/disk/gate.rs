@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 
 use super::store::Store;
-use crate::DiskTrouble;
+use crate::DiskFault;
 use crate::support::lock;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -25,7 +25,7 @@ pub(super) struct Gate {
     state: Mutex<(Power, Store)>,
     changed: Condvar,
     /// The current fault, and how many operations it has affected.
-    trouble: Mutex<Option<(DiskTrouble, u64)>>,
+    fault: Mutex<Option<(DiskFault, u64)>>,
 }
 
 impl Gate {
@@ -42,31 +42,31 @@ impl Gate {
         work(&mut lock(&self.state).1)
     }
 
-    pub fn set_trouble(&self, trouble: Option<DiskTrouble>) {
-        *lock(&self.trouble) = trouble.map(|trouble| (trouble, 0));
+    pub fn set_fault(&self, fault: Option<DiskFault>) {
+        *lock(&self.fault) = fault.map(|fault| (fault, 0));
     }
 
-    pub fn troubled_operations(&self) -> u64 {
-        lock(&self.trouble).map_or(0, |(_, met)| met)
+    pub fn faulted_operations(&self) -> u64 {
+        lock(&self.fault).map_or(0, |(_, met)| met)
     }
 
     /// Call this before a write or an fsync. `grows` says whether the operation needs more space.
-    pub fn apply_trouble(&self, grows: impl FnOnce() -> bool) -> io::Result<()> {
-        let trouble = *lock(&self.trouble);
-        let Some((trouble, _)) = trouble.filter(|(it, _)| *it != DiskTrouble::Full || grows()) else {
+    pub fn apply_fault(&self, grows: impl FnOnce() -> bool) -> io::Result<()> {
+        let fault = *lock(&self.fault);
+        let Some((fault, _)) = fault.filter(|(it, _)| *it != DiskFault::Full || grows()) else {
             return Ok(());
         };
-        lock(&self.trouble).iter_mut().for_each(|(_, met)| *met += 1);
-        match trouble {
-            DiskTrouble::Full => return Err(io::Error::from_raw_os_error(libc::ENOSPC)),
-            DiskTrouble::Slow(delay) => thread::sleep(delay),
+        lock(&self.fault).iter_mut().for_each(|(_, met)| *met += 1);
+        match fault {
+            DiskFault::Full => return Err(io::Error::from_raw_os_error(libc::ENOSPC)),
+            DiskFault::Slow(delay) => thread::sleep(delay),
         }
         Ok(())
     }
 
     pub fn before_sync(&self) {
         // Only a write can be refused.
-        let _ = self.apply_trouble(|| false);
+        let _ = self.apply_fault(|| false);
         self.switch(Power::Stalled, Power::Frozen);
     }
 

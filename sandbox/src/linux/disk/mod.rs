@@ -22,7 +22,7 @@ pub(crate) use server::main;
 
 use crate::helper::Helper;
 use crate::support::Context;
-use crate::{Discard, DiskTrouble};
+use crate::{Discard, DiskFault};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -41,9 +41,9 @@ pub(crate) enum Request {
         seed: u64,
     },
     MakeDurable,
-    Trouble(Option<DiskTrouble>),
+    SetFault(Option<DiskFault>),
     /// Answers with how many operations the disk fault has affected.
-    CountTroubled,
+    CountFaulted,
 }
 
 /// The harness's end of a disk server.

@@ -16,7 +16,7 @@ use super::{Request, fuse};
 use crate::crash::Model;
 use crate::helper;
 use crate::host_files::HostNames;
-use crate::support::{Context, PATIENCE, wait_for};
+use crate::support::{Context, MAX_WAIT, wait_for};
 
 pub(crate) fn main() -> io::Result<()> {
     let dir = std::env::args_os().nth(3).ok_or_else(|| io::Error::other("no folder was given"))?;
@@ -40,8 +40,8 @@ pub(crate) fn main() -> io::Result<()> {
                 let discarded = gate.bypass(|store| store.model.crash(&mut HostNames, discard, seed));
                 return Ok(json!(discarded.context("cannot roll the data folder back")?));
             }
-            Request::Trouble(trouble) => gate.set_trouble(trouble),
-            Request::CountTroubled => return Ok(json!(gate.troubled_operations())),
+            Request::SetFault(fault) => gate.set_fault(fault),
+            Request::CountFaulted => return Ok(json!(gate.faulted_operations())),
             Request::MakeDurable => gate.bypass(|store| store.model = Model::default()),
         }
         Ok(Value::Null)
@@ -59,7 +59,7 @@ fn attach(gate: &Arc<Gate>, dir: &Path) -> io::Result<JoinHandle<io::Result<()>>
 }
 
 fn detach(session: JoinHandle<io::Result<()>>) -> io::Result<()> {
-    wait_for("the data folder to be unmounted", PATIENCE, || Ok(session.is_finished().then_some(())))?;
+    wait_for("the data folder to be unmounted", MAX_WAIT, || Ok(session.is_finished().then_some(())))?;
     match session.join().map_err(|_| io::Error::other("the disk panicked"))? {
         // The kernel says this when the mount ends while a request is being read.
         Err(error) if error.raw_os_error() == Some(libc::ECONNABORTED) => Ok(()),

@@ -4,7 +4,7 @@ use highwater_wire::{ApiKey, Request};
 
 const CLIENT_NAME: &str = "highwater-client-";
 
-/// The `client.id` of one of a workload's clients. Traps catch nothing from other clients.
+/// The `client.id` of one of a workload's clients. Other clients are never intercepted.
 pub fn client_name(client: ClientId) -> String {
     format!("{CLIENT_NAME}{client}")
 }
@@ -15,7 +15,7 @@ pub fn client_named(name: &str) -> Option<ClientId> {
 
 /// Which message to or from a broker to catch, and what to do with it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Trap {
+pub struct InterceptRule {
     pub api: ApiKey,
     pub response: bool,
     pub action: Interception,
@@ -23,46 +23,50 @@ pub struct Trap {
     pub commit: Option<bool>,
 }
 
-impl Trap {
+impl InterceptRule {
     pub fn is_between_nodes(&self) -> bool {
         self.api == ApiKey::AlterPartition
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct TrapId(u64);
+pub struct InterceptId(u64);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Caught {
+pub struct Intercepted {
     pub node: NodeId,
     /// None for a message between that broker and the controller.
     pub client: Option<ClientId>,
 }
 
 /// A message on its way.
-pub struct Passing<'a> {
-    pub between: Caught,
+pub struct InTransit<'a> {
+    pub between: Intercepted,
     pub api: ApiKey,
     pub response: bool,
     /// Needed only for EndTxn.
     pub request: Option<&'a Request>,
 }
 
-/// The traps that are set. Relays and the simulated network both keep one of these.
+/// The rules in force. Relays and the simulated network both keep one of these.
 #[derive(Default)]
-pub struct Traps {
-    set: Vec<(TrapId, Trap, Vec<NodeId>, oneshot::Sender<Caught>)>,
-    holding: Vec<TrapId>,
+pub struct InterceptRules {
+    set: Vec<(InterceptId, InterceptRule, Vec<NodeId>, oneshot::Sender<Intercepted>)>,
+    holding: Vec<InterceptId>,
     /// Those that hold a broker's retries too, which would otherwise overtake what is held.
-    holding_retries: Vec<(TrapId, Trap, NodeId)>,
+    holding_retries: Vec<(InterceptId, InterceptRule, NodeId)>,
     made: u64,
 }
 
-impl Traps {
-    pub fn set(&mut self, trap: Trap, nodes: Vec<NodeId>) -> (TrapId, oneshot::Receiver<Caught>) {
-        let (id, (sender, caught)) = (TrapId(self.made), oneshot::channel());
+impl InterceptRules {
+    pub fn set(
+        &mut self,
+        rule: InterceptRule,
+        nodes: Vec<NodeId>,
+    ) -> (InterceptId, oneshot::Receiver<Intercepted>) {
+        let (id, (sender, caught)) = (InterceptId(self.made), oneshot::channel());
         self.made += 1;
-        self.set.push((id, trap, nodes, sender));
+        self.set.push((id, rule, nodes, sender));
         (id, caught)
     }
 
@@ -74,12 +78,12 @@ impl Traps {
         !self.holding.is_empty()
     }
 
-    /// Springs the first trap that this message fits.
-    pub fn spring(&mut self, message: &Passing) -> Option<(TrapId, Interception)> {
-        let is_alike = |trap: &Trap| (trap.api, trap.response) == (message.api, message.response);
+    /// Uses up the first rule that matches this message.
+    pub fn match_message(&mut self, message: &InTransit) -> Option<(InterceptId, Interception)> {
+        let is_alike = |rule: &InterceptRule| (rule.api, rule.response) == (message.api, message.response);
         let mut holders = self.holding_retries.iter();
         if let Some((id, ..)) =
-            holders.find(|(_, trap, node)| is_alike(trap) && *node == message.between.node)
+            holders.find(|(_, rule, node)| is_alike(rule) && *node == message.between.node)
         {
             return Some((*id, Interception::Hold));
         }
@@ -87,26 +91,26 @@ impl Traps {
             Some(Request::EndTxn(request)) => Some(request.committed),
             _ => None,
         };
-        let place = self.set.iter().position(|(_, trap, nodes, _)| {
-            is_alike(trap)
+        let place = self.set.iter().position(|(_, rule, nodes, _)| {
+            is_alike(rule)
                 && nodes.contains(&message.between.node)
-                && (trap.commit.is_none() || trap.commit == commit)
+                && (rule.commit.is_none() || rule.commit == commit)
         })?;
-        let (id, trap, _, sender) = self.set.remove(place);
+        let (id, rule, _, sender) = self.set.remove(place);
         // Whoever set it may have stopped waiting.
         let _ = sender.send(message.between);
-        if trap.action == Interception::Hold {
+        if rule.action == Interception::Hold {
             self.holding.push(id);
-            self.holding_retries.extend(trap.is_between_nodes().then_some((id, trap, message.between.node)));
+            self.holding_retries.extend(rule.is_between_nodes().then_some((id, rule, message.between.node)));
         }
-        Some((id, trap.action))
+        Some((id, rule.action))
     }
 
-    pub fn holds(&self, id: TrapId) -> bool {
+    pub fn holds(&self, id: InterceptId) -> bool {
         self.holding.contains(&id)
     }
 
-    pub fn release(&mut self, id: TrapId) {
+    pub fn release(&mut self, id: InterceptId) {
         self.set.retain(|(other, ..)| *other != id);
         self.holding.retain(|other| *other != id);
         self.holding_retries.retain(|(other, ..)| *other != id);

@@ -2,13 +2,13 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 /// Leads clients through one relay on loopback, whatever addresses their brokers advertise.
-pub struct Detour {
+pub struct ClientProxy {
     pub port: u16,
     /// The `HOST:PORT` that each connection is meant for, by its own port.
     destinations: Mutex<BTreeMap<u16, String>>,
 }
 
-impl Detour {
+impl ClientProxy {
     pub fn new(port: u16) -> Self {
         Self { port, destinations: Mutex::default() }
     }
