@@ -31,7 +31,7 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(TargetProfile
     settings.insert("highwater.elr".to_owned(), elr.to_string());
     settings.extend(plan.bug.clone().map(|bug| ("highwater.bug".to_owned(), bug)));
     settings.iter().try_for_each(|(key, value)| check_setting(key, value))?;
-    let facts = TargetProfile {
+    let profile = TargetProfile {
         version: Some(BEHAVES_AS.to_owned()),
         replication: Replication::Isr,
         elr,
@@ -44,7 +44,7 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(TargetProfile
         shortened_timeouts: plan.shortened_timeouts(ClusterPlan::BUNDLED_TIMEOUTS),
         services: Vec::new(),
     };
-    Ok((facts, Arc::new(Bundled { executable, settings })))
+    Ok((profile, Arc::new(Bundled { executable, settings })))
 }
 
 fn check_setting(key: &str, value: &str) -> Result<()> {

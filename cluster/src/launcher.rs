@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use highwater_history::Replication;
-use highwater_interfaces::Timeouts;
+use highwater_interfaces::{NodePlan, Timeouts};
 
 use crate::conditions::ConditionsReader;
 use crate::layout::{Layout, Member, Site};
@@ -34,7 +35,7 @@ pub struct TargetProfile {
 pub type Argv = Vec<OsString>;
 
 /// How to run one node or service.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Launch {
     /// Run once, in order, before the first start.
     pub prepare: Vec<Argv>,
@@ -48,7 +49,8 @@ pub struct Launch {
 /// Configures and starts the processes of one kind of target.
 pub trait NodeLauncher: Send + Sync {
     /// Fills an empty data folder, before its machine exists.
-    fn format(&self, _member: &Member, _cluster_id: &str, _data_dir: &Path) -> Result<()> {
+    fn format(&self, node: &NodePlan, _cluster_id: &str, _data_dir: &Path) -> Result<()> {
+        ensure!(node.log_dirs == 1, "only a kafka: target can have several log folders");
         Ok(())
     }
 
@@ -64,4 +66,23 @@ pub trait NodeLauncher: Send + Sync {
 
     /// Called when a cluster that became ready has stopped, while its scratch folders still exist.
     fn learn_from(&self, _layout: &Layout) {}
+}
+
+/// A launcher for the target's own release, and one for each other that the plan names.
+#[derive(Clone)]
+pub struct Launchers {
+    pub own: Arc<dyn NodeLauncher>,
+    pub others: BTreeMap<String, Arc<dyn NodeLauncher>>,
+}
+
+impl Launchers {
+    pub fn of(&self, member: &Member) -> Result<&dyn NodeLauncher> {
+        let Some(release) = member.plan().and_then(|node| node.release.as_ref()) else {
+            return Ok(&*self.own);
+        };
+        let found = self.others.get(release).map(|launcher| &**launcher);
+        found.with_context(|| {
+            format!("Kafka {release} is not among the releases that were fetched for this run")
+        })
+    }
 }

@@ -5,34 +5,43 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use highwater_history::NodeId;
-use highwater_interfaces::Listener;
+use highwater_interfaces::{Listener, NodePlan, ProcessRoles};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Member {
-    Broker(NodeId),
-    Controller(NodeId),
+    Node(NodePlan),
     /// A helper that the nodes need, such as an object store. It gets no faults.
     Service(String),
 }
 
 impl Member {
+    pub fn plan(&self) -> Option<&NodePlan> {
+        if let Self::Node(node) = self { Some(node) } else { None }
+    }
+
     pub fn id(&self) -> Option<NodeId> {
-        match self {
-            Self::Broker(id) | Self::Controller(id) => Some(*id),
-            Self::Service(_) => None,
-        }
+        self.plan().map(|node| node.id)
+    }
+
+    pub fn is_broker(&self) -> bool {
+        self.plan().is_some_and(|node| node.roles.is_broker())
     }
 
     /// The node's id or the service's name.
     pub fn short_name(&self) -> String {
         match self {
-            Self::Broker(id) | Self::Controller(id) => id.to_string(),
+            Self::Node(node) => node.id.to_string(),
             Self::Service(name) => name.clone(),
         }
     }
 
     fn kind(&self) -> &'static str {
         if self.id().is_some() { "node" } else { "service" }
+    }
+
+    /// What its disk holds.
+    pub fn data_dir(&self, run_dir: &Path) -> PathBuf {
+        self.dir(run_dir).join(Site::DATA)
     }
 
     /// Such as `node-1`.
@@ -44,13 +53,12 @@ impl Member {
         run_dir.join(format!("{}s", self.kind())).join(self.short_name())
     }
 
-    /// Brokers that have no separate controllers get a controller port, for a quorum of their own.
-    pub fn listeners(&self, has_controllers: bool) -> &'static [Listener] {
-        match self {
-            Self::Broker(_) if has_controllers => &[Listener::Client, Listener::Replication],
-            Self::Broker(_) => &[Listener::Client, Listener::Replication, Listener::Controller],
-            Self::Controller(_) => &[Listener::Controller],
-            Self::Service(_) => &[Listener::Client],
+    pub fn listeners(&self) -> &'static [Listener] {
+        match self.plan().map(|node| node.roles) {
+            Some(ProcessRoles::Broker) => &[Listener::Client, Listener::Replication],
+            Some(ProcessRoles::Combined) => &[Listener::Client, Listener::Replication, Listener::Controller],
+            Some(ProcessRoles::Controller) => &[Listener::Controller],
+            None => &[Listener::Client],
         }
     }
 }
@@ -58,8 +66,8 @@ impl Member {
 impl fmt::Display for Member {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Broker(id) => write!(f, "broker {id}"),
-            Self::Controller(id) => write!(f, "controller {id}"),
+            Self::Node(node) if self.is_broker() => write!(f, "broker {}", node.id),
+            Self::Node(node) => write!(f, "controller {}", node.id),
             Self::Service(name) => write!(f, "service {name}"),
         }
     }
@@ -103,7 +111,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub const DATA: &str = "data";
+    const DATA: &str = "data";
 
     pub fn new(member: Member, host: IpAddr, run_dir: &Path) -> Self {
         let log = run_dir.join("logs").join(member.name() + ".log");
@@ -125,9 +133,9 @@ impl Site {
 
     /// The listener whose blocks stop this endpoint's traffic. A quorum among brokers counts as replication.
     pub fn cut_with(&self, end: &Endpoint) -> Listener {
-        match (&self.member, end.listener) {
-            (Member::Broker(_), Listener::Controller) => Listener::Replication,
-            (_, listener) => listener,
+        match end.listener {
+            Listener::Controller if self.member.is_broker() => Listener::Replication,
+            listener => listener,
         }
     }
 }
@@ -135,18 +143,16 @@ impl Site {
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub cluster_id: String,
-    /// Services, then controllers, then brokers.
+    /// Services, then controllers, then brokers. A removed node stays, so that its id is not used again.
     pub sites: Vec<Site>,
 }
 
 impl Layout {
     /// For filling in configuration that nothing will run with.
     pub fn stand_in(members: impl IntoIterator<Item = Member>, dir: &Path) -> Self {
-        let members: Vec<Member> = members.into_iter().collect();
-        let has_controllers = members.iter().any(|member| matches!(member, Member::Controller(_)));
         let site = |member: Member| {
             let mut site = Site::new(member, [127, 0, 0, 1].into(), dir);
-            let listeners = site.member.listeners(has_controllers).iter();
+            let listeners = site.member.listeners().iter();
             site.endpoints
                 .extend(listeners.map(|kind| Endpoint::direct(*kind, site.host, usual_port(*kind))));
             site
@@ -174,6 +180,14 @@ impl Layout {
     pub fn voters(&self) -> String {
         let voters = self.advertised(Listener::Controller).map(|(id, address)| format!("{id}@{address}"));
         voters.collect::<Vec<_>>().join(",")
+    }
+}
+
+/// The first also holds the metadata log.
+pub fn log_dirs(node: &NodePlan, data_dir: &Path) -> Vec<PathBuf> {
+    match node.log_dirs {
+        1 => vec![data_dir.to_owned()],
+        count => (1..=count).map(|number| data_dir.join(format!("log-{number}"))).collect(),
     }
 }
 

@@ -30,7 +30,7 @@ struct Life {
 
 pub struct Node {
     pub site: Site,
-    pub launch: Launch,
+    launch: Mutex<Launch>,
     machine: Machine,
     pub log: PipedLog,
     life: Mutex<Life>,
@@ -41,7 +41,23 @@ impl Node {
     pub fn new(site: Site, launch: Launch, machine: Machine) -> Result<Self> {
         let log = logs::create(&site.log).and_then(PipedLog::new);
         let log = log.with_context(|| format!("cannot begin {}", site.log.display()))?;
-        Ok(Self { site, launch, machine, log, life: Mutex::default(), conditions: Mutex::default() })
+        Ok(Self {
+            site,
+            launch: launch.into(),
+            machine,
+            log,
+            life: Mutex::default(),
+            conditions: Mutex::default(),
+        })
+    }
+
+    pub fn launch(&self) -> Launch {
+        lock(&self.launch).clone()
+    }
+
+    /// For its next start.
+    pub fn set_launch(&self, launch: Launch) {
+        *lock(&self.launch) = launch;
     }
 
     fn mark(&self, what: &str) -> io::Result<()> {
@@ -49,15 +65,12 @@ impl Node {
     }
 
     fn program(&self, argv: &Argv) -> Program {
-        Program {
-            env: self.launch.env.clone(),
-            working_dir: self.launch.working_dir.clone(),
-            ..Program::new(argv, self.log.inlet())
-        }
+        let Launch { env, working_dir, .. } = self.launch();
+        Program { env, working_dir, ..Program::new(argv, self.log.inlet()) }
     }
 
     pub fn prepare(&self, limit: Duration) -> Result<()> {
-        for step in &self.launch.prepare {
+        for step in &self.launch().prepare {
             self.log.begin()?;
             self.mark("preparing")?;
             let what = format!("{}: the prepare step {}", self.site.member, program_name(step));
@@ -85,9 +98,10 @@ impl Node {
         self.machine.kill()?;
         self.log.begin()?;
         self.mark("starting")?;
-        self.machine.start(&self.program(&self.launch.start)).with_context(|| {
-            format!("{}: cannot run {}", self.site.member, program_name(&self.launch.start))
-        })?;
+        let command = self.launch().start;
+        self.machine
+            .start(&self.program(&command))
+            .with_context(|| format!("{}: cannot run {}", self.site.member, program_name(&command)))?;
         life.up = true;
         Ok(())
     }

@@ -3,61 +3,87 @@
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures::channel::oneshot;
 use futures::future::{LocalBoxFuture, join_all};
 use highwater_history::{Discard, FaultKind, NodeId, Target};
 use highwater_interfaces::{
     Block, BlockId, Capabilities, Capability, Cluster, DiskFault, Exit, InterceptId, InterceptRule,
-    Intercepted, Listener, Timeouts, Wire,
+    Intercepted, Listener, NodePlan, Timeouts, Wire,
 };
 use highwater_sandbox::Sandbox;
 use tokio::task::JoinSet;
 
 use crate::conditions::ConditionsReader;
-use crate::launcher::NodeLauncher;
-use crate::layout::Layout;
+use crate::layout::{Layout, Member};
 use crate::network::Network;
 use crate::node::{self, Node};
-use crate::ports::Ports;
 use crate::ready::Readiness;
 use crate::relay::{self, Gate};
 use crate::secrets::PrivateConfigs;
 use crate::setup::Builder;
-use crate::{ResolvedTarget, StartOptions, TcpWire, blocking};
+use crate::tcp::Addresses;
+use crate::{ResolvedTarget, StartOptions, TcpWire, blocking, lock};
 
 /// Dropping it kills the nodes too, but only [`ProcessCluster::shutdown`] deletes their data.
 pub struct ProcessCluster {
     target: Target,
     timeouts: Timeouts,
-    layout: Layout,
-    launcher: Arc<dyn NodeLauncher>,
+    builder: Arc<Mutex<Builder>>,
+    /// A copy of the builder's, which may be busy on another thread.
+    layout: RefCell<Layout>,
     /// Empty after shutdown.
     nodes: RefCell<Vec<Arc<Node>>>,
     network: Network,
-    relays: RefCell<JoinSet<()>>,
+    gate: Gate,
+    relays: RefCell<Vec<JoinSet<()>>>,
+    addresses: Addresses,
     wire: Rc<TcpWire>,
-    configs: RefCell<PrivateConfigs>,
     capabilities: Capabilities,
-    /// None if clients come through no relay.
-    intercepts: Option<Gate>,
     conditions: Option<ConditionsReader>,
     became_ready: Cell<bool>,
-    _ports: Ports,
 }
 
 impl ProcessCluster {
     /// Lays the nodes out under `run_dir`, starts them, and returns once every broker lists all brokers.
     pub async fn start(
-        target: &ResolvedTarget,
+        resolved: &ResolvedTarget,
         sandbox: Option<Sandbox>,
         run_dir: &Path,
         options: StartOptions,
     ) -> Result<Rc<Self>> {
-        let cluster = Self::lay_out(target, sandbox, run_dir, options).await?;
+        let sandboxed = sandbox.is_some();
+        let (target, capabilities) = (resolved.describe(sandboxed), resolved.capabilities(sandboxed));
+        let conditions = resolved.profile.conditions.clone().filter(|_| resolved.needs.clock || !sandboxed);
+        let builder = Builder::new(resolved, sandbox.clone(), conditions.clone(), options, run_dir)?;
+        let (gate, addresses) = (Gate::default(), Addresses::default());
+        let cluster = Self {
+            target,
+            timeouts: resolved.timeouts(),
+            layout: builder.layout.clone().into(),
+            builder: Arc::new(builder.into()),
+            nodes: RefCell::default(),
+            network: match (
+                sandbox,
+                capabilities.why_missing(Capability::BlockNodeTraffic, FaultKind::Partition),
+            ) {
+                (Some(sandbox), _) => Network::Switch(sandbox, RefCell::default()),
+                (None, Some(reason)) => Network::Direct(reason),
+                (None, None) => Network::Relays(gate.clone()),
+            },
+            gate,
+            relays: RefCell::default(),
+            wire: Rc::new(TcpWire::over(addresses.clone())),
+            addresses,
+            capabilities,
+            conditions,
+            became_ready: Cell::new(false),
+        };
+        let services = resolved.profile.services.iter().cloned().map(Member::Service);
+        cluster.lay_out(services.chain(resolved.nodes.iter().cloned().map(Member::Node)).collect()).await?;
         if let Err(error) = cluster.bring_up().await {
             // The failure to start is the one worth reporting.
             let _ = cluster.shutdown().await;
@@ -67,54 +93,20 @@ impl ProcessCluster {
         Ok(Rc::new(cluster))
     }
 
-    async fn lay_out(
-        resolved: &ResolvedTarget,
-        sandbox: Option<Sandbox>,
-        run_dir: &Path,
-        options: StartOptions,
-    ) -> Result<Self> {
-        let sandboxed = sandbox.is_some();
-        let (target, capabilities) = (resolved.describe(sandboxed), resolved.capabilities(sandboxed));
-        let conditions = resolved.profile.conditions.clone().filter(|_| resolved.needs.clock || !sandboxed);
-        let builder = Builder {
-            relays_clients: resolved.needs.relay,
-            conditions: conditions.clone(),
-            driver: resolved.launcher.clone(),
-            sandbox: sandbox.clone(),
-            relayable: resolved.profile.relayable,
-            options,
-            routes: Vec::new(),
-            ports: Ports::default(),
-        };
-        let (described, services, run_dir) =
-            (target.clone(), resolved.profile.services.clone(), run_dir.to_owned());
-        let setup = blocking(move || builder.build(&described, services, &run_dir)).await?;
-        let gate = Gate::default();
-        let probed =
-            setup.layout.sites.iter().filter_map(|site| Some((site.member.id()?, site.endpoints[0].probed)));
-        Ok(Self {
-            target,
-            timeouts: resolved.timeouts(),
-            launcher: resolved.launcher.clone(),
-            nodes: RefCell::new(setup.nodes),
-            intercepts: (!setup.routes.is_empty()).then(|| gate.clone()),
-            conditions,
-            relays: RefCell::new(relay::spawn(setup.routes, &gate)?),
-            network: match (
-                sandbox,
-                capabilities.why_missing(Capability::BlockNodeTraffic, FaultKind::Partition),
-            ) {
-                (Some(sandbox), _) => Network::Switch(sandbox, RefCell::default()),
-                (None, Some(reason)) => Network::Direct(reason),
-                (None, None) => Network::Relays(gate),
-            },
-            wire: Rc::new(TcpWire::new(probed)),
-            layout: setup.layout,
-            configs: setup.configs.into(),
-            capabilities,
-            became_ready: Cell::new(false),
-            _ports: setup.ports,
+    async fn lay_out(&self, members: Vec<Member>) -> Result<()> {
+        let builder = self.builder.clone();
+        let (nodes, routes, layout) = blocking(move || {
+            let mut builder = lock(&builder);
+            Ok((builder.add(members)?, std::mem::take(&mut builder.routes), builder.layout.clone()))
         })
+        .await?;
+        let probed =
+            layout.sites.iter().filter_map(|site| Some((site.member.id()?, site.endpoints[0].probed)));
+        self.addresses.borrow_mut().extend(probed);
+        self.layout.replace(layout);
+        self.nodes.borrow_mut().extend(nodes);
+        self.relays.borrow_mut().push(relay::spawn(routes, &self.gate)?);
+        Ok(())
     }
 
     /// Services come up one by one, since each may need the one before. The nodes then start together.
@@ -142,7 +134,7 @@ impl ProcessCluster {
 
     /// `HOST:PORT,…` for Kafka clients.
     pub fn bootstrap_servers(&self) -> String {
-        self.layout.addresses(Listener::Client)
+        self.layout.borrow().addresses(Listener::Client)
     }
 
     pub fn wire(&self) -> Rc<dyn Wire> {
@@ -158,17 +150,17 @@ impl ProcessCluster {
             return Ok(());
         }
         let killed = on_each(&nodes, Node::kill).await.and(check_services(&nodes));
-        self.relays.take().shutdown().await;
-        self.configs.take();
-        let layout = self.layout.clone();
-        let learner = self.became_ready.get().then(|| self.launcher.clone());
+        join_all(self.relays.take().iter_mut().map(JoinSet::shutdown)).await;
+        let (builder, became_ready) = (self.builder.clone(), self.became_ready.get());
         let cleaned = blocking(move || {
+            let mut builder = lock(&builder);
+            builder.configs = PrivateConfigs::default();
             // This unmounts the disks.
             drop(nodes);
-            if let Some(launcher) = learner {
-                launcher.learn_from(&layout);
+            if became_ready {
+                builder.learn();
             }
-            delete_data(&layout)
+            delete_data(&builder.layout)
         });
         cleaned.await.and(killed)
     }
@@ -269,6 +261,34 @@ impl Cluster for ProcessCluster {
         self.with_node(node, Node::resume)
     }
 
+    fn add_node(&self, plan: NodePlan) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let (id, limit) = (plan.id, self.timeouts.max_wait);
+            ensure!(
+                !plan.roles.is_controller(),
+                "node {id} cannot join as a controller: the quorum is static"
+            );
+            ensure!(self.layout.borrow().node(id).is_none(), "the node id {id} has been used before");
+            self.lay_out(vec![Member::Node(plan)]).await?;
+            self.with_node(id, move |node| node.prepare(limit).and_then(|()| node.start())).await
+        })
+    }
+
+    fn remove_node(&self, id: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            self.kill(id).await?;
+            let is_it = |node: &mut Arc<Node>| node.site.member.id() == Some(id);
+            let removed = Vec::from_iter(self.nodes.borrow_mut().extract_if(.., is_it));
+            // This unmounts its disk.
+            Ok(tokio::task::spawn_blocking(move || drop(removed)).await?)
+        })
+    }
+
+    fn set_release(&self, node: NodeId, release: Option<String>) -> LocalBoxFuture<'_, Result<()>> {
+        let builder = self.builder.clone();
+        self.with_node(node, move |node| lock(&builder).set_release(node, release))
+    }
+
     fn stall_disks(&self, nodes: Vec<NodeId>) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async move {
             let nodes = self.with_lossy_disks(nodes)?;
@@ -289,11 +309,8 @@ impl Cluster for ProcessCluster {
     }
 
     fn lose_disk(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
-        let (launcher, cluster_id, limit) =
-            (self.launcher.clone(), self.layout.cluster_id.clone(), self.timeouts.max_wait);
-        self.with_node(node, move |node| {
-            node.lose_disk(|| launcher.format(&node.site.member, &cluster_id, &node.site.data_dir()), limit)
-        })
+        let (builder, limit) = (self.builder.clone(), self.timeouts.max_wait);
+        self.with_node(node, move |node| node.lose_disk(|| lock(&builder).format(&node.site.member), limit))
     }
 
     fn set_disk_fault(&self, node: NodeId, fault: Option<DiskFault>) -> LocalBoxFuture<'_, Result<()>> {
@@ -318,22 +335,21 @@ impl Cluster for ProcessCluster {
         rule: InterceptRule,
         nodes: Vec<NodeId>,
     ) -> Result<(InterceptId, oneshot::Receiver<Intercepted>)> {
-        let gate = self.intercepts.as_ref().context("this cluster has no relay in front of its brokers")?;
-        Ok(gate.intercepts().set(rule, nodes))
+        let has_relays = self.relays.borrow().iter().any(|relays| !relays.is_empty());
+        ensure!(has_relays, "this cluster has no relay in front of its brokers");
+        Ok(self.gate.intercepts().set(rule, nodes))
     }
 
     fn release_intercept(&self, id: InterceptId) {
-        if let Some(gate) = &self.intercepts {
-            gate.release(id);
-        }
+        self.gate.release(id);
     }
 
     fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId> {
-        self.network.block(&self.layout, blocks, Some(by))
+        self.network.block(&self.layout.borrow(), blocks, Some(by))
     }
 
     fn block(&self, blocks: Vec<Block>) -> Result<BlockId> {
-        self.network.block(&self.layout, blocks, None)
+        self.network.block(&self.layout.borrow(), blocks, None)
     }
 
     fn blocked(&self, id: BlockId) -> u64 {

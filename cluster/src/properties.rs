@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_history::NodeId;
-use highwater_interfaces::{ClusterPlan, Listener, Timeouts};
+use highwater_interfaces::{ClusterPlan, Listener, ProcessRoles, Timeouts};
 
-use crate::layout::{Endpoint, Layout, Member, Site};
+use crate::layout::{Endpoint, Layout, Site, log_dirs};
 
 pub type Settings = BTreeMap<String, String>;
 
@@ -84,42 +84,47 @@ pub fn server_file(
     site: &Site,
     controllers_advertise: bool,
 ) -> Result<(String, String)> {
-    let listeners = |address: fn(&Endpoint) -> std::net::SocketAddr| {
-        let each = site.endpoints.iter().map(|end| format!("{}://{}", end.listener.name(), address(end)));
+    let listeners = |ends: &[Endpoint], address: fn(&Endpoint) -> std::net::SocketAddr| {
+        let each = ends.iter().map(|end| format!("{}://{}", end.listener.name(), address(end)));
         each.collect::<Vec<_>>().join(",")
     };
+    let node = site.member.plan().context("a service has no server.properties")?;
     let data_dir = site.data_dir();
-    let data_dir = data_dir.to_str().filter(|path| !path.contains(',')).with_context(|| {
-        format!(
-            "{} cannot be a log folder: it must be UTF-8 with no comma; choose another --out",
-            data_dir.display()
-        )
-    })?;
-    let is_broker = matches!(site.member, Member::Broker(_));
-    let mut all = shared.clone();
-    assign_role(
-        &mut all,
-        site.member.id().context("a service has no server.properties")?,
-        is_broker,
-        &layout.voters(),
+    ensure!(
+        data_dir.to_str().is_some_and(|path| !path.contains(',')),
+        "{} cannot be a log folder: it must be UTF-8 with no comma; choose another --out",
+        data_dir.display()
     );
-    all.extend(settings(&[("log.dirs", data_dir), ("listeners", &listeners(|end| end.bind))]));
-    if is_broker || controllers_advertise {
-        all.extend(settings(&[("advertised.listeners", &listeners(|end| end.advertised))]));
+    let log_dirs = Vec::from_iter(log_dirs(node, &data_dir).iter().map(|dir| dir.display().to_string()));
+    let mut all = shared.clone();
+    assign_role(&mut all, node.id, node.roles, &layout.voters());
+    all.extend(settings(&[
+        ("log.dirs", &log_dirs.join(",")),
+        ("listeners", &listeners(&site.endpoints, |end| end.bind)),
+    ]));
+    let mut advertised = site.endpoints.clone();
+    advertised.retain(|end| end.listener != Listener::Controller || controllers_advertise);
+    if !advertised.is_empty() {
+        all.extend(settings(&[("advertised.listeners", &listeners(&advertised, |end| end.advertised))]));
     }
     Ok(("server.properties".to_owned(), highwater_properties::write(&all)))
 }
 
 /// Adds what makes a node a broker or a controller of one cluster, wherever it runs.
-pub fn assign_role(all: &mut Settings, id: NodeId, is_broker: bool, voters: &str) {
+pub fn assign_role(all: &mut Settings, id: NodeId, roles: ProcessRoles, voters: &str) {
+    let names = match roles {
+        ProcessRoles::Broker => "broker",
+        ProcessRoles::Controller => "controller",
+        ProcessRoles::Combined => "broker,controller",
+    };
     all.extend(settings(&[
-        ("process.roles", if is_broker { "broker" } else { "controller" }),
+        ("process.roles", names),
         ("node.id", &id.to_string()),
         ("controller.quorum.voters", voters),
         ("controller.listener.names", Listener::Controller.name()),
         ("listener.security.protocol.map", "CLIENT:PLAINTEXT,REPLICATION:PLAINTEXT,CONTROLLER:PLAINTEXT"),
     ]));
-    if is_broker {
+    if roles.is_broker() {
         all.entry("broker.rack".to_owned()).or_insert(ClusterPlan::rack_of(id));
         all.entry("replica.selector.class".to_owned()).or_insert(ClusterPlan::RACK_AWARE.to_owned());
         all.extend(settings(&[("inter.broker.listener.name", Listener::Replication.name())]));

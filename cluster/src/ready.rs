@@ -12,7 +12,6 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::launcher::Argv;
-use crate::layout::Member;
 use crate::node::{Node, program_name};
 
 const POLL: Duration = Duration::from_millis(25);
@@ -47,32 +46,32 @@ impl Readiness<'_> {
                 let (waited, log) = (humantime::format_duration(self.max_wait), node.quote_present_log());
                 bail!("{} was not ready after {waited}: {obstacle}{log}", node.site.member);
             }
-            sleep(if node.launch.ready.is_some() { COMMAND_POLL } else { POLL }).await;
+            sleep(if node.launch().ready.is_some() { COMMAND_POLL } else { POLL }).await;
         }
     }
 
     async fn check(&self, node: &Node) -> Result<Obstacle> {
-        let own_check = node.launch.ready.as_ref();
-        let obstacle = match node.site.member {
+        let own_check = node.launch().ready;
+        let obstacle = match node.site.member.id() {
             // Brokers on shared storage need not list each other, so a check of their own replaces that.
-            Member::Broker(id) => {
+            Some(id) if node.site.member.is_broker() => {
                 metadata_obstacle(self.wire, id, if own_check.is_some() { &[] } else { self.brokers }).await
             }
             _ if own_check.is_some() => None,
             _ => listening(node).await,
         };
         match own_check {
-            Some(argv) if obstacle.is_none() => self.run_check(node, argv).await,
+            Some(argv) if obstacle.is_none() => self.run_check(node, &argv).await,
             _ => Ok(obstacle),
         }
     }
 
     async fn run_check(&self, node: &Node, argv: &Argv) -> Result<Obstacle> {
-        let log = node.log.open_inlet()?;
+        let (log, launch) = (node.log.open_inlet()?, node.launch());
         let mut command = tokio::process::Command::new(&argv[0]);
-        command.args(&argv[1..]).envs(node.launch.env.iter().cloned()).kill_on_drop(true);
+        command.args(&argv[1..]).envs(launch.env.iter().cloned()).kill_on_drop(true);
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        if let Some(dir) = &node.launch.working_dir {
+        if let Some(dir) = &launch.working_dir {
             command.current_dir(dir);
         }
         let what = format!("the ready check {}", program_name(argv));

@@ -2,17 +2,17 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use highwater_history::Target;
 use highwater_interfaces::Listener;
 use highwater_sandbox::{Machine, Sandbox};
 use highwater_secrets::{hide_embedded, hide_environment, hide_setting, hide_variable};
 
+use crate::ResolvedTarget;
 use crate::conditions::{Conditions, ConditionsReader};
-use crate::launcher::NodeLauncher;
+use crate::launcher::{Launch, Launchers};
 use crate::layout::{Endpoint, Layout, Member, Site, random_id, usual_port};
 use crate::node::Node;
 use crate::ports::Ports;
@@ -47,61 +47,99 @@ pub fn loopback_listener() -> Result<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on 127.0.0.1")
 }
 
-/// A cluster that is ready to be started.
-pub struct Setup {
+pub struct Builder {
+    launchers: Launchers,
+    sandbox: Option<Sandbox>,
+    relayable: bool,
+    /// Clients come through a relay even in the sandbox.
+    relays_clients: bool,
+    conditions: Option<ConditionsReader>,
+    options: StartOptions,
+    run_dir: PathBuf,
+    ports: Ports,
     pub layout: Layout,
-    pub nodes: Vec<Arc<Node>>,
+    /// Those that no relay serves yet.
     pub routes: Vec<Route>,
-    pub ports: Ports,
     pub configs: PrivateConfigs,
 }
 
-pub struct Builder {
-    pub driver: Arc<dyn NodeLauncher>,
-    pub sandbox: Option<Sandbox>,
-    pub relayable: bool,
-    /// Clients come through a relay even in the sandbox.
-    pub relays_clients: bool,
-    pub conditions: Option<ConditionsReader>,
-    pub options: StartOptions,
-    pub routes: Vec<Route>,
-    pub ports: Ports,
-}
-
 impl Builder {
-    pub fn build(mut self, target: &Target, services: Vec<String>, run_dir: &Path) -> Result<Setup> {
-        let run_dir = std::path::absolute(run_dir)?;
-        let members = (services.into_iter().map(Member::Service))
-            .chain(target.controllers.iter().copied().map(Member::Controller))
-            .chain(target.brokers.iter().copied().map(Member::Broker));
-        let mut layout = Layout { cluster_id: random_id(), sites: Vec::new() };
-        let mut machines = Vec::new();
-        for member in members {
-            let machine = self.machine(&member, &layout.cluster_id, &run_dir)?;
-            let mut site = Site::new(member, machine.address(), &run_dir);
-            for listener in site.member.listeners(!target.controllers.is_empty()) {
-                site.endpoints.push(self.endpoint(&site, *listener)?);
-            }
-            create_dir(&site.scratch_dir())?;
-            layout.sites.push(site);
-            machines.push(machine);
-        }
-        create_dir(&run_dir.join("logs"))?;
-        self.configure(layout, machines)
+    pub fn new(
+        target: &ResolvedTarget,
+        sandbox: Option<Sandbox>,
+        conditions: Option<ConditionsReader>,
+        options: StartOptions,
+        run_dir: &Path,
+    ) -> Result<Self> {
+        hide_environment();
+        target.launchers.own.inserted_values().iter().for_each(|(name, value)| hide_setting(name, value));
+        Ok(Self {
+            launchers: target.launchers.clone(),
+            sandbox,
+            relayable: target.profile.relayable,
+            relays_clients: target.needs.relay,
+            conditions,
+            options,
+            run_dir: std::path::absolute(run_dir)?,
+            ports: Ports::default(),
+            layout: Layout { cluster_id: random_id(), sites: Vec::new() },
+            routes: Vec::new(),
+            configs: PrivateConfigs::default(),
+        })
     }
 
-    fn machine(&self, member: &Member, cluster_id: &str, run_dir: &Path) -> Result<Machine> {
-        let data_dir = member.dir(run_dir).join(Site::DATA);
+    /// All get their addresses first, since each one's configuration may name the others.
+    pub fn add(&mut self, members: Vec<Member>) -> Result<Vec<Arc<Node>>> {
+        let placed = members.into_iter().map(|member| self.place(member)).collect::<Result<Vec<_>>>()?;
+        create_dir(&self.run_dir.join("logs"))?;
+        let node = |(site, machine): (Site, Machine)| {
+            if let Some(reader) = &self.conditions {
+                reader.tell(&site, Conditions::default())?;
+            }
+            let launch = self.configure(&site)?;
+            Node::new(site, launch, machine).map(Arc::new)
+        };
+        placed.into_iter().map(node).collect()
+    }
+
+    pub fn set_release(&mut self, node: &Node, release: Option<String>) -> Result<()> {
+        let mut site = node.site.clone();
+        if let Member::Node(plan) = &mut site.member {
+            plan.release = release;
+        }
+        node.set_launch(self.configure(&site)?);
+        Ok(())
+    }
+
+    /// Fills the member's empty data folder.
+    pub fn format(&self, member: &Member) -> Result<()> {
+        let Some(node) = member.plan() else { return Ok(()) };
+        (self.launchers.of(member)?.format(node, &self.layout.cluster_id, &member.data_dir(&self.run_dir)))
+            .with_context(|| format!("cannot format {member}"))
+    }
+
+    /// Lets the launcher keep what makes later starts faster.
+    pub fn learn(&self) {
+        self.launchers.own.learn_from(&self.layout);
+    }
+
+    fn place(&mut self, member: Member) -> Result<(Site, Machine)> {
+        let data_dir = member.data_dir(&self.run_dir);
         ensure!(!data_dir.exists(), "{} holds another run's data; choose another --out", data_dir.display());
         create_dir(&data_dir)?;
-        self.driver
-            .format(member, cluster_id, &data_dir)
-            .with_context(|| format!("cannot format {member}"))?;
-        match &self.sandbox {
+        self.format(&member)?;
+        let machine = match &self.sandbox {
             Some(sandbox) => sandbox.machine(&member.name(), &data_dir),
             None => Machine::plain(&member.name(), &data_dir),
+        };
+        let machine = machine.with_context(|| format!("cannot make a machine for {member}"))?;
+        let mut site = Site::new(member, machine.address(), &self.run_dir);
+        for listener in site.member.listeners() {
+            site.endpoints.push(self.endpoint(&site, *listener)?);
         }
-        .with_context(|| format!("cannot make a machine for {member}"))
+        create_dir(&site.scratch_dir())?;
+        self.layout.sites.push(site.clone());
+        Ok((site, machine))
     }
 
     fn endpoint(&mut self, site: &Site, listener: Listener) -> Result<Endpoint> {
@@ -125,35 +163,22 @@ impl Builder {
         Ok(end)
     }
 
-    fn configure(self, layout: Layout, machines: Vec<Machine>) -> Result<Setup> {
-        let mut configs = PrivateConfigs::default();
-        hide_environment();
-        self.driver.inserted_values().iter().for_each(|(name, value)| hide_setting(name, value));
-        let mut launches = Vec::new();
-        for site in &layout.sites {
-            let config_file = match self.driver.config(&layout, site)? {
-                Some((name, text)) => configs
-                    .write(&site.dir.join(name), &text)
-                    .with_context(|| format!("cannot write the configuration of {}", site.member))?,
-                None => Default::default(),
-            };
-            let mut launch = self.driver.launch(&layout, site, &config_file)?;
-            if let Some(reader) = &self.conditions {
-                reader.tell(site, Conditions::default())?;
-                launch.env.extend(reader.env(site));
-            }
-            for (name, value) in &launch.env {
-                hide_variable(&name.to_string_lossy(), &value.to_string_lossy());
-            }
-            for command in launch.prepare.iter().chain(&launch.ready).chain([&launch.start]) {
-                hide_embedded(&command.join(" ".as_ref()).to_string_lossy());
-            }
-            launches.push(launch);
+    fn configure(&mut self, site: &Site) -> Result<Launch> {
+        let launcher = self.launchers.of(&site.member)?;
+        let config_file = match launcher.config(&self.layout, site)? {
+            Some((name, text)) => (self.configs.write(&site.dir.join(name), &text))
+                .with_context(|| format!("cannot write the configuration of {}", site.member))?,
+            None => PathBuf::new(),
+        };
+        let mut launch = launcher.launch(&self.layout, site, &config_file)?;
+        launch.env.extend(self.conditions.iter().flat_map(|reader| reader.env(site)));
+        for (name, value) in &launch.env {
+            hide_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
-        let nodes = (layout.sites.iter().zip(launches).zip(machines))
-            .map(|((site, launch), machine)| Node::new(site.clone(), launch, machine).map(Arc::new))
-            .collect::<Result<_>>()?;
-        Ok(Setup { layout, nodes, routes: self.routes, ports: self.ports, configs })
+        for command in launch.prepare.iter().chain(&launch.ready).chain([&launch.start]) {
+            hide_embedded(&command.join(" ".as_ref()).to_string_lossy());
+        }
+        Ok(launch)
     }
 }
 

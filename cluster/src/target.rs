@@ -1,13 +1,13 @@
 //! From a `--target` value and a plan to something that is known to be runnable.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use highwater_history::{FaultKind, Layer, NodeId, Target, Version};
-use highwater_interfaces::{Capabilities, Capability, ClusterPlan, Needs, Timeouts};
+use highwater_history::{FaultKind, Layer, Target, Version};
+use highwater_interfaces::{Capabilities, Capability, ClusterPlan, Needs, NodePlan, ProcessRoles, Timeouts};
 
-use crate::launcher::{NodeLauncher, TargetProfile};
+use crate::launcher::{Launchers, TargetProfile};
 use crate::{Distribution, TargetSpec, bundled, command, kafka, properties};
 
 /// Broker ids must stay below the first controller's.
@@ -17,12 +17,11 @@ const ENABLE_SANDBOX: &str = "run with --sandbox on (`highwater doctor` says how
 /// A target that has been checked against its plan and has all that it needs on this machine.
 pub struct ResolvedTarget {
     name: String,
-    brokers: Vec<NodeId>,
-    controllers: Vec<NodeId>,
+    pub(crate) nodes: Vec<NodePlan>,
     distribution: Option<Distribution>,
     pub(crate) needs: Needs,
     pub(crate) profile: TargetProfile,
-    pub(crate) launcher: Arc<dyn NodeLauncher>,
+    pub(crate) launchers: Launchers,
 }
 
 impl ResolvedTarget {
@@ -55,14 +54,20 @@ impl ResolvedTarget {
                 kafka::resolve(distribution.insert(Distribution::folder(dir)?), plan, progress)?
             }
         };
+        let mut others = BTreeMap::new();
+        for release in &plan.other_releases {
+            // The cluster's features are those that it was formatted with.
+            let plan = ClusterPlan { elr: Some(profile.elr), ..plan.clone() };
+            let (_, launcher) = kafka::resolve(&Distribution::release(release, progress)?, &plan, progress)?;
+            others.insert(release.clone(), launcher);
+        }
         Ok(Self {
             name: spec.to_string(),
-            brokers: plan.broker_ids(),
-            controllers: if profile.has_controllers { plan.controller_ids() } else { Vec::new() },
+            nodes: first_nodes(plan, profile.has_controllers),
             distribution,
             needs: plan.needs,
             profile,
-            launcher,
+            launchers: Launchers { own: launcher, others },
         })
     }
 
@@ -74,17 +79,20 @@ impl ResolvedTarget {
             Layer::Network => !sandboxed && self.profile.relayable,
             Layer::Node | Layer::Kafka => false,
         };
+        let (brokers, controllers): (Vec<_>, Vec<_>) =
+            self.nodes.iter().partition(|node| node.roles.is_broker());
+        let voters = self.nodes.iter().filter(|node| node.roles.is_controller()).count();
         Target {
             name: self.name.clone(),
             version: self.profile.version.clone(),
-            brokers: self.brokers.clone(),
-            controllers: self.controllers.clone(),
+            brokers: brokers.iter().map(|node| node.id).collect(),
+            controllers: controllers.iter().map(|node| node.id).collect(),
             replication: self.profile.replication,
             // A broker of no known version is held to the weaker promise in both cases.
             strict_min_isr: version.is_some_and(Version::has_strict_min_isr),
             automatic_unclean_election: version.is_none_or(Version::has_automatic_unclean_election),
             elr: self.profile.elr,
-            controller_commits_before_fsync: self.distribution.is_some() && self.controllers.len() == 1,
+            controller_commits_before_fsync: self.distribution.is_some() && voters == 1,
             external: false,
             simulated: false,
             sandboxed,
@@ -97,9 +105,17 @@ impl ResolvedTarget {
         use Capability::*;
         let name = &self.name;
         let network = [BlockClientTraffic, BlockNodeTraffic, InterceptRequests];
-        let others = [ControlProcesses, CutPower, ReplaceDisks, DegradeDisks, ShiftClocks, AssistRecovery];
+        let others = [
+            ControlProcesses,
+            ChangeNodes,
+            CutPower,
+            ReplaceDisks,
+            DegradeDisks,
+            ShiftClocks,
+            AssistRecovery,
+        ];
         let mut all = Capabilities::new(
-            others.into_iter().chain(network),
+            others.into_iter().chain(network).chain(self.distribution.is_some().then_some(ChangeReleases)),
             format!("{{fault}} cannot be made on {name}"),
         );
         if !sandboxed && !self.profile.notes_fsyncs {
@@ -142,6 +158,14 @@ impl ResolvedTarget {
     }
 }
 
+fn first_nodes(plan: &ClusterPlan, has_controllers: bool) -> Vec<NodePlan> {
+    let controllers = plan.controller_ids().into_iter().filter(|_| has_controllers);
+    let roles = if has_controllers { ProcessRoles::Broker } else { ProcessRoles::Combined };
+    let broker = |id| NodePlan { log_dirs: 1 + plan.extra_log_dirs, ..NodePlan::new(id, roles) };
+    let controllers = controllers.map(|id| NodePlan::new(id, ProcessRoles::Controller));
+    controllers.chain(plan.broker_ids().into_iter().map(broker)).collect()
+}
+
 pub(crate) fn check_plan(spec: &TargetSpec, plan: &ClusterPlan) -> Result<()> {
     for (flag, count) in [("--brokers", plan.brokers), ("--controllers", plan.controllers)] {
         ensure!((1..=MAX_NODES).contains(&count), "{flag} must be from 1 to {MAX_NODES}, not {count}");
@@ -149,6 +173,11 @@ pub(crate) fn check_plan(spec: &TargetSpec, plan: &ClusterPlan) -> Result<()> {
     ensure!(
         plan.bug.is_none() || *spec == TargetSpec::Bundled,
         "--bug plants a bug in the bundled broker, and {spec} has none; drop --bug or use --target bundled"
+    );
+    ensure!(
+        spec.has_kafka_jars()
+            || !(plan.combined || plan.extra_log_dirs > 0 || !plan.other_releases.is_empty()),
+        "combined nodes, several log folders and other releases need a kafka: target, not {spec}"
     );
     plan.broker_config.keys().try_for_each(|key| properties::check_key(key))
 }

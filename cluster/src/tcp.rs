@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -46,10 +47,17 @@ pub(crate) trait Dial {
     fn notice(&self, _response: &Response) {}
 }
 
-impl Dial for BTreeMap<NodeId, SocketAddr> {
+/// Shared with whoever adds nodes.
+pub(crate) type Addresses = Rc<RefCell<BTreeMap<NodeId, SocketAddr>>>;
+
+impl Dial for Addresses {
     fn dial(&self, node: NodeId) -> LocalBoxFuture<'_, anyhow::Result<Connection>> {
         Box::pin(async move {
-            let address = self.get(&node).ok_or_else(|| anyhow::anyhow!("there is no node {node}"))?;
+            let address = self
+                .borrow()
+                .get(&node)
+                .copied()
+                .ok_or_else(|| anyhow::anyhow!("there is no node {node}"))?;
             Ok(Connection::new(Box::new(connect(address).await?)))
         })
     }
@@ -128,7 +136,7 @@ impl Wire for Connection {
 
 impl TcpWire {
     pub fn new(nodes: impl IntoIterator<Item = (NodeId, SocketAddr)>) -> Self {
-        Self::over(BTreeMap::from_iter(nodes))
+        Self::over(Rc::new(RefCell::new(BTreeMap::from_iter(nodes))))
     }
 
     pub(crate) fn over(dial: impl Dial + 'static) -> Self {

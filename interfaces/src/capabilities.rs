@@ -8,6 +8,10 @@ use highwater_history::{Cut, FaultKind};
 pub enum Capability {
     /// Kill, stop, pause and start nodes.
     ControlProcesses,
+    /// Add and remove brokers.
+    ChangeNodes,
+    /// Start a node as another release.
+    ChangeReleases,
     CutPower,
     ReplaceDisks,
     /// Make writes slow, or make them fail.

@@ -5,11 +5,11 @@ use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
 use highwater_history::{Discard, FaultKind, NodeId, Target};
 
-use crate::{Capabilities, InterceptId, InterceptRule, Intercepted, Listener};
+use crate::{Capabilities, InterceptId, InterceptRule, Intercepted, Listener, NodePlan};
 
 /// A running cluster, as the nemesis sees it. Each fault returns once its effect is confirmed.
 pub trait Cluster {
-    /// Its nodes, and what it promises.
+    /// The nodes that it started with, and what it promises.
     fn target(&self) -> &Target;
 
     fn timeouts(&self) -> Timeouts;
@@ -43,6 +43,21 @@ pub trait Cluster {
 
     fn resume(&self, _node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
         cannot("resume a node")
+    }
+
+    /// Starts a broker with a new id and empty log folders. It need not be ready on return.
+    fn add_node(&self, _node: NodePlan) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("add a node")
+    }
+
+    /// Ends a node for good. Its replicas and its registration are the caller's to remove.
+    fn remove_node(&self, _node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("remove a node")
+    }
+
+    /// Chooses what the node runs from its next start on, as in [`NodePlan::release`].
+    fn set_release(&self, _node: NodeId, _release: Option<String>) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("change a node's release")
     }
 
     /// Makes every fsync on these nodes hang. A power loss of the same nodes must follow.

@@ -11,6 +11,7 @@ mod clock;
 mod cluster;
 mod intercept;
 mod journal;
+mod node;
 mod orders;
 mod plan;
 mod topics;
@@ -34,6 +35,7 @@ pub use intercept::{
     InTransit, InterceptId, InterceptRule, InterceptRules, Intercepted, client_name, client_named,
 };
 pub use journal::{Journal, Sink};
+pub use node::{NodePlan, ProcessRoles};
 pub use orders::{Orders, WriteOrder};
 pub use plan::{ClusterPlan, Needs};
 pub use topics::Topics;

@@ -11,6 +11,12 @@ const NO_SPONTANEOUS_EVENTS: &[(&str, &str)] =
 pub struct ClusterPlan {
     pub brokers: u32,
     pub controllers: u32,
+    /// Every broker is a controller too, and there are no others.
+    pub combined: bool,
+    /// How many log folders each broker has beyond its first.
+    pub extra_log_dirs: u32,
+    /// The releases of Kafka that nodes may run later. They are fetched before the start.
+    pub other_releases: Vec<String>,
     /// Eligible leader replicas; none leaves the target's own default.
     pub elr: Option<bool>,
     /// A bug to plant in the bundled broker.

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_interfaces::{ClusterPlan, Timeouts};
+use highwater_interfaces::ProcessRoles::{Broker, Combined, Controller};
+use highwater_interfaces::{ClusterPlan, NodePlan, Timeouts};
 
 use self::file::{CommandFile, Recipe};
 use self::placeholders::Values;
@@ -39,7 +40,7 @@ pub fn resolve(
 ) -> Result<(TargetProfile, Arc<dyn NodeLauncher>)> {
     let commands = Commands::load(path, plan, executable).with_context(|| path.display().to_string())?;
     let file = &commands.file;
-    let facts = TargetProfile {
+    let profile = TargetProfile {
         version: file.kafka_version.clone(),
         replication: file.replication,
         elr: commands.elr,
@@ -56,7 +57,7 @@ pub fn resolve(
         shortened_timeouts: Settings::new(),
         services: file.services.iter().filter_map(|service| service.name.clone()).collect(),
     };
-    Ok((facts, Arc::new(commands)))
+    Ok((profile, Arc::new(commands)))
 }
 
 impl Commands {
@@ -92,8 +93,9 @@ impl Commands {
     fn rehearse(&self) -> Result<BTreeSet<String>> {
         let services =
             self.file.services.iter().filter_map(|service| service.name.clone().map(Member::Service));
-        let controller = self.file.controller.as_ref().map(|_| Member::Controller(2));
-        let layout = Layout::stand_in(services.chain(controller).chain([Member::Broker(1)]), &self.dir);
+        let roles: &[_] = if self.file.controller.is_some() { &[Controller, Broker] } else { &[Combined] };
+        let nodes = (1..).zip(roles).map(|(id, roles)| Member::Node(NodePlan::new(id, *roles)));
+        let layout = Layout::stand_in(services.chain(nodes), &self.dir);
         let mut used = BTreeSet::new();
         for (site, (table, recipe)) in layout.sites.iter().zip(self.file.recipes()) {
             let values = Values { commands: self, layout: &layout, site, config_file: None };
@@ -124,8 +126,8 @@ impl Commands {
 
     fn recipe(&self, member: &Member) -> Result<&Recipe> {
         match member {
-            Member::Broker(_) => Some(&self.file.broker),
-            Member::Controller(_) => self.file.controller.as_ref(),
+            Member::Node(_) if member.is_broker() => Some(&self.file.broker),
+            Member::Node(_) => self.file.controller.as_ref(),
             Member::Service(name) => {
                 self.file.services.iter().find(|service| service.name.as_ref() == Some(name))
             }

@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use highwater_history::NodeId;
-use highwater_interfaces::Listener;
+use highwater_interfaces::{Listener, ProcessRoles};
 
 use crate::layout::usual_port;
 use crate::properties::{self, Settings};
@@ -26,7 +26,8 @@ pub fn variables(shared: &Settings, cluster_id: &str, all: &[Place], own: &Place
     let at = |listener: Listener, host: &str, port| format!("{}://{host}:{port}", listener.name());
     let bound = |listener| at(listener, "", usual_port(listener));
     let mut settings = shared.clone();
-    properties::assign_role(&mut settings, own.id, own.client_port.is_some(), &voters.join(","));
+    let roles = if own.client_port.is_some() { ProcessRoles::Broker } else { ProcessRoles::Controller };
+    properties::assign_role(&mut settings, own.id, roles, &voters.join(","));
     let mut set = |key: &str, value| settings.insert(key.to_owned(), value);
     if let Some(port) = own.client_port {
         let replication =

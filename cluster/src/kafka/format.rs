@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use highwater_history::Version;
+use highwater_interfaces::{NodePlan, ProcessRoles};
 
 use super::{Distribution, cache};
-use crate::layout::{Layout, Member, Site, random_id};
+use crate::layout::{Layout, Member, Site, log_dirs, random_id};
 use crate::logs;
 use crate::properties::{self, Settings};
 
 const IDENTITY_FILE: &str = "meta.properties";
-const BROKER: Member = Member::Broker(1);
-const CONTROLLER: Member = Member::Controller(2);
+const BROKER: Member = Member::Node(NodePlan::new(1, ProcessRoles::Broker));
+const CONTROLLER: Member = Member::Node(NodePlan::new(2, ProcessRoles::Controller));
 
 pub struct Formatted(PathBuf);
 
@@ -34,19 +35,23 @@ impl Formatted {
         Ok(Self(dir))
     }
 
-    pub fn copy_to(&self, member: &Member, cluster_id: &str, data_dir: &Path) -> Result<()> {
-        let model = if matches!(member, Member::Broker(_)) { BROKER } else { CONTROLLER };
-        copy_tree(&model.dir(&self.0).join(Site::DATA), data_dir)?;
-        let path = data_dir.join(IDENTITY_FILE);
-        let identity: String = (fs::read_to_string(&path)?.lines())
-            .map(|line| match line.split_once('=') {
-                Some((key @ "cluster.id", _)) => format!("{key}={cluster_id}\n"),
-                Some((key @ "node.id", _)) => format!("{key}={}\n", member.short_name()),
-                Some((key @ "directory.id", _)) => format!("{key}={}\n", random_id()),
-                _ => format!("{line}\n"),
-            })
-            .collect();
-        Ok(fs::write(path, identity)?)
+    pub fn copy_to(&self, node: &NodePlan, cluster_id: &str, data_dir: &Path) -> Result<()> {
+        let model = if node.roles.is_controller() { CONTROLLER } else { BROKER }.data_dir(&self.0);
+        let dirs = log_dirs(node, data_dir);
+        copy_tree(&model, dirs.first().context("a node needs a log folder")?)?;
+        for dir in dirs {
+            let identity: String = (fs::read_to_string(model.join(IDENTITY_FILE))?.lines())
+                .map(|line| match line.split_once('=') {
+                    Some((key @ "cluster.id", _)) => format!("{key}={cluster_id}\n"),
+                    Some((key @ "node.id", _)) => format!("{key}={}\n", node.id),
+                    Some((key @ "directory.id", _)) => format!("{key}={}\n", random_id()),
+                    _ => format!("{line}\n"),
+                })
+                .collect();
+            fs::create_dir_all(&dir)?;
+            fs::write(dir.join(IDENTITY_FILE), identity)?;
+        }
+        Ok(())
     }
 }
 

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use highwater_history::{Replication, Version};
-use highwater_interfaces::ClusterPlan;
+use highwater_interfaces::{ClusterPlan, NodePlan};
 
 pub use client::{JavaClient, JavaProgram};
 pub use distribution::Distribution;
@@ -25,7 +25,7 @@ use self::archive::Archive;
 use self::format::Formatted;
 use crate::conditions::ConditionsReader;
 use crate::launcher::{Launch, NodeLauncher, TargetProfile};
-use crate::layout::{Layout, Member, Site};
+use crate::layout::{Layout, Site};
 use crate::properties::{self, Settings};
 
 const SLACK: Duration = Duration::from_secs(60);
@@ -125,11 +125,11 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(TargetProfile, S
     let shortened = [TIMEOUTS, group_timeouts, share_timeouts].concat();
     let mut settings = properties::settings(SMALL);
     settings.extend(plan.node_settings(&shortened));
-    let facts = TargetProfile {
+    let profile = TargetProfile {
         version: Some(release.to_owned()),
         replication: Replication::Isr,
         elr,
-        has_controllers: true,
+        has_controllers: !plan.combined,
         serves_metadata_log: true,
         relayable: true,
         notes_fsyncs: false,
@@ -138,7 +138,7 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(TargetProfile, S
         shortened_timeouts: plan.shortened_timeouts(&shortened),
         services: Vec::new(),
     };
-    Ok((facts, settings))
+    Ok((profile, settings))
 }
 
 pub fn resolve(
@@ -146,11 +146,14 @@ pub fn resolve(
     plan: &ClusterPlan,
     progress: &mut dyn FnMut(&str),
 ) -> Result<(TargetProfile, Arc<dyn NodeLauncher>)> {
-    let (facts, settings) = check_plan(distribution.version(), plan)?;
+    let (profile, settings) = check_plan(distribution.version(), plan)?;
     let version = supported_version(distribution.version())?;
-    let formatted = Formatted::obtain(distribution, version, facts.elr, progress)?;
+    let formatted = Formatted::obtain(distribution, version, profile.elr, progress)?;
     let archive = Archive::obtain(distribution, progress)?;
-    Ok((facts, Arc::new(Kafka { distribution: distribution.clone(), version, settings, formatted, archive })))
+    Ok((
+        profile,
+        Arc::new(Kafka { distribution: distribution.clone(), version, settings, formatted, archive }),
+    ))
 }
 
 impl Kafka {
@@ -168,8 +171,8 @@ impl Kafka {
 }
 
 impl NodeLauncher for Kafka {
-    fn format(&self, member: &Member, cluster_id: &str, data_dir: &Path) -> Result<()> {
-        self.formatted.copy_to(member, cluster_id, data_dir)
+    fn format(&self, node: &NodePlan, cluster_id: &str, data_dir: &Path) -> Result<()> {
+        self.formatted.copy_to(node, cluster_id, data_dir)
     }
 
     /// The file holds them with escapes, and a log would show them without.

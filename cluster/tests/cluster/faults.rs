@@ -2,7 +2,7 @@
 
 use highwater_cluster::ResolvedTarget;
 use highwater_history::{Discard, FaultKind};
-use highwater_interfaces::{Block, Capability, Cluster, Listener, Party, WireError};
+use highwater_interfaces::{Block, Capability, Cluster, Listener, NodePlan, Party, ProcessRoles, WireError};
 use highwater_sandbox::Sandbox;
 
 use crate::lab::{Lab, assert_refused, block_on, until};
@@ -29,6 +29,7 @@ pub fn apply_each(target: &ResolvedTarget, sandbox: Option<Sandbox>) {
                 drop(assert_refused(lab.cluster.power_loss(vec![3], Discard::All, 1).await, &reason))
             }
         }
+        join_and_leave(&lab).await;
         assert_eq!(lab.cluster.take_exits(), []);
         lab.cluster.shutdown().await.unwrap();
     });
@@ -79,4 +80,29 @@ async fn power_loss(lab: &Lab) {
     lab.until_isr(1, &[1, 2]).await;
     Cluster::start(&*lab.cluster, 3).await.unwrap();
     lab.until_isr(3, ALL).await;
+}
+
+/// A broker that joins takes faults like any other.
+pub async fn join_and_leave(lab: &Lab) {
+    let is_listed = async |asked| {
+        let response = lab.metadata(asked).await.ok()?;
+        Some(response.brokers.iter().any(|broker| broker.node_id.0 == 7))
+    };
+    let newcomer = NodePlan::new(7, ProcessRoles::Broker);
+    lab.cluster.add_node(newcomer.clone()).await.unwrap();
+    until("it lists itself", async || is_listed(7).await == Some(true)).await;
+    until("broker 1 lists it", async || is_listed(1).await == Some(true)).await;
+    let answers = Block { from: Party::Node(7), to: Party::Clients, listener: Listener::Client };
+    let id = lab.cluster.block(vec![answers]).unwrap();
+    assert_eq!(lab.metadata(7).await, Err(WireError::TimedOut));
+    lab.cluster.unblock(id).unwrap();
+
+    lab.cluster.remove_node(7).await.unwrap();
+    until("broker 1 no longer lists it", async || is_listed(1).await == Some(false)).await;
+    assert_refused(Cluster::start(&*lab.cluster, 7).await, "there is no node 7");
+    assert_refused(lab.cluster.add_node(newcomer).await, "has been used before");
+    assert_refused(
+        lab.cluster.add_node(NodePlan::new(8, ProcessRoles::Controller)).await,
+        "the quorum is static",
+    );
 }

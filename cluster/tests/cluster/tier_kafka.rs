@@ -10,11 +10,14 @@ use crate::lab::{Lab, assert_refused, block_on, example, plan, resolved, resolve
 crate::tests![
     takes_each_fault,
     a_quorum_outlives_one_controller,
+    combined_nodes_with_two_log_folders_change_release,
     a_bad_setting_is_reported_from_the_log,
     a_secret_that_the_file_escapes_is_redacted_from_the_log,
     an_unknown_version_is_named,
     the_example_runs_from_a_release_folder,
 ];
+
+const LATER: &str = "4.4.0";
 
 fn kafka(plan: &ClusterPlan) -> ResolvedTarget {
     resolved(&std::env::var("HIGHWATER_TEST_KAFKA").unwrap_or("kafka:4.1.2".to_owned()), plan).unwrap()
@@ -38,6 +41,30 @@ fn a_quorum_outlives_one_controller() {
         assert!(
             lab.read("logs/node-1.log").contains("] INFO [KafkaRaftServer nodeId=1] Kafka Server started")
         );
+    });
+}
+
+fn combined_nodes_with_two_log_folders_change_release() {
+    let other_releases = vec![LATER.to_owned()];
+    let plan = ClusterPlan { combined: true, extra_log_dirs: 1, other_releases, ..plan(&[]) };
+    assert_refused(resolved("bundled", &plan), "need a kafka: target");
+    let target = resolved("kafka:4.1.2", &plan).unwrap();
+    block_on(async {
+        let lab = Lab::start(&target, None).await.unwrap();
+        lab.create_topic().await;
+        assert_refused(
+            lab.cluster.set_release(3, Some("4.0.0".to_owned())).await,
+            "Kafka 4.0.0 is not among",
+        );
+        lab.cluster.set_release(3, Some(LATER.to_owned())).await.unwrap();
+        faults::kill(&lab).await;
+        lab.cluster.shutdown().await.unwrap();
+        let [upgraded, other] = ["logs/node-3.log", "logs/node-1.log"].map(|path| lab.read(path));
+        let later = format!("Kafka version: {LATER}");
+        assert!(
+            upgraded.contains("Kafka version: 4.1.2") && upgraded.contains(&later) && !other.contains(&later)
+        );
+        assert!(other.contains("process.roles = [broker, controller]") && other.contains("data/log-2"));
     });
 }
 

@@ -194,6 +194,7 @@ impl Scenario {
                 relay: faults.contains(&FaultKind::Request),
                 clock: faults.contains(&FaultKind::Clock),
             },
+            ..ClusterPlan::default()
         }
     }
 
