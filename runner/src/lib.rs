@@ -37,5 +37,15 @@ pub use highwater_sandbox::set_helper_program;
 pub use plan::Plan;
 pub use scenario::{Scenario, Workload};
 
+/// What a script is made of, for [`Scenario::with_steps`].
+pub mod steps {
+    pub use highwater_history::{Acks, Cut, Discard, Interception};
+    pub use highwater_nemesis::{Condition, Election, FaultStep, Role, Step, UntilStep, faults};
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct ManualExamples;
+
 /// The exit code of an inconclusive run, and so of one that a signal ends early.
 pub const EXIT_INCONCLUSIVE: u8 = 3;

@@ -17,6 +17,7 @@ mod harness;
 mod held;
 mod jepsen;
 mod leftovers;
+mod library;
 mod lifecycle;
 mod manual;
 mod page;
