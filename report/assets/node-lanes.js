@@ -8,22 +8,8 @@ import { covering, inOrder, united } from "./model.js";
 
 const ROW = 16;
 const MAX_FAULT_ROWS = 3;
-/** The gravest is drawn last, on top. */
-const FAULT_LOOKS = [
-  "no-effect",
-  "elect",
-  "clock",
-  "request",
-  "delay",
-  "slow-disk",
-  "partition",
-  "pause",
-  "stop",
-  "disk-full",
-  "kill",
-  "power-loss",
-  "disk-loss",
-];
+/** These are drawn last, on top of the other faults. */
+const GRAVEST = ["partition", "pause", "stop", "disk-full", "kill", "power-loss", "disk-loss"];
 export const ROLES = { leader: "leader", "in-sync": "in the ISR", eligible: "eligible (ELR)", out: "out of the ISR" };
 export const MARKS = {
   registered: ["▲", "registered"],
@@ -39,7 +25,8 @@ export const MARKS = {
 /** A fault is drawn as its kind only if it took effect. */
 export function byLook(faults) {
   const lookOf = (fault) => (fault.tookEffect ? fault.kind : "no-effect");
-  const groups = FAULT_LOOKS.map((look) => ({ look, faults: faults.filter((fault) => lookOf(fault) === look) }));
+  const looks = new Set(["no-effect", ...faults.map(lookOf).filter((look) => !GRAVEST.includes(look)), ...GRAVEST]);
+  const groups = [...looks].map((look) => ({ look, faults: faults.filter((fault) => lookOf(fault) === look) }));
   return groups.filter((group) => group.faults.length > 0);
 }
 
