@@ -54,12 +54,13 @@ pub struct Origin {
 pub struct Findings(BTreeMap<Key, Gathered>);
 
 impl Findings {
-    /// Counts one anomaly. The texts are built only if they will be kept.
-    pub fn add(&mut self, key: Key, explanation: impl FnOnce() -> String, example: impl FnOnce() -> Example) {
-        self.add_from(key, Origin::default(), explanation, example);
+    /// Counts one violation that has no cause or blame.
+    pub fn add_violation(&mut self, kind: Kind, explanation: &str, example: impl FnOnce() -> Example) {
+        self.add(Key::violation(kind), Origin::default(), || explanation.to_owned(), example);
     }
 
-    pub fn add_from(
+    /// Counts one anomaly. The texts are built only if they will be kept.
+    pub fn add(
         &mut self,
         key: Key,
         origin: Origin,

@@ -10,10 +10,12 @@ use serde::{Deserialize, Serialize};
 use crate::SubVia;
 
 named_enum! {
+    #[derive(Default)]
     pub enum Verdict as "verdict" {
         Pass = "pass",
         Violation = "violation",
         /// The run proves nothing either way.
+        #[default]
         Inconclusive = "inconclusive",
     }
 }
@@ -123,7 +125,7 @@ pub struct Change {
     pub detail: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunResult {
     pub format: u32,
@@ -144,11 +146,11 @@ pub struct RunResult {
     /// The Kafka release that the target is, or behaves as.
     pub version: Option<String>,
     /// Zero, and left out of the JSON, for an imported history.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub brokers: usize,
     pub elr: bool,
     /// Blank, and left out of the JSON, for an imported history.
-    #[serde(default = "no_topic", skip_serializing_if = "is_no_topic")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub topic: Topic,
     pub simulated: bool,
     pub sandboxed: bool,
@@ -173,7 +175,7 @@ pub struct RunResult {
 }
 
 /// What happened to the ids that a service under test had to deliver.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AppResult {
     pub expect: Expectation,
@@ -190,21 +192,6 @@ pub struct AppResult {
     pub duplicated: Vec<String>,
 }
 
-impl AppResult {
-    pub(crate) fn new(expect: Expectation, input: Option<String>, output: Option<String>) -> Self {
-        Self {
-            expect,
-            input,
-            output,
-            starts: 0,
-            owed: 0,
-            behind: 0,
-            missing: Vec::new(),
-            duplicated: Vec::new(),
-        }
-    }
-}
-
 /// The size of a history from Jepsen or Maelstrom, and the options that it was judged under.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -216,24 +203,8 @@ pub struct Imported {
     pub ww_deps: bool,
 }
 
-pub fn no_topic() -> Topic {
-    Topic {
-        name: String::new(),
-        partitions: 0,
-        replication_factor: 0,
-        min_insync_replicas: 0,
-        flush_messages: None,
-        unclean_election: false,
-        retention: false,
-    }
-}
-
-fn is_no_topic(topic: &Topic) -> bool {
-    *topic == no_topic()
-}
-
-fn is_zero(count: &usize) -> bool {
-    *count == 0
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -112,9 +112,9 @@ fn count_records(facts: &RunFacts, counts: &mut Counts) {
             by_acks.unknown += 1;
         }
     }
-    for known in facts.partitions.keys().map(|partition| facts.cluster.log(*partition)) {
-        counts.leader_changes += known.leadership.leader_changes;
-        counts.isr_shrinks += known.leadership.isr_shrinks;
+    for leadership in facts.logs.keys().map(|partition| facts.cluster.leadership(*partition)) {
+        counts.leader_changes += leadership.leader_changes;
+        counts.isr_shrinks += leadership.isr_shrinks;
     }
 }
 
@@ -142,7 +142,7 @@ fn inconclusive_reasons(facts: &RunFacts, faults: &BTreeMap<FaultKind, u64>) -> 
             format!("the scenario's {} fault on nodes {:?} had no effect", fault.kind, fault.nodes)
         }));
     }
-    let read = facts.partitions.values().filter(|known| known.log.final_log().is_some()).count();
+    let read = facts.logs.values().filter(|log| log.final_log().is_some()).count();
     let partitions = facts.header.topic.partitions;
     if read < partitions as usize {
         reasons.push(format!("the final read is incomplete: it covers {read} of {partitions} partitions"));
@@ -157,7 +157,7 @@ fn missing_activity(facts: &RunFacts, counts: &Counts, activity: &ClientActivity
         reasons.push(format!("{NOTHING_ACKNOWLEDGED}{}", activity.errors_of_producers()));
     }
     reasons.extend(activity.never_succeeded(facts, counts));
-    let was_read_back = facts.partitions.values().all(|known| known.log.final_log().is_some());
+    let was_read_back = facts.logs.values().all(|log| log.final_log().is_some());
     let transforms = !facts.transactions.outputs.is_empty();
     if transforms && was_read_back && counts.transformed == 0 && !every_output_was_lost(facts, counts) {
         reasons.push("no input has a committed output".to_owned());

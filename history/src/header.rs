@@ -13,7 +13,7 @@ pub const FORMAT: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Header {
     pub format: u32,
-    #[serde(default = "defaults::guarantee")]
+    #[serde(default)]
     pub guarantee: Guarantee,
     #[serde(default)]
     pub seed: u64,
@@ -35,7 +35,7 @@ pub struct Header {
 }
 
 /// What was tested, and the facts about it that change what it promises.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default = "defaults::target")]
 pub struct Target {
     /// As given to `--target`.
@@ -75,7 +75,7 @@ pub struct Target {
 impl Target {
     /// One of which nothing is known but its name.
     pub fn named(name: String) -> Self {
-        Self { name, ..defaults::target() }
+        Self { name, ..Self::default() }
     }
 
     /// False if a history left its name out.
@@ -86,8 +86,10 @@ impl Target {
 
 crate::named_enum! {
     /// How a broker keeps its copies.
+    #[derive(Default)]
     pub enum Replication as "replication" {
         /// Kafka's way: a leader and its in-sync replicas.
+        #[default]
         Isr = "isr",
         /// A quorum or shared storage. No ISR rule applies to it.
         Other = "other",
@@ -95,7 +97,7 @@ crate::named_enum! {
 }
 
 /// The topic under test. If there are several, this is what they share, and `partitions` counts those of all.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Topic {
     #[serde(default = "defaults::name")]
     pub name: String,
@@ -111,13 +113,6 @@ pub struct Topic {
     /// Retention was set short enough to delete the start of the log during a run.
     #[serde(default = "defaults::retention")]
     pub retention: bool,
-}
-
-impl Topic {
-    /// The number of copies that Kafka really demands.
-    pub fn effective_min_isr(&self) -> u32 {
-        self.min_insync_replicas.min(self.replication_factor)
-    }
 }
 
 /// One of a run's topics: the partitions that it stands for, and what may be removed from them.
@@ -142,11 +137,7 @@ pub struct Subtopic {
 }
 
 mod defaults {
-    use super::{Guarantee, Replication, Target};
-
-    pub fn guarantee() -> Guarantee {
-        Guarantee::Committed
-    }
+    use super::Target;
 
     pub fn workload() -> String {
         "log".to_owned()
@@ -166,21 +157,6 @@ mod defaults {
     }
 
     pub fn target() -> Target {
-        Target {
-            name: name(),
-            version: None,
-            brokers: Vec::new(),
-            controllers: Vec::new(),
-            replication: Replication::Isr,
-            strict_min_isr: false,
-            elr: false,
-            automatic_unclean_election: false,
-            controller_commits_before_fsync: false,
-            external: false,
-            simulated: false,
-            sandboxed: false,
-            emulated: Vec::new(),
-            shortened_timeouts: Default::default(),
-        }
+        Target::named(name())
     }
 }

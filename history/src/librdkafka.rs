@@ -1,7 +1,7 @@
 //! librdkafka tells of an offset reset only in its log. The built-in client turns that line into an event, and so does
 //! the reader for a stored history that has the line instead.
 
-use crate::{ClientId, Event};
+use crate::Event;
 
 /// The topic and partition in a line such as `[thrd:main]: orders [2]: offset reset (at offset 42, broker 1) to …`.
 pub fn offset_reset_in(line: &str) -> Option<(&str, i32)> {
@@ -10,14 +10,9 @@ pub fn offset_reset_in(line: &str) -> Option<(&str, i32)> {
 }
 
 pub(crate) fn migrate(event: &mut Event) {
-    let reset = |client: ClientId, (topic, index): (&str, i32)| Event::OffsetReset {
-        client,
-        topic: topic.to_owned(),
-        index,
-    };
     if let Event::ClientError { client, error } = event
-        && let Some(place) = offset_reset_in(error)
+        && let Some((topic, index)) = offset_reset_in(error)
     {
-        *event = reset(*client, place);
+        *event = Event::OffsetReset { client: *client, topic: topic.to_owned(), index };
     }
 }

@@ -52,7 +52,9 @@ macro_rules! named_enum {
 
 named_enum! {
     /// What the cluster must guarantee in a run. It decides which findings are permitted, never which are reported.
+    #[derive(Default)]
     pub enum Guarantee as "guarantee" {
+        #[default]
         Committed = "committed",
         Acknowledged = "acknowledged",
         Kafka = "kafka",
@@ -61,7 +63,9 @@ named_enum! {
 
 named_enum! {
     /// What a service under test promises of each id.
+    #[derive(Default)]
     pub enum Expectation as "expectation" {
+        #[default]
         AtLeastOnce = "at-least-once",
         ExactlyOnce = "exactly-once",
     }

@@ -66,9 +66,8 @@ impl ClientActivity {
                 self.roles.insert(*client, role);
             }
             Event::Closed { client, crashed } => {
-                [&mut self.producers, &mut self.readers]
-                    .into_iter()
-                    .for_each(|it| it.close(t, *client, *crashed));
+                self.producers.close(t, *client, *crashed);
+                self.readers.close(t, *client, *crashed);
                 if *crashed {
                     self.must_commit.remove(client);
                 }
@@ -294,7 +293,7 @@ impl ClientActivity {
 
 /// A failed transaction counts as one failure, so its records after the first are not counted.
 fn is_later_in_transaction(facts: &RunFacts, id: RecordId) -> bool {
-    facts.transactions.of(id).is_some_and(|index| facts.transactions.all[index].records.first() != Some(&id))
+    facts.transactions.containing(id).is_some_and(|it| it.records.first() != Some(&id))
 }
 
 fn is_unanswered(record: &Record, worked_at: Option<Stamp>) -> bool {

@@ -142,6 +142,12 @@ pub struct PolledRecord {
     pub read_at: Stamp,
 }
 
+impl PolledRecord {
+    pub fn next_offset(self) -> Offset {
+        self.offset.saturating_add(1)
+    }
+}
+
 /// Two records in a row that a consumer was given, and that are not at neighbouring offsets.
 pub struct Jump {
     pub client: ClientId,
@@ -158,7 +164,7 @@ pub struct Jump {
 
 impl Jump {
     pub fn due(&self) -> Offset {
-        self.from.map_or(0, |from| from.offset.saturating_add(1))
+        self.from.map_or(0, PolledRecord::next_offset)
     }
 
     pub fn goes_back(&self) -> bool {

@@ -51,7 +51,8 @@ impl App {
     pub fn push(&mut self, &Entry { t, ref event }: &Entry) {
         match event {
             Event::App { expect, input, output, .. } => {
-                self.result = Some(AppResult::new(*expect, input.clone(), output.clone()));
+                let (input, output) = (input.clone(), output.clone());
+                self.result = Some(AppResult { expect: *expect, input, output, ..AppResult::default() });
             }
             Event::AppStarted => {
                 (self.last_start, self.is_idle) = (t, false);
@@ -81,7 +82,7 @@ impl App {
 
     pub fn find(&self, facts: &RunFacts, judge: &mut Judge) -> Option<AppResult> {
         let mut result = self.result.clone()?;
-        let was_read = facts.partitions.values().filter(|known| known.log.final_start() == Some(0)).count();
+        let was_read = facts.logs.values().filter(|log| log.final_start() == Some(0)).count();
         if was_read < facts.header.topic.partitions as usize {
             return Some(result);
         }
@@ -159,9 +160,8 @@ impl App {
             (None, id) => self.confirmed.get(&id).map_or(0, |(_, count)| *count),
         };
         let (mut missing, mut duplicated, mut owed, mut behind) = (Vec::new(), Vec::new(), 0, 0);
-        for (partition, known) in &facts.partitions {
-            let log =
-                known.log.final_records().map(|(offset, stored)| (offset, &facts.records[stored.record]));
+        for (partition, log) in &facts.logs {
+            let log = log.final_records().map(|(offset, stored)| (offset, &facts.records[stored.record]));
             let inputs: Vec<_> =
                 log.filter(|(_, record)| record.sent_at > self.ready.unwrap_or(NEVER)).collect();
             let is_recent = |record: &Record| record.sent_at > self.last_start;

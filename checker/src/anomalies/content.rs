@@ -36,16 +36,13 @@ pub fn find(facts: &RunFacts, corrupt_reads: CorruptReads, judge: &mut Judge) {
     let destination =
         |record: &Record| if record.outcome == Outcome::Failed { NOWHERE } else { record.partition };
     let destinations: Vec<Partition> = facts.records.iter().map(|(_, record)| destination(record)).collect();
-    for (partition, known) in &facts.partitions {
-        let read = known.log.reads().map(|(offset, read)| (offset, read.record));
-        let stored = known.log.replicas.values().flat_map(|replica| replica.records.iter());
+    for (partition, log) in &facts.logs {
         let is_unexpected = |(_, id): &(Offset, RecordId)| destinations[id.0 as usize] != *partition;
-        let copies = read.chain(stored.map(|(offset, stored)| (offset, stored.record)));
-        for (offset, id) in copies.filter(is_unexpected).collect::<BTreeSet<_>>() {
+        for (offset, id) in log.copies().filter(is_unexpected).collect::<BTreeSet<_>>() {
             report_unexpected(facts, judge, *partition, offset, id);
         }
-        if let Some(leader) = known.log.final_log() {
-            for (node, replica) in known.log.replicas.iter().filter(|(node, _)| **node != leader.0) {
+        if let Some(leader) = log.final_log() {
+            for (node, replica) in log.replicas.iter().filter(|(node, _)| **node != leader.0) {
                 report_divergence(facts, judge, *partition, leader, (*node, replica));
             }
         }

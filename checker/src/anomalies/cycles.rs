@@ -31,7 +31,7 @@ struct Op {
 
 impl FinalLogs<'_> {
     fn stored(&self, op: Op) -> Option<Stored> {
-        self.0.partitions[&op.partition].log.final_log()?.1.records.get(op.stored_at?).copied()
+        self.0.logs[&op.partition].final_log()?.1.records.get(op.stored_at?).copied()
     }
 
     /// Without a fault or an election, nothing can have been truncated and written again.
@@ -44,9 +44,8 @@ impl FinalLogs<'_> {
     /// When this copy, rather than another copy of the record, was acknowledged.
     fn acknowledged_at(&self, offset: Offset, stored: Stored) -> Option<Stamp> {
         let record = &self.0.records[stored.record];
-        let leadership = self.0.cluster.leadership(record.partition);
         let of_its_epoch = || {
-            let mut writers = leadership.possible_writers(record.broker, record.sent_at, record.delivered_at);
+            let mut writers = self.0.possible_writers(record);
             let only = writers.next().filter(|_| writers.next().is_none());
             only.zip(stored.epoch).is_some_and(|(term, epoch)| term.epochs == (epoch..=epoch))
         };
@@ -61,8 +60,8 @@ impl Dependencies for FinalLogs<'_> {
 
     /// Only a copy's first read gets an edge: any cycle through a later read also runs through the first.
     fn data_edges(&self, mut visit: impl FnMut(Op, Op, Edge)) {
-        for (&partition, known) in &self.0.partitions {
-            let Some((_, replica)) = known.log.final_log() else { continue };
+        for (&partition, log) in &self.0.logs {
+            let Some((_, replica)) = log.final_log() else { continue };
             let undisturbed = self.undisturbed(partition);
             let mut previous: Option<Op> = None;
             for (offset, stored) in replica.records.iter() {
@@ -79,7 +78,7 @@ impl Dependencies for FinalLogs<'_> {
                     visit(previous, send, Edge::WriteWrite);
                 }
                 let same_epoch = |epoch| undisturbed || (stored.epoch.is_some() && epoch == stored.epoch);
-                let mut reads = known.log.reads_at(offset);
+                let mut reads = log.reads_at(offset);
                 if let Some(read) = reads.find(|read| read.record == stored.record && same_epoch(read.epoch))
                 {
                     visit(send, Op { at: read.at, partition, stored_at: None }, Edge::WriteRead);

@@ -24,7 +24,7 @@ pub struct Deletions {
 impl Deletions {
     pub fn push(&mut self, facts: &RunFacts, entry: &Entry) {
         let mut check = |node: NodeId, partition: Partition, start: Offset| {
-            let deletion = facts.cleanup.deletion(facts, partition, start, entry.t);
+            let deletion = facts.deletion(partition, start, entry.t);
             if let Some(deletion) = deletion.filter(|it| !it.is_allowed(facts)) {
                 self.suspect.entry((partition, start)).or_insert((deletion, node));
             }
@@ -61,9 +61,9 @@ fn count_removed(facts: &RunFacts, counts: &mut Counts) -> Option<String> {
     let may_remove = settings.may_delete || settings.may_compact;
     for (id, record) in facts.records.iter().filter(|(_, record)| may_remove && record.final_copies == 0) {
         let Some(offset) = record.acknowledged_offset() else { continue };
-        match facts.partitions[&record.partition].log.final_start() {
+        match facts.logs[&record.partition].final_start() {
             Some(start) if offset < start => counts.deleted += 1,
-            Some(_) if facts.cleanup.lacks_keys(facts, record.partition) => unjudged += 1,
+            Some(_) if facts.lacks_keys(record.partition) => unjudged += 1,
             Some(_) => counts.compacted += u64::from(facts.may_be_compacted(id, offset)),
             None => {}
         }

@@ -185,9 +185,8 @@ impl Groups {
         (group, partition): (&str, Partition),
         gap: &Gap,
     ) {
-        let read_committed = facts.clients.read_committed.contains(&gap.client);
         let Some(skipped @ (offset, record)) =
-            first_skipped(facts, partition, gap.offsets.clone(), read_committed)
+            first_skipped(facts, gap.client, partition, gap.offsets.clone())
         else {
             return;
         };

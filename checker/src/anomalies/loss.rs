@@ -55,16 +55,16 @@ pub fn find(facts: &RunFacts) -> Vec<Loss<'_>> {
     let mut lost = Vec::new();
     // A transaction's records must survive only if it is known to have committed, or a consumer was given them.
     let is_owed = |id: RecordId| {
-        let transaction = facts.transactions.of(id).map(|index| &facts.transactions.all[index]);
-        facts.records[id].consumed || transaction.is_none_or(|it| it.is_acknowledged_commit())
+        facts.records[id].consumed
+            || facts.transactions.containing(id).is_none_or(|it| it.is_acknowledged_commit())
     };
     for (id, record) in facts.records.iter().filter(|(id, record)| record.is_acknowledged() && is_owed(*id)) {
         lost.extend(check_copy(facts, id, record.acknowledged_offset(), true));
     }
-    for (partition, known) in &facts.partitions {
+    for (partition, log) in &facts.logs {
         // One copy may have been read in several epochs.
         let mut seen = BTreeSet::new();
-        for (offset, read) in known.log.reads() {
+        for (offset, read) in log.reads() {
             let record = &facts.records[read.record];
             if record.was_sent_to(*partition) && record.acknowledged_offset() != Some(offset) {
                 let loss = check_copy(facts, read.record, Some(offset), false);
@@ -83,7 +83,7 @@ fn check_copy(
     acknowledged: bool,
 ) -> Option<Loss<'_>> {
     let record = &facts.records[id];
-    let log = &facts.partitions[&record.partition].log;
+    let log = &facts.logs[&record.partition];
     let own_read = || log.last_read_of(offset?, id);
     let final_log = log.final_log().filter(|_| !retention_may_have_removed(facts, log, offset));
     let (successor, displaced_in) = match (final_log, offset) {
@@ -126,16 +126,12 @@ fn later_read<'a>(
     own: Option<&Read>,
     offset: Offset,
 ) -> Option<&'a Read> {
-    let newest = facts.partitions[&record.partition].log.newest_read(offset)?;
-    let writers = || {
-        facts.cluster.leadership(record.partition).possible_writers(
-            record.broker,
-            record.sent_at,
-            record.delivered_at,
-        )
-    };
-    let later =
-        own.is_some() || writers().next_back().is_some_and(|last| newest.epoch > Some(*last.epochs.end()));
+    let newest = facts.logs[&record.partition].newest_read(offset)?;
+    let later = own.is_some()
+        || facts
+            .possible_writers(record)
+            .next_back()
+            .is_some_and(|last| newest.epoch > Some(*last.epochs.end()));
     later.then_some(newest)
 }
 
@@ -171,7 +167,7 @@ fn find_unsent(facts: &RunFacts, judge: &mut Judge, counts: &mut Counts) {
         if record.acks() != Some(Acks::None) || !record.handed_over || record.final_copies > 0 {
             continue;
         }
-        let log = &facts.partitions[&record.partition].log;
+        let log = &facts.logs[&record.partition];
         if log.final_log().is_none()
             || retention_may_have_removed(facts, log, None)
             || was_compacted(facts, id, None)

@@ -25,7 +25,7 @@ impl ReplicaReads {
 
     pub fn find(self, facts: &RunFacts, judge: &mut Judge) {
         for ((partition, offset, value), (node, at)) in self.0 {
-            let Some((_, log)) = facts.partitions[&partition].log.final_log() else { continue };
+            let Some((_, log)) = facts.logs[&partition].final_log() else { continue };
             let Some(stored) = log.records.get(offset).map(|stored| facts.records[stored.record].value)
             else {
                 continue;

@@ -15,9 +15,9 @@ pub fn find(facts: &RunFacts, judge: &mut Judge) {
 }
 
 fn find_duplicates(facts: &RunFacts, judge: &mut Judge) {
-    for (&partition, known) in &facts.partitions {
+    for (&partition, log) in &facts.logs {
         let mut offsets_of = BTreeMap::<_, Vec<_>>::new();
-        for (offset, stored) in known.log.final_records() {
+        for (offset, stored) in log.final_records() {
             if facts.records[stored.record].final_copies > 1 {
                 offsets_of.entry(stored.record).or_default().push(offset);
             }
@@ -25,9 +25,8 @@ fn find_duplicates(facts: &RunFacts, judge: &mut Judge) {
         for (id, offsets) in offsets_of {
             let record = &facts.records[id];
             // Prefer two copies within one producer epoch, because a new epoch could explain the others.
-            let spans_epochs = |pair: &&[Offset]| {
-                known.log.producer_epoch_starts.range(pair[0] + 1..=pair[1]).next().is_some()
-            };
+            let spans_epochs =
+                |pair: &&[Offset]| log.producer_epoch_starts.range(pair[0] + 1..=pair[1]).next().is_some();
             if let Some(&[first, second]) = offsets.windows(2).min_by_key(spans_epochs)
                 && record.was_sent_to(partition)
             {
@@ -50,8 +49,7 @@ fn find_reordered(facts: &RunFacts, judge: &mut Judge) {
             continue;
         }
         // Outside the range of the final read, an unobserved truncation would look the same.
-        let was_read =
-            facts.partitions[&record.partition].log.final_start().is_some_and(|start| start <= offset);
+        let was_read = facts.logs[&record.partition].final_start().is_some_and(|start| start <= offset);
         if was_read
             || judge.loss_of(earlier, Some(earlier_offset)).or(judge.loss_of(id, Some(offset))).is_some()
         {

@@ -149,8 +149,8 @@ impl Shares {
     /// Returns how many records the group has not reached yet.
     fn find_dropped(&self, facts: &RunFacts, limit: u32, judge: &mut Judge) -> u64 {
         let mut behind = 0;
-        for (partition, known) in &facts.partitions {
-            for (offset, stored) in known.log.final_records() {
+        for (partition, log) in &facts.logs {
+            for (offset, stored) in log.final_records() {
                 let record = &facts.records[stored.record];
                 let state = self.states.get(&(*partition, offset, record.value));
                 if state.is_some_and(|state| state.was_offered_for_acceptance)

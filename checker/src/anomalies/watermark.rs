@@ -12,7 +12,6 @@ use highwater_history::{
 };
 
 use super::{Anomaly, Subject};
-use crate::cluster::LogId;
 use crate::facts::RunFacts;
 use crate::facts::leader_sessions::Contradiction;
 use crate::facts::log::Read;
@@ -124,7 +123,7 @@ pub fn find(facts: &RunFacts, short_logs: ShortLogs, judge: &mut Judge) -> u64 {
     found.sort_unstable_by_key(|short| (read_of(short), answers[short.answer].node));
     for shorts in found.chunk_by(|one, other| read_of(one) == read_of(other)) {
         let (partition, offset, read_at) = read_of(&shorts[0]);
-        let Some(read) = facts.partitions[&partition].log.read_made_at(offset, read_at) else { continue };
+        let Some(read) = facts.logs[&partition].read_made_at(offset, read_at) else { continue };
         let (copy, sent_at) = ((partition, offset, read.record), facts.records[read.record].sent_at);
         let witnesses = shorts.iter().map(|short| &answers[short.answer]);
         let witnesses = witnesses.filter(|answer| never_held(facts, judge.truncations(), read, answer));
@@ -133,7 +132,7 @@ pub fn find(facts: &RunFacts, short_logs: ShortLogs, judge: &mut Judge) -> u64 {
         let Some(replicas) = facts.cluster.log(partition).assignments.during(sent_at, read.at) else {
             continue;
         };
-        let settings = facts.cluster.settings.throughout(LogId::Data(partition), sent_at, read.at);
+        let settings = facts.cluster.settings_of(partition, sent_at, read.at);
         let min_isr = settings.min_insync_replicas.min(replicas.fewest);
         let holders = replicas.at_some_time.iter().filter(|node| !lacking.contains(node)).count() as u32;
         under_replicated.extend((holders < min_isr).then_some(read.record));

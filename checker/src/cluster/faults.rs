@@ -171,16 +171,6 @@ impl Faults {
             .any(|fault| fault.kind == kind && fault.nodes.contains(&node))
     }
 
-    /// The faults of this kind that began on `node` before the given time, latest first; on any node, if none is given.
-    pub fn latest_before(
-        &self,
-        kind: FaultKind,
-        node: Option<NodeId>,
-        t: Stamp,
-    ) -> impl Iterator<Item = &Fault> {
-        self.between(self.by_node.get(&(kind, node)), 0, t).rev()
-    }
-
     /// Whether one process of `node` has certainly run from `since` until now.
     pub fn same_process_since(&self, node: NodeId, since: Stamp) -> bool {
         self.last_start.get(&node).is_none_or(|start| *start < since) && !self.is_down(node)
@@ -207,7 +197,7 @@ impl Faults {
         self.broker_downtime.get(next).is_some_and(|(began, _)| *began < to)
     }
 
-    /// The kills or power losses that may have hit `node` between the two times; any node, if none is given.
+    /// The faults of this kind that may have hit `node` between the two times; any node, if none is given.
     pub fn that_hit(
         &self,
         kind: FaultKind,

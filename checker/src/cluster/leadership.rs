@@ -1,7 +1,7 @@
 //! Which broker led one log in each leader epoch, and how it was elected.
 
 use std::collections::BTreeMap;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 
 use highwater_history::{Epoch, NodeId, PartitionState, Source, Stamp};
 
@@ -204,18 +204,14 @@ impl Leadership {
         &self.terms
     }
 
-    /// The indexes of the terms after epoch `after`, up to and including epoch `through`, that may have begun before
+    /// The terms after epoch `after`, up to and including epoch `through`, that may have begun before
     /// the given time.
-    pub fn indexes_between(&self, (after, through): (Epoch, Epoch), before: Stamp) -> Range<usize> {
-        let first = self.terms.partition_point(|term| *term.epochs.end() <= after);
+    pub fn terms_between(&self, (after, through): (Epoch, Epoch), before: Stamp) -> &[LeaderTerm] {
+        let later = &self.terms[self.terms.partition_point(|term| *term.epochs.end() <= after)..];
         let is_inside = |term: &LeaderTerm| {
             after < through && *term.epochs.start() <= through && term.not_before < before
         };
-        first..first + self.terms[first..].partition_point(is_inside)
-    }
-
-    pub fn terms_between(&self, epochs: (Epoch, Epoch), before: Stamp) -> &[LeaderTerm] {
-        &self.terms[self.indexes_between(epochs, before)]
+        &later[..later.partition_point(is_inside)]
     }
 
     /// The terms in which `broker` (any, if unknown) could have appended a record between the two times. The

@@ -15,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{
     Coordinated, Entry, Event, Header, NodeId, Partition, PartitionState, Source, Stamp, Target,
+    TopicSettings,
 };
 
 use crate::facts::InvalidHistory;
@@ -217,6 +218,11 @@ impl Cluster {
 
     pub fn leadership(&self, partition: Partition) -> &Leadership {
         &self.log(partition).leadership
+    }
+
+    /// The weakest settings that this partition may have had between the two times.
+    pub fn settings_of(&self, partition: Partition, from: Stamp, to: Stamp) -> TopicSettings {
+        self.settings.throughout(LogId::Data(partition), from, to)
     }
 
     pub fn internal_logs(&self, of: Coordinated) -> impl Iterator<Item = (LogId, &LogHistory)> {

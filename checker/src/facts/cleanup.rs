@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 use highwater_history::{Entry, Event, FaultKind, Offset, Partition, RecordKey, Stamp};
 
+use super::RunFacts;
+use super::log::Log;
 use super::records::{NEVER, Record, RecordId, Records};
-use super::{PartitionFacts, RunFacts};
+use crate::cluster::Cluster;
 use crate::cluster::leadership::Election;
-use crate::cluster::{Cluster, LogId};
 use crate::run_map::RunMap;
 
 /// A broker's clock may drift a little from the history's.
@@ -54,7 +55,7 @@ impl Deletion {
     /// Judged by the settings that the history has shown so far.
     pub fn is_allowed(&self, facts: &RunFacts) -> bool {
         let (settings, since) = (&facts.cluster.settings, self.newest_sent_at.unwrap_or(0));
-        let limits = settings.throughout(LogId::Data(self.partition), since, self.seen_at);
+        let limits = facts.cluster.settings_of(self.partition, since, self.seen_at);
         let record_bytes = settings.subtopic(self.partition).and_then(|topic| topic.record_bytes);
         let is_large =
             |least| record_bytes.is_none_or(|each| self.most_records_left.saturating_mul(each) >= least);
@@ -110,17 +111,12 @@ impl Cleanup {
         removable.acknowledged_end = removable.acknowledged_end.max(offset.unsigned_abs().saturating_add(1));
     }
 
-    pub fn close(
-        &mut self,
-        records: &Records,
-        partitions: &BTreeMap<Partition, PartitionFacts>,
-        cluster: &Cluster,
-    ) {
+    pub fn close(&mut self, records: &Records, logs: &BTreeMap<Partition, Log>, cluster: &Cluster) {
         // After such an election, a record may have been committed, caused older ones to be compacted, and been lost.
         let is_lossy = |partition: &Partition| {
             cluster.leadership(*partition).terms().iter().any(|it| it.election != Election::Clean)
         };
-        let lossy = HashSet::from_iter(partitions.keys().copied().filter(is_lossy));
+        let lossy = HashSet::from_iter(logs.keys().copied().filter(is_lossy));
         for (id, (key, tombstone)) in &self.keys {
             let record = &records[*id];
             let removable = self.partitions.entry(record.partition).or_default();
@@ -130,15 +126,9 @@ impl Cleanup {
                 removable.maybe_superseded.insert(*key);
             }
         }
-        for (partition, PartitionFacts { log, .. }) in partitions.iter().filter(|_| !self.keys.is_empty()) {
+        for (partition, log) in logs.iter().filter(|_| !self.keys.is_empty()) {
             let Removable { latest, earliest_kept, .. } = self.partitions.entry(*partition).or_default();
-            let stored = log
-                .replicas
-                .values()
-                .flat_map(|replica| replica.records.iter())
-                .map(|(offset, it)| (offset, it.record));
-            let seen = log.reads().map(|(offset, read)| (offset, read.record)).chain(stored);
-            for (offset, id) in seen {
+            for (offset, id) in log.copies() {
                 let Some((key, _)) = self.keys.get(&id) else { continue };
                 latest.entry(*key).and_modify(|latest| *latest = offset.max(*latest)).or_insert(offset);
             }
@@ -150,20 +140,27 @@ impl Cleanup {
         }
     }
 
-    /// Whether the history has this partition's retention and compaction settings.
-    pub fn has_rules(&self, facts: &RunFacts, partition: Partition) -> bool {
-        self.is_on && facts.cluster.settings.subtopic(partition).is_some()
+    /// If the topic was in use before the run, the records below this offset are not Highwater's.
+    pub fn first_acknowledged(&self, partition: Partition) -> Option<Offset> {
+        self.partitions.get(&partition)?.acknowledged.iter().next().map(|(offset, _)| offset)
     }
 
-    /// None unless [`Self::has_rules`].
-    pub fn deletion(
-        &self,
-        facts: &RunFacts,
-        partition: Partition,
-        start: Offset,
-        seen_at: Stamp,
-    ) -> Option<Deletion> {
-        let removable = self.partitions.get(&partition).filter(|_| self.has_rules(facts, partition))?;
+    fn has_aged(&self, sent_at: Stamp, now: Stamp, millis: u64) -> bool {
+        let least = millis.saturating_sub(2).saturating_mul(10_000 * (100 - CLOCK_TOLERANCE_PERCENT));
+        self.clocks_moved || now.saturating_sub(sent_at) >= least
+    }
+}
+
+impl RunFacts {
+    /// Whether the history has this partition's retention and compaction settings.
+    pub fn has_cleanup_rules(&self, partition: Partition) -> bool {
+        self.cleanup.is_on && self.cluster.settings.subtopic(partition).is_some()
+    }
+
+    /// None unless [`Self::has_cleanup_rules`].
+    pub fn deletion(&self, partition: Partition, start: Offset, seen_at: Stamp) -> Option<Deletion> {
+        let removable =
+            self.cleanup.partitions.get(&partition).filter(|_| self.has_cleanup_rules(partition))?;
         // A producer that starts a new epoch can write a record twice.
         let unanswered = removable.sends.saturating_sub(removable.acks);
         let furthest_end = removable.acknowledged_end.saturating_add(2 * unanswered).max(removable.sends);
@@ -174,34 +171,35 @@ impl Cleanup {
             newest_sent_at: removable
                 .acknowledged
                 .get(start.saturating_sub(1))
-                .map(|id| facts.records[*id].sent_at),
+                .map(|id| self.records[*id].sent_at),
             was_ordered: start <= removable.deleted_below,
             most_records_left: furthest_end.saturating_sub(start.unsigned_abs()),
         })
     }
 
-    /// If the topic was in use before the run, the records below this offset are not Highwater's.
-    pub fn first_acknowledged(&self, partition: Partition) -> Option<Offset> {
-        self.partitions.get(&partition)?.acknowledged.iter().next().map(|(offset, _)| offset)
+    /// Whether retention or DeleteRecords may have removed this offset from some replica by the end of the run.
+    pub fn may_be_deleted(&self, partition: Partition, offset: Offset) -> bool {
+        let start = offset.saturating_add(1).max(1);
+        self.deletion(partition, start, self.status.last_stamp).is_some_and(|it| it.is_allowed(self))
     }
 
     /// Whether compaction was turned on for a topic whose records have no keys in the history.
-    pub fn lacks_keys(&self, facts: &RunFacts, partition: Partition) -> bool {
-        let settings = &facts.cluster.settings;
+    pub fn lacks_keys(&self, partition: Partition) -> bool {
+        let settings = &self.cluster.settings;
         settings.may_compact
             && settings.subtopic(partition).is_some_and(|topic| !topic.compacted)
-            && settings.throughout(LogId::Data(partition), 0, NEVER).compacted
+            && self.cluster.settings_of(partition, 0, NEVER).compacted
     }
 
-    /// Whether compaction may have removed this copy. Only after [`Self::close`].
-    pub fn may_compact(&self, facts: &RunFacts, id: RecordId, offset: Offset) -> bool {
-        let (cluster, record) = (&facts.cluster, &facts.records[id]);
+    /// Whether compaction may have removed this copy by the end of the run. Only after [`Self::close`].
+    pub fn may_be_compacted(&self, id: RecordId, offset: Offset) -> bool {
+        let (cluster, record) = (&self.cluster, &self.records[id]);
         let Some((removable, (key, tombstone))) =
-            self.partitions.get(&record.partition).zip(self.keys.get(&id))
+            self.cleanup.partitions.get(&record.partition).zip(self.cleanup.keys.get(&id))
         else {
-            return self.lacks_keys(facts, record.partition);
+            return self.lacks_keys(record.partition);
         };
-        let settings = cluster.settings.throughout(LogId::Data(record.partition), record.sent_at, NEVER);
+        let settings = cluster.settings_of(record.partition, record.sent_at, NEVER);
         // An expired tombstone may go only if the record that it deleted has gone too. The exceptions: the leader may
         // be the last to remove both, and a replica that was down or behind can miss the tombstone and keep the record.
         let undeletes_nothing = || {
@@ -210,16 +208,12 @@ impl Cleanup {
                 || cluster.faults.any_in_force_after(record.sent_at)
                 || cluster.leadership(record.partition).may_have_lacked_a_replica(record.sent_at)
         };
-        let has_expired =
-            |millis| self.has_aged(record.sent_at, facts.status.last_stamp, millis) && undeletes_nothing();
+        let has_expired = |millis| {
+            self.cleanup.has_aged(record.sent_at, self.status.last_stamp, millis) && undeletes_nothing()
+        };
         settings.compacted
             && (removable.latest.get(key).is_some_and(|latest| *latest > offset)
                 || removable.maybe_superseded.contains(key)
                 || (*tombstone && settings.delete_retention_ms.is_none_or(has_expired)))
-    }
-
-    fn has_aged(&self, sent_at: Stamp, now: Stamp, millis: u64) -> bool {
-        let least = millis.saturating_sub(2).saturating_mul(10_000 * (100 - CLOCK_TOLERANCE_PERCENT));
-        self.clocks_moved || now.saturating_sub(sent_at) >= least
     }
 }

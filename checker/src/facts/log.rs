@@ -40,6 +40,8 @@ pub struct Log {
     pub sequence_repeats: BTreeSet<Offset>,
     reads: RunMap<Read>,
     conflicts: ConflictingReads,
+    /// Every broker that has held it.
+    pub brokers: BTreeSet<NodeId>,
     pub replicas: BTreeMap<NodeId, Replica>,
     final_leader: Option<NodeId>,
     /// The last offset of each leader epoch in the final log.
@@ -138,6 +140,13 @@ impl Log {
     /// Every distinct read, in order of offset.
     pub fn reads(&self) -> impl Iterator<Item = (Offset, &Read)> {
         self.reads.iter().flat_map(|(offset, _)| self.reads_at(offset).map(move |read| (offset, read)))
+    }
+
+    /// Every copy that was read or that some replica ends up with. A copy can come more than once.
+    pub fn copies(&self) -> impl Iterator<Item = (Offset, RecordId)> {
+        let read = self.reads().map(|(offset, read)| (offset, read.record));
+        let stored = self.replicas.values().flat_map(|replica| replica.records.iter());
+        read.chain(stored.map(|(offset, stored)| (offset, stored.record)))
     }
 
     /// Whether the final log holds a record of this epoch at or above `offset`.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use highwater_history::{Entry, Event, Offset, Partition, Stamp};
 
-use super::PartitionFacts;
 use super::clients::Clients;
+use super::log::Log;
 use super::records::{NEVER, RecordId, Records};
 use super::transactions::Transactions;
 
@@ -71,15 +71,15 @@ impl Markers {
     pub fn close(
         &mut self,
         records: &Records,
-        logs: &BTreeMap<Partition, PartitionFacts>,
+        logs: &BTreeMap<Partition, Log>,
         transactions: &Transactions,
         clients: &Clients,
     ) {
         let mut producer_ids = vec![None; transactions.all.len()];
-        for (&partition, known) in logs.iter().filter(|_| !transactions.all.is_empty()) {
+        for (&partition, log) in logs.iter().filter(|_| !transactions.all.is_empty()) {
             // The running maximum of the send times, with the offset at which each new maximum occurs.
             let mut latest_sends = vec![(Offset::MIN, 0)];
-            for (offset, stored) in known.log.final_records() {
+            for (offset, stored) in log.final_records() {
                 let (id, outcome) = (stored.record, self.outcome(partition, offset));
                 self.stored.entry(id).or_insert(Stored { offset, outcome });
                 if records[id].sent_at > latest_sends[latest_sends.len() - 1].1 {
@@ -110,16 +110,16 @@ impl Markers {
     fn marking_times(
         &self,
         records: &Records,
-        logs: &BTreeMap<Partition, PartitionFacts>,
+        logs: &BTreeMap<Partition, Log>,
         transactions: &Transactions,
         clients: &Clients,
     ) -> Vec<Stamp> {
         let read_at = |partition: Partition, offset, id| {
-            logs[&partition].log.reads_at(offset).find(|read| read.record == id).map_or(NEVER, |read| read.at)
+            logs[&partition].reads_at(offset).find(|read| read.record == id).map_or(NEVER, |read| read.at)
         };
         let mut seen_from = Vec::new();
-        for (&partition, known) in logs.iter().filter(|_| !transactions.all.is_empty()) {
-            for (offset, stored) in known.log.final_records() {
+        for (&partition, log) in logs.iter().filter(|_| !transactions.all.is_empty()) {
+            for (offset, stored) in log.final_records() {
                 let record = &records[stored.record];
                 let acknowledged_at =
                     if record.acknowledged_offset() == Some(offset) { record.delivered_at } else { NEVER };

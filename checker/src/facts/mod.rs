@@ -12,7 +12,7 @@ mod states;
 pub mod transactions;
 mod truncation_counter;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use highwater_history::{
     ClientId, Entry, Epoch, Event, FaultId, Header, NodeId, Offset, Partition, PartitionState, ReadRecord,
@@ -20,12 +20,13 @@ use highwater_history::{
 };
 
 use crate::cluster::Cluster;
+use crate::cluster::leadership::LeaderTerm;
 use cleanup::Cleanup;
 use clients::Clients;
 use leader_sessions::LeaderSessions;
 use log::{Log, Read};
 use markers::Markers;
-use records::{NEVER, Producer, ProducerSettings, RecordId, Records};
+use records::{NEVER, Record, Records};
 use run_status::RunStatus;
 use states::States;
 use transactions::Transactions;
@@ -66,7 +67,7 @@ pub struct RunFacts {
     pub cluster: Cluster,
     pub clients: Clients,
     pub records: Records,
-    pub partitions: BTreeMap<Partition, PartitionFacts>,
+    pub logs: BTreeMap<Partition, Log>,
     pub status: RunStatus,
     pub states: States,
     pub leader_sessions: LeaderSessions,
@@ -78,13 +79,6 @@ pub struct RunFacts {
     pub newly_read: Vec<Offset>,
 }
 
-#[derive(Default)]
-pub struct PartitionFacts {
-    pub log: Log,
-    /// Every broker that has held it.
-    pub replicas: BTreeSet<NodeId>,
-}
-
 impl RunFacts {
     pub fn new(header: Header) -> Self {
         Self {
@@ -92,7 +86,7 @@ impl RunFacts {
             header,
             clients: Clients::default(),
             records: Records::default(),
-            partitions: BTreeMap::new(),
+            logs: BTreeMap::new(),
             status: RunStatus::default(),
             states: States::default(),
             leader_sessions: LeaderSessions::default(),
@@ -106,8 +100,8 @@ impl RunFacts {
 
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
         self.check_stamps(entry)?;
-        self.take_client_event(entry)?;
-        self.take_cluster_event(entry)?;
+        self.update_logs(entry)?;
+        self.records.push(entry)?;
         self.cluster.push(entry)?;
         self.status.push(entry);
         self.clients.push(entry, &self.cluster);
@@ -119,50 +113,25 @@ impl RunFacts {
         self.transactions.push(entry, &self.records)
     }
 
-    fn take_client_event(&mut self, &Entry { t, ref event }: &Entry) -> Result<(), InvalidHistory> {
+    /// Also updates the header, and checks that the event's partitions exist.
+    fn update_logs(&mut self, &Entry { t, ref event }: &Entry) -> Result<(), InvalidHistory> {
         match event {
-            &Event::Producer {
-                client,
-                acks,
-                idempotent,
-                request_timeout_ms,
-                max_in_flight,
-                newest_first,
-            } => {
-                let request_timeout =
-                    request_timeout_ms.map_or(NEVER, |millis| millis.saturating_mul(1_000_000));
-                let settings = ProducerSettings { request_timeout, max_in_flight, newest_first };
-                self.records.declare(Producer { client, acks, idempotent }, settings);
-            }
             Event::OffsetCommit { offsets, .. } | Event::GroupOffsets { offsets, .. } => {
                 offsets.iter().try_for_each(|(partition, _)| self.partition(*partition).map(drop))?;
-            }
-            Event::Send { client, partition, value, .. } => {
-                self.partition(*partition)?;
-                self.records.send(t, *client, *partition, *value)?;
-            }
-            Event::Sent { value, outcome, offset, broker, error } => {
-                self.records.deliver(t, *value, *outcome, *offset, *broker, error.is_none())?;
             }
             Event::Poll { partition, epoch, records, .. } => self.poll(t, *partition, *epoch, records)?,
             Event::Shared { records, .. } => {
                 records.iter().try_for_each(|(partition, ..)| self.partition(*partition).map(drop))?
             }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn take_cluster_event(&mut self, Entry { event, .. }: &Entry) -> Result<(), InvalidHistory> {
-        match event {
             Event::Target(target) => self.header.target.clone_from(target),
             Event::Topic(topic) => {
                 self.header.topic = topic.clone();
-                if let Some(highest) = self.partitions.keys().next_back() {
+                if let Some(highest) = self.logs.keys().next_back() {
                     self.partition(*highest)?;
                 }
             }
-            Event::DeleteRecords { partition, .. }
+            Event::Send { partition, .. }
+            | Event::DeleteRecords { partition, .. }
             | Event::ReplicaRead { partition, .. }
             | Event::ForcedElection { partition } => drop(self.partition(*partition)?),
             Event::LogStarts { starts: answers, .. }
@@ -181,17 +150,17 @@ impl RunFacts {
             }
             Event::FinalRead { node, partition, epoch, records } => {
                 self.hosted_on(*partition, &[*node])?;
-                let log = &mut self.partitions.entry(*partition).or_default().log;
+                let log = self.logs.entry(*partition).or_default();
                 log.store(*node, *epoch, records, &mut self.records);
             }
             Event::FinalProducerEpoch { partition, offset } => {
-                self.partition(*partition)?.log.producer_epoch_starts.insert(*offset);
+                self.partition(*partition)?.producer_epoch_starts.insert(*offset);
             }
             Event::FinalSequenceRepeat { partition, offset } => {
-                self.partition(*partition)?.log.sequence_repeats.insert(*offset);
+                self.partition(*partition)?.sequence_repeats.insert(*offset);
             }
             Event::FinalReadDone { node, partition, leader, start, end } => {
-                self.hosted_on(*partition, &[*node])?.log.finish_reading(*node, *leader, *start..*end);
+                self.hosted_on(*partition, &[*node])?.finish_reading(*node, *leader, *start..*end);
             }
             _ => {}
         }
@@ -204,25 +173,18 @@ impl RunFacts {
         self.status.library.is_none() && !self.header.target.simulated && is_highwaters
     }
 
-    /// Whether compaction may have removed this copy by the end of the run.
-    pub fn may_be_compacted(&self, id: RecordId, offset: Offset) -> bool {
-        self.cleanup.may_compact(self, id, offset)
-    }
-
-    /// Whether retention or DeleteRecords may have removed this offset from some replica by the end of the run.
-    pub fn may_be_deleted(&self, partition: Partition, offset: Offset) -> bool {
-        let start = offset.saturating_add(1).max(1);
-        self.cleanup
-            .deletion(self, partition, start, self.status.last_stamp)
-            .is_some_and(|it| it.is_allowed(self))
+    /// The terms in which this record may have been appended.
+    pub fn possible_writers(&self, record: &Record) -> impl DoubleEndedIterator<Item = &LeaderTerm> {
+        let Record { partition, broker, sent_at, delivered_at, .. } = *record;
+        self.cluster.leadership(partition).possible_writers(broker, sent_at, delivered_at)
     }
 
     /// Call this at the end of the history, before any anomaly is judged.
     pub fn close(&mut self) {
-        self.cluster.close(self.partitions.keys().copied());
-        self.partitions.values_mut().for_each(|known| known.log.close(&mut self.records));
-        self.cleanup.close(&self.records, &self.partitions, &self.cluster);
-        self.markers.close(&self.records, &self.partitions, &self.transactions, &self.clients);
+        self.cluster.close(self.logs.keys().copied());
+        self.logs.values_mut().for_each(|log| log.close(&mut self.records));
+        self.cleanup.close(&self.records, &self.logs, &self.cluster);
+        self.markers.close(&self.records, &self.logs, &self.transactions, &self.clients);
     }
 
     fn check_stamps(&self, Entry { t, event }: &Entry) -> Result<(), InvalidHistory> {
@@ -252,7 +214,7 @@ impl RunFacts {
         records: &[ReadRecord],
     ) -> Result<(), InvalidHistory> {
         self.partition(partition)?;
-        let log = &mut self.partitions.entry(partition).or_default().log;
+        let log = self.logs.entry(partition).or_default();
         self.newly_read.clear();
         for (offset, value) in records {
             let record = self.records.intern(*value, || None);
@@ -264,24 +226,20 @@ impl RunFacts {
         Ok(())
     }
 
-    fn hosted_on(
-        &mut self,
-        partition: Partition,
-        nodes: &[NodeId],
-    ) -> Result<&mut PartitionFacts, InvalidHistory> {
-        let known = self.partition(partition)?;
-        known.replicas.extend(nodes);
-        if known.replicas.len().max(nodes.len()) > MAX_REPLICAS {
+    fn hosted_on(&mut self, partition: Partition, nodes: &[NodeId]) -> Result<&mut Log, InvalidHistory> {
+        let log = self.partition(partition)?;
+        log.brokers.extend(nodes);
+        if log.brokers.len().max(nodes.len()) > MAX_REPLICAS {
             return Err(InvalidHistory::TooManyReplicas(partition));
         }
-        Ok(known)
+        Ok(log)
     }
 
-    fn partition(&mut self, partition: Partition) -> Result<&mut PartitionFacts, InvalidHistory> {
+    fn partition(&mut self, partition: Partition) -> Result<&mut Log, InvalidHistory> {
         let count = self.header.topic.partitions;
         if !u32::try_from(partition).is_ok_and(|index| index < count) {
             return Err(InvalidHistory::UnknownPartition { partition, count });
         }
-        Ok(self.partitions.entry(partition).or_default())
+        Ok(self.logs.entry(partition).or_default())
     }
 }

@@ -6,7 +6,7 @@ use std::ops::{Index, IndexMut};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use highwater_history::{Acks, ClientId, NodeId, Offset, Outcome, Partition, Stamp, Value};
+use highwater_history::{Acks, ClientId, Entry, Event, NodeId, Offset, Outcome, Partition, Stamp, Value};
 
 use super::InvalidHistory;
 
@@ -134,8 +134,47 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn declare(&mut self, producer: Producer, settings: ProducerSettings) {
-        self.producers.insert(producer.client, ProducerState { producer, settings, given_up: Vec::new() });
+    pub fn push(&mut self, &Entry { t, ref event }: &Entry) -> Result<(), InvalidHistory> {
+        match *event {
+            Event::Producer { client, acks, idempotent, request_timeout_ms, max_in_flight, newest_first } => {
+                let request_timeout =
+                    request_timeout_ms.map_or(NEVER, |millis| millis.saturating_mul(1_000_000));
+                let producer = Producer { client, acks, idempotent };
+                let settings = ProducerSettings { request_timeout, max_in_flight, newest_first };
+                self.producers.insert(client, ProducerState { producer, settings, given_up: Vec::new() });
+            }
+            Event::Send { client, partition, value, .. } => {
+                let state = self.producers.get(&client).ok_or(InvalidHistory::UnknownProducer(client))?;
+                if self.find(value).is_some_and(|earlier| self[earlier].producer.is_some()) {
+                    return Err(InvalidHistory::ValueReused(value));
+                }
+                self.now = t;
+                self.add(value, Some(state.producer), partition);
+            }
+            Event::Sent { value, outcome, offset, broker, ref error } => {
+                let awaited = |id: &RecordId| self[*id].producer.is_some() && self[*id].delivered_at == NEVER;
+                let id = self.find(value).filter(awaited).ok_or(InvalidHistory::NeverSent(value))?;
+                let record = &mut self[id];
+                record.delivered_at = t;
+                record.outcome = outcome;
+                record.offset = offset.unwrap_or(-1);
+                record.broker = broker;
+                record.handed_over = error.is_none() && outcome != Outcome::Failed;
+                if error.is_some() && outcome == Outcome::Unknown {
+                    self.give_up(id);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self, id: RecordId) {
+        let state = self[id].client().and_then(|client| self.producers.get_mut(&client));
+        if let Some(ProducerState { given_up, .. }) = state {
+            given_up.truncate(given_up.partition_point(|earlier| *earlier < id));
+            given_up.push(id);
+        }
     }
 
     pub fn settings_of(&self, producer: Producer) -> ProducerSettings {
@@ -155,48 +194,6 @@ impl Records {
         let given_up = &self.producers[&producer.client].given_up;
         let next = given_up.get(given_up.partition_point(|id| self[*id].delivered_at < record.sent_at));
         next.is_some_and(|id| self[*id].sent_at < record.delivered_at)
-    }
-
-    pub fn send(
-        &mut self,
-        t: Stamp,
-        client: ClientId,
-        partition: Partition,
-        value: Value,
-    ) -> Result<(), InvalidHistory> {
-        let producer = self.producers.get(&client).ok_or(InvalidHistory::UnknownProducer(client))?.producer;
-        if self.find(value).is_some_and(|earlier| self[earlier].producer.is_some()) {
-            return Err(InvalidHistory::ValueReused(value));
-        }
-        self.now = t;
-        self.add(value, Some(producer), partition);
-        Ok(())
-    }
-
-    pub fn deliver(
-        &mut self,
-        t: Stamp,
-        value: Value,
-        outcome: Outcome,
-        offset: Option<Offset>,
-        broker: Option<NodeId>,
-        handed_over: bool,
-    ) -> Result<(), InvalidHistory> {
-        let awaited = |id: &RecordId| self[*id].producer.is_some() && self[*id].delivered_at == NEVER;
-        let id = self.find(value).filter(awaited).ok_or(InvalidHistory::NeverSent(value))?;
-        let record = &mut self[id];
-        record.delivered_at = t;
-        record.outcome = outcome;
-        record.offset = offset.unwrap_or(-1);
-        record.broker = broker;
-        record.handed_over = handed_over && outcome != Outcome::Failed;
-        if let Some(producer) = record.producer.filter(|_| !handed_over && outcome == Outcome::Unknown) {
-            self.producers.entry(producer.client).and_modify(|ProducerState { given_up, .. }| {
-                given_up.truncate(given_up.partition_point(|earlier| *earlier < id));
-                given_up.push(id);
-            });
-        }
-        Ok(())
     }
 
     #[inline]

@@ -130,6 +130,11 @@ impl Transactions {
         self.by_client.get(&client).map_or(&[], Vec::as_slice)
     }
 
+    /// The transaction that a record was sent in.
+    pub fn containing(&self, record: RecordId) -> Option<&Transaction> {
+        self.of(record).map(|index| &self.all[index])
+    }
+
     /// The index in `all` of the transaction that a record was sent in.
     #[inline]
     pub fn of(&self, record: RecordId) -> Option<usize> {

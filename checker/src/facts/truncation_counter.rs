@@ -40,7 +40,7 @@ impl TruncationCounter {
             return self.reported;
         }
         let truncations = self.before_new_epoch.iter().filter_map(|(node, held)| {
-            let survives = facts.partitions.get(&held.partition)?.log.final_end_of(held.epoch?)?;
+            let survives = facts.logs.get(&held.partition)?.final_end_of(held.epoch?)?;
             (held.offset > survives).then_some((held.partition, *node, survives))
         });
         truncations.collect::<BTreeSet<_>>().len() as u64

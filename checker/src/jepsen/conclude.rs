@@ -1,12 +1,9 @@
 //! The result of an imported history, which says nothing of the cluster that it came from.
 
-use std::collections::BTreeMap;
-
 use highwater_history::{Guarantee, Outcome};
 
-use super::Rules;
 use super::facts::{JepsenFacts, Role};
-use crate::result::no_topic;
+use crate::findings::seconds;
 use crate::verdict::{NOTHING_ACKNOWLEDGED, RESULT_FORMAT, decide};
 use crate::{Counts, Finding, Imported, Kind, RunResult};
 
@@ -18,7 +15,7 @@ const NOT_CHECKED_IN_IMPORTS: [&str; 3] = [
      read_committed",
 ];
 
-pub fn conclude(facts: &JepsenFacts, rules: Rules, findings: Vec<Finding>) -> RunResult {
+pub fn conclude(facts: &JepsenFacts, imported: Imported, findings: Vec<Finding>) -> RunResult {
     let counts = count(facts, &findings);
     let mut inconclusive = Vec::new();
     let mut not_checked = NOT_CHECKED_IN_IMPORTS.map(str::to_owned).to_vec();
@@ -35,7 +32,7 @@ pub fn conclude(facts: &JepsenFacts, rules: Rules, findings: Vec<Finding>) -> Ru
     if !facts.ids().any(|op| facts[op].committed && facts.accesses(op, Role::Send).next().is_some()) {
         inconclusive.push(NOTHING_ACKNOWLEDGED.to_owned());
     }
-    if !rules.ww_deps {
+    if !imported.ww_deps {
         not_checked.push("G0 and other cycles through write-write edges: ww-deps is off".to_owned());
     }
     if facts.resent > 0 {
@@ -45,42 +42,20 @@ pub fn conclude(facts: &JepsenFacts, rules: Rules, findings: Vec<Finding>) -> Ru
             facts.resent
         ));
     }
-    let Rules { sub_via, ww_deps } = rules;
-    let imported = Imported {
-        operations: facts.operations.len() as u64,
-        keys: facts.keys.len() as u64,
-        sub_via,
-        ww_deps,
-    };
     RunResult {
         format: RESULT_FORMAT,
         verdict: decide(&findings, &inconclusive),
         // Jepsen requires every send that ended ok to survive, whatever its acks.
         guarantee: Guarantee::Acknowledged,
         target: "imported".to_owned(),
-        seed: 0,
         counts,
-        faults: BTreeMap::new(),
         findings,
         not_checked,
         inconclusive,
-        scenario: None,
         workload: "kafka".to_owned(),
-        version: None,
-        client: None,
-        app: None,
-        changes: Vec::new(),
-        brokers: 0,
-        elr: false,
-        topic: no_topic(),
-        simulated: false,
-        sandboxed: false,
-        emulated: Vec::new(),
-        shortened_timeouts: BTreeMap::new(),
-        interrupted: false,
-        seconds: (facts.last_time / 1_000_000) as f64 / 1e3,
-        states: Vec::new(),
+        seconds: seconds(facts.last_time.unsigned_abs()),
         imported: Some(imported),
+        ..RunResult::default()
     }
 }
 

@@ -13,7 +13,7 @@ mod versions;
 use highwater_history::jepsen::Op;
 use highwater_history::named_enum;
 
-use crate::RunResult;
+use crate::{Imported, RunResult};
 use facts::JepsenFacts;
 
 named_enum! {
@@ -61,14 +61,9 @@ impl JepsenChecker {
     pub fn finish(mut self, cut_short: bool) -> RunResult {
         self.facts.close(cut_short);
         let sub_via = self.options.sub_via.unwrap_or_else(|| self.facts.sub_via.iter().copied().collect());
-        let rules = Rules { sub_via, ww_deps: self.options.ww_deps };
-        let findings = anomalies::judge(&self.facts, &rules);
-        conclude::conclude(&self.facts, rules, findings)
+        let (operations, keys) = (self.facts.operations.len() as u64, self.facts.keys.len() as u64);
+        let imported = Imported { operations, keys, sub_via, ww_deps: self.options.ww_deps };
+        let findings = anomalies::judge(&self.facts, &imported);
+        conclude::conclude(&self.facts, imported, findings)
     }
-}
-
-/// The options, with their defaults filled in.
-struct Rules {
-    sub_via: Vec<SubVia>,
-    ww_deps: bool,
 }

@@ -40,7 +40,7 @@ pub fn of_unexplained<'a>(facts: &RunFacts, anomaly: &Anomaly) -> Ruling<'a> {
         | Subject::GroupOffset { expected: None, .. } => unexplained(Blame::Broker),
         Subject::Resend { record, overtaken_by, between } => {
             let record = &facts.records[*record];
-            let repeats = &facts.partitions[&record.partition].log.sequence_repeats;
+            let repeats = &facts.logs[&record.partition].sequence_repeats;
             let repeat = repeats.range(..=between.end).next_back().filter(|offset| **offset > between.start);
             let has_one_in_flight =
                 record.producer.is_some_and(|it| facts.records.settings_of(it).max_in_flight == Some(1));

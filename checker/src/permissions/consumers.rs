@@ -30,8 +30,7 @@ pub fn repeated_lookup<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<O
         return None;
     };
     let (facts, clients) = (judge.facts, &judge.facts.clients);
-    let is_at_start =
-        || first_skipped(facts, partition, 0..to.offset, clients.read_committed.contains(&client)).is_none();
+    let is_at_start = || first_skipped(facts, client, partition, 0..to.offset).is_none();
     let was_refused = !clients.resets(client, partition, last_moved, at).is_empty();
     if !facts.has_built_in_client() || !jump.goes_back() || was_refused || !is_at_start() {
         return None;

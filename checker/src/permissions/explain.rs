@@ -89,7 +89,7 @@ fn remedy(facts: &RunFacts, log: LogId, explanation: &LossExplanation) -> String
         }
         (LogId::Internal(..), ..) => "More in-sync replicas of that topic make this less likely.",
         (LogId::Data(partition), ..) if explanation.by_design => {
-            prevention(&settings, facts.partitions[&partition].replicas.len(), explanation)
+            prevention(&settings, facts.logs[&partition].brokers.len(), explanation)
         }
         _ if explanation.power_loss.is_some() && facts.header.target.replication == Replication::Other => {
             UNSYNCED

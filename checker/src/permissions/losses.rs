@@ -26,8 +26,11 @@ pub struct LossExplanation<'a> {
 }
 
 impl<'a> LossExplanation<'a> {
-    const UNEXPLAINED: Self =
-        Self { cause: Cause::Unexplained, by_design: false, term: None, power_loss: None };
+    const UNEXPLAINED: Self = Self::new(Cause::Unexplained, false);
+
+    const fn new(cause: Cause, by_design: bool) -> Self {
+        Self { cause, by_design, term: None, power_loss: None }
+    }
 
     fn of_power_loss(fault: &'a Fault, by_design: bool) -> Self {
         let cause = if fault.kind == FaultKind::DiskLoss { Cause::DiskLoss } else { Cause::UnflushedLeader };
@@ -62,9 +65,9 @@ impl LossDepths {
     pub fn of(facts: &RunFacts, lost: &[Loss]) -> Self {
         let mut highest = BTreeMap::new();
         let is_bounded = |loss: &&Loss| {
-            let (log, sent_at) = (LogId::Data(loss.record.partition), loss.record.sent_at);
+            let Record { partition, sent_at, .. } = *loss.record;
             loss.committed_at.is_some()
-                && facts.cluster.settings.throughout(log, sent_at, sent_at).flush_messages.is_some()
+                && facts.cluster.settings_of(partition, sent_at, sent_at).flush_messages.is_some()
         };
         for loss in lost.iter().filter(is_bounded) {
             if let Some((term, offset)) = explain_loss(facts, loss, &Self::default()).term.zip(loss.offset) {
@@ -109,7 +112,7 @@ fn without_isr<'a>(facts: &'a RunFacts, copy: &Loss) -> LossExplanation<'a> {
     let faults = &facts.cluster.faults;
     let disturbed = faults.any_in_force_after(sent_at)
         || facts.cluster.leadership(partition).may_have_lost_leadership(broker, sent_at);
-    let fail_over = LossExplanation { cause: Cause::LeaderChange, ..LossExplanation::UNEXPLAINED };
+    let fail_over = LossExplanation::new(Cause::LeaderChange, true);
     if disturbed && copy.committed_at.is_none() {
         LossExplanation { by_design: true, ..power_loss_of_writer(facts, copy).unwrap_or(fail_over) }
     } else {
@@ -126,17 +129,11 @@ fn power_loss_of_writer<'a>(facts: &'a RunFacts, copy: &Loss) -> Option<LossExpl
     let fault = power_losses.clone().find(|fault| fault.began > held_at).or(power_losses.next())?;
     // If the offset's present record was stored before the power loss, the power loss did not remove this one.
     let is_older = |successor| facts.records[successor].delivered_at < fault.began;
-    let (log, known) = (facts.cluster.log(partition), &facts.partitions[&partition]);
     // Polling can miss the re-election of a sole replica, which Kafka's design allows to lose unflushed records.
     let by_design = facts.header.target.replication == Replication::Isr
-        && known.replicas.len() == 1
-        && !log.leadership.is_complete()
-        && facts
-            .cluster
-            .settings
-            .throughout(LogId::Data(partition), sent_at, fault.began)
-            .flush_messages
-            .is_none();
+        && facts.logs[&partition].brokers.len() == 1
+        && !facts.cluster.leadership(partition).is_complete()
+        && facts.cluster.settings_of(partition, sent_at, fault.began).flush_messages.is_none();
     (!copy.successor.is_some_and(is_older)).then(|| LossExplanation::of_power_loss(fault, by_design))
 }
 
@@ -186,24 +183,19 @@ fn by_election<'a>(facts: &'a RunFacts, copy: &Loss, depths: &LossDepths) -> Los
 /// For each epoch in which the copy may have been written, in order, the range of epochs whose elections may have
 /// removed it. The flag is false if there were too many to list.
 fn suspect_epochs(facts: &RunFacts, copy: &Loss) -> (Vec<(Epoch, Epoch)>, bool) {
-    let partition = &facts.partitions[&copy.record.partition];
+    let log = &facts.logs[&copy.record.partition];
     let following = |epoch: Epoch| {
         // A failover truncates the end of a log, so it cannot have spared a later record of the same epoch. But if
         // retention has removed the offset, the whole tail may have come back after its replacement was read.
-        let spared_later = copy.displaced_in.is_none()
-            && copy.offset.is_some_and(|offset| partition.log.epoch_reaches(epoch, offset));
-        let through = copy.displaced_in.or(partition.log.next_surviving_epoch(epoch)).unwrap_or(Epoch::MAX);
+        let spared_later =
+            copy.displaced_in.is_none() && copy.offset.is_some_and(|offset| log.epoch_reaches(epoch, offset));
+        let through = copy.displaced_in.or(log.next_surviving_epoch(epoch)).unwrap_or(Epoch::MAX);
         (!spared_later).then_some((epoch, through))
     };
     if let Some(epoch) = copy.epoch {
         return (following(epoch).into_iter().collect(), true);
     }
-    let Record { broker, sent_at, delivered_at, .. } = *copy.record;
-    let mut writers = facts
-        .cluster
-        .leadership(copy.record.partition)
-        .possible_writers(broker, sent_at, delivered_at)
-        .peekable();
+    let mut writers = facts.possible_writers(copy.record).peekable();
     let are_all = writers.next_if(|term| std::ptr::eq(*term, &UNSEARCHED)).is_none();
     let epochs = writers.filter_map(|term| match (*term.epochs.start(), *term.epochs.end()) {
         (first, last) if first == last => following(first),
@@ -238,11 +230,7 @@ fn explanations<'a>(
     depths: &LossDepths,
 ) -> impl Iterator<Item = LossExplanation<'a>> + use<'a> {
     let (log, uncommitted) = (LogId::Data(copy.record.partition), copy.committed_at.is_none());
-    let leader_change = LossExplanation {
-        cause: Cause::LeaderChange,
-        by_design: uncommitted,
-        ..LossExplanation::UNEXPLAINED
-    };
+    let leader_change = LossExplanation::new(Cause::LeaderChange, uncommitted);
     let each = if facts.header.target.external {
         // Any failover may remove uncommitted records. Without the history of elections, nothing more is known.
         [Some(if uncommitted { leader_change } else { LossExplanation::UNEXPLAINED }), None, None]
@@ -279,11 +267,7 @@ fn unclean_election<'a>(facts: &RunFacts, log: LogId, term: &LeaderTerm) -> Opti
         || (is_unstated && term.election == Election::Unclean);
     let may_be_unclean =
         term.election == Election::Unclean || (term.election == Election::Unknown && by_design);
-    may_be_unclean.then_some(LossExplanation {
-        cause: Cause::UncleanElection,
-        by_design,
-        ..LossExplanation::UNEXPLAINED
-    })
+    may_be_unclean.then_some(LossExplanation::new(Cause::UncleanElection, by_design))
 }
 
 /// If every replica lost its disk, no leader could have had the record, so the cause is not the unclean election.
@@ -349,8 +333,9 @@ fn unrepaired_power_losses<'a>(
 /// full disk, or a `stop` that timed out, at any time before it was healed.
 pub fn may_have_died_writing(facts: &RunFacts, node: Option<NodeId>, from: Stamp, to: Stamp) -> bool {
     let faults = &facts.cluster.faults;
-    let in_force =
-        |kind| faults.latest_before(kind, node, to).take(SEARCH_LIMIT).filter(|fault| fault.healed > from);
+    let in_force = |kind| {
+        faults.that_hit(kind, node, 0, to).rev().take(SEARCH_LIMIT).filter(|fault| fault.healed > from)
+    };
     // A `stop` is confirmed if any one of its nodes shut down in time, so the others may not have.
     let may_have_run_out =
         |stop: &Fault| stop.confirmed == NEVER || (stop.nodes.len() > 1 && stop.confirmed > from);
@@ -362,7 +347,7 @@ pub fn may_have_died_writing(facts: &RunFacts, node: Option<NodeId>, from: Stamp
 /// Under `flush.messages=N`, each power loss can drop only the last N-1 records.
 fn may_have_been_unflushed(facts: &RunFacts, copy: &Loss, term: &LeaderTerm, depths: &LossDepths) -> bool {
     let Record { partition, sent_at, delivered_at, .. } = *copy.record;
-    let settings = facts.cluster.settings.throughout(LogId::Data(partition), sent_at, term.seen_at);
+    let settings = facts.cluster.settings_of(partition, sent_at, term.seen_at);
     let Some(flush_messages) = settings.flush_messages else { return true };
     let power_losses = unrepaired_power_losses(facts, term, sent_at, NEVER).len() as u64;
     may_have_died_writing(facts, term.leader, sent_at, copy.committed_at.unwrap_or(delivered_at))

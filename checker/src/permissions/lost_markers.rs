@@ -38,40 +38,41 @@ impl TransactionExtents {
     }
 }
 
-/// The truncations that may have removed a record or a marker of this transaction.
-pub fn affecting<'j, 'a>(judge: &'j Judge<'a>, index: usize) -> impl Iterator<Item = &'j Truncation<'a>> {
-    let partitions = judge.extents.all(judge.facts).range((index, Partition::MIN)..=(index, Partition::MAX));
-    partitions.flat_map(move |((_, partition), _)| affecting_in(judge, index, *partition))
-}
+impl<'a> Judge<'a> {
+    /// The truncations that may have removed a record or a marker of this transaction.
+    pub(super) fn affecting(&self, index: usize) -> impl Iterator<Item = &Truncation<'a>> {
+        let partitions =
+            self.extents.all(self.facts).range((index, Partition::MIN)..=(index, Partition::MAX));
+        partitions.flat_map(move |((_, partition), _)| self.affecting_in(index, *partition))
+    }
 
-/// The same, for one of its partitions.
-pub fn affecting_in<'j, 'a>(
-    judge: &'j Judge<'a>,
-    index: usize,
-    partition: Partition,
-) -> impl Iterator<Item = &'j Truncation<'a>> {
-    let (facts, transaction) = (judge.facts, &judge.facts.transactions.all[index]);
-    let (records, markers) = judge.extents.all(facts)[&(index, partition)];
-    // If an EndTxn was acknowledged, any marker from before that call was written for a late request.
-    let marked_from =
-        transaction.ending.filter(|_| transaction.ended != NEVER).map_or(transaction.began, |(at, _)| at);
-    judge.truncations.after(partition, transaction.began).filter(move |it| {
-        let is_reached =
-            it.offsets.start <= records || (it.offsets.start <= markers && marked_from < it.ended_at);
-        is_reached && it.may_have_removed(facts, transaction.began, facts.markers.settled_at(index))
-    })
-}
+    /// The same, for one of its partitions.
+    pub(super) fn affecting_in(
+        &self,
+        index: usize,
+        partition: Partition,
+    ) -> impl Iterator<Item = &Truncation<'a>> {
+        let (facts, transaction) = (self.facts, &self.facts.transactions.all[index]);
+        let (records, markers) = self.extents.all(facts)[&(index, partition)];
+        // If an EndTxn was acknowledged, any marker from before that call was written for a late request.
+        let marked_from =
+            transaction.ending.filter(|_| transaction.ended != NEVER).map_or(transaction.began, |(at, _)| at);
+        self.truncations.after(partition, transaction.began).filter(move |it| {
+            let is_reached =
+                it.offsets.start <= records || (it.offsets.start <= markers && marked_from < it.ended_at);
+            is_reached && it.may_have_removed(facts, transaction.began, facts.markers.settled_at(index))
+        })
+    }
 
-/// A truncation affects only its own partition, so each partition whose records have this outcome needs its own.
-pub fn affecting_each<'j, 'a>(
-    judge: &'j Judge<'a>,
-    index: usize,
-    outcome: TxnOutcome,
-) -> Option<&'j Truncation<'a>> {
-    let facts = judge.facts;
-    let records =
-        facts.transactions.all[index].records.iter().filter(|id| facts.markers.has_outcome(**id, outcome));
-    let partitions = BTreeSet::from_iter(records.map(|id| facts.records[*id].partition));
-    let each = partitions.into_iter().map(|partition| most_lenient(affecting_in(judge, index, partition)));
-    each.collect::<Option<Vec<_>>>()?.into_iter().min_by_key(|it| it.explanation.by_design)
+    /// A truncation affects only its own partition, so each partition whose records have this outcome needs its own.
+    pub(super) fn affecting_each(&self, index: usize, outcome: TxnOutcome) -> Option<&Truncation<'a>> {
+        let facts = self.facts;
+        let records = facts.transactions.all[index]
+            .records
+            .iter()
+            .filter(|id| facts.markers.has_outcome(**id, outcome));
+        let partitions = BTreeSet::from_iter(records.map(|id| facts.records[*id].partition));
+        let each = partitions.into_iter().map(|partition| most_lenient(self.affecting_in(index, partition)));
+        each.collect::<Option<Vec<_>>>()?.into_iter().min_by_key(|it| it.explanation.by_design)
+    }
 }

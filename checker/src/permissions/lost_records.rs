@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use highwater_history::{Offset, Partition, Stamp};
 
 use super::Judge;
-use super::lost_markers::{affecting, affecting_each, affecting_in};
 use super::ruling::Outcome;
 use super::truncations::{Truncation, most_lenient};
 use crate::Kind;
@@ -36,12 +35,12 @@ pub fn truncated_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Out
             .partition
             .zip(input_offset)
             .into_iter()
-            .flat_map(|(partition, offset)| reusing_offset(judge, partition, offset));
+            .flat_map(|(partition, offset)| judge.reusing_offset(partition, offset));
         let truncations =
             judge.truncations.of_any_partition(since).chain(reused).filter(|it| it.not_before < until);
         return Some(most_lenient(truncations)?.outcome(facts));
     }
-    let partition = anomaly.partition.filter(|partition| facts.partitions.contains_key(partition))?;
+    let partition = anomaly.partition.filter(|partition| facts.logs.contains_key(partition))?;
     let (truncations, sent_at) = (&judge.truncations, |id: RecordId| facts.records[id].sent_at);
     let removing =
         |id, offset| truncations.after(partition, sent_at(id)).filter(move |it| it.offsets.start <= offset);
@@ -49,21 +48,21 @@ pub fn truncated_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Out
         Subject::EndOffset { earlier, epochs, at } => {
             most_lenient(truncations.between(partition, epochs, at).filter(|it| it.offsets.start < earlier))
         }
-        Subject::Jump(jump) => of_jump(judge, jump),
+        Subject::Jump(jump) => judge.of_jump(jump),
         Subject::GroupGap { skipped: (offset, _), since, at, .. } => {
             let was_met = |it: &&Truncation| it.not_before < at && it.may_serve_old_log_at(facts, since);
-            most_lenient(reusing_offset(judge, partition, offset).filter(was_met))
+            most_lenient(judge.reusing_offset(partition, offset).filter(was_met))
         }
         Subject::Resend { record, overtaken_by: Some(later), ref between } => {
             // The two offsets come from different versions of the log, before and after a truncation.
             let is_gone = |(id, offset): &(RecordId, Offset)| {
-                facts.partitions[&partition].log.final_record_at(*offset) != Some(*id)
+                facts.logs[&partition].final_record_at(*offset) != Some(*id)
             };
             let gone = [(record, between.end), (later, between.start)].into_iter().filter(is_gone);
             let is_between = |it: &Truncation| it.not_before < facts.records[later].delivered_at;
             most_lenient(gone.flat_map(|(id, offset)| removing(id, offset)))
                 .filter(|_| removing(record, between.end).any(is_between))
-                .or_else(|| losing_producer_state(judge, record, between.start))
+                .or_else(|| judge.losing_producer_state(record, between.start))
         }
         // Either the record was truncated, or the replica restarted with a high watermark checkpoint from before that.
         Subject::ReplicaRead { record, offset, at } => {
@@ -87,7 +86,7 @@ pub fn truncated_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Out
             )
         }
         Subject::Markers { transaction, early_ends: [] } => {
-            most_lenient(affecting_in(judge, transaction, partition))
+            most_lenient(judge.affecting_in(transaction, partition))
         }
         Subject::Markers { transaction, .. } => {
             let wrong: &[TxnOutcome] = match &facts.transactions.all[transaction] {
@@ -95,17 +94,15 @@ pub fn truncated_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Out
                 it if it.asked_to_commit().is_none() => &[TxnOutcome::Committed],
                 _ => &[TxnOutcome::Aborted, TxnOutcome::Committed],
             };
-            most_lenient(wrong.iter().filter_map(|outcome| affecting_each(judge, transaction, *outcome)))
+            most_lenient(wrong.iter().filter_map(|outcome| judge.affecting_each(transaction, *outcome)))
         }
-        Subject::Hanging { transaction } => affecting_each(judge, transaction, TxnOutcome::Open),
+        Subject::Hanging { transaction } => judge.affecting_each(transaction, TxnOutcome::Open),
         Subject::Output { input, offset, outputs, .. } => {
             let of_outputs =
-                transactions_of(facts, outputs).flat_map(|transaction| affecting(judge, transaction));
+                transactions_of(facts, outputs).flat_map(|transaction| judge.affecting(transaction));
             let of_input = match anomaly.kind {
-                Kind::MissingOutput => most_lenient(reusing_offset(judge, partition, offset)),
-                _ => {
-                    most_lenient(removing(input, offset)).or_else(|| restarting_group(judge, input, outputs))
-                }
+                Kind::MissingOutput => most_lenient(judge.reusing_offset(partition, offset)),
+                _ => most_lenient(removing(input, offset)).or_else(|| judge.restarting_group(input, outputs)),
             };
             most_lenient(of_outputs.chain(of_input))
         }
@@ -113,7 +110,7 @@ pub fn truncated_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Out
             removing(record?, facts.records[record?].acknowledged_offset().unwrap_or(Offset::MAX))
                 .filter(|it| it.not_before < again),
         ),
-        Subject::Dropped { offset, .. } => most_lenient(reusing_offset(judge, partition, offset)),
+        Subject::Dropped { offset, .. } => most_lenient(judge.reusing_offset(partition, offset)),
         _ => None,
     };
     Some(truncation?.outcome(facts))
@@ -121,63 +118,6 @@ pub fn truncated_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Out
 
 pub fn transactions_of(facts: &RunFacts, outputs: &[RecordId]) -> impl Iterator<Item = usize> {
     outputs.iter().rev().take(SEARCH_LIMIT).filter_map(|id| facts.transactions.of(*id))
-}
-
-/// The truncations after which this offset was used again, although consumers had already read past it.
-fn reusing_offset<'j, 'a>(
-    judge: &'j Judge<'a>,
-    partition: Partition,
-    offset: Offset,
-) -> impl Iterator<Item = &'j Truncation<'a>> {
-    judge.truncations.after(partition, 0).filter(move |it| it.offsets.contains(&offset))
-}
-
-/// The truncation that removed the consumer's position.
-fn of_jump<'j, 'a>(judge: &'j Judge<'a>, jump: &Jump) -> Option<&'j Truncation<'a>> {
-    let (facts, partition) = (judge.facts, jump.partition);
-    let last = jump.from.unwrap_or(jump.to);
-    let opened_at = facts.clients.opened_at.get(&jump.client).copied().unwrap_or(0);
-    let is_later = |it: &&Truncation| {
-        it.is_after(jump.from.and_then(|from| from.epoch))
-            && it.may_serve_old_log_at(facts, jump.from.map_or(opened_at, |from| from.read_at))
-    };
-    let truncations = judge
-        .truncations
-        .after(partition, jump.from.map_or(0, |_| facts.records[last.record].sent_at))
-        .filter(is_later);
-    // A consumer silently moves past markers, aborted records and compacted ones.
-    let read_committed = facts.clients.read_committed.contains(&jump.client);
-    let has_gaps = read_committed || facts.cleanup.has_rules(facts, partition);
-    let Some((offset, record)) = jump.skipped else {
-        let next = first_skipped(facts, partition, jump.due()..Offset::MAX, read_committed);
-        let position = if has_gaps { next.map_or(Offset::MAX, |(offset, _)| offset) } else { jump.due() };
-        return most_lenient(
-            truncations.filter(|it| it.not_before < jump.at && it.offsets.start <= position),
-        );
-    };
-    // The skip may have been right at the time, because of a marker or newer record that a later truncation removed.
-    let passed = truncations.filter(|it| it.offsets.start <= offset && (has_gaps || it.not_before < jump.at));
-    let of_transaction = facts.transactions.of(record).filter(|_| read_committed);
-    most_lenient(
-        passed.chain(of_transaction.into_iter().flat_map(|transaction| affecting(judge, transaction))),
-    )
-}
-
-/// A truncation removed all of an idempotent producer's records. The broker then accepts any sequence number from it,
-/// so its next batches can be reordered.
-fn losing_producer_state<'j, 'a>(
-    judge: &'j Judge<'a>,
-    id: RecordId,
-    stored_from: Offset,
-) -> Option<&'j Truncation<'a>> {
-    let (facts, record) = (judge.facts, &judge.facts.records[id]);
-    let is_first = |it: &&Truncation| {
-        let known_again = judge.acknowledgements.first_after(facts, record, it.ended_at);
-        it.not_before < record.delivered_at && it.offsets.start <= stored_from && record.sent_at < known_again
-    };
-    let since = judge.acknowledgements.last_sent_before(facts, record);
-    most_lenient(judge.truncations.after(record.partition, since).filter(is_first))
-        .filter(|_| record.is_idempotent())
 }
 
 /// For each input partition: when each input was sent, and the earliest commit of its output or a later input's.
@@ -189,10 +129,9 @@ impl OutputCommits {
         let all = self.0.get_or_init(|| {
             let mut all = BTreeMap::<_, Vec<_>>::new();
             for (output, input) in &facts.transactions.outputs {
-                let transaction = facts.transactions.of(*output).map(|index| &facts.transactions.all[index]);
-                if let Some((transaction, input)) =
-                    transaction.filter(|it| it.is_acknowledged_commit()).zip(facts.records.find(*input))
-                {
+                let committed =
+                    facts.transactions.containing(*output).filter(|it| it.is_acknowledged_commit());
+                if let Some((transaction, input)) = committed.zip(facts.records.find(*input)) {
                     let input = &facts.records[input];
                     all.entry(input.partition).or_default().push((input.sent_at, transaction.ended));
                 }
@@ -212,17 +151,68 @@ impl OutputCommits {
     }
 }
 
-/// A truncation left the group's offset out of range, so a member started over before the next offset commit.
-fn restarting_group<'j, 'a>(
-    judge: &'j Judge<'a>,
-    input: RecordId,
-    outputs: &[RecordId],
-) -> Option<&'j Truncation<'a>> {
-    let (facts, partition) = (judge.facts, judge.facts.records[input].partition);
-    let restarts = super::consumers::restarts_between(facts, input, outputs);
-    most_lenient(judge.truncations.after(partition, facts.records[input].sent_at).filter(|it| {
-        let moved_on = judge.output_commits.first_commit_after(facts, partition, it.ended_at);
-        let next = restarts.get(restarts.partition_point(|restart| restart.at < it.not_before));
-        !it.offsets.is_empty() && next.is_some_and(|restart| restart.assigned_at < moved_on)
-    }))
+impl<'a> Judge<'a> {
+    /// The truncations after which this offset was used again, although consumers had already read past it.
+    fn reusing_offset(&self, partition: Partition, offset: Offset) -> impl Iterator<Item = &Truncation<'a>> {
+        self.truncations.after(partition, 0).filter(move |it| it.offsets.contains(&offset))
+    }
+
+    /// The truncation that removed the consumer's position.
+    fn of_jump(&self, jump: &Jump) -> Option<&Truncation<'a>> {
+        let (facts, partition) = (self.facts, jump.partition);
+        let last = jump.from.unwrap_or(jump.to);
+        let opened_at = facts.clients.opened_at.get(&jump.client).copied().unwrap_or(0);
+        let is_later = |it: &&Truncation| {
+            it.is_after(jump.from.and_then(|from| from.epoch))
+                && it.may_serve_old_log_at(facts, jump.from.map_or(opened_at, |from| from.read_at))
+        };
+        let truncations = self
+            .truncations
+            .after(partition, jump.from.map_or(0, |_| facts.records[last.record].sent_at))
+            .filter(is_later);
+        // A consumer silently moves past markers, aborted records and compacted ones.
+        let read_committed = facts.clients.read_committed.contains(&jump.client);
+        let has_gaps = read_committed || facts.has_cleanup_rules(partition);
+        let Some((offset, record)) = jump.skipped else {
+            let next = first_skipped(facts, jump.client, partition, jump.due()..Offset::MAX);
+            let position = if has_gaps { next.map_or(Offset::MAX, |(offset, _)| offset) } else { jump.due() };
+            return most_lenient(
+                truncations.filter(|it| it.not_before < jump.at && it.offsets.start <= position),
+            );
+        };
+        // The skip may have been right at the time, because of a marker or newer record that a later truncation
+        // removed.
+        let passed =
+            truncations.filter(|it| it.offsets.start <= offset && (has_gaps || it.not_before < jump.at));
+        let of_transaction = facts.transactions.of(record).filter(|_| read_committed);
+        most_lenient(
+            passed.chain(of_transaction.into_iter().flat_map(|transaction| self.affecting(transaction))),
+        )
+    }
+
+    /// A truncation removed all of an idempotent producer's records. The broker then accepts any sequence number from
+    /// it, so its next batches can be reordered.
+    fn losing_producer_state(&self, id: RecordId, stored_from: Offset) -> Option<&Truncation<'a>> {
+        let (facts, record) = (self.facts, &self.facts.records[id]);
+        let is_first = |it: &&Truncation| {
+            let known_again = self.acknowledgements.first_after(facts, record, it.ended_at);
+            it.not_before < record.delivered_at
+                && it.offsets.start <= stored_from
+                && record.sent_at < known_again
+        };
+        let since = self.acknowledgements.last_sent_before(facts, record);
+        most_lenient(self.truncations.after(record.partition, since).filter(is_first))
+            .filter(|_| record.is_idempotent())
+    }
+
+    /// A truncation left the group's offset out of range, so a member started over before the next offset commit.
+    fn restarting_group(&self, input: RecordId, outputs: &[RecordId]) -> Option<&Truncation<'a>> {
+        let (facts, partition) = (self.facts, self.facts.records[input].partition);
+        let restarts = super::consumers::restarts_between(facts, input, outputs);
+        most_lenient(self.truncations.after(partition, facts.records[input].sent_at).filter(|it| {
+            let moved_on = self.output_commits.first_commit_after(facts, partition, it.ended_at);
+            let next = restarts.get(restarts.partition_point(|restart| restart.at < it.not_before));
+            !it.offsets.is_empty() && next.is_some_and(|restart| restart.assigned_at < moved_on)
+        }))
+    }
 }

@@ -5,7 +5,6 @@ use highwater_history::{Coordinated, Stamp};
 use super::Judge;
 use super::late_requests::use_late_end;
 use super::losses::LossExplanation;
-use super::lost_markers::affecting_in;
 use super::lost_records::transactions_of;
 use super::ruling::{Outcome, Ruling};
 use super::truncations::{Truncation, most_lenient};
@@ -25,16 +24,17 @@ pub fn truncated_coordinator_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -
         Subject::GroupOffset { expected: Some(commit), ref earlier, last_shown, at }
             if earlier.as_ref().is_none_or(|it| !it.is_empty()) =>
         {
-            let mut truncations = removing_call(judge, Coordinated::Groups, commit, at);
+            let mut truncations = judge.removing_call(Coordinated::Groups, commit, at);
             truncations.find(|it| last_shown.is_none_or(|shown| it.may_serve_old_log_at(facts, shown)))
         }
         Subject::GroupGap { reset: Some(reset), at, .. } => {
-            removing_call(judge, Coordinated::Groups, reset, at).next()
+            judge.removing_call(Coordinated::Groups, reset, at).next()
         }
         Subject::Markers { transaction, .. } | Subject::Hanging { transaction } => {
             let records = &facts.transactions.all[transaction].records;
-            during_transaction(judge, transaction, facts.markers.marked_by(transaction))
-                .or_else(|| records.iter().find_map(|id| reusing_producer_epoch(judge, *id)))
+            judge
+                .during_transaction(transaction, facts.markers.marked_by(transaction))
+                .or_else(|| records.iter().find_map(|id| judge.reusing_producer_epoch(*id)))
         }
         Subject::Output { outputs, .. } => {
             let last_sent_at = outputs.last().map_or(NEVER, |id| facts.records[*id].sent_at);
@@ -43,10 +43,11 @@ pub fn truncated_coordinator_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -
                 let commit = facts.transactions.all[index]
                     .end_call()
                     .map(|call| Call { acknowledged: facts.markers.settled_at(index), ..call });
-                during_transaction(judge, index, seen_at.max(facts.markers.marked_by(index)))
-                    .or_else(|| removing_call(judge, Coordinated::Groups, commit?, seen_at).next())
+                judge
+                    .during_transaction(index, seen_at.max(facts.markers.marked_by(index)))
+                    .or_else(|| judge.removing_call(Coordinated::Groups, commit?, seen_at).next())
             });
-            of_transactions.or_else(|| outputs.iter().find_map(|id| reusing_producer_epoch(judge, *id)))
+            of_transactions.or_else(|| outputs.iter().find_map(|id| judge.reusing_producer_epoch(*id)))
         }
         Subject::Service { since, until, .. } => {
             let truncations =
@@ -55,72 +56,14 @@ pub fn truncated_coordinator_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -
         }
         Subject::Redelivery { record, confirmed, again, .. } => {
             let began = record.map_or(0, |id| facts.records[id].sent_at);
-            removing(judge, Coordinated::Shares, [began, confirmed, again]).next()
+            judge.removing(Coordinated::Shares, [began, confirmed, again]).next()
         }
-        Subject::Dropped { record, ref during, .. } => {
-            removing(judge, Coordinated::Shares, [facts.records[record].sent_at, during.end, during.end])
-                .next()
-        }
+        Subject::Dropped { record, ref during, .. } => judge
+            .removing(Coordinated::Shares, [facts.records[record].sent_at, during.end, during.end])
+            .next(),
         _ => None,
     };
     Some(truncation?.outcome(facts))
-}
-
-fn removing_call<'j, 'a>(
-    judge: &'j Judge<'a>,
-    of: Coordinated,
-    call: Call,
-    seen_at: Stamp,
-) -> impl Iterator<Item = &'j Truncation<'a>> {
-    removing(judge, of, [call.began, call.acknowledged, seen_at])
-}
-
-/// The truncations that may have removed a write with these times, before `seen_at`, when it was found to be missing.
-fn removing<'j, 'a>(
-    judge: &'j Judge<'a>,
-    of: Coordinated,
-    [began, committed, seen_at]: [Stamp; 3],
-) -> impl Iterator<Item = &'j Truncation<'a>> {
-    let truncations = judge.truncations.of_coordinator(of, began);
-    truncations
-        .filter(move |it| it.not_before < seen_at && it.may_have_removed(judge.facts, began, committed))
-}
-
-/// A truncation of the coordinator's log while this transaction still lacked a marker. Once it has them all, they
-/// decide its outcome, whatever the coordinator forgets.
-fn during_transaction<'j, 'a>(
-    judge: &'j Judge<'a>,
-    transaction: usize,
-    seen_at: Stamp,
-) -> Option<&'j Truncation<'a>> {
-    let (began, settled_at) =
-        (judge.facts.transactions.all[transaction].began, judge.facts.markers.settled_at(transaction));
-    let mut truncations = judge.truncations.of_coordinator(Coordinated::Transactions, began);
-    truncations.find(|it| it.not_before < settled_at.min(seen_at))
-}
-
-/// A coordinator that has lost its state assigns the same producer epoch again. A partition then treats the new
-/// producer's first batches as retries of the old one's, and acknowledges them with the old offsets.
-fn reusing_producer_epoch<'j, 'a>(judge: &'j Judge<'a>, id: RecordId) -> Option<&'j Truncation<'a>> {
-    let (facts, record) = (judge.facts, &judge.facts.records[id]);
-    facts.transactions.of(id).filter(|_| record.final_copies == 0 && !record.consumed)?;
-    let (log, offset) = (&facts.partitions[&record.partition].log, record.acknowledged_offset()?);
-    let is_older = |other: &RecordId| {
-        facts.records[*other].sent_at < record.sent_at && facts.records[*other].client() != record.client()
-    };
-    let older = log
-        .final_record_at(offset)
-        .into_iter()
-        .chain(log.reads_at(offset).map(|read| read.record))
-        .find(is_older)?;
-    let opened_at = *facts.clients.opened_at.get(&facts.records[older].client()?)?;
-    facts.transactions.of(older)?;
-    removing(
-        judge,
-        Coordinated::Transactions,
-        [opened_at, facts.records[older].delivered_at, record.delivered_at],
-    )
-    .next()
 }
 
 /// The ruling for a lost copy that was never stored, because its producer epoch was assigned twice.
@@ -130,7 +73,8 @@ pub fn reused_producer_epoch<'a>(
     explanation: &LossExplanation,
 ) -> Option<Ruling<'a>> {
     // An unclean election can also put an older record in the place of a newer one, and then it is the explanation.
-    let truncation = reusing_producer_epoch(judge, loss.id)
+    let truncation = judge
+        .reusing_producer_epoch(loss.id)
         .filter(|_| explanation.cause != Cause::UncleanElection || !explanation.by_design)?;
     Some(truncation.ruling(judge.facts))
 }
@@ -144,7 +88,7 @@ pub fn temporary_commit_marker<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> 
     let marker = stored.map(|stored| facts.markers.after(partition, stored.offset));
     let has_stayed = marker.is_some_and(|marker| marker.is_none_or(|it| it.not_before < at));
     let was_asked = facts.transactions.all[transaction].asked_to_commit().is_some_and(|asked| asked < at);
-    let truncations = Vec::from_iter(affecting_in(judge, transaction, partition));
+    let truncations = Vec::from_iter(judge.affecting_in(transaction, partition));
     let went = most_lenient(truncations.iter().copied());
     if !has_stayed && went.is_none() {
         return None;
@@ -153,9 +97,64 @@ pub fn temporary_commit_marker<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> 
     let is_enough =
         |it: &&Truncation| it.not_before < at && (has_stayed || truncations.len() > 1 || !it.is_exact);
     let came = most_lenient(truncations.iter().copied().filter(is_enough))
-        .or_else(|| during_transaction(judge, transaction, at));
+        .or_else(|| judge.during_transaction(transaction, at));
     match if was_asked { went } else { came } {
         Some(truncation) => Some(truncation.outcome(facts)),
         None => use_late_end(judge, transaction, &[true], NEVER),
+    }
+}
+
+impl<'a> Judge<'a> {
+    fn removing_call(
+        &self,
+        of: Coordinated,
+        call: Call,
+        seen_at: Stamp,
+    ) -> impl Iterator<Item = &Truncation<'a>> {
+        self.removing(of, [call.began, call.acknowledged, seen_at])
+    }
+
+    /// The truncations that may have removed a write with these times, before `seen_at`, when it was found missing.
+    fn removing(
+        &self,
+        of: Coordinated,
+        [began, committed, seen_at]: [Stamp; 3],
+    ) -> impl Iterator<Item = &Truncation<'a>> {
+        let truncations = self.truncations.of_coordinator(of, began);
+        truncations
+            .filter(move |it| it.not_before < seen_at && it.may_have_removed(self.facts, began, committed))
+    }
+
+    /// A truncation of the coordinator's log while this transaction still lacked a marker. Once it has them all, they
+    /// decide its outcome, whatever the coordinator forgets.
+    fn during_transaction(&self, transaction: usize, seen_at: Stamp) -> Option<&Truncation<'a>> {
+        let (began, settled_at) =
+            (self.facts.transactions.all[transaction].began, self.facts.markers.settled_at(transaction));
+        let mut truncations = self.truncations.of_coordinator(Coordinated::Transactions, began);
+        truncations.find(|it| it.not_before < settled_at.min(seen_at))
+    }
+
+    /// A coordinator that has lost its state assigns the same producer epoch again. A partition then treats the new
+    /// producer's first batches as retries of the old one's, and acknowledges them with the old offsets.
+    fn reusing_producer_epoch(&self, id: RecordId) -> Option<&Truncation<'a>> {
+        let (facts, record) = (self.facts, &self.facts.records[id]);
+        facts.transactions.of(id).filter(|_| record.final_copies == 0 && !record.consumed)?;
+        let (log, offset) = (&facts.logs[&record.partition], record.acknowledged_offset()?);
+        let is_older = |other: &RecordId| {
+            facts.records[*other].sent_at < record.sent_at
+                && facts.records[*other].client() != record.client()
+        };
+        let older = log
+            .final_record_at(offset)
+            .into_iter()
+            .chain(log.reads_at(offset).map(|read| read.record))
+            .find(is_older)?;
+        let opened_at = *facts.clients.opened_at.get(&facts.records[older].client()?)?;
+        facts.transactions.of(older)?;
+        self.removing(
+            Coordinated::Transactions,
+            [opened_at, facts.records[older].delivered_at, record.delivered_at],
+        )
+        .next()
     }
 }

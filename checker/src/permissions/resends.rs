@@ -94,7 +94,7 @@ fn is_librdkafka(facts: &RunFacts) -> bool {
 
 /// A producer retries only records that still await a response, so the epoch must have begun before that response.
 fn began_new_epoch(facts: &RunFacts, record: &Record, between: &Range<Offset>) -> bool {
-    let log = &facts.partitions[&record.partition].log;
+    let log = &facts.logs[&record.partition];
     // Compaction can remove the first record of a batch.
     let is_own = |start: &Offset| {
         log.final_record_at(*start).map_or(facts.cluster.settings.may_compact, |id| {

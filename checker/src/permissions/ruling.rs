@@ -103,7 +103,7 @@ impl<'a> Ruling<'a> {
             Why::Text(why) => format!("{} {why}", anomaly.what).trim_end().to_owned(),
             Why::Event(log, explanation) => format!("{} {}", anomaly.what, explain(facts, *log, explanation)),
         };
-        findings.add_from(key, origin, explanation, example);
+        findings.add(key, origin, explanation, example);
         key
     }
 }

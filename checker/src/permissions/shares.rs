@@ -17,8 +17,8 @@ pub fn held_by_two_members<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Opti
     let (sent, leadership) = (facts.records[record?].sent_at, facts.cluster.leadership(partition));
     let was_steady = confirmed.saturating_sub(sent) < lock
         && facts.cluster.controller_seen_until > confirmed
-        && facts.partitions[&partition]
-            .replicas
+        && facts.logs[&partition]
+            .brokers
             .iter()
             .any(|node| leadership.led_throughout(*node, sent, confirmed))
         && members.iter().all(|member| facts.clients.errors(*member, sent, confirmed).is_empty());

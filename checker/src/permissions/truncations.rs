@@ -164,7 +164,7 @@ impl<'a> Truncations<'a> {
     }
 
     pub fn add_data_logs(&mut self, facts: &'a RunFacts, KnownLosses(shown): &KnownLosses<'a>) {
-        for &partition in facts.partitions.keys() {
+        for &partition in facts.logs.keys() {
             let (log, leadership) = (LogId::Data(partition), facts.cluster.leadership(partition));
             let shown_in = |epoch| shown.get(&(partition, epoch));
             let mut elections = match leadership.latest() {
@@ -327,7 +327,7 @@ fn find_offsets(facts: &RunFacts, partition: Partition, truncations: &mut [Trunc
     if truncations.is_empty() {
         return;
     }
-    let log = &facts.partitions[&partition].log;
+    let log = &facts.logs[&partition];
     let (leadership, survivor) =
         (facts.cluster.leadership(partition), |it: &Truncation| log.last_survivor_before(it.epochs.0));
     let is_kept = |(offset, read): &(Offset, &Read)| log.final_record_at(*offset) == Some(read.record);

@@ -1,6 +1,6 @@
 //! Rewrites one of Highwater's histories as Jepsen's operations. A partition becomes a key.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use super::op::Vector;
@@ -42,7 +42,7 @@ pub struct Exporter<W: Write> {
     /// Final reads, until it is known whose is the leader's.
     replicas: BTreeMap<(Partition, NodeId), BTreeMap<Offset, Value>>,
     partitions: u32,
-    read_whole: Vec<Partition>,
+    read_whole: BTreeSet<Partition>,
 }
 
 impl<W: Write> Exporter<W> {
@@ -58,7 +58,7 @@ impl<W: Write> Exporter<W> {
             faults: BTreeMap::new(),
             replicas: BTreeMap::new(),
             partitions: header.topic.partitions,
-            read_whole: Vec::new(),
+            read_whole: BTreeSet::new(),
         }
     }
 
@@ -87,7 +87,7 @@ impl<W: Write> Exporter<W> {
             Event::FinalReadDone { node, partition, leader, .. } => {
                 let log = self.replicas.remove(&(*partition, *node)).unwrap_or_default();
                 if *leader {
-                    self.read_whole.push(*partition);
+                    self.read_whole.insert(*partition);
                     self.final_polls(*partition, &Vec::from_iter(log))?;
                 }
             }
@@ -101,8 +101,6 @@ impl<W: Write> Exporter<W> {
         while let Some(value) = self.sends.keys().next().copied() {
             self.sent(value, Outcome::Unknown, None)?;
         }
-        self.read_whole.sort_unstable();
-        self.read_whole.dedup();
         let complete = self.read_whole.len() >= self.partitions as usize;
         // Jepsen overlooks what the very last operation reads, so that one reads nothing. Left open, it marks
         // the history as cut short.

@@ -169,27 +169,22 @@ fn function(cursor: &mut Cursor) -> Parsed<Function> {
 }
 
 fn action(cursor: &mut Cursor, function: Function) -> Parsed<Action> {
-    let mut listed = Vec::new();
     Ok(match function {
         Function::Transact => {
             let mut steps = Vec::new();
             cursor.each(&"a vector of sends and polls as :value", |cursor| step(cursor, &mut steps))?;
             Action::Transact { steps, rebalanced: Vec::new() }
         }
-        Function::Assign => {
-            keys(cursor, &mut listed)?;
-            Action::Assign { keys: listed, seek_to_beginning: false }
-        }
-        Function::Subscribe => {
-            keys(cursor, &mut listed)?;
-            Action::Subscribe { keys: listed }
-        }
+        Function::Assign => Action::Assign { keys: keys(cursor)?, seek_to_beginning: false },
+        Function::Subscribe => Action::Subscribe { keys: keys(cursor)? },
         Function::Other => cursor.skip().map(|()| Action::Other)?,
     })
 }
 
-fn keys(cursor: &mut Cursor, keys: &mut Vec<Datum>) -> Parsed<()> {
-    cursor.each(&"a vector of keys", |cursor| cursor.datum().map(|key| keys.push(key)))
+fn keys(cursor: &mut Cursor) -> Parsed<Vec<Datum>> {
+    let mut keys = Vec::new();
+    cursor.each(&"a vector of keys", |cursor| cursor.datum().map(|key| keys.push(key)))?;
+    Ok(keys)
 }
 
 fn rebalance_log(cursor: &mut Cursor, rebalanced: &mut Vec<Datum>) -> Parsed<()> {
@@ -197,7 +192,7 @@ fn rebalance_log(cursor: &mut Cursor, rebalanced: &mut Vec<Datum>) -> Parsed<()>
         cursor.open_map(&"a map in :rebalance-log")?;
         while !cursor.closes(b'}')? {
             let name = if cursor.peek()? == b':' { cursor.token()? } else { cursor.skip().map(|()| &[])? };
-            if name == b":keys" { keys(cursor, rebalanced) } else { cursor.skip() }?;
+            if name == b":keys" { keys(cursor).map(|keys| rebalanced.extend(keys)) } else { cursor.skip() }?;
         }
         Ok(())
     })

@@ -34,7 +34,7 @@ impl PollHistory {
     fn step(&mut self, to: PolledRecord) {
         self.first_at.get_or_insert(to.read_at);
         let from = self.last.replace(to);
-        let is_jump = to.offset != next_offset(from);
+        let is_jump = to.offset != from.map_or(0, PolledRecord::next_offset);
         if is_jump {
             if let Some(from) = from.filter(|_| !self.last_is_kept) {
                 self.keep(from, 0);
@@ -63,7 +63,7 @@ impl PollHistory {
             if epoch & JUMPED_HERE == 0 {
                 return None;
             }
-            if jump.goes_back() || facts.may_be_deleted(partition, next_offset(from)) {
+            if jump.goes_back() || facts.may_be_deleted(partition, jump.due()) {
                 last_moved = jump.at;
             }
             Some(jump)
@@ -116,24 +116,20 @@ fn if_wrong(facts: &RunFacts, jump: Jump) -> Option<Jump> {
         // A consumer that was reset to the start of the log may reach a replica that has deleted less.
         return (!facts.may_be_deleted(jump.partition, jump.due())).then_some(jump);
     }
-    let read_committed = facts.clients.read_committed.contains(&jump.client);
-    let skipped = first_skipped(facts, jump.partition, jump.due()..jump.to.offset, read_committed)?;
+    let skipped = first_skipped(facts, jump.client, jump.partition, jump.due()..jump.to.offset)?;
     Some(Jump { skipped: Some(skipped), ..jump })
-}
-
-fn next_offset(from: Option<PolledRecord>) -> Offset {
-    from.map_or(0, |from| from.offset.saturating_add(1))
 }
 
 /// The first record in this gap that the consumer should have been given. Markers, aborted transactions, retention and
 /// compaction leave gaps that are not skips.
 pub fn first_skipped(
     facts: &RunFacts,
+    client: ClientId,
     partition: Partition,
     gap: Range<Offset>,
-    read_committed: bool,
 ) -> Option<(Offset, RecordId)> {
-    let (_, replica) = facts.partitions[&partition].log.final_log()?;
+    let read_committed = facts.clients.read_committed.contains(&client);
+    let (_, replica) = facts.logs[&partition].final_log()?;
     let stored = replica.records.iter_from(gap.start).take_while(|(offset, _)| *offset < gap.end);
     stored.map(|(offset, stored)| (offset, stored.record)).find(|(offset, record)| {
         let is_hidden = read_committed && facts.markers.outcome(partition, *offset) != TxnOutcome::Committed;

@@ -25,11 +25,9 @@ impl TransactionChecker<'_, '_> {
     pub(super) fn cycles(&mut self) {
         let (facts, all) = (self.facts, &self.facts.transactions.all);
         let mut writes = BTreeMap::new();
-        for (partition, known) in &facts.partitions {
-            let committed = known
-                .log
-                .final_records()
-                .filter(|(_, it)| self.has_outcome(it.record, TxnOutcome::Committed));
+        for (partition, log) in &facts.logs {
+            let committed =
+                log.final_records().filter(|(_, it)| self.has_outcome(it.record, TxnOutcome::Committed));
             let writers: Vec<_> =
                 committed.filter_map(|(_, stored)| facts.transactions.of(stored.record)).collect();
             writes.extend(

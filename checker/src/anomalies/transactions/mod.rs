@@ -164,7 +164,7 @@ impl TransactionChecker<'_, '_> {
     /// It was acknowledged, and the final read shows that it is gone.
     fn is_missing(&self, id: RecordId) -> bool {
         let record = &self.facts.records[id];
-        let start = self.facts.partitions[&record.partition].log.final_start();
+        let start = self.facts.logs[&record.partition].final_start();
         record.final_copies == 0
             && start.zip(record.acknowledged_offset()).is_some_and(|(start, offset)| start <= offset)
     }

@@ -4,18 +4,16 @@ use highwater_history::Outcome;
 
 use crate::findings::Findings;
 use crate::graph::{self, Dependencies, Lifetime};
-use crate::jepsen::Rules;
 use crate::jepsen::facts::{JepsenFacts, KeyId, OpId, Role};
 use crate::jepsen::versions::ValueId;
 use crate::{Edge, Kind};
 
-pub fn judge(facts: &JepsenFacts, rules: &Rules, findings: &mut Findings) {
-    graph::judge(&Operations { facts, ww_deps: rules.ww_deps }, findings, |kind| match kind {
+pub fn judge(facts: &JepsenFacts, ww_deps: bool, findings: &mut Findings) {
+    graph::judge(&Operations { facts, ww_deps }, findings, |kind| match kind {
         Kind::WriteCycle | Kind::RealTimeWriteCycle => {
             Some("Jepsen permits that, since Kafka does not isolate transactions' writes from each other.")
         }
-        _ => rules
-            .ww_deps
+        _ => ww_deps
             .then_some("Jepsen permits this when write-write edges are included; --no-ww-deps forbids it."),
     });
 }

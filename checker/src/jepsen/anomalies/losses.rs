@@ -1,7 +1,7 @@
 //! `lost-write` and `unseen`: a value was written, and no poll that ended ok returned it.
 
 use crate::Kind;
-use crate::findings::{Findings, Key};
+use crate::findings::Findings;
 use crate::jepsen::facts::JepsenFacts;
 
 const LOST: &str = "Committed values were never polled, although later values in the log were.";
@@ -22,18 +22,10 @@ pub fn judge(facts: &JepsenFacts, findings: &mut Findings) {
             {
                 let what =
                     || format!("{}, but polls skipped it and reached {}", sent(), facts.placed(key, later));
-                findings.add(
-                    Key::violation(Kind::LostWrite),
-                    || LOST.to_owned(),
-                    || facts.example(key, value, &what()),
-                );
+                findings.add_violation(Kind::LostWrite, LOST, || facts.example(key, value, &what()));
             }
             if version.acknowledged {
-                findings.add(
-                    Key::violation(Kind::Unseen),
-                    || UNSEEN.to_owned(),
-                    || facts.example(key, value, &sent()),
-                );
+                findings.add_violation(Kind::Unseen, UNSEEN, || facts.example(key, value, &sent()));
             }
         }
     }

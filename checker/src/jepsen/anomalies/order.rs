@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use highwater_history::Outcome;
 
 use crate::Kind;
-use crate::findings::{Findings, Key};
+use crate::findings::{Findings, Key, Origin};
+use crate::jepsen::SubVia;
 use crate::jepsen::facts::{JepsenFacts, KeyId, OpId, ProcessId, Role};
 use crate::jepsen::versions::ValueId;
-use crate::jepsen::{Rules, SubVia};
 
 #[derive(Clone, Copy)]
 struct Visit {
@@ -32,8 +32,8 @@ struct OrderChecker<'a> {
     subscribes: bool,
 }
 
-pub fn judge(facts: &JepsenFacts, rules: &Rules, findings: &mut Findings) {
-    let mut judge = OrderChecker { facts, findings, subscribes: rules.sub_via.contains(&SubVia::Subscribe) };
+pub fn judge(facts: &JepsenFacts, sub_via: &[SubVia], findings: &mut Findings) {
+    let mut judge = OrderChecker { facts, findings, subscribes: sub_via.contains(&SubVia::Subscribe) };
     let mut processes = HashMap::<ProcessId, [Positions; 2]>::default();
     for op in facts.ids() {
         let [sends, polls] = processes.entry(facts[op].process).or_default();
@@ -126,7 +126,7 @@ impl OrderChecker<'_> {
             facts.example(key, to.value, &what)
         };
         let key = Key { permitted: !excuse.is_empty(), kind, cause: None };
-        self.findings.add(key, || format!("{meaning}{excuse}"), example);
+        self.findings.add(key, Origin::default(), || format!("{meaning}{excuse}"), example);
     }
 }
 

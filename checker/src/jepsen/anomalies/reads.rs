@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use highwater_history::Outcome;
 
 use crate::Kind;
-use crate::findings::{Findings, Key};
+use crate::findings::Findings;
 use crate::jepsen::facts::{JepsenFacts, Role};
 
 pub fn judge(facts: &JepsenFacts, findings: &mut Findings) {
@@ -42,7 +42,7 @@ pub fn judge(facts: &JepsenFacts, findings: &mut Findings) {
                         &format!("{reader} polled {placed}, which {sender} sent"),
                     )
                 };
-                findings.add(Key::violation(kind), || explanation.to_owned(), example);
+                findings.add_violation(kind, explanation, example);
             }
         }
     }
