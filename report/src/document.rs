@@ -1,20 +1,12 @@
-//! A report made of lists and tables, which can be written for a terminal, as Markdown or as HTML.
+//! The lists and tables of a report, which can be written for a terminal, as Markdown or as HTML.
 
 use highwater_checker::Verdict;
 use maud::{Markup, Render, html};
 
-use crate::html::markup::{badge, card, list_card, table, verdict_heading};
-use crate::html::page::Page;
+use crate::html::markup::{badge, card, list_card, table};
 use crate::markdown;
 use crate::terminal::{INDENT, rows};
 use crate::text::printable;
-
-pub struct Document {
-    pub title: &'static str,
-    pub verdict: Verdict,
-    pub headline: String,
-    pub sections: Vec<Section>,
-}
 
 pub struct Section {
     pub heading: String,
@@ -46,7 +38,7 @@ impl Section {
         Self { heading: heading.to_string(), body: Body::List(items.into_iter().collect()) }
     }
 
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         match &self.body {
             Body::List(items) => items.is_empty(),
             Body::Table(_, rows) => rows.is_empty(),
@@ -77,7 +69,7 @@ impl Section {
         format!("\n{}\n", lines.iter().map(line).collect::<String>())
     }
 
-    fn markdown(&self) -> String {
+    pub fn markdown(&self) -> String {
         let body = match &self.body {
             Body::List(items) => markdown::list(items.iter().map(|item| markdown::text(item))),
             Body::Table(headings, rows) => {
@@ -95,7 +87,7 @@ impl Section {
         format!("\n### {}\n\n{body}\n", markdown::text(&self.heading))
     }
 
-    fn html(&self) -> Markup {
+    pub fn html(&self) -> Markup {
         match &self.body {
             Body::List(items) => list_card(&self.heading, items),
             Body::Table(headings, rows) => card(&self.heading, table(headings, rows.iter())),
@@ -110,26 +102,6 @@ impl Render for Cell {
             (None, Some(link)) => html! { a href=(link) { (self.text) } },
             (None, None) => self.text.render(),
         }
-    }
-}
-
-impl Document {
-    fn filled_sections(&self) -> impl Iterator<Item = &Section> {
-        self.sections.iter().filter(|section| !section.is_empty())
-    }
-
-    pub fn markdown(&self) -> String {
-        let Self { title, verdict, headline, .. } = self;
-        let sections: String = self.filled_sections().map(Section::markdown).collect();
-        format!("{}\n{sections}", markdown::opening(title, *verdict, headline))
-    }
-
-    pub fn html(&self) -> String {
-        let body = html! {
-            (verdict_heading(self.verdict, &self.headline))
-            @for section in self.filled_sections() { (section.html()) }
-        };
-        Page { title: format!("{}: {}", self.title, self.verdict), body, ..Page::default() }.render()
     }
 }
 

@@ -12,5 +12,5 @@ mod text;
 pub mod verify;
 mod words;
 
-pub use html::{PlantedBug, Setup, result_page, run_page};
+pub use html::{PlantedBug, Setup};
 pub use summary::summary;

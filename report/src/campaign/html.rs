@@ -102,7 +102,7 @@ fn group(card: &Card, result: &CampaignResult) -> Markup {
 
 /// The counts, in the colour of the worst outcome among them.
 fn outcomes_badge(outcomes: &Outcomes) -> Markup {
-    let worst = outcomes.worst_first().into_iter().find(|(_, count)| *count > 0);
+    let worst = outcomes.worst_first().find(|(_, count)| *count > 0);
     badge(worst.map_or(Outcome::Inconclusive, |(outcome, _)| outcome), outcomes)
 }
 
@@ -125,7 +125,7 @@ fn configurations(result: &CampaignResult) -> Markup {
 /// If there are too many runs, those that passed are left out first.
 fn squares(mut runs: Vec<&RunEntry>, room: usize) -> Markup {
     let hidden = runs.len().saturating_sub(room);
-    runs.sort_by_key(|run| run.outcome.rank());
+    runs.sort_by_key(|run| run.outcome);
     runs.truncate(room);
     runs.sort_by_key(|run| run.seed);
     html! {
@@ -163,7 +163,7 @@ fn runs(result: &CampaignResult) -> Markup {
     if notable.is_empty() {
         return Markup::default();
     }
-    notable.sort_by_key(|run| run.outcome.rank());
+    notable.sort_by_key(|run| run.outcome);
     let rows = notable.iter().take(MAX_ROWS).map(|run| {
         [
             run.witness.as_ref().map_or_else(|| html! { "seed " (run.seed) }, link),

@@ -10,26 +10,16 @@ use serde::Serialize;
 use crate::text::nonzero;
 
 named_enum! {
-    /// What a run means for its campaign, once waivers and expected verdicts are applied.
+    /// What a run means for its campaign, once waivers and expected verdicts are applied. Worst first.
     pub enum Outcome as "outcome" {
-        Passed = "passed",
-        /// It found the violation that was expected.
-        Expected = "expected",
-        /// Waivers cover all of its violations.
-        Waived = "waived",
-        /// It found another violation, or none where one was expected.
+        /// It found a violation that is neither waived nor expected, or none where one was expected.
         Failed = "failed",
         Inconclusive = "inconclusive",
-    }
-}
-
-impl Outcome {
-    const WORST_FIRST: [Self; 5] =
-        [Self::Failed, Self::Inconclusive, Self::Waived, Self::Expected, Self::Passed];
-
-    /// Sorts the worst first.
-    pub(super) fn rank(self) -> Option<usize> {
-        Self::WORST_FIRST.iter().position(|outcome| *outcome == self)
+        /// Waivers cover all of its violations.
+        Waived = "waived",
+        /// It found the violation that was expected.
+        Expected = "expected",
+        Passed = "passed",
     }
 }
 
@@ -140,8 +130,8 @@ impl Outcomes {
         }
     }
 
-    pub(super) fn worst_first(mut self) -> [(Outcome, u64); 5] {
-        Outcome::WORST_FIRST.map(|outcome| (outcome, *self.count_mut(outcome)))
+    pub(super) fn worst_first(mut self) -> impl Iterator<Item = (Outcome, u64)> {
+        Outcome::ALL.iter().map(move |outcome| (*outcome, *self.count_mut(*outcome)))
     }
 }
 

@@ -94,13 +94,3 @@ impl Setup {
         Page { title, body, styles: STYLES, scripts: SCRIPTS, timeline_data }.render()
     }
 }
-
-/// [`Setup::run_page`], for a history without a scenario file.
-pub fn run_page(result: &RunResult, header: &Header, entries: impl IntoIterator<Item = Entry>) -> String {
-    Setup::default().run_page(result, header, entries)
-}
-
-/// [`Setup::result_page`], for a result without a scenario file.
-pub fn result_page(result: &RunResult) -> String {
-    Setup::default().result_page(result)
-}

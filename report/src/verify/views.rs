@@ -1,10 +1,14 @@
 //! A verification on a terminal, and as the files that CI and auditors get.
 
 use highwater_checker::Verdict;
+use maud::html;
 
 use super::{ConfigurationResult, GateResult, HazardResult, Outcome, VerifyResult, advice, words};
-use crate::document::{Body, Document, Section};
+use crate::document::{Body, Section};
+use crate::html::markup::verdict_heading;
+use crate::html::page::Page;
 use crate::junit::{Case, Status, Suite, render};
+use crate::markdown::opening;
 use crate::terminal::{report_row, rows, verdict_row};
 
 const NEVER_TESTED: &str =
@@ -40,14 +44,21 @@ pub fn summary(result: &VerifyResult, colour: bool) -> String {
 }
 
 pub fn markdown(result: &VerifyResult) -> String {
-    document(result).markdown()
+    let opening =
+        opening("verification", result.verdict.unwrap_or(Verdict::Inconclusive), &words::headline(result));
+    format!("{opening}\n{}", String::from_iter(sections(result).iter().map(Section::markdown)))
 }
 
 pub fn html(result: &VerifyResult) -> String {
-    document(result).html()
+    let verdict = result.verdict.unwrap_or(Verdict::Inconclusive);
+    let body = html! {
+        (verdict_heading(verdict, &words::headline(result)))
+        @for section in sections(result) { (section.html()) }
+    };
+    Page { title: format!("verification: {verdict}"), body, ..Page::default() }.render()
 }
 
-fn document(result: &VerifyResult) -> Document {
+fn sections(result: &VerifyResult) -> Vec<Section> {
     let heading = |verified: &ConfigurationResult, heading: &str| match &verified.topics[..] {
         [] => heading.to_owned(),
         topics => format!("{heading}: {}", words::topic_list(topics)),
@@ -80,8 +91,8 @@ fn document(result: &VerifyResult) -> Document {
         heading: "How this was tested".to_owned(),
         body: Body::Table(&["Item", "Detail"], facts.collect()),
     });
-    let verdict = result.verdict.unwrap_or(Verdict::Inconclusive);
-    Document { title: "verification", verdict, headline: words::headline(result), sections }
+    sections.retain(|section| !section.is_empty());
+    sections
 }
 
 /// A suite for each configuration, and a case for each hazard and gate.

@@ -95,7 +95,11 @@ impl History {
     }
 
     pub fn page(self) -> Page {
-        Page(highwater_report::run_page(&check(&self.header, &self.entries), &self.header, self.entries))
+        Page(highwater_report::Setup::default().run_page(
+            &check(&self.header, &self.entries),
+            &self.header,
+            self.entries,
+        ))
     }
 }
 

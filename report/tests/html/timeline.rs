@@ -1,5 +1,5 @@
 use highwater_history::{Entry, Event, PartitionState, Position, Source};
-use highwater_report::run_page;
+use highwater_report::Setup;
 use serde_json::{Value, json};
 
 use crate::history::{ACKS_ALL, ACKS_ONE, History, MILLISECOND, Page, check, stored};
@@ -14,7 +14,7 @@ fn column(rows: &Value, index: usize) -> Vec<f64> {
 fn the_timeline_of_a_real_run_adds_up_to_its_counts() {
     let (header, entries) = stored();
     let result = check(&header, &entries);
-    let data = Page(run_page(&result, &header, entries)).data();
+    let data = Page(Setup::default().run_page(&result, &header, entries)).data();
     let total = |index| column(&data["traffic"], index).iter().sum::<f64>() as u64;
     assert_eq!((total(2), total(3)), (result.counts.sent, result.counts.acknowledged));
     assert_eq!(data["partitions"][0]["elections"], result.counts.leader_changes);
@@ -160,7 +160,7 @@ fn a_long_run_makes_a_small_page_with_full_detail_around_its_example() {
         history.entries.truncate(before_final_read);
         let entries = history.entries.into_iter().chain(eight_hours(every, partitions as i32, every));
 
-        let page = Page(run_page(&result, &history.header, entries));
+        let page = Page(Setup::default().run_page(&result, &history.header, entries));
         assert!(page.0.len() < 4_000_000, "{} bytes", page.0.len());
         let data = page.data();
         let times = column(&data["partitions"][0]["highWatermark"], 0);
@@ -190,7 +190,7 @@ fn extreme_numbers_and_events_out_of_place_make_a_page() {
         });
         let forwards: Vec<Entry> = spoilt.collect();
         for entries in [forwards.iter().rev().cloned().collect(), forwards] {
-            assert!(Page(run_page(&result, &header, entries)).data()["end"].is_number());
+            assert!(Page(Setup::default().run_page(&result, &header, entries)).data()["end"].is_number());
         }
         result.findings[0].examples[0].offset = extreme.as_i64();
         result.seconds = [f64::NAN, f64::INFINITY, -1.0][round % 3];

@@ -150,6 +150,12 @@ pub struct RecentPartitionState {
     pub changes: VecDeque<StateChange>,
 }
 
+impl RecentPartitionState {
+    pub fn change_to(&self, t: Stamp, state: &PartitionState) -> StateChange {
+        StateChange { t, state: state.clone(), probes: self.probes.clone() }
+    }
+}
+
 #[derive(Default)]
 pub struct ClusterState {
     pub partitions: BTreeMap<Partition, RecentPartitionState>,
@@ -209,11 +215,7 @@ impl ClusterState {
                 if known.changes.len() == RECENT_STATES {
                     known.changes.pop_front();
                 }
-                known.changes.push_back(StateChange {
-                    t: entry.t,
-                    state: state.clone(),
-                    probes: known.probes.clone(),
-                });
+                known.changes.push_back(known.change_to(entry.t, state));
             }
             Event::Fault { .. } if self.in_force.len() < MAX_IN_FORCE => {
                 self.in_force.extend(Fault::begun_by(entry, self));

@@ -227,10 +227,7 @@ impl Evidence {
                 note_if_above(&mut self.passed, probe, self.offset);
             }
             Event::PartitionState(state) if state.partition == partition => {
-                push_if_room(
-                    &mut self.changes,
-                    StateChange { t, state: state.clone(), probes: known.probes.clone() },
-                );
+                push_if_room(&mut self.changes, known.change_to(t, state));
                 return self.cause.is_some()
                     && self.changes.len() <= self.changes_before_send + DETAILED_CHANGES;
             }

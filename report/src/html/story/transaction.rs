@@ -56,6 +56,7 @@ struct TxnRecord {
     state: FinalState,
 }
 
+#[derive(Default)]
 pub struct Transaction {
     pub client: ClientId,
     pub began: Stamp,
@@ -83,23 +84,15 @@ pub struct Transaction {
 impl Transaction {
     /// The transaction that `producer` has open, just before it sends `subject`.
     pub fn new(client: ClientId, producer: &Producer, subject: Value, holds_output: bool) -> Self {
-        let (steps, records, by_value, by_offset, unmarked, batch, read_at) = Default::default();
         let mut transaction = Self {
             client,
             began: producer.began,
-            ended: None,
             retried_calls: producer.retried_calls(),
             subject,
             holds_output,
             is_open: true,
-            steps,
             sent: producer.sent,
-            records,
-            by_value,
-            by_offset,
-            unmarked,
-            batch,
-            read_at,
+            ..Self::default()
         };
         producer.records.iter().for_each(|&(value, partition, t)| transaction.add(value, partition, t));
         transaction
@@ -257,9 +250,8 @@ impl Transaction {
     fn match_batch(&mut self) {
         let Some((partition, producer, offsets)) = self.batch.clone() else { return };
         let in_batch = (partition, *offsets.start())..=(partition, *offsets.end());
-        while let Some((key, _)) = self.by_offset.range(in_batch.clone()).next() {
-            let key = *key;
-            self.unmarked.entry((partition, producer)).or_default().extend(self.by_offset.remove(&key));
+        for (_, place) in self.by_offset.extract_if(in_batch, |_, _| true) {
+            self.unmarked.entry((partition, producer)).or_default().push(place);
         }
     }
 }

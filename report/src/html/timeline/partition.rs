@@ -46,20 +46,12 @@ impl SampleLimits {
     }
 }
 
-struct State {
-    leader: Option<NodeId>,
-    epoch: Epoch,
-    isr: Vec<NodeId>,
-    elr: Vec<NodeId>,
-    replicas: Vec<NodeId>,
-}
-
 /// A replica's log end, or the high watermark. Each sample holds the time so far in which no answer came.
 struct Offsets(Track<Stamp>);
 
 pub struct PartitionTracks {
     limits: SampleLimits,
-    states: Track<State>,
+    states: Track<PartitionState>,
     min_isr: Track<()>,
     elections: u64,
     log_ends: BTreeMap<NodeId, Offsets>,
@@ -90,12 +82,16 @@ impl PartitionTracks {
         if before.is_some_and(|before| state.epoch < before.epoch) {
             return;
         }
-        let is_new = |before: &State| before.leader != state.leader && before.epoch < state.epoch;
+        let is_new = |before: &PartitionState| before.leader != state.leader && before.epoch < state.epoch;
         self.elections += u64::from(state.leader.is_some() && before.is_some_and(is_new));
         let few = |nodes: &[NodeId]| nodes.iter().copied().take(MAX_REPLICAS).collect::<Vec<_>>();
         let health = state.leader.map_or(-1, |_| state.isr.len() as i64);
         let (isr, elr, replicas) = (few(&state.isr), few(&state.elr), few(&state.replicas));
-        self.states.push(t, health, State { leader: state.leader, epoch: state.epoch, isr, elr, replicas });
+        self.states.push(
+            t,
+            health,
+            PartitionState { isr, elr, replicas, last_known_elr: Vec::new(), ..*state },
+        );
     }
 
     pub fn log_end(&mut self, t: Stamp, node: NodeId, offset: Offset) {
@@ -153,7 +149,7 @@ impl PartitionTracks {
             || self.log_ends.values().chain([&self.high_watermark]).any(|offsets| offsets.0.is_thinned())
             || self.stalls.values().any(|stalls| stalls.past.is_thinned());
         let states = self.states.finish().map(|(dropped, sample)| {
-            let State { leader, epoch, isr, elr, replicas } = sample.item;
+            let PartitionState { leader, epoch, isr, elr, replicas, .. } = sample.item;
             json!([seconds(sample.t), dropped, leader, epoch, isr, elr, replicas])
         });
         let min_isr = self.min_isr.finish().map(|(_, sample)| json!([seconds(sample.t), sample.level]));
