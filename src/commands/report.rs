@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use highwater_campaign::{CampaignLog, left_in, merge};
 use highwater_checker::RunResult;
 use highwater_history::Reader;
-use highwater_report::{result_page, run_page};
+use highwater_report::Setup;
 use highwater_runner::stderr::say;
 use highwater_runner::store::input::{self, Format};
 use highwater_runner::store::{CheckOptions, check_input, check_path};
@@ -58,7 +58,7 @@ fn report_on_run(path: &Path, args: &ReportArgs) -> Result<ExitCode> {
                 "{} has no history left to judge by another guarantee",
                 path.display()
             );
-            let page = result_page(&result);
+            let page = Setup::default().result_page(&result);
             (result, page)
         }
         (Err(_), None) if holds_shards(path) => {
@@ -102,9 +102,9 @@ fn judge(history: &Path, options: &CheckOptions) -> Result<(RunResult, String)> 
     let page = if input.format == Format::Highwater {
         let (mut header, entries) = Reader::new(input.bytes).with_context(unreadable)?;
         header.guarantee = result.guarantee;
-        run_page(&result, &header, entries.map_while(Result::ok))
+        Setup::default().run_page(&result, &header, entries.map_while(Result::ok))
     } else {
-        result_page(&result)
+        Setup::default().result_page(&result)
     };
     Ok((result, page))
 }

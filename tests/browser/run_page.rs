@@ -30,7 +30,7 @@ fn judge(history: &str) -> (RunResult, String) {
     let mut checker = Checker::new(header.clone());
     entries.iter().for_each(|entry| checker.push(entry).unwrap());
     let result = checker.finish();
-    let page = highwater_report::run_page(&result, &header, entries);
+    let page = highwater_report::Setup::default().run_page(&result, &header, entries);
     (result, page)
 }
 
@@ -159,7 +159,7 @@ fn tier_browser_a_cycle_is_drawn_with_its_words() {
     let result: RunResult = serde_json::from_slice(&highwater("check --json --no-ww-deps", &path)).unwrap();
     let cycle = &result.findings[0].examples[0].cycle;
 
-    let mut page = open_text(&folder, &highwater_report::result_page(&result));
+    let mut page = open_text(&folder, &highwater_report::Setup::default().result_page(&result));
     page.click(".findings a");
     assert_eq!(page.texts("#timeline"), [""; 0]);
     assert_eq!(page.texts(".ring .arc").len(), 2);
