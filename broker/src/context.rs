@@ -6,7 +6,7 @@ use bytes::Bytes;
 use highwater_wire::{Response, Uuid};
 
 use crate::bug::Bug;
-use crate::{Action, ConnectionId, DiskOp, FilePath, Inbound, LinkId, NodeConfig, Note, SyncId, Time};
+use crate::{Action, ConnectionId, DiskOp, FilePath, Inbound, LinkId, NodeConfig, SyncId, Time};
 
 pub(crate) const TEMPORARY_SUFFIX: &str = ".tmp";
 
@@ -83,8 +83,8 @@ impl Context {
         self.actions.pop_front()
     }
 
-    pub fn note(&mut self, note: Note) {
-        self.act(Action::Note(note));
+    pub fn log(&mut self, line: impl Into<String>) {
+        self.act(Action::Log(line.into()));
     }
 
     pub fn new_link(&mut self) -> LinkId {
@@ -141,7 +141,7 @@ impl Context {
 
     pub fn close(&mut self, connection: ConnectionId, reason: String) {
         self.forget(connection);
-        self.note(Note::ClosedConnection { reason });
+        self.log(format!("closed a connection: {reason}"));
         self.act(Action::Close(connection));
     }
 

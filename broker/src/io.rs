@@ -1,13 +1,14 @@
 //! What goes into the core and what comes out of it. Messages are boxed: they are large, and each is passed on many times.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use highwater_wire::{Request, Response, StrBytes};
 
-use crate::{Address, Note};
+use crate::Address;
 
 /// Time since the Unix epoch, on the clock that gives records their timestamps. It never goes back.
 pub type Time = Duration;
@@ -17,6 +18,25 @@ pub type FilePath = Arc<str>;
 
 /// Every file under `log.dirs`, by path.
 pub type Files = BTreeMap<String, Bytes>;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TopicPartition {
+    pub topic: StrBytes,
+    pub partition: i32,
+}
+
+impl fmt::Display for TopicPartition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.topic, self.partition)
+    }
+}
+
+/// A moment in the replication protocol at which a fault can be aimed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    IsrProposed,
+    Truncated,
+}
 
 /// A connection that someone opened to this node. The caller of the core picks the id and never reuses it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -93,7 +113,10 @@ pub enum Action {
     Send(Outbound),
     Disconnect(LinkId),
     Disk(DiskOp),
-    Note(Note),
+    /// A line for the node's log.
+    Log(String),
+    /// A replica has just taken this step. Only a simulator has a use for it.
+    Step(TopicPartition, Step),
     /// The process ends: after a clean shutdown, or with the reason why it cannot go on.
     Exit(Result<(), String>),
 }

@@ -13,7 +13,7 @@ mod image;
 mod io;
 mod link;
 mod node;
-mod note;
+
 mod revised;
 mod shell;
 mod storage;
@@ -21,7 +21,9 @@ mod timer;
 
 pub use bug::{BUGS, BugInfo};
 pub use config::{Address, ConfigError, NodeConfig, check_broker_setting, check_topic_setting};
-pub use io::{Action, ConnectionId, DiskOp, FilePath, Files, Inbound, Input, LinkId, Outbound, SyncId, Time};
+pub use io::{
+    Action, ConnectionId, DiskOp, FilePath, Files, Inbound, Input, LinkId, Outbound, Step, SyncId, Time,
+    TopicPartition,
+};
 pub use node::Node;
-pub use note::{Note, TopicPartition};
 pub use shell::serve;

@@ -4,7 +4,7 @@ use highwater_wire::{Request, Response, StrBytes};
 
 use crate::context::Context;
 use crate::timer::Backoff;
-use crate::{Action, Address, LinkId, Note, Outbound, Time};
+use crate::{Action, Address, LinkId, Outbound, Time};
 
 /// The request in flight got no answer. It may or may not have been carried out, and it still may be.
 pub(crate) struct Failed;
@@ -88,7 +88,7 @@ impl Link {
             self.backoff = Backoff::default();
         } else {
             if !self.backoff.is_failing() {
-                ctx.note(Note::Unreachable { node: self.node, client_id: self.client_id.clone() });
+                ctx.log(format!("client {} cannot reach node {}", self.client_id, self.node));
             }
             self.disconnect(ctx);
             self.backoff.fail(ctx.now, self.max_backoff);

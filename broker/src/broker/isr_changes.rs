@@ -8,11 +8,11 @@ use highwater_wire::protocol::messages::{
 
 use super::partition::Partition;
 use super::replicas::Replicas;
+use crate::api;
 use crate::context::Context;
 use crate::image::{Image, PartitionKey};
 use crate::link::Link;
 use crate::revised::Revision;
-use crate::{Note, api};
 
 const VERSION: i16 = 3;
 
@@ -106,7 +106,7 @@ fn on_answer(
         leadership.proposal = None;
         return;
     };
-    ctx.note(Note::IsrChangeRefused { partition: log.name.clone(), error });
+    ctx.log(format!("{}: ISR change refused: {error}", log.name));
     match error {
         // The unanswered attempt may still be accepted, and would add a replica that the leader is not waiting for. So
         // keep waiting for that replica, and propose the current ISR, which invalidates the attempt.

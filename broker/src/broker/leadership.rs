@@ -9,7 +9,7 @@ use super::partition::Partition;
 use crate::bug::Bug;
 use crate::context::Context;
 use crate::image::Image;
-use crate::{Note, Time};
+use crate::{Action, Step, Time};
 
 pub(super) struct Leadership {
     pub epoch_start: i64,
@@ -199,10 +199,8 @@ impl Partition {
             |id: &i32| (*id, leadership.follower(*id).map_or(-1, |follower| follower.broker_epoch));
         let members = isr.iter().map(with_epoch).collect();
         leadership.proposal = Some(Proposal { isr: members, joining, needs_sending: true, in_doubt: false });
-        ctx.note(Note::IsrChangeProposed {
-            partition: self.log.name.clone(),
-            from: self.state.isr.clone(),
-            to: isr,
-        });
+        let name = &self.log.name;
+        ctx.log(format!("{name}: proposing to change the ISR from {:?} to {isr:?}", self.state.isr));
+        ctx.act(Action::Step(name.clone(), Step::IsrProposed));
     }
 }

@@ -7,7 +7,7 @@ use highwater_wire::{Response, ResponseError, Uuid};
 use crate::context::Context;
 use crate::image::Image;
 use crate::link::Link;
-use crate::{Action, Note, Time, api};
+use crate::{Action, Time, api};
 
 const REGISTRATION_VERSION: i16 = 4;
 const HEARTBEAT_VERSION: i16 = 1;
@@ -109,10 +109,10 @@ impl Lifecycle {
                     (self.epoch, self.registration_deadline, self.last_refusal) =
                         (Some(answer.broker_epoch), None, None);
                     (self.previous_epoch, self.next_contact) = (-1, ctx.now);
-                    ctx.note(Note::Registered { epoch: answer.broker_epoch });
+                    ctx.log(format!("registered with broker epoch {}", answer.broker_epoch));
                 }
                 Some(error) if self.last_refusal.replace(error) != Some(error) => {
-                    ctx.note(Note::RegistrationRefused { error });
+                    ctx.log(format!("registration refused, will retry: {error}"));
                 }
                 Some(_) => {}
             },

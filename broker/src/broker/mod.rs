@@ -41,7 +41,7 @@ use crate::context::{Caller, Context};
 use crate::image::Image;
 use crate::link::Failed;
 use crate::storage::checkpoint;
-use crate::{Action, Files, LinkId, Note, SyncId, Time};
+use crate::{Action, Files, LinkId, SyncId, Time};
 
 pub(crate) struct Broker {
     phase: Phase,
@@ -174,7 +174,7 @@ impl Broker {
 
     pub fn shut_down(&mut self, ctx: &mut Context) {
         if self.phase < Phase::FlushingLogs {
-            ctx.note(Note::ShuttingDown);
+            ctx.log("shutting down");
             self.lifecycle.leave(ctx, self.is_serving());
         }
     }
@@ -246,7 +246,7 @@ impl Broker {
         }
         if self.phase == Phase::Joining && self.image.is_active(ctx.config.id) {
             self.phase = Phase::Serving;
-            ctx.note(Note::Serving);
+            ctx.log("serving");
         }
         if self.lifecycle.has_left(ctx.now) {
             self.phase = Phase::FlushingLogs;

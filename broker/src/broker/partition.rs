@@ -7,13 +7,13 @@ use highwater_wire::kraft::{NO_LEADER, PartitionState};
 use highwater_wire::protocol::messages::fetch_response::EpochEndOffset;
 
 use super::leadership::Leadership;
-use crate::Note;
 use crate::bug::Bug;
 use crate::config::TopicConfig;
 use crate::context::Context;
 use crate::image::Image;
 use crate::storage::Log;
 use crate::timer::Backoff;
+use crate::{Action, Step};
 
 pub(super) struct Partition {
     pub log: Log,
@@ -51,8 +51,10 @@ impl Partition {
         let (epoch, start_offset) = (self.state.leader_epoch, self.log.end_offset());
         self.log.start_epoch(epoch);
         self.leadership = Some(Leadership::new(ctx, &self.state, start_offset));
-        let (partition, high_watermark) = (self.log.name.clone(), self.log.high_watermark);
-        ctx.note(Note::BecameLeader { partition, epoch, start_offset, high_watermark });
+        let Log { name, high_watermark, .. } = &self.log;
+        ctx.log(format!(
+            "{name}: leader in epoch {epoch} from offset {start_offset}, high watermark {high_watermark}"
+        ));
     }
 
     /// The log is left as it is: the first fetch finds out where it diverges from the leader's.
@@ -60,8 +62,9 @@ impl Partition {
         self.leadership = None;
         self.fetch_backoff = Backoff::default();
         let PartitionState { leader, leader_epoch: epoch, .. } = self.state;
-        let (partition, end_offset) = (self.log.name.clone(), self.log.end_offset());
-        ctx.note(Note::BecameFollower { partition, leader, epoch, end_offset });
+        let (name, end_offset) = (&self.log.name, self.log.end_offset());
+        let role = if leader == NO_LEADER { "no leader" } else { &format!("following broker {leader}") };
+        ctx.log(format!("{name}: {role} in epoch {epoch}, log end {end_offset}"));
         if ctx.has_bug(Bug::TruncateToHw) && leader != NO_LEADER && end_offset > self.log.high_watermark {
             self.truncate(ctx, self.log.high_watermark);
         }
@@ -115,8 +118,11 @@ impl Partition {
     fn truncate(&mut self, ctx: &mut Context, offset: i64) {
         let (from, high_watermark) = (self.log.end_offset(), self.log.high_watermark);
         self.log.truncate(ctx, offset);
-        let (partition, to) = (self.log.name.clone(), self.log.end_offset());
-        ctx.note(Note::Truncated { partition, from, to, high_watermark });
+        let (name, to) = (&self.log.name, self.log.end_offset());
+        ctx.log(format!(
+            "{name}: truncated from offset {from} to {to}; the high watermark was {high_watermark}"
+        ));
+        ctx.act(Action::Step(name.clone(), Step::Truncated));
     }
 
     pub fn append_from_leader(

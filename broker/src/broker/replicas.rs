@@ -10,7 +10,7 @@ use crate::image::{Image, PartitionKey};
 use crate::revised::Revised;
 use crate::storage::{Log, checkpoint, logs_on_disk};
 use crate::timer::Periodic;
-use crate::{Files, Note, SyncId, Time, TopicPartition};
+use crate::{Files, SyncId, Time, TopicPartition};
 
 pub(super) struct Replicas {
     pub partitions: Revised<BTreeMap<PartitionKey, Partition>>,
@@ -184,6 +184,6 @@ impl Replicas {
 }
 
 fn remove_log(ctx: &mut Context, mut log: Log) {
-    ctx.note(Note::RemovedLog { partition: log.name.clone() });
+    ctx.log(format!("{}: removed the log of a deleted topic", log.name));
     log.remove_segments(ctx);
 }

@@ -10,7 +10,7 @@ use highwater_wire::protocol::messages::{
 use super::Controller;
 use crate::bug::Bug;
 use crate::context::Context;
-use crate::{Note, Time, api};
+use crate::{Time, api};
 
 const PRODUCER_ID_BLOCK: i32 = 1000;
 
@@ -78,7 +78,7 @@ impl Controller {
         self.sessions.remove(&id);
         let epoch = self.log.next_offset();
         self.write(ctx, MetadataRecord::RegisterBroker(registration(request, epoch)));
-        self.note(Note::BrokerRegistered { broker: id, epoch });
+        self.log.hold_line(format!("broker {id} registered with epoch {epoch}"));
         accept(epoch)
     }
 
@@ -168,7 +168,7 @@ impl Controller {
                 in_controlled_shutdown,
             },
         );
-        self.note(if fenced { Note::Fenced { broker: id } } else { Note::Unfenced { broker: id } });
+        self.log.hold_line(format!("{} broker {id}", if fenced { "fenced" } else { "unfenced" }));
     }
 }
 

@@ -17,16 +17,16 @@ use crate::config::{Properties, TopicConfig};
 use crate::context::{Caller, Context};
 use crate::image::Image;
 use crate::storage::{Log, logs_on_disk};
-use crate::{Action, Files, Note, SyncId, Time, TopicPartition};
+use crate::{Action, Files, SyncId, Time, TopicPartition};
 
 /// Version 0 of a control record of type LEADER_CHANGE.
 const LEADER_CHANGE_KEY: [u8; 4] = [0, 0, 0, 2];
 const MAX_FETCH_BYTES: usize = 8 * 1024 * 1024;
 
-/// A response or note that is held back until the records written before it are durable.
-pub(super) enum Held {
+/// A response or log line that is held back until the records written before it are durable.
+enum Held {
     Response(Caller, Box<Response>),
-    Note(Note),
+    Line(String),
 }
 
 pub(super) struct MetadataLog {
@@ -81,8 +81,12 @@ impl MetadataLog {
         }
     }
 
-    pub fn hold(&mut self, held: Held) {
-        self.held.push_back((self.next_offset(), held));
+    pub fn hold_response(&mut self, caller: Caller, response: Response) {
+        self.held.push_back((self.next_offset(), Held::Response(caller, Box::new(response))));
+    }
+
+    pub fn hold_line(&mut self, line: String) {
+        self.held.push_back((self.next_offset(), Held::Line(line)));
     }
 
     pub fn on_synced(&mut self, ctx: &mut Context, id: SyncId) {
@@ -100,7 +104,7 @@ impl MetadataLog {
         while let Some((_, held)) = self.held.pop_front_if(|(offset, _)| *offset <= durable) {
             match held {
                 Held::Response(caller, response) => ctx.respond(caller, *response),
-                Held::Note(note) => ctx.note(note),
+                Held::Line(line) => ctx.log(line),
             }
         }
     }

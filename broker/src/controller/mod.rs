@@ -16,12 +16,12 @@ use highwater_wire::kraft::{BROKER_RESOURCE, ELR_FEATURE, MetadataRecord};
 use highwater_wire::{Request, Response};
 
 use self::membership::Session;
-use self::metadata_log::{Held, MetadataLog};
+use self::metadata_log::MetadataLog;
 use crate::config::Properties;
 use crate::context::{Caller, Context};
 use crate::image::Image;
 use crate::timer::Periodic;
-use crate::{Action, Files, Note, SyncId, Time, api};
+use crate::{Action, Files, SyncId, Time, api};
 
 const METADATA_VERSION: &str = "metadata.version";
 /// The level of 4.1-IV1.
@@ -84,7 +84,7 @@ impl Controller {
             Request::IncrementalAlterConfigs(request) => self.alter_configs(ctx, &request).into(),
             other => return api::refuse(ctx, caller, &other),
         };
-        self.log.hold(Held::Response(caller, Box::new(response)));
+        self.log.hold_response(caller, response);
         self.log.commit(ctx);
     }
 
@@ -93,7 +93,7 @@ impl Controller {
     }
 
     pub fn shut_down(&mut self, ctx: &mut Context) {
-        ctx.note(Note::ShuttingDown);
+        ctx.log("shutting down");
         self.phase = Phase::Stopping;
     }
 
@@ -109,7 +109,7 @@ impl Controller {
                 self.phase = Phase::Serving;
                 self.restart_sessions(ctx);
                 ctx.act(Action::Listen);
-                ctx.note(Note::Serving);
+                ctx.log("serving");
                 self.run_periodic_elections(ctx);
                 self.log.commit(ctx);
             }
@@ -127,10 +127,6 @@ impl Controller {
     fn write(&mut self, ctx: &Context, record: MetadataRecord) {
         self.log.stage(ctx, &record);
         self.image.apply(record, &ctx.config);
-    }
-
-    fn note(&mut self, note: Note) {
-        self.log.hold(Held::Note(note));
     }
 
     fn elr_is_enabled(&self) -> bool {

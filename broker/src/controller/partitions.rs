@@ -11,7 +11,6 @@ use highwater_wire::protocol::messages::{
 
 use super::Controller;
 use super::election::{Election, Goal, Rules};
-use crate::Note;
 use crate::api::{self, Refusal};
 use crate::bug::Bug;
 use crate::context::Context;
@@ -176,19 +175,19 @@ impl Controller {
             return false;
         }
         state.apply(&change);
+        let PartitionState { leader, leader_epoch: epoch, isr, elr, .. } = state;
         let name = topic.partition_name(partition);
         let (elects, moves_members) = (change.leader.is_some(), change.isr.is_some() || change.elr.is_some());
         self.write(ctx, MetadataRecord::PartitionChange { topic_id, partition, change });
-        if elects {
-            self.note(Note::Election {
-                partition: name.clone(),
-                leader: state.leader,
-                epoch: state.leader_epoch,
-                unclean,
-            });
+        if elects && leader == NO_LEADER {
+            self.log.hold_line(format!("{name}: offline in epoch {epoch}"));
+        } else if elects {
+            // As in Kafka, electing the last known leader counts as unclean.
+            let how = if unclean { " uncleanly" } else { "" };
+            self.log.hold_line(format!("{name}: elected broker {leader}{how} in epoch {epoch}"));
         }
         if moves_members {
-            self.note(Note::IsrChanged { partition: name, isr: state.isr, elr: state.elr });
+            self.log.hold_line(format!("{name}: ISR {isr:?}, ELR {elr:?}"));
         }
         true
     }

@@ -19,7 +19,6 @@ use highwater_wire::protocol::messages::{
 
 use super::Controller;
 use super::configs::checked_value;
-use crate::Note;
 use crate::api::{self, Refusal};
 use crate::config::{Layers, Properties, TOPIC_SETTINGS};
 use crate::context::Context;
@@ -79,7 +78,7 @@ impl Controller {
                 .into_iter()
                 .for_each(|(key, value)| self.write_topic_setting(ctx, name, &key, Some(value)));
             self.add_partitions(ctx, topic_id, partitions);
-            self.note(Note::TopicCreated { topic: name.to_owned().into() });
+            self.log.hold_line(format!("created topic {name}"));
         }
         Ok(result)
     }
@@ -263,7 +262,7 @@ impl Controller {
         };
         let name = topic.name.clone();
         self.write(ctx, MetadataRecord::RemoveTopic { topic_id });
-        self.note(Note::TopicDeleted { topic: name.clone() });
+        self.log.hold_line(format!("deleted topic {name}"));
         Ok((TopicName(name), topic_id))
     }
 }

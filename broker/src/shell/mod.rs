@@ -18,14 +18,12 @@ use tokio::sync::mpsc;
 use self::disk::Disk;
 use self::journal::Journal;
 use self::net::Network;
-use crate::{Action, Input, Node, NodeConfig, Note, SyncId, Time};
+use crate::{Action, Input, Node, NodeConfig, SyncId, Time};
 
 /// What the tasks around the core report to it.
 enum Event {
     Input(Input),
     Accepted(tokio::net::TcpStream, highwater_wire::StrBytes),
-    /// A connection was closed because of what came over it.
-    Malformed(String),
     Synced(SyncId, std::io::Result<()>),
     Conditions(conditions::Conditions),
 }
@@ -101,9 +99,7 @@ impl Shell {
                     match response.encode(version, correlation_id) {
                         Ok(frame) => self.network.respond(connection, frame),
                         Err(error) => {
-                            log(Note::ClosedConnection {
-                                reason: format!("cannot encode a response: {error}"),
-                            });
+                            log(format_args!("closed a connection: cannot encode a response: {error}"));
                             self.network.close(connection);
                         }
                     }
@@ -112,7 +108,8 @@ impl Shell {
                 Action::Send(outbound) => self.network.send(outbound),
                 Action::Disconnect(link) => self.network.disconnect(link),
                 Action::Disk(op) => self.disk.apply(op)?,
-                Action::Note(note) => log(note),
+                Action::Log(line) => log(line),
+                Action::Step(..) => {}
                 Action::Exit(result) => return result.map(|()| false).map_err(|reason| anyhow!(reason)),
             }
         }
@@ -133,7 +130,6 @@ impl Shell {
                 return Ok(Input::ClockShifted(conditions.clock_shift_ms));
             }
             Event::Accepted(stream, listener) => self.network.adopt(stream, listener),
-            Event::Malformed(reason) => log(Note::ClosedConnection { reason }),
         }
         Ok(Input::Tick)
     }

@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::AbortHandle;
 
-use super::{Event, Events};
+use super::{Event, Events, log};
 use crate::config::Listener;
 use crate::{ConnectionId, Inbound, Input, LinkId, NodeConfig, Outbound, Time};
 
@@ -59,7 +59,7 @@ impl Network {
         tokio::spawn(async move {
             let result = relay_requests(Framed::new(stream), id, listener, responses, &events).await;
             if let Some(error) = result.err().and_then(|error| error.downcast::<Error>().ok()) {
-                events.send(Event::Malformed(error.to_string())).ok();
+                log(format_args!("closed a connection: {error}"));
             }
             events.send(Event::Input(Input::Closed(id))).ok();
         });

@@ -12,7 +12,7 @@ use super::Log;
 use super::producers::REMEMBERED_BATCHES;
 use crate::config::TopicConfig;
 use crate::context::{Context, temporary};
-use crate::{DiskOp, FilePath, Note, SyncId};
+use crate::{DiskOp, FilePath, SyncId};
 
 #[derive(Default)]
 pub(super) struct Cleaner {
@@ -80,8 +80,8 @@ impl Log {
             ctx.disk(DiskOp::Remove { path: segment.path.clone() });
         }
         self.replace_segments(pass.replaces, Some(pass.data));
-        let (partition, below) = (self.name.clone(), self.end_of_segment(0));
-        ctx.note(Note::Compacted { partition, below, removed: pass.removed });
+        let (name, below) = (&self.name, self.end_of_segment(0));
+        ctx.log(format!("{name}: compacted below offset {below}, removing {} records", pass.removed));
         true
     }
 }

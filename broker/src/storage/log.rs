@@ -15,7 +15,7 @@ use super::transactions::Transactions;
 use crate::bug::Bug;
 use crate::config::TopicConfig;
 use crate::context::Context;
-use crate::{DiskOp, FilePath, Note, SyncId, TopicPartition};
+use crate::{DiskOp, FilePath, SyncId, TopicPartition};
 
 pub(crate) struct Log {
     pub name: TopicPartition,
@@ -253,7 +253,7 @@ impl Log {
         *self = Self::empty(ctx, self.name.clone());
         self.begin_at(offset);
         self.roll_empty_segment(ctx);
-        ctx.note(Note::RestartedLog { partition: self.name.clone(), offset });
+        ctx.log(format!("{}: emptied the log, to go on from {offset}", self.name));
     }
 
     /// Only for a log without segments.

@@ -7,7 +7,7 @@ use highwater_wire::batch::{Batch, borrowed_batches};
 
 use super::Log;
 use crate::context::Context;
-use crate::{DiskOp, Files, Note, TopicPartition};
+use crate::{DiskOp, Files, TopicPartition};
 
 /// Recovers every log that has a segment file. Each is scanned in full, clean shutdown or not.
 pub(crate) fn logs_on_disk(ctx: &mut Context, files: &Files) -> BTreeMap<TopicPartition, Log> {
@@ -65,7 +65,8 @@ fn recover(ctx: &mut Context, name: TopicPartition, segments: &[(i64, &str, &Byt
             ctx.disk(DiskOp::Truncate { path: path.into(), length });
         }
     }
-    ctx.note(Note::RecoveredLog { partition: name, end_offset: log.end_offset(), discarded_bytes });
+    let end = log.end_offset();
+    ctx.log(format!("{name}: recovered up to offset {end}, discarding {discarded_bytes} invalid bytes"));
     log
 }
 

@@ -1,9 +1,9 @@
 //! Removing the front of a log: by age, by size, or because its start was moved. Only whole, committed segments go.
 
 use super::Log;
+use crate::DiskOp;
 use crate::config::TopicConfig;
 use crate::context::Context;
-use crate::{DiskOp, Note};
 
 impl Log {
     /// Never beyond the high watermark, and never back.
@@ -44,10 +44,6 @@ impl Log {
         self.replace_segments(count, None);
         self.raise_start_offset(self.base_offset);
         self.transactions.forget_below(self.base_offset);
-        ctx.note(Note::DeletedSegments {
-            partition: self.name.clone(),
-            count,
-            start_offset: self.start_offset,
-        });
+        ctx.log(format!("{}: deleted {count} segments; the log starts at {}", self.name, self.start_offset));
     }
 }

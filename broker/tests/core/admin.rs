@@ -1,4 +1,3 @@
-use highwater_broker::Note;
 use highwater_wire::ResponseError::*;
 use highwater_wire::kraft::TOPIC_RESOURCE;
 use highwater_wire::protocol::messages::create_partitions_request::CreatePartitionsTopic;
@@ -120,7 +119,7 @@ fn a_recreated_topic_starts_empty_even_on_a_broker_that_was_away() {
     cluster.create(creatable(&[])).unwrap();
     cluster.produce(1, ALL, "new").unwrap();
     cluster.restart(3);
-    cluster.until_noted(3, |note| matches!(note, Note::RemovedLog { .. }));
+    cluster.until_logged(3, "t-0: removed the log");
     cluster.until_isr(&BROKERS);
     assert_eq!(cluster.consume(3), ["new"]);
 }

@@ -1,6 +1,6 @@
 //! For each planted bug of the `log` workload, a short story that goes wrong with the bug and only with it.
 
-use highwater_broker::{BUGS, Note};
+use highwater_broker::BUGS;
 use highwater_wire::Response;
 use highwater_wire::protocol::messages::fetch_request::FetchPartition;
 
@@ -89,7 +89,7 @@ fn an_empty_follower_is_proposed_to_a_new_leaders_isr(bug: Settings) -> bool {
     cluster.cuts.remove(&(3, 2));
     cluster.restart(3);
     cluster.run(2000);
-    cluster.machine(2).notes.iter().any(|note| matches!(note, Note::IsrChangeProposed { .. }))
+    cluster.machine(2).has_logged("t-0: proposing")
 }
 
 fn replicas_differ_after_taking_turns(bug: Settings) -> bool {

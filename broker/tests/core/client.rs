@@ -1,7 +1,7 @@
 //! Requests about partition 0 of one topic, whose replicas are brokers 1, 2 and 3 in that order.
 
 use bytes::Bytes;
-use highwater_broker::{ConnectionId, Note};
+use highwater_broker::ConnectionId;
 use highwater_wire::batch::{BatchBuilder, batches};
 use highwater_wire::kraft::{METADATA_TOPIC_ID, MetadataRecord, PartitionState};
 use highwater_wire::protocol::messages::create_topics_request::{
@@ -87,7 +87,7 @@ impl Cluster {
     pub fn with_topic(node_settings: Settings, topic_settings: Settings) -> Self {
         let mut cluster = Self::start(node_settings);
         cluster.create(creatable(topic_settings)).unwrap();
-        cluster.until_noted(1, |note| matches!(note, Note::BecameLeader { .. }));
+        cluster.until_logged(1, "t-0: leader in");
         cluster
     }
 
@@ -199,6 +199,6 @@ impl Cluster {
 
     pub fn restart(&mut self, id: i32) {
         self.boot(id);
-        self.until_noted(id, |note| *note == Note::Serving);
+        self.until_logged(id, "serving");
     }
 }

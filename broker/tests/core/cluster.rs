@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use highwater_broker::{Action, ConnectionId, DiskOp, Inbound, Input, LinkId, Node, NodeConfig, Note, Time};
+use highwater_broker::{Action, ConnectionId, DiskOp, Inbound, Input, LinkId, Node, NodeConfig, Time};
 use highwater_wire::{Request, Response, StrBytes};
 
 use crate::disk::Disk;
@@ -39,13 +39,19 @@ pub fn properties(id: i32, extra: &[(&str, &str)]) -> BTreeMap<String, String> {
 pub struct Machine {
     pub node: Option<Node>,
     pub disk: Disk,
-    pub notes: Vec<Note>,
+    pub log: Vec<String>,
     pub exit: Option<Result<(), String>>,
     /// Its fsyncs do not complete.
     pub is_disk_stalled: bool,
     is_listening: bool,
     deadline: Option<Time>,
     boots: u64,
+}
+
+impl Machine {
+    pub fn has_logged(&self, start: &str) -> bool {
+        self.log.iter().any(|line| line.starts_with(start))
+    }
 }
 
 struct Connection {
@@ -93,7 +99,7 @@ impl Cluster {
             last_connection: 0,
         };
         BROKERS.into_iter().chain([CONTROLLER]).for_each(|id| cluster.boot(id));
-        BROKERS.into_iter().for_each(|id| cluster.until_noted(id, |note| *note == Note::Serving));
+        BROKERS.into_iter().for_each(|id| cluster.until_logged(id, "serving"));
         cluster
     }
 
@@ -105,7 +111,7 @@ impl Cluster {
         let (config, now) = (NodeConfig::from_properties(&properties(id, &self.settings)).unwrap(), self.now);
         let machine = self.machine(id);
         machine.boots += 1;
-        (machine.notes, machine.exit) = (Vec::new(), None);
+        (machine.log, machine.exit) = (Vec::new(), None);
         machine.node = Some(Node::boot(config, machine.disk.contents(), now, machine.boots));
         self.carry_out_actions(id);
     }
@@ -155,8 +161,8 @@ impl Cluster {
     }
 
     #[track_caller]
-    pub fn until_noted(&mut self, id: i32, is_it: impl Fn(&Note) -> bool) {
-        self.until("the note appears", |cluster| cluster.machine(id).notes.iter().any(&is_it));
+    pub fn until_logged(&mut self, id: i32, start: &str) {
+        self.until(start, |cluster| cluster.machine(id).has_logged(start));
     }
 
     pub fn connect(&mut self, to: i32) -> ConnectionId {
@@ -265,7 +271,8 @@ impl Cluster {
                     }
                     self.machine(id).disk.apply(op);
                 }
-                Action::Note(note) => self.machine(id).notes.push(note),
+                Action::Log(line) => self.machine(id).log.push(line),
+                Action::Step(..) => {}
                 Action::Exit(result) => {
                     self.machine(id).exit = Some(result);
                     self.kill(id);

@@ -1,4 +1,4 @@
-use highwater_broker::{Inbound, Input, Note};
+use highwater_broker::{Inbound, Input};
 use highwater_wire::ResponseError::*;
 use highwater_wire::kraft::MetadataRecord;
 use highwater_wire::protocol::messages::{CreateTopicsRequest, InitProducerIdRequest};
@@ -86,10 +86,7 @@ fn a_broker_recovers_from_a_dead_process_registering_late() {
     cluster.hold = None;
     cluster.cuts.clear();
     cluster.until_isr(&[1, 2, 3]);
-    assert_eq!(
-        cluster.machine(3).notes.iter().filter(|note| matches!(note, Note::Registered { .. })).count(),
-        2
-    );
+    assert_eq!(cluster.machine(3).log.iter().filter(|line| line.starts_with("registered with")).count(), 2);
 }
 
 #[test]

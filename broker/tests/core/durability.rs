@@ -1,4 +1,3 @@
-use highwater_broker::Note;
 use highwater_wire::protocol::messages::fetch_request::FetchPartition;
 
 use crate::client::{ALL, SEGMENT, Settings, fetch_request};
@@ -15,10 +14,11 @@ fn segment_syncs(cluster: &mut Cluster) -> [usize; 3] {
 }
 
 fn recovered_end(cluster: &mut Cluster, id: i32) -> Option<i64> {
-    cluster.machine(id).notes.iter().find_map(|note| match note {
-        Note::RecoveredLog { end_offset, .. } => Some(*end_offset),
-        _ => None,
-    })
+    cluster
+        .machine(id)
+        .log
+        .iter()
+        .find_map(|line| line.strip_prefix("t-0: recovered up to offset ")?.split_once(',')?.0.parse().ok())
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn recovery_keeps_the_whole_batches_before_a_tear_at_any_byte() {
         let disk = &cluster.machine(3).disk;
         assert_eq!((disk.segments().len(), disk.files[SEGMENT].data.len()), (1, whole * size / 3));
     }
-    cluster.until_noted(3, |note| *note == Note::Serving);
+    cluster.until_logged(3, "serving");
     cluster.until("it has caught up", |cluster| cluster.consume(3).len() == 5);
 }
 

@@ -1,4 +1,3 @@
-use highwater_broker::Note;
 use highwater_wire::ResponseError::*;
 use highwater_wire::kraft::RecoveryState;
 use highwater_wire::protocol::messages::ElectLeadersRequest;
@@ -37,10 +36,12 @@ fn a_restarted_broker_waits_for_its_old_session_and_leaves_the_isr_first() {
     cluster.cut_power(1);
     cluster.restart(1);
     assert!(
-        cluster.machine(1).notes.contains(&Note::RegistrationRefused { error: DuplicateBrokerRegistration })
+        cluster
+            .machine(1)
+            .has_logged(&format!("registration refused, will retry: {DuplicateBrokerRegistration}"))
     );
-    assert!(cluster.machine(CONTROLLER).notes.contains(&Note::Fenced { broker: 1 }));
-    assert!(!cluster.machine(1).notes.iter().any(|note| matches!(note, Note::BecameLeader { .. })));
+    assert!(cluster.machine(CONTROLLER).has_logged("fenced broker 1"));
+    assert!(!cluster.machine(1).has_logged("t-0: leader in"));
     assert_eq!(cluster.until_isr(&[1, 2, 3]).leader, 2);
     assert_eq!(cluster.consume(2), ["a"]);
     assert_eq!(elect(&mut cluster, 3, 0), Ok(()));
@@ -91,7 +92,7 @@ fn an_emptied_elr_falls_back_to_the_last_known_leader() {
     cluster.restart(1);
     let state = cluster.state();
     assert_eq!((state.leader, state.isr, state.recovery), (1, vec![1], RecoveryState::Recovering));
-    cluster.until_noted(CONTROLLER, |note| matches!(note, Note::Election { leader: 1, unclean: true, .. }));
+    cluster.until_logged(CONTROLLER, "t-0: elected broker 1 uncleanly");
     cluster.cuts.clear();
     assert_eq!(cluster.until_isr(&[1, 2]).recovery, RecoveryState::Recovered);
 }
@@ -111,8 +112,8 @@ fn a_clean_shutdown_keeps_a_broker_in_the_elr() {
 fn a_controlled_shutdown_hands_over_before_the_broker_stops() {
     let mut cluster = Cluster::with_topic(&[], &[]);
     cluster.stop(1);
-    assert!(cluster.machine(2).notes.iter().any(|note| matches!(note, Note::BecameLeader { .. })));
-    assert!(cluster.machine(CONTROLLER).notes.contains(&Note::Fenced { broker: 1 }));
+    assert!(cluster.machine(2).has_logged("t-0: leader in"));
+    assert!(cluster.machine(CONTROLLER).has_logged("fenced broker 1"));
     assert_eq!(cluster.produce(2, ALL, "a"), Ok(0));
 }
 
@@ -122,10 +123,10 @@ fn an_unclean_election_needs_the_setting_or_a_request() {
         let mut cluster = shrink_to_the_leader(&[], &[("unclean.leader.election.enable", setting)]);
         cluster.kill(1);
         cluster.until_state(|state| state.leader == -1);
-        cluster.machine(CONTROLLER).notes.clear();
+        cluster.machine(CONTROLLER).log.clear();
         cluster.cuts.remove(&(3, CONTROLLER));
         cluster.cuts.remove(&(CONTROLLER, 3));
-        cluster.until_noted(CONTROLLER, |note| *note == Note::Unfenced { broker: 3 });
+        cluster.until_logged(CONTROLLER, "unfenced broker 3");
         assert_eq!(elect(&mut cluster, 3, 1), if is_automatic { Err(ElectionNotNeeded) } else { Ok(()) });
         let state = cluster.state();
         assert_eq!((state.leader, state.elr, state.recovery), (3, vec![], RecoveryState::Recovering));

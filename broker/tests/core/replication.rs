@@ -1,4 +1,4 @@
-use highwater_broker::{Inbound, Input, Note};
+use highwater_broker::{Inbound, Input};
 use highwater_wire::ResponseError::*;
 use highwater_wire::protocol::messages::fetch_request::FetchPartition;
 use highwater_wire::{Request, Response};
@@ -81,7 +81,7 @@ fn an_isolated_leader_commits_nothing_and_truncates_on_its_return() {
     assert_eq!(cluster.consume(1), ["a"]);
     cluster.cuts.clear();
     assert_eq!(cluster.produced(pending), Err(NotLeaderOrFollower));
-    cluster.until_noted(1, |note| matches!(note, Note::Truncated { from: 3, to: 1, .. }));
+    cluster.until_logged(1, "t-0: truncated from offset 3 to 1;");
     cluster.until_isr(&[1, 2, 3]);
     assert_replicas_match(&mut cluster);
 }
@@ -131,7 +131,7 @@ pub fn hold_an_expansion(settings: Settings) -> Cluster {
     cluster.until_isr(&[1, 2]);
     hold_isr_changes(&mut cluster);
     cluster.restart(3);
-    cluster.until_noted(1, |note| matches!(note, Note::IsrChangeProposed { .. }));
+    cluster.until_logged(1, "t-0: proposing");
     cluster
 }
 
@@ -147,7 +147,7 @@ fn a_replica_counts_from_the_moment_it_is_proposed() {
 fn a_delayed_proposal_cannot_admit_a_replica_that_the_leader_gave_up_on() {
     let mut cluster = hold_an_expansion(&[]);
     cluster.isolate(3);
-    cluster.until_noted(CONTROLLER, |note| *note == Note::Fenced { broker: 3 });
+    cluster.until_logged(CONTROLLER, "fenced broker 3");
     cluster.run(1000);
     let first_free = cluster.connect(1);
     cluster.hold = Some(Box::new(move |message| {
@@ -157,9 +157,9 @@ fn a_delayed_proposal_cannot_admit_a_replica_that_the_leader_gave_up_on() {
         matches!(&message.input, Input::Request(inbound) if is_early(inbound))
     }));
     assert_eq!(cluster.produce(1, ALL, "a"), Ok(0));
-    cluster.machine(CONTROLLER).notes.clear();
+    cluster.machine(CONTROLLER).log.clear();
     cluster.cuts.retain(|(from, to)| *from != CONTROLLER && *to != CONTROLLER);
-    cluster.until_noted(CONTROLLER, |note| *note == Note::Unfenced { broker: 3 });
+    cluster.until_logged(CONTROLLER, "unfenced broker 3");
     cluster.hold = None;
     cluster.run(100);
     assert_eq!(cluster.state().isr, [1, 2]);

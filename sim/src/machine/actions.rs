@@ -1,7 +1,7 @@
 //! Carries out what the core asks for, as its shell does for a real process.
 
-use highwater_broker::{Action, Note, Outbound, TopicPartition};
-use highwater_history::{NodeId, ProtocolStep};
+use highwater_broker::{Action, Outbound, Step};
+use highwater_history::ProtocolStep;
 
 use super::{Ending, Environment, Machine, Process, disk_failure};
 use crate::network::{Network, Opener, Packet, Side};
@@ -28,9 +28,13 @@ impl Machine {
                 }
             }
             Action::Disk(operation) => self.disk.apply(operation).map_err(disk_failure)?,
-            Action::Note(note) => {
-                self.log_line(&note);
-                outside.steps.extend(protocol_step(self.id, &note));
+            Action::Log(line) => self.log_line(line),
+            Action::Step(partition, step) => {
+                let step = match step {
+                    Step::IsrProposed => ProtocolStep::IsrProposed,
+                    Step::Truncated => ProtocolStep::Truncated,
+                };
+                outside.steps.push((self.id, partition, step));
             }
             Action::Exit(result) => return Err(result.map_or_else(Ending::Failed, |()| Ending::Clean)),
         }
@@ -55,13 +59,4 @@ impl Machine {
         network.request(connection, 0, version, request);
         Ok(())
     }
-}
-
-fn protocol_step(node: NodeId, note: &Note) -> Option<(NodeId, TopicPartition, ProtocolStep)> {
-    let (partition, step) = match note {
-        Note::IsrChangeProposed { partition, .. } => (partition, ProtocolStep::IsrProposed),
-        Note::Truncated { partition, .. } => (partition, ProtocolStep::Truncated),
-        _ => return None,
-    };
-    Some((node, partition.clone(), step))
 }

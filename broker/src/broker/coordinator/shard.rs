@@ -14,9 +14,9 @@ use highwater_wire::batch::{Batch, BatchBuilder, batches};
 use super::super::partition::Partition;
 use super::super::replicas::Replicas;
 use super::shard_of;
+use crate::Time;
 use crate::context::{Caller, Context};
 use crate::image::{Image, PartitionKey};
-use crate::{Note, Time};
 
 pub(super) trait State: Sized {
     const TOPIC: &str;
@@ -107,10 +107,10 @@ impl<S: State> Shards<S> {
         }
         for (key, Partition { log, state: role, .. }) in led {
             self.0.entry(*key).or_insert_with(|| {
-                let mut state = S::new(ctx);
+                let (mut state, scanned) = (S::new(ctx), log.end_offset());
                 log.batches().for_each(|batch| state.replay(ctx, &batch.copied()));
-                ctx.note(Note::Coordinating { partition: log.name.clone(), end_offset: log.end_offset() });
-                Shard { leader_epoch: role.leader_epoch, scanned: log.end_offset(), state, held: Vec::new() }
+                ctx.log(format!("{}: coordinating, with the state up to offset {scanned}", log.name));
+                Shard { leader_epoch: role.leader_epoch, scanned, state, held: Vec::new() }
             });
         }
     }

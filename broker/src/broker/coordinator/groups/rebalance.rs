@@ -7,8 +7,8 @@ use highwater_wire::protocol::messages::join_group_response::JoinGroupResponseMe
 
 use super::super::shard::ShardContext;
 use super::{Group, Member, Phase};
+use crate::Time;
 use crate::context::Context;
-use crate::{Note, Time};
 
 impl Group {
     pub(super) fn prepare_rebalance(&mut self, ctx: &mut Context) {
@@ -64,11 +64,8 @@ impl Group {
     fn next_generation(&mut self, shard_ctx: &mut ShardContext) {
         self.members.retain(|_, member| member.joining.is_some());
         self.generation = self.generation.wrapping_add(1);
-        shard_ctx.ctx.note(Note::Rebalanced {
-            group: self.id.clone(),
-            generation: self.generation,
-            members: self.members.len(),
-        });
+        let (generation, members) = (self.generation, self.members.len());
+        shard_ctx.ctx.log(format!("group {:?}: generation {generation} has {members} members", self.id));
         let Some((first, _)) = self.members.first_key_value() else {
             (self.phase, self.protocol, self.leader) = Default::default();
             // If this fails, the next coordinator merely waits for the old members' sessions to end.

@@ -16,7 +16,7 @@ use super::encoding::{Decoder, Encoder};
 use super::shard::{ShardContext, State};
 use crate::context::Context;
 use crate::timer::Periodic;
-use crate::{Note, Time, TopicPartition};
+use crate::{Time, TopicPartition};
 
 /// The transactional ids of one partition.
 pub(super) struct Transactions {
@@ -119,7 +119,7 @@ impl Transactions {
         let open = self.by_id[id].clone();
         let (epoch, phase) = (open.epoch.saturating_add(1), Phase::Ending { commit: false });
         self.store(shard_ctx, id, Transaction { epoch, previous_epoch, phase, ..open })?;
-        shard_ctx.ctx.note(Note::AbortedByCoordinator { transactional_id: id.clone() });
+        shard_ctx.ctx.log(format!("aborting the open transaction of {id:?}, and fencing its producer"));
         Ok(())
     }
 }
