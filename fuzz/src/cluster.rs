@@ -134,7 +134,7 @@ impl Cluster {
                 }
                 Action::Disk(op) => self.apply(id, op),
                 Action::Exit(_) => self.nodes[id as usize] = None,
-                Action::Listen | Action::Note(_) => {}
+                Action::Listen | Action::Log(_) | Action::Step(..) => {}
             }
         }
     }
