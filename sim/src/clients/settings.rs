@@ -1,5 +1,7 @@
 //! The librdkafka settings that simulated clients honour, with librdkafka's defaults and ranges.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, bail, ensure};
 use highwater_history::ClientId;
 use highwater_interfaces::{ClientSettings, client_named};
@@ -10,6 +12,7 @@ use crate::timeline::{MILLISECOND, NEVER, Nanos};
 
 const INT_MAX: i64 = i32::MAX as i64;
 const HOUR_MS: i64 = 3_600_000;
+const CODECS: [Codec; 5] = [Codec::None, Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
 
 /// Other names for a setting. Where both are given, the one on the right wins.
 const ALIASES: [(&str, &str); 7] = [
@@ -62,58 +65,14 @@ pub struct Settings {
     pub rebalance_timeout: Nanos,
 }
 
-const DEFAULTS: Settings = Settings {
-    acks: -1,
-    linger: 5 * MILLISECOND,
-    batch_bytes: 1_000_000,
-    batch_records: 10_000,
-    max_message_bytes: 1_000_000,
-    max_queued: 100_000,
-    max_retries: INT_MAX as u32,
-    message_timeout: 300_000 * MILLISECOND,
-    request_timeout_ms: 30_000,
-    socket_timeout: 60_000 * MILLISECOND,
-    setup_timeout: 30_000 * MILLISECOND,
-    max_in_flight: 1_000_000,
-    retry_backoff: 100 * MILLISECOND,
-    retry_backoff_max: 1000 * MILLISECOND,
-    reconnect_backoff: 100 * MILLISECOND,
-    reconnect_backoff_max: 10_000 * MILLISECOND,
-    refresh_interval: 300_000 * MILLISECOND,
-    fast_refresh_interval: 100 * MILLISECOND,
-    fetch_wait_ms: 500,
-    fetch_error_backoff: 500 * MILLISECOND,
-    fetch_min_bytes: 1,
-    fetch_max_bytes: 52_428_800,
-    partition_fetch_bytes: 1_048_576,
-    read_committed: true,
-    check_crcs: false,
-    client: None,
-    codec: Codec::None,
-    idempotent: false,
-    transactional_id: None,
-    transaction_timeout_ms: 60_000,
-    rack: None,
-    group: None,
-    cooperative: false,
-    session_timeout: 45_000 * MILLISECOND,
-    heartbeat_interval: 3000 * MILLISECOND,
-    rebalance_timeout: 300_000 * MILLISECOND,
-};
-
 /// Refuses a setting, or a value of it, that the simulated clients cannot honour.
 pub fn check_client_setting(key: &str, value: &str) -> Result<()> {
-    { DEFAULTS }.set(key, value)
+    Settings::parse(&[(key.to_owned(), value.to_owned())].into()).map(drop)
 }
 
 impl Settings {
     pub fn read(given: &ClientSettings) -> Result<Self> {
-        let mut settings = DEFAULTS;
-        for (key, value) in given {
-            if main_name(key) == key || !given.contains_key(main_name(key)) {
-                settings.set(key, value)?;
-            }
-        }
+        let mut settings = Self::parse(given)?;
         ensure!(
             settings.message_timeout > settings.linger,
             "message.timeout.ms must be greater than linger.ms"
@@ -127,76 +86,75 @@ impl Settings {
         Ok(settings)
     }
 
-    fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        self.set_main(main_name(key), Given(value.trim())).map_err(|cause| anyhow::anyhow!("{key}: {cause}"))
-    }
-
-    fn set_main(&mut self, key: &str, value: Given) -> Result<()> {
-        match key {
-            "acks" => self.acks = [-1, -1, 0, 1][value.one_of(&["all", "-1", "0", "1"])?],
-            "linger.ms" => self.linger = value.millis(0, 900_000)?,
-            "batch.size" => self.batch_bytes = value.number(1, INT_MAX)?,
-            "batch.num.messages" => self.batch_records = value.number(1, 1_000_000)?,
-            "message.max.bytes" => self.max_message_bytes = value.number(1000, 1_000_000_000)?,
-            "queue.buffering.max.messages" => {
-                self.max_queued =
-                    Some(value.number(0, INT_MAX)?).filter(|max| *max > 0).unwrap_or(usize::MAX);
+    /// Checks each value by itself.
+    fn parse(given: &ClientSettings) -> Result<Self> {
+        let mut unread = BTreeMap::new();
+        for (key, text) in given {
+            if main_name(key) == key || !given.contains_key(main_name(key)) {
+                unread.insert(main_name(key), Value { key, text: text.trim() });
             }
-            "message.send.max.retries" => self.max_retries = value.number(0, INT_MAX)?,
-            "message.timeout.ms" => self.message_timeout = value.millis_or_never(0, INT_MAX)?,
-            "request.timeout.ms" => self.request_timeout_ms = value.number(1, 900_000)?,
-            "socket.timeout.ms" => self.socket_timeout = value.millis(10, 300_000)?,
-            "socket.connection.setup.timeout.ms" => self.setup_timeout = value.millis(1000, INT_MAX)?,
-            "max.in.flight.requests.per.connection" => self.max_in_flight = value.number(1, 1_000_000)?,
-            "retry.backoff.ms" => self.retry_backoff = value.millis(1, 300_000)?,
-            "retry.backoff.max.ms" => self.retry_backoff_max = value.millis(1, 300_000)?,
-            "reconnect.backoff.ms" => self.reconnect_backoff = value.millis(0, HOUR_MS)?,
-            "reconnect.backoff.max.ms" => self.reconnect_backoff_max = value.millis(0, HOUR_MS)?,
-            "topic.metadata.refresh.interval.ms" => {
-                self.refresh_interval = value.millis_or_never(-1, HOUR_MS)?
-            }
-            "topic.metadata.refresh.fast.interval.ms" => {
-                self.fast_refresh_interval = value.millis(1, 60_000)?
-            }
-            "fetch.wait.max.ms" => self.fetch_wait_ms = value.number(0, 300_000)?,
-            "fetch.error.backoff.ms" => self.fetch_error_backoff = value.millis(0, 300_000)?,
-            "fetch.min.bytes" => self.fetch_min_bytes = value.number(0, INT_MAX)?,
-            "fetch.max.bytes" => self.fetch_max_bytes = value.number(0, 2_147_483_135)?,
-            "max.partition.fetch.bytes" => self.partition_fetch_bytes = value.number(1, 1_000_000_000)?,
-            "isolation.level" => {
-                self.read_committed = value.one_of(&["read_uncommitted", "read_committed"])? == 1
-            }
-            "check.crcs" => self.check_crcs = value.flag()?,
-            "client.id" => self.client = client_named(value.0),
-            "compression.type" => {
-                let codecs = [Codec::None, Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
-                self.codec = codecs[value.one_of(&["none", "gzip", "snappy", "lz4", "zstd"])?];
-            }
-            "enable.idempotence" => self.idempotent = value.flag()?,
-            "transactional.id" => self.transactional_id = value.text(),
-            "transaction.timeout.ms" => self.transaction_timeout_ms = value.number(1000, INT_MAX)?,
-            "client.rack" => self.rack = value.text(),
-            "group.id" => self.group = value.text(),
-            "partition.assignment.strategy" => {
-                self.cooperative = value.one_of(&["range", "cooperative-sticky"])? == 1
-            }
-            "session.timeout.ms" => self.session_timeout = value.millis(1, HOUR_MS)?,
-            "heartbeat.interval.ms" => self.heartbeat_interval = value.millis(1, HOUR_MS)?,
-            "max.poll.interval.ms" => self.rebalance_timeout = value.millis(1, 24 * HOUR_MS)?,
-            _ => return check_without_effect(key, value),
         }
-        Ok(())
+        let mut get = |key, default| unread.remove(key).unwrap_or(Value { key, text: default });
+        let settings = Self {
+            acks: [-1, -1, 0, 1][get("acks", "all").one_of(&["all", "-1", "0", "1"])?],
+            linger: get("linger.ms", "5").millis(0, 900_000)?,
+            batch_bytes: get("batch.size", "1000000").number(1, INT_MAX)?,
+            batch_records: get("batch.num.messages", "10000").number(1, 1_000_000)?,
+            max_message_bytes: get("message.max.bytes", "1000000").number(1000, 1_000_000_000)?,
+            max_queued: match get("queue.buffering.max.messages", "100000").number(0, INT_MAX)? {
+                0 => usize::MAX,
+                max => max,
+            },
+            max_retries: get("message.send.max.retries", "2147483647").number(0, INT_MAX)?,
+            message_timeout: get("message.timeout.ms", "300000").millis_or_never(0, INT_MAX)?,
+            request_timeout_ms: get("request.timeout.ms", "30000").number(1, 900_000)?,
+            socket_timeout: get("socket.timeout.ms", "60000").millis(10, 300_000)?,
+            setup_timeout: get("socket.connection.setup.timeout.ms", "30000").millis(1000, INT_MAX)?,
+            max_in_flight: get("max.in.flight.requests.per.connection", "1000000").number(1, 1_000_000)?,
+            retry_backoff: get("retry.backoff.ms", "100").millis(1, 300_000)?,
+            retry_backoff_max: get("retry.backoff.max.ms", "1000").millis(1, 300_000)?,
+            reconnect_backoff: get("reconnect.backoff.ms", "100").millis(0, HOUR_MS)?,
+            reconnect_backoff_max: get("reconnect.backoff.max.ms", "10000").millis(0, HOUR_MS)?,
+            refresh_interval: get("topic.metadata.refresh.interval.ms", "300000")
+                .millis_or_never(-1, HOUR_MS)?,
+            fast_refresh_interval: get("topic.metadata.refresh.fast.interval.ms", "100").millis(1, 60_000)?,
+            fetch_wait_ms: get("fetch.wait.max.ms", "500").number(0, 300_000)?,
+            fetch_error_backoff: get("fetch.error.backoff.ms", "500").millis(0, 300_000)?,
+            fetch_min_bytes: get("fetch.min.bytes", "1").number(0, INT_MAX)?,
+            fetch_max_bytes: get("fetch.max.bytes", "52428800").number(0, 2_147_483_135)?,
+            partition_fetch_bytes: get("max.partition.fetch.bytes", "1048576").number(1, 1_000_000_000)?,
+            read_committed: get("isolation.level", "read_committed")
+                .one_of(&["read_uncommitted", "read_committed"])?
+                == 1,
+            check_crcs: get("check.crcs", "false").flag()?,
+            client: client_named(get("client.id", "").text),
+            codec: CODECS
+                [get("compression.type", "none").one_of(&["none", "gzip", "snappy", "lz4", "zstd"])?],
+            idempotent: get("enable.idempotence", "false").flag()?,
+            transactional_id: get("transactional.id", "").name(),
+            transaction_timeout_ms: get("transaction.timeout.ms", "60000").number(1000, INT_MAX)?,
+            rack: get("client.rack", "").name(),
+            group: get("group.id", "").name(),
+            cooperative: get("partition.assignment.strategy", "range")
+                .one_of(&["range", "cooperative-sticky"])?
+                == 1,
+            session_timeout: get("session.timeout.ms", "45000").millis(1, HOUR_MS)?,
+            heartbeat_interval: get("heartbeat.interval.ms", "3000").millis(1, HOUR_MS)?,
+            rebalance_timeout: get("max.poll.interval.ms", "300000").millis(1, 24 * HOUR_MS)?,
+        };
+        unread.into_values().try_for_each(check_without_effect)?;
+        Ok(settings)
     }
 }
 
 /// Settings that change nothing here, or of which only the value that changes nothing is simulated.
-fn check_without_effect(key: &str, value: Given) -> Result<()> {
-    match key {
+fn check_without_effect(value: Value) -> Result<()> {
+    match value.key {
         "group.protocol" => value.one_of(&["classic"]).map(drop),
         "socket.nagle.disable" | "enable.auto.commit" | "enable.auto.offset.store" => value.flag().map(drop),
         "fetch.queue.backoff.ms" => value.millis(0, 300_000).map(drop),
         "auto.offset.reset" => value.one_of(&["earliest", "smallest", "beginning"]).map(drop),
-        _ => bail!("the simulated clients do not implement this setting"),
+        _ => bail!("{}: the simulated clients do not implement this setting", value.key),
     }
 }
 
@@ -205,13 +163,18 @@ fn main_name(key: &str) -> &str {
 }
 
 #[derive(Clone, Copy)]
-struct Given<'a>(&'a str);
+struct Value<'a> {
+    /// The name that it was given under.
+    key: &'a str,
+    text: &'a str,
+}
 
-impl Given<'_> {
+impl Value<'_> {
     fn number<T: TryFrom<i64>>(self, min: i64, max: i64) -> Result<T> {
-        let number = self.0.parse().ok().filter(|number| (min..=max).contains(number));
+        let Self { key, text } = self;
+        let number = text.parse().ok().filter(|number| (min..=max).contains(number));
         (number.and_then(|number| T::try_from(number).ok()))
-            .with_context(|| format!("`{}` is not a whole number from {min} to {max}", self.0))
+            .with_context(|| format!("{key}: `{text}` is not a whole number from {min} to {max}"))
     }
 
     fn millis(self, min: i64, max: i64) -> Result<Nanos> {
@@ -223,8 +186,8 @@ impl Given<'_> {
         if self.number::<i64>(min, max)? > 0 { self.millis(min, max) } else { Ok(NEVER) }
     }
 
-    fn text(self) -> Option<StrBytes> {
-        (!self.0.is_empty()).then(|| self.0.to_owned().into())
+    fn name(self) -> Option<StrBytes> {
+        (!self.text.is_empty()).then(|| self.text.to_owned().into())
     }
 
     fn flag(self) -> Result<bool> {
@@ -232,7 +195,9 @@ impl Given<'_> {
     }
 
     fn one_of(self, words: &[&str]) -> Result<usize> {
-        (words.iter().position(|word| word.eq_ignore_ascii_case(self.0)))
-            .with_context(|| format!("the simulated clients take {}, not `{}`", words.join(" or "), self.0))
+        let Self { key, text } = self;
+        (words.iter().position(|word| word.eq_ignore_ascii_case(text))).with_context(|| {
+            format!("{key}: the simulated clients take {}, not `{text}`", words.join(" or "))
+        })
     }
 }
