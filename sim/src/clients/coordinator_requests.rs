@@ -51,12 +51,12 @@ impl CoordinatorRequests {
         self.wire.timeline.now()
     }
 
-    /// Returns the first response whose `code` is not retriable, or None if the deadline passes.
+    /// Returns the first response whose `code` is not retriable, or `RequestTimedOut` if the deadline passes.
     pub async fn run<R: Call + Clone>(
         &self,
         call: CoordinatorRequest<'_, R>,
         code: impl Fn(&R::Response) -> i16,
-    ) -> Option<R::Response> {
+    ) -> Result<R::Response, ResponseError> {
         let wire: &dyn Wire = &self.wire;
         while self.now() < call.deadline {
             if let Some(node) = self.address(call.to).await {
@@ -70,7 +70,7 @@ impl CoordinatorRequests {
                         _,
                     )) => {}
                     Ok((Some(NotCoordinator | CoordinatorNotAvailable), _)) => self.forget(call.to),
-                    Ok((_, answer)) => return Some(answer),
+                    Ok((_, answer)) => return Ok(answer),
                     Err(error) => {
                         (self.report_error)(format!("broker {node}: {error}"));
                         self.forget(call.to);
@@ -79,7 +79,7 @@ impl CoordinatorRequests {
             }
             self.wire.timeline.sleep(self.now() + self.settings.retry_backoff).await;
         }
-        None
+        Err(RequestTimedOut)
     }
 
     /// Like [`Self::run`], but turns a timeout or an error code into an error.
@@ -88,7 +88,7 @@ impl CoordinatorRequests {
         call: CoordinatorRequest<'_, R>,
         code: impl Fn(&R::Response) -> i16,
     ) -> Result<R::Response, String> {
-        let answer = self.run(call, &code).await.ok_or("Local: Timed out")?;
+        let answer = self.run(call, &code).await.map_err(|_| "Local: Timed out")?;
         ResponseError::try_from_code(code(&answer))
             .map_or(Ok(answer), |error| Err(format!("Broker: {error}")))
     }

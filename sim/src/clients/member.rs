@@ -117,7 +117,7 @@ impl SimMember {
                     .with_generation_id(self.identity.generation)
                     .with_member_id(self.identity.member.clone());
                 let answer = self.requests.run(self.request(3, request, 0), |answer| answer.error_code).await;
-                match outcome(answer.map(|answer| answer.error_code)) {
+                match answer.and_then(|answer| outcome(answer.error_code)) {
                     Ok(()) => {
                         self.next = self.next_heartbeat();
                         None
@@ -161,15 +161,11 @@ impl SimMember {
             .with_rebalance_timeout_ms((wait / MILLISECOND) as i32)
             .with_protocol_type("consumer".into())
             .with_protocols(vec![protocol]);
-        let joined = self
-            .requests
-            .run(self.request(5, request, wait), |answer| answer.error_code)
-            .await
-            .ok_or(RequestTimedOut)?;
+        let joined = self.requests.run(self.request(5, request, wait), |answer| answer.error_code).await?;
         if [0, MemberIdRequired.code()].contains(&joined.error_code) {
             self.identity.member = joined.member_id;
         }
-        outcome(Some(joined.error_code))?;
+        outcome(joined.error_code)?;
         self.identity.generation = joined.generation_id;
         let owned: Vec<_> = joined.members.iter().map(|member| decode(&member.metadata)).collect();
         let shares = joined.members.iter().zip(assign(&owned, self.topics.partitions().len())).map(
@@ -185,12 +181,8 @@ impl SimMember {
             .with_member_id(self.identity.member.clone())
             .with_assignments(shares.collect());
         let wait = self.requests.settings.session_timeout;
-        let synced = self
-            .requests
-            .run(self.request(3, request, wait), |answer| answer.error_code)
-            .await
-            .ok_or(RequestTimedOut)?;
-        outcome(Some(synced.error_code)).map(|()| BTreeSet::from_iter(decode(&synced.assignment)))
+        let synced = self.requests.run(self.request(3, request, wait), |answer| answer.error_code).await?;
+        outcome(synced.error_code).map(|()| BTreeSet::from_iter(decode(&synced.assignment)))
     }
 
     async fn adopt(&mut self, partitions: BTreeSet<Partition>) -> Option<ConsumerReport> {
@@ -286,9 +278,8 @@ impl Member for SimMember {
     }
 }
 
-/// No code means no answer.
-fn outcome(code: Option<i16>) -> Result<(), ResponseError> {
-    code.map_or(Some(RequestTimedOut), ResponseError::try_from_code).map_or(Ok(()), Err)
+fn outcome(code: i16) -> Result<(), ResponseError> {
+    ResponseError::try_from_code(code).map_or(Ok(()), Err)
 }
 
 /// Subscriptions and assignments are opaque to the broker, and every member is simulated, so any encoding will do.

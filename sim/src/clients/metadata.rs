@@ -17,10 +17,13 @@ pub struct Leader {
     pub epoch: Epoch,
 }
 
-impl Leader {
-    pub const UNKNOWN: Self = Self { node: None, epoch: -1 };
+impl Default for Leader {
+    fn default() -> Self {
+        Self { node: None, epoch: -1 }
+    }
 }
 
+#[derive(Default)]
 pub struct Metadata {
     pub topics: Topics,
     /// By partition.
@@ -39,21 +42,12 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn new(topics: Topics) -> Self {
-        let leaders = vec![Leader::UNKNOWN; topics.partitions().len()];
-        Self {
-            topics,
-            leaders,
-            answers: 0,
-            wanted: false,
-            is_stale: true,
-            search_at: 0,
-            searches: 0,
-            refreshed_at: 0,
-        }
+        let leaders = vec![Leader::default(); topics.partitions().len()];
+        Self { topics, leaders, is_stale: true, ..Self::default() }
     }
 
     pub fn leader(&self, partition: Partition) -> Leader {
-        self.leaders.get(partition as usize).copied().unwrap_or(Leader::UNKNOWN)
+        self.leaders.get(partition as usize).copied().unwrap_or_default()
     }
 
     pub fn lacks_partition(&self, partition: Partition) -> bool {

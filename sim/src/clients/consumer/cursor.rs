@@ -10,17 +10,19 @@ use crate::clients::metadata::{Leader, Metadata};
 use crate::timeline::Nanos;
 
 /// What a partition has to ask its leader next.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Need {
     /// Nothing: the partition is another member's.
     Nothing,
     /// Where the log starts.
+    #[default]
     Start,
     /// Whether the log still reaches the position, after a change of leader epoch.
     Validation,
     Records,
 }
 
+#[derive(Default)]
 pub struct Cursor {
     pub partition: Partition,
     pub need: Need,
@@ -41,19 +43,7 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn new(partition: Partition, fetch_bytes: i32) -> Self {
-        Self {
-            partition,
-            need: Need::Start,
-            leader: Leader::UNKNOWN,
-            offset: 0,
-            epoch: None,
-            fetch_bytes,
-            awaited: None,
-            retry_at: 0,
-            metadata_answers: 0,
-            follower: None,
-            aborted: Vec::new(),
-        }
+        Self { partition, fetch_bytes, ..Self::default() }
     }
 
     pub fn follow(&mut self, metadata: &Metadata) {
