@@ -75,6 +75,11 @@ impl Context {
         }
     }
 
+    /// Ends the process, which cannot go on.
+    pub fn fail(&mut self, reason: impl Into<String>) {
+        self.act(Action::Exit(Err(reason.into())));
+    }
+
     pub fn has_exited(&self) -> bool {
         self.exited
     }

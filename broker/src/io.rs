@@ -19,7 +19,7 @@ pub type FilePath = Arc<str>;
 /// Every file under `log.dirs`, by path.
 pub type Files = BTreeMap<String, Bytes>;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TopicPartition {
     pub topic: StrBytes,
     pub partition: i32,

@@ -9,6 +9,7 @@ use crate::{Action, Address, LinkId, Outbound, Time};
 /// The request in flight got no answer. It may or may not have been carried out, and it still may be.
 pub(crate) struct Failed;
 
+#[derive(Default)]
 pub(crate) struct Link {
     node: i32,
     listener: StrBytes,
@@ -24,17 +25,7 @@ pub(crate) struct Link {
 
 impl Link {
     pub fn new(node: i32, listener: StrBytes, client_id: String, timeout: Time, max_backoff: Time) -> Self {
-        Self {
-            node,
-            listener,
-            client_id: client_id.into(),
-            timeout,
-            max_backoff,
-            connection: None,
-            expires: None,
-            outcome: None,
-            backoff: Backoff::default(),
-        }
+        Self { node, listener, client_id: client_id.into(), timeout, max_backoff, ..Self::default() }
     }
 
     pub fn to_controller(ctx: &Context, client_id: String, timeout: Time) -> Self {

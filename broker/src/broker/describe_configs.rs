@@ -44,17 +44,14 @@ fn settings_of(
 ) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
     let (name, no_overrides) = (resource.resource_name.as_str(), Properties::new());
     let topic_defaults = TOPIC_SETTINGS.iter().filter_map(|topic| {
-        entry(topic.broker_name, &topic.setting, image.layers(&no_overrides, &ctx.config).values(topic))
+        entry(topic.broker_name, topic, image.layers(&no_overrides, &ctx.config).values(topic))
     });
     match resource.resource_type {
         TOPIC_RESOURCE => {
             api::check_topic_name(name)?;
             let (_, topic) = image.topic_named(name).ok_or_else(|| Refusal::unknown_topic(name))?;
             let layers = image.layers(&topic.settings, &ctx.config);
-            Ok(TOPIC_SETTINGS
-                .iter()
-                .filter_map(|it| entry(it.setting.name, &it.setting, layers.values(it)))
-                .collect())
+            Ok(TOPIC_SETTINGS.iter().filter_map(|it| entry(it.name, it, layers.values(it))).collect())
         }
         BROKER_RESOURCE if name.is_empty() => {
             Ok(topic_defaults.filter(|entry| entry.config_source == Source::Cluster as i8).collect())
@@ -97,11 +94,10 @@ fn entry<'a>(
 fn config_type(kind: Kind) -> i8 {
     match kind {
         Kind::Bool => 1,
-        Kind::Bug | Kind::Text | Kind::Optional(_) => 2,
+        Kind::Bug | Kind::Fixed | Kind::Text | Kind::Optional(_) => 2,
         Kind::Int(_) => 3,
         Kind::Long(_) => 5,
         Kind::Ratio => 6,
         Kind::List(_) => 7,
-        Kind::Fixed(kind) => config_type(*kind),
     }
 }

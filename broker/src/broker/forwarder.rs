@@ -56,37 +56,33 @@ impl Forwarder {
             _ => MAX_WAIT_MS,
         };
         let max_wait = if timeout_ms > 0 { timeout_ms.min(MAX_WAIT_MS) } else { MAX_WAIT_MS };
-        self.queue.push_back(Job {
-            task: Task::Forward(caller, Box::new(request)),
-            expires: ctx.after_ms(max_wait),
-        });
+        self.enqueue(ctx, Task::Forward(caller, Box::new(request)), max_wait);
     }
 
     pub fn auto_create(&mut self, ctx: &Context, name: TopicName) {
         let is_same = |job: &Job| matches!(&job.task, Task::AutoCreate(other) if *other == name);
         if !self.queue.iter().chain(&self.in_flight).any(is_same) {
-            self.queue.push_back(Job { task: Task::AutoCreate(name), expires: ctx.after_ms(MAX_WAIT_MS) });
+            self.enqueue(ctx, Task::AutoCreate(name), MAX_WAIT_MS);
         }
     }
 
     /// Without a transactional id, Kafka gives a new producer id every time.
     pub fn init_producer_id(&mut self, ctx: &mut Context, caller: Caller) {
         if !self.give_producer_id(ctx, caller) {
-            self.fetch_producer_ids(ctx, Some(caller));
+            self.enqueue(ctx, Task::ProducerId(Some(caller)), PRODUCER_ID_WAIT_MS);
         }
     }
 
     /// If none is available, returns None and requests a new block from the controller.
     pub fn take_producer_id(&mut self, ctx: &Context) -> Option<i64> {
         self.producer_ids.next().or_else(|| {
-            self.fetch_producer_ids(ctx, None);
+            self.enqueue(ctx, Task::ProducerId(None), PRODUCER_ID_WAIT_MS);
             None
         })
     }
 
-    fn fetch_producer_ids(&mut self, ctx: &Context, caller: Option<Caller>) {
-        self.queue
-            .push_back(Job { task: Task::ProducerId(caller), expires: ctx.after_ms(PRODUCER_ID_WAIT_MS) });
+    fn enqueue(&mut self, ctx: &Context, task: Task, max_wait_ms: i32) {
+        self.queue.push_back(Job { task, expires: ctx.after_ms(max_wait_ms) });
     }
 
     pub fn deadline(&self, now: Time) -> Option<Time> {
@@ -130,7 +126,8 @@ impl Forwarder {
             Task::ProducerId(None) if !self.producer_ids.is_empty() => {}
             _ if job.expires > ctx.now => return false,
             Task::ProducerId(Some(caller)) => {
-                ctx.respond(*caller, no_producer_id(ResponseError::CoordinatorLoadInProgress))
+                let refusal = InitProducerIdResponse::default().with_producer_epoch(-1);
+                ctx.respond(*caller, refusal.with_error_code(ResponseError::CoordinatorLoadInProgress.code()))
             }
             Task::Forward(caller, request) => match timed_out(request, caller.version) {
                 Some(response) => ctx.respond(*caller, response),
@@ -173,10 +170,6 @@ impl Task {
             }
         }
     }
-}
-
-fn no_producer_id(error: ResponseError) -> InitProducerIdResponse {
-    InitProducerIdResponse::default().with_error_code(error.code()).with_producer_epoch(-1)
 }
 
 fn timed_out(request: &Request, version: i16) -> Option<Response> {

@@ -7,7 +7,7 @@ use highwater_wire::{Response, ResponseError, Uuid};
 use crate::context::Context;
 use crate::image::Image;
 use crate::link::Link;
-use crate::{Action, Time, api};
+use crate::{Time, api};
 
 const REGISTRATION_VERSION: i16 = 4;
 const HEARTBEAT_VERSION: i16 = 1;
@@ -83,7 +83,7 @@ impl Lifecycle {
         if self.registration_deadline.is_some_and(|deadline| deadline <= ctx.now) {
             let reason =
                 "could not register with the controller within initial.broker.registration.timeout.ms";
-            return ctx.act(Action::Exit(Err(reason.to_owned())));
+            return ctx.fail(reason);
         }
         if !self.link.is_ready(ctx.now) || self.has_left(ctx.now) {
             return;

@@ -8,10 +8,10 @@ use highwater_wire::protocol::messages::fetch_response::PartitionData;
 use highwater_wire::protocol::messages::{FetchRequest, FetchResponse};
 
 use super::fetcher::FETCH_VERSION;
+use crate::Time;
 use crate::context::Context;
 use crate::image::Image;
 use crate::link::Link;
-use crate::{Action, Time};
 
 /// The length of Kafka's Raft long poll.
 const MAX_WAIT: Time = Time::from_millis(500);
@@ -59,9 +59,7 @@ impl MetadataFetcher {
         let error = ResponseError::try_from_code(answer.error_code);
         // Only durable records are ever fetched, so the controller can be behind only if it lost its disk.
         if answer.diverging_epoch.epoch >= 0 || error == Some(ResponseError::UnknownLeaderEpoch) {
-            return ctx.act(Action::Exit(Err(
-                "the controller has lost metadata that this broker has seen".to_owned()
-            )));
+            return ctx.fail("the controller has lost metadata that this broker has seen");
         }
         if answer.current_leader.leader_epoch > self.controller_epoch {
             self.controller_epoch = answer.current_leader.leader_epoch;
@@ -74,7 +72,7 @@ impl MetadataFetcher {
                     (self.next_offset, self.last_epoch) = (batch.next_offset(), batch.leader_epoch())
                 }
                 Err(error) => {
-                    return ctx.act(Action::Exit(Err(format!("cannot read the metadata log: {error}"))));
+                    return ctx.fail(format!("cannot read the metadata log: {error}"));
                 }
             }
         }

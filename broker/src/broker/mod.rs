@@ -41,7 +41,7 @@ use crate::context::{Caller, Context};
 use crate::image::Image;
 use crate::link::Failed;
 use crate::storage::checkpoint;
-use crate::{Action, Files, LinkId, SyncId, Time};
+use crate::{Action, Files, LinkId, SyncId, Time, api};
 
 pub(crate) struct Broker {
     phase: Phase,
@@ -127,6 +127,19 @@ impl Broker {
             Request::InitProducerId(request) if request.transactional_id.is_none() => {
                 return self.forwarder.init_producer_id(ctx, caller);
             }
+            Request::JoinGroup(request) => return self.join_group(ctx, caller, client_id, request),
+            Request::SyncGroup(request) => return self.sync_group(ctx, caller, request),
+            Request::Heartbeat(request) => return self.heartbeat(ctx, caller, request),
+            Request::LeaveGroup(request) => return self.leave_group(ctx, caller, request),
+            Request::OffsetCommit(request) => return self.commit_offsets(ctx, caller, request),
+            Request::OffsetFetch(request) => return self.fetch_offsets(ctx, caller, request),
+            Request::ListGroups(request) => return self.list_groups(ctx, caller, request),
+            Request::DescribeGroups(request) => return self.describe_groups(ctx, caller, request),
+            Request::DeleteGroups(request) => return self.delete_groups(ctx, caller, request),
+            Request::InitProducerId(request) => return self.init_transactions(ctx, caller, request),
+            Request::AddPartitionsToTxn(request) => return self.add_partitions(ctx, caller, request),
+            Request::AddOffsetsToTxn(request) => return self.add_offsets(ctx, caller, request),
+            Request::EndTxn(request) => return self.end_transaction(ctx, caller, request),
             Request::CreateTopics(_)
             | Request::DeleteTopics(_)
             | Request::CreatePartitions(_)
@@ -144,7 +157,7 @@ impl Broker {
                 self.find_coordinator(ctx, listener, request, caller.version).into()
             }
             Request::ListPartitionReassignments(_) => cluster_info::no_reassignments().into(),
-            other => return self.coordinate(ctx, caller, client_id, other),
+            other => return api::refuse(ctx, caller, &other),
         };
         ctx.respond(caller, response);
     }

@@ -15,7 +15,6 @@ use crate::api::Refusal;
 use crate::bug::Bug;
 use crate::context::{Caller, Context};
 use crate::image::PartitionKey;
-use crate::storage::Sequence;
 
 const ACKS_ALL: i16 = -1;
 pub(super) const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
@@ -141,7 +140,7 @@ impl Broker {
         let out_of_sequence =
             |error| Refusal::new(error, "The batch does not follow this producer's last one.");
         let offsets = match partition.log.check_sequence(&batch).map_err(out_of_sequence)? {
-            Sequence::Duplicate(original) if !ctx.has_bug(Bug::NoDedup) => {
+            Some(original) if !ctx.has_bug(Bug::NoDedup) => {
                 answer.log_append_time_ms = original.max_timestamp;
                 original.base_offset..original.next_offset
             }

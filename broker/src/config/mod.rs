@@ -12,7 +12,7 @@ use highwater_wire::StrBytes;
 
 pub use listeners::Address;
 pub(crate) use listeners::Listener;
-pub(crate) use settings::{BROKER_SETTINGS, Kind, Setting, TOPIC_SETTINGS, TopicSetting};
+pub(crate) use settings::{BROKER_SETTINGS, Kind, Setting, TOPIC_SETTINGS};
 pub use settings::{check_broker_setting, check_topic_setting};
 pub(crate) use topic::{Layers, Source, TopicConfig};
 

@@ -14,7 +14,7 @@ pub(crate) enum Kind {
     Long(i64),
     Bool,
     /// Kafka allows more values, but only the default is implemented.
-    Fixed(&'static Kind),
+    Fixed,
     /// Some of these words.
     List(&'static [&'static str]),
     /// A number from 0 to 1.
@@ -29,29 +29,19 @@ pub(crate) enum Kind {
 #[derive(Debug)]
 pub(crate) struct Setting {
     pub name: &'static str,
+    /// For a topic setting, the broker setting that gives its default. Otherwise the same as `name`.
+    pub broker_name: &'static str,
     pub kind: Kind,
     /// Empty if there is none.
     pub default: &'static str,
 }
 
-#[derive(Debug)]
-pub(crate) struct TopicSetting {
-    pub setting: Setting,
-    /// The broker setting that gives the default.
-    pub broker_name: &'static str,
-}
-
 const fn setting(name: &'static str, kind: Kind, default: &'static str) -> Setting {
-    Setting { name, kind, default }
+    Setting { name, broker_name: name, kind, default }
 }
 
-const fn topic(
-    name: &'static str,
-    broker_name: &'static str,
-    kind: Kind,
-    default: &'static str,
-) -> TopicSetting {
-    TopicSetting { setting: setting(name, kind, default), broker_name }
+const fn topic(name: &'static str, broker_name: &'static str, kind: Kind, default: &'static str) -> Setting {
+    Setting { name, broker_name, kind, default }
 }
 
 pub(crate) const BROKER_SETTINGS: &[Setting] = &[
@@ -110,9 +100,9 @@ pub(crate) const BROKER_SETTINGS: &[Setting] = &[
     setting("unclean.leader.election.interval.ms", Kind::Long(1), "300000"),
 ];
 
-pub(crate) const TOPIC_SETTINGS: &[TopicSetting] = &[
+pub(crate) const TOPIC_SETTINGS: &[Setting] = &[
     topic("cleanup.policy", "log.cleanup.policy", Kind::List(&["compact", "delete"]), "delete"),
-    topic("compression.type", "compression.type", Kind::Fixed(&Kind::Text), "producer"),
+    topic("compression.type", "compression.type", Kind::Fixed, "producer"),
     topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Kind::Long(0), "86400000"),
     topic("flush.messages", "log.flush.interval.messages", Kind::Long(1), NEVER),
     topic("flush.ms", "log.flush.interval.ms", Kind::Long(0), NEVER),
@@ -120,7 +110,7 @@ pub(crate) const TOPIC_SETTINGS: &[TopicSetting] = &[
     topic("max.message.bytes", "message.max.bytes", Kind::Int(0), "1048588"),
     topic("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Kind::Long(0), "3600000"),
     topic("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", Kind::Long(0), NEVER),
-    topic("message.timestamp.type", "log.message.timestamp.type", Kind::Fixed(&Kind::Text), "CreateTime"),
+    topic("message.timestamp.type", "log.message.timestamp.type", Kind::Fixed, "CreateTime"),
     topic("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Kind::Ratio, "0.5"),
     topic("min.insync.replicas", "min.insync.replicas", Kind::Int(1), "1"),
     topic("retention.bytes", "log.retention.bytes", Kind::Long(i64::MIN), "-1"),
@@ -131,17 +121,16 @@ pub(crate) const TOPIC_SETTINGS: &[TopicSetting] = &[
 ];
 
 pub(super) fn broker_setting(key: &str) -> Option<&'static Setting> {
-    let topic_default = || TOPIC_SETTINGS.iter().find(|topic| topic.broker_name == key);
-    BROKER_SETTINGS.iter().find(|setting| setting.name == key).or_else(|| Some(&topic_default()?.setting))
+    BROKER_SETTINGS.iter().chain(TOPIC_SETTINGS).find(|setting| setting.broker_name == key)
 }
 
-fn topic_setting(key: &str) -> Option<&'static Setting> {
-    TOPIC_SETTINGS.iter().map(|topic| &topic.setting).find(|setting| setting.name == key)
+pub(super) fn topic_setting(key: &str) -> Option<&'static Setting> {
+    TOPIC_SETTINGS.iter().find(|setting| setting.name == key)
 }
 
 /// Checks one line of a node's properties. A setting that the broker does not implement is an error.
 pub fn check_broker_setting(key: &str, value: &str) -> Result<(), ConfigError> {
-    let unknown = || match TOPIC_SETTINGS.iter().find(|topic| topic.setting.name == key) {
+    let unknown = || match topic_setting(key) {
         Some(topic) => format!("it is a topic setting; the broker's name for it is {}", topic.broker_name),
         None => "the bundled broker does not implement this broker setting".to_owned(),
     };
@@ -152,7 +141,7 @@ pub fn check_broker_setting(key: &str, value: &str) -> Result<(), ConfigError> {
 /// Checks one setting of a topic. A setting that the broker does not implement is an error.
 pub fn check_topic_setting(key: &str, value: &str) -> Result<(), ConfigError> {
     let unknown = || match TOPIC_SETTINGS.iter().find(|topic| topic.broker_name == key) {
-        Some(topic) => format!("it is a broker setting; the topic's name for it is {}", topic.setting.name),
+        Some(topic) => format!("it is a broker setting; the topic's name for it is {}", topic.name),
         None => "the bundled broker does not implement this topic setting".to_owned(),
     };
     let setting = topic_setting(key).ok_or_else(unknown);
@@ -171,7 +160,7 @@ impl Setting {
             Kind::Bool if !["true", "false"].iter().any(|word| value.eq_ignore_ascii_case(word)) => {
                 Err(format!("`{value}` is neither true nor false"))
             }
-            Kind::Fixed(_) if value != self.default => {
+            Kind::Fixed if value != self.default => {
                 Err(format!("the bundled broker implements only `{}`, not `{value}`", self.default))
             }
             Kind::List(words) if !value.split(',').all(|word| words.contains(&word.trim())) => {

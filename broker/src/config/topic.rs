@@ -1,6 +1,7 @@
 //! A topic's effective settings.
 
-use super::{NodeConfig, Properties, TopicSetting};
+use super::settings::topic_setting;
+use super::{NodeConfig, Properties, Setting};
 
 /// Where a value came from, numbered as DescribeConfigs reports it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,8 +42,8 @@ pub(crate) struct TopicConfig {
 
 impl<'a> Layers<'a> {
     /// Every value given for a setting, with the name it was given under. The first one counts.
-    pub fn values(self, topic: &TopicSetting) -> impl Iterator<Item = (&'static str, &'a str, Source)> {
-        let (name, broker_name) = (topic.setting.name, topic.broker_name);
+    pub fn values(self, setting: &Setting) -> impl Iterator<Item = (&'static str, &'a str, Source)> {
+        let Setting { name, broker_name, default, .. } = *setting;
         let node = &self.node.properties;
         let scheduler =
             (name == "flush.ms").then_some((node, "log.flush.scheduler.interval.ms", Source::Node));
@@ -54,18 +55,11 @@ impl<'a> Layers<'a> {
         .into_iter()
         .chain(scheduler)
         .filter_map(|(layer, key, source)| Some((key, layer.get(key)?.trim(), source)))
-        .chain((!topic.setting.default.is_empty()).then_some((
-            broker_name,
-            topic.setting.default,
-            Source::Default,
-        )))
+        .chain((!default.is_empty()).then_some((broker_name, default, Source::Default)))
     }
 
     pub fn resolve(self) -> TopicConfig {
-        let text = |name| {
-            let topic = super::TOPIC_SETTINGS.iter().find(|topic| topic.setting.name == name)?;
-            self.values(topic).next().map(|(_, value, _)| value)
-        };
+        let text = |name| self.values(topic_setting(name)?).next().map(|(_, value, _)| value);
         let optional = |name| text(name).and_then(|value| value.parse::<i64>().ok());
         let number = |name| optional(name).expect("settings are checked before they are stored");
         let has_policy = |policy| text("cleanup.policy").is_some_and(|policies| policies.contains(policy));

@@ -17,7 +17,7 @@ use crate::config::{Properties, TopicConfig};
 use crate::context::{Caller, Context};
 use crate::image::Image;
 use crate::storage::{Log, logs_on_disk};
-use crate::{Action, Files, SyncId, Time, TopicPartition};
+use crate::{Files, SyncId, Time, TopicPartition};
 
 /// Version 0 of a control record of type LEADER_CHANGE.
 const LEADER_CHANGE_KEY: [u8; 4] = [0, 0, 0, 2];
@@ -46,13 +46,13 @@ impl MetadataLog {
         let name = TopicPartition { topic: METADATA_TOPIC.into(), partition: 0 };
         let mut log = logs_on_disk(ctx, files).remove(&name).unwrap_or_else(|| Log::empty(ctx, name));
         if let Err(error) = log.batches().try_for_each(|batch| image.replay(&batch.copied(), &ctx.config)) {
-            ctx.act(Action::Exit(Err(format!("cannot read the metadata log: {error}"))));
+            ctx.fail(format!("cannot read the metadata log: {error}"));
         }
         let defaults = image.layers(&Properties::new(), &ctx.config).resolve();
         let config =
             TopicConfig { flush_messages: 1, segment_bytes: 1 << 30, segment_ms: i64::MAX, ..defaults };
         if log.last_epoch() == i32::MAX {
-            ctx.act(Action::Exit(Err("cannot read the metadata log: its last epoch is damaged".to_owned())));
+            ctx.fail("cannot read the metadata log: its last epoch is damaged");
         }
         let epoch = log.last_epoch().max(0).saturating_add(1);
         let mut batch = BatchBuilder::new(ctx.now_ms()).at(log.end_offset(), epoch).control();

@@ -275,7 +275,7 @@ fn check_partition_count(count: usize) -> Result<(), Refusal> {
 fn effective_settings(layers: Layers) -> Vec<CreatableTopicConfigs> {
     let described = TOPIC_SETTINGS.iter().filter_map(|topic| {
         let (_, value, source) = layers.values(topic).next()?;
-        let config = CreatableTopicConfigs::default().with_name(topic.setting.name.into());
+        let config = CreatableTopicConfigs::default().with_name(topic.name.into());
         Some(config.with_value(Some(value.to_owned().into())).with_config_source(source as i8))
     });
     described.collect()

@@ -10,13 +10,14 @@ use super::compaction::Cleaner;
 use super::content::Content;
 use super::epochs::{EpochEnd, Epochs};
 use super::flush::Flush;
-use super::producers::{Producers, Sequence};
+use super::producers::{Producers, Stored};
 use super::transactions::Transactions;
 use crate::bug::Bug;
 use crate::config::TopicConfig;
 use crate::context::Context;
 use crate::{DiskOp, FilePath, SyncId, TopicPartition};
 
+#[derive(Default)]
 pub(crate) struct Log {
     pub name: TopicPartition,
     pub high_watermark: i64,
@@ -74,21 +75,7 @@ impl Span<'_> {
 
 impl Log {
     pub fn empty(ctx: &Context, name: TopicPartition) -> Self {
-        Self {
-            name,
-            high_watermark: 0,
-            transactions: Transactions::default(),
-            base_offset: 0,
-            start_offset: 0,
-            cleaner: Cleaner::default(),
-            content: Content::default(),
-            entries: Vec::new(),
-            segments: Vec::new(),
-            epochs: Epochs::default(),
-            producers: Producers::default(),
-            flush: Flush::default(),
-            last_flush_ms: ctx.now_ms(),
-        }
+        Self { name, last_flush_ms: ctx.now_ms(), ..Self::default() }
     }
 
     pub fn start_offset(&self) -> i64 {
@@ -147,7 +134,8 @@ impl Log {
         self.epochs.assign(epoch, self.end_offset());
     }
 
-    pub fn check_sequence(&self, batch: &Batch) -> Result<Sequence, ResponseError> {
+    /// Returns the original, if the batch is a retry.
+    pub fn check_sequence(&self, batch: &Batch) -> Result<Option<Stored>, ResponseError> {
         self.producers.check(batch)
     }
 

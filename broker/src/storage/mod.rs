@@ -13,5 +13,4 @@ mod retention;
 mod transactions;
 
 pub(crate) use log::Log;
-pub(crate) use producers::Sequence;
 pub(crate) use recovery::logs_on_disk;

@@ -8,12 +8,6 @@ use highwater_wire::batch::Batch;
 
 pub(super) const REMEMBERED_BATCHES: usize = 5;
 
-pub(crate) enum Sequence {
-    New,
-    /// The same batch is already in the log.
-    Duplicate(Stored),
-}
-
 /// What is remembered of a batch in the log.
 #[derive(Clone, Copy)]
 pub(crate) struct Stored {
@@ -46,13 +40,14 @@ impl Producers {
         self.0.get(&id).is_some_and(|producer| epoch < producer.epoch)
     }
 
-    pub fn check(&self, batch: &Batch) -> Result<Sequence, ResponseError> {
+    /// Returns the original, if the same batch is already in the log.
+    pub fn check(&self, batch: &Batch) -> Result<Option<Stored>, ResponseError> {
         // An unknown producer may start at any sequence.
         let Some(Producer { epoch, recent }) = self.0.get(&batch.producer_id()) else {
-            return Ok(Sequence::New);
+            return Ok(None);
         };
         if let Some(original) = recent.iter().find(|old| old.identity == identity(batch)) {
-            return Ok(Sequence::Duplicate(*original));
+            return Ok(Some(*original));
         }
         let expected = match batch.producer_epoch().cmp(epoch) {
             std::cmp::Ordering::Less => return Err(ResponseError::InvalidProducerEpoch),
@@ -60,7 +55,7 @@ impl Producers {
             std::cmp::Ordering::Greater => 0,
         };
         if batch.base_sequence() == expected {
-            Ok(Sequence::New)
+            Ok(None)
         } else {
             Err(ResponseError::OutOfOrderSequenceNumber)
         }

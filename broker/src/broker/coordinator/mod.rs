@@ -7,10 +7,10 @@ mod shard;
 mod transactions;
 
 use highwater_wire::ResponseError::{self, *};
+use highwater_wire::StrBytes;
 use highwater_wire::protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use highwater_wire::protocol::messages::find_coordinator_response::Coordinator;
 use highwater_wire::protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse, TopicName};
-use highwater_wire::{Request, StrBytes};
 
 use self::groups::Groups;
 use self::shard::Shards;
@@ -18,9 +18,9 @@ use self::transactions::{SentMarker, Transactions};
 use super::Broker;
 use super::inter_broker_sender::InterBrokerSender;
 use super::replicas::Replicas;
-use crate::context::{Caller, Context};
+use crate::Time;
+use crate::context::Context;
 use crate::image::{Image, PartitionKey};
-use crate::{Time, api};
 
 pub(super) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub(super) const TRANSACTIONS_TOPIC: &str = "__transaction_state";
@@ -53,31 +53,6 @@ impl Coordinators {
 }
 
 impl Broker {
-    pub(super) fn coordinate(
-        &mut self,
-        ctx: &mut Context,
-        caller: Caller,
-        client_id: &str,
-        request: Request,
-    ) {
-        match request {
-            Request::JoinGroup(request) => self.join_group(ctx, caller, client_id, request),
-            Request::SyncGroup(request) => self.sync_group(ctx, caller, request),
-            Request::Heartbeat(request) => self.heartbeat(ctx, caller, request),
-            Request::LeaveGroup(request) => self.leave_group(ctx, caller, request),
-            Request::OffsetCommit(request) => self.commit_offsets(ctx, caller, request),
-            Request::OffsetFetch(request) => self.fetch_offsets(ctx, caller, request),
-            Request::ListGroups(request) => self.list_groups(ctx, caller, request),
-            Request::DescribeGroups(request) => self.describe_groups(ctx, caller, request),
-            Request::DeleteGroups(request) => self.delete_groups(ctx, caller, request),
-            Request::InitProducerId(request) => self.init_transactions(ctx, caller, request),
-            Request::AddPartitionsToTxn(request) => self.add_partitions(ctx, caller, request),
-            Request::AddOffsetsToTxn(request) => self.add_offsets(ctx, caller, request),
-            Request::EndTxn(request) => self.end_transaction(ctx, caller, request),
-            other => api::refuse(ctx, caller, &other),
-        }
-    }
-
     pub(super) fn advance_coordinators(&mut self, ctx: &mut Context) {
         self.collect_marker_answers(ctx);
         self.coordinators.groups.advance(ctx, &self.image, &mut self.replicas);
