@@ -19,10 +19,14 @@ mod plain;
 mod probe;
 pub mod processes;
 mod program;
+#[cfg_attr(not(linux), allow(dead_code))]
+mod rules;
 mod sandbox;
 mod supervisor;
 mod support;
 mod thread_states;
+#[cfg_attr(not(linux), allow(dead_code))]
+mod wiring;
 
 pub use crash::{Discard, Discarded};
 pub use helper::{helper_program, run_helper_if_asked, set_helper_program};

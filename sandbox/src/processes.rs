@@ -46,11 +46,16 @@ pub fn reap_any() -> Option<(Pid, ExitStatus)> {
 
 /// On Linux, the command gets SIGTERM when the thread that starts it ends, even by SIGKILL.
 pub fn ending_with_parent(command: &mut Command) -> &mut Command {
+    signal_when_parent_ends(command, Signal::SIGTERM)
+}
+
+#[cfg_attr(not(linux), allow(unused_variables))]
+pub(crate) fn signal_when_parent_ends(command: &mut Command, signal: Signal) -> &mut Command {
     #[cfg(linux)]
     // SAFETY: prctl is async-signal-safe, and the closure does not allocate.
     unsafe {
         use std::os::unix::process::CommandExt;
-        command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?))
+        command.pre_exec(move || Ok(nix::sys::prctl::set_pdeathsig(signal)?))
     };
     command
 }

@@ -14,7 +14,7 @@ const HELD_PER_RULE: usize = 512;
 
 /// The addresses of an IPv4 packet, and its ports if it has any.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Flow {
+pub(crate) struct Flow {
     from: Ipv4Addr,
     pub to: Ipv4Addr,
     ports: Option<[u16; 2]>,
@@ -41,7 +41,7 @@ impl Flow {
 type Held = VecDeque<(Flow, Vec<u8>)>;
 
 #[derive(Default)]
-pub(super) struct Rules {
+pub(crate) struct Rules {
     blocks: BTreeMap<RuleId, (Rule, Held)>,
     delays: BTreeMap<RuleId, (Rule, Duration)>,
     /// For every rule there has been, by id.

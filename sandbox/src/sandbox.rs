@@ -3,10 +3,12 @@
 use std::io;
 use std::net::IpAddr;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::Machine;
+use crate::support::lock;
+use crate::wiring::Wiring;
 
 /// Packets from one address to another whose source or destination port is `port`. One direction only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,19 +25,16 @@ pub struct Rule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RuleId(pub(crate) usize);
 
-/// What a system must provide to be a sandbox.
-pub(crate) trait Network: Send + Sync {
-    fn address(&self) -> IpAddr;
-    fn machine(&self, name: &str, dir: &Path) -> io::Result<Machine>;
-    fn block(&self, rule: Rule) -> RuleId;
-    fn delay(&self, rule: Rule, by: Duration) -> RuleId;
-    fn dropped(&self, id: RuleId) -> u64;
-    fn unblock(&self, id: RuleId);
-}
+type AddMachine = dyn Fn(&str, &Path) -> io::Result<Machine> + Send + Sync;
 
 /// A private network of machines. Clones share it, and it lasts as long as any clone or machine.
 #[derive(Clone)]
-pub struct Sandbox(Arc<dyn Network>);
+pub struct Sandbox {
+    pub(crate) address: IpAddr,
+    pub(crate) wiring: Arc<Mutex<Wiring>>,
+    /// It keeps the switch running.
+    pub(crate) add_machine: Arc<AddMachine>,
+}
 
 impl Sandbox {
     /// Moves this process, which must have one thread, into new user, mount and network namespaces.
@@ -44,40 +43,43 @@ impl Sandbox {
     /// way back, even from a failure halfway, so ask [`probe`](crate::probe) first.
     pub fn enter() -> io::Result<Self> {
         #[cfg(linux)]
-        return Ok(Self(Arc::new(crate::linux::LinuxNetwork::enter()?)));
+        return crate::linux::enter();
         #[cfg(not(linux))]
         Err(io::Error::new(io::ErrorKind::Unsupported, "the sandbox needs Linux"))
     }
 
     /// The harness's own address on the machines' network.
     pub fn address(&self) -> IpAddr {
-        self.0.address()
+        self.address
     }
 
     /// Adds a machine whose data folder is backed by `dir`, which is created if missing. What `dir` already
     /// holds counts as synced.
     pub fn machine(&self, name: &str, dir: &Path) -> io::Result<Machine> {
-        self.0.machine(name, dir)
+        (self.add_machine)(name, dir)
     }
 
     /// Starts dropping the packets that match.
     pub fn block(&self, rule: Rule) -> RuleId {
-        self.0.block(rule)
+        lock(&self.wiring).rules.add(rule)
     }
 
     /// Starts holding each packet that matches for this long. It is counted and lifted like a block.
     pub fn delay(&self, rule: Rule, by: Duration) -> RuleId {
-        self.0.delay(rule, by)
+        lock(&self.wiring).rules.add_delay(rule, by)
     }
 
     /// How many packets the rule has stopped. Still answers after [`Self::unblock`].
     pub fn dropped(&self, id: RuleId) -> u64 {
-        self.0.dropped(id)
+        lock(&self.wiring).rules.dropped(id)
     }
 
     /// Lifts the rule, and delivers the last few packets of each connection so that TCP resumes at once.
     /// Lifting it again does nothing.
     pub fn unblock(&self, id: RuleId) {
-        self.0.unblock(id);
+        let mut wiring = lock(&self.wiring);
+        for packet in wiring.rules.remove(id) {
+            wiring.deliver(&packet);
+        }
     }
 }

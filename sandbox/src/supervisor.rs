@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::support::{Context, MAX_WAIT, wait_for};
-use crate::{Program, helper, thread_states};
+use crate::{Program, helper, processes, thread_states};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -31,8 +31,7 @@ pub(crate) enum Request {
 }
 
 pub(crate) fn main() -> io::Result<()> {
-    #[cfg(linux)]
-    nix::sys::prctl::set_child_subreaper(true)?;
+    processes::adopt_orphans()?;
     let mut tree: Option<Arc<ProcessTree>> = None;
     let served = helper::serve(|request| match (request, &tree) {
         (Request::Start(program), None) => {
@@ -158,11 +157,7 @@ fn spawn(program: &Program) -> io::Result<i32> {
         command.current_dir(dir);
     }
     // In case the supervisor itself is killed. The calling thread is its main one, so it lives as long.
-    #[cfg(linux)]
-    // SAFETY: prctl is async-signal-safe, and the closure does not allocate.
-    unsafe {
-        command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?))
-    };
+    processes::signal_when_parent_ends(&mut command, Signal::SIGKILL);
     let child = command.spawn().context(format!("cannot run {}", executable.display()))?;
     Ok(child.id() as i32)
 }

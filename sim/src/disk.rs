@@ -6,7 +6,7 @@ use std::io;
 use highwater_broker::{DiskOp, FilePath, Files, SyncId};
 use highwater_history::{Discard, NodeId};
 use highwater_interfaces::DiskFault;
-use highwater_sandbox::crash::{self, MemoryDisk};
+use highwater_sandbox::crash::MemoryDisk;
 
 use crate::rng::{Latency, Rng};
 use crate::timeline::{Due, Nanos, SECOND, Ticket, Timeline, nanos};
@@ -135,11 +135,6 @@ impl Disk {
     /// Returns the bytes that were lost.
     pub fn lose_power(&mut self, discard: Discard, seed: u64) -> u64 {
         self.stalled = false;
-        let discard = match discard {
-            Discard::All => crash::Discard::All,
-            Discard::Part => crash::Discard::Part,
-            Discard::Torn => crash::Discard::Torn,
-        };
         self.memory.power_loss(discard, seed).bytes
     }
 

@@ -3,6 +3,8 @@
 //! A file's bytes are durable once that file is synced. Creations, renames, removals and changes of length
 //! share one journal, as on ext4, and are durable once a folder or a file that has changed is synced after them.
 //! A crash undoes the newest of those that are still pending, and drops unsynced bytes as [`Discard`] says.
+//! `Part` takes at least one of each file's unsynced bytes, from the end. `Torn` then adds zeros up to the end of the
+//! block, or to the file's former end if that comes first.
 
 mod buffer;
 mod memory;
@@ -14,22 +16,12 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub use highwater_history::Discard;
 pub use memory::MemoryDisk;
 pub(crate) use model::Model;
 
 /// The unit in which a disk is written.
 const BLOCK: u64 = 4096;
-
-/// How much of what was not synced a power loss takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Discard {
-    /// All of it.
-    All,
-    /// The end of each file's unsynced bytes: at least one byte, at most all.
-    Part,
-    /// As `Part`, then zeros up to the end of the block, or to the file's former end if that comes first.
-    Torn,
-}
 
 /// What a power loss took from one disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

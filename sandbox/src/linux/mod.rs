@@ -2,7 +2,6 @@
 
 pub(crate) mod disk;
 pub(crate) mod namespaces;
-mod rules;
 mod switch;
 pub(crate) mod tun;
 
@@ -12,15 +11,13 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
 
 use nix::sched::{CloneFlags, setns};
 
 use crate::helper::Helper;
 use crate::machine::Platform;
-use crate::sandbox::Network;
 use crate::support::Context;
-use crate::{Discard, Discarded, DiskFault, Machine, Program, Rule, RuleId};
+use crate::{Discard, Discarded, DiskFault, Machine, Program, Sandbox};
 use disk::Disk;
 use switch::{Port, Switch};
 
@@ -28,23 +25,27 @@ use switch::{Port, Switch};
 pub(crate) const HARNESS_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 const MAX_MACHINES: u32 = 65_000;
 
-pub(crate) struct LinuxNetwork {
+struct Network {
     switch: Arc<Switch>,
     harness: Arc<Port>,
     machines_made: AtomicU32,
 }
 
-impl LinuxNetwork {
-    pub fn enter() -> io::Result<Self> {
-        namespaces::enter_user()?;
-        namespaces::enter_mount()?;
-        namespaces::enter_network()?;
-        let device = tun::bring_up(HARNESS_ADDRESS)?;
-        let switch = Switch::start()?;
-        let harness = Arc::new(switch.plug(HARNESS_ADDRESS, device)?);
-        Ok(Self { switch, harness, machines_made: 0.into() })
-    }
+pub(crate) fn enter() -> io::Result<Sandbox> {
+    namespaces::enter_user()?;
+    namespaces::enter_mount()?;
+    namespaces::enter_network()?;
+    let device = tun::bring_up(HARNESS_ADDRESS)?;
+    let wiring = Arc::default();
+    let switch = Switch::start(Arc::clone(&wiring))?;
+    let harness = Arc::new(switch.plug(HARNESS_ADDRESS, device)?);
+    let network = Network { switch, harness, machines_made: 0.into() };
+    let add_machine =
+        Arc::new(move |name: &str, dir: &Path| Machine::new(name, dir, |dir| network.platform(dir)));
+    Ok(Sandbox { address: HARNESS_ADDRESS.into(), wiring, add_machine })
+}
 
+impl Network {
     fn platform(&self, dir: &Path) -> io::Result<(IpAddr, Box<dyn Platform>)> {
         let number = self.machines_made.fetch_add(1, Ordering::Relaxed) + 1;
         if number > MAX_MACHINES {
@@ -60,32 +61,6 @@ impl LinuxNetwork {
             address.into(),
             Box::new(Isolated { dir: dir.into(), disk: Disk::start(dir)?, network, _ports: ports }),
         ))
-    }
-}
-
-impl Network for LinuxNetwork {
-    fn address(&self) -> IpAddr {
-        HARNESS_ADDRESS.into()
-    }
-
-    fn machine(&self, name: &str, dir: &Path) -> io::Result<Machine> {
-        Machine::new(name, dir, |dir| self.platform(dir))
-    }
-
-    fn block(&self, rule: Rule) -> RuleId {
-        self.switch.block(rule)
-    }
-
-    fn delay(&self, rule: Rule, by: Duration) -> RuleId {
-        self.switch.delay(rule, by)
-    }
-
-    fn dropped(&self, id: RuleId) -> u64 {
-        self.switch.dropped(id)
-    }
-
-    fn unblock(&self, id: RuleId) {
-        self.switch.unblock(id);
     }
 }
 

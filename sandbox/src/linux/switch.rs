@@ -1,75 +1,28 @@
 //! The thread that carries packets between the namespaces' TUN devices.
 
-use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
-use std::time::{Duration, Instant};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
-use super::rules::{Flow, Rules};
 use super::tun::MTU;
 use crate::support::lock;
-use crate::{Rule, RuleId};
+use crate::wiring::Wiring;
 
 /// How soon an idle thread notices that the switch was dropped.
 const IDLE_CHECK_MS: u16 = 500;
 
 pub(super) struct Switch {
     ready: Epoll,
-    wiring: Mutex<Wiring>,
-}
-
-#[derive(Default)]
-struct Wiring {
-    devices: BTreeMap<Ipv4Addr, File>,
-    rules: Rules,
-    /// By when each is due, and then in order of arrival.
-    late: BTreeMap<(Instant, u64), Vec<u8>>,
-    delayed: u64,
-}
-
-impl Wiring {
-    fn accept(&mut self, packet: &[u8]) {
-        let Some(delay) = Flow::of(packet).and_then(|flow| self.rules.delay(flow)) else {
-            return self.deliver(packet);
-        };
-        self.delayed += 1;
-        self.late.insert((Instant::now() + delay, self.delayed), packet.to_vec());
-    }
-
-    /// Returns the milliseconds until the next is due.
-    fn deliver_late(&mut self) -> Option<u16> {
-        loop {
-            let next = self.late.first_entry()?;
-            match next.key().0.checked_duration_since(Instant::now()) {
-                Some(wait) => return (wait.as_millis() + 1).try_into().ok(),
-                None => {
-                    let packet = next.remove();
-                    self.deliver(&packet);
-                }
-            }
-        }
-    }
-
-    fn deliver(&mut self, packet: &[u8]) {
-        if let Some(flow) = Flow::of(packet)
-            && !self.rules.stop(flow, packet)
-            && let Some(device) = self.devices.get_mut(&flow.to)
-        {
-            // A packet that a device refuses is lost, as on any network.
-            let _ = device.write(packet);
-        }
-    }
+    wiring: Arc<Mutex<Wiring>>,
 }
 
 impl Switch {
-    pub fn start() -> io::Result<Arc<Self>> {
-        let switch =
-            Arc::new(Self { ready: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?, wiring: Mutex::default() });
+    pub fn start(wiring: Arc<Mutex<Wiring>>) -> io::Result<Arc<Self>> {
+        let switch = Arc::new(Self { ready: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?, wiring });
         let weak = Arc::downgrade(&switch);
         thread::Builder::new().name("switch".into()).spawn(move || forward(&weak))?;
         Ok(switch)
@@ -80,25 +33,6 @@ impl Switch {
         self.ready.add(&device, EpollEvent::new(EpollFlags::EPOLLIN, address.to_bits().into()))?;
         wiring.devices.insert(address, device);
         Ok(Port { switch: Arc::clone(self), address })
-    }
-
-    pub fn block(&self, rule: Rule) -> RuleId {
-        lock(&self.wiring).rules.add(rule)
-    }
-
-    pub fn delay(&self, rule: Rule, by: Duration) -> RuleId {
-        lock(&self.wiring).rules.add_delay(rule, by)
-    }
-
-    pub fn dropped(&self, id: RuleId) -> u64 {
-        lock(&self.wiring).rules.dropped(id)
-    }
-
-    pub fn unblock(&self, id: RuleId) {
-        let mut wiring = lock(&self.wiring);
-        for packet in wiring.rules.remove(id) {
-            wiring.deliver(&packet);
-        }
     }
 }
 
