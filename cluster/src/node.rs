@@ -230,11 +230,6 @@ pub fn power_loss(nodes: &[Arc<Node>], discard: Discard, seed: u64) -> Result<Ve
         node.notice_death(&mut life);
         life.up = false;
     }
-    let discard = match discard {
-        Discard::All => highwater_sandbox::Discard::All,
-        Discard::Part => highwater_sandbox::Discard::Part,
-        Discard::Torn => highwater_sandbox::Discard::Torn,
-    };
     let machines: Vec<&Machine> = nodes.iter().map(|node| &node.machine).collect();
     let losses = highwater_sandbox::power_loss(&machines, discard, seed).context("cannot cut the power")?;
     for (node, loss) in nodes.iter().zip(&losses) {
