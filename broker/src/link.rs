@@ -4,11 +4,12 @@ use highwater_wire::{Request, Response, StrBytes};
 
 use crate::context::Context;
 use crate::timer::Backoff;
-use crate::{Action, Address, LinkId, Note, Outbound, Time};
+use crate::{Action, Address, LinkId, Outbound, Time};
 
 /// The request in flight got no answer. It may or may not have been carried out, and it still may be.
 pub(crate) struct Failed;
 
+#[derive(Default)]
 pub(crate) struct Link {
     node: i32,
     listener: StrBytes,
@@ -24,17 +25,7 @@ pub(crate) struct Link {
 
 impl Link {
     pub fn new(node: i32, listener: StrBytes, client_id: String, timeout: Time, max_backoff: Time) -> Self {
-        Self {
-            node,
-            listener,
-            client_id: client_id.into(),
-            timeout,
-            max_backoff,
-            connection: None,
-            expires: None,
-            outcome: None,
-            backoff: Backoff::default(),
-        }
+        Self { node, listener, client_id: client_id.into(), timeout, max_backoff, ..Self::default() }
     }
 
     pub fn to_controller(ctx: &Context, client_id: String, timeout: Time) -> Self {
@@ -88,7 +79,7 @@ impl Link {
             self.backoff = Backoff::default();
         } else {
             if !self.backoff.is_failing() {
-                ctx.note(Note::Unreachable { node: self.node, client_id: self.client_id.clone() });
+                ctx.log(format!("client {} cannot reach node {}", self.client_id, self.node));
             }
             self.disconnect(ctx);
             self.backoff.fail(ctx.now, self.max_backoff);

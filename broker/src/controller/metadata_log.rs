@@ -17,16 +17,16 @@ use crate::config::{Properties, TopicConfig};
 use crate::context::{Caller, Context};
 use crate::image::Image;
 use crate::storage::{Log, logs_on_disk};
-use crate::{Action, Files, Note, SyncId, Time, TopicPartition};
+use crate::{Files, SyncId, Time, TopicPartition};
 
 /// Version 0 of a control record of type LEADER_CHANGE.
 const LEADER_CHANGE_KEY: [u8; 4] = [0, 0, 0, 2];
 const MAX_FETCH_BYTES: usize = 8 * 1024 * 1024;
 
-/// A response or note that is held back until the records written before it are durable.
-pub(super) enum Held {
+/// A response or log line that is held back until the records written before it are durable.
+enum Held {
     Response(Caller, Box<Response>),
-    Note(Note),
+    Line(String),
 }
 
 pub(super) struct MetadataLog {
@@ -46,13 +46,13 @@ impl MetadataLog {
         let name = TopicPartition { topic: METADATA_TOPIC.into(), partition: 0 };
         let mut log = logs_on_disk(ctx, files).remove(&name).unwrap_or_else(|| Log::empty(ctx, name));
         if let Err(error) = log.batches().try_for_each(|batch| image.replay(&batch.copied(), &ctx.config)) {
-            ctx.act(Action::Exit(Err(format!("cannot read the metadata log: {error}"))));
+            ctx.fail(format!("cannot read the metadata log: {error}"));
         }
         let defaults = image.layers(&Properties::new(), &ctx.config).resolve();
         let config =
             TopicConfig { flush_messages: 1, segment_bytes: 1 << 30, segment_ms: i64::MAX, ..defaults };
         if log.last_epoch() == i32::MAX {
-            ctx.act(Action::Exit(Err("cannot read the metadata log: its last epoch is damaged".to_owned())));
+            ctx.fail("cannot read the metadata log: its last epoch is damaged");
         }
         let epoch = log.last_epoch().max(0).saturating_add(1);
         let mut batch = BatchBuilder::new(ctx.now_ms()).at(log.end_offset(), epoch).control();
@@ -81,8 +81,12 @@ impl MetadataLog {
         }
     }
 
-    pub fn hold(&mut self, held: Held) {
-        self.held.push_back((self.next_offset(), held));
+    pub fn hold_response(&mut self, caller: Caller, response: Response) {
+        self.held.push_back((self.next_offset(), Held::Response(caller, Box::new(response))));
+    }
+
+    pub fn hold_line(&mut self, line: String) {
+        self.held.push_back((self.next_offset(), Held::Line(line)));
     }
 
     pub fn on_synced(&mut self, ctx: &mut Context, id: SyncId) {
@@ -100,7 +104,7 @@ impl MetadataLog {
         while let Some((_, held)) = self.held.pop_front_if(|(offset, _)| *offset <= durable) {
             match held {
                 Held::Response(caller, response) => ctx.respond(caller, *response),
-                Held::Note(note) => ctx.note(note),
+                Held::Line(line) => ctx.log(line),
             }
         }
     }
