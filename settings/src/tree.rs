@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::entry::{Entry, Place, UsedMark};
 use crate::files::File;
 
-pub const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 64;
 /// Aliases can make a short file stand for billions of values.
 const MAX_VALUES: usize = 1_000_000;
 
@@ -39,6 +39,11 @@ pub enum Lists {
     MergedByName,
 }
 
+pub fn check_depth(depth: usize, place: &Place) -> Result<()> {
+    ensure!(depth <= MAX_DEPTH, "{place}: this nests deeper than the limit of {MAX_DEPTH}");
+    Ok(())
+}
+
 impl Node {
     pub fn new(place: Place, content: Content) -> Result<Self> {
         let mut node =
@@ -49,7 +54,7 @@ impl Node {
         let depth = 1 + children().map(|child| child.depth).max().unwrap_or(0);
         let place = &node.place;
         ensure!(size <= MAX_VALUES, "{place}: this stands for more than the limit of {MAX_VALUES} values");
-        ensure!(depth <= MAX_DEPTH, "{place}: this nests deeper than the limit of {MAX_DEPTH}");
+        check_depth(depth, place)?;
         (node.size, node.depth) = (size, depth);
         Ok(node)
     }

@@ -1,77 +1,102 @@
 //! YAML and JSON, with anchors and merge keys resolved.
-//!
-//! The tree is built from the parser's events, because an alias must share its anchor's `used` marks and must not
-//! copy its values. libyaml's own tree refuses an anchor that is defined twice, which YAML allows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use libyaml_safer::{EventData, Parser, ScalarStyle};
+use anyhow::{Result, anyhow};
+use libyaml_safer::{Document, Mark, NodeData, Parser, ScalarStyle, Scanner, TokenData};
 
 use crate::entry::Place;
 use crate::files::File;
-use crate::tree::{Content, MAX_DEPTH, Node};
+use crate::tree::{Content, Node, check_depth};
 
-/// A list or mapping whose end has not been reached.
-struct Open {
-    place: Place,
-    anchor: Option<String>,
-    children: Vec<Node>,
-}
-
-/// The parser is libyaml's, as Compose's and kubectl's are: people's files rely on its leniency.
+/// The loader is libyaml's, as Compose's and kubectl's parser is: people's files rely on its leniency.
 pub fn parse(file: &File) -> Result<Vec<Node>> {
-    // Maven fills in such a value before Spring reads it. Unquoted, it is not YAML.
-    let text = regex!(r"(?m)([:-][ \t]+)(@[\w.-]+@)[^\n']*$").replace_all(&file.text, "$1'$2'") + "\n";
-    // libyaml-safer 0.3 panics at a comma right after a tag, as in `[!dev, !test]`.
-    let text = regex!(r"!\S*").replace_all(&text, |tag: &regex_lite::Captures| tag[0].replace(',', " ,"));
-    let (mut documents, mut open, mut anchors) =
-        (Vec::new(), Vec::<Open>::new(), BTreeMap::<String, Node>::new());
-    let mut parser = Parser::new();
+    let (text, mut parser, mut documents) = (loadable_text(file)?, Parser::new(), Vec::new());
     parser.set_input(text.as_bytes());
-    for event in parser {
-        let event = event.map_err(|error| {
-            let place = file.place(error.problem_mark().map_or(0, |mark| mark.line as usize) + 1);
+    loop {
+        let document = Document::load(&mut parser).map_err(|error| {
+            let place = place_of(file, error.problem_mark().unwrap_or_default());
             let is_template = regex!(r"\{\{|\{%").is_match(&file.text);
             let hint = if is_template { "; if it is a template, give what it renders to" } else { "" };
             anyhow!("{place}: this is not valid YAML: {}{hint}", error.problem())
         })?;
-        let place = file.place(event.start_mark.line as usize + 1);
-        let ends_a_list = event.data == EventData::SequenceEnd;
-        let (node, anchor) = match event.data {
-            EventData::Scalar { value: text, style, anchor, .. } => {
-                let is_null =
-                    style == ScalarStyle::Plain && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
-                let start =
-                    (style == ScalarStyle::Literal).then(|| file.place(event.start_mark.line as usize + 2));
-                (Node::new(place, if is_null { Content::Null } else { Content::Text(text, start) })?, anchor)
-            }
-            EventData::Alias { anchor } => {
-                let node = anchors
-                    .get(&anchor)
-                    .with_context(|| format!("{place}: this alias has no anchor before it"))?;
-                (node.clone(), None)
-            }
-            EventData::SequenceStart { anchor, .. } | EventData::MappingStart { anchor, .. } => {
-                ensure!(open.len() < MAX_DEPTH, "{place}: this nests deeper than the limit of {MAX_DEPTH}");
-                open.push(Open { place, anchor, children: Vec::new() });
-                continue;
-            }
-            EventData::SequenceEnd | EventData::MappingEnd => {
-                let Open { place, anchor, children } =
-                    open.pop().context("the YAML closes a list or mapping that is not open")?;
-                // The limits are checked before merging, which copies.
-                let list = Node::new(place.clone(), Content::List(children))?;
-                (if ends_a_list { list } else { Node::new(place, mapping(list.items()))? }, anchor)
-            }
-            _ => continue,
-        };
-        if let Some(anchor) = anchor {
-            anchors.insert(anchor, node.clone());
+        if document.nodes.is_empty() {
+            return Ok(documents);
         }
-        open.last_mut().map_or(&mut documents, |parent| &mut parent.children).push(node);
+        documents.push(convert(file, &document, 1, 0, &mut vec![None; document.nodes.len()])?);
     }
-    Ok(documents)
+}
+
+/// Rewrites what libyaml's loader would fail on. Every value stays on its line.
+fn loadable_text(file: &File) -> Result<String> {
+    let text = file.text.trim_start_matches('\u{feff}');
+    // Maven fills in such a value before Spring reads it. Unquoted, it is not YAML.
+    let text = regex!(r"(?m)([:-][ \t]+)(@[\w.-]+@)[^\n']*$").replace_all(text, "$1'$2'") + "\n";
+    // libyaml-safer 0.3 panics at a comma right after a tag, as in `[!dev, !test]`.
+    let text = regex!(r"!\S*").replace_all(&text, |tag: &regex_lite::Captures| tag[0].replace(',', " ,"));
+    let (mut scanner, mut anchors, mut depth) = (Scanner::new(), BTreeMap::<_, usize>::new(), 0_usize);
+    let (mut rewritten, mut copied) = (String::new(), 0);
+    scanner.set_input(text.as_bytes());
+    for token in scanner.map_while(Result::ok) {
+        let is_anchor = matches!(token.data, TokenData::Anchor { .. });
+        match token.data {
+            // The loader refuses an anchor that is defined again, which YAML allows. So each definition is numbered.
+            TokenData::Anchor { value } | TokenData::Alias { value } => {
+                let (number, end) = (anchors.entry(value).or_default(), token.end_mark.index as usize);
+                *number += usize::from(is_anchor);
+                rewritten += &format!("{}-{number}", &text[copied..end]);
+                copied = end;
+            }
+            // It has no limit on depth, and its time grows with the square of the number of open brackets.
+            TokenData::FlowSequenceStart | TokenData::FlowMappingStart => depth += 1,
+            TokenData::FlowSequenceEnd | TokenData::FlowMappingEnd => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        check_depth(depth, &place_of(file, token.start_mark))?;
+    }
+    Ok(rewritten + &text[copied..])
+}
+
+/// libyaml numbers a document's nodes from 1, and an alias is its anchor's number. `done` holds the nodes converted so
+/// far, so that an alias shares its anchor's values and `used` marks.
+fn convert(
+    file: &File,
+    document: &Document,
+    number: i32,
+    depth: usize,
+    done: &mut [Option<Node>],
+) -> Result<Node> {
+    let index = number as usize - 1;
+    if let Some(node) = &done[index] {
+        return Ok(node.clone());
+    }
+    let libyaml_safer::Node { data, start_mark, .. } = &document.nodes[index];
+    let place = place_of(file, *start_mark);
+    check_depth(depth, &place)?;
+    let mut list = |numbers: &[i32]| {
+        let items = numbers.iter().map(|number| convert(file, document, *number, depth + 1, done));
+        Node::new(place.clone(), Content::List(items.collect::<Result<_>>()?))
+    };
+    let node = match data {
+        NodeData::Sequence { items, .. } => list(items)?,
+        NodeData::Mapping { pairs, .. } => {
+            // As a list it is checked against the limits before merging, which copies.
+            let children = list(&Vec::from_iter(pairs.iter().flat_map(|pair| [pair.key, pair.value])))?;
+            Node::new(place, mapping(children.items()))?
+        }
+        NodeData::Scalar { value, style }
+            if *style != ScalarStyle::Plain || !matches!(&**value, "" | "~" | "null" | "Null" | "NULL") =>
+        {
+            let start = (*style == ScalarStyle::Literal).then(|| file.place(start_mark.line as usize + 2));
+            Node::new(place, Content::Text(value.clone(), start))?
+        }
+        _ => Node::new(place, Content::Null)?,
+    };
+    Ok(done[index].insert(node).clone())
+}
+
+fn place_of(file: &File, mark: Mark) -> Place {
+    file.place(mark.line as usize + 1)
 }
 
 /// What `<<` merges in goes first, so that the mapping's own keys win, and an earlier source over a later one.
@@ -92,4 +117,18 @@ fn mapping(keys_and_values: &[Node]) -> Content {
     merged.retain(|(name, _)| !names.contains(name));
     merged.extend(own);
     Content::Map(merged)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_alias_means_the_latest_anchor_of_its_name() {
+        let text = "é: &a {x: 1}\nb: {<<: *a}\nc: &a {x: !t '*a'}\nd: *a\n---\ne: &a 3";
+        let file = File::within(&Place { order: 1, line: 1, file: "y".into() }, true, "y", text);
+        let entries = parse(&file).unwrap().into_iter().flat_map(|document| document.flatten());
+        let shown = entries.map(|entry| format!("{}|{}|{}", entry.place.line, entry.key, entry.value));
+        assert_eq!(Vec::from_iter(shown), ["1|é.x|1", "1|b.x|1", "3|c.x|*a", "3|d.x|*a", "6|e|3"]);
+    }
 }
