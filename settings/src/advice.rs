@@ -16,15 +16,6 @@ pub fn warnings(
     producer: &Producer,
     client: Client,
 ) -> Vec<String> {
-    let mut warnings = missing_files(declared, client);
-    for configuration in configurations {
-        warnings.extend(about_topic(configuration, producer));
-    }
-    warnings.extend(unused_settings(declared));
-    warnings
-}
-
-fn missing_files(declared: &Declared, client: Client) -> Vec<String> {
     let mut warnings = Vec::new();
     if declared.topics.is_empty()
         && declared.nodes.is_empty()
@@ -37,6 +28,8 @@ fn missing_files(declared: &Declared, client: Client) -> Vec<String> {
             "no file describes a producer, so the defaults of the {client} client are verified"
         ));
     }
+    warnings.extend(configurations.iter().flat_map(|configuration| about_topic(configuration, producer)));
+    warnings.extend(unused_settings(declared));
     warnings
 }
 
@@ -118,12 +111,11 @@ pub fn about_internal_topics(declared: &Declared) -> Vec<String> {
             }
         }
     }
-    let is_weak = |entry: &&Entry| below(entry, 3);
-    for (entry, hold) in &declared.framework_topics {
-        warnings.extend(Some(entry).filter(is_weak).map(|Entry { key, value, place, .. }| {
-            let copies = if value == "1" { "one replica" } else { "two replicas" };
-            format!("{place}: {key}={value} gives {hold} only {copies}; 3 is usual")
-        }));
+    for (Entry { key, value, place, .. }, hold) in
+        declared.framework_topics.iter().filter(|(entry, _)| below(&entry, 3))
+    {
+        let copies = if value == "1" { "one replica" } else { "two replicas" };
+        warnings.push(format!("{place}: {key}={value} gives {hold} only {copies}; 3 is usual"));
     }
     warnings
 }
@@ -145,10 +137,10 @@ fn unused_settings(declared: &Declared) -> Option<String> {
     let could_matter = regex!(r"timeout|^replica\.|segment|roll|retention|cleanup|transactional");
     let left: BTreeSet<_> = left.map(|key| (!could_matter.is_match(key), key.as_str())).collect();
     let listed = Vec::from_iter(left.iter().take(MAX_LISTED).map(|(_, key)| *key)).join(", ");
-    let more = left
-        .len()
-        .checked_sub(MAX_LISTED + 1)
-        .map(|more| format!(" and {} more", more + 1))
-        .unwrap_or_default();
+    let more = if left.len() > MAX_LISTED {
+        format!(" and {} more", left.len() - MAX_LISTED)
+    } else {
+        String::new()
+    };
     (!left.is_empty()).then(|| format!("not used in the test: {listed}{more}"))
 }

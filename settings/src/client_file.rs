@@ -34,7 +34,7 @@ pub fn is_security(key: &str) -> bool {
 }
 
 pub fn read_client_file(path: &Path) -> Result<ClientFile> {
-    let file = Files::new(&[]).read(path)?;
+    let file = Files::default().read(path)?;
     let declare = |entries: Vec<Entry>| Declared {
         producer: entries.into_iter().map(|entry| (entry.key.clone(), entry)).collect(),
         ..Declared::default()
@@ -51,7 +51,7 @@ pub fn read_client_file(path: &Path) -> Result<ClientFile> {
         "{} holds no client setting; it must be properties, as in security.protocol=SSL",
         file.name
     );
-    let (producer, settings) = client::producer::resolve(&declared, family, None, &mut Vec::new())?;
+    let (producer, settings) = client::producer::resolve(&declared.producer, family, None, &mut Vec::new())?;
     let is_set = |name: &str| declared.producer.keys().any(|key| java_name(key) == name);
     // Idempotence implies acks=all, and a lower acks turns it off.
     let acks =

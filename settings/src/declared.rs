@@ -41,6 +41,12 @@ pub struct NamedClient {
     pub settings: Layer,
 }
 
+impl NamedClient {
+    pub fn new(name: &str, framework: Option<&'static str>, settings: Layer) -> Self {
+        Self { name: name.to_owned(), topic: None, framework, settings }
+    }
+}
+
 impl Node {
     /// A node that names no roles may have both.
     pub fn may_be_controller(&self) -> bool {
@@ -138,10 +144,6 @@ impl Declared {
         layers.flat_map(Layer::values).for_each(|entry| entry.used.set());
     }
 
-    pub fn brokers(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().filter(|node| node.has_role("broker"))
-    }
-
     /// The static settings, as opposed to the dynamic ones.
     pub fn static_layers(&self) -> impl Iterator<Item = &Layer> {
         self.nodes.iter().map(|node| &node.settings).chain([&self.shared])
@@ -163,20 +165,12 @@ impl Declared {
 
     /// The value of a broker setting on each broker, with None for the default. The list is never empty.
     pub fn on_brokers(&self, key: &str) -> Vec<Option<&Entry>> {
-        let (dynamic, shared) = (self.cluster_wide.get(key), self.shared.get(key));
         // If no file describes a broker, a controller's file is the best guess.
-        let has_brokers = self.brokers().next().is_some();
-        let nodes = self.nodes.iter().filter(|node| node.has_role("broker") || !has_brokers);
-        let written = nodes
-            .map(|node| node.settings.get(key).into_iter().chain(shared).max_by_key(|entry| &entry.place));
-        let mut fallbacks: Vec<_> = written.map(|entry| dynamic.or(entry)).collect();
-        let count = fallbacks.len().max(self.per_broker.len());
-        if fallbacks.is_empty() {
-            fallbacks.push(dynamic.or(shared));
-        }
+        let has_brokers = self.nodes.iter().any(|node| node.has_role("broker"));
+        let fallbacks = self.on_nodes(key, |node| node.has_role("broker") || !has_brokers);
         let mut values: Vec<_> =
             self.per_broker.values().filter_map(|layer| layer.get(key)).map(Some).collect();
-        if values.len() < count.max(1) {
+        if values.len() < fallbacks.len().max(self.per_broker.len()) {
             values.extend(fallbacks);
         }
         values
@@ -184,8 +178,12 @@ impl Declared {
 
     /// Like [`Self::on_brokers`], for a setting that the active controller gives the whole cluster.
     pub fn on_controllers(&self, key: &str) -> Vec<Option<&Entry>> {
+        self.on_nodes(key, Node::may_be_controller)
+    }
+
+    fn on_nodes(&self, key: &str, is_wanted: impl Fn(&Node) -> bool) -> Vec<Option<&Entry>> {
         let (dynamic, shared) = (self.cluster_wide.get(key), self.shared.get(key));
-        let written = self.nodes.iter().filter(|node| node.may_be_controller()).map(|node| {
+        let written = self.nodes.iter().filter(|node| is_wanted(node)).map(|node| {
             dynamic.or(node.settings.get(key).into_iter().chain(shared).max_by_key(|entry| &entry.place))
         });
         let values = Vec::from_iter(written);

@@ -12,7 +12,7 @@ use crate::entry::Place;
 pub const MAX_BYTES: u64 = 32 << 20;
 
 /// A file that the settings came from.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Input {
     pub name: String,
     pub sha256: String,
@@ -64,16 +64,14 @@ impl File {
     }
 }
 
-pub struct Files<'a> {
-    given: &'a [PathBuf],
-    inputs: Vec<Input>,
+#[derive(Default)]
+pub struct Files {
+    /// From the command line.
+    pub given: Vec<PathBuf>,
+    pub inputs: Vec<Input>,
 }
 
-impl<'a> Files<'a> {
-    pub fn new(given: &'a [PathBuf]) -> Self {
-        Self { given, inputs: Vec::new() }
-    }
-
+impl Files {
     pub fn read(&mut self, path: &Path) -> Result<File> {
         let mut bytes = Vec::new();
         std::fs::File::open(path)
@@ -101,10 +99,6 @@ impl<'a> Files<'a> {
     /// Reads the file from the command line that has the same name as `path`, if there is one.
     pub fn read_same_name(&mut self, path: &Path) -> Result<Option<File>> {
         let found = self.given.iter().find(|given| given.file_name() == path.file_name());
-        found.map(|given| self.read(given)).transpose()
-    }
-
-    pub fn into_inputs(self) -> Vec<Input> {
-        self.inputs
+        found.cloned().map(|given| self.read(&given)).transpose()
     }
 }

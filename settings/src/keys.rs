@@ -50,12 +50,8 @@ const MISTAKES: &[(&str, &str)] = &[
 ];
 
 pub fn is_key_of(owner: Owner, key: &str) -> bool {
-    let key = if owner == Librdkafka && !NAMES[&owner].contains(key) {
-        key.trim_start_matches("topic.")
-    } else {
-        key
-    };
-    NAMES[&owner].contains(key)
+    let names = &NAMES[&owner];
+    names.contains(key) || (owner == Librdkafka && names.contains(key.trim_start_matches("topic.")))
 }
 
 pub fn is_key_only_of(owner: Owner, key: &str) -> bool {

@@ -142,8 +142,7 @@ impl Reading {
 
 /// Reads the files, in any mix of forms. Where two set the same key, the later one wins.
 pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
-    let mut files = files::Files::new(paths);
-    let mut declared = forms::read_all(paths, &mut files, options)?;
+    let forms::Context { files, mut declared, .. } = forms::read_all(paths, options)?;
     let mut warnings = std::mem::take(&mut declared.warnings);
     let version = find_version(&declared, options);
     let release = version.as_ref().map(|(version, _)| *version);
@@ -156,8 +155,9 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
     warnings.extend(client::choose(&mut declared, options, release)?);
     let (client, client_reason) = client::family(&declared, options);
     let (producer, mut client_settings) =
-        client::producer::resolve(&declared, client, release, &mut warnings)?;
-    let (consumer, consumer_settings) = client::consumer::resolve(&declared, client, &mut warnings);
+        client::producer::resolve(&declared.producer, client, release, &mut warnings)?;
+    let (consumer, consumer_settings) =
+        client::consumer::resolve(&declared.consumer, declared.spring.is_some(), client, &mut warnings);
     client_settings.extend(consumer_settings);
     let zones = zones::find(&declared, options, &mut warnings)?;
     let elr = elr::find(&declared, options, release)?;
@@ -177,7 +177,7 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
         brokers: declared.broker_count.as_ref().map(|(count, place)| (*count, place.to_string())),
         quorum,
         weak_internal_topics,
-        inputs: files.into_inputs(),
+        inputs: files.inputs,
         configurations,
         client,
         client_reason,

@@ -7,8 +7,8 @@ use crate::entry::{Entry, Layer};
 use crate::value::{INT_MAX, NEVER};
 use crate::{Configuration, Elr, Options, Setting, Settings};
 
-const REPLICAS: &str = "replication.factor";
-const MIN_ISR: &str = "min.insync.replicas";
+pub const REPLICAS: &str = "replication.factor";
+pub const MIN_ISR: &str = "min.insync.replicas";
 const UNCLEAN: &str = "unclean.leader.election.enable";
 const SCHEDULER: &str = "log.flush.scheduler.interval.ms";
 const MAX_LISTED: usize = 20;

@@ -45,14 +45,14 @@ pub fn check_depth(depth: usize, place: &Place) -> Result<()> {
 }
 
 impl Node {
-    pub fn new(place: Place, content: Content) -> Result<Self> {
-        let mut node =
-            Self { place, used: UsedMark::default(), content: Rc::new(content), size: 1, depth: 1 };
+    pub fn new(place: &Place, content: Content) -> Result<Self> {
+        let (used, content) = (UsedMark::default(), Rc::new(content));
+        let mut node = Self { place: place.clone(), used, content, size: 1, depth: 1 };
         let items = if node.text().is_some() { &[] } else { node.items() };
         let children = || items.iter().chain(node.pairs().iter().map(|(_, child)| child));
         let size = 1 + children().map(|child| child.size).sum::<usize>();
         let depth = 1 + children().map(|child| child.depth).max().unwrap_or(0);
-        let place = &node.place;
+
         ensure!(size <= MAX_VALUES, "{place}: this stands for more than the limit of {MAX_VALUES} values");
         check_depth(depth, place)?;
         (node.size, node.depth) = (size, depth);
@@ -72,26 +72,26 @@ impl Node {
         self.pairs().iter().rfind(|(name, _)| name == key).map(|(_, node)| node)
     }
 
-    pub fn at(&self, path: &[&str]) -> Option<&Self> {
-        path.iter().try_fold(self, |node, key| node.get(key))
-    }
-
-    /// Like [`Self::at`], for keys with slashes between them. A null value counts as missing.
+    /// `path` is keys with slashes between them. A null value counts as missing.
     pub fn find(&self, path: &str) -> Option<&Self> {
         path.split('/').try_fold(self, |node, key| node.get(key)).filter(|node| !node.is_null())
     }
 
-    pub fn text_at(&self, path: &[&str]) -> Option<&str> {
-        self.at(path)?.text()
+    pub fn text_at(&self, path: &str) -> Option<&str> {
+        self.find(path)?.text()
+    }
+
+    pub fn entry_at(&self, path: &str, key: &str) -> Option<Entry> {
+        self.find(path)?.entry(key)
     }
 
     /// None if the value is missing or is no number.
     pub fn count_at(&self, path: &str) -> Option<u32> {
-        self.find(path)?.text()?.parse::<u16>().ok().map(u32::from)
+        self.text_at(path)?.parse::<u16>().ok().map(u32::from)
     }
 
     pub fn flag_at(&self, path: &str) -> Option<bool> {
-        self.find(path)?.text()?.to_lowercase().parse().ok()
+        self.text_at(path)?.to_lowercase().parse().ok()
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -191,16 +191,16 @@ impl Node {
 
     /// As in a container's `env`.
     pub fn is_a_variable(&self) -> bool {
-        self.text_at(&["name"]).is_some() && self.get("value").or(self.get("valueFrom")).is_some()
+        self.text_at("name").is_some() && self.get("value").or(self.get("valueFrom")).is_some()
     }
 
     /// The `name` of each item of a list, if each has one.
     fn names(&self) -> Option<Vec<&str>> {
         let Content::List(items) = &*self.content else { return None };
-        items.iter().map(|item| item.text_at(&["name"])).collect()
+        items.iter().map(|item| item.text_at("name")).collect()
     }
 
     fn named(&self, name: &str) -> Option<&Self> {
-        self.items().iter().find(|item| item.text_at(&["name"]) == Some(name))
+        self.items().iter().find(|item| item.text_at("name") == Some(name))
     }
 }

@@ -38,12 +38,12 @@ impl Unread {
         self.entries.extend_from_slice(entries);
     }
 
-    /// For text that no reader understands. Returns whether anything in it looks like a setting.
-    pub fn scan_text(&mut self, text: &str, place_of_line: impl Fn(usize) -> Place) -> bool {
+    /// For text that no reader understands.
+    pub fn scan_text(&mut self, text: &str, place_of_line: impl Fn(usize) -> Place) {
         let assignment = regex!(
             r#"(?i)(?:--?([\w.-]+)[ =]+|([\w.-]+)\\?["'\]]*\s*(?:=>|[=:,(>])\s*)\\?["']?(?:-?\d|true|false|all\b|[$\{@])"#
         );
-        let before = self.suspects.len();
+
         for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.trim_start().starts_with('#'))
         {
             // In `retries=${ACKS:1}`, the variable's name is not a setting.
@@ -53,12 +53,21 @@ impl Unread {
                 self.look_at(name, name, place_of_line(index + 1));
             }
         }
-        self.suspects.len() > before
     }
 
     /// Reports something that is recognised but not read. `what` is the message.
     pub fn add(&mut self, place: &Place, what: impl ToString, kinds: &[SettingKind]) {
         self.suspects.push(Suspect { place: place.clone(), what: what.to_string(), kinds: kinds.to_vec() });
+    }
+
+    /// Like [`Self::add`], for something that could set any of a topic's settings.
+    pub fn add_for_topics(&mut self, place: &Place, what: impl ToString) {
+        self.add(place, what, SettingKind::OF_TOPICS);
+    }
+
+    /// The cluster has told a topic's settings.
+    pub fn mark_topics_overridden(&mut self) {
+        self.overridden.extend(SettingKind::OF_TOPICS.iter().chain(&[SettingKind::Flushing]));
     }
 
     pub fn mark_overridden(&mut self, kinds: impl IntoIterator<Item = SettingKind>) {
@@ -113,7 +122,7 @@ impl Unread {
             }
             return;
         }
-        if let Some(name) = node.text_at(&["name"]).filter(|_| node.is_a_variable()) {
+        if let Some(name) = node.text_at("name").filter(|_| node.is_a_variable()) {
             self.look_at(name, name, node.place.clone());
         }
         let pairs = node.pairs().iter().map(|(key, child)| (key.as_str(), child));

@@ -70,8 +70,8 @@ impl Setting {
         Self { value: value.to_string(), source, note }
     }
 
-    pub(crate) fn noted(self, note: impl Into<Option<String>>) -> Self {
-        Self { note: note.into(), ..self }
+    pub(crate) fn noted(self, note: String) -> Self {
+        Self { note: Some(note), ..self }
     }
 
     pub fn is_default(&self) -> bool {

@@ -20,12 +20,8 @@ pub fn choose(
 ) -> Result<Option<String>> {
     let consumers = candidates(&declared.consumer, &declared.consumers, options);
     let risk = |client: &NamedClient| {
-        let alone = Declared {
-            consumer: client.settings.clone(),
-            spring: declared.spring.clone(),
-            ..Declared::default()
-        };
-        let (consumer, _) = consumer::resolve(&alone, Client::Java, &mut Vec::new());
+        let (consumer, _) =
+            consumer::resolve(&client.settings, declared.spring.is_some(), Client::Java, &mut Vec::new());
         (
             consumer.is_given,
             consumer.auto_commit != Some(false),
@@ -43,7 +39,8 @@ pub fn choose(
             framework: client.framework,
             ..Declared::default()
         };
-        let (producer, _) = producer::resolve(&alone, family(&alone, options).0, version, &mut Vec::new())?;
+        let (producer, _) =
+            producer::resolve(&client.settings, family(&alone, options).0, version, &mut Vec::new())?;
         let waits_for = [Acks::None, Acks::Leader, Acks::All].iter().position(|acks| *acks == producer.acks);
         ranked.push(((waits_for, producer.idempotent), client));
     }
@@ -74,11 +71,6 @@ fn candidates(single: &Layer, named: &[NamedClient], options: &Options) -> Vec<N
     let relevant =
         named.iter().filter(|client| !has_its_own || client.topic.is_none() || is_the_topics(client));
     let first = single.values().min_by_key(|entry| &entry.place).filter(|_| !named.is_empty());
-    let single = first.map(|entry| NamedClient {
-        name: entry.place.file.to_string(),
-        topic: None,
-        framework: None,
-        settings: single.clone(),
-    });
+    let single = first.map(|entry| NamedClient::new(&entry.place.file, None, single.clone()));
     single.into_iter().chain(relevant.cloned()).collect()
 }

@@ -3,8 +3,7 @@
 use anyhow::Result;
 
 use super::reader::Reader;
-use crate::declared::Declared;
-use crate::entry::Entry;
+use crate::entry::{Entry, Layer};
 use crate::{Client, Settings, keys};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,26 +17,27 @@ pub struct Consumer {
     pub reset: Option<String>,
 }
 
-pub fn resolve(declared: &Declared, client: Client, warnings: &mut Vec<String>) -> (Consumer, Settings) {
-    let mut reader = Reader::new(&declared.consumer, client);
+pub fn resolve(
+    layer: &Layer,
+    is_springs: bool,
+    client: Client,
+    warnings: &mut Vec<String>,
+) -> (Consumer, Settings) {
+    let mut reader = Reader::new(layer, client);
     let mut warn = |error: anyhow::Error| warnings.push(error.to_string());
     let usual = if client == Client::Java { "read_uncommitted" } else { "read_committed" };
     let isolation = |entry: &Entry| entry.word(&["read_committed", "read_uncommitted"]);
     reader.read("isolation.level", usual, isolation).map_err(&mut warn).ok();
     let reset = reader.read("auto.offset.reset", "latest", reset_policy).map_err(&mut warn).ok();
     // Spring's listener container commits by itself unless it is told otherwise.
-    let auto_commit = reader.flag("enable.auto.commit", declared.spring.is_none()).map_err(&mut warn).ok();
+    let auto_commit = reader.flag("enable.auto.commit", !is_springs).map_err(&mut warn).ok();
     // Then librdkafka commits only what the application says it is done with.
     let stores_by_hand = client == Client::Librdkafka
-        && declared
-            .consumer
+        && layer
             .get("enable.auto.offset.store")
             .is_some_and(|entry| matches!(&*entry.value.to_lowercase(), "false" | "f" | "0"));
     let consumer = Consumer {
-        is_given: declared
-            .consumer
-            .values()
-            .any(|entry| !entry.is_default() && keys::is_only_for_consumers(&entry.key)),
+        is_given: layer.values().any(|entry| !entry.is_default() && keys::is_only_for_consumers(&entry.key)),
         auto_commit: auto_commit.map(|on| on && !stores_by_hand),
         reset: reset.map(str::to_owned),
     };

@@ -5,8 +5,7 @@ use highwater_history::{Acks, Version};
 
 use super::reader::Reader;
 use super::{IDEMPOTENCE, IN_FLIGHT};
-use crate::declared::Declared;
-use crate::entry::Entry;
+use crate::entry::{Entry, Layer};
 use crate::value::{INT_MAX, NEVER};
 use crate::{Client, Settings};
 
@@ -24,12 +23,12 @@ pub struct Producer {
 }
 
 pub fn resolve(
-    declared: &Declared,
+    layer: &Layer,
     client: Client,
     version: Option<Version>,
     warnings: &mut Vec<String>,
 ) -> Result<(Producer, Settings)> {
-    let mut reader = Reader::new(&declared.producer, client);
+    let mut reader = Reader::new(layer, client);
     let mut producer = read_producer(&mut reader, version)?;
     resolve_idempotence(&mut reader, &mut producer, version, warnings)?;
     check_timeouts(&reader, &producer, version, warnings)?;

@@ -47,7 +47,7 @@ pub fn is_named_for_a_node(path: &str) -> bool {
 
 /// An item of an `env` in Kubernetes' form. `referred` finds the value of one that has none of its own.
 pub fn variable<'a>(item: &'a Node, referred: impl FnOnce() -> Option<&'a Node>) -> Option<Entry> {
-    let name = item.text_at(&["name"])?;
+    let name = item.text_at("name")?;
     let entry = item.find("value").or_else(referred).and_then(|value| value.entry(name));
     let entry = entry.unwrap_or_else(|| Entry::new(name, &format!("${{{name}}}"), item.place.clone()));
     Some(Entry { used: item.used.clone(), ..entry })

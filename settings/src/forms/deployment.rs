@@ -6,7 +6,6 @@ use super::frameworks::Frameworks;
 use super::mounts::Mounts;
 use crate::declared::{Declared, NodeGroup};
 use crate::entry::{Place, put_all};
-use crate::setting_kind::SettingKind;
 
 pub struct DeployedContainer {
     pub name: String,
@@ -17,7 +16,7 @@ pub struct DeployedContainer {
     pub replicas: Option<u32>,
     pub is_in_a_pod: bool,
     /// Files and ConfigMaps that cannot be read, each with its message. On a node these are errors.
-    pub missing: Vec<(Place, String)>,
+    pub missing: Vec<(Place, &'static str)>,
     /// A job or an init container is never a node, whatever its image.
     pub may_be_a_node: bool,
 }
@@ -63,9 +62,7 @@ impl DeployedContainer {
             commands::read_topic_list(topics, declared);
         }
         container.image.iter().for_each(|image| declared.note_image(image));
-        self.missing
-            .iter()
-            .for_each(|(place, what)| declared.unread.add(place, what, SettingKind::OF_TOPICS));
+        self.missing.iter().for_each(|(place, what)| declared.unread.add_for_topics(place, what));
     }
 }
 

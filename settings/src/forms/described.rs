@@ -6,9 +6,7 @@ use crate::declared::{Declared, Topic};
 use crate::entry::{Entry, Layer, Place, put};
 use crate::files::File;
 use crate::keys;
-use crate::setting_kind::SettingKind;
-
-const REPLICAS: &str = "replication.factor";
+use crate::topic::REPLICAS;
 
 /// Whose settings the lines that follow are.
 #[derive(Clone)]
@@ -33,7 +31,7 @@ pub fn read(files: &[File], declared: &mut Declared) -> Result<()> {
     files.iter().try_for_each(|file| read_one(file, &mut reported))?;
     for Topic { name, settings } in reported.topics {
         if settings.contains_key(REPLICAS) {
-            declared.unread.mark_overridden([SettingKind::OF_TOPICS, &[SettingKind::Flushing]].concat());
+            declared.unread.mark_topics_overridden();
         }
         let known = declared.topic(&name);
         known.retain(|key, _| key == REPLICAS || name.is_empty());

@@ -8,7 +8,6 @@ use super::topics::{self, BITNAMI, settings_in};
 use crate::declared::{Declared, NodeGroup};
 use crate::entry::{Entry, Layer, layer_of, put_all};
 use crate::keys::{self, Owner};
-use crate::setting_kind::SettingKind;
 use crate::storage::{EphemeralStorage, log_folders};
 use crate::tree::{Lists, Node};
 
@@ -66,9 +65,9 @@ fn is_bitnami_chart(values: &Node) -> bool {
             .chain(flat.iter().map(|entry| &*entry.key))
             .any(|key| keys::is_key_of(Owner::Broker, key.trim()))
     });
-    let variables = values.items_of("extraEnvVars").iter().filter_map(|item| item.text_at(&["name"]));
+    let variables = values.items_of("extraEnvVars").iter().filter_map(|item| item.text_at("name"));
     let has_a_variable = variables.into_iter().any(|name| name.starts_with("KAFKA_CFG_"));
-    match values.text_at(&["image", "repository"]) {
+    match values.text_at("image/repository") {
         Some(image) if regex!(r"bitnami\w*/kafka$").is_match(image) => true,
         Some(image) if !image.ends_with("kafka") => false,
         _ => has(OWN_PATHS) > 0 || has(USUAL_PATHS) > 1 || has_a_setting || has_a_variable,
@@ -78,7 +77,7 @@ fn is_bitnami_chart(values: &Node) -> bool {
 /// Several files are merged, as Helm merges them.
 pub fn read(files: &[Node], declared: &mut Declared) {
     let Some(values) = &Node::merged(files.iter(), Lists::Replaced) else { return };
-    let tag = values.find("image/tag").and_then(|tag| tag.entry("tag"));
+    let tag = values.entry_at("image/tag", "tag");
     let version = tag.as_ref().and_then(|tag| Version::leading(&tag.value));
     version.zip(tag).inspect(|(version, tag)| declared.note_version(*version, &tag.place));
     let has = |path: &str| values.find(path).is_some();
@@ -121,15 +120,12 @@ fn old_settings(values: &Node, declared: &mut Declared) -> Layer {
         OLD_NAMES.iter().filter_map(|(name, ..)| values.get(name)).for_each(|ignored| ignored.used.set());
         return layer_of(own_file);
     }
-    let entry = |(name, key, default): &(&str, &str, &str)| match values
-        .find(name)
-        .and_then(|value| value.entry(key))
-    {
+    let entry = |(name, key, default): &(&str, &str, &str)| match values.entry_at(name, key) {
         // An underscore kept Helm from writing a large number with an exponent.
         Some(entry) => entry.with_value(entry.value.trim_start_matches('_')),
         None => Entry::default_of(OLD_CHART, key, default),
     };
-    let folders = values.find("logsDirs").and_then(|folders| folders.entry("log.dirs"));
+    let folders = values.entry_at("logsDirs", "log.dirs");
     layer_of(OLD_NAMES.iter().map(entry).chain(folders).chain(variables(values, declared)))
 }
 
@@ -161,7 +157,7 @@ fn variables(level: &Node, declared: &mut Declared) -> Vec<Entry> {
     for key in ["existingConfigmap", "existingSecretConfig", "extraEnvVarsCM", "extraEnvVarsSecret"] {
         if let Some(reference) = level.find(key).filter(|name| name.text() != Some("")) {
             let what = format!("{key} names more of the brokers' settings, which are not read");
-            declared.unread.add(&reference.place, what, SettingKind::OF_TOPICS);
+            declared.unread.add_for_topics(&reference.place, what);
         }
     }
     let variables = level.items_of("extraEnvVars").iter().filter_map(|item| variable(item, || None));
@@ -182,9 +178,9 @@ fn declare_nodes(
         .find("persistence/enabled")
         .filter(|_| is_own_section && section.flag_at("persistence/enabled") == Some(false));
     let mut mounts = Mounts::default();
-    let volume = section.find("persistence/mountPath").and_then(Node::text).unwrap_or("/bitnami/kafka");
+    let volume = section.text_at("persistence/mountPath").unwrap_or("/bitnami/kafka");
     let extra = [values, section].into_iter().flat_map(|level| level.items_of("extraVolumeMounts"));
-    let targets = extra.filter_map(|mount| mount.text_at(&["mountPath"])).chain([volume]);
+    let targets = extra.filter_map(|mount| mount.text_at("mountPath")).chain([volume]);
     targets.for_each(|target| mounts.add(target, true, &section.place));
     let misplaced =
         log_folders(&settings).and_then(|_| mounts.ephemeral_logs("", &settings, Some(&section.place)));
@@ -206,7 +202,7 @@ fn read_topics(values: &Node, declared: &mut Declared) {
     if provisioning.flag_at("enabled") != Some(true) {
         return provisioning.used.set();
     }
-    let replicas = provisioning.find("replicationFactor").and_then(|count| count.entry("replication.factor"));
+    let replicas = provisioning.entry_at("replicationFactor", "replication.factor");
     let replicas = replicas.unwrap_or_else(|| Entry::default_of(BITNAMI.tool, "replication.factor", "1"));
     replicas.used.set();
     for topic in provisioning.items_of("topics") {

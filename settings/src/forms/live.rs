@@ -6,9 +6,8 @@ use highwater_history::Version;
 
 use crate::declared::Declared;
 use crate::entry::{Entry, Place, put};
-use crate::topic::TOPIC_NAMES;
+use crate::topic::{MIN_ISR, REPLICAS, TOPIC_NAMES};
 
-const MIN_ISR: &str = "min.insync.replicas";
 const OF_INTERNAL_TOPICS: [&str; 3] = [
     "offsets.topic.replication.factor",
     "transaction.state.log.replication.factor",
@@ -49,15 +48,9 @@ pub fn read(topic: &LiveTopic, declared: &mut Declared) {
     let place = Place { order: usize::MAX, line: 0, file: topic.source.as_str().into() };
     let entry = |key: &str, value: &str| Entry::new(key, value, place.clone());
     let known = TOPIC_NAMES.iter().filter_map(|(key, _)| Some(entry(key, topic.settings.get(*key)?)));
-    for entry in known.chain([entry("replication.factor", &topic.replication_factor.to_string())]) {
-        put(
-            if entry.key.starts_with("log.") {
-                &mut declared.cluster_wide
-            } else {
-                declared.topic(&topic.name)
-            },
-            entry,
-        );
+    for entry in known.chain([entry(REPLICAS, &topic.replication_factor.to_string())]) {
+        let is_of_brokers = entry.key.starts_with("log.");
+        put(if is_of_brokers { &mut declared.cluster_wide } else { declared.topic(&topic.name) }, entry);
     }
     if let Some(default) = topic.default_min_isr() {
         put(&mut declared.cluster_wide, entry(MIN_ISR, &default.to_string()));
@@ -68,7 +61,7 @@ pub fn read(topic: &LiveTopic, declared: &mut Declared) {
         }
     }
     for (name, replicas) in &topic.internal_topics {
-        put(declared.topic(name), entry("replication.factor", &replicas.to_string()));
+        put(declared.topic(name), entry(REPLICAS, &replicas.to_string()));
     }
     for (id, rack) in &topic.racks {
         put(declared.per_broker.entry(id.to_string()).or_default(), entry("broker.rack", rack));

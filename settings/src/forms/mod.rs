@@ -26,10 +26,16 @@ use crate::Options;
 use crate::declared::Declared;
 use crate::entry::Place;
 use crate::files::{File, Files};
-use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 use crate::unread::OTHER_WAYS;
 use syntax::Syntax;
+
+/// What the readers of all forms share.
+pub struct Context<'a> {
+    pub files: Files,
+    pub options: &'a Options,
+    pub declared: Declared,
+}
 
 /// Forms in which one file can refer to another are gathered first, and read together.
 #[derive(Default)]
@@ -49,13 +55,16 @@ struct PendingFiles {
     unknown: Vec<Place>,
 }
 
-pub fn read_all(paths: &[PathBuf], files: &mut Files, options: &Options) -> Result<Declared> {
-    let (mut declared, mut pending) = (Declared::default(), PendingFiles::default());
+pub fn read_all<'a>(paths: &[PathBuf], options: &'a Options) -> Result<Context<'a>> {
+    let files = Files { given: paths.to_vec(), inputs: Vec::new() };
+    let mut context = Context { files, options, declared: Declared::default() };
+    let mut pending = PendingFiles::default();
     for path in paths {
-        pending.add(files.read(path)?, files, options, &mut declared)?;
+        pending.add(context.files.read(path)?, &mut context)?;
     }
-    let (left_out, unknown) = pending.declare(files, options, &mut declared)?;
-    crate::overrides::read(&options.set, &mut declared)?;
+    let (left_out, unknown) = pending.declare(&mut context)?;
+    let declared = &mut context.declared;
+    crate::overrides::read(&options.set, declared)?;
     let given_otherwise = std::mem::take(&mut declared.unread).check()?;
     if let Some(file) =
         unknown.iter().find(|file| given_otherwise.iter().all(|(place, _)| place.file != file.file))
@@ -71,17 +80,11 @@ pub fn read_all(paths: &[PathBuf], files: &mut Files, options: &Options) -> Resu
     }
     declared.warnings.extend(left_out);
     given_otherwise.iter().for_each(|(place, warning)| declared.warn(place, warning));
-    Ok(declared)
+    Ok(context)
 }
 
 impl PendingFiles {
-    fn add(
-        &mut self,
-        file: File,
-        files: &mut Files,
-        options: &Options,
-        declared: &mut Declared,
-    ) -> Result<()> {
+    fn add(&mut self, file: File, context: &mut Context) -> Result<()> {
         match Syntax::of(&file) {
             _ if file.is_blank() && !plain::is_named_for_its_role(&file) => {
                 self.left_out.push(format!("{} holds no Kafka setting", file.name));
@@ -89,9 +92,9 @@ impl PendingFiles {
             Syntax::Variables => self.variable_files.push(file),
             Syntax::ToolOutput => self.outputs.push(file),
             Syntax::Terraform => self.terraform.push(file),
-            Syntax::Yaml => self.add_yaml(&file, files, options, declared)?,
-            Syntax::Properties => self.add_properties(&file, declared),
-            Syntax::Other => self.add_unknown(&file, declared),
+            Syntax::Yaml => self.add_yaml(&file, context)?,
+            Syntax::Properties => self.add_properties(&file, &mut context.declared),
+            Syntax::Other => self.add_unknown(&file, &mut context.declared),
         }
         Ok(())
     }
@@ -119,15 +122,9 @@ impl PendingFiles {
         declared.unread.watch_entries(&entries);
     }
 
-    fn add_yaml(
-        &mut self,
-        file: &File,
-        files: &mut Files,
-        options: &Options,
-        declared: &mut Declared,
-    ) -> Result<()> {
+    fn add_yaml(&mut self, file: &File, context: &mut Context) -> Result<()> {
         let documents = yaml::parse(file)?;
-        documents.iter().for_each(|document| declared.unread.watch_tree(document));
+        documents.iter().for_each(|document| context.declared.unread.watch_tree(document));
         let is_a_resource = |document: &Node| document.get("apiVersion").is_some();
         if documents.iter().any(is_a_resource) {
             let resources = Vec::from_iter(documents.iter().flat_map(kubernetes::resources));
@@ -146,7 +143,7 @@ impl PendingFiles {
             self.helm.push(values.clone());
         } else if let Some(document) = documents.iter().find(|document| compose::is_compose_file(document)) {
             self.compose.given.push(file.clone());
-            self.compose.add(file, document, files, options, declared)?;
+            self.compose.add(file, document, context)?;
         } else if !self.topic_tools.add(&documents) && !self.add_connector(file, &documents) {
             self.unknown.push(file.place(1));
         }
@@ -161,28 +158,26 @@ impl PendingFiles {
         if is_one {
             self.frameworks
                 .connect
-                .add_connector(document.text_at(&["name"]).unwrap_or(&file.name), &config.flatten());
+                .add_connector(document.text_at("name").unwrap_or(&file.name), &config.flatten());
         }
         is_one
     }
 
     /// Returns the files that are left out, and those of no known form.
-    fn declare(
-        mut self,
-        files: &mut Files,
-        options: &Options,
-        declared: &mut Declared,
-    ) -> Result<(Vec<String>, Vec<Place>)> {
+    fn declare(mut self, context: &mut Context) -> Result<(Vec<String>, Vec<Place>)> {
         let resources = std::mem::take(&mut self.kubernetes);
-        for file in kubernetes::read(&resources, &mut self.frameworks, options, declared)? {
+        for file in
+            kubernetes::read(&resources, &mut self.frameworks, context.options, &mut context.declared)?
+        {
             // A ConfigMap can hold any file, so one without Kafka settings is not an error.
             let (left_out, unknown) = (self.left_out.len(), self.unknown.len());
-            if self.add(file.clone(), files, options, declared).is_err() {
-                self.add_unknown(&file, declared);
+            if self.add(file.clone(), context).is_err() {
+                self.add_unknown(&file, &mut context.declared);
             }
             self.left_out.truncate(left_out);
             self.unknown.truncate(unknown);
         }
+        let declared = &mut context.declared;
         plain::declare_topics(self.topic_files, declared);
         for file in self.variable_files.iter().filter(|file| !self.compose.has_read(&file.path)) {
             declared.unread.scan_text(&file.text, |line| file.place(line));
@@ -190,14 +185,15 @@ impl PendingFiles {
         }
         self.left_out.extend(self.compose.declare(&mut self.frameworks, declared));
         helm::read(&self.helm, declared);
-        self.left_out.extend(terraform::read(&self.terraform, files, options, declared)?);
+        self.left_out.extend(terraform::read(&self.terraform, context)?);
+        let Context { options, declared, .. } = context;
         self.topic_tools.declare(declared);
         self.frameworks.declare(options, declared)?;
         declared.mark_as_used();
         described::read(&self.outputs, declared)?;
         if let Some(topic) = &options.live {
             live::read(topic, declared);
-            declared.unread.mark_overridden([SettingKind::OF_TOPICS, &[SettingKind::Flushing]].concat());
+            declared.unread.mark_topics_overridden();
         }
         Ok((self.left_out, self.unknown))
     }

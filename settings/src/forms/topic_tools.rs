@@ -2,7 +2,6 @@
 
 use super::topics::{self, JULIE, TOPICCTL};
 use crate::declared::Declared;
-use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 
 #[derive(Default)]
@@ -52,12 +51,11 @@ impl Definitions {
                 .iter()
                 .filter(|(key, _)| key != "context")
                 .filter_map(|(_, node)| node.text());
-            let prefix = Vec::from_iter(topology.text_at(&["context"]).into_iter().chain(others));
+            let prefix = Vec::from_iter(topology.text_at("context").into_iter().chain(others));
             for project in topology.items_of("projects") {
                 skip_acl_grants(project);
                 for topic in project.items_of("topics") {
-                    let own =
-                        [project.text_at(&["name"]), Some(JULIE.name(topic)), topic.text_at(&["dataType"])];
+                    let own = [project.text_at("name"), Some(JULIE.name(topic)), topic.text_at("dataType")];
                     let name =
                         Vec::from_iter(prefix.iter().copied().chain(own.into_iter().flatten())).join(".");
                     self.declare_for_julie(&name, topic, declared);
@@ -81,7 +79,7 @@ impl Definitions {
                 Some((_, plan)) => entries = JULIE.entries(plan, declared),
                 None => {
                     let what = "this plan is not in the given files";
-                    declared.unread.add(&wanted.place, what, SettingKind::OF_TOPICS);
+                    declared.unread.add_for_topics(&wanted.place, what);
                 }
             }
         }

@@ -3,7 +3,6 @@
 use super::properties;
 use crate::declared::Declared;
 use crate::entry::{Entry, overriding, put};
-use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 
 /// Each path has slashes between its keys. Of several names, the first that is there counts.
@@ -56,7 +55,7 @@ pub const TERRAFORM: &[(&str, TopicForm)] = &[
 
 impl TopicForm {
     pub fn name<'a>(&self, topic: &'a Node) -> &'a str {
-        self.names.iter().find_map(|path| topic.find(path)?.text()).unwrap_or("unnamed")
+        self.names.iter().find_map(|path| topic.text_at(path)).unwrap_or("unnamed")
     }
 
     pub fn entries(&self, topic: &Node, declared: &mut Declared) -> Vec<Entry> {
@@ -67,14 +66,14 @@ impl TopicForm {
         }
         // Julie keeps this among the settings.
         settings.retain(|entry| entry.key != "num.partitions");
-        let replicas = topic.find(self.replicas).and_then(|count| count.entry("replication.factor"));
+        let replicas = topic.entry_at(self.replicas, "replication.factor");
         defaults.chain(settings).chain(replicas).collect()
     }
 
     pub fn read(&self, topic: &Node, declared: &mut Declared) {
         let entries = self.entries(topic, declared);
         let scope =
-            ["metadata/namespace", "meta/environment", "meta/cluster"].map(|path| topic.find(path)?.text());
+            ["metadata/namespace", "meta/environment", "meta/cluster"].map(|path| topic.text_at(path));
         let (name, scope) = (self.name(topic), Vec::from_iter(scope.into_iter().flatten()).join(" "));
         // A definition with no scope, or with the same scope as the first, patches the first.
         let first = declared.topic_scopes.entry(name.to_owned()).or_default();
@@ -121,11 +120,7 @@ pub fn with_dots(entries: Vec<Entry>) -> Vec<Entry> {
 pub fn settings_in(node: Option<&Node>, declared: &mut Declared) -> Vec<Entry> {
     let Some(node) = node else { return Vec::new() };
     if node.is_template() {
-        declared.unread.add(
-            &node.place,
-            "these settings come from a template, which is not run",
-            SettingKind::OF_TOPICS,
-        );
+        declared.unread.add_for_topics(&node.place, "these settings come from a template, which is not run");
         return Vec::new();
     }
     let texts = node.items().iter().filter_map(|item| item.as_file("server.properties"));

@@ -71,11 +71,11 @@ fn convert(
         return Ok(node.clone());
     }
     let libyaml_safer::Node { data, start_mark, .. } = &document.nodes[index];
-    let place = place_of(file, *start_mark);
-    check_depth(depth, &place)?;
+    let place = &place_of(file, *start_mark);
+    check_depth(depth, place)?;
     let mut list = |numbers: &[i32]| {
         let items = numbers.iter().map(|number| convert(file, document, *number, depth + 1, done));
-        Node::new(place.clone(), Content::List(items.collect::<Result<_>>()?))
+        Node::new(place, Content::List(items.collect::<Result<_>>()?))
     };
     let node = match data {
         NodeData::Sequence { items, .. } => list(items)?,

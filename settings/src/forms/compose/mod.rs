@@ -10,13 +10,11 @@ use anyhow::Result;
 use super::container::NodeLikelihood;
 use super::deployment::{self, DeployedContainer};
 use super::frameworks::Frameworks;
-use super::yaml;
-use crate::Options;
+use super::{Context, yaml};
 use crate::declared::Declared;
 use crate::entry::{Entry, put, put_all};
 use crate::files::{File, Files};
 use crate::placeholders::{Syntax, expand};
-use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 
 const MAX_EXTENDS: usize = 8;
@@ -51,9 +49,7 @@ struct Scope<'a> {
 /// The first version of the format has its services at the top.
 pub fn is_compose_file(document: &Node) -> bool {
     let is_a_service = |(_, service): &(String, Node)| {
-        ["image", "build", "extends/service"]
-            .iter()
-            .any(|path| service.find(path).and_then(Node::text).is_some())
+        ["image", "build", "extends/service"].iter().any(|path| service.text_at(path).is_some())
     };
     !document.pairs_of("services").is_empty()
         || matches!(document.pairs(), [(key, _)] if key == "include")
@@ -61,18 +57,11 @@ pub fn is_compose_file(document: &Node) -> bool {
 }
 
 impl Project {
-    pub fn add(
-        &mut self,
-        file: &File,
-        document: &Node,
-        files: &mut Files,
-        options: &Options,
-        declared: &mut Declared,
-    ) -> Result<()> {
-        for included in self.newly_included(file, document, files, declared)? {
+    pub fn add(&mut self, file: &File, document: &Node, context: &mut Context) -> Result<()> {
+        for included in self.newly_included(file, document, context)? {
             for document in yaml::parse(&included)? {
-                declared.unread.watch_tree(&document);
-                self.add(&included, &document, files, options, declared)?;
+                context.declared.unread.watch_tree(&document);
+                self.add(&included, &document, context)?;
             }
         }
         // Extension fields matter only where a service has an alias of them.
@@ -90,11 +79,13 @@ impl Project {
             services,
             volumes: document.get("volumes"),
             configs: document.get("configs"),
-            variables: options.environment.clone(),
+            variables: context.options.environment.clone(),
         };
         if folder.join(".env").is_file() {
-            let entries = self.read_variables(&folder.join(".env"), files)?;
-            for entry in entries.into_iter().filter(|entry| !options.environment.contains_key(&entry.key)) {
+            let entries = self.read_variables(&folder.join(".env"), &mut context.files)?;
+            for entry in
+                entries.into_iter().filter(|entry| !context.options.environment.contains_key(&entry.key))
+            {
                 let Entry { key, value, .. } = scope.expanded(entry);
                 scope.variables.insert(key, value);
             }
@@ -105,8 +96,8 @@ impl Project {
             let mut service = self.services.remove(name).unwrap_or_else(new);
             for node in scope.extends_chain(node, &mut service.deployed).into_iter().rev() {
                 scope.apply(node, &mut service);
-                scope.apply_mounts(node, &mut service.deployed, files, declared)?;
-                self.apply_variable_files(&scope, node, &mut service.deployed, files, declared)?;
+                scope.apply_mounts(node, &mut service.deployed, context)?;
+                self.apply_variable_files(&scope, node, &mut service.deployed, context)?;
                 scope.apply_variables(node, &mut service.deployed);
             }
             self.services.insert(name.clone(), service);
@@ -114,24 +105,18 @@ impl Project {
         Ok(())
     }
 
-    fn newly_included(
-        &mut self,
-        file: &File,
-        document: &Node,
-        files: &mut Files,
-        declared: &mut Declared,
-    ) -> Result<Vec<File>> {
+    fn newly_included(&mut self, file: &File, document: &Node, context: &mut Context) -> Result<Vec<File>> {
         let mut found = Vec::new();
         for item in
             document.items_of("include").iter().flat_map(|item| item.get("path").unwrap_or(item).items())
         {
             let path = file.folder().join(item.text().unwrap_or_default());
             let Ok(real) = path.canonicalize() else {
-                declared.unread.add(&item.place, "this included file cannot be read", SettingKind::OF_TOPICS);
+                context.declared.unread.add_for_topics(&item.place, "this included file cannot be read");
                 continue;
             };
             if self.included.insert(real) {
-                found.push(files.read(&path)?);
+                found.push(context.files.read(&path)?);
             }
         }
         Ok(found)
@@ -180,21 +165,20 @@ impl Project {
         scope: &Scope,
         node: &Node,
         service: &mut DeployedContainer,
-        files: &mut Files,
-        declared: &mut Declared,
+        context: &mut Context,
     ) -> Result<()> {
         for item in node.items_of("env_file") {
             let path =
-                scope.folder.join(scope.expand(item.text().or(item.text_at(&["path"])).unwrap_or_default()));
+                scope.folder.join(scope.expand(item.text().or(item.text_at("path")).unwrap_or_default()));
             if path.is_file() {
-                let entries = self.read_variables(&path, files)?;
-                declared.unread.watch_entries(&entries);
+                let entries = self.read_variables(&path, &mut context.files)?;
+                context.declared.unread.watch_entries(&entries);
                 put_all(
                     &mut service.container.variables,
                     entries.into_iter().map(|entry| scope.expanded(entry)),
                 );
             } else if item.flag_at("required") != Some(false) {
-                service.missing.push((item.place.clone(), "this env_file cannot be read".to_owned()));
+                service.missing.push((item.place.clone(), "this env_file cannot be read"));
             }
         }
         Ok(())
@@ -262,13 +246,11 @@ impl<'a> Scope<'a> {
     fn extends_chain(&self, node: &'a Node, service: &mut DeployedContainer) -> Vec<&'a Node> {
         let parent = |node: &&'a Node| {
             let extends = node.get("extends")?;
-            let name = extends.text().or(extends.text_at(&["service"]));
+            let name = extends.text().or(extends.text_at("service"));
             let found =
                 name.and_then(|name| self.services.get(name)).filter(|_| extends.get("file").is_none());
             if found.is_none() {
-                service
-                    .missing
-                    .push((extends.place.clone(), "extends is followed only within a file".to_owned()));
+                service.missing.push((extends.place.clone(), "extends is followed only within a file"));
             }
             found
         };
@@ -276,7 +258,7 @@ impl<'a> Scope<'a> {
     }
 
     fn apply(&self, node: &Node, Service { deployed, profiles }: &mut Service) {
-        let field = |path: &str| Some(self.expanded(node.find(path)?.entry(path)?));
+        let field = |path: &str| Some(self.expanded(node.entry_at(path, path)?));
         let container = &mut deployed.container;
         container.image = field("image").or(container.image.take());
         *profiles = field("profiles").or(profiles.take());

@@ -5,12 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Scope;
-use crate::declared::Declared;
 use crate::entry::{Entry, Place};
-use crate::files::Files;
 use crate::forms::container::{SettingsFile, is_named_for_a_node};
 use crate::forms::deployment::DeployedContainer;
-use crate::forms::properties;
+use crate::forms::{Context, properties};
 use crate::tree::Node;
 
 impl Scope<'_> {
@@ -18,15 +16,14 @@ impl Scope<'_> {
         &self,
         node: &Node,
         service: &mut DeployedContainer,
-        files: &mut Files,
-        declared: &mut Declared,
+        context: &mut Context,
     ) -> Result<()> {
         for tmpfs in node.items_of("tmpfs") {
             let text = self.expand(tmpfs.text().unwrap_or_default());
             service.mounts.add(text.split(':').next().unwrap_or_default(), false, &tmpfs.place);
         }
         for volume in node.items_of("volumes") {
-            let field = |key| self.expand(volume.text_at(&[key]).unwrap_or_default());
+            let field = |key| self.expand(volume.text_at(key).unwrap_or_default());
             let short = volume.text().map(|text| self.expand(text));
             let (source, target) =
                 match short.as_deref().map(|text| Vec::from_iter(text.split(':'))).as_deref() {
@@ -34,18 +31,15 @@ impl Scope<'_> {
                     Some(alone) => (String::new(), alone.concat()),
                     None => (field("source"), field("target")),
                 };
-            let named_kind = self.volumes.and_then(|all| all.text_at(&[&source, "driver_opts", "type"]));
+            let named_kind = self.volumes.and_then(|all| all.get(&source)?.text_at("driver_opts/type"));
             let is_in_memory = field("type") == "tmpfs" || matches!(named_kind, Some("tmpfs" | "ramfs"));
             service.mounts.add(&target, !is_in_memory, &volume.place);
-            self.take_file((&source, target), &volume.place, service, files, declared)?;
+            self.take_file((&source, target), &volume.place, service, context)?;
         }
         for config in node.items_of("configs") {
-            let source = self
-                .configs
-                .zip(config.text_at(&["source"]))
-                .and_then(|(all, name)| all.text_at(&[name, "file"]));
-            if let Some((source, target)) = source.zip(config.text_at(&["target"])) {
-                self.take_file((source, target.to_owned()), &config.place, service, files, declared)?;
+            let source = config.text_at("source").and_then(|name| self.configs?.get(name)?.text_at("file"));
+            if let Some((source, target)) = source.zip(config.text_at("target")) {
+                self.take_file((source, target.to_owned()), &config.place, service, context)?;
             }
         }
         Ok(())
@@ -57,10 +51,9 @@ impl Scope<'_> {
         (source, target): (&str, String),
         place: &Place,
         service: &mut DeployedContainer,
-        files: &mut Files,
-        declared: &mut Declared,
+        context: &mut Context,
     ) -> Result<()> {
-        let container = &mut service.container;
+        let (container, Context { files, declared, .. }) = (&mut service.container, context);
         let mut path = self.folder.join(source);
         let words = container.entrypoint.iter().chain(&container.command).map(|command| &command.value);
         let scripts = words.flat_map(|command| regex!(r"[\w./-]+\.sh\b").find_iter(command));
@@ -84,9 +77,7 @@ impl Scope<'_> {
                 declared.unread.watch_entries(&entries);
                 container.files.push(SettingsFile { path: target, entries });
             }
-            None => service
-                .missing
-                .push((place.clone(), "this mounted file of settings cannot be read".to_owned())),
+            None => service.missing.push((place.clone(), "this mounted file of settings cannot be read")),
         }
         Ok(())
     }

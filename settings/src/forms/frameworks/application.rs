@@ -30,7 +30,7 @@ pub fn read_all(documents: &[Document], containers: &[Client], options: &Options
     for (group, container) in &runs {
         let container = container.unwrap_or(&no_container);
         let chosen = match (&options.profiles[..], &container.profiles) {
-            ([], Some(names)) => profiles::names(names).collect(),
+            ([], Some(names)) => profiles::names(names),
             (given, _) => given.to_vec(),
         };
         let properties = profiles::merge(&group.documents, &chosen, options, declared);
@@ -242,12 +242,7 @@ impl spring::Clients {
     }
 
     fn add_as_named_client(mut self, name: &str, declared: &mut Declared) {
-        let client = |settings| NamedClient {
-            name: name.to_owned(),
-            topic: None,
-            framework: Some("Spring"),
-            settings,
-        };
+        let client = |settings| NamedClient::new(name, Some("Spring"), settings);
         declared.producers.extend((!self.producer.is_empty()).then(|| client(self.producer)));
         if !self.consumer.is_empty() {
             let by_the_container = Entry::default_of("Spring", "enable.auto.commit", "false");

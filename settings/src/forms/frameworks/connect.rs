@@ -19,13 +19,13 @@ impl Connect {
     }
 
     pub fn add_connector(&mut self, name: &str, entries: &[Entry]) {
-        self.connectors.extend(entries.iter().map(|entry| of_connector(name, &entry.key, entry)));
+        self.connectors.extend(entries.iter().map(|entry| of_connector(name, entry)));
     }
 
     pub fn add_mirror(&mut self, owner: &str, mut worker: Vec<Entry>, flows: Vec<(String, Vec<Entry>)>) {
         for (name, entries) in flows {
             let class = Entry::default_of("MirrorMaker", "connector.class", "MirrorSourceConnector");
-            worker.extend([class].iter().chain(&entries).map(|entry| of_connector(&name, &entry.key, entry)));
+            worker.extend([class].iter().chain(&entries).map(|entry| of_connector(&name, entry)));
         }
         self.mirrors.push((owner.to_owned(), worker));
     }
@@ -67,6 +67,6 @@ impl Connect {
     }
 }
 
-fn of_connector(name: &str, key: &str, entry: &Entry) -> Entry {
-    entry.renamed(&format!("connector.{}.{key}", name.replace(['.', '='], "-")))
+fn of_connector(name: &str, entry: &Entry) -> Entry {
+    entry.renamed(&format!("connector.{}.{}", name.replace(['.', '='], "-"), entry.key))
 }

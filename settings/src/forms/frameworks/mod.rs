@@ -93,12 +93,7 @@ impl Frameworks {
         for container in self.containers {
             let settings = layer_of(container.producer.into_iter().filter(|entry| !entry.used.is_set()));
             if !settings.is_empty() {
-                declared.producers.push(NamedClient {
-                    name: container.name,
-                    topic: None,
-                    framework: None,
-                    settings,
-                });
+                declared.producers.push(NamedClient::new(&container.name, None, settings));
             }
         }
         for (owner, worker) in &self.companion_workers {

@@ -37,12 +37,8 @@ impl Document {
     /// The items of `key[0]` and so on are joined with commas.
     fn get(&self, key: &str) -> Option<String> {
         let (key, item) = (relaxed(key), relaxed(key) + "[");
-        let items = Vec::from_iter(
-            self.entries
-                .iter()
-                .filter(|entry| relaxed(&entry.key).starts_with(&item))
-                .map(|entry| &*entry.value),
-        );
+        let items = self.entries.iter().filter(|entry| relaxed(&entry.key).starts_with(&item));
+        let items = Vec::from_iter(items.map(|entry| &*entry.value));
         let whole = self.entries.iter().rfind(|entry| relaxed(&entry.key) == key);
         whole.map(|entry| entry.value.clone()).or((!items.is_empty()).then(|| items.join(",")))
     }
@@ -62,9 +58,7 @@ impl Document {
     }
 
     fn profiles(&self) -> impl Iterator<Item = String> {
-        Vec::from_iter(names(&self.condition().unwrap_or_default()))
-            .into_iter()
-            .chain(self.file_profile.clone())
+        names(&self.condition().unwrap_or_default()).into_iter().chain(self.file_profile.clone())
     }
 }
 
@@ -145,7 +139,7 @@ fn active_profiles(documents: &[&Document], chosen: &[String], options: &Options
     let listed = |key: &str| {
         let list = unconditional().filter_map(|document| document.get(key)).next_back().unwrap_or_default();
         let list = expand(&list, Syntax::Spring, &|name| options.environment.get(name).cloned());
-        if list.contains(['$', '@']) { Vec::new() } else { names(&list).collect() }
+        if list.contains(['$', '@']) { Vec::new() } else { names(&list) }
     };
     // If the user gives the file of just one profile, that profile is active.
     let of_files: BTreeSet<_> =
@@ -166,8 +160,8 @@ fn group_key(name: &str) -> String {
     format!("spring.profiles.group.{name}")
 }
 
-pub fn names(text: &str) -> impl Iterator<Item = String> {
-    regex!(r"[\w.-]+").find_iter(text).map(|name| name.as_str().to_owned())
+pub fn names(text: &str) -> Vec<String> {
+    regex!(r"[\w.-]+").find_iter(text).map(|name| name.as_str().to_owned()).collect()
 }
 
 /// Evaluates an expression such as `prod & !(eu | us)`.

@@ -65,7 +65,7 @@ pub fn read(properties: &[Entry], declared: &mut Declared) -> Clients {
         }
         let ["spring", "kafka", names @ ..] = &names[..] else { continue };
         clients.place.get_or_insert(entry.place.clone());
-        let entry = entry.with_value(&as_yaml_takes_it(entry.value.clone(), entry));
+        let entry = entry.with_value(as_yaml_takes_it(entry));
         match bind(&entry, &path[2..], names) {
             Ok(bound) => ranked.extend(bound),
             // A program may create its topics from it.
@@ -122,11 +122,14 @@ fn bind(entry: &Entry, path: &[&str], names: &[&str]) -> Result<Option<(Rank, Ow
 }
 
 /// Spring's YAML is of version 1.1, which has more words for true and false.
-fn as_yaml_takes_it(value: String, entry: &Entry) -> String {
+fn as_yaml_takes_it(entry: &Entry) -> &str {
+    if entry.place.file.ends_with(".properties") { &entry.value } else { as_flag(&entry.value) }
+}
+
+fn as_flag(value: &str) -> &str {
     match &*value.to_lowercase() {
-        _ if entry.place.file.ends_with(".properties") => value,
-        "yes" | "on" => "true".to_owned(),
-        "no" | "off" => "false".to_owned(),
+        "yes" | "on" => "true",
+        "no" | "off" => "false",
         _ => value,
     }
 }
@@ -140,9 +143,7 @@ fn as_client_takes_it(entry: Entry) -> Entry {
             (size[1].parse::<u64>().unwrap_or_default() << shift).to_string()
         }
         ("isolation.level", _) if lower.starts_with("read") => lower.replace('-', "_"),
-        ("enable.auto.commit", _) if ["yes", "on", "no", "off"].contains(&&*lower) => {
-            ["yes", "on"].contains(&&*lower).to_string()
-        }
+        ("enable.auto.commit", _) => as_flag(&entry.value).to_owned(),
         _ => return entry,
     };
     Entry { value, ..entry }

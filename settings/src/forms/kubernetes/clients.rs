@@ -41,35 +41,28 @@ pub fn read(resource: &Node, frameworks: &mut Frameworks, declared: &mut Declare
         ClientRole::Worker if identity.0 == CONFLUENT => frameworks.add_companion_worker(&title, entries),
         ClientRole::Worker => frameworks.connect.add_worker(&title, entries),
         ClientRole::Connector => {
-            let class = resource.find("spec/class").and_then(|class| class.entry("connector.class"));
+            let class = resource.entry_at("spec/class", "connector.class");
             entries.extend(class.or(Some(Entry::new("connector.class", "", resource.place.clone()))));
             frameworks.connect.add_connector(name(resource), &entries);
         }
         ClientRole::Producer => {
             let settings =
                 layer_of(entries.into_iter().filter(|entry| keys::resembles_a_setting(&entry.key)));
-            declared.producers.push(NamedClient {
-                name: title,
-                topic: None,
-                framework: Some("Strimzi"),
-                settings,
-            });
+            declared.producers.push(NamedClient::new(&title, Some("Strimzi"), settings));
         }
     }
 }
 
 /// The worker is on the target cluster, which the older API lists among the others.
 fn read_mirrors(resource: &Node, title: &str, frameworks: &mut Frameworks, declared: &mut Declared) {
-    let alias = resource.text_at(&["spec", "connectCluster"]);
-    let listed =
-        resource.items_of("spec/clusters").iter().find(|cluster| cluster.text_at(&["alias"]) == alias);
+    let alias = resource.text_at("spec/connectCluster");
+    let listed = resource.items_of("spec/clusters").iter().find(|cluster| cluster.text_at("alias") == alias);
     let worker = settings_in(
         resource.find("spec/target").or(listed).and_then(|target| target.find("config")),
         declared,
     );
     let flow = |mirror: &Node| {
-        let source =
-            mirror.text_at(&["sourceCluster"]).or(mirror.text_at(&["source", "alias"])).unwrap_or("source");
+        let source = mirror.text_at("sourceCluster").or(mirror.text_at("source/alias")).unwrap_or("source");
         Some((
             format!("from {source}"),
             settings_in(mirror.find("sourceConnector")?.find("config"), declared),

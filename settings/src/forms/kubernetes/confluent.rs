@@ -33,7 +33,7 @@ fn read_nodes(resource: &Node, declared: &mut Declared) {
     (node.settings, node.is_in_a_container) = (layer_of(defaults.chain([roles]).chain(own)), true);
     let place = resource.find("spec/replicas").unwrap_or(resource).place.clone();
     declared.groups.push(NodeGroup { place, count, is_broker, is_controller: !is_broker, ephemeral: None });
-    if let Some(image) = resource.find("spec/image/application").and_then(|image| image.entry("image")) {
+    if let Some(image) = resource.entry_at("spec/image/application", "image") {
         declared.note_image(&image);
     }
     declared.zookeeper |= resource.find("spec/dependencies/zookeeper").is_some();

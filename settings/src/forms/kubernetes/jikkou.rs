@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{group, kind, name};
+use super::{MISSING_MAP, group, kind, name};
 use crate::declared::Declared;
 use crate::forms::topics::{self, JIKKOU, OLD_JIKKOU, settings_in};
-use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 
 pub fn is_of_topics(resource: &Node) -> bool {
@@ -32,7 +31,8 @@ pub fn read(resources: &[Node], declared: &mut Declared) {
 }
 
 fn read_topic(topic: &Node, maps: &BTreeMap<&str, &Node>, declared: &mut Declared) {
-    if topic.text_at(&["metadata", "annotations", "jikkou.io/delete"]) == Some("true") {
+    if topic.find("metadata/annotations").and_then(|all| all.get("jikkou.io/delete")?.text()) == Some("true")
+    {
         return topic.used.set();
     }
     let mut entries = JIKKOU.entries(topic, declared);
@@ -40,11 +40,7 @@ fn read_topic(topic: &Node, maps: &BTreeMap<&str, &Node>, declared: &mut Declare
     for reference in topic.items_of("spec/configMapRefs") {
         match reference.text().and_then(|name| maps.get(name)) {
             Some(map) => entries.extend(settings_in(map.find("data"), declared)),
-            None => declared.unread.add(
-                &reference.place,
-                "this ConfigMap is not in the given files",
-                SettingKind::OF_TOPICS,
-            ),
+            None => declared.unread.add_for_topics(&reference.place, MISSING_MAP),
         }
     }
     topics::declare(JIKKOU.name(topic), entries, declared);

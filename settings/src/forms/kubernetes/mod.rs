@@ -12,11 +12,11 @@ use super::frameworks::Frameworks;
 use crate::Options;
 use crate::declared::Declared;
 use crate::files::File;
-use crate::setting_kind::SettingKind;
 use crate::tree::{Lists, Node};
 
 const STRIMZI: &str = "kafka.strimzi.io";
 const CONFLUENT: &str = "platform.confluent.io";
+const MISSING_MAP: &str = "this ConfigMap is not in the given files";
 
 /// The document itself, or the items of a list as kubectl prints one.
 pub fn resources(document: &Node) -> Vec<Node> {
@@ -47,9 +47,9 @@ pub fn read(
     jikkou::read(resources, declared);
     resources.iter().for_each(|resource| clients::read(resource, frameworks, declared));
     for resource in resources.iter().filter(|resource| is_unread(resource)) {
-        let version = resource.text_at(&["apiVersion"]).unwrap_or("no apiVersion");
+        let version = resource.text_at("apiVersion").unwrap_or("no apiVersion");
         let what = format!("a {} with {version} is not read", kind(resource));
-        declared.unread.add(&resource.place, what, SettingKind::OF_TOPICS);
+        declared.unread.add_for_topics(&resource.place, what);
     }
     Ok(workloads::read(resources, frameworks, declared))
 }
@@ -59,7 +59,7 @@ fn is_unread(resource: &Node) -> bool {
     let is_read = [STRIMZI, CONFLUENT].contains(&group(resource)) || jikkou::is_of_topics(resource);
     let chart = ["spec/chart/spec/chart", "spec/chart", "spec/source/chart"]
         .iter()
-        .find_map(|path| resource.find(path)?.text());
+        .find_map(|path| resource.text_at(path));
     let is_of_kafka =
         regex!("(?i)kafka|redpanda|msk").is_match(&format!("{}{}", group(resource), kind(resource)));
     chart == Some("kafka")
@@ -71,22 +71,19 @@ fn is_unread(resource: &Node) -> bool {
 
 /// Empty for Kubernetes' core.
 fn group(resource: &Node) -> &str {
-    resource
-        .text_at(&["apiVersion"])
-        .and_then(|version| version.split_once('/'))
-        .map_or("", |(group, _)| group)
+    resource.text_at("apiVersion").and_then(|version| version.split_once('/')).map_or("", |(group, _)| group)
 }
 
 fn kind(resource: &Node) -> &str {
-    resource.text_at(&["kind"]).unwrap_or_default()
+    resource.text_at("kind").unwrap_or_default()
 }
 
 fn name(resource: &Node) -> &str {
-    resource.text_at(&["metadata", "name"]).unwrap_or_default()
+    resource.text_at("metadata/name").unwrap_or_default()
 }
 
 fn namespace(resource: &Node) -> Option<&str> {
-    resource.text_at(&["metadata", "namespace"])
+    resource.text_at("metadata/namespace")
 }
 
 /// Merges resources of the same name, since a repeated resource is a patch. A missing namespace matches any.

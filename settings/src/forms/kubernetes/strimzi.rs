@@ -45,7 +45,7 @@ pub fn read(resources: &[&Node], options: &Options, declared: &mut Declared) -> 
             declared.groups.push(group(spec, true, false));
         }
     }
-    if let Some(zookeeper) = kafka.at(&["spec", "zookeeper"]) {
+    if let Some(zookeeper) = kafka.get("spec").and_then(|spec| spec.get("zookeeper")) {
         declared.zookeeper = true;
         declared.groups.push(group(zookeeper, false, true));
     }
@@ -66,7 +66,7 @@ fn group(spec: &Node, is_broker: bool, is_controller: bool) -> NodeGroup {
 }
 
 fn read_topic(topic: &Node, declared: &mut Declared) {
-    if let Some(mistake) = topic.at(&["spec", "replicationFactor"]) {
+    if let Some(mistake) = topic.get("spec").and_then(|spec| spec.get("replicationFactor")) {
         mistake.used.set();
         declared.warn(
             &mistake.place,
@@ -79,14 +79,13 @@ fn read_topic(topic: &Node, declared: &mut Declared) {
 fn read_brokers(spec: &Node, declared: &mut Declared) {
     let config = settings_in(spec.find("config"), declared);
     put_all(&mut declared.shared, config);
-    if let Some(entry) = spec.get("version").and_then(|version| version.entry("version")) {
+    if let Some(entry) = spec.entry_at("version", "version") {
         declared.note_version_in(&entry);
     }
-    if let Some(level) = spec.find("metadataVersion") {
-        level
-            .text()
-            .and_then(Version::leading)
-            .inspect(|version| declared.note_formatting(*version, &level.place));
+    if let Some(level) = spec.find("metadataVersion")
+        && let Some(version) = level.text().and_then(Version::leading)
+    {
+        declared.note_formatting(version, &level.place);
     }
     declared.rack_aware = spec.get("rack").map(|rack| rack.place.clone());
 }
@@ -131,5 +130,5 @@ fn cluster_of(resource: &Node) -> Option<&str> {
     if kind(resource) == "Kafka" {
         return Some(name(resource));
     }
-    resource.text_at(&["metadata", "labels", "strimzi.io/cluster"])
+    resource.find("metadata/labels")?.get("strimzi.io/cluster")?.text()
 }

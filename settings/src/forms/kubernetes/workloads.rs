@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{group, kind, name, namespace, patched};
+use super::{MISSING_MAP, group, kind, name, namespace, patched};
 use crate::declared::Declared;
 use crate::entry::{Entry, Layer, put, put_all};
 use crate::files::File;
@@ -64,7 +64,7 @@ pub fn read(resources: &[Node], frameworks: &mut Frameworks, declared: &mut Decl
 }
 
 fn deployed<'a>(workload: &Node, container: &'a Node, maps: &mut ConfigMaps<'a>) -> DeployedContainer {
-    let parts = [namespace(workload), Some(name(workload)), container.text_at(&["name"])];
+    let parts = [namespace(workload), Some(name(workload)), container.text_at("name")];
     let title = Vec::from_iter(parts.into_iter().flatten()).join("/");
     let mut deployed =
         DeployedContainer { is_in_a_pod: true, ..DeployedContainer::new(&title, &container.place) };
@@ -73,14 +73,12 @@ fn deployed<'a>(workload: &Node, container: &'a Node, maps: &mut ConfigMaps<'a>)
     }
     let mut variables = Layer::new();
     for source in container.items_of("envFrom") {
-        let Some(wanted) = source.text_at(&["configMapRef", "name"]) else { continue };
+        let Some(wanted) = source.text_at("configMapRef/name") else { continue };
         let Some(data) = maps.data.get(wanted) else {
-            deployed
-                .missing
-                .push((source.place.clone(), "this ConfigMap is not in the given files".to_owned()));
+            deployed.missing.push((source.place.clone(), MISSING_MAP));
             continue;
         };
-        let prefix = source.text_at(&["prefix"]).unwrap_or_default();
+        let prefix = source.text_at("prefix").unwrap_or_default();
         put_all(
             &mut variables,
             data.flatten().iter().map(|entry| entry.renamed(&format!("{prefix}{}", entry.key))),
@@ -98,7 +96,7 @@ fn deployed<'a>(workload: &Node, container: &'a Node, maps: &mut ConfigMaps<'a>)
         (Some(first), Some(rest)) => Some(rest.with_value(&format!("{} {}", first.value, rest.value))),
         (first, rest) => first.or(rest),
     };
-    let image = container.find("image").and_then(|image| image.entry("image"));
+    let image = container.entry_at("image", "image");
     deployed.container = Container { image, command: script, variables, ..Container::default() };
     deployed
 }
@@ -106,7 +104,7 @@ fn deployed<'a>(workload: &Node, container: &'a Node, maps: &mut ConfigMaps<'a>)
 impl<'a> ConfigMaps<'a> {
     fn value_for(&self, variable: &Node) -> Option<&'a Node> {
         let reference = variable.find("valueFrom/configMapKeyRef")?;
-        let value = self.data.get(reference.text_at(&["name"])?)?.get(reference.text_at(&["key"])?)?;
+        let value = self.data.get(reference.text_at("name")?)?.get(reference.text_at("key")?)?;
         value.used.set();
         Some(value)
     }
@@ -134,12 +132,11 @@ fn with_volumes(
 ) -> DeployedContainer {
     let claims = workload.items_of("spec/volumeClaimTemplates");
     for mount in container.items_of("volumeMounts") {
-        let wanted =
-            mount.text_at(&["name"]).filter(|wanted| claims.iter().all(|claim| name(claim) != *wanted));
+        let wanted = mount.text_at("name").filter(|wanted| claims.iter().all(|claim| name(claim) != *wanted));
         let volume = pod
             .items_of("volumes")
             .iter()
-            .find(|volume| wanted.is_some() && volume.text_at(&["name"]) == wanted);
+            .find(|volume| wanted.is_some() && volume.text_at("name") == wanted);
         let scratch = volume.and_then(|volume| {
             ["emptyDir", "ephemeral", "configMap", "secret"]
                 .iter()
@@ -147,7 +144,7 @@ fn with_volumes(
                 // One without a source is an emptyDir.
                 .or((volume.pairs().len() == 1).then_some(volume))
         });
-        let target = mount.text_at(&["mountPath"]).unwrap_or_default();
+        let target = mount.text_at("mountPath").unwrap_or_default();
         deployed.mounts.add(target, scratch.is_none(), &scratch.unwrap_or(mount).place);
     }
     if deployed.node_likelihood() == NodeLikelihood::None
@@ -157,12 +154,10 @@ fn with_volumes(
     }
     for source in pod.items_of("volumes").iter().filter(|volume| reaches_the_broker(volume, pod, container)) {
         let Some(source) = source.find("configMap") else { continue };
-        let wanted = source.text_at(&["name"]).unwrap_or_default();
+        let wanted = source.text_at("name").unwrap_or_default();
         let Some(data) = maps.data.get(wanted) else {
             if !regex!("jmx|log4j|logg|metric|prometheus|script|jaas|cert|tls|ssl|client").is_match(wanted) {
-                deployed
-                    .missing
-                    .push((source.place.clone(), "this ConfigMap is not in the given files".to_owned()));
+                deployed.missing.push((source.place.clone(), MISSING_MAP));
             }
             continue;
         };
@@ -180,8 +175,8 @@ fn with_volumes(
 fn reaches_the_broker(volume: &Node, pod: &Node, container: &Node) -> bool {
     let target_in = |container: &Node| {
         let mut mounts = container.items_of("volumeMounts").iter();
-        let mount = mounts.find(|mount| mount.text_at(&["name"]) == volume.text_at(&["name"]))?;
-        mount.text_at(&["mountPath"]).map(str::to_owned)
+        let mount = mounts.find(|mount| mount.text_at("name") == volume.text_at("name"))?;
+        mount.text_at("mountPath").map(str::to_owned)
     };
     let has_a_command = container.find("command").or(container.find("args")).is_some();
     pod.items_of("initContainers").iter().any(|first| target_in(first).is_some())

@@ -65,7 +65,7 @@ impl MskForm {
     ) {
         let mut own = settings_in(cluster.find(self.settings), declared);
         if let Some(reference) = cluster.find(self.reference) {
-            let arn = reference.text_at(&["arn"]).or(reference.text()).unwrap_or_default();
+            let arn = reference.text_at("arn").or(reference.text()).unwrap_or_default();
             let is_meant =
                 |configuration: &&mut Configuration| arn.contains(&format!("{}.", configuration.name));
             match configurations.iter_mut().find(is_meant) {
@@ -73,11 +73,9 @@ impl MskForm {
                     configuration.is_attached = true;
                     own.extend(settings_in(configuration.body.find("server_properties"), declared));
                 }
-                None => declared.unread.add(
-                    &reference.place,
-                    "this configuration is not in the given files",
-                    SettingKind::OF_TOPICS,
-                ),
+                None => declared
+                    .unread
+                    .add_for_topics(&reference.place, "this configuration is not in the given files"),
             }
         }
         let brokers = cluster.count_at(self.brokers);
@@ -89,7 +87,7 @@ impl MskForm {
             brokers.and_then(|count| [2, 3].into_iter().find(|zones| count % zones == 0 && count % 6 != 0));
         let counted = subnets.map(|subnets| subnets.items().len() as u32).or(dividing);
         declared.zones = counted.map(|count| (count, subnets.unwrap_or(cluster).place.clone()));
-        let version = cluster.find("kafka_version").and_then(|version| version.entry("kafka_version"));
+        let version = cluster.entry_at("kafka_version", "kafka_version");
         let text_of = |path| {
             cluster.find(path).filter(|value| !is_unknown(value)).and_then(Node::text).unwrap_or_default()
         };
@@ -97,14 +95,8 @@ impl MskForm {
             && text_of("storage_mode") != "TIERED"
             && !text_of("kafka_version").ends_with(".tiered");
         version.iter().for_each(|version| declared.note_version_in(version));
-        declare(
-            name,
-            cluster,
-            brokers,
-            msk::defaults(zones.or(counted).ok_or(&cluster.place), elects_uncleanly),
-            own,
-            declared,
-        );
+        let defaults = msk::defaults(zones.or(counted).ok_or(&cluster.place), elects_uncleanly);
+        declare(name, cluster, brokers, [defaults, own].concat(), declared);
     }
 }
 
@@ -115,14 +107,8 @@ impl Configuration {
         let versions =
             self.body.items_of("kafka_versions").iter().filter_map(|version| version.entry("kafka_versions"));
         versions.for_each(|version| declared.note_version_in(&version));
-        declare(
-            &self.name,
-            &self.body,
-            None,
-            msk::defaults(zones.ok_or(&self.body.place), true),
-            own,
-            declared,
-        );
+        let defaults = msk::defaults(zones.ok_or(&self.body.place), true);
+        declare(&self.name, &self.body, None, [defaults, own].concat(), declared);
     }
 
     /// No cluster refers to it. It may be attached in some other way, or have been forgotten.
@@ -140,30 +126,15 @@ impl Configuration {
 
 pub fn read_aiven(name: &str, service: &Node, declared: &mut Declared) {
     let own = with_dots(settings_in(service.find("kafka_user_config/kafka"), declared));
-    if let Some(version) =
-        service.find("kafka_user_config/kafka_version").and_then(|version| version.entry("version"))
-    {
+    if let Some(version) = service.entry_at("kafka_user_config/kafka_version", "version") {
         declared.note_version_in(&version);
     }
-    declare(
-        name,
-        service,
-        None,
-        vec![Entry::default_of("Aiven", "default.replication.factor", "3")],
-        own,
-        declared,
-    );
+    let defaults = vec![Entry::default_of("Aiven", "default.replication.factor", "3")];
+    declare(name, service, None, [defaults, own].concat(), declared);
 }
 
-fn declare(
-    name: &str,
-    cluster: &Node,
-    count: Option<u32>,
-    defaults: Vec<Entry>,
-    own: Vec<Entry>,
-    declared: &mut Declared,
-) {
-    declared.node(name).settings = layer_of(defaults.into_iter().chain(own));
+fn declare(name: &str, cluster: &Node, count: Option<u32>, settings: Vec<Entry>, declared: &mut Declared) {
+    declared.node(name).settings = layer_of(settings);
     declared.groups.push(NodeGroup {
         place: cluster.place.clone(),
         count,

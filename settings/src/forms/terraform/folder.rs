@@ -11,7 +11,6 @@ use crate::Options;
 use crate::declared::Declared;
 use crate::entry::Place;
 use crate::files::Files;
-use crate::setting_kind::SettingKind;
 use crate::tree::Node;
 
 pub struct Folder {
@@ -50,7 +49,7 @@ impl Folder {
         let code =
             Vec::from_iter(paths_in(path).filter(|path| path.extension().is_some_and(|it| it == "tf")));
         let is_of_kafka = |path: &PathBuf| {
-            Files::new(&[]).read(path).is_ok_and(|file| regex!("(?i)kafka|msk|topic").is_match(&file.text))
+            Files::default().read(path).is_ok_and(|file| regex!("(?i)kafka|msk|topic").is_match(&file.text))
         };
         if !code.iter().any(is_of_kafka) {
             return Ok(None);
@@ -70,7 +69,7 @@ impl Folder {
             overrides.filter(|source| regex!("variable|locals|kafka|msk").is_match(&source.file.text))
         {
             let what = "this is a Terraform override file, which is not supported";
-            declared.unread.add(&source.file.place(1), what, SettingKind::OF_TOPICS);
+            declared.unread.add_for_topics(&source.file.place(1), what);
         }
     }
 

@@ -11,7 +11,7 @@ use crate::tree::{Content, Node};
 
 /// None if the result cannot be known.
 pub fn call(scope: &Scope, name: &str, arguments: &[Node], place: &Place) -> Result<Option<Node>> {
-    let new = |content| Node::new(place.clone(), content).map(Some);
+    let new = |content| Node::new(place, content).map(Some);
     let first_unless = |is_passed_over: fn(&Node) -> bool| {
         arguments.iter().find(|argument| !is_passed_over(argument)).cloned()
     };
@@ -35,7 +35,7 @@ pub fn call(scope: &Scope, name: &str, arguments: &[Node], place: &Place) -> Res
         }
         ("file", [path]) => {
             let as_text =
-                |file: File| Node::new(file.place(1), Content::Text(file.text.clone(), Some(file.place(1))));
+                |file: File| Node::new(&file.place(1), Content::Text(file.text.clone(), Some(file.place(1))));
             read(scope, path)?.map(as_text).transpose()
         }
         ("format", [pattern, values @ ..]) => {

@@ -16,16 +16,15 @@ use anyhow::{Result, ensure};
 use hcl_edit::Span;
 use hcl_edit::structure::Block;
 
-use super::topics;
+use super::{Context, topics};
 use crate::Options;
 use crate::declared::Declared;
 use crate::files::{File, Files};
-use crate::setting_kind::SettingKind;
-use crate::tree::{Content, Node};
+use crate::tree::Node;
 use clusters::{Configuration, MSK_FORMS};
 use folder::{Folder, is_the_same};
 use source::Source;
-use values::{Module, Scope, elements, is_unknown, text};
+use values::{Module, Scope, elements, is_unknown, object, text};
 
 const CONFIGURATION: &str = "aws_msk_configuration";
 const AIVEN: &str = "aiven_kafka";
@@ -42,8 +41,8 @@ struct Instance {
     folder: Option<PathBuf>,
 }
 
-struct Reader<'a, 'f> {
-    files: &'a mut Files<'f>,
+struct Reader<'a> {
+    files: &'a mut Files,
     options: &'a Options,
     declared: &'a mut Declared,
     /// The addresses of the calls that lead to the current module.
@@ -54,12 +53,7 @@ struct Reader<'a, 'f> {
 }
 
 /// Returns why each file is left out, if none has a cluster or a topic.
-pub fn read(
-    given: &[File],
-    files: &mut Files,
-    options: &Options,
-    declared: &mut Declared,
-) -> Result<Vec<String>> {
+pub fn read(given: &[File], Context { files, options, declared }: &mut Context) -> Result<Vec<String>> {
     let sources = given.iter().cloned().map(Source::parse).collect::<Result<Vec<_>>>()?;
     let called = Vec::from_iter(sources.iter().flat_map(Source::local_modules));
     let mut roots = BTreeMap::<PathBuf, Vec<Source>>::new();
@@ -89,7 +83,7 @@ pub fn read(
     Ok(if has_any { Vec::new() } else { given.iter().map(reason).collect() })
 }
 
-impl Reader<'_, '_> {
+impl Reader<'_> {
     /// Returns whether it has a cluster or a topic.
     fn read_module(&mut self, folder: &Folder, call: Option<&Node>) -> Result<bool> {
         let (instances, mut configurations, given_count) = self.evaluate(folder, call)?;
@@ -176,8 +170,8 @@ fn watch_definitions(scope: &Scope, declared: &mut Declared) -> Result<()> {
     );
     for (name, expression) in unreferred {
         let value = scope.value(expression)?;
-        let name = name.split_once('.').map_or("", |(_, name)| name).to_owned();
-        declared.unread.watch_tree(&Node::new(value.place.clone(), Content::Map(vec![(name, value)]))?);
+        let name = name.split_once('.').map_or("", |(_, name)| name);
+        declared.unread.watch_tree(&object(&value.place, [(name, value.clone())])?);
     }
     Ok(())
 }
@@ -189,29 +183,21 @@ fn instances_of(block: &Block, scope: &Scope, declared: &mut Declared) -> Result
         |name| block.body.get_attribute(name).map(|attribute| scope.value(&attribute.value)).transpose();
     let source = attribute("source")?.filter(|_| block.has_ident("module"));
     let kind = source.as_ref().and_then(Node::text).or(labels.first().copied()).unwrap_or_default();
-    let record = |fields: Vec<(&str, Node)>| {
-        Node::new(
-            place.clone(),
-            Content::Map(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()),
-        )
-    };
+
     let mut scopes = Vec::new();
-    match (
-        attribute("for_each")?,
-        attribute("count")?.as_ref().and_then(|count| count.text()?.parse::<u16>().ok()),
-    ) {
+    let (for_each, count) = (attribute("for_each")?, attribute("count")?);
+    match (for_each, count.and_then(|count| count.text()?.parse::<u16>().ok())) {
         (Some(collection), _) if !is_unknown(&collection) => {
             for (key, value) in elements(&collection) {
                 // Terraform takes no list here, so it is a set, whose keys are its values.
                 let key = value.text().filter(|_| collection.pairs().is_empty()).map_or(key, str::to_owned);
-                scopes.push(
-                    scope.with("each", record(vec![("key", text(&value.place, key)?), ("value", value)])?),
-                );
+                let each = object(place, [("key", text(&value.place, key)?), ("value", value)])?;
+                scopes.push(scope.with("each", each));
             }
         }
         (None, Some(count)) => {
             for index in 0..count {
-                scopes.push(scope.with("count", record(vec![("index", text(place, index)?)])?));
+                scopes.push(scope.with("count", object(place, [("index", text(place, index)?)])?));
             }
         }
         // What depends on the element is then a placeholder.
@@ -221,9 +207,7 @@ fn instances_of(block: &Block, scope: &Scope, declared: &mut Declared) -> Result
     body.remove_attribute("for_each");
     let instance = |scope: &Scope| {
         let (address, body) = (labels.join("."), scope.body(&body, place)?);
-        declared
-            .unread
-            .watch_tree(&Node::new(place.clone(), Content::Map(vec![(address.clone(), body.clone())]))?);
+        declared.unread.watch_tree(&object(place, [(&address, body.clone())])?);
         Ok(Instance { kind: kind.to_owned(), address, body, folder: scope.source.local_module(block) })
     };
     scopes.iter().map(instance).collect()
@@ -273,7 +257,7 @@ impl Instance {
             clusters::read_aiven(&name, &self.body, declared);
         } else if is_unread.is_match(&self.kind) && !is_unrelated.is_match(&self.kind) {
             let what = format!("{} sets up Kafka in a way that is not read", self.address);
-            declared.unread.add(&self.body.place, what, SettingKind::OF_TOPICS);
+            declared.unread.add_for_topics(&self.body.place, what);
         } else {
             return false;
         }

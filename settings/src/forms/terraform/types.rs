@@ -22,7 +22,7 @@ pub fn with_defaults(scope: &Scope, kind: &Expression, value: Node) -> Result<No
             pairs.iter().map(|(key, value)| Ok((key.clone(), each(value)?))).collect::<Result<_>>()?,
         ),
         ("object", Expression::Object(attributes), Content::Map(_)) => {
-            let missing = Node::new(value.place.clone(), Content::Null)?;
+            let missing = Node::new(&value.place, Content::Null)?;
             let filled = attributes.iter().map(|(key, kind)| {
                 let key = scope.key(key)?;
                 let written = value.get(&key).unwrap_or(&missing).clone();
@@ -32,5 +32,5 @@ pub fn with_defaults(scope: &Scope, kind: &Expression, value: Node) -> Result<No
         }
         _ => return Ok(value),
     };
-    Node::new(value.place.clone(), content)
+    Node::new(&value.place, content)
 }

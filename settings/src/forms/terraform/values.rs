@@ -24,10 +24,10 @@ const MAX_NESTING: u32 = 200;
 const MAX_STEPS: u32 = 5_000_000;
 
 /// What `var.NAME` and `local.NAME` stand for.
-pub struct Module<'a, 'f> {
+pub struct Module<'a> {
     pub definitions: BTreeMap<String, Definition<'a>>,
     pub types: BTreeMap<String, (&'a Source, &'a Expression)>,
-    pub files: RefCell<&'a mut Files<'f>>,
+    pub files: RefCell<&'a mut Files>,
     pub known: RefCell<BTreeMap<String, Node>>,
     pub steps: Cell<u32>,
 }
@@ -38,8 +38,8 @@ pub enum Definition<'a> {
 }
 
 #[derive(Clone)]
-pub struct Scope<'s, 'a, 'f> {
-    pub module: &'s Module<'a, 'f>,
+pub struct Scope<'s, 'a> {
+    pub module: &'s Module<'a>,
     pub source: &'s Source,
     /// `each`, and the variables of loops and templates.
     pub bound: Vec<(Rc<str>, Node)>,
@@ -47,11 +47,15 @@ pub struct Scope<'s, 'a, 'f> {
 }
 
 pub fn text(place: &Place, text: impl ToString) -> Result<Node> {
-    Node::new(place.clone(), Content::Text(text.to_string(), None))
+    Node::new(place, Content::Text(text.to_string(), None))
 }
 
 pub fn unknown(place: &Place, name: &str) -> Result<Node> {
     text(place, format!("${{{name}}}"))
+}
+
+pub fn object<const N: usize>(place: &Place, fields: [(&str, Node); N]) -> Result<Node> {
+    Node::new(place, Content::Map(fields.map(|(name, value)| (name.to_owned(), value)).into()))
 }
 
 pub fn is_unknown(node: &Node) -> bool {
@@ -68,7 +72,7 @@ pub fn elements(collection: &Node) -> Vec<(String, Node)> {
     }
 }
 
-impl Scope<'_, '_, '_> {
+impl Scope<'_, '_> {
     pub fn with(&self, name: &str, value: Node) -> Self {
         let mut inner = self.clone();
         inner.bound.push((name.into(), value));
@@ -89,7 +93,7 @@ impl Scope<'_, '_, '_> {
                 }
             }
         };
-        Node::new(place.clone(), Content::Map(body.iter().map(pair).collect::<Result<_>>()?))
+        Node::new(place, Content::Map(body.iter().map(pair).collect::<Result<_>>()?))
     }
 
     /// Every block that is read may occur at most once.
@@ -98,11 +102,9 @@ impl Scope<'_, '_, '_> {
         let known =
             collection.filter(|collection| !is_unknown(collection) && !body.has_attribute("iterator"));
         match (known.as_ref().map(elements).as_deref(), body.get_blocks("content").next()) {
-            (Some([]), _) => Node::new(place.clone(), Content::Null),
+            (Some([]), _) => Node::new(place, Content::Null),
             (Some([(_, value)]), Some(content)) => {
-                let element =
-                    Node::new(place.clone(), Content::Map(vec![("value".to_owned(), value.clone())]))?;
-                self.with(name, element).body(&content.body, place)
+                self.with(name, object(place, [("value", value.clone())])?).body(&content.body, place)
             }
             _ => unknown(place, "dynamic"),
         }
@@ -121,18 +123,18 @@ impl Scope<'_, '_, '_> {
         );
         let inner = &Self { nesting: self.nesting + 1, ..self.clone() };
         match expression {
-            Expression::Null(_) => Node::new(place.clone(), Content::Null),
+            Expression::Null(_) => Node::new(place, Content::Null),
             Expression::Bool(value) => text(place, value.value()),
             Expression::Number(value) => text(place, value.value()),
             Expression::String(value) => text(place, value.value()),
             Expression::Array(items) => Node::new(
-                place.clone(),
+                place,
                 Content::List(items.iter().map(|item| inner.value(item)).collect::<Result<_>>()?),
             ),
             Expression::Object(object) => {
                 let pairs =
                     object.iter().map(|(key, value)| Ok((inner.key(key)?, inner.value(value.expr())?)));
-                Node::new(place.clone(), Content::Map(pairs.collect::<Result<_>>()?))
+                Node::new(place, Content::Map(pairs.collect::<Result<_>>()?))
             }
             Expression::StringTemplate(template) => inner.template(template.iter(), place, None),
             Expression::HeredocTemplate(heredoc) => inner.template(
@@ -199,7 +201,7 @@ impl Scope<'_, '_, '_> {
                 "{place}: this text is over the limit of 32 MiB"
             );
         }
-        Node::new(place.clone(), Content::Text(whole, start))
+        Node::new(place, Content::Text(whole, start))
     }
 
     fn bound_to(&self, name: &str) -> Option<Node> {
@@ -244,7 +246,7 @@ impl Scope<'_, '_, '_> {
             }
             match value.get(step).or_else(|| value.items().get(step.parse::<usize>().ok()?)) {
                 Some(inner) => value = inner.clone(),
-                None => return Node::new(place.clone(), Content::Null),
+                None => return Node::new(place, Content::Null),
             }
         }
         Ok(value)
@@ -332,6 +334,6 @@ impl Scope<'_, '_, '_> {
             Some(_) => Content::Map(results),
             None => Content::List(results.into_iter().map(|(_, value)| value).collect()),
         };
-        Node::new(place.clone(), content)
+        Node::new(place, content)
     }
 }
