@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use highwater_checker::Verdict;
 use highwater_history::Target;
-use highwater_report::verify::{ConfigurationResult, Input, TestEnvironment, VerifyResult};
+use highwater_report::verify::{ConfigurationResult, TestEnvironment, VerifyResult};
 use highwater_runner::scenario::Scenario;
 use highwater_settings::{Configuration, Reading};
 
@@ -44,11 +44,7 @@ pub fn unverified(reading: &Reading) -> VerifyResult {
         }),
         zones: reading.zones.as_ref().map(|zones| format!("{} ({})", zones.count(), zones.source)),
         warnings: reading.warnings.clone(),
-        inputs: reading
-            .inputs
-            .iter()
-            .map(|input| Input { name: input.name.clone(), sha256: input.sha256.clone() })
-            .collect(),
+        inputs: reading.inputs.clone(),
         started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         highwater_version: env!("CARGO_PKG_VERSION"),
         ran: None,

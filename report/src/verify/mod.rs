@@ -6,8 +6,8 @@ mod views;
 mod words;
 
 pub use result::{
-    ConfigurationResult, Cost, GateResult, HazardResult, Input, Outcome, Proposal, Speed, Step,
-    TestEnvironment, VerifyResult,
+    ConfigurationResult, Cost, GateResult, HazardResult, Outcome, Proposal, Speed, Step, TestEnvironment,
+    VerifyResult,
 };
 pub use views::{html, junit, markdown, summary};
 pub use words::topic_list;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use highwater_checker::{Cause, Verdict};
 use highwater_history::{FaultKind, named_enum};
-use highwater_settings::{Client, Settings};
+use highwater_settings::{Client, Input, Settings};
 use serde::Serialize;
 
 use super::advice;
@@ -35,12 +35,6 @@ pub struct VerifyResult {
     pub highwater_version: &'static str,
     pub ran: Option<TestEnvironment>,
     pub folder: Option<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Input {
-    pub name: String,
-    pub sha256: String,
 }
 
 /// The cluster and client that ran in place of the user's.
