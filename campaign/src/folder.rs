@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_runner::store::replace_file;
+use highwater_runner::store::{RunFolder, replace_file};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 use super::log::{CampaignLog, LOG_FILE, MANIFEST_FILE};
@@ -25,8 +25,12 @@ pub struct CampaignFolder {
 }
 
 impl CampaignFolder {
-    /// Takes a folder that is new, empty or a campaign's. Returns what it holds.
-    pub fn open(path: &Path) -> Result<(Self, Option<CampaignLog>)> {
+    /// Takes a folder that is new, empty or a campaign's. Returns what it holds. Without `out`, it makes one.
+    pub fn open(out: Option<&Path>, seed: u64) -> Result<(Self, Option<CampaignLog>)> {
+        let path = &match out {
+            Some(out) => out.to_owned(),
+            None => RunFolder::fresh(seed)?.path().to_owned(),
+        };
         let shown = path.display();
         fs::create_dir_all(path).with_context(|| format!("cannot create {shown}"))?;
         if !CampaignLog::is_in(path) {

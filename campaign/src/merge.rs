@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_report::campaign::CampaignResult;
-use highwater_runner::store::RunFolder;
 
 use super::log::MANIFEST_FILE;
 use super::publish::Publisher;
@@ -16,11 +15,8 @@ use super::{CampaignFolder, CampaignLog, Plan};
 pub fn merge(paths: &[PathBuf], out: Option<&Path>) -> Result<CampaignResult> {
     let shards = paths.iter().map(|path| Ok((path.as_path(), read(path)?))).collect::<Result<Vec<_>>>()?;
     let merged = join(&shards)?;
-    let out = match out {
-        Some(out) => out.to_owned(),
-        None => RunFolder::fresh(merged.plan().seed)?.path().to_owned(),
-    };
-    let (folder, stored) = CampaignFolder::open(&out)?;
+    let (folder, stored) = CampaignFolder::open(out, merged.plan().seed)?;
+    let out = folder.path();
     if let Some(stored) = stored {
         let only_grows = stored.manifest.merged
             && merged.plan().difference(stored.plan()).is_none()

@@ -110,7 +110,7 @@ impl Record {
             FindingStatus::Permitted
         } else if self.expects_violation(plan) {
             FindingStatus::Expected
-        } else if plan.allow.iter().any(|waiver| waiver.covers(found.name())) {
+        } else if plan.allow.iter().any(|waiver| waiver.0.covers(found.name())) {
             FindingStatus::Waived
         } else {
             FindingStatus::Failed

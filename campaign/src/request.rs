@@ -8,7 +8,6 @@ use highwater_report::campaign::CampaignResult;
 use highwater_runner::plan::{check_range, check_time_limit};
 use highwater_runner::scenario::{Scenario, seed_or_random, trust};
 use highwater_runner::stderr::say;
-use highwater_runner::store::RunFolder;
 
 use crate::configure::{Configured, configure};
 use crate::matrix::CampaignFile;
@@ -54,16 +53,12 @@ impl CampaignRequest {
             given_seed = Some(SHARDS_SEED);
         }
         let (mut plan, scenarios) = self.plan(&file, seed_or_random(given_seed)?, shard.of)?;
-        let out = match &self.out {
-            Some(out) => out.clone(),
-            None => RunFolder::fresh(plan.seed)?.path().to_owned(),
-        };
-        let (folder, stored) = CampaignFolder::open(&out)?;
+        let (folder, stored) = CampaignFolder::open(self.out.as_deref(), plan.seed)?;
         if let (None, Some(stored)) = (given_seed, &stored) {
             plan.seed = stored.plan().seed;
         }
         say("Seed", &plan.seed.to_string());
-        say("Folder", &out.display().to_string());
+        say("Folder", &folder.path().display().to_string());
         // It can still find a violation, and can be resumed with more runs.
         if let Some(lack) = plan.lack_of_runs() {
             say("warning:", &format!("this campaign cannot pass: {lack}"));

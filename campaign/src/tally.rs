@@ -150,7 +150,7 @@ fn count(
     let with =
         |standing| record.findings.iter().filter(move |found| record.standing(found, plan) == standing);
     for (entry, waiver) in result.waivers.iter_mut().zip(&plan.allow) {
-        entry.runs += u64::from(with(FindingStatus::Waived).any(|found| waiver.covers(found.name())));
+        entry.runs += u64::from(with(FindingStatus::Waived).any(|found| waiver.0.covers(found.name())));
     }
     let violations =
         [FindingStatus::Failed, FindingStatus::Expected, FindingStatus::Waived].into_iter().flat_map(with);

@@ -10,13 +10,7 @@ use crate::finding::FindingName;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Waiver(FindingName);
-
-impl Waiver {
-    pub fn covers(self, finding: FindingName) -> bool {
-        self.0.covers(finding)
-    }
-}
+pub struct Waiver(pub(crate) FindingName);
 
 impl FromStr for Waiver {
     type Err = UnknownName;

@@ -44,7 +44,7 @@ impl RunLauncher {
         self.interrupt.was_raised()
     }
 
-    /// A run's folder from the bench's own, and from here.
+    /// A run's folder relative to [`Self::folder`], and as a whole path.
     pub fn place(&self, name: &str) -> (String, PathBuf) {
         let relative = format!("{RUNS}/{name}");
         let path = self.folder.path().join(&relative);

@@ -81,7 +81,7 @@ impl Security {
     pub fn librdkafka_settings(&self, tls: bool) -> BTreeMap<String, String> {
         let tls = self.tls.as_ref().filter(|_| tls);
         let mut settings = vec![("security.protocol", self.protocol(tls.is_some()).to_owned())];
-        settings.extend(tls.into_iter().flat_map(Tls::librdkafka_settings));
+        settings.extend(tls.into_iter().flat_map(|tls| tls.librdkafka_settings.clone()));
         settings.extend(self.sasl.iter().flat_map(Sasl::librdkafka_settings));
         settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
     }

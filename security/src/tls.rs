@@ -24,9 +24,9 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
 pub struct Tls {
     connector: SslConnector,
-    settings: Vec<(&'static str, String)>,
     verifies_name: bool,
     has_identity: bool,
+    pub(crate) librdkafka_settings: Vec<(&'static str, String)>,
 }
 
 enum Trust {
@@ -72,15 +72,12 @@ impl Tls {
             settings.push(("ssl.certificate.pem", as_pem(chain)?));
             settings.push(("ssl.key.pem", String::from_utf8(key.private_key_to_pem_pkcs8()?)?));
         }
-        Ok(Self { connector: builder.build(), settings, verifies_name, has_identity: identity.is_some() })
+        let (connector, has_identity) = (builder.build(), identity.is_some());
+        Ok(Self { connector, verifies_name, has_identity, librdkafka_settings: settings })
     }
 
     pub fn has_identity(&self) -> bool {
         self.has_identity
-    }
-
-    pub(crate) fn librdkafka_settings(&self) -> Vec<(&'static str, String)> {
-        self.settings.clone()
     }
 
     /// Under TLS 1.3, a server that refuses the client's certificate says so only at the first read.
@@ -129,14 +126,8 @@ fn first_store(
         return Ok(None);
     };
     let store = stores::read(&bytes, passwords, wanted).with_context(|| format!("cannot use {name}"))?;
-    ensure!(
-        store.key.is_some() || !store.certificates.is_empty(),
-        "{name} holds no {}",
-        match wanted {
-            Wanted::Identity => "client key or certificate",
-            Wanted::Authorities => "certificate",
-        }
-    );
+    let what = if wanted == Wanted::Identity { "client key or certificate" } else { "certificate" };
+    ensure!(store.key.is_some() || !store.certificates.is_empty(), "{name} holds no {what}");
     Ok(Some(store))
 }
 

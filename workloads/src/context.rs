@@ -55,11 +55,6 @@ impl<'a> WorkloadContext<'a> {
         self.world.journal.record(event);
     }
 
-    /// The name in every payload.
-    pub fn label(&self) -> &str {
-        &self.plan.name
-    }
-
     pub fn new_client(&self) -> ClientId {
         self.next_client.replace(self.next_client.get() + 1)
     }
@@ -119,7 +114,7 @@ impl<'a> WorkloadContext<'a> {
         let key: Option<RecordKey> = (keys > 0).then(|| self.between(1, keys));
         let tombstone = is_compacted && self.one_in(TOMBSTONE_ODDS);
         let payload = &mut *self.scratch.borrow_mut();
-        payload::encode(payload, self.label(), partition, value, self.plan.record_size as usize);
+        payload::encode(payload, &self.plan.name, partition, value, self.plan.record_size as usize);
         self.record(Event::Send {
             client,
             partition,

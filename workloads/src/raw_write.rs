@@ -57,9 +57,8 @@ impl<'a> RawWriter<'a> {
     }
 
     pub fn close(&mut self) {
-        self.client
-            .take()
-            .into_iter()
-            .for_each(|client| self.ctx.record(Event::Closed { client, crashed: false }));
+        if let Some(client) = self.client.take() {
+            self.ctx.record(Event::Closed { client, crashed: false });
+        }
     }
 }

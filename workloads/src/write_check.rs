@@ -49,13 +49,8 @@ async fn write(
             break;
         };
         let (mut batch, mut bytes) = (BatchBuilder::new(NO_TIMESTAMP), Vec::new());
-        payload::encode(
-            &mut bytes,
-            ctx.label(),
-            partition,
-            writer.next_value(),
-            ctx.plan.record_size as usize,
-        );
+        let value = writer.next_value();
+        payload::encode(&mut bytes, &ctx.plan.name, partition, value, ctx.plan.record_size as usize);
         batch.push(None, Some(&bytes));
         match writer.write(leader, batch).await.map_err(|error| error.code()) {
             Ok(()) => count -= 1,

@@ -7,16 +7,13 @@ use highwater_runner::{Scenario, TargetSpec};
 /// Leaves out what `target` cannot have, and says so.
 pub fn move_to(scenario: &Scenario, target: &TargetSpec, notes: &mut Vec<String>) -> Result<Scenario> {
     let mut moved = scenario.clone();
-    (moved.sandbox, moved.controllers) = (None, None);
-    if !target.runs_bundled_broker() {
-        moved.controllers = scenario.controllers;
-        if let Some(bug) = moved.bug.take() {
-            notes.push(format!(
-                "the bug {bug:?} can be planted only in the bundled broker, so it is left out"
-            ));
+    moved.sandbox = None;
+    if target.runs_bundled_broker() {
+        if moved.controllers.take().is_some_and(|count| count > 1) {
+            notes.push("the bundled cluster has one controller".to_owned());
         }
-    } else if scenario.controllers.is_some_and(|count| count > 1) {
-        notes.push("the bundled cluster has one controller".to_owned());
+    } else if let Some(bug) = moved.bug.take() {
+        notes.push(format!("the bug {bug:?} can be planted only in the bundled broker, so it is left out"));
     }
     if target.is_simulated() && moved.is_driven() {
         moved.client = None;

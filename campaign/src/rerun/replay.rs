@@ -115,15 +115,14 @@ fn weight(result: &RunResult) -> u8 {
 }
 
 fn same_history(one: &Path, other: &Path) -> bool {
-    let paths = [one, other].map(|folder| folder.join(HISTORY_FILE));
+    let open = |folder: &Path| {
+        let file = File::open(folder.join(HISTORY_FILE)).ok()?;
+        Some((file.metadata().ok()?.len(), BufReader::new(file).lines().map_while(Result::ok)))
+    };
     // Equal sizes also bound the length of a line.
-    let [one, other] = paths.each_ref().map(|path| path.metadata().map(|file| file.len()).ok());
-    if one != other {
-        return false;
-    }
-    let lines = |path| File::open(path).map(|file| BufReader::new(file).lines());
-    let (Ok(one), Ok(other)) = (lines(&paths[0]), lines(&paths[1])) else { return false };
-    one.map_while(Result::ok).eq(other.map_while(Result::ok))
+    open(one)
+        .zip(open(other))
+        .is_some_and(|((size, lines), (other_size, others))| size == other_size && lines.eq(others))
 }
 
 impl ReplaySummary {

@@ -16,7 +16,7 @@ use highwater_runner::store::{RunFolder, SCENARIO_FILE};
 use highwater_runner::{RunResult, Scenario, note};
 
 use reproducer::{Budget, Reproducer};
-use search::{Shrunk, search};
+use search::search;
 pub use summary::ShrinkSummary;
 
 use crate::FindingName;
@@ -66,8 +66,7 @@ impl Shrink {
             Tries { out, should_stop: &|| interrupt.was_raised() || began.elapsed() >= budget.time_limit };
         let reproducer = Reproducer::new(&tries, *budget, *wanted, &stored.result);
         let suspect = suspect::suspect_fault(stored, *wanted);
-        let Some(Shrunk { run, summary }) = search(&reproducer, &self.script.with_seed(self.seed), suspect)?
-        else {
+        let Some((run, summary)) = search(&reproducer, &self.script.with_seed(self.seed), suspect)? else {
             let took = Length(Duration::from_secs(began.elapsed().as_secs()));
             note!(
                 "error: {wanted} did not recur in {} runs and {took}, so nothing was shrunk",

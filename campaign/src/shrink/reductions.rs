@@ -47,12 +47,7 @@ pub fn excerpts(scenario: &Scenario, steps: &[Step], suspect: usize) -> Vec<Scen
 fn less_time(scenario: &Scenario, _: &[Step]) -> Vec<Scenario> {
     let Some(Length(time)) = scenario.time.filter(|time| time.0 > SHORTEST_TIME) else { return Vec::new() };
     let halved = Duration::from_secs(time.as_secs() / 2).max(SHORTEST_TIME);
-    let with_time = |time| {
-        let mut shorter = scenario.clone();
-        shorter.time = Some(Length(time));
-        shorter
-    };
-    vec![with_time(SHORTEST_TIME), with_time(halved)]
+    [SHORTEST_TIME, halved].map(|time| Scenario { time: Some(Length(time)), ..scenario.clone() }).into()
 }
 
 /// Without a half, then a quarter and so on. Later ones go first: that leaves a simulated run the same up to there.
@@ -94,17 +89,14 @@ fn fewer_partitions(scenario: &Scenario, steps: &[Step]) -> Vec<Scenario> {
 }
 
 fn fewer_clients(scenario: &Scenario, _: &[Step]) -> Vec<Scenario> {
-    let changed = |change: &dyn Fn(&mut Scenario)| {
-        let mut fewer = scenario.clone();
-        change(&mut fewer);
-        fewer
-    };
     let producers = scenario.acks.as_ref().map_or(&[][..], |acks| &acks.0);
     let spare = if producers.len() > 1 { producers.len() } else { 0 };
     let without_producer = |index: usize| AcksList([&producers[..index], &producers[index + 1..]].concat());
-    let mut candidates: Vec<_> =
-        (0..spare).map(|index| changed(&|fewer| fewer.acks = Some(without_producer(index)))).collect();
-    candidates.extend((scenario.consumers != Some(1)).then(|| changed(&|fewer| fewer.consumers = Some(1))));
+    let mut candidates: Vec<_> = (0..spare)
+        .map(|index| Scenario { acks: Some(without_producer(index)), ..scenario.clone() })
+        .collect();
+    candidates
+        .extend((scenario.consumers != Some(1)).then(|| Scenario { consumers: Some(1), ..scenario.clone() }));
     candidates
 }
 

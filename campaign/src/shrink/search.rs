@@ -21,13 +21,12 @@ const EXCERPTS_SHARE: f64 = 0.3;
 const REDUCTIONS_SHARE: f64 = 0.75;
 const MEASURING_TRIES: usize = 12;
 
-pub struct Shrunk {
-    pub run: Try,
-    pub summary: ShrinkSummary,
-}
-
-/// None if the finding never recurred.
-pub fn search(reproducer: &Reproducer, original: &Scenario, suspect: usize) -> Result<Option<Shrunk>> {
+/// The smallest failing run. None if the finding never recurred.
+pub fn search(
+    reproducer: &Reproducer,
+    original: &Scenario,
+    suspect: usize,
+) -> Result<Option<(Try, ShrinkSummary)>> {
     let steps = original.steps()?;
     let Some((first, steadiness)) = first_reproduction(reproducer, original, &steps, suspect)? else {
         return Ok(None);
@@ -48,7 +47,7 @@ pub fn search(reproducer: &Reproducer, original: &Scenario, suspect: usize) -> R
         complete,
         simulated: run.result.simulated,
     };
-    Ok(Some(Shrunk { run, summary }))
+    Ok(Some((run, summary)))
 }
 
 /// Excerpts come before the whole plan, which may take an hour.

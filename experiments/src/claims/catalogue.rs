@@ -1,10 +1,12 @@
 //! Every belief, with the experiment that settles it. No outcome is written down here.
 
+use highwater_history::Acks;
 use highwater_history::FaultKind::{Partition, Pause, PowerLoss, SlowDisk, Stop};
 use highwater_workloads::Workload;
 
 use super::Method::Scenarios;
 use super::{Claim, Method, Rig, clients, defaults, flushing, java, removal, replication, scenarios as by};
+use crate::verify::Hazard::{AllKilled, AllPowerLoss, LeaderIsolated, LeaderKilled, LoneLeaderDestroyed};
 
 const ONE_BROKER: Rig = Rig {
     brokers: 1,
@@ -54,10 +56,13 @@ pub static CLAIMS: &[Claim] = claims! {
         => lab!(POWER_CUTS, flushing::every_5000),
     "ack-means-on-disk":
         "A record that was acknowledged under acks=all, or consumed, is on a disk."
-        => Scenarios(by::total_power_loss, by::nothing_is_lost),
+        => Scenarios(|base| by::hazard(base, AllPowerLoss, |_| ()), by::nothing_is_lost),
     "flush-one-survives":
         "With flush.messages=1 and acks=all, acknowledged records outlive a power loss on all brokers."
-        => Scenarios(by::total_power_loss_with_flushes, by::nothing_is_lost),
+        => Scenarios(
+            |base| by::hazard(base, AllPowerLoss, |setup| setup.durability.flush_messages = Some(1)),
+            by::nothing_is_lost,
+        ),
     "flush-ack-independent":
         "How often a log is flushed has no bearing on when a write is acknowledged."
         => lab!(SLOW_DISK, flushing::ack_does_not_wait),
@@ -81,13 +86,16 @@ pub static CLAIMS: &[Claim] = claims! {
         => lab!(THREE_BROKERS, replication::segment_ms_helps),
     "kill-loses-buffer":
         "When a broker's process crashes, its unflushed records go with it."
-        => Scenarios(by::all_killed, by::something_is_lost),
+        => Scenarios(|base| by::hazard(base, AllKilled, |_| ()), by::something_is_lost),
     "acks0-silent":
         "Under acks=0 a producer gets no answer and no offset, so it never hears of a loss."
         => lab!(REAL_CLIENT, clients::acks_0_is_silent),
     "acks1-loses":
         "A change of leader can erase records that were acknowledged under acks=1."
-        => Scenarios(by::failover_under_acks_1, by::something_is_lost),
+        => Scenarios(
+            |base| by::hazard(base, LeaderIsolated, |setup| setup.producer.acks = Acks::Leader),
+            by::something_is_lost,
+        ),
     "acks-all-full-isr":
         "An acks=all write waits for each member of the ISR."
         => lab!(PATIENT_LEADER, replication::waits_for_whole_isr),
@@ -99,10 +107,16 @@ pub static CLAIMS: &[Claim] = claims! {
         => lab!(THREE_BROKERS, clients::refused_until_timeout),
     "min-isr-equals-rf":
         "If min.insync.replicas is the replication factor, one broker down stops acks=all writes."
-        => Scenarios(by::one_down_with_min_isr_3, by::writes_stop),
+        => Scenarios(
+            |base| by::hazard(base, LeaderKilled, |setup| setup.durability.min_insync_replicas = 3),
+            by::writes_stop,
+        ),
     "min-isr-one-loses":
         "With min.insync.replicas=1, a lone leader can acknowledge acks=all writes that are then lost."
-        => Scenarios(by::lone_leader_with_min_isr_1, by::something_is_lost),
+        => Scenarios(
+            |base| by::hazard(base, LoneLeaderDestroyed, |setup| setup.durability.min_insync_replicas = 1),
+            by::something_is_lost,
+        ),
     "min-isr-from-brokers":
         "A topic that sets no min.insync.replicas gets the value in the brokers' files."
         => lab!(KAFKA_PAIR, defaults::min_isr_from_brokers),
@@ -120,7 +134,7 @@ pub static CLAIMS: &[Claim] = claims! {
         => lab!(PATIENT_LEADER, replication::visible_early),
     "shrunk-isr-visible":
         "When the leader is the whole ISR, consumers get records that nobody else has."
-        => Scenarios(by::shrunk_isr, by::unreplicated_records_are_read),
+        => Scenarios(|base| by::built_in(base, "shrunk-isr"), by::unreplicated_records_are_read),
     "strict-min-isr-hw":
         "Since Kafka 3.7, the high watermark does not move while the ISR is below its minimum."
         => lab!(THREE_BROKERS, replication::watermark_stands_still),
@@ -138,7 +152,7 @@ pub static CLAIMS: &[Claim] = claims! {
         => Scenarios(by::lost_ack_with_and_without, by::only_idempotence_dedups),
     "txn-atomic":
         "A transaction over several partitions is committed whole or not at all."
-        => Scenarios(by::late_endtxn, by::nothing_is_torn),
+        => Scenarios(|base| by::built_in(base, "late-endtxn"), by::nothing_is_torn),
     "batch-linger":
         "A producer gathers records into a batch until batch.size or linger.ms, and the batch is compressed and stored whole."
         => lab!(REAL_CLIENT, clients::batches),

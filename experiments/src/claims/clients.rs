@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use futures::StreamExt;
-use highwater_interfaces::{ClientSettings, Delivery, Outgoing, ProducerReport};
+use highwater_history::Value;
+use highwater_interfaces::{ClientSettings, Delivery, Outgoing, Producer, ProducerReport};
 use highwater_wire::ResponseError;
 use highwater_wire::batch::Codec;
 
@@ -15,6 +16,10 @@ use super::replication::{drop_followers, replicated_topic};
 
 pub fn settings(pairs: &[(&str, &str)]) -> ClientSettings {
     pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
+}
+
+pub fn send_one(producer: &dyn Producer, value: Value, payload: &[u8]) -> Result<()> {
+    producer.send(Outgoing { partition: 0, value, key: None, payload, tombstone: false }).map_err(Error::msg)
 }
 
 /// Sends records of this size from a new producer. Returns its reports, and how long the first took.
@@ -28,9 +33,7 @@ async fn send(
     let (producer, reports) = world.clients.producer(&log.topics(), &settings(config))?;
     let (payload, began) = (vec![b'.'; size], world.clock.now());
     for value in 0..count {
-        producer
-            .send(Outgoing { partition: 0, value, key: None, payload: &payload, tombstone: false })
-            .map_err(|error| anyhow!(error))?;
+        send_one(&*producer, value, &payload)?;
     }
     let deliveries = reports.filter_map(async |report| match report {
         ProducerReport::Delivery(delivery) => Some((delivery, world.clock.now() - began)),

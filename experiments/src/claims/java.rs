@@ -7,11 +7,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::StreamExt;
 use futures::channel::mpsc::UnboundedReceiver;
 use highwater_history::{Offset, Value, Version};
-use highwater_interfaces::{ConsumerReport, Delivery, Outgoing, Producer, ProducerReport, ShareConsumer};
+use highwater_interfaces::{ConsumerReport, Delivery, Producer, ProducerReport, ShareConsumer};
 use highwater_workloads::start_share_group_at_earliest;
 
 use super::Settled;
-use super::clients::settings;
+use super::clients::{send_one, settings};
 use super::lab::{LEADER, Lab};
 use super::log::ALL;
 
@@ -20,10 +20,7 @@ fn library(lab: Lab) -> String {
 }
 
 fn send(producer: &dyn Producer, value: Value, size: usize) -> Result<()> {
-    let payload = format!("{value:<size$}").into_bytes();
-    producer
-        .send(Outgoing { partition: 0, value, key: None, payload: &payload, tombstone: false })
-        .map_err(|it| anyhow!(it))
+    send_one(producer, value, format!("{value:<size$}").as_bytes())
 }
 
 async fn next_report(

@@ -19,8 +19,8 @@ use std::cell::RefCell;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::FutureExt;
 use futures::future::LocalBoxFuture;
+use futures::{FutureExt, TryFutureExt};
 use highwater_checker::RunResult;
 use highwater_history::FaultKind;
 use highwater_report::claims::{ClaimResult, Outcome};
@@ -164,9 +164,7 @@ pub fn experiment(id: &str, plan: Plan, folder: &RunFolder, interrupt: &Interrup
     let settled = std::rc::Rc::new(RefCell::new(None));
     let activity = Activity::Experiment(&|world| {
         let settled = settled.clone();
-        experiment(Lab(world))
-            .map(move |found| found.map(|found| drop(settled.replace(Some(found)))))
-            .boxed_local()
+        experiment(Lab(world)).map_ok(move |found| drop(settled.replace(Some(found)))).boxed_local()
     });
     let result = plan.run_here(&RunOptions::new(activity, folder, interrupt))?;
     // They hold none of the lab's requests, so they could be neither checked nor replayed.

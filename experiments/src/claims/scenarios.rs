@@ -41,7 +41,7 @@ fn usual() -> Setup {
     }
 }
 
-fn hazard(base: &Scenario, hazard: Hazard, change: impl Fn(&mut Setup)) -> Vec<Scenario> {
+pub fn hazard(base: &Scenario, hazard: Hazard, change: impl Fn(&mut Setup)) -> Vec<Scenario> {
     let mut setup = usual();
     change(&mut setup);
     vec![hazard.scenario(&setup, base).expect("with three replicas and acks, it applies")]
@@ -51,32 +51,8 @@ fn scripted(base: &Scenario, name: &str, steps: impl FnOnce(&mut Script) -> &mut
     vec![usual().scenario(base, name, &steps(&mut Script::new(&usual())).finish())]
 }
 
-fn built_in(base: &Scenario, name: &str) -> Vec<Scenario> {
+pub fn built_in(base: &Scenario, name: &str) -> Vec<Scenario> {
     vec![builtin::find(name).map(|scenario| scenario.overlaid(base)).expect("it is built in")]
-}
-
-pub fn total_power_loss(base: &Scenario) -> Vec<Scenario> {
-    hazard(base, Hazard::AllPowerLoss, |_| ())
-}
-
-pub fn total_power_loss_with_flushes(base: &Scenario) -> Vec<Scenario> {
-    hazard(base, Hazard::AllPowerLoss, |setup| setup.durability.flush_messages = Some(1))
-}
-
-pub fn all_killed(base: &Scenario) -> Vec<Scenario> {
-    hazard(base, Hazard::AllKilled, |_| ())
-}
-
-pub fn failover_under_acks_1(base: &Scenario) -> Vec<Scenario> {
-    hazard(base, Hazard::LeaderIsolated, |setup| setup.producer.acks = Acks::Leader)
-}
-
-pub fn one_down_with_min_isr_3(base: &Scenario) -> Vec<Scenario> {
-    hazard(base, Hazard::LeaderKilled, |setup| setup.durability.min_insync_replicas = 3)
-}
-
-pub fn lone_leader_with_min_isr_1(base: &Scenario) -> Vec<Scenario> {
-    hazard(base, Hazard::LoneLeaderDestroyed, |setup| setup.durability.min_insync_replicas = 1)
 }
 
 pub fn lost_ack_with_and_without(base: &Scenario) -> Vec<Scenario> {
@@ -105,14 +81,6 @@ pub fn rolling_power_loss(base: &Scenario) -> Vec<Scenario> {
             script.fault(FaultKind::PowerLoss, Role::Node(node), "broker").recover().write()
         })
     })
-}
-
-pub fn shrunk_isr(base: &Scenario) -> Vec<Scenario> {
-    built_in(base, "shrunk-isr")
-}
-
-pub fn late_endtxn(base: &Scenario) -> Vec<Scenario> {
-    built_in(base, "late-endtxn")
 }
 
 fn losses(runs: &[Observed]) -> (u64, String) {

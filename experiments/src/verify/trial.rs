@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use anyhow::Result;
 use highwater_checker::{Blame, Cause, Finding, Kind, RunResult};
 use highwater_history::Acks;
 use highwater_report::verify::{HazardResult, Outcome};
@@ -13,7 +12,7 @@ use highwater_runner::store::PAGE_FILE;
 use super::{Hazard, Setup, quorum};
 use crate::runs::{Observed, RunLauncher};
 
-pub(super) const NOTHING_ACKNOWLEDGED: &str = "no write was acknowledged, so there was nothing to lose";
+pub const NOTHING_ACKNOWLEDGED: &str = "no write was acknowledged, so there was nothing to lose";
 const ONLY_VOTER: &str = "the lost disk may be that of the only controller, with the cluster's metadata; three \
     controllers prevent that";
 
@@ -40,15 +39,12 @@ impl Trials<'_> {
     }
 
     /// A run that proves nothing is made once more.
-    pub(super) fn run(&self, hazard: Hazard, setup: &Setup, suffix: &str) -> HazardResult {
+    pub fn run(&self, hazard: Hazard, setup: &Setup, suffix: &str) -> HazardResult {
         let attempt = |retry: &str| {
             let (run, folder) = self.launcher.place(&format!("{}{hazard}{suffix}{retry}", self.prefix));
-            let page = |result: HazardResult| HazardResult {
-                page: folder.join(PAGE_FILE).exists().then(|| format!("{run}/{PAGE_FILE}")),
-                run,
-                ..result
-            };
-            page(self.run_in(hazard, setup, self.base, &folder))
+            let result = self.run_in(hazard, setup, self.base, &folder);
+            let page = folder.join(PAGE_FILE).exists().then(|| format!("{run}/{PAGE_FILE}"));
+            HazardResult { page, run, ..result }
         };
         match attempt("") {
             first if first.outcome == Outcome::Inconclusive && !self.launcher.was_interrupted() => {
@@ -58,17 +54,9 @@ impl Trials<'_> {
         }
     }
 
-    pub(super) fn run_in(
-        &self,
-        hazard: Hazard,
-        setup: &Setup,
-        base: &Scenario,
-        folder: &Path,
-    ) -> HazardResult {
-        let observe = || -> Result<_> {
-            self.launcher.observe(&hazard.scenario(setup, base).map_err(anyhow::Error::msg)?, folder)
-        };
-        let mut result = match observe() {
+    pub fn run_in(&self, hazard: Hazard, setup: &Setup, base: &Scenario, folder: &Path) -> HazardResult {
+        let scenario = hazard.scenario(setup, base).map_err(anyhow::Error::msg);
+        let mut result = match scenario.and_then(|scenario| self.launcher.observe(&scenario, folder)) {
             Ok(observed) if !observed.began_in_sync => {
                 let why = "a follower had fallen behind before the first fault, as happens on a busy machine";
                 self.inconclusive(hazard, why.to_owned())
@@ -87,7 +75,7 @@ impl Trials<'_> {
         }
     }
 
-    pub(super) fn inconclusive(&self, hazard: Hazard, why: String) -> HazardResult {
+    pub fn inconclusive(&self, hazard: Hazard, why: String) -> HazardResult {
         HazardResult {
             description: hazard.description(),
             outcome: Outcome::Inconclusive,

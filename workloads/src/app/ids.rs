@@ -9,7 +9,7 @@ pub struct IdFormat {
     template: Json,
     /// As the user wrote it.
     field: String,
-    output_field: String,
+    pub(crate) output_field: String,
 }
 
 impl IdFormat {
@@ -36,14 +36,6 @@ impl IdFormat {
     pub fn with_output_field(self, field: &str) -> Result<Self> {
         ensure!(!field.split('.').any(str::is_empty), "--output-id must name a field, such as order_id");
         Ok(Self { output_field: field.to_owned(), ..self })
-    }
-
-    pub fn field(&self) -> &str {
-        &self.field
-    }
-
-    pub(crate) fn output_field(&self) -> &str {
-        &self.output_field
     }
 
     /// The id has the type that the template gives its field.

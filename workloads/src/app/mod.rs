@@ -187,7 +187,7 @@ impl<'a> App<'a> {
     }
 
     fn why_not_ready(&self, keeps_ending: bool) -> String {
-        let (progress, field) = (self.progress.borrow(), self.plan.format.output_field());
+        let (progress, field) = (self.progress.borrow(), &self.plan.format.output_field);
         let (place, ledger) =
             (self.plan.output.as_deref().unwrap_or_default(), "the file named by HIGHWATER_LEDGER");
         let waited = format!("within {:?} (--app-timeout)", self.plan.timeout);
@@ -282,15 +282,11 @@ impl<'a> App<'a> {
     }
 }
 
-/// False if `limit` passed first.
-async fn until(ctx: &WorkloadContext<'_>, limit: Duration, holds: impl Fn() -> bool) -> bool {
+/// Waits no longer than `limit`.
+async fn until(ctx: &WorkloadContext<'_>, limit: Duration, holds: impl Fn() -> bool) {
     let clock = &ctx.world.clock;
     let deadline = clock.now().saturating_add(limit);
-    while !holds() {
-        if clock.now() > deadline {
-            return false;
-        }
+    while !holds() && clock.now() <= deadline {
         clock.sleep(POLL).await;
     }
-    true
 }

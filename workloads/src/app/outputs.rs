@@ -58,7 +58,7 @@ impl<'a> Outputs<'a> {
         }
         events.extend((self.without_id > 0).then(|| Event::NotChecked {
             what: format!("{} of the outputs in partition {partition}", self.without_id),
-            why: format!("they are not JSON with the field {:?}", self.format.output_field()),
+            why: format!("they are not JSON with the field {:?}", self.format.output_field),
         }));
         events
     }

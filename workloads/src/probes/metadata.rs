@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
-use highwater_admin::AdminClient;
-use highwater_history::{Coordinated, Event, NodeId, Partition, PartitionState, Replication, Source, Stamp};
+use highwater_history::{Coordinated, Event, NodeId, Partition, PartitionState, Source, Stamp};
 use highwater_interfaces::World;
 use highwater_wire::protocol::messages::metadata_response::{
     MetadataResponsePartition, MetadataResponseTopic,
@@ -26,18 +24,6 @@ pub struct Polled {
     /// The brokers that have come or gone by the last answer alone, and likewise the topics that it lacked.
     unconfirmed_brokers: BTreeSet<NodeId>,
     unconfirmed_topics: BTreeSet<String>,
-}
-
-/// The internal topics that the probes follow. On an external cluster none are.
-pub fn internal_topics(world: &World, coordinators: &'static [Coordinated]) -> &'static [Coordinated] {
-    let target = world.cluster.target();
-    if target.external || target.replication != Replication::Isr { &[] } else { coordinators }
-}
-
-pub async fn ask(world: &World, node: NodeId, internal: &[Coordinated]) -> Result<MetadataResponse> {
-    let topics = world.journal.view().topics.clone();
-    let names = topics.names().iter().map(|name| name.as_str()).chain(internal.iter().map(|of| of.topic()));
-    Ok(AdminClient::of(world, node).metadata(Some(&Vec::from_iter(names))).await?)
 }
 
 impl Polled {

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
 use highwater_admin::{AdminClient, OffsetQuery};
-use highwater_history::{Event, NodeId, Replication, Stamp, Topic};
+use highwater_history::{Coordinated, Event, NodeId, Replication, Topic};
 use highwater_interfaces::{Topics, World};
 
 use crate::requests::{fetch, list_offsets, retry, trial_limit};
@@ -31,6 +31,8 @@ pub struct Probes<'a> {
     pub(crate) plan: &'a WorkloadPlan,
     pub(crate) topics: Topics,
     pub(crate) has_kip_848: bool,
+    /// The internal topics that the probes follow. On an external cluster none are.
+    internal: &'static [Coordinated],
     log_ends: bool,
     pub(crate) follower_reads: bool,
     /// Taken by the watcher. Without it, leaders are polled.
@@ -42,7 +44,9 @@ pub struct Probes<'a> {
 impl<'a> Probes<'a> {
     /// Tries each probe, and records what this target cannot show.
     pub async fn start(world: &'a World, plan: &'a WorkloadPlan) -> Result<Self> {
-        let topics = world.journal.view().topics.clone();
+        let (topics, target) = (world.journal.view().topics.clone(), world.cluster.target());
+        let follows_internal = !target.external && target.replication == Replication::Isr;
+        let internal = if follows_internal { plan.workload.coordinators() } else { &[] };
         let mut probes = Self {
             world,
             plan,
@@ -52,10 +56,8 @@ impl<'a> Probes<'a> {
             follower_reads: false,
             controller_log: RefCell::default(),
             polled: RefCell::default(),
-            settings: SettingsProbe::new(
-                world,
-                metadata::internal_topics(world, plan.workload.coordinators()),
-            ),
+            settings: SettingsProbe::new(world, internal),
+            internal,
         };
         probes.find_coordinators().await?;
         probes.find_leaders().await?;
@@ -191,10 +193,11 @@ impl<'a> Probes<'a> {
     }
 
     async fn poll(&self, node: NodeId) -> Result<()> {
-        let (world, internal) =
-            (self.world, metadata::internal_topics(self.world, self.plan.workload.coordinators()));
-        let asked = world.journal.stamp();
-        let response = metadata::ask(world, node, internal).await?;
+        let (world, asked) = (self.world, self.world.journal.stamp());
+        let topics = world.journal.view().topics.clone();
+        let own = topics.names().iter().map(|name| name.as_str());
+        let names = Vec::from_iter(own.chain(self.internal.iter().map(|of| of.topic())));
+        let response = AdminClient::of(world, node).metadata(Some(&names)).await?;
         self.polled.borrow_mut().take(world, asked, &response);
         Ok(())
     }
@@ -203,10 +206,6 @@ impl<'a> Probes<'a> {
     async fn poll_others(&self, silent: NodeId) {
         let others = self.world.brokers().into_iter().rev().filter(|node| *node != silent);
         join_all(others.take(metadata::CONFIRMATIONS).map(|node| self.poll(node))).await;
-    }
-
-    fn last_polled(&self) -> Stamp {
-        self.polled.borrow().since()
     }
 
     async fn try_replicas(&mut self) -> Result<()> {

@@ -63,7 +63,7 @@ async fn watch_until_retired(probes: &Probes<'_>, node: NodeId, queries: &[Offse
 async fn watch_external_broker(probes: &Probes<'_>, node: NodeId) {
     let world = probes.world;
     let is_silent = || world.journal.view().unreachable.contains(&node);
-    let mut last_answered = probes.last_polled();
+    let mut last_answered = probes.polled.borrow().since();
     while is_silent() || world.journal.view().holds_replica(node) {
         let asked = world.journal.stamp();
         match ask(world, node, HighWatermark).await {
