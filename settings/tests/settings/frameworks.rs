@@ -11,7 +11,7 @@ fn of_cloud_streams_bindings_the_weakest_or_the_topics_own_counts() {
         &reading,
         "acks=0@13 replication.factor=3@11 auto.offset.reset=earliest@5 enable.auto.commit=false",
     );
-    assert!(reading.warnings.concat().contains("track-out-0 in cloud-stream.yml promises least"));
+    assert!(reading.warnings.concat().contains("track-out-0 in cloud-stream.yml has the weakest settings"));
     assert_settings(
         &of_fixtures("cloud-stream.yml", &for_topic("invoices")),
         "acks=all@10 enable.idempotence=true",
