@@ -101,6 +101,8 @@ pub fn about_internal_topics(declared: &Declared) -> Vec<String> {
                 Some(own) => vec![Some(own)],
                 None => broker_key.map(|key| declared.on_brokers(key)).unwrap_or_default(),
             };
+            let quoted = values.iter().flatten().find(|entry| entry.value.starts_with(['"', '\'']));
+            warnings.extend(quoted.map(|entry| entry.refusal("a whole number").to_string()));
             if let Some(Entry { key, value, place, .. }) =
                 values.into_iter().flatten().find(|entry| below(entry, least))
             {

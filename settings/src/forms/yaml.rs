@@ -14,17 +14,23 @@ pub fn parse(file: &File) -> Result<Vec<Node>> {
     let (text, mut parser, mut documents) = (loadable_text(file)?, Parser::new(), Vec::new());
     parser.set_input(text.as_bytes());
     loop {
-        let document = Document::load(&mut parser).map_err(|error| {
-            let place = place_of(file, error.problem_mark().unwrap_or_default());
-            let is_template = regex!(r"\{\{|\{%").is_match(&file.text);
-            let hint = if is_template { "; if it is a template, give what it renders to" } else { "" };
-            anyhow!("{place}: this is not valid YAML: {}{hint}", error.problem())
-        })?;
+        let document = Document::load(&mut parser).map_err(|error| syntax_error(file, &error))?;
         if document.nodes.is_empty() {
             return Ok(documents);
         }
         documents.push(convert(file, &document, 1, 0, &mut vec![None; document.nodes.len()])?);
     }
+}
+
+fn syntax_error(file: &File, error: &libyaml_safer::Error) -> anyhow::Error {
+    let mark = error.problem_mark().unwrap_or_default();
+    let hint = match file.text.lines().nth(mark.line as usize).unwrap_or_default() {
+        line if line.starts_with("```") => "; remove the Markdown fence around it",
+        line if line.trim_start_matches(' ').starts_with('\t') => "; indent with spaces, not tabs",
+        _ if regex!(r"\{\{|\{%").is_match(&file.text) => "; if it is a template, give what it renders to",
+        _ => "",
+    };
+    anyhow!("{}: this is not valid YAML: {}{hint}", place_of(file, mark), error.problem())
 }
 
 /// Rewrites what libyaml's loader would fail on. Every value stays on its line.

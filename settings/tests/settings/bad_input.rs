@@ -33,6 +33,9 @@ fn errors_name_the_place_and_the_cause() {
         ("c.yml", "services:\n  web:\n    image: nginx", "none of its services is a Kafka broker"),
         ("c.yml", "services:\n  password: \"hunter2\n x: [", "this is not valid YAML"),
         ("c.yml", "[!dev, !<x>,y]", "holds no Kafka setting in any form"),
+        ("c.yml", "services:\n\tkafka: {}", "; indent with spaces, not tabs"),
+        ("c.yml", "```yaml\nservices: {}\n```", "; remove the Markdown fence"),
+        ("t.yml", "apiVersion: kafka.strimzi.io/v1\nkind: Kafkatopic", "t.yml:1: a Kafkatopic with"),
         ("c.yml", "kind: Deployment", "holds no Kafka setting in any form"),
         ("c.yml", &format!("a0: &a0 x\n{bomb}"), "the limit of 1000000 values"),
         ("c.yml", &"[".repeat(1_000_000), "nests deeper"),
@@ -54,6 +57,12 @@ fn an_unknown_topic_or_profile_lists_the_known_ones() {
     assert!(error("kafka-topics.txt", for_topic("order")).ends_with("they describe orders, refunds, logs"));
     let typo = Options { profiles: vec!["prd".to_owned()], ..Options::default() };
     assert!(error("application.yml", typo).contains("they have local, prod"));
+}
+
+#[test]
+fn quotes_do_not_hide_a_weak_internal_topic() {
+    let reading = of_text("server.properties", "offsets.topic.replication.factor=\"1\"").unwrap();
+    assert!(reading.weak_internal_topics[0].contains("it has quotes"));
 }
 
 #[test]

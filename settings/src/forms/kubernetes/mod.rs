@@ -16,6 +16,9 @@ use crate::tree::{Lists, Node};
 
 const STRIMZI: &str = "kafka.strimzi.io";
 const CONFLUENT: &str = "platform.confluent.io";
+/// The operators' kinds that are read.
+const KINDS: &str =
+    "^(Kafka(NodePool|Topic|TopicList|Bridge|MirrorMaker2?)?|KRaftController|(Kafka)?Connect(or)?)$";
 const MISSING_MAP: &str = "this ConfigMap is not in the given files";
 
 /// The document itself, or the items of a list as kubectl prints one.
@@ -25,11 +28,8 @@ pub fn resources(document: &Node) -> Vec<Node> {
 }
 
 pub fn may_concern_kafka(resource: &Node) -> bool {
-    let read = regex!(
-        r"^(Kafka(NodePool|Topic|TopicList|Bridge|MirrorMaker2?)?|KRaftController|(Kafka)?Connect(or)?)$"
-    );
-    let is_kafkas =
-        regex!("(?i)kafka|confluent|jikkou").is_match(group(resource)) && read.is_match(kind(resource));
+    let is_kafkas = regex!("(?i)kafka|confluent|jikkou").is_match(group(resource))
+        && regex!(KINDS).is_match(kind(resource));
     is_kafkas || workloads::is_workload(resource) || kind(resource) == "ConfigMap" || is_unread(resource)
 }
 
@@ -54,7 +54,7 @@ pub fn read(
     Ok(workloads::read(resources, frameworks, declared))
 }
 
-/// A cluster or a topic of another operator, or a chart that a controller installs.
+/// A cluster or a topic of another operator, a chart that a controller installs, or a kind in the wrong case.
 fn is_unread(resource: &Node) -> bool {
     let is_read = [STRIMZI, CONFLUENT].contains(&group(resource)) || jikkou::is_of_topics(resource);
     let chart = ["spec/chart/spec/chart", "spec/chart", "spec/source/chart"]
@@ -62,7 +62,10 @@ fn is_unread(resource: &Node) -> bool {
         .find_map(|path| resource.text_at(path));
     let is_of_kafka =
         regex!("(?i)kafka|redpanda|msk").is_match(&format!("{}{}", group(resource), kind(resource)));
+    let is_miscased =
+        regex!(&format!("(?i){KINDS}")).is_match(kind(resource)) && !regex!(KINDS).is_match(kind(resource));
     chart == Some("kafka")
+        || (is_read && is_miscased)
         || (!is_read
             && is_of_kafka
             && regex!("^(Kafka|Redpanda|.*Cluster|KafkaClusterClass|.*Topic|Configuration)$")
