@@ -81,9 +81,14 @@ fn about_topic(
     warnings
 }
 
-pub fn about_internal_topics(declared: &Declared) -> Vec<String> {
+/// A warning for each internal topic that has too few replicas, and one for each setting of theirs that is no number.
+pub fn about_internal_topics(declared: &Declared) -> [Vec<String>; 2] {
     let below = |entry: &&Entry, least: u64| entry.value.parse().is_ok_and(|value: u64| value < least);
+    let unread = |entry: &Entry| {
+        entry.value.parse::<i64>().is_err().then(|| entry.refusal("a whole number").to_string())
+    };
     let mut warnings = Vec::new();
+    let mut unknown = Vec::from_iter(declared.framework_topics.iter().filter_map(|(entry, _)| unread(entry)));
     for (topic, holds, replicas_key, min_isr_key) in [
         ("__consumer_offsets", "committed offsets", "offsets.topic.replication.factor", None),
         (
@@ -101,8 +106,7 @@ pub fn about_internal_topics(declared: &Declared) -> Vec<String> {
                 Some(own) => vec![Some(own)],
                 None => broker_key.map(|key| declared.on_brokers(key)).unwrap_or_default(),
             };
-            let quoted = values.iter().flatten().find(|entry| entry.value.starts_with(['"', '\'']));
-            warnings.extend(quoted.map(|entry| entry.refusal("a whole number").to_string()));
+            unknown.extend(values.iter().flatten().filter_map(|entry| unread(entry)));
             if let Some(Entry { key, value, place, .. }) =
                 values.into_iter().flatten().find(|entry| below(entry, least))
             {
@@ -119,7 +123,7 @@ pub fn about_internal_topics(declared: &Declared) -> Vec<String> {
         let copies = if value == "1" { "one replica" } else { "two replicas" };
         warnings.push(format!("{place}: {key}={value} gives {hold} only {copies}; 3 is usual"));
     }
-    warnings
+    [warnings, unknown]
 }
 
 /// Lists the settings that the test does not use, starting with those that could change the outcome.

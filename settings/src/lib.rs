@@ -124,6 +124,8 @@ pub struct Reading {
     pub quorum: Option<Quorum>,
     /// A warning for each internal topic with too few replicas. These are also in `warnings`.
     pub weak_internal_topics: Vec<String>,
+    /// The same for each of their settings that is no number, such as a placeholder.
+    pub unknown_internal_topics: Vec<String>,
     pub elr: Elr,
     /// The `min.insync.replicas` that a topic gets if it sets none.
     pub default_min_isr: u32,
@@ -168,8 +170,9 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
     warnings.extend(declared.clashes());
     warnings.extend(keys::check(&declared, client));
     warnings.extend(advice::warnings(&declared, &configurations, &producer, client));
-    let weak_internal_topics = without_repeats(advice::about_internal_topics(&declared));
-    warnings.extend(weak_internal_topics.clone());
+    let [weak_internal_topics, unknown_internal_topics] =
+        advice::about_internal_topics(&declared).map(without_repeats);
+    warnings.extend(weak_internal_topics.iter().chain(&unknown_internal_topics).cloned());
     let quorum = quorum::find(&declared);
     warnings.extend(quorum.as_ref().and_then(Quorum::weakness));
     let ephemeral = storage::find(&declared, quorum.as_ref(), &mut warnings);
@@ -177,6 +180,7 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Reading> {
         brokers: declared.broker_count.as_ref().map(|(count, place)| (*count, place.to_string())),
         quorum,
         weak_internal_topics,
+        unknown_internal_topics,
         inputs: files.inputs,
         configurations,
         client,

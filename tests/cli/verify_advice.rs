@@ -264,9 +264,12 @@ fn writes_that_stop_for_one_broker_are_a_warning_and_can_be_a_gate() {
 #[test]
 fn weak_internal_topics_can_be_a_gate() {
     let weak = "offsets.topic.replication.factor=1";
-    for (broker, require, verdict) in
-        [(weak, "lost-ack", "pass"), (weak, "internal-topics", "violation"), ("", "internal-topics", "pass")]
-    {
+    for (broker, require, verdict) in [
+        (weak, "lost-ack", "pass"),
+        (weak, "internal-topics", "violation"),
+        ("offsets.topic.replication.factor=${REPLICAS}", "internal-topics", "inconclusive"),
+        ("", "internal-topics", "pass"),
+    ] {
         verify(broker, "", &format!("{QUICK} --hazards lost-ack --require {require}"))
             .assert_verdict(verdict);
     }

@@ -97,6 +97,8 @@ fn availability(verified: &ConfigurationResult) -> GateResult {
 fn internal_topics(reading: &Reading, live: Option<&LiveTopic>) -> GateResult {
     if !reading.weak_internal_topics.is_empty() {
         GateResult::violation(format!("{}.", reading.weak_internal_topics.join(". ")))
+    } else if !reading.unknown_internal_topics.is_empty() {
+        GateResult::inconclusive(format!("{}.", reading.unknown_internal_topics.join(". ")))
     } else if live.is_some_and(|live| live.broker_settings.is_none()) {
         GateResult::inconclusive(
             "The settings of the internal topics could not be read, which takes the ACL DescribeConfigs on the cluster."

@@ -126,7 +126,7 @@ fn resolve_idempotence(
     let later = if key == IN_FLIGHT { "; from 4.0 it refuses to start" } else { "" };
     if !entry.is_default() {
         warnings.push(format!(
-            "{}: under {clash} the Java client turns idempotence off with only a log line{later}",
+            "{}: under {clash} the Java client turns idempotence off, and logs that without raising an error{later}",
             entry.place
         ));
     }

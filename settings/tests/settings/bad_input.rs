@@ -60,9 +60,16 @@ fn an_unknown_topic_or_profile_lists_the_known_ones() {
 }
 
 #[test]
-fn quotes_do_not_hide_a_weak_internal_topic() {
-    let reading = of_text("server.properties", "offsets.topic.replication.factor=\"1\"").unwrap();
-    assert!(reading.weak_internal_topics[0].contains("it has quotes"));
+fn an_internal_topic_whose_setting_is_no_number_is_not_taken_to_be_safe() {
+    for (value, why) in [
+        ("\"1\"", "it has quotes"),
+        ("${REPLICAS}", "offsets.topic.replication.factor"),
+        ("one", "a whole number"),
+    ] {
+        let reading =
+            of_text("server.properties", &format!("offsets.topic.replication.factor={value}")).unwrap();
+        assert!(reading.unknown_internal_topics[0].contains(why), "{:?}", reading.warnings);
+    }
 }
 
 #[test]
