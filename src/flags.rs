@@ -38,7 +38,7 @@ pub struct CheckFlags {
     /// For Jepsen's histories: assign, subscribe or both, as in the test [default: what the operations show].
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     sub_via: Option<Vec<SubVia>>,
-    /// For Jepsen's histories: draw no write-write edges, and so forbid G1c.
+    /// For Jepsen's histories: ignore the order of writes when looking for cycles, and count G1c as a violation.
     #[arg(long)]
     no_ww_deps: bool,
 }
@@ -102,7 +102,7 @@ pub struct ClusterFlags {
     /// A broker setting under Kafka's name; repeatable.
     #[arg(long, value_name = "K=V")]
     broker_config: Vec<String>,
-    /// Plant a bug in the bundled broker; `highwater bugs` lists them. With none, a scenario's is taken out.
+    /// Plant a bug in the bundled broker; `highwater bugs` lists them. `--bug none` removes a scenario's.
     #[arg(long, value_name = "NAME")]
     bug: Option<String>,
     #[command(flatten)]
@@ -141,7 +141,9 @@ struct ExternalFlags {
 
 fn faults_help() -> String {
     let names = Vec::from_iter(FaultKind::ALL.iter().map(|kind| kind.name())).join(", ");
-    format!("Some of {names}, with commas; or all; or none [default for run: the first four]")
+    format!(
+        "Some of {names}, with commas; or all; or none [default: kill, pause, power-loss, partition; on sim, drawn from the seed; for exec and on an external cluster, none]"
+    )
 }
 
 #[derive(Args)]
@@ -166,10 +168,12 @@ pub struct FaultFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Workload")]
 pub struct WorkloadFlags {
-    /// What counts as a violation: committed, acknowledged or kafka [default: committed].
+    /// What must hold. committed: no committed record is lost. acknowledged: nor is one acknowledged under acks=1.
+    /// kafka: nothing happens that Kafka's design forbids [default: committed].
     #[arg(long)]
     guarantee: Option<Guarantee>,
-    /// log, idempotent, group, txn, exactly-once, retention, share, consumer or lapsed-consumer [default: log].
+    /// log, idempotent, group, txn, exactly-once, retention, share, consumer or lapsed-consumer [default: log; a
+    /// campaign of random faults runs the first six].
     #[arg(long)]
     workload: Option<Workload>,
     /// librdkafka, java, java:VERSION or command:CMD [default: librdkafka, or java for the share workload].
@@ -181,7 +185,8 @@ pub struct WorkloadFlags {
     /// How many consumers read every partition, and how many each group has [default: 2, or 1 at --rate max].
     #[arg(long, value_name = "N")]
     consumers: Option<u32>,
-    /// Records a second over all producers, up to 1000000, or max [default: 300].
+    /// Records a second over all producers, up to 1000000, or max [default: 300; 100 for a service, at most 100
+    /// on an external cluster, and drawn from the seed on sim].
     #[arg(long, value_name = "N|max")]
     rate: Option<RateSetting>,
     /// The size to which each record's value is padded [default: drawn from the seed].
@@ -203,10 +208,10 @@ struct AppFlags {
     /// A shell command that runs your service. It gets KAFKA_BOOTSTRAP_SERVERS and HIGHWATER_LEDGER.
     #[arg(long, value_name = "CMD")]
     app: Option<String>,
-    /// The topic that it reads. Without one, it appends each id that it has sent to its ledger.
+    /// The topic that it reads. Without one, it must append each id that it has sent to $HIGHWATER_LEDGER.
     #[arg(long, value_name = "TOPIC")]
     input: Option<String>,
-    /// The topic that it writes. Without one, it appends each id that it has handled to its ledger.
+    /// The topic that it writes. Without one, it must append each id that it has handled to $HIGHWATER_LEDGER.
     #[arg(long, value_name = "TOPIC")]
     output: Option<String>,
     /// A JSON record of which each input is a copy, with an id of its own [default: {"id": N}].

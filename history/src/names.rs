@@ -157,6 +157,11 @@ impl FaultKind {
         matches!(self, Self::Kill | Self::PowerLoss | Self::Stop | Self::DiskLoss | Self::DiskFull)
     }
 
+    /// The node does no work while it lasts, so most other faults would do nothing to it.
+    pub fn halts_node(self) -> bool {
+        self.ends_process() || self == Self::Pause
+    }
+
     pub fn has_cut(self) -> bool {
         self.layer() == Layer::Network
     }

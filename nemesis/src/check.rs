@@ -82,7 +82,10 @@ pub fn check_steps(
             }
             Step::Heal(None) => in_force.clear(),
             Step::Heal(Some(name)) => {
-                ensure!(in_force.contains(&Some(name)), "no fault named {name:?} is in force");
+                ensure!(
+                    in_force.contains(&Some(name)),
+                    "no fault named {name:?} is in force; give the fault's step that name, or use heal = \"all\""
+                );
                 in_force.retain(|other| *other != Some(name));
             }
             Step::Until(until) => {

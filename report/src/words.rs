@@ -136,8 +136,9 @@ pub fn topic(RunResult { topic, .. }: &RunResult) -> String {
     let flush = topic.flush_messages.map(|count| format!(", flush.messages={count}")).unwrap_or_default();
     let unclean = if topic.unclean_election { ", unclean.leader.election.enable=true" } else { "" };
     let (partitions, copies) = (counted(topic.partitions.into(), "partition"), topic.replication_factor);
+    let too_high = if topic.min_insync_replicas > copies { " (above the replication factor)" } else { "" };
     format!(
-        "{partitions}, replication factor {copies}, min.insync.replicas={}{flush}{unclean}",
+        "{partitions}, replication factor {copies}, min.insync.replicas={}{too_high}{flush}{unclean}",
         topic.min_insync_replicas
     )
 }

@@ -11,7 +11,7 @@ use crate::flags::{ExperimentFlags, Output};
 
 #[derive(clap::Args)]
 #[command(after_help = format!(
-    "Claims:\n{}\nExit codes: 0 none is inconclusive, 2 bad usage, 3 one is.",
+    "Claims:\n{}\nExit codes: 0 every claim was decided, 2 bad usage, 3 at least one was inconclusive.",
     CLAIMS.iter().map(|claim| format!("  {}\n      {}\n", claim.id, claim.belief)).collect::<String>()
 ))]
 pub struct ClaimsArgs {

@@ -60,9 +60,9 @@ pub struct VerifyArgs {
     /// Refuse files with a key that has no effect, such as a misspelt one.
     #[arg(long)]
     strict: bool,
-    /// The hazards that must lose nothing: names, all, or default for all but the last four. availability adds that
-    /// writes go on while one broker is down, and internal-topics that none is weak [default: those of --hazards, or
-    /// else default].
+    /// The hazards that must lose nothing: their names, all, or default (all but the last four below). Add availability
+    /// to require writes while one broker is down, and internal-topics to require enough replicas for Kafka's own
+    /// topics [default: those of --hazards, or else default].
     #[arg(long, value_name = "LIST")]
     require: Option<Requirements>,
     /// Run only these hazards.

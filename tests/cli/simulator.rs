@@ -132,3 +132,13 @@ fn the_highest_rate_is_bounded_although_the_network_is_not() {
     let per_second = run.count("sent") as f64 / run.result["seconds"].as_f64().unwrap();
     assert!((2_000.0..=20_000.0).contains(&per_second), "{per_second} records a simulated second");
 }
+
+#[test]
+fn a_loss_on_the_only_replica_is_not_blamed_on_others() {
+    let run = Run::of("--target sim --seed 1 --brokers 1 --faults power-loss --time 2s");
+    let explanation = run.findings("lost-write", false)[0]["explanation"].to_string();
+    assert!(
+        explanation.contains("It had the only replica") && !explanation.contains("other replicas"),
+        "{explanation}"
+    );
+}

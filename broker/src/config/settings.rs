@@ -130,9 +130,11 @@ pub(super) fn topic_setting(key: &str) -> Option<&'static Setting> {
 
 /// Checks one line of a node's properties. A setting that the broker does not implement is an error.
 pub fn check_broker_setting(key: &str, value: &str) -> Result<(), ConfigError> {
-    let unknown = || match topic_setting(key) {
+    let unknown = || {
+        match topic_setting(key) {
         Some(topic) => format!("it is a topic setting; the broker's name for it is {}", topic.broker_name),
-        None => "the bundled broker does not implement this broker setting".to_owned(),
+        None => "the bundled broker does not implement a broker setting of this name; check the spelling, or use --target kafka:VERSION".to_owned(),
+    }
     };
     let setting = broker_setting(key).ok_or_else(unknown);
     setting.and_then(|setting| setting.check(value.trim())).map_err(|cause| ConfigError::new(key, cause))
@@ -140,9 +142,11 @@ pub fn check_broker_setting(key: &str, value: &str) -> Result<(), ConfigError> {
 
 /// Checks one setting of a topic. A setting that the broker does not implement is an error.
 pub fn check_topic_setting(key: &str, value: &str) -> Result<(), ConfigError> {
-    let unknown = || match TOPIC_SETTINGS.iter().find(|topic| topic.broker_name == key) {
+    let unknown = || {
+        match TOPIC_SETTINGS.iter().find(|topic| topic.broker_name == key) {
         Some(topic) => format!("it is a broker setting; the topic's name for it is {}", topic.name),
-        None => "the bundled broker does not implement this topic setting".to_owned(),
+        None => "the bundled broker does not implement a topic setting of this name; check the spelling, or use --target kafka:VERSION".to_owned(),
+    }
     };
     let setting = topic_setting(key).ok_or_else(unknown);
     setting.and_then(|setting| setting.check(value.trim())).map_err(|cause| ConfigError::new(key, cause))

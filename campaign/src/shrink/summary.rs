@@ -27,10 +27,11 @@ impl fmt::Display for ShrinkSummary {
         let Self { finding, faults_before, faults, runs, failed, tries, .. } = self;
         write!(f, "Shrunk in {runs} runs, keeping {finding}; faults went from {faults_before} to {faults}.")?;
         match (self.simulated, tries) {
-            (true, 0) => write!(f, " The scenario fails every time on its seed.")?,
-            (true, _) => {
-                write!(f, " The scenario fails every time on its seed, and on {failed} of {tries} others.")?
-            }
+            (true, 0) => write!(f, " The scenario always fails with its own seed.")?,
+            (true, _) => write!(
+                f,
+                " The scenario always fails with its own seed, and failed with {failed} of {tries} other seeds."
+            )?,
             (false, 0) => write!(f, " How often the scenario fails was not measured.")?,
             (false, _) => write!(f, " The scenario failed {failed} of {tries} further tries.")?,
         }

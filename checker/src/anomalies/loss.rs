@@ -154,7 +154,9 @@ fn describe_loss(facts: &RunFacts, loss: &Loss) -> String {
         None => {}
     }
     let now = match loss.successor {
-        Some(successor) => format!("its offset now holds record {}", facts.records[successor].value),
+        Some(successor) => {
+            format!("its offset now holds another record, number {}", facts.records[successor].value)
+        }
         None => "the final log does not have it at that offset".to_owned(),
     };
     let elsewhere = if record.final_copies > 0 { ", and it survives at another offset" } else { "" };

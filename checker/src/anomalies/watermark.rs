@@ -20,7 +20,7 @@ use crate::findings::{list, time};
 use crate::permissions::{Judge, Truncations};
 use crate::{Example, Kind};
 
-pub(super) const EXPLANATION: &str = "A consumer was given records that were not yet committed, so a failover could \
+pub(super) const EXPLANATION: &str = "A consumer was given records that were not yet replicated, so a failover could \
     still have lost them. Kafka serves consumers only records below the high watermark, and advances it only once the \
     in-sync replicas have them.";
 

@@ -197,7 +197,8 @@ impl Faults {
         self.broker_downtime.get(next).is_some_and(|(began, _)| *began < to)
     }
 
-    /// The faults of this kind that may have hit `node` between the two times; any node, if none is given.
+    /// The faults of this kind whose moment of striking `node` may lie between the two times; any node, if none is given.
+    /// That moment is over once the fault is confirmed, however long it stays in force.
     pub fn that_hit(
         &self,
         kind: FaultKind,

@@ -22,10 +22,14 @@ pub fn explain(facts: &RunFacts, log: LogId, explanation: &LossExplanation) -> S
         LogId::Data(partition) => format!("partition {partition}"),
         LogId::Internal(of, _) => of.topic().to_owned(),
     };
-    format!("{} {}", event(&place, explanation), remedy(facts, log, explanation))
+    let replicas = explanation
+        .term
+        .and_then(|term| facts.cluster.logs.get(&log)?.assignments.during(term.not_before, term.seen_at));
+    let is_only_replica = replicas.is_some_and(|replicas| replicas.at_some_time.len() == 1);
+    format!("{} {}", event(&place, explanation, is_only_replica), remedy(facts, log, explanation))
 }
 
-fn event(place: &str, explanation: &LossExplanation) -> String {
+fn event(place: &str, explanation: &LossExplanation, is_only_replica: bool) -> String {
     let Some(term) = explanation.term else {
         return match (explanation.cause, explanation.power_loss) {
             (Cause::Unexplained, _) => "No election or fault in the history explains it.".to_owned(),
@@ -41,6 +45,12 @@ fn event(place: &str, explanation: &LossExplanation) -> String {
     };
     let (leader, when) = (broker(term.leader), when(term));
     match (explanation.cause, explanation.power_loss) {
+        (Cause::UnflushedLeader | Cause::DiskLoss, Some(loss)) if is_only_replica => {
+            format!(
+                "{}. It had the only replica of {place}, and led it again {when}.",
+                describe_fault(loss, term.leader)
+            )
+        }
         (Cause::UnflushedLeader | Cause::DiskLoss, Some(loss)) => {
             let how = match term.election {
                 Election::SoleInSync => " as the last member of the ISR",
@@ -120,7 +130,7 @@ fn prevention(topic: &TopicSettings, replicas: usize, explanation: &LossExplanat
         Cause::DiskLoss if elr_would_help => {
             "No flush setting helps. Under acks=all and clean elections, eligible leader replicas (Kafka 4.0 and \
              later) prevent this, as long as fewer than min.insync.replicas brokers stop uncleanly. Set the \
-             cluster-wide min.insync.replicas before turning them on."
+             cluster-wide min.insync.replicas before enabling ELR."
         }
         Cause::DiskLoss => {
             "No flush setting helps; a higher min.insync.replicas, with more replicas, makes this less \
@@ -133,7 +143,7 @@ fn prevention(topic: &TopicSettings, replicas: usize, explanation: &LossExplanat
         Cause::UnflushedLeader if elr_would_help => {
             "Under acks=all and clean elections, flush.messages=1 prevents this. So do eligible leader replicas \
              (Kafka 4.0 and later), as long as fewer than min.insync.replicas brokers stop uncleanly. Set the \
-             cluster-wide min.insync.replicas before turning them on."
+             cluster-wide min.insync.replicas before enabling ELR."
         }
         Cause::UnflushedLeader => {
             "Kafka acknowledges without an fsync. Under acks=all and clean elections, flush.messages=1 prevents this."

@@ -132,7 +132,7 @@ pub fn what_ran(ran: &TestEnvironment) -> Vec<(&'static str, String)> {
     if !ran.emulated.is_empty() {
         facts.push(("Emulated", format!("{}, because the sandbox is not in use", commas(&ran.emulated))));
     }
-    facts.extend(ran.differences.iter().map(|difference| ("Difference", difference.clone())));
+    facts.extend(ran.differences.iter().map(|difference| ("Caveat", difference.clone())));
     facts
 }
 

@@ -54,7 +54,7 @@ pub fn check_client_settings(
     }
     if *workload != Workload::Log && acks.iter().any(|acks| *acks != Acks::All) {
         bail!(
-            "the {workload} workload writes under acks=all alone; drop --acks, or give it all once for each producer"
+            "the {workload} workload needs acks=all; drop --acks, or write one all for each producer, as in --acks all,all"
         );
     }
     if !workload.coordinators().is_empty() && !workload.has_service() {
