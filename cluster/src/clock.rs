@@ -14,11 +14,6 @@ impl TokioClock {
     pub fn new() -> Self {
         Self { origin: Instant::now() }
     }
-
-    /// The instant that [`Clock::now`] counts from, for other threads that stamp events.
-    pub fn origin(&self) -> std::time::Instant {
-        self.origin.into_std()
-    }
 }
 
 impl Default for TokioClock {

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use highwater_history::Replication;
 use highwater_interfaces::{NodePlan, Timeouts};
 
 use crate::conditions::ConditionsReader;
-use crate::layout::{Layout, Member, Site};
+use crate::layout::{Layout, Site};
 
 /// What a resolved target is and promises.
+#[derive(Clone)]
 pub struct TargetProfile {
     /// The Kafka release that it is or behaves as.
     pub version: Option<String>,
@@ -66,23 +66,4 @@ pub trait NodeLauncher: Send + Sync {
 
     /// Called when a cluster that became ready has stopped, while its scratch folders still exist.
     fn learn_from(&self, _layout: &Layout) {}
-}
-
-/// A launcher for the target's own release, and one for each other that the plan names.
-#[derive(Clone)]
-pub struct Launchers {
-    pub own: Arc<dyn NodeLauncher>,
-    pub others: BTreeMap<String, Arc<dyn NodeLauncher>>,
-}
-
-impl Launchers {
-    pub fn of(&self, member: &Member) -> Result<&dyn NodeLauncher> {
-        let Some(release) = member.plan().and_then(|node| node.release.as_ref()) else {
-            return Ok(&*self.own);
-        };
-        let found = self.others.get(release).map(|launcher| &**launcher);
-        found.with_context(|| {
-            format!("Kafka {release} is not among the releases that were fetched for this run")
-        })
-    }
 }

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_interfaces::{Block, BlockId, Party};
+use highwater_interfaces::{Block, BlockId, Party, Traffic};
 use highwater_sandbox::{Rule, RuleId, Sandbox};
 
 use crate::layout::Layout;
@@ -36,10 +36,7 @@ impl Network {
                 installed.push(rules.into_iter().map(install).collect());
                 Ok(BlockId(installed.len() as u64 - 1))
             }
-            Self::Relays(gate) => Ok(match delay {
-                Some(by) => gate.delay(blocks, by),
-                None => gate.block(blocks),
-            }),
+            Self::Relays(gate) => Ok(gate.hold(blocks, delay)),
             Self::Direct(reason) => bail!("{reason}"),
         }
     }
@@ -50,7 +47,7 @@ impl Network {
                 let installed = installed.borrow();
                 installed.get(id.0 as usize).into_iter().flatten().map(|rule| sandbox.dropped(*rule)).sum()
             }
-            Self::Relays(gate) => gate.held(id),
+            Self::Relays(gate) => gate.blocked(id),
             Self::Direct(_) => 0,
         }
     }
@@ -61,7 +58,7 @@ impl Network {
                 let installed = installed.borrow();
                 installed.get(id.0 as usize).map(|rules| rules.iter().for_each(|rule| sandbox.unblock(*rule)))
             }
-            Self::Relays(gate) => gate.unblock(id),
+            Self::Relays(gate) => gate.unblock(id).ok(),
             Self::Direct(_) => None,
         }
         .with_context(|| format!("there is no block {}", id.0))

@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use futures::channel::oneshot;
 use futures::future::{LocalBoxFuture, join_all};
-use highwater_history::{Discard, FaultKind, NodeId, Target};
+use highwater_history::{Discard, FaultKind, NodeId};
 use highwater_interfaces::{
-    Block, BlockId, Capabilities, Capability, Cluster, DiskFault, Exit, InterceptId, InterceptRule,
-    Intercepted, Listener, NodePlan, Timeouts, Wire,
+    Block, BlockId, Capability, Cluster, ClusterInfo, DiskFault, Exit, InterceptId, InterceptRule,
+    Intercepted, Listener, NodePlan, Traffic, Wire,
 };
 use highwater_sandbox::Sandbox;
 use tokio::task::JoinSet;
@@ -23,15 +23,13 @@ use crate::network::Network;
 use crate::node::{self, Node};
 use crate::ready::Readiness;
 use crate::relay::{self, Gate};
-use crate::secrets::PrivateConfigs;
 use crate::setup::Builder;
 use crate::tcp::Addresses;
-use crate::{ResolvedTarget, StartOptions, TcpWire, blocking, lock};
+use crate::{HostListeners, ResolvedTarget, TcpWire, blocking, lock};
 
 /// Dropping it kills the nodes too, but only [`ProcessCluster::shutdown`] deletes their data.
 pub struct ProcessCluster {
-    target: Target,
-    timeouts: Timeouts,
+    info: ClusterInfo,
     builder: Arc<Mutex<Builder>>,
     /// A copy of the builder's, which may be busy on another thread.
     layout: RefCell<Layout>,
@@ -42,7 +40,6 @@ pub struct ProcessCluster {
     relays: RefCell<Vec<JoinSet<()>>>,
     addresses: Addresses,
     wire: Rc<TcpWire>,
-    capabilities: Capabilities,
     conditions: Option<ConditionsReader>,
     became_ready: Cell<bool>,
 }
@@ -53,23 +50,20 @@ impl ProcessCluster {
         resolved: &ResolvedTarget,
         sandbox: Option<Sandbox>,
         run_dir: &Path,
-        options: StartOptions,
+        host_listeners: Option<HostListeners>,
     ) -> Result<Rc<Self>> {
         let sandboxed = sandbox.is_some();
-        let (target, capabilities) = (resolved.describe(sandboxed), resolved.capabilities(sandboxed));
+        let info = resolved.info(sandboxed);
         let conditions = resolved.profile.conditions.clone().filter(|_| resolved.needs.clock || !sandboxed);
-        let builder = Builder::new(resolved, sandbox.clone(), conditions.clone(), options, run_dir)?;
+        let builder = Builder::new(resolved, sandbox.clone(), conditions.clone(), host_listeners, run_dir)?;
         let (gate, addresses) = (Gate::default(), Addresses::default());
+        let why_direct = info.capabilities.why_missing(Capability::BlockNodeTraffic, FaultKind::Partition);
         let cluster = Self {
-            target,
-            timeouts: resolved.timeouts(),
+            info,
             layout: builder.layout.clone().into(),
             builder: Arc::new(builder.into()),
             nodes: RefCell::default(),
-            network: match (
-                sandbox,
-                capabilities.why_missing(Capability::BlockNodeTraffic, FaultKind::Partition),
-            ) {
+            network: match (sandbox, why_direct) {
                 (Some(sandbox), _) => Network::Switch(sandbox, RefCell::default()),
                 (None, Some(reason)) => Network::Direct(reason),
                 (None, None) => Network::Relays(gate.clone()),
@@ -78,7 +72,6 @@ impl ProcessCluster {
             relays: RefCell::default(),
             wire: Rc::new(TcpWire::over(addresses.clone())),
             addresses,
-            capabilities,
             conditions,
             became_ready: Cell::new(false),
         };
@@ -112,8 +105,9 @@ impl ProcessCluster {
     /// Services come up one by one, since each may need the one before. The nodes then start together.
     async fn bring_up(&self) -> Result<()> {
         let all = self.nodes.borrow().clone();
-        let max_wait = self.timeouts.max_wait;
-        let readiness = Readiness { nodes: &all, brokers: &self.target.brokers, wire: &*self.wire, max_wait };
+        let max_wait = self.info.timeouts.max_wait;
+        let readiness =
+            Readiness { nodes: &all, brokers: &self.info.target.brokers, wire: &*self.wire, max_wait };
         let (services, nodes) = all.split_at(all.partition_point(|node| node.site.member.id().is_none()));
         for group in services.chunks(1).chain([nodes]) {
             on_each(group, move |node| node.prepare(max_wait)).await?;
@@ -126,7 +120,7 @@ impl ProcessCluster {
     }
 
     fn with_lossy_disks(&self, nodes: Vec<NodeId>) -> Result<Vec<Arc<Node>>> {
-        if let Some(reason) = self.capabilities.why_missing(Capability::CutPower, FaultKind::PowerLoss) {
+        if let Some(reason) = self.info.capabilities.why_missing(Capability::CutPower, FaultKind::PowerLoss) {
             bail!("{reason}");
         }
         nodes.into_iter().map(|id| self.node(id)).collect()
@@ -154,11 +148,11 @@ impl ProcessCluster {
         let (builder, became_ready) = (self.builder.clone(), self.became_ready.get());
         let cleaned = blocking(move || {
             let mut builder = lock(&builder);
-            builder.configs = PrivateConfigs::default();
+            builder.private_configs.clear();
             // This unmounts the disks.
             drop(nodes);
             if became_ready {
-                builder.learn();
+                builder.target.launcher.learn_from(&builder.layout);
             }
             delete_data(&builder.layout)
         });
@@ -174,7 +168,7 @@ impl ProcessCluster {
     fn disk_emulator(&self) -> Option<ConditionsReader> {
         self.conditions
             .clone()
-            .filter(|reader| !self.target.sandboxed && matches!(reader, ConditionsReader::BundledBroker))
+            .filter(|reader| !self.info.target.sandboxed && matches!(reader, ConditionsReader::BundledBroker))
     }
 
     fn with_node<T: Send + 'static>(
@@ -223,16 +217,8 @@ fn delete_data(layout: &Layout) -> Result<()> {
 }
 
 impl Cluster for ProcessCluster {
-    fn target(&self) -> &Target {
-        &self.target
-    }
-
-    fn timeouts(&self) -> Timeouts {
-        self.timeouts
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        self.capabilities.clone()
+    fn info(&self) -> &ClusterInfo {
+        &self.info
     }
 
     fn make_durable(&self) -> LocalBoxFuture<'_, Result<()>> {
@@ -263,7 +249,7 @@ impl Cluster for ProcessCluster {
 
     fn add_node(&self, plan: NodePlan) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let (id, limit) = (plan.id, self.timeouts.max_wait);
+            let (id, limit) = (plan.id, self.info.timeouts.max_wait);
             ensure!(
                 !plan.roles.is_controller(),
                 "node {id} cannot join as a controller: the quorum is static"
@@ -309,7 +295,7 @@ impl Cluster for ProcessCluster {
     }
 
     fn lose_disk(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
-        let (builder, limit) = (self.builder.clone(), self.timeouts.max_wait);
+        let (builder, limit) = (self.builder.clone(), self.info.timeouts.max_wait);
         self.with_node(node, move |node| node.lose_disk(|| lock(&builder).format(&node.site.member), limit))
     }
 
@@ -330,6 +316,21 @@ impl Cluster for ProcessCluster {
         })
     }
 
+    fn traffic(&self) -> &dyn Traffic {
+        self
+    }
+
+    fn take_exits(&self) -> Vec<Exit> {
+        let mut exits = Vec::new();
+        for node in self.nodes.borrow().iter() {
+            let Some(id) = node.site.member.id() else { continue };
+            exits.extend(node.take_deaths().into_iter().map(|death| death.into_exit(id)));
+        }
+        exits
+    }
+}
+
+impl Traffic for ProcessCluster {
     fn intercept(
         &self,
         rule: InterceptRule,
@@ -337,11 +338,11 @@ impl Cluster for ProcessCluster {
     ) -> Result<(InterceptId, oneshot::Receiver<Intercepted>)> {
         let has_relays = self.relays.borrow().iter().any(|relays| !relays.is_empty());
         ensure!(has_relays, "this cluster has no relay in front of its brokers");
-        Ok(self.gate.intercepts().set(rule, nodes))
+        self.gate.intercept(rule, nodes)
     }
 
     fn release_intercept(&self, id: InterceptId) {
-        self.gate.release(id);
+        self.gate.release_intercept(id);
     }
 
     fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId> {
@@ -358,14 +359,5 @@ impl Cluster for ProcessCluster {
 
     fn unblock(&self, id: BlockId) -> Result<()> {
         self.network.unblock(id)
-    }
-
-    fn take_exits(&self) -> Vec<Exit> {
-        let mut exits = Vec::new();
-        for node in self.nodes.borrow().iter() {
-            let Some(id) = node.site.member.id() else { continue };
-            exits.extend(node.take_deaths().into_iter().map(|death| death.into_exit(id)));
-        }
-        exits
     }
 }

@@ -1,31 +1,26 @@
 //! Gives each member a machine, folders, addresses and a configuration file. Starts nothing.
 
-use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 use highwater_interfaces::Listener;
 use highwater_sandbox::{Machine, Sandbox};
-use highwater_secrets::{hide_embedded, hide_environment, hide_setting, hide_variable};
+use highwater_secrets::{
+    PrivateFolder, hide_embedded, hide_environment, hide_setting, hide_variable, redact_config,
+};
 
 use crate::ResolvedTarget;
 use crate::conditions::{Conditions, ConditionsReader};
-use crate::launcher::{Launch, Launchers};
+use crate::launcher::Launch;
 use crate::layout::{Endpoint, Layout, Member, Site, random_id, usual_port};
 use crate::node::Node;
 use crate::ports::Ports;
 use crate::relay::Route;
-use crate::secrets::PrivateConfigs;
 
-#[derive(Debug, Default)]
-pub struct StartOptions {
-    /// Serves clients that stay outside the sandbox. Without a sandbox it is not needed, and is ignored.
-    pub host_listeners: Option<HostListeners>,
-}
-
-/// Client listeners on the host's loopback, relayed into the sandbox.
+/// Client listeners on the host's loopback, relayed into the sandbox. Without a sandbox they are ignored.
 ///
 /// Brokers advertise these, so Kafka clients inside the sandbox cannot use the cluster. Its wire still can.
 #[derive(Debug)]
@@ -48,19 +43,17 @@ pub fn loopback_listener() -> Result<TcpListener> {
 }
 
 pub struct Builder {
-    launchers: Launchers,
+    pub target: ResolvedTarget,
     sandbox: Option<Sandbox>,
-    relayable: bool,
-    /// Clients come through a relay even in the sandbox.
-    relays_clients: bool,
     conditions: Option<ConditionsReader>,
-    options: StartOptions,
+    host_listeners: Option<HostListeners>,
     run_dir: PathBuf,
     ports: Ports,
     pub layout: Layout,
     /// Those that no relay serves yet.
     pub routes: Vec<Route>,
-    pub configs: PrivateConfigs,
+    /// The real copy of each configuration file that has a value withheld. Dropping one deletes it.
+    pub private_configs: Vec<PrivateFolder>,
 }
 
 impl Builder {
@@ -68,23 +61,21 @@ impl Builder {
         target: &ResolvedTarget,
         sandbox: Option<Sandbox>,
         conditions: Option<ConditionsReader>,
-        options: StartOptions,
+        host_listeners: Option<HostListeners>,
         run_dir: &Path,
     ) -> Result<Self> {
         hide_environment();
-        target.launchers.own.inserted_values().iter().for_each(|(name, value)| hide_setting(name, value));
+        target.launcher.inserted_values().iter().for_each(|(name, value)| hide_setting(name, value));
         Ok(Self {
-            launchers: target.launchers.clone(),
+            target: target.clone(),
             sandbox,
-            relayable: target.profile.relayable,
-            relays_clients: target.needs.relay,
             conditions,
-            options,
+            host_listeners,
             run_dir: std::path::absolute(run_dir)?,
             ports: Ports::default(),
             layout: Layout { cluster_id: random_id(), sites: Vec::new() },
             routes: Vec::new(),
-            configs: PrivateConfigs::default(),
+            private_configs: Vec::new(),
         })
     }
 
@@ -114,13 +105,12 @@ impl Builder {
     /// Fills the member's empty data folder.
     pub fn format(&self, member: &Member) -> Result<()> {
         let Some(node) = member.plan() else { return Ok(()) };
-        (self.launchers.of(member)?.format(node, &self.layout.cluster_id, &member.data_dir(&self.run_dir)))
-            .with_context(|| format!("cannot format {member}"))
-    }
-
-    /// Lets the launcher keep what makes later starts faster.
-    pub fn learn(&self) {
-        self.launchers.own.learn_from(&self.layout);
+        (self.target.launcher_of(member)?.format(
+            node,
+            &self.layout.cluster_id,
+            &member.data_dir(&self.run_dir),
+        ))
+        .with_context(|| format!("cannot format {member}"))
     }
 
     fn place(&mut self, member: Member) -> Result<(Site, Machine)> {
@@ -147,12 +137,12 @@ impl Builder {
         let port = if sandboxed { usual_port(listener) } else { self.ports.reserve()? };
         let mut end = Endpoint::direct(listener, site.host, port);
         let Some(node) = site.member.id() else { return Ok(end) };
-        let front = match &mut self.options.host_listeners {
-            _ if !sandboxed && self.relayable => loopback_listener()?,
+        let front = match &mut self.host_listeners {
+            _ if !sandboxed && self.target.profile.relayable => loopback_listener()?,
             Some(HostListeners(spare)) if sandboxed && listener == Listener::Client => {
                 spare.pop().context("there are fewer host listeners than brokers")?
             }
-            _ if sandboxed && self.relays_clients && listener == Listener::Client => loopback_listener()?,
+            _ if sandboxed && self.target.needs.relay && listener == Listener::Client => loopback_listener()?,
             _ => return Ok(end),
         };
         end.advertised = front.local_addr()?;
@@ -164,9 +154,9 @@ impl Builder {
     }
 
     fn configure(&mut self, site: &Site) -> Result<Launch> {
-        let launcher = self.launchers.of(&site.member)?;
+        let launcher = self.target.launcher_of(&site.member)?;
         let config_file = match launcher.config(&self.layout, site)? {
-            Some((name, text)) => (self.configs.write(&site.dir.join(name), &text))
+            Some((name, text)) => write_config(&site.dir.join(name), &text, &mut self.private_configs)
                 .with_context(|| format!("cannot write the configuration of {}", site.member))?,
             None => PathBuf::new(),
         };
@@ -182,6 +172,17 @@ impl Builder {
     }
 }
 
-fn create_dir(dir: &Path) -> Result<()> {
+/// Writes the file redacted, since people attach run folders to bug reports. Returns the path that the node must read.
+fn write_config(path: &Path, text: &str, private: &mut Vec<PrivateFolder>) -> io::Result<PathBuf> {
+    let redacted = redact_config(text);
+    fs::write(path, &redacted)?;
+    if redacted == text {
+        return Ok(path.to_owned());
+    }
+    let real = private.push_mut(PrivateFolder::new()?).path().join(path.file_name().unwrap_or_default());
+    fs::write(&real, text).map(|()| real)
+}
+
+pub fn create_dir(dir: &Path) -> Result<()> {
     fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))
 }

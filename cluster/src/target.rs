@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use highwater_history::{FaultKind, Layer, Target, Version};
-use highwater_interfaces::{Capabilities, Capability, ClusterPlan, Needs, NodePlan, ProcessRoles, Timeouts};
+use highwater_interfaces::{
+    Capabilities, Capability, ClusterInfo, ClusterPlan, Needs, NodePlan, ProcessRoles,
+};
 
-use crate::launcher::{Launchers, TargetProfile};
+use crate::launcher::{NodeLauncher, TargetProfile};
+use crate::layout::Member;
 use crate::{Distribution, TargetSpec, bundled, command, kafka, properties};
 
 /// Broker ids must stay below the first controller's.
@@ -15,13 +19,17 @@ const MAX_NODES: u32 = 100;
 const ENABLE_SANDBOX: &str = "run with --sandbox on (`highwater doctor` says how to allow it)";
 
 /// A target that has been checked against its plan and has all that it needs on this machine.
+#[derive(Clone)]
 pub struct ResolvedTarget {
     name: String,
     pub(crate) nodes: Vec<NodePlan>,
-    distribution: Option<Distribution>,
+    /// The jars and the Java of a `kafka:` target.
+    pub(crate) distribution: Option<Distribution>,
     pub(crate) needs: Needs,
     pub(crate) profile: TargetProfile,
-    pub(crate) launchers: Launchers,
+    pub(crate) launcher: Arc<dyn NodeLauncher>,
+    /// For each other release that the plan names.
+    other_launchers: BTreeMap<String, Arc<dyn NodeLauncher>>,
 }
 
 impl ResolvedTarget {
@@ -54,12 +62,12 @@ impl ResolvedTarget {
                 kafka::resolve(distribution.insert(Distribution::folder(dir)?), plan, progress)?
             }
         };
-        let mut others = BTreeMap::new();
+        let mut other_launchers = BTreeMap::new();
         for release in &plan.other_releases {
             // The cluster's features are those that it was formatted with.
             let plan = ClusterPlan { elr: Some(profile.elr), ..plan.clone() };
             let (_, launcher) = kafka::resolve(&Distribution::release(release, progress)?, &plan, progress)?;
-            others.insert(release.clone(), launcher);
+            other_launchers.insert(release.clone(), launcher);
         }
         Ok(Self {
             name: spec.to_string(),
@@ -67,12 +75,12 @@ impl ResolvedTarget {
             distribution,
             needs: plan.needs,
             profile,
-            launchers: Launchers { own: launcher, others },
+            launcher,
+            other_launchers,
         })
     }
 
-    /// Its nodes and promises, for the history's header.
-    pub fn describe(&self, sandboxed: bool) -> Target {
+    pub fn info(&self, sandboxed: bool) -> ClusterInfo {
         let version = self.profile.version.as_deref().and_then(Version::parse);
         let is_emulated = |kind: &FaultKind| match kind.layer() {
             Layer::DiskIo => !sandboxed && self.profile.notes_fsyncs,
@@ -82,7 +90,7 @@ impl ResolvedTarget {
         let (brokers, controllers): (Vec<_>, Vec<_>) =
             self.nodes.iter().partition(|node| node.roles.is_broker());
         let voters = self.nodes.iter().filter(|node| node.roles.is_controller()).count();
-        Target {
+        let target = Target {
             name: self.name.clone(),
             version: self.profile.version.clone(),
             brokers: brokers.iter().map(|node| node.id).collect(),
@@ -98,7 +106,8 @@ impl ResolvedTarget {
             sandboxed,
             emulated: FaultKind::ALL.iter().copied().filter(is_emulated).collect(),
             shortened_timeouts: self.profile.shortened_timeouts.clone(),
-        }
+        };
+        ClusterInfo { target, timeouts: self.profile.timeouts, capabilities: self.capabilities(sandboxed) }
     }
 
     pub fn capabilities(&self, sandboxed: bool) -> Capabilities {
@@ -148,13 +157,14 @@ impl ResolvedTarget {
         self.profile.serves_metadata_log
     }
 
-    pub fn timeouts(&self) -> Timeouts {
-        self.profile.timeouts
-    }
-
-    /// The jars and the Java of a `kafka:` target.
-    pub fn distribution(&self) -> Option<&Distribution> {
-        self.distribution.as_ref()
+    pub(crate) fn launcher_of(&self, member: &Member) -> Result<&dyn NodeLauncher> {
+        let Some(release) = member.plan().and_then(|node| node.release.as_ref()) else {
+            return Ok(&*self.launcher);
+        };
+        let found = self.other_launchers.get(release).map(|launcher| &**launcher);
+        found.with_context(|| {
+            format!("Kafka {release} is not among the releases that were fetched for this run")
+        })
     }
 }
 

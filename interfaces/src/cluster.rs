@@ -7,15 +7,29 @@ use highwater_history::{Discard, FaultKind, NodeId, Target};
 
 use crate::{Capabilities, InterceptId, InterceptRule, Intercepted, Listener, NodePlan};
 
+/// What is known of a cluster, already before it starts.
+#[derive(Clone)]
+pub struct ClusterInfo {
+    /// The nodes that it starts with, and what it promises.
+    pub target: Target,
+    pub timeouts: Timeouts,
+    /// A method of [`Cluster`] that needs a missing capability fails.
+    pub capabilities: Capabilities,
+}
+
 /// A running cluster, as the nemesis sees it. Each fault returns once its effect is confirmed.
 pub trait Cluster {
-    /// The nodes that it started with, and what it promises.
-    fn target(&self) -> &Target;
+    fn info(&self) -> &ClusterInfo;
 
-    fn timeouts(&self) -> Timeouts;
+    fn target(&self) -> &Target {
+        &self.info().target
+    }
 
-    /// A method that needs a missing capability fails.
-    fn capabilities(&self) -> Capabilities;
+    fn timeouts(&self) -> Timeouts {
+        self.info().timeouts
+    }
+
+    fn traffic(&self) -> &dyn Traffic;
 
     /// Flushes everything that set-up wrote, as on machines that have been up for a while.
     fn make_durable(&self) -> LocalBoxFuture<'_, Result<()>> {
@@ -106,6 +120,12 @@ pub trait Cluster {
         cannot("undo a whole-node fault")
     }
 
+    /// The nodes that ended by themselves since the last call.
+    fn take_exits(&self) -> Vec<Exit>;
+}
+
+/// Faults on a cluster's network.
+pub trait Traffic {
     /// Catches the next message that fits between a workload's client and one of these brokers.
     fn intercept(
         &self,
@@ -126,9 +146,6 @@ pub trait Cluster {
     fn blocked(&self, id: BlockId) -> u64;
 
     fn unblock(&self, id: BlockId) -> Result<()>;
-
-    /// The nodes that ended by themselves since the last call.
-    fn take_exits(&self) -> Vec<Exit>;
 }
 
 /// Only a safeguard: a run that needs a missing capability is refused before it starts.

@@ -30,7 +30,7 @@ pub use clients::{
     Outgoing, Producer, ProducerReport, ShareConsumer, TOMBSTONE_HEADER, TxnCall,
 };
 pub use clock::Clock;
-pub use cluster::{Block, BlockId, Cluster, DiskFault, Exit, Party, Timeouts};
+pub use cluster::{Block, BlockId, Cluster, ClusterInfo, DiskFault, Exit, Party, Timeouts, Traffic};
 pub use intercept::{
     InTransit, InterceptId, InterceptRule, InterceptRules, Intercepted, client_name, client_named,
 };

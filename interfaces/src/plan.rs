@@ -78,7 +78,7 @@ impl ClusterPlan {
         settings
     }
 
-    /// These timeouts and [`Self::needed_timeouts`], with the user's settings applied over them.
+    /// These timeouts and those that its needs shorten, with the user's settings applied over them.
     pub fn shortened_timeouts(&self, timeouts: &[(&str, &str)]) -> BTreeMap<String, String> {
         let in_force = |(key, value): (&str, &str)| {
             (key.to_owned(), self.broker_config.get(key).map_or(value, String::as_str).to_owned())
@@ -87,7 +87,7 @@ impl ClusterPlan {
     }
 
     /// Internal topics that are small, and fit the number of brokers.
-    pub fn internal_topic_settings(&self) -> BTreeMap<String, String> {
+    fn internal_topic_settings(&self) -> BTreeMap<String, String> {
         let settings = [
             ("offsets.topic.num.partitions", 1),
             ("offsets.topic.replication.factor", self.brokers.min(3)),
@@ -107,7 +107,7 @@ impl ClusterPlan {
     }
 
     /// The timeouts that its needs shorten, on the bundled broker and Kafka alike.
-    pub fn needed_timeouts(&self) -> Vec<(&'static str, &'static str)> {
+    fn needed_timeouts(&self) -> Vec<(&'static str, &'static str)> {
         let groups = [("group.initial.rebalance.delay.ms", "0"), ("group.min.session.timeout.ms", "100")];
         let cleanup = [
             ("log.cleaner.backoff.ms", "500"),

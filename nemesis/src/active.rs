@@ -72,7 +72,7 @@ impl<'a> ActiveFaults<'a> {
     /// The nodes to which a fault of this kind would do nothing, or must not be applied now.
     pub fn immune_to(&self, kind: FaultKind) -> BTreeSet<NodeId> {
         // Whole-node faults know nothing of each other, so undoing one could undo or break another.
-        let is_whole_node = self.world.cluster.capabilities().has_whole_node_fault(kind);
+        let is_whole_node = self.world.cluster.info().capabilities.has_whole_node_fault(kind);
         let is_in_the_way = |other: &&ActiveFault| {
             (profile(kind).is_masked_by)(other.step.kind()) || (is_whole_node && other.is_whole_node)
         };
@@ -101,7 +101,7 @@ impl<'a> ActiveFaults<'a> {
         let injection =
             Injection { world, id, nodes, seed, limit, ended_since, discarded_bytes, trigger, kept };
         let is_whole_node =
-            world.cluster.capabilities().has_whole_node_fault(kind) && cut != Some(Cut::Clients);
+            world.cluster.info().capabilities.has_whole_node_fault(kind) && cut != Some(Cut::Clients);
         // It is listed first, so that healing also undoes a fault that failed halfway.
         let fault = self.in_force.push_mut(ActiveFault {
             step: step.clone(),

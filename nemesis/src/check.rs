@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_history::{Coordinated, Cut, FaultKind, Partition, Target, Topic};
-use highwater_interfaces::{Capabilities, Capability};
+use highwater_interfaces::{Capabilities, Capability, ClusterInfo};
 
 use crate::faults::{FaultType, Hits, profile, with_inner};
 use crate::{Condition, FaultStep, Role, Step, UntilStep, why_unavailable};
@@ -53,8 +53,7 @@ fn check_each<'a>(steps: &'a [Step], mut check: impl FnMut(&'a Step) -> Result<(
 /// `coordinators` are those that the workload uses.
 pub fn check_steps(
     steps: &[Step],
-    target: &Target,
-    capabilities: &Capabilities,
+    ClusterInfo { target, capabilities, .. }: &ClusterInfo,
     topic: &Topic,
     coordinators: &[Coordinated],
 ) -> Result<()> {

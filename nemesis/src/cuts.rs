@@ -14,11 +14,11 @@ pub fn blocks_of(Injection { world, nodes, .. }: &Injection, cut: Cut) -> Vec<Bl
 
 /// For a fault that has kept its rule's id, as is [`lift`].
 pub fn has_stopped_traffic(injection: &Injection) -> bool {
-    injection.kept().is_some_and(|rule| injection.world.cluster.blocked(*rule) > 0)
+    injection.kept().is_some_and(|rule| injection.world.cluster.traffic().blocked(*rule) > 0)
 }
 
 pub fn lift(injection: &Injection) -> Result<()> {
-    injection.kept().map_or(Ok(()), |rule| injection.world.cluster.unblock(*rule))
+    injection.kept().map_or(Ok(()), |rule| injection.world.cluster.traffic().unblock(*rule))
 }
 
 /// Each of `nodes` is cut off separately, so they cannot reach each other either.

@@ -29,7 +29,7 @@ pub async fn order(
 pub async fn assist_recovery(world: &World) {
     let timeouts = world.cluster.timeouts();
     let lost_a_disk = world.journal.view().kinds_applied.contains(&FaultKind::DiskLoss);
-    if !lost_a_disk || !world.cluster.capabilities().has(Capability::AssistRecovery) {
+    if !lost_a_disk || !world.cluster.info().capabilities.has(Capability::AssistRecovery) {
         return futures::future::pending().await;
     }
     let all_have_leaders = |view: &View| leaderless(view).is_empty();

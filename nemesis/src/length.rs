@@ -29,14 +29,6 @@ impl FromStr for Length {
     }
 }
 
-impl TryFrom<String> for Length {
-    type Error = anyhow::Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
 /// A bare number is read too, so that its error can ask for a unit.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a length of time, as in \"20s\"")]

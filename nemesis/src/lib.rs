@@ -24,6 +24,6 @@ pub use check::{check_capabilities, check_random_faults, check_steps};
 pub use faults::{Fault, why_unavailable};
 pub use length::Length;
 pub use nemesis::{Nemesis, Stop};
-pub use random::{RandomPlan, Style};
+pub use random::{RandomPlan, Style, seeded_rng};
 pub use step::{Condition, Election, FaultStep, Role, Step, UntilStep};
 pub use step_table::StepTable;

@@ -11,7 +11,7 @@ use futures::future::{Either, LocalBoxFuture, Shared, select};
 use futures::lock::Mutex;
 use highwater_history::{Event, FaultKind, NodeId, Partition, Topic};
 use highwater_interfaces::{View, World, WriteOrder};
-use rand::{Rng, SeedableRng};
+use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 
 use crate::active::{ActiveFaults, restart_exited};
@@ -20,7 +20,7 @@ use crate::executed::ExecutedSteps;
 use crate::faults::profile;
 use crate::roles::Roles;
 use crate::{Condition, Election, FaultStep, RandomPlan, Step, UntilStep};
-use crate::{elections, survivable};
+use crate::{elections, seeded_rng, survivable};
 
 /// Resolves when the plan should end early. Only waits are cut short, never a fault that is being applied.
 pub type Stop = Shared<LocalBoxFuture<'static, ()>>;
@@ -61,10 +61,8 @@ pub struct Nemesis<'a> {
 
 impl<'a> Nemesis<'a> {
     pub fn new(world: &'a World, topic: &'a Topic, seed: u64) -> Self {
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        rng.set_stream(ROLE_STREAM);
         let (hit, trigger, latest_was_skipped, executed) = Default::default();
-        let state = State { rng, hit, trigger, latest_was_skipped, executed };
+        let state = State { rng: seeded_rng(seed, ROLE_STREAM), hit, trigger, latest_was_skipped, executed };
         Self { world, topic, faults: Mutex::new(ActiveFaults::new(world)), state: RefCell::new(state) }
     }
 
@@ -320,14 +318,8 @@ impl<'a> Nemesis<'a> {
             return Ok(());
         }
         world.journal.record(Event::ForcedElection { partition });
-        let partitions = [partition];
-        let elected = elections::order(
-            world,
-            elections::UNCLEAN,
-            &partitions,
-            world.cluster.timeouts().max_wait,
-            has_leader,
-        );
+        let (partitions, limit) = ([partition], world.cluster.timeouts().max_wait);
+        let elected = elections::order(world, elections::UNCLEAN, &partitions, limit, has_leader);
         if unless_stopped(stop, elected).await? { Ok(()) } else { Err(Halt::TimedOut) }
     }
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use highwater_history::{Cut, FaultKind, Replication, Target, Topic};
-use highwater_interfaces::{Capabilities, Capability, Timeouts};
+use highwater_interfaces::{Capabilities, Capability, ClusterInfo, Timeouts};
 use highwater_nemesis::{Condition, Fault, FaultStep, RandomPlan, Role, Step, StepTable, Style, check_steps};
 
 const SEEDS: std::ops::Range<u64> = 0..200;
@@ -46,6 +46,12 @@ fn capabilities(more: &[Capability]) -> Capabilities {
     Capabilities::new([&machines[..], &network, more].concat(), "no {fault} here")
 }
 
+fn info(target: &Target, capabilities: Capabilities) -> ClusterInfo {
+    let second = Duration::from_secs(1);
+    let timeouts = Timeouts { session_timeout: second, replica_lag: second, max_wait: second * 30 };
+    ClusterInfo { target: target.clone(), timeouts, capabilities }
+}
+
 fn rounds(seed: u64, kinds: &[FaultKind], overlap: u32, target: &Target, topic: &Topic) -> Vec<Vec<Step>> {
     rounds_with(capabilities(&[]), seed, kinds, overlap, target, topic)
 }
@@ -58,9 +64,7 @@ fn rounds_with(
     target: &Target,
     topic: &Topic,
 ) -> Vec<Vec<Step>> {
-    let second = Duration::from_secs(1);
-    let timeouts = Timeouts { session_timeout: second, replica_lag: second, max_wait: second * 30 };
-    let mut plan = RandomPlan::new(seed, kinds, overlap, target, capabilities, topic, timeouts);
+    let mut plan = RandomPlan::new(seed, kinds, overlap, &info(target, capabilities), topic);
     (0..3).map(|_| plan.next_round()).collect()
 }
 
@@ -139,7 +143,9 @@ fn a_cluster_with_whole_node_faults_gets_only_what_it_can_make() {
     let kinds = [FaultKind::Kill, FaultKind::Partition, FaultKind::Delay];
     let relayed = Capabilities::new([Capability::BlockClientTraffic], "no {fault} here")
         .with_whole_node_faults([FaultKind::Kill, FaultKind::Partition]);
-    let check = |steps: &[Step], has: &Capabilities| check_steps(steps, &target(), has, &topic(3), &[]);
+    let check = |steps: &[Step], has: &Capabilities| {
+        check_steps(steps, &info(&target(), has.clone()), &topic(3), &[])
+    };
     for seed in SEEDS {
         check(&rounds_with(relayed.clone(), seed, &kinds, 3, &target(), &topic(3)).concat(), &relayed)
             .unwrap();
@@ -179,7 +185,7 @@ fn plans_ask_only_for_what_the_cluster_has() {
         for (target, topic) in [(target(), topic(1)), (target(), topic(2)), (no_controller.clone(), topic(3))]
         {
             for round in rounds(seed, FaultKind::ALL, overlap, &target, &topic) {
-                check_steps(&round, &target, &capabilities(&[]), &topic, &[]).unwrap();
+                check_steps(&round, &info(&target, capabilities(&[])), &topic, &[]).unwrap();
             }
         }
     }

@@ -12,9 +12,9 @@ use futures::executor::block_on;
 use futures::future::{LocalBoxFuture, pending};
 use highwater_history::{Event, NodeId, PartitionState, Source, Target, Topic};
 use highwater_interfaces::{
-    Block, BlockId, Capabilities, ClientSettings, Clients, Clock, Cluster, Consumer, Exit, InterceptId,
-    InterceptRule, Intercepted, Journal, Member, Producer, ProducerReport, Timeouts, Topics, Wire, WireError,
-    World,
+    Block, BlockId, Capabilities, ClientSettings, Clients, Clock, Cluster, ClusterInfo, Consumer, Exit,
+    InterceptId, InterceptRule, Intercepted, Journal, Member, Producer, ProducerReport, Timeouts, Topics,
+    Traffic, Wire, WireError, World,
 };
 use highwater_nemesis::{Condition, Nemesis, Step, UntilStep};
 use highwater_wire::{Request, Response};
@@ -27,7 +27,7 @@ const REFUSED_TRUNCATION: &str = "The leader requested truncation to offset 46, 
 
 /// Surroundings in which nobody answers and every wait runs out at once.
 struct Deserted {
-    target: Target,
+    info: ClusterInfo,
     now: Cell<Duration>,
     exits: RefCell<Vec<Exit>>,
 }
@@ -44,17 +44,8 @@ impl Clock for Deserted {
 }
 
 impl Cluster for Deserted {
-    fn target(&self) -> &Target {
-        &self.target
-    }
-
-    fn timeouts(&self) -> Timeouts {
-        let second = Duration::from_secs(1);
-        Timeouts { session_timeout: second, replica_lag: second, max_wait: second }
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        Capabilities::new([], "no faults")
+    fn info(&self) -> &ClusterInfo {
+        &self.info
     }
 
     fn start(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
@@ -64,6 +55,16 @@ impl Cluster for Deserted {
         })
     }
 
+    fn traffic(&self) -> &dyn Traffic {
+        self
+    }
+
+    fn take_exits(&self) -> Vec<Exit> {
+        self.exits.take()
+    }
+}
+
+impl Traffic for Deserted {
     fn intercept(
         &self,
         _: InterceptRule,
@@ -88,10 +89,6 @@ impl Cluster for Deserted {
 
     fn unblock(&self, _: BlockId) -> Result<()> {
         bail!("no network")
-    }
-
-    fn take_exits(&self) -> Vec<Exit> {
-        self.exits.take()
     }
 }
 
@@ -129,7 +126,10 @@ impl Clients for Deserted {
 fn recorded(before: &[Event], exits: Vec<Exit>, act: impl AsyncFnOnce(&Nemesis<'_>)) -> Vec<Event> {
     let target =
         Target { brokers: vec![1, 2, 3], controllers: vec![CONTROLLER], ..Target::named("test".to_owned()) };
-    let deserted = Rc::new(Deserted { target, now: Cell::default(), exits: exits.into() });
+    let second = Duration::from_secs(1);
+    let timeouts = Timeouts { session_timeout: second, replica_lag: second, max_wait: second };
+    let info = ClusterInfo { target, timeouts, capabilities: Capabilities::new([], "no faults") };
+    let deserted = Rc::new(Deserted { info, now: Cell::default(), exits: exits.into() });
     let events = Rc::new(RefCell::new(Vec::new()));
     let sink = events.clone();
     let journal = Journal::new(deserted.clone(), Box::new(move |entry| sink.borrow_mut().push(entry.event)));

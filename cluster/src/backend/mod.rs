@@ -1,7 +1,5 @@
 //! One interface to every kind of cluster. [`resolve`] is the only place that asks which kind a target is.
 
-mod docker;
-mod external;
 mod processes;
 mod simulated;
 
@@ -11,29 +9,23 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use futures::future::LocalBoxFuture;
-use highwater_history::{Event, FaultKind, Target, named_enum};
+use highwater_history::{Event, FaultKind, named_enum};
 use highwater_interfaces::{
-    Capabilities, ClientProxy, Clients, Clock, Cluster, ClusterPlan, Journal, Timeouts, Wire,
+    Capabilities, ClientProxy, Clients, Clock, Cluster, ClusterInfo, ClusterPlan, Journal, Wire,
 };
 use highwater_security::Security;
 
-pub use external::ExternalBackend;
-
+use crate::docker::DockerBackend;
 use crate::{Distribution, TargetSpec, TokioClock};
 
 /// A cluster that has been checked against its plan, and has all that it needs on this machine. It serves one run,
 /// which calls `enter`, and then `start` and `clean_up` within `block_on`.
 pub trait Backend {
-    /// Its nodes and promises, for the history's header.
-    fn target(&self) -> &Target;
-
-    fn timeouts(&self) -> Timeouts;
-
-    fn capabilities(&self) -> Capabilities;
+    fn info(&self) -> &ClusterInfo;
 
     /// What it would be able to do if the machine allowed the sandbox.
     fn capabilities_in_sandbox(&self) -> Capabilities {
-        self.capabilities()
+        self.info().capabilities.clone()
     }
 
     /// What it hides from the checker, as `NotChecked` events.
@@ -125,7 +117,7 @@ pub fn resolve(
 ) -> Result<Box<dyn Backend>> {
     Ok(match spec {
         TargetSpec::Sim => Box::new(simulated::SimBackend::new(plan, seed)?),
-        TargetSpec::Docker(image) => Box::new(docker::DockerBackend::new(image, plan, sandbox)?),
+        TargetSpec::Docker(image) => Box::new(DockerBackend::new(image, plan, sandbox)?),
         TargetSpec::External(_) => bail!("{spec} is already running, so Highwater cannot start it"),
         _ => Box::new(processes::ProcessBackend::new(spec, plan, sandbox, progress)?),
     })

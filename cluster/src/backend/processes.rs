@@ -5,18 +5,17 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 use futures::future::LocalBoxFuture;
-use highwater_history::Target;
-use highwater_interfaces::{Capabilities, ClusterPlan, Timeouts};
+use highwater_interfaces::{Capabilities, ClusterInfo, ClusterPlan};
 use highwater_sandbox::Sandbox;
 
 use super::{Backend, ClientAccess, RunSetup, Running, SandboxMode};
-use crate::{Distribution, HostListeners, ProcessCluster, ResolvedTarget, StartOptions, TargetSpec};
+use crate::{Distribution, HostListeners, ProcessCluster, ResolvedTarget, TargetSpec};
 
 pub struct ProcessBackend {
     resolved: ResolvedTarget,
-    target: Target,
+    info: ClusterInfo,
     sandbox: Option<Sandbox>,
-    options: Cell<StartOptions>,
+    host_listeners: Cell<Option<HostListeners>>,
     cluster: OnceCell<Rc<ProcessCluster>>,
 }
 
@@ -28,8 +27,8 @@ impl ProcessBackend {
         progress: &mut dyn FnMut(&str),
     ) -> Result<Self> {
         let resolved = ResolvedTarget::new(spec, plan, highwater_sandbox::helper_program()?, progress)?;
-        let target = resolved.describe(uses_sandbox(sandbox)?);
-        Ok(Self { resolved, target, sandbox: None, options: Cell::default(), cluster: OnceCell::new() })
+        let info = resolved.info(uses_sandbox(sandbox)?);
+        Ok(Self { resolved, info, sandbox: None, host_listeners: Cell::default(), cluster: OnceCell::new() })
     }
 }
 
@@ -50,16 +49,8 @@ fn uses_sandbox(mode: SandboxMode) -> Result<bool> {
 }
 
 impl Backend for ProcessBackend {
-    fn target(&self) -> &Target {
-        &self.target
-    }
-
-    fn timeouts(&self) -> Timeouts {
-        self.resolved.timeouts()
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        self.resolved.capabilities(self.target.sandboxed)
+    fn info(&self) -> &ClusterInfo {
+        &self.info
     }
 
     fn capabilities_in_sandbox(&self) -> Capabilities {
@@ -67,13 +58,13 @@ impl Backend for ProcessBackend {
     }
 
     fn distribution(&self) -> Option<&Distribution> {
-        self.resolved.distribution()
+        self.resolved.distribution.as_ref()
     }
 
     fn enter(&mut self, has_outside_clients: bool) -> Result<()> {
-        if self.target.sandboxed {
-            let bind = || HostListeners::bind(self.target.brokers.len() as u32);
-            self.options.set(StartOptions { host_listeners: has_outside_clients.then(bind).transpose()? });
+        if self.info.target.sandboxed {
+            let bind = || HostListeners::bind(self.info.target.brokers.len() as u32);
+            self.host_listeners.set(has_outside_clients.then(bind).transpose()?);
             self.sandbox = Some(Sandbox::enter().context("cannot enter the sandbox; try --sandbox off")?);
         }
         Ok(())
@@ -81,8 +72,8 @@ impl Backend for ProcessBackend {
 
     fn start<'a>(&'a self, setup: &'a RunSetup) -> LocalBoxFuture<'a, Result<Running>> {
         Box::pin(async {
-            let (sandbox, options) = (self.sandbox.clone(), self.options.take());
-            let started = ProcessCluster::start(&self.resolved, sandbox, setup.folder, options).await?;
+            let (sandbox, listeners) = (self.sandbox.clone(), self.host_listeners.take());
+            let started = ProcessCluster::start(&self.resolved, sandbox, setup.folder, listeners).await?;
             let cluster = self.cluster.get_or_init(|| started);
             let access = ClientAccess::Open(cluster.bootstrap_servers());
             Ok(Running { cluster: cluster.clone(), wire: cluster.wire(), access })

@@ -6,8 +6,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
-use highwater_history::Target;
-use highwater_interfaces::{Capabilities, Clock, Cluster, ClusterPlan, Timeouts};
+use highwater_interfaces::{Clock, Cluster, ClusterInfo, ClusterPlan};
 use highwater_secrets::Log;
 use highwater_sim::Simulation;
 
@@ -26,16 +25,8 @@ impl SimBackend {
 }
 
 impl Backend for SimBackend {
-    fn target(&self) -> &Target {
-        self.cluster.target()
-    }
-
-    fn timeouts(&self) -> Timeouts {
-        self.cluster.timeouts()
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        self.cluster.capabilities()
+    fn info(&self) -> &ClusterInfo {
+        self.cluster.info()
     }
 
     fn clock(&self) -> Rc<dyn Clock> {

@@ -22,7 +22,7 @@ const DEFAULT_SOCKET: &str = "/var/run/docker.sock";
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
-pub struct Api {
+pub struct Engine {
     /// In the form of `DOCKER_HOST`.
     host: String,
     /// The start of every path, such as `/v1.41`.
@@ -42,41 +42,45 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl Api {
+impl Engine {
     pub async fn connect() -> Result<Self> {
         let host = std::env::var("DOCKER_HOST").unwrap_or_else(|_| format!("unix://{}", socket().display()));
         ensure!(
             LOCAL_HOSTS.iter().any(|start| host.starts_with(start)),
             "DOCKER_HOST names another machine, and the docker target needs its ports on 127.0.0.1"
         );
-        let api = Self { host, version_prefix: String::new() };
-        let version = async { text(&api.get("/version").await?["ApiVersion"]) }.await.map_err(|error| {
-            anyhow!("no Docker engine answers at {} ({error}); start one, or set DOCKER_HOST", api.host)
-        })?;
-        Ok(Self { version_prefix: format!("/v{version}"), ..api })
+        let engine = Self { host, version_prefix: String::new() };
+        let version =
+            async { text(&engine.get("/version").await?["ApiVersion"]) }.await.map_err(|error| {
+                anyhow!(
+                    "no Docker engine answers at {} ({error}); start one, or set DOCKER_HOST",
+                    engine.host
+                )
+            })?;
+        Ok(Self { version_prefix: format!("/v{version}"), ..engine })
     }
 
-    pub async fn get(&self, path: &str) -> Result<Value> {
+    pub(super) async fn get(&self, path: &str) -> Result<Value> {
         let body = self.send(self.request(Method::GET, path), None).await?;
         Ok(serde_json::from_slice(&body.collect().await?.to_bytes())?)
     }
 
-    pub async fn post(&self, path: &str, body: Option<&Value>) -> Result<()> {
+    pub(super) async fn post(&self, path: &str, body: Option<&Value>) -> Result<()> {
         self.send(self.request(Method::POST, path), body).await?.collect().await?;
         Ok(())
     }
 
-    pub async fn delete(&self, path: &str) -> Result<()> {
+    pub(super) async fn delete(&self, path: &str) -> Result<()> {
         self.send(self.request(Method::DELETE, path), None).await.map(drop)
     }
 
-    pub fn request(&self, method: Method, path: &str) -> Builder {
+    pub(super) fn request(&self, method: Method, path: &str) -> Builder {
         let request = Request::builder().method(method).uri(format!("{}{path}", self.version_prefix));
         request.header("Host", "localhost").header("Content-Type", "application/json")
     }
 
     /// Returns the response's body as a stream. An error status is a [`Refusal`].
-    pub async fn send(&self, request: Builder, body: Option<&Value>) -> Result<Incoming> {
+    pub(super) async fn send(&self, request: Builder, body: Option<&Value>) -> Result<Incoming> {
         let request = request.body(body.map(Value::to_string).unwrap_or_default())?;
         let exchange = async {
             let stream: Box<dyn Stream> = match self.host.strip_prefix("tcp://") {

@@ -17,8 +17,8 @@ use hyper::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use super::api::{Refusal, url_encoded};
-use super::engine::{Engine, Labels};
+use super::api::{Engine, Refusal, url_encoded};
+use super::engine::Labels;
 use super::pull::{platform, pull};
 use crate::lock;
 use crate::logs::{self, Death};
@@ -49,12 +49,12 @@ impl Common {
     }
 
     async fn state(&self, container: &str) -> Result<Value> {
-        Ok(self.engine.0.get(&format!("/containers/{container}/json")).await?["State"].clone())
+        Ok(self.engine.get(&format!("/containers/{container}/json")).await?["State"].clone())
     }
 
     /// Such as `start`, or `kill?signal=TERM`.
     async fn act(&self, container: &str, action: &str) -> Result<()> {
-        self.engine.0.post(&format!("/containers/{container}/{action}"), None).await
+        self.engine.post(&format!("/containers/{container}/{action}"), None).await
     }
 
     /// Waits until the container is down. None if the engine no longer knows it.
@@ -73,8 +73,8 @@ impl Common {
     /// Copies the last `lines` lines, or "all", with any secrets in them. A container that is gone has none.
     async fn copy_log(&self, container: &str, lines: &str, out: &mut impl Write) -> io::Result<()> {
         let path = format!("/containers/{container}/logs?stdout=true&stderr=true&tail={lines}");
-        let api = &self.engine.0;
-        let Ok(mut body) = api.send(api.request(Method::GET, &path), None).await else { return Ok(()) };
+        let request = self.engine.request(Method::GET, &path);
+        let Ok(mut body) = self.engine.send(request, None).await else { return Ok(()) };
         let mut received = BytesMut::new();
         while let Some(Ok(frame)) = body.frame().await {
             received.extend_from_slice(&frame.into_data().unwrap_or_default());
@@ -106,7 +106,7 @@ impl Container {
 
     /// Creates and starts it, pulling the image if needed, with one of its ports on the host's loopback.
     pub async fn create(&self, variables: Settings, port: u16, host_port: u16) -> Result<()> {
-        let (common, api) = (&self.common, &self.common.engine.0);
+        let (common, engine) = (&self.common, &self.common.engine);
         let port = format!("{port}/tcp");
         let config = json!({
             "Image": common.image,
@@ -120,15 +120,15 @@ impl Container {
         });
         let path = format!("/containers/create?name={}&platform={}", self.name, url_encoded(&platform()));
         let start = async {
-            if let Err(error) = api.post(&path, Some(&config)).await {
+            if let Err(error) = engine.post(&path, Some(&config)).await {
                 if error
                     .downcast_ref()
                     .is_none_or(|refusal: &Refusal| refusal.status != StatusCode::NOT_FOUND)
                 {
                     return Err(error);
                 }
-                pull(api, &common.image).await?;
-                api.post(&path, Some(&config)).await?;
+                pull(engine, &common.image).await?;
+                engine.post(&path, Some(&config)).await?;
             }
             self.start().await
         };
@@ -190,14 +190,13 @@ impl Container {
         let path = format!("/networks/{}/connect", self.common.inner_network());
         self.common
             .engine
-            .0
             .post(&path, Some(&json!({ "Container": self.name, "EndpointConfig": endpoint })))
             .await
     }
 
     pub async fn disconnect(&self) -> Result<()> {
         let path = format!("/networks/{}/disconnect", self.common.inner_network());
-        self.common.engine.0.post(&path, Some(&json!({ "Container": self.name, "Force": true }))).await
+        self.common.engine.post(&path, Some(&json!({ "Container": self.name, "Force": true }))).await
     }
 
     pub async fn keep_log(&self, path: &Path) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! The engine, and the labels by which a run's containers and networks are found and removed.
+//! The engine's networks, and the labels by which a run's containers and networks are found and removed.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
-use super::api::{Api, items, text, url_encoded};
+use super::api::{Engine, items, text, url_encoded};
 use crate::ports::Ports;
 
 /// Its value is the run's name.
@@ -21,9 +21,6 @@ pub fn labels(run: &str, held_port: u16) -> Labels {
     [(RUN_LABEL.to_owned(), run.to_owned()), (LOCK_LABEL.to_owned(), held_port.to_string())].into()
 }
 
-#[derive(Clone)]
-pub struct Engine(pub(super) Api);
-
 /// The containers and networks of one run.
 #[derive(Default)]
 pub struct Leftover {
@@ -34,13 +31,9 @@ pub struct Leftover {
 }
 
 impl Engine {
-    pub async fn connect() -> Result<Self> {
-        Api::connect().await.map(Self)
-    }
-
     pub(super) async fn create_network(&self, name: &str, labels: &Labels) -> Result<()> {
         let network = json!({ "Name": name, "Labels": labels });
-        let outcome = self.0.post("/networks/create", Some(&network)).await;
+        let outcome = self.post("/networks/create", Some(&network)).await;
         outcome.with_context(|| format!("cannot create the network {name}"))
     }
 
@@ -52,15 +45,15 @@ impl Engine {
         // program may take that subnet before the second network is created, hence the retries.
         for _ in 0..SUBNET_TRIES {
             self.create_network(name, labels).await?;
-            let chosen = self.0.get(&path).await?;
-            self.0.delete(&path).await?;
+            let chosen = self.get(&path).await?;
+            self.delete(&path).await?;
             let (first, subnet) = items(&chosen["IPAM"]["Config"])
                 .filter_map(|config| config["Subnet"].as_str())
                 .find_map(|subnet| Some((subnet.split('/').next()?.parse().ok()?, subnet)))
                 .context("the engine gave the network no IPv4 subnet")?;
             let addresses = json!({ "Config": [{ "Subnet": subnet }] });
             let network = json!({ "Name": name, "Labels": labels, "Internal": true, "IPAM": addresses });
-            outcome = self.0.post("/networks/create", Some(&network)).await.map(|()| first);
+            outcome = self.post("/networks/create", Some(&network)).await.map(|()| first);
             if outcome.is_ok() {
                 break;
             }
@@ -72,11 +65,11 @@ impl Engine {
     pub async fn leftovers(&self) -> Result<BTreeMap<String, Leftover>> {
         let filters = url_encoded(&json!({ "label": [RUN_LABEL] }).to_string()).to_string();
         let mut runs = BTreeMap::new();
-        for container in items(&self.0.get(&format!("/containers/json?all=true&filters={filters}")).await?) {
+        for container in items(&self.get(&format!("/containers/json?all=true&filters={filters}")).await?) {
             let name = text(&container["Names"][0]).or_else(|_| text(&container["Id"]))?;
             run_of(&mut runs, &container["Labels"]).containers.push(name.trim_start_matches('/').to_owned());
         }
-        for network in items(&self.0.get(&format!("/networks?filters={filters}")).await?) {
+        for network in items(&self.get(&format!("/networks?filters={filters}")).await?) {
             run_of(&mut runs, &network["Labels"]).networks.push(text(&network["Name"])?);
         }
         Ok(runs)
@@ -95,12 +88,11 @@ impl Engine {
     pub async fn remove(&self, leftover: &Leftover) -> Result<()> {
         let mut failures = Vec::new();
         for name in &leftover.containers {
-            let outcome =
-                self.0.delete(&format!("/containers/{}?force=true&v=true", url_encoded(name))).await;
+            let outcome = self.delete(&format!("/containers/{}?force=true&v=true", url_encoded(name))).await;
             failures.extend(outcome.err().map(|error| format!("the container {name} is left: {error}")));
         }
         for name in &leftover.networks {
-            let outcome = self.0.delete(&format!("/networks/{}", url_encoded(name))).await;
+            let outcome = self.delete(&format!("/networks/{}", url_encoded(name))).await;
             failures.extend(outcome.err().map(|error| format!("the network {name} is left: {error}")));
         }
         ensure!(failures.is_empty(), failures.join("\n"));

@@ -4,11 +4,11 @@
 //! outer one carries a port on the host's loopback, with a relay in front for the faults between clients and brokers.
 
 mod api;
+mod backend;
 mod container;
 mod engine;
 mod environment;
 mod pull;
-mod start;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -18,24 +18,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::LocalBoxFuture;
-use highwater_history::{FaultKind, NodeId, Target};
-use highwater_interfaces::{Capabilities, Capability, Cluster, Exit, Timeouts, Wire};
+use highwater_history::{FaultKind, NodeId};
+use highwater_interfaces::{Capabilities, Capability, Cluster, ClusterInfo, Exit, Traffic};
 use tokio::task::JoinSet;
 
+pub use api::Engine;
+pub(crate) use backend::DockerBackend;
 use container::{Common, Container};
-pub use engine::{Engine, Leftover};
-pub use start::{Fleet, Image};
+pub use engine::Leftover;
 
 use crate::lock;
-use crate::relay::{Gate, traffic_faults_at_gate};
+use crate::relay::Gate;
 use crate::tcp::TcpWire;
-
-impl Image {
-    /// The same for every image.
-    pub fn capabilities(&self) -> Capabilities {
-        capabilities()
-    }
-}
 
 fn capabilities() -> Capabilities {
     use Capability::*;
@@ -49,10 +43,8 @@ fn capabilities() -> Capabilities {
         .with_whole_node_faults([FaultKind::Partition])
 }
 
-pub struct DockerCluster {
-    target: Target,
-    timeouts: Timeouts,
-    servers: String,
+struct DockerCluster {
+    info: ClusterInfo,
     common: Arc<Common>,
     containers: Rc<BTreeMap<NodeId, Container>>,
     wire: Rc<TcpWire>,
@@ -63,14 +55,6 @@ pub struct DockerCluster {
 }
 
 impl DockerCluster {
-    pub fn bootstrap_servers(&self) -> String {
-        self.servers.clone()
-    }
-
-    pub fn wire(&self) -> Rc<dyn Wire> {
-        self.wire.clone()
-    }
-
     fn on<'a, T>(
         &'a self,
         node: NodeId,
@@ -93,16 +77,8 @@ impl DockerCluster {
 }
 
 impl Cluster for DockerCluster {
-    fn target(&self) -> &Target {
-        &self.target
-    }
-
-    fn timeouts(&self) -> Timeouts {
-        self.timeouts
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        capabilities()
+    fn info(&self) -> &ClusterInfo {
+        &self.info
     }
 
     fn start(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
@@ -131,7 +107,9 @@ impl Cluster for DockerCluster {
         self.on(node, "resume", async |container| container.set_paused(false).await)
     }
 
-    traffic_faults_at_gate!();
+    fn traffic(&self) -> &dyn Traffic {
+        &self.gate
+    }
 
     fn take_exits(&self) -> Vec<Exit> {
         std::mem::take(&mut lock(&self.common.exits))

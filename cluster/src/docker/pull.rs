@@ -7,7 +7,7 @@ use http_body_util::BodyExt;
 use hyper::Method;
 use serde_json::{Deserializer, Value, json};
 
-use super::api::{Api, url_encoded};
+use super::api::{Engine, url_encoded};
 
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 /// Many images exist for this platform only, and Docker Desktop emulates it.
@@ -18,7 +18,7 @@ pub fn platform() -> String {
     std::env::var("DOCKER_DEFAULT_PLATFORM").unwrap_or_default().trim().to_owned()
 }
 
-pub async fn pull(api: &Api, image: &str) -> Result<()> {
+pub async fn pull(engine: &Engine, image: &str) -> Result<()> {
     // Without a tag or a digest, the engine would pull every tag.
     let has_tag = image.rsplit('/').next().is_some_and(|name| name.contains(':'));
     let image = if has_tag { image.to_owned() } else { format!("{image}:latest") };
@@ -29,8 +29,8 @@ pub async fn pull(api: &Api, image: &str) -> Result<()> {
     let pull_for = async |platform: &str| {
         let path =
             format!("/images/create?fromImage={}&platform={}", url_encoded(&image), url_encoded(platform));
-        let request = api.request(Method::POST, &path).header("X-Registry-Auth", &login);
-        let progress = api.send(request, None).await?.collect().await?.to_bytes();
+        let request = engine.request(Method::POST, &path).header("X-Registry-Auth", &login);
+        let progress = engine.send(request, None).await?.collect().await?.to_bytes();
         // Once the download has begun, a failure comes as a progress message.
         for message in Deserializer::from_slice(&progress).into_iter::<Value>() {
             if let Some(error) = message?["errorDetail"]["message"].as_str() {

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::contact::cluster_id_at;
 use super::fault_process::CommandRunner;
 use super::fault_record::{Fault, FaultRecord, digest};
-use super::{Address, Direction, FaultCommands, Remote};
+use super::{Address, Direction, FaultCommands, Remote, silences_broker};
 
 /// For a broker that an undo command has started or resumed.
 const TIME_TO_RETURN: Duration = Duration::from_secs(60);
@@ -64,10 +64,8 @@ impl Recovery<'_> {
 
     /// [`Remote::reach`], with time for the brokers that have just been brought back.
     pub async fn reach(&self, found: &[RecordedFault]) -> Result<Remote> {
-        let silences =
-            |kind: FaultKind| kind.ends_process() || matches!(kind, FaultKind::Pause | FaultKind::Partition);
         let awaited: Vec<_> =
-            found.iter().filter(|it| it.undone && silences(it.fault)).map(|it| it.broker).collect();
+            found.iter().filter(|it| it.undone && silences_broker(it.fault)).map(|it| it.broker).collect();
         let deadline = Instant::now() + TIME_TO_RETURN;
         loop {
             let outcome = Remote::reach(self.addresses, self.security.clone()).await;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use futures::future::join_all;
 use highwater_admin::{AdminClient, Election, Fetch};
-use highwater_history::Acks;
+use highwater_history::{Acks, named_enum};
 use highwater_wire::ResponseError;
 use serde::Serialize;
 
@@ -23,24 +23,13 @@ const REFUSALS: [ResponseError; 4] = [
     ResponseError::ClusterAuthorizationFailed,
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Resource {
-    Topic,
-    Group,
-    TransactionalId,
-    Cluster,
-}
-
-impl Resource {
-    /// As in the flags of `kafka-acls.sh`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Topic => "topic",
-            Self::Group => "group",
-            Self::TransactionalId => "transactional-id",
-            Self::Cluster => "cluster",
-        }
+named_enum! {
+    /// Named as in the flags of `kafka-acls.sh`.
+    pub enum Resource as "resource" {
+        Topic = "topic",
+        Group = "group",
+        TransactionalId = "transactional-id",
+        Cluster = "cluster",
     }
 }
 
@@ -71,12 +60,7 @@ impl fmt::Display for Acl {
         let Self { resource, name, operation, .. } = self;
         match resource {
             Resource::Cluster => write!(f, "{operation:?} on the cluster"),
-            _ => write!(
-                f,
-                "{operation:?} on {} {name}{}",
-                resource.name(),
-                if self.prefixed { "*" } else { "" }
-            ),
+            _ => write!(f, "{operation:?} on {resource} {name}{}", if self.prefixed { "*" } else { "" }),
         }
     }
 }

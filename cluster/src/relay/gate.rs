@@ -4,7 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use highwater_interfaces::{Block, BlockId, InterceptId, InterceptRules};
+use anyhow::{Context, Result};
+use futures::channel::oneshot;
+use highwater_history::NodeId;
+use highwater_interfaces::{
+    Block, BlockId, InterceptId, InterceptRule, InterceptRules, Intercepted, Traffic,
+};
 use tokio::sync::Notify;
 
 use crate::lock;
@@ -28,63 +33,9 @@ struct Hold {
     messages: u64,
 }
 
-/// The traffic faults of `Cluster`, for a cluster that makes them all in its field `gate`.
-macro_rules! traffic_faults_at_gate {
-    () => {
-        fn intercept(
-            &self,
-            rule: highwater_interfaces::InterceptRule,
-            nodes: Vec<highwater_history::NodeId>,
-        ) -> Result<(
-            highwater_interfaces::InterceptId,
-            futures::channel::oneshot::Receiver<highwater_interfaces::Intercepted>,
-        )> {
-            Ok(self.gate.intercepts().set(rule, nodes))
-        }
-
-        fn release_intercept(&self, id: highwater_interfaces::InterceptId) {
-            self.gate.release(id);
-        }
-
-        fn delay(
-            &self,
-            blocks: Vec<highwater_interfaces::Block>,
-            by: std::time::Duration,
-        ) -> Result<highwater_interfaces::BlockId> {
-            Ok(self.gate.delay(blocks, by))
-        }
-
-        fn block(&self, blocks: Vec<highwater_interfaces::Block>) -> Result<highwater_interfaces::BlockId> {
-            Ok(self.gate.block(blocks))
-        }
-
-        fn blocked(&self, id: highwater_interfaces::BlockId) -> u64 {
-            self.gate.held(id)
-        }
-
-        fn unblock(&self, id: highwater_interfaces::BlockId) -> Result<()> {
-            self.gate.unblock(id).context("no such block is in force")
-        }
-    };
-}
-pub(crate) use traffic_faults_at_gate;
-
 impl Gate {
-    pub fn block(&self, paths: Vec<Block>) -> BlockId {
-        self.add(Hold { paths, delay: None, messages: 0 })
-    }
-
-    pub fn delay(&self, paths: Vec<Block>, by: Duration) -> BlockId {
-        self.add(Hold { paths, delay: Some(by), messages: 0 })
-    }
-
     pub fn intercepts(&self) -> MutexGuard<'_, InterceptRules> {
         lock(&self.0.intercepts)
-    }
-
-    pub fn release(&self, id: InterceptId) {
-        self.intercepts().release(id);
-        self.0.changed.notify_waiters();
     }
 
     pub async fn until_released(&self, id: InterceptId) {
@@ -97,22 +48,11 @@ impl Gate {
         }
     }
 
-    fn add(&self, hold: Hold) -> BlockId {
+    pub fn hold(&self, paths: Vec<Block>, delay: Option<Duration>) -> BlockId {
         let mut holds = lock(&self.0.holds);
-        holds.push(hold);
+        holds.push(Hold { paths, delay, messages: 0 });
         self.0.changed.notify_waiters();
         BlockId(holds.len() as u64 - 1)
-    }
-
-    /// None if there is no such block.
-    pub fn unblock(&self, id: BlockId) -> Option<()> {
-        lock(&self.0.holds).get_mut(id.0 as usize)?.paths = Vec::new();
-        self.0.changed.notify_waiters();
-        Some(())
-    }
-
-    pub fn held(&self, id: BlockId) -> u64 {
-        lock(&self.0.holds).get(id.0 as usize).map_or(0, |hold| hold.messages)
     }
 
     /// Returns when one message may travel this path. Each block that stands in its way counts it once.
@@ -144,5 +84,38 @@ impl Gate {
             }
         }
         stopped
+    }
+}
+
+impl Traffic for Gate {
+    fn intercept(
+        &self,
+        rule: InterceptRule,
+        nodes: Vec<NodeId>,
+    ) -> Result<(InterceptId, oneshot::Receiver<Intercepted>)> {
+        Ok(self.intercepts().set(rule, nodes))
+    }
+
+    fn release_intercept(&self, id: InterceptId) {
+        self.intercepts().release(id);
+        self.0.changed.notify_waiters();
+    }
+
+    fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId> {
+        Ok(self.hold(blocks, Some(by)))
+    }
+
+    fn block(&self, blocks: Vec<Block>) -> Result<BlockId> {
+        Ok(self.hold(blocks, None))
+    }
+
+    fn blocked(&self, id: BlockId) -> u64 {
+        lock(&self.0.holds).get(id.0 as usize).map_or(0, |hold| hold.messages)
+    }
+
+    fn unblock(&self, id: BlockId) -> Result<()> {
+        lock(&self.0.holds).get_mut(id.0 as usize).context("no such block is in force")?.paths = Vec::new();
+        self.0.changed.notify_waiters();
+        Ok(())
     }
 }

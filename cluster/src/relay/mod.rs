@@ -23,7 +23,6 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
 pub use gate::Gate;
-pub(crate) use gate::traffic_faults_at_gate;
 use tap::Tap;
 
 use crate::external::Directory;

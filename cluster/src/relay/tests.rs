@@ -1,7 +1,7 @@
 use std::net::SocketAddr;
 
 use bytes::{BufMut, Bytes, BytesMut};
-use highwater_interfaces::{Block, BlockId, Listener, Party};
+use highwater_interfaces::{Block, BlockId, Listener, Party, Traffic};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -45,11 +45,11 @@ impl Bench {
     }
 
     fn block(&self, from: Party, to: Party) -> BlockId {
-        self.gate.block(vec![Block { from, to, listener: self.listener }])
+        self.gate.block(vec![Block { from, to, listener: self.listener }]).unwrap()
     }
 
     async fn until_held(&self, id: BlockId) {
-        while self.gate.held(id) == 0 {
+        while self.gate.blocked(id) == 0 {
             tokio::task::yield_now().await;
         }
     }
@@ -112,7 +112,7 @@ async fn held_requests_and_the_close_arrive_in_order_after_the_client_has_gone()
     assert_eq!(node.next().await, Some(request(FETCHER, 1)));
     assert_eq!(node.next().await, Some(request(FETCHER, 2)));
     assert_eq!(node.next().await, None);
-    assert_eq!(bench.gate.held(block), 1);
+    assert_eq!(bench.gate.blocked(block), 1);
 }
 
 #[tokio::test]
@@ -138,7 +138,7 @@ async fn everyone_on_the_client_listener_is_a_client() {
     let bench = Bench::new(Listener::Client).await;
     let of_peer = bench.block(PEER, OWNER);
     bench.exchange_as("2").await;
-    assert_eq!(bench.gate.held(of_peer), 0);
+    assert_eq!(bench.gate.blocked(of_peer), 0);
 
     let of_clients = bench.block(Party::Clients, OWNER);
     let (_client, node) = bench.pair("2").await;

@@ -25,7 +25,7 @@ fn read(text: impl AsRef<[u8]>, plan: &ClusterPlan) -> Result<ResolvedTarget> {
 
 fn the_least_file_promises_nothing() {
     let target = read(LEAST, &plan(&[("num.partitions", "3")])).unwrap();
-    let described = target.describe(false);
+    let described = target.info(false).target;
     assert_eq!((described.replication, described.version), (Replication::Other, None));
     assert!(described.controllers.is_empty() && described.emulated.is_empty());
     assert!(!described.strict_min_isr && !described.elr && !target.serves_metadata_log());
@@ -46,7 +46,8 @@ fn promises_follow_the_version() {
         ("3.10", true, true),
         ("7.6.1-ccs", false, false),
     ] {
-        let facts = read(format!("kafka_version = {version:?}\n{LEAST}"), &plan(&[])).unwrap().describe(true);
+        let facts =
+            read(format!("kafka_version = {version:?}\n{LEAST}"), &plan(&[])).unwrap().info(true).target;
         let promised = (facts.strict_min_isr, facts.automatic_unclean_election);
         assert_eq!(promised, (strict_min_isr, automatic_unclean_election), "{version}");
     }
@@ -55,8 +56,11 @@ fn promises_follow_the_version() {
 fn files_saved_on_windows_read_the_same() {
     let text = format!("\u{feff}{}", example("bundled.toml").replace('\n', "\r\n"));
     let target = read(&text, &plan(&[])).unwrap();
-    assert_eq!(target.timeouts(), read(example("bundled.toml"), &plan(&[])).unwrap().timeouts());
-    assert!(target.serves_metadata_log() && target.describe(true).elr);
+    assert_eq!(
+        target.info(false).timeouts,
+        read(example("bundled.toml"), &plan(&[])).unwrap().info(false).timeouts
+    );
+    assert!(target.serves_metadata_log() && target.info(true).target.elr);
     assert_refused(
         read(text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), &plan(&[])),
         "not UTF-8",
@@ -101,7 +105,7 @@ fn flags_that_the_file_would_ignore_are_refused() {
     assert_refused(read(LEAST, &ClusterPlan { controllers: 3, ..plan(&[]) }), "no [controller] table");
     assert_refused(read(LEAST, &ClusterPlan { elr: Some(true), ..plan(&[]) }), "--elr cannot change");
     let without_elr = read(example("bundled.toml"), &ClusterPlan { elr: Some(false), ..plan(&[]) });
-    assert!(!without_elr.unwrap().describe(true).elr);
+    assert!(!without_elr.unwrap().info(true).target.elr);
 }
 
 fn a_syntax_error_does_not_quote_a_secret() {

@@ -54,21 +54,21 @@ async fn pause(lab: &Lab) {
 }
 
 async fn cut(lab: &Lab, other: Party, listener: Listener) {
-    let id = lab.cluster.block(vec![Block { from: Party::Node(3), to: other, listener }]).unwrap();
+    let id = lab.cluster.traffic().block(vec![Block { from: Party::Node(3), to: other, listener }]).unwrap();
     lab.write(ALL).await;
     lab.until_isr(1, &[1, 2]).await;
-    assert!(lab.cluster.blocked(id) > 0);
+    assert!(lab.cluster.traffic().blocked(id) > 0);
     lab.metadata(3).await.expect("clients still reach it");
-    lab.cluster.unblock(id).unwrap();
+    lab.cluster.traffic().unblock(id).unwrap();
     lab.until_isr(1, ALL).await;
 }
 
 async fn cut_off_clients(lab: &Lab) {
     let answers = Block { from: Party::Node(3), to: Party::Clients, listener: Listener::Client };
-    let id = lab.cluster.block(vec![answers]).unwrap();
+    let id = lab.cluster.traffic().block(vec![answers]).unwrap();
     assert_eq!(lab.metadata(3).await, Err(WireError::TimedOut));
-    assert!(lab.cluster.blocked(id) > 0);
-    lab.cluster.unblock(id).unwrap();
+    assert!(lab.cluster.traffic().blocked(id) > 0);
+    lab.cluster.traffic().unblock(id).unwrap();
     until("it answers again", async || lab.metadata(3).await.is_ok()).await;
 }
 
@@ -93,9 +93,9 @@ pub async fn join_and_leave(lab: &Lab) {
     until("it lists itself", async || is_listed(7).await == Some(true)).await;
     until("broker 1 lists it", async || is_listed(1).await == Some(true)).await;
     let answers = Block { from: Party::Node(7), to: Party::Clients, listener: Listener::Client };
-    let id = lab.cluster.block(vec![answers]).unwrap();
+    let id = lab.cluster.traffic().block(vec![answers]).unwrap();
     assert_eq!(lab.metadata(7).await, Err(WireError::TimedOut));
-    lab.cluster.unblock(id).unwrap();
+    lab.cluster.traffic().unblock(id).unwrap();
 
     lab.cluster.remove_node(7).await.unwrap();
     until("broker 1 no longer lists it", async || is_listed(1).await == Some(false)).await;

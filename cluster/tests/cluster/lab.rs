@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use highwater_cluster::{ProcessCluster, ResolvedTarget, StartOptions};
+use highwater_cluster::{HostListeners, ProcessCluster, ResolvedTarget};
 use highwater_history::NodeId;
 use highwater_interfaces::{ClusterPlan, WireError};
 use highwater_sandbox::Sandbox;
@@ -63,16 +63,16 @@ pub struct Lab {
 
 impl Lab {
     pub async fn start(target: &ResolvedTarget, sandbox: Option<Sandbox>) -> Result<Self> {
-        Self::start_with(target, sandbox, StartOptions::default()).await
+        Self::start_with(target, sandbox, None).await
     }
 
     pub async fn start_with(
         target: &ResolvedTarget,
         sandbox: Option<Sandbox>,
-        options: StartOptions,
+        listeners: Option<HostListeners>,
     ) -> Result<Self> {
         let run = tempfile::Builder::new().prefix("a run ").tempdir()?;
-        Ok(Self { cluster: ProcessCluster::start(target, sandbox, run.path(), options).await?, run })
+        Ok(Self { cluster: ProcessCluster::start(target, sandbox, run.path(), listeners).await?, run })
     }
 
     pub fn read(&self, path: &str) -> String {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use highwater_cluster::{ProcessCluster, StartOptions};
+use highwater_cluster::ProcessCluster;
 use highwater_history::Replication;
 use highwater_interfaces::Cluster;
 
@@ -50,7 +50,7 @@ fn two_clusters_keep_apart_and_leave_only_logs_and_configs() {
     block_on(async {
         let (first, second) = tokio::try_join!(Lab::start(&target, None), Lab::start(&target, None)).unwrap();
         first.create_topic().await;
-        let again = ProcessCluster::start(&target, None, first.run.path(), StartOptions::default()).await;
+        let again = ProcessCluster::start(&target, None, first.run.path(), None).await;
         assert_refused(again, "holds another run's data");
         first.write(&[1]).await;
         first.cluster.shutdown().await.unwrap();
@@ -108,7 +108,7 @@ start = ["sh", "-c", "cat \"$1\"; echo \" $API_TOKEN\"; cp \"$1\" seen; echo \"$
     ]);
     plan.brokers = 1;
     let target = resolved_text(text, &plan, dir.path()).unwrap();
-    let started = block_on(ProcessCluster::start(&target, None, run.path(), StartOptions::default()));
+    let started = block_on(ProcessCluster::start(&target, None, run.path(), None));
     let message = assert_refused(started, "broker 1 did not start: it ended with exit code 7");
     assert!(message.contains("retries=5") && !message.contains("from-the"), "{message}");
 

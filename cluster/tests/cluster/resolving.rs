@@ -113,10 +113,10 @@ fn the_bundled_broker_emulates_what_needs_a_sandbox() {
         assert!(target.capabilities(false).has(capability), "{capability:?}");
     }
     use FaultKind::{Delay, DiskFull, Partition, PowerLoss, SlowDisk};
-    assert_eq!(target.describe(false).emulated, [PowerLoss, Partition, DiskFull, SlowDisk, Delay]);
-    let described = target.describe(true);
+    assert_eq!(target.info(false).target.emulated, [PowerLoss, Partition, DiskFull, SlowDisk, Delay]);
+    let described = target.info(true).target;
     assert!(described.emulated.is_empty() && described.elr && described.strict_min_isr);
     assert_eq!((described.brokers, described.controllers), (vec![1, 2, 3], vec![101]));
     assert_eq!(described.shortened_timeouts["replica.lag.time.max.ms"], "900");
-    assert_eq!(target.timeouts().replica_lag, Duration::from_millis(900));
+    assert_eq!(target.info(false).timeouts.replica_lag, Duration::from_millis(900));
 }

@@ -25,7 +25,7 @@ fn kafka(plan: &ClusterPlan) -> ResolvedTarget {
 
 fn takes_each_fault() {
     let target = kafka(&plan(&[("min.insync.replicas", "2")]));
-    assert_eq!(target.describe(false).emulated, [FaultKind::Partition, FaultKind::Delay]);
+    assert_eq!(target.info(false).target.emulated, [FaultKind::Partition, FaultKind::Delay]);
     faults::apply_each(&target, None);
 }
 
@@ -94,7 +94,7 @@ fn the_example_runs_from_a_release_folder() {
     let release = Distribution::release("4.1.2", &mut |_| ()).unwrap();
     let jar = std::env::split_paths(release.classpath()).next().unwrap();
     let home = jar.ancestors().nth(2).unwrap().to_str().unwrap();
-    let described = resolved(&format!("kafka:{home}"), &plan(&[])).unwrap().describe(true);
+    let described = resolved(&format!("kafka:{home}"), &plan(&[])).unwrap().info(true).target;
     assert_eq!((described.version.as_deref(), described.elr), (Some("4.1.2"), true));
 
     let dir = tempfile::tempdir().unwrap();

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use highwater_cluster::{HostListeners, StartOptions};
+use highwater_cluster::HostListeners;
 use highwater_interfaces::ClusterPlan;
 use highwater_sandbox::Sandbox;
 use highwater_wire::protocol::messages::{MetadataRequest, MetadataResponse};
@@ -39,8 +39,7 @@ fn clients_on_the_host_are_relayed_in() {
     let sandbox = Sandbox::enter().unwrap();
     let request = Request::from(MetadataRequest::default()).encode(9, 1, "host").unwrap();
     let answer = block_on(async {
-        let options = StartOptions { host_listeners: Some(listeners) };
-        let lab = Lab::start_with(&target, Some(sandbox), options).await.unwrap();
+        let lab = Lab::start_with(&target, Some(sandbox), Some(listeners)).await.unwrap();
         assert_eq!(lab.cluster.bootstrap_servers(), address.to_string());
         let exchange = tokio::task::spawn_blocking(move || {
             client.write_all(&request)?;

@@ -9,7 +9,7 @@ pub struct Clock {
 
 impl FaultType for Clock {
     const PROFILE: Profile = Profile {
-        is_masked_by: |other| other.ends_process() || matches!(other, FaultKind::Pause | FaultKind::Clock),
+        is_masked_by: |other| is_down_or_paused(other) || other == FaultKind::Clock,
         ..Profile::needing(Capability::ShiftClocks)
     };
 

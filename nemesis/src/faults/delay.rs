@@ -35,7 +35,8 @@ impl FaultType for Delay {
     }
 
     async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {
-        injection.keep(injection.world.cluster.delay(cuts::blocks_of(injection, self.cut), self.by)?);
+        injection
+            .keep(injection.world.cluster.traffic().delay(cuts::blocks_of(injection, self.cut), self.by)?);
         Ok(Effect::Pending)
     }
 

@@ -1,4 +1,4 @@
-use highwater_interfaces::DiskFault;
+use highwater_interfaces::{Cluster, DiskFault};
 
 use super::*;
 use crate::active::restart_exited;
@@ -10,9 +10,7 @@ pub struct DiskFull;
 impl FaultType for DiskFull {
     const PROFILE: Profile = Profile {
         hits: Hits::MostlyBrokers,
-        is_masked_by: |other| {
-            other.ends_process() || other == FaultKind::Pause || other.layer() == Layer::DiskIo
-        },
+        is_masked_by: |other| is_down_or_paused(other) || other.layer() == Layer::DiskIo,
         moves_leaders: true,
         ..Profile::needing(Capability::DegradeDisks)
     };
@@ -23,10 +21,7 @@ impl FaultType for DiskFull {
     }
 
     async fn has_taken_effect(&self, injection: &Injection<'_>) -> Result<bool> {
-        Ok(injection
-            .on_each_node(|cluster, node| cluster.disk_fault_took_effect(node))
-            .await?
-            .contains(&true))
+        Ok(injection.on_each_node(Cluster::disk_fault_took_effect).await?.contains(&true))
     }
 
     async fn undo(&self, injection: &Injection<'_>) -> Result<()> {

@@ -103,6 +103,11 @@ impl Profile {
     }
 }
 
+/// Whether a node under this fault does no work.
+pub fn is_down_or_paused(under: FaultKind) -> bool {
+    under.ends_process() || under == FaultKind::Pause
+}
+
 #[derive(PartialEq)]
 pub enum Hits {
     AnyNode,

@@ -26,7 +26,7 @@ mod stop;
 use std::time::Duration;
 
 use anyhow::Result;
-pub(crate) use fault_type::{Effect, FaultType, Hits, Loses, Profile};
+pub(crate) use fault_type::{Effect, FaultType, Hits, Loses, Profile, is_down_or_paused};
 use highwater_history::{Cut, Discard, FaultKind, Layer, NodeId};
 use highwater_interfaces::{Capabilities, Capability, View};
 

@@ -38,7 +38,7 @@ impl FaultType for Partition {
     }
 
     async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {
-        injection.keep(injection.world.cluster.block(cuts::blocks_of(injection, self.cut))?);
+        injection.keep(injection.world.cluster.traffic().block(cuts::blocks_of(injection, self.cut))?);
         Ok(Effect::Pending)
     }
 

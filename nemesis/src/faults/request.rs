@@ -126,10 +126,10 @@ impl FaultType for Request {
 
     async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {
         let (world, InterceptRule { api, response, action, .. }) = (injection.world, self.0);
-        let (rule, mut caught) = world.cluster.intercept(self.0, injection.nodes.clone())?;
+        let (rule, mut caught) = world.cluster.traffic().intercept(self.0, injection.nodes.clone())?;
         let Some(Ok(Intercepted { node, client })) = world.clock.within(injection.limit, &mut caught).await
         else {
-            world.cluster.release_intercept(rule);
+            world.cluster.traffic().release_intercept(rule);
             return Ok(Effect::NotSeen);
         };
         injection.keep(rule);
@@ -141,7 +141,7 @@ impl FaultType for Request {
 
     async fn undo(&self, injection: &Injection<'_>) -> Result<()> {
         if let Some(rule) = injection.kept() {
-            injection.world.cluster.release_intercept(*rule);
+            injection.world.cluster.traffic().release_intercept(*rule);
         }
         Ok(())
     }

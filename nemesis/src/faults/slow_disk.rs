@@ -1,4 +1,4 @@
-use highwater_interfaces::DiskFault;
+use highwater_interfaces::{Cluster, DiskFault};
 
 use super::*;
 
@@ -11,9 +11,7 @@ pub struct SlowDisk {
 impl FaultType for SlowDisk {
     const PROFILE: Profile = Profile {
         hits: Hits::MostlyBrokers,
-        is_masked_by: |other| {
-            other.ends_process() || other == FaultKind::Pause || other.layer() == Layer::DiskIo
-        },
+        is_masked_by: |other| is_down_or_paused(other) || other.layer() == Layer::DiskIo,
         ..Profile::needing(Capability::DegradeDisks)
     };
 
@@ -42,10 +40,7 @@ impl FaultType for SlowDisk {
     }
 
     async fn has_taken_effect(&self, injection: &Injection<'_>) -> Result<bool> {
-        Ok(injection
-            .on_each_node(|cluster, node| cluster.disk_fault_took_effect(node))
-            .await?
-            .contains(&true))
+        Ok(injection.on_each_node(Cluster::disk_fault_took_effect).await?.contains(&true))
     }
 
     async fn undo(&self, injection: &Injection<'_>) -> Result<()> {

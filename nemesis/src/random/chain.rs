@@ -93,7 +93,7 @@ impl<'a> Chain<'a> {
     pub fn inject(&mut self, goal: Goal, on: Role) -> FaultName {
         let needs_controller = matches!(goal, Goal::MissMetadata | Goal::Stall);
         let is_possible = |(kind, _): &(FaultKind, Cut)| {
-            self.plan.kinds.contains(kind) && (self.plan.has_controllers || !needs_controller)
+            self.plan.kinds.contains(kind) && (self.plan.has_controllers() || !needs_controller)
         };
         let ways = Vec::from_iter(goal.ways().iter().copied().filter(is_possible));
         let (kind, cut) = *ways.choose(&mut self.plan.rng)?;
@@ -147,7 +147,7 @@ impl<'a> Chain<'a> {
     }
 
     fn sees_isr_changes(&self) -> bool {
-        self.plan.capabilities.has(Capability::ObserveReplication)
+        self.plan.cluster.capabilities.has(Capability::ObserveReplication)
     }
 
     fn apply(&mut self, fault: FaultStep) -> FaultName {

@@ -6,8 +6,8 @@ mod sweep;
 
 use std::time::Duration;
 
-use highwater_history::{Coordinated, Cut, Discard, FaultKind, Partition, Replication, Target, Topic};
-use highwater_interfaces::{Capabilities, Capability, Timeouts};
+use highwater_history::{Coordinated, Cut, Discard, FaultKind, Partition, Replication, Topic};
+use highwater_interfaces::{Capabilities, Capability, ClusterInfo};
 use highwater_wire::ApiKey;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -26,18 +26,22 @@ pub struct Draw<'a> {
     pub discard: Discard,
 }
 
+/// Each `stream` of a seed is independent of the others, so a new draw in one changes no other.
+pub fn seeded_rng(seed: u64, stream: u64) -> ChaCha8Rng {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    rng.set_stream(stream);
+    rng
+}
+
 pub struct RandomPlan {
     rng: ChaCha8Rng,
     style: Style,
     kinds: Vec<FaultKind>,
     overlap: usize,
-    timeouts: Timeouts,
+    cluster: ClusterInfo,
     partitions: u32,
     replicas: u32,
-    capabilities: Capabilities,
     has_followers: bool,
-    has_controllers: bool,
-    controller_may_lose_power: bool,
     coordinators: Vec<Role>,
     /// Those whose requests it catches.
     pub(crate) apis: &'static [ApiKey],
@@ -47,33 +51,22 @@ pub struct RandomPlan {
 }
 
 impl RandomPlan {
-    pub fn new(
-        seed: u64,
-        kinds: &[FaultKind],
-        overlap: u32,
-        target: &Target,
-        capabilities: Capabilities,
-        topic: &Topic,
-        timeouts: Timeouts,
-    ) -> Self {
+    pub fn new(seed: u64, kinds: &[FaultKind], overlap: u32, cluster: &ClusterInfo, topic: &Topic) -> Self {
         let can_chain = overlap > 1
             && topic.replication_factor > 1
-            && target.replication == Replication::Isr
-            && !target.external
-            && !has_only_coarse_cuts(&capabilities)
+            && cluster.target.replication == Replication::Isr
+            && !cluster.target.external
+            && !has_only_coarse_cuts(&cluster.capabilities)
             && kinds.iter().any(|kind| chain::Goal::Down.kinds().any(|down| down == *kind));
         Self {
             rng: ChaCha8Rng::seed_from_u64(seed),
             style: if can_chain { Style::of_seed(seed) } else { Style::Sweeps },
             replicas: topic.replication_factor,
-            capabilities,
             kinds: kinds.to_vec(),
             overlap: overlap as usize,
-            timeouts,
+            cluster: cluster.clone(),
             partitions: topic.partitions,
             has_followers: topic.replication_factor > 1,
-            has_controllers: !target.controllers.is_empty(),
-            controller_may_lose_power: !target.controller_commits_before_fsync,
             coordinators: Vec::new(),
             apis: &[ApiKey::Produce, ApiKey::Fetch],
             keeps_to_promises: false,
@@ -99,8 +92,12 @@ impl RandomPlan {
         self.keeps_to_promises
     }
 
+    fn has_controllers(&self) -> bool {
+        !self.cluster.target.controllers.is_empty()
+    }
+
     fn reaches_only_clients(&self, kind: FaultKind) -> bool {
-        kind.has_cut() && self.capabilities.cuts(kind) == [Cut::Clients]
+        kind.has_cut() && self.cluster.capabilities.cuts(kind) == [Cut::Clients]
     }
 
     pub(crate) fn kinds(&self) -> &[FaultKind] {
@@ -140,23 +137,27 @@ impl RandomPlan {
     }
 
     fn cut(&mut self, kind: FaultKind, on: Role) -> Cut {
-        if has_only_coarse_cuts(&self.capabilities) {
-            return if on == Role::Controller { Cut::Peers } else { self.pick(self.capabilities.cuts(kind)) };
+        if has_only_coarse_cuts(&self.cluster.capabilities) {
+            return if on == Role::Controller {
+                Cut::Peers
+            } else {
+                self.pick(self.cluster.capabilities.cuts(kind))
+            };
         }
         let mut cuts = vec![Cut::Isolate];
-        if self.has_followers || self.has_controllers {
+        if self.has_followers || self.has_controllers() {
             cuts.extend([Cut::Inbound, Cut::Outbound]);
         }
         if !matches!(on, Role::Controller) {
             cuts.extend(self.has_followers.then_some(Cut::Replication));
-            cuts.extend(self.has_controllers.then_some(Cut::Controller));
+            cuts.extend(self.has_controllers().then_some(Cut::Controller));
         }
         self.pick(&cuts)
     }
 
     /// An optional wait, because other faults in force can keep the cluster from ever reacting.
     fn optional_until(&self, condition: Condition, partition: Partition) -> Step {
-        let usual = self.timeouts.session_timeout.max(self.timeouts.replica_lag) * 2;
+        let usual = self.cluster.timeouts.session_timeout.max(self.cluster.timeouts.replica_lag) * 2;
         let certain = self.overlap == 1 && condition == Condition::NewLeader;
         let timeout = Some(if certain { usual * 4 } else { usual });
         Step::Until(UntilStep { partition, timeout, optional: true, ..UntilStep::new(condition) })
@@ -168,7 +169,7 @@ impl RandomPlan {
     }
 
     pub(crate) fn percent_of_session(&mut self, least: u32, most: u32) -> Duration {
-        let length = self.timeouts.session_timeout * self.rng.random_range(least..=most) / 100;
+        let length = self.cluster.timeouts.session_timeout * self.rng.random_range(least..=most) / 100;
         Duration::from_millis(length.as_millis() as u64)
     }
 

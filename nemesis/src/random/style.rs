@@ -2,12 +2,11 @@
 //! independently seldom reach.
 
 use highwater_history::named_enum;
-use rand::SeedableRng;
 use rand::seq::IndexedRandom;
-use rand_chacha::ChaCha8Rng;
 
 use super::chain::Chain;
 use super::chain::Goal::{Crash, Down, Lag, MissMetadata, Restart, Stall};
+use super::seeded_rng;
 use crate::Condition::{self, Deposed, Election, NewLeader, OutOfIsr};
 use crate::Role::{Brokers, Controller, Follower, InSync, Leader, OutOfSync};
 
@@ -33,9 +32,7 @@ named_enum! {
 impl Style {
     /// The style of this seed's plan, if faults may overlap and the cluster has followers.
     pub fn of_seed(seed: u64) -> Self {
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        rng.set_stream(STYLE_STREAM);
-        *Self::ALL.choose(&mut rng).expect("there are styles")
+        *Self::ALL.choose(&mut seeded_rng(seed, STYLE_STREAM)).expect("there are styles")
     }
 
     pub(super) fn script(self) -> Option<fn(&mut Chain)> {

@@ -95,7 +95,7 @@ impl RandomPlan {
             let is_aimed = matches!(episode, Episode::Plain(kind) if profile(*kind).default_role.is_none());
             if index > 0 && is_aimed && self.rng.random_ratio(1, 3) {
                 let triggers = [Condition::Election, Condition::IsrChange, Condition::Truncation];
-                let sees_all = self.capabilities.has(Capability::ObserveReplication);
+                let sees_all = self.cluster.capabilities.has(Capability::ObserveReplication);
                 let trigger = self.pick(if sees_all { &triggers } else { &triggers[..1] });
                 steps.push(self.optional_until(trigger, 0));
                 aim = self.rng.random_ratio(2, 3).then_some(Role::Trigger);
@@ -130,11 +130,11 @@ impl RandomPlan {
             roles.extend([Role::Follower; 3]);
         }
         // A controller has nothing unflushed, and even a one-round run should discard something.
-        let may_lose_power = self.controller_may_lose_power && self.sweeps_drawn > 0;
+        let may_lose_power = !self.cluster.target.controller_commits_before_fsync && self.sweeps_drawn > 0;
         roles.extend(self.coordinators.iter().flat_map(|role| [*role; 2]));
         let Profile { hits, loses, .. } = profile(kind);
         let suits_controllers = hits == Hits::AnyNode && !self.reaches_only_clients(kind);
-        if self.has_controllers && suits_controllers && (loses != Loses::Unflushed || may_lose_power) {
+        if self.has_controllers() && suits_controllers && (loses != Loses::Unflushed || may_lose_power) {
             roles.extend([Role::Controller; 2]);
         }
         // Kafka does not promise to survive a loss of records on all in-sync replicas at once.

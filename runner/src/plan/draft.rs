@@ -29,15 +29,11 @@ const DEFAULT_CONSUMERS: u32 = 2;
 /// The half-way point between a scenario and its plan: every default is filled in, and nothing has been fetched or
 /// contacted yet.
 pub struct Draft {
-    pub(super) name: Option<String>,
     pub(super) target: TargetSpec,
     pub(super) guarantee: Guarantee,
     pub(super) cluster: ClusterDraft,
     pub(super) client: ClientChoice,
     pub(super) clients: WorkloadPlan,
-    /// The user set some, so they may not go together.
-    pub(super) has_client_settings: bool,
-    pub(super) service_command: Option<String>,
     pub(super) faults: FaultPlan,
     /// The scenario with those defaults, for the run folder.
     pub(super) completed: Scenario,
@@ -129,10 +125,7 @@ impl Scenario {
         check_client_settings(&clients)?;
         check_awaited_acks(faults.steps(), &clients.acks)?;
         Ok(Draft {
-            name: self.name.clone(),
             guarantee: *self.guarantee.get_or_insert(Guarantee::Committed),
-            has_client_settings: !self.client_config.is_empty() || self.client_properties.is_some(),
-            service_command: self.app.clone(),
             completed: self,
             target,
             cluster,

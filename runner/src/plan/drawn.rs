@@ -4,9 +4,10 @@
 use std::time::Duration;
 
 use highwater_history::FaultKind;
+use highwater_nemesis::seeded_rng;
 use highwater_workloads::Rate;
+use rand::RngExt;
 use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::scenario::{Config, Drawn, FaultList, RateSetting, Scenario, Workload};
@@ -28,8 +29,7 @@ impl Scenario {
     /// Fills in the size and the keys of records, and returns the client settings that the user's own leave room for.
     /// Those `of_client_file` take the place of draws.
     pub(super) fn draw_records(&mut self, seed: u64, simulated: bool, of_client_file: Config) -> Config {
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        rng.set_stream(RECORD_STREAM);
+        let mut rng = seeded_rng(seed, RECORD_STREAM);
         let sizes: &[u32] =
             if simulated { &[0, 0, highwater_sim::DRAWN_SIZES_PAYLOAD] } else { &[0, 100, 300, 1000] };
         self.record_size = self.record_size.or(sizes.choose(&mut rng).copied());
@@ -52,8 +52,7 @@ impl Scenario {
 
     /// Fills in the rate and the faults, and returns the settings that the user's own leave room for.
     pub(super) fn draw_from_seed(&mut self, seed: u64, batching: Config) -> Drawn {
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        rng.set_stream(DRAW_STREAM);
+        let mut rng = seeded_rng(seed, DRAW_STREAM);
         let rate = *[50, 100, 200, 400].choose(&mut rng).expect("the list is not empty");
         let RateSetting(rate) = *self.rate.get_or_insert(RateSetting(Rate::PerSecond(rate)));
         // With small fetches at a high rate a follower could never catch up, which would look like a defect.

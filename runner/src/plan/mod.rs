@@ -69,7 +69,7 @@ impl Draft {
 
     fn resolve(mut self) -> Result<Plan> {
         self.keep_faults_for_clients()?;
-        let Self { target, mut clients, mut faults, .. } = self;
+        let Self { target, mut clients, mut faults, completed, .. } = self;
         if !clients.is_driven {
             let check = if target.is_simulated() {
                 highwater_sim::check_client_setting
@@ -82,28 +82,30 @@ impl Draft {
             ClusterDraft::Started(started) => started.resolve(&target, &clients, &mut faults)?,
             ClusterDraft::External(external) => external.inspect(&target, &mut clients, &mut faults)?,
         };
-        if self.has_client_settings && !clients.is_driven && !target.is_simulated() {
-            let (producers, consumers) = clients.sample_settings(backend.timeouts());
+        // The user's settings may not go together.
+        let has_client_settings =
+            !completed.client_config.is_empty() || completed.client_properties.is_some();
+        if has_client_settings && !clients.is_driven && !target.is_simulated() {
+            let (producers, consumers) = clients.sample_settings(backend.info().timeouts);
             highwater_clients::check_combinations(producers.into_iter(), consumers.into_iter())?;
         }
         let header = Header {
             format: FORMAT,
             guarantee: self.guarantee,
             seed: clients.seed,
-            scenario: self.name,
+            scenario: completed.name.clone(),
             workload: clients.workload.to_string(),
-            target: backend.target().clone(),
+            target: backend.info().target.clone(),
             topic: topic.as_asked(clients.workload),
             faults: faults.expected(),
             faults_required: !faults.are_optional,
         };
-        let coordinators = clients.workload.coordinators();
-        check_steps(faults.steps(), &header.target, &backend.capabilities(), &header.topic, coordinators)?;
+        check_steps(faults.steps(), backend.info(), &header.topic, clients.workload.coordinators())?;
         backend.check_reachable()?;
         let test = TestPlan {
             client_driver: ClientDriver::obtain(&self.client, &clients, backend.distribution())?,
-            stored: StoredScenario::new(self.completed, &header),
-            service_command: self.service_command,
+            service_command: completed.app.clone(),
+            stored: StoredScenario::new(completed, &header),
             header,
             topic,
             clients,

@@ -2,9 +2,9 @@
 //! defects show only under one setting, and under that guarantee no setting can make a correct broker fail.
 
 use highwater_history::Guarantee;
+use highwater_nemesis::seeded_rng;
+use rand::RngExt;
 use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 
 use super::draft::MIN_ISR;
 use crate::scenario::{Scenario, Switch};
@@ -53,9 +53,7 @@ impl Scenario {
     /// Whether this seed's faults stay within what Kafka promises to survive. Most do, since little can be concluded
     /// from a run in which Kafka may lose committed records.
     pub(super) fn keeps_to_promises(&self, seed: u64) -> bool {
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        rng.set_stream(UNSAFE_STREAM);
-        self.explores() && !rng.random_ratio(1, UNSAFE_ODDS)
+        self.explores() && !seeded_rng(seed, UNSAFE_STREAM).random_ratio(1, UNSAFE_ODDS)
     }
 
     pub(super) fn draw_shape(&mut self, seed: u64) {
@@ -64,8 +62,7 @@ impl Scenario {
         if !self.explores() || self.drawn.is_some() || !(is_own || is_kafka) {
             return;
         }
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        rng.set_stream(SHAPE_STREAM);
+        let mut rng = seeded_rng(seed, SHAPE_STREAM);
         self.partitions = self.partitions.or([1, 1, 2, 3].choose(&mut rng).copied());
         for choice in CHOICES.iter().chain((!self.keeps_to_promises(seed)).then_some(&UNSAFE_CHOICE)) {
             let [of_topic, of_brokers] =

@@ -29,7 +29,7 @@ impl StartedDraft {
         let backend =
             highwater_cluster::resolve(target, &cluster, sandbox, clients.seed, &mut |line| note!("{line}"))?;
         faults.keep_possible(|kind| why_unavailable(kind, &backend.capabilities_in_sandbox()))?;
-        faults.keep_allowed(|kind| why_unavailable(kind, &backend.capabilities()))?;
+        faults.keep_allowed(|kind| why_unavailable(kind, &backend.info().capabilities))?;
         Ok((backend, topic))
     }
 }

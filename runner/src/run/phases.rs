@@ -147,33 +147,22 @@ impl RunPhases<'_> {
 
     async fn apply_faults(&self, nemesis: &Nemesis<'_>, topic: &Topic) -> Result<()> {
         let Self { world, plan: TestPlan { header, clients, faults, stored, .. }, stop, .. } = *self;
-        let (target, timeouts) = (world.cluster.target(), world.cluster.timeouts());
+        let session_timeout = world.cluster.timeouts().session_timeout;
         match &faults.schedule {
             Schedule::Random { overlap, within_promises } => {
-                let capabilities = world.cluster.capabilities();
-                let plan = RandomPlan::new(
-                    header.seed,
-                    &faults.kinds,
-                    *overlap,
-                    target,
-                    capabilities,
-                    topic,
-                    timeouts,
-                )
-                .for_workload(clients.workload.coordinators(), clients.busy_apis())
-                .within_promises(*within_promises);
+                let plan = RandomPlan::new(header.seed, &faults.kinds, *overlap, world.cluster.info(), topic)
+                    .for_workload(clients.workload.coordinators(), clients.busy_apis())
+                    .within_promises(*within_promises);
                 let outcome = nemesis.run_random(plan, faults.time, stop).await;
                 let steps = nemesis.executed_steps();
                 if !steps.is_empty() {
-                    self.folder
-                        .write_or_warn(PLAN_FILE, &stored.to_script(&steps, timeouts.session_timeout)?);
+                    self.folder.write_or_warn(PLAN_FILE, &stored.to_script(&steps, session_timeout)?);
                 }
                 outcome
             }
             Schedule::Script { steps, paced_for } => {
-                let assumed = paced_for.unwrap_or(timeouts.session_timeout);
-                let steps: Vec<_> =
-                    steps.iter().map(|step| step.paced(assumed, timeouts.session_timeout)).collect();
+                let assumed = paced_for.unwrap_or(session_timeout);
+                let steps: Vec<_> = steps.iter().map(|step| step.paced(assumed, session_timeout)).collect();
                 let time_is_up = world.clock.sleep(faults.time);
                 nemesis.run_script(&steps, stop).await?;
                 select(time_is_up, stop.clone()).await;

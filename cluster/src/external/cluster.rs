@@ -1,35 +1,38 @@
-//! Makes faults with the user's commands, and keeps track of what is still to be undone.
+//! What the nemesis sees. It makes faults with the user's commands, and keeps track of what is still to be undone.
 
 use std::cell::RefCell;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures::future::join_all;
+use futures::future::{LocalBoxFuture, join_all};
 use highwater_history::{FaultKind, NodeId};
-use highwater_interfaces::Timeouts;
+use highwater_interfaces::{Cluster, ClusterInfo, Exit, Traffic};
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::fault_process::CommandRunner;
 use super::fault_record::{Fault, FaultRecord, digest};
-use super::{Direction, FaultCommands, Remote};
+use super::{Direction, FaultCommands, Remote, silences_broker};
 use crate::logs::CommandLog;
 use crate::ready;
+use crate::relay::Gate;
 use crate::tcp::TcpWire;
 
 const POLL: Duration = Duration::from_millis(100);
 /// A broker that does not answer Metadata in this long is taken to be paused or down.
 const SILENCE: Duration = Duration::from_secs(2);
 
-pub struct CommandFaults {
+pub struct ExternalCluster {
+    pub info: ClusterInfo,
     pub commands: FaultCommands,
-    remote: Rc<Remote>,
-    wire: TcpWire,
-    timeouts: Timeouts,
-    log: CommandLog,
+    pub remote: Rc<Remote>,
+    pub wire: TcpWire,
+    pub log: CommandLog,
+    pub gate: Gate,
+    pub _relay: Option<JoinSet<()>>,
     /// Each fault from before its command starts until its undoing has succeeded.
-    pending: RefCell<Vec<Rc<FaultRecord>>>,
+    pub pending: RefCell<Vec<Rc<FaultRecord>>>,
 }
 
 impl Remote {
@@ -76,18 +79,7 @@ impl Remote {
     }
 }
 
-impl CommandFaults {
-    pub fn new(commands: FaultCommands, remote: Rc<Remote>, timeouts: Timeouts, log: PathBuf) -> Self {
-        Self {
-            commands,
-            wire: remote.wire(),
-            remote,
-            timeouts,
-            log: CommandLog::at(log),
-            pending: RefCell::default(),
-        }
-    }
-
+impl ExternalCluster {
     /// Tries to undo every fault that may still be in force, the latest first.
     pub async fn undo_all(&self) -> Result<()> {
         let mut failures = Vec::new();
@@ -130,11 +122,11 @@ impl CommandFaults {
     }
 
     /// False if the fault was not seen to take effect.
-    pub async fn apply(&self, kind: FaultKind, node: NodeId) -> Result<bool> {
+    async fn apply(&self, kind: FaultKind, node: NodeId) -> Result<bool> {
         let record = Rc::new(self.remote.record(&self.commands, kind, node)?);
         self.pending.borrow_mut().push(record.clone());
         let command = self.run(&record, Direction::Apply);
-        if !(kind.ends_process() || matches!(kind, FaultKind::Pause | FaultKind::Partition)) {
+        if !silences_broker(kind) {
             // No Kafka request shows the other faults, so the command's exit status decides.
             return command.await.map(|()| true);
         }
@@ -149,15 +141,37 @@ impl CommandFaults {
             outcome = &mut command => outcome?,
             () = &mut watch => return command.await.map(|()| true),
         }
-        Ok(timeout(3 * self.timeouts.session_timeout, watch).await.is_ok())
+        Ok(timeout(3 * self.info.timeouts.session_timeout, watch).await.is_ok())
     }
 
-    pub async fn undo(&self, kind: FaultKind, node: NodeId) -> Result<()> {
+    async fn undo(&self, kind: FaultKind, node: NodeId) -> Result<()> {
         let is_meant = |record: &&Rc<FaultRecord>| (record.fault.kind, record.fault.broker) == (kind, node);
         // A fault that could not be recorded was not applied.
         let Some(record) = self.pending.borrow().iter().find(is_meant).cloned() else { return Ok(()) };
         self.run_undo(&record).await?;
         self.wire.forget(node);
         Ok(())
+    }
+}
+
+impl Cluster for ExternalCluster {
+    fn info(&self) -> &ClusterInfo {
+        &self.info
+    }
+
+    fn traffic(&self) -> &dyn Traffic {
+        &self.gate
+    }
+
+    fn apply_to_whole_node(&self, kind: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<bool>> {
+        Box::pin(self.apply(kind, node))
+    }
+
+    fn undo_on_whole_node(&self, kind: FaultKind, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(self.undo(kind, node))
+    }
+
+    fn take_exits(&self) -> Vec<Exit> {
+        Vec::new()
     }
 }
