@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 use futures::channel::oneshot;
 use futures::future::{LocalBoxFuture, lazy};
 use highwater_broker::Input;
-use highwater_history::{Discard, NodeId, Target};
+use highwater_history::{Discard, NodeId};
 use highwater_interfaces::{
-    Block, BlockId, Capabilities, Capability, Cluster, DiskFault, Exit, InterceptId, InterceptRule,
-    Intercepted, Timeouts,
+    Block, BlockId, Capabilities, Capability, Cluster, ClusterInfo, DiskFault, Exit, InterceptId,
+    InterceptRule, Intercepted, Traffic,
 };
 
 use crate::machine::{Environment, Machine};
@@ -20,8 +20,17 @@ use crate::world::{SharedWorld, World};
 pub struct SimCluster {
     pub world: SharedWorld,
     pub timeline: Timeline,
-    pub target: Target,
-    pub timeouts: Timeouts,
+    pub info: ClusterInfo,
+}
+
+pub fn capabilities() -> Capabilities {
+    use Capability::*;
+    let machines = [ControlProcesses, CutPower, ReplaceDisks, DegradeDisks, ShiftClocks];
+    let network = [BlockClientTraffic, BlockNodeTraffic, InterceptRequests, ObserveReplication];
+    Capabilities::new(
+        machines.into_iter().chain(network),
+        "sim does not simulate {fault}; use a kafka: target",
+    )
 }
 
 impl SimCluster {
@@ -50,22 +59,8 @@ impl SimCluster {
 }
 
 impl Cluster for SimCluster {
-    fn target(&self) -> &Target {
-        &self.target
-    }
-
-    fn timeouts(&self) -> Timeouts {
-        self.timeouts
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        use Capability::*;
-        let machines = [ControlProcesses, CutPower, ReplaceDisks, DegradeDisks, ShiftClocks];
-        let network = [BlockClientTraffic, BlockNodeTraffic, InterceptRequests, ObserveReplication];
-        Capabilities::new(
-            machines.into_iter().chain(network),
-            "sim does not simulate {fault}; use a kafka: target",
-        )
+    fn info(&self) -> &ClusterInfo {
+        &self.info
     }
 
     fn make_durable(&self) -> LocalBoxFuture<'_, Result<()>> {
@@ -113,20 +108,8 @@ impl Cluster for SimCluster {
         self.change(node, move |machine, outside| machine.shift_clock(millis, outside))
     }
 
-    fn intercept(
-        &self,
-        rule: InterceptRule,
-        nodes: Vec<NodeId>,
-    ) -> Result<(InterceptId, oneshot::Receiver<Intercepted>)> {
-        Ok(self.world.borrow_mut().outside.network.intercepts.set(rule, nodes))
-    }
-
-    fn release_intercept(&self, id: InterceptId) {
-        self.world.borrow_mut().outside.network.release_intercept(id);
-    }
-
-    fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId> {
-        Ok(self.world.borrow_mut().outside.network.delay(blocks, nanos(by)))
+    fn traffic(&self) -> &dyn Traffic {
+        self
     }
 
     fn pause(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
@@ -159,6 +142,28 @@ impl Cluster for SimCluster {
         })
     }
 
+    fn take_exits(&self) -> Vec<Exit> {
+        std::mem::take(&mut self.world.borrow_mut().outside.exits)
+    }
+}
+
+impl Traffic for SimCluster {
+    fn intercept(
+        &self,
+        rule: InterceptRule,
+        nodes: Vec<NodeId>,
+    ) -> Result<(InterceptId, oneshot::Receiver<Intercepted>)> {
+        Ok(self.world.borrow_mut().outside.network.intercepts.set(rule, nodes))
+    }
+
+    fn release_intercept(&self, id: InterceptId) {
+        self.world.borrow_mut().outside.network.release_intercept(id);
+    }
+
+    fn delay(&self, blocks: Vec<Block>, by: Duration) -> Result<BlockId> {
+        Ok(self.world.borrow_mut().outside.network.delay(blocks, nanos(by)))
+    }
+
     fn block(&self, blocks: Vec<Block>) -> Result<BlockId> {
         Ok(self.world.borrow_mut().outside.network.block(blocks))
     }
@@ -170,9 +175,5 @@ impl Cluster for SimCluster {
     fn unblock(&self, id: BlockId) -> Result<()> {
         ensure!(self.world.borrow_mut().outside.network.unblock(id), "block {} is not in force", id.0);
         Ok(())
-    }
-
-    fn take_exits(&self) -> Vec<Exit> {
-        std::mem::take(&mut self.world.borrow_mut().outside.exits)
     }
 }

@@ -11,11 +11,11 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use highwater_history::{Event, NodeId};
-use highwater_interfaces::{Clients, Clock, Cluster, ClusterPlan, Journal, Wire};
+use highwater_interfaces::{Clients, Clock, Cluster, ClusterInfo, ClusterPlan, Journal, Wire};
 
 use crate::calls::SimWire;
 use crate::clients::{SimClients, Tasks};
-use crate::cluster::SimCluster;
+use crate::cluster::{SimCluster, capabilities};
 use crate::node_settings::Layout;
 use crate::timeline::Timeline;
 use crate::world::{SharedWorld, World};
@@ -35,8 +35,8 @@ impl Simulation {
         let Layout { nodes, target, timeouts } = Layout::new(plan)?;
         let timeline = Timeline::default();
         let world = Rc::new(RefCell::new(World::boot(nodes, &timeline, seed)?));
-        let cluster =
-            Rc::new(SimCluster { world: world.clone(), timeline: timeline.clone(), target, timeouts });
+        let info = ClusterInfo { target, timeouts, capabilities: capabilities() };
+        let cluster = Rc::new(SimCluster { world: world.clone(), timeline: timeline.clone(), info });
         Ok(Self { timeline, world, cluster, journal: RefCell::default(), tasks: Tasks::default() })
     }
 
@@ -49,7 +49,7 @@ impl Simulation {
     }
 
     pub fn wire(&self) -> Rc<dyn Wire> {
-        let controllers = self.cluster.target.controllers.clone();
+        let controllers = self.cluster.info.target.controllers.clone();
         Rc::new(SimWire {
             world: self.world.clone(),
             timeline: self.timeline.clone(),
@@ -59,7 +59,7 @@ impl Simulation {
     }
 
     pub fn clients(&self) -> Rc<dyn Clients> {
-        let brokers = self.cluster.target.brokers.clone();
+        let brokers = self.cluster.info.target.brokers.clone();
         Rc::new(SimClients {
             world: self.world.clone(),
             timeline: self.timeline.clone(),

@@ -135,7 +135,7 @@ impl Lab {
     pub fn hold(&self, broker: NodeId, other: NodeId) -> Result<BlockId> {
         let listener = if other == CONTROLLER { Listener::Controller } else { Listener::Replication };
         let block = |from, to| Block { from: Party::Node(from), to: Party::Node(to), listener };
-        self.cluster.block(vec![block(broker, other), block(other, broker)])
+        self.cluster.traffic().block(vec![block(broker, other), block(other, broker)])
     }
 }
 

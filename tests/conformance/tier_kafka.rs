@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use highwater_cluster::{ProcessCluster, ResolvedTarget, StartOptions, TargetSpec};
+use highwater_cluster::{ProcessCluster, ResolvedTarget, TargetSpec};
 use highwater_interfaces::{Cluster, ClusterPlan};
 
 use crate::lab::Lab;
@@ -49,7 +49,7 @@ fn resolve(spec: &TargetSpec) -> Result<ResolvedTarget> {
 
 async fn transcribe(target: &ResolvedTarget, folder: &Path) -> Result<Transcript> {
     std::fs::create_dir_all(folder)?;
-    let lab = Lab::new(ProcessCluster::start(target, None, folder, StartOptions::default()).await?);
+    let lab = Lab::new(ProcessCluster::start(target, None, folder, None).await?);
     let outcome = script::run(&lab).await;
     lab.begin("end");
     lab.note(

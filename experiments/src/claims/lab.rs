@@ -92,6 +92,7 @@ impl<'a> Lab<'a> {
         };
         self.0
             .cluster
+            .traffic()
             .block(followers.iter().flat_map(|node| [(LEADER, *node), (*node, LEADER)]).map(block).collect())
     }
 }

@@ -39,7 +39,7 @@ async fn write_without_one_follower(lab: Lab<'_>) -> Result<(bool, String)> {
         matches!(answer, Ok(_) | Err(ResponseError::RequestTimedOut)),
         "the write was refused: {answer:?}"
     );
-    lab.0.cluster.unblock(hold)?;
+    lab.0.cluster.traffic().unblock(hold)?;
     lab.until("a write is acknowledged again", async || log.write(ALL, 1).await).await?;
     let outcome = if answer.is_ok() {
         "acknowledged".to_owned()
@@ -62,7 +62,7 @@ pub async fn visible_early(lab: Lab<'_>) -> Result<Settled> {
         log.end_on(3).await? == 1 && log.isr().await? == EVERYONE,
         "the held follower did not stay behind and in the ISR"
     );
-    lab.0.cluster.unblock(hold)?;
+    lab.0.cluster.traffic().unblock(hold)?;
     until_readable(&log).await?;
     Settled::holds_if(
         readable > 0,
@@ -93,7 +93,7 @@ async fn write_to_lone_leader(lab: Lab<'_>) -> Result<(usize, String)> {
     let hold = drop_followers(&log).await?;
     write_under_low_acks(&log).await?;
     let readable = readable_after_a_while(&log).await?;
-    lab.0.cluster.unblock(hold)?;
+    lab.0.cluster.traffic().unblock(hold)?;
     until_readable(&log).await?;
     let evidence = format!(
         "With min.insync.replicas=2 and the ISR down to the leader, it took a record under acks=0 and one under acks=1. {readable} of the 2 could be read until a follower was back."

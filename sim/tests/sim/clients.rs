@@ -54,7 +54,7 @@ fn a_lost_response_makes_a_duplicate() {
         writer.send(1..2);
         lab.world.clock.sleep(SECOND / 4).await;
         lab.world.cluster.power_loss(vec![1], Discard::All, 7).await.unwrap();
-        lab.world.cluster.unblock(block).unwrap();
+        lab.world.cluster.traffic().unblock(block).unwrap();
         lab.world.cluster.start(1).await.unwrap();
         assert_eq!(writer.deliveries(1).await[0].offset, Some(2));
         assert_eq!(reader.read(3).await, [(0, 0), (1, 1), (2, 1)]);
@@ -72,7 +72,7 @@ fn a_retry_lands_behind_a_later_request_unless_only_one_is_in_flight() {
             let mut writer = lab.producer(&settings);
             writer.send(0..2);
             lab.world.clock.sleep(3 * SECOND).await;
-            blocks.into_iter().for_each(|block| lab.world.cluster.unblock(block).unwrap());
+            blocks.into_iter().for_each(|block| lab.world.cluster.traffic().unblock(block).unwrap());
             writer.deliveries(2).await;
             let values: Vec<_> =
                 lab.consumer(&[]).read(3).await.into_iter().map(|(_, value)| value).collect();

@@ -16,7 +16,7 @@ async fn every_fault(lab: &Lab) {
     cluster.kill(3).await.unwrap();
     cluster.power_loss(vec![2], Discard::Torn, 7).await.unwrap();
     clock.sleep(SECOND).await;
-    cluster.unblock(block).unwrap();
+    cluster.traffic().unblock(block).unwrap();
     cluster.start(2).await.unwrap();
     cluster.start(3).await.unwrap();
 }

@@ -86,13 +86,13 @@ fn a_block_stops_one_direction_of_one_listener_until_every_overlapping_block_end
         let blocks = [(); 2].map(|()| lab.block(Party::Node(2), Party::Clients, Listener::Client));
         for block in blocks {
             assert_eq!(lab.metadata(2).await, Err(WireError::TimedOut));
-            assert!(cluster.blocked(block) > 0);
-            cluster.unblock(block).unwrap();
+            assert!(cluster.traffic().blocked(block) > 0);
+            cluster.traffic().unblock(block).unwrap();
         }
-        assert_eq!(cluster.blocked(unrelated), 0);
-        cluster.unblock(unrelated).unwrap();
+        assert_eq!(cluster.traffic().blocked(unrelated), 0);
+        cluster.traffic().unblock(unrelated).unwrap();
         assert!(lab.metadata(2).await.is_ok());
-        assert!(cluster.unblock(unrelated).is_err());
+        assert!(cluster.traffic().unblock(unrelated).is_err());
     });
 }
 
@@ -105,7 +105,7 @@ fn a_held_request_arrives_after_its_sender_gave_up() {
         writer.send(1..2);
         assert_eq!(writer.deliveries(1).await[0].error.as_deref(), Some("Local: Message timed out"));
         drop(writer);
-        lab.world.cluster.unblock(block).unwrap();
+        lab.world.cluster.traffic().unblock(block).unwrap();
         assert_eq!(lab.consumer(&[]).read(2).await, at(0, 0..2));
     });
 }
@@ -120,7 +120,7 @@ fn a_plan_can_stop_an_isr_change_in_flight() {
         let block = lab.block(Party::Node(1), Party::Node(CONTROLLER), Listener::Controller);
         lab.world.clock.sleep(SECOND).await;
         assert_eq!(lab.metadata(2).await.unwrap().topics[0].partitions[0].isr_nodes.len(), 3);
-        lab.world.cluster.unblock(block).unwrap();
+        lab.world.cluster.traffic().unblock(block).unwrap();
         lab.until_partition(2, |_, isr| isr < 3).await;
     });
 }

@@ -122,7 +122,7 @@ impl Lab {
     }
 
     pub fn block(&self, from: Party, to: Party, listener: Listener) -> BlockId {
-        self.world.cluster.block(vec![Block { from, to, listener }]).unwrap()
+        self.world.cluster.traffic().block(vec![Block { from, to, listener }]).unwrap()
     }
 
     /// Stops brokers 2 and 3 from fetching from broker 1.

@@ -73,10 +73,10 @@ pub async fn run(lab: &Lab) -> Result<()> {
     lab.until_leader(topics.last_known, 1).await?;
     topics.note_states(lab, "with broker 1 back").await?;
 
-    lab.cluster.unblock(second)?;
+    lab.cluster.traffic().unblock(second)?;
     lab.until_isr(topics.eligible, &[1, 2]).await?;
     lab.until_isr(topics.lagging, &[1, 2]).await?;
-    [third, between_followers].into_iter().try_for_each(|hold| lab.cluster.unblock(hold))?;
+    [third, between_followers].into_iter().try_for_each(|hold| lab.cluster.traffic().unblock(hold))?;
     healed(lab, topics).await
 }
 

@@ -26,10 +26,10 @@ pub async fn held_followers(lab: &Lab) -> Result<()> {
     let second = lab.hold(1, 2)?;
     // The watermark stops with the shrink, so this write gets no NOT_ENOUGH_REPLICAS_AFTER_APPEND: it waits.
     let waiting = topic.while_unanswered((ALL, "f"), 6, below_the_minimum(lab, topic)).await?;
-    lab.cluster.unblock(second)?;
+    lab.cluster.traffic().unblock(second)?;
     lab.note("acks=all across the shrink below the minimum", waiting.await);
     lab.until_isr(topic, &[1, 2]).await?;
-    lab.cluster.unblock(third)?;
+    lab.cluster.traffic().unblock(third)?;
     lab.until_isr(topic, &[1, 2, 3]).await?;
     topic.until_high_watermark(&[1, 2, 3], 7).await?;
     topic.on(3).survey("returned follower").await;
@@ -95,7 +95,7 @@ pub async fn fail_over(lab: &Lab) -> Result<()> {
     };
     let waiting = topic.while_unanswered((ALL, "lost"), 5, takeover).await?;
 
-    holds.into_iter().try_for_each(|hold| lab.cluster.unblock(hold))?;
+    holds.into_iter().try_for_each(|hold| lab.cluster.traffic().unblock(hold))?;
     lab.informed.borrow_mut().insert(1);
     lab.note("acks=all on the isolated leader", waiting.await);
     lab.until_isr(topic, &[1, 2, 3]).await?;
