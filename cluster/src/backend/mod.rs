@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use futures::future::LocalBoxFuture;
-use highwater_history::{Event, FaultKind, named_enum};
+use highwater_history::{FaultKind, named_enum};
 use highwater_interfaces::{
     Capabilities, ClientProxy, Clients, Clock, Cluster, ClusterInfo, ClusterPlan, Journal, Wire,
 };
@@ -26,11 +26,6 @@ pub trait Backend {
     /// What it would be able to do if the machine allowed the sandbox.
     fn capabilities_in_sandbox(&self) -> Capabilities {
         self.info().capabilities.clone()
-    }
-
-    /// What it hides from the checker, as `NotChecked` events.
-    fn blind_spots(&self) -> &[Event] {
-        &[]
     }
 
     /// The jars and the Java of a `kafka:` target.

@@ -18,6 +18,7 @@ use crate::{Backend, ClientAccess, RunSetup, Running};
 pub struct ExternalBackend {
     remote: Rc<Remote>,
     info: ClusterInfo,
+    /// What the cluster hides from the checker, as `NotChecked` events.
     gaps: Vec<Event>,
     commands: Option<FaultCommands>,
     resources: RunResources,
@@ -42,16 +43,13 @@ impl Backend for ExternalBackend {
         &self.info
     }
 
-    fn blind_spots(&self) -> &[Event] {
-        &self.gaps
-    }
-
     fn outlives_process(&self) -> bool {
         true
     }
 
     fn start<'a>(&'a self, setup: &'a RunSetup) -> LocalBoxFuture<'a, Result<Running>> {
         Box::pin(async {
+            self.gaps.iter().for_each(|gap| setup.journal.record(gap.clone()));
             let (remote, gate, logs) = (self.remote.clone(), Gate::default(), setup.folder.join("logs"));
             let (mut client_proxy, mut relay) = (None, None);
             if setup.faults.iter().any(|fault| RELAYED_FAULTS.contains(fault)) {

@@ -122,7 +122,6 @@ impl Runner<'_> {
         for (kind, why) in &self.plan.faults.left_out {
             journal.record(Event::NotChecked { what: kind.to_string(), why: why.clone() });
         }
-        self.backend.blind_spots().iter().for_each(|gap| journal.record(gap.clone()));
         let progress = Progress::new(self.options.shows_progress);
         let tick = async {
             loop {
