@@ -1,6 +1,7 @@
 //! A consumer's settings. Only optional hazards depend on them, so one that cannot be read is only a warning.
 
 use anyhow::Result;
+use highwater_history::librdkafka::parse_bool;
 
 use super::reader::Reader;
 use crate::entry::{Entry, Layer};
@@ -33,9 +34,7 @@ pub fn resolve(
     let auto_commit = reader.flag("enable.auto.commit", !is_springs).map_err(&mut warn).ok();
     // Then librdkafka commits only what the application says it is done with.
     let stores_by_hand = client == Client::Librdkafka
-        && layer
-            .get("enable.auto.offset.store")
-            .is_some_and(|entry| matches!(&*entry.value.to_lowercase(), "false" | "f" | "0"));
+        && layer.get("enable.auto.offset.store").is_some_and(|entry| parse_bool(&entry.value) == Some(false));
     let consumer = Consumer {
         is_given: layer.values().any(|entry| !entry.is_default() && keys::is_only_for_consumers(&entry.key)),
         auto_commit: auto_commit.map(|on| on && !stores_by_hand),

@@ -6,6 +6,8 @@ mod family;
 pub mod producer;
 mod reader;
 
+use highwater_history::librdkafka::{main_name, without_topic_prefix};
+
 pub use choice::choose;
 pub use family::family;
 
@@ -14,17 +16,11 @@ const IN_FLIGHT: &str = "max.in.flight.requests.per.connection";
 pub const USED_IN_TEST: &[&str] =
     &["acks", IDEMPOTENCE, "retries", IN_FLIGHT, "linger.ms", "batch.size", "compression.type"];
 
-/// librdkafka's other names, with Java's.
-const ALIASES: &[(&str, &str)] = &[
-    ("request.required.acks", "acks"),
-    ("message.send.max.retries", "retries"),
-    ("max.in.flight", IN_FLIGHT),
-    ("queue.buffering.max.ms", "linger.ms"),
-    ("compression.codec", "compression.type"),
-    ("message.timeout.ms", "delivery.timeout.ms"),
-];
-
+/// Java's name for a setting, given any of librdkafka's.
 pub fn java_name(key: &str) -> &str {
-    let key = key.strip_prefix("topic.").unwrap_or(key);
-    ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, name)| name)
+    match main_name(without_topic_prefix(key)) {
+        "message.send.max.retries" => "retries",
+        "message.timeout.ms" => "delivery.timeout.ms",
+        name => name,
+    }
 }

@@ -1,4 +1,5 @@
 use anyhow::Result;
+use highwater_history::librdkafka::parse_bool;
 
 use super::java_name;
 use crate::entry::{Entry, Layer};
@@ -55,10 +56,8 @@ impl<'a> Reader<'a> {
 
     pub fn flag(&mut self, name: &str, default: bool) -> Result<bool> {
         let is_lenient = self.client == Client::Librdkafka;
-        self.read(name, default, |entry| match &*entry.value.to_lowercase() {
-            "1" | "t" if is_lenient => Ok(true),
-            "0" | "f" if is_lenient => Ok(false),
-            _ => entry.flag(),
+        self.read(name, default, |entry| {
+            parse_bool(&entry.value).filter(|_| is_lenient).map_or_else(|| entry.flag(), Ok)
         })
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_history::ClientId;
+use highwater_history::librdkafka::main_name;
 use highwater_interfaces::{ClientSettings, client_named};
 use highwater_wire::StrBytes;
 use highwater_wire::batch::Codec;
@@ -13,17 +14,6 @@ use crate::timeline::{MILLISECOND, NEVER, Nanos};
 const INT_MAX: i64 = i32::MAX as i64;
 const HOUR_MS: i64 = 3_600_000;
 const CODECS: [Codec; 5] = [Codec::None, Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
-
-/// Other names for a setting. Where both are given, the one on the right wins.
-const ALIASES: [(&str, &str); 7] = [
-    ("compression.codec", "compression.type"),
-    ("delivery.timeout.ms", "message.timeout.ms"),
-    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
-    ("max.in.flight", "max.in.flight.requests.per.connection"),
-    ("queue.buffering.max.ms", "linger.ms"),
-    ("request.required.acks", "acks"),
-    ("retries", "message.send.max.retries"),
-];
 
 #[derive(Clone)]
 pub struct Settings {
@@ -86,7 +76,7 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Checks each value by itself.
+    /// Checks each value by itself. Where a setting is given under both its names, the main one wins.
     fn parse(given: &ClientSettings) -> Result<Self> {
         let mut unread = BTreeMap::new();
         for (key, text) in given {
@@ -156,10 +146,6 @@ fn check_without_effect(value: Value) -> Result<()> {
         "auto.offset.reset" => value.one_of(&["earliest", "smallest", "beginning"]).map(drop),
         _ => bail!("{}: the simulated clients do not implement this setting", value.key),
     }
-}
-
-fn main_name(key: &str) -> &str {
-    ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, name)| name)
 }
 
 #[derive(Clone, Copy)]

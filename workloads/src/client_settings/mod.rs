@@ -8,6 +8,7 @@ mod java;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use highwater_history::librdkafka::{main_name, parse_bool, without_topic_prefix};
 use highwater_history::{Acks, ClientId, NodeId};
 use highwater_interfaces::{ClientSettings, ClusterPlan, Timeouts, client_name};
 
@@ -18,7 +19,6 @@ use crate::{Workload, WorkloadPlan};
 /// Settings that Highwater must control to record a true history, with what to do instead.
 const RESERVED: &[(&str, &str)] = &[
     ("acks", "use --acks"),
-    ("request.required.acks", "use --acks"),
     ("bootstrap.servers", "the target decides it"),
     ("metadata.broker.list", "the target decides it"),
     ("delivery.report.only.error", "every delivery report goes into the history"),
@@ -27,18 +27,14 @@ const RESERVED: &[(&str, &str)] = &[
     ("group.id", "each workload names its own groups"),
 ];
 
-/// librdkafka takes either name, and the user's must win under both.
-const ALIASES: &[(&str, &str)] = &[
-    ("queue.buffering.max.ms", "linger.ms"),
-    ("delivery.timeout.ms", "message.timeout.ms"),
-    ("topic.delivery.timeout.ms", "message.timeout.ms"),
-    ("topic.message.timeout.ms", "message.timeout.ms"),
-    ("topic.request.timeout.ms", "request.timeout.ms"),
-    ("compression.codec", "compression.type"),
-    ("topic.compression.codec", "compression.type"),
-    ("topic.compression.type", "compression.type"),
-    ("max.in.flight", "max.in.flight.requests.per.connection"),
-    ("topic.queuing.strategy", "queuing.strategy"),
+/// Settings that are set or read here under their main name. The user's value must win under any name.
+const ALIASED: &[&str] = &[
+    "compression.type",
+    "linger.ms",
+    "max.in.flight.requests.per.connection",
+    "message.timeout.ms",
+    "queuing.strategy",
+    "request.timeout.ms",
 ];
 
 /// Refuses the user's settings if the workload cannot honour them.
@@ -46,9 +42,8 @@ pub fn check_client_settings(
     WorkloadPlan { workload, acks, client_config: user, .. }: &WorkloadPlan,
 ) -> Result<()> {
     for key in user.keys() {
-        // librdkafka also takes its topic settings with this prefix.
-        let plain = key.strip_prefix("topic.").unwrap_or(key);
-        if let Some((_, advice)) = RESERVED.iter().find(|(reserved, _)| *reserved == plain) {
+        let name = main_name(without_topic_prefix(key));
+        if let Some((_, advice)) = RESERVED.iter().find(|(reserved, _)| *reserved == name) {
             bail!("the client setting {key} cannot be changed: {advice}");
         }
     }
@@ -82,7 +77,7 @@ pub fn is_idempotent(settings: &ClientSettings) -> bool {
 }
 
 pub fn is_on(settings: &ClientSettings, key: &str) -> bool {
-    settings.get(key).is_some_and(|value| matches!(&*value.to_ascii_lowercase(), "true" | "t" | "1"))
+    settings.get(key).is_some_and(|value| parse_bool(value) == Some(true))
 }
 
 /// How long a producer tries to deliver a record.
@@ -259,8 +254,8 @@ fn assemble(
         return java::translate(&settings, &plan.client_config);
     }
     for (key, value) in &plan.client_config {
-        let key = ALIASES.iter().find(|(alias, _)| alias == key).map_or(&**key, |(_, name)| name);
-        settings.insert(key.to_owned(), value.clone());
+        let name = main_name(without_topic_prefix(key));
+        settings.insert(if ALIASED.contains(&name) { name } else { key }.to_owned(), value.clone());
     }
     settings
 }
