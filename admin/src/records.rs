@@ -12,7 +12,7 @@ use highwater_wire::protocol::messages::fetch_response::PartitionData;
 use highwater_wire::protocol::messages::list_offsets_request::*;
 use highwater_wire::protocol::messages::produce_request::*;
 use highwater_wire::protocol::messages::{ApiKey, BrokerId, FetchRequest, FetchResponse};
-use highwater_wire::{ResponseError, kraft};
+use highwater_wire::{CONSUMER_ID, DEBUGGING_ID, EARLIEST, LATEST, ResponseError, kraft};
 
 use crate::error::{first, first_ok};
 use crate::{AdminClient, Error, Result, Versions, check, millis, text};
@@ -22,12 +22,6 @@ pub(crate) const LIST_OFFSETS: Versions = 4..=7;
 /// Consumers can read from followers from v11 on. From v13 on, topics go by id.
 pub(crate) const FETCH: Versions = 11..=12;
 
-/// Only the leader answers a consumer, and any replica answers the debugging id. An id of 0 or more would pose as a
-/// follower and move the high watermark.
-const CONSUMER_ID: BrokerId = BrokerId(-1);
-const DEBUGGING_ID: BrokerId = BrokerId(-2);
-const LATEST: i64 = -1;
-const EARLIEST: i64 = -2;
 const METADATA_FETCH_BYTES: i32 = 8 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +41,8 @@ pub struct Fetch<'a> {
     pub offset: Offset,
     /// With one, a broker that is in another leader epoch refuses.
     pub epoch: Option<Epoch>,
-    /// Sends the debugging replica id in place of a consumer's.
+    /// Sends the debugging replica id, which any replica answers, in place of a consumer's. An id of 0 or more would
+    /// pose as a follower and move the high watermark.
     pub as_debugger: bool,
     pub max_bytes: i32,
     /// How long the broker may wait for a first record.
@@ -123,7 +118,7 @@ impl AdminClient<'_> {
             .with_last_fetched_epoch(last_epoch)
             .with_partition_max_bytes(fetch.max_bytes);
         let request = FetchRequest::default()
-            .with_replica_id(if fetch.as_debugger { DEBUGGING_ID } else { CONSUMER_ID })
+            .with_replica_id(BrokerId(if fetch.as_debugger { DEBUGGING_ID } else { CONSUMER_ID }))
             .with_max_bytes(fetch.max_bytes)
             .with_min_bytes((!fetch.max_wait.is_zero()).into())
             .with_max_wait_ms(millis(fetch.max_wait))
@@ -153,7 +148,7 @@ impl AdminClient<'_> {
         });
         let wanted = wanted.map(|(name, it)| ListOffsetsTopic::default().with_name(name).with_partitions(it));
         let request = ListOffsetsRequest::default()
-            .with_replica_id(replica_id)
+            .with_replica_id(BrokerId(replica_id))
             .with_isolation_level((query == OffsetQuery::LastStable).into())
             .with_topics(wanted.collect());
         let response = self.send(LIST_OFFSETS, request).await?;

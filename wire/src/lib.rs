@@ -19,6 +19,14 @@ pub use kafka_protocol::protocol::StrBytes;
 pub use message::{Call, Request, Response};
 pub use uuid::Uuid;
 
+/// The replica id in a consumer's requests.
+pub const CONSUMER_ID: i32 = -1;
+/// The replica id that asks any replica about its own log.
+pub const DEBUGGING_ID: i32 = -2;
+/// The timestamps with which ListOffsets asks for either end of a log.
+pub const LATEST: i64 = -1;
+pub const EARLIEST: i64 = -2;
+
 /// Why some bytes could not be read or written.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

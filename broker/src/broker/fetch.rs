@@ -5,7 +5,7 @@ use highwater_wire::protocol::messages::fetch_response::{
     AbortedTransaction, EpochEndOffset, FetchableTopicResponse, PartitionData,
 };
 use highwater_wire::protocol::messages::{FetchRequest, FetchResponse};
-use highwater_wire::{ResponseError, Uuid};
+use highwater_wire::{CONSUMER_ID, ResponseError, Uuid};
 
 use super::Broker;
 use super::partition::Partition;
@@ -14,7 +14,6 @@ use crate::bug::Bug;
 use crate::context::{Caller, Context};
 use crate::revised::Revision;
 
-pub(super) const CONSUMER_ID: i32 = -1;
 pub(super) const READ_COMMITTED: i8 = 1;
 /// Kafka's id for a copy between a broker's own folders. It reads to the log end on any replica.
 const FUTURE_REPLICA_ID: i32 = -3;

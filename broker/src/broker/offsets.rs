@@ -11,17 +11,13 @@ use highwater_wire::protocol::messages::offset_for_leader_epoch_response::{
 use highwater_wire::protocol::messages::{
     ListOffsetsRequest, ListOffsetsResponse, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
 };
+use highwater_wire::{CONSUMER_ID, DEBUGGING_ID, EARLIEST, LATEST};
 
 use super::Broker;
-use super::fetch::{CONSUMER_ID, READ_COMMITTED};
+use super::fetch::READ_COMMITTED;
 use crate::bug::Bug;
 use crate::storage::Log;
 
-/// Asks any replica about its own log.
-const DEBUGGING_ID: i32 = -2;
-
-const LATEST: i64 = -1;
-const EARLIEST: i64 = -2;
 const MAX_TIMESTAMP: i64 = -3;
 const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;

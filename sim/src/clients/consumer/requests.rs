@@ -2,7 +2,6 @@
 
 use highwater_history::Partition;
 use highwater_interfaces::Topics;
-use highwater_wire::Request;
 use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use highwater_wire::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use highwater_wire::protocol::messages::offset_for_leader_epoch_request::{
@@ -11,12 +10,10 @@ use highwater_wire::protocol::messages::offset_for_leader_epoch_request::{
 use highwater_wire::protocol::messages::{
     BrokerId, FetchRequest, ListOffsetsRequest, OffsetForLeaderEpochRequest,
 };
+use highwater_wire::{CONSUMER_ID, EARLIEST, Request};
 
 use super::Cursor;
 use crate::clients::Settings;
-
-const CONSUMER: BrokerId = BrokerId(-1);
-const EARLIEST: i64 = -2;
 
 pub fn start(topics: &Topics, cursor: &Cursor, settings: &Settings) -> (i16, Request) {
     let (topic, index) = topics.locate(cursor.partition);
@@ -25,7 +22,7 @@ pub fn start(topics: &Topics, cursor: &Cursor, settings: &Settings) -> (i16, Req
         .with_current_leader_epoch(cursor.leader.epoch)
         .with_timestamp(EARLIEST);
     let request = ListOffsetsRequest::default()
-        .with_replica_id(CONSUMER)
+        .with_replica_id(BrokerId(CONSUMER_ID))
         .with_isolation_level(settings.read_committed.into())
         .with_topics(vec![
             ListOffsetsTopic::default().with_name(topic.clone()).with_partitions(vec![partition]),
@@ -59,7 +56,7 @@ pub fn fetch(
     let topics =
         topics.map(|(name, positions)| FetchTopic::default().with_topic(name).with_partitions(positions));
     let request = FetchRequest::default()
-        .with_replica_id(CONSUMER)
+        .with_replica_id(BrokerId(CONSUMER_ID))
         .with_max_wait_ms(settings.fetch_wait_ms)
         .with_min_bytes(settings.fetch_min_bytes)
         .with_max_bytes(settings.fetch_max_bytes)
