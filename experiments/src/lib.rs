@@ -6,8 +6,7 @@ pub mod claims;
 mod runs;
 pub mod verify;
 
-use highwater_history::Target;
-use highwater_history::Version;
+use highwater_history::{Target, Version};
 
 pub use runs::RunLauncher;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use highwater_broker::NodeConfig;
-use highwater_history::{NodeId, Replication, Target};
+use highwater_history::{NodeId, Target};
 use highwater_interfaces::{ClusterPlan, Listener, Timeouts};
 
 type Properties = BTreeMap<String, String>;
@@ -34,20 +34,15 @@ impl Layout {
             .collect::<Result<_>>()?;
         let timeouts = timeouts(&shared)?;
         let target = Target {
-            name: "sim".to_owned(),
             version: Some("4.1".to_owned()),
             brokers,
             controllers,
-            replication: Replication::Isr,
             strict_min_isr: true,
             elr: elr(plan),
             automatic_unclean_election: true,
-            controller_commits_before_fsync: false,
-            external: false,
             simulated: true,
-            sandboxed: false,
-            emulated: Vec::new(),
             shortened_timeouts: plan.shortened_timeouts(ClusterPlan::BUNDLED_TIMEOUTS),
+            ..Target::named("sim".to_owned())
         };
         Ok(Self { nodes, target, timeouts })
     }

@@ -74,7 +74,7 @@ pub async fn visible_early(lab: Lab<'_>) -> Result<Settled> {
 
 pub async fn watermark_stands_still(lab: Lab<'_>) -> Result<Settled> {
     let (readable, evidence) = write_to_lone_leader(lab).await?;
-    if release(lab.0.cluster.target()).is_some_and(|version| version.is_before(3, 7)) {
+    if release(lab.0.cluster.target()).is_some_and(|version| !version.has_strict_min_isr()) {
         return Ok(Settled {
             outcome: Outcome::NotApplicable,
             evidence: format!("This release is older than 3.7. {evidence}"),

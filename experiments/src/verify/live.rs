@@ -5,11 +5,10 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use highwater_cluster::block_on;
 use highwater_cluster::external::{ExternalAdmin, Remote};
+use highwater_history::Coordinated;
 use highwater_runner::TargetSpec;
 use highwater_runner::plan::read_credentials;
 use highwater_settings::LiveTopic;
-
-const INTERNAL_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
 
 pub fn read_live_topic(
     from: &TargetSpec,
@@ -26,7 +25,7 @@ pub fn read_live_topic(
         let replication_factor = admin.shape_of(name).await?.replication_factor;
         let settings = admin.topic_settings(name).await?;
         let mut internal_topics = Vec::new();
-        for name in INTERNAL_TOPICS {
+        for name in Coordinated::EXACTLY_ONCE.iter().map(|of| of.topic()) {
             // It exists only once it has been used, and until then the brokers' settings tell.
             if let Ok(shape) = admin.shape_of(name).await {
                 internal_topics.push((name.to_owned(), shape.replication_factor));

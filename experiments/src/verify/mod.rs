@@ -20,6 +20,7 @@ mod trial;
 
 use anyhow::{Result, ensure};
 use highwater_checker::Verdict;
+use highwater_history::Version;
 use highwater_report::verify::VerifyResult;
 use highwater_runner::scenario::{ClientChoice, Scenario};
 use highwater_runner::stderr::say;
@@ -62,8 +63,7 @@ impl Verification<'_> {
         let (Self { reading, live, choice }, mut result) = (self, self.describe(true));
         let java = (reading.client == Client::Java).then(|| use_java(&mut base));
         let (plans, target) = choice.plans(reading, &base)?;
-        let site =
-            Site::new(reading, *live, release(&target).is_some_and(|version| !version.is_before(4, 0)));
+        let site = Site::new(reading, *live, release(&target).is_some_and(Version::has_elr));
         result.warnings.extend(plans[0].setup.caveat());
         let (launcher, required) = (open(&base)?, choice.required());
         say("Folder", &launcher.folder.path().display().to_string());

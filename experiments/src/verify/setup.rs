@@ -30,7 +30,7 @@ pub struct Setup {
 
 impl Setup {
     pub fn new(reading: &Reading, configuration: &Configuration) -> Self {
-        let is_recent = reading.version.as_ref().map(|(version, _)| !version.is_before(3, 7));
+        let is_recent = reading.version.as_ref().map(|(version, _)| version.has_strict_min_isr());
         Self {
             durability: configuration.durability.clone(),
             producer: reading.producer.clone(),
