@@ -23,7 +23,7 @@ impl FindingName {
 
     /// A run's violations, or those that `choice` names. The gravest kind comes first, and within it the commonest cause.
     pub fn of_violations(result: &RunResult, choice: Option<Self>) -> Result<Vec<Self>> {
-        let mut violations: Vec<_> = result.findings.iter().filter(|finding| !finding.permitted).collect();
+        let mut violations: Vec<_> = result.violations().collect();
         violations.sort_by_key(|finding| (finding.kind, std::cmp::Reverse(finding.count)));
         let all: Vec<_> =
             violations.iter().map(|found| Self { kind: found.kind, cause: found.cause }).collect();
@@ -34,10 +34,7 @@ impl FindingName {
     }
 
     pub fn find_in(self, result: &RunResult) -> Option<&Finding> {
-        result
-            .findings
-            .iter()
-            .find(|found| !found.permitted && (found.kind, found.cause) == (self.kind, self.cause))
+        result.violations().find(|found| (found.kind, found.cause) == (self.kind, self.cause))
     }
 
     pub fn list(all: &[Self]) -> String {

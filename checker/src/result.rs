@@ -174,6 +174,13 @@ pub struct RunResult {
     pub changes: Vec<Change>,
 }
 
+impl RunResult {
+    /// The findings that the guarantee does not permit.
+    pub fn violations(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| !finding.permitted)
+    }
+}
+
 /// What happened to the ids that a service under test had to deliver.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -13,8 +13,7 @@ const MAX_IDS: usize = 5;
 const ALLOWED: &str = "which Kafka's design allows under these faults and settings";
 
 fn violations(result: &RunResult) -> String {
-    let violations = result.findings.iter().filter(|finding| !finding.permitted);
-    let mut kinds: Vec<_> = violations.map(|finding| finding.kind.name()).collect();
+    let mut kinds: Vec<_> = result.violations().map(|finding| finding.kind.name()).collect();
     kinds.dedup();
     format!("Found {}", kinds.join(", "))
 }
@@ -22,7 +21,7 @@ fn violations(result: &RunResult) -> String {
 /// None if the cluster, and not a service, decides the verdict.
 fn service_headline(result: &RunResult) -> Option<String> {
     let app = result.app.as_ref().filter(|_| result.counts.lost_committed == 0)?;
-    let mut violations = result.findings.iter().filter(|finding| !finding.permitted);
+    let mut violations = result.violations();
     let [missing, repeated] = [&app.missing, &app.duplicated].map(|ids| counted(ids.len() as u64, "id"));
     let outcome = match violations.find(|it| matches!(it.kind, Kind::MissingOutput | Kind::DuplicateOutput)) {
         Some(_) if app.missing.is_empty() => format!("{repeated} came out of the service more than once"),

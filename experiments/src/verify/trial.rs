@@ -105,7 +105,7 @@ fn judge(Observed { result, refusals, .. }: Observed, acks: Acks, blank: HazardR
     };
     let loss =
         result.findings.iter().filter(is_its_loss).max_by_key(|finding| finding.count).filter(|_| lost > 0);
-    let other = result.findings.iter().find(|finding| !finding.permitted);
+    let other = result.violations().next();
     let (outcome, explanation) = match (lost, is_whole) {
         (1.., _) => (Outcome::Lost, loss.map(explain)),
         _ if at_stake == 0 && result.app.is_none() && (is_whole || !refusals.is_empty()) => {
