@@ -68,7 +68,7 @@ pub enum Command {
     ExecCluster(Box<ExecArgs>),
     /// The half of `exec` that runs its command.
     #[command(hide = true)]
-    SuperviseCommand {
+    SuperviseExec {
         #[arg(last = true)]
         words: Vec<OsString>,
     },

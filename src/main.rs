@@ -53,7 +53,7 @@ fn carry_out(command: Command) -> anyhow::Result<ExitCode> {
         Command::Export(args) => commands::export(&args),
         Command::Exec(args) => commands::exec(&args),
         Command::ExecCluster(args) => commands::exec_cluster(*args),
-        Command::SuperviseCommand { words } => commands::supervise_command(&words),
+        Command::SuperviseExec { words } => commands::supervise_exec(&words),
         Command::SuperviseApp => supervise_service().map(succeed),
         Command::Clean(args) => commands::clean(&args),
         Command::Doctor(output) => commands::doctor(&output),

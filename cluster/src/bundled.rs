@@ -36,7 +36,6 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(TargetProfile
         replication: Replication::Isr,
         elr,
         has_controllers: true,
-        serves_metadata_log: true,
         relayable: true,
         notes_fsyncs: true,
         conditions: Some(ConditionsReader::BundledBroker),

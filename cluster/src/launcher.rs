@@ -19,7 +19,6 @@ pub struct TargetProfile {
     pub replication: Replication,
     pub elr: bool,
     pub has_controllers: bool,
-    pub serves_metadata_log: bool,
     /// Its nodes talk to each other as Kafka's do, so a relay can tell who is calling.
     pub relayable: bool,
     /// It records its fsyncs, so disk faults can be emulated without the sandbox's disk.

@@ -152,11 +152,6 @@ impl ResolvedTarget {
         all
     }
 
-    /// Whether its controllers answer Fetch for `__cluster_metadata` with KRaft's records.
-    pub fn serves_metadata_log(&self) -> bool {
-        self.profile.serves_metadata_log
-    }
-
     pub(crate) fn launcher_of(&self, member: &Member) -> Result<&dyn NodeLauncher> {
         let Some(release) = member.plan().and_then(|node| node.release.as_ref()) else {
             return Ok(&*self.launcher);

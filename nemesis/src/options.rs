@@ -28,8 +28,8 @@ impl Options {
         Ok(self.take::<Length>(key)?.unwrap_or_default().0)
     }
 
-    /// The same, for a length by which writes or packets are delayed.
-    pub fn take_delay(&mut self, key: &str) -> Result<Duration> {
+    /// The same, up to an hour, since healing cannot call back what is already held up.
+    pub fn take_bounded_length(&mut self, key: &str) -> Result<Duration> {
         let length = Length(self.take_length(key)?);
         ensure!(length <= MAX_DELAY, "{key} must be at most {MAX_DELAY}, not {length}");
         Ok(length.0)
@@ -47,7 +47,7 @@ impl Options {
     }
 }
 
-pub fn required_by(kind: FaultKind, by: Duration) -> Result<Duration> {
+pub fn require_by_key(kind: FaultKind, by: Duration) -> Result<Duration> {
     ensure!(!by.is_zero(), "{kind} needs the key by, as in by = \"200ms\"");
     Ok(by)
 }

@@ -59,7 +59,7 @@ impl Step {
             }
             Self::Fault(step) => {
                 let mut step = step.clone();
-                if let Some(length) = with_inner!(&mut step.fault, fault => fault.paced_length()) {
+                if let Some(length) = with_inner!(&mut step.fault, fault => fault.length_to_scale()) {
                     *length = scale(*length);
                 }
                 Self::Fault(step)

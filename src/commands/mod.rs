@@ -30,7 +30,7 @@ pub use check::{CheckArgs, check};
 pub use claims::{ClaimsArgs, claims};
 pub use clean::{CleanArgs, clean};
 pub use doctor::doctor;
-pub use exec::{ExecArgs, exec, exec_cluster, supervise_command};
+pub use exec::{ExecArgs, exec, exec_cluster, supervise_exec};
 pub use export::{ExportArgs, export};
 pub use manual::{CompletionsArgs, ManArgs, completions, man};
 pub use replay::{ReplayArgs, replay};

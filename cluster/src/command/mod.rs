@@ -45,7 +45,6 @@ pub fn resolve(
         replication: file.replication,
         elr: commands.elr,
         has_controllers: file.controller.is_some(),
-        serves_metadata_log: file.metadata_log,
         relayable: file.relay,
         notes_fsyncs: false,
         conditions: None,

@@ -45,5 +45,5 @@ pub fn capabilities(commands: Option<&FaultCommands>) -> Capabilities {
 
 /// Whether Kafka's requests show this fault: its broker stops answering, or the others stop listing it.
 fn silences_broker(kind: FaultKind) -> bool {
-    kind.ends_process() || matches!(kind, FaultKind::Pause | FaultKind::Partition)
+    kind.halts_node() || kind == FaultKind::Partition
 }

@@ -130,7 +130,6 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(TargetProfile, S
         replication: Replication::Isr,
         elr,
         has_controllers: !plan.combined,
-        serves_metadata_log: true,
         relayable: true,
         notes_fsyncs: false,
         conditions: plan.needs.clock.then(ConditionsReader::faketime).flatten(),

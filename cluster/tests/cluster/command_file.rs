@@ -28,7 +28,7 @@ fn the_least_file_promises_nothing() {
     let described = target.info(false).target;
     assert_eq!((described.replication, described.version), (Replication::Other, None));
     assert!(described.controllers.is_empty() && described.emulated.is_empty());
-    assert!(!described.strict_min_isr && !described.elr && !target.serves_metadata_log());
+    assert!(!described.strict_min_isr && !described.elr);
     for (needed, fault) in
         [(Capability::CutPower, FaultKind::PowerLoss), (Capability::BlockNodeTraffic, FaultKind::Partition)]
     {
@@ -60,7 +60,7 @@ fn files_saved_on_windows_read_the_same() {
         target.info(false).timeouts,
         read(example("bundled.toml"), &plan(&[])).unwrap().info(false).timeouts
     );
-    assert!(target.serves_metadata_log() && target.info(true).target.elr);
+    assert!(target.info(true).target.elr);
     assert_refused(
         read(text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), &plan(&[])),
         "not UTF-8",

@@ -9,12 +9,12 @@ pub struct Clock {
 
 impl FaultType for Clock {
     const PROFILE: Profile = Profile {
-        is_masked_by: |other| is_down_or_paused(other) || other == FaultKind::Clock,
+        is_masked_by: |other| other.halts_node() || other == FaultKind::Clock,
         ..Profile::needing(Capability::ShiftClocks)
     };
 
     fn read(&mut self, options: &mut Options) -> Result<()> {
-        self.by = required_by(FaultKind::Clock, options.take_length("by")?)?;
+        self.by = require_by_key(FaultKind::Clock, options.take_length("by")?)?;
         self.back = options.take("back")?.unwrap_or_default();
         Ok(())
     }
@@ -26,12 +26,12 @@ impl FaultType for Clock {
         }
     }
 
-    fn paced_length(&mut self) -> Option<&mut Duration> {
+    fn length_to_scale(&mut self) -> Option<&mut Duration> {
         Some(&mut self.by)
     }
 
     fn draw(&mut self, draw: Draw) {
-        (self.by, self.back) = (draw.plan.percent_of_session(100, 400), draw.plan.flip_coin());
+        (self.by, self.back) = (draw.random.percent_of_session(100, 400), draw.random.flip_coin());
     }
 
     async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {

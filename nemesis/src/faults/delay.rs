@@ -13,7 +13,7 @@ impl FaultType for Delay {
 
     fn read(&mut self, options: &mut Options) -> Result<()> {
         self.cut = options.take("cut")?.unwrap_or_default();
-        self.by = required_by(FaultKind::Delay, options.take_delay("by")?)?;
+        self.by = require_by_key(FaultKind::Delay, options.take_bounded_length("by")?)?;
         Ok(())
     }
 
@@ -22,7 +22,7 @@ impl FaultType for Delay {
         options.put_length("by", self.by);
     }
 
-    fn paced_length(&mut self) -> Option<&mut Duration> {
+    fn length_to_scale(&mut self) -> Option<&mut Duration> {
         Some(&mut self.by)
     }
 
@@ -31,7 +31,7 @@ impl FaultType for Delay {
     }
 
     fn draw(&mut self, draw: Draw) {
-        (self.cut, self.by) = (draw.cut, draw.plan.percent_of_session(3, 50));
+        (self.cut, self.by) = (draw.cut, draw.random.percent_of_session(3, 50));
     }
 
     async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {

@@ -10,7 +10,7 @@ pub struct DiskFull;
 impl FaultType for DiskFull {
     const PROFILE: Profile = Profile {
         hits: Hits::MostlyBrokers,
-        is_masked_by: |other| is_down_or_paused(other) || other.layer() == Layer::DiskIo,
+        is_masked_by: |other| other.halts_node() || other.layer() == Layer::DiskIo,
         moves_leaders: true,
         ..Profile::needing(Capability::DegradeDisks)
     };

@@ -13,7 +13,7 @@ pub trait FaultType: Default {
     fn write(&self, _: &mut Options) {}
 
     /// The option that is scaled when a scenario runs on a cluster with another session timeout.
-    fn paced_length(&mut self) -> Option<&mut Duration> {
+    fn length_to_scale(&mut self) -> Option<&mut Duration> {
         None
     }
 
@@ -101,11 +101,6 @@ impl Profile {
     pub const fn needing(capability: Capability) -> Self {
         Self { needs: Some(capability), ..Self::DEFAULT }
     }
-}
-
-/// Whether a node under this fault does no work.
-pub fn is_down_or_paused(under: FaultKind) -> bool {
-    under.ends_process() || under == FaultKind::Pause
 }
 
 #[derive(PartialEq)]

@@ -26,12 +26,12 @@ mod stop;
 use std::time::Duration;
 
 use anyhow::Result;
-pub(crate) use fault_type::{Effect, FaultType, Hits, Loses, Profile, is_down_or_paused};
+pub(crate) use fault_type::{Effect, FaultType, Hits, Loses, Profile};
 use highwater_history::{Cut, Discard, FaultKind, Layer, NodeId};
 use highwater_interfaces::{Capabilities, Capability, View};
 
 use crate::active::Injection;
-use crate::options::{Options, required_by};
+use crate::options::{Options, require_by_key};
 use crate::random::{Draw, RandomPlan};
 use crate::{FaultStep, Role, Step};
 

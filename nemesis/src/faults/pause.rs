@@ -6,7 +6,7 @@ pub struct Pause;
 
 impl FaultType for Pause {
     const PROFILE: Profile = Profile {
-        is_masked_by: is_down_or_paused,
+        is_masked_by: FaultKind::halts_node,
         moves_leaders: true,
         is_instant: true,
         ..Profile::needing(Capability::ControlProcesses)

@@ -20,7 +20,7 @@ impl FaultType for PowerLoss {
 
     fn read(&mut self, options: &mut Options) -> Result<()> {
         self.discard = options.take("discard")?.unwrap_or_default();
-        self.stall = options.take_delay("stall")?;
+        self.stall = options.take_bounded_length("stall")?;
         Ok(())
     }
 
@@ -29,7 +29,7 @@ impl FaultType for PowerLoss {
         options.put_length("stall", self.stall);
     }
 
-    fn paced_length(&mut self) -> Option<&mut Duration> {
+    fn length_to_scale(&mut self) -> Option<&mut Duration> {
         Some(&mut self.stall)
     }
 

@@ -104,22 +104,26 @@ impl FaultType for Request {
         Ok(())
     }
 
-    fn draw(&mut self, Draw { plan, .. }: Draw) {
-        let (api, response) = (plan.pick(plan.apis), plan.flip_coin());
-        let can_pass = !plan.follow_up_kinds().is_empty();
-        let action = plan.pick(&Interception::ALL[..if can_pass { 3 } else { 2 }]);
+    fn draw(&mut self, Draw { random, .. }: Draw) {
+        let (api, response) = (random.pick(random.apis), random.flip_coin());
+        let can_pass = !random.follow_up_kinds().is_empty();
+        let action = random.pick(&Interception::ALL[..if can_pass { 3 } else { 2 }]);
         self.0 = InterceptRule { api, response, action, commit: None };
     }
 
-    fn draw_wait(&self, plan: &mut RandomPlan, _: Role) -> Option<Vec<Step>> {
+    fn draw_wait(&self, random: &mut RandomPlan, _: Role) -> Option<Vec<Step>> {
         Some(match self.0.action {
-            Interception::Drop => vec![plan.wait(10, 60)],
+            Interception::Drop => vec![random.wait(10, 60)],
             // Some are held beyond the client's timeout, so that they arrive after their own retry.
-            Interception::Hold => vec![plan.wait(10, 600)],
+            Interception::Hold => vec![random.wait(10, 600)],
             // The message only marks the moment for another fault.
             Interception::Pass => {
-                let kind = plan.pick(&plan.follow_up_kinds());
-                vec![Step::Heal(None), Step::Fault(plan.fault(kind, Role::Trigger, None)), plan.wait(25, 200)]
+                let kind = random.pick(&random.follow_up_kinds());
+                vec![
+                    Step::Heal(None),
+                    Step::Fault(random.fault(kind, Role::Trigger, None)),
+                    random.wait(25, 200),
+                ]
             }
         })
     }

@@ -11,12 +11,12 @@ pub struct SlowDisk {
 impl FaultType for SlowDisk {
     const PROFILE: Profile = Profile {
         hits: Hits::MostlyBrokers,
-        is_masked_by: |other| is_down_or_paused(other) || other.layer() == Layer::DiskIo,
+        is_masked_by: |other| other.halts_node() || other.layer() == Layer::DiskIo,
         ..Profile::needing(Capability::DegradeDisks)
     };
 
     fn read(&mut self, options: &mut Options) -> Result<()> {
-        self.by = required_by(FaultKind::SlowDisk, options.take_delay("by")?)?;
+        self.by = require_by_key(FaultKind::SlowDisk, options.take_bounded_length("by")?)?;
         Ok(())
     }
 
@@ -24,12 +24,12 @@ impl FaultType for SlowDisk {
         options.put_length("by", self.by);
     }
 
-    fn paced_length(&mut self) -> Option<&mut Duration> {
+    fn length_to_scale(&mut self) -> Option<&mut Duration> {
         Some(&mut self.by)
     }
 
     fn draw(&mut self, draw: Draw) {
-        self.by = draw.plan.percent_of_session(2, 20);
+        self.by = draw.random.percent_of_session(2, 20);
     }
 
     async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {

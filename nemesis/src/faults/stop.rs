@@ -6,7 +6,7 @@ pub struct Stop;
 
 impl FaultType for Stop {
     const PROFILE: Profile = Profile {
-        is_masked_by: is_down_or_paused,
+        is_masked_by: FaultKind::halts_node,
         moves_leaders: true,
         ..Profile::needing(Capability::ControlProcesses)
     };

@@ -20,7 +20,7 @@ pub use style::Style;
 
 /// What a fault draws its options from.
 pub struct Draw<'a> {
-    pub plan: &'a mut RandomPlan,
+    pub random: &'a mut RandomPlan,
     /// One that suits the cluster and the fault's role.
     pub cut: Cut,
     pub discard: Discard,
@@ -127,7 +127,7 @@ impl RandomPlan {
         // These are drawn for every kind of fault. Leaving one out would change the plan of every seed.
         let (cut, discard) = (cut.unwrap_or_else(|| self.cut(kind, on)), self.pick(Discard::ALL));
         let mut fault = Fault::from(kind);
-        with_inner!(&mut fault, fault => fault.draw(Draw { plan: self, cut, discard }));
+        with_inner!(&mut fault, fault => fault.draw(Draw { random: self, cut, discard }));
         FaultStep { partition, optional: true, ..fault.on(on).named(format!("fault-{}", self.faults_drawn)) }
     }
 

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use highwater_history::FaultKind;
+use highwater_history::librdkafka::{main_name, without_topic_prefix};
 use highwater_nemesis::seeded_rng;
 use highwater_workloads::Rate;
 use rand::RngExt;
@@ -16,11 +17,11 @@ use crate::scenario::{Config, Drawn, FaultList, RateSetting, Scenario, Workload}
 const DRAW_STREAM: u64 = 2;
 const RECORD_STREAM: u64 = 4;
 const LONG_RUN: Duration = Duration::from_secs(120);
-/// Each setting that is drawn on every target, with its other names.
-const BATCHING: &[(&str, &[&str], &[&str])] = &[
-    ("linger.ms", &["queue.buffering.max.ms"], &["0", "2", "5", "20"]),
-    ("batch.size", &[], &["16384", "131072", "1000000"]),
-    ("compression.type", &["compression.codec"], &["none", "none", "gzip", "snappy", "lz4", "zstd"]),
+/// Each setting that is drawn on every target, and its values.
+const BATCHING: &[(&str, &[&str])] = &[
+    ("linger.ms", &["0", "2", "5", "20"]),
+    ("batch.size", &["16384", "131072", "1000000"]),
+    ("compression.type", &["none", "none", "gzip", "snappy", "lz4", "zstd"]),
 ];
 /// The others would cost the simulator more than all the rest of a run.
 const SIMULATED_CODECS: &[&str] = &["none", "none", "snappy"];
@@ -35,12 +36,10 @@ impl Scenario {
         self.record_size = self.record_size.or(sizes.choose(&mut rng).copied());
         self.keys = self.keys.or([0, 0, 10, 1000].choose(&mut rng).copied());
         let mut drawn = of_client_file;
-        for (key, aliases, values) in BATCHING {
+        for (key, values) in BATCHING {
             let values = if simulated && *key == "compression.type" { SIMULATED_CODECS } else { values };
             let value = values.choose(&mut rng).expect("the list is not empty");
-            let names = |given: &String| {
-                [key].into_iter().chain(*aliases).any(|name| given.trim_start_matches("topic.") == *name)
-            };
+            let names = |given: &String| main_name(without_topic_prefix(given)) == main_name(key);
             if self.client_config.0.keys().any(names) {
                 drawn.0.remove(*key);
             } else {

@@ -44,7 +44,7 @@ impl Children {
     /// Leaves [`Self::keep`] to another process, which can still end the command's children if this one is killed.
     pub fn run(&mut self, words: &[OsString], servers: &str) -> Result<u8> {
         let mut supervisor = Command::new(std::env::current_exe()?);
-        supervisor.args(["supervise-command", "--"]).args(words).env("KAFKA_BOOTSTRAP_SERVERS", servers);
+        supervisor.args(["supervise-exec", "--"]).args(words).env("KAFKA_BOOTSTRAP_SERVERS", servers);
         let supervisor = self.start(&mut supervisor)?;
         while let Some(signal) = self.wait_unless_told_to_end(supervisor) {
             kill(supervisor, signal)?;

@@ -60,7 +60,7 @@ pub fn exec(args: &ExecArgs) -> Result<ExitCode> {
     Ok(command_code.transpose()?.filter(|code| *code != 0).unwrap_or(cluster_code).into())
 }
 
-pub fn supervise_command(words: &[OsString]) -> Result<ExitCode> {
+pub fn supervise_exec(words: &[OsString]) -> Result<ExitCode> {
     Ok(Children::beside(None)?.supervise(words)?.into())
 }
 
