@@ -2,8 +2,6 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use serde::Serialize;
-
 use crate::{Entry, Event, FORMAT, Header, Outcome, Stamp, frequent};
 
 /// No line that the harness writes comes near this, and it bounds what a stray file can make us hold.
@@ -20,57 +18,64 @@ type AnyKeys = serde_json::Map<String, serde_json::Value>;
 
 pub struct Writer<W: Write> {
     out: W,
+    line: Vec<u8>,
 }
 
 impl<W: Write> Writer<W> {
     /// Writes the header and flushes it, so that even a run killed at once leaves a history.
-    pub fn new(out: W, header: &Header) -> io::Result<Self> {
-        let mut writer = Self { out };
-        writer.line(header)?;
-        writer.flush()?;
-        Ok(writer)
+    pub fn new(mut out: W, header: &Header) -> io::Result<Self> {
+        writeln!(out, "{}", serde_json::to_string(header)?)?;
+        out.flush()?;
+        Ok(Self { out, line: Vec::new() })
     }
 
-    /// Most lines are plain sends and acknowledgements, and serde takes several times as long over those.
     pub fn write(&mut self, entry: &Entry) -> io::Result<()> {
-        match entry.event {
-            Event::Send { client, partition, value, key: None, tombstone: false, input: None } => {
-                self.number(r#"{"t":"#, entry.t)?;
-                self.number(r#","type":"send","client":"#, client)?;
-                self.number(r#","partition":"#, partition)?;
-                self.number(r#","value":"#, value)?;
-            }
-            Event::Sent {
-                value,
-                outcome: Outcome::Ok,
-                offset: Some(offset),
-                broker: Some(broker),
-                error: None,
-            } => {
-                self.number(r#"{"t":"#, entry.t)?;
-                self.number(r#","type":"sent","value":"#, value)?;
-                self.number(r#","outcome":"ok","offset":"#, offset)?;
-                self.number(r#","broker":"#, broker)?;
-            }
-            _ => return self.line(entry),
-        }
-        self.out.write_all(b"}\n")
-    }
-
-    #[inline]
-    fn number(&mut self, before: &str, number: impl itoa::Integer) -> io::Result<()> {
-        self.out.write_all(before.as_bytes())?;
-        self.out.write_all(itoa::Buffer::new().format(number).as_bytes())
+        self.line.clear();
+        encode(entry, &mut self.line)?;
+        self.line.push(b'\n');
+        self.out.write_all(&self.line)
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
     }
+}
 
-    fn line(&mut self, item: &impl Serialize) -> io::Result<()> {
-        serde_json::to_writer(&mut self.out, item)?;
-        self.out.write_all(b"\n")
+/// Most lines are plain sends and acknowledgements, and serde takes several times as long over those.
+fn encode(entry: &Entry, line: &mut Vec<u8>) -> serde_json::Result<()> {
+    fn number(line: &mut Vec<u8>, before: &str, number: impl itoa::Integer) {
+        line.extend_from_slice(before.as_bytes());
+        line.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
     }
+
+    match entry.event {
+        Event::Send { client, partition, value, key: None, tombstone: false, input: None } => {
+            number(line, r#"{"t":"#, entry.t);
+            number(line, r#","type":"send","client":"#, client);
+            number(line, r#","partition":"#, partition);
+            number(line, r#","value":"#, value);
+        }
+        Event::Sent {
+            value,
+            outcome: Outcome::Ok,
+            offset: Some(offset),
+            broker: Some(broker),
+            error: None,
+        } => {
+            number(line, r#"{"t":"#, entry.t);
+            number(line, r#","type":"sent","value":"#, value);
+            number(line, r#","outcome":"ok","offset":"#, offset);
+            number(line, r#","broker":"#, broker);
+        }
+        _ => return serde_json::to_writer(line, entry),
+    }
+    line.push(b'}');
+    Ok(())
+}
+
+/// Apart from [`Reader`], which is generic, so that the parser of every event is compiled once, and optimised.
+fn decode(line: &[u8]) -> serde_json::Result<Entry> {
+    frequent::entry(line).map_or_else(|| serde_json::from_slice(line), Ok)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -182,7 +187,7 @@ impl<R: BufRead> Reader<R> {
     fn line_is_cut(&self) -> bool {
         let written = self.text.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
         !self.text.ends_with(b"\n")
-            && serde_json::from_slice::<Entry>(&self.text[..written])
+            && decode(&self.text[..written])
                 .map_or_else(|error| error.is_eof(), |_| written < self.text.len())
     }
 
@@ -190,12 +195,11 @@ impl<R: BufRead> Reader<R> {
         if !self.next_line()? {
             return Ok(None);
         }
-        let mut entry =
-            match frequent::entry(&self.text).map_or_else(|| serde_json::from_slice(&self.text), Ok) {
-                Ok(entry) => entry,
-                Err(_) if self.line_is_cut() => return Ok(None),
-                Err(error) => return Err(self.unexpected("an event", &error)),
-            };
+        let mut entry = match decode(&self.text) {
+            Ok(entry) => entry,
+            Err(_) if self.line_is_cut() => return Ok(None),
+            Err(error) => return Err(self.unexpected("an event", &error)),
+        };
         if let Some(last) = self.last_stamp.filter(|last| *last >= entry.t) {
             return Err(
                 self.malformed(format!("\"t\" must rise from line to line, but {} follows {last}", entry.t))

@@ -1,15 +1,15 @@
 //! The handle on a simulation, and the executor that runs a plan in it.
 
 use std::cell::RefCell;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Wake, Waker};
 
 use anyhow::Result;
-use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use highwater_history::{Event, NodeId};
 use highwater_interfaces::{Clients, Clock, Cluster, ClusterInfo, ClusterPlan, Journal, Wire};
 
@@ -78,7 +78,13 @@ impl Simulation {
     /// # Panics
     /// If the plan waits and nothing is left that could ever happen.
     pub fn block_on<T>(&self, plan: impl Future<Output = T>) -> T {
-        let mut plan = pin!(plan);
+        let mut output = None;
+        self.run(pin!(plan.map(|value| output = Some(value))));
+        output.expect("the plan has ended")
+    }
+
+    /// Not generic, so that this loop is optimised however the caller's crate is compiled.
+    fn run(&self, mut plan: Pin<&mut dyn Future<Output = ()>>) {
         let mut tasks = FuturesUnordered::new();
         let woken = Arc::new(Woken(AtomicBool::new(true)));
         let waker = Waker::from(woken.clone());
@@ -86,8 +92,8 @@ impl Simulation {
             if woken.0.load(Ordering::Relaxed) {
                 woken.0.store(false, Ordering::Relaxed);
                 let context = &mut Context::from_waker(&waker);
-                if let Poll::Ready(output) = plan.as_mut().poll(context) {
-                    return output;
+                if plan.as_mut().poll(context).is_ready() {
+                    return;
                 }
                 tasks.extend(self.tasks.take());
                 while !tasks.is_empty() && tasks.poll_next_unpin(context).is_ready() {}
