@@ -1,7 +1,8 @@
-"""How long the tests and CI take."""
+"""How long the build, the tests and CI take."""
 
 import json
 import os
+import resource
 import subprocess
 import tempfile
 import time
@@ -11,15 +12,22 @@ from typing import IO
 
 from runs import Runner, markdown, page
 
+BUILD = "cargo build --release --locked"
 SUITES = ["scripts/test --quick", "JAVA_HOME=/nonexistent scripts/test", "scripts/test --all-tiers"]
 METHOD = """
-Each command runs once. The tests are built beforehand. Without Java, the `kafka` and `docker` tiers are left out. `.ci/run` gets
-a new clone and empty caches of crates, jars and linters, and installs only the system packages that are missing.
+Each command runs once. The build starts from an empty folder, with the crates downloaded. The tests are built beforehand.
+Without Java, the `kafka` and `docker` tiers are left out. `.ci/run` gets a new clone and empty caches of crates, jars and
+linters, and installs only the system packages that are missing.
 """
 
 
 def tests(line: str) -> Callable[[IO[bytes]], int]:
     return lambda log: subprocess.call(["env", *line.split()], stdout=log, stderr=log)
+
+
+def cold_build(log: IO[bytes]) -> int:
+    with tempfile.TemporaryDirectory() as scratch:
+        return tests(f"CARGO_TARGET_DIR={scratch} {BUILD}")(log)
 
 
 def cold_ci(log: IO[bytes]) -> int:
@@ -31,24 +39,33 @@ def cold_ci(log: IO[bytes]) -> int:
         return subprocess.call([clone / ".ci/run"], stdout=log, stderr=log, env=environment)
 
 
+def cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
+
+
 def row(runner: Runner, name: str, command: Callable[[IO[bytes]], int]) -> list[str]:
     kept = runner.folder_of(name, "suite") / "measured.json"
     log_file = kept.with_name("output.log")
     if not (runner.resume and kept.exists()):
         kept.parent.mkdir(parents=True, exist_ok=True)
-        started = time.monotonic()
+        started, cpu_before = time.monotonic(), cpu_seconds()
         with log_file.open("wb") as log:
             code = command(log)
-        kept.write_text(json.dumps([code, time.monotonic() - started]))
-    code, seconds = json.loads(kept.read_text())
+        kept.write_text(json.dumps([code, time.monotonic() - started, cpu_seconds() - cpu_before]))
+    code, seconds, cpu = json.loads(kept.read_text())
     runner.expect(code == 0, f"{name}: see {log_file}")
-    took = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
-    return [f"`{name}`", "passed" if code == 0 else "**failed**", took]
+    return [f"`{name}`", "passed" if code == 0 else "**failed**", duration(seconds), duration(cpu)]
 
 
 def table(runner: Runner) -> str:
     if any(runner.only in line for line in SUITES):
         subprocess.run(["scripts/test", "--no-run"], check=True)
-    commands = {line: tests(line) for line in SUITES} | {".ci/run": cold_ci}
+    commands = {BUILD: cold_build} | {line: tests(line) for line in SUITES} | {".ci/run": cold_ci}
     rows = [row(runner, name, command) for name, command in commands.items() if runner.only in name]
-    return page("The test suite", "suite", markdown(["Command", "Outcome", "Took"], rows) + METHOD)
+    body = markdown(["Command", "Outcome", "Took", "CPU time"], rows) + METHOD
+    return page("The build and the tests", "suite", body)
