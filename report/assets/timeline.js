@@ -104,7 +104,9 @@ export class Timeline {
     byId("legend").replaceChildren(...legendItems(run, partition));
     const dropped = run.faultsDropped > 0 ? `${plural(run.faultsDropped, "fault")} of this run are not drawn. ` : "";
     const isThinned = dropped !== "" || run.thinned || packed?.thinned;
-    byId("thinned").textContent = isThinned ? `${dropped}This run is long, so only the times around the examples are shown in full detail.` : "";
+    byId("thinned").textContent = isThinned
+      ? `${dropped}This run is long, so only the times around the examples are shown in full detail.`
+      : "";
     this.#viewChanged();
   }
 
