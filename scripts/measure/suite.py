@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import subprocess
 import tempfile
@@ -13,21 +14,23 @@ from typing import IO
 from runs import Runner, markdown, page
 
 BUILD = "cargo build --release --locked"
-SUITES = ["scripts/test --quick", "JAVA_HOME=/nonexistent scripts/test", "scripts/test --all-tiers"]
+QUICK = "scripts/test --quick"
+CI = ".ci/run"
 METHOD = """
-Each command runs once. The build starts from an empty folder, with the crates downloaded. The tests are built beforehand.
-Without Java, the `kafka` and `docker` tiers are left out. `.ci/run` gets a new clone and empty caches of crates, jars and
-linters, and installs only the system packages that are missing.
+Each command runs once. The build starts from an empty folder, with the crates downloaded. The quick tests are built beforehand.
+`.ci/run` gets a new clone and empty caches of crates, jars and linters, and installs only the system packages that are missing.
+Its tiers of tests took these times, with all but `kafka` running beside `base`:
+
 """
 
 
-def tests(line: str) -> Callable[[IO[bytes]], int]:
+def called(line: str) -> Callable[[IO[bytes]], int]:
     return lambda log: subprocess.call(["env", *line.split()], stdout=log, stderr=log)
 
 
 def cold_build(log: IO[bytes]) -> int:
     with tempfile.TemporaryDirectory() as scratch:
-        return tests(f"CARGO_TARGET_DIR={scratch} {BUILD}")(log)
+        return called(f"CARGO_TARGET_DIR={scratch} {BUILD}")(log)
 
 
 def cold_ci(log: IO[bytes]) -> int:
@@ -48,9 +51,13 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
 
 
+def log_of(runner: Runner, name: str) -> Path:
+    return runner.folder_of(name, "suite") / "output.log"
+
+
 def row(runner: Runner, name: str, command: Callable[[IO[bytes]], int]) -> list[str]:
-    kept = runner.folder_of(name, "suite") / "measured.json"
-    log_file = kept.with_name("output.log")
+    log_file = log_of(runner, name)
+    kept = log_file.with_name("measured.json")
     if not (runner.resume and kept.exists()):
         kept.parent.mkdir(parents=True, exist_ok=True)
         started, cpu_before = time.monotonic(), cpu_seconds()
@@ -62,10 +69,16 @@ def row(runner: Runner, name: str, command: Callable[[IO[bytes]], int]) -> list[
     return [f"`{name}`", "passed" if code == 0 else "**failed**", duration(seconds), duration(cpu)]
 
 
+def tiers(runner: Runner) -> str:
+    log = log_of(runner, CI).read_text(errors="replace") if runner.only in CI else ""
+    passed = re.findall(r"^  (\w+) +passed in (\d+) s$", log, re.MULTILINE)
+    return markdown(["Tier", "Took"], [[f"`{tier}`", duration(int(seconds))] for tier, seconds in passed])
+
+
 def table(runner: Runner) -> str:
-    if any(runner.only in line for line in SUITES):
+    if runner.only in QUICK:
         subprocess.run(["scripts/test", "--no-run"], check=True)
-    commands = {BUILD: cold_build} | {line: tests(line) for line in SUITES} | {".ci/run": cold_ci}
+    commands = {BUILD: cold_build, QUICK: called(QUICK), CI: cold_ci}
     rows = [row(runner, name, command) for name, command in commands.items() if runner.only in name]
-    body = markdown(["Command", "Outcome", "Took", "CPU time"], rows) + METHOD
+    body = markdown(["Command", "Outcome", "Took", "CPU time"], rows) + METHOD + tiers(runner)
     return page("The build and the tests", "suite", body)
