@@ -12,6 +12,14 @@ pub struct BugInfo {
     pub(crate) switch: Bug,
 }
 
+pub fn check_bug(name: &str) -> Result<(), String> {
+    let names: Vec<_> = BUGS.iter().map(|bug| bug.name).collect();
+    if names.contains(&name) {
+        return Ok(());
+    }
+    Err(format!("there is no bug `{name}`; choose from {}", names.join(", ")))
+}
+
 /// Declares `Bug` and `BUGS` from one list of `Variant(name, workload, source): summary`.
 macro_rules! bugs {
     ($($switch:ident($name:literal, $workload:literal, $source:literal): $summary:literal,)+) => {

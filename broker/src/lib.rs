@@ -19,7 +19,7 @@ mod shell;
 mod storage;
 mod timer;
 
-pub use bug::{BUGS, BugInfo};
+pub use bug::{BUGS, BugInfo, check_bug};
 pub use config::{Address, ConfigError, NodeConfig, check_broker_setting, check_topic_setting};
 pub use io::{
     Action, ConnectionId, DiskOp, FilePath, Files, Inbound, Input, LinkId, Outbound, Step, SyncId, Time,

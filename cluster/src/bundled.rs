@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use highwater_broker::{check_broker_setting, check_bug};
 use highwater_history::Replication;
 use highwater_interfaces::ClusterPlan;
 
@@ -29,8 +30,13 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(TargetProfile
     let elr = plan.elr.unwrap_or(true);
     let mut settings = plan.node_settings(ClusterPlan::BUNDLED_TIMEOUTS);
     settings.insert("highwater.elr".to_owned(), elr.to_string());
-    settings.extend(plan.bug.clone().map(|bug| ("highwater.bug".to_owned(), bug)));
-    settings.iter().try_for_each(|(key, value)| check_setting(key, value))?;
+    for (key, value) in &settings {
+        check_broker_setting(key, value).map_err(|error| anyhow!("--broker-config {error}"))?;
+    }
+    if let Some(bug) = &plan.bug {
+        check_bug(bug).map_err(|problem| anyhow!("--bug: {problem}"))?;
+        settings.insert("highwater.bug".to_owned(), bug.clone());
+    }
     let profile = TargetProfile {
         version: Some(BEHAVES_AS.to_owned()),
         replication: Replication::Isr,
@@ -44,13 +50,6 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(TargetProfile
         services: Vec::new(),
     };
     Ok((profile, Arc::new(Bundled { executable, settings })))
-}
-
-fn check_setting(key: &str, value: &str) -> Result<()> {
-    highwater_broker::check_broker_setting(key, value).map_err(|error| match error.to_string() {
-        message if key == "highwater.bug" => anyhow!(message.replacen(key, "--bug", 1)),
-        message => anyhow!("--broker-config {message}"),
-    })
 }
 
 impl NodeLauncher for Bundled {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use highwater_broker::NodeConfig;
+use anyhow::{Result, anyhow, ensure};
+use highwater_broker::{NodeConfig, check_bug};
 use highwater_history::{NodeId, Target};
 use highwater_interfaces::{ClusterPlan, Listener, Timeouts};
 
@@ -27,6 +27,7 @@ impl Layout {
         let (brokers, controllers) = (plan.broker_ids(), plan.controller_ids());
         let controller = controllers[0];
         ensure!(!brokers.contains(&controller), "the simulator takes at most {} brokers", controller - 1);
+        plan.bug.as_deref().map_or(Ok(()), check_bug).map_err(|problem| anyhow!("--bug: {problem}"))?;
         let mut shared = plan.node_settings(ClusterPlan::BUNDLED_TIMEOUTS);
         shared.entry("replica.selector.class".to_owned()).or_insert(ClusterPlan::RACK_AWARE.to_owned());
         let nodes = (brokers.iter().chain(&controllers))

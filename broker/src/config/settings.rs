@@ -1,7 +1,7 @@
 //! Every setting that the broker implements, with Kafka's name, default and range.
 
 use super::ConfigError;
-use crate::BUGS;
+use crate::check_bug;
 
 const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 const NEVER: &str = "9223372036854775807";
@@ -176,10 +176,7 @@ impl Setting {
             Kind::Optional(only) if !["", only].contains(&value) => {
                 Err(format!("the bundled broker implements only `{only}`, not `{value}`"))
             }
-            Kind::Bug if !BUGS.iter().any(|bug| bug.name == value) => {
-                let names: Vec<_> = BUGS.iter().map(|bug| bug.name).collect();
-                Err(format!("there is no bug `{value}`; choose from {}", names.join(", ")))
-            }
+            Kind::Bug => check_bug(value),
             _ => Ok(()),
         }
     }

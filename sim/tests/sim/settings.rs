@@ -22,7 +22,7 @@ fn a_bad_plan_is_refused_with_its_cause() {
         (ClusterPlan { controllers: 3, ..plan(&[]) }, "exactly one controller"),
         (ClusterPlan { brokers: 0, ..plan(&[]) }, "at least one broker"),
         (ClusterPlan { brokers: 101, ..plan(&[]) }, "at most 100 brokers"),
-        (ClusterPlan { bug: Some("moth".to_owned()), ..plan(&[]) }, "there is no bug `moth`"),
+        (ClusterPlan { bug: Some("moth".to_owned()), ..plan(&[]) }, "--bug: there is no bug `moth`"),
         (plan(&[("num.io.threads", "8")]), "num.io.threads"),
         (plan(&[("node.id", "8")]), "node.id: the simulator sets this itself"),
         (plan(&[("broker.session.timeout.ms", "soon")]), "`soon` is not a whole number"),
