@@ -39,9 +39,11 @@ fn a_setting_that_is_changed_in_code_changes_the_verdict() {
 
 #[test]
 fn a_plan_fills_in_the_defaults_and_refuses_what_cannot_work() {
-    let plan = Scenario { seed: None, ..simulated() }.plan().unwrap();
-    assert_eq!(plan.header().target.brokers, [1, 2, 3]);
-    assert!(plan.faults().kinds.contains(&FaultKind::Kill));
+    for seed in 1..=20 {
+        let plan = simulated().with_seed(seed).plan().unwrap();
+        assert_eq!(plan.header().target.brokers, [1, 2, 3], "seed {seed}");
+        assert!(plan.faults().kinds.iter().any(|kind| FaultKind::DEFAULT.contains(kind)), "seed {seed}");
+    }
 
     let refusal =
         simulated().with_steps(&[Step::Fault(faults::Kill.on(Role::Node(9)))]).plan().err().unwrap();
