@@ -11,8 +11,8 @@ use highwater_history::{Expectation, FaultKind, Guarantee};
 use highwater_nemesis::Length;
 use highwater_runner::TargetSpec;
 use highwater_runner::scenario::{
-    AcksList, ClientChoice, Config, FaultList, RateSetting, SandboxMode, Scenario, Switch, Workload,
-    seed_or_random,
+    AcksList, ClientChoice, Config, FaultList, RateSetting, SandboxMode, Scenario, Switch, TimeoutsChoice,
+    Workload, seed_or_random,
 };
 use highwater_runner::store::CheckOptions;
 
@@ -35,6 +35,9 @@ pub struct CheckFlags {
     /// For Highwater's histories: committed, acknowledged or kafka [default: the run's own].
     #[arg(long)]
     guarantee: Option<Guarantee>,
+    /// For Highwater's histories: a partition that takes no write for longer is a violation [default: the run's own].
+    #[arg(long, value_name = "T")]
+    max_outage: Option<Length>,
     /// For Jepsen's histories: assign, subscribe or both, as in the test [default: what the operations show].
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     sub_via: Option<Vec<SubVia>>,
@@ -45,7 +48,12 @@ pub struct CheckFlags {
 
 impl CheckFlags {
     pub fn options(&self) -> CheckOptions {
-        CheckOptions { guarantee: self.guarantee, sub_via: self.sub_via.clone(), no_ww_deps: self.no_ww_deps }
+        CheckOptions {
+            guarantee: self.guarantee,
+            max_outage: self.max_outage.map(|limit| limit.0),
+            sub_via: self.sub_via.clone(),
+            no_ww_deps: self.no_ww_deps,
+        }
     }
 }
 
@@ -96,6 +104,9 @@ pub struct ClusterFlags {
     /// Eligible leader replicas: on or off [default: the target's own].
     #[arg(long, value_name = "on|off")]
     elr: Option<Switch>,
+    /// The brokers' timeouts: short, or kafka for Kafka's defaults. --broker-config overrides both [default: short].
+    #[arg(long, value_name = "short|kafka")]
+    timeouts: Option<TimeoutsChoice>,
     /// A topic setting under Kafka's name; repeatable [default: min.insync.replicas=2].
     #[arg(long, value_name = "K=V")]
     topic_config: Vec<String>,
@@ -172,6 +183,9 @@ pub struct WorkloadFlags {
     /// kafka: nothing happens that Kafka's design forbids [default: committed].
     #[arg(long)]
     guarantee: Option<Guarantee>,
+    /// A partition that takes no write for longer than this is a violation [default: outages are only reported].
+    #[arg(long, value_name = "T")]
+    max_outage: Option<Length>,
     /// log, idempotent, group, txn, exactly-once, retention, share, consumer or lapsed-consumer [default: log; a
     /// campaign of random faults runs the first six].
     #[arg(long)]
@@ -302,6 +316,7 @@ impl ClusterFlags {
             replication_factor: self.replication_factor,
             partitions: self.partitions,
             elr: self.elr,
+            timeouts: self.timeouts,
             topic_config: Config::from_flags("--topic-config", &self.topic_config)?,
             broker_config: Config::from_flags("--broker-config", &self.broker_config)?,
             bug: self.bug,
@@ -333,6 +348,7 @@ impl WorkloadFlags {
     fn into_scenario(self) -> Result<Scenario> {
         let Self {
             guarantee,
+            max_outage,
             workload,
             client,
             acks,
@@ -358,6 +374,7 @@ impl WorkloadFlags {
         };
         Ok(Scenario {
             guarantee,
+            max_outage,
             workload,
             client,
             acks,

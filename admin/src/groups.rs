@@ -1,4 +1,4 @@
-//! Requests about coordinators, groups and transactions.
+//! Requests about coordinators and groups.
 
 use highwater_history::{Coordinated, NodeId, Offset};
 use highwater_interfaces::{Offsets, Topics};
@@ -49,21 +49,22 @@ impl AdminClient<'_> {
         answers.try_for_each(|answer| check(ApiKey::OffsetCommit, answer.error_code))
     }
 
-    /// The committed offset of each partition that has no error. It asks only for stable offsets, which takes v7:
+    /// The committed offset of each partition, or its own error. It asks only for stable offsets, which takes v7:
     /// otherwise Kafka may answer from a state that is not the latest.
     pub async fn committed_offsets(
         self,
         group: &str,
         topic: &str,
         indexes: Vec<i32>,
-    ) -> Result<Vec<(i32, Offset)>> {
+    ) -> Result<Vec<Result<(i32, Offset)>>> {
         let topic = OffsetFetchRequestTopic::default().with_name(text(topic)).with_partition_indexes(indexes);
         let request = OffsetFetchRequest::default().with_group_id(text(group)).with_topics(Some(vec![topic]));
         let response = self.send(7..=7, request.with_require_stable(true)).await?;
         check(ApiKey::OffsetFetch, response.error_code)?;
-        let known =
-            response.topics.iter().flat_map(|topic| &topic.partitions).filter(|it| it.error_code == 0);
-        Ok(known.map(|it| (it.partition_index, it.committed_offset)).collect())
+        let answers = response.topics.iter().flat_map(|topic| &topic.partitions).map(|it| {
+            check(ApiKey::OffsetFetch, it.error_code).map(|()| (it.partition_index, it.committed_offset))
+        });
+        Ok(answers.collect())
     }
 
     /// The share group's start offset in each partition that has one.
@@ -94,11 +95,5 @@ impl AdminClient<'_> {
     pub async fn heartbeat(self, group: &str, member: &str) -> Result<()> {
         let request = HeartbeatRequest::default().with_group_id(text(group)).with_member_id(text(member));
         check(ApiKey::Heartbeat, self.send(0..=4, request).await?.error_code)
-    }
-
-    /// Sends EndTxn as producer 0 in epoch 0, which serves to try the ACL of a transactional id.
-    pub async fn abort_transaction(self, transactional_id: &str) -> Result<()> {
-        let request = EndTxnRequest::default().with_transactional_id(text(transactional_id));
-        check(ApiKey::EndTxn, self.send(0..=3, request).await?.error_code)
     }
 }

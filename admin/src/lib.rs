@@ -9,6 +9,7 @@ mod configs;
 mod error;
 mod groups;
 mod records;
+mod transactions;
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -21,6 +22,7 @@ pub use cluster::{Election, NewTopic};
 pub use configs::{ConfigResource, Configs};
 pub use error::{Error, Result, check};
 pub use records::{Fetch, OffsetQuery};
+pub use transactions::TxnIdentity;
 
 type Versions = RangeInclusive<i16>;
 

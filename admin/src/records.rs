@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use highwater_history::{Acks, Epoch, Offset, Partition, Position};
 use highwater_interfaces::Topics;
+use highwater_wire::batch::batches;
 use highwater_wire::protocol::messages::delete_records_request::*;
 use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use highwater_wire::protocol::messages::fetch_response::PartitionData;
@@ -44,6 +45,7 @@ pub struct Fetch<'a> {
     /// Sends the debugging replica id, which any replica answers, in place of a consumer's. An id of 0 or more would
     /// pose as a follower and move the high watermark.
     pub as_debugger: bool,
+    pub reads_committed: bool,
     pub max_bytes: i32,
     /// How long the broker may wait for a first record.
     pub max_wait: Duration,
@@ -53,7 +55,7 @@ impl<'a> Fetch<'a> {
     /// A consumer's fetch that does not wait.
     pub fn new(topic: &'a str, index: i32, offset: Offset) -> Self {
         let (epoch, as_debugger, max_bytes, max_wait) = (None, false, 4 << 20, Duration::ZERO);
-        Self { topic, index, offset, epoch, as_debugger, max_bytes, max_wait }
+        Self { topic, index, offset, epoch, as_debugger, reads_committed: false, max_bytes, max_wait }
     }
 }
 
@@ -68,10 +70,20 @@ impl AdminClient<'_> {
         acks: Acks,
         max_wait: Duration,
     ) -> Result<Offset> {
-        let partition = PartitionProduceData::default().with_index(index).with_records(Some(batch));
-        let topic = TopicProduceData::default().with_name(text(topic)).with_partition_data(vec![partition]);
         let acks = if acks == Acks::All { -1 } else { (acks == Acks::Leader).into() };
         let request = ProduceRequest::default().with_acks(acks).with_timeout_ms(millis(max_wait));
+        self.send_batch(request, topic, index, batch).await
+    }
+
+    pub(crate) async fn send_batch(
+        self,
+        request: ProduceRequest,
+        topic: &str,
+        index: i32,
+        batch: Bytes,
+    ) -> Result<Offset> {
+        let partition = PartitionProduceData::default().with_index(index).with_records(Some(batch));
+        let topic = TopicProduceData::default().with_name(text(topic)).with_partition_data(vec![partition]);
         let topics = self.send(3..=9, request.with_topic_data(vec![topic])).await?.responses;
         let answers = topics.iter().flat_map(|topic| &topic.partition_responses);
         Ok(first_ok(ApiKey::Produce, answers, |it| it.error_code)?.base_offset)
@@ -79,13 +91,34 @@ impl AdminClient<'_> {
 
     /// Returns the record batches, and that replica's high watermark.
     pub async fn fetch(self, fetch: Fetch<'_>) -> Result<(Bytes, Offset)> {
+        let answer = self.fetch_by_name(&fetch).await?;
+        Ok((answer.records.unwrap_or_default(), answer.high_watermark))
+    }
+
+    /// Whether this fetch would give a consumer any record. Markers and aborted records are not given.
+    pub async fn has_readable_record(self, fetch: Fetch<'_>) -> Result<bool> {
+        let answer = self.fetch_by_name(&fetch).await?;
+        let mut aborted = answer.aborted_transactions.unwrap_or_default();
+        Ok(batches(answer.records.unwrap_or_default()).map_while(|batch| batch.ok()).any(|batch| {
+            let own = aborted.iter().position(|it| {
+                it.producer_id.0 == batch.producer_id() && it.first_offset <= batch.last_offset()
+            });
+            if batch.is_control() {
+                own.map(|ended| aborted.swap_remove(ended));
+                return false;
+            }
+            let mut records = batch.records().into_iter().flatten().flatten();
+            own.is_none() && records.any(|record| record.offset >= fetch.offset)
+        }))
+    }
+
+    async fn fetch_by_name(self, fetch: &Fetch<'_>) -> Result<PartitionData> {
         let topic = FetchTopic::default().with_topic(text(fetch.topic));
-        let answer = self.fetch_partition(FETCH, topic, &fetch, -1).await?;
+        let answer = self.fetch_partition(FETCH, topic, fetch, -1).await?;
         if answer.error_code == ResponseError::OffsetOutOfRange.code() {
             return Err(Error::OutOfRange(fetch.offset));
         }
-        check(ApiKey::Fetch, answer.error_code)?;
-        Ok((answer.records.unwrap_or_default(), answer.high_watermark))
+        check(ApiKey::Fetch, answer.error_code).map(|()| answer)
     }
 
     /// Reads the KRaft log from a controller, as an observer. The partition's error code is left in the answer, since
@@ -119,6 +152,7 @@ impl AdminClient<'_> {
             .with_partition_max_bytes(fetch.max_bytes);
         let request = FetchRequest::default()
             .with_replica_id(BrokerId(if fetch.as_debugger { DEBUGGING_ID } else { CONSUMER_ID }))
+            .with_isolation_level(fetch.reads_committed.into())
             .with_max_bytes(fetch.max_bytes)
             .with_min_bytes((!fetch.max_wait.is_zero()).into())
             .with_max_wait_ms(millis(fetch.max_wait))
@@ -164,10 +198,14 @@ impl AdminClient<'_> {
     }
 
     /// The same for one partition.
-    pub async fn offset(self, topic: &str, index: i32, query: OffsetQuery) -> Result<Offset> {
+    pub async fn position(self, topic: &str, index: i32, query: OffsetQuery) -> Result<Position> {
         let topics = Topics::new([topic], index.unsigned_abs() + 1);
         let answers = self.list_offsets(&topics, index..index + 1, query).await?;
-        Ok(first(ApiKey::ListOffsets, answers)??.offset)
+        first(ApiKey::ListOffsets, answers)?
+    }
+
+    pub async fn offset(self, topic: &str, index: i32, query: OffsetQuery) -> Result<Offset> {
+        Ok(self.position(topic, index, query).await?.offset)
     }
 
     pub async fn delete_records(self, topic: &str, index: i32, before: Offset) -> Result<()> {

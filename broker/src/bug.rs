@@ -85,4 +85,12 @@ bugs! {
         "Lets a restarted broker take over its earlier session, and so its place in the ISR",
     SkipFsync("skip-fsync", "log", "synthetic"):
         "Skips the fsync that flush.messages asks for",
+    FetcherGivesUp("fetcher-gives-up", "log", "after KAFKA-17375"):
+        "Stops fetching a partition, until its next leader, once it has had to truncate it",
+    MarkersNotResumed("markers-not-resumed", "txn", "after KAFKA-16352"):
+        "Sends no markers for a transaction that was ending when this coordinator took it over",
+    UnstableAfterAbort("unstable-after-abort", "exactly-once", "after KAFKA-16371"):
+        "Keeps an aborted transaction's offsets pending, so that the group's stable offsets cannot be fetched",
+    NeverFences("never-fences", "log", "synthetic"):
+        "Leaves a silent broker the leader of its partitions, although its session has expired",
 }

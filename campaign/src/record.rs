@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use highwater_checker::availability::Availability;
 use highwater_checker::{Cause, Counts, Kind, RunResult, Verdict};
 use highwater_history::FaultKind;
 use highwater_report::campaign::{FindingStatus, Outcome};
@@ -39,6 +40,9 @@ pub struct Record {
     pub interrupted: bool,
     pub counts: Counts,
     pub faults: BTreeMap<FaultKind, u64>,
+    /// Only its totals.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub availability: Option<Availability>,
     pub findings: Vec<Found>,
     pub not_checked: Vec<String>,
     pub inconclusive: Vec<String>,
@@ -78,6 +82,7 @@ impl Record {
             interrupted: result.interrupted,
             counts: result.counts.clone(),
             faults: result.faults.clone(),
+            availability: result.availability.as_ref().map(Availability::totals),
             findings: findings.collect(),
             not_checked: result.not_checked.clone(),
             states: result.states.clone(),
@@ -94,6 +99,7 @@ impl Record {
             interrupted: false,
             counts: Counts::default(),
             faults: BTreeMap::new(),
+            availability: None,
             findings: Vec::new(),
             not_checked: Vec::new(),
             inconclusive,

@@ -107,6 +107,7 @@ fn blank(Manifest { plan, parts, merged, .. }: &Manifest, folder: &Path) -> Camp
         },
         counts: Counts::default(),
         faults: BTreeMap::new(),
+        availability: None,
         runs_that_reached: Reached::default(),
         findings: Vec::new(),
         missed: Vec::new(),
@@ -140,6 +141,7 @@ fn count(
     }
     add_counts(&mut result.counts, &record.counts);
     record.faults.iter().for_each(|(kind, count)| add(result.faults.entry(*kind).or_default(), *count));
+    record.availability.iter().for_each(|run| result.availability.get_or_insert_default().add_run(run));
     let (reached, counts) = (&mut result.runs_that_reached, &record.counts);
     reached.faults += u64::from(!record.faults.is_empty());
     reached.leader_changes += u64::from(counts.leader_changes > 0);

@@ -93,10 +93,6 @@ impl Findings {
         self.0.extend(other.0);
     }
 
-    pub fn contains(&self, key: Key) -> bool {
-        self.0.contains_key(&key)
-    }
-
     /// Counts an anomaly as a consequence of the finding that explains it.
     pub fn add_consequence(&mut self, of: Key, kind: Kind) {
         let gathered = self.0.get_mut(&of).expect("a consequence is reported after its finding");

@@ -1,7 +1,7 @@
 //! History in, findings out.
 //!
 //! The checker is a fold: [`Checker::push`] each entry, then [`Checker::finish`]. It judges from the history
-//! alone and proves findings from order and observation, never from elapsed time. It does no I/O, reads no
+//! alone and proves findings from order and observation. Only a stall or an outage rests on elapsed time. It does no I/O, reads no
 //! clock, and does not know which broker or planted bug ran.
 //!
 //! [`JepsenChecker`] is the same fold for histories from Jepsen and Maelstrom. Both give a [`RunResult`], and both
@@ -51,6 +51,7 @@
 
 mod activity;
 mod anomalies;
+pub mod availability;
 mod cluster;
 mod facts;
 mod findings;
@@ -72,6 +73,7 @@ pub use result::{
 
 use activity::ClientActivity;
 use anomalies::Detectors;
+use availability::Measuring;
 use facts::RunFacts;
 
 /// Checks one of Highwater's own histories.
@@ -79,6 +81,7 @@ pub struct Checker {
     facts: RunFacts,
     detectors: Detectors,
     activity: ClientActivity,
+    availability: Measuring,
 }
 
 impl Checker {
@@ -88,6 +91,7 @@ impl Checker {
             facts: RunFacts::new(header),
             detectors: Detectors::default(),
             activity: ClientActivity::default(),
+            availability: Measuring::default(),
         }
     }
 
@@ -95,13 +99,18 @@ impl Checker {
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
         self.facts.push(entry)?;
         self.activity.push(&self.facts, entry);
+        self.availability.push(&self.facts, entry);
         self.detectors.push(&self.facts, entry)
     }
 
     /// Judges all that was pushed. A history that stops short is never a pass.
     pub fn finish(mut self) -> RunResult {
         self.facts.close();
-        let judgement = anomalies::judge(&self.facts, self.detectors);
-        verdict::conclude(self.facts, judgement, &self.activity)
+        let (availability, outages) = self.availability.finish(&self.facts);
+        let judgement = anomalies::judge(&self.facts, self.detectors, &outages);
+        RunResult {
+            availability: Some(availability),
+            ..verdict::conclude(self.facts, judgement, &self.activity)
+        }
     }
 }

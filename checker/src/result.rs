@@ -8,6 +8,7 @@ use highwater_history::{
 use serde::{Deserialize, Serialize};
 
 use crate::SubVia;
+use crate::availability::Availability;
 
 named_enum! {
     #[derive(Default)]
@@ -59,6 +60,11 @@ named_enum! {
         LostMetadata = "lost-metadata",
         BrokerCrash = "broker-crash",
         NoRecovery = "no-recovery",
+        HangingTransaction = "hanging-transaction",
+        StalledClient = "stalled-client",
+        UnexpectedError = "unexpected-error",
+        InvalidMetadata = "invalid-metadata",
+        Outage = "outage",
     }
 }
 
@@ -136,6 +142,9 @@ pub struct RunResult {
     pub counts: Counts,
     /// The faults that took effect.
     pub faults: BTreeMap<FaultKind, u64>,
+    /// None for an imported history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub availability: Option<Availability>,
     /// Violations first.
     pub findings: Vec<Finding>,
     pub not_checked: Vec<String>,

@@ -55,10 +55,8 @@ pub fn conclude(
     }
     inconclusive.extend(inconclusive_reasons(&facts, &faults));
     inconclusive.extend(reasons);
-    let is_timeout =
-        |finding: &Finding| finding.kind == Kind::NoRecovery && finding.permitted && finding.cause.is_none();
-    if inconclusive.is_empty() && findings.iter().any(is_timeout) {
-        inconclusive.push("a committed transaction still lacked a marker at the end".to_owned());
+    if inconclusive.is_empty() {
+        inconclusive.extend(findings.iter().filter_map(unproved_stall));
     }
     let verdict = decide(&findings, &inconclusive);
     if app.is_none() {
@@ -73,6 +71,7 @@ pub fn conclude(
         seed: header.seed,
         counts,
         faults,
+        availability: None,
         findings,
         not_checked,
         inconclusive,
@@ -94,6 +93,13 @@ pub fn conclude(
         app,
         changes: cluster.changes.into_vec(),
     }
+}
+
+fn unproved_stall(finding: &Finding) -> Option<String> {
+    let is_stall = matches!(finding.kind, Kind::NoRecovery | Kind::HangingTransaction | Kind::StalledClient);
+    let example =
+        finding.examples.first().filter(|_| is_stall && finding.permitted && finding.cause.is_none())?;
+    Some(format!("something may be stuck: {}", example.detail))
 }
 
 fn count_records(facts: &RunFacts, counts: &mut Counts) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use highwater_broker::{check_broker_setting, check_bug};
 use highwater_history::Replication;
-use highwater_interfaces::ClusterPlan;
+use highwater_interfaces::{ClusterPlan, Timeouts};
 
 use crate::conditions::ConditionsReader;
 use crate::launcher::{Launch, NodeLauncher, TargetProfile};
@@ -37,6 +37,7 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(TargetProfile
         check_bug(bug).map_err(|problem| anyhow!("--bug: {problem}"))?;
         settings.insert("highwater.bug".to_owned(), bug.clone());
     }
+    Timeouts::check(&settings)?;
     let profile = TargetProfile {
         version: Some(BEHAVES_AS.to_owned()),
         replication: Replication::Isr,
@@ -45,7 +46,7 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(TargetProfile
         relayable: true,
         notes_fsyncs: true,
         conditions: Some(ConditionsReader::BundledBroker),
-        timeouts: properties::timeouts(&settings, SLACK)?,
+        timeouts: Timeouts::of_bundled(&settings, SLACK),
         shortened_timeouts: plan.shortened_timeouts(ClusterPlan::BUNDLED_TIMEOUTS),
         services: Vec::new(),
     };

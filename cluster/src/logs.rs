@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use highwater_history::NodeId;
+use highwater_history::{LoggedProblem, NodeId};
 use highwater_interfaces::Exit;
 use highwater_secrets::{Log, scrub};
 
@@ -14,6 +14,16 @@ const ERRORS_SHOWN: usize = 3;
 const LINES_AN_ERROR: usize = 8;
 const LINES_WITHOUT_ERROR: usize = 15;
 const LINE_CHARS: usize = 500;
+
+/// How Kafka, the JVM and Rust report an exception that nothing caught, and how Kafka gives up a log folder.
+const PROBLEMS: &[(&str, LoggedProblem)] = &[
+    ("Uncaught exception in ", LoggedProblem::UncaughtException),
+    ("Exception in thread \"", LoggedProblem::UncaughtException),
+    ("Error due to", LoggedProblem::UncaughtException),
+    ("' panicked at ", LoggedProblem::UncaughtException),
+    (") panicked at ", LoggedProblem::UncaughtException),
+    ("Stopping serving logs in dir", LoggedProblem::OfflineLogDir),
+];
 
 /// An end that the harness did not cause.
 pub struct Death {
@@ -81,7 +91,28 @@ pub fn relevant_end(text: &str) -> String {
     if shown.last() != ending.last() {
         shown.extend(ending);
     }
-    shown.iter().map(|line| line.chars().take(LINE_CHARS).collect::<String>()).collect::<Vec<_>>().join("\n")
+    shortened(shown.into_iter())
+}
+
+/// Each problem in a part of a log, with its line and the first few of its stack trace, scrubbed.
+pub fn problems_in(unscrubbed: &str) -> Vec<(LoggedProblem, String)> {
+    let mut found = Vec::new();
+    for (phrase, problem) in PROBLEMS.iter().filter(|(phrase, _)| unscrubbed.contains(phrase)) {
+        for (at, _) in unscrubbed.match_indices(phrase).take(ERRORS_SHOWN) {
+            let mut lines = unscrubbed[unscrubbed[..at].rfind('\n').map_or(0, |end| end + 1)..].lines();
+            let first =
+                lines.next().filter(|line| is_error(line) || *problem == LoggedProblem::OfflineLogDir);
+            let Some(first) = first else { continue };
+            let trace = lines.take_while(|line| !line.starts_with('[')).take(LINES_AN_ERROR);
+            let text = scrub(&Vec::from_iter([first].into_iter().chain(trace)).join("\n"));
+            found.push((*problem, shortened(text.lines())));
+        }
+    }
+    found
+}
+
+fn shortened<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    lines.map(|line| line.chars().take(LINE_CHARS).collect::<String>()).collect::<Vec<_>>().join("\n")
 }
 
 fn last<T>(items: &[T], count: usize) -> &[T] {
@@ -115,6 +146,21 @@ mod tests {
         let log = format!("[1 2] INFO up\n{failure}{}[1 2] INFO done\n", "[1 2] INFO stopping\n".repeat(200));
         let expected = "[1 2] ERROR Fatal error\njava.io.IOException: no\nCaused by: disk\n[1 2] INFO done";
         assert_eq!(relevant_end(&log), expected);
+    }
+
+    #[test]
+    fn only_what_nothing_caught_is_a_problem() {
+        let death = "[1 2] ERROR [ReplicaFetcher 1] Error due to (kafka.F)\njava.lang.Error: no\n\tat a.B.c(B.java:1)";
+        let offline = "[1 2] WARN Stopping serving logs in dir /data";
+        let handled =
+            "[1 2] ERROR Error processing append\nkafka.NotEnoughReplicas\n[1 2] INFO Error due to a retry";
+        assert_eq!(
+            problems_in(&format!("{handled}\n{death}\n{offline}\n")),
+            [
+                (LoggedProblem::UncaughtException, death.into()),
+                (LoggedProblem::OfflineLogDir, offline.into())
+            ]
+        );
     }
 
     #[test]

@@ -25,6 +25,8 @@ const TIME_TO_HEAR: Duration = Duration::from_secs(1);
 struct Life {
     /// Started, and not since stopped or seen to end.
     up: bool,
+    /// Since its last start.
+    was_killed: bool,
     deaths: Vec<Death>,
 }
 
@@ -102,13 +104,14 @@ impl Node {
         self.machine
             .start(&self.program(&command))
             .with_context(|| format!("{}: cannot run {}", self.site.member, program_name(&command)))?;
-        life.up = true;
+        (life.up, life.was_killed) = (true, false);
         Ok(())
     }
 
     pub fn kill(&self) -> Result<()> {
         let mut life = lock(&self.life);
         self.notice_death(&mut life);
+        life.was_killed = true;
         self.machine.kill().with_context(|| format!("cannot kill {}", self.site.member))?;
         if std::mem::take(&mut life.up) {
             self.mark("killed")?;
@@ -118,13 +121,18 @@ impl Node {
 
     /// False if it had to be killed.
     pub fn stop(&self, limit: Duration) -> Result<bool> {
-        let mut life = lock(&self.life);
-        self.notice_death(&mut life);
-        let was_up = std::mem::take(&mut life.up);
+        // The lock is not held while it waits, so that the node can be killed.
+        let was_up = {
+            let mut life = lock(&self.life);
+            self.notice_death(&mut life);
+            std::mem::take(&mut life.up)
+        };
         self.mark("asked to shut down")?;
         self.machine.terminate().with_context(|| format!("cannot stop {}", self.site.member))?;
-        let stopped =
-            was_up && comes_true(limit, || self.machine.exit_status().is_ok_and(|status| status.is_some()));
+        let has_ended = || self.machine.exit_status().is_ok_and(|status| status.is_some());
+        let stopped = was_up
+            && comes_true(limit, || has_ended() || lock(&self.life).was_killed)
+            && !lock(&self.life).was_killed;
         self.machine.kill()?;
         self.mark(if stopped { "stopped" } else { "killed, because it did not stop in time" })?;
         Ok(stopped)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use futures::channel::oneshot;
 use futures::future::{LocalBoxFuture, join_all};
-use highwater_history::{Discard, FaultKind, NodeId};
+use highwater_history::{Discard, FaultKind, LoggedProblem, NodeId};
 use highwater_interfaces::{
     Block, BlockId, Capability, Cluster, ClusterInfo, DiskFault, Exit, InterceptId, InterceptRule,
     Intercepted, Listener, NodePlan, Traffic, Wire,
@@ -19,6 +19,7 @@ use tokio::task::JoinSet;
 
 use crate::conditions::ConditionsReader;
 use crate::layout::{Layout, Member};
+use crate::logs::problems_in;
 use crate::network::Network;
 use crate::node::{self, Node};
 use crate::ready::Readiness;
@@ -327,6 +328,17 @@ impl Cluster for ProcessCluster {
             exits.extend(node.take_deaths().into_iter().map(|death| death.into_exit(id)));
         }
         exits
+    }
+
+    fn take_logged(&self) -> Vec<(NodeId, LoggedProblem, String)> {
+        let mut logged = Vec::new();
+        for node in self.nodes.borrow().iter() {
+            let Some(id) = node.site.member.id() else { continue };
+            logged.extend(
+                problems_in(&node.log.take_unread()).into_iter().map(|(what, text)| (id, what, text)),
+            );
+        }
+        logged
     }
 }
 

@@ -1,11 +1,10 @@
 //! `server.properties`, which Kafka and the bundled broker share.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_history::NodeId;
-use highwater_interfaces::{ClusterPlan, Listener, ProcessRoles, Timeouts};
+use highwater_interfaces::{ClusterPlan, Listener, ProcessRoles};
 
 use crate::layout::{Endpoint, Layout, Site, log_dirs};
 
@@ -47,34 +46,6 @@ pub fn check_key(key: &str) -> Result<()> {
 
 pub fn settings(pairs: &[(&str, &str)]) -> Settings {
     pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
-}
-
-/// `slack` covers what no setting governs, such as a process's start.
-pub fn timeouts(settings: &Settings, slack: Duration) -> Result<Timeouts> {
-    let millis = |key: &str| {
-        let value = settings.get(key).map_or("", |value| value.trim());
-        let parsed = value.parse::<u32>().ok().filter(|millis| *millis > 0);
-        parsed.map(|millis| Duration::from_millis(millis.into())).with_context(|| {
-            format!("--broker-config {key} must be a positive number of milliseconds, not {value:?}")
-        })
-    };
-    let session_timeout = millis("broker.session.timeout.ms")?;
-    let replica_lag = millis("replica.lag.time.max.ms")?;
-    ensure!(
-        millis("broker.heartbeat.interval.ms")? < session_timeout,
-        "broker.heartbeat.interval.ms must be below broker.session.timeout.ms ({}), or healthy brokers are \
-         fenced; set both with --broker-config",
-        session_timeout.as_millis()
-    );
-    let fetch_wait = millis("replica.fetch.wait.max.ms")?;
-    for limit in ["replica.lag.time.max.ms", "replica.socket.timeout.ms"] {
-        ensure!(
-            fetch_wait <= millis(limit)?,
-            "replica.fetch.wait.max.ms ({}) must not exceed {limit}; set both with --broker-config",
-            fetch_wait.as_millis()
-        );
-    }
-    Ok(Timeouts { session_timeout, replica_lag, max_wait: slack + 3 * session_timeout.max(replica_lag) })
 }
 
 /// One node's file: the shared settings, and its place in the cluster.

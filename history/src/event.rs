@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Acks, ClientId, Coordinated, Cut, Discard, Ending, Epoch, Expectation, FaultId, FaultKind, Interception,
-    NodeId, Offset, Outcome, Partition, ProtocolStep, RecordKey, Stamp, Subtopic, Target, Topic, Value,
+    LoggedProblem, MetadataCounter, NodeId, Offset, Outcome, Partition, ProtocolStep, RecordKey, Stamp,
+    Subtopic, Suspect, Target, Topic, Value,
 };
 
 /// One line of a history.
@@ -150,6 +151,16 @@ pub enum Event {
         client: ClientId,
         topic: String,
         index: i32,
+    },
+    /// This producer is transactional, and is about to fence every earlier one with the same id.
+    TxnProducer {
+        client: ClientId,
+        id: String,
+        timeout_ms: u64,
+    },
+    /// It has done so, and may begin transactions.
+    TxnReady {
+        client: ClientId,
     },
     /// What this producer sends from here on is one transaction. So is what `reader` is given, until it is ending.
     TxnBegin {
@@ -299,6 +310,13 @@ pub enum Event {
         node: NodeId,
         fenced: bool,
     },
+    /// The metadata log gives this number a new value. A broker's epoch is that of `node`.
+    MetadataCounter {
+        counter: MetadataCounter,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        node: Option<NodeId>,
+        value: i64,
+    },
     /// This controller now answers as the leader of its quorum.
     ActiveController {
         node: NodeId,
@@ -381,6 +399,38 @@ pub enum Event {
         /// The end of its log.
         #[serde(default)]
         log: String,
+    },
+    /// A node has logged this since the last fault or look at its log.
+    Logged {
+        node: NodeId,
+        problem: LoggedProblem,
+        log: String,
+    },
+    /// A broker answered a probe with an error code that a healthy cluster does not give.
+    ProbeError {
+        node: NodeId,
+        error: String,
+    },
+    /// This should advance, and has not since `since`.
+    Stalled {
+        what: Suspect,
+        since: Stamp,
+        /// Where it stands, if it has an offset.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        offset: Option<Offset>,
+        problem: String,
+        /// Longer than every timeout and background interval that could explain the wait.
+        patience_ms: u64,
+    },
+    /// A fresh piece of the same work was done quickly on the same nodes, or else failed with this error.
+    Control {
+        what: Suspect,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    /// It has advanced, or no longer has to. Applying or healing a fault ends every stall too.
+    StallOver {
+        what: Suspect,
     },
     /// A broker of an external cluster stopped answering at some time after `since`. It may be restarting.
     Unreachable {

@@ -32,6 +32,9 @@ pub struct Header {
     /// The user named those faults, so a run in which one never took effect proves nothing.
     #[serde(default)]
     pub faults_required: bool,
+    /// A partition that takes no write for longer is a violation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_outage_ms: Option<u64>,
 }
 
 /// What was tested, and the facts about it that change what it promises.
@@ -76,6 +79,16 @@ impl Target {
     /// One of which nothing is known but its name.
     pub fn named(name: String) -> Self {
         Self { name, ..Self::default() }
+    }
+
+    /// Whether its outages may be shorter than those of a cluster with Kafka's own timeouts.
+    pub fn fails_over_early(&self) -> bool {
+        self.shortened_timeouts.keys().any(|key| Self::bears_on_outages(key))
+    }
+
+    /// False for the intervals of retention and compaction, and for the least value that a client may ask for.
+    pub fn bears_on_outages(timeout: &str) -> bool {
+        !timeout.starts_with("log.") && !timeout.contains(".min.")
     }
 
     /// False if a history left its name out.

@@ -3,6 +3,7 @@
 //! A history is one [`Header`] and then [`Entry`] lines in the order in which the harness saw them.
 //! [`jepsen`] reads and writes the histories of Jepsen and Maelstrom. This crate knows nothing else of Highwater.
 
+mod error_codes;
 mod event;
 mod file;
 mod frequent;
@@ -10,16 +11,19 @@ mod header;
 pub mod jepsen;
 pub mod librdkafka;
 mod names;
+mod stalls;
 mod topic_settings;
 mod version;
 
+pub use error_codes::ErrorCode;
 pub use event::{Entry, Event, PartitionState, Position, ReadRecord, Source};
 pub use file::{ReadError, Reader, Writer};
 pub use header::{FORMAT, Header, Replication, Subtopic, Target, Topic};
 pub use names::{
-    Acks, Coordinated, Cut, Discard, Ending, Expectation, FaultKind, Guarantee, Interception, Layer, Outcome,
-    ProtocolStep, UnknownName,
+    Acks, Coordinated, Cut, Discard, Ending, Expectation, FaultKind, Guarantee, Interception, Layer,
+    LoggedProblem, MetadataCounter, Outcome, ProtocolStep, UnknownName,
 };
+pub use stalls::{LogName, Stall, Stalls, Suspect};
 pub use topic_settings::TopicSettings;
 pub use version::{BadVersion, Version};
 

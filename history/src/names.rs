@@ -246,6 +246,27 @@ named_enum! {
 }
 
 named_enum! {
+    /// What a node can log that a healthy one does not.
+    pub enum LoggedProblem as "problem" {
+        /// It may have ended its thread.
+        UncaughtException = "uncaught-exception",
+        OfflineLogDir = "offline-log-dir",
+    }
+}
+
+named_enum! {
+    /// A number in the metadata log that must never go back.
+    pub enum MetadataCounter as "counter" {
+        /// The leader epoch of the controllers' quorum.
+        QuorumEpoch = "quorum-epoch",
+        /// The epoch of one broker's registration.
+        BrokerEpoch = "broker-epoch",
+        /// The first producer id that no broker has been given.
+        NextProducerId = "next-producer-id",
+    }
+}
+
+named_enum! {
     pub enum Ending as "ending" {
         Finished = "finished",
         /// The user stopped the run early. It was still healed and read.

@@ -3,9 +3,9 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
-use highwater_history::{Discard, FaultKind, NodeId, Target};
+use highwater_history::{Discard, FaultKind, LoggedProblem, NodeId, Target};
 
-use crate::{Capabilities, InterceptId, InterceptRule, Intercepted, Listener, NodePlan};
+use crate::{Capabilities, InterceptId, InterceptRule, Intercepted, Listener, NodePlan, Timeouts};
 
 /// What is known of a cluster, already before it starts.
 #[derive(Clone)]
@@ -46,7 +46,8 @@ pub trait Cluster {
         cannot("kill a node")
     }
 
-    /// Asks for a clean shutdown. False if the node had to be killed because `limit` passed first.
+    /// Asks for a clean shutdown. False if the node had to be killed because `limit` passed first. It can be
+    /// killed meanwhile.
     fn stop(&self, _node: NodeId, _limit: Duration) -> LocalBoxFuture<'_, Result<bool>> {
         cannot("stop a node")
     }
@@ -122,6 +123,11 @@ pub trait Cluster {
 
     /// The nodes that ended by themselves since the last call.
     fn take_exits(&self) -> Vec<Exit>;
+
+    /// What the nodes have logged since the last call that healthy ones do not, with the lines that show it.
+    fn take_logged(&self) -> Vec<(NodeId, LoggedProblem, String)> {
+        Vec::new()
+    }
 }
 
 /// Faults on a cluster's network.
@@ -188,15 +194,4 @@ pub struct Exit {
     pub registration_timeout: bool,
     /// The relevant end of its log.
     pub log: String,
-}
-
-/// How quickly a target reacts. Plans scale their waits by it; no verdict depends on it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Timeouts {
-    /// How long the controller waits before it fences a silent broker.
-    pub session_timeout: Duration,
-    /// How long a leader waits before it drops a follower from the ISR.
-    pub replica_lag: Duration,
-    /// How long to wait for a start, an election or a recovery before giving up.
-    pub max_wait: Duration,
 }

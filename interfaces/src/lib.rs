@@ -14,6 +14,7 @@ mod journal;
 mod node;
 mod orders;
 mod plan;
+mod timeouts;
 mod topics;
 mod view;
 mod watched;
@@ -30,7 +31,7 @@ pub use clients::{
     Outgoing, Producer, ProducerReport, ShareConsumer, TOMBSTONE_HEADER, TxnCall,
 };
 pub use clock::Clock;
-pub use cluster::{Block, BlockId, Cluster, ClusterInfo, DiskFault, Exit, Party, Timeouts, Traffic};
+pub use cluster::{Block, BlockId, Cluster, ClusterInfo, DiskFault, Exit, Party, Traffic};
 pub use intercept::{
     InTransit, InterceptId, InterceptRule, InterceptRules, Intercepted, client_name, client_named,
 };
@@ -38,8 +39,9 @@ pub use journal::{Journal, Sink};
 pub use node::{NodePlan, ProcessRoles};
 pub use orders::{Orders, WriteOrder};
 pub use plan::{ClusterPlan, Needs};
-pub use topics::Topics;
-pub use view::{ActiveFault, ClientProgress, GroupProgress, PartitionView, View};
+pub use timeouts::Timeouts;
+pub use topics::{CONTROL_SUFFIX, Topics, control_topic};
+pub use view::{ActiveFault, ClientProgress, GroupProgress, PartitionView, TxnIdProgress, View};
 pub use watched::Watched;
 pub use wire::{Listener, Wire, WireError};
 

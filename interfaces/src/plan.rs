@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use highwater_history::NodeId;
+use highwater_history::{NodeId, Target};
 
 /// No elections or exits that the nemesis did not cause.
 const NO_SPONTANEOUS_EVENTS: &[(&str, &str)] =
@@ -23,6 +23,8 @@ pub struct ClusterPlan {
     pub bug: Option<String>,
     /// The user's settings under Kafka's names, for every node. They override the target's own.
     pub broker_config: BTreeMap<String, String>,
+    /// Kafka's defaults take the place of every shortened timeout that bears on an outage.
+    pub has_kafka_timeouts: bool,
     pub needs: Needs,
 }
 
@@ -83,7 +85,8 @@ impl ClusterPlan {
         let in_force = |(key, value): (&str, &str)| {
             (key.to_owned(), self.broker_config.get(key).map_or(value, String::as_str).to_owned())
         };
-        timeouts.iter().copied().chain(self.needed_timeouts()).map(in_force).collect()
+        let all = self.needed_timeouts().into_iter().chain(timeouts.iter().copied());
+        all.filter(|(key, _)| !(self.has_kafka_timeouts && Target::bears_on_outages(key))).map(in_force).collect()
     }
 
     /// Internal topics that are small, and fit the number of brokers.

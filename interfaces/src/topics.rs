@@ -3,6 +3,14 @@ use std::ops::Range;
 use highwater_history::Partition;
 use highwater_wire::protocol::messages::TopicName;
 
+/// What the name of the controls' group adds to the run's name.
+pub const CONTROL_SUFFIX: &str = "-control";
+
+/// The topic of a run's control with this number.
+pub fn control_topic(run: &str, number: u64) -> String {
+    format!("{run}{CONTROL_SUFFIX}-{number}")
+}
+
 /// A run's topics, which all have the same number of partitions. Those are numbered on from one topic to the next.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Topics {

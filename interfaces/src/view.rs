@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use highwater_history::{
-    Acks, ClientId, Coordinated, Entry, Epoch, Event, FaultId, FaultKind, NodeId, Offset, Outcome, Partition,
-    PartitionState, Position, ProtocolStep, Source, Stamp, Value,
+    Acks, ClientId, Coordinated, Entry, Epoch, Event, FaultId, FaultKind, LogName, NodeId, Offset, Outcome,
+    Partition, PartitionState, Position, ProtocolStep, Source, Stalls, Stamp, Suspect, Value,
 };
 
 use crate::Topics;
+
+/// A node that exits this often, with no fault and no recovery in between, will not stay up.
+const HOPELESS_EXITS: u32 = 3;
 
 #[derive(Debug, Default)]
 pub struct View {
@@ -24,6 +27,7 @@ pub struct View {
     /// When the writes that a step asked for were last done or refused.
     pub last_writes_tried: Stamp,
     pub faults: BTreeMap<FaultId, ActiveFault>,
+    pub faults_changed_at: Stamp,
     /// When each broker last registered.
     pub registered: BTreeMap<NodeId, Stamp>,
     pub fenced: BTreeSet<NodeId>,
@@ -65,6 +69,12 @@ pub struct View {
     pub app_timeout: Option<Duration>,
     /// When that service was last seen at work.
     pub app_worked: Stamp,
+    pub last_sent_at: Stamp,
+    pub transactions_committed: u64,
+    pub transactional_ids: BTreeMap<String, TxnIdProgress>,
+    pub stalls: Stalls,
+    /// How often each node has exited since the last fault or recovery.
+    exits: BTreeMap<NodeId, u32>,
     in_flight: BTreeMap<Value, (ClientId, Partition)>,
 }
 
@@ -92,7 +102,12 @@ pub struct ClientProgress {
     pub reached: BTreeMap<Partition, Option<Value>>,
     /// The offset after the last one that it consumed on each partition.
     pub positions: BTreeMap<Partition, Offset>,
+    /// How many records it has been given.
+    pub consumed: u64,
+    pub reads_committed: bool,
+    pub last_error: Option<String>,
     group: Option<String>,
+    transactional_id: Option<String>,
     /// Its latest transaction was to end in a commit.
     commits: bool,
     /// How many delivery reports it awaits.
@@ -101,15 +116,27 @@ pub struct ClientProgress {
 
 #[derive(Debug, Default)]
 pub struct GroupProgress {
-    pub has_committed: bool,
-    /// A member has reported an error since the last record that any was given.
-    pub is_in_trouble: bool,
+    pub commits: u64,
+    /// The error of its latest commit.
+    pub commit_error: Option<String>,
+    /// The last that a member has reported, unless any has been given a record since.
+    pub trouble: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct TxnIdProgress {
+    /// How many producers have started under it.
+    pub starts: u64,
+    /// Its latest producer has not.
+    pub is_starting: bool,
+    pub last_error: Option<String>,
 }
 
 #[derive(Debug)]
 pub struct ActiveFault {
     pub kind: FaultKind,
     pub nodes: Vec<NodeId>,
+    pub is_confirmed: bool,
 }
 
 impl PartitionView {
@@ -173,6 +200,28 @@ impl View {
             && self.partitions.values().all(|partition| partition.is_recovered(since))
     }
 
+    /// No wait for a recovery can end: part of the cluster is proved to be stuck, or a node keeps exiting.
+    pub fn cannot_recover(&self) -> bool {
+        self.stalls.stuck().any(Suspect::is_of_cluster)
+            || self.exits.values().any(|count| *count >= HOPELESS_EXITS)
+    }
+
+    /// The partitions of the run's topics and of the internal ones that are followed.
+    pub fn logs(&self) -> impl Iterator<Item = (LogName, &PartitionState)> {
+        let own = self.states().map(|state| (None, state));
+        let internal = self.internal.iter().map(|((of, _), state)| (Some(*of), state));
+        own.chain(internal).map(|(of, state)| (LogName { of, partition: state.partition }, state))
+    }
+
+    pub fn log(&self, LogName { of, partition }: LogName) -> Option<&PartitionState> {
+        of.map_or_else(|| self.state(partition), |of| self.internal.get(&(of, partition)))
+    }
+
+    /// The producer and the partition of each record that has no delivery report yet.
+    pub fn awaited(&self) -> impl Iterator<Item = (ClientId, Partition)> {
+        self.in_flight.values().copied()
+    }
+
     /// Whether this producer still awaits a delivery report.
     pub fn awaits_reports(&self, producer: ClientId) -> bool {
         self.clients.get(&producer).is_some_and(|client| client.awaited > 0)
@@ -215,6 +264,7 @@ impl View {
         self.follow_clients(entry);
         self.follow_cluster(entry);
         self.follow_nemesis(entry);
+        self.stalls.push(entry);
     }
 
     fn follow_clients(&mut self, entry: &Entry) {
@@ -222,8 +272,18 @@ impl View {
             Event::Producer { client, acks, .. } => {
                 self.clients.entry(*client).or_default().acks = Some(*acks)
             }
-            Event::Consumer { client, group, .. } => {
+            Event::TxnProducer { client, id, .. } => {
+                self.clients.entry(*client).or_default().transactional_id = Some(id.clone());
+                self.transactional_ids.entry(id.clone()).or_default().is_starting = true;
+            }
+            Event::TxnReady { client } => {
+                if let Some(id) = self.transactional_id_of(*client) {
+                    *id = TxnIdProgress { starts: id.starts + 1, ..TxnIdProgress::default() };
+                }
+            }
+            Event::Consumer { client, group, read_committed } => {
                 let client = self.clients.entry(*client).or_default();
+                client.reads_committed = *read_committed;
                 (client.takes_turns, client.group) = (group.is_some(), group.clone());
                 group.iter().for_each(|group| _ = self.groups.entry(group.clone()).or_default());
             }
@@ -245,14 +305,22 @@ impl View {
             Event::TxnEnded { client, error: None }
                 if self.clients.get(client).is_some_and(|it| it.commits) =>
             {
-                (self.has_committed, self.last_transaction) = (true, entry.t)
+                (self.has_committed, self.last_transaction) = (true, entry.t);
+                self.transactions_committed += 1;
             }
-            Event::OffsetCommitted { client, error: None } | Event::ShareAcked { client, error: None } => {
-                self.has_committed = true;
-                self.group_of(*client).into_iter().for_each(|group| group.has_committed = true);
+            Event::OffsetCommitted { client, error } | Event::ShareAcked { client, error } => {
+                self.has_committed |= error.is_none();
+                if let Some(group) = self.group_of(*client) {
+                    group.commits += u64::from(error.is_none());
+                    group.commit_error.clone_from(error);
+                }
             }
-            Event::ClientError { client, .. } => {
-                self.group_of(*client).into_iter().for_each(|group| group.is_in_trouble = true)
+            Event::ClientError { client, error } => {
+                self.group_of(*client).into_iter().for_each(|group| group.trouble = Some(error.clone()));
+                self.transactional_id_of(*client)
+                    .into_iter()
+                    .for_each(|id| id.last_error = Some(error.clone()));
+                self.clients.entry(*client).and_modify(|client| client.last_error = Some(error.clone()));
             }
             Event::App { timeout_ms, .. } => self.app_timeout = timeout_ms.map(Duration::from_millis),
             Event::AppWorked | Event::AppConfirmed { .. } => self.app_worked = entry.t,
@@ -262,17 +330,18 @@ impl View {
                 progress.reached.entry(*partition).or_default();
                 progress.awaited += 1;
                 self.sent += 1;
-                self.last_value = Some(*value);
+                (self.last_value, self.last_sent_at) = (Some(*value), entry.t);
                 self.in_flight.insert(*value, (*client, *partition));
             }
             Event::Sent { value, outcome, broker, error, .. } => {
-                self.delivered(*value, *outcome, *broker, error.is_none());
+                self.delivered(*value, *outcome, *broker, error);
             }
             Event::Poll { client, partition, broker, records, .. } => {
                 self.last_served = broker.map(|broker| (entry.t, broker));
                 self.consumed += records.len() as u64;
-                self.group_of(*client).into_iter().for_each(|group| group.is_in_trouble = false);
+                self.group_of(*client).into_iter().for_each(|group| group.trouble = None);
                 let client = self.clients.entry(*client).or_default();
+                client.consumed += records.len() as u64;
                 if let Some(((offset, _), highest)) =
                     records.last().zip(records.iter().map(|(_, value)| *value).max())
                 {
@@ -349,19 +418,32 @@ impl View {
 
     fn follow_nemesis(&mut self, entry: &Entry) {
         match &entry.event {
-            Event::Recovered => self.last_recovered = entry.t,
+            Event::Recovered => {
+                self.last_recovered = entry.t;
+                self.exits.clear();
+            }
+            Event::Exited { node, .. } => *self.exits.entry(*node).or_default() += 1,
             Event::Fault { id, kind, nodes, .. } => {
+                self.faults_changed_at = entry.t;
                 if matches!(kind, FaultKind::PowerLoss | FaultKind::DiskLoss) {
                     self.lost_records_at.extend(nodes.iter().map(|node| (*node, entry.t)));
                 }
-                self.faults.insert(*id, ActiveFault { kind: *kind, nodes: nodes.clone() });
+                self.faults
+                    .insert(*id, ActiveFault { kind: *kind, nodes: nodes.clone(), is_confirmed: false });
             }
             Event::FaultEffect { id, .. } => {
                 self.faults_applied += 1;
-                self.kinds_applied.extend(self.faults.get(id).map(|fault| fault.kind));
+                if let Some(fault) = self.faults.get_mut(id) {
+                    fault.is_confirmed = true;
+                    self.kinds_applied.insert(fault.kind);
+                }
             }
             Event::WritesTried { .. } => self.last_writes_tried = entry.t,
-            Event::Healed { id } => drop(self.faults.remove(id)),
+            Event::Healed { id } => {
+                self.faults.remove(id);
+                self.faults_changed_at = entry.t;
+                self.exits.clear();
+            }
             _ => {}
         }
     }
@@ -370,15 +452,21 @@ impl View {
         self.groups.get_mut(self.clients.get(&client)?.group.as_ref()?)
     }
 
+    fn transactional_id_of(&mut self, client: ClientId) -> Option<&mut TxnIdProgress> {
+        self.transactional_ids.get_mut(self.clients.get(&client)?.transactional_id.as_ref()?)
+    }
+
     fn partition(&mut self, partition: Partition) -> &mut PartitionView {
         self.partitions.entry(partition).or_default()
     }
 
-    fn delivered(&mut self, value: Value, outcome: Outcome, broker: Option<NodeId>, got_through: bool) {
+    fn delivered(&mut self, value: Value, outcome: Outcome, broker: Option<NodeId>, error: &Option<String>) {
         let Some((client, partition)) = self.in_flight.remove(&value) else { return };
         let client = self.clients.entry(client).or_default();
         client.awaited -= 1;
-        if got_through {
+        if error.is_some() {
+            client.last_error.clone_from(error);
+        } else {
             if let Some((_, has_written)) = &mut client.transaction {
                 *has_written = true;
             }

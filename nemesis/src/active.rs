@@ -178,6 +178,7 @@ impl ActiveFault<'_> {
                 join_all(nodes.iter().map(|node| world.cluster.undo_on_whole_node(kind, *node))).await;
             undone.into_iter().collect::<Result<()>>()?;
         } else if kind.ends_process() {
+            record_logged(world);
             for node in nodes.iter().filter(|node| faults_keeping_down(world, **node) == [*id]) {
                 world.cluster.start(*node).await?;
             }
@@ -189,7 +190,9 @@ impl ActiveFault<'_> {
 
 /// Records the nodes that ended by themselves, and starts those that no fault keeps down.
 pub async fn restart_exited(world @ World { cluster, journal, .. }: &World) -> Result<()> {
-    for Exit { node, status, registration_timeout, log } in cluster.take_exits() {
+    let exits = cluster.take_exits();
+    record_logged(world);
+    for Exit { node, status, registration_timeout, log } in exits {
         let cause = lost_metadata::shown_by(&log, &cluster.target().controllers, &journal.view());
         if let Some(loss) = cause {
             journal.record(loss);
@@ -200,6 +203,13 @@ pub async fn restart_exited(world @ World { cluster, journal, .. }: &World) -> R
         }
     }
     Ok(())
+}
+
+/// Called before a node is started again too, so that the history shows which faults were in force when a line was logged.
+fn record_logged(world: &World) {
+    for (node, problem, log) in world.cluster.take_logged() {
+        world.journal.record(Event::Logged { node, problem, log });
+    }
 }
 
 fn faults_keeping_down(world: &World, node: NodeId) -> Vec<FaultId> {

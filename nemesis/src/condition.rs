@@ -1,6 +1,6 @@
 //! Decides from the history so far whether a step's condition holds.
 
-use highwater_history::{Acks, NodeId, PartitionState, ProtocolStep, Replication, Stamp, Value};
+use highwater_history::{Acks, NodeId, PartitionState, ProtocolStep, Replication, Stamp, Suspect, Value};
 use highwater_interfaces::{View, World};
 
 use crate::{Condition, UntilStep};
@@ -26,7 +26,26 @@ impl<'a> Watch<'a> {
         watch
     }
 
-    pub fn holds(&self, view: &View) -> bool {
+    /// Says whether it came to hold. It gives up as soon as something is proved to be stuck. When its time is up, it
+    /// lets a proof that is under way finish, since healing would destroy the evidence.
+    pub async fn wait(&self, world: &World) -> bool {
+        let UntilStep { condition, timeout, optional, .. } = *self.step;
+        let (proved_before, mut held) = (world.journal.view().stalls.proved.len(), false);
+        let mut is_decided = |view: &View| {
+            held = self.holds(view);
+            let is_newly_stuck =
+                view.stalls.proved.len() > proved_before && condition != Condition::Recovered;
+            held || view.cannot_recover() || (is_newly_stuck && !optional)
+        };
+        if world.until(timeout.unwrap_or(world.cluster.timeouts().max_wait), &mut is_decided).await {
+            return held;
+        }
+        let is_worth_proving = |suspect: &Suspect| !optional || matches!(suspect, Suspect::Leader { .. });
+        world.journal.until(|view| is_decided(view) || !view.stalls.open().any(is_worth_proving)).await;
+        held && timeout.is_none()
+    }
+
+    fn holds(&self, view: &View) -> bool {
         let known = view.partitions.get(&self.step.partition);
         let state = view.state(self.step.partition);
         let in_state = |holds: &dyn Fn(&PartitionState) -> bool| state.is_some_and(holds);
@@ -58,7 +77,7 @@ impl<'a> Watch<'a> {
                 .into_iter()
                 .flat_map(|known| &known.highest_acknowledged)
                 .any(|(source, value)| self.is_awaited(*source) && Some(*value) > self.last_value),
-            Condition::Written => view.last_writes_tried > self.since,
+            Condition::Written | Condition::LateWrite => view.last_writes_tried > self.since,
             Condition::MidTransaction => {
                 let mut open = view.clients.values().filter_map(|client| client.transaction);
                 open.any(|(began, has_written)| began > self.since && has_written)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::{Either, select};
 use highwater_admin::{AdminClient, Election};
-use highwater_history::{Event, FaultKind, Partition};
+use highwater_history::{LogName, Partition, Suspect};
 use highwater_interfaces::{Capability, View, World};
 use highwater_wire::protocol::messages::TopicName;
 
@@ -24,40 +24,26 @@ pub async fn order(
     order_by_topic(world, kind, topics, limit, outcome).await
 }
 
-/// Apache Kafka can leave a partition without a leader after a broker returns with a new disk, as the scenario
-/// `replaced-disk` shows. This asks for a preferred election, which elects only eligible replicas. Never returns.
+/// Asks for a preferred election, which elects only eligible replicas, where a partition is proved to get no leader.
+/// The finding stands, and the run can go on to check the records.
 pub async fn assist_recovery(world: &World) {
-    let timeouts = world.cluster.timeouts();
-    let lost_a_disk = world.journal.view().kinds_applied.contains(&FaultKind::DiskLoss);
-    if !lost_a_disk || !world.cluster.info().capabilities.has(Capability::AssistRecovery) {
-        return futures::future::pending().await;
+    let leaderless = |view: &View| {
+        let logs = view
+            .stalls
+            .stuck()
+            .filter_map(|it| if let Suspect::Leader { log } = it { Some(*log) } else { None });
+        Vec::from_iter(logs)
+    };
+    let locate = |LogName { of, partition }| match of {
+        Some(of) => vec![(TopicName(of.topic().into()), vec![partition])],
+        None => by_topic(&world.journal.view(), [partition].into_iter()),
+    };
+    let logs = leaderless(&world.journal.view());
+    if !logs.is_empty() && world.cluster.info().capabilities.has(Capability::AssistRecovery) {
+        let (topics, limit) =
+            (logs.into_iter().flat_map(locate), world.cluster.timeouts().session_timeout * 4);
+        order_by_topic(world, PREFERRED, topics.collect(), limit, |view| leaderless(view).is_empty()).await;
     }
-    let all_have_leaders = |view: &View| leaderless(view).is_empty();
-    loop {
-        world.journal.until(|view| !all_have_leaders(view)).await;
-        if world.until(timeouts.session_timeout * 2, all_have_leaders).await {
-            continue;
-        }
-        let topics = leaderless(&world.journal.view());
-        if order_by_topic(world, PREFERRED, topics, timeouts.max_wait, all_have_leaders).await {
-            world.journal.record(Event::NotChecked {
-                what: "recovery without help".to_owned(),
-                why: "after a disk-loss, a partition had no leader until Highwater asked for an election"
-                    .to_owned(),
-            });
-        }
-    }
-}
-
-/// The partitions that have no leader although every broker is back.
-fn leaderless(view: &View) -> Vec<(TopicName, Vec<i32>)> {
-    if !view.faults.is_empty() || !view.fenced.is_empty() {
-        return Vec::new();
-    }
-    let mut topics = by_topic(view, view.states().filter(|it| it.leader.is_none()).map(|it| it.partition));
-    let internal = view.internal.iter().filter(|(_, state)| state.leader.is_none());
-    topics.extend(internal.map(|((of, index), _)| (TopicName(of.topic().into()), vec![*index])));
-    topics
 }
 
 fn by_topic(view: &View, partitions: impl Iterator<Item = Partition>) -> Vec<(TopicName, Vec<i32>)> {

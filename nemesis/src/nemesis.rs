@@ -182,14 +182,16 @@ impl<'a> Nemesis<'a> {
 
     /// Waits for the healed cluster to recover, and says whether it did.
     pub async fn recovers(&self) -> bool {
+        elections::assist_recovery(self.world).await;
         let never = futures::future::pending().boxed_local().shared();
         self.until(&UntilStep::new(Condition::Recovered), &never).await.is_ok()
     }
 
-    /// The same, for when no client is writing. Only then is a failure the cluster's own, so it is recorded.
+    /// The same, for when no client is writing. Only then is a failure the cluster's own, so it is recorded
+    /// unless the history already shows why.
     pub async fn recovers_at_rest(&self) -> bool {
         let recovered = self.recovers().await;
-        if !recovered {
+        if !recovered && !self.world.journal.view().cannot_recover() {
             let problem = describe(&self.world.journal.view());
             self.world.journal.record(Event::NoRecovery { problem });
         }
@@ -207,8 +209,21 @@ impl<'a> Nemesis<'a> {
         }
     }
 
+    /// Records what the nodes have done since the last look, at the end of a run.
+    pub async fn supervise_once_more(&self) -> Result<()> {
+        let _no_restart_meanwhile = self.faults.lock().await;
+        restart_exited(self.world).await
+    }
+
     fn record_timeout(&self, step: String) {
-        let problem = format!("timed out while {}", describe(&self.world.journal.view()));
+        let problem = {
+            let view = self.world.journal.view();
+            match view.stalls.stuck().next() {
+                Some(suspect) => format!("given up, because {suspect}"),
+                None if view.cannot_recover() => "given up, because a node keeps exiting".to_owned(),
+                None => format!("timed out while {}", describe(&view)),
+            }
+        };
         self.world.journal.record(Event::StepFailed { step, problem });
     }
 
@@ -272,21 +287,15 @@ impl<'a> Nemesis<'a> {
         }
         let nodes = self.state.borrow().hit.get(&step.of).cloned().unwrap_or_default();
         let watch = Watch::new(world, step, nodes);
-        if step.condition == Condition::Written {
-            let UntilStep { partition, count, .. } = *step;
+        if matches!(step.condition, Condition::Written | Condition::LateWrite) {
+            let (partition, count, is_late) =
+                (step.partition, step.count, step.condition == Condition::LateWrite);
             world.journal.record(Event::WritesOrdered { partition, count });
             world.orders.change(|orders| {
-                orders.writes = Some(WriteOrder { given_at: watch.since, partition, count })
+                orders.writes = Some(WriteOrder { given_at: watch.since, partition, count, is_late })
             });
         }
-        let limit = step.timeout.unwrap_or(timeouts.max_wait);
-        let holds = pin!(world.until(limit, |view| watch.holds(view)));
-        let held = if step.condition == Condition::Recovered {
-            let help = pin!(elections::assist_recovery(world).map(|()| false));
-            unless_stopped(stop, select(holds, help)).await?.factor_first().0
-        } else {
-            unless_stopped(stop, holds).await?
-        };
+        let held = unless_stopped(stop, watch.wait(world)).await?;
         if step.condition.is_trigger() {
             self.state.borrow_mut().trigger = watch.trigger(&world.journal.view());
         }
@@ -300,7 +309,8 @@ impl<'a> Nemesis<'a> {
             )
             .await?;
         }
-        if held || step.optional { Ok(()) } else { Err(Halt::TimedOut) }
+        let may_go_on = step.optional && !world.journal.view().cannot_recover();
+        if held || may_go_on { Ok(()) } else { Err(Halt::TimedOut) }
     }
 
     /// How long the next fault waits for a service under test. One that has been idle since the last recovery gets no time.

@@ -192,6 +192,8 @@ named_enum! {
         Consumed = "consumed",
         /// A producer of the harness's own has had `count` records acknowledged, or was told that none can be.
         Written = "written",
+        /// Such a producer has aborted a transaction, and the leader has then answered that transaction's delayed Produce.
+        LateWrite = "late-write",
         /// Every replica has told its log end again.
         Probed = "probed",
         /// A transaction that began after this step has a record acknowledged, and is not yet ending.

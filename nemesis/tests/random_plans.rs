@@ -48,7 +48,7 @@ fn capabilities(more: &[Capability]) -> Capabilities {
 
 fn info(target: &Target, capabilities: Capabilities) -> ClusterInfo {
     let second = Duration::from_secs(1);
-    let timeouts = Timeouts { session_timeout: second, replica_lag: second, max_wait: second * 30 };
+    let timeouts = Timeouts::assumed(second, second, second * 30);
     ClusterInfo { target: target.clone(), timeouts, capabilities }
 }
 

@@ -127,7 +127,7 @@ fn recorded(before: &[Event], exits: Vec<Exit>, act: impl AsyncFnOnce(&Nemesis<'
     let target =
         Target { brokers: vec![1, 2, 3], controllers: vec![CONTROLLER], ..Target::named("test".to_owned()) };
     let second = Duration::from_secs(1);
-    let timeouts = Timeouts { session_timeout: second, replica_lag: second, max_wait: second };
+    let timeouts = Timeouts::assumed(second, second, second);
     let info = ClusterInfo { target, timeouts, capabilities: Capabilities::new([], "no faults") };
     let deserted = Rc::new(Deserted { info, now: Cell::default(), exits: exits.into() });
     let events = Rc::new(RefCell::new(Vec::new()));

@@ -1,5 +1,6 @@
 //! Views of a result. This crate does not know how a run is made.
 
+mod availability;
 pub mod campaign;
 pub mod claims;
 mod document;

@@ -4,7 +4,7 @@ use highwater_checker::{Cause, Counts, Example, Finding, Kind, RunResult};
 
 use crate::terminal::{inconclusive_rows, rows, verdict_row};
 use crate::text::{commas, counted, number};
-use crate::words;
+use crate::{availability, words};
 
 const MAX_CYCLE_STEPS: usize = 8;
 const MAX_CHANGES_OF_A_KIND: usize = 4;
@@ -48,6 +48,8 @@ fn run_rows(result: &RunResult) -> String {
         + &rows("Faults", [faults(result)])
         + &rows("Changes", words::changes(result, MAX_CHANGES_OF_A_KIND))
         + &outcome
+        + &rows("Outages", result.availability.iter().flat_map(availability::outages))
+        + &rows("Latency", result.availability.iter().flat_map(availability::latencies))
 }
 
 fn what_ran(result: &RunResult) -> String {

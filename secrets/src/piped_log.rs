@@ -32,6 +32,8 @@ struct State {
     log: Log,
     /// Not scrubbed, and never stored.
     recent: VecDeque<u8>,
+    /// How many bytes at its end [`PipedLog::take_unread`] has not returned.
+    unread: usize,
 }
 
 impl PipedLog {
@@ -44,7 +46,8 @@ impl PipedLog {
         // Holding it open for writing too prevents an end of file when a program exits.
         let pipe = File::options().read(true).write(true).custom_flags(nix::libc::O_NONBLOCK).open(&inlet)?;
         let watched = pipe.try_clone()?;
-        let state = Arc::new(Mutex::new(State { pipe, log: Log::new(file), recent: VecDeque::new() }));
+        let state =
+            Arc::new(Mutex::new(State { pipe, log: Log::new(file), recent: VecDeque::new(), unread: 0 }));
         let ((stopped, stop), shared) = (io::pipe()?, state.clone());
         let thread = std::thread::Builder::new().spawn(move || follow(&watched, &stopped, &shared))?;
         Ok(Self { inlet, state, reader: Some((stop, thread)), _folder: folder })
@@ -69,6 +72,7 @@ impl PipedLog {
     pub fn begin(&self) -> io::Result<()> {
         self.caught_up(|state| {
             state.recent.clear();
+            state.unread = 0;
             state.log.end_line()
         })
     }
@@ -81,6 +85,17 @@ impl PipedLog {
     /// For searching: scrubbing would break up a phrase if a secret is also a common word.
     pub fn recent_unscrubbed(&self) -> String {
         self.caught_up(|state| String::from_utf8_lossy(state.recent.make_contiguous()).into_owned())
+    }
+
+    /// The whole lines that the present program has written since the last call, not scrubbed.
+    pub fn take_unread(&self) -> String {
+        self.caught_up(|state| {
+            let recent = state.recent.make_contiguous();
+            let unread = &recent[recent.len().saturating_sub(state.unread)..];
+            let lines = &unread[..unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1)];
+            state.unread = unread.len() - lines.len();
+            String::from_utf8_lossy(lines).into_owned()
+        })
     }
 
     fn caught_up<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
@@ -118,6 +133,7 @@ impl State {
         // On a full disk the lines are lost, and the program must not wait for room.
         let _ = self.log.write_all(&bytes);
         self.recent.extend(&bytes);
+        self.unread += bytes.len();
         if let Some(excess) = self.recent.len().checked_sub(RECENT_BYTES + 1) {
             // Only whole lines are dropped, since the rest of a secret would not be recognised.
             let rest = self.recent.range(excess..).position(|byte| *byte == b'\n');
@@ -138,6 +154,7 @@ mod tests {
         let print = |text: &str| std::fs::write(log.inlet(), text).unwrap();
         print("one\ncormo");
         log.mark("paused").unwrap();
+        assert_eq!([log.take_unread(), log.take_unread()], ["one\n", ""]);
         print("rant");
         assert_eq!(log.recent(), "one\n[redacted]");
         log.begin().unwrap();

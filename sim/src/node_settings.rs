@@ -10,10 +10,6 @@ use highwater_interfaces::{ClusterPlan, Listener, Timeouts};
 
 type Properties = BTreeMap<String, String>;
 
-const SESSION_TIMEOUT: &str = "broker.session.timeout.ms";
-const REPLICA_LAG: &str = "replica.lag.time.max.ms";
-const HEARTBEAT_INTERVAL: &str = "broker.heartbeat.interval.ms";
-
 pub struct Layout {
     pub nodes: Vec<(NodeId, NodeConfig)>,
     pub target: Target,
@@ -56,16 +52,11 @@ pub fn listener_named(name: &str) -> Option<Listener> {
 }
 
 fn timeouts(settings: &Properties) -> Result<Timeouts> {
-    let millis = |key: &str| settings[key].trim().parse().map(Duration::from_millis);
-    let (session_timeout, replica_lag) = (millis(SESSION_TIMEOUT)?, millis(REPLICA_LAG)?);
-    ensure!(
-        millis(HEARTBEAT_INTERVAL)? < session_timeout,
-        "{HEARTBEAT_INTERVAL} must be below {SESSION_TIMEOUT} ({}), or healthy brokers are fenced; set both",
-        session_timeout.as_millis()
-    );
+    Timeouts::check(settings)?;
+    let own = Timeouts::of_bundled(settings, Duration::ZERO);
     // A timeout is a violation in the simulator, and virtual time is cheap, so wait long.
-    let max_wait = Duration::from_secs(30) + 4 * (session_timeout + replica_lag);
-    Ok(Timeouts { session_timeout, replica_lag, max_wait })
+    let max_wait = Duration::from_secs(30) + 4 * (own.session_timeout + own.replica_lag);
+    Ok(Timeouts { max_wait, ..own })
 }
 
 fn elr(plan: &ClusterPlan) -> bool {

@@ -1,7 +1,7 @@
 //! The workloads, and what each asks of a run.
 
 use highwater_history::{Acks, Coordinated, named_enum};
-use highwater_interfaces::{ClientSettings, Offsets, Timeouts};
+use highwater_interfaces::{CONTROL_SUFFIX, ClientSettings, Offsets, Timeouts};
 use highwater_wire::ApiKey::{self, *};
 
 use crate::{AppPlan, client_settings, groups};
@@ -29,6 +29,11 @@ impl Workload {
     /// It tests a service rather than the cluster.
     pub fn has_service(self) -> bool {
         matches!(self, Self::App | Self::Consumer | Self::LapsedConsumer)
+    }
+
+    /// Its own clients write in transactions.
+    pub fn has_transactions(self) -> bool {
+        matches!(self, Self::Txn | Self::ExactlyOnce)
     }
 
     /// What a driver must offer for it.
@@ -75,7 +80,8 @@ impl Workload {
             Self::ExactlyOnce => &[groups::EAGER],
             _ => &[],
         };
-        groups.iter().map(|group| group.suffix).collect()
+        let of_controls = (!groups.is_empty()).then_some(CONTROL_SUFFIX);
+        groups.iter().map(|group| group.suffix).chain(of_controls).collect()
     }
 }
 
@@ -107,7 +113,7 @@ pub struct WorkloadPlan {
     /// The clients are behind a driver, and take their settings under Java's names.
     pub is_driven: bool,
     pub app: Option<AppPlan>,
-    /// Some step asks whether a partition takes writes.
+    /// Some step asks for a write.
     pub tries_writes: bool,
     /// Probes also read from replicas that are out of the ISR.
     pub reads_replicas: bool,

@@ -1,12 +1,16 @@
 //! Writes without a client library, and so without its retries.
 
-use highwater_admin::{AdminClient, Error};
-use highwater_history::{Acks, ClientId, Event, NodeId, Outcome, Partition, Value};
+use highwater_admin::{AdminClient, Error, TxnIdentity};
+use highwater_history::{Acks, ClientId, Coordinated, Event, NodeId, Offset, Outcome, Partition, Value};
+use highwater_interfaces::World;
 use highwater_wire::ResponseError::{NotEnoughReplicas, NotEnoughReplicasAfterAppend};
 use highwater_wire::batch::BatchBuilder;
 
-use crate::client_settings::request_timeout;
+use crate::client_settings::{request_timeout, transaction_timeout};
 use crate::context::WorkloadContext;
+use crate::requests::find_coordinator;
+
+pub const NO_TIMESTAMP: i64 = -1;
 
 pub struct RawWriter<'a> {
     ctx: &'a WorkloadContext<'a>,
@@ -60,5 +64,30 @@ impl<'a> RawWriter<'a> {
         if let Some(client) = self.client.take() {
             self.ctx.record(Event::Closed { client, crashed: false });
         }
+    }
+}
+
+/// A transaction of one batch in one partition. It records nothing in the history.
+pub struct RawTransaction<'a> {
+    coordinator: AdminClient<'a>,
+    producer: TxnIdentity<'a>,
+    topic: &'a str,
+    index: i32,
+}
+
+impl<'a> RawTransaction<'a> {
+    pub async fn begin(world: &'a World, id: &'a str, topic: &'a str, index: i32) -> Result<Self, Error> {
+        let coordinator = find_coordinator(world, Coordinated::Transactions, id).await?;
+        let producer = coordinator.init_producer(id, transaction_timeout(world.cluster.timeouts())).await?;
+        coordinator.add_to_transaction(producer, topic, index).await?;
+        Ok(Self { coordinator, producer, topic, index })
+    }
+
+    pub async fn write(&self, leader: AdminClient<'_>, batch: BatchBuilder) -> Result<Offset, Error> {
+        leader.produce_in_transaction(self.producer, self.topic, self.index, batch).await
+    }
+
+    pub async fn end(&self, commit: bool) -> Result<(), Error> {
+        self.coordinator.end_transaction(self.producer, commit).await
     }
 }

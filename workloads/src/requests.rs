@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use highwater_admin::{AdminClient, Configs, Fetch, OffsetQuery, Result};
-use highwater_history::{Coordinated, Epoch, NodeId, Offset, Partition, Position};
+use highwater_history::{Coordinated, Epoch, Event, NodeId, Offset, Partition, Position};
 use highwater_interfaces::World;
+use highwater_wire::ResponseError::{CorruptMessage, UnknownServerError};
 
 const SAMPLE_BYTES: i32 = 8 << 10;
 const RETRY_BACKOFF: Duration = Duration::from_millis(20);
@@ -32,7 +33,22 @@ pub async fn list_offsets(
 ) -> Result<Vec<Position>> {
     let topics = world.journal.view().topics.clone();
     let answers = AdminClient::of(world, node).list_offsets(&topics, partitions, query).await?;
-    Ok(answers.into_iter().flatten().collect())
+    Ok(answers.into_iter().filter_map(|answer| noting_errors(world, node, answer).ok()).collect())
+}
+
+/// Records an error code that a healthy cluster does not give.
+pub fn noting_errors<T>(world: &World, node: NodeId, answer: Result<T>) -> Result<T> {
+    answer.inspect_err(|error| {
+        if let Some(UnknownServerError | CorruptMessage) = error.code() {
+            world.journal.record(Event::ProbeError { node, error: error.to_string() });
+        }
+    })
+}
+
+/// A client for the coordinator of this group or transactional id.
+pub async fn find_coordinator<'a>(world: &'a World, of: Coordinated, key: &str) -> Result<AdminClient<'a>> {
+    let node = AdminClient::of(world, world.broker_in_turn(0)).find_coordinator(of, key).await?;
+    Ok(AdminClient::of(world, node))
 }
 
 /// The settings that are known to be no secret.
@@ -60,10 +76,9 @@ pub async fn fetch(
 ) -> Result<Bytes> {
     let topics = world.journal.view().topics.clone();
     let (topic, index) = topics.locate(partition);
-    Ok(slow_client(world, node)
-        .fetch(Fetch { epoch, as_debugger, ..Fetch::new(topic, index, offset) })
-        .await?
-        .0)
+    let answer =
+        slow_client(world, node).fetch(Fetch { epoch, as_debugger, ..Fetch::new(topic, index, offset) });
+    Ok(noting_errors(world, node, answer.await)?.0)
 }
 
 /// A consumer's long poll of any replica, in any epoch. Also returns that replica's high watermark.

@@ -45,6 +45,8 @@ impl<'a> TxnProducer<'a> {
         let client = ctx.new_client();
         let settings = client_settings::transactional(ctx.plan, ctx.timeouts, client, slot);
         let (producer, reports) = open_producer(ctx, client, Acks::All, &settings)?;
+        let timeout_ms = settings["transaction.timeout.ms"].trim().parse()?;
+        ctx.record(Event::TxnProducer { client, id: settings["transactional.id"].clone(), timeout_ms });
         Ok((Self { ctx, client, producer, has_failed: Cell::new(false) }, reports))
     }
 
@@ -68,7 +70,9 @@ impl<'a> TxnProducer<'a> {
     }
 
     pub async fn init(&self) -> Result<(), Failed> {
-        self.call_or_report(TxnCall::Init).await
+        self.call_or_report(TxnCall::Init).await?;
+        self.ctx.record(Event::TxnReady { client: self.client });
+        Ok(())
     }
 
     pub async fn begin(&self, reader: Option<ClientId>) -> Result<(), Failed> {

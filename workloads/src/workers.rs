@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, TryStreamExt};
-use highwater_history::{ClientId, Coordinated, Subtopic};
+use highwater_history::{ClientId, Coordinated, Subtopic, Suspect};
 use highwater_interfaces::{View, World};
 
 use crate::app::{App, Service};
@@ -144,9 +144,10 @@ impl<'a> Workers<'a> {
             (self.writers.count() == 0 || view.writers_passed(last_value))
                 && (self.transacting.get() == 0 || view.last_transaction > since)
                 && (plan.workload != Workload::Group
-                    || view.groups.values().all(|it| it.has_committed && !it.is_in_trouble))
+                    || view.groups.values().all(|it| it.commits > 0 && it.trouble.is_none()))
         };
-        async move { _ = world.until(timeouts.max_wait.min(LONGEST_WAIT_FOR_WORK), is_at_work).await }
+        let is_decided = move |view: &View| is_at_work(view) || view.stalls.stuck().next().is_some();
+        async move { _ = world.until(timeouts.max_wait.min(LONGEST_WAIT_FOR_WORK), is_decided).await }
     }
 
     pub fn stop_writing(&self) {
@@ -160,9 +161,15 @@ impl<'a> Workers<'a> {
             return app.finish(&self.ctx).await;
         }
         let WorkloadContext { world, timeouts, plan, .. } = self.ctx;
-        world
-            .until(client_settings::transaction_timeout(timeouts) * 3, |_| self.transacting.get() == 0)
-            .await;
+        let have_finished = |view: &View| {
+            let stuck_slots = view.stalls.stuck().map(|suspect| match suspect {
+                Suspect::TransactionalId { .. } => 1,
+                Suspect::Coordinator { .. } => plan.acks.len(),
+                _ => 0,
+            });
+            self.transacting.get() <= stuck_slots.sum()
+        };
+        world.until(client_settings::transaction_timeout(timeouts) * 3, have_finished).await;
         world.until(client_settings::delivery_timeout(timeouts), |view| view.in_flight() == 0).await;
         if plan.workload.coordinators().contains(&Coordinated::Transactions) {
             // Markers follow a commit, and a consumer's position stops short of them.

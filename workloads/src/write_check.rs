@@ -9,25 +9,36 @@ use highwater_wire::ResponseError::{NotEnoughReplicas, NotEnoughReplicasAfterApp
 use highwater_wire::batch::BatchBuilder;
 
 use crate::context::WorkloadContext;
+use crate::late_write::write_late;
 use crate::payload;
-use crate::raw_write::RawWriter;
+use crate::raw_write::{NO_TIMESTAMP, RawWriter};
 use crate::requests::leader_of;
 
 /// Lets the workload's own producers get records in between.
 const PAUSE: Duration = Duration::from_millis(10);
-const NO_TIMESTAMP: i64 = -1;
 
 pub async fn write_on_request(ctx: &WorkloadContext<'_>) {
     let orders = &ctx.world.orders;
     loop {
         orders.until(|orders| orders.writes.is_some()).await;
-        let Some(order @ WriteOrder { partition, count, .. }) = orders.get().writes else { continue };
+        let Some(order @ WriteOrder { partition, count, is_late, .. }) = orders.get().writes else {
+            continue;
+        };
         // A step that timed out may have been followed by another.
         let is_current = || orders.get().writes == Some(order) && !ctx.is_winding_down.get();
-        let refusal = write(ctx, partition, count, &is_current).await;
+        let refusal = if !is_late {
+            write(ctx, partition, count, &is_current).await.map(str::to_owned)
+        } else if let Ok(refusal) = write_late(ctx, partition).await {
+            refusal
+        } else if is_current() {
+            ctx.world.clock.sleep(PAUSE).await;
+            continue;
+        } else {
+            None
+        };
         if is_current() {
             orders.change(|orders| orders.writes = None);
-            ctx.record(Event::WritesTried { partition, refusal: refusal.map(str::to_owned) });
+            ctx.record(Event::WritesTried { partition, refusal });
         } else if ctx.is_winding_down.get() {
             return;
         }

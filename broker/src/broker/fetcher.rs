@@ -138,6 +138,7 @@ impl Fetcher {
     fn send(&mut self, ctx: &mut Context, replicas: &Replicas, broker_epoch: i64, settings: &Settings) {
         let (earlier, later) = self.partitions.split_at(self.turn % self.partitions.len());
         let partitions = later.iter().chain(earlier).map(|(key, _)| (*key, &replicas.partitions[key]));
+        let partitions = partitions.filter(|(_, partition)| !partition.has_given_up);
         // A fetch reports the log ends, so it waits for their fsyncs, as Kafka's fetcher thread does.
         if partitions.clone().any(|(_, partition)| !partition.log.is_settled()) {
             return;
@@ -202,6 +203,7 @@ fn apply_answer(ctx: &mut Context, partition: &mut Partition, answer: PartitionD
             return true;
         }
         partition.truncate_to_leader(ctx, &answer.diverging_epoch);
+        partition.has_given_up = ctx.has_bug(Bug::FetcherGivesUp);
         return true;
     }
     let appended =

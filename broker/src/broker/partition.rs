@@ -23,13 +23,15 @@ pub(super) struct Partition {
     pub leadership: Option<Leadership>,
     /// A follower's delay after its leader answered with an error.
     pub fetch_backoff: Backoff,
+    /// Only a planted bug sets it.
+    pub has_given_up: bool,
 }
 
 impl Partition {
     pub fn new(log: Log, config: TopicConfig) -> Self {
         let state =
             PartitionState { leader: NO_LEADER, leader_epoch: -1, partition_epoch: -1, ..Default::default() };
-        Self { log, config, state, leadership: None, fetch_backoff: Backoff::default() }
+        Self { log, config, state, leadership: None, fetch_backoff: Backoff::default(), has_given_up: false }
     }
 
     pub fn apply_state(&mut self, ctx: &mut Context, image: &Image, state: &PartitionState) {
@@ -60,7 +62,7 @@ impl Partition {
     /// The log is left as it is: the first fetch finds out where it diverges from the leader's.
     fn become_follower(&mut self, ctx: &mut Context) {
         self.leadership = None;
-        self.fetch_backoff = Backoff::default();
+        (self.fetch_backoff, self.has_given_up) = (Backoff::default(), false);
         let PartitionState { leader, leader_epoch: epoch, .. } = self.state;
         let (name, end_offset) = (&self.log.name, self.log.end_offset());
         let role = if leader == NO_LEADER { "no leader" } else { &format!("following broker {leader}") };

@@ -73,6 +73,9 @@ impl Broker {
         let Some(claim) = self.claim_of(&request, caller.version) else {
             return self.write(ctx, caller, request, Verified(None));
         };
+        if !ctx.config.flag("transaction.partition.verification.enable") {
+            return self.write(ctx, caller, request, Verified(Some(Ok(()))));
+        }
         let expires = ctx.after(ctx.config.millis("replica.socket.timeout.ms"));
         self.verifier.queue.push_back(Waiting { caller, request, claim, expires });
     }

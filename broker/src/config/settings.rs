@@ -94,6 +94,7 @@ pub(crate) const BROKER_SETTINGS: &[Setting] = &[
     setting("socket.connection.setup.timeout.ms", Kind::Long(1), "10000"),
     setting("transaction.abort.timed.out.transaction.cleanup.interval.ms", Kind::Int(1), "10000"),
     setting("transaction.max.timeout.ms", Kind::Int(1), "900000"),
+    setting("transaction.partition.verification.enable", Kind::Bool, "true"),
     setting("transaction.state.log.min.isr", Kind::Int(1), "2"),
     setting("transaction.state.log.num.partitions", Kind::Int(1), "50"),
     setting("transaction.state.log.replication.factor", Kind::Int(1), "3"),

@@ -37,7 +37,9 @@ impl Controller {
         };
         while let Some((_, id)) = oldest(&self.sessions).filter(|(expires, _)| *expires <= ctx.now) {
             self.sessions.remove(&id);
-            self.fence(ctx, id);
+            if !ctx.has_bug(Bug::NeverFences) {
+                self.fence(ctx, id);
+            }
             self.log.commit(ctx);
         }
     }

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use highwater_history::{ClientId, Epoch, Expectation, Offset, Partition, Stamp};
+use highwater_history::{ClientId, Epoch, ErrorCode, Expectation, Offset, Partition, Stall, Stamp, Suspect};
 
 use crate::Kind;
+use crate::cluster::LogId;
+use crate::cluster::leadership::LeaderTerm;
 use crate::facts::cleanup::Deletion;
 use crate::facts::clients::Call;
 use crate::facts::records::RecordId;
@@ -127,11 +129,48 @@ pub enum Subject<'a> {
     },
     /// A node exited by itself.
     Exit {
+        at: Stamp,
+        /// The gist of its log.
+        error: Option<&'a str>,
         timed_out_under_fault: bool,
         had_full_disk: bool,
     },
     /// The healed cluster did not recover in the time that it was given.
     NoRecovery,
+    /// If it is a last stable offset, `transaction` is the one that is open there.
+    Stalled {
+        suspect: &'a Suspect,
+        stall: &'a Stall,
+        transaction: Option<usize>,
+    },
+    /// A node logged a problem, perhaps while a fault was ending its process.
+    Logged {
+        was_ending: bool,
+        error: Option<&'a str>,
+    },
+    /// With a `producer`, it is fatal to that producer's transactions.
+    ErrorCode {
+        code: ErrorCode,
+        at: Stamp,
+        producer: Option<FailedProducer>,
+    },
+    UncleanElection {
+        log: LogId,
+        term: &'a LeaderTerm,
+    },
+    /// Writes stopped for longer than the user's limit.
+    Outage,
+}
+
+#[derive(Clone, Copy)]
+pub struct FailedProducer {
+    pub client: ClientId,
+    /// When it was opened, or an earlier producer with its id that never became ready.
+    pub since: Stamp,
+    /// There was such an earlier producer, or a later one has been opened.
+    pub has_rival: bool,
+    /// Its latest transaction began longer ago than its timeout.
+    pub is_overdue: bool,
 }
 
 #[derive(Clone, Copy)]

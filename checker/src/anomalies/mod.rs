@@ -6,23 +6,28 @@ mod content;
 mod cycles;
 mod deletion;
 mod end_offset;
-
+mod error_codes;
 mod groups;
 mod liveness;
 pub mod loss;
+mod metadata;
+mod nodes;
+mod outages;
 mod poll_order;
 mod replica_reads;
 mod resends;
 mod shares;
+mod stalls;
 mod transactions;
 mod watermark;
 
 use highwater_history::Entry;
 
+use crate::availability::Episode;
 use crate::facts::{InvalidHistory, RunFacts};
 use crate::permissions::Judge;
 use crate::{AppResult, Counts, Finding};
-pub use anomaly::{Anomaly, Jump, PolledRecord, Subject};
+pub use anomaly::{Anomaly, FailedProducer, Jump, PolledRecord, Subject};
 pub use poll_order::first_skipped;
 
 /// The detectors that collect evidence while the history is read, because keeping every entry would cost too much.
@@ -39,6 +44,9 @@ pub struct Detectors {
     app: app::App,
     corrupt_reads: content::CorruptReads,
     liveness: liveness::Liveness,
+    nodes: nodes::NodeFailures,
+    error_codes: error_codes::ErrorCodes,
+    metadata: metadata::MetadataLog,
 }
 
 impl Detectors {
@@ -49,7 +57,10 @@ impl Detectors {
         self.end_offsets.push(entry);
         self.polls.push(facts, entry);
         self.corrupt_reads.push(entry);
-        self.liveness.push(facts, entry);
+        self.liveness.push(entry);
+        self.nodes.push(facts, entry);
+        self.error_codes.push(facts, entry);
+        self.metadata.push(entry);
         self.committed_reads.push(facts, entry);
         self.deletions.push(facts, entry);
         self.shares.push(entry);
@@ -68,7 +79,7 @@ pub struct Judgement {
     pub may_hang: bool,
 }
 
-pub fn judge(facts: &RunFacts, detectors: Detectors) -> Judgement {
+pub fn judge(facts: &RunFacts, detectors: Detectors, outages: &[Episode]) -> Judgement {
     let mut counts = Counts::default();
     // Losses come first, because most other anomalies can follow from them.
     let lost = loss::find(facts);
@@ -86,6 +97,11 @@ pub fn judge(facts: &RunFacts, detectors: Detectors) -> Judgement {
     content::find(facts, detectors.corrupt_reads, &mut judge);
     cycles::find(facts, &mut judge);
     detectors.liveness.find(facts, &mut judge);
+    detectors.nodes.find(&mut judge);
+    stalls::find(facts, &mut judge);
+    detectors.error_codes.find(&mut judge);
+    detectors.metadata.find(facts, &mut judge);
+    outages::find(facts, outages, &mut judge);
     let of_shares = detectors.shares.find(facts, &mut judge, &mut counts);
     let app = detectors.app.find(facts, &mut judge);
     let of_app = app.as_ref().and_then(|app| detectors.app.inconclusive_reason(facts, app));

@@ -22,6 +22,10 @@ pub struct Changes {
 }
 
 impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.described.is_empty() && self.moves.is_empty()
+    }
+
     pub fn push(&mut self, &Entry { t, ref event }: &Entry) {
         let (kind, detail) = match event {
             Event::BrokerJoined { node } => (ChangeKind::BrokerJoined, format!("broker {node} joined")),

@@ -6,9 +6,12 @@ use highwater_history::{Entry, Event, FaultId, FaultKind, NodeId, Stamp, Target}
 
 use crate::facts::InvalidHistory;
 use crate::facts::records::NEVER;
+use crate::findings::time;
 
 /// Used in place of a fault's index for a broker that is unreachable for an unknown reason.
 const UNKNOWN_FAULT: usize = usize::MAX;
+/// How many faults back a finding looks for one on its own node.
+const RECENT: usize = 8;
 
 #[derive(Debug)]
 pub struct Fault {
@@ -160,6 +163,20 @@ impl Faults {
         self.all[next.saturating_sub(1)..].iter().take(2).min_by_key(|fault| fault.began.abs_diff(t))
     }
 
+    pub fn first_after(&self, t: Stamp) -> Option<&Fault> {
+        self.all.get(self.all.partition_point(|fault| fault.began <= t))
+    }
+
+    /// Such as ` (last fault: kill on [2] at 1.50s)`. Of the faults just before `t`, one on `node` is preferred.
+    pub fn describe_last(&self, node: Option<NodeId>, t: Stamp) -> String {
+        let earlier = &self.all[..self.all.partition_point(|fault| fault.began <= t)];
+        let own =
+            earlier.iter().rev().take(RECENT).find(|it| node.is_some_and(|node| it.nodes.contains(&node)));
+        own.or(earlier.last()).map_or(String::new(), |fault| {
+            format!(" (last fault: {} on {:?} at {})", fault.kind, fault.nodes, time(fault.began))
+        })
+    }
+
     pub fn any_in_force_after(&self, t: Stamp) -> bool {
         !self.in_force.is_empty() || self.last_healed > t
     }
@@ -237,7 +254,8 @@ impl Faults {
         if self.brokers.is_empty() { !self.controllers.contains(&node) } else { self.brokers.contains(&node) }
     }
 
-    fn is_down(&self, node: NodeId) -> bool {
+    /// Whether a fault that ends its process is in force, or it does not answer.
+    pub fn is_down(&self, node: NodeId) -> bool {
         self.down.range((node, 0)..=(node, usize::MAX)).next().is_some()
     }
 }

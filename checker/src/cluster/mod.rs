@@ -72,6 +72,8 @@ pub struct Cluster {
     pub controller_seen_until: Stamp,
     /// When the controller's metadata log became unreadable.
     pub controller_lost_at: Option<Stamp>,
+    /// When it was first seen to have lost committed records.
+    pub metadata_lost_at: Option<Stamp>,
     /// When each broker's newest process registered.
     registrations: BTreeMap<NodeId, Stamp>,
     /// The last time a fault was healed before the latest recovery.
@@ -95,6 +97,7 @@ impl Cluster {
             deleted_topics: BTreeSet::new(),
             controller_seen_until: 0,
             controller_lost_at: None,
+            metadata_lost_at: None,
             registrations: BTreeMap::new(),
             settled_at: 0,
             forced: Vec::new(),
@@ -165,6 +168,7 @@ impl Cluster {
                 self.controller_seen_until = self.controller_seen_until.max(*asked)
             }
             Event::ControllerUnreadable => self.controller_lost_at = self.controller_lost_at.or(Some(t)),
+            Event::MetadataLost { .. } => self.metadata_lost_at = self.metadata_lost_at.or(Some(t)),
             Event::ForcedElection { partition } => {
                 self.log_mut(LogId::Data(*partition)).leadership.set_forced(true);
                 self.forced.push(LogId::Data(*partition));

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 use highwater_history::{
     ClientId, Entry, Epoch, Event, FaultId, Header, NodeId, Offset, Partition, PartitionState, ReadRecord,
-    Stamp, Value,
+    Stalls, Stamp, Value,
 };
 
 use crate::cluster::Cluster;
@@ -69,6 +69,7 @@ pub struct RunFacts {
     pub records: Records,
     pub logs: BTreeMap<Partition, Log>,
     pub status: RunStatus,
+    pub stalls: Stalls,
     pub states: States,
     pub leader_sessions: LeaderSessions,
     pub truncation_counter: TruncationCounter,
@@ -88,6 +89,7 @@ impl RunFacts {
             records: Records::default(),
             logs: BTreeMap::new(),
             status: RunStatus::default(),
+            stalls: Stalls::default(),
             states: States::default(),
             leader_sessions: LeaderSessions::default(),
             truncation_counter: TruncationCounter::default(),
@@ -106,6 +108,7 @@ impl RunFacts {
         self.status.push(entry);
         self.clients.push(entry, &self.cluster);
         self.truncation_counter.push(entry, &self.cluster.faults);
+        self.stalls.push(entry);
         self.states.push(entry);
         self.leader_sessions.push(entry, &mut self.records, &self.cluster.faults);
         self.cleanup.push(entry, &self.records, &self.cluster);
@@ -134,6 +137,9 @@ impl RunFacts {
             | Event::DeleteRecords { partition, .. }
             | Event::ReplicaRead { partition, .. }
             | Event::ForcedElection { partition } => drop(self.partition(*partition)?),
+            Event::Stalled { what, .. } => {
+                what.partition().map_or(Ok(()), |partition| self.partition(partition).map(drop))?
+            }
             Event::LogStarts { starts: answers, .. }
             | Event::LogEnds { ends: answers, .. }
             | Event::HighWatermarks { marks: answers, .. } => {
@@ -195,6 +201,7 @@ impl RunFacts {
             | Event::GroupOffsets { asked, .. }
             | Event::LogStarts { asked, .. }
             | Event::Settings { since: asked, .. }
+            | Event::Stalled { since: asked, .. }
             | Event::PartitionState(PartitionState { since: Some(asked), .. })
             | Event::InternalState { state: PartitionState { since: Some(asked), .. }, .. }
             | Event::ControllerCurrent { asked }

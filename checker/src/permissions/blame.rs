@@ -1,12 +1,14 @@
 //! Who is to blame for an anomaly that no rule permits. A client library's report proves nothing against a broker: a
 //! library that reuses a sequence number, or fails to filter an aborted batch, looks just like a faulty broker.
 
+use highwater_history::ErrorCode;
+
 use super::losses::LossExplanation;
 use super::ruling::{Allowed, Ruling};
 use crate::anomalies::loss::Loss;
 use crate::anomalies::{Anomaly, Subject};
 use crate::facts::RunFacts;
-use crate::{Blame, Cause};
+use crate::{Blame, Cause, Kind};
 
 const NO_EVENT: &str = "Nothing in the history explains it.";
 const UNSEEN: &str =
@@ -18,6 +20,10 @@ const REPEATED_SEQUENCE: &str =
 const ONE_AT_A_TIME: &str =
     "The producer had max.in.flight.requests.per.connection=1, which must keep its records in order.";
 const NO_REASON: &str = "No fault, leader change or client error gave the producer a reason to retry them.";
+const PROVED: &str = "The same nodes did fresh work of that kind again and again, for longer than any timeout that \
+    could explain the wait, so it is stuck and not slow.";
+const FAILOVER: &str = "A broker that dies is replaced after broker.session.timeout.ms, and a follower that is cut off \
+    is dropped after replica.lag.time.max.ms. With too few replicas left, writes stop until the fault ends.";
 
 pub fn of_unexplained<'a>(facts: &RunFacts, anomaly: &Anomaly) -> Ruling<'a> {
     let unexplained = |blame| {
@@ -28,10 +34,24 @@ pub fn of_unexplained<'a>(facts: &RunFacts, anomaly: &Anomaly) -> Ruling<'a> {
         }
     };
     match &anomaly.subject {
-        Subject::Brokers | Subject::ReplicaRead { .. } => Ruling::defect(Blame::Broker, ""),
-        Subject::Exit { .. } | Subject::NoRecovery | Subject::Hanging { .. } => {
-            Ruling::new(Allowed::Never, Blame::Broker, "")
+        Subject::Brokers | Subject::ReplicaRead { .. } | Subject::UncleanElection { .. } => {
+            Ruling::defect(Blame::Broker, "")
         }
+        Subject::NoRecovery | Subject::Hanging { .. } => Ruling::new(Allowed::Never, Blame::Broker, ""),
+        Subject::Exit { error, .. } | Subject::Logged { error, .. } => {
+            let quoted = error.map(|error| format!("Its log says: {error}"));
+            Ruling::new(Allowed::Never, Blame::Broker, quoted.unwrap_or_default())
+        }
+        Subject::Stalled { .. } => {
+            let blame = if anomaly.kind == Kind::StalledClient { Blame::Unknown } else { Blame::Broker };
+            Ruling::new(Allowed::Never, blame, PROVED)
+        }
+        // A library's own mistake, such as a wrong checksum, can earn it any other code.
+        Subject::ErrorCode { code, .. } => {
+            let blame = if *code == ErrorCode::UnknownServerError { Blame::Broker } else { Blame::Unknown };
+            Ruling::new(Allowed::Never, blame, format!("The first was {code}."))
+        }
+        Subject::Outage => Ruling::new(Allowed::Never, Blame::Unknown, FAILOVER),
         Subject::Reports => Ruling::defect(Blame::Unknown, ""),
         Subject::Service { advice, .. } => Ruling::new(Allowed::Never, Blame::Service, *advice),
         Subject::EndOffset { .. }

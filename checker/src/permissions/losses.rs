@@ -7,8 +7,11 @@ use std::collections::BTreeMap;
 
 use highwater_history::{Epoch, FaultKind, NodeId, Offset, Partition, Replication, Stamp};
 
+use super::Judge;
+use super::ruling::Outcome;
 use crate::Cause;
 use crate::anomalies::loss::Loss;
+use crate::anomalies::{Anomaly, Subject};
 use crate::cluster::LogId;
 use crate::cluster::faults::Fault;
 use crate::cluster::leadership::{Election, LeaderTerm, Leadership, SEARCH_LIMIT, UNSEARCHED};
@@ -257,6 +260,12 @@ pub fn lossy_election<'a>(facts: &'a RunFacts, log: LogId, term: &LeaderTerm) ->
         .into_iter()
         .flatten()
         .min_by_key(LossExplanation::rank)
+}
+
+/// The settings allow this election, or Highwater ordered it.
+pub fn allowed_unclean_election<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
+    let Subject::UncleanElection { log, term } = anomaly.subject else { return None };
+    unclean_election(judge.facts, log, term)?.by_design.then_some(Outcome::Expected)
 }
 
 fn unclean_election<'a>(facts: &RunFacts, log: LogId, term: &LeaderTerm) -> Option<LossExplanation<'a>> {

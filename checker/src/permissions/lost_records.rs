@@ -97,6 +97,9 @@ pub fn truncated_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Out
             most_lenient(wrong.iter().filter_map(|outcome| judge.affecting_each(transaction, *outcome)))
         }
         Subject::Hanging { transaction } => judge.affecting_each(transaction, TxnOutcome::Open),
+        Subject::Stalled { transaction: Some(transaction), .. } => {
+            most_lenient(judge.affecting_in(transaction, partition))
+        }
         Subject::Output { input, offset, outputs, .. } => {
             let of_outputs =
                 transactions_of(facts, outputs).flat_map(|transaction| judge.affecting(transaction));

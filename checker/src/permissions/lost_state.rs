@@ -30,7 +30,9 @@ pub fn truncated_coordinator_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -
         Subject::GroupGap { reset: Some(reset), at, .. } => {
             judge.removing_call(Coordinated::Groups, reset, at).next()
         }
-        Subject::Markers { transaction, .. } | Subject::Hanging { transaction } => {
+        Subject::Markers { transaction, .. }
+        | Subject::Hanging { transaction }
+        | Subject::Stalled { transaction: Some(transaction), .. } => {
             let records = &facts.transactions.all[transaction].records;
             judge
                 .during_transaction(transaction, facts.markers.marked_by(transaction))

@@ -6,6 +6,7 @@
 
 mod blame;
 mod consumers;
+mod errors;
 mod explain;
 mod late_requests;
 mod losses;
@@ -16,6 +17,7 @@ mod nodes;
 mod resends;
 mod ruling;
 mod shares;
+mod stalls;
 mod truncations;
 
 use std::collections::BTreeMap;
@@ -56,7 +58,11 @@ const RULES: &[Rule] = &[
     late_requests::late_offset_commit,
     nodes::expected_exit,
     nodes::crash_after_lost_metadata,
-    nodes::timeout,
+    losses::allowed_unclean_election,
+    errors::logged_while_ending,
+    errors::explained_code,
+    stalls::waits_on_lost_state,
+    stalls::not_proved,
 ];
 
 const INTERLEAVED: &str = "Kafka does not isolate the writes of transactions from each other.";
@@ -195,7 +201,11 @@ impl<'a> Judge<'a> {
     pub fn finish(mut self) -> Vec<Finding> {
         // Simulated clients report exactly what crossed the network, and no client decides how writes interleave.
         let is_simulated = self.facts.header.target.simulated;
-        self.findings.blame(Blame::Broker, |finding| is_simulated || finding.kind == Kind::WriteCycle);
+        self.findings.blame(Blame::Broker, |finding| match finding.kind {
+            Kind::WriteCycle => true,
+            Kind::Outage | Kind::StalledClient => false,
+            _ => is_simulated,
+        });
         self.findings.into_vec()
     }
 }

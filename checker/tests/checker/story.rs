@@ -51,6 +51,7 @@ impl Story {
             topic,
             faults: Vec::new(),
             faults_required: false,
+            max_outage_ms: None,
         };
         let mut story = Self { header, entries: Vec::new(), now: 0, next_value: 0, next_fault: 0 };
         for acks in Acks::ALL {

@@ -48,11 +48,11 @@ pub fn resolve(
         relayable: file.relay,
         notes_fsyncs: false,
         conditions: None,
-        timeouts: Timeouts {
-            session_timeout: file.timeouts.session_timeout,
-            replica_lag: file.timeouts.replica_lag,
-            max_wait: file.timeouts.max_wait,
-        },
+        timeouts: Timeouts::assumed(
+            file.timeouts.session_timeout,
+            file.timeouts.replica_lag,
+            file.timeouts.max_wait,
+        ),
         shortened_timeouts: Settings::new(),
         services: file.services.iter().filter_map(|service| service.name.clone()).collect(),
     };

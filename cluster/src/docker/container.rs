@@ -26,7 +26,7 @@ use crate::properties::Settings;
 
 const POLL: Duration = Duration::from_millis(50);
 /// Enough to reach back past the long shutdown that follows a fatal error.
-const LOG_LINES: &str = "400";
+const LAST_LINES: &str = "tail=400";
 
 /// What the containers of one run have in common.
 pub struct Common {
@@ -70,9 +70,9 @@ impl Common {
         }
     }
 
-    /// Copies the last `lines` lines, or "all", with any secrets in them. A container that is gone has none.
-    async fn copy_log(&self, container: &str, lines: &str, out: &mut impl Write) -> io::Result<()> {
-        let path = format!("/containers/{container}/logs?stdout=true&stderr=true&tail={lines}");
+    /// Copies the lines that `query` chooses, with any secrets in them. A container that is gone has none.
+    async fn copy_log(&self, container: &str, query: &str, out: &mut impl Write) -> io::Result<()> {
+        let path = format!("/containers/{container}/logs?stdout=true&stderr=true&{query}");
         let request = self.engine.request(Method::GET, &path);
         let Ok(mut body) = self.engine.send(request, None).await else { return Ok(()) };
         let mut received = BytesMut::new();
@@ -95,13 +95,35 @@ pub struct Container {
     id: NodeId,
     name: String,
     address: Ipv4Addr,
-    /// Reports an unexpected exit. Empty while the node is meant to be down.
+    /// Reports an unexpected exit, and follows the log. Empty while the node is meant to be down.
     watch: RefCell<JoinSet<()>>,
+    unread: UnreadLog,
+}
+
+/// What a running container has logged since it was last asked.
+#[derive(Clone, Default)]
+struct UnreadLog(Arc<Mutex<Vec<u8>>>);
+
+impl Write for UnreadLog {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        lock(&self.0).write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Container {
     pub fn new(common: Arc<Common>, id: NodeId, address: Ipv4Addr) -> Self {
-        Self { name: format!("{}-node-{id}", common.run), common, id, address, watch: RefCell::default() }
+        Self {
+            name: format!("{}-node-{id}", common.run),
+            common,
+            id,
+            address,
+            watch: RefCell::default(),
+            unread: UnreadLog::default(),
+        }
     }
 
     /// Creates and starts it, pulling the image if needed, with one of its ports on the host's loopback.
@@ -148,10 +170,22 @@ impl Container {
                 None => "the loss of its container".to_owned(),
             };
             let mut log = Vec::new();
-            common.copy_log(&name, LOG_LINES, &mut log).await.expect("writing to memory cannot fail");
+            common.copy_log(&name, LAST_LINES, &mut log).await.expect("writing to memory cannot fail");
             let death = Death::new(status, &String::from_utf8_lossy(&log));
             lock(&common.exits).push(death.into_exit(node));
         }]));
+        let (common, name, mut unread) = (self.common.clone(), self.name.clone(), self.unread.clone());
+        self.watch.borrow_mut().spawn(async move {
+            common
+                .copy_log(&name, "tail=0&follow=true", &mut unread)
+                .await
+                .expect("writing to memory cannot fail")
+        });
+    }
+
+    /// Not scrubbed.
+    pub fn take_unread_log(&self) -> String {
+        String::from_utf8_lossy(&std::mem::take(&mut *lock(&self.unread.0))).into_owned()
     }
 
     pub async fn start(&self) -> Result<()> {
@@ -201,7 +235,7 @@ impl Container {
 
     pub async fn keep_log(&self, path: &Path) -> io::Result<()> {
         let mut log = Log::new(logs::create(path)?);
-        self.common.copy_log(&self.name, "all", &mut log).await?;
+        self.common.copy_log(&self.name, "tail=all", &mut log).await?;
         log.end_line()
     }
 }

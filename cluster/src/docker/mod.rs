@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::LocalBoxFuture;
-use highwater_history::{FaultKind, NodeId};
+use highwater_history::{FaultKind, LoggedProblem, NodeId};
 use highwater_interfaces::{Capabilities, Capability, Cluster, ClusterInfo, Exit, Traffic};
 use tokio::task::JoinSet;
 
@@ -28,6 +28,7 @@ use container::{Common, Container};
 pub use engine::Leftover;
 
 use crate::lock;
+use crate::logs::problems_in;
 use crate::relay::Gate;
 use crate::tcp::TcpWire;
 
@@ -113,6 +114,13 @@ impl Cluster for DockerCluster {
 
     fn take_exits(&self) -> Vec<Exit> {
         std::mem::take(&mut lock(&self.common.exits))
+    }
+
+    fn take_logged(&self) -> Vec<(NodeId, LoggedProblem, String)> {
+        let of_each = self.containers.iter().flat_map(|(node, container)| {
+            problems_in(&container.take_unread_log()).into_iter().map(|(what, text)| (*node, what, text))
+        });
+        of_each.collect()
     }
 
     /// Its only whole-node fault is a partition.

@@ -82,7 +82,10 @@ impl Backend for ExternalBackend {
         })
     }
 
-    fn clean_up<'a>(&'a self, RunSetup { tell, .. }: &'a RunSetup) -> LocalBoxFuture<'a, Result<()>> {
+    fn clean_up<'a>(
+        &'a self,
+        RunSetup { tell, journal, .. }: &'a RunSetup,
+    ) -> LocalBoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let Some(cluster) = self.cluster.get() else { return Ok(()) };
             let undone = cluster.undo_all().await;
@@ -91,7 +94,14 @@ impl Backend for ExternalBackend {
                 let again = "`highwater clean` with the same --target tries again, and so does the next run";
                 tell(&format!("\n{rule}\nTHE CLUSTER NEEDS YOUR ATTENTION\n{error:#}\n{again}\n{rule}\n"));
             }
-            if let Err(error) = ExternalAdmin::new(&self.remote).remove(&self.resources).await {
+            // A control deletes its own topic, unless it fails or the run ends first.
+            let (mut resources, controls) = (self.resources.clone(), 1..=journal.view().stalls.looks);
+            if let Some(run) = self.resources.topics.first() {
+                resources
+                    .topics
+                    .extend(controls.map(|number| highwater_interfaces::control_topic(run, number)));
+            }
+            if let Err(error) = ExternalAdmin::new(&self.remote).remove(&resources).await {
                 let again = "`highwater clean` with the same --target and --topic-prefix tries again";
                 tell(&format!("warning: {error:#}\n{again}"));
             }

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
+use highwater_interfaces::control_topic;
 
 /// After the prefix: the date, the time and a random number.
 const PATTERN: &str = "dddddddd-dddddd-xxxxxxxx";
@@ -42,7 +43,10 @@ impl Prefix {
             'x' => matches!(found, '0'..='9' | 'a'..='f'),
             _ => found == wanted,
         });
-        (fits && suffixes.contains(&suffix)).then(|| &name[..name.len() - suffix.len()])
+        let run = &name[..name.len() - suffix.len()];
+        let number = suffix.rsplit('-').next().and_then(|digits| digits.parse().ok());
+        let is_control = number.is_some_and(|number| name == control_topic(run, number));
+        (fits && (suffixes.contains(&suffix) || is_control)).then_some(run)
     }
 }
 
@@ -61,7 +65,9 @@ mod tests {
         let run_of = |name: &str| prefix.run_of(name, &["", "-output"]).map(str::to_owned);
         assert_eq!(run_of(&run), Some(run.clone()));
         assert_eq!(run_of(&format!("{run}-output")), Some(run.clone()));
+        assert_eq!(run_of(&format!("{run}-control-12")), Some(run.clone()));
         for other in [
+            &format!("{run}-copy-12"),
             "highwater-",
             "highwater-orders",
             &format!("{run}-copy"),

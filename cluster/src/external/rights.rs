@@ -97,7 +97,9 @@ async fn try_acl(client: AdminClient<'_>, acl: &Acl, name: &str) -> highwater_ad
         (Resource::Topic, Operation::Delete) => client.delete_records(name, NO_PARTITION, 0).await,
         (Resource::Group, Operation::Read) => client.heartbeat(name, name).await,
         (Resource::Group, Operation::Delete) => client.delete_group(name).await,
-        (Resource::TransactionalId, Operation::Write) => client.abort_transaction(name).await,
+        (Resource::TransactionalId, Operation::Write) => {
+            client.end_transaction(highwater_admin::TxnIdentity::never_started(name), false).await
+        }
         (Resource::Cluster, Operation::Alter) => client.elect_leaders(Election::Preferred, &[]).await,
         _ => Ok(()),
     }

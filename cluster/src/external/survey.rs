@@ -64,13 +64,11 @@ impl ExternalAdmin<'_> {
             note("the brokers' settings", format!("{error:#}; waits assume Kafka's default timeouts"));
             Settings::new()
         });
-        let millis = |key: &str, default| {
-            Duration::from_millis(settings.get(key).and_then(|value| value.parse().ok()).unwrap_or(default))
-        };
+        let own = Timeouts::of_kafka(&settings, Duration::ZERO);
         let timeouts = Timeouts {
-            session_timeout: millis("broker.session.timeout.ms", 9_000).max(SHORTEST_SESSION),
-            replica_lag: millis("replica.lag.time.max.ms", 30_000),
+            session_timeout: own.session_timeout.max(SHORTEST_SESSION),
             max_wait: MAX_WAIT,
+            ..own
         };
         Ok(Survey { target, timeouts, gaps })
     }

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use highwater_history::{Replication, Version};
-use highwater_interfaces::{ClusterPlan, NodePlan};
+use highwater_interfaces::{ClusterPlan, NodePlan, Timeouts};
 
 pub use client::{JavaClient, JavaProgram};
 pub use distribution::Distribution;
@@ -43,6 +43,9 @@ const TIMEOUTS: &[(&str, &str)] = &[
     ("socket.connection.setup.timeout.max.ms", "2000"),
     ("socket.connection.setup.timeout.ms", "1000"),
 ];
+
+/// With no delay, retention would run while the log cleaner starts, and fail. The scenario `retention-at-start` shows it.
+const CLEANUP_TIMEOUTS: &[(&str, &str)] = &[("log.initial.task.delay.ms", "5000")];
 
 /// Less memory and fewer threads than a server has.
 const SMALL: &[(&str, &str)] = &[
@@ -122,9 +125,11 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(TargetProfile, S
         "share groups need Kafka 4.2 or later, and this is {release}"
     );
     let share_timeouts = if plan.needs.shares { SHARE_TIMEOUTS } else { &[] };
-    let shortened = [TIMEOUTS, group_timeouts, share_timeouts].concat();
+    let cleanup_timeouts = if plan.needs.cleanup { CLEANUP_TIMEOUTS } else { &[] };
+    let shortened = [TIMEOUTS, cleanup_timeouts, group_timeouts, share_timeouts].concat();
     let mut settings = properties::settings(SMALL);
     settings.extend(plan.node_settings(&shortened));
+    Timeouts::check(&settings)?;
     let profile = TargetProfile {
         version: Some(release.to_owned()),
         replication: Replication::Isr,
@@ -133,7 +138,7 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(TargetProfile, S
         relayable: true,
         notes_fsyncs: false,
         conditions: plan.needs.clock.then(ConditionsReader::faketime).flatten(),
-        timeouts: properties::timeouts(&settings, SLACK)?,
+        timeouts: Timeouts::of_kafka(&settings, SLACK),
         shortened_timeouts: plan.shortened_timeouts(&shortened),
         services: Vec::new(),
     };

@@ -36,6 +36,10 @@ impl FaultType for Clock {
 
     async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect> {
         let millis = self.by.as_millis() as i64 * if self.back { -1 } else { 1 };
+        injection.world.orders.change(|orders| {
+            let furthest = &mut orders.clock_shifts[usize::from(self.back)];
+            *furthest = self.by.max(*furthest);
+        });
         injection.on_each_node(|cluster, node| cluster.shift_clock(node, millis)).await?;
         Ok(Effect::Seen)
     }

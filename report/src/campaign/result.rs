@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use highwater_checker::availability::Availability;
 use highwater_checker::{Cause, Counts, Kind, Verdict};
 use highwater_history::{FaultKind, named_enum};
 use serde::Serialize;
@@ -70,6 +71,9 @@ pub struct CampaignResult {
     /// This and `faults` are summed over the finished runs.
     pub counts: Counts,
     pub faults: BTreeMap<FaultKind, u64>,
+    /// The longest outage of any run, and the total of all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub availability: Option<Availability>,
     pub runs_that_reached: Reached,
     /// Failures first.
     pub findings: Vec<FindingGroup>,

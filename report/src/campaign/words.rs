@@ -5,6 +5,7 @@ use highwater_checker::{Kind, Verdict};
 use super::{
     CampaignResult, ConfigurationEntry, FindingGroup, FindingStatus, Group, KeptRun, Outcome, RunEntry, State,
 };
+use crate::availability;
 use crate::text::{counted, nonzero, number};
 
 /// A reader needs no more, and a job summary has a size limit. `result.json` has them all.
@@ -90,6 +91,7 @@ pub fn facts(result: &CampaignResult) -> Vec<(&'static str, String)> {
         ("Time", format!("started at {} and {ending} {}", result.started, duration(result.seconds))),
     ];
     facts.extend(within_promises(result).map(|share| ("Promised", share)));
+    facts.extend(result.availability.as_ref().map(|it| ("Outages", availability::outages(it).join("; "))));
     if let [only] = &result.configurations[..] {
         facts.insert(1, ("Each run", only.command.clone()));
     }

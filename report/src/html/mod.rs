@@ -5,7 +5,6 @@
 
 mod cycle;
 mod findings;
-mod in_flight;
 pub(crate) mod markup;
 mod overview;
 pub(crate) mod page;
@@ -14,10 +13,10 @@ mod timeline;
 mod words;
 
 use highwater_checker::RunResult;
+use highwater_checker::availability::InFlight;
 use highwater_history::{Entry, Header};
 use maud::{PreEscaped, html};
 
-use in_flight::InFlight;
 use page::{Page, unix_lines};
 use story::Stories;
 use timeline::Timeline;

@@ -1,6 +1,7 @@
 //! The top of the page: the verdict and why, what was tried, and what was counted.
 
 use highwater_checker::RunResult;
+use highwater_checker::availability::Availability;
 use highwater_history::Guarantee;
 use maud::{Markup, html};
 
@@ -8,9 +9,10 @@ use super::markup::{self, verdict_heading};
 use super::words::{list, quoted};
 use super::{PlantedBug, Setup, findings};
 use crate::text::{commas, counted, number};
-use crate::words;
+use crate::{availability, words};
 
 const MAX_CHANGES_OF_A_KIND: usize = 25;
+const MAX_FAULTS: usize = 12;
 
 pub fn title(result: &RunResult, setup: &Setup) -> String {
     let RunResult { verdict, target, seed, .. } = result;
@@ -33,6 +35,7 @@ pub fn html(result: &RunResult, setup: &Setup, scenario_faults: &[String]) -> Ma
                 h2 { "Findings" }
                 (findings::list(&result.findings))
                 (sentences("Not checked", &result.not_checked))
+                @if let Some(measured) = &result.availability { (outages(measured)) }
             }
             section.card {
                 h2 { "What was tried" }
@@ -61,6 +64,30 @@ fn sentences(heading: &str, sentences: &[String]) -> Markup {
         @if !sentences.is_empty() {
             h2 { (heading) }
             ul.caveats { @for sentence in sentences { li { (sentence) } } }
+        }
+    }
+}
+
+fn outages(measured: &Availability) -> Markup {
+    let worst = availability::worst_faults(measured, MAX_FAULTS);
+    let lines = availability::totals(measured).into_iter().chain(availability::caveat(measured));
+    let latencies = availability::latencies(measured).into_iter().map(|line| format!("latency under {line}"));
+    html! {
+        (sentences("Availability", &Vec::from_iter(lines.chain(latencies))))
+        @if !worst.is_empty() {
+            div.scrolls { table.outages {
+                tr {
+                    th scope="col" { "Costliest faults" }
+                    @for name in ["No writes", "No reads"] { th.number scope="col" { (name) } }
+                }
+                @for fault in worst {
+                    tr {
+                        th scope="row" { (availability::fault(fault)) }
+                        td.number { (availability::length(fault.without_writes_ms)) }
+                        td.number { (fault.without_reads_ms.map(availability::length).unwrap_or_default()) }
+                    }
+                }
+            } }
         }
     }
 }

@@ -85,6 +85,9 @@ pub fn problem(event: &Event) -> Option<(Option<NodeId>, String)> {
         Event::Exited { node, status, .. } => {
             (Some(*node), format!("Node {node} exited: {}", quoted(status)))
         }
+        Event::Logged { node, log, .. } => {
+            (Some(*node), format!("Node {node} logged: {}", quoted(log.lines().next().unwrap_or_default())))
+        }
         Event::MetadataLost { node, committed, log_end } => (
             Some(*node),
             format!("Controller {node} had committed up to {committed}; its log ends at {log_end}"),

@@ -107,6 +107,8 @@ pub struct HazardResult {
     pub lost: u64,
     pub duplicated: u64,
     pub reordered: u64,
+    /// Under the run's shortened timeouts. None if the run had no result.
+    pub longest_outage_ms: Option<u64>,
     /// Whether writes succeeded at every stage of the hazard. None if that is not known.
     pub available: Option<bool>,
     pub unavailable_because: Option<String>,

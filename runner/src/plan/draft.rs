@@ -14,8 +14,8 @@ use super::external::ExternalDraft;
 use super::faults::{FaultPlan, Schedule};
 use super::limits::check_simulated_load;
 use crate::scenario::{
-    AcksList, ClientChoice, Config, Drawn, FaultList, RateSetting, SandboxMode, Scenario, Workload,
-    seed_or_random,
+    AcksList, ClientChoice, Config, Drawn, FaultList, RateSetting, SandboxMode, Scenario, TimeoutsChoice,
+    Workload, seed_or_random,
 };
 
 pub(super) const TOPIC: &str = "highwater";
@@ -77,6 +77,10 @@ impl Scenario {
         // TOML's integers are signed.
         ensure!(i64::try_from(seed).is_ok(), "--seed must be below 2^63");
         let target = self.target.get_or_insert_default().clone();
+        ensure!(
+            self.timeouts.is_none() || !matches!(target, TargetSpec::Command(_)),
+            "a command: target has the timeouts that its file gives it; leave --timeouts out"
+        );
         let workload = *self.workload.insert(self.given_workload().unwrap_or(Workload::Log));
         let client = self.choose_client(workload)?;
         let app = self.plan_app(workload)?;
@@ -180,6 +184,7 @@ impl Scenario {
             elr: self.elr.map(|elr| elr.0),
             bug: self.bug.clone(),
             broker_config: broker_config.0,
+            has_kafka_timeouts: self.timeouts == Some(TimeoutsChoice::Kafka),
             needs: Needs {
                 groups: workload.coordinators().contains(&Coordinated::Groups),
                 shares: workload == Workload::Share,
@@ -255,15 +260,19 @@ pub(super) fn make_default(topic: &TopicPlan, cluster: &mut ClusterPlan) {
     }
 }
 
-/// Whether a step waits for `written`, which only some workloads can answer.
+/// Whether a step waits for `written` or `late-write`, which only some workloads can answer.
 fn tries_writes(steps: &[Step], workload: Workload) -> Result<bool> {
-    let tries_writes =
-        steps.iter().any(|step| matches!(step, Step::Until(until) if until.condition == Condition::Written));
+    let waits_for =
+        |wanted| steps.iter().any(|step| matches!(step, Step::Until(it) if it.condition == wanted));
     ensure!(
-        !tries_writes || matches!(workload, Workload::Log | Workload::Idempotent),
+        !waits_for(Condition::Written) || matches!(workload, Workload::Log | Workload::Idempotent),
         "until = \"written\" goes with the log and idempotent workloads, not with {workload}"
     );
-    Ok(tries_writes)
+    ensure!(
+        !waits_for(Condition::LateWrite) || workload == Workload::Txn,
+        "until = \"late-write\" goes with the txn workload, not with {workload}"
+    );
+    Ok(waits_for(Condition::Written) || waits_for(Condition::LateWrite))
 }
 
 fn check_awaited_acks(steps: &[Step], producers: &[Acks]) -> Result<()> {

@@ -11,7 +11,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
-use crate::scenario::{Config, Drawn, FaultList, RateSetting, Scenario, Workload};
+use crate::scenario::{Config, Drawn, FaultList, RateSetting, Scenario, TimeoutsChoice, Workload};
 
 /// Keeps these draws apart from the nemesis's, which come from the same seed.
 const DRAW_STREAM: u64 = 2;
@@ -92,7 +92,8 @@ impl Scenario {
         {
             // Timeouts are drawn to fit each other, so one that is fixed rules out drawing the rest.
             let is_timeout = |key: &str| key.ends_with(".ms");
-            let timeouts_fixed = fixed.0.keys().any(|key| is_timeout(key));
+            let timeouts_fixed =
+                fixed.0.keys().any(|key| is_timeout(key)) || self.timeouts == Some(TimeoutsChoice::Kafka);
             drawn.0.retain(|key, _| {
                 !fixed.0.contains_key(key) && if is_timeout(key) { !timeouts_fixed } else { sizes_fit }
             });

@@ -12,7 +12,9 @@ use highwater_settings::{ClientFile, is_security};
 use highwater_workloads::Rate;
 
 use super::read_credentials;
-use crate::scenario::{AcksList, Config, FaultList, RateSetting, SandboxMode, Scenario, Workload};
+use crate::scenario::{
+    AcksList, Config, FaultList, RateSetting, SandboxMode, Scenario, TimeoutsChoice, Workload,
+};
 
 const RATE: u64 = 100;
 /// A long run slows down to about this many, which bounds what the check at its end has to hold.
@@ -62,6 +64,7 @@ impl Scenario {
             ("--brokers", self.brokers.is_some()),
             ("--controllers", self.controllers.is_some()),
             ("--elr", self.elr.is_some()),
+            ("--timeouts short", self.timeouts == Some(TimeoutsChoice::Short)),
             ("--broker-config", !self.broker_config.is_empty()),
             ("--bug", self.bug.is_some()),
             ("--writeback", self.writeback.is_some()),
@@ -83,7 +86,7 @@ impl Scenario {
         if target.is_external() {
             let dropped = self.own_cluster_flags().collect();
             (self.brokers, self.controllers, self.elr, self.bug) = (None, None, None, None);
-            (self.broker_config, self.writeback, self.sandbox) = Default::default();
+            (self.broker_config, self.writeback, self.sandbox, self.timeouts) = Default::default();
             return dropped;
         }
         let dropped = self.external_flags().collect();

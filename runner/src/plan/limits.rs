@@ -42,6 +42,11 @@ fn check_length(name: &str, length: Option<Length>, least: Duration, most: Durat
     check_range(name, length, Length(least)..=Length(most))
 }
 
+/// A shorter wait is not measured, so a lower limit could not be held.
+pub fn check_max_outage(limit: Option<Length>) -> Result<()> {
+    check_length("--max-outage", limit, highwater_checker::availability::SHORTEST_OUTAGE, DAY)
+}
+
 /// Of a campaign or of shrinking.
 pub fn check_time_limit(limit: Option<Length>) -> Result<()> {
     ensure!(limit.is_none_or(|limit| limit.0.as_millis() > 0), "--time-limit must be from 1ms to 365 days");
@@ -65,6 +70,7 @@ impl Scenario {
             check_range(name, value, range)?;
         }
         check_length("--writeback", self.writeback, TICK, HOUR)?;
+        check_max_outage(self.max_outage)?;
         check_length("--app-timeout", self.app_timeout, TICK, DAY)?;
         check_length("paced-for", self.paced_for, TICK, DAY)?;
         for (number, step) in (1..).zip(self.steps()?) {

@@ -27,6 +27,7 @@ use draft::ClusterDraft;
 pub use draft::Draft;
 pub use dry_run::DryRun;
 pub use faults::{FaultPlan, Schedule};
+pub(crate) use limits::check_max_outage;
 pub use limits::{check_range, check_time_limit};
 
 use crate::scenario::{SandboxMode, Scenario, Switch, Workload};
@@ -99,6 +100,7 @@ impl Draft {
             topic: topic.as_asked(clients.workload),
             faults: faults.expected(),
             faults_required: !faults.are_optional,
+            max_outage_ms: completed.max_outage.map(|limit| limit.0.as_millis() as u64),
         };
         check_steps(faults.steps(), backend.info(), &header.topic, clients.workload.coordinators())?;
         backend.check_reachable()?;

@@ -10,7 +10,7 @@ use futures::{FutureExt, StreamExt};
 use highwater_history::{Replication, Subtopic, Topic};
 use highwater_interfaces::World;
 use highwater_nemesis::{Nemesis, RandomPlan, Stop};
-use highwater_workloads::{Probes, Service, TopicError, Workers, create_topics, final_read};
+use highwater_workloads::{Probes, Service, TopicError, Watchdog, Workers, create_topics, final_read};
 
 use crate::plan::{Schedule, TestPlan};
 use crate::store::{PLAN_FILE, RunFolder};
@@ -64,6 +64,7 @@ impl RunPhases<'_> {
             })?;
         let probes = Probes::start(world, &plan.clients).await?;
         let nemesis = Nemesis::new(world, &topic, plan.header.seed);
+        let watchdog = Watchdog::new(&probes);
         let phases = async {
             if !nemesis.recovers_at_rest().await {
                 return Ok(());
@@ -71,7 +72,7 @@ impl RunPhases<'_> {
             world.cluster.make_durable().await?;
             let work = async {
                 let Activity::Serve(announce) = activity else {
-                    return self.test(&nemesis, &probes, &topic, &subtopics).await;
+                    return self.test(&nemesis, &probes, &watchdog, &topic, &subtopics).await;
                 };
                 announce(servers, world.clock.now());
                 self.apply_faults(&nemesis, &topic).await?;
@@ -82,6 +83,9 @@ impl RunPhases<'_> {
             select(work.boxed_local(), self.write_back().boxed_local()).await.factor_first().0
         };
         let mut watchers = probes.watchers(&topic);
+        if matches!(activity, Activity::Test) {
+            watchers.push(watchdog.watch().boxed_local());
+        }
         if plan.faults.kinds.is_empty() && world.cluster.target().replication == Replication::Isr {
             watchers.push(nemesis.note_recoveries().boxed_local());
         }
@@ -95,6 +99,7 @@ impl RunPhases<'_> {
         &self,
         nemesis: &Nemesis<'_>,
         probes: &Probes<'_>,
+        watchdog: &Watchdog<'_>,
         topic: &Topic,
         subtopics: &[Subtopic],
     ) -> Result<(), Failure> {
@@ -116,12 +121,16 @@ impl RunPhases<'_> {
             let recovered = nemesis.recovers().await;
             if recovered {
                 fresh_work.await;
+                watchdog.settle().await;
             }
             workers.stop_writing();
             // A follower may simply be slower than the producers.
             let recovered = recovered || nemesis.recovers_at_rest().await;
             let on_interrupt = self.stop.clone().map(|()| workers.on_interrupt()).boxed_local();
             alongside(Vec::from_iter(has_service.then_some(on_interrupt)), workers.drain()).await;
+            if recovered {
+                watchdog.settle().await;
+            }
             anyhow::Ok(recovered && (probes.sees_log_ends() || workers.write_and_read_back().await))
         };
         let both = [workers.run().map(Either::Left).boxed_local(), phases.map(Either::Right).boxed_local()];
@@ -133,7 +142,7 @@ impl RunPhases<'_> {
             final_read(probes).await;
         }
         probes.poll_once_more().await;
-        Ok(())
+        Ok(nemesis.supervise_once_more().await?)
     }
 
     /// The kernel's background flush. Returns only if it fails.

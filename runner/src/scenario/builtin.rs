@@ -16,8 +16,10 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "held-followers",
     "last-replica-standing",
     "late-endtxn",
+    "late-produce",
     "lost-ack",
     "replaced-disk",
+    "retention-at-start",
     "shrunk-isr",
     "unclean-election",
 ];

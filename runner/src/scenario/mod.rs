@@ -22,7 +22,7 @@ pub use config::Config;
 pub use highwater_cluster::SandboxMode;
 pub use highwater_nemesis::Length;
 pub use highwater_workloads::{Rate, Workload};
-pub use values::{AcksList, FaultList, RateSetting, Switch};
+pub use values::{AcksList, FaultList, RateSetting, Switch, TimeoutsChoice};
 pub(crate) use withheld::Secrets;
 
 /// What is asked of a run, in the form of scenario files. A setting that is left out gets its default, or is drawn from
@@ -40,11 +40,13 @@ pub struct Scenario {
     pub sandbox: Option<SandboxMode>,
     pub seed: Option<u64>,
     pub guarantee: Option<Guarantee>,
+    pub max_outage: Option<Length>,
     pub brokers: Option<u32>,
     pub controllers: Option<u32>,
     pub replication_factor: Option<u32>,
     pub partitions: Option<u32>,
     pub elr: Option<Switch>,
+    pub timeouts: Option<TimeoutsChoice>,
     pub bug: Option<String>,
 
     pub client_properties: Option<PathBuf>,

@@ -118,3 +118,13 @@ impl Serialize for RateSetting {
         }
     }
 }
+
+highwater_history::named_enum! {
+    /// The brokers' timeouts, where `broker-config` does not set them.
+    pub enum TimeoutsChoice as "choice of timeouts" {
+        /// Shortened, so that more faults fit into a run.
+        Short = "short",
+        /// Kafka's defaults, so that an outage lasts as long as it would in production.
+        Kafka = "kafka",
+    }
+}

@@ -1,6 +1,7 @@
 //! From a stored history, Highwater's or Jepsen's, to its result.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use highwater_checker::{Checker, JepsenChecker, JepsenOptions, RunResult, SubVia};
@@ -9,6 +10,7 @@ use highwater_history::{Guarantee, Reader, jepsen};
 
 use super::input::{self, Format, Input};
 use crate::batch_thread::BatchThread;
+use crate::scenario::Length;
 
 const BATCHES_AHEAD: usize = 4;
 
@@ -16,6 +18,7 @@ const BATCHES_AHEAD: usize = 4;
 #[derive(Clone, Default, PartialEq)]
 pub struct CheckOptions {
     pub guarantee: Option<Guarantee>,
+    pub max_outage: Option<Duration>,
     /// For Jepsen's histories, as in its test's options.
     pub sub_via: Option<Vec<SubVia>>,
     /// For Jepsen's histories: draw no write-write edges.
@@ -42,6 +45,8 @@ fn check_native(input: Input, options: &CheckOptions) -> Result<RunResult> {
         ensure!(!given, "{flag} is for Jepsen's histories, and this is one of Highwater's own");
     }
     header.guarantee = options.guarantee.unwrap_or(header.guarantee);
+    crate::plan::check_max_outage(options.max_outage.map(Length))?;
+    header.max_outage_ms = options.max_outage.map(|limit| limit.as_millis() as u64).or(header.max_outage_ms);
     let mut checker = Checker::new(header);
     while let Some(entry) = entries.next() {
         checker.push(&entry?).with_context(|| format!("line {}", entries.line()))?;
@@ -58,6 +63,10 @@ fn check_jepsen(input: Input, options: &CheckOptions) -> Result<RunResult> {
     ensure!(
         options.guarantee.is_none(),
         "--guarantee is for Highwater's own histories; Jepsen's are judged by its rules, with --sub-via and --no-ww-deps"
+    );
+    ensure!(
+        options.max_outage.is_none(),
+        "--max-outage is for Highwater's own histories, and this is Jepsen's"
     );
     let mut rules = JepsenOptions::default();
     (rules.sub_via, rules.ww_deps) = (options.sub_via.clone(), !options.no_ww_deps);

@@ -99,7 +99,7 @@ pub fn transaction_timeout(timeouts: Timeouts) -> Duration {
     socket_timeout(timeouts) * 2 + timeouts.session_timeout * 4
 }
 
-pub fn transactional_id(plan: &WorkloadPlan, slot: usize) -> String {
+pub fn transactional_id(plan: &WorkloadPlan, slot: impl std::fmt::Display) -> String {
     format!("{}-{slot}", plan.name)
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use highwater_admin::{AdminClient, check};
-use highwater_history::{Coordinated, Event, Partition, PartitionState, Source};
+use highwater_history::{Coordinated, Event, MetadataCounter, NodeId, Partition, PartitionState, Source};
 use highwater_interfaces::World;
 use highwater_wire::batch::batches;
 use highwater_wire::kraft::{self, MetadataRecord};
@@ -107,6 +107,9 @@ impl<'a> ControllerLog<'a> {
             if batch.last_offset() >= answer.high_watermark {
                 return Ok(false);
             }
+            if batch.leader_epoch() != self.last_epoch && batch.base_offset() >= self.next_offset {
+                self.count(MetadataCounter::QuorumEpoch, None, batch.leader_epoch().into());
+            }
             if !batch.is_control() && batch.base_offset() >= self.next_offset {
                 for record in batch.records()? {
                     self.apply(MetadataRecord::decode(&record?.value.unwrap_or_default())?);
@@ -125,6 +128,7 @@ impl<'a> ControllerLog<'a> {
         let fence = |node, fenced| journal.record(Event::Fenced { node, fenced });
         match record {
             MetadataRecord::RegisterBroker(broker) => {
+                self.count(MetadataCounter::BrokerEpoch, Some(broker.id), broker.epoch);
                 journal.record(Event::Registered { node: broker.id });
                 if !broker.fenced {
                     fence(broker.id, false);
@@ -133,6 +137,9 @@ impl<'a> ControllerLog<'a> {
             MetadataRecord::BrokerRegistrationChange { id, fenced: Some(fenced), .. } => fence(id, fenced),
             MetadataRecord::FenceBroker { id, .. } => fence(id, true),
             MetadataRecord::UnfenceBroker { id, .. } => fence(id, false),
+            MetadataRecord::ProducerIds { next_producer_id, .. } => {
+                self.count(MetadataCounter::NextProducerId, None, next_producer_id)
+            }
             MetadataRecord::Topic { name, topic_id } => drop(self.names.insert(topic_id, name)),
             MetadataRecord::RemoveTopic { topic_id } => {
                 let is_own = |name: &String| journal.view().topics.number(name, 0).is_some();
@@ -161,6 +168,10 @@ impl<'a> ControllerLog<'a> {
             }
             _ => {}
         }
+    }
+
+    fn count(&self, counter: MetadataCounter, node: Option<NodeId>, value: i64) {
+        self.world.journal.record(Event::MetadataCounter { counter, node, value });
     }
 
     fn change(&mut self, topic: Uuid, index: Partition, change: impl FnOnce(&mut kraft::PartitionState)) {

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, ensure};
 use highwater_admin::{AdminClient, Error, OffsetQuery};
-use highwater_history::{Coordinated, Event, NodeId};
+use highwater_history::{Coordinated, Event, NodeId, Suspect};
 use highwater_interfaces::World;
 
 use super::{interval, not_checked};
-use crate::requests::{coordinator_candidates, leader_of, list_offsets, retry};
+use crate::requests::{coordinator_candidates, leader_of, list_offsets, noting_errors, retry};
 use crate::{WorkloadPlan, client_settings, groups};
 
 /// Finds the coordinator of the workload's first group or transactional id, which also creates the internal topic.
@@ -41,7 +41,14 @@ pub async fn watch_group(world: &World, group: String) {
     loop {
         for node in coordinator_candidates(world, Coordinated::Groups) {
             let (asked, client) = (world.journal.stamp(), AdminClient::of(world, node));
-            match client.committed_offsets(&group, &topics.names()[0], topics.partitions().collect()).await {
+            let answers =
+                client.committed_offsets(&group, &topics.names()[0], topics.partitions().collect()).await;
+            let known = |answers: Vec<_>| {
+                Vec::from_iter(
+                    answers.into_iter().filter_map(|answer| noting_errors(world, node, answer).ok()),
+                )
+            };
+            match noting_errors(world, node, answers).map(known) {
                 Ok(offsets) if !offsets.is_empty() => {
                     world.journal.record(Event::GroupOffsets { node, asked, group: group.clone(), offsets })
                 }
@@ -59,11 +66,15 @@ pub async fn watch_group(world: &World, group: String) {
     }
 }
 
-/// Waits until no transaction is open, though not for ever: one can hang, and the checker judges that.
+/// Waits until no transaction is open, though not for ever: one can hang.
 pub async fn await_markers(world: &World) {
     let partitions = world.journal.view().topics.partitions();
     let all_are_stable = async || {
         for partition in partitions.clone() {
+            // The watchdog has taken it over.
+            if world.journal.view().stalls.current.contains_key(&Suspect::Transaction { partition }) {
+                continue;
+            }
             let leader = leader_of(world, partition).context("it has no leader")?;
             let ask = async |query| {
                 let answers = list_offsets(world, leader, partition..partition + 1, query).await?;

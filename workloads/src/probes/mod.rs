@@ -269,7 +269,7 @@ fn give_up_controller_log(world: &World, error: &anyhow::Error) {
 }
 
 /// The time between polls. Several fit into the shortest time for which a fault can stall the high watermark.
-fn interval(world: &World) -> Duration {
+pub(crate) fn interval(world: &World) -> Duration {
     (world.cluster.timeouts().session_timeout / 6)
         .clamp(Duration::from_millis(20), Duration::from_millis(200))
 }

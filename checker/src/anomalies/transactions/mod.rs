@@ -5,7 +5,7 @@ mod outputs;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use highwater_history::{ClientId, Entry, Event, Offset, Stamp};
+use highwater_history::{ClientId, Entry, Event, Offset, Stamp, Suspect};
 
 use super::{Anomaly, Subject};
 use crate::facts::RunFacts;
@@ -93,11 +93,11 @@ impl TransactionChecker<'_, '_> {
                 &[],
             ),
             _ => {
-                if let Some(record) = open.filter(|_| told) {
+                if let Some(record) = open.filter(|id| told && !self.was_watched(*id)) {
                     let what = "A transaction's commit was acknowledged, but a partition never got its marker, so \
                         read_committed consumers stop there.";
                     self.report(
-                        Kind::NoRecovery,
+                        Kind::HangingTransaction,
                         what,
                         (transaction, record),
                         Subject::Hanging { transaction: index },
@@ -155,6 +155,14 @@ impl TransactionChecker<'_, '_> {
                 self.excused.insert(index);
             }
         }
+    }
+
+    /// The last stable offset of its partition is reported as a stall.
+    fn was_watched(&self, id: RecordId) -> bool {
+        self.facts
+            .stalls
+            .current
+            .contains_key(&Suspect::Transaction { partition: self.facts.records[id].partition })
     }
 
     fn has_outcome(&self, id: RecordId, outcome: TxnOutcome) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
+use highwater_checker::availability::SendInfo;
 use highwater_checker::{Cause, Example, Finding, Kind};
 use highwater_history::{
     ClientId, Entry, Epoch, Event, NodeId, Offset, Outcome, Partition, Position, ProtocolStep, ReadRecord,
@@ -12,7 +13,6 @@ use highwater_history::{
 use super::cluster_state::{ClusterState, Fault, Probe, Probes, StateChange};
 use super::transaction::Transaction;
 use crate::html::MAX_REPLICAS;
-use crate::html::in_flight::SendInfo;
 use crate::html::words::quoted;
 
 /// The offsets shown on each side of the example's.

@@ -16,11 +16,11 @@ mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use highwater_checker::availability::SendInfo;
 use highwater_checker::{Kind, RunResult};
 use highwater_history::{Entry, Event, Header, Partition, Stamp};
 use maud::{Markup, html};
 
-use super::in_flight::SendInfo;
 use super::words::problem;
 use cluster_state::ClusterState;
 use evidence::Evidence;
@@ -152,12 +152,13 @@ impl Stories {
             Event::Exited { .. } => Kind::BrokerCrash,
             Event::MetadataLost { .. } => Kind::LostMetadata,
             Event::NoRecovery { .. } => Kind::NoRecovery,
+            Event::Logged { .. } => Kind::UnexpectedError,
             Event::Corrupt { .. } => Kind::CorruptRecord,
             _ => return None,
         };
-        // Not every exit is a crash, but a crash's example gives its time.
+        // Not every exit or logged problem is a finding, but the example of one gives its time.
         let is_at_this_time = |story: &Story| {
-            kind != Kind::BrokerCrash
+            !matches!(kind, Kind::BrokerCrash | Kind::UnexpectedError)
                 || story.mentioned.first().is_some_and(|t| t.abs_diff(entry.t) <= ROUNDING)
         };
         self.stories

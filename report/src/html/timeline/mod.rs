@@ -4,7 +4,6 @@
 
 mod nodes;
 mod partition;
-mod stalls;
 mod track;
 mod traffic;
 
@@ -12,10 +11,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use highwater_checker::RunResult;
-use highwater_history::{ClientId, Entry, Event, Header, Partition, ProtocolStep, Stamp};
+use highwater_checker::availability::{Outage, OutageMeter, SendInfo, Service};
+use highwater_history::{Entry, Event, Header, Partition, ProtocolStep, Stamp};
 use serde_json::{Value as Json, json};
 
-use super::in_flight::SendInfo;
 use super::words::seconds;
 use nodes::Nodes;
 use partition::{PartitionTracks, SampleLimits};
@@ -29,8 +28,7 @@ pub struct Timeline {
     end: Stamp,
     /// The partitions of each of the run's topics.
     topics: BTreeMap<String, Range<Partition>>,
-    /// The clients are closed before the final read, though no event says so.
-    has_clients: bool,
+    outages: OutageMeter,
     nodes: Nodes,
     partitions: BTreeMap<Partition, PartitionTracks>,
     traffic: Traffic,
@@ -49,7 +47,7 @@ impl Timeline {
         let mut timeline = Self {
             end: 0,
             topics: BTreeMap::from([(header.topic.name.clone(), ALL_PARTITIONS)]),
-            has_clients: true,
+            outages: OutageMeter::default(),
             nodes: Nodes::new(&header.target),
             partitions: limits.map(|(index, limits)| (index, PartitionTracks::new(limits))).collect(),
             traffic: Traffic::new(result.seconds),
@@ -62,44 +60,35 @@ impl Timeline {
         let t = entry.t.max(self.end);
         self.end = t;
         self.traffic.push(t, &entry.event, sending);
-        match (&entry.event, sending) {
-            (Event::Send { .. }, Some(sending)) => self.on(sending.partition, |it| it.sent(t, sending)),
-            (Event::Sent { outcome, .. }, Some(sending)) => {
-                self.on(sending.partition, |it| it.reported(t, sending, *outcome));
-            }
-            (Event::LogEnds { node, ends, .. }, _) => {
+        self.outages.push(entry, sending);
+        self.keep_outages();
+        match &entry.event {
+            Event::Send { .. } | Event::Sent { .. } => {}
+            Event::LogEnds { node, ends, .. } => {
                 ends.iter().for_each(|end| self.on(end.partition, |it| it.log_end(t, *node, end.offset)));
             }
-            (Event::HighWatermarks { marks, .. }, _) => {
+            Event::HighWatermarks { marks, .. } => {
                 marks.iter().for_each(|mark| self.on(mark.partition, |it| it.high_watermark(t, mark)));
             }
-            (Event::PartitionState(state), _) => self.on(state.partition, |it| it.changed(t, state)),
-            (Event::Protocol { node, partition, step: ProtocolStep::Truncated }, _) => {
+            Event::PartitionState(state) => self.on(state.partition, |it| it.changed(t, state)),
+            Event::Protocol { node, partition, step: ProtocolStep::Truncated } => {
                 self.on(*partition, |it| it.truncated(t, *node));
             }
-            (Event::Topic(topic), _) => {
+            Event::Topic(topic) => {
                 self.name_topic(&topic.name, None);
                 self.set_min_isr(ALL_PARTITIONS, topic.min_insync_replicas);
             }
-            (Event::Subtopic(topic), _) => {
+            Event::Subtopic(topic) => {
                 let partitions = topic.first..topic.first.saturating_add_unsigned(topic.partitions);
                 self.name_topic(&topic.name, Some(partitions));
             }
-            (Event::Settings { topic, values, .. }, _) => {
+            Event::Settings { topic, values, .. } => {
                 let min_isr = values.get("min.insync.replicas").and_then(|value| value.trim().parse().ok());
                 if let Some((partitions, min_isr)) = self.topics.get(topic).cloned().zip(min_isr) {
                     self.set_min_isr(partitions, min_isr);
                 }
             }
-            (event @ Event::Closed { client, .. }, _) => {
-                self.abandon(|producer| producer == *client);
-                self.nodes.push(t, event);
-            }
-            (Event::FinalRead { .. } | Event::FinalReadDone { .. }, _) if self.has_clients => {
-                self.has_clients = false;
-                self.abandon(|_| true);
-            }
-            (event, _) => self.nodes.push(t, event),
+            event => self.nodes.push(t, event),
         }
     }
 
@@ -112,9 +101,11 @@ impl Timeline {
         }
     }
 
-    pub fn into_json(self) -> Json {
+    pub fn into_json(mut self) -> Json {
+        self.outages.finish();
+        self.keep_outages();
         let end = self.end;
-        let partitions = self.partitions.into_iter().map(|(index, tracks)| tracks.into_json(index, end));
+        let partitions = self.partitions.into_iter().map(|(index, tracks)| tracks.into_json(index));
         json!({
             "end": seconds(end),
             "cluster": self.nodes.into_json(end),
@@ -135,8 +126,12 @@ impl Timeline {
         self.partitions.range_mut(partitions).for_each(|(_, tracks)| tracks.set_min_isr(self.end, min_isr));
     }
 
-    fn abandon(&mut self, is_gone: impl Fn(ClientId) -> bool) {
-        self.partitions.values_mut().for_each(|tracks| tracks.abandon(self.end, &is_gone));
+    fn keep_outages(&mut self) {
+        for Outage { of, from, to } in self.outages.take_ended() {
+            if let Service::Writes(partition, acks) = of {
+                self.partitions.entry(partition).and_modify(|tracks| tracks.stalled(acks, from, to));
+            }
+        }
     }
 
     fn on(&mut self, partition: Partition, update: impl FnOnce(&mut PartitionTracks)) {

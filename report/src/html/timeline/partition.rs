@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use highwater_history::{
-    Acks, ClientId, Epoch, NodeId, Offset, Outcome, Partition, PartitionState, Position, Stamp,
-};
+use highwater_history::{Acks, Epoch, NodeId, Offset, Partition, PartitionState, Position, Stamp};
 use serde_json::{Value as Json, json};
 
-use super::stalls::Stalls;
+use super::length;
 use super::track::Track;
 use crate::html::MAX_REPLICAS;
-use crate::html::in_flight::SendInfo;
 use crate::html::words::seconds;
 
 /// Probes ask at least every 200 ms, so a longer gap is a probe that got no answer.
@@ -58,7 +55,8 @@ pub struct PartitionTracks {
     high_watermark: Offsets,
     watermark_epoch: Option<Epoch>,
     truncations: Track<NodeId>,
-    stalls: BTreeMap<Acks, Stalls>,
+    /// Each sample is at the end of an outage, and holds its start.
+    stalls: BTreeMap<Acks, Track<Stamp>>,
 }
 
 impl PartitionTracks {
@@ -120,19 +118,9 @@ impl PartitionTracks {
         }
     }
 
-    pub fn sent(&mut self, t: Stamp, SendInfo { client, acks, .. }: SendInfo) {
-        let Some(acks) = acks.filter(|acks| *acks != Acks::None) else { return };
-        self.stalls.entry(acks).or_insert_with(|| Stalls::new(self.limits.stalls)).sent(t, client);
-    }
-
-    pub fn reported(&mut self, t: Stamp, SendInfo { client, acks, .. }: SendInfo, outcome: Outcome) {
-        if let Some(stalls) = acks.and_then(|acks| self.stalls.get_mut(&acks)) {
-            stalls.reported(t, client, outcome);
-        }
-    }
-
-    pub fn abandon(&mut self, t: Stamp, is_gone: impl Fn(ClientId) -> bool) {
-        self.stalls.values_mut().for_each(|stalls| stalls.abandon(t, &is_gone));
+    pub fn stalled(&mut self, acks: Acks, from: Stamp, to: Stamp) {
+        let stalls = self.stalls.entry(acks).or_insert_with(|| Track::new(self.limits.stalls));
+        stalls.push(to, length(from, to), from);
     }
 
     pub fn keep_detail(&mut self) {
@@ -140,14 +128,14 @@ impl PartitionTracks {
         self.truncations.keep_detail();
         self.high_watermark.0.keep_detail();
         self.log_ends.values_mut().for_each(|offsets| offsets.0.keep_detail());
-        self.stalls.values_mut().for_each(|stalls| stalls.past.keep_detail());
+        self.stalls.values_mut().for_each(Track::keep_detail);
     }
 
-    pub fn into_json(self, index: Partition, end: Stamp) -> Json {
+    pub fn into_json(self, index: Partition) -> Json {
         let thinned = self.states.is_thinned()
             || self.truncations.is_thinned()
             || self.log_ends.values().chain([&self.high_watermark]).any(|offsets| offsets.0.is_thinned())
-            || self.stalls.values().any(|stalls| stalls.past.is_thinned());
+            || self.stalls.values().any(Track::is_thinned);
         let states = self.states.finish().map(|(dropped, sample)| {
             let PartitionState { leader, epoch, isr, elr, replicas, .. } = sample.item;
             json!([seconds(sample.t), dropped, leader, epoch, isr, elr, replicas])
@@ -156,7 +144,10 @@ impl PartitionTracks {
         let log_ends = self.log_ends.into_iter().map(|(node, offsets)| json!([node, offsets.into_json()]));
         let truncations =
             self.truncations.finish().map(|(_, sample)| json!([seconds(sample.t), sample.item]));
-        let stalls = self.stalls.into_iter().map(|(acks, stalls)| (acks.name(), stalls.into_json(end)));
+        let stalls = self.stalls.into_iter().map(|(acks, stalls)| {
+            let spans = stalls.finish().map(|(_, stall)| json!([seconds(stall.item), seconds(stall.t)]));
+            (acks.name(), spans.collect::<Json>())
+        });
         json!({
             "index": index,
             "thinned": thinned,

@@ -1,11 +1,12 @@
 //! Throughput and latency over all partitions, in buckets of time.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
+use highwater_checker::availability::{Latencies, SendInfo};
 use highwater_history::{Acks, Event, Outcome, Stamp};
 use serde_json::{Value as Json, json};
 
-use crate::html::in_flight::SendInfo;
 use crate::html::words::seconds;
 
 /// Events are counted in buckets this wide, which are then merged unless their detail is wanted.
@@ -14,9 +15,6 @@ const MAX_MERGED: u64 = 3_000;
 const MAX_PINNED: usize = 2_000;
 /// The fine buckets kept on each side of a moment.
 const DETAIL: usize = 25;
-/// Latencies are counted in bins that each end 19% above the last, from a microsecond up.
-const BINS_PER_DOUBLING: f64 = 4.0;
-const BINS: usize = 128;
 
 struct Bucket {
     from: Stamp,
@@ -25,8 +23,7 @@ struct Bucket {
     sent: u64,
     /// Sends that failed, or whose outcome is unknown. Under acks=0 an unknown outcome is normal, and not counted.
     errors: u64,
-    acknowledged: [u64; BINS],
-    slowest: Stamp,
+    acknowledged: Latencies,
 }
 
 pub struct Traffic {
@@ -50,10 +47,7 @@ impl Traffic {
         match event {
             // Nothing is acknowledged under acks=0, whatever a client calls its outcome.
             Event::Sent { outcome: Outcome::Ok, .. } if sending.acks != Some(Acks::None) => {
-                let latency = t.saturating_sub(sending.t);
-                let bin = ((latency as f64 / 1e3).log2() * BINS_PER_DOUBLING) as usize;
-                bucket.acknowledged[bin.min(BINS - 1)] += 1;
-                bucket.slowest = bucket.slowest.max(latency);
+                bucket.acknowledged.add(Duration::from_nanos(t.saturating_sub(sending.t)))
             }
             Event::Sent { outcome, error, .. } => {
                 let expected =
@@ -78,15 +72,8 @@ impl Traffic {
             self.settle_oldest();
         }
         let row = |bucket: &Bucket| {
-            let acknowledged: u64 = bucket.acknowledged.iter().sum();
-            let mut so_far = 0;
-            let median_bin = bucket.acknowledged.iter().position(|count| {
-                so_far += count;
-                so_far * 2 >= acknowledged
-            });
-            let slowest = bucket.slowest / 1_000;
-            let median = ((median_bin.unwrap_or(0) as f64 + 0.5) / BINS_PER_DOUBLING).exp2() as u64;
-            let [median, slowest] = [median.min(slowest), slowest].map(|micros| micros as f64 / 1e3);
+            let acknowledged = bucket.acknowledged.count();
+            let [median, slowest] = [0.5, 1.0].map(|share| bucket.acknowledged.percentile_ms(share));
             let (from, to) = (seconds(bucket.from), seconds(bucket.to));
             json!([from, to, bucket.sent, acknowledged, bucket.errors, median, slowest])
         };
@@ -99,8 +86,8 @@ impl Traffic {
             let pinned = self.pin_next > 0 && self.pinned < MAX_PINNED;
             self.pin_next = self.pin_next.saturating_sub(1);
             self.pinned += usize::from(pinned);
-            let (to, acknowledged) = (from.saturating_add(FINE), [0; BINS]);
-            self.recent.push_back(Bucket { from, to, pinned, sent: 0, errors: 0, acknowledged, slowest: 0 });
+            let (to, acknowledged) = (from.saturating_add(FINE), Latencies::default());
+            self.recent.push_back(Bucket { from, to, pinned, sent: 0, errors: 0, acknowledged });
             if self.recent.len() > DETAIL {
                 self.settle_oldest();
             }
@@ -118,8 +105,7 @@ impl Traffic {
                 last.to = bucket.to;
                 last.sent += bucket.sent;
                 last.errors += bucket.errors;
-                last.slowest = last.slowest.max(bucket.slowest);
-                last.acknowledged.iter_mut().zip(bucket.acknowledged).for_each(|(sum, count)| *sum += count);
+                last.acknowledged.merge(&bucket.acknowledged);
             }
             _ => self.settled.push(bucket),
         }

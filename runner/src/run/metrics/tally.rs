@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use highwater_history::{Acks, ClientId, Entry, Event, NodeId, Offset, Outcome, Partition, Stamp, Value};
+use highwater_checker::availability::{InFlight, Outage, OutageMeter, SendInfo, Service};
+use highwater_history::{Acks, Entry, Event, NodeId, Offset, Outcome, Partition, Stamp, Value};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -13,7 +14,7 @@ use prometheus_client::registry::Registry;
 
 /// How many of the latest acknowledgements a read is compared with.
 const REMEMBERED: usize = 100_000;
-/// A partition is unavailable once a producer has waited this long for any acknowledgement from it.
+/// A partition is unavailable once its outage has lasted this long.
 const UNAVAILABLE_AFTER: Duration = Duration::from_secs(2);
 const AVAILABILITY_STEP: Duration = Duration::from_millis(100);
 
@@ -35,6 +36,7 @@ pub struct Series {
     latency: ByAcks<Histogram>,
     unavailable: Gauge,
     unavailable_time: Counter<f64, AtomicU64>,
+    longest_outage: Family<[(&'static str, &'static str); 1], Gauge<f64, AtomicU64>>,
     leader_changes: Counter,
 }
 
@@ -47,6 +49,7 @@ impl Series {
             latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 2.0, 16))),
             unavailable: Gauge::default(),
             unavailable_time: Counter::default(),
+            longest_outage: Family::default(),
             leader_changes: Counter::default(),
         };
         registry.register("sent", "Records sent", all.sent.clone());
@@ -67,6 +70,7 @@ impl Series {
             "Time with any partition unavailable",
             all.unavailable_time.clone(),
         );
+        registry.register("longest_outage_seconds", "The longest outage so far", all.longest_outage.clone());
         registry.register("leader_changes", "Changes of leader seen", all.leader_changes.clone());
         all
     }
@@ -74,12 +78,10 @@ impl Series {
 
 pub struct Tally {
     series: Series,
-    producers: BTreeMap<ClientId, Acks>,
-    in_flight: BTreeMap<Value, (ClientId, Partition, Stamp)>,
+    in_flight: InFlight,
+    outages: OutageMeter,
     acknowledged: BTreeMap<(Partition, Offset, Value), Acks>,
     oldest_first: VecDeque<(Partition, Offset, Value)>,
-    /// The first send since the last acknowledgement.
-    waiting_since: BTreeMap<(Partition, Acks), Stamp>,
     availability_at: Stamp,
     leaders: BTreeMap<Partition, NodeId>,
 }
@@ -88,32 +90,26 @@ impl Tally {
     pub fn new(series: Series) -> Self {
         Self {
             series,
-            producers: BTreeMap::new(),
-            in_flight: BTreeMap::new(),
+            in_flight: InFlight::default(),
+            outages: OutageMeter::default(),
             acknowledged: BTreeMap::new(),
             oldest_first: VecDeque::new(),
-            waiting_since: BTreeMap::new(),
             availability_at: 0,
             leaders: BTreeMap::new(),
         }
     }
 
-    pub fn take(&mut self, Entry { t, event }: &Entry) {
+    pub fn take(&mut self, entry @ Entry { t, event }: &Entry) {
+        let send = self.in_flight.push(entry);
+        self.outages.push(entry, send);
         match event {
-            Event::Producer { client, acks, .. } => {
-                self.producers.insert(*client, *acks);
-                // An alert on a rise needs the series to begin at zero.
-                self.series.lost.get_or_create(&label(*acks)).inc_by(0);
+            // An alert on a rise needs the series to begin at zero.
+            Event::Producer { acks, .. } => _ = self.series.lost.get_or_create(&label(*acks)).inc_by(0),
+            Event::Send { .. } if let Some(acks) = send.and_then(|send| send.acks) => {
+                self.series.sent.get_or_create(&label(acks)).inc();
             }
-            Event::Closed { client, .. } => {
-                self.producers.remove(client);
-                self.in_flight.retain(|_, (sender, ..)| sender != client);
-            }
-            Event::Send { client, partition, value, .. } => self.send(*client, *partition, *value, *t),
-            Event::Sent { value, outcome, offset, .. } => {
-                if let (Some(send), Outcome::Ok) = (self.in_flight.remove(value), outcome) {
-                    self.acknowledge(send, *value, *offset, *t);
-                }
+            Event::Sent { value, outcome: Outcome::Ok, offset, .. } if let Some(send) = send => {
+                self.acknowledge(send, *value, *offset, *t)
             }
             Event::Poll { partition, records, .. } => {
                 records.iter().for_each(|(offset, value)| self.read(*partition, *offset, *value));
@@ -130,27 +126,13 @@ impl Tally {
         self.update_availability(*t);
     }
 
-    fn send(&mut self, client: ClientId, partition: Partition, value: Value, at: Stamp) {
-        let Some(acks) = self.producers.get(&client).copied() else { return };
-        self.series.sent.get_or_create(&label(acks)).inc();
-        if acks != Acks::None {
-            self.in_flight.insert(value, (client, partition, at));
-            self.waiting_since.entry((partition, acks)).or_insert(at);
-        }
-    }
-
-    fn acknowledge(
-        &mut self,
-        send: (ClientId, Partition, Stamp),
-        value: Value,
-        offset: Option<Offset>,
-        at: Stamp,
-    ) {
-        let (client, partition, sent_at) = send;
-        let Some(acks) = self.producers.get(&client).copied() else { return };
+    fn acknowledge(&mut self, send: SendInfo, value: Value, offset: Option<Offset>, at: Stamp) {
+        let SendInfo { t: sent_at, partition, acks: Some(acks @ (Acks::Leader | Acks::All)), .. } = send
+        else {
+            return;
+        };
         self.series.acknowledged.get_or_create(&label(acks)).inc();
         self.series.latency.get_or_create(&label(acks)).observe(between(sent_at, at).as_secs_f64());
-        self.waiting_since.remove(&(partition, acks));
         let Some(offset) = offset else { return };
         self.acknowledged.insert((partition, offset, value), acks);
         self.oldest_first.push_back((partition, offset, value));
@@ -174,9 +156,19 @@ impl Tally {
             return;
         }
         self.availability_at = now;
-        let overdue =
-            self.waiting_since.iter().filter(|(_, since)| between(**since, now) >= UNAVAILABLE_AFTER);
-        let unavailable: BTreeSet<_> = overdue.map(|((partition, _), _)| partition).collect();
+        let ongoing = Vec::from_iter(self.outages.ongoing());
+        for outage in self.outages.take_ended().chain(ongoing.iter().copied()) {
+            let of = [("of", if outage.of.is_read() { "reads" } else { "writes" })];
+            let longest = self.series.longest_outage.get_or_create(&of);
+            longest.set(longest.get().max(outage.length().as_secs_f64()));
+        }
+        let partition = |outage: &Outage| match outage.of {
+            Service::Writes(partition, _) if between(outage.from, now) >= UNAVAILABLE_AFTER => {
+                Some(partition)
+            }
+            _ => None,
+        };
+        let unavailable = BTreeSet::from_iter(ongoing.iter().filter_map(partition));
         if self.series.unavailable.set(unavailable.len() as i64) > 0 {
             self.series.unavailable_time.inc_by(elapsed.as_secs_f64());
         }
@@ -195,6 +187,7 @@ mod tests {
         let mut tally = Tally::new(Series::register(&mut registry));
         let opening = [
             (0, json!({"type": "producer", "client": 0, "acks": "all"})),
+            (0, json!({"type": "fault", "id": 0, "kind": "kill", "nodes": [1]})),
             (0, json!({"type": "send", "client": 0, "partition": 0, "value": 1})),
         ];
         for (seconds, event) in opening.iter().chain(events) {
@@ -236,5 +229,6 @@ mod tests {
             back.contains("unavailable_partitions 0") && back.contains("unavailable_seconds_total 4.0"),
             "{back}"
         );
+        assert!(back.contains("longest_outage_seconds{of=\"writes\"} 7.0"), "{back}");
     }
 }

@@ -6,6 +6,10 @@ use highwater_wire::StrBytes;
 use highwater_wire::batch::Marker;
 
 use crate::TopicPartition;
+use crate::bug::Bug;
+use crate::context::Context;
+
+const NO_PRODUCER: i64 = -1;
 
 #[derive(Clone)]
 pub(super) struct Committed {
@@ -42,7 +46,11 @@ impl Offsets {
     }
 
     /// What was written later wins, whichever transaction ends first.
-    pub fn end_transaction(&mut self, marker: Marker) {
+    pub fn end_transaction(&mut self, ctx: &Context, marker: Marker) {
+        if !marker.commit && ctx.has_bug(Bug::UnstableAfterAbort) {
+            let aborted = self.pending.remove(&marker.producer_id).unwrap_or_default();
+            return self.pending.entry(NO_PRODUCER).or_default().extend(aborted);
+        }
         for (name, committed) in
             self.pending.remove(&marker.producer_id).filter(|_| marker.commit).unwrap_or_default()
         {

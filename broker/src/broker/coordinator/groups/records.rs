@@ -79,7 +79,7 @@ impl Group {
 
 pub(super) fn replay(groups: &mut Groups, ctx: &Context, batch: &Batch) {
     if let Some(marker) = Marker::of(batch) {
-        return groups.0.values_mut().for_each(|group| group.offsets.end_transaction(marker));
+        return groups.0.values_mut().for_each(|group| group.offsets.end_transaction(ctx, marker));
     }
     for record in batch.records().into_iter().flatten().flatten() {
         let producer = batch.is_transactional().then(|| batch.producer_id());

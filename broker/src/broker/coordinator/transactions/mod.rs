@@ -37,6 +37,8 @@ struct Transaction {
     partitions: BTreeSet<TopicPartition>,
     /// The offset after its latest record.
     stored_below: i64,
+    /// It was read from the log, and has not changed since.
+    is_inherited: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,6 +83,7 @@ impl Transaction {
             partitions: value
                 .rest(|value| Some(TopicPartition { topic: value.text()?, partition: value.number()? }))?,
             stored_below,
+            is_inherited: true,
         })
     }
 }
@@ -104,7 +107,11 @@ impl Transactions {
         shard_ctx.write(batch)?;
         self.by_id.insert(
             id.clone(),
-            Transaction { stored_below: shard_ctx.partition.log.end_offset(), ..transaction },
+            Transaction {
+                stored_below: shard_ctx.partition.log.end_offset(),
+                is_inherited: false,
+                ..transaction
+            },
         );
         Ok(())
     }

@@ -206,6 +206,7 @@ impl Transactions {
             began_ms: -1,
             partitions,
             stored_below: -1,
+            is_inherited: false,
         };
         self.store(shard_ctx, id, fresh).map(|()| (producer_id, epoch))
     }

@@ -12,6 +12,7 @@ use highwater_wire::protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkers
 use super::Phase;
 use crate::TopicPartition;
 use crate::broker::Broker;
+use crate::bug::Bug;
 use crate::context::Context;
 
 const VERSION: i16 = 1;
@@ -34,6 +35,9 @@ impl Broker {
                 transactions.by_id.iter_mut().filter(|(_, it)| it.stored_below <= own.log.high_watermark)
             {
                 let Phase::Ending { commit } = transaction.phase else { continue };
+                if transaction.is_inherited && ctx.has_bug(Bug::MarkersNotResumed) {
+                    continue;
+                }
                 let leader_of = |name: &TopicPartition| {
                     Some(self.image.partition(self.image.key_of(&name.topic, name.partition)?)?.leader)
                 };

@@ -1,0 +1,65 @@
+//! How long each kind of suspect may stand still before it is looked at, and before that means that it is stuck.
+
+use std::time::Duration;
+
+use highwater_history::Suspect;
+use highwater_interfaces::{ClientSettings, Timeouts};
+
+use super::Watchdog;
+use crate::{client_settings, groups};
+
+/// Client settings in milliseconds that never make a client wait before it tries again.
+const NO_WAITS: &[&str] =
+    &["delivery.timeout.ms", "max.block.ms", "message.timeout.ms", "statistics.interval.ms"];
+
+impl Watchdog<'_> {
+    /// Longer than a healthy cluster takes, so that a healthy run has no controls.
+    pub(super) fn grace(&self, suspect: &Suspect) -> Duration {
+        if suspect.is_of_cluster() {
+            self.world.cluster.timeouts().session_timeout * 3 / 2
+        } else {
+            self.longest_grace()
+        }
+    }
+
+    /// A group waits two session timeouts for a member that has crashed.
+    pub(super) fn longest_grace(&self) -> Duration {
+        self.world.cluster.timeouts().session_timeout * 4
+    }
+
+    pub(super) fn patience(&self, suspect: &Suspect) -> Duration {
+        let (plan, timeouts @ Timeouts { session_timeout, longest_timeout, abort_interval, .. }) =
+            (self.plan, self.world.cluster.timeouts());
+        let of_transactions = || {
+            let producer = client_settings::transactional(plan, timeouts, 0, 0);
+            if plan.workload.has_transactions() {
+                longest_wait(&producer) + abort_interval
+            } else {
+                Duration::ZERO
+            }
+        };
+        let own = match suspect {
+            Suspect::Transaction { .. } | Suspect::GroupOffsets { .. } | Suspect::TransactionalId { .. } => {
+                of_transactions()
+            }
+            // A member can wait for offsets that are part of a transaction, and the others then wait for it.
+            Suspect::Group { .. } => {
+                longest_wait(&client_settings::member(plan, timeouts, 0, groups::EAGER)) + of_transactions()
+            }
+            // A request can time out only after it has waited for a connection and for metadata.
+            Suspect::Producer { .. } => longest_wait(&client_settings::producer(plan, timeouts, 0, 0)) * 2,
+            Suspect::Consumer { .. } => longest_wait(&client_settings::consumer(plan, timeouts, 0, None)) * 2,
+            _ => Duration::ZERO,
+        };
+        own.max(longest_timeout)
+            + session_timeout * 2
+            + self.world.orders.get().clock_shifts.iter().sum::<Duration>()
+    }
+}
+
+fn longest_wait(settings: &ClientSettings) -> Duration {
+    let waits = settings.iter().filter(|(key, _)| key.ends_with(".ms") && !NO_WAITS.contains(&key.as_str()));
+    Duration::from_millis(
+        waits.filter_map(|(_, millis)| millis.trim().parse::<u32>().ok()).max().unwrap_or(0).into(),
+    )
+}
