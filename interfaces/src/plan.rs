@@ -86,7 +86,9 @@ impl ClusterPlan {
             (key.to_owned(), self.broker_config.get(key).map_or(value, String::as_str).to_owned())
         };
         let all = self.needed_timeouts().into_iter().chain(timeouts.iter().copied());
-        all.filter(|(key, _)| !(self.has_kafka_timeouts && Target::bears_on_outages(key))).map(in_force).collect()
+        all.filter(|(key, _)| !(self.has_kafka_timeouts && Target::bears_on_outages(key)))
+            .map(in_force)
+            .collect()
     }
 
     /// Internal topics that are small, and fit the number of brokers.

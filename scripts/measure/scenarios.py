@@ -10,6 +10,7 @@ TRIES = {
     "bundled": 10,
     "bundled --sandbox off": 10,
     "sim": 10,
+    "kafka:3.5.2": 1,
     "kafka:3.6.2": 1,
     "kafka:3.9.2": 1,
     "kafka:4.0.2": 1,
@@ -34,10 +35,12 @@ SCENARIOS = [
     "lost-ack",
     "lost-ack --workload idempotent",
     "late-endtxn",
+    "late-produce",
+    "retention-at-start",
 ]
 
 # These show defects of Kafka's that the bundled broker lacks, so the tests run them on Kafka itself.
-KAFKAS_DEFECTS = ["controller-power-loss", "replaced-disk"]
+KAFKAS_DEFECTS = ["controller-power-loss", "replaced-disk", "retention-at-start"]
 
 LEGEND = """
 Each cell gives the verdict and how many of the seeds from 1 up gave it.
@@ -47,7 +50,8 @@ Each cell gives the verdict and how many of the seeds from 1 up gave it.
 - *read early*: consumers got records that fewer than `min.insync.replicas` replicas held.
 - *metadata lost*: the controller lost records of its own log that it had shown as committed.
 - *duplicate*: a record is stored twice. *torn*: a transaction is part committed and part aborted.
-- *overlooked*: the replica with the new disk was not elected until Highwater asked for an election.
+- *no leader*: the replica with the new disk was not elected until Highwater asked for an election.
+- *hangs*: a transaction stays open for good. *exception*: a broker logged one that nothing caught.
 - *n/a*: the target refuses these flags. An empty cell was not run: it is the row above under another guarantee.
 
 Several runs share the machine, so a run alone is quicker.
@@ -70,8 +74,8 @@ def outcome(run: Run, scenario: str) -> str:
         notes.append("duplicate")
     if run.found("torn-transaction", permitted=False):
         notes.append("torn")
-    if any("asked for an election" in gap for gap in run.result.get("not_checked", [])):
-        notes.append("overlooked")
+    others = {"no-recovery": "no leader", "hanging-transaction": "hangs", "unexpected-error": "exception"}
+    notes.extend(note for kind, note in others.items() if run.found(kind, permitted=False))
     return ", ".join(notes)
 
 

@@ -18,6 +18,7 @@ const TABLE: &[Row] = &[
     ("unclean-election", "violation", true, Some("unclean-election")),
     ("held-followers", "pass", false, None),
     ("shrunk-isr", "pass", false, None),
+    ("late-produce", "pass", false, None),
 ];
 
 fn table_holds(target: &str) {
@@ -38,10 +39,10 @@ fn kafkas_defects_show_only_on_kafka(target: &str) {
 
     // Kafka overlooks the disk only if it loses a race. Either way the run must get to its final read.
     let run = Run::of(&format!("replaced-disk {target}"));
-    let needed_help = run.result["not_checked"].to_string().contains("asked for an election");
-    assert!(has_kafkas_defect || !needed_help);
-    run.assert_verdict(if needed_help { "inconclusive" } else { "pass" });
-    assert_eq!(run.result["inconclusive"].as_array().unwrap().len(), usize::from(needed_help));
+    let stuck = run.findings("no-recovery", false);
+    assert!(stuck.iter().all(|it| has_kafkas_defect && it["examples"][0]["partition"] == 0), "{stuck:#?}");
+    run.assert_verdict(if stuck.is_empty() { "pass" } else { "violation" });
+    assert_eq!(run.result["inconclusive"].as_array().unwrap().len(), stuck.len());
     assert!(run.findings("lost-write", true).iter().any(|loss| loss["cause"] == "disk-loss"));
 }
 
@@ -82,7 +83,7 @@ fn tier_sandbox_hold_in_the_sandbox() {
 fn tier_kafka_hold_on_real_kafka() {
     let target = "--target kafka:4.1.2";
     kafkas_defects_show_only_on_kafka(target);
-    for scenario in ["last-replica-standing --elr on", "unclean-election"] {
+    for scenario in ["last-replica-standing --elr on", "unclean-election", "late-produce"] {
         row_holds(TABLE.iter().find(|row| row.0 == scenario).unwrap(), target);
     }
 }

@@ -3,22 +3,26 @@
 
 mod activity;
 mod app;
+mod availability;
 mod blame;
 mod changes;
 mod cleanup;
 mod content;
 mod copies;
 mod cycles;
+mod errors;
 mod external;
 mod extremes;
 mod groups;
 mod lookups;
 mod losses;
+mod metadata;
 mod model;
 mod order;
 mod properties;
 mod reference;
 mod shares;
+mod stalls;
 mod states;
 mod story;
 mod transactions;

@@ -4,7 +4,7 @@ use highwater_history::{Acks, Entry, Event, FaultKind, Outcome};
 
 use crate::story::{NOTHING, Story};
 
-fn sound_run(meanwhile: impl FnOnce(&mut Story)) -> Story {
+pub fn sound_run(meanwhile: impl FnOnce(&mut Story)) -> Story {
     let mut story = Story::new();
     let value = story.write(Acks::All, 1, 0);
     story.read(1, 0, 0, value);
@@ -14,7 +14,7 @@ fn sound_run(meanwhile: impl FnOnce(&mut Story)) -> Story {
     story
 }
 
-fn doubt(story: &Story) -> String {
+pub fn doubt(story: &Story) -> String {
     let result = story.check(Committed);
     assert_eq!(result.verdict, Verdict::Inconclusive);
     result.inconclusive.join("; ")

@@ -223,3 +223,18 @@ fn metrics_are_served_while_it_runs() {
     lines.for_each(drop);
     assert_eq!(running.finish().result["interrupted"], true);
 }
+
+#[test]
+fn a_stuck_group_is_proved_with_controls_that_leave_nothing_behind() {
+    let cluster = hold("--bug unstable-after-abort");
+    let inventory = Inventory::of(&cluster.servers);
+    let before = inventory.contents();
+    let mut running = start(&cluster.servers, "--time 10m --workload exactly-once --seed 1");
+    running.wait_for_event("stalled");
+    running.signal(Signal::SIGINT);
+    let run = running.finish();
+    run.assert_verdict("violation");
+    let finding = run.findings("no-recovery", false)[0];
+    assert!(finding["examples"][0]["detail"].to_string().contains("UnstableOffsetCommit"), "{finding:#}");
+    inventory.assert_holds(&before);
+}

@@ -37,6 +37,9 @@ const ALIASED: &[&str] = &[
     "request.timeout.ms",
 ];
 
+/// A client that was slow to find a new leader would add its own wait to each outage that is measured.
+const LONGEST_REFRESH: Duration = Duration::from_millis(2_500);
+
 /// Refuses the user's settings if the workload cannot honour them.
 pub fn check_client_settings(
     WorkloadPlan { workload, acks, client_config: user, .. }: &WorkloadPlan,
@@ -242,10 +245,10 @@ fn assemble(
         ("socket.timeout.ms", millis(socket_timeout(timeouts))),
         ("socket.connection.setup.timeout.ms", millis(timeouts.session_timeout.max(second))),
         ("reconnect.backoff.ms", "20".to_owned()),
-        ("reconnect.backoff.max.ms", millis((timeouts.session_timeout / 4).max(Duration::from_millis(100)))),
+        ("reconnect.backoff.max.ms", millis((timeouts.session_timeout / 4).clamp(second / 10, second))),
         ("retry.backoff.ms", "50".to_owned()),
         ("retry.backoff.max.ms", "200".to_owned()),
-        ("topic.metadata.refresh.interval.ms", millis(timeouts.session_timeout)),
+        ("topic.metadata.refresh.interval.ms", millis(timeouts.session_timeout.min(LONGEST_REFRESH))),
         ("topic.metadata.refresh.fast.interval.ms", "50".to_owned()),
     ];
     let mut settings: ClientSettings =

@@ -29,7 +29,7 @@ impl Watchdog<'_> {
                 AdminClient::of(self.world, *node).brokers().await.ok()?;
                 (FIRST_PARTITION, None, "it answers clients' requests".to_owned())
             }
-            Suspect::Leader { log } => (*log, None, self.describe(*log)?),
+            Suspect::Leader { log } => (*log, None, self.leaderless(*log).await?),
             Suspect::Replica { log, node } => {
                 let (offset, problem) = self.replica(*log, *node).await?;
                 (*log, offset, problem)
@@ -94,6 +94,19 @@ impl Watchdog<'_> {
             "{topic}-{index} has {leader}, ISR {:?}{elr} and replicas {:?}",
             state.isr, state.replicas
         ))
+    }
+
+    /// A leader under a fault can be alive, as when it was paused and has been restarted since.
+    async fn leaderless(&self, log: LogName) -> Option<String> {
+        let (leader, limit) =
+            (self.world.journal.view().log(log)?.leader, self.world.cluster.timeouts().session_timeout / 4);
+        match leader {
+            None => self.describe(log),
+            Some(leader) => {
+                AdminClient::of(self.world, leader).with_timeout(limit).brokers().await.err()?;
+                Some(format!("{}; that leader is down", self.describe(log)?))
+            }
+        }
     }
 
     async fn replica(&self, log: LogName, node: NodeId) -> Option<(Option<Offset>, String)> {

@@ -12,6 +12,9 @@ use crate::{client_settings, groups};
 const NO_WAITS: &[&str] =
     &["delivery.timeout.ms", "max.block.ms", "message.timeout.ms", "statistics.interval.ms"];
 
+/// Covers the waits that no setting of the run shows, such as TCP's retransmissions and a library's defaults.
+const UNLISTED_WAITS: Duration = Duration::from_secs(15);
+
 impl Watchdog<'_> {
     /// Longer than a healthy cluster takes, so that a healthy run has no controls.
     pub(super) fn grace(&self, suspect: &Suspect) -> Duration {
@@ -51,7 +54,8 @@ impl Watchdog<'_> {
             Suspect::Consumer { .. } => longest_wait(&client_settings::consumer(plan, timeouts, 0, None)) * 2,
             _ => Duration::ZERO,
         };
-        own.max(longest_timeout)
+        let unlisted = if self.world.cluster.target().simulated { Duration::ZERO } else { UNLISTED_WAITS };
+        own.max(longest_timeout).max(unlisted)
             + session_timeout * 2
             + self.world.orders.get().clock_shifts.iter().sum::<Duration>()
     }
