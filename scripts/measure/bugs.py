@@ -26,7 +26,7 @@ a search that finds nothing counts with its whole minute. Every failing run is r
 comes of that is given to `highwater replay` on the bundled cluster's real processes, with up to three tries, and once
 on `{KAFKA}`, which has no planted bug. A pass on `bundled` means that the finding did not recur there: real
 processes keep the faults, but not the simulator's timing. A replay is inconclusive if a fault has no effect, as when
-it cuts off a broker that is still starting, or if the cluster does not recover, which on a real clock is a timeout.
+it cuts off a broker that is still starting, or if the cluster does not recover and no control proves it stuck.
 A search [picks its seeds by how long runs take](../docs/campaigns.md), so another measurement may find another
 failure first, or miss a rare one.
 

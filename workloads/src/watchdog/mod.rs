@@ -16,7 +16,7 @@ use highwater_history::{Event, Offset, Stamp, Suspect};
 use highwater_interfaces::{CONTROL_SUFFIX, World};
 
 use crate::WorkloadPlan;
-use crate::probes::{Probes, interval};
+use crate::probes::{Probes, interval, not_checked};
 use look::Look;
 use suspects::Progress;
 
@@ -49,8 +49,8 @@ impl<'a> Watchdog<'a> {
 
     /// Never returns.
     pub async fn watch(&self) {
-        // Its controls make topics, and a run on an existing topic must make none.
         if self.plan.shared_from.is_some() {
+            not_checked(self.world, "whether anything is stuck", "a control needs a topic of its own".to_owned());
             return futures::future::pending().await;
         }
         let mut watched = Watched::new();
