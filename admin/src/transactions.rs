@@ -21,7 +21,7 @@ pub struct TxnIdentity<'a> {
 impl<'a> TxnIdentity<'a> {
     /// Ending its transaction changes nothing, and shows whether the coordinator works and allows this id.
     pub fn never_started(id: &'a str) -> Self {
-        Self { id, producer_id: 0, epoch: 0 }
+        Self { id, producer_id: i64::MAX, epoch: 0 }
     }
 }
 

@@ -29,12 +29,13 @@ impl ErrorCode {
         }
     }
 
-    /// Its names in Java and in Rust's libraries, and librdkafka's descriptions of it.
+    /// Its names in Java and in Rust's libraries, and the descriptions that stand for it.
     fn spellings(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
-            Self::UnknownServerError => {
-                (&["UnknownServerError", "UnknownServerException"], &["Unknown broker error"])
-            }
+            Self::UnknownServerError => (
+                &["UnknownServerError", "UnknownServerException"],
+                &["Unknown broker error", "The server experienced an unexpected error"],
+            ),
             Self::InvalidRecord => {
                 (&["InvalidRecord", "InvalidRecordException"], &["failed to validate record"])
             }
@@ -76,6 +77,10 @@ mod tests {
     fn a_code_is_found_in_each_spelling_and_a_similar_one_is_not() {
         for (error, code) in [
             ("Unknown", Some(UnknownServerError)),
+            (
+                "Unexpected error in commit: The server experienced an unexpected error",
+                Some(UnknownServerError),
+            ),
             ("Got error produce response, retrying. Error: CORRUPT_MESSAGE", Some(CorruptMessage)),
             ("KafkaException: failed; InvalidTxnStateException: no", Some(InvalidTxnState)),
             ("Broker: Broker failed to validate record", Some(InvalidRecord)),

@@ -315,7 +315,7 @@ pub enum Event {
         counter: MetadataCounter,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         node: Option<NodeId>,
-        value: i64,
+        number: i64,
     },
     /// This controller now answers as the leader of its quorum.
     ActiveController {

@@ -12,18 +12,27 @@ pub fn outages(measured: &Availability) -> Vec<String> {
         let reads = it.without_reads_ms.map(|millis| format!(", {} without reads", length(millis)));
         format!("{}: {} without writes{}", fault(it), length(it.without_writes_ms), reads.unwrap_or_default())
     });
-    totals(measured).into_iter().chain(each).chain(caveat(measured)).collect()
+    [totals(measured)].into_iter().chain(each).chain(caveat(measured)).collect()
 }
 
-pub fn totals(measured: &Availability) -> Vec<String> {
-    let line = |what: &str, (longest, total): (u64, u64)| match longest {
-        0 => format!("{what} never stopped"),
-        _ => format!("{what} stopped for {} at the longest, {} in all", length(longest), length(total)),
+pub fn totals(measured: &Availability) -> String {
+    let writes = match measured.longest_outage_ms {
+        0 => "writes never stopped".to_owned(),
+        longest => {
+            format!(
+                "writes stopped for {} at the longest, {} in all",
+                length(longest),
+                length(measured.total_outage_ms)
+            )
+        }
     };
     let limit = measured.max_outage_ms.map(|limit| format!(" (limit {})", length(limit))).unwrap_or_default();
-    let writes = line("writes", (measured.longest_outage_ms, measured.total_outage_ms)) + &limit;
-    let reads = measured.longest_read_outage_ms.zip(measured.total_read_outage_ms);
-    [writes].into_iter().chain(reads.map(|reads| line("reads", reads))).collect()
+    let reads = match measured.longest_read_outage_ms.zip(measured.total_read_outage_ms) {
+        None => String::new(),
+        Some((0, _)) => "; reads never stopped".to_owned(),
+        Some((longest, total)) => format!("; reads for {}, {} in all", length(longest), length(total)),
+    };
+    writes + &limit + &reads
 }
 
 pub fn caveat(measured: &Availability) -> Option<String> {

@@ -54,7 +54,7 @@ fn the_limit_decides_a_run_its_replay_and_a_later_check() {
     let run = fail_over(&format!("{SLOW_SESSION} --max-outage 15s"));
     assert_found(&run, "outage", "the limit is 15.00s (last fault: kill on [1]");
     run.check("--max-outage 25s").assert_verdict("pass");
-    assert_eq!(run.again("replay").result["replay"]["recurred"], true);
+    assert_eq!(run.again("replay").result["replay"]["recurred"][0]["kind"], "outage");
     assert_eq!(run.again("shrink").result["shrink"]["faults"], 1);
     fail_over(&format!("{SLOW_SESSION} --max-outage 25s")).assert_verdict("pass");
 }

@@ -31,6 +31,8 @@ const STORIES: &[(&str, Story)] = &[
     ("fetch-drops-records", a_small_fetch_skips_a_record),
     ("inherit-session", an_emptied_leader_goes_on_leading),
     ("skip-fsync", an_acknowledged_record_is_not_on_disk),
+    ("fetcher-gives-up", a_replica_that_truncated_fetches_no_more),
+    ("never-fences", a_dead_broker_stays_the_leader),
 ];
 
 #[test]
@@ -202,4 +204,26 @@ fn an_acknowledged_record_is_not_on_disk(bug: Settings) -> bool {
     let mut cluster = Cluster::with_topic(bug, &[("flush.messages", "1")]);
     cluster.produce(1, ALL, "a").unwrap();
     cluster.machine(1).disk.segment_syncs() == 0
+}
+
+fn a_replica_that_truncated_fetches_no_more(bug: Settings) -> bool {
+    let mut cluster = Cluster::with_topic(bug, &[]);
+    cluster.produce(1, ALL, "a").unwrap();
+    cluster.cut(1, &[2, 3]);
+    cluster.produce(1, 1, "doomed").unwrap();
+    cluster.kill(1);
+    cluster.until_state(|state| state.leader == 2);
+    cluster.run(100);
+    cluster.produce(2, ALL, "b").unwrap();
+    cluster.cuts.clear();
+    cluster.restart(1);
+    cluster.run(5000);
+    cluster.log_end(1) == 1
+}
+
+fn a_dead_broker_stays_the_leader(bug: Settings) -> bool {
+    let mut cluster = Cluster::with_topic(bug, &[]);
+    cluster.kill(1);
+    cluster.run(20_000);
+    cluster.state().leader == 1
 }

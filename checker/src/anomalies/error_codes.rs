@@ -52,6 +52,9 @@ impl ErrorCodes {
                 let client = facts.records.find(*value).and_then(|id| facts.records[id].client());
                 client.into_iter().for_each(|client| self.take(facts, t, Receiver::Client(client), error));
             }
+            // Java's share consumer makes that code up when a connection closes.
+            Event::ShareAcked { error: Some(error), .. }
+                if ErrorCode::named_in(error) == Some(ErrorCode::UnknownServerError) => {}
             Event::ClientError { client, error }
             | Event::TxnEnded { client, error: Some(error) }
             | Event::OffsetCommitted { client, error: Some(error) }

@@ -56,7 +56,7 @@ impl MetadataLog {
             Event::Registered { node } => {
                 self.registered_as_leader = self.fence(*node).map(|log| (t, *node, log))
             }
-            Event::MetadataCounter { counter, node, value } => {
+            Event::MetadataCounter { counter, node, number: value } => {
                 let Some(before) = self.counters.insert((*counter, *node), *value) else { return };
                 // Two blocks of producer ids that end at the same id overlap.
                 if *value < before || (*value == before && *counter == MetadataCounter::NextProducerId) {

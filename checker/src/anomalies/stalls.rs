@@ -72,7 +72,7 @@ fn describe(facts: &RunFacts, suspect: &Suspect, stall: &Stall, transaction: Opt
     };
     let controls = match &stall.control_error {
         _ if stall.is_proved => {
-            format!("{} controls in a row succeeded on the same nodes meanwhile", stall.controls)
+            format!("{} controls in a row succeeded meanwhile", stall.controls)
         }
         Some(error) => format!("a control failed too: {error}"),
         None => format!("to prove it stuck would have taken {}", time(stall.patience)),

@@ -10,6 +10,8 @@ use super::SendInfo;
 /// A shorter wait is latency, and no outage.
 pub const SHORTEST_OUTAGE: Duration = Duration::from_millis(250);
 const SHORTEST: Stamp = SHORTEST_OUTAGE.as_nanos() as Stamp;
+/// If nobody tries for longer than this after a failure, nothing is known about that time.
+const LONGEST_LULL: Stamp = 2_000_000_000;
 
 /// What can be unavailable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,35 +47,30 @@ struct Wait {
     since: Option<Stamp>,
     last_attempt: Stamp,
     /// How many answers each client awaits.
-    pending: Vec<(ClientId, u64)>,
+    pending: BTreeMap<ClientId, u64>,
     /// The wait goes on even while nobody awaits an answer.
     is_unmet: bool,
+    /// When the last attempt failed, unless another has begun since.
+    failed_at: Option<Stamp>,
+    /// A record has been written and not yet read.
+    is_owed: bool,
     has_succeeded: bool,
 }
 
 impl Wait {
-    fn attempt(&mut self, t: Stamp) {
-        self.since.get_or_insert(t);
-        self.last_attempt = t;
-    }
-
-    fn ask(&mut self, t: Stamp, client: ClientId) {
-        self.attempt(t);
-        match self.pending.iter_mut().find(|(other, _)| *other == client) {
-            Some((_, count)) => *count += 1,
-            None => self.pending.push((client, 1)),
-        }
-    }
-
     /// False if this client awaited nothing.
     fn answer(&mut self, t: Stamp, client: ClientId, answers: u64) -> bool {
-        let Some(place) = self.pending.iter().position(|(other, _)| *other == client) else { return false };
-        self.pending[place].1 = self.pending[place].1.saturating_sub(answers);
-        if self.pending[place].1 == 0 {
-            self.pending.swap_remove(place);
+        let Some(count) = self.pending.get_mut(&client) else { return false };
+        *count = count.saturating_sub(answers);
+        if *count == 0 {
+            self.pending.remove(&client);
         }
         self.last_attempt = t;
         true
+    }
+
+    fn fail(&mut self, t: Stamp) {
+        self.failed_at = (self.pending.is_empty() && !self.is_owed).then_some(t);
     }
 
     /// A client that stops waiting soon has shown nothing.
@@ -82,6 +79,7 @@ impl Wait {
         if self.pending.is_empty() && !self.is_unmet {
             self.since = None;
         }
+        self.fail(t);
     }
 
     fn until(&self, of: Service, now: Stamp) -> Option<Outage> {
@@ -114,10 +112,20 @@ impl OutageMeter {
                 self.succeed(t, Service::Reads(*partition))
             }
             (Event::TxnBegin { client, .. }, _) => drop(self.transactions.insert(*client, BTreeSet::new())),
+            (Event::TxnProducer { client, .. }, _) => self.ask(t, Service::Commits, *client),
+            (Event::TxnReady { client }, _) if self.wait(Service::Commits).answer(t, *client, 1) => {
+                // A start ends only its own wait: the commits of others may still be failing.
+                let wait = self.wait(Service::Commits);
+                if wait.pending.is_empty() && !wait.is_unmet {
+                    self.succeed(t, Service::Commits)
+                } else {
+                    wait.fail(t)
+                }
+            }
             (Event::TxnEnding { client, commit: true }, _) => {
-                self.wait(Service::Commits).ask(t, *client);
-                for partition in self.transactions.remove(client).unwrap_or_default() {
-                    self.expect_read(t, partition, true);
+                self.ask(t, Service::Commits, *client);
+                for partition in self.transactions.get(client).cloned().unwrap_or_default() {
+                    self.attempt(t, Service::Reads(partition)).is_unmet = true;
                 }
             }
             (Event::TxnEnded { client, error }, _) if self.wait(Service::Commits).answer(t, *client, 1) => {
@@ -127,14 +135,21 @@ impl OutageMeter {
                 } else {
                     self.wait(Service::Commits).give_up(t)
                 }
+                for partition in self.transactions.remove(client).unwrap_or_default() {
+                    self.written(t, partition, error.is_none());
+                }
             }
             (Event::Closed { client, .. }, _) => {
-                self.transactions.remove(client);
-                for wait in self.waits.values_mut() {
+                let mut unwritten = self.transactions.remove(client).unwrap_or_default();
+                for (of, wait) in &mut self.waits {
                     if wait.answer(t, *client, u64::MAX) {
                         wait.give_up(t);
+                        if let Service::Writes(partition, _) = of {
+                            unwritten.insert(*partition);
+                        }
                     }
                 }
+                unwritten.into_iter().for_each(|partition| self.written(t, partition, false));
             }
             (Event::Fault { .. }, _) => _ = self.first_fault.get_or_insert(t),
             // The clients are closed before the final read, though no event says so.
@@ -168,16 +183,31 @@ impl OutageMeter {
 
     fn send(&mut self, t: Stamp, SendInfo { client, partition, acks, .. }: SendInfo) {
         let Some(acks) = acks.filter(|acks| *acks != Acks::None) else { return };
-        self.wait(Service::Writes(partition, acks)).ask(t, client);
+        self.ask(t, Service::Writes(partition, acks), client);
         let transaction = self.transactions.get_mut(&client).map(|partitions| partitions.insert(partition));
-        self.expect_read(t, partition, transaction.is_none());
+        // A record that is not yet due to be read counts only while its own write is held up.
+        self.attempt(t, Service::Reads(partition)).is_unmet |= transaction.is_none();
     }
 
-    /// A record that is not yet due to be read counts only while its own write is held up.
-    fn expect_read(&mut self, t: Stamp, partition: Partition, is_due: bool) {
+    fn ask(&mut self, t: Stamp, of: Service, client: ClientId) {
+        *self.attempt(t, of).pending.entry(client).or_default() += 1;
+    }
+
+    fn attempt(&mut self, t: Stamp, of: Service) -> &mut Wait {
+        if let Some(failed_at) = self.wait(of).failed_at.take().filter(|at| t - at > LONGEST_LULL) {
+            self.end(failed_at, of);
+        }
+        let wait = self.wait(of);
+        wait.since.get_or_insert(t);
+        wait.last_attempt = t;
+        wait
+    }
+
+    /// Consumers wait for a record only if it has been written.
+    fn written(&mut self, t: Stamp, partition: Partition, has_succeeded: bool) {
         let reads = self.wait(Service::Reads(partition));
-        reads.attempt(t);
-        reads.is_unmet |= is_due;
+        reads.is_owed |= has_succeeded && reads.since.is_some();
+        reads.fail(t);
     }
 
     fn delivered(&mut self, t: Stamp, SendInfo { client, partition, acks, .. }: SendInfo, outcome: Outcome) {
@@ -187,19 +217,27 @@ impl OutageMeter {
             return;
         }
         wait.is_unmet = true;
+        wait.fail(t);
         if outcome == Outcome::Ok {
             self.succeed(t, writes);
-            if self.transactions.contains_key(&client) {
-                self.wait(Service::Reads(partition)).give_up(t);
-            }
+        }
+        if outcome == Outcome::Ok && self.transactions.contains_key(&client) {
+            self.wait(Service::Reads(partition)).give_up(t);
+        } else {
+            self.written(t, partition, outcome == Outcome::Ok);
         }
     }
 
     fn succeed(&mut self, t: Stamp, of: Service) {
+        self.end(t, of);
+        self.wait(of).has_succeeded = true;
+    }
+
+    fn end(&mut self, t: Stamp, of: Service) {
         let wait = self.wait(of);
         let since = std::mem::replace(&mut wait.since, (!wait.pending.is_empty()).then_some(t));
-        let had_succeeded = std::mem::replace(&mut wait.has_succeeded, true);
-        wait.is_unmet = false;
+        (wait.is_unmet, wait.is_owed, wait.failed_at) = (false, false, None);
+        let had_succeeded = wait.has_succeeded;
         if let Some(from) = since.filter(|from| t - from >= SHORTEST) {
             self.ended.extend(self.counted(Outage { of, from, to: t }, had_succeeded));
         }

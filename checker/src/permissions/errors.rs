@@ -41,7 +41,7 @@ pub fn explained_code<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Ou
 fn may_be_fatal(facts: &RunFacts, producer: FailedProducer, code: ErrorCode, at: Stamp) -> bool {
     let FailedProducer { client, since, has_rival, is_overdue } = producer;
     has_rival
-        || (is_overdue && code == ErrorCode::ProducerFenced)
+        || (is_overdue && matches!(code, ErrorCode::ProducerFenced | ErrorCode::InvalidTxnState))
         || !facts.clients.errors(client, since, at).is_empty()
         || !facts.cluster.disturbances.was_undisturbed(since, at)
 }

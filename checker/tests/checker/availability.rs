@@ -105,3 +105,33 @@ fn a_commit_that_waits_is_an_outage_and_an_aborted_transaction_is_none() {
     let it = measured(&story);
     assert_eq!((it.total_outage_ms, it.total_read_outage_ms), (4_000, Some(4_000)));
 }
+
+#[test]
+fn the_time_in_which_nobody_tries_after_a_failure_is_no_outage() {
+    let mut story = warm();
+    let (value, error) = (story.send(Acks::All), Some("timed out".to_owned()));
+    story.pass_millis(1_000);
+    story.push(Event::Sent { value, outcome: Outcome::Failed, offset: None, broker: None, error });
+    story.pass_millis(30_000);
+    let value = story.write(Acks::All, 1, 1);
+    story.read(1, 0, 1, value);
+    let it = measured(&story);
+    assert_eq!((it.total_outage_ms, it.total_read_outage_ms), (1_000, Some(1_000)));
+}
+
+#[test]
+fn a_transactional_producer_that_cannot_start_is_an_outage() {
+    let mut story = warm();
+    let opened = |client| Event::TxnProducer { client, id: "a".to_owned(), timeout_ms: 1_000 };
+    [opened(20), Event::TxnReady { client: 20 }].into_iter().for_each(|it| story.push(it));
+    story.pass_millis(60_000);
+    for (client, end) in
+        [(21, Event::Closed { client: 21, crashed: false }), (22, Event::TxnReady { client: 22 })]
+    {
+        story.push(opened(client));
+        story.pass_millis(5_000);
+        story.push(end);
+    }
+    story.pass_millis(60_000);
+    assert_eq!(measured(&story).longest_outage_ms, 10_000);
+}

@@ -54,7 +54,10 @@ fn one_order_allows_one_unclean_election() {
     story.write(Acks::All, 2, 1);
     story.leads(3, 2, &[3]);
     story.ends_with(&[(1, kept)]);
-    assert_eq!(story.findings(Kafka), ["violation 1 lost-write unclean-election"]);
+    assert_eq!(
+        story.findings(Kafka),
+        ["violation 1 lost-write unclean-election", "violation 1 invalid-metadata"]
+    );
 }
 
 fn is_polled(story: &mut Story, epoch: Epoch, replicas: &[NodeId], isr: &[NodeId]) {

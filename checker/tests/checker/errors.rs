@@ -105,13 +105,15 @@ fn a_fatal_transaction_error_needs_a_rival_a_timeout_or_a_disturbance() {
         story.push(Event::TxnReady { client });
     }
     type Meanwhile = fn(&mut Story);
-    let cases: [(&str, Meanwhile, &[&str]); 7] = [
+    let cases: [(&str, Meanwhile, &[&str]); 9] = [
         ("ProducerFenced", |_| {}, UNEXPECTED),
         ("ProducerFenced", |story| open(story, PRODUCER + 1, "own"), &NOTHING),
         ("ProducerFenced", |story| open(story, PRODUCER + 1, "other"), UNEXPECTED),
         ("ProducerFenced", |story| story.pass_millis(1_000), &NOTHING),
-        // KAFKA-19690: a transaction that has timed out must give the error that its producer can recover from.
-        ("InvalidTxnState", |story| story.pass_millis(1_000), UNEXPECTED),
+        // Transaction protocol 2 gives this for the commit of a transaction that it has aborted for its age.
+        ("InvalidTxnState", |story| story.pass_millis(1_000), &NOTHING),
+        ("InvalidTxnState", |_| {}, UNEXPECTED),
+        ("InvalidProducerIdMapping", |story| story.pass_millis(1_000), UNEXPECTED),
         ("InvalidTxnState", |story| story.restart(FaultKind::Kill, 2), &NOTHING),
         ("InvalidTxnState", |story| story.push(error(PRODUCER, "timed out")), &NOTHING),
     ];
@@ -123,5 +125,14 @@ fn a_fatal_transaction_error_needs_a_rival_a_timeout_or_a_disturbance() {
             story.push(error(PRODUCER, code));
         });
         assert_eq!(story.findings(Kafka), expected, "case {case}");
+    }
+}
+
+#[test]
+fn the_code_that_a_share_consumer_makes_up_is_not_the_brokers() {
+    for (code, expected) in [("UnknownServerException", &NOTHING[..]), ("CorruptRecordException", UNEXPECTED)]
+    {
+        let acked = Event::ShareAcked { client: CONSUMER, error: Some(code.to_owned()) };
+        assert_eq!(sound_run(|story| story.push(acked)).findings(Kafka), expected);
     }
 }

@@ -11,7 +11,7 @@ fn fence(story: &mut Story, node: NodeId, fenced: bool) {
 }
 
 fn count(story: &mut Story, counter: MetadataCounter, values: [i64; 2]) {
-    values.into_iter().for_each(|value| story.push(Event::MetadataCounter { counter, node: None, value }));
+    values.into_iter().for_each(|number| story.push(Event::MetadataCounter { counter, node: None, number }));
 }
 
 /// What is found in a log in which every broker has been unfenced.

@@ -198,6 +198,7 @@ impl Model {
                     registration_timeout: false,
                     log: String::new(),
                 });
+                self.story.push(Event::Recovered);
             }
             Kind::NoRecovery => self.story.push(Event::NoRecovery { problem }),
             other => panic!("the model cannot plant {other}"),

@@ -54,7 +54,10 @@ fn a_leader_that_slept_through_an_election_can_bring_back_its_old_tail() {
 
 #[test]
 fn an_order_to_elect_holds_past_a_clean_election_but_not_past_a_recovery() {
-    for (recovers, expected) in [(false, "permitted"), (true, "violation")] {
+    for (recovers, expected) in [
+        (false, &["permitted 1 lost-write unclean-election"][..]),
+        (true, &["violation 1 lost-write unclean-election", "violation 1 invalid-metadata"]),
+    ] {
         let mut story = Story::new();
         let kept = story.write(Acks::All, 1, 0);
         story.leads(1, 0, &[1, 2]);
@@ -65,6 +68,6 @@ fn an_order_to_elect_holds_past_a_clean_election_but_not_past_a_recovery() {
         }
         elects(&mut story, &[(2, 1, &[2]), (3, 2, &[3])]);
         story.ends_with(&[(0, kept)]);
-        assert_eq!(story.findings(Kafka), [format!("{expected} 1 lost-write unclean-election")]);
+        assert_eq!(story.findings(Kafka), expected);
     }
 }

@@ -86,6 +86,7 @@ fn a_replica_that_lost_power_may_have_had_the_record() {
 fn a_replica_that_followed_an_unclean_leader_may_have_had_it_too() {
     let story = read_then(|story| {
         story.leads(1, 0, &[1, 2]);
+        story.push(Event::ForcedElection { partition: 0 });
         story.leads(3, 1, &[3]);
         story.log_end(2, 1, 0);
         story.log_end(3, 1, 0);

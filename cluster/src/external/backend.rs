@@ -94,14 +94,12 @@ impl Backend for ExternalBackend {
                 let again = "`highwater clean` with the same --target tries again, and so does the next run";
                 tell(&format!("\n{rule}\nTHE CLUSTER NEEDS YOUR ATTENTION\n{error:#}\n{again}\n{rule}\n"));
             }
+            let (admin, mut resources) = (ExternalAdmin::new(&self.remote), self.resources.clone());
             // A control deletes its own topic, unless it fails or the run ends first.
-            let (mut resources, controls) = (self.resources.clone(), 1..=journal.view().stalls.looks);
-            if let Some(run) = self.resources.topics.first() {
-                resources
-                    .topics
-                    .extend(controls.map(|number| highwater_interfaces::control_topic(run, number)));
-            }
-            if let Err(error) = ExternalAdmin::new(&self.remote).remove(&resources).await {
+            let looks = journal.view().stalls.looks;
+            let controls = admin.control_topics(self.resources.topics.first(), looks).await;
+            resources.topics.extend(controls.iter().flatten().cloned());
+            if let Err(error) = admin.remove(&resources).await.and(controls) {
                 let again = "`highwater clean` with the same --target and --topic-prefix tries again";
                 tell(&format!("warning: {error:#}\n{again}"));
             }

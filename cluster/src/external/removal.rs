@@ -1,12 +1,13 @@
 //! Removes a run's topics and groups, and finds those that killed runs left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use highwater_admin::AdminClient;
 use highwater_history::Coordinated;
+use highwater_interfaces::control_topic;
 use highwater_wire::ResponseError;
 use tokio::time::{Instant, sleep};
 
@@ -72,6 +73,19 @@ impl ExternalAdmin<'_> {
             Err(error) if error.code() == Some(ResponseError::GroupIdNotFound) => Ok(()),
             outcome => Ok(outcome?),
         }
+    }
+
+    /// Those that still exist, of a run that had this many controls at most.
+    pub async fn control_topics(&self, run: Option<&String>, controls: u64) -> Result<Vec<String>> {
+        let Some(run) = run.filter(|_| controls > 0) else { return Ok(Vec::new()) };
+        let made = BTreeSet::from_iter((1..=controls).map(|number| control_topic(run, number)));
+        let listed = self.ask_any(async |client| client.metadata(None).await).await;
+        let topics = listed.context("the controls' topics cannot be listed")?.topics;
+        Ok(topics
+            .into_iter()
+            .filter_map(|it| Some(it.name?.to_string()))
+            .filter(|it| made.contains(it))
+            .collect())
     }
 
     /// All that runs have made under this prefix and that is still there.

@@ -70,7 +70,7 @@ fn sentences(heading: &str, sentences: &[String]) -> Markup {
 
 fn outages(measured: &Availability) -> Markup {
     let worst = availability::worst_faults(measured, MAX_FAULTS);
-    let lines = availability::totals(measured).into_iter().chain(availability::caveat(measured));
+    let lines = [availability::totals(measured)].into_iter().chain(availability::caveat(measured));
     let latencies = availability::latencies(measured).into_iter().map(|line| format!("latency under {line}"));
     html! {
         (sentences("Availability", &Vec::from_iter(lines.chain(latencies))))

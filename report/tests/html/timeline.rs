@@ -27,6 +27,7 @@ fn the_timeline_of_a_real_run_adds_up_to_its_counts() {
 #[test]
 fn a_stall_lasts_while_records_wait_and_none_is_acknowledged() {
     let mut history = History::new();
+    history.write(ACKS_ALL, 0, 1, 0);
     history.now = SECOND - MILLISECOND;
     history.send(ACKS_ALL, 1);
     history.write(ACKS_ONE, 2, 1, 1);
@@ -36,15 +37,16 @@ fn a_stall_lasts_while_records_wait_and_none_is_acknowledged() {
     history.now = 9 * SECOND;
     history.write(ACKS_ALL, 3, 1, 2);
     let data = history.page().data();
-    assert_eq!(data["partitions"][0]["stalls"], json!({"1": [], "all": [[1.0, 3.0]]}));
-    assert_eq!(column(&data["traffic"], 6), [1.0, 2000.0, 1.0]);
-    assert!((1_800.0..=2_000.0).contains(&column(&data["traffic"], 5)[1]));
+    assert_eq!(data["partitions"][0]["stalls"], json!({"all": [[1.0, 3.0]]}));
+    assert_eq!(column(&data["traffic"], 6), [1.0, 1.0, 2000.0, 1.0]);
+    assert!((1_800.0..=2_000.0).contains(&column(&data["traffic"], 5)[2]));
 }
 
 #[test]
 fn nobody_waits_for_the_records_of_a_closed_producer() {
     let mut history = History::new();
     history.add(json!({"type": "producer", "client": 3, "acks": "all"}));
+    history.write(ACKS_ALL, 0, 1, 0);
     history.now = SECOND - MILLISECOND;
     history.send(3, 1);
     history.now = 2 * SECOND - MILLISECOND;

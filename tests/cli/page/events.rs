@@ -58,17 +58,27 @@ impl Events {
         sends.map(|send| (send, self.reports.get(&int(&send["value"])))).collect()
     }
 
-    /// Joins the times in which each record waited, and cuts the result at every acknowledgement.
+    /// Joins the times in which each record waited, and cuts the result at every acknowledgement. After a wait in vain,
+    /// the next one goes on from it if it begins within 2 s.
     pub fn stalls(&self, partition: u64, acks: &str) -> Vec<[f64; 2]> {
         let (mut waits, mut acknowledgements) = (Vec::<[u64; 2]>::new(), BTreeSet::new());
+        let mut in_vain = BTreeSet::new();
         for (send, report) in self.sends(acks).into_iter().filter(|(send, _)| send["partition"] == partition)
         {
             let end = report.or_else(|| self.find("closed", "client", &send["client"]));
             let [from, to] =
                 [send, end.expect("a producer has its reports, or is closed")].map(|it| int(&it["t"]));
-            acknowledgements.extend(report.filter(|it| it["outcome"] == "ok").map(|_| to));
+            if report.is_some_and(|it| it["outcome"] == "ok") {
+                acknowledgements.insert(to);
+            } else if report.is_some() || to - from >= 250_000_000 {
+                in_vain.insert(to);
+            }
             match waits.last_mut() {
-                Some([_, until]) if from < *until => *until = to.max(*until),
+                Some([_, until])
+                    if from < *until + if in_vain.contains(until) { 2_000_000_000 } else { 0 } =>
+                {
+                    *until = to.max(*until)
+                }
                 _ => waits.push([from, to]),
             }
         }

@@ -171,7 +171,7 @@ impl<'a> ControllerLog<'a> {
     }
 
     fn count(&self, counter: MetadataCounter, node: Option<NodeId>, value: i64) {
-        self.world.journal.record(Event::MetadataCounter { counter, node, value });
+        self.world.journal.record(Event::MetadataCounter { counter, node, number: value });
     }
 
     fn change(&mut self, topic: Uuid, index: Partition, change: impl FnOnce(&mut kraft::PartitionState)) {

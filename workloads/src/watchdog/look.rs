@@ -2,16 +2,26 @@
 
 use std::time::Duration;
 
+use anyhow::{Context, Result, bail, ensure};
 use highwater_admin::{AdminClient, Error, Fetch, OffsetQuery, TxnIdentity};
 use highwater_history::{ClientId, Coordinated, LogName, NodeId, Offset, Partition, Suspect};
-use highwater_wire::ResponseError::{CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator};
+use highwater_wire::ResponseError::{
+    self, CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator,
+};
 
 use super::{CONTROL_SUFFIX, Watchdog};
 use crate::requests::{find_coordinator, leader_of};
 
 const FIRST_PARTITION: LogName = LogName { of: None, partition: 0 };
 
-pub struct Look {
+pub enum Look {
+    Well,
+    Waiting(Standstill),
+    /// Why it cannot be told. Such a look neither clears a suspect nor helps to prove it.
+    Unknown(String),
+}
+
+pub struct Standstill {
     pub offset: Option<Offset>,
     /// Its state or its error, as a clause.
     pub problem: String,
@@ -20,42 +30,68 @@ pub struct Look {
 }
 
 impl Watchdog<'_> {
-    /// None if it is well, or if that cannot be told.
-    pub(super) async fn look(&self, suspect: &Suspect) -> Option<Look> {
+    pub(super) async fn look(&self, suspect: &Suspect) -> Look {
+        match self.standstill(suspect).await {
+            Ok(standstill) => standstill.map_or(Look::Well, Look::Waiting),
+            Err(error) => Look::Unknown(format!("{error:#}")),
+        }
+    }
+
+    async fn standstill(&self, suspect: &Suspect) -> Result<Option<Standstill>> {
+        ensure!(suspect.is_of_cluster() || self.is_cluster_whole(), "a broker or a replica is missing");
         let own = |partition| LogName { of: None, partition };
-        let (log, offset, problem) = match suspect {
-            Suspect::Shutdown { .. } => (FIRST_PARTITION, None, "its process is still there".to_owned()),
+        let anywhere = |problem: Option<String>| problem.map(|problem| (None, problem));
+        let (log, found) = match suspect {
+            Suspect::Shutdown { .. } => {
+                (FIRST_PARTITION, Some((None, "its process is still there".to_owned())))
+            }
             Suspect::Broker { node } => {
-                AdminClient::of(self.world, *node).brokers().await.ok()?;
-                (FIRST_PARTITION, None, "it answers clients' requests".to_owned())
+                let answers = AdminClient::of(self.world, *node).brokers().await.is_ok();
+                (FIRST_PARTITION, answers.then(|| (None, "it answers clients' requests".to_owned())))
             }
-            Suspect::Leader { log } => (*log, None, self.leaderless(*log).await?),
-            Suspect::Replica { log, node } => {
-                let (offset, problem) = self.replica(*log, *node).await?;
-                (*log, offset, problem)
-            }
-            Suspect::Coordinator { of } => (self.log_of(*of), None, self.coordinator(*of).await?),
-            Suspect::Transaction { partition } => {
-                let (offset, problem) = self.open_transaction(*partition).await?;
-                (own(*partition), Some(offset), problem)
-            }
+            Suspect::Leader { log } => (*log, anywhere(self.leaderless(*log).await?)),
+            Suspect::Replica { log, node } => (*log, self.replica(*log, *node).await),
+            Suspect::Coordinator { of } => (self.log_of(*of), anywhere(self.coordinator(*of).await?)),
+            Suspect::Transaction { partition } => (own(*partition), self.open_transaction(*partition).await?),
             Suspect::GroupOffsets { group } => {
-                (self.log_of(Coordinated::Groups), None, self.offsets(group).await?)
+                (self.log_of(Coordinated::Groups), anywhere(self.offsets(group).await?))
             }
-            Suspect::Group { group } => (self.log_of(Coordinated::Groups), None, self.members(group)?),
+            Suspect::Group { group } => (self.log_of(Coordinated::Groups), anywhere(self.members(group))),
             Suspect::TransactionalId { id } => {
-                let error = self.world.journal.view().transactional_ids.get(id)?.last_error.clone();
-                (self.log_of(Coordinated::Transactions), None, errors(error.as_deref())?)
+                let view = self.world.journal.view();
+                let problem = view.transactional_ids.get(id).and_then(|it| errors(it.last_error.as_deref()));
+                (self.log_of(Coordinated::Transactions), anywhere(problem))
             }
-            Suspect::Producer { client, partition } => (own(*partition), None, self.errors_of(*client)?),
+            Suspect::Producer { client, partition } => (own(*partition), anywhere(self.errors_of(*client))),
             Suspect::Consumer { client } => {
-                let (partition, offset) = self.first_unread(*client).await?;
-                let problem =
-                    format!("partition {partition} has records for it, and {}", self.errors_of(*client)?);
-                (own(partition), Some(offset), problem)
+                let unread = self.first_unread(*client).await?.zip(self.errors_of(*client));
+                let Some(((partition, offset), errors)) = unread else { return Ok(None) };
+                (
+                    own(partition),
+                    Some((Some(offset), format!("partition {partition} has records for it, and {errors}"))),
+                )
             }
         };
-        Some(Look { offset, problem, nodes: self.working_replicas(log)? })
+        let Some(((offset, problem), nodes)) = found.zip(self.working_replicas(log)) else { return Ok(None) };
+        if self.world.cluster.target().external
+            && self.plan.workload.has_transactions()
+            && !suspect.is_of_cluster()
+        {
+            self.ensure_loaded().await?;
+        }
+        Ok(Some(Standstill { offset, problem, nodes }))
+    }
+
+    /// Others' state can take an external coordinator minutes to load, while a control uses one that is done.
+    async fn ensure_loaded(&self) -> Result<()> {
+        let ids = Vec::from_iter(self.world.journal.view().transactional_ids.keys().cloned());
+        for id in ids {
+            let coordinator = find_coordinator(self.world, Coordinated::Transactions, &id).await?;
+            let answer = coordinator.end_transaction(TxnIdentity::never_started(&id), false).await;
+            let is_loading = answer.is_err_and(|error| error.code() == Some(CoordinatorLoadInProgress));
+            ensure!(!is_loading, "the coordinator of {id:?} is loading");
+        }
+        Ok(())
     }
 
     fn working_replicas(&self, log: LogName) -> Option<Vec<NodeId>> {
@@ -97,16 +133,18 @@ impl Watchdog<'_> {
     }
 
     /// A leader under a fault can be alive, as when it was paused and has been restarted since.
-    async fn leaderless(&self, log: LogName) -> Option<String> {
-        let (leader, limit) =
-            (self.world.journal.view().log(log)?.leader, self.world.cluster.timeouts().session_timeout / 4);
-        match leader {
-            None => self.describe(log),
-            Some(leader) => {
-                AdminClient::of(self.world, leader).with_timeout(limit).brokers().await.err()?;
-                Some(format!("{}; that leader is down", self.describe(log)?))
-            }
+    async fn leaderless(&self, log: LogName) -> Result<Option<String>> {
+        let leader = self.world.journal.view().log(log).and_then(|state| state.leader);
+        let Some(leader) = leader else { return Ok(self.describe(log)) };
+        let limit = self.world.cluster.timeouts().session_timeout / 4;
+        if AdminClient::of(self.world, leader).with_timeout(limit).brokers().await.is_ok() {
+            return Ok(None);
         }
+        ensure!(
+            !self.world.cluster.target().external,
+            "its leader is down, and the controllers' session timeout cannot be read"
+        );
+        Ok(self.describe(log).map(|state| format!("{state}; that leader is down")))
     }
 
     async fn replica(&self, log: LogName, node: NodeId) -> Option<(Option<Offset>, String)> {
@@ -125,7 +163,7 @@ impl Watchdog<'_> {
     }
 
     /// The coordinator's refusal of a request that touches none of the workload's state.
-    async fn coordinator(&self, of: Coordinated) -> Option<String> {
+    async fn coordinator(&self, of: Coordinated) -> Result<Option<String>> {
         let key = format!("{}{CONTROL_SUFFIX}", self.plan.name);
         let topics = self.world.journal.view().topics.first_only();
         let attempt = async {
@@ -136,32 +174,42 @@ impl Watchdog<'_> {
                 coordinator.end_transaction(TxnIdentity::never_started(&key), false).await
             }
         };
-        let error = attempt.await.err()?;
-        match error.code()? {
-            // Others' groups can take minutes to load, and the progress of that cannot be seen.
-            CoordinatorLoadInProgress if self.world.cluster.target().external => None,
-            CoordinatorLoadInProgress | CoordinatorNotAvailable | NotCoordinator => Some(error.to_string()),
-            _ => None,
+        let Err(error) = attempt.await else { return Ok(None) };
+        let is_absent = matches!(
+            self.code_of(&error)?,
+            CoordinatorLoadInProgress | CoordinatorNotAvailable | NotCoordinator
+        );
+        Ok(is_absent.then(|| error.to_string()))
+    }
+
+    /// Fails unless the error is a coordinator's answer that says how it is.
+    fn code_of(&self, error: &Error) -> Result<ResponseError> {
+        match error.code() {
+            Some(CoordinatorLoadInProgress) if self.world.cluster.target().external => {
+                bail!("its coordinator is loading, which can take an external cluster minutes")
+            }
+            code => code.with_context(|| error.to_string()),
         }
     }
 
-    async fn open_transaction(&self, partition: Partition) -> Option<(Offset, String)> {
+    async fn open_transaction(&self, partition: Partition) -> Result<Option<(Option<Offset>, String)>> {
         let (topic, index) = self.locate(LogName { of: None, partition });
-        let leader = AdminClient::of(self.world, leader_of(self.world, partition)?);
-        let end = leader.offset(&topic, index, OffsetQuery::HighWatermark).await.ok()?;
-        let stable = leader.offset(&topic, index, OffsetQuery::LastStable).await.ok()?;
-        (stable < end)
-            .then(|| (stable, format!("a transaction is open there, and the high watermark is {end}")))
+        let leader =
+            AdminClient::of(self.world, leader_of(self.world, partition).context("it has no leader")?);
+        let end = leader.offset(&topic, index, OffsetQuery::HighWatermark).await?;
+        let stable = leader.offset(&topic, index, OffsetQuery::LastStable).await?;
+        Ok((stable < end)
+            .then(|| (Some(stable), format!("a transaction is open there, and the high watermark is {end}"))))
     }
 
-    async fn offsets(&self, group: &str) -> Option<String> {
+    async fn offsets(&self, group: &str) -> Result<Option<String>> {
         let topics = self.world.journal.view().topics.first_only();
-        let coordinator = find_coordinator(self.world, Coordinated::Groups, group).await.ok()?;
+        let coordinator = find_coordinator(self.world, Coordinated::Groups, group).await?;
         let answers =
             coordinator.committed_offsets(group, &topics.names()[0], topics.partitions().collect()).await;
-        let error = answers.map_or_else(Some, |answers| answers.into_iter().find_map(Result::err))?;
-        let is_loading = error.code()? == CoordinatorLoadInProgress && self.world.cluster.target().external;
-        Some(error.to_string()).filter(|error| !is_loading && !is_about_rights(error))
+        let error = answers.map_or_else(Some, |answers| answers.into_iter().find_map(Result::err));
+        let Some(error) = error.filter(|it| !is_about_rights(&it.to_string())) else { return Ok(None) };
+        self.code_of(&error).map(|_| Some(error.to_string()))
     }
 
     /// Members have something to commit only while records are being written.
@@ -177,10 +225,10 @@ impl Watchdog<'_> {
     }
 
     /// A partition whose leader has a record for this consumer, and the consumer's position there.
-    async fn first_unread(&self, client: ClientId) -> Option<(Partition, Offset)> {
+    async fn first_unread(&self, client: ClientId) -> Result<Option<(Partition, Offset)>> {
         let (behind, reads_committed) = {
             let view = self.world.journal.view();
-            let consumer = view.clients.get(&client)?;
+            let Some(consumer) = view.clients.get(&client) else { return Ok(None) };
             let behind = view.partitions.iter().filter_map(|(partition, known)| {
                 let position = consumer.positions.get(partition).copied().unwrap_or(0);
                 (position < known.high_watermark_since(0)?).then_some((*partition, known.leader()?, position))
@@ -190,13 +238,13 @@ impl Watchdog<'_> {
         for (partition, leader, position) in behind {
             let ((topic, index), leader) =
                 (self.locate(LogName { of: None, partition }), AdminClient::of(self.world, leader));
-            let start = leader.offset(&topic, index, OffsetQuery::LogStart).await.ok()?;
+            let start = leader.offset(&topic, index, OffsetQuery::LogStart).await?;
             let fetch = Fetch { reads_committed, ..Fetch::new(&topic, index, position.max(start)) };
-            if leader.has_readable_record(fetch).await.ok()? {
-                return Some((partition, position));
+            if leader.has_readable_record(fetch).await? {
+                return Ok(Some((partition, position)));
             }
         }
-        None
+        Ok(None)
     }
 }
 

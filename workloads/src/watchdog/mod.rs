@@ -8,6 +8,7 @@ mod patience;
 mod suspects;
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -17,11 +18,11 @@ use highwater_interfaces::{CONTROL_SUFFIX, World};
 
 use crate::WorkloadPlan;
 use crate::probes::{Probes, interval, not_checked};
-use look::Look;
+use look::{Look, Standstill};
 use suspects::Progress;
 
-/// Each has its own controls, and more would only repeat the finding.
-const MAX_SUSPECTS: usize = 4;
+/// Each has its own controls, and more of one kind would only repeat the finding.
+const MAX_OF_A_KIND: usize = 3;
 const LOOKS_AT_ONCE: usize = 8;
 /// How many controls are spread over a long patience.
 const CONTROLS_PER_PATIENCE: u32 = 15;
@@ -50,7 +51,11 @@ impl<'a> Watchdog<'a> {
     /// Never returns.
     pub async fn watch(&self) {
         if self.plan.shared_from.is_some() {
-            not_checked(self.world, "whether anything is stuck", "a control needs a topic of its own".to_owned());
+            not_checked(
+                self.world,
+                "whether anything is stuck",
+                "a control needs a topic of its own".to_owned(),
+            );
             return futures::future::pending().await;
         }
         let mut watched = Watched::new();
@@ -70,40 +75,52 @@ impl<'a> Watchdog<'a> {
         if self.plan.shared_from.is_some() {
             return;
         }
-        self.add_suspects(&mut waiting);
+        self.add_suspects(&mut waiting, |_| true);
         let deadline = world.clock.now() + world.cluster.timeouts().max_wait + self.longest_grace() * 2;
         loop {
             self.look_at(&mut waiting, |_, _| true).await;
-            let is_taken_up = {
-                let current = &world.journal.view().stalls.current;
-                current.len() >= MAX_SUSPECTS || waiting.keys().all(|suspect| current.contains_key(suspect))
-            };
-            if is_taken_up || world.clock.now() > deadline {
+            let Some(suspect) = waiting.keys().find(|it| !self.is_decided(it)) else { break };
+            if world.clock.now() > deadline {
+                let (step, problem) =
+                    ("the last check".to_owned(), format!("it cannot be told whether {suspect}"));
+                world.journal.record(Event::StepFailed { step, problem });
                 break;
             }
             world.clock.sleep(interval(world)).await;
+            world.journal.until(|view| view.stalls.open().next().is_none()).await;
             self.drop_advanced(&mut waiting);
         }
         world.journal.until(|view| view.stalls.open().next().is_none()).await;
+    }
+
+    /// It has had its controls, or others have that stand for it.
+    fn is_decided(&self, suspect: &Suspect) -> bool {
+        let view = self.world.journal.view();
+        let decided = view.stalls.current.iter().filter(|(_, stall)| !stall.is_open()).map(|(it, _)| it);
+        decided.clone().any(|it| it == suspect) || is_crowded_out(suspect, decided)
     }
 
     /// One round of looks and controls. Returns the shortest patience among the suspects that had one.
     async fn investigate(&self, watched: &mut Watched) -> Option<Duration> {
         let journal = &self.world.journal;
         self.drop_advanced(watched);
-        self.add_suspects(watched);
+        let is_whole = self.is_cluster_whole();
+        self.add_suspects(watched, |suspect| is_whole || suspect.is_of_cluster());
         let now = journal.stamp();
         let is_overdue =
             |suspect: &Suspect, it: &Waiting| Duration::from_nanos(now - it.since) >= self.grace(suspect);
         let mut stalled = self.look_at(watched, is_overdue).await;
         self.drop_advanced(watched);
         stalled.retain(|(suspect, _)| watched.contains_key(suspect));
-        // A coordinator that does not work holds up all that comes after it.
-        if stalled.first().is_some_and(|(suspect, _)| matches!(suspect, Suspect::Coordinator { .. })) {
-            stalled.retain(|(suspect, _)| matches!(suspect, Suspect::Coordinator { .. }));
-        }
-        stalled.sort_by_key(|(suspect, _)| !journal.view().stalls.current.contains_key(suspect));
-        stalled.truncate(MAX_SUSPECTS);
+        stalled.sort_by_key(|(suspect, _)| {
+            (rank(suspect), !journal.view().stalls.current.contains_key(suspect))
+        });
+        let stalled = stalled.into_iter().fold(Vec::<(Suspect, Look)>::new(), |mut chosen, next| {
+            if !is_crowded_out(&next.0, chosen.iter().map(|(suspect, _)| suspect)) {
+                chosen.push(next);
+            }
+            chosen
+        });
         let reported = Vec::from_iter(journal.view().stalls.current.keys().cloned());
         for what in reported.into_iter().filter(|it| stalled.iter().all(|(suspect, _)| suspect != it)) {
             journal.record(Event::StallOver { what });
@@ -115,22 +132,34 @@ impl<'a> Watchdog<'a> {
 
     /// Records the look and, unless the matter is decided, runs a control. Returns the patience if it did.
     async fn report(&self, since: Stamp, what: Suspect, look: Look) -> Option<Duration> {
-        let (journal, Look { offset, problem, nodes }) = (&self.world.journal, look);
-        if journal.view().stalls.current.get(&what).is_some_and(|stall| !stall.is_open()) {
+        let (journal, patience) = (&self.world.journal, self.patience(&what));
+        let known = journal.view().stalls.current.get(&what).cloned();
+        if known.as_ref().is_some_and(|stall| !stall.is_open()) {
             return None;
         }
-        let patience = self.patience(&what);
         let patience_ms = patience.as_millis() as u64;
-        journal.record(Event::Stalled { what: what.clone(), since, offset, problem, patience_ms });
+        let stalled =
+            |offset, problem| Event::Stalled { what: what.clone(), since, offset, problem, patience_ms };
+        let Standstill { offset, problem, nodes } = match look {
+            Look::Waiting(standstill) => standstill,
+            Look::Unknown(why) => {
+                journal
+                    .record(Event::Control { what: what.clone(), error: Some("none can be run".to_owned()) });
+                journal.record(stalled(known.and_then(|it| it.offset), why));
+                return Some(patience);
+            }
+            Look::Well => return None,
+        };
+        journal.record(stalled(offset, problem));
         let number = journal.view().stalls.current[&what].is_open().then_some(journal.view().stalls.looks)?;
         let error = self.control(&what, number, &nodes).await.err().map(|error| format!("{error:#}"));
         journal.record(Event::Control { what, error });
         Some(patience)
     }
 
-    fn add_suspects(&self, watched: &mut Watched) {
+    fn add_suspects(&self, watched: &mut Watched, is_wanted: impl Fn(&Suspect) -> bool) {
         let since = self.world.journal.stamp();
-        for (suspect, progress) in self.suspects() {
+        for (suspect, progress) in self.suspects().into_iter().filter(|(suspect, _)| is_wanted(suspect)) {
             watched.entry(suspect).or_insert(Waiting { progress, since, offset: None });
         }
     }
@@ -144,7 +173,7 @@ impl<'a> Watchdog<'a> {
     }
 
     /// Asks the brokers about the chosen ones, and drops those that are well or have moved. Returns those that stand
-    /// where their last look found them.
+    /// where their last look found them, or of which nothing can be told.
     async fn look_at(
         &self,
         watched: &mut Watched,
@@ -158,14 +187,30 @@ impl<'a> Watchdog<'a> {
         });
         let mut unmoved = Vec::new();
         for (suspect, look) in looks.buffered(LOOKS_AT_ONCE).collect::<Vec<_>>().await {
-            match (look, watched[&suspect].offset) {
-                (Some(look), Some(before)) if look.offset == before => unmoved.push((suspect, look)),
-                (Some(look), None) => {
-                    _ = watched.entry(suspect).and_modify(|it| it.offset = Some(look.offset))
+            match (&look, watched[&suspect].offset) {
+                (Look::Unknown(_), _) => unmoved.push((suspect, look)),
+                (Look::Waiting(now), Some(before)) if now.offset == before => unmoved.push((suspect, look)),
+                (Look::Waiting(now), None) => {
+                    _ = watched.entry(suspect).and_modify(|it| it.offset = Some(now.offset))
                 }
                 _ => _ = watched.remove(&suspect),
             }
         }
         unmoved
     }
+}
+
+/// One that is stuck holds up all those of a higher rank.
+fn rank(suspect: &Suspect) -> u8 {
+    match suspect {
+        _ if suspect.is_of_cluster() => 0,
+        Suspect::Coordinator { .. } => 1,
+        _ => 2,
+    }
+}
+
+/// One of the `others` holds it up, or enough of them are of its kind.
+fn is_crowded_out<'a>(suspect: &Suspect, mut others: impl Iterator<Item = &'a Suspect> + Clone) -> bool {
+    others.clone().filter(|other| discriminant(*other) == discriminant(suspect)).count() >= MAX_OF_A_KIND
+        || others.any(|other| rank(other) < rank(suspect))
 }

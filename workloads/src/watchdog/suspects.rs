@@ -19,24 +19,35 @@ impl Watchdog<'_> {
         if let Some(node) = self.world.orders.get().shutdown {
             return [(Suspect::Shutdown { node }, (0, 0))].into();
         }
-        let Some(dead) = self.dead_brokers(&view) else { return Suspects::new() };
         let mut suspects = Suspects::new();
-        for (log, state) in view.logs().filter(|(_, state)| self.is_due_a_leader(&view, state, &dead)) {
-            suspects.insert(Suspect::Leader { log }, (state.epoch.into(), 0));
+        if let Some(dead) = self.dead_brokers(&view) {
+            for (log, state) in view.logs().filter(|(_, state)| self.is_due_a_leader(&view, state, &dead)) {
+                suspects.insert(Suspect::Leader { log }, (state.epoch.into(), 0));
+            }
+            if view.faults.is_empty() {
+                suspects.extend(view.fenced.iter().map(|&node| (Suspect::Broker { node }, (0, 0))));
+                self.add_replicas(&view, &mut suspects);
+            }
         }
-        if !view.faults.is_empty() {
-            return suspects;
-        }
-        suspects.extend(view.fenced.iter().map(|&node| (Suspect::Broker { node }, (0, 0))));
-        self.add_replicas(&view, &mut suspects);
-        let is_whole = |state: &PartitionState| {
-            state.leader.is_some() && (!self.has_isr() || state.isr.len() == state.replicas.len())
-        };
-        if suspects.is_empty() && view.logs().all(|(_, state)| is_whole(state)) && self.plan.app.is_none() {
+        if view.faults.is_empty() && self.plan.app.is_none() {
             self.add_coordinated(&view, &mut suspects);
             self.add_clients(&view, &mut suspects);
         }
         suspects
+    }
+
+    /// Otherwise the state of the cluster may explain why a coordinator or a client waits.
+    pub(super) fn is_cluster_whole(&self) -> bool {
+        let view = self.world.journal.view();
+        let is_whole = |state: &PartitionState| {
+            state.leader.is_some() && (!self.has_isr() || state.isr.len() == state.replicas.len())
+        };
+        let mut replicas = Suspects::new();
+        self.add_replicas(&view, &mut replicas);
+        view.fenced.is_empty()
+            && view.unreachable.is_empty()
+            && replicas.is_empty()
+            && view.logs().all(|(_, state)| is_whole(state))
     }
 
     /// None if some fault does more than take brokers down.
@@ -114,9 +125,13 @@ impl Watchdog<'_> {
 
     fn add_clients(&self, view: &View, suspects: &mut Suspects) {
         for (client, partition) in BTreeSet::from_iter(view.awaited()) {
-            let was_written =
-                view.partitions.get(&partition).is_some_and(|it| !it.highest_acknowledged.is_empty());
-            if let Some(producer) = view.clients.get(&client).filter(|it| !it.takes_turns && was_written) {
+            let was_written = |acks| {
+                let known = view.partitions.get(&partition);
+                known.is_some_and(|it| it.highest_acknowledged.keys().any(|(under, _)| *under == acks))
+            };
+            let producer = view.clients.get(&client);
+            if let Some(producer) = producer.filter(|it| !it.takes_turns && it.acks.is_some_and(was_written))
+            {
                 let reached = producer.reached.get(&partition).copied().flatten();
                 suspects
                     .insert(Suspect::Producer { client, partition }, (reached.map_or(-1, |it| it as i64), 0));

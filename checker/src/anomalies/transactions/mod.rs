@@ -157,12 +157,12 @@ impl TransactionChecker<'_, '_> {
         }
     }
 
-    /// The last stable offset of its partition is reported as a stall.
+    /// The last stable offset of its partition is reported as a stall, at a record of the same transaction.
     fn was_watched(&self, id: RecordId) -> bool {
-        self.facts
-            .stalls
-            .current
-            .contains_key(&Suspect::Transaction { partition: self.facts.records[id].partition })
+        let (facts, partition) = (self.facts, self.facts.records[id].partition);
+        let stall = facts.stalls.current.get(&Suspect::Transaction { partition });
+        let first_open = stall.and_then(|it| facts.logs.get(&partition)?.final_record_at(it.offset?));
+        first_open.is_some_and(|first| facts.transactions.of(first) == facts.transactions.of(id))
     }
 
     fn has_outcome(&self, id: RecordId, outcome: TxnOutcome) -> bool {
