@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::inventory::Inventory;
 use super::{assert_refused, command, hold, start};
 use crate::harness::{Running, highwater, text, wait_until};
+use crate::stuck::assert_found;
 
 #[test]
 fn every_workload_passes_and_leaves_the_cluster_as_it_was() {
@@ -225,16 +226,17 @@ fn metrics_are_served_while_it_runs() {
 }
 
 #[test]
-fn a_stuck_group_is_proved_with_controls_that_leave_nothing_behind() {
-    let cluster = hold("--bug unstable-after-abort");
+fn a_hanging_transaction_is_proved_with_controls_that_leave_nothing_behind() {
+    // A proof outlasts the timeouts, so these are shorter than in the other tests.
+    let settings = [
+        "transaction.partition.verification.enable=false",
+        "broker.session.timeout.ms=4000",
+        "replica.lag.time.max.ms=4000",
+    ];
+    let cluster = hold(&settings.map(|it| format!("--broker-config {it}")).join(" "));
     let inventory = Inventory::of(&cluster.servers);
     let before = inventory.contents();
-    let mut running = start(&cluster.servers, "--time 10m --workload exactly-once --seed 1");
-    running.wait_for_event("stalled");
-    running.signal(Signal::SIGINT);
-    let run = running.finish();
-    run.assert_verdict("violation");
-    let finding = run.findings("no-recovery", false)[0];
-    assert!(finding["examples"][0]["detail"].to_string().contains("UnstableOffsetCommit"), "{finding:#}");
+    let run = start(&cluster.servers, "late-produce --seed 1").finish();
+    assert_found(&run, "hanging-transaction", "controls in a row succeeded");
     inventory.assert_holds(&before);
 }
