@@ -36,11 +36,12 @@ SCENARIOS = [
     "lost-ack --workload idempotent",
     "late-endtxn",
     "late-produce",
+    "leaderless-marker",
     "retention-at-start",
 ]
 
 # These show defects of Kafka's that the bundled broker lacks, so the tests run them on Kafka itself.
-KAFKAS_DEFECTS = ["controller-power-loss", "replaced-disk", "retention-at-start"]
+KAFKAS_DEFECTS = ["controller-power-loss", "replaced-disk", "leaderless-marker", "retention-at-start"]
 
 LEGEND = """
 Each cell gives the verdict and how many of the seeds from 1 up gave it.
@@ -50,6 +51,7 @@ Each cell gives the verdict and how many of the seeds from 1 up gave it.
 - *read early*: consumers got records that fewer than `min.insync.replicas` replicas held.
 - *metadata lost*: the controller lost records of its own log that it had shown as committed.
 - *duplicate*: a record is stored twice. *torn*: a transaction is part committed and part aborted.
+- *abort committed*: an aborted transaction's records were committed with the next one.
 - *no leader*: the replica with the new disk was not elected until Highwater asked for an election.
 - *hangs*: a transaction stays open for good. *exception*: a broker logged one that nothing caught.
 - *n/a*: the target refuses these flags. An empty cell was not run: it is the row above under another guarantee.
@@ -73,8 +75,13 @@ def outcome(run: Run, scenario: str) -> str:
     if "lost-ack" in scenario and run.found("duplicate", permitted=True):
         notes.append("duplicate")
     if run.found("torn-transaction", permitted=False):
-        notes.append("torn")
-    others = {"no-recovery": "no leader", "hanging-transaction": "hangs", "unexpected-error": "exception"}
+        return ", ".join([*notes, "torn"])
+    others = {
+        "G1a": "abort committed",
+        "no-recovery": "no leader",
+        "hanging-transaction": "hangs",
+        "unexpected-error": "exception",
+    }
     notes.extend(note for kind, note in others.items() if run.found(kind, permitted=False))
     return ", ".join(notes)
 

@@ -19,6 +19,7 @@ const TABLE: &[Row] = &[
     ("held-followers", "pass", false, None),
     ("shrunk-isr", "pass", false, None),
     ("late-produce", "pass", false, None),
+    ("leaderless-marker", "pass", false, None),
 ];
 
 fn table_holds(target: &str) {
@@ -95,6 +96,14 @@ fn tier_kafka_before_3_7_shows_a_shrunk_isr_its_records_without_a_false_alarm() 
     run.assert_verdict("pass");
     assert!(run.count("read_under_replicated") > 0);
     assert_eq!(run.result["version"], "3.6.2");
+}
+
+#[test]
+#[ignore = "tier: kafka"]
+fn tier_kafka_4_4_commits_a_transaction_that_was_aborted_while_its_partition_had_no_leader() {
+    let run = Run::of("leaderless-marker --target kafka:4.4.0 --guarantee kafka --seed 1");
+    run.assert_verdict("violation");
+    assert_eq!(run.findings("G1a", false).len(), 1, "{:#}", run.result);
 }
 
 #[test]

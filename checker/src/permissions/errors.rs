@@ -1,9 +1,10 @@
 //! Rules for error codes, and for what a node logs.
 
-use highwater_history::{ErrorCode, FaultKind, Stamp};
+use highwater_history::{Coordinated, ErrorCode, FaultKind, Stamp};
 
 use super::Judge;
 use super::ruling::Outcome;
+use super::truncations::most_lenient;
 use crate::anomalies::{Anomaly, FailedProducer, Subject};
 use crate::facts::RunFacts;
 
@@ -35,6 +36,13 @@ pub fn explained_code<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Ou
         }
     };
     is_explained.then_some(Outcome::Expected)
+}
+
+/// A coordinator that has lost its state hands out epochs again that the partitions have seen replaced.
+pub fn epoch_from_lost_state<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
+    let Subject::ErrorCode { code: ErrorCode::ProducerFenced, at, .. } = anomaly.subject else { return None };
+    let truncations = judge.truncations.of_coordinator(Coordinated::Transactions, 0);
+    Some(most_lenient(truncations.filter(|it| it.not_before < at))?.outcome(judge.facts))
 }
 
 /// A request that was sent twice, or a coordinator that lost or changed its state, can end a producer.

@@ -71,7 +71,7 @@ pub fn late_end<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<
 
 /// A late EndTxn writes a marker before the producer's next transaction can write to that partition. If there is no
 /// such marker, the transaction was never ended at all.
-fn has_own_marker(facts: &RunFacts, transaction: usize, commit: bool) -> bool {
+pub fn has_own_marker(facts: &RunFacts, transaction: usize, commit: bool) -> bool {
     let outcome = if commit { TxnOutcome::Committed } else { TxnOutcome::Aborted };
     facts.transactions.all[transaction].records.iter().any(|id| {
         let stored = facts.markers.stored.get(id).filter(|stored| stored.outcome == outcome);

@@ -3,7 +3,7 @@
 use highwater_history::{Coordinated, Stamp};
 
 use super::Judge;
-use super::late_requests::use_late_end;
+use super::late_requests::{has_own_marker, use_late_end};
 use super::losses::LossExplanation;
 use super::lost_records::transactions_of;
 use super::ruling::{Outcome, Ruling};
@@ -102,6 +102,7 @@ pub fn temporary_commit_marker<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> 
         .or_else(|| judge.during_transaction(transaction, at));
     match if was_asked { went } else { came } {
         Some(truncation) => Some(truncation.outcome(facts)),
+        None if has_stayed && !has_own_marker(facts, transaction, true) => None,
         None => use_late_end(judge, transaction, &[true], NEVER),
     }
 }

@@ -61,6 +61,7 @@ const RULES: &[Rule] = &[
     losses::allowed_unclean_election,
     errors::logged_while_ending,
     errors::explained_code,
+    errors::epoch_from_lost_state,
     stalls::waits_on_lost_state,
     stalls::not_proved,
 ];

@@ -1,7 +1,7 @@
 //! Crashes, logged exceptions and error codes.
 
 use highwater_history::Guarantee::Kafka;
-use highwater_history::{Acks, ClientId, Event, FaultKind, LoggedProblem, NodeId};
+use highwater_history::{Acks, ClientId, Coordinated, Event, FaultKind, LoggedProblem, NodeId};
 
 use crate::story::{CONSUMER, NOTHING, Story};
 use crate::verdicts::sound_run;
@@ -134,5 +134,22 @@ fn the_code_that_a_share_consumer_makes_up_is_not_the_brokers() {
     {
         let acked = Event::ShareAcked { client: CONSUMER, error: Some(code.to_owned()) };
         assert_eq!(sound_run(|story| story.push(acked)).findings(Kafka), expected);
+    }
+}
+
+#[test]
+fn a_coordinator_that_lost_its_state_may_hand_out_an_old_epoch() {
+    for (isr, expected) in
+        [(&[1][..], &["permitted 1 unexpected-error unclean-election"][..]), (&[1, 2], UNEXPECTED)]
+    {
+        let story = sound_run(|story| {
+            story.coordinates(Coordinated::Transactions, 1, 0, isr);
+            story.coordinates(Coordinated::Transactions, 2, 1, &[2]);
+            story.push(Event::Recovered);
+            story.push(Event::TxnProducer { client: PRODUCER, id: "own".to_owned(), timeout_ms: 1_000 });
+            story.push(Event::TxnReady { client: PRODUCER });
+            story.push(error(PRODUCER, "InvalidProducerEpoch"));
+        });
+        assert_eq!(story.findings(Kafka), expected);
     }
 }

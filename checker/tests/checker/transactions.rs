@@ -354,6 +354,20 @@ fn a_stray_end_dies_with_its_broker_and_leaves_a_marker_of_its_own() {
     }
 }
 
+#[test]
+fn a_stray_end_explains_no_read_of_a_record_that_the_next_transaction_committed() {
+    let mut story = story();
+    let first = transact(&mut story, 0, true, None);
+    story.read(1, 0, 0, first);
+    times_out(&mut story);
+    let aborted = transact(&mut story, 2, false, None);
+    let next = transact(&mut story, 3, true, None);
+    story.read(1, 0, 2, aborted);
+    ends_with(&mut story, &[InTxn(first), Commit, InTxn(aborted), InTxn(next), Commit]);
+    let findings = story.findings(Kafka);
+    assert!(!findings.is_empty() && findings.iter().all(|it| it.starts_with("violation")), "{findings:?}");
+}
+
 /// Broker 2 is elected from outside the ISR, and all recover.
 fn unclean_election(story: &mut Story, show: impl Fn(&mut Story, NodeId, Epoch, &[NodeId])) {
     story.header.topic.unclean_election = true;

@@ -17,6 +17,7 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "last-replica-standing",
     "late-endtxn",
     "late-produce",
+    "leaderless-marker",
     "lost-ack",
     "replaced-disk",
     "retention-at-start",
