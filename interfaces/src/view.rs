@@ -94,7 +94,7 @@ pub struct PartitionView {
 pub struct ClientProgress {
     /// None for a consumer.
     pub acks: Option<Acks>,
-    /// It is a member of a group or has begun a transaction, so it may rightly stand idle.
+    /// It is a member of a group or writes in transactions, so it may rightly stand idle.
     pub takes_turns: bool,
     /// When its open transaction began, and whether a record of it has been acknowledged.
     pub transaction: Option<(Stamp, bool)>,
@@ -273,7 +273,8 @@ impl View {
                 self.clients.entry(*client).or_default().acks = Some(*acks)
             }
             Event::TxnProducer { client, id, .. } => {
-                self.clients.entry(*client).or_default().transactional_id = Some(id.clone());
+                let client = self.clients.entry(*client).or_default();
+                (client.takes_turns, client.transactional_id) = (true, Some(id.clone()));
                 self.transactional_ids.entry(id.clone()).or_default().is_starting = true;
             }
             Event::TxnReady { client } => {
@@ -484,5 +485,25 @@ impl ClientProgress {
     fn reach(&mut self, partition: Partition, value: Value) {
         let reached = self.reached.entry(partition).or_default();
         *reached = Some(value).max(*reached);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nobody_waits_for_a_transactional_producer_that_has_no_input() {
+        let mut view = View::default();
+        for event in [
+            Event::producer(0, Acks::All, false),
+            Event::send(0, 0, 1),
+            Event::Sent { value: 1, outcome: Outcome::Ok, offset: Some(0), broker: None, error: None },
+            Event::producer(1, Acks::All, true),
+            Event::TxnProducer { client: 1, id: "idle".to_owned(), timeout_ms: 1 },
+        ] {
+            view.apply(&Entry { t: 0, event });
+        }
+        assert!(view.writers_passed(None) && view.clients_passed(None));
     }
 }
