@@ -18,7 +18,7 @@ use plant::{Plant, Planted};
 
 /// So that about half the histories have an election which may lose committed records.
 const LOSSY: &str = "--broker-config unclean.leader.election.enable=true";
-const SEEDS: u64 = 12;
+const SEEDS: u64 = 16;
 /// For each history and each way to plant: how many places are checked, and how many are drawn to find them.
 const PLACES: usize = 6;
 const DRAWS: usize = 100;
