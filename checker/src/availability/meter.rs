@@ -216,15 +216,16 @@ impl OutageMeter {
         if !wait.answer(t, client, 1) {
             return;
         }
-        wait.is_unmet = true;
-        wait.fail(t);
-        if outcome == Outcome::Ok {
-            self.succeed(t, writes);
+        if outcome != Outcome::Ok {
+            wait.is_unmet = true;
+            wait.fail(t);
+            return self.written(t, partition, false);
         }
-        if outcome == Outcome::Ok && self.transactions.contains_key(&client) {
+        self.succeed(t, writes);
+        if self.transactions.contains_key(&client) {
             self.wait(Service::Reads(partition)).give_up(t);
         } else {
-            self.written(t, partition, outcome == Outcome::Ok);
+            self.written(t, partition, true);
         }
     }
 

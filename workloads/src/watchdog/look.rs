@@ -14,12 +14,8 @@ use crate::requests::{find_coordinator, leader_of};
 
 const FIRST_PARTITION: LogName = LogName { of: None, partition: 0 };
 
-pub enum Look {
-    Well,
-    Waiting(Standstill),
-    /// Why it cannot be told. Such a look neither clears a suspect nor helps to prove it.
-    Unknown(String),
-}
+/// An error means that it cannot be told, which neither clears a suspect nor helps to prove it.
+pub type Look = Result<Standstill>;
 
 pub struct Standstill {
     pub offset: Option<Offset>,
@@ -30,14 +26,8 @@ pub struct Standstill {
 }
 
 impl Watchdog<'_> {
-    pub(super) async fn look(&self, suspect: &Suspect) -> Look {
-        match self.standstill(suspect).await {
-            Ok(standstill) => standstill.map_or(Look::Well, Look::Waiting),
-            Err(error) => Look::Unknown(format!("{error:#}")),
-        }
-    }
-
-    async fn standstill(&self, suspect: &Suspect) -> Result<Option<Standstill>> {
+    /// None if it is well.
+    pub(super) async fn look(&self, suspect: &Suspect) -> Result<Option<Standstill>> {
         ensure!(suspect.is_of_cluster() || self.is_cluster_whole(), "a broker or a replica is missing");
         let own = |partition| LogName { of: None, partition };
         let anywhere = |problem: Option<String>| problem.map(|problem| (None, problem));
@@ -115,11 +105,12 @@ impl Watchdog<'_> {
     }
 
     fn locate(&self, LogName { of, partition }: LogName) -> (String, i32) {
-        let topics = &self.world.journal.view().topics;
-        of.map_or_else(
-            || (topics.locate(partition).0.to_string(), topics.locate(partition).1),
-            |of| (of.topic().to_owned(), partition),
-        )
+        if let Some(of) = of {
+            return (of.topic().to_owned(), partition);
+        }
+        let view = self.world.journal.view();
+        let (topic, index) = view.topics.locate(partition);
+        (topic.to_string(), index)
     }
 
     fn describe(&self, log: LogName) -> Option<String> {

@@ -141,14 +141,13 @@ impl<'a> Watchdog<'a> {
         let stalled =
             |offset, problem| Event::Stalled { what: what.clone(), since, offset, problem, patience_ms };
         let Standstill { offset, problem, nodes } = match look {
-            Look::Waiting(standstill) => standstill,
-            Look::Unknown(why) => {
+            Ok(standstill) => standstill,
+            Err(why) => {
                 journal
                     .record(Event::Control { what: what.clone(), error: Some("none can be run".to_owned()) });
-                journal.record(stalled(known.and_then(|it| it.offset), why));
+                journal.record(stalled(known.and_then(|it| it.offset), format!("{why:#}")));
                 return Some(patience);
             }
-            Look::Well => return None,
         };
         journal.record(stalled(offset, problem));
         let number = journal.view().stalls.current[&what].is_open().then_some(journal.view().stalls.looks)?;
@@ -182,15 +181,15 @@ impl<'a> Watchdog<'a> {
         let chosen =
             watched.iter().filter(|(suspect, it)| is_chosen(suspect, it)).map(|(suspect, _)| suspect.clone());
         let looks = futures::stream::iter(chosen).map(async |suspect| {
-            let look = self.look(&suspect).await;
+            let look = self.look(&suspect).await.transpose();
             (suspect, look)
         });
         let mut unmoved = Vec::new();
         for (suspect, look) in looks.buffered(LOOKS_AT_ONCE).collect::<Vec<_>>().await {
-            match (&look, watched[&suspect].offset) {
-                (Look::Unknown(_), _) => unmoved.push((suspect, look)),
-                (Look::Waiting(now), Some(before)) if now.offset == before => unmoved.push((suspect, look)),
-                (Look::Waiting(now), None) => {
+            match (look, watched[&suspect].offset) {
+                (Some(Err(why)), _) => unmoved.push((suspect, Err(why))),
+                (Some(Ok(now)), Some(before)) if now.offset == before => unmoved.push((suspect, Ok(now))),
+                (Some(Ok(now)), None) => {
                     _ = watched.entry(suspect).and_modify(|it| it.offset = Some(now.offset))
                 }
                 _ => _ = watched.remove(&suspect),
