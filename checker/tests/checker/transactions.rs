@@ -360,12 +360,12 @@ fn a_stray_end_explains_no_read_of_a_record_that_the_next_transaction_committed(
     let first = transact(&mut story, 0, true, None);
     story.read(1, 0, 0, first);
     times_out(&mut story);
-    let aborted = transact(&mut story, 2, false, None);
+    begin(&mut story);
+    let abandoned = story.write_shaped(2, |_| {});
     let next = transact(&mut story, 3, true, None);
-    story.read(1, 0, 2, aborted);
-    ends_with(&mut story, &[InTxn(first), Commit, InTxn(aborted), InTxn(next), Commit]);
-    let findings = story.findings(Kafka);
-    assert!(!findings.is_empty() && findings.iter().all(|it| it.starts_with("violation")), "{findings:?}");
+    story.read(1, 0, 2, abandoned);
+    ends_with(&mut story, &[InTxn(first), Commit, InTxn(abandoned), InTxn(next), Commit]);
+    assert_eq!(story.findings(Kafka), ["violation 1 G1a", "violation 1 open-txn-read"]);
 }
 
 /// Broker 2 is elected from outside the ISR, and all recover.
