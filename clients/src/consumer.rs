@@ -13,6 +13,7 @@ use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
 use crate::external::{Access, Fetching};
+use crate::rebootstrap::Rebootstrap;
 use crate::{message, partition_list, without_value};
 
 /// How soon the polling thread notices that the consumer was closed.
@@ -39,8 +40,11 @@ pub fn create((mut config, access): (ClientConfig, Access), topics: &Topics) -> 
         if let Some(Err(error)) = &fetching {
             reporter.report(ConsumerReport::Error(error.to_string()));
         }
+        let mut rebootstrap = Rebootstrap::default();
         while open.strong_count() > 0 {
-            poll(&client, POLL_TIMEOUT);
+            if !poll(&client, POLL_TIMEOUT) {
+                rebootstrap.check(client.client());
+            }
         }
     });
     Ok(Consumer { reports, handle: Box::new(handle) })

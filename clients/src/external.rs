@@ -44,8 +44,7 @@ impl External {
 #[derive(Default)]
 pub struct Access {
     external: Option<External>,
-    /// Held back from the client's settings until the client proxy is in place.
-    servers: Option<String>,
+    servers: String,
     client: AtomicPtr<RDKafka>,
     /// When the token that the client has expires, in milliseconds.
     token_expiry: AtomicU64,
@@ -56,15 +55,16 @@ impl Access {
         if let Some(external) = external {
             external.configure(config);
         }
-        let uses_client_proxy = external.is_some_and(|external| external.client_proxy.is_some());
-        if !uses_client_proxy {
+        let access = Self { external: external.cloned(), servers: servers.to_owned(), ..Self::default() };
+        // Otherwise they are held back until the client proxy is in place.
+        if !access.uses_client_proxy() {
             config.set("bootstrap.servers", servers);
         }
-        Self {
-            external: external.cloned(),
-            servers: uses_client_proxy.then(|| servers.to_owned()),
-            ..Self::default()
-        }
+        access
+    }
+
+    fn uses_client_proxy(&self) -> bool {
+        self.external.as_ref().is_some_and(|external| external.client_proxy.is_some())
     }
 
     pub fn external(&self) -> Option<&External> {
@@ -80,16 +80,22 @@ impl Access {
     pub fn attach<C: ClientContext + AsRef<Self>>(client: &Client<C>) -> Result<()> {
         let (access, native) = (C::as_ref(client.context()), client.native_ptr());
         access.client.store(native, Ordering::SeqCst);
-        if let Some(servers) = &access.servers {
-            let servers = CString::new(servers.as_str())?;
+        if access.uses_client_proxy() {
             // SAFETY: the client is alive. Only its brokers' threads read this field of its settings, and it gets
             // its first broker in the next call, which takes the client's lock.
             unsafe {
                 let settings = bindings::rd_kafka_conf(native).cast_mut();
                 bindings::rd_kafka_conf_set_connect_cb(settings, Some(connect_to_relay::<C>));
-                bindings::rd_kafka_brokers_add(native, servers.as_ptr());
             }
+            Self::add_bootstrap_servers(client)?;
         }
+        Ok(())
+    }
+
+    pub fn add_bootstrap_servers<C: ClientContext + AsRef<Self>>(client: &Client<C>) -> Result<()> {
+        let servers = CString::new(C::as_ref(client.context()).servers.as_str())?;
+        // SAFETY: the client is alive, and copies the string.
+        unsafe { bindings::rd_kafka_brokers_add(client.native_ptr(), servers.as_ptr()) };
         Ok(())
     }
 

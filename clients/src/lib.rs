@@ -9,6 +9,7 @@ mod external;
 mod member;
 mod message;
 mod producer;
+mod rebootstrap;
 
 use std::rc::Rc;
 

@@ -13,6 +13,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _};
 
 use crate::consumer::{Reporter, open, poll};
 use crate::external::Access;
+use crate::rebootstrap::Rebootstrap;
 use crate::{message, offset_list};
 
 const MAX_POLL_RECORDS: usize = 500;
@@ -37,7 +38,9 @@ pub fn create((config, access): (ClientConfig, Access), topics: &Topics) -> Resu
     client.subscribe(&topics.names().iter().map(|name| name.as_str()).collect::<Vec<_>>())?;
     let reporter = client.context().clone();
     std::thread::spawn(move || {
+        let mut rebootstrap = Rebootstrap::default();
         for order in inbox {
+            rebootstrap.check(client.client());
             match order {
                 Order::Run(work) => work(&client),
                 Order::Leave(_left) => return drop(client),

@@ -11,34 +11,39 @@ use highwater_secrets::scrub;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
 use crate::external::Access;
+use crate::rebootstrap::Rebootstrap;
 use crate::{message, offset_list, without_value};
+
+/// How soon the polling thread notices that the producer was closed.
+const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub fn create(
     (config, access): (ClientConfig, Access),
     topics: &Topics,
 ) -> Result<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)> {
     let (sender, reports) = unbounded();
-    let client: ThreadedProducer<_> =
-        config.create_with_context(Reporter { reports: sender, access }).map_err(without_value)?;
+    let client: Arc<BaseProducer<_>> =
+        Arc::new(config.create_with_context(Reporter { reports: sender, access }).map_err(without_value)?);
     Access::attach(client.client())?;
-    let client = Some(Arc::new(client));
+    let polled = client.clone();
+    // This thread is also the one to close it, which can take most of a second.
+    std::thread::spawn(move || {
+        let mut rebootstrap = Rebootstrap::default();
+        while Arc::strong_count(&polled) > 1 {
+            polled.poll(POLL_TIMEOUT);
+            rebootstrap.check(polled.client());
+        }
+    });
     Ok((Box::new(RdKafkaProducer { client, topics: topics.clone() }), reports))
 }
 
 struct RdKafkaProducer {
-    /// Taken only when dropped.
-    client: Option<Arc<ThreadedProducer<Reporter>>>,
+    client: Arc<BaseProducer<Reporter>>,
     topics: Topics,
-}
-
-impl RdKafkaProducer {
-    fn client(&self) -> &Arc<ThreadedProducer<Reporter>> {
-        self.client.as_ref().expect("the client lives as long as the producer")
-    }
 }
 
 impl Producer for RdKafkaProducer {
@@ -51,10 +56,10 @@ impl Producer for RdKafkaProducer {
         } else {
             record.payload(payload)
         };
-        let Err((error, _)) = self.client().send(record) else { return Ok(()) };
+        let Err((error, _)) = self.client.send(record) else { return Ok(()) };
         // The callback reports a fatal error under the code of its cause, so it can look like an ordinary error.
-        if let Some((_, reason)) = self.client().client().fatal_error() {
-            self.client().context().report(ProducerReport::Fatal(scrub(&reason)));
+        if let Some((_, reason)) = self.client.client().fatal_error() {
+            self.client.context().report(ProducerReport::Fatal(scrub(&reason)));
         }
         Err(short_name(&error))
     }
@@ -62,7 +67,7 @@ impl Producer for RdKafkaProducer {
     /// These calls block, so each gets a thread.
     fn transact(&self, call: TxnCall, limit: Duration) -> LocalBoxFuture<'_, Result<(), String>> {
         let (client, topics, (sender, outcome)) =
-            (self.client().clone(), self.topics.clone(), oneshot::channel());
+            (self.client.clone(), self.topics.clone(), oneshot::channel());
         std::thread::spawn(move || {
             let done = match call {
                 TxnCall::Init => client.init_transactions(limit),
@@ -79,14 +84,6 @@ impl Producer for RdKafkaProducer {
             drop(sender.send(done.map_err(|error| scrub(&error.to_string()))));
         });
         Box::pin(async { outcome.await.expect("the thread answers before it ends") })
-    }
-}
-
-impl Drop for RdKafkaProducer {
-    /// Closing can take most of a second, which the run's one thread cannot spare.
-    fn drop(&mut self) {
-        let client = self.client.take();
-        std::thread::spawn(move || drop(client));
     }
 }
 
