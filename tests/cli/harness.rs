@@ -122,13 +122,10 @@ impl Run {
         let code =
             [("pass", 0), ("violation", 1), ("inconclusive", 3)].iter().find(|(name, _)| *name == verdict);
         let expected = (Some(verdict), code.map(|(_, code)| *code));
-        assert_eq!(
-            (self.result["verdict"].as_str(), self.code),
-            expected,
-            "{:#}\n{}",
-            self.result,
-            self.stderr
-        );
+        // The cause comes first and on one line, since CI may show only the start of a long message.
+        let cause = ["findings", "inconclusive"].map(|key| format!("{key}: {}", self.result[key])).join("\n");
+        let (result, stderr) = (&self.result, &self.stderr);
+        assert_eq!((result["verdict"].as_str(), self.code), expected, "\n{cause}\n{stderr}\n{result}");
     }
 
     /// `highwater replay` or `shrink` on this run's folder, into a new one.
