@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::future::{Either, select};
 use highwater_admin::AdminClient;
-use highwater_history::{ClientId, Coordinated, Event, Offset, Partition, Value};
+use highwater_history::{ClientId, Coordinated, Event, Offset, Partition, Suspect, Value};
 use highwater_interfaces::{ConsumerReport, Member, Offsets};
 
 use crate::context::WorkloadContext;
@@ -87,12 +87,23 @@ impl GroupMember {
         }
     }
 
-    /// Reads and commits for this long. True if it was told to crash first.
+    /// A slow machine can take longer over a join than a member lives, so its leaving could be all that stops its group.
+    pub fn is_group_stalled(&self, ctx: &WorkloadContext) -> bool {
+        let suspect = Suspect::Group { group: self.group.name(ctx.plan) };
+        ctx.world.journal.view().stalls.current.contains_key(&suspect)
+    }
+
+    /// Its group has yet to commit, for the first time or after a stall.
+    fn is_awaited(&self, ctx: &WorkloadContext) -> bool {
+        ctx.world.journal.view().groups[&self.group.name(ctx.plan)].commits == 0 || self.is_group_stalled(ctx)
+    }
+
+    /// Reads and commits for this long, and then while it is awaited. True if it was told to crash first.
     async fn consume(&mut self, ctx: &WorkloadContext<'_>, length: Duration) -> bool {
         let clock = &ctx.world.clock;
         let work = async {
             let (end, mut committed) = (clock.now() + length, Offsets::new());
-            while clock.now() < end {
+            while clock.now() < end || self.is_awaited(ctx) {
                 let commit_at = clock.now() + ctx.timeouts.session_timeout / 3;
                 while clock.now() < commit_at {
                     self.poll(ctx).await;

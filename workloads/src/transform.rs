@@ -54,7 +54,7 @@ async fn work(
         producer
             .write(inputs.iter().map(|(partition, value)| (first_output + partition, Some(*value))))
             .await?;
-        let retires = clock.now() > retires_at && !ctx.is_winding_down.get();
+        let retires = clock.now() > retires_at && !ctx.is_winding_down.get() && !member.is_group_stalled(ctx);
         if retires && ctx.one_in(2) {
             return Ok(WorkerEnd::Crash);
         }

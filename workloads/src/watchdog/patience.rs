@@ -47,7 +47,8 @@ impl Watchdog<'_> {
             }
             // A member can wait for offsets that are part of a transaction, and the others then wait for it.
             Suspect::Group { .. } => {
-                longest_wait(&client_settings::member(plan, timeouts, 0, groups::EAGER)) + of_transactions()
+                let member = client_settings::member(plan, timeouts, 0, groups::EAGER);
+                longest_wait(&member).max(timeouts.assignment_delay) + of_transactions()
             }
             // A request can time out only after it has waited for a connection and for metadata.
             Suspect::Producer { .. } => longest_wait(&client_settings::producer(plan, timeouts, 0, 0)) * 2,
