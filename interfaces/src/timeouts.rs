@@ -12,7 +12,6 @@ const REPLICA_LAG: (&str, u32) = ("replica.lag.time.max.ms", 30_000);
 const REPLICA_SOCKET: (&str, u32) = ("replica.socket.timeout.ms", 30_000);
 const FETCH_WAIT: (&str, u32) = ("replica.fetch.wait.max.ms", 500);
 const ABORT_INTERVAL: (&str, u32) = ("transaction.abort.timed.out.transaction.cleanup.interval.ms", 10_000);
-const FIRST_REBALANCE: (&str, u32) = ("group.initial.rebalance.delay.ms", 3_000);
 const MEMBER_SESSION: (&str, u32) = ("group.consumer.session.timeout.ms", 45_000);
 /// The waits after which a node tries again. The bundled broker has only these.
 const RETRIES: &[(&str, u32)] = &[
@@ -39,8 +38,8 @@ pub struct Timeouts {
     pub longest_timeout: Duration,
     /// How often a coordinator looks for transactions that have timed out.
     pub abort_interval: Duration,
-    /// The longest that a coordinator's own settings make a group's members wait for their partitions.
-    pub assignment_delay: Duration,
+    /// How long a crashed member keeps its partitions under KIP-848. Zero on a target without it.
+    pub member_session: Duration,
     /// How long to wait for a start, an election or a recovery before giving up.
     pub max_wait: Duration,
 }
@@ -59,22 +58,21 @@ impl Timeouts {
         let shared = Self::of_bundled(settings, slack);
         Self {
             longest_timeout: shared.longest_timeout.max(longest(settings, RETRIES_OF_KAFKA)),
-            assignment_delay: longest(settings, &[FIRST_REBALANCE, MEMBER_SESSION]),
+            member_session: longest(settings, &[MEMBER_SESSION]),
             ..shared
         }
     }
 
     pub fn of_bundled(settings: &Settings, slack: Duration) -> Self {
-        let [session_timeout, replica_lag, abort_interval, assignment_delay] =
-            [SESSION, REPLICA_LAG, ABORT_INTERVAL, FIRST_REBALANCE]
-                .map(|setting| longest(settings, &[setting]));
+        let [session_timeout, replica_lag, abort_interval] =
+            [SESSION, REPLICA_LAG, ABORT_INTERVAL].map(|setting| longest(settings, &[setting]));
         Self {
             session_timeout,
             replica_lag,
             // A leader looks for followers that lag only twice in each such period.
             longest_timeout: longest(settings, RETRIES).max(session_timeout).max(replica_lag * 3 / 2),
             abort_interval,
-            assignment_delay,
+            member_session: Duration::ZERO,
             max_wait: slack + 3 * session_timeout.max(replica_lag),
         }
     }

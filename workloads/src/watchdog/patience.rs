@@ -6,7 +6,7 @@ use highwater_history::Suspect;
 use highwater_interfaces::{ClientSettings, Timeouts};
 
 use super::Watchdog;
-use crate::{client_settings, groups};
+use crate::{WorkloadPlan, client_settings, groups};
 
 /// Client settings in milliseconds that never make a client wait before it tries again.
 const NO_WAITS: &[&str] =
@@ -46,10 +46,7 @@ impl Watchdog<'_> {
                 of_transactions()
             }
             // A member can wait for offsets that are part of a transaction, and the others then wait for it.
-            Suspect::Group { .. } => {
-                let member = client_settings::member(plan, timeouts, 0, groups::EAGER);
-                longest_wait(&member).max(timeouts.assignment_delay) + of_transactions()
-            }
+            Suspect::Group { .. } => wait_of_members(plan, timeouts) + of_transactions(),
             // A request can time out only after it has waited for a connection and for metadata.
             Suspect::Producer { .. } => longest_wait(&client_settings::producer(plan, timeouts, 0, 0)) * 2,
             Suspect::Consumer { .. } => longest_wait(&client_settings::consumer(plan, timeouts, 0, None)) * 2,
@@ -62,9 +59,43 @@ impl Watchdog<'_> {
     }
 }
 
+/// Under KIP-848 a member's session is the broker's setting, and not among its own.
+fn wait_of_members(plan: &WorkloadPlan, timeouts: Timeouts) -> Duration {
+    longest_wait(&client_settings::member(plan, timeouts, 0, groups::EAGER)).max(timeouts.member_session)
+}
+
 fn longest_wait(settings: &ClientSettings) -> Duration {
     let waits = settings.iter().filter(|(key, _)| key.ends_with(".ms") && !NO_WAITS.contains(&key.as_str()));
     Duration::from_millis(
         waits.filter_map(|(_, millis)| millis.trim().parse::<u32>().ok()).max().unwrap_or(0).into(),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Rate, Workload};
+
+    #[test]
+    fn a_group_may_wait_for_the_session_that_its_broker_sets() {
+        let plan = WorkloadPlan {
+            workload: Workload::Group,
+            name: "orders".to_owned(),
+            shared_from: None,
+            seed: 1,
+            acks: Vec::new(),
+            consumers: 2,
+            rate: Rate::PerSecond(100),
+            record_size: 100,
+            keys: 0,
+            client_config: ClientSettings::new(),
+            is_driven: false,
+            app: None,
+            tries_writes: false,
+            reads_replicas: false,
+        };
+        let settings = [("group.consumer.session.timeout.ms".to_owned(), "600000".to_owned())].into();
+        let timeouts = Timeouts::of_kafka(&settings, Duration::ZERO);
+        assert_eq!(wait_of_members(&plan, timeouts), Duration::from_secs(600));
+    }
 }
