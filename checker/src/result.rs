@@ -89,6 +89,9 @@ named_enum! {
         /// The producer was set to send its newest records first.
         NewestFirst = "newest-first",
         TopicDeleted = "topic-deleted",
+        Release = "release",
+        Feature = "feature",
+        Voters = "voters",
         Unexplained = "unexplained",
     }
 }

@@ -58,6 +58,38 @@ pub enum Event {
     BrokerLeft {
         node: NodeId,
     },
+    /// This node is down, and runs this release of Kafka from its next start on.
+    Release {
+        node: NodeId,
+        release: String,
+        /// It is the release that the cluster began with.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        back: bool,
+    },
+    /// The controller is about to be told to raise these features to these levels.
+    FeaturesOrdered {
+        levels: BTreeMap<String, i16>,
+    },
+    /// A feature such as `metadata.version` now has this level.
+    FeatureLevel {
+        name: String,
+        level: i16,
+    },
+    /// The controllers' dynamic quorum now has these voters.
+    Voters {
+        voters: Vec<NodeId>,
+    },
+    /// This `fail-log-dir` fault is about to make this log folder of this broker fail.
+    LogDirFailing {
+        id: FaultId,
+        node: NodeId,
+        folder: String,
+    },
+    /// Under tiered storage, this broker's own disk no longer holds anything below these offsets.
+    LocalStarts {
+        node: NodeId,
+        starts: Vec<Position>,
+    },
     /// The clients' library, if it is not the built-in one.
     Library {
         name: String,
