@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 
 use highwater_history::NodeId;
-use highwater_wire::ResponseError::{self, ThrottlingQuotaExceeded};
+use highwater_wire::ResponseError::{InvalidPartitions, ThrottlingQuotaExceeded, UnknownTopicId};
+use highwater_wire::Uuid;
+use highwater_wire::protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use highwater_wire::protocol::messages::create_topics_request::*;
+use highwater_wire::protocol::messages::delete_topics_request::DeleteTopicState;
 use highwater_wire::protocol::messages::elect_leaders_request::TopicPartitions;
 use highwater_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use highwater_wire::protocol::messages::*;
 
-use crate::error::{first, first_ok};
-use crate::{AdminClient, Error, Result, Versions, check, millis, text};
+use crate::error::{check_with, first, first_ok, unless};
+use crate::{AdminClient, Result, Versions, check, millis, text};
 
 /// Leader epochs came with v7. Before v10 every topic id is nil.
 pub(crate) const METADATA: Versions = 7..=12;
@@ -85,20 +88,41 @@ impl AdminClient<'_> {
             response.topics.iter().any(|it| it.error_code == ThrottlingQuotaExceeded.code())
         });
         let answer = first(ApiKey::CreateTopics, sent.await?.topics)?;
-        if let Some(code) = ResponseError::try_from_code(answer.error_code) {
-            let message = answer.error_message.as_deref().map(highwater_secrets::scrub);
-            return Err(Error::Refused { api: ApiKey::CreateTopics, code, message });
-        }
+        check_with(ApiKey::CreateTopics, answer.error_code, answer.error_message)?;
         let counts = [answer.num_partitions, answer.replication_factor.into()];
         Ok(counts.map(|count| u32::try_from(count).ok().filter(|count| *count > 0)))
     }
 
+    /// It is no error if the topic already has that many partitions.
+    pub async fn grow_topic(self, name: &str, partitions: u32) -> Result<()> {
+        let topic = CreatePartitionsTopic::default().with_name(text(name)).with_count(partitions as i32);
+        let request = CreatePartitionsRequest::default().with_topics(vec![topic.with_assignments(None)]);
+        let response = self.send(0..=3, request.with_timeout_ms(millis(self.timeout))).await?;
+        let answer = first(ApiKey::CreatePartitions, response.results)?;
+        unless(
+            InvalidPartitions,
+            check_with(ApiKey::CreatePartitions, answer.error_code, answer.error_message),
+        )
+    }
+
     pub async fn delete_topic(self, name: &str) -> Result<()> {
-        let request = DeleteTopicsRequest::default().with_topic_names(vec![text(name)]);
-        let request = request.with_timeout_ms(millis(self.timeout));
-        let sent = self.resend_if_throttled(1..=5, request, |response| {
-            response.responses.iter().any(|it| it.error_code == ThrottlingQuotaExceeded.code())
-        });
+        self.delete_topics(1..=5, DeleteTopicsRequest::default().with_topic_names(vec![text(name)])).await
+    }
+
+    /// A copy of this request that arrives late cannot delete a successor. It is no error if the topic is gone.
+    pub async fn delete_topic_by_id(self, id: Uuid) -> Result<()> {
+        let topic = DeleteTopicState::default().with_name(None).with_topic_id(id);
+        unless(
+            UnknownTopicId,
+            self.delete_topics(6..=6, DeleteTopicsRequest::default().with_topics(vec![topic])).await,
+        )
+    }
+
+    async fn delete_topics(self, usable: Versions, request: DeleteTopicsRequest) -> Result<()> {
+        let sent =
+            self.resend_if_throttled(usable, request.with_timeout_ms(millis(self.timeout)), |response| {
+                response.responses.iter().any(|it| it.error_code == ThrottlingQuotaExceeded.code())
+            });
         first_ok(ApiKey::DeleteTopics, sent.await?.responses, |it| it.error_code).map(drop)
     }
 

@@ -7,17 +7,22 @@ use highwater_wire::protocol::messages::describe_configs_response::DescribeConfi
 use highwater_wire::protocol::messages::incremental_alter_configs_request::*;
 use highwater_wire::protocol::messages::{ApiKey, DescribeConfigsRequest};
 
-use crate::error::{first, first_ok};
+use crate::error::{check_with, first};
 use crate::{AdminClient, Result, check, text};
 
 /// Kafka's codes for where a value comes from.
 const DYNAMIC_TOPIC_CONFIG: i8 = 1;
+const DYNAMIC_BROKER_CONFIG: i8 = 2;
+const DYNAMIC_DEFAULT_BROKER_CONFIG: i8 = 3;
 const STATIC_BROKER_CONFIG: i8 = 4;
+const DYNAMIC_GROUP_CONFIG: i8 = 8;
+/// The operation that removes a value.
+const DELETE: i8 = 1;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum ConfigResource {
     Topic = 2,
-    /// Named by its id. A broker describes only itself.
+    /// Named by its id. A broker describes only itself. The empty name stands for the defaults of all brokers.
     Broker = 4,
     Group = 32,
 }
@@ -34,6 +39,14 @@ impl Configs {
     /// The same, but only those that were set on the topic itself.
     pub fn topic_overrides(&self) -> BTreeMap<String, String> {
         self.values_where(|entry| entry.config_source == DYNAMIC_TOPIC_CONFIG)
+    }
+
+    /// The value that a request has given this very resource, which is named `name`.
+    pub fn altered(&self, name: &str, key: &str) -> Option<&str> {
+        let of_brokers = if name.is_empty() { DYNAMIC_DEFAULT_BROKER_CONFIG } else { DYNAMIC_BROKER_CONFIG };
+        let entry = self.0.iter().find(|entry| entry.name.as_str() == key)?;
+        let is_own = [DYNAMIC_TOPIC_CONFIG, of_brokers, DYNAMIC_GROUP_CONFIG].contains(&entry.config_source);
+        entry.value.as_deref().filter(|_| is_own)
     }
 
     /// Whether the setting exists, with or without a value.
@@ -80,11 +93,25 @@ impl AdminClient<'_> {
     }
 
     pub async fn set_config(self, kind: ConfigResource, name: &str, key: &str, value: &str) -> Result<()> {
-        let config = AlterableConfig::default().with_name(text(key)).with_value(Some(text(value)));
+        self.alter_configs(kind, name, &[(key.to_owned(), Some(value.to_owned()))].into()).await
+    }
+
+    /// Sets these values, and removes the settings that have none.
+    pub async fn alter_configs(
+        self,
+        kind: ConfigResource,
+        name: &str,
+        changes: &BTreeMap<String, Option<String>>,
+    ) -> Result<()> {
+        let configs = changes.iter().map(|(key, value)| {
+            let config =
+                AlterableConfig::default().with_name(text(key)).with_value(value.as_deref().map(text));
+            if value.is_some() { config } else { config.with_config_operation(DELETE) }
+        });
         let resource = AlterConfigsResource::default().with_resource_type(kind as i8);
-        let resource = resource.with_resource_name(text(name)).with_configs(vec![config]);
+        let resource = resource.with_resource_name(text(name)).with_configs(configs.collect());
         let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
-        let response = self.send(0..=1, request).await?;
-        first_ok(ApiKey::IncrementalAlterConfigs, response.responses, |it| it.error_code).map(drop)
+        let answer = first(ApiKey::IncrementalAlterConfigs, self.send(0..=1, request).await?.responses)?;
+        check_with(ApiKey::IncrementalAlterConfigs, answer.error_code, answer.error_message)
     }
 }

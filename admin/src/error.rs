@@ -1,6 +1,6 @@
 use highwater_history::Offset;
 use highwater_interfaces::WireError;
-use highwater_wire::{ApiKey, ResponseError};
+use highwater_wire::{ApiKey, ResponseError, StrBytes};
 
 use crate::Versions;
 
@@ -37,7 +37,18 @@ fn span(versions: Option<&Versions>) -> String {
 
 /// Fails unless the error code is 0.
 pub fn check(api: ApiKey, code: i16) -> Result<()> {
-    ResponseError::try_from_code(code).map_or(Ok(()), |code| Err(Error::Refused { api, code, message: None }))
+    check_with(api, code, None)
+}
+
+/// The same for an answer that says why.
+pub(crate) fn check_with(api: ApiKey, code: i16, message: Option<StrBytes>) -> Result<()> {
+    let Some(code) = ResponseError::try_from_code(code) else { return Ok(()) };
+    Err(Error::Refused { api, code, message: message.as_deref().map(highwater_secrets::scrub) })
+}
+
+/// Takes this error code for success.
+pub(crate) fn unless(harmless: ResponseError, outcome: Result<()>) -> Result<()> {
+    outcome.or_else(|error| if error.code() == Some(harmless) { Ok(()) } else { Err(error) })
 }
 
 /// The result of a request about one thing.

@@ -8,6 +8,7 @@ mod cluster;
 mod configs;
 mod error;
 mod groups;
+mod reassignments;
 mod records;
 mod transactions;
 

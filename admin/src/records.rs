@@ -1,6 +1,5 @@
 //! Requests that write, read and delete a partition's records, and that ask for its offsets.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -168,7 +167,7 @@ impl AdminClient<'_> {
     pub async fn list_offsets(
         self,
         topics: &Topics,
-        partitions: Range<Partition>,
+        partitions: impl Iterator<Item = Partition>,
         query: OffsetQuery,
     ) -> Result<Vec<Result<Position>>> {
         let (replica_id, timestamp) = match query {

@@ -41,7 +41,30 @@ pub enum Event {
         /// Its first such event has those that a verdict depends on, and each later one those that changed.
         values: BTreeMap<String, String>,
     },
-    /// A topic of the run now has this many partitions. The clients keep to those that it began with.
+    /// The run is about to set these settings of a topic, or to put them back. They may be in force until the next
+    /// recovery, whether or not a broker is seen to show them.
+    SettingsOrdered {
+        topic: String,
+        values: BTreeMap<String, String>,
+    },
+    /// The run is about to give a topic `count` more partitions, or to create it. They are numbered from `first` on.
+    PartitionsOrdered {
+        topic: String,
+        first: Partition,
+        count: u32,
+    },
+    /// Every broker that is running knows the topic that the run has created by this id. These clients use it alone.
+    TopicInUse {
+        topic: String,
+        id: String,
+        clients: Vec<ClientId>,
+    },
+    /// The run is about to delete it. Its partitions' numbers are not used again.
+    DeletionOrdered {
+        topic: String,
+        id: String,
+    },
+    /// Someone else has given a topic of the run this many partitions. The clients do not use the new ones.
     PartitionsAdded {
         topic: String,
         partitions: u32,

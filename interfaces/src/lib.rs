@@ -40,7 +40,7 @@ pub use node::{NodePlan, ProcessRoles};
 pub use orders::{Orders, WriteOrder};
 pub use plan::{ClusterPlan, Needs};
 pub use timeouts::Timeouts;
-pub use topics::{CONTROL_SUFFIX, Topics, control_topic};
+pub use topics::{CONTROL_SUFFIX, RECREATED_SUFFIX, SHARE_SUFFIX, Topics, control_topic};
 pub use view::{ActiveFault, ClientProgress, GroupProgress, PartitionView, TxnIdProgress, View};
 pub use watched::Watched;
 pub use wire::{Listener, Wire, WireError};

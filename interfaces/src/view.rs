@@ -356,7 +356,9 @@ impl View {
 
     fn follow_cluster(&mut self, entry: &Entry) {
         match &entry.event {
-            Event::Subtopic(topic) => self.topics.push(&topic.name, topic.partitions),
+            Event::Subtopic(topic) => self.topics.grow(&topic.name, topic.partitions),
+            Event::PartitionsOrdered { topic, count, .. } => self.topics.grow(topic, *count),
+            Event::DeletionOrdered { topic, .. } => self.topics.delete(topic),
             Event::Coordinator { of, node } => drop(self.coordinators.insert(*of, *node)),
             Event::InternalState { of, state } if state.source == Source::Controller => {
                 drop(self.internal.insert((*of, state.partition), state.clone()))

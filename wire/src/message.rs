@@ -109,6 +109,8 @@ apis! {
     CreatePartitions: CreatePartitionsRequest, CreatePartitionsResponse, throttle_time_ms;
     ElectLeaders: ElectLeadersRequest, ElectLeadersResponse, throttle_time_ms;
     IncrementalAlterConfigs: IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse, throttle_time_ms;
+    AlterPartitionReassignments: AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse, throttle_time_ms;
+    UnregisterBroker: UnregisterBrokerRequest, UnregisterBrokerResponse, throttle_time_ms;
     ListPartitionReassignments: ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, throttle_time_ms;
     AlterPartition: AlterPartitionRequest, AlterPartitionResponse, throttle_time_ms;
     DescribeCluster: DescribeClusterRequest, DescribeClusterResponse, throttle_time_ms;

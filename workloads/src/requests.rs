@@ -1,7 +1,6 @@
 //! Requests about the run's own partitions, and how long to keep trying them.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -28,7 +27,7 @@ pub fn slow_client(world: &World, node: NodeId) -> AdminClient<'_> {
 pub async fn list_offsets(
     world: &World,
     node: NodeId,
-    partitions: Range<Partition>,
+    partitions: impl Iterator<Item = Partition>,
     query: OffsetQuery,
 ) -> Result<Vec<Position>> {
     let topics = world.journal.view().topics.clone();

@@ -53,7 +53,7 @@ impl<'a> Workers<'a> {
             _ if plan.app.is_some() => (Writers::new(0, 0..0), 0),
             Workload::Txn => (Writers::new(0, 0..0), producers),
             Workload::ExactlyOnce => (Writers::new(1, ctx.topics.partitions_of(0)), producers),
-            _ => (Writers::new(producers, ctx.topics.partitions()), 0),
+            _ => (Writers::new(producers, 0..ctx.topics.next_number()), 0),
         };
         let readers = (0..plan.consumers).map(|_| Cell::new(None)).collect();
         Self {

@@ -51,7 +51,7 @@ impl Metadata {
     }
 
     pub fn lacks_partition(&self, partition: Partition) -> bool {
-        !self.topics.partitions().contains(&partition)
+        !self.topics.contains(partition)
     }
 
     /// Refreshes at once, unless a refresh is about to be sent anyway.
