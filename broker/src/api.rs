@@ -13,9 +13,12 @@ fn is_offered(is_controller: bool, api: ApiKey) -> bool {
     use ApiKey::*;
     match api {
         ApiVersions | Fetch | CreateTopics | DeleteTopics | CreatePartitions => true,
-        ElectLeaders | IncrementalAlterConfigs => true,
+        ElectLeaders | IncrementalAlterConfigs | UnregisterBroker => true,
+        AlterPartitionReassignments | ListPartitionReassignments => true,
         AlterPartition | BrokerRegistration | BrokerHeartbeat | AllocateProducerIds => is_controller,
         SaslHandshake | SaslAuthenticate | DescribeShareGroupOffsets => false,
+        UpdateFeatures | DescribeLogDirs | AlterReplicaLogDirs => false,
+        DescribeQuorum | AddRaftVoter | RemoveRaftVoter | FetchSnapshot => false,
         _ => !is_controller,
     }
 }

@@ -85,6 +85,16 @@ bugs! {
         "Lets a restarted broker take over its earlier session, and so its place in the ISR",
     SkipFsync("skip-fsync", "log", "synthetic"):
         "Skips the fsync that flush.messages asks for",
+    ReassignEndsEarly("reassign-ends-early", "log", "synthetic"):
+        "Ends a reassignment, and takes the new replicas into the ISR, before they have caught up",
+    ReassignBelowMinIsr("reassign-below-min-isr", "log", "after KAFKA-15665"):
+        "Ends a reassignment although a replica that stays is out of sync, which can leave the ISR below its minimum",
+    StaleTopicLog("stale-topic-log", "log", "synthetic"):
+        "Keeps a deleted topic's log for its successor, if it missed the deletion",
+    RetentionReset("retention-reset", "log", "after KAFKA-17584"):
+        "Drops the retention time in its file for Kafka's 7 days, once any broker default for logs is changed",
+    StaleLogSettings("stale-log-settings", "log", "synthetic"):
+        "Ignores changes to a topic's settings until it restarts",
     FetcherGivesUp("fetcher-gives-up", "log", "after KAFKA-17375"):
         "Stops fetching a partition, until its next leader, once it has had to truncate it",
     MarkersNotResumed("markers-not-resumed", "txn", "after KAFKA-16352"):

@@ -170,11 +170,12 @@ impl Context {
     }
 
     /// Replaces a file as Kafka writes a checkpoint: temporary file, fsync, rename.
-    pub fn replace_file(&mut self, path: FilePath, data: Bytes) {
+    pub fn replace_file(&mut self, path: FilePath, data: Bytes) -> SyncId {
         self.replacing.retain(|(_, other)| *other != path);
         self.disk(DiskOp::Write { path: temporary(&path), data });
         let id = self.sync(temporary(&path));
         self.replacing.push((id, path));
+        id
     }
 
     /// Removes a file that was written once by `replace_file`, whether or not that has finished.

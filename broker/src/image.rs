@@ -1,12 +1,14 @@
 //! The cluster's metadata: what replaying the metadata log gives, on the controller and on each broker.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use highwater_wire::batch::Batch;
 use highwater_wire::kraft::{BrokerRegistration, Endpoint, MetadataRecord, PartitionState, TOPIC_RESOURCE};
 use highwater_wire::{Error, StrBytes, Uuid};
 
-use crate::config::{Layers, Properties, TopicConfig};
+use crate::bug::Bug;
+use crate::config::{Layers, MIN_ISR, Properties, TopicConfig, log_defaults};
 use crate::{Address, NodeConfig, TopicPartition};
 
 /// A topic's id and a partition's index.
@@ -18,6 +20,10 @@ pub(crate) struct Image {
     pub topics: BTreeMap<Uuid, Topic>,
     pub topic_ids: BTreeMap<StrBytes, Uuid>,
     pub cluster_settings: Properties,
+    /// Those that were set for this node alone.
+    pub own_settings: Properties,
+    /// Only a planted bug sets it.
+    has_lost_retention: bool,
     pub features: BTreeMap<String, i16>,
     pub next_producer_id: i64,
 }
@@ -77,7 +83,7 @@ impl Image {
     }
 
     pub fn layers<'a>(&'a self, topic: &'a Properties, node: &'a NodeConfig) -> Layers<'a> {
-        Layers { topic, cluster: &self.cluster_settings, node }
+        Layers { topic, broker: &self.own_settings, cluster: &self.cluster_settings, node }
     }
 
     pub fn replay(&mut self, batch: &Batch, node: &NodeConfig) -> Result<(), Error> {
@@ -95,11 +101,12 @@ impl Image {
             MetadataRecord::BrokerRegistrationChange { id, fenced, in_controlled_shutdown, .. } => {
                 self.change_broker(id, fenced, in_controlled_shutdown);
             }
+            MetadataRecord::UnregisterBroker { id, .. } => drop(self.brokers.remove(&id)),
             MetadataRecord::FenceBroker { id, .. } => self.change_broker(id, Some(true), false),
             MetadataRecord::UnfenceBroker { id, .. } => self.change_broker(id, Some(false), false),
             MetadataRecord::Topic { name, topic_id } => {
                 let (name, settings) = (StrBytes::from(name), Properties::new());
-                let config = self.layers(&settings, node).resolve();
+                let config = self.resolve(&settings, node);
                 self.topic_ids.insert(name.clone(), topic_id);
                 self.topics.insert(topic_id, Topic { name, settings, config, partitions: Vec::new() });
             }
@@ -122,8 +129,11 @@ impl Image {
                 topics.flat_map(|topic| &mut topic.partitions).for_each(PartitionState::clear_elr);
             }
             MetadataRecord::Config { resource_type, resource_name, name, value } => {
-                let topic = (resource_type == TOPIC_RESOURCE).then_some(resource_name.as_str());
-                self.configure(topic, name, value, node);
+                if resource_type == TOPIC_RESOURCE {
+                    self.configure_topic(&resource_name, name, value, node);
+                } else if resource_name.is_empty() || resource_name.parse() == Ok(node.id) {
+                    self.configure_broker(resource_name.is_empty(), name, value, node);
+                }
             }
             MetadataRecord::FeatureLevel { name, level } => drop(self.features.insert(name, level)),
             MetadataRecord::ProducerIds { next_producer_id, .. } => self.next_producer_id = next_producer_id,
@@ -138,20 +148,40 @@ impl Image {
         }
     }
 
-    /// Changes a setting of one topic, or the cluster's default.
-    fn configure(&mut self, only: Option<&str>, name: String, value: Option<String>, node: &NodeConfig) {
-        let set = |settings: &mut Properties| match &value {
-            Some(value) => settings.insert(name.clone(), value.clone()),
-            None => settings.remove(&name),
-        };
-        if only.is_none() {
-            set(&mut self.cluster_settings);
-        }
-        for topic in self.topics.values_mut().filter(|topic| only.is_none_or(|only| topic.name == *only)) {
-            if only.is_some() {
-                set(&mut topic.settings);
-            }
-            topic.config = Layers { topic: &topic.settings, cluster: &self.cluster_settings, node }.resolve();
+    fn configure_topic(&mut self, topic: &str, key: String, value: Option<String>, node: &NodeConfig) {
+        if let Some((id, _)) = self.topic_named(topic) {
+            self.topics.entry(id).and_modify(|topic| set(&mut topic.settings, key, value));
+            self.resolve_again(id, node);
         }
     }
+
+    fn configure_broker(&mut self, is_for_all: bool, key: String, value: Option<String>, node: &NodeConfig) {
+        let settings = if is_for_all { &mut self.cluster_settings } else { &mut self.own_settings };
+        let is_from_formatting = is_for_all && key == MIN_ISR && !settings.contains_key(&key);
+        let changes_logs = !is_from_formatting && log_defaults().any(|setting| setting.broker_name == key);
+        self.has_lost_retention |= changes_logs && node.bug == Some(Bug::RetentionReset);
+        set(settings, key, value);
+        Vec::from_iter(self.topics.keys().copied()).into_iter().for_each(|id| self.resolve_again(id, node));
+    }
+
+    fn resolve_again(&mut self, id: Uuid, node: &NodeConfig) {
+        let config = self.resolve(&self.topics[&id].settings, node);
+        self.topics.entry(id).and_modify(|topic| topic.config = config);
+    }
+
+    fn resolve(&self, settings: &Properties, node: &NodeConfig) -> TopicConfig {
+        let mut node = Cow::Borrowed(node);
+        if self.has_lost_retention {
+            let lost = ["log.retention.ms", "log.retention.minutes", "log.retention.hours"];
+            node.to_mut().properties.retain(|key, _| !lost.contains(&key.as_str()));
+        }
+        self.layers(settings, &node).resolve()
+    }
+}
+
+fn set(settings: &mut Properties, key: String, value: Option<String>) {
+    match value {
+        Some(value) => settings.insert(key, value),
+        None => settings.remove(&key),
+    };
 }

@@ -134,6 +134,13 @@ apis! {
     EndTxn: EndTxnRequest, EndTxnResponse, throttle_time_ms;
     WriteTxnMarkers: WriteTxnMarkersRequest, WriteTxnMarkersResponse;
     DescribeShareGroupOffsets: DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse, throttle_time_ms;
+    UpdateFeatures: UpdateFeaturesRequest, UpdateFeaturesResponse, throttle_time_ms;
+    DescribeLogDirs: DescribeLogDirsRequest, DescribeLogDirsResponse, throttle_time_ms;
+    AlterReplicaLogDirs: AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse, throttle_time_ms;
+    DescribeQuorum: DescribeQuorumRequest, DescribeQuorumResponse;
+    AddRaftVoter: AddRaftVoterRequest, AddRaftVoterResponse, throttle_time_ms;
+    RemoveRaftVoter: RemoveRaftVoterRequest, RemoveRaftVoterResponse, throttle_time_ms;
+    FetchSnapshot: FetchSnapshotRequest, FetchSnapshotResponse, throttle_time_ms;
     SaslHandshake: SaslHandshakeRequest, SaslHandshakeResponse;
     SaslAuthenticate: SaslAuthenticateRequest, SaslAuthenticateResponse;
 }

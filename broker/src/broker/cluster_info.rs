@@ -196,8 +196,3 @@ impl Broker {
 fn missing_topic_error(name: &str) -> ResponseError {
     api::check_topic_name(name).map_or_else(|refusal| refusal.error, |()| UnknownTopicOrPartition)
 }
-
-/// Replicas never move, so none is ever being reassigned.
-pub(super) fn no_reassignments() -> ListPartitionReassignmentsResponse {
-    ListPartitionReassignmentsResponse::default().with_error_message(None)
-}

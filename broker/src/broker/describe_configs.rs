@@ -9,7 +9,9 @@ use highwater_wire::protocol::messages::describe_configs_response::{
 use highwater_wire::protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
 use crate::api::{self, Refusal};
-use crate::config::{BROKER_SETTINGS, Kind, Properties, Setting, Source, TOPIC_SETTINGS};
+use crate::config::{
+    BROKER_SETTINGS, Kind, Layers, Properties, RATE_SETTINGS, Setting, Source, TOPIC_SETTINGS, log_defaults,
+};
 use crate::context::Context;
 use crate::image::Image;
 
@@ -43,52 +45,41 @@ fn settings_of(
     resource: &DescribeConfigsResource,
 ) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
     let (name, no_overrides) = (resource.resource_name.as_str(), Properties::new());
-    let topic_defaults = TOPIC_SETTINGS.iter().filter_map(|topic| {
-        entry(topic.broker_name, topic, image.layers(&no_overrides, &ctx.config).values(topic))
-    });
+    let own = image.layers(&no_overrides, &ctx.config);
+    let dynamic =
+        |layers| log_defaults().chain(RATE_SETTINGS).filter_map(move |it| entry(it.broker_name, it, layers));
     match resource.resource_type {
         TOPIC_RESOURCE => {
             api::check_topic_name(name)?;
             let (_, topic) = image.topic_named(name).ok_or_else(|| Refusal::unknown_topic(name))?;
             let layers = image.layers(&topic.settings, &ctx.config);
-            Ok(TOPIC_SETTINGS.iter().filter_map(|it| entry(it.name, it, layers.values(it))).collect())
+            Ok(TOPIC_SETTINGS.iter().filter_map(|it| entry(it.name, it, layers)).collect())
         }
         BROKER_RESOURCE if name.is_empty() => {
-            Ok(topic_defaults.filter(|entry| entry.config_source == Source::Cluster as i8).collect())
+            let shared = dynamic(Layers { broker: &no_overrides, ..own });
+            Ok(shared.filter(|entry| entry.config_source == Source::Cluster as i8).collect())
         }
         BROKER_RESOURCE if name == ctx.config.id.to_string() => {
-            let own = BROKER_SETTINGS.iter().filter_map(|setting| {
-                let given =
-                    ctx.config.properties.get(setting.name).map(|value| (value.as_str(), Source::Node));
-                let values = given.into_iter().chain([(setting.default, Source::Default)]);
-                let values = values.filter(|(value, _)| !value.is_empty());
-                entry(setting.name, setting, values.map(|(value, source)| (setting.name, value, source)))
-            });
-            Ok(own.chain(topic_defaults).map(|entry| entry.with_read_only(true)).collect())
+            let fixed = BROKER_SETTINGS.iter().filter_map(|it| entry(it.name, it, own));
+            Ok(fixed.map(|entry| entry.with_read_only(true)).chain(dynamic(own)).collect())
         }
         _ => Err(Refusal::new(InvalidRequest, "A broker describes only topics and itself.")),
     }
 }
 
-fn entry<'a>(
-    name: &'static str,
-    setting: &Setting,
-    values: impl Iterator<Item = (&'static str, &'a str, Source)>,
-) -> Option<DescribeConfigsResourceResult> {
-    let synonyms = values.map(|(name, value, source)| {
+fn entry(name: &'static str, setting: &Setting, layers: Layers) -> Option<DescribeConfigsResourceResult> {
+    let (value, source) = layers.effective(setting)?;
+    let synonyms = layers.values(setting).map(|(name, value, source)| {
         let named = DescribeConfigsSynonym::default().with_name(name.into());
         named.with_value(Some(value.to_owned().into())).with_source(source as i8)
     });
-    let synonyms: Vec<_> = synonyms.collect();
-
-    let strongest = synonyms.first()?;
     let entry = DescribeConfigsResourceResult::default()
         .with_name(name.into())
-        .with_value(strongest.value.clone())
-        .with_config_source(strongest.source)
+        .with_value(Some(value.into()))
+        .with_config_source(source as i8)
         .with_config_type(config_type(setting.kind))
         .with_documentation(None);
-    Some(entry.with_synonyms(synonyms))
+    Some(entry.with_synonyms(synonyms.collect()))
 }
 
 fn config_type(kind: Kind) -> i8 {
@@ -98,6 +89,6 @@ fn config_type(kind: Kind) -> i8 {
         Kind::Int(_) => 3,
         Kind::Long(_) => 5,
         Kind::Ratio => 6,
-        Kind::List(_) => 7,
+        Kind::List(_) | Kind::Replicas => 7,
     }
 }

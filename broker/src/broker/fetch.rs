@@ -54,14 +54,6 @@ impl DelayedFetch {
         self.replica_id >= 0
     }
 
-    fn limit(&self, partition: &Partition) -> i64 {
-        match self.read_limit {
-            ReadLimit::LogEnd => partition.log.end_offset(),
-            ReadLimit::HighWatermark => partition.log.high_watermark,
-            ReadLimit::LastStableOffset => partition.log.last_stable_offset(),
-        }
-    }
-
     fn positions(&self) -> impl Iterator<Item = (Uuid, &FetchPartition)> {
         self.request
             .topics
@@ -109,14 +101,30 @@ impl Broker {
     pub(super) fn complete_fetches(&mut self, ctx: &mut Context) {
         let mut waiting = std::mem::take(&mut self.delayed_fetches);
         let (now, revision) = (ctx.now, self.replicas.partitions.revision());
-        let is_due = |fetch: &mut DelayedFetch| {
+        waiting.retain_mut(|fetch| {
             let has_changed = fetch.looked.replace(revision) != Some(revision);
-            fetch.expires <= now || (has_changed && self.can_answer(fetch))
-        };
-        for fetch in waiting.extract_if(.., is_due) {
-            ctx.respond(fetch.caller, self.read(&fetch));
-        }
+            let is_due = fetch.expires <= now || (has_changed && self.can_answer(fetch, now));
+            if is_due {
+                let response = self.read(fetch, now);
+                if fetch.is_from_follower() {
+                    self.quota.record(now, self.replicas.throttled_bytes(&response, fetch.replica_id));
+                }
+                ctx.respond(fetch.caller, response);
+            }
+            !is_due
+        });
         self.delayed_fetches = waiting;
+    }
+
+    /// The offset below which a fetch may read now.
+    fn limit(&self, fetch: &DelayedFetch, partition: &Partition, now: Time) -> i64 {
+        let rate = partition.throttled_rate(fetch.replica_id);
+        match fetch.read_limit {
+            _ if rate.is_some_and(|rate| self.quota.until(now, rate).is_some()) => 0,
+            ReadLimit::LogEnd => partition.log.end_offset(),
+            ReadLimit::HighWatermark => partition.log.high_watermark,
+            ReadLimit::LastStableOffset => partition.log.last_stable_offset(),
+        }
     }
 
     fn record_follower_positions(&mut self, ctx: &mut Context, fetch: &DelayedFetch) {
@@ -185,7 +193,7 @@ impl Broker {
         if is_in_range { Ok(Found::Records(partition)) } else { Err(ResponseError::OffsetOutOfRange) }
     }
 
-    fn can_answer(&self, fetch: &DelayedFetch) -> bool {
+    fn can_answer(&self, fetch: &DelayedFetch, now: Time) -> bool {
         let (mut available, wanted) = (0, fetch.request.min_bytes.max(0) as usize);
         for (topic, position) in fetch.positions() {
             let Ok(Found::Records(partition)) = self.find(fetch, topic, position) else { return true };
@@ -194,8 +202,10 @@ impl Broker {
                 return true;
             }
             let max_bytes = position.partition_max_bytes.max(0) as usize;
-            available +=
-                partition.log.read(position.fetch_offset, fetch.limit(partition), max_bytes, true).size();
+            available += partition
+                .log
+                .read(position.fetch_offset, self.limit(fetch, partition, now), max_bytes, true)
+                .size();
             if available >= wanted {
                 return true;
             }
@@ -203,7 +213,7 @@ impl Broker {
         wanted == 0 || fetch.request.topics.is_empty()
     }
 
-    fn read(&self, fetch: &DelayedFetch) -> FetchResponse {
+    fn read(&self, fetch: &DelayedFetch, now: Time) -> FetchResponse {
         let allowed = self.fetch_max_bytes.min(fetch.request.max_bytes.max(0) as usize);
         let mut used = 0;
         let read_topic = |topic: &FetchTopic| {
@@ -214,6 +224,7 @@ impl Broker {
                     position,
                     allowed.saturating_sub(used),
                     used == 0,
+                    now,
                 );
                 used += answer.records.as_ref().map_or(0, |records| records.len());
                 answer
@@ -234,6 +245,7 @@ impl Broker {
         position: &FetchPartition,
         room: usize,
         is_first: bool,
+        now: Time,
     ) -> PartitionData {
         let mut answer = PartitionData::default().with_partition_index(position.partition);
         // Set in place from here on: the answer is large, and each `with_` would copy it.
@@ -259,7 +271,7 @@ impl Broker {
             }
             Ok(Found::Records(partition)) => {
                 let max_bytes = room.min(position.partition_max_bytes.max(0) as usize);
-                let limit = fetch.limit(partition);
+                let limit = self.limit(fetch, partition, now);
                 let mut span = partition.log.read(position.fetch_offset, limit, max_bytes, is_first);
                 if self.has_bug(Bug::FetchDropsRecords)
                     && !fetch.is_from_follower()

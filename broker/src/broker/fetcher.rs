@@ -9,6 +9,7 @@ use highwater_wire::protocol::messages::{FetchRequest, FetchResponse};
 
 use super::partition::Partition;
 use super::replicas::Replicas;
+use super::throttle::Quota;
 use crate::bug::Bug;
 use crate::context::Context;
 use crate::image::{Image, PartitionKey};
@@ -21,6 +22,7 @@ pub(super) const FETCH_VERSION: i16 = 17;
 pub(super) struct Fetchers {
     by_leader: BTreeMap<i32, Fetcher>,
     settings: Settings,
+    quota: Quota,
 }
 
 struct Settings {
@@ -39,7 +41,7 @@ struct Fetcher {
     partitions: Vec<(PartitionKey, i32)>,
     /// Rotates the partitions, because only the first with data may exceed the size limits.
     turn: usize,
-    /// While every partition is backing off, when the first may be tried again.
+    /// While every partition is backing off or throttled, when the first may be tried again.
     idle_until: Option<Time>,
 }
 
@@ -58,7 +60,7 @@ impl Fetchers {
             partition_max_bytes: config.number("replica.fetch.max.bytes") as i32,
             max_bytes: config.number("replica.fetch.response.max.bytes") as i32,
         };
-        Self { by_leader: BTreeMap::new(), settings }
+        Self { by_leader: BTreeMap::new(), settings, quota: Quota::default() }
     }
 
     pub fn links(&mut self) -> impl Iterator<Item = &mut Link> {
@@ -94,10 +96,11 @@ impl Fetchers {
         for fetcher in self.by_leader.values_mut() {
             fetcher.idle_until = None;
             if let Some(Ok(response)) = fetcher.link.poll::<FetchResponse>(ctx) {
+                self.quota.record(ctx.now, replicas.throttled_bytes(&response, ctx.config.id));
                 fetcher.on_response(ctx, replicas, response, &self.settings);
             }
             if fetcher.link.is_ready(ctx.now) {
-                fetcher.send(ctx, replicas, broker_epoch, &self.settings);
+                fetcher.send(ctx, replicas, broker_epoch, &self.settings, &self.quota);
             }
         }
     }
@@ -135,7 +138,14 @@ impl Fetcher {
         }
     }
 
-    fn send(&mut self, ctx: &mut Context, replicas: &Replicas, broker_epoch: i64, settings: &Settings) {
+    fn send(
+        &mut self,
+        ctx: &mut Context,
+        replicas: &Replicas,
+        broker_epoch: i64,
+        settings: &Settings,
+        quota: &Quota,
+    ) {
         let (earlier, later) = self.partitions.split_at(self.turn % self.partitions.len());
         let partitions = later.iter().chain(earlier).map(|(key, _)| (*key, &replicas.partitions[key]));
         let partitions = partitions.filter(|(_, partition)| !partition.has_given_up);
@@ -143,12 +153,14 @@ impl Fetcher {
         if partitions.clone().any(|(_, partition)| !partition.log.is_settled()) {
             return;
         }
-        let retry =
-            partitions.clone().filter_map(|(_, partition)| partition.fetch_backoff.until(ctx.now)).min();
+        let waits_until = |partition: &Partition| {
+            let throttled =
+                partition.throttled_rate(ctx.config.id).and_then(|rate| quota.until(ctx.now, rate));
+            partition.fetch_backoff.until(ctx.now).max(throttled)
+        };
+        let retry = partitions.clone().filter_map(|(_, partition)| waits_until(partition)).min();
         let mut topics = Vec::<FetchTopic>::new();
-        for (key, partition) in
-            partitions.filter(|(_, partition)| partition.fetch_backoff.until(ctx.now).is_none())
-        {
+        for (key, partition) in partitions.filter(|(_, partition)| waits_until(partition).is_none()) {
             if topics.last().is_none_or(|topic| topic.topic_id != key.0) {
                 topics.push(FetchTopic::default().with_topic_id(key.0));
             }

@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use highwater_wire::kraft::BROKER_RESOURCE;
 use highwater_wire::protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use highwater_wire::protocol::messages::create_topics_request::CreatableTopic;
 use highwater_wire::protocol::messages::create_topics_response::CreatableTopicResult;
 use highwater_wire::protocol::messages::delete_topics_response::DeletableTopicResult;
 use highwater_wire::protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
+use highwater_wire::protocol::messages::incremental_alter_configs_request::AlterConfigsResource;
 use highwater_wire::protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use highwater_wire::protocol::messages::*;
 use highwater_wire::{Request, Response, ResponseError};
@@ -53,6 +55,8 @@ impl Forwarder {
             Request::CreatePartitions(request) => request.timeout_ms,
             Request::DeleteTopics(request) => request.timeout_ms,
             Request::ElectLeaders(request) => request.timeout_ms,
+            Request::AlterPartitionReassignments(request) => request.timeout_ms,
+            Request::ListPartitionReassignments(request) => request.timeout_ms,
             _ => MAX_WAIT_MS,
         };
         let max_wait = if timeout_ms > 0 { timeout_ms.min(MAX_WAIT_MS) } else { MAX_WAIT_MS };
@@ -94,7 +98,10 @@ impl Forwarder {
             && let Some(job) = self.in_flight.take()
         {
             match (outcome, &job.task) {
-                (Ok(response), Task::Forward(caller, _)) => ctx.respond(*caller, response),
+                (Ok(mut response), Task::Forward(caller, request)) => {
+                    refuse_other_brokers(ctx, request, &mut response);
+                    ctx.respond(*caller, response);
+                }
                 (Ok(_), Task::AutoCreate(_)) => {}
                 (Ok(Response::AllocateProducerIds(block)), Task::ProducerId(_)) if block.error_code == 0 => {
                     self.producer_ids = block.producer_id_start.0
@@ -148,7 +155,13 @@ impl Forwarder {
 impl Task {
     fn request(&self, ctx: &Context, broker_epoch: i64) -> (i16, Request) {
         match self {
-            Self::Forward(caller, request) => (caller.version, Request::clone(request)),
+            Self::Forward(caller, request) => {
+                let mut request = Request::clone(request);
+                if let Request::IncrementalAlterConfigs(request) = &mut request {
+                    request.resources.retain(|resource| !is_another_broker(ctx, resource));
+                }
+                (caller.version, request)
+            }
             Self::AutoCreate(name) => {
                 let own =
                     |key| if ctx.config.properties.contains_key(key) { ctx.config.number(key) } else { -1 };
@@ -172,6 +185,34 @@ impl Task {
     }
 }
 
+/// As in Kafka, a change to one broker's settings must be sent to that broker.
+fn is_another_broker(ctx: &Context, resource: &AlterConfigsResource) -> bool {
+    let name = &resource.resource_name;
+    resource.resource_type == BROKER_RESOURCE && !name.is_empty() && name.parse() != Ok(ctx.config.id)
+}
+
+fn refuse_other_brokers(ctx: &Context, request: &Request, response: &mut Response) {
+    let (Request::IncrementalAlterConfigs(request), Response::IncrementalAlterConfigs(response)) =
+        (request, response)
+    else {
+        return;
+    };
+    let others = request.resources.iter().filter(|resource| is_another_broker(ctx, resource));
+    response.responses.extend(others.map(|resource| {
+        let message = format!("This is broker {}, not {}.", ctx.config.id, resource.resource_name);
+        refused_resource(resource, ResponseError::InvalidRequest.code())
+            .with_error_message(Some(message.into()))
+    }));
+}
+
+fn refused_resource(resource: &AlterConfigsResource, code: i16) -> AlterConfigsResourceResponse {
+    AlterConfigsResourceResponse::default()
+        .with_error_code(code)
+        .with_error_message(None)
+        .with_resource_type(resource.resource_type)
+        .with_resource_name(resource.resource_name.clone())
+}
+
 fn timed_out(request: &Request, version: i16) -> Option<Response> {
     let code = ResponseError::RequestTimedOut.code();
     Some(match request {
@@ -192,13 +233,7 @@ fn timed_out(request: &Request, version: i16) -> Option<Response> {
             DeleteTopicsResponse::default().with_responses(topics.collect()).into()
         }
         Request::IncrementalAlterConfigs(request) => {
-            let resources = request.resources.iter().map(|resource| {
-                let failed =
-                    AlterConfigsResourceResponse::default().with_error_code(code).with_error_message(None);
-                failed
-                    .with_resource_type(resource.resource_type)
-                    .with_resource_name(resource.resource_name.clone())
-            });
+            let resources = request.resources.iter().map(|resource| refused_resource(resource, code));
             IncrementalAlterConfigsResponse::default().with_responses(resources.collect()).into()
         }
         Request::ElectLeaders(request) => {
@@ -212,6 +247,13 @@ fn timed_out(request: &Request, version: i16) -> Option<Response> {
                 ElectLeadersResponse::default().with_error_code(if version > 0 { code } else { 0 });
             response.with_replica_election_results(topics.collect()).into()
         }
+        Request::AlterPartitionReassignments(_) => {
+            AlterPartitionReassignmentsResponse::default().with_error_code(code).into()
+        }
+        Request::ListPartitionReassignments(_) => {
+            ListPartitionReassignmentsResponse::default().with_error_code(code).into()
+        }
+        Request::UnregisterBroker(_) => UnregisterBrokerResponse::default().with_error_code(code).into(),
         _ => return None,
     })
 }

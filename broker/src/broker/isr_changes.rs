@@ -102,8 +102,11 @@ fn on_answer(
         return;
     };
     let Some(error) = ResponseError::try_from_code(answer.error_code) else {
-        (state.isr, state.partition_epoch) = (api::plain_ids(&answer.isr), answer.partition_epoch);
-        leadership.proposal = None;
+        // A change that ends a reassignment can start a new leader epoch, which only the metadata log brings here.
+        if answer.leader_epoch == state.leader_epoch {
+            (state.isr, state.partition_epoch) = (api::plain_ids(&answer.isr), answer.partition_epoch);
+            leadership.proposal = None;
+        }
         return;
     };
     ctx.log(format!("{}: ISR change refused: {error}", log.name));
@@ -119,6 +122,7 @@ fn on_answer(
         FencedLeaderEpoch
         | InvalidUpdateVersion
         | InvalidRequest
+        | NewLeaderElected
         | UnknownTopicId
         | UnknownTopicOrPartition => {}
         _ => proposal.needs_sending = true,

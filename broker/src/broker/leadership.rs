@@ -56,20 +56,27 @@ impl Follower {
 
 impl Leadership {
     pub fn new(ctx: &Context, state: &PartitionState, epoch_start: i64) -> Self {
-        let followers = state.replicas.iter().filter(|id| **id != state.leader).map(|&id| {
-            let last_caught_up = state.isr.contains(&id).then_some(ctx.now);
-            Follower {
-                id,
-                end_offset: -1,
-                broker_epoch: -1,
-                start_offset: -1,
-                last_caught_up,
-                last_fetch: None,
-            }
-        });
         let max_lag = ctx.config.millis("replica.lag.time.max.ms");
         let join_offset = if ctx.has_bug(Bug::JoinOnStaleHw) { 0 } else { epoch_start };
-        Self { epoch_start, proposal: None, followers: followers.collect(), max_lag, join_offset }
+        let mut new = Self { epoch_start, proposal: None, followers: Vec::new(), max_lag, join_offset };
+        new.add_followers(ctx, state);
+        new
+    }
+
+    /// Replicas can be added within a leader epoch, but are removed only by a new one.
+    pub fn add_followers(&mut self, ctx: &Context, state: &PartitionState) {
+        for &id in state.replicas.iter().filter(|id| **id != state.leader) {
+            if self.follower(id).is_none() {
+                self.followers.push(Follower {
+                    id,
+                    end_offset: -1,
+                    broker_epoch: -1,
+                    start_offset: -1,
+                    last_caught_up: state.isr.contains(&id).then_some(ctx.now),
+                    last_fetch: None,
+                });
+            }
+        }
     }
 
     fn follower(&self, id: i32) -> Option<&Follower> {

@@ -19,6 +19,7 @@ mod offsets;
 mod partition;
 mod produce;
 mod replicas;
+mod throttle;
 mod validate;
 mod verification;
 
@@ -35,6 +36,7 @@ use self::markers::Markers;
 use self::metadata_fetcher::MetadataFetcher;
 use self::produce::DelayedProduce;
 use self::replicas::Replicas;
+use self::throttle::Quota;
 use self::verification::Verifier;
 use crate::bug::Bug;
 use crate::context::{Caller, Context};
@@ -58,6 +60,8 @@ pub(crate) struct Broker {
     coordinators: Coordinators,
     verifier: Verifier,
     markers: Markers,
+    /// For what it sends to throttled followers.
+    quota: Quota,
     fetch_max_bytes: usize,
     is_rack_aware: bool,
     /// For the parts that work without a context.
@@ -94,6 +98,7 @@ impl Broker {
             coordinators: Coordinators::new(),
             verifier: Verifier::new(),
             markers: Markers::default(),
+            quota: Quota::default(),
             is_rack_aware: ctx.config.word("replica.selector.class").is_some(),
             bug: ctx.config.bug,
             fetch_max_bytes: ctx.config.number("fetch.max.bytes") as usize,
@@ -144,6 +149,9 @@ impl Broker {
             | Request::DeleteTopics(_)
             | Request::CreatePartitions(_)
             | Request::IncrementalAlterConfigs(_)
+            | Request::AlterPartitionReassignments(_)
+            | Request::ListPartitionReassignments(_)
+            | Request::UnregisterBroker(_)
             | Request::ElectLeaders(_) => return self.forwarder.forward(ctx, caller, request),
             Request::ListOffsets(request) => self.list_offsets(&request, caller.version).into(),
             Request::OffsetForLeaderEpoch(request) => self.offsets_for_epochs(&request).into(),
@@ -156,7 +164,6 @@ impl Broker {
             Request::FindCoordinator(request) => {
                 self.find_coordinator(ctx, listener, request, caller.version).into()
             }
-            Request::ListPartitionReassignments(_) => cluster_info::no_reassignments().into(),
             other => return api::refuse(ctx, caller, &other),
         };
         ctx.respond(caller, response);

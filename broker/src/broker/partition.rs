@@ -23,6 +23,9 @@ pub(super) struct Partition {
     pub leadership: Option<Leadership>,
     /// A follower's delay after its leader answered with an error.
     pub fetch_backoff: Backoff,
+    /// Its throttles in bytes per second, for when it leads and for when it follows.
+    pub leader_rate: Option<u64>,
+    pub follower_rate: Option<u64>,
     /// Only a planted bug sets it.
     pub has_given_up: bool,
 }
@@ -31,7 +34,16 @@ impl Partition {
     pub fn new(log: Log, config: TopicConfig) -> Self {
         let state =
             PartitionState { leader: NO_LEADER, leader_epoch: -1, partition_epoch: -1, ..Default::default() };
-        Self { log, config, state, leadership: None, fetch_backoff: Backoff::default(), has_given_up: false }
+        Self {
+            log,
+            config,
+            state,
+            leadership: None,
+            fetch_backoff: Backoff::default(),
+            leader_rate: None,
+            follower_rate: None,
+            has_given_up: false,
+        }
     }
 
     pub fn apply_state(&mut self, ctx: &mut Context, image: &Image, state: &PartitionState) {
@@ -42,7 +54,10 @@ impl Partition {
             match &mut self.leadership {
                 _ if is_new_epoch && state.leader == ctx.config.id => self.become_leader(ctx),
                 _ if is_new_epoch => self.become_follower(ctx),
-                Some(leadership) => leadership.proposal = None,
+                Some(leadership) => {
+                    leadership.proposal = None;
+                    leadership.add_followers(ctx, state);
+                }
                 None => {}
             }
         }
@@ -75,6 +90,12 @@ impl Partition {
     /// The leader that this replica fetches from.
     pub fn followed_leader(&self) -> Option<i32> {
         Some(self.state.leader).filter(|leader| *leader != NO_LEADER && self.leadership.is_none())
+    }
+
+    /// The rate to which this replica, in its present role, holds a follower.
+    pub fn throttled_rate(&self, follower: i32) -> Option<u64> {
+        let rate = if self.leadership.is_some() { self.leader_rate } else { self.follower_rate };
+        rate.filter(|_| follower >= 0 && !self.state.isr.contains(&follower))
     }
 
     pub fn min_isr(&self) -> usize {

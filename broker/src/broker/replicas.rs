@@ -2,21 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use highwater_wire::{ResponseError, Uuid};
+use highwater_wire::ResponseError;
+use highwater_wire::protocol::messages::FetchResponse;
 
 use super::partition::Partition;
+use crate::bug::Bug;
+use crate::config::{FOLLOWER_THROTTLE, LEADER_THROTTLE};
 use crate::context::Context;
 use crate::image::{Image, PartitionKey};
 use crate::revised::Revised;
 use crate::storage::{Log, checkpoint, logs_on_disk};
 use crate::timer::Periodic;
-use crate::{Files, SyncId, Time, TopicPartition};
+use crate::{Files, SyncId, Time};
 
 pub(super) struct Replicas {
     pub partitions: Revised<BTreeMap<PartitionKey, Partition>>,
     /// What was on disk at boot, until the metadata says which of it is still wanted.
-    recovered: BTreeMap<TopicPartition, Log>,
-    recovered_ids: BTreeMap<TopicPartition, Option<Uuid>>,
+    recovered: BTreeMap<PartitionKey, Log>,
     checkpoint_timer: Periodic,
     flush_timer: Periodic,
     shrink_timer: Periodic,
@@ -28,12 +30,12 @@ pub(super) struct Replicas {
 
 impl Replicas {
     pub fn recover(ctx: &mut Context, files: &Files, was_clean: bool) -> Self {
-        let mut recovered = logs_on_disk(ctx, files);
+        let mut recovered = identify_logs(ctx, files);
         let [high_watermarks, start_offsets] = [checkpoint::HIGH_WATERMARKS, checkpoint::START_OFFSETS]
             .map(|path| checkpoint::read_offsets(files, path));
-        for (name, log) in &mut recovered {
+        for (key, log) in &mut recovered {
             let [high_watermark, start] =
-                [&high_watermarks, &start_offsets].map(|offsets| offsets.get(name).copied().unwrap_or(0));
+                [&high_watermarks, &start_offsets].map(|offsets| offsets.get(key).copied().unwrap_or(0));
             log.high_watermark = high_watermark.max(start).clamp(log.start_offset(), log.end_offset());
             log.raise_start_offset(start);
             if was_clean {
@@ -45,7 +47,6 @@ impl Replicas {
         Self {
             partitions: Revised::default(),
             recovered,
-            recovered_ids: checkpoint::read_topic_ids(files),
             checkpoint_timer: Periodic::new(ctx.now, millis("replica.high.watermark.checkpoint.interval.ms")),
             flush_timer: Periodic::starting_at(first_flush, millis("log.flush.scheduler.interval.ms")),
             retention_timer: Periodic::starting_at(first_flush, millis("log.retention.check.interval.ms")),
@@ -75,45 +76,57 @@ impl Replicas {
         partition.ok_or(ResponseError::NotLeaderOrFollower)
     }
 
+    /// How much of an answer to this follower counts against a throttle.
+    pub fn throttled_bytes(&self, response: &FetchResponse, follower: i32) -> usize {
+        let answers = response.responses.iter().flat_map(|topic| {
+            topic.partitions.iter().filter(|answer| {
+                let partition = self.partitions.get(&(topic.topic_id, answer.partition_index));
+                partition.is_some_and(|partition| partition.throttled_rate(follower).is_some())
+            })
+        });
+        answers.filter_map(|answer| Some(answer.records.as_ref()?.len())).sum()
+    }
+
     /// Makes the partitions match the metadata. Removals go first, since a name can be used again.
     pub fn reconcile(&mut self, ctx: &mut Context, image: &Image) {
-        for (_, deleted) in self.partitions.extract_if(.., |key, _| image.partition(*key).is_none()) {
-            ctx.remove_file(checkpoint::topic_id_path(&deleted.log.name));
-            remove_log(ctx, deleted.log);
-        }
         self.remove_strays(ctx, image);
         let own_id = ctx.config.id;
         for (key, topic, state) in image.partitions().filter(|(.., state)| state.replicas.contains(&own_id)) {
             let partition = self.partitions.entry(key).or_insert_with(|| {
-                let name = topic.partition_name(key.1);
-                if self.recovered_ids.remove(&name).flatten().is_none() {
-                    checkpoint::write_topic_id(ctx, &name, key.0);
-                }
-                let log = self.recovered.remove(&name).unwrap_or_else(|| Log::empty(ctx, name));
+                let log = self
+                    .recovered
+                    .remove(&key)
+                    .unwrap_or_else(|| Log::create(ctx, topic.partition_name(key.1), key.0));
                 Partition::new(log, topic.config)
             });
-            partition.config = topic.config;
+            if !ctx.has_bug(Bug::StaleLogSettings) {
+                partition.config = topic.config;
+            }
+            let layers = image.layers(&topic.settings, &ctx.config);
+            partition.leader_rate = layers.throttled_rate(&LEADER_THROTTLE, key.1);
+            partition.follower_rate = layers.throttled_rate(&FOLLOWER_THROTTLE, key.1);
             partition.apply_state(ctx, image, state);
         }
     }
 
-    /// Removes what belongs to topics that were deleted while the broker was away.
+    /// Removes the logs of deleted topics and of replicas that have moved, also if that happened while it was down.
     fn remove_strays(&mut self, ctx: &mut Context, image: &Image) {
         let own_id = ctx.config.id;
-        let is_stray = |name: &TopicPartition, id: Option<Uuid>| {
-            let topic =
-                image.topic_named(&name.topic).filter(|(current, _)| id.is_none_or(|id| id == *current));
-            let state = topic.and_then(|(_, topic)| topic.partition(name.partition));
-            !state.is_some_and(|state| state.replicas.contains(&own_id))
-        };
-        let ids = &self.recovered_ids;
-        for (_, log) in
-            self.recovered.extract_if(.., |name, _| is_stray(name, ids.get(name).copied().flatten()))
-        {
-            remove_log(ctx, log);
-        }
-        for (name, _) in self.recovered_ids.extract_if(.., |name, id| is_stray(name, *id)) {
-            ctx.remove_file(checkpoint::topic_id_path(&name));
+        let is_own =
+            |key: &PartitionKey| image.partition(*key).is_some_and(|it| it.replicas.contains(&own_id));
+        let live = self.partitions.extract_if(.., |key, _| !is_own(key)).map(|(key, it)| (key, it.log));
+        let strays: Vec<_> = live.chain(self.recovered.extract_if(.., |key, _| !is_own(key))).collect();
+        for (key, mut log) in strays {
+            let successor = image.key_of(&log.name.topic, key.1).filter(is_own);
+            if let Some(successor) = successor.filter(|_| ctx.has_bug(Bug::StaleTopicLog)) {
+                self.recovered.insert(successor, log);
+                continue;
+            }
+            let owner =
+                if image.partition(key).is_some() { "a replica that has moved" } else { "a deleted topic" };
+            ctx.log(format!("{}: removed the log of {owner}", log.name));
+            ctx.remove_file(checkpoint::topic_id_path(&log.name));
+            log.remove_segments(ctx);
         }
     }
 
@@ -164,26 +177,35 @@ impl Replicas {
     }
 
     pub fn is_flushing(&self) -> bool {
-        self.logs().any(Log::is_flushing)
+        self.logs().any(|(_, log)| log.is_flushing())
     }
 
     pub fn write_checkpoints(&mut self, ctx: &mut Context) {
-        let high_watermarks = self.logs().map(|log| (log.name.clone(), log.high_watermark)).collect();
+        let high_watermarks = self.logs().map(|(key, log)| (key, log.high_watermark)).collect();
         checkpoint::write_offsets(ctx, checkpoint::HIGH_WATERMARKS, &high_watermarks);
-        let starts =
-            self.logs().filter_map(|log| Some((log.name.clone(), log.moved_start_offset()?))).collect();
+        let starts = self.logs().filter_map(|(key, log)| Some((key, log.moved_start_offset()?))).collect();
         if starts != self.start_offsets {
             checkpoint::write_offsets(ctx, checkpoint::START_OFFSETS, &starts);
             self.start_offsets = starts;
         }
     }
 
-    fn logs(&self) -> impl Iterator<Item = &Log> {
-        self.partitions.values().map(|partition| &partition.log).chain(self.recovered.values())
+    fn logs(&self) -> impl Iterator<Item = (PartitionKey, &Log)> {
+        let live = self.partitions.iter().map(|(key, partition)| (*key, &partition.log));
+        live.chain(self.recovered.iter().map(|(key, log)| (*key, log)))
     }
 }
 
-fn remove_log(ctx: &mut Context, mut log: Log) {
-    ctx.log(format!("{}: removed the log of a deleted topic", log.name));
-    log.remove_segments(ctx);
+/// As in Kafka, segments without a topic id are removed: none of their records was acknowledged, or none synced.
+fn identify_logs(ctx: &mut Context, files: &Files) -> BTreeMap<PartitionKey, Log> {
+    let mut found = logs_on_disk(ctx, files);
+    let identified = checkpoint::read_topic_ids(files).map(|(name, id)| {
+        ((id, name.partition), found.remove(&name).unwrap_or_else(|| Log::empty(ctx, name)))
+    });
+    let identified = identified.collect();
+    for (name, mut log) in found {
+        ctx.log(format!("{name}: removed a log that has no topic id"));
+        log.remove_segments(ctx);
+    }
+    identified
 }

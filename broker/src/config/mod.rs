@@ -12,7 +12,10 @@ use highwater_wire::StrBytes;
 
 pub use listeners::Address;
 pub(crate) use listeners::Listener;
-pub(crate) use settings::{BROKER_SETTINGS, Kind, Setting, TOPIC_SETTINGS};
+pub(crate) use settings::{
+    BROKER_SETTINGS, FOLLOWER_THROTTLE, Kind, LEADER_THROTTLE, MIN_ISR, RATE_SETTINGS, Setting,
+    TOPIC_SETTINGS, check_dynamic_setting, log_defaults,
+};
 pub use settings::{check_broker_setting, check_topic_setting};
 pub(crate) use topic::{Layers, Source, TopicConfig};
 

@@ -4,6 +4,7 @@ use super::ConfigError;
 use crate::check_bug;
 
 const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+pub(crate) const MIN_ISR: &str = "min.insync.replicas";
 const NEVER: &str = "9223372036854775807";
 
 #[derive(Debug, Clone, Copy)]
@@ -21,6 +22,8 @@ pub(crate) enum Kind {
     Ratio,
     /// Nothing, or this.
     Optional(&'static str),
+    /// `*`, or any number of PARTITION:BROKER.
+    Replicas,
     Bug,
     /// Parsed when the node's configuration is read.
     Text,
@@ -29,7 +32,7 @@ pub(crate) enum Kind {
 #[derive(Debug)]
 pub(crate) struct Setting {
     pub name: &'static str,
-    /// For a topic setting, the broker setting that gives its default. Otherwise the same as `name`.
+    /// For a topic setting, the broker setting that gives its default, if any. Otherwise the same as `name`.
     pub broker_name: &'static str,
     pub kind: Kind,
     /// Empty if there is none.
@@ -76,6 +79,8 @@ pub(crate) const BROKER_SETTINGS: &[Setting] = &[
     setting("log.flush.scheduler.interval.ms", Kind::Long(1), NEVER),
     setting("log.initial.task.delay.ms", Kind::Long(0), "30000"),
     setting("log.retention.check.interval.ms", Kind::Long(1), "300000"),
+    setting("log.retention.hours", Kind::Int(i32::MIN as i64), ""),
+    setting("log.retention.minutes", Kind::Int(i32::MIN as i64), ""),
     setting("node.id", Kind::Int(0), ""),
     setting("num.partitions", Kind::Int(1), "1"),
     setting("offsets.commit.timeout.ms", Kind::Int(1), "5000"),
@@ -107,7 +112,9 @@ pub(crate) const TOPIC_SETTINGS: &[Setting] = &[
     topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Kind::Long(0), "86400000"),
     topic("flush.messages", "log.flush.interval.messages", Kind::Long(1), NEVER),
     topic("flush.ms", "log.flush.interval.ms", Kind::Long(0), NEVER),
+    topic(FOLLOWER_THROTTLE.replicas, "", Kind::Replicas, ""),
     topic("internal.segment.bytes", "internal.log.segment.bytes", Kind::Int(1), ""),
+    topic(LEADER_THROTTLE.replicas, "", Kind::Replicas, ""),
     topic("max.message.bytes", "message.max.bytes", Kind::Int(0), "1048588"),
     topic("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Kind::Long(0), "3600000"),
     topic("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", Kind::Long(0), NEVER),
@@ -121,8 +128,46 @@ pub(crate) const TOPIC_SETTINGS: &[Setting] = &[
     topic("unclean.leader.election.enable", "unclean.leader.election.enable", Kind::Bool, "false"),
 ];
 
+/// The names of one side's replication throttle: a topic's setting, and a broker's.
+pub(crate) struct ThrottleNames {
+    pub replicas: &'static str,
+    pub rate: &'static str,
+}
+
+pub(crate) const LEADER_THROTTLE: ThrottleNames = ThrottleNames {
+    replicas: "leader.replication.throttled.replicas",
+    rate: "leader.replication.throttled.rate",
+};
+pub(crate) const FOLLOWER_THROTTLE: ThrottleNames = ThrottleNames {
+    replicas: "follower.replication.throttled.replicas",
+    rate: "follower.replication.throttled.rate",
+};
+
+/// These are given only while the cluster runs, never in a file.
+pub(crate) const RATE_SETTINGS: &[Setting] =
+    &[setting(FOLLOWER_THROTTLE.rate, Kind::Long(0), ""), setting(LEADER_THROTTLE.rate, Kind::Long(0), "")];
+
+/// The broker settings that give topics their defaults.
+pub(crate) fn log_defaults() -> impl Iterator<Item = &'static Setting> {
+    TOPIC_SETTINGS.iter().filter(|setting| !setting.broker_name.is_empty())
+}
+
 pub(super) fn broker_setting(key: &str) -> Option<&'static Setting> {
-    BROKER_SETTINGS.iter().chain(TOPIC_SETTINGS).find(|setting| setting.broker_name == key)
+    BROKER_SETTINGS.iter().chain(log_defaults()).find(|setting| setting.broker_name == key)
+}
+
+/// Checks a change to a running broker.
+pub(crate) fn check_dynamic_setting(key: &str, value: &str) -> Result<(), ConfigError> {
+    let setting = log_defaults().chain(RATE_SETTINGS).find(|setting| setting.broker_name == key);
+    let setting =
+        setting.ok_or_else(|| "the bundled broker cannot change this setting while it runs".to_owned());
+    setting.and_then(|setting| setting.check(value.trim())).map_err(|cause| ConfigError::new(key, cause))
+}
+
+/// The partition and broker of each entry in a list of throttled replicas. None for a malformed one.
+pub(super) fn listed_replicas(list: &str) -> impl Iterator<Item = Option<(i32, i32)>> {
+    let parse = |(partition, broker): (&str, &str)| partition.parse().ok().zip(broker.parse().ok());
+    super::listeners::items(list).map(move |item| item.split_once(':').and_then(parse))
 }
 
 pub(super) fn topic_setting(key: &str) -> Option<&'static Setting> {
@@ -133,6 +178,7 @@ pub(super) fn topic_setting(key: &str) -> Option<&'static Setting> {
 pub fn check_broker_setting(key: &str, value: &str) -> Result<(), ConfigError> {
     let unknown = || {
         match topic_setting(key) {
+        Some(topic) if topic.broker_name.is_empty() => "it is a topic setting".to_owned(),
         Some(topic) => format!("it is a topic setting; the broker's name for it is {}", topic.broker_name),
         None => "the bundled broker does not implement a broker setting of this name; check the spelling, or use --target kafka:VERSION".to_owned(),
     }
@@ -144,7 +190,7 @@ pub fn check_broker_setting(key: &str, value: &str) -> Result<(), ConfigError> {
 /// Checks one setting of a topic. A setting that the broker does not implement is an error.
 pub fn check_topic_setting(key: &str, value: &str) -> Result<(), ConfigError> {
     let unknown = || {
-        match TOPIC_SETTINGS.iter().find(|topic| topic.broker_name == key) {
+        match log_defaults().find(|topic| topic.broker_name == key) {
         Some(topic) => format!("it is a broker setting; the topic's name for it is {}", topic.name),
         None => "the bundled broker does not implement a topic setting of this name; check the spelling, or use --target kafka:VERSION".to_owned(),
     }
@@ -176,6 +222,9 @@ impl Setting {
             }
             Kind::Optional(only) if !["", only].contains(&value) => {
                 Err(format!("the bundled broker implements only `{only}`, not `{value}`"))
+            }
+            Kind::Replicas if value != "*" && listed_replicas(value).any(|replica| replica.is_none()) => {
+                Err(format!("`{value}` is neither `*` nor a list of PARTITION:BROKER"))
             }
             Kind::Bug => check_bug(value),
             _ => Ok(()),

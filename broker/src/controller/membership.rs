@@ -4,7 +4,7 @@ use highwater_wire::ResponseError;
 use highwater_wire::kraft::{BrokerRegistration, Endpoint, MetadataRecord};
 use highwater_wire::protocol::messages::{
     AllocateProducerIdsRequest, AllocateProducerIdsResponse, BrokerHeartbeatRequest, BrokerHeartbeatResponse,
-    BrokerRegistrationRequest, BrokerRegistrationResponse,
+    BrokerRegistrationRequest, BrokerRegistrationResponse, UnregisterBrokerResponse,
 };
 
 use super::Controller;
@@ -82,6 +82,20 @@ impl Controller {
         self.write(ctx, MetadataRecord::RegisterBroker(registration(request, epoch)));
         self.log.hold_line(format!("broker {id} registered with epoch {epoch}"));
         accept(epoch)
+    }
+
+    /// The broker stays among the replicas of its partitions, and in their ELRs, as in Kafka.
+    pub(super) fn unregister(&mut self, ctx: &Context, id: i32) -> UnregisterBrokerResponse {
+        let Some(&BrokerRegistration { epoch, .. }) = self.image.brokers.get(&id) else {
+            return UnregisterBrokerResponse::default()
+                .with_error_code(ResponseError::BrokerIdNotRegistered.code())
+                .with_error_message(Some(format!("Broker {id} is not registered.").into()));
+        };
+        self.remove_from_partitions(ctx, id, false);
+        self.sessions.remove(&id);
+        self.write(ctx, MetadataRecord::UnregisterBroker { id, epoch });
+        self.log.hold_line(format!("unregistered broker {id}"));
+        UnregisterBrokerResponse::default()
     }
 
     pub(super) fn heartbeat(

@@ -8,6 +8,7 @@ mod election;
 mod membership;
 mod metadata_log;
 mod partitions;
+mod reassignments;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -17,7 +18,7 @@ use highwater_wire::{Request, Response};
 
 use self::membership::Session;
 use self::metadata_log::MetadataLog;
-use crate::config::Properties;
+use crate::config::{MIN_ISR, Properties};
 use crate::context::{Caller, Context};
 use crate::image::Image;
 use crate::timer::Periodic;
@@ -77,6 +78,9 @@ impl Controller {
             Request::BrokerHeartbeat(request) => self.heartbeat(ctx, &request).into(),
             Request::AllocateProducerIds(request) => self.allocate_producer_ids(ctx, &request).into(),
             Request::AlterPartition(request) => self.alter_partitions(ctx, &request).into(),
+            Request::UnregisterBroker(request) => self.unregister(ctx, request.broker_id.0).into(),
+            Request::AlterPartitionReassignments(request) => self.alter_reassignments(ctx, request).into(),
+            Request::ListPartitionReassignments(request) => self.list_reassignments(&request).into(),
             Request::ElectLeaders(request) => self.elect_leaders(ctx, request).into(),
             Request::CreateTopics(request) => self.create_topics(ctx, &request).into(),
             Request::CreatePartitions(request) => self.create_partitions(ctx, &request).into(),
@@ -144,9 +148,9 @@ impl Controller {
             self.write(ctx, feature(ELR_FEATURE, elr.into()));
         }
         // The ELR is only sound if all nodes agree on the minimum, so Kafka makes it a cluster setting.
-        if elr && !self.image.cluster_settings.contains_key(configs::MIN_ISR) {
+        if elr && !self.image.cluster_settings.contains_key(MIN_ISR) {
             let min_isr = self.image.layers(&Properties::new(), &ctx.config).resolve().min_isr;
-            let (name, value) = (configs::MIN_ISR.to_owned(), Some(min_isr.to_string()));
+            let (name, value) = (MIN_ISR.to_owned(), Some(min_isr.to_string()));
             let resource_name = String::new();
             self.write(
                 ctx,

@@ -1,6 +1,5 @@
 //! Changes to partitions: elections, and the ISR changes that leaders ask for.
 
-use highwater_wire::ResponseError;
 use highwater_wire::kraft::{MetadataRecord, NO_LEADER, PartitionChange, PartitionState, RecoveryState};
 use highwater_wire::protocol::messages::elect_leaders_request::TopicPartitions;
 use highwater_wire::protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
@@ -8,6 +7,7 @@ use highwater_wire::protocol::messages::{
     AlterPartitionRequest, AlterPartitionResponse, ElectLeadersRequest, ElectLeadersResponse, TopicName,
     alter_partition_request as asked, alter_partition_response as answered,
 };
+use highwater_wire::{ResponseError, Uuid};
 
 use super::Controller;
 use super::election::{Election, Goal, Rules};
@@ -83,9 +83,7 @@ impl Controller {
         index: i32,
         election: Election,
     ) -> Result<(), Refusal> {
-        let (id, topic) = self.image.topic_named(name).ok_or_else(|| Refusal::unknown_topic(name))?;
-        let unknown = || Refusal::new(ResponseError::UnknownTopicOrPartition, "There is no such partition.");
-        let state = topic.partition(index).ok_or_else(unknown)?;
+        let (id, _, state) = self.partition_named(name, index)?;
         let (is_needed, failure) = match election {
             Election::Preferred => {
                 (state.leader != state.replicas[0], ResponseError::PreferredLeaderNotAvailable)
@@ -95,6 +93,16 @@ impl Controller {
         Refusal::unless(is_needed, ResponseError::ElectionNotNeeded, "No election is needed.")?;
         let changed = self.change(ctx, (id, index), Goal::new(state, election));
         Refusal::unless(changed, failure, "No suitable replica is available.")
+    }
+
+    pub(super) fn partition_named(
+        &self,
+        name: &str,
+        index: i32,
+    ) -> Result<(Uuid, &Topic, &PartitionState), Refusal> {
+        let (id, topic) = self.image.topic_named(name).ok_or_else(|| Refusal::unknown_topic(name))?;
+        let unknown = || Refusal::new(ResponseError::UnknownTopicOrPartition, "There is no such partition.");
+        Ok((id, topic, topic.partition(index).ok_or_else(unknown)?))
     }
 
     pub(super) fn alter_partitions(
@@ -150,7 +158,11 @@ impl Controller {
             let change = PartitionChange { isr: Some(isr), ..PartitionChange::default() };
             self.write(ctx, MetadataRecord::PartitionChange { topic_id: key.0, partition: key.1, change });
         }
-        self.image.partition(key).ok_or(ResponseError::UnknownTopicOrPartition)
+        // The change may have ended a reassignment that removes the sender.
+        self.image
+            .partition(key)
+            .filter(|state| state.leader == sender)
+            .ok_or(ResponseError::NewLeaderElected)
     }
 
     fn change_each(&mut self, ctx: &Context, goal: impl Fn(&Topic, &PartitionState) -> Option<Goal>) {
@@ -162,12 +174,13 @@ impl Controller {
     }
 
     /// False if the partition is already as near to the target as it can be.
-    fn change(&mut self, ctx: &Context, (topic_id, partition): PartitionKey, goal: Goal) -> bool {
+    pub(super) fn change(&mut self, ctx: &Context, (topic_id, partition): PartitionKey, goal: Goal) -> bool {
         let topic = &self.image.topics[&topic_id];
         let mut state = topic.partitions[partition as usize].clone();
         let rules = Rules {
             elr_is_enabled: self.elr_is_enabled(),
-            min_isr: topic.config.min_isr.min(state.replicas.len()),
+            min_isr: topic.config.min_isr,
+            bug: ctx.config.bug,
             is_active: &|broker| self.image.is_active(broker),
         };
         let (change, unclean) = goal.plan(&state, &rules);
@@ -175,10 +188,16 @@ impl Controller {
             return false;
         }
         state.apply(&change);
-        let PartitionState { leader, leader_epoch: epoch, isr, elr, .. } = state;
+        let PartitionState { leader, leader_epoch: epoch, isr, elr, replicas, adding, removing, .. } = state;
+        let reassigns = change.replicas.is_some() || change.adding.is_some() || change.removing.is_some();
         let name = topic.partition_name(partition);
         let (elects, moves_members) = (change.leader.is_some(), change.isr.is_some() || change.elr.is_some());
         self.write(ctx, MetadataRecord::PartitionChange { topic_id, partition, change });
+        if reassigns {
+            self.log.hold_line(format!(
+                "{name}: replicas {replicas:?}, adding {adding:?}, removing {removing:?}"
+            ));
+        }
         if elects && leader == NO_LEADER {
             self.log.hold_line(format!("{name}: offline in epoch {epoch}"));
         } else if elects {
@@ -193,7 +212,7 @@ impl Controller {
     }
 }
 
-fn election_for(topic: &Topic) -> Election {
+pub(super) fn election_for(topic: &Topic) -> Election {
     if topic.config.unclean_election { Election::Unclean } else { Election::Online }
 }
 

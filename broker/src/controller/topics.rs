@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use highwater_wire::ResponseError::*;
 use highwater_wire::Uuid;
-use highwater_wire::kraft::{METADATA_TOPIC, MetadataRecord, PartitionState};
+use highwater_wire::kraft::{METADATA_TOPIC, MetadataRecord, PartitionState, TOPIC_RESOURCE};
 use highwater_wire::protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use highwater_wire::protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use highwater_wire::protocol::messages::create_topics_request::CreatableTopic;
@@ -76,7 +76,7 @@ impl Controller {
             self.write(ctx, MetadataRecord::Topic { name: name.to_owned(), topic_id });
             settings
                 .into_iter()
-                .for_each(|(key, value)| self.write_topic_setting(ctx, name, &key, Some(value)));
+                .for_each(|(key, value)| self.write_setting(ctx, TOPIC_RESOURCE, name, &key, Some(value)));
             self.add_partitions(ctx, topic_id, partitions);
             self.log.hold_line(format!("created topic {name}"));
         }
@@ -150,8 +150,7 @@ impl Controller {
         let require =
             |holds, message: &'static str| Refusal::unless(holds, InvalidReplicaAssignment, message);
         let initial_state = |replicas: Vec<i32>| {
-            let known = self.image.brokers.keys().filter(|id| replicas.contains(id)).count();
-            require(known == replicas.len(), "Replicas must be distinct, registered brokers.")?;
+            self.check_replicas(&replicas)?;
             require(Some(replicas.len()) == factor, "All partitions must have the same number of replicas.")?;
             let isr: Vec<_> = replicas.iter().copied().filter(|id| self.image.is_active(*id)).collect();
             require(
@@ -161,6 +160,12 @@ impl Controller {
             Ok(PartitionState { leader: isr[0], replicas, isr, ..PartitionState::default() })
         };
         assignments.into_iter().map(initial_state).collect()
+    }
+
+    pub(super) fn check_replicas(&self, replicas: &[i32]) -> Result<(), Refusal> {
+        let known = self.image.brokers.keys().filter(|id| replicas.contains(id)).count();
+        let message = "Replicas must be one or more distinct, registered brokers.";
+        Refusal::unless(known > 0 && known == replicas.len(), InvalidReplicaAssignment, message)
     }
 
     fn add_partitions(&mut self, ctx: &Context, topic_id: Uuid, states: Vec<PartitionState>) {
@@ -274,9 +279,9 @@ fn check_partition_count(count: usize) -> Result<(), Refusal> {
 
 fn effective_settings(layers: Layers) -> Vec<CreatableTopicConfigs> {
     let described = TOPIC_SETTINGS.iter().filter_map(|topic| {
-        let (_, value, source) = layers.values(topic).next()?;
+        let (value, source) = layers.effective(topic)?;
         let config = CreatableTopicConfigs::default().with_name(topic.name.into());
-        Some(config.with_value(Some(value.to_owned().into())).with_config_source(source as i8))
+        Some(config.with_value(Some(value.into())).with_config_source(source as i8))
     });
     described.collect()
 }

@@ -1,4 +1,4 @@
-//! A broker's small files. One that is missing or unreadable counts as never written, which is always safe.
+//! A broker's small files. One that is missing or unreadable counts as never written.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -7,6 +7,7 @@ use highwater_wire::Uuid;
 
 use super::recovery::parse_folder;
 use crate::context::Context;
+use crate::image::PartitionKey;
 use crate::{DiskOp, FilePath, Files, SyncId, TopicPartition};
 
 pub(crate) const HIGH_WATERMARKS: &str = "replication-offset-checkpoint";
@@ -18,20 +19,21 @@ fn text<'a>(files: &'a Files, path: &str) -> &'a str {
     files.get(path).and_then(|data| str::from_utf8(data).ok()).unwrap_or_default()
 }
 
-pub(crate) type Offsets = BTreeMap<TopicPartition, i64>;
+/// By topic id, where Kafka's files have the name, so that a deleted topic's offsets never apply to its successor.
+pub(crate) type Offsets = BTreeMap<PartitionKey, i64>;
 
 pub(crate) fn write_offsets(ctx: &mut Context, path: &str, offsets: &Offsets) {
     let mut lines = format!("0\n{}\n", offsets.len());
-    for (name, offset) in offsets {
-        writeln!(lines, "{} {} {offset}", name.topic, name.partition).ok();
+    for ((topic, partition), offset) in offsets {
+        writeln!(lines, "{topic} {partition} {offset}").ok();
     }
     ctx.replace_file(path.into(), lines.into());
 }
 
 pub(crate) fn read_offsets(files: &Files, path: &str) -> Offsets {
     let parse = |line: &str| {
-        let (name, offset) = line.rsplit_once(' ')?;
-        Some((parse_folder(&name.replace(' ', "-"))?, offset.parse().ok()?))
+        let mut words = line.split(' ');
+        Some(((words.next()?.parse().ok()?, words.next()?.parse().ok()?), words.next()?.parse().ok()?))
     };
     text(files, path).lines().filter_map(parse).collect()
 }
@@ -56,15 +58,13 @@ pub(crate) fn topic_id_path(name: &TopicPartition) -> FilePath {
 }
 
 /// The id tells a log from that of an earlier topic of the same name.
-pub(crate) fn write_topic_id(ctx: &mut Context, name: &TopicPartition, id: Uuid) {
-    ctx.replace_file(topic_id_path(name), format!("version: 0\ntopic_id: {id}").into());
+pub(super) fn write_topic_id(ctx: &mut Context, name: &TopicPartition, id: Uuid) -> SyncId {
+    ctx.replace_file(topic_id_path(name), format!("version: 0\ntopic_id: {id}").into())
 }
 
-/// Every partition that has the file, with the id if it can be read.
-pub(crate) fn read_topic_ids(files: &Files) -> BTreeMap<TopicPartition, Option<Uuid>> {
-    let parse = |path: &String| {
+pub(crate) fn read_topic_ids(files: &Files) -> impl Iterator<Item = (TopicPartition, Uuid)> {
+    files.keys().filter_map(|path| {
         let name = parse_folder(path.strip_suffix(TOPIC_ID)?)?;
-        Some((name, text(files, path).rsplit_once(' ').and_then(|(_, id)| id.parse().ok())))
-    };
-    files.keys().filter_map(parse).collect()
+        Some((name, text(files, path).rsplit_once(' ')?.1.parse().ok()?))
+    })
 }

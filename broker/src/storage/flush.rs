@@ -16,6 +16,8 @@ pub(super) struct Flush {
     /// The fsyncs in flight, and what is durable once all have completed.
     pub round: Vec<SyncId>,
     pub round_reaches: i64,
+    /// The round is that of a new log's topic id. As in Kafka, every append waits for it.
+    pub awaits_topic_id: bool,
 }
 
 impl Flush {
@@ -32,6 +34,7 @@ impl Flush {
         let Some(index) = self.round.iter().position(|pending| *pending == id) else { return false };
         self.round.swap_remove(index);
         if self.round.is_empty() {
+            self.awaits_topic_id = false;
             self.durable = self.round_reaches;
             self.wanted = self.wanted.max(self.durable);
             self.blocked.retain(|append| append.end > self.durable);

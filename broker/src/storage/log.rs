@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use highwater_wire::ResponseError;
 use highwater_wire::batch::{Batch, Marker, borrowed_batches};
+use highwater_wire::{ResponseError, Uuid};
 
+use super::checkpoint;
 use super::compaction::Cleaner;
 use super::content::Content;
 use super::epochs::{EpochEnd, Epochs};
@@ -78,6 +79,12 @@ impl Log {
         Self { name, last_flush_ms: ctx.now_ms(), ..Self::default() }
     }
 
+    /// A new replica's log. A restart keeps it only once its topic id is on disk.
+    pub fn create(ctx: &mut Context, name: TopicPartition, topic_id: Uuid) -> Self {
+        let round = vec![checkpoint::write_topic_id(ctx, &name, topic_id)];
+        Self { flush: Flush { round, awaits_topic_id: true, ..Flush::default() }, ..Self::empty(ctx, name) }
+    }
+
     pub fn start_offset(&self) -> i64 {
         self.start_offset
     }
@@ -100,13 +107,16 @@ impl Log {
     }
 
     /// The end of what may be acknowledged, reported to the leader or counted in the high watermark. It
-    /// trails the log end only while an fsync that `flush.messages` demands is running.
+    /// trails the log end only while an fsync that `flush.messages` or a new log demands is running.
     pub fn settled_offset(&self) -> i64 {
+        if self.flush.awaits_topic_id {
+            return self.base_offset;
+        }
         self.flush.blocked.front().map_or_else(|| self.end_offset(), |append| append.start)
     }
 
     pub fn is_settled(&self) -> bool {
-        self.flush.blocked.is_empty()
+        self.flush.blocked.is_empty() && !self.flush.awaits_topic_id
     }
 
     pub fn is_flushing(&self) -> bool {
@@ -215,6 +225,10 @@ impl Log {
         }
         if let Some(active) = self.segments.last() {
             ctx.disk(DiskOp::Truncate { path: active.path.clone(), length: self.size_from(active) });
+        }
+        if let Some(active) = self.segments.len().checked_sub(1) {
+            let kept = self.content.parts(self.bytes_of(active)).flat_map(borrowed_batches).flatten();
+            self.segments[active].max_timestamp = kept.map(|batch| batch.max_timestamp()).fold(-1, i64::max);
         }
         if had_producers {
             let (mut producers, mut transactions) = Default::default();

@@ -9,8 +9,8 @@ use highwater_wire::protocol::messages::incremental_alter_configs_request::{
 use highwater_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use highwater_wire::protocol::messages::*;
 
-use crate::client::{ALL, checked, creatable, topic};
-use crate::cluster::{BROKERS, CONTROLLER, Cluster};
+use crate::client::{checked, creatable, topic};
+use crate::cluster::{CONTROLLER, Cluster};
 
 pub fn describe_request() -> DescribeConfigsRequest {
     let resource =
@@ -105,21 +105,4 @@ fn added_partitions_are_described_page_by_page() {
     let pages = [&first.topics[0], &second.topics[0]];
     let pages = pages.map(|page| page.partitions.iter().map(|it| it.partition_index).collect::<Vec<_>>());
     assert_eq!((pages, second.next_cursor), ([vec![0, 1], vec![2]], None));
-}
-
-#[test]
-fn a_recreated_topic_starts_empty_even_on_a_broker_that_was_away() {
-    let mut cluster = Cluster::with_topic(&[], &[]);
-    cluster.produce(1, ALL, "old").unwrap();
-    cluster.kill(3);
-    cluster.until_isr(&[1, 2]);
-    let deletion = DeleteTopicsRequest::default().with_topic_names(vec![topic()]);
-    assert_eq!(cluster.call(1, 5, deletion).responses[0].error_code, 0);
-    assert!(!cluster.machine(2).disk.files.keys().any(|path| path.starts_with("t-0")));
-    cluster.create(creatable(&[])).unwrap();
-    cluster.produce(1, ALL, "new").unwrap();
-    cluster.restart(3);
-    cluster.until_logged(3, "t-0: removed the log");
-    cluster.until_isr(&BROKERS);
-    assert_eq!(cluster.consume(3), ["new"]);
 }

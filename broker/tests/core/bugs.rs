@@ -2,11 +2,13 @@
 
 use highwater_broker::BUGS;
 use highwater_wire::Response;
+use highwater_wire::batch::BatchBuilder;
 use highwater_wire::protocol::messages::fetch_request::FetchPartition;
 
-use crate::client::{ALL, Settings, fetch_request, values};
+use crate::client::{ALL, Settings, batch_of, fetch_request, produce_request, values};
 use crate::cluster::Cluster;
 use crate::replication::{hold_an_expansion, hold_isr_changes};
+use crate::settings::{EVERY_BROKER, QUICK_RETENTION, TOPIC};
 
 /// Says whether it went wrong.
 type Story = fn(Settings) -> bool;
@@ -31,6 +33,11 @@ const STORIES: &[(&str, Story)] = &[
     ("fetch-drops-records", a_small_fetch_skips_a_record),
     ("inherit-session", an_emptied_leader_goes_on_leading),
     ("skip-fsync", an_acknowledged_record_is_not_on_disk),
+    ("reassign-ends-early", a_partition_is_handed_to_an_empty_replica),
+    ("reassign-below-min-isr", a_reassignment_leaves_one_replica_in_sync),
+    ("stale-topic-log", a_successor_has_the_deleted_topics_record),
+    ("retention-reset", a_record_expires_after_an_unrelated_change),
+    ("stale-log-settings", a_write_is_acknowledged_below_a_raised_minimum),
     ("fetcher-gives-up", a_replica_that_truncated_fetches_no_more),
     ("never-fences", a_dead_broker_stays_the_leader),
 ];
@@ -204,6 +211,54 @@ fn an_acknowledged_record_is_not_on_disk(bug: Settings) -> bool {
     let mut cluster = Cluster::with_topic(bug, &[("flush.messages", "1")]);
     cluster.produce(1, ALL, "a").unwrap();
     cluster.machine(1).disk.segment_syncs() == 0
+}
+
+fn a_partition_is_handed_to_an_empty_replica(bug: Settings) -> bool {
+    let mut cluster = Cluster::with_spare_broker(bug, &[]);
+    cluster.reassign(&[3]).unwrap();
+    cluster.until_isr(&[3]);
+    cluster.log_end(3) == 0
+}
+
+fn a_reassignment_leaves_one_replica_in_sync(bug: Settings) -> bool {
+    let mut cluster = Cluster::with_topic(bug, &[]);
+    cluster.kill(2);
+    cluster.until_isr(&[1, 3]);
+    cluster.reassign(&[1, 2]).unwrap();
+    cluster.state().isr == [1]
+}
+
+fn a_successor_has_the_deleted_topics_record(bug: Settings) -> bool {
+    let mut cluster = Cluster::with_topic(bug, &[]);
+    cluster.produce(1, ALL, "old").unwrap();
+    cluster.kill(3);
+    cluster.until_isr(&[1, 2]);
+    cluster.recreate();
+    cluster.produce(1, ALL, "new").unwrap();
+    cluster.restart(3);
+    cluster.until_isr(&[1, 2, 3]);
+    cluster.run(200);
+    cluster.consume(3) == ["old"]
+}
+
+fn a_record_expires_after_an_unrelated_change(bug: Settings) -> bool {
+    let mut cluster =
+        Cluster::with_topic(&[bug, &QUICK_RETENTION, &[("log.retention.hours", "720")]].concat(), &[]);
+    let eight_days_ago = cluster.now.as_millis() as i64 - 8 * 86_400_000;
+    cluster.call(1, 7, produce_request(ALL, batch_of(BatchBuilder::new(eight_days_ago), "a")));
+    cluster.run(100);
+    assert_eq!(cluster.consume(1), ["a"]);
+    cluster.alter(EVERY_BROKER, "message.max.bytes", "2000000").unwrap();
+    cluster.run(100);
+    cluster.earliest(1) == 1
+}
+
+fn a_write_is_acknowledged_below_a_raised_minimum(bug: Settings) -> bool {
+    let mut cluster = Cluster::with_topic(bug, &[]);
+    cluster.kill(3);
+    cluster.until_isr(&[1, 2]);
+    cluster.alter(TOPIC, "min.insync.replicas", "3").unwrap();
+    cluster.produce(1, ALL, "a").is_ok()
 }
 
 fn a_replica_that_truncated_fetches_no_more(bug: Settings) -> bool {

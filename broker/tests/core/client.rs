@@ -88,6 +88,9 @@ impl Cluster {
         let mut cluster = Self::start(node_settings);
         cluster.create(creatable(topic_settings)).unwrap();
         cluster.until_logged(1, "t-0: leader in");
+        cluster.until("the logs exist", |cluster| {
+            BROKERS.iter().all(|id| cluster.machine(*id).disk.files.contains_key("t-0/partition.metadata"))
+        });
         cluster
     }
 
@@ -195,6 +198,14 @@ impl Cluster {
         self.until_state(|state| {
             state.isr.len() == members.len() && members.iter().all(|id| state.isr.contains(id))
         })
+    }
+
+    pub fn has_log(&mut self, id: i32) -> bool {
+        self.machine(id).disk.files.keys().any(|path| path.starts_with("t-0"))
+    }
+
+    pub fn earliest(&mut self, replica: i32) -> i64 {
+        self.call(replica, 5, list_offsets_request(-2, -2)).topics[0].partitions[0].offset
     }
 
     pub fn restart(&mut self, id: i32) {

@@ -14,4 +14,7 @@ mod groups;
 mod protocol;
 mod quirks;
 mod random_faults;
+mod reassignment;
+mod recreation;
 mod replication;
+mod settings;

@@ -13,6 +13,7 @@ use crate::client::{
     ALL, batch_of, checked, creatable, fetch_request, list_offsets_request, produce_request, topic, values,
 };
 use crate::cluster::Cluster;
+use crate::reassignment::reassign_request;
 
 fn epoch_request(epoch: i32) -> OffsetForLeaderEpochRequest {
     let partitions = vec![OffsetForLeaderPartition::default().with_leader_epoch(epoch)];
@@ -46,6 +47,8 @@ fn sample(cluster: &Cluster, api: ApiKey, version: i16) -> Request {
         ApiKey::ElectLeaders => ElectLeadersRequest::default().with_topic_partitions(None).into(),
         ApiKey::IncrementalAlterConfigs => alter_request("flush.ms", "1").into(),
         ApiKey::ListPartitionReassignments => ListPartitionReassignmentsRequest::default().into(),
+        ApiKey::AlterPartitionReassignments => reassign_request("t", Some(&[1, 2, 3])).into(),
+        ApiKey::UnregisterBroker => UnregisterBrokerRequest::default().into(),
         ApiKey::DescribeCluster => DescribeClusterRequest::default().into(),
         ApiKey::DescribeTopicPartitions => DescribeTopicPartitionsRequest::default().into(),
         ApiKey::DeleteRecords => DeleteRecordsRequest::default().into(),

@@ -7,6 +7,7 @@ use crate::{Error, Uuid, varint};
 const FRAME_VERSION: u64 = 1;
 
 const REGISTER_BROKER: u32 = 0;
+const UNREGISTER_BROKER: u32 = 1;
 const TOPIC: u32 = 2;
 const PARTITION: u32 = 3;
 const CONFIG: u32 = 4;
@@ -53,6 +54,7 @@ impl MetadataRecord {
         Ok(match kind {
             REGISTER_BROKER => Self::RegisterBroker(get_registration(buf, version)?),
             REGISTRATION_CHANGE => get_registration_change(buf)?,
+            UNREGISTER_BROKER => Self::UnregisterBroker { id: get(buf)?, epoch: get(buf)? },
             FENCE_BROKER => Self::FenceBroker { id: get(buf)?, epoch: get(buf)? },
             UNFENCE_BROKER => Self::UnfenceBroker { id: get(buf)?, epoch: get(buf)? },
             TOPIC => Self::Topic { name: get(buf)?, topic_id: get(buf)? },
@@ -86,6 +88,7 @@ impl MetadataRecord {
             Self::BrokerRegistrationChange { in_controlled_shutdown, .. } => {
                 (REGISTRATION_CHANGE, (*in_controlled_shutdown).into())
             }
+            Self::UnregisterBroker { .. } => (UNREGISTER_BROKER, 0),
             Self::FenceBroker { .. } => (FENCE_BROKER, 0),
             Self::UnfenceBroker { .. } => (UNFENCE_BROKER, 0),
             Self::Topic { .. } => (TOPIC, 0),
@@ -109,13 +112,14 @@ impl MetadataRecord {
                 put!(out; broker.rack, broker.fenced, broker.in_controlled_shutdown);
             }
             Self::BrokerRegistrationChange { id, epoch, .. }
+            | Self::UnregisterBroker { id, epoch }
             | Self::FenceBroker { id, epoch }
             | Self::UnfenceBroker { id, epoch } => put!(out; id, epoch),
             Self::Topic { name, topic_id } => put!(out; name, topic_id),
             Self::RemoveTopic { topic_id } => put!(out; topic_id),
             Self::Partition { topic_id, partition, state } => {
-                let (removing, adding, directories) = (&none, &none, vec![Uuid::nil(); state.replicas.len()]);
-                put!(out; partition, topic_id, state.replicas, state.isr, removing, adding);
+                let directories = vec![Uuid::nil(); state.replicas.len()];
+                put!(out; partition, topic_id, state.replicas, state.isr, state.removing, state.adding);
                 put!(out; state.leader, state.leader_epoch, state.partition_epoch, directories);
             }
             Self::PartitionChange { topic_id, partition, .. } => put!(out; partition, topic_id),
@@ -145,6 +149,8 @@ impl MetadataRecord {
                 .with(0, change.isr.as_ref())
                 .with(1, change.leader.as_ref())
                 .with(2, change.replicas.as_ref())
+                .with(3, change.removing.as_ref())
+                .with(4, change.adding.as_ref())
                 .with(5, change.recovery.map(|state| state as i8).as_ref())
                 .with(6, change.elr.as_ref())
                 .with(7, change.last_known_elr.as_ref()),
@@ -177,7 +183,7 @@ fn get_registration_change(buf: &mut &[u8]) -> Result<MetadataRecord, Error> {
 
 fn get_state(buf: &mut &[u8], version: u64) -> Result<PartitionState, Error> {
     let (replicas, isr) = (get(buf)?, get(buf)?);
-    let _reassignment: (Vec<i32>, Vec<i32>) = (get(buf)?, get(buf)?);
+    let (removing, adding) = (get(buf)?, get(buf)?);
     let (leader, leader_epoch, partition_epoch) = (get(buf)?, get(buf)?, get(buf)?);
     if version >= 1 {
         let _directories: Vec<Uuid> = get(buf)?;
@@ -185,6 +191,8 @@ fn get_state(buf: &mut &[u8], version: u64) -> Result<PartitionState, Error> {
     let tags = FoundTags::get(buf)?;
     Ok(PartitionState {
         replicas,
+        adding,
+        removing,
         isr,
         leader,
         leader_epoch,
@@ -201,6 +209,8 @@ fn get_change(buf: &mut &[u8]) -> Result<PartitionChange, Error> {
         isr: find_brokers(&tags, 0)?,
         leader: tags.find(1)?.filter(|leader| *leader != NO_LEADER_CHANGE),
         replicas: find_brokers(&tags, 2)?,
+        removing: find_brokers(&tags, 3)?,
+        adding: find_brokers(&tags, 4)?,
         recovery: find_recovery(&tags, 5)?,
         elr: find_brokers(&tags, 6)?,
         last_known_elr: find_brokers(&tags, 7)?,

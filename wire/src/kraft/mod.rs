@@ -1,7 +1,7 @@
 //! The records of KRaft's metadata log, as Kafka 3.6 to 4.x writes them.
 //!
 //! Each is the value of a record in a data batch of [`METADATA_TOPIC`]; skip control batches. Fields that
-//! Highwater has no use for (directories, reassignments, broker features) are dropped when decoding.
+//! Highwater has no use for (directories, broker features) are dropped when decoding.
 
 mod codec;
 mod flexible;
@@ -30,6 +30,10 @@ pub enum MetadataRecord {
         epoch: i64,
         fenced: Option<bool>,
         in_controlled_shutdown: bool,
+    },
+    UnregisterBroker {
+        id: i32,
+        epoch: i64,
     },
     FenceBroker {
         id: i32,

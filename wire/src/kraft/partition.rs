@@ -11,7 +11,10 @@ pub enum RecoveryState {
 /// What the controller knows of a partition.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PartitionState {
+    /// During a reassignment, this has both the adding and the removing replicas.
     pub replicas: Vec<i32>,
+    pub adding: Vec<i32>,
+    pub removing: Vec<i32>,
     pub isr: Vec<i32>,
     /// [`NO_LEADER`] while the partition is offline.
     pub leader: i32,
@@ -27,6 +30,8 @@ pub struct PartitionState {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PartitionChange {
     pub replicas: Option<Vec<i32>>,
+    pub adding: Option<Vec<i32>>,
+    pub removing: Option<Vec<i32>>,
     pub isr: Option<Vec<i32>>,
     /// Naming a leader starts a new leader epoch, even if it is the same leader.
     pub leader: Option<i32>,
@@ -36,10 +41,16 @@ pub struct PartitionChange {
 }
 
 impl PartitionState {
+    pub fn is_reassigning(&self) -> bool {
+        !self.adding.is_empty() || !self.removing.is_empty()
+    }
+
     /// Merges a change as Kafka's `PartitionRegistration.merge` does.
     pub fn apply(&mut self, change: &PartitionChange) {
         for (list, new) in [
             (&mut self.replicas, &change.replicas),
+            (&mut self.adding, &change.adding),
+            (&mut self.removing, &change.removing),
             (&mut self.isr, &change.isr),
             (&mut self.elr, &change.elr),
             (&mut self.last_known_elr, &change.last_known_elr),

@@ -20,12 +20,16 @@ fn samples() -> Vec<MetadataRecord> {
         vec![Endpoint { name: "CLIENT".into(), host: "h".into(), port: 60000, security_protocol: 0 }];
     let offline = PartitionState {
         recovery: RecoveryState::Recovering,
+        adding: vec![2],
+        removing: vec![1],
         elr: vec![1],
         last_known_elr: vec![2],
         ..state()
     };
     let change = PartitionChange {
         replicas: Some(vec![3]),
+        adding: Some(vec![3]),
+        removing: Some(vec![]),
         isr: Some(vec![]),
         leader: Some(NO_LEADER),
         recovery: Some(RecoveryState::Recovered),
@@ -47,6 +51,7 @@ fn samples() -> Vec<MetadataRecord> {
             in_controlled_shutdown: false,
         },
         MetadataRecord::BrokerRegistrationChange { id, epoch, fenced: None, in_controlled_shutdown: true },
+        MetadataRecord::UnregisterBroker { id, epoch },
         MetadataRecord::FenceBroker { id, epoch },
         MetadataRecord::UnfenceBroker { id, epoch },
         MetadataRecord::Topic { name: "t".into(), topic_id },

@@ -26,6 +26,9 @@ pub(super) trait State: Sized {
     /// Takes each batch that was in the log when this broker began to lead, and each marker after that.
     fn replay(&mut self, ctx: &Context, batch: &Batch);
 
+    /// Drops what belongs to topics that no longer exist.
+    fn forget_deleted_topics(&mut self, _image: &Image) {}
+
     /// Handles the timers and state changes that are due.
     fn advance(&mut self, shard_ctx: &mut ShardContext);
 
@@ -106,12 +109,13 @@ impl<S: State> Shards<S> {
             shard.state.resign(ctx);
         }
         for (key, Partition { log, state: role, .. }) in led {
-            self.0.entry(*key).or_insert_with(|| {
+            let shard = self.0.entry(*key).or_insert_with(|| {
                 let (mut state, scanned) = (S::new(ctx), log.end_offset());
                 log.batches().for_each(|batch| state.replay(ctx, &batch.copied()));
                 ctx.log(format!("{}: coordinating, with the state up to offset {scanned}", log.name));
                 Shard { leader_epoch: role.leader_epoch, scanned, state, held: Vec::new() }
             });
+            shard.state.forget_deleted_topics(image);
         }
     }
 

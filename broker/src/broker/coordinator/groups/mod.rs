@@ -21,6 +21,7 @@ use super::shard::{ShardContext, State};
 use crate::Time;
 use crate::broker::Broker;
 use crate::context::{Caller, Context};
+use crate::image::Image;
 
 /// The groups of one partition.
 pub(super) struct Groups(BTreeMap<StrBytes, Group>);
@@ -106,6 +107,10 @@ impl State for Groups {
 
     fn replay(&mut self, ctx: &Context, batch: &Batch) {
         records::replay(self, ctx, batch);
+    }
+
+    fn forget_deleted_topics(&mut self, image: &Image) {
+        self.0.values_mut().for_each(|group| group.offsets.forget_deleted_topics(image));
     }
 
     fn advance(&mut self, shard_ctx: &mut ShardContext) {

@@ -45,6 +45,7 @@ macro_rules! offsets_of {
         let offsets = $request.topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(|it| {
                 let committed = Committed {
+                    topic_id: Default::default(),
                     offset: it.committed_offset,
                     leader_epoch: it.committed_leader_epoch,
                     metadata: it.committed_metadata.clone().unwrap_or_default(),
@@ -120,11 +121,14 @@ impl Broker {
         respond: fn(Outcomes) -> Response,
     ) {
         let mut checked: Vec<(TopicPartition, Result<(), ResponseError>)> = Vec::new();
-        commit.offsets.retain(|(name, committed)| {
+        commit.offsets.retain_mut(|(name, committed)| {
             let outcome = match self.image.key_of(&name.topic, name.partition) {
                 None => Err(UnknownTopicOrPartition),
                 Some(_) if committed.metadata.len() > MAX_METADATA_BYTES => Err(OffsetMetadataTooLarge),
-                Some(_) => Ok(()),
+                Some((topic_id, _)) => {
+                    committed.topic_id = topic_id;
+                    Ok(())
+                }
             };
             checked.push((name.clone(), outcome));
             outcome.is_ok()

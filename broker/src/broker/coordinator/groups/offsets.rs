@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use highwater_wire::StrBytes;
 use highwater_wire::batch::Marker;
+use highwater_wire::{StrBytes, Uuid};
 
 use crate::TopicPartition;
 use crate::bug::Bug;
 use crate::context::Context;
+use crate::image::Image;
 
 const NO_PRODUCER: i64 = -1;
 
 #[derive(Clone)]
 pub(super) struct Committed {
+    /// Of the topic that had this name when the offset was committed.
+    pub topic_id: Uuid,
     pub offset: i64,
     pub leader_epoch: i32,
     pub metadata: StrBytes,
@@ -43,6 +46,12 @@ impl Offsets {
 
     pub fn insert(&mut self, producer: Option<i64>, name: TopicPartition, committed: Committed) {
         producer.map_or(&mut self.stable, |id| self.pending.entry(id).or_default()).insert(name, committed);
+    }
+
+    pub fn forget_deleted_topics(&mut self, image: &Image) {
+        for offsets in self.pending.values_mut().chain([&mut self.stable]) {
+            offsets.retain(|_, committed| image.topics.contains_key(&committed.topic_id));
+        }
     }
 
     /// What was written later wins, whichever transaction ends first.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use highwater_wire::batch::{Batch, BatchBuilder, Marker};
-use highwater_wire::{ResponseError, StrBytes};
+use highwater_wire::{ResponseError, StrBytes, Uuid};
 
 use super::super::encoding::{Decoder, Encoder};
 use super::super::shard::ShardContext;
@@ -26,8 +26,9 @@ pub(super) fn push_offset(
     offset: Option<&Committed>,
 ) {
     let key = key(OFFSET, group).text(&name.topic).number(name.partition);
-    let value =
-        offset.map(|it| Encoder::default().number(it.offset).number(it.leader_epoch).text(&it.metadata).0);
+    let value = offset.map(|it| {
+        Encoder::default().number(it.offset).number(it.leader_epoch).text(&it.metadata).bytes(it.topic_id).0
+    });
     batch.push(Some(&key.0), value.as_deref());
 }
 
@@ -103,7 +104,8 @@ fn replay_record(
         (OFFSET, Some(mut value)) => {
             let name = TopicPartition { topic: key.text()?, partition: key.number()? };
             let (offset, leader_epoch, metadata) = (value.number()?, value.number()?, value.text()?);
-            let committed = Committed { offset, leader_epoch, metadata, written_at };
+            let topic_id = Uuid::from_slice(&value.bytes()?).ok()?;
+            let committed = Committed { topic_id, offset, leader_epoch, metadata, written_at };
             groups.get_or_create(&id).offsets.insert(producer, name, committed);
             Some(())
         }
