@@ -8,24 +8,27 @@ use futures::future::{LocalBoxFuture, lazy};
 use highwater_broker::Input;
 use highwater_history::{Discard, NodeId};
 use highwater_interfaces::{
-    Block, BlockId, Capabilities, Capability, Cluster, ClusterInfo, DiskFault, Exit, InterceptId,
-    InterceptRule, Intercepted, Traffic,
+    Block, BlockId, Capabilities, Capability, Cluster, ClusterInfo, ClusterPlan, DiskFault, Exit,
+    InterceptId, InterceptRule, Intercepted, NodePlan, ProcessRoles, Traffic,
 };
 
 use crate::machine::{Environment, Machine};
+use crate::node_settings::node_config;
 use crate::rng::{Rng, Stream};
 use crate::timeline::{MILLISECOND, Timeline, nanos};
-use crate::world::{SharedWorld, World};
+use crate::world::{Bootstrap, SharedWorld, World};
 
 pub struct SimCluster {
     pub world: SharedWorld,
     pub timeline: Timeline,
     pub info: ClusterInfo,
+    pub plan: ClusterPlan,
+    pub brokers: Bootstrap,
 }
 
 pub fn capabilities() -> Capabilities {
     use Capability::*;
-    let machines = [ControlProcesses, CutPower, ReplaceDisks, DegradeDisks, ShiftClocks];
+    let machines = [ControlProcesses, CutPower, ReplaceDisks, DegradeDisks, ShiftClocks, ChangeNodes];
     let network = [BlockClientTraffic, BlockNodeTraffic, InterceptRequests, ObserveReplication];
     Capabilities::new(
         machines.into_iter().chain(network),
@@ -89,6 +92,27 @@ impl Cluster for SimCluster {
                 self.timeline.sleep(self.timeline.now() + 5 * MILLISECOND).await;
             }
             Ok(true)
+        })
+    }
+
+    fn add_node(&self, node: NodePlan) -> LocalBoxFuture<'_, Result<()>> {
+        self.act(move |world| {
+            let id = node.id;
+            let is_plain = node == NodePlan::new(id, ProcessRoles::Broker);
+            ensure!(is_plain, "node {id} cannot join: the simulator adds only brokers, of its own release and with one log folder");
+            world.add_machine(id, node_config(&self.plan, id)?)?;
+            self.brokers.borrow_mut().push(id);
+            Ok(())
+        })
+    }
+
+    fn remove_node(&self, node: NodeId) -> LocalBoxFuture<'_, Result<()>> {
+        self.act(move |world| {
+            ensure!(*self.brokers.borrow() != [node], "node {node} cannot be removed: it is the last broker");
+            world.machine(node).map(|(machine, outside)| machine.kill(outside))?;
+            world.removed.insert(node);
+            self.brokers.borrow_mut().retain(|broker| *broker != node);
+            Ok(())
         })
     }
 

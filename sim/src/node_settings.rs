@@ -16,6 +16,17 @@ pub struct Layout {
     pub timeouts: Timeouts,
 }
 
+/// The configuration of any node of this plan, also of a broker that joins later.
+pub fn node_config(plan: &ClusterPlan, node: NodeId) -> Result<NodeConfig> {
+    configure(&shared_settings(plan), identity(plan, node, plan.controller_ids()[0]))
+}
+
+fn shared_settings(plan: &ClusterPlan) -> Properties {
+    let mut shared = plan.node_settings(ClusterPlan::BUNDLED_TIMEOUTS);
+    shared.entry("replica.selector.class".to_owned()).or_insert(ClusterPlan::RACK_AWARE.to_owned());
+    shared
+}
+
 impl Layout {
     pub fn new(plan: &ClusterPlan) -> Result<Self> {
         ensure!(plan.brokers > 0, "a cluster needs at least one broker");
@@ -24,12 +35,10 @@ impl Layout {
         let controller = controllers[0];
         ensure!(!brokers.contains(&controller), "the simulator takes at most {} brokers", controller - 1);
         plan.bug.as_deref().map_or(Ok(()), check_bug).map_err(|problem| anyhow!("--bug: {problem}"))?;
-        let mut shared = plan.node_settings(ClusterPlan::BUNDLED_TIMEOUTS);
-        shared.entry("replica.selector.class".to_owned()).or_insert(ClusterPlan::RACK_AWARE.to_owned());
         let nodes = (brokers.iter().chain(&controllers))
-            .map(|&node| Ok((node, configure(&shared, identity(plan, node, controller))?)))
+            .map(|&node| Ok((node, node_config(plan, node)?)))
             .collect::<Result<_>>()?;
-        let timeouts = timeouts(&shared)?;
+        let timeouts = timeouts(&shared_settings(plan))?;
         let target = Target {
             version: Some("4.1".to_owned()),
             brokers,

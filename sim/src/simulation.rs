@@ -35,8 +35,15 @@ impl Simulation {
         let Layout { nodes, target, timeouts } = Layout::new(plan)?;
         let timeline = Timeline::default();
         let world = Rc::new(RefCell::new(World::boot(nodes, &timeline, seed)?));
+        let brokers = Rc::new(RefCell::new(target.brokers.clone()));
         let info = ClusterInfo { target, timeouts, capabilities: capabilities() };
-        let cluster = Rc::new(SimCluster { world: world.clone(), timeline: timeline.clone(), info });
+        let cluster = Rc::new(SimCluster {
+            world: world.clone(),
+            timeline: timeline.clone(),
+            info,
+            plan: plan.clone(),
+            brokers,
+        });
         Ok(Self { timeline, world, cluster, journal: RefCell::default(), tasks: Tasks::default() })
     }
 
@@ -59,7 +66,7 @@ impl Simulation {
     }
 
     pub fn clients(&self) -> Rc<dyn Clients> {
-        let brokers = self.cluster.info.target.brokers.clone();
+        let brokers = self.cluster.brokers.clone();
         Rc::new(SimClients {
             world: self.world.clone(),
             timeline: self.timeline.clone(),

@@ -1,10 +1,10 @@
 //! Everything that is simulated, and the routing of each event to the part that it concerns.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use highwater_broker::{ConnectionId, Inbound, Input, NodeConfig};
 use highwater_history::NodeId;
 use highwater_wire::{Request, StrBytes};
@@ -14,36 +14,54 @@ use crate::clients::ClientTable;
 use crate::draw::Conditions;
 use crate::machine::{Environment, Machine};
 use crate::network::{Arrival, Network, Opener, Packet, Side};
-use crate::rng::{Rng, Stream};
+use crate::rng::{Latency, Rng, Stream};
 use crate::timeline::{Due, Timeline};
 
 /// Borrowed only for the length of one event or one call, never while a plan is being polled.
 pub type SharedWorld = Rc<RefCell<World>>;
+
+/// The brokers that the cluster has now. For clients, it is a bootstrap name that always resolves to those.
+pub type Bootstrap = Rc<RefCell<Vec<NodeId>>>;
 
 pub struct World {
     pub machines: BTreeMap<NodeId, Machine>,
     pub outside: Environment,
     pub calls: Calls,
     pub clients: ClientTable,
+    /// Their machines are kept for their logs, and for the events that are still on their way.
+    pub removed: BTreeSet<NodeId>,
+    timeline: Timeline,
+    rng: Rng,
+    fsync: Latency,
 }
 
 impl World {
     pub fn boot(nodes: Vec<(NodeId, NodeConfig)>, timeline: &Timeline, seed: u64) -> Result<Self> {
         let conditions = Conditions::draw(seed);
         let network = Network::new(timeline.clone(), conditions, seed);
-        let mut outside = Environment { network, exits: Vec::new(), steps: Vec::new() };
-        let mut rng = Rng::new(seed, Stream::Machines);
-        let mut machines = BTreeMap::new();
-        for (id, config) in nodes {
-            let mut machine = Machine::new(id, config, timeline.clone(), rng.fork(), conditions.fsync);
-            machine.start(&mut outside)?;
-            machines.insert(id, machine);
-        }
-        Ok(Self { machines, outside, calls: Calls::default(), clients: ClientTable::new(seed) })
+        let mut world = Self {
+            machines: BTreeMap::new(),
+            outside: Environment { network, exits: Vec::new(), steps: Vec::new() },
+            calls: Calls::default(),
+            clients: ClientTable::new(seed),
+            removed: BTreeSet::new(),
+            timeline: timeline.clone(),
+            rng: Rng::new(seed, Stream::Machines),
+            fsync: conditions.fsync,
+        };
+        nodes.into_iter().try_for_each(|(id, config)| world.add_machine(id, config))?;
+        Ok(world)
+    }
+
+    pub fn add_machine(&mut self, id: NodeId, config: NodeConfig) -> Result<()> {
+        ensure!(!self.machines.contains_key(&id), "the node id {id} has been used before");
+        let machine = Machine::new(id, config, self.timeline.clone(), self.rng.fork(), self.fsync);
+        self.machines.entry(id).or_insert(machine).start(&mut self.outside)
     }
 
     pub fn machine(&mut self, node: NodeId) -> Result<(&mut Machine, &mut Environment)> {
-        let machine = self.machines.get_mut(&node).with_context(|| format!("there is no node {node}"))?;
+        let machine = self.machines.get_mut(&node).filter(|_| !self.removed.contains(&node));
+        let machine = machine.with_context(|| format!("there is no node {node}"))?;
         Ok((machine, &mut self.outside))
     }
 
@@ -99,7 +117,7 @@ impl World {
     }
 
     fn on(&mut self, node: NodeId, act: impl FnOnce(&mut Machine, &mut Environment)) {
-        let (machine, outside) = self.machine(node).expect("only nodes that exist have events");
-        act(machine, outside);
+        let machine = self.machines.get_mut(&node).expect("only nodes that exist have events");
+        act(machine, &mut self.outside);
     }
 }

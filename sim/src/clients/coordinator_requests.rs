@@ -12,6 +12,7 @@ use highwater_wire::{Call, StrBytes};
 use super::Settings;
 use crate::calls::SimWire;
 use crate::timeline::Nanos;
+use crate::world::Bootstrap;
 
 /// The shortest timeout for FindCoordinator. A broker answers it in milliseconds or not at all.
 const MIN_FIND_TIMEOUT: Duration = Duration::from_millis(250);
@@ -19,7 +20,7 @@ const MIN_FIND_TIMEOUT: Duration = Duration::from_millis(250);
 pub struct CoordinatorRequests {
     pub wire: SimWire,
     pub settings: Settings,
-    brokers: Vec<NodeId>,
+    brokers: Bootstrap,
     turn: Cell<usize>,
     /// The known coordinators, by kind.
     coordinators: [Cell<Option<NodeId>>; 2],
@@ -40,7 +41,7 @@ pub struct CoordinatorRequest<'a, R> {
 impl CoordinatorRequests {
     pub fn new(
         wire: SimWire,
-        brokers: Vec<NodeId>,
+        brokers: Bootstrap,
         settings: Settings,
         report_error: Box<dyn Fn(String)>,
     ) -> Self {
@@ -100,7 +101,10 @@ impl CoordinatorRequests {
     }
 
     async fn address(&self, to: Option<(Coordinated, &StrBytes)>) -> Option<NodeId> {
-        let anyone = || self.brokers[self.turn.replace(self.turn.get() + 1) % self.brokers.len()];
+        let anyone = || {
+            let brokers = self.brokers.borrow();
+            brokers[self.turn.replace(self.turn.get() + 1) % brokers.len()]
+        };
         let Some((kind, key)) = to else { return Some(anyone()) };
         let known = &self.coordinators[kind as usize];
         if known.get().is_none() {

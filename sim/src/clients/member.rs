@@ -46,6 +46,8 @@ pub struct SimMember {
     topics: Topics,
     identity: MemberIdentity,
     owned: BTreeSet<Partition>,
+    /// The partitions that it knew of when it last joined.
+    subscribed: Vec<Partition>,
     next: NextStep,
 }
 
@@ -65,14 +67,20 @@ impl SimMember {
         requests: CoordinatorRequests,
         topics: Topics,
     ) -> Self {
-        Client::change(&fetching.client, |role| {
-            topics.partitions().for_each(|partition| role.unassign(partition))
-        });
         let identity = MemberIdentity {
             group: requests.settings.group.clone().unwrap_or_default(),
             ..MemberIdentity::default()
         };
-        Self { fetching, reports, requests, topics, identity, owned: BTreeSet::new(), next: NextStep::Join }
+        Self {
+            fetching,
+            reports,
+            requests,
+            topics,
+            identity,
+            owned: BTreeSet::new(),
+            subscribed: Vec::new(),
+            next: NextStep::Join,
+        }
     }
 
     /// A request may take one session timeout, after which the group has dropped the member anyway.
@@ -93,6 +101,7 @@ impl SimMember {
             NextStep::Join if !self.owned.is_empty() && !self.requests.settings.cooperative => {
                 self.revoke(self.owned.clone())
             }
+            NextStep::Join if self.fetching.client.borrow().session.metadata.answers == 0 => None,
             NextStep::Join => match self.join().await {
                 Ok(partitions) => {
                     self.next = NextStep::Adopt(partitions);
@@ -111,6 +120,8 @@ impl SimMember {
                 self.next = NextStep::Heartbeat { at };
                 None
             }
+            // It joins again when the partitions change. That starts a rebalance if it is the group's leader.
+            NextStep::Heartbeat { .. } if self.listed() != self.subscribed => None,
             NextStep::Heartbeat { .. } => {
                 let request = HeartbeatRequest::default()
                     .with_group_id(self.identity.group.clone().into())
@@ -126,6 +137,10 @@ impl SimMember {
                 }
             }
         }
+    }
+
+    fn listed(&self) -> Vec<Partition> {
+        self.fetching.client.borrow().session.metadata.listed()
     }
 
     fn next_heartbeat(&self) -> NextStep {
@@ -167,14 +182,13 @@ impl SimMember {
         }
         outcome(joined.error_code)?;
         self.identity.generation = joined.generation_id;
+        self.subscribed = self.listed();
         let owned: Vec<_> = joined.members.iter().map(|member| decode(&member.metadata)).collect();
-        let shares = joined.members.iter().zip(assign(&owned, self.topics.partitions().len())).map(
-            |(member, share)| {
-                SyncGroupRequestAssignment::default()
-                    .with_member_id(member.member_id.clone())
-                    .with_assignment(encode(&share))
-            },
-        );
+        let shares = joined.members.iter().zip(assign(&owned, &self.subscribed)).map(|(member, share)| {
+            SyncGroupRequestAssignment::default()
+                .with_member_id(member.member_id.clone())
+                .with_assignment(encode(&share))
+        });
         let request = SyncGroupRequest::default()
             .with_group_id(self.identity.group.clone().into())
             .with_generation_id(self.identity.generation)
@@ -201,12 +215,14 @@ impl SimMember {
             first_code([answer.error_code].into_iter().chain(codes))
         });
         let Ok(fetched) = fetched.await else { return self.rejoin_after(RequestTimedOut) };
-        let offsets = fetched.topics.iter().flat_map(|topic| &topic.partitions).map(|it| it.committed_offset);
+        let offset_of = |partition| {
+            let (name, index) = self.topics.locate(partition);
+            let topic = fetched.topics.iter().find(|topic| topic.name == *name)?;
+            let offset = topic.partitions.iter().find(|it| it.partition_index == index)?.committed_offset;
+            (offset >= 0).then_some(offset)
+        };
         Client::change(&self.fetching.client, |role| {
-            partitions
-                .iter()
-                .zip(offsets)
-                .for_each(|(partition, offset)| role.assign(*partition, (offset >= 0).then_some(offset)));
+            partitions.iter().for_each(|partition| role.assign(*partition, offset_of(*partition)));
         });
         self.owned.extend(&partitions);
         self.next = self.next_heartbeat();

@@ -1,7 +1,10 @@
 //! What a client believes about its topics' leaders, and when it asks again.
 
+use std::collections::BTreeMap;
+
 use highwater_history::{Epoch, NodeId, Partition};
 use highwater_interfaces::Topics;
+use highwater_wire::Uuid;
 use highwater_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use highwater_wire::protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
@@ -9,7 +12,7 @@ use super::settings::Settings;
 use super::timers::Timers;
 use crate::timeline::{NEVER, Nanos};
 
-pub const VERSION: i16 = 9;
+pub const VERSION: i16 = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Leader {
@@ -26,8 +29,9 @@ impl Default for Leader {
 #[derive(Default)]
 pub struct Metadata {
     pub topics: Topics,
-    /// By partition.
-    leaders: Vec<Leader>,
+    /// Of each partition that an answer has listed.
+    leaders: BTreeMap<Partition, Leader>,
+    ids: BTreeMap<TopicName, Uuid>,
     /// How many answers have come.
     pub answers: u64,
     /// A request should go out as soon as a broker can take it.
@@ -42,16 +46,31 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn new(topics: Topics) -> Self {
-        let leaders = vec![Leader::default(); topics.partitions().len()];
-        Self { topics, leaders, is_stale: true, ..Self::default() }
+        Self { topics, is_stale: true, ..Self::default() }
     }
 
     pub fn leader(&self, partition: Partition) -> Leader {
-        self.leaders.get(partition as usize).copied().unwrap_or_default()
+        self.leaders.get(&partition).copied().unwrap_or_default()
     }
 
+    /// The partitions that it knows to exist.
+    pub fn listed(&self) -> Vec<Partition> {
+        self.topics.partitions().filter(|partition| self.leaders.contains_key(partition)).collect()
+    }
+
+    pub fn id_of(&self, topic: &TopicName) -> Uuid {
+        self.ids.get(topic).copied().unwrap_or_default()
+    }
+
+    pub fn name_of(&self, id: Uuid) -> Option<TopicName> {
+        self.ids.iter().find(|(_, known)| **known == id).map(|(name, _)| name.clone())
+    }
+
+    /// Until it has heard of a topic, it takes each of that topic's partitions to exist.
     pub fn lacks_partition(&self, partition: Partition) -> bool {
         !self.topics.contains(partition)
+            || (!self.leaders.contains_key(&partition)
+                && self.ids.contains_key(self.topics.locate(partition).0))
     }
 
     /// Refreshes at once, unless a refresh is about to be sent anyway.
@@ -90,15 +109,17 @@ impl Metadata {
         self.answers += 1;
         for topic in response.topics.iter().filter(|topic| topic.error_code == 0) {
             self.is_stale = false;
-            let name = topic.name.as_ref().map_or("", |name| name.as_str());
+            let Some(name) = &topic.name else { continue };
+            // A topic that was created again starts its leader epochs afresh.
+            let is_new = self.ids.insert(name.clone(), topic.topic_id) != Some(topic.topic_id);
             for partition in &topic.partitions {
                 let listed = response.brokers.iter().any(|broker| broker.node_id == partition.leader_id);
                 let told =
                     Leader { node: listed.then_some(partition.leader_id.0), epoch: partition.leader_epoch };
                 let Some(number) = self.topics.number(name, partition.partition_index) else { continue };
-                let known = &mut self.leaders[number as usize];
+                let known = self.leaders.entry(number).or_default();
                 // Ignore stale metadata from a broker that is behind.
-                if told.epoch >= known.epoch {
+                if told.epoch >= known.epoch || is_new {
                     *known = told;
                 }
             }
@@ -109,6 +130,6 @@ impl Metadata {
     }
 
     fn lacks_a_leader(&self) -> bool {
-        self.leaders.iter().any(|leader| leader.node.is_none())
+        self.topics.partitions().any(|partition| self.leader(partition).node.is_none())
     }
 }

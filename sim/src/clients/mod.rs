@@ -39,7 +39,7 @@ use crate::calls::SimWire;
 use crate::network::{Network, Packet};
 use crate::rng::{Rng, Stream};
 use crate::timeline::{Alarm, Due, Nanos, Timeline};
-use crate::world::{SharedWorld, World};
+use crate::world::{Bootstrap, SharedWorld, World};
 
 pub type ClientIndex = usize;
 /// The clients' background tasks, until the simulation starts to poll them.
@@ -74,6 +74,7 @@ fn means_stale_leader(error: ResponseError) -> bool {
             | BrokerNotAvailable
             | ReplicaNotAvailable
             | UnknownTopicOrPartition
+            | UnknownTopicId
             | KafkaStorageError
             | FencedLeaderEpoch
             | UnknownLeaderEpoch
@@ -183,7 +184,7 @@ impl<R: Role> Drop for Handle<R> {
 pub struct SimClients {
     pub world: SharedWorld,
     pub timeline: Timeline,
-    pub brokers: Vec<NodeId>,
+    pub brokers: Bootstrap,
     pub tasks: Tasks,
 }
 
@@ -196,8 +197,13 @@ impl SimClients {
 
     fn open<R: Role>(&self, role: R, topics: &Topics, settings: Settings) -> Handle<R> {
         let table = &mut self.world.borrow_mut().clients;
-        let session =
-            Session::new(table.clients.len(), topics.clone(), &self.brokers, settings, table.rng.fork());
+        let session = Session::new(
+            table.clients.len(),
+            topics.clone(),
+            self.brokers.clone(),
+            settings,
+            table.rng.fork(),
+        );
         let mut client = Client { role, session, timeline: self.timeline.clone(), alarm: Alarm::default() };
         client.wake_by(self.timeline.now());
         let client = Rc::new(RefCell::new(client));
@@ -223,13 +229,13 @@ impl Clients for SimClients {
         let ((sender, reports), settings) = (unbounded(), Settings::read(settings)?);
         Ok(Consumer {
             reports,
-            handle: Box::new(self.open(Consuming::new(sender, topics, &settings), topics, settings)),
+            handle: Box::new(self.open(Consuming::new(sender, false, &settings), topics, settings)),
         })
     }
 
     fn member(&self, topics: &Topics, settings: &ClientSettings) -> Result<Box<dyn Member>> {
         let ((sender, reports), settings) = (unbounded(), Settings::read(settings)?);
-        let open = self.open(Consuming::new(sender.clone(), topics, &settings), topics, settings.clone());
+        let open = self.open(Consuming::new(sender.clone(), true, &settings), topics, settings.clone());
         let requests =
             self.requests(settings, move |error| drop(sender.unbounded_send(ConsumerReport::Error(error))));
         Ok(Box::new(SimMember::new(open, reports, requests, topics.clone())))

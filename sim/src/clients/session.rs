@@ -15,6 +15,7 @@ use super::timers::Timers;
 use crate::network::{Network, Opener, Packet, Side};
 use crate::rng::Rng;
 use crate::timeline::{NEVER, Nanos, SECOND};
+use crate::world::Bootstrap;
 
 /// librdkafka's `api.version.request.timeout.ms`.
 const HANDSHAKE_TIMEOUT: Nanos = 10 * SECOND;
@@ -25,6 +26,8 @@ pub struct Session<P> {
     pub settings: Settings,
     pub timers: Timers,
     pub metadata: Metadata,
+    bootstrap: Bootstrap,
+    /// Every broker that it has had to do with.
     brokers: Vec<Broker<P>>,
     correlation_id: i32,
     /// Events for the producer or consumer, oldest first.
@@ -65,20 +68,17 @@ struct Broker<P> {
 }
 
 impl<P> Session<P> {
-    pub fn new(index: ClientIndex, topics: Topics, brokers: &[NodeId], settings: Settings, rng: Rng) -> Self {
-        let broker = |&node| Broker {
-            node,
-            connection: None,
-            up: false,
-            in_flight: VecDeque::new(),
-            check_at: NEVER,
-            reconnect_at: 0,
-            reconnect_backoff: settings.reconnect_backoff,
-            last_failure: None,
-        };
+    pub fn new(
+        index: ClientIndex,
+        topics: Topics,
+        bootstrap: Bootstrap,
+        settings: Settings,
+        rng: Rng,
+    ) -> Self {
         Self {
             index,
-            brokers: brokers.iter().map(broker).collect(),
+            bootstrap,
+            brokers: Vec::new(),
             settings,
             timers: Timers::new(rng),
             metadata: Metadata::new(topics),
@@ -89,7 +89,7 @@ impl<P> Session<P> {
 
     /// Whether this broker can take a request now. If it has no connection, one is started.
     pub fn ready(&mut self, node: NodeId, network: &mut Network) -> bool {
-        let at = self.position(node);
+        let at = self.meet(node);
         if self.brokers[at].connection.is_none() && self.timers.reached(self.brokers[at].reconnect_at) {
             self.connect(at, network);
         }
@@ -176,10 +176,14 @@ impl<P> Session<P> {
             let awaited = (self.timers.now + self.settings.socket_timeout, Purpose::Metadata);
             self.write(at, metadata::VERSION, request, Some(awaited), network);
         } else if self.brokers.iter().all(|broker| broker.connection.is_none()) {
-            let now = self.timers.now;
-            match self.any_broker(|broker| broker.reconnect_at <= now) {
+            let (now, named) = (self.timers.now, self.bootstrap.borrow().clone());
+            named.iter().for_each(|node| _ = self.meet(*node));
+            match self.any_broker(|broker| broker.reconnect_at <= now && named.contains(&broker.node)) {
                 Some(at) => self.connect(at, network),
-                None => self.brokers.iter().for_each(|broker| self.timers.wake_by(broker.reconnect_at)),
+                None => {
+                    let awaited = self.brokers.iter().filter(|broker| named.contains(&broker.node));
+                    awaited.for_each(|broker| self.timers.wake_by(broker.reconnect_at));
+                }
             }
         }
     }
@@ -188,8 +192,25 @@ impl<P> Session<P> {
         (0..self.brokers.len()).for_each(|at| self.disconnect(at, network));
     }
 
+    /// The position of a broker, which may be new.
+    fn meet(&mut self, node: NodeId) -> usize {
+        self.brokers.iter().position(|broker| broker.node == node).unwrap_or_else(|| {
+            self.brokers.push(Broker {
+                node,
+                connection: None,
+                up: false,
+                in_flight: VecDeque::new(),
+                check_at: NEVER,
+                reconnect_at: 0,
+                reconnect_backoff: self.settings.reconnect_backoff,
+                last_failure: None,
+            });
+            self.brokers.len() - 1
+        })
+    }
+
     fn position(&self, node: NodeId) -> usize {
-        self.brokers.iter().position(|broker| broker.node == node).expect("only brokers lead and answer")
+        self.brokers.iter().position(|broker| broker.node == node).expect("it is met before it is used")
     }
 
     fn any_broker(&mut self, suits: impl Fn(&Broker<P>) -> bool) -> Option<usize> {

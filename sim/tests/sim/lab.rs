@@ -139,7 +139,7 @@ impl Lab {
         Reader(self.world.clients.consumer(&topics(), &client_settings(own)).unwrap())
     }
 
-    async fn until_metadata(&self, node: NodeId, condition: impl Fn(&MetadataResponse) -> bool) {
+    pub async fn until_metadata(&self, node: NodeId, condition: impl Fn(&MetadataResponse) -> bool) {
         let deadline = self.world.clock.now() + MAX_WAIT;
         while !self.metadata(node).await.is_ok_and(|metadata| condition(&metadata)) {
             assert!(self.world.clock.now() < deadline, "broker {node} never reported the awaited state");
@@ -147,7 +147,7 @@ impl Lab {
         }
     }
 
-    async fn create_topic(&self) {
+    pub async fn create_topic(&self) {
         self.until_metadata(1, |metadata| metadata.brokers.len() == 3).await;
         let replicas =
             CreatableReplicaAssignment::default().with_broker_ids([1, 2, 3].map(BrokerId).to_vec());
@@ -166,7 +166,7 @@ impl Lab {
     }
 }
 
-fn client_settings(own: &[(&str, &str)]) -> ClientSettings {
+pub fn client_settings(own: &[(&str, &str)]) -> ClientSettings {
     let quick = [
         ("reconnect.backoff.max.ms", "200"),
         ("socket.timeout.ms", "1000"),
@@ -213,7 +213,7 @@ impl Writer {
     }
 }
 
-pub struct Reader(Consumer);
+pub struct Reader(pub Consumer);
 
 impl Reader {
     pub async fn read(&mut self, count: usize) -> Vec<(Offset, Value)> {

@@ -4,4 +4,5 @@ mod clients;
 mod determinism;
 mod faults;
 mod lab;
+mod operations;
 mod settings;

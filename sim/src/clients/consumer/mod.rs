@@ -5,7 +5,7 @@ mod requests;
 
 use futures::channel::mpsc::UnboundedSender;
 use highwater_history::{NodeId, Offset, Partition};
-use highwater_interfaces::{ConsumerReport, Topics};
+use highwater_interfaces::ConsumerReport;
 use highwater_wire::{Response, ResponseError};
 
 use cursor::{Cursor, Need};
@@ -19,8 +19,12 @@ const QUERY_BACKOFF: Nanos = 500 * MILLISECOND;
 
 pub struct Consuming {
     reports: UnboundedSender<ConsumerReport>,
-    /// By partition.
+    /// A member reads what it is assigned. Any other consumer reads every partition that it hears of.
+    is_member: bool,
+    /// In order of partition.
     cursors: Vec<Cursor>,
+    fetch_bytes: i32,
+    metadata_answers: u64,
     requests_sent: u64,
 }
 
@@ -31,19 +35,29 @@ pub struct PendingRequest {
 }
 
 impl Consuming {
-    pub fn new(reports: UnboundedSender<ConsumerReport>, topics: &Topics, settings: &Settings) -> Self {
-        let cursor = |partition| Cursor::new(partition, settings.partition_fetch_bytes);
-        Self { reports, cursors: topics.partitions().map(cursor).collect(), requests_sent: 0 }
+    pub fn new(reports: UnboundedSender<ConsumerReport>, is_member: bool, settings: &Settings) -> Self {
+        let (cursors, fetch_bytes) = (Vec::new(), settings.partition_fetch_bytes);
+        Self { reports, is_member, cursors, fetch_bytes, metadata_answers: 0, requests_sent: 0 }
+    }
+
+    /// A new one starts at the beginning.
+    fn cursor(&mut self, partition: Partition) -> &mut Cursor {
+        let at = self.cursors.binary_search_by_key(&partition, |cursor| cursor.partition);
+        let at = at.unwrap_or_else(|at| {
+            self.cursors.insert(at, Cursor::new(partition, self.fetch_bytes));
+            at
+        });
+        &mut self.cursors[at]
     }
 
     pub fn unassign(&mut self, partition: Partition) {
-        let cursor = &mut self.cursors[partition as usize];
+        let cursor = self.cursor(partition);
         (cursor.need, cursor.awaited, cursor.epoch) = (Need::Nothing, None, None);
     }
 
     /// With no offset, from the beginning.
     pub fn assign(&mut self, partition: Partition, offset: Option<Offset>) {
-        let cursor = &mut self.cursors[partition as usize];
+        let cursor = self.cursor(partition);
         match offset {
             Some(offset) => cursor.start_at(offset),
             None => cursor.reset(),
@@ -72,7 +86,7 @@ impl Consuming {
                 // Only the first partition is sure to get a batch above the limit, so each gets its turn.
                 let first = session.timers.rng.between(0, positions.len() as u64 - 1);
                 positions.rotate_left(first as usize);
-                requests::fetch(topics, positions, settings)
+                requests::fetch(&session.metadata, positions, settings)
             }
         };
         self.cursors[at].awaited = Some(pending.serial);
@@ -88,7 +102,7 @@ impl Consuming {
         error_code: i16,
     ) -> Option<&mut Cursor> {
         let partition = session.metadata.topics.number(topic, index)?;
-        let cursor = self.cursors.get_mut(partition as usize)?;
+        let cursor = self.cursors.iter_mut().find(|cursor| cursor.partition == partition)?;
         cursor.awaited.take_if(|serial| *serial == pending.serial)?;
         let Some(error) = ResponseError::try_from_code(error_code) else { return Some(cursor) };
         cursor.retry_at = retry_time(session, pending);
@@ -108,6 +122,12 @@ impl Role for Consuming {
     type Work = PendingRequest;
 
     fn advance(&mut self, session: &mut Session<PendingRequest>, network: &mut Network) {
+        if !self.is_member
+            && std::mem::replace(&mut self.metadata_answers, session.metadata.answers)
+                != self.metadata_answers
+        {
+            session.metadata.listed().into_iter().for_each(|partition| _ = self.cursor(partition));
+        }
         self.cursors.iter_mut().for_each(|cursor| cursor.follow(&session.metadata));
         // Fetches go last: a broker answers in order, and a fetch can wait long.
         for fetches in [false, true] {
@@ -140,8 +160,9 @@ impl Role for Consuming {
             Response::Fetch(body) => {
                 let reports = self.reports.clone();
                 for topic in body.responses {
+                    let Some(name) = session.metadata.name_of(topic.topic_id) else { continue };
                     for part in topic.partitions {
-                        let name = (topic.topic.as_str(), part.partition_index);
+                        let name = (name.as_str(), part.partition_index);
                         let Some(cursor) = self.accept(session, pending, name, part.error_code) else {
                             continue;
                         };

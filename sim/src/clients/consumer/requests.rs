@@ -14,6 +14,7 @@ use highwater_wire::{CONSUMER_ID, EARLIEST, Request};
 
 use super::Cursor;
 use crate::clients::Settings;
+use crate::clients::metadata::Metadata;
 
 pub fn start(topics: &Topics, cursor: &Cursor, settings: &Settings) -> (i16, Request) {
     let (topic, index) = topics.locate(cursor.partition);
@@ -48,13 +49,14 @@ pub fn position(cursor: &Cursor) -> FetchPartition {
 }
 
 pub fn fetch(
-    topics: &Topics,
+    metadata: &Metadata,
     positions: Vec<(Partition, FetchPartition)>,
     settings: &Settings,
 ) -> (i16, Request) {
-    let topics = topics.by_topic(positions, |index, position| position.with_partition(index));
-    let topics =
-        topics.map(|(name, positions)| FetchTopic::default().with_topic(name).with_partitions(positions));
+    let topics = metadata.topics.by_topic(positions, |index, position| position.with_partition(index));
+    let topics = topics.map(|(name, positions)| {
+        FetchTopic::default().with_topic_id(metadata.id_of(&name)).with_topic(name).with_partitions(positions)
+    });
     let request = FetchRequest::default()
         .with_replica_id(BrokerId(CONSUMER_ID))
         .with_max_wait_ms(settings.fetch_wait_ms)
@@ -63,5 +65,5 @@ pub fn fetch(
         .with_isolation_level(settings.read_committed.into())
         .with_rack_id(settings.rack.clone().unwrap_or_default())
         .with_topics(topics.collect());
-    (11, request.into())
+    (13, request.into())
 }
