@@ -11,8 +11,8 @@ use highwater_history::{Expectation, FaultKind, Guarantee};
 use highwater_nemesis::Length;
 use highwater_runner::TargetSpec;
 use highwater_runner::scenario::{
-    AcksList, ClientChoice, Config, FaultList, RateSetting, SandboxMode, Scenario, Switch, TimeoutsChoice,
-    Workload, seed_or_random,
+    AcksList, ClientChoice, Config, ExtraList, FaultList, RateSetting, SandboxMode, Scenario, Switch,
+    TimeoutsChoice, Workload, seed_or_random,
 };
 use highwater_runner::store::CheckOptions;
 
@@ -209,6 +209,11 @@ pub struct WorkloadFlags {
     /// How many keys the records share, or 0 for none [default: drawn from the seed].
     #[arg(long, value_name = "N")]
     keys: Option<u32>,
+    /// What the clients do as well: some of old-timestamps, future-timestamps, large-batches, seeks, giving-up,
+    /// overdue-transactions, large-metadata, static-members, compaction and each-leader, with commas; or none
+    /// [default: none; drawn from the seed under --guarantee kafka with --overlap].
+    #[arg(long, value_name = "LIST")]
+    extras: Option<ExtraList>,
     /// A client setting under librdkafka's name or, with another --client, under Java's; repeatable.
     #[arg(long, value_name = "K=V")]
     client_config: Vec<String>,
@@ -356,6 +361,7 @@ impl WorkloadFlags {
             rate,
             record_size,
             keys,
+            extras,
             client_config,
             app,
         } = self;
@@ -382,6 +388,7 @@ impl WorkloadFlags {
             rate,
             record_size,
             keys,
+            extras,
             client_config,
             ..service
         })

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures::future::{LocalBoxFuture, pending};
 use highwater_interfaces::Clock;
@@ -25,6 +25,10 @@ impl Default for TokioClock {
 impl Clock for TokioClock {
     fn now(&self) -> Duration {
         self.origin.elapsed()
+    }
+
+    fn wall_clock(&self) -> Duration {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
     }
 
     fn sleep_until(&self, deadline: Duration) -> LocalBoxFuture<'static, ()> {

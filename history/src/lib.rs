@@ -5,6 +5,7 @@
 
 mod error_codes;
 mod event;
+mod extras;
 mod file;
 mod frequent;
 mod header;
@@ -17,6 +18,7 @@ mod version;
 
 pub use error_codes::ErrorCode;
 pub use event::{Entry, Event, PartitionState, Position, ReadRecord, Source};
+pub use extras::Extra;
 pub use file::{ReadError, Reader, Writer};
 pub use header::{FORMAT, Header, Replication, Subtopic, Target, Topic};
 pub use names::{

@@ -30,7 +30,7 @@ pub use clients::{
     ClientSettings, Clients, Consumed, Consumer, ConsumerReport, Delivery, Member, Membership, Offsets,
     Outgoing, Producer, ProducerReport, ShareConsumer, TOMBSTONE_HEADER, TxnCall,
 };
-pub use clock::Clock;
+pub use clock::{Clock, VIRTUAL_EPOCH};
 pub use cluster::{Block, BlockId, Cluster, ClusterInfo, DiskFault, Exit, Party, Traffic};
 pub use intercept::{
     InTransit, InterceptId, InterceptRule, InterceptRules, Intercepted, client_name, client_named,

@@ -1,6 +1,6 @@
 //! The workloads, and what each asks of a run.
 
-use highwater_history::{Acks, Coordinated, named_enum};
+use highwater_history::{Acks, Coordinated, Extra, named_enum};
 use highwater_interfaces::{CONTROL_SUFFIX, ClientSettings, Offsets, Timeouts};
 use highwater_wire::ApiKey::{self, *};
 
@@ -47,6 +47,11 @@ impl Workload {
             Self::Share => &["idempotence", "share"],
             Self::Consumer | Self::LapsedConsumer => &["groups"],
         }
+    }
+
+    /// What its clients can be told to do as well.
+    pub fn extras(self) -> &'static [Extra] {
+        &[]
     }
 
     /// One producer for each, unless the user says otherwise.
@@ -109,6 +114,7 @@ pub struct WorkloadPlan {
     pub record_size: u32,
     /// How many keys there are. With none, only a compacted topic's records have any.
     pub keys: u32,
+    pub extras: Vec<Extra>,
     pub client_config: ClientSettings,
     /// The clients are behind a driver, and take their settings under Java's names.
     pub is_driven: bool,
@@ -120,6 +126,10 @@ pub struct WorkloadPlan {
 }
 
 impl WorkloadPlan {
+    pub fn has(&self, extra: Extra) -> bool {
+        self.extras.contains(&extra)
+    }
+
     /// Requests that its clients send all the time.
     pub fn busy_apis(&self) -> &'static [ApiKey] {
         match self.workload {

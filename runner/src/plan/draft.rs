@@ -85,6 +85,7 @@ impl Scenario {
         let client = self.choose_client(workload)?;
         let app = self.plan_app(workload)?;
         let (external, of_client_file) = self.draft_external(workload)?.unzip();
+        let extras = self.plan_extras(workload, seed)?;
         let (broker_config, client_config) = self.draw(seed, of_client_file.unwrap_or_default());
         let faults = self.plan_faults(seed)?;
         let sandbox = *self.sandbox.get_or_insert(SandboxMode::Auto);
@@ -92,6 +93,7 @@ impl Scenario {
             Some(external) => (external.prefix.new_run_name(), ClusterDraft::External(external)),
             None => {
                 let mut cluster = self.cluster_plan(workload, &faults.kinds, broker_config);
+                super::extras::prepare_cluster(&mut cluster, &extras);
                 let mut topic = self.own_topic(&cluster)?;
                 if let Some(app) = &app {
                     let mut names = app.input.iter().chain(&app.output).cloned();
@@ -112,6 +114,7 @@ impl Scenario {
             keys: self.keys.unwrap_or_default(),
             acks: self.acks.get_or_insert_with(|| AcksList(workload.default_acks())).0.clone(),
             consumers,
+            extras,
             rate: if rate == Rate::Max && target.is_simulated() {
                 Rate::PerSecond(SIMULATED_MAX_RATE)
             } else {

@@ -7,6 +7,7 @@ mod draft;
 mod drawn;
 mod dry_run;
 mod external;
+mod extras;
 mod faults;
 mod footprint;
 mod inspect;
@@ -186,7 +187,7 @@ fn check_cleanup_policy(topic: &TopicPlan, workload: Workload) -> Result<()> {
     let compacted = topic.config.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
     anyhow::ensure!(
         !compacted || workload == Workload::Retention,
-        "cleanup.policy=compact is checked by --workload retention, not by {workload}"
+        "cleanup.policy=compact is checked by --workload retention and by --extras compaction, not by {workload} alone"
     );
     Ok(())
 }

@@ -22,7 +22,7 @@ pub use config::Config;
 pub use highwater_cluster::SandboxMode;
 pub use highwater_nemesis::Length;
 pub use highwater_workloads::{Rate, Workload};
-pub use values::{AcksList, FaultList, RateSetting, Switch, TimeoutsChoice};
+pub use values::{AcksList, ExtraList, FaultList, RateSetting, Switch, TimeoutsChoice};
 pub(crate) use withheld::Secrets;
 
 /// What is asked of a run, in the form of scenario files. A setting that is left out gets its default, or is drawn from
@@ -74,6 +74,7 @@ pub struct Scenario {
     pub rate: Option<RateSetting>,
     pub record_size: Option<u32>,
     pub keys: Option<u32>,
+    pub extras: Option<ExtraList>,
     pub time: Option<Length>,
     pub faults: Option<FaultList>,
     /// `faults` were defaults rather than the user's wish, so a run may do without some of them.

@@ -1,9 +1,10 @@
 //! Values that read the same from a flag and from a scenario file.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use highwater_history::{Acks, FaultKind};
+use highwater_history::{Acks, Extra, FaultKind};
 use highwater_workloads::Rate;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -20,7 +21,7 @@ macro_rules! deserialize_as_flag {
     )+};
 }
 
-deserialize_as_flag!(Switch, AcksList, FaultList, RateSetting);
+deserialize_as_flag!(Switch, AcksList, ExtraList, FaultList, RateSetting);
 
 pub(super) fn flag_text(value: &toml::Value) -> String {
     match value {
@@ -92,6 +93,23 @@ impl FromStr for FaultList {
         kinds.sort();
         kinds.dedup();
         Ok(Self(kinds))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ExtraList(pub Vec<Extra>);
+
+impl FromStr for ExtraList {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text.trim() == "none" {
+            return Ok(Self(Vec::new()));
+        }
+        let extras = words(text).map(str::parse).collect::<Result<BTreeSet<_>, _>>();
+        let extras = extras.map_err(|error| anyhow!("{error}, none"))?;
+        ensure!(!extras.is_empty(), "the list of extras is empty; for no extras, write none");
+        Ok(Self(Vec::from_iter(extras)))
     }
 }
 

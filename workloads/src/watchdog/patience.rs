@@ -88,6 +88,7 @@ mod tests {
             rate: Rate::PerSecond(100),
             record_size: 100,
             keys: 0,
+            extras: Vec::new(),
             client_config: ClientSettings::new(),
             is_driven: false,
             app: None,

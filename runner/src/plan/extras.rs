@@ -1,0 +1,71 @@
+//! Chooses a workload's extras, and gives the cluster what they need.
+
+use anyhow::{Result, ensure};
+use highwater_history::Extra;
+use highwater_interfaces::ClusterPlan;
+use highwater_nemesis::seeded_rng;
+use rand::RngExt;
+
+use crate::scenario::{ClientChoice, ExtraList, Scenario, Workload};
+
+const EXTRA_STREAM: u64 = 12;
+const ABORT_INTERVAL: &str = "transaction.abort.timed.out.transaction.cleanup.interval.ms";
+
+impl Scenario {
+    /// Those that are named, or else those that the seed draws. Call it before the seed's other draws.
+    pub(super) fn plan_extras(&mut self, workload: Workload, seed: u64) -> Result<Vec<Extra>> {
+        if self.extras.is_none() && self.draws_extras() {
+            let mut rng = seeded_rng(seed, EXTRA_STREAM);
+            let drawn = workload.extras().iter().copied().filter(|extra| rng.random_ratio(1, odds(*extra)));
+            self.extras = Some(ExtraList(drawn.collect()));
+        }
+        let extras = self.extras.clone().map(|list| list.0).unwrap_or_default();
+        extras.iter().try_for_each(|extra| self.check_extra(*extra, workload))?;
+        Ok(extras)
+    }
+
+    /// A stored run has had its draws. Nothing is known of what another broker, or a user's driver, can do.
+    fn draws_extras(&self) -> bool {
+        let is_known = self.target().runs_bundled_broker() || self.target().has_kafka_jars();
+        let has_own_client = !matches!(self.client, Some(ClientChoice::Command(_)));
+        self.explores() && self.drawn.is_none() && is_known && has_own_client
+    }
+
+    fn check_extra(&self, extra: Extra, workload: Workload) -> Result<()> {
+        let suitable = Workload::ALL.iter().filter(|it| it.extras().contains(&extra)).map(|it| it.name());
+        ensure!(
+            workload.extras().contains(&extra),
+            "--extras {extra} does not go with the {workload} workload; it goes with {}",
+            Vec::from_iter(suitable).join(", ")
+        );
+        ensure!(self.topic.is_none(), "--extras need a topic of the run's own; leave --topic out");
+        if self.target().is_external() {
+            ensure!(
+                extra != Extra::LargeMetadata,
+                "--extras {extra} can block a group's offsets for good, so it is refused on an external cluster"
+            );
+            let may_reassign = self.faults.iter().flat_map(|list| &list.0).any(|it| it.name() == "reassign");
+            ensure!(
+                extra != Extra::EachLeader || may_reassign,
+                "--extras {extra} moves leaders by reassignment, which an external cluster gets only with --faults reassign"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// One seed in this many draws it. Most runs should be free of those that cost time or hide records.
+fn odds(extra: Extra) -> u32 {
+    match extra {
+        Extra::Seeks | Extra::StaticMembers | Extra::EachLeader => 3,
+        Extra::LargeBatches => 8,
+        _ => 4,
+    }
+}
+
+pub(super) fn prepare_cluster(cluster: &mut ClusterPlan, extras: &[Extra]) {
+    cluster.needs.cleanup |= extras.contains(&Extra::OldTimestamps) || extras.contains(&Extra::Compaction);
+    if extras.contains(&Extra::OverdueTransactions) && !cluster.has_kafka_timeouts {
+        cluster.broker_config.entry(ABORT_INTERVAL.to_owned()).or_insert("500".to_owned());
+    }
+}
