@@ -5,10 +5,11 @@ use std::time::Duration;
 use highwater_history::Offset;
 use highwater_wire::batch::BatchBuilder;
 use highwater_wire::protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
+use highwater_wire::protocol::messages::txn_offset_commit_request::*;
 use highwater_wire::protocol::messages::*;
 
 use crate::error::first_ok;
-use crate::{AdminClient, Result, check, millis, text};
+use crate::{AdminClient, Error, Result, check, millis, text};
 
 /// A transactional id, with the producer id and epoch that its coordinator gave.
 #[derive(Clone, Copy)]
@@ -45,6 +46,40 @@ impl AdminClient<'_> {
         let topics = self.send(0..=3, request).await?.results_by_topic_v3_and_below;
         let answers = topics.iter().flat_map(|topic| &topic.results_by_partition);
         first_ok(ApiKey::AddPartitionsToTxn, answers, |it| it.partition_error_code).map(drop)
+    }
+
+    pub async fn add_group_to_transaction(self, producer: TxnIdentity<'_>, group: &str) -> Result<()> {
+        let request = AddOffsetsToTxnRequest::default()
+            .with_transactional_id(text(producer.id))
+            .with_producer_id(producer.producer_id.into())
+            .with_producer_epoch(producer.epoch)
+            .with_group_id(text(group));
+        check(ApiKey::AddOffsetsToTxn, self.send(0..=3, request).await?.error_code)
+    }
+
+    /// For a group without members. Each entry is a topic of its own, a partition, an offset and its metadata. Returns
+    /// the errors of the entries that were refused.
+    pub async fn commit_offsets_in_transaction(
+        self,
+        producer: TxnIdentity<'_>,
+        group: &str,
+        offsets: &[(&str, i32, Offset, &str)],
+    ) -> Result<Vec<Error>> {
+        let topics = offsets.iter().map(|(topic, index, offset, metadata)| {
+            let partition = TxnOffsetCommitRequestPartition::default()
+                .with_partition_index(*index)
+                .with_committed_offset(*offset)
+                .with_committed_metadata(Some(text(metadata)));
+            TxnOffsetCommitRequestTopic::default().with_name(text(topic)).with_partitions(vec![partition])
+        });
+        let request = TxnOffsetCommitRequest::default()
+            .with_transactional_id(text(producer.id))
+            .with_producer_id(producer.producer_id.into())
+            .with_producer_epoch(producer.epoch)
+            .with_group_id(text(group))
+            .with_topics(topics.collect());
+        let answers = self.send(0..=3, request).await?.topics.into_iter().flat_map(|topic| topic.partitions);
+        Ok(answers.filter_map(|it| check(ApiKey::TxnOffsetCommit, it.error_code).err()).collect())
     }
 
     /// Writes this producer's first batch to the partition, and returns its offset.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use highwater_history::{
-    Acks, Expectation, FaultKind, Guarantee, Offset, Partition, Topic, Value, named_enum,
+    Acks, Expectation, Extra, FaultKind, Guarantee, Offset, Partition, Topic, Value, named_enum,
 };
 use serde::{Deserialize, Serialize};
 
@@ -276,6 +276,9 @@ pub struct Counts {
     pub accepted: u64,
     #[serde(default)]
     pub released: u64,
+    /// How often each of the workload's extras happened.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub extras: BTreeMap<Extra, u64>,
     pub by_acks: BTreeMap<Acks, AcksCounts>,
 }
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use highwater_history::{Acks, Ending, FaultKind, Outcome};
+use highwater_history::{Acks, Ending, Extra, FaultKind, Outcome};
 
-use crate::activity::ClientActivity;
+use crate::activity::{ClientActivity, extras};
 use crate::anomalies::Judgement;
 use crate::facts::RunFacts;
 use crate::facts::records::NEVER;
@@ -40,6 +40,8 @@ pub fn conclude(
     count_records(&facts, &mut counts);
     counts.truncations = facts.truncation_counter.count(&facts);
     counts.outages = facts.cluster.disturbances.outages;
+    counts.extras.clone_from(&activity.extras.0);
+    counts.extras.entry(Extra::Compaction).and_modify(|count| *count = counts.compacted);
     let mut faults = BTreeMap::new();
     for fault in facts.cluster.faults.iter().filter(|fault| fault.confirmed != NEVER) {
         *faults.entry(fault.kind).or_default() += 1;
@@ -55,6 +57,9 @@ pub fn conclude(
     }
     inconclusive.extend(inconclusive_reasons(&facts, &faults));
     inconclusive.extend(reasons);
+    // A scenario is written for its extras, while a random run has plenty to test without one of them.
+    let unmet = if facts.header.scenario.is_some() { &mut inconclusive } else { &mut not_checked };
+    unmet.extend(extras::missing(&counts.extras));
     if inconclusive.is_empty() {
         inconclusive.extend(findings.iter().filter_map(unproved_stall));
     }
@@ -193,7 +198,10 @@ fn not_checked(facts: &RunFacts, counts: &Counts, faults: &BTreeMap<FaultKind, u
     if tests_retention && has_limits && counts.deleted == 0 {
         gaps.push("retention: no record was deleted".to_owned());
     }
-    if topics().any(|topic| topic.compacted) && counts.compacted == 0 {
+    if topics().any(|topic| topic.compacted)
+        && counts.compacted == 0
+        && !counts.extras.contains_key(&Extra::Compaction)
+    {
         gaps.push("compaction: no record was removed".to_owned());
     }
     if every_output_was_lost(facts, counts) {

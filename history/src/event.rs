@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Acks, ClientId, Coordinated, Cut, Discard, Ending, Epoch, Expectation, FaultId, FaultKind, Interception,
-    LoggedProblem, MetadataCounter, NodeId, Offset, Outcome, Partition, ProtocolStep, RecordKey, Stamp,
-    Subtopic, Suspect, Target, Topic, Value,
+    Acks, ClientId, Coordinated, Cut, Discard, Ending, Epoch, Expectation, Extra, FaultId, FaultKind,
+    Interception, LoggedProblem, MetadataCounter, NodeId, Offset, Outcome, Partition, ProtocolStep,
+    RecordKey, Stamp, Subtopic, Suspect, Target, Topic, Value,
 };
 
 /// One line of a history.
@@ -117,6 +117,18 @@ pub enum Event {
     Library {
         name: String,
     },
+    /// The workload is to do these as well.
+    Extras {
+        extras: Vec<Extra>,
+    },
+    /// It has done this one once more.
+    ExtraDone {
+        extra: Extra,
+    },
+    /// The client that is about to be opened does only an extra. Its successes and failures say nothing of the others'.
+    SideClient {
+        client: ClientId,
+    },
     Producer {
         client: ClientId,
         acks: Acks,
@@ -159,6 +171,11 @@ pub enum Event {
         /// The record of which this is the one output.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         input: Option<Value>,
+    },
+    /// The timestamp of that record lies this far after the time of its `send`, or before it if negative.
+    Stamped {
+        value: Value,
+        ahead_ms: i64,
     },
     /// Its delivery report.
     Sent {

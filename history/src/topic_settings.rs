@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 
-/// Retention at least this long cannot delete anything during a run.
-const WEEK_MS: u64 = 7 * 24 * 3600 * 1000;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TopicSettings {
     pub min_insync_replicas: u32,
     /// None if the log is never flushed by count.
     pub flush_messages: Option<u64>,
     pub unclean_election: bool,
-    /// None, like `retention_bytes`, if it cannot delete anything during a run.
+    /// None, like `retention_bytes`, if there is no such limit.
     pub retention_ms: Option<u64>,
     pub retention_bytes: Option<u64>,
     pub compacted: bool,
@@ -20,6 +17,9 @@ pub struct TopicSettings {
 }
 
 impl TopicSettings {
+    /// Kafka's default. Retention at least this long deletes nothing during a run, unless it is stamped as older.
+    pub const WEEK_MS: u64 = 7 * 24 * 3600 * 1000;
+
     /// Those that [`Self::of`] reads.
     pub const KEYS: [&str; 7] = [
         "cleanup.policy",
@@ -42,15 +42,15 @@ impl TopicSettings {
             flush_messages: number("flush.messages").filter(|count| *count < i64::MAX.unsigned_abs()),
             unclean_election: text("unclean.leader.election.enable")
                 .is_some_and(|value| value.eq_ignore_ascii_case("true")),
-            retention_ms: limit("retention.ms", "delete").filter(|millis| *millis < WEEK_MS),
+            retention_ms: limit("retention.ms", "delete"),
             retention_bytes: limit("retention.bytes", "delete"),
             compacted: has_policy("compact"),
             delete_retention_ms: limit("delete.retention.ms", "compact"),
         }
     }
 
-    /// Whether the start of the log can be deleted during a run.
+    /// Whether the start of the log can be deleted during a run, if records are stamped as they are sent.
     pub fn has_retention(&self) -> bool {
-        self.retention_ms.or(self.retention_bytes).is_some()
+        self.retention_ms.is_some_and(|millis| millis < Self::WEEK_MS) || self.retention_bytes.is_some()
     }
 }

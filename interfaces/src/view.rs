@@ -94,7 +94,7 @@ pub struct PartitionView {
 pub struct ClientProgress {
     /// None for a consumer.
     pub acks: Option<Acks>,
-    /// It is a member of a group or writes in transactions, so it may rightly stand idle.
+    /// It is a member of a group, writes in transactions or does only an extra, so it may rightly stand idle.
     pub takes_turns: bool,
     /// When its open transaction began, and whether a record of it has been acknowledged.
     pub transaction: Option<(Stamp, bool)>,
@@ -272,6 +272,7 @@ impl View {
             Event::Producer { client, acks, .. } => {
                 self.clients.entry(*client).or_default().acks = Some(*acks)
             }
+            Event::SideClient { client } => self.clients.entry(*client).or_default().takes_turns = true,
             Event::TxnProducer { client, id, .. } => {
                 let client = self.clients.entry(*client).or_default();
                 (client.takes_turns, client.transactional_id) = (true, Some(id.clone()));
@@ -285,7 +286,8 @@ impl View {
             Event::Consumer { client, group, read_committed } => {
                 let client = self.clients.entry(*client).or_default();
                 client.reads_committed = *read_committed;
-                (client.takes_turns, client.group) = (group.is_some(), group.clone());
+                client.takes_turns |= group.is_some();
+                client.group.clone_from(group);
                 group.iter().for_each(|group| _ = self.groups.entry(group.clone()).or_default());
             }
             Event::Closed { client, crashed } => {

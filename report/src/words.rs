@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use highwater_checker::{
     AppResult, Blame, Cause, Change, Counts, Example, Finding, Imported, Kind, RunResult, Verdict,
 };
-use highwater_history::{FaultKind, Guarantee};
+use highwater_history::{Extra, FaultKind, Guarantee};
 
 use crate::text::{commas, counted, nonzero, number};
 
@@ -202,7 +202,7 @@ pub fn discarded(bytes: u64) -> String {
     format!("{} discarded", counted(bytes, "unflushed byte"))
 }
 
-/// The counts of transactions, groups and retention. None if the workload had none of those.
+/// The counts of transactions, groups, retention and extras. None if the workload had none of those.
 pub fn workload_counts(counts: &Counts) -> Option<String> {
     let parts = [
         (counts.transactions_committed, counted(counts.transactions_committed, "transaction") + " committed"),
@@ -215,8 +215,26 @@ pub fn workload_counts(counts: &Counts) -> Option<String> {
         (counts.deleted, number(counts.deleted) + " deleted"),
         (counts.compacted, number(counts.compacted) + " compacted away"),
     ];
-    let present = parts.into_iter().filter(|(count, _)| *count > 0);
+    let extras =
+        counts.extras.iter().filter_map(|(extra, count)| Some((*count, extra_count(*extra, *count)?)));
+    let present = parts.into_iter().chain(extras).filter(|(count, _)| *count > 0);
     Some(commas(present.map(|(_, words)| words))).filter(|list| !list.is_empty())
+}
+
+/// None for compaction, which has a count of its own.
+fn extra_count(extra: Extra, count: u64) -> Option<String> {
+    Some(match extra {
+        Extra::OldTimestamps => counted(count, "write") + " with old timestamps",
+        Extra::FutureTimestamps => counted(count, "write") + " with future timestamps",
+        Extra::LargeBatches => counted(count, "write") + " at the size limit",
+        Extra::Seeks => counted(count, "seek"),
+        Extra::GivingUp => counted(count, "record") + " given up",
+        Extra::OverdueTransactions => counted(count, "overdue transaction"),
+        Extra::LargeMetadata => counted(count, "commit") + " with large metadata",
+        Extra::StaticMembers => counted(count, "static member"),
+        Extra::EachLeader => counted(count, "replica") + " read as the leader",
+        _ => return None,
+    })
 }
 
 /// What became of a service's ids.

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
-use highwater_history::{ClientId, Event, Outcome, Partition, RecordKey, Subtopic, Value};
+use highwater_history::{ClientId, Event, Extra, Outcome, Partition, RecordKey, Subtopic, Value};
 use highwater_interfaces::{Outgoing, Producer, Timeouts, Topics, World};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -53,6 +53,10 @@ impl<'a> WorkloadContext<'a> {
 
     pub fn record(&self, event: Event) {
         self.world.journal.record(event);
+    }
+
+    pub fn did(&self, extra: Extra) {
+        self.record(Event::ExtraDone { extra });
     }
 
     pub fn new_client(&self) -> ClientId {

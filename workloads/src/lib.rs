@@ -7,6 +7,7 @@ mod app;
 mod client_settings;
 mod context;
 mod delete_records;
+mod extras;
 mod final_read;
 mod groups;
 mod late_write;

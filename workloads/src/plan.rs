@@ -51,7 +51,15 @@ impl Workload {
 
     /// What its clients can be told to do as well.
     pub fn extras(self) -> &'static [Extra] {
-        &[]
+        use Extra::*;
+        match self {
+            Self::Log => &[OldTimestamps, FutureTimestamps, LargeBatches],
+            Self::Idempotent => &[OldTimestamps, FutureTimestamps, LargeBatches, GivingUp],
+            Self::Retention => &[OldTimestamps, FutureTimestamps],
+            Self::Txn => &[OverdueTransactions],
+            Self::ExactlyOnce => &[LargeMetadata],
+            Self::Group | Self::Share | Self::App | Self::Consumer | Self::LapsedConsumer => &[],
+        }
     }
 
     /// One producer for each, unless the user says otherwise.

@@ -3,7 +3,9 @@
 use highwater_admin::{AdminClient, Error, TxnIdentity};
 use highwater_history::{Acks, ClientId, Coordinated, Event, NodeId, Offset, Outcome, Partition, Value};
 use highwater_interfaces::World;
-use highwater_wire::ResponseError::{NotEnoughReplicas, NotEnoughReplicasAfterAppend};
+use highwater_wire::ResponseError::{
+    InvalidTimestamp, MessageTooLarge, NotEnoughReplicas, NotEnoughReplicasAfterAppend, RecordListTooLarge,
+};
 use highwater_wire::batch::BatchBuilder;
 
 use crate::client_settings::{request_timeout, transaction_timeout};
@@ -12,10 +14,16 @@ use crate::requests::find_coordinator;
 
 pub const NO_TIMESTAMP: i64 = -1;
 
+/// The timestamp for a record that is sent now.
+pub fn now_ms(world: &World) -> i64 {
+    world.clock.wall_clock().as_millis() as i64
+}
+
 pub struct RawWriter<'a> {
     ctx: &'a WorkloadContext<'a>,
     partition: Partition,
     acks: Acks,
+    is_on_the_side: bool,
     /// The producer that the history knows it as.
     client: Option<ClientId>,
     /// The values of the batch that is being built.
@@ -24,13 +32,21 @@ pub struct RawWriter<'a> {
 
 impl<'a> RawWriter<'a> {
     pub fn new(ctx: &'a WorkloadContext<'a>, partition: Partition, acks: Acks) -> Self {
-        Self { ctx, partition, acks, client: None, pending: Vec::new() }
+        Self { ctx, partition, acks, is_on_the_side: false, client: None, pending: Vec::new() }
+    }
+
+    /// For an extra. It writes under acks=all.
+    pub fn on_the_side(ctx: &'a WorkloadContext<'a>, partition: Partition) -> Self {
+        Self { is_on_the_side: true, ..Self::new(ctx, partition, Acks::All) }
     }
 
     /// Records the send of a new value, which the caller must put into the next batch.
     pub fn next_value(&mut self) -> Value {
         let client = *self.client.get_or_insert_with(|| {
             let client = self.ctx.new_client();
+            if self.is_on_the_side {
+                self.ctx.record(Event::SideClient { client });
+            }
             self.ctx.record(Event::producer(client, self.acks, false));
             client
         });
@@ -51,7 +67,12 @@ impl<'a> RawWriter<'a> {
             Some(code) => format!("{code:?}"),
             None => error.to_string(),
         });
-        let outcome = if answer.is_ok() { Outcome::Ok } else { Outcome::Unknown };
+        let outcome = match answer.as_ref().map_err(Error::code) {
+            Ok(_) => Outcome::Ok,
+            // A leader checks these before it appends.
+            Err(Some(InvalidTimestamp | MessageTooLarge | RecordListTooLarge)) => Outcome::Failed,
+            Err(_) => Outcome::Unknown,
+        };
         for (place, value) in (0..).zip(self.pending.drain(..)) {
             let (offset, broker) = answer.as_ref().ok().map(|first| (first + place, leader)).unzip();
             self.ctx.record(Event::Sent { value, outcome, offset, broker, error: error.clone() });

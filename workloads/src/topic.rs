@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, bail};
 use highwater_admin::{AdminClient, ConfigResource, Error, NewTopic};
-use highwater_history::{Event, NodeId, Partition, Replication, Subtopic, Topic, TopicSettings};
+use highwater_history::{
+    Event, Extra, NodeId, Partition, Replication, Subtopic, Topic, TopicSettings, Version,
+};
 use highwater_interfaces::{Timeouts, World};
 use highwater_wire::ResponseError::{
     InvalidConfig, PolicyViolation, TopicAlreadyExists, TopicAuthorizationFailed,
@@ -16,6 +18,7 @@ use crate::{Workload, WorkloadPlan, client_settings, payload};
 
 /// More than a record's key, header, framing and batch header can add to its payload.
 const RECORD_OVERHEAD: u64 = 100;
+const FUTURE_LIMIT: &str = "message.timestamp.after.max.ms";
 
 #[derive(Clone, Debug)]
 pub struct TopicPlan {
@@ -47,6 +50,18 @@ impl TopicPlan {
         let partitions =
             self.partitions * (workload.topic_suffixes().len() as u32 + u32::from(self.twin.is_some()));
         Topic { partitions, retention: topic.retention || workload == Workload::Retention, ..topic }
+    }
+
+    /// With the settings that the extras need, unless the user has set them.
+    fn for_extras(&self, world: &World, clients: &WorkloadPlan) -> Self {
+        let (target, mut plan) = (world.cluster.target(), self.clone());
+        // Earlier releases take any timestamp, and not all of them know the setting.
+        let has_limit =
+            target.version.as_deref().and_then(Version::parse).is_some_and(|it| !it.is_before(4, 0));
+        if clients.has(Extra::FutureTimestamps) && has_limit && !target.external {
+            plan.config.entry(FUTURE_LIMIT.to_owned()).or_insert(TopicSettings::WEEK_MS.to_string());
+        }
+        plan
     }
 
     /// One of a workload's topics. The user's settings win over its own.
@@ -118,9 +133,11 @@ pub async fn create_topics(
     // Sends tell a log's length only if there are no markers, and retries do not pile up.
     let is_counted = client_settings::is_idempotent(&client_settings::producer(clients, timeouts, 0, 0))
         && workload.coordinators().is_empty()
-        && clients.shared_from.is_none();
+        && clients.shared_from.is_none()
+        && !clients.has(Extra::LargeBatches);
     let record_bytes = is_counted
         .then(|| u64::from(clients.record_size.max(payload::longest_unpadded(clients))) + RECORD_OVERHEAD);
+    let (plan, has_old_records) = (&plan.for_extras(world, clients), clients.has(Extra::OldTimestamps));
     let (mut shared, mut subtopics) = (None, Vec::new());
     let variants = workload.topic_suffixes().iter().map(|suffix| plan.variant(workload, suffix, timeouts));
     let twin = plan.twin.clone().map(|name| TopicPlan { name, ..plan.clone() });
@@ -131,11 +148,15 @@ pub async fn create_topics(
                 .map_err(TopicError::Refused)?;
         }
         let config = retry(world, trial_limit(world), async || effective_config(world, &variant).await).await;
-        let config = config.flatten().unwrap_or_else(|error| assumed_config(world, &variant, &error));
+        let mut config = config.flatten().unwrap_or_else(|error| assumed_config(world, &variant, &error));
+        config.entry("retention.ms".to_owned()).or_insert(TopicSettings::WEEK_MS.to_string());
         shared.get_or_insert_with(|| plan.describe_all(workload, &config));
-        subtopics.push(variant.subtopic(place, &config, record_bytes));
+        let mut subtopic = variant.subtopic(place, &config, record_bytes);
+        subtopic.retention_ms.take_if(|millis| *millis >= TopicSettings::WEEK_MS && !has_old_records);
+        subtopics.push(subtopic);
     }
-    let topic = shared.expect("every workload has a topic");
+    let mut topic = shared.expect("every workload has a topic");
+    topic.retention |= has_old_records;
     world.journal.record(Event::Topic(topic.clone()));
     subtopics.iter().for_each(|subtopic| world.journal.record(Event::Subtopic(subtopic.clone())));
     Ok((topic, subtopics))

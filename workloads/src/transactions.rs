@@ -9,7 +9,7 @@ use futures::StreamExt;
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::future::{Either, select};
 use highwater_history::{Acks, ClientId, Event, Partition, Value};
-use highwater_interfaces::{Membership, Offsets, Producer, ProducerReport, TxnCall};
+use highwater_interfaces::{ClientSettings, Membership, Offsets, Producer, ProducerReport, TxnCall};
 
 use crate::context::WorkloadContext;
 use crate::writers::{open_producer, record_deliveries};
@@ -26,6 +26,8 @@ pub struct TxnProducer<'a> {
     ctx: &'a WorkloadContext<'a>,
     pub client: ClientId,
     producer: Box<dyn Producer>,
+    /// Its `transaction.timeout.ms`.
+    pub timeout: Duration,
     has_failed: Cell<bool>,
 }
 
@@ -43,11 +45,19 @@ impl<'a> TxnProducer<'a> {
         slot: usize,
     ) -> Result<(Self, UnboundedReceiver<ProducerReport>)> {
         let client = ctx.new_client();
-        let settings = client_settings::transactional(ctx.plan, ctx.timeouts, client, slot);
-        let (producer, reports) = open_producer(ctx, client, Acks::All, &settings)?;
+        Self::open_with(ctx, client, &client_settings::transactional(ctx.plan, ctx.timeouts, client, slot))
+    }
+
+    pub fn open_with(
+        ctx: &'a WorkloadContext<'a>,
+        client: ClientId,
+        settings: &ClientSettings,
+    ) -> Result<(Self, UnboundedReceiver<ProducerReport>)> {
+        let (producer, reports) = open_producer(ctx, client, Acks::All, settings)?;
         let timeout_ms = settings["transaction.timeout.ms"].trim().parse()?;
         ctx.record(Event::TxnProducer { client, id: settings["transactional.id"].clone(), timeout_ms });
-        Ok((Self { ctx, client, producer, has_failed: Cell::new(false) }, reports))
+        let timeout = Duration::from_millis(timeout_ms);
+        Ok((Self { ctx, client, producer, timeout, has_failed: Cell::new(false) }, reports))
     }
 
     /// Records its reports while `work` runs, unless it fails or is told to crash first.

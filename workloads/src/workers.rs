@@ -16,8 +16,8 @@ use crate::probes::{self, Probes};
 use crate::share::ShareConsumers;
 use crate::writers::Writers;
 use crate::{
-    Workload, WorkloadPlan, client_settings, delete_records, groups, readers, transactions, transform,
-    write_check,
+    Workload, WorkloadPlan, client_settings, delete_records, extras, groups, readers, transactions,
+    transform, write_check,
 };
 
 /// A driver's first clients can take this long to load their code.
@@ -34,6 +34,8 @@ pub struct Workers<'a> {
     groups: Vec<groups::Group>,
     /// How many transactional slots have yet to finish.
     transacting: Cell<usize>,
+    /// The steady clients have been started.
+    has_started: Cell<bool>,
     share_consumers: ShareConsumers,
     app: Option<App<'a>>,
 }
@@ -59,6 +61,7 @@ impl<'a> Workers<'a> {
         Self {
             app: plan.app.as_ref().map(|app| App::new(&ctx, app, service)),
             share_consumers: ShareConsumers::default(),
+            has_started: Cell::new(false),
             ctx,
             writers,
             readers,
@@ -73,6 +76,8 @@ impl<'a> Workers<'a> {
             return app.run(&self.ctx).await.expect_err("its feeder never ends");
         }
         let (ctx, all) = (&self.ctx, FuturesUnordered::<LocalBoxFuture<Result<()>>>::new());
+        extras::prepare(ctx).await;
+        self.has_started.set(true);
         (0..self.writers.count()).for_each(|slot| all.push(self.writers.run_slot(ctx, slot).boxed_local()));
         self.readers
             .iter()
@@ -109,6 +114,7 @@ impl<'a> Workers<'a> {
             Workload::Retention => all.push(delete_records::run(ctx).map(Ok).boxed_local()),
             _ => {}
         }
+        extras::side_clients(ctx).into_iter().for_each(|client| all.push(client));
         all.try_collect::<()>().await.expect_err("readers never end by themselves")
     }
 
@@ -120,7 +126,8 @@ impl<'a> Workers<'a> {
         }
         let WorkloadContext { world, timeouts, plan, .. } = self.ctx;
         let is_warm = |view: &View| {
-            !view.clients.is_empty()
+            self.has_started.get()
+                && !view.clients.is_empty()
                 && view.clients_passed(None)
                 && (view.has_committed || plan.workload.coordinators().is_empty())
         };

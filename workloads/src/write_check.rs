@@ -11,7 +11,7 @@ use highwater_wire::batch::BatchBuilder;
 use crate::context::WorkloadContext;
 use crate::late_write::write_late;
 use crate::payload;
-use crate::raw_write::{NO_TIMESTAMP, RawWriter};
+use crate::raw_write::{RawWriter, now_ms};
 use crate::requests::leader_of;
 
 /// Lets the workload's own producers get records in between.
@@ -59,8 +59,8 @@ async fn write(
             refusal = Some("no leader");
             break;
         };
-        let (mut batch, mut bytes) = (BatchBuilder::new(NO_TIMESTAMP), Vec::new());
         let value = writer.next_value();
+        let (mut batch, mut bytes) = (BatchBuilder::new(now_ms(ctx.world)), Vec::new());
         payload::encode(&mut bytes, &ctx.plan.name, partition, value, ctx.plan.record_size as usize);
         batch.push(None, Some(&bytes));
         match writer.write(leader, batch).await.map_err(|error| error.code()) {

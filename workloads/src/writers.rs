@@ -9,7 +9,7 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::future::select;
-use highwater_history::{Acks, ClientId, Event, Outcome, Partition};
+use highwater_history::{Acks, ClientId, Event, Extra, Outcome, Partition};
 use highwater_interfaces::{ClientSettings, Producer, ProducerReport};
 
 use crate::context::WorkloadContext;
@@ -49,7 +49,12 @@ impl Writers {
             let (producer, mut reports) = open_producer(ctx, client, acks, &settings)?;
             self.slots[slot].replace(Some((client, producer)));
             let mut crash = ctx.crash_signal();
-            let recording = pin!(record_deliveries(ctx, client, acks, &mut reports, &|| ()));
+            let note_failure = || {
+                if client_settings::gives_up(ctx.plan, slot) {
+                    ctx.did(Extra::GivingUp);
+                }
+            };
+            let recording = pin!(record_deliveries(ctx, client, acks, &mut reports, &note_failure));
             let crashed = matches!(select(crash.next(), recording).await, futures::future::Either::Left(_));
             ctx.record(Event::Closed { client, crashed });
         }

@@ -1,5 +1,6 @@
 //! Whether the clients did the work that the workload is meant to test, and if not, which error stopped them.
 
+pub mod extras;
 mod progress;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,7 +9,7 @@ use highwater_history::{Acks, ClientId, Entry, Event, Outcome, Partition, Stamp}
 
 use crate::Counts;
 use crate::facts::RunFacts;
-use crate::facts::records::{NEVER, Record, RecordId};
+use crate::facts::records::{NEVER, Producer, Record, RecordId};
 use crate::findings::{list, time};
 use progress::{Condition, OpenClients, Progress};
 
@@ -42,17 +43,24 @@ pub struct ClientActivity {
     must_commit: BTreeSet<ClientId>,
     producers: OpenClients,
     readers: OpenClients,
+    pub extras: extras::Extras,
 }
 
 impl ClientActivity {
     /// Call this after `facts` has taken the same entry.
-    pub fn push(&mut self, facts: &RunFacts, &Entry { t, ref event }: &Entry) {
+    pub fn push(&mut self, facts: &RunFacts, entry @ &Entry { t, ref event }: &Entry) {
+        self.extras.push(entry);
         let condition = match facts.cluster.disturbances.anywhere.open_since() {
             Some(_) => Condition::Disturbed,
             None if facts.cluster.faults.iter().next().is_none() => Condition::BeforeAnyFault,
             None => Condition::Recovered,
         };
         match event {
+            Event::Producer { client, .. }
+            | Event::Consumer { client, .. }
+            | Event::TxnBegin { client, .. }
+            | Event::TxnEnded { client, .. }
+                if facts.clients.on_the_side.contains(client) => {}
             Event::Producer { client, acks, .. } => {
                 self.roles.insert(*client, Role::Writers(*acks));
                 self.producers.open(*client);
@@ -78,7 +86,7 @@ impl ClientActivity {
             Event::Healed { .. } => self.progress.values_mut().for_each(|progress| progress.late_errors = 0),
             Event::Sent { value, outcome, error, .. } => {
                 let Some(id) = facts.records.find(*value) else { return };
-                let Some(producer) = facts.records[id].producer else { return };
+                let Some(producer) = steady_producer(facts, &facts.records[id]) else { return };
                 let progress = self.progress.entry(Role::Writers(producer.acks)).or_default();
                 match error {
                     Some(error) if is_later_in_transaction(facts, id) => progress.note(error, condition),
@@ -178,7 +186,8 @@ impl ClientActivity {
                     continue;
                 }
                 Role::Readers
-                    if counts.consumed == 0
+                    if (counts.consumed == 0
+                        || (progress.worked_at.is_none() && !facts.clients.on_the_side.is_empty()))
                         && counts.acknowledged > 0
                         && facts.transactions.all.is_empty() =>
                 {
@@ -209,7 +218,8 @@ impl ClientActivity {
         let (mut unanswered, mut partitions) =
             (BTreeMap::<Acks, u64>::new(), BTreeMap::<Partition, FailedSends>::new());
         for (id, record) in facts.records.iter() {
-            let Some(acks) = record.acks().filter(|acks| *acks != Acks::None) else { continue };
+            let acks = steady_producer(facts, record).map(|producer| producer.acks);
+            let Some(acks) = acks.filter(|acks| *acks != Acks::None) else { continue };
             if record.is_acknowledged() {
                 partitions
                     .insert(record.partition, FailedSends { was_written: true, ..FailedSends::default() });
@@ -289,6 +299,10 @@ impl ClientActivity {
         });
         stopped.collect()
     }
+}
+
+fn steady_producer(facts: &RunFacts, record: &Record) -> Option<Producer> {
+    record.producer.filter(|it| !facts.clients.on_the_side.contains(&it.client))
 }
 
 /// A failed transaction counts as one failure, so its records after the first are not counted.

@@ -94,6 +94,8 @@ pub struct OutageMeter {
     ended: Vec<Outage>,
     /// The partitions of each producer's open transaction.
     transactions: BTreeMap<ClientId, BTreeSet<Partition>>,
+    /// The open clients that do only an extra. They neither begin nor end an outage.
+    on_the_side: BTreeSet<ClientId>,
     first_fault: Option<Stamp>,
     has_reads: bool,
     now: Stamp,
@@ -105,6 +107,16 @@ impl OutageMeter {
         self.now = self.now.max(*t);
         let t = self.now;
         match (event, send) {
+            (Event::SideClient { client }, _) => drop(self.on_the_side.insert(*client)),
+            (Event::Closed { client, .. }, _) if self.on_the_side.remove(client) => {}
+            (
+                Event::Poll { client, .. }
+                | Event::TxnProducer { client, .. }
+                | Event::TxnBegin { client, .. }
+                | Event::TxnEnding { client, .. },
+                _,
+            ) if self.on_the_side.contains(client) => {}
+            (_, Some(send)) if self.on_the_side.contains(&send.client) => {}
             (Event::Send { .. }, Some(send)) => self.send(t, send),
             (Event::Sent { outcome, .. }, Some(send)) => self.delivered(t, send, *outcome),
             (Event::Poll { partition, .. }, _) => {

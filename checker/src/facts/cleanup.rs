@@ -3,22 +3,26 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use highwater_history::{Entry, Event, FaultKind, Offset, Partition, RecordKey, Stamp};
+use highwater_history::{Acks, Entry, Event, FaultKind, Offset, Partition, RecordKey, Stamp, TopicSettings};
 
 use super::RunFacts;
 use super::log::Log;
 use super::records::{NEVER, Record, RecordId, Records};
+use super::timestamps::Stamps;
 use crate::cluster::Cluster;
 use crate::cluster::leadership::Election;
 use crate::run_map::RunMap;
 
 /// A broker's clock may drift a little from the history's.
 const CLOCK_TOLERANCE_PERCENT: u64 = 5;
+/// How many offsets below a log's start are searched for a record that was stamped as it was sent.
+const LOOK_BACK: Offset = 256;
 
 #[derive(Default)]
 pub struct Cleanup {
     partitions: BTreeMap<Partition, Removable>,
     keys: HashMap<RecordId, (RecordKey, bool)>,
+    stamps: Stamps,
     clocks_moved: bool,
     /// Nothing is tracked until the settings allow records to be removed.
     is_on: bool,
@@ -47,6 +51,8 @@ pub struct Deletion {
     pub seen_at: Stamp,
     /// When the last record below `start` was sent, if it was acknowledged.
     pub newest_sent_at: Option<Stamp>,
+    /// How far that record's timestamp is from then. For an unknown record, the least that it can be.
+    pub ahead_ms: i64,
     was_ordered: bool,
     most_records_left: u64,
 }
@@ -59,8 +65,13 @@ impl Deletion {
         let record_bytes = settings.subtopic(self.partition).and_then(|topic| topic.record_bytes);
         let is_large =
             |least| record_bytes.is_none_or(|each| self.most_records_left.saturating_mul(each) >= least);
-        let is_old = |millis| {
-            self.newest_sent_at.is_none_or(|sent_at| facts.cleanup.has_aged(sent_at, self.seen_at, millis))
+        let is_old = |millis: u64| {
+            // Compaction may have removed the record, and left only older ones in its segment.
+            let oldest = facts.cleanup.stamps.oldest_ms(self.partition).filter(|_| limits.compacted);
+            let left = millis.saturating_add_signed(oldest.unwrap_or(self.ahead_ms));
+            let has_aged = |sent_at| facts.cleanup.has_aged(sent_at, self.seen_at, left);
+            // No run lasts a week, and no clock is taken to have been moved that far.
+            left.min(millis) < TopicSettings::WEEK_MS && self.newest_sent_at.is_none_or(has_aged)
         };
         self.was_ordered
             || limits.retention_bytes.is_some_and(is_large)
@@ -85,6 +96,10 @@ impl Cleanup {
                 self.partitions.entry(*partition).or_default().sends += 1;
                 self.keys.extend(records.find(*value).zip(key.map(|key| (key, *tombstone))));
             }
+            Event::Stamped { value, ahead_ms } => records
+                .find(*value)
+                .into_iter()
+                .for_each(|id| self.stamps.stamp(id, records[id].partition, *ahead_ms)),
             Event::Sent { value, .. } => {
                 records.find(*value).into_iter().for_each(|id| self.deliver(id, &records[id]))
             }
@@ -107,6 +122,7 @@ impl Cleanup {
         let Some(offset) = record.acknowledged_offset() else { return };
         let removable = self.partitions.entry(record.partition).or_default();
         removable.acknowledged.insert(offset, id);
+        self.stamps.acknowledge(id, record, offset);
         removable.acks += 1;
         removable.acknowledged_end = removable.acknowledged_end.max(offset.unsigned_abs().saturating_add(1));
     }
@@ -157,30 +173,49 @@ impl RunFacts {
         self.cleanup.is_on && self.cluster.settings.subtopic(partition).is_some()
     }
 
-    /// None unless [`Self::has_cleanup_rules`].
-    pub fn deletion(&self, partition: Partition, start: Offset, seen_at: Stamp) -> Option<Deletion> {
-        let removable =
-            self.cleanup.partitions.get(&partition).filter(|_| self.has_cleanup_rules(partition))?;
-        // A producer that starts a new epoch can write a record twice.
-        let unanswered = removable.sends.saturating_sub(removable.acks);
-        let furthest_end = removable.acknowledged_end.saturating_add(2 * unanswered).max(removable.sends);
-        Some(Deletion {
-            partition,
-            start,
-            seen_at,
-            newest_sent_at: removable
-                .acknowledged
-                .get(start.saturating_sub(1))
-                .map(|id| self.records[*id].sent_at),
-            was_ordered: start <= removable.deleted_below,
-            most_records_left: furthest_end.saturating_sub(start.unsigned_abs()),
+    /// The deletions that a log start at this offset implies, all of which must be allowed. Where timestamps are out of
+    /// order, the last record below it need not be the youngest. Empty unless [`Self::has_cleanup_rules`].
+    pub fn deletions(
+        &self,
+        partition: Partition,
+        start: Offset,
+        seen_at: Stamp,
+    ) -> impl Iterator<Item = Deletion> {
+        let stamps = &self.cleanup.stamps;
+        let removable = self.cleanup.partitions.get(&partition).filter(|_| self.has_cleanup_rules(partition));
+        removable.into_iter().flat_map(move |removable| {
+            let (acknowledged, oldest_ms) = (&removable.acknowledged, stamps.oldest_ms(partition));
+            let searched = start.saturating_sub(oldest_ms.map_or(0, |_| LOOK_BACK))..start;
+            // Under other acks, an old record may have taken its place.
+            let is_plain =
+                |id: &RecordId| stamps.ahead_ms(*id) == 0 && self.records[*id].acks() == Some(Acks::All);
+            let plain = searched.rev().find(|offset| acknowledged.get(*offset).is_some_and(is_plain));
+            let stamped =
+                stamps.last_below(partition, start).filter(|(at, id)| acknowledged.get(*at) == Some(id));
+            let earlier = plain.into_iter().chain(stamped.map(|(offset, _)| offset));
+            // A producer that starts a new epoch can write a record twice.
+            let unanswered = removable.sends.saturating_sub(removable.acks);
+            let furthest_end = removable.acknowledged_end.saturating_add(2 * unanswered).max(removable.sends);
+            std::iter::once(start).chain(earlier.map(|offset| offset + 1)).map(move |start| {
+                let last = acknowledged.get(start.saturating_sub(1));
+                Deletion {
+                    partition,
+                    start,
+                    seen_at,
+                    newest_sent_at: last.map(|id| self.records[*id].sent_at),
+                    ahead_ms: last.map_or(oldest_ms.unwrap_or(0), |id| stamps.ahead_ms(*id)),
+                    was_ordered: start <= removable.deleted_below,
+                    most_records_left: furthest_end.saturating_sub(start.unsigned_abs()),
+                }
+            })
         })
     }
 
     /// Whether retention or DeleteRecords may have removed this offset from some replica by the end of the run.
     pub fn may_be_deleted(&self, partition: Partition, offset: Offset) -> bool {
         let start = offset.saturating_add(1).max(1);
-        self.deletion(partition, start, self.status.last_stamp).is_some_and(|it| it.is_allowed(self))
+        let mut deletions = self.deletions(partition, start, self.status.last_stamp).peekable();
+        deletions.peek().is_some() && deletions.all(|it| it.is_allowed(self))
     }
 
     /// Whether compaction was turned on for a topic whose records have no keys in the history.

@@ -34,6 +34,8 @@ pub struct Clients {
     pub has_read_uncommitted: bool,
     /// The group of each consumer that is in one.
     pub groups: BTreeMap<ClientId, String>,
+    /// Those that do only an extra.
+    pub on_the_side: BTreeSet<ClientId>,
     pub opened_at: BTreeMap<ClientId, Stamp>,
     pub restarts: BTreeMap<Partition, Vec<Restart>>,
     /// When each client lost a connection, timed out or had a request held.
@@ -48,6 +50,7 @@ impl Clients {
     pub fn push(&mut self, &Entry { t, ref event }: &Entry, cluster: &Cluster) {
         match event {
             Event::Producer { client, .. } => drop(self.opened_at.insert(*client, t)),
+            Event::SideClient { client } => drop(self.on_the_side.insert(*client)),
             Event::Consumer { client, read_committed, group } => {
                 self.opened_at.insert(*client, t);
                 self.read_committed.extend(read_committed.then_some(*client));

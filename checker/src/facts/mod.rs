@@ -9,6 +9,7 @@ pub mod markers;
 pub mod records;
 pub mod run_status;
 mod states;
+mod timestamps;
 pub mod transactions;
 mod truncation_counter;
 

@@ -17,7 +17,9 @@ impl Scenario {
         if self.extras.is_none() && self.draws_extras() {
             let mut rng = seeded_rng(seed, EXTRA_STREAM);
             let drawn = workload.extras().iter().copied().filter(|extra| rng.random_ratio(1, odds(*extra)));
-            self.extras = Some(ExtraList(drawn.collect()));
+            // An overdue transaction is an outage of its own making.
+            let fits = |extra: &Extra| *extra != Extra::OverdueTransactions || self.max_outage.is_none();
+            self.extras = Some(ExtraList(drawn.filter(fits).collect()));
         }
         let extras = self.extras.clone().map(|list| list.0).unwrap_or_default();
         extras.iter().try_for_each(|extra| self.check_extra(*extra, workload))?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use highwater_history::librdkafka::{main_name, parse_bool, without_topic_prefix};
-use highwater_history::{Acks, ClientId, NodeId};
+use highwater_history::{Acks, ClientId, Extra, NodeId};
 use highwater_interfaces::{ClientSettings, ClusterPlan, Timeouts, client_name};
 
 use crate::groups::Group;
@@ -112,7 +112,7 @@ pub fn producer(plan: &WorkloadPlan, timeouts: Timeouts, client: ClientId, slot:
         is_idempotent(user) || (plan.workload != Workload::Log && !user.contains_key("enable.idempotence"));
     // With a short request timeout, it resends what the leader already has whenever a follower stalls.
     let times_out_early = plan.workload == Workload::Idempotent && slot == 0;
-    let own = [
+    let mut own = vec![
         ("acks", plan.acks[slot].to_string()),
         ("enable.idempotence", idempotent.to_string()),
         ("linger.ms", "5".to_owned()),
@@ -125,6 +125,31 @@ pub fn producer(plan: &WorkloadPlan, timeouts: Timeouts, client: ClientId, slot:
             "request.timeout.ms",
             millis(if times_out_early { timeouts.replica_lag / 8 } else { request_timeout(timeouts) }),
         ),
+    ];
+    if gives_up(plan, slot) {
+        let limit = timeouts.session_timeout / 2;
+        own.extend([("message.timeout.ms", millis(limit)), ("request.timeout.ms", millis(limit / 2))]);
+    }
+    assemble(plan, timeouts, client, &own)
+}
+
+/// Whether the producer in this slot gives up on a record before the cluster can have replaced a leader.
+pub fn gives_up(plan: &WorkloadPlan, slot: usize) -> bool {
+    plan.has(Extra::GivingUp) && slot + 1 == plan.acks.len()
+}
+
+/// A transactional producer whose transactions soon time out.
+pub fn overdue(plan: &WorkloadPlan, timeouts: Timeouts, client: ClientId) -> ClientSettings {
+    // librdkafka takes no shorter one, and no other timeout that is longer.
+    let timeout = (timeouts.session_timeout / 2).max(Duration::from_secs(1));
+    let own = [
+        ("acks", "all".to_owned()),
+        ("transactional.id", transactional_id(plan, "overdue")),
+        ("linger.ms", "5".to_owned()),
+        ("transaction.timeout.ms", millis(timeout)),
+        ("message.timeout.ms", millis(timeout)),
+        ("socket.timeout.ms", millis(timeout)),
+        ("request.timeout.ms", millis(timeout / 2)),
     ];
     assemble(plan, timeouts, client, &own)
 }

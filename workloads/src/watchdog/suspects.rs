@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use highwater_history::{Coordinated, FaultKind, NodeId, PartitionState, Replication, Suspect};
+use highwater_history::{Coordinated, Extra, FaultKind, NodeId, PartitionState, Replication, Suspect};
 use highwater_interfaces::View;
 
 use super::Watchdog;
+use crate::extras::large_metadata_group;
 
 /// Numbers that change whenever a suspect advances.
 pub type Progress = (i64, i64);
@@ -117,6 +118,10 @@ impl Watchdog<'_> {
             let progress = (transactions, group.commits as i64);
             suspects.insert(Suspect::GroupOffsets { group: name.clone() }, progress);
             suspects.insert(Suspect::Group { group: name.clone() }, progress);
+        }
+        if self.plan.has(Extra::LargeMetadata) && transactions > 0 {
+            suspects
+                .insert(Suspect::GroupOffsets { group: large_metadata_group(self.plan) }, (transactions, 0));
         }
         for (id, known) in view.transactional_ids.iter().filter(|(_, it)| it.is_starting && it.starts > 0) {
             suspects.insert(Suspect::TransactionalId { id: id.clone() }, (known.starts as i64, 0));
