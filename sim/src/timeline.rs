@@ -22,8 +22,7 @@ pub const MILLISECOND: Nanos = 1000 * MICROSECOND;
 pub const SECOND: Nanos = 1000 * MILLISECOND;
 pub const NEVER: Nanos = Nanos::MAX;
 
-/// What the wall clocks of nodes and clients show when a run begins: 2025-01-01 00:00 UTC.
-pub const WALL_CLOCK_START: Duration = Duration::from_secs(1_735_689_600);
+pub const WALL_CLOCK_START: Duration = highwater_interfaces::VIRTUAL_EPOCH;
 
 pub fn nanos(length: Duration) -> Nanos {
     length.as_nanos().try_into().unwrap_or(NEVER)

@@ -16,7 +16,6 @@ use highwater_wire::{CONSUMER_ID, DEBUGGING_ID, EARLIEST, LATEST};
 use super::Broker;
 use super::fetch::READ_COMMITTED;
 use crate::bug::Bug;
-use crate::storage::Log;
 
 const MAX_TIMESTAMP: i64 = -3;
 const EARLIEST_LOCAL: i64 = -4;
@@ -74,10 +73,12 @@ impl Broker {
             EARLIEST | EARLIEST_LOCAL => return Ok(Some(found(log.start_offset(), -1, log.first_epoch()))),
             LATEST => (!is_stale).then(|| found(limit, -1, partition.state.leader_epoch)),
             LATEST_TIERED => None,
-            MAX_TIMESTAMP => {
-                log.batches().map(|batch| batch.max_timestamp()).max().and_then(|max| search(log, max, limit))
+            time => {
+                let record = if time == MAX_TIMESTAMP { log.newest() } else { log.first_since(time) };
+                record
+                    .filter(|it| it.offset < limit)
+                    .map(|it| found(it.offset, it.timestamp, it.leader_epoch))
             }
-            timestamp => search(log, timestamp, limit),
         };
         if found.is_none() && is_stale { Err(OffsetNotAvailable) } else { Ok(found) }
     }
@@ -116,18 +117,6 @@ fn first_version_with(timestamp: i64) -> i16 {
         LATEST_TIERED => 9,
         _ => i16::MAX,
     }
-}
-
-/// The first record at or after a time, if it is below `limit`.
-fn search(log: &Log, timestamp: i64, limit: i64) -> Option<ListOffsetsPartitionResponse> {
-    let candidates = log.batches().filter(|batch| batch.max_timestamp() >= timestamp);
-    let mut records = candidates.flat_map(|batch| {
-        let epoch = batch.leader_epoch();
-        batch.copied().records().into_iter().flatten().flatten().map(move |record| (record, epoch))
-    });
-    let (record, epoch) =
-        records.find(|(record, _)| record.timestamp >= timestamp && record.offset >= log.start_offset())?;
-    (record.offset < limit).then(|| found(record.offset, record.timestamp, epoch))
 }
 
 fn found(offset: i64, timestamp: i64, leader_epoch: i32) -> ListOffsetsPartitionResponse {

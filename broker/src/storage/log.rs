@@ -124,7 +124,11 @@ impl Log {
     }
 
     pub fn batches(&self) -> impl Iterator<Item = Batch<&[u8]>> {
-        self.content.parts(0..self.size()).flat_map(borrowed_batches).flatten()
+        self.batches_in(0..self.size())
+    }
+
+    pub(super) fn batches_in(&self, bytes: Range<u64>) -> impl Iterator<Item = Batch<&[u8]>> {
+        self.content.parts(bytes).flat_map(borrowed_batches).flatten()
     }
 
     /// The epoch of the last batch, or -1.
@@ -227,7 +231,7 @@ impl Log {
             ctx.disk(DiskOp::Truncate { path: active.path.clone(), length: self.size_from(active) });
         }
         if let Some(active) = self.segments.len().checked_sub(1) {
-            let kept = self.content.parts(self.bytes_of(active)).flat_map(borrowed_batches).flatten();
+            let kept = self.batches_in(self.bytes_of(active));
             self.segments[active].max_timestamp = kept.map(|batch| batch.max_timestamp()).fold(-1, i64::max);
         }
         if had_producers {

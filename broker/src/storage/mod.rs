@@ -10,6 +10,7 @@ mod log;
 mod producers;
 mod recovery;
 mod retention;
+mod timestamps;
 mod transactions;
 
 pub(crate) use log::Log;

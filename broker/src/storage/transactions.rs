@@ -1,6 +1,6 @@
 //! Which transactions a log holds: the open ones, which pin the last stable offset, and the aborted ones.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use highwater_wire::batch::Marker;
 
@@ -40,6 +40,11 @@ impl Transactions {
 
     pub(super) fn forget_below(&mut self, offset: i64) {
         self.ended.drain(..self.ended.partition_point(|ended| ended.marker_offset < offset));
+    }
+
+    /// A reader that is told of an abort skips that producer's records until it meets the marker.
+    pub(super) fn forget_markers(&mut self, offsets: &BTreeSet<i64>) {
+        self.ended.retain(|ended| !offsets.contains(&ended.marker_offset));
     }
 
     pub fn is_open(&self, producer_id: i64) -> bool {

@@ -27,7 +27,7 @@ use super::assignor::assign;
 use super::consumer::Consuming;
 use super::coordinator_requests::{CoordinatorRequest, CoordinatorRequests, first_code};
 use super::{Client, Handle};
-use crate::timeline::{MILLISECOND, Nanos, nanos};
+use crate::timeline::{MILLISECOND, NEVER, Nanos, nanos};
 
 /// A member sends heartbeats only between polls, so the work on one poll must not outlast its session.
 const MAX_POLL_RECORDS: usize = 500;
@@ -36,6 +36,7 @@ const MAX_POLL_RECORDS: usize = 500;
 pub struct MemberIdentity {
     pub group: StrBytes,
     pub member: StrBytes,
+    pub instance: Option<StrBytes>,
     pub generation: i32,
 }
 
@@ -58,6 +59,10 @@ enum NextStep {
     Heartbeat {
         at: Nanos,
     },
+    /// Another process has taken its `group.instance.id`. As in librdkafka, that is fatal.
+    Fenced {
+        is_reported: bool,
+    },
 }
 
 impl SimMember {
@@ -69,6 +74,7 @@ impl SimMember {
     ) -> Self {
         let identity = MemberIdentity {
             group: requests.settings.group.clone().unwrap_or_default(),
+            instance: requests.settings.instance.clone(),
             ..MemberIdentity::default()
         };
         Self {
@@ -98,6 +104,11 @@ impl SimMember {
     /// Joins or sends a heartbeat if that is due, and reports any change of assignment.
     async fn maintain_membership(&mut self) -> Option<ConsumerReport> {
         match std::mem::replace(&mut self.next, NextStep::Join) {
+            NextStep::Fenced { is_reported } => {
+                self.next = NextStep::Fenced { is_reported: true };
+                let error = "Broker: Static consumer fenced by other consumer with same group.instance.id";
+                (!is_reported).then(|| ConsumerReport::Error(error.to_owned()))
+            }
             NextStep::Join if !self.owned.is_empty() && !self.requests.settings.cooperative => {
                 self.revoke(self.owned.clone())
             }
@@ -126,7 +137,8 @@ impl SimMember {
                 let request = HeartbeatRequest::default()
                     .with_group_id(self.identity.group.clone().into())
                     .with_generation_id(self.identity.generation)
-                    .with_member_id(self.identity.member.clone());
+                    .with_member_id(self.identity.member.clone())
+                    .with_group_instance_id(self.identity.instance.clone());
                 let answer = self.requests.run(self.request(3, request, 0), |answer| answer.error_code).await;
                 match answer.and_then(|answer| outcome(answer.error_code)) {
                     Ok(()) => {
@@ -152,6 +164,9 @@ impl SimMember {
         if error == UnknownMemberId {
             self.identity.member = StrBytes::default();
         }
+        if error == FencedInstanceId {
+            self.next = NextStep::Fenced { is_reported: false };
+        }
         if error == RebalanceInProgress { None } else { self.revoke(self.owned.clone()) }
     }
 
@@ -172,6 +187,7 @@ impl SimMember {
         let request = JoinGroupRequest::default()
             .with_group_id(self.identity.group.clone().into())
             .with_member_id(self.identity.member.clone())
+            .with_group_instance_id(self.identity.instance.clone())
             .with_session_timeout_ms((settings.session_timeout / MILLISECOND) as i32)
             .with_rebalance_timeout_ms((wait / MILLISECOND) as i32)
             .with_protocol_type("consumer".into())
@@ -193,6 +209,7 @@ impl SimMember {
             .with_group_id(self.identity.group.clone().into())
             .with_generation_id(self.identity.generation)
             .with_member_id(self.identity.member.clone())
+            .with_group_instance_id(self.identity.instance.clone())
             .with_assignments(shares.collect());
         let wait = self.requests.settings.session_timeout;
         let synced = self.requests.run(self.request(3, request, wait), |answer| answer.error_code).await?;
@@ -239,7 +256,10 @@ impl Member for SimMember {
             if change.is_none() {
                 let due = match self.next {
                     NextStep::Heartbeat { at } => at,
-                    NextStep::Join | NextStep::Adopt(_) => timeline.now() + MILLISECOND,
+                    NextStep::Fenced { is_reported: true } => NEVER,
+                    NextStep::Join | NextStep::Adopt(_) | NextStep::Fenced { .. } => {
+                        timeline.now() + MILLISECOND
+                    }
                 };
                 if let Either::Left((first, _)) =
                     select(self.reports.next(), timeline.sleep(due.min(timeline.now() + nanos(wait)))).await
@@ -269,6 +289,7 @@ impl Member for SimMember {
             .with_group_id(self.identity.group.clone().into())
             .with_generation_id_or_member_epoch(self.identity.generation)
             .with_member_id(self.identity.member.clone())
+            .with_group_instance_id(self.identity.instance.clone())
             .with_topics(topics.collect());
         Box::pin(async move {
             let committed = self.requests.complete(self.request(7, request, 0), |answer| {
@@ -289,7 +310,10 @@ impl Member for SimMember {
         let request = LeaveGroupRequest::default().with_group_id(self.identity.group.clone().into());
         let request = request.with_member_id(self.identity.member.clone());
         Box::pin(async move {
-            drop(self.requests.run(self.request(1, request, 0), |answer| answer.error_code).await)
+            // A static member keeps its place for its next process.
+            if self.identity.instance.is_none() {
+                drop(self.requests.run(self.request(1, request, 0), |answer| answer.error_code).await)
+            }
         })
     }
 }

@@ -49,6 +49,7 @@ pub struct Settings {
     pub transaction_timeout_ms: i32,
     pub rack: Option<StrBytes>,
     pub group: Option<StrBytes>,
+    pub instance: Option<StrBytes>,
     pub cooperative: bool,
     pub session_timeout: Nanos,
     pub heartbeat_interval: Nanos,
@@ -125,6 +126,7 @@ impl Settings {
             transaction_timeout_ms: get("transaction.timeout.ms", "60000").number(1000, INT_MAX)?,
             rack: get("client.rack", "").name(),
             group: get("group.id", "").name(),
+            instance: get("group.instance.id", "").name(),
             cooperative: get("partition.assignment.strategy", "range")
                 .one_of(&["range", "cooperative-sticky"])?
                 == 1,

@@ -183,6 +183,7 @@ impl Shared {
             .with_group_id(member.group.clone().into())
             .with_generation_id(member.generation)
             .with_member_id(member.member.clone())
+            .with_group_instance_id(member.instance.clone())
             .with_topics(topics.collect());
         let request = CoordinatorRequest {
             to: Some((Coordinated::Groups, &member.group)),

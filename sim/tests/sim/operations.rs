@@ -1,4 +1,4 @@
-//! Clients that stay open while brokers, partitions and topics come and go.
+//! Clients that stay open while brokers, partitions, topics and members come and go.
 
 use highwater_history::{NodeId, Partition};
 use highwater_interfaces::{ConsumerReport, Member, NodePlan, ProcessRoles, Topics, TxnCall};
@@ -121,5 +121,22 @@ fn a_transaction_ends_although_its_topic_was_deleted() {
         for call in [TxnCall::Commit, TxnCall::Init] {
             writer.producer.transact(call, 30 * SECOND).await.unwrap();
         }
+    });
+}
+
+#[test]
+fn a_static_members_new_process_takes_its_partitions_and_fences_the_old_one() {
+    on_seeds(&[], async |lab| {
+        let open = || lab.member(&topics(), &[("group.instance.id", "one")]);
+        lab.producer(&[]).write(0..1).await;
+        let mut first = open();
+        next_record(&mut *first).await;
+        let mut second = open();
+        next_record(&mut *second).await;
+        let is_fenced =
+            |report: &ConsumerReport| matches!(report, ConsumerReport::Error(it) if it.contains("fenced"));
+        while !first.poll(SECOND).await.iter().any(is_fenced) {}
+        assert!(first.commit([(0, 1)].into()).await.is_err());
+        second.commit([(0, 1)].into()).await.unwrap();
     });
 }

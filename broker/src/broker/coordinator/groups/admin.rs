@@ -117,6 +117,7 @@ impl Group {
         let members = self.members.iter().map(|(id, member)| {
             let described = DescribedGroupMember::default()
                 .with_member_id(id.clone())
+                .with_group_instance_id(member.instance.clone())
                 .with_client_id(member.client_id.clone());
             match member.subscription(&self.protocol).filter(|_| is_stable) {
                 Some(subscription) => described

@@ -15,6 +15,7 @@ use crate::context::{Caller, Context};
 use crate::{Time, api};
 
 const FIRST_VERSION_TO_NEED_AN_ID: i16 = 4;
+const FIRST_VERSION_TO_SKIP_ASSIGNMENT: i16 = 9;
 const FIRST_VERSION_WITH_BATCH_LEAVE: i16 = 3;
 
 impl Broker {
@@ -60,7 +61,9 @@ impl Broker {
     ) {
         let outcome = self.with_groups(ctx, &request.group_id, |groups, shard_ctx| {
             let group = groups.0.get_mut(&request.group_id.0).ok_or(UnknownMemberId)?;
-            group.member(&request.member_id, request.generation_id)?.renew_session(shard_ctx.ctx);
+            group
+                .member(&request.member_id, &request.group_instance_id, request.generation_id)?
+                .renew_session(shard_ctx.ctx);
             if matches!(group.phase, Phase::Preparing { .. }) { Err(RebalanceInProgress) } else { Ok(()) }
         });
         ctx.respond(caller, HeartbeatResponse::default().with_error_code(api::code(&outcome)));
@@ -72,23 +75,29 @@ impl Broker {
         caller: Caller,
         request: LeaveGroupRequest,
     ) {
-        let mut leave = |id: &StrBytes| {
+        let mut leave = |id: &StrBytes, instance: &Option<StrBytes>| {
             self.with_groups(ctx, &request.group_id, |groups, shard_ctx| {
-                groups.0.get_mut(&request.group_id.0).ok_or(UnknownMemberId)?.remove(shard_ctx.ctx, id)
+                let group = groups.0.get_mut(&request.group_id.0).ok_or(UnknownMemberId)?;
+                // An administrator names a static member by its instance alone.
+                let id = group.holder_of(instance).filter(|_| id.is_empty()).unwrap_or_else(|| id.clone());
+                group.check_instance(&id, instance)?;
+                group.remove(shard_ctx.ctx, &id)
             })
         };
         let mut response = LeaveGroupResponse::default();
         if caller.version < FIRST_VERSION_WITH_BATCH_LEAVE {
-            response.error_code = api::code(&leave(&request.member_id));
+            response.error_code = api::code(&leave(&request.member_id, &None));
         }
         for member in &request.members {
-            match leave(&member.member_id) {
+            match leave(&member.member_id, &member.group_instance_id) {
                 Err(NotCoordinator) => response.error_code = NotCoordinator.code(),
                 left => {
                     let answer = MemberResponse::default().with_member_id(member.member_id.clone());
-                    response
-                        .members
-                        .push(answer.with_group_instance_id(None).with_error_code(api::code(&left)));
+                    response.members.push(
+                        answer
+                            .with_group_instance_id(member.group_instance_id.clone())
+                            .with_error_code(api::code(&left)),
+                    );
                 }
             }
         }
@@ -115,16 +124,24 @@ impl Group {
             return Err(InconsistentGroupProtocol);
         }
         let session_timeout = millis(request.session_timeout_ms);
-        let mut id = request.member_id.clone();
+        let (mut id, instance) = (request.member_id.clone(), &request.group_instance_id);
+        let replaced = self.holder_of(instance).filter(|_| id.is_empty());
         if id.is_empty() {
-            id = format!("{client_id}-{}", ctx.random_uuid()).into();
-            if caller.version >= FIRST_VERSION_TO_NEED_AN_ID {
+            id = format!("{}-{}", instance.as_deref().unwrap_or(client_id), ctx.random_uuid()).into();
+            if caller.version >= FIRST_VERSION_TO_NEED_AN_ID && instance.is_none() {
                 self.pending_members.insert(id.clone(), ctx.after(session_timeout));
                 ctx.respond(caller, refused_join(MemberIdRequired).with_member_id(id));
                 return Ok(());
             }
-        } else if self.pending_members.remove(&id).is_none() && !self.members.contains_key(&id) {
-            return Err(UnknownMemberId);
+        } else {
+            self.check_instance(&id, instance)?;
+            if self.pending_members.remove(&id).is_none() && !self.members.contains_key(&id) {
+                return Err(UnknownMemberId);
+            }
+        }
+        let earlier_leader = self.leader.clone();
+        if let Some(replaced) = &replaced {
+            self.replace(ctx, replaced, &id);
         }
         self.protocol_type = request.protocol_type.clone();
         let member = self.members.entry(id.clone()).or_default();
@@ -134,6 +151,7 @@ impl Group {
             if caller.version == 0 { session_timeout } else { millis(request.rebalance_timeout_ms) };
         let (client_id, assignment) = (client_id.to_owned().into(), member.assignment.clone());
         *member = Member {
+            instance: instance.clone().or(member.instance.take()),
             client_id,
             session_timeout,
             rebalance_timeout,
@@ -145,13 +163,41 @@ impl Group {
         // This member only missed the response. But a leader that rejoins a stable group wants a rebalance.
         let is_current = matches!(self.phase, Phase::Completing { .. })
             || (self.phase == Phase::Stable && id != self.leader);
-        if is_unchanged && is_current {
+        if replaced.is_none() && is_unchanged && is_current {
             ctx.respond(caller, self.join_response(&id));
+        } else if replaced.is_some()
+            && self.phase == Phase::Stable
+            && self.select_protocol() == self.protocol
+            && self.store(shard_ctx).is_ok()
+        {
+            self.resume(shard_ctx, caller, &id, earlier_leader);
         } else {
-            member.joining = Some(caller);
-            self.prepare_rebalance(ctx);
+            self.members.entry(id).and_modify(|member| member.joining = Some(caller));
+            self.prepare_rebalance(shard_ctx.ctx);
         }
         Ok(())
+    }
+
+    /// A static member's new process takes the place of its old one, and fences that.
+    fn replace(&mut self, ctx: &mut Context, old: &StrBytes, new: &StrBytes) {
+        if let Some(mut member) = self.members.remove(old) {
+            member.fail_waiting_requests(ctx, FencedInstanceId);
+            self.members.insert(new.clone(), member);
+        }
+        if self.leader == *old {
+            self.leader = new.clone();
+        }
+    }
+
+    /// Lets a static member go on with its assignment. It must not make a new one, so a client that cannot be told to
+    /// skip that is not told that it leads.
+    fn resume(&self, shard_ctx: &mut ShardContext, caller: Caller, id: &StrBytes, earlier_leader: StrBytes) {
+        let response = if caller.version >= FIRST_VERSION_TO_SKIP_ASSIGNMENT {
+            self.join_response(id).with_skip_assignment(*id == self.leader)
+        } else {
+            self.join_response(id).with_leader(earlier_leader).with_members(Vec::new())
+        };
+        shard_ctx.answer_when_committed(caller, |outcome| outcome.map_or_else(refused_join, |()| response));
     }
 
     fn sync(
@@ -161,7 +207,7 @@ impl Group {
         request: &SyncGroupRequest,
     ) -> Result<(), ResponseError> {
         let phase = self.phase;
-        let member = self.member(&request.member_id, request.generation_id)?;
+        let member = self.member(&request.member_id, &request.group_instance_id, request.generation_id)?;
         if matches!(phase, Phase::Preparing { .. }) {
             return Err(RebalanceInProgress);
         }
@@ -219,8 +265,6 @@ fn check_join(ctx: &Context, request: &JoinGroupRequest) -> Result<(), ResponseE
     match request {
         _ if request.group_id.is_empty() => Err(InvalidGroupId),
         _ if !(shortest..=longest).contains(&request.session_timeout_ms.into()) => Err(InvalidSessionTimeout),
-        // What a Kafka without static membership answers.
-        _ if request.group_instance_id.is_some() => Err(UnsupportedVersion),
         _ => Ok(()),
     }
 }

@@ -58,6 +58,8 @@ enum Phase {
 
 #[derive(Default)]
 struct Member {
+    /// Its `group.instance.id`, if it is a static member.
+    instance: Option<StrBytes>,
     client_id: StrBytes,
     session_timeout: Time,
     rebalance_timeout: Time,
@@ -86,9 +88,30 @@ impl Member {
 
 impl Group {
     /// The member, if it is of the present generation.
-    fn member(&mut self, id: &StrBytes, generation: i32) -> Result<&mut Member, ResponseError> {
+    fn member(
+        &mut self,
+        id: &StrBytes,
+        instance: &Option<StrBytes>,
+        generation: i32,
+    ) -> Result<&mut Member, ResponseError> {
+        self.check_instance(id, instance)?;
         let member = self.members.get_mut(id).ok_or(UnknownMemberId)?;
         if generation == self.generation { Ok(member) } else { Err(IllegalGeneration) }
+    }
+
+    /// The member id that a static member has now.
+    fn holder_of(&self, instance: &Option<StrBytes>) -> Option<StrBytes> {
+        let holder =
+            self.members.iter().find(|(_, member)| instance.is_some() && member.instance == *instance);
+        holder.map(|(id, _)| id.clone())
+    }
+
+    fn check_instance(&self, id: &StrBytes, instance: &Option<StrBytes>) -> Result<(), ResponseError> {
+        match self.holder_of(instance) {
+            Some(holder) if holder != *id => Err(FencedInstanceId),
+            None if instance.is_some() => Err(UnknownMemberId),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -30,6 +30,7 @@ const FIRST_VERSION_WITH_GROUP_ID_NOT_FOUND: i16 = 9;
 struct Commit {
     group: GroupId,
     member: StrBytes,
+    instance: Option<StrBytes>,
     generation: i32,
     /// The producer's id and epoch, if it is part of a transaction.
     producer: Option<(i64, i16, Verified)>,
@@ -83,6 +84,7 @@ impl Broker {
             offsets: offsets_of!(request),
             group: request.group_id,
             member: request.member_id,
+            instance: request.group_instance_id,
             generation: request.generation_id_or_member_epoch,
             producer: None,
         };
@@ -102,6 +104,7 @@ impl Broker {
             offsets: offsets_of!(request),
             group: request.group_id,
             member: request.member_id,
+            instance: request.group_instance_id,
             generation: request.generation_id,
             producer: Some((request.producer_id.0, request.producer_epoch, verified)),
         };
@@ -169,7 +172,7 @@ impl Groups {
                 return Err(InvalidProducerEpoch);
             }
         }
-        let is_non_member = commit.generation < 0 && commit.member.is_empty();
+        let is_non_member = commit.generation < 0 && commit.member.is_empty() && commit.instance.is_none();
         let Some(group) = self.0.get_mut(&commit.group.0) else {
             let missing = if version >= FIRST_VERSION_WITH_GROUP_ID_NOT_FOUND {
                 GroupIdNotFound
@@ -183,7 +186,7 @@ impl Groups {
         {
             return Ok(());
         }
-        group.member(&commit.member, commit.generation)?.renew_session(shard_ctx.ctx);
+        group.member(&commit.member, &commit.instance, commit.generation)?.renew_session(shard_ctx.ctx);
         let awaits_assignment = matches!(group.phase, Phase::Completing { .. }) && commit.producer.is_none();
         if awaits_assignment { Err(RebalanceInProgress) } else { Ok(()) }
     }

@@ -62,19 +62,25 @@ impl Group {
     }
 
     fn next_generation(&mut self, shard_ctx: &mut ShardContext) {
-        self.members.retain(|_, member| member.joining.is_some());
+        // A static member keeps its place until its session ends, but only one that has joined can lead.
+        self.members.retain(|_, member| member.joining.is_some() || member.instance.is_some());
+        let mut candidates = self.members.get_key_value(&self.leader).into_iter().chain(&self.members);
+        let leader = candidates.find(|(_, member)| member.joining.is_some()).map(|(id, _)| id.clone());
+        if leader.is_none() && !self.members.is_empty() {
+            self.phase =
+                Phase::Preparing { earliest: None, deadline: self.rebalance_deadline(shard_ctx.ctx) };
+            return;
+        }
         self.generation = self.generation.wrapping_add(1);
         let (generation, members) = (self.generation, self.members.len());
         shard_ctx.ctx.log(format!("group {:?}: generation {generation} has {members} members", self.id));
-        let Some((first, _)) = self.members.first_key_value() else {
+        let Some(leader) = leader else {
             (self.phase, self.protocol, self.leader) = Default::default();
             // If this fails, the next coordinator merely waits for the old members' sessions to end.
             self.store(shard_ctx).ok();
             return;
         };
-        if !self.members.contains_key(&self.leader) {
-            self.leader = first.clone();
-        }
+        self.leader = leader;
         self.protocol = self.select_protocol();
         self.phase = Phase::Completing { deadline: self.rebalance_deadline(shard_ctx.ctx) };
         let mut callers = Vec::new();
@@ -86,7 +92,7 @@ impl Group {
     }
 
     /// Each member votes for its preferred protocol among those that all members support.
-    fn select_protocol(&self) -> StrBytes {
+    pub(super) fn select_protocol(&self) -> StrBytes {
         let is_shared =
             |name: &&StrBytes| self.members.values().all(|member| member.subscription(name).is_some());
         let votes: Vec<_> = self
@@ -101,7 +107,10 @@ impl Group {
     pub(super) fn join_response(&self, id: &StrBytes) -> JoinGroupResponse {
         let members = self.members.iter().filter(|_| *id == self.leader).map(|(id, member)| {
             let subscription = member.subscription(&self.protocol).cloned().unwrap_or_default();
-            JoinGroupResponseMember::default().with_member_id(id.clone()).with_metadata(subscription)
+            JoinGroupResponseMember::default()
+                .with_member_id(id.clone())
+                .with_group_instance_id(member.instance.clone())
+                .with_metadata(subscription)
         });
         JoinGroupResponse::default()
             .with_generation_id(self.generation)

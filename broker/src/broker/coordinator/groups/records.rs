@@ -39,7 +39,7 @@ impl Group {
         let value =
             self.members.iter().fold(head.text(&self.protocol).text(&self.leader), |value, (id, member)| {
                 let millis = |length: Time| length.as_millis() as i64;
-                (value.text(id).text(&member.client_id))
+                (value.text(id).text(member.instance.as_deref().unwrap_or_default()).text(&member.client_id))
                     .number(millis(member.session_timeout))
                     .number(millis(member.rebalance_timeout))
                     .bytes(member.subscription(&self.protocol).cloned().unwrap_or_default())
@@ -63,6 +63,7 @@ impl Group {
         self.members = value.rest(|value| {
             let id = value.text()?;
             let mut member = Member {
+                instance: Some(value.text()?).filter(|instance| !instance.is_empty()),
                 client_id: value.text()?,
                 session_timeout: Time::from_millis(value.number()?),
                 rebalance_timeout: Time::from_millis(value.number()?),
