@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use highwater_campaign::pool;
 use highwater_checker::SubVia;
@@ -95,6 +95,21 @@ pub struct ClusterFlags {
     /// More than one make a quorum, on real Kafka [default: 1].
     #[arg(long, value_name = "N")]
     controllers: Option<u32>,
+    /// Make every broker a controller too, on real Kafka.
+    #[arg(long, value_name = "true|false", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    combined: Option<bool>,
+    /// How many log folders each broker has, on real Kafka [default: 1].
+    #[arg(long, value_name = "N")]
+    log_dirs: Option<u32>,
+    /// Give the topics a remote tier and a local retention of seconds, on real Kafka.
+    #[arg(long, value_name = "true|false", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    tiered: Option<bool>,
+    /// The release that the fault upgrade gives a node: kafka:VERSION or kafka:DIR. It may be an older one.
+    #[arg(long, value_name = "TARGET")]
+    upgrade_to: Option<String>,
+    /// Format real Kafka at this metadata.version, such as 3.6 [default: the newest that its releases share].
+    #[arg(long, value_name = "LEVEL")]
+    metadata_version: Option<String>,
     /// [default: 3, or the number of brokers if that is fewer]
     #[arg(long, value_name = "N")]
     replication_factor: Option<u32>,
@@ -318,6 +333,11 @@ impl ClusterFlags {
             sandbox: self.sandbox,
             brokers: self.brokers,
             controllers: self.controllers,
+            combined: self.combined,
+            log_dirs: self.log_dirs,
+            tiered: self.tiered,
+            upgrade_to: parse_target(self.upgrade_to.as_deref()).context("--upgrade-to")?,
+            metadata_version: self.metadata_version,
             replication_factor: self.replication_factor,
             partitions: self.partitions,
             elr: self.elr,

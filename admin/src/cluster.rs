@@ -36,13 +36,16 @@ pub enum Election {
     Unclean = 1,
 }
 
+pub(crate) fn api_versions_request() -> ApiVersionsRequest {
+    ApiVersionsRequest::default()
+        .with_client_software_name("highwater".into())
+        .with_client_software_version(env!("CARGO_PKG_VERSION").into())
+}
+
 impl AdminClient<'_> {
     /// From v3 on, the answer also has the cluster's features.
     pub async fn api_versions(self) -> Result<ApiVersionsResponse> {
-        let request = ApiVersionsRequest::default()
-            .with_client_software_name("highwater".into())
-            .with_client_software_version(env!("CARGO_PKG_VERSION").into());
-        self.send(0..=3, request).await
+        self.send(0..=3, api_versions_request()).await
     }
 
     /// Metadata without topics. It needs no leader epochs, so older brokers will do.

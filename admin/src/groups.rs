@@ -33,7 +33,11 @@ impl AdminClient<'_> {
     /// Kafka 3.7 to 3.9 offer v0 of its heartbeat, but refuse it unless a preview is turned on.
     pub async fn has_kip_848(self) -> Result<bool> {
         let (api, offered) = (ApiKey::ConsumerGroupHeartbeat, self.api_versions().await?.api_keys);
-        Ok(offered.iter().any(|it| it.api_key == api as i16 && it.max_version >= 1))
+        if !offered.iter().any(|it| it.api_key == api as i16 && it.max_version >= 1) {
+            return Ok(false);
+        }
+        // A cluster that was formatted at an older level offers the request, and refuses it.
+        Ok(self.features().await?.get("group.version").is_none_or(|feature| feature.level > 0))
     }
 
     /// Commits for a group that has no members.

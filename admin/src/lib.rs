@@ -7,7 +7,10 @@
 mod cluster;
 mod configs;
 mod error;
+mod features;
 mod groups;
+mod log_dirs;
+mod quorum;
 mod reassignments;
 mod records;
 mod transactions;
@@ -22,6 +25,9 @@ use highwater_wire::{ApiKey, Call, ResponseError, StrBytes};
 pub use cluster::{Election, NewTopic};
 pub use configs::{ConfigResource, Configs};
 pub use error::{Error, Result, check};
+pub use features::Feature;
+pub use log_dirs::LogDir;
+pub use quorum::Quorum;
 pub use records::{Fetch, OffsetQuery};
 pub use transactions::TxnIdentity;
 

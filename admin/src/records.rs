@@ -22,6 +22,8 @@ pub(crate) const LIST_OFFSETS: Versions = 4..=7;
 /// Consumers can read from followers from v11 on. From v13 on, topics go by id.
 pub(crate) const FETCH: Versions = 11..=12;
 
+/// ListOffsets takes this timestamp from v8 on.
+const EARLIEST_LOCAL: i64 = -4;
 const METADATA_FETCH_BYTES: i32 = 8 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +34,8 @@ pub enum OffsetQuery {
     /// Kafka's followers answer this and the next too, about their own copy.
     ReplicaLogStart,
     ReplicaLogEnd,
+    /// The first offset on the replica's own disk. What lies below it is only in the remote tier.
+    ReplicaLocalStart,
 }
 
 /// A fetch of one partition.
@@ -175,6 +179,7 @@ impl AdminClient<'_> {
             OffsetQuery::LogStart => (CONSUMER_ID, EARLIEST),
             OffsetQuery::ReplicaLogStart => (DEBUGGING_ID, EARLIEST),
             OffsetQuery::ReplicaLogEnd => (DEBUGGING_ID, LATEST),
+            OffsetQuery::ReplicaLocalStart => (DEBUGGING_ID, EARLIEST_LOCAL),
         };
         let wanted = topics.by_topic(partitions.map(|partition| (partition, ())), |index, ()| {
             ListOffsetsPartition::default().with_partition_index(index).with_timestamp(timestamp)
@@ -184,7 +189,8 @@ impl AdminClient<'_> {
             .with_replica_id(BrokerId(replica_id))
             .with_isolation_level((query == OffsetQuery::LastStable).into())
             .with_topics(wanted.collect());
-        let response = self.send(LIST_OFFSETS, request).await?;
+        let usable = if query == OffsetQuery::ReplicaLocalStart { 8..=8 } else { LIST_OFFSETS };
+        let response = self.send(usable, request).await?;
         let answers =
             response.topics.iter().flat_map(|topic| topic.partitions.iter().map(|it| (&topic.name, it)));
         let positions = answers.map(|(topic, answer)| {

@@ -89,9 +89,6 @@ named_enum! {
         /// The producer was set to send its newest records first.
         NewestFirst = "newest-first",
         TopicDeleted = "topic-deleted",
-        Release = "release",
-        Feature = "feature",
-        Voters = "voters",
         Unexplained = "unexplained",
     }
 }
@@ -121,6 +118,9 @@ named_enum! {
         PartitionsAdded = "partitions-added",
         BrokerLeft = "broker-left",
         TopicDeleted = "topic-deleted",
+        Release = "release",
+        Feature = "feature",
+        Voters = "voters",
     }
 }
 
@@ -271,6 +271,9 @@ pub struct Counts {
     pub deleted: u64,
     #[serde(default)]
     pub compacted: u64,
+    /// Records that consumers and the final read got from the remote tier.
+    #[serde(default)]
+    pub remote_reads: u64,
     /// Records whose acceptance a share group confirmed, and releases that it confirmed.
     #[serde(default)]
     pub accepted: u64,

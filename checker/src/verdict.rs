@@ -39,6 +39,7 @@ pub fn conclude(
 ) -> RunResult {
     count_records(&facts, &mut counts);
     counts.truncations = facts.truncation_counter.count(&facts);
+    counts.remote_reads = facts.cluster.tiers.remote_reads();
     counts.outages = facts.cluster.disturbances.outages;
     counts.extras.clone_from(&activity.extras.0);
     counts.extras.entry(Extra::Compaction).and_modify(|count| *count = counts.compacted);
@@ -60,6 +61,9 @@ pub fn conclude(
     // A scenario is written for its extras, while a random run has plenty to test without one of them.
     let unmet = if facts.header.scenario.is_some() { &mut inconclusive } else { &mut not_checked };
     unmet.extend(extras::missing(&counts.extras));
+    if inconclusive.is_empty() {
+        inconclusive.extend(facts.cluster.tiers.untested());
+    }
     if inconclusive.is_empty() {
         inconclusive.extend(findings.iter().filter_map(unproved_stall));
     }

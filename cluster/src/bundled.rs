@@ -55,7 +55,7 @@ pub fn resolve(plan: &ClusterPlan, executable: PathBuf) -> Result<(TargetProfile
 
 impl NodeLauncher for Bundled {
     fn config(&self, layout: &Layout, site: &Site) -> Result<Option<(String, String)>> {
-        properties::server_file(&self.settings, layout, site, false).map(Some)
+        Ok(Some(properties::server_file(&properties::server_settings(&self.settings, layout, site, false)?)))
     }
 
     fn launch(&self, _: &Layout, _: &Site, config_file: &Path) -> Result<Launch> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use highwater_history::Replication;
 use highwater_interfaces::{NodePlan, Timeouts};
 
@@ -48,8 +48,7 @@ pub struct Launch {
 /// Configures and starts the processes of one kind of target.
 pub trait NodeLauncher: Send + Sync {
     /// Fills an empty data folder, before its machine exists.
-    fn format(&self, node: &NodePlan, _cluster_id: &str, _data_dir: &Path) -> Result<()> {
-        ensure!(node.log_dirs == 1, "only a kafka: target can have several log folders");
+    fn format(&self, _node: &NodePlan, _cluster_id: &str, _data_dir: &Path) -> Result<()> {
         Ok(())
     }
 

@@ -130,14 +130,6 @@ impl Site {
     pub fn endpoint(&self, listener: Listener) -> Option<&Endpoint> {
         self.endpoints.iter().find(|end| end.listener == listener)
     }
-
-    /// The listener whose blocks stop this endpoint's traffic. A quorum among brokers counts as replication.
-    pub fn cut_with(&self, end: &Endpoint) -> Listener {
-        match end.listener {
-            Listener::Controller if self.member.is_broker() => Listener::Replication,
-            listener => listener,
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -145,9 +137,15 @@ pub struct Layout {
     pub cluster_id: String,
     /// Services, then controllers, then brokers. A removed node stays, so that its id is not used again.
     pub sites: Vec<Site>,
+    /// The brokers' remote tier. It is on no node's disk, so no fault reaches it.
+    pub remote_dir: PathBuf,
 }
 
 impl Layout {
+    pub fn new(run_dir: &Path) -> Self {
+        Self { cluster_id: random_id(), sites: Vec::new(), remote_dir: run_dir.join("remote") }
+    }
+
     /// For filling in configuration that nothing will run with.
     pub fn stand_in(members: impl IntoIterator<Item = Member>, dir: &Path) -> Self {
         let site = |member: Member| {
@@ -157,7 +155,7 @@ impl Layout {
                 .extend(listeners.map(|kind| Endpoint::direct(*kind, site.host, usual_port(*kind))));
             site
         };
-        Self { cluster_id: random_id(), sites: members.into_iter().map(site).collect() }
+        Self { sites: members.into_iter().map(site).collect(), ..Self::new(dir) }
     }
 
     pub fn node(&self, id: NodeId) -> Option<&Site> {
@@ -180,14 +178,6 @@ impl Layout {
     pub fn voters(&self) -> String {
         let voters = self.advertised(Listener::Controller).map(|(id, address)| format!("{id}@{address}"));
         voters.collect::<Vec<_>>().join(",")
-    }
-}
-
-/// The first also holds the metadata log.
-pub fn log_dirs(node: &NodePlan, data_dir: &Path) -> Vec<PathBuf> {
-    match node.log_dirs {
-        1 => vec![data_dir.to_owned()],
-        count => (1..=count).map(|number| data_dir.join(format!("log-{number}"))).collect(),
     }
 }
 

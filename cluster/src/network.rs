@@ -75,7 +75,7 @@ fn rules(layout: &Layout, harness: IpAddr, blocks: &[Block]) -> Vec<Rule> {
     let mut distinct = BTreeSet::new();
     for block in blocks {
         for owner in [block.from, block.to].into_iter().filter_map(site) {
-            let cut = owner.endpoints.iter().filter(|end| owner.cut_with(end) == block.listener);
+            let cut = owner.endpoints.iter().filter(|end| end.listener == block.listener);
             distinct.extend(cut.map(|end| (host(block.from), host(block.to), end.bind.port())));
         }
     }

@@ -170,6 +170,14 @@ impl Node {
         Ok(self.machine.set_disk_fault(fault)?)
     }
 
+    pub fn fail_folder(&self, folder: Option<&str>) -> Result<()> {
+        self.mark(
+            &folder
+                .map_or("its log folders work again".to_owned(), |it| format!("its log folder {it} fails")),
+        )?;
+        Ok(self.machine.fail_folder(folder.map(std::path::Path::new))?)
+    }
+
     pub fn disk_fault_took_effect(&self, reader: Option<&ConditionsReader>) -> Result<bool> {
         let conditions = *lock(&self.conditions);
         Ok(match reader {

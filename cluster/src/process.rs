@@ -40,6 +40,7 @@ pub struct ProcessCluster {
     gate: Gate,
     relays: RefCell<Vec<JoinSet<()>>>,
     addresses: Addresses,
+    controller_addresses: Addresses,
     wire: Rc<TcpWire>,
     conditions: Option<ConditionsReader>,
     became_ready: Cell<bool>,
@@ -55,9 +56,10 @@ impl ProcessCluster {
     ) -> Result<Rc<Self>> {
         let sandboxed = sandbox.is_some();
         let info = resolved.info(sandboxed);
-        let conditions = resolved.profile.conditions.clone().filter(|_| resolved.needs.clock || !sandboxed);
+        let conditions =
+            resolved.profile.conditions.clone().filter(|_| resolved.plan.needs.clock || !sandboxed);
         let builder = Builder::new(resolved, sandbox.clone(), conditions.clone(), host_listeners, run_dir)?;
-        let (gate, addresses) = (Gate::default(), Addresses::default());
+        let (gate, [addresses, controller_addresses]) = (Gate::default(), <[Addresses; 2]>::default());
         let why_direct = info.capabilities.why_missing(Capability::BlockNodeTraffic, FaultKind::Partition);
         let cluster = Self {
             info,
@@ -71,8 +73,9 @@ impl ProcessCluster {
             },
             gate,
             relays: RefCell::default(),
-            wire: Rc::new(TcpWire::over(addresses.clone())),
+            wire: Rc::new(TcpWire::over(addresses.clone()).with_controllers(controller_addresses.clone())),
             addresses,
+            controller_addresses,
             conditions,
             became_ready: Cell::new(false),
         };
@@ -94,9 +97,11 @@ impl ProcessCluster {
             Ok((builder.add(members)?, std::mem::take(&mut builder.routes), builder.layout.clone()))
         })
         .await?;
-        let probed =
-            layout.sites.iter().filter_map(|site| Some((site.member.id()?, site.endpoints[0].probed)));
-        self.addresses.borrow_mut().extend(probed);
+        for (id, site) in layout.sites.iter().filter_map(|site| Some((site.member.id()?, site))) {
+            self.addresses.borrow_mut().insert(id, site.endpoints[0].probed);
+            let of_controller = site.endpoint(Listener::Controller).map(|end| (id, end.probed));
+            self.controller_addresses.borrow_mut().extend(of_controller);
+        }
         self.layout.replace(layout);
         self.nodes.borrow_mut().extend(nodes);
         self.relays.borrow_mut().push(relay::spawn(routes, &self.gate)?);
@@ -211,6 +216,7 @@ fn check_services(nodes: &[Arc<Node>]) -> Result<()> {
 /// Tries every folder even if one fails.
 fn delete_data(layout: &Layout) -> Result<()> {
     let folders = layout.sites.iter().flat_map(|site| [site.data_dir(), site.scratch_dir()]);
+    let folders = folders.chain([layout.remote_dir.clone()]);
     let outcomes = Vec::from_iter(folders.filter(|dir: &PathBuf| dir.exists()).map(|dir| {
         std::fs::remove_dir_all(&dir).with_context(|| format!("cannot delete {}", dir.display()))
     }));
@@ -253,7 +259,7 @@ impl Cluster for ProcessCluster {
             let (id, limit) = (plan.id, self.info.timeouts.max_wait);
             ensure!(
                 !plan.roles.is_controller(),
-                "node {id} cannot join as a controller: the quorum is static"
+                "node {id} cannot join as a controller: only brokers can be added"
             );
             ensure!(self.layout.borrow().node(id).is_none(), "the node id {id} has been used before");
             self.lay_out(vec![Member::Node(plan)]).await?;
@@ -271,9 +277,17 @@ impl Cluster for ProcessCluster {
         })
     }
 
-    fn set_release(&self, node: NodeId, release: Option<String>) -> LocalBoxFuture<'_, Result<()>> {
+    fn set_upgraded(&self, node: NodeId, is_upgraded: bool) -> LocalBoxFuture<'_, Result<()>> {
         let builder = self.builder.clone();
-        self.with_node(node, move |node| lock(&builder).set_release(node, release))
+        self.with_node(node, move |node| lock(&builder).set_upgraded(node, is_upgraded))
+    }
+
+    fn fail_log_dir(&self, node: NodeId, folder: Option<String>) -> LocalBoxFuture<'_, Result<()>> {
+        self.with_node(node, move |node| node.fail_folder(folder.as_deref()))
+    }
+
+    fn controller_address(&self, node: NodeId) -> Option<std::net::SocketAddr> {
+        Some(self.layout.borrow().node(node)?.endpoint(Listener::Controller)?.advertised)
     }
 
     fn stall_disks(&self, nodes: Vec<NodeId>) -> LocalBoxFuture<'_, Result<()>> {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use highwater_history::NodeId;
 use highwater_interfaces::{ClusterPlan, Listener, ProcessRoles};
 
-use crate::layout::{Endpoint, Layout, Site, log_dirs};
+use crate::layout::{Endpoint, Layout, Site};
 
 pub type Settings = BTreeMap<String, String>;
 
@@ -48,13 +48,18 @@ pub fn settings(pairs: &[(&str, &str)]) -> Settings {
     pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
 }
 
-/// One node's file: the shared settings, and its place in the cluster.
-pub fn server_file(
+/// The name and the text of a node's file.
+pub fn server_file(settings: &Settings) -> (String, String) {
+    ("server.properties".to_owned(), highwater_properties::write(settings))
+}
+
+/// One node's settings: the shared ones, and its place in the cluster.
+pub fn server_settings(
     shared: &Settings,
     layout: &Layout,
     site: &Site,
     controllers_advertise: bool,
-) -> Result<(String, String)> {
+) -> Result<Settings> {
     let listeners = |ends: &[Endpoint], address: fn(&Endpoint) -> std::net::SocketAddr| {
         let each = ends.iter().map(|end| format!("{}://{}", end.listener.name(), address(end)));
         each.collect::<Vec<_>>().join(",")
@@ -66,11 +71,10 @@ pub fn server_file(
         "{} cannot be a log folder: it must be UTF-8 with no comma; choose another --out",
         data_dir.display()
     );
-    let log_dirs = Vec::from_iter(log_dirs(node, &data_dir).iter().map(|dir| dir.display().to_string()));
     let mut all = shared.clone();
     assign_role(&mut all, node.id, node.roles, &layout.voters());
     all.extend(settings(&[
-        ("log.dirs", &log_dirs.join(",")),
+        ("log.dirs", &data_dir.display().to_string()),
         ("listeners", &listeners(&site.endpoints, |end| end.bind)),
     ]));
     let mut advertised = site.endpoints.clone();
@@ -78,7 +82,7 @@ pub fn server_file(
     if !advertised.is_empty() {
         all.extend(settings(&[("advertised.listeners", &listeners(&advertised, |end| end.advertised))]));
     }
-    Ok(("server.properties".to_owned(), highwater_properties::write(&all)))
+    Ok(all)
 }
 
 /// Adds what makes a node a broker or a controller of one cluster, wherever it runs.

@@ -15,7 +15,7 @@ use highwater_secrets::{
 use crate::ResolvedTarget;
 use crate::conditions::{Conditions, ConditionsReader};
 use crate::launcher::Launch;
-use crate::layout::{Endpoint, Layout, Member, Site, random_id, usual_port};
+use crate::layout::{Endpoint, Layout, Member, Site, usual_port};
 use crate::node::Node;
 use crate::ports::Ports;
 use crate::relay::Route;
@@ -66,14 +66,15 @@ impl Builder {
     ) -> Result<Self> {
         hide_environment();
         target.launcher.inserted_values().iter().for_each(|(name, value)| hide_setting(name, value));
+        let run_dir = std::path::absolute(run_dir)?;
         Ok(Self {
             target: target.clone(),
             sandbox,
             conditions,
             host_listeners,
-            run_dir: std::path::absolute(run_dir)?,
             ports: Ports::default(),
-            layout: Layout { cluster_id: random_id(), sites: Vec::new() },
+            layout: Layout::new(&run_dir),
+            run_dir,
             routes: Vec::new(),
             private_configs: Vec::new(),
         })
@@ -93,10 +94,10 @@ impl Builder {
         placed.into_iter().map(node).collect()
     }
 
-    pub fn set_release(&mut self, node: &Node, release: Option<String>) -> Result<()> {
+    pub fn set_upgraded(&mut self, node: &Node, is_upgraded: bool) -> Result<()> {
         let mut site = node.site.clone();
         if let Member::Node(plan) = &mut site.member {
-            plan.release = release;
+            plan.is_upgraded = is_upgraded;
         }
         node.set_launch(self.configure(&site)?);
         Ok(())
@@ -142,14 +143,16 @@ impl Builder {
             Some(HostListeners(spare)) if sandboxed && listener == Listener::Client => {
                 spare.pop().context("there are fewer host listeners than brokers")?
             }
-            _ if sandboxed && self.target.needs.relay && listener == Listener::Client => loopback_listener()?,
+            _ if sandboxed && self.target.plan.needs.relay && listener == Listener::Client => {
+                loopback_listener()?
+            }
             _ => return Ok(end),
         };
         end.advertised = front.local_addr()?;
         if !sandboxed {
             end.probed = end.advertised;
         }
-        self.routes.push(Route { front, upstream: end.bind, node, listener: site.cut_with(&end) });
+        self.routes.push(Route { front, upstream: end.bind, node, listener });
         Ok(end)
     }
 

@@ -1,14 +1,11 @@
 //! From a `--target` value and a plan to something that is known to be runnable.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_history::{FaultKind, Layer, Target, Version};
-use highwater_interfaces::{
-    Capabilities, Capability, ClusterInfo, ClusterPlan, Needs, NodePlan, ProcessRoles,
-};
+use highwater_interfaces::{Capabilities, Capability, ClusterInfo, ClusterPlan, NodePlan, ProcessRoles};
 
 use crate::launcher::{NodeLauncher, TargetProfile};
 use crate::layout::Member;
@@ -25,11 +22,11 @@ pub struct ResolvedTarget {
     pub(crate) nodes: Vec<NodePlan>,
     /// The jars and the Java of a `kafka:` target.
     pub(crate) distribution: Option<Distribution>,
-    pub(crate) needs: Needs,
+    pub(crate) plan: ClusterPlan,
     pub(crate) profile: TargetProfile,
     pub(crate) launcher: Arc<dyn NodeLauncher>,
-    /// For each other release that the plan names.
-    other_launchers: BTreeMap<String, Arc<dyn NodeLauncher>>,
+    /// The plan's second release, and what starts a node as that one.
+    upgrade: Option<(String, Arc<dyn NodeLauncher>)>,
 }
 
 impl ResolvedTarget {
@@ -42,41 +39,29 @@ impl ResolvedTarget {
         progress: &mut dyn FnMut(&str),
     ) -> Result<Self> {
         check_plan(spec, plan)?;
-        let mut distribution = None;
+        let (mut distribution, mut upgrade) = (None, None);
         let (profile, launcher) = match spec {
             TargetSpec::Bundled => bundled::resolve(plan, executable)?,
             TargetSpec::Sim | TargetSpec::Docker(_) | TargetSpec::External(_) => {
                 bail!("{spec} does not run as processes of Highwater's")
             }
             TargetSpec::Command(file) => command::resolve(file, plan, executable)?,
-            TargetSpec::KafkaVersion(version) => {
-                // A plan that cannot work is refused before the download, not after it.
-                kafka::check_plan(version, plan)?;
-                kafka::resolve(
-                    distribution.insert(Distribution::release(version, progress)?),
-                    plan,
-                    progress,
-                )?
-            }
-            TargetSpec::KafkaDir(dir) => {
-                kafka::resolve(distribution.insert(Distribution::folder(dir)?), plan, progress)?
+            TargetSpec::KafkaVersion(_) | TargetSpec::KafkaDir(_) => {
+                let releases = kafka::Releases::obtain(spec, plan, progress)?;
+                if let Some(other) = &releases.other {
+                    upgrade = Some((other.version().to_owned(), releases.resolve(other, progress)?.1));
+                }
+                releases.resolve(distribution.insert(releases.first.clone()), progress)?
             }
         };
-        let mut other_launchers = BTreeMap::new();
-        for release in &plan.other_releases {
-            // The cluster's features are those that it was formatted with.
-            let plan = ClusterPlan { elr: Some(profile.elr), ..plan.clone() };
-            let (_, launcher) = kafka::resolve(&Distribution::release(release, progress)?, &plan, progress)?;
-            other_launchers.insert(release.clone(), launcher);
-        }
         Ok(Self {
             name: spec.to_string(),
             nodes: first_nodes(plan, profile.has_controllers),
             distribution,
-            needs: plan.needs,
+            plan: plan.clone(),
             profile,
             launcher,
-            other_launchers,
+            upgrade,
         })
     }
 
@@ -87,20 +72,24 @@ impl ResolvedTarget {
             Layer::Network => !sandboxed && self.profile.relayable,
             Layer::Node | Layer::Kafka => false,
         };
-        let (brokers, controllers): (Vec<_>, Vec<_>) =
-            self.nodes.iter().partition(|node| node.roles.is_broker());
+        let ids = |has_role: &dyn Fn(ProcessRoles) -> bool| {
+            Vec::from_iter(self.nodes.iter().filter(|node| has_role(node.roles)).map(|node| node.id))
+        };
         let voters = self.nodes.iter().filter(|node| node.roles.is_controller()).count();
         let target = Target {
             name: self.name.clone(),
             version: self.profile.version.clone(),
-            brokers: brokers.iter().map(|node| node.id).collect(),
-            controllers: controllers.iter().map(|node| node.id).collect(),
+            upgrade_to: self.upgrade.as_ref().map(|(release, _)| release.clone()),
+            brokers: ids(&ProcessRoles::is_broker),
+            // Nothing is known of how the brokers of a `command:` file agree among themselves.
+            controllers: ids(&|roles| roles == ProcessRoles::Controller || self.plan.combined),
             replication: self.profile.replication,
             // A broker of no known version is held to the weaker promise in both cases.
             strict_min_isr: version.is_some_and(Version::has_strict_min_isr),
             automatic_unclean_election: version.is_none_or(Version::has_automatic_unclean_election),
             elr: self.profile.elr,
             controller_commits_before_fsync: self.distribution.is_some() && voters == 1,
+            tiered: self.plan.tiered,
             external: false,
             simulated: false,
             sandboxed,
@@ -123,10 +112,21 @@ impl ResolvedTarget {
             ShiftClocks,
             AssistRecovery,
         ];
+        let of_kafka = [ChangeReleases, RaiseFeatures, MoveLogDirs, FailLogDirs, ChangeQuorum];
+        let of_kafka = of_kafka.into_iter().filter(|_| self.distribution.is_some());
         let mut all = Capabilities::new(
-            others.into_iter().chain(network).chain(self.distribution.is_some().then_some(ChangeReleases)),
+            others.into_iter().chain(network).chain(of_kafka),
             format!("{{fault}} cannot be made on {name}"),
         );
+        if self.distribution.is_some() && !sandboxed {
+            all =
+                all.without(&[FailLogDirs], format!("{{fault}} needs the sandbox's disk; {ENABLE_SANDBOX}"));
+        }
+        if let Some(first) = &self.distribution {
+            let releases =
+                [first.version()].into_iter().chain(self.upgrade.iter().map(|(it, _)| it.as_str()));
+            all = kafka::limit_capabilities(all, &self.plan, releases.filter_map(Version::parse).min());
+        }
         if !sandboxed && !self.profile.notes_fsyncs {
             let needs = format!("{{fault}} on {name} needs the sandbox's disk");
             all = all
@@ -153,20 +153,17 @@ impl ResolvedTarget {
     }
 
     pub(crate) fn launcher_of(&self, member: &Member) -> Result<&dyn NodeLauncher> {
-        let Some(release) = member.plan().and_then(|node| node.release.as_ref()) else {
+        if !member.plan().is_some_and(|node| node.is_upgraded) {
             return Ok(&*self.launcher);
-        };
-        let found = self.other_launchers.get(release).map(|launcher| &**launcher);
-        found.with_context(|| {
-            format!("Kafka {release} is not among the releases that were fetched for this run")
-        })
+        }
+        Ok(&*self.upgrade.as_ref().context("this run has no second release; name one with --upgrade-to")?.1)
     }
 }
 
 fn first_nodes(plan: &ClusterPlan, has_controllers: bool) -> Vec<NodePlan> {
     let controllers = plan.controller_ids().into_iter().filter(|_| has_controllers);
     let roles = if has_controllers { ProcessRoles::Broker } else { ProcessRoles::Combined };
-    let broker = |id| NodePlan { log_dirs: 1 + plan.extra_log_dirs, ..NodePlan::new(id, roles) };
+    let broker = |id| NodePlan::new(id, roles);
     let controllers = controllers.map(|id| NodePlan::new(id, ProcessRoles::Controller));
     controllers.chain(plan.broker_ids().into_iter().map(broker)).collect()
 }
@@ -179,10 +176,20 @@ pub(crate) fn check_plan(spec: &TargetSpec, plan: &ClusterPlan) -> Result<()> {
         plan.bug.is_none() || *spec == TargetSpec::Bundled,
         "--bug plants a bug in the bundled broker, and {spec} has none; drop --bug or use --target bundled"
     );
-    ensure!(
-        spec.has_kafka_jars()
-            || !(plan.combined || plan.extra_log_dirs > 0 || !plan.other_releases.is_empty()),
-        "combined nodes, several log folders and other releases need a kafka: target, not {spec}"
-    );
+    check_needs_no_kafka(spec, plan)?;
     plan.broker_config.keys().try_for_each(|key| properties::check_key(key))
+}
+
+/// Refuses the flags that only a `kafka:` target takes, on any other.
+pub(crate) fn check_needs_no_kafka(spec: &TargetSpec, plan: &ClusterPlan) -> Result<()> {
+    for (flag, is_given) in [
+        ("--upgrade-to", plan.upgrade_to.is_some()),
+        ("--metadata-version", plan.metadata_version.is_some()),
+        ("--combined", plan.combined),
+        ("--log-dirs", plan.extra_log_dirs > 0),
+        ("--tiered", plan.tiered),
+    ] {
+        ensure!(!is_given || spec.has_kafka_jars(), "{flag} needs a kafka: target, not {spec}");
+    }
+    Ok(())
 }

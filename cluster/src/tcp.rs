@@ -37,6 +37,7 @@ pub struct TcpWire {
     idle: RefCell<BTreeMap<NodeId, Vec<Connection>>>,
     /// A quota is the client's, so the pause that one response asks for holds for every connection to that node.
     throttled_until: RefCell<BTreeMap<NodeId, Instant>>,
+    to_controllers: Option<Box<TcpWire>>,
 }
 
 /// How a wire gets to its nodes.
@@ -140,12 +141,18 @@ impl TcpWire {
     }
 
     pub(crate) fn over(dial: impl Dial + 'static) -> Self {
-        Self { dial: Box::new(dial), idle: RefCell::default(), throttled_until: RefCell::default() }
+        let (idle, throttled_until, to_controllers) = Default::default();
+        Self { dial: Box::new(dial), idle, throttled_until, to_controllers }
+    }
+
+    pub(crate) fn with_controllers(self, dial: impl Dial + 'static) -> Self {
+        Self { to_controllers: Some(Box::new(Self::over(dial))), ..self }
     }
 
     /// Drops the connections to a node's earlier process, whose end may never have been announced.
     pub(crate) fn forget(&self, node: NodeId) {
         self.idle.borrow_mut().remove(&node);
+        self.to_controllers.iter().for_each(|wire| wire.forget(node));
     }
 
     async fn with_connection<T>(
@@ -197,6 +204,10 @@ impl Wire for TcpWire {
             self.throttled_until.borrow_mut().insert(node, Instant::now() + pause);
             Ok(response)
         }))
+    }
+
+    fn to_controllers(&self) -> Option<&dyn Wire> {
+        self.to_controllers.as_deref().map(|wire| wire as _)
     }
 
     /// The connection that tells them is the first in line for the next call.

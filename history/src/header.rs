@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FaultKind, Guarantee, NodeId, Partition};
+use crate::{FaultKind, Guarantee, NodeId, Partition, Version};
 
 /// The version of the format that this release writes.
 pub const FORMAT: u32 = 1;
@@ -46,8 +46,12 @@ pub struct Target {
     /// The Kafka release that it is, or behaves as.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The release that an `upgrade` gives a node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgrade_to: Option<String>,
     /// Empty if unknown. Any node may then be a broker.
     pub brokers: Vec<NodeId>,
+    /// A combined node is in both lists.
     pub controllers: Vec<NodeId>,
     pub replication: Replication,
     /// The high watermark stands still while the ISR is below `min.insync.replicas` (Kafka 3.7 and later).
@@ -60,6 +64,9 @@ pub struct Target {
     /// shows that defect, so random plans do not go looking for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub controller_commits_before_fsync: bool,
+    /// The run's topics use tiered storage, so a pass needs reads from the remote tier.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tiered: bool,
     /// Highwater did not start it, so the history lacks its elections and many of the faults on its nodes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub external: bool,
@@ -79,6 +86,13 @@ impl Target {
     /// One of which nothing is known but its name.
     pub fn named(name: String) -> Self {
         Self { name, ..Self::default() }
+    }
+
+    /// Whether `upgrade_to` is the newer of its two releases.
+    pub fn upgrades_forward(&self) -> bool {
+        let [first, other] =
+            [&self.version, &self.upgrade_to].map(|it| it.as_deref().and_then(Version::parse));
+        other.is_some() && other >= first
     }
 
     /// Whether its outages may be shorter than those of a cluster with Kafka's own timeouts.

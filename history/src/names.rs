@@ -105,6 +105,9 @@ named_enum! {
         Elect = "elect",
         ClientCrash = "client-crash",
         Request = "request",
+        Upgrade = "upgrade",
+        FailLogDir = "fail-log-dir",
+        MoveLogDir = "move-log-dir",
     }
 }
 
@@ -117,7 +120,7 @@ pub enum Layer {
     DiskIo,
     /// The traffic that a [`Cut`] names.
     Network,
-    /// Kafka's requests or clients. It needs no access to a node's machine.
+    /// Kafka's own requests, clients, releases or log folders. No command of a user's can stand in for it.
     Kafka,
 }
 
@@ -140,6 +143,9 @@ impl FaultKind {
             Self::Elect => (Layer::Kafka, "elected as preferred leader"),
             Self::ClientCrash => (Layer::Kafka, "a client crashed"),
             Self::Request => (Layer::Kafka, "had a client's message caught"),
+            Self::Upgrade => (Layer::Kafka, "shut down for a change of release"),
+            Self::FailLogDir => (Layer::Kafka, "had a log folder fail"),
+            Self::MoveLogDir => (Layer::Kafka, "moved replicas between log folders"),
         }
     }
 
@@ -154,7 +160,13 @@ impl FaultKind {
 
     /// The node's process may end, and is started again on healing.
     pub fn ends_process(self) -> bool {
-        matches!(self, Self::Kill | Self::PowerLoss | Self::Stop | Self::DiskLoss | Self::DiskFull)
+        use FaultKind::*;
+        matches!(self, Kill | PowerLoss | Stop | DiskLoss | DiskFull | Upgrade)
+    }
+
+    /// The bundled broker lacks what it acts on.
+    pub fn needs_real_kafka(self) -> bool {
+        matches!(self, Self::Upgrade | Self::FailLogDir | Self::MoveLogDir)
     }
 
     /// The node does no work while it lasts, so most other faults would do nothing to it.

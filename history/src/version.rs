@@ -86,6 +86,20 @@ impl Version {
         self >= Self::new(3, 9)
     }
 
+    /// Voters can be added to its quorum and removed.
+    pub fn has_dynamic_quorum(self) -> bool {
+        self >= Self::new(3, 9)
+    }
+
+    /// Its controller knows which log folder holds each replica.
+    pub fn has_several_log_dirs(self) -> bool {
+        self >= Self::new(3, 7)
+    }
+
+    pub fn has_tiered_storage(self) -> bool {
+        self >= Self::new(3, 6)
+    }
+
     pub fn has_elr(self) -> bool {
         self >= Self::new(4, 0)
     }

@@ -12,6 +12,14 @@ pub enum Capability {
     ChangeNodes,
     /// Start a node as another release.
     ChangeReleases,
+    /// Raise `metadata.version` and the other features.
+    RaiseFeatures,
+    /// Move a replica between a broker's log folders.
+    MoveLogDirs,
+    /// Make one of a broker's log folders fail.
+    FailLogDirs,
+    /// Remove voters from the controllers' quorum, and add them.
+    ChangeQuorum,
     CutPower,
     ReplaceDisks,
     /// Make writes slow, or make them fail.
@@ -29,6 +37,9 @@ pub enum Capability {
     AssistRecovery,
 }
 
+const OF_REAL_KAFKA: [Capability; 4] =
+    [Capability::ChangeReleases, Capability::MoveLogDirs, Capability::FailLogDirs, Capability::ChangeQuorum];
+
 /// Each missing capability has a reason, which names the fix. In a reason, `{fault}` stands for the refused fault.
 #[derive(Clone, Debug)]
 pub struct Capabilities {
@@ -42,7 +53,8 @@ impl Capabilities {
     /// Any other capability is missing for `default_reason`, unless [`Self::without`] gives it a better one.
     pub fn new(present: impl IntoIterator<Item = Capability>, default_reason: impl Into<String>) -> Self {
         let (present, default_reason) = (present.into_iter().collect(), default_reason.into());
-        Self { present, default_reason, reasons: BTreeMap::new(), whole_node_faults: BTreeSet::new() }
+        let reasons = OF_REAL_KAFKA.map(|it| (it, "{fault} needs a kafka: target".to_owned())).into();
+        Self { present, default_reason, reasons, whole_node_faults: BTreeSet::new() }
     }
 
     pub fn without(mut self, capabilities: &[Capability], reason: impl Into<String>) -> Self {

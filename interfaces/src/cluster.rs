@@ -70,9 +70,20 @@ pub trait Cluster {
         cannot("remove a node")
     }
 
-    /// Chooses what the node runs from its next start on, as in [`NodePlan::release`].
-    fn set_release(&self, _node: NodeId, _release: Option<String>) -> LocalBoxFuture<'_, Result<()>> {
+    /// Chooses what the node runs from its next start on, as in [`NodePlan::is_upgraded`].
+    fn set_upgraded(&self, _node: NodeId, _is_upgraded: bool) -> LocalBoxFuture<'_, Result<()>> {
         cannot("change a node's release")
+    }
+
+    /// Makes every change under one of a broker's log folders fail, or with `None` work again. The folder is named as
+    /// the broker names it, and keeps its files. This survives restarts.
+    fn fail_log_dir(&self, _node: NodeId, _folder: Option<String>) -> LocalBoxFuture<'_, Result<()>> {
+        cannot("make a log folder fail")
+    }
+
+    /// The address that a controller gives its peers.
+    fn controller_address(&self, _node: NodeId) -> Option<std::net::SocketAddr> {
+        None
     }
 
     /// Makes every fsync on these nodes hang. A power loss of the same nodes must follow.

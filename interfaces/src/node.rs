@@ -5,15 +5,14 @@ use highwater_history::NodeId;
 pub struct NodePlan {
     pub id: NodeId,
     pub roles: ProcessRoles,
-    /// One of [`crate::ClusterPlan::other_releases`], or none for the target's own.
-    pub release: Option<String>,
-    pub log_dirs: u32,
+    /// It runs [`crate::ClusterPlan::upgrade_to`] in place of the target's own release.
+    pub is_upgraded: bool,
 }
 
 impl NodePlan {
-    /// With the target's own release and one log folder.
+    /// With the target's own release.
     pub const fn new(id: NodeId, roles: ProcessRoles) -> Self {
-        Self { id, roles, release: None, log_dirs: 1 }
+        Self { id, roles, is_upgraded: false }
     }
 }
 

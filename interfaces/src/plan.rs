@@ -15,8 +15,12 @@ pub struct ClusterPlan {
     pub combined: bool,
     /// How many log folders each broker has beyond its first.
     pub extra_log_dirs: u32,
-    /// The releases of Kafka that nodes may run later. They are fetched before the start.
-    pub other_releases: Vec<String>,
+    /// The `kafka:` target that nodes may run later. It is fetched before the start.
+    pub upgrade_to: Option<String>,
+    /// The level at which the cluster is formatted, such as `3.6`. None is the newest that all its releases have.
+    pub metadata_version: Option<String>,
+    /// Brokers have a remote tier.
+    pub tiered: bool,
     /// Eligible leader replicas; none leaves the target's own default.
     pub elr: Option<bool>,
     /// A bug to plant in the bundled broker.
@@ -40,6 +44,8 @@ pub struct Needs {
     pub relay: bool,
     /// Wall clocks that can be moved.
     pub clock: bool,
+    /// A quorum whose voters can be changed.
+    pub dynamic_quorum: bool,
 }
 
 impl ClusterPlan {

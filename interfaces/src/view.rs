@@ -40,6 +40,10 @@ pub struct View {
     /// When a partition's state or a setting last changed, or a broker stopped answering.
     pub last_change: Stamp,
     pub a_topic_was_deleted: bool,
+    /// The nodes that run `--upgrade-to`'s release, or will at their next start.
+    pub upgraded: BTreeSet<NodeId>,
+    /// Features may have been raised, so no node can change its release any more.
+    pub are_releases_fixed: bool,
     pub active_controller: Option<NodeId>,
     /// The controller's decisions are known up to here, on targets that can show it.
     pub controller_seen_until: Option<Stamp>,
@@ -407,6 +411,9 @@ impl View {
                 self.last_change = entry.t;
             }
             Event::Reachable { node } => drop(self.unreachable.remove(node)),
+            Event::Release { node, back: false, .. } => drop(self.upgraded.insert(*node)),
+            Event::Release { node, back: true, .. } => drop(self.upgraded.remove(node)),
+            Event::FeaturesOrdered { .. } => self.are_releases_fixed = true,
             Event::ActiveController { node } => self.active_controller = Some(*node),
             Event::ControllerCurrent { asked } => self.controller_seen_until = Some(*asked),
             Event::MetadataLost { log_end, .. } => self.metadata_lost_from = Some(*log_end),

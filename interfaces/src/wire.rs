@@ -40,6 +40,11 @@ pub trait Wire {
         timeout: Duration,
     ) -> LocalBoxFuture<'_, Result<Response, WireError>>;
 
+    /// The wire to the controller listeners, if this one reaches combined nodes only as brokers.
+    fn to_controllers(&self) -> Option<&dyn Wire> {
+        None
+    }
+
     /// The versions of an API that the node offers now, if any. By default they are all that Highwater can encode, as
     /// in the simulator, which thus sends no message to find out.
     fn versions(

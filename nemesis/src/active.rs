@@ -19,6 +19,7 @@ pub struct Injection<'a> {
     pub world: &'a World,
     pub id: FaultId,
     pub nodes: Vec<NodeId>,
+    pub partition: highwater_history::Partition,
     pub seed: u64,
     /// How long `apply` may wait for the cluster or the clients.
     pub limit: Duration,
@@ -98,8 +99,18 @@ impl<'a> ActiveFaults<'a> {
         let timeouts = world.cluster.timeouts();
         let limit = if step.optional { timeouts.session_timeout * 2 } else { timeouts.max_wait };
         let (ended_since, discarded_bytes, trigger, kept) = Default::default();
-        let injection =
-            Injection { world, id, nodes, seed, limit, ended_since, discarded_bytes, trigger, kept };
+        let injection = Injection {
+            world,
+            id,
+            nodes,
+            partition: step.partition,
+            seed,
+            limit,
+            ended_since,
+            discarded_bytes,
+            trigger,
+            kept,
+        };
         let is_whole_node =
             world.cluster.info().capabilities.has_whole_node_fault(kind) && cut != Some(Cut::Clients);
         // It is listed first, so that healing also undoes a fault that failed halfway.
@@ -122,9 +133,27 @@ impl<'a> ActiveFaults<'a> {
         let is_meant = |fault: &ActiveFault| name.is_none() || fault.step.name.as_deref() == name;
         while let Some(index) = self.in_force.iter().position(is_meant) {
             self.in_force[index].look_for_effect().await?;
+            let is_killed = self.kill_for_restart(index).await?;
+            let kill = self.in_force.pop_if(|_| is_killed);
             self.in_force.remove(index).undo().await?;
+            if let Some(kill) = kill {
+                kill.undo().await?;
+            }
         }
         Ok(())
+    }
+
+    /// Kills the nodes of this fault if it needs a restart, as a fault of its own so that the history shows it.
+    async fn kill_for_restart(&mut self, index: usize) -> Result<bool> {
+        let ActiveFault { step, injection, .. } = &self.in_force[index];
+        let (kill, mut running) = (FaultStep::new(FaultKind::Kill, step.on), injection.nodes.clone());
+        running.retain(|node| faults_keeping_down(self.world, *node).is_empty());
+        if !profile(step.kind()).needs_restart || running.is_empty() {
+            return Ok(false);
+        }
+        // The kill would hide a crash that came just before it.
+        restart_exited(self.world).await?;
+        self.apply(&kill, running, 0).await.map(|_| true)
     }
 }
 

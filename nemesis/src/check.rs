@@ -40,6 +40,9 @@ pub fn check_capabilities(steps: &[Step], capabilities: &Capabilities) -> Result
         {
             bail!("only --target sim can show that moment")
         }
+        Step::Raise(_) if !capabilities.has(Capability::RaiseFeatures) => {
+            bail!("features can be raised only on a kafka: target")
+        }
         _ => Ok(()),
     })
 }
@@ -100,7 +103,7 @@ pub fn check_steps(
                 triggered |= until.condition.is_trigger();
             }
             Step::Elect(_, partition) => check_partition(*partition, topic)?,
-            Step::Wait(_) => {}
+            Step::Wait(_) | Step::Raise(_) => {}
         }
         Ok(())
     })
@@ -110,9 +113,10 @@ fn check_fault(fault: &FaultStep, target: &Target, topic: &Topic, triggered: boo
     let no_controller = target.controllers.is_empty();
     let hits_controller = matches!(fault.on, Role::Controller | Role::Controllers | Role::All)
         || matches!(fault.on, Role::Node(node) if target.controllers.contains(&node));
+    let is_combined = target.controllers.iter().any(|node| target.brokers.contains(node));
     let cut = fault.fault.cut();
     match fault.on {
-        _ if hits_controller && profile(fault.kind()).hits == Hits::OnlyBrokers => {
+        _ if hits_controller && !is_combined && profile(fault.kind()).hits == Hits::OnlyBrokers => {
             bail!("{} can be aimed only at brokers", fault.kind())
         }
         Role::Follower | Role::Followers if topic.replication_factor < 2 => {
@@ -122,10 +126,10 @@ fn check_fault(fault: &FaultStep, target: &Target, topic: &Topic, triggered: boo
             bail!("this target has no separate controller")
         }
         _ if cut == Some(Cut::Controller) && no_controller => bail!("this target has no separate controller"),
-        Role::Controller | Role::Controllers if cut == Some(Cut::Replication) => {
+        Role::Controller | Role::Controllers if cut == Some(Cut::Replication) && !is_combined => {
             bail!("a controller has no replication traffic to cut")
         }
-        Role::Controller | Role::Controllers if cut == Some(Cut::Clients) => {
+        Role::Controller | Role::Controllers if cut == Some(Cut::Clients) && !is_combined => {
             bail!("a controller has no clients to be cut off from")
         }
         Role::Trigger if !triggered => {

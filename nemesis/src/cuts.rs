@@ -24,18 +24,18 @@ pub fn lift(injection: &Injection) -> Result<()> {
 /// Each of `nodes` is cut off separately, so they cannot reach each other either.
 fn blocks(brokers: &[NodeId], controllers: &[NodeId], nodes: &[NodeId], cut: Cut) -> Vec<Block> {
     let listeners: &[Listener] = match cut {
+        // If no controller is known, the brokers hold the quorum themselves, and that counts as replication.
+        Cut::Replication if controllers.is_empty() => &[Listener::Replication, Listener::Controller],
         Cut::Replication => &[Listener::Replication],
         Cut::Controller => &[Listener::Controller],
         Cut::Clients => &[],
         _ => &[Listener::Replication, Listener::Controller],
     };
     let connects = |one: NodeId, other: NodeId, listener: Listener| {
-        let between_brokers = brokers.contains(&one) && brokers.contains(&other);
-        // Without separate controllers, the brokers hold the quorum themselves.
         if listener == Listener::Controller {
-            !between_brokers || controllers.is_empty()
+            controllers.contains(&one) || controllers.contains(&other) || controllers.is_empty()
         } else {
-            between_brokers
+            brokers.contains(&one) && brokers.contains(&other)
         }
     };
     let mut blocks = BTreeSet::new();
@@ -81,6 +81,14 @@ mod tests {
         assert_eq!(stopped(Cut::Replication), "1>2 2>1");
         assert_eq!(stopped(Cut::Controller), "1>9 9>1");
         assert_eq!(stopped(Cut::Clients), "1>c c>1");
+    }
+
+    #[test]
+    fn combined_nodes_keep_their_quorum_when_replication_is_cut() {
+        let listeners =
+            |cut| BTreeSet::from_iter(blocks(&[1, 2], &[1, 2], &[1], cut).iter().map(|it| it.listener));
+        assert_eq!(listeners(Cut::Replication), [Listener::Replication].into());
+        assert_eq!(listeners(Cut::Controller), [Listener::Controller].into());
     }
 
     #[test]

@@ -10,7 +10,9 @@ mod cuts;
 mod elections;
 mod executed;
 pub mod faults;
+mod features;
 mod length;
+mod log_dirs;
 mod lost_metadata;
 mod nemesis;
 mod options;
@@ -22,6 +24,7 @@ mod survivable;
 
 pub use check::{check_capabilities, check_random_faults, check_steps};
 pub use faults::{Fault, why_unavailable};
+pub use features::RaiseStep;
 pub use length::Length;
 pub use nemesis::{Nemesis, Stop};
 pub use random::{RandomPlan, Style, seeded_rng};

@@ -19,8 +19,8 @@ use crate::condition::{Watch, describe};
 use crate::executed::ExecutedSteps;
 use crate::faults::profile;
 use crate::roles::Roles;
-use crate::{Condition, Election, FaultStep, RandomPlan, Step, UntilStep};
-use crate::{elections, seeded_rng, survivable};
+use crate::{Condition, Election, FaultStep, RaiseStep, RandomPlan, Step, UntilStep};
+use crate::{elections, features, seeded_rng, survivable};
 
 /// Resolves when the plan should end early. Only waits are cut short, never a fault that is being applied.
 pub type Stop = Shared<LocalBoxFuture<'static, ()>>;
@@ -33,6 +33,8 @@ const MAX_EXTRA_SWEEPS: u64 = 5;
 enum Halt {
     Stopped,
     TimedOut,
+    /// The step could not be done, for this reason.
+    Refused(String),
     Failed(anyhow::Error),
 }
 
@@ -74,6 +76,9 @@ impl<'a> Nemesis<'a> {
                 Ok(()) => continue,
                 Err(Halt::Failed(error)) => return Err(error),
                 Err(Halt::TimedOut) => self.record_timeout(name()),
+                Err(Halt::Refused(problem)) => {
+                    self.world.journal.record(Event::StepFailed { step: name(), problem })
+                }
                 Err(Halt::Stopped) => {
                     let problem = "the run was interrupted".to_owned();
                     self.world.journal.record(Event::StepFailed { step: name(), problem });
@@ -112,7 +117,7 @@ impl<'a> Nemesis<'a> {
                     Err(Halt::Failed(error)) => return Err(error),
                     Err(Halt::Stopped) => return Ok(()),
                     // Recovery is the only wait that a random plan insists on.
-                    Err(Halt::TimedOut) => {
+                    Err(Halt::TimedOut | Halt::Refused(_)) => {
                         self.record_timeout("the recovery between faults".to_owned());
                         return Ok(());
                     }
@@ -243,6 +248,16 @@ impl<'a> Nemesis<'a> {
             }
             Step::Until(until) => self.until(until, stop).await,
             Step::Elect(election, partition) => self.elect(*election, *partition, stop).await,
+            Step::Raise(step) => self.raise(step, stop).await,
+        }
+    }
+
+    async fn raise(&self, step: &RaiseStep, stop: &Stop) -> Result<(), Halt> {
+        let timeouts = self.world.cluster.timeouts();
+        let limit = if step.optional { timeouts.session_timeout * 8 } else { timeouts.max_wait };
+        match unless_stopped(stop, features::raise(self.world, step, limit)).await? {
+            Err(obstacle) if !step.optional => Err(Halt::Refused(format!("{obstacle:#}"))),
+            _ => Ok(()),
         }
     }
 

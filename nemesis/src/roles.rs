@@ -40,7 +40,10 @@ impl Roles<'_> {
             Role::Brokers => brokers.to_vec(),
             Role::Controller => view.active_controller.or(controllers.first().copied()).into_iter().collect(),
             Role::Controllers => controllers.to_vec(),
-            Role::All => [brokers, controllers].concat(),
+            Role::All => {
+                brokers.iter().chain(controllers.iter().filter(|it| !brokers.contains(it))).copied().collect()
+            }
+            Role::Next => [controllers, brokers].concat(),
             Role::GroupCoordinator | Role::TransactionCoordinator => {
                 fault.on.coordinated().and_then(|of| view.coordinator(of)).into_iter().collect()
             }
@@ -51,6 +54,9 @@ impl Roles<'_> {
         let only_brokers = profile(fault.kind()).hits == Hits::OnlyBrokers;
         nodes.retain(|node| (self.can_hit)(*node) && (brokers.contains(node) || !only_brokers));
         nodes.retain(|node| with_inner!(&fault.fault, fault => fault.applies_to(view, *node)));
+        if fault.on == Role::Next {
+            nodes.truncate(1);
+        }
         nodes
     }
 

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use highwater_history::{Acks, Coordinated, FaultKind, NodeId, Partition, named_enum};
 
 use crate::faults::{FaultType, with_inner};
-use crate::{Fault, Length};
+use crate::{Fault, Length, RaiseStep};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -18,6 +18,7 @@ pub enum Step {
     Wait(Duration),
     Until(UntilStep),
     Elect(Election, Partition),
+    Raise(RaiseStep),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +65,7 @@ impl Step {
                 }
                 Self::Fault(step)
             }
-            Self::Heal(_) | Self::Elect(..) => self.clone(),
+            Self::Heal(_) | Self::Elect(..) | Self::Raise(_) => self.clone(),
         }
     }
 }
@@ -112,6 +113,8 @@ pub enum Role {
     Client,
     /// The node in the latest election, ISR change, truncation or request that a step waited for.
     Trigger,
+    /// The first node, controllers before brokers, to which the fault would do something.
+    Next,
     Node(NodeId),
 }
 
@@ -129,6 +132,7 @@ const ROLES: &[(&str, Role)] = &[
     ("transaction-coordinator", Role::TransactionCoordinator),
     ("client", Role::Client),
     ("trigger", Role::Trigger),
+    ("next", Role::Next),
 ];
 
 impl Role {
@@ -232,6 +236,7 @@ impl fmt::Display for Step {
             Self::Wait(length) => write!(f, "wait {}", humantime::format_duration(*length)),
             Self::Until(until) => write!(f, "until {}", until.condition),
             Self::Elect(election, _) => write!(f, "elect {election}"),
+            Self::Raise(raise) => write!(f, "raise {}", raise.feature.as_deref().unwrap_or("all")),
         }
     }
 }

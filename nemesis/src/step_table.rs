@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::faults::{FaultType, profile, with_inner};
 use crate::options::Options;
-use crate::{Condition, Election, Fault, FaultStep, Length, Role, Step, UntilStep};
+use crate::{Condition, Election, Fault, FaultStep, Length, RaiseStep, Role, Step, UntilStep};
 
 /// People write `acks = 1` and `acks = "all"` alike.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,7 @@ pub struct StepTable {
     wait: Option<Length>,
     until: Option<Condition>,
     elect: Option<Election>,
+    raise: Option<String>,
     on: Option<String>,
     /// Every key that has no field here.
     #[serde(flatten)]
@@ -50,8 +51,11 @@ impl StepTable {
             Step::Wait(length.0)
         } else if let Some(election) = rest.elect.take() {
             Step::Elect(election, rest.partition.take().unwrap_or(0))
+        } else if let Some(feature) = rest.raise.take() {
+            let optional = rest.optional.take().unwrap_or(false);
+            Step::Raise(RaiseStep { feature: Some(feature).filter(|name| name != "all"), optional })
         } else {
-            bail!("a step needs one of the keys fault, heal, until, wait and elect");
+            bail!("a step needs one of the keys fault, heal, until, wait, elect and raise");
         };
         match toml::Table::try_from(rest)?.keys().next() {
             Some(key) => bail!("the key {key} does not go with \"{step}\""),
@@ -134,6 +138,10 @@ impl From<&Step> for StepTable {
                 }
             }
             Step::Heal(name) => Self { heal: Some(name.as_deref().unwrap_or("all").to_owned()), ..none },
+            Step::Raise(RaiseStep { feature, optional }) => {
+                let raise = Some(feature.as_deref().unwrap_or("all").to_owned());
+                Self { raise, optional: unless(false, *optional), ..none }
+            }
             Step::Wait(length) => Self { wait: Some(Length(*length)), ..none },
             Step::Elect(election, partition) => {
                 Self { elect: Some(*election), partition: unless(0, *partition), ..none }
@@ -163,6 +171,11 @@ mod tests {
         for (text, expected) in [
             ("fault = 'partition'\non = 'node-3'\ncut = 'peers'\npartition = 2", Step::Fault(fault)),
             ("until = 'acknowledged'\ncount = 5\nacks = 1", Step::Until(until)),
+            ("raise = 'all'\noptional = true", Step::Raise(RaiseStep { feature: None, optional: true })),
+            (
+                "fault = 'upgrade'\non = 'next'\nback = true",
+                Step::Fault(faults::Upgrade { back: true }.on(Role::Next)),
+            ),
             ("heal = 'all'", Step::Heal(None)),
             ("wait = '1s 500ms'", Step::Wait(Duration::from_millis(1500))),
             ("elect = 'unclean'", Step::Elect(Election::Unclean, 0)),

@@ -10,7 +10,6 @@ const SEEDS: std::ops::Range<u64> = 0..200;
 fn target() -> Target {
     Target {
         name: "test".to_owned(),
-        version: None,
         brokers: vec![1, 2, 3],
         controllers: vec![101],
         replication: Replication::Isr,
@@ -18,11 +17,8 @@ fn target() -> Target {
         elr: true,
         automatic_unclean_election: true,
         controller_commits_before_fsync: false,
-        external: false,
-        simulated: false,
         sandboxed: true,
-        emulated: Vec::new(),
-        shortened_timeouts: Default::default(),
+        ..Target::default()
     }
 }
 
@@ -43,7 +39,8 @@ fn capabilities(more: &[Capability]) -> Capabilities {
     use Capability::*;
     let machines = [ControlProcesses, CutPower, ReplaceDisks, DegradeDisks, ShiftClocks];
     let network = [BlockClientTraffic, BlockNodeTraffic, InterceptRequests];
-    Capabilities::new([&machines[..], &network, more].concat(), "no {fault} here")
+    let of_kafka = [ChangeReleases, RaiseFeatures, MoveLogDirs, FailLogDirs, ChangeQuorum];
+    Capabilities::new([&machines[..], &network, &of_kafka, more].concat(), "no {fault} here")
 }
 
 fn info(target: &Target, capabilities: Capabilities) -> ClusterInfo {
@@ -84,7 +81,8 @@ fn every_sweep_has_every_kind_and_cuts_a_leader_off_until_another_is_elected() {
     for seed in SEEDS {
         // One fault at a time makes no chain, whatever the seed.
         let overlap = if Style::of_seed(seed) == Style::Sweeps { 3 } else { 1 };
-        for round in rounds(seed, FaultKind::ALL, overlap, &target(), &topic(3)) {
+        // The first round may be a rolling upgrade.
+        for round in rounds(seed, FaultKind::ALL, overlap, &target(), &topic(3)).into_iter().skip(1) {
             assert_eq!(
                 faults(&round).map(|fault| fault.kind()).collect::<BTreeSet<_>>().len(),
                 FaultKind::ALL.len()

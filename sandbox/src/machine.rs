@@ -45,6 +45,12 @@ pub(crate) trait Platform: Send {
     fn set_disk_fault(&mut self, _: Option<DiskFault>) -> io::Result<()> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "only the sandbox's disk can be made full or slow"))
     }
+    fn fail_folder(&mut self, _: Option<PathBuf>) -> io::Result<()> {
+        Err(io::Error::new(
+            io::ErrorKind::Unsupported,
+            "only a folder on the sandbox's disk can be made to fail",
+        ))
+    }
     fn faulted_operations(&mut self) -> io::Result<u64> {
         Ok(0)
     }
@@ -152,6 +158,17 @@ impl Machine {
     /// Makes the disk full or slow, or with None normal again. This outlasts the program. A plain machine refuses.
     pub fn set_disk_fault(&self, fault: Option<DiskFault>) -> io::Result<()> {
         self.with(|state| state.platform.set_disk_fault(fault))
+    }
+
+    /// Under this folder of the disk, every change, fsync and uncached lookup fails with `EIO`, until this is called with
+    /// None. Files that are open can still be read. This outlasts the program. A plain machine refuses.
+    pub fn fail_folder(&self, folder: Option<&Path>) -> io::Result<()> {
+        let folder = folder.map(Path::canonicalize).transpose()?;
+        if let Some(outside) = folder.as_ref().filter(|folder| !folder.starts_with(&self.data_dir)) {
+            let message = format!("{} is not on the disk of {}", outside.display(), self.name);
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        self.with(|state| state.platform.fail_folder(folder))
     }
 
     /// How many operations the current disk fault has refused or slowed.

@@ -38,7 +38,7 @@ fn pass_in_the_simulator_under_overlapping_faults() {
 fn get_every_fault_in_the_simulator_and_replay_to_the_same_history() {
     for (workload, counts) in WORKLOADS {
         let run = passes(workload, counts, "--target sim --faults all --time 60s --seed 1");
-        for kind in FaultKind::ALL {
+        for kind in FaultKind::ALL.iter().filter(|kind| !kind.needs_real_kafka()) {
             assert!(run.result["faults"][kind.to_string()].as_u64() > Some(0), "no {kind}: {:#}", run.result);
         }
         assert_eq!(run.check("").result, run.result);

@@ -18,6 +18,7 @@ mod raw_write;
 mod readers;
 mod requests;
 mod share;
+mod tiered;
 mod topic;
 mod transactions;
 mod transform;

@@ -79,6 +79,8 @@ impl TopicPlan {
         };
         own.extend((workload == Workload::Retention).then(|| ("segment.ms", sessions(1))));
         let config = own.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(self.config.clone());
+        // Kafka has no remote tier for a compacted topic.
+        let config = config.filter(|(key, _)| suffix != "-compacted" || key != "remote.storage.enable");
         Self { name: format!("{}{suffix}", self.name), twin: None, config: config.collect(), ..*self }
     }
 

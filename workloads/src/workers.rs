@@ -85,6 +85,9 @@ impl<'a> Workers<'a> {
             .for_each(|(slot, present)| all.push(readers::run_slot(ctx, slot, present).boxed_local()));
         all.push(self.writers.send_at_rate(ctx).map(Ok).boxed_local());
         all.push(ctx.crash_on_request().map(Ok).boxed_local());
+        if ctx.world.cluster.target().tiered {
+            all.push(crate::tiered::read_repeatedly(ctx).boxed_local());
+        }
         if ctx.plan.tries_writes {
             all.push(write_check::write_on_request(ctx).map(Ok).boxed_local());
         }
@@ -164,6 +167,9 @@ impl<'a> Workers<'a> {
     /// Waits for the transactions and delivery reports that are still due, and then for the consumers to reach the
     /// end. None of it has to happen: what has no answer has an unknown outcome.
     pub async fn drain(&self) {
+        if self.ctx.world.cluster.target().tiered {
+            crate::tiered::read_at_the_end(&self.ctx).await;
+        }
         if let Some(app) = &self.app {
             return app.finish(&self.ctx).await;
         }

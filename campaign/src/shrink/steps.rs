@@ -29,7 +29,7 @@ pub fn without(steps: &[Step], index: usize) -> Vec<Step> {
             Step::Heal(name) => has_its_name && *name == removed.name,
             Step::Until(until) if until.of.is_some() => has_its_name && until.of == removed.name,
             Step::Until(until) => is_latest && until.condition.is_about_a_fault(),
-            Step::Wait(_) | Step::Elect(..) => false,
+            Step::Wait(_) | Step::Elect(..) | Step::Raise(_) => false,
         };
         rest.extend((!is_about_it).then(|| step.clone()));
     }
@@ -43,7 +43,7 @@ pub fn renumber_partitions(steps: &[Step], renumber: impl Fn(Partition) -> Parti
             Step::Fault(fault) => fault.partition = renumber(fault.partition),
             Step::Until(until) => until.partition = renumber(until.partition),
             Step::Elect(_, partition) => *partition = renumber(*partition),
-            Step::Heal(_) | Step::Wait(_) => {}
+            Step::Heal(_) | Step::Wait(_) | Step::Raise(_) => {}
         }
     }
     steps

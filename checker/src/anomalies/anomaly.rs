@@ -146,6 +146,7 @@ pub enum Subject<'a> {
     /// A node logged a problem, perhaps while a fault was ending its process.
     Logged {
         was_ending: bool,
+        of_failed_folder: bool,
         error: Option<&'a str>,
     },
     /// With a `producer`, it is fatal to that producer's transactions.

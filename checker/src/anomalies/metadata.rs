@@ -76,6 +76,8 @@ impl MetadataLog {
 
     fn change(&mut self, t: Stamp, log: LogName, state: &PartitionState) {
         if state.source != Source::Controller {
+            // Decisions were missed, so the next is not judged by the one before.
+            self.states.remove(&log);
             return;
         }
         let before = self.states.insert(log, state.clone());

@@ -28,6 +28,8 @@ struct Logged {
     problem: LoggedProblem,
     /// A fault that ends this node's process was in force.
     was_ending: bool,
+    /// It names the log folder that a fault has made fail.
+    of_failed_folder: bool,
     last_fault: String,
     log: String,
 }
@@ -65,6 +67,7 @@ impl NodeFailures {
                     at: t,
                     problem: *problem,
                     was_ending: cluster.faults.is_down(*node),
+                    of_failed_folder: cluster.faults.names_failed_folder(*node, log),
                     last_fault: cluster.faults.describe_last(Some(*node), t),
                     log: log.clone(),
                 })
@@ -107,14 +110,14 @@ impl NodeFailures {
             let detail = format!("node {node} at {}{again}: {circumstances}\n{log}", time(at));
             report(judge, Kind::BrokerCrash, what, subject, &detail);
         }
-        for Logged { node, at, problem, was_ending, last_fault, log } in self.logged {
+        for Logged { node, at, problem, was_ending, of_failed_folder, last_fault, log } in self.logged {
             let what = match problem {
                 LoggedProblem::UncaughtException => "A node logged an exception that nothing caught.",
                 LoggedProblem::OfflineLogDir => {
                     "A broker took a log folder offline, with no fault on its disk."
                 }
             };
-            let subject = Subject::Logged { was_ending, error: main_error(&log) };
+            let subject = Subject::Logged { was_ending, of_failed_folder, error: main_error(&log) };
             let detail = format!("node {node} at {}{last_fault}\n{log}", time(at));
             report(judge, Kind::UnexpectedError, what, subject, &detail);
         }

@@ -136,8 +136,7 @@ pub fn find(facts: &RunFacts, short_logs: ShortLogs, judge: &mut Judge) -> u64 {
         let min_isr = settings.min_insync_replicas.min(replicas.fewest);
         let holders = replicas.at_some_time.iter().filter(|node| !lacking.contains(node)).count() as u32;
         under_replicated.extend((holders < min_isr).then_some(read.record));
-        let proof = if holders < min_isr && facts.cluster.features.throughout(sent_at, read.at).strict_min_isr
-        {
+        let proof = if holders < min_isr && facts.cluster.features.has_strict_min_isr(sent_at, read.at) {
             let (plural, nodes) = (if lacking.len() == 1 { "" } else { "s" }, list(&lacking));
             format!(
                 "broker{plural} {nodes} did not have it yet, so it had at most {holders} of the {min_isr} required \

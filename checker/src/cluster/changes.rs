@@ -19,6 +19,9 @@ type Move = (Option<&'static str>, BTreeSet<NodeId>, BTreeSet<NodeId>);
 pub struct Changes {
     described: Vec<(Stamp, ChangeKind, String)>,
     moves: BTreeMap<Move, Vec<(Stamp, BTreeSet<Partition>)>>,
+    /// The levels that come before that are those at which the cluster was formatted.
+    has_ordered_features: bool,
+    voters: Option<Vec<NodeId>>,
 }
 
 impl Changes {
@@ -34,6 +37,18 @@ impl Changes {
                 (ChangeKind::PartitionsAdded, format!("{topic} grew to {partitions} partitions"))
             }
             Event::TopicDeleted { topic } => (ChangeKind::TopicDeleted, format!("{topic} was deleted")),
+            Event::Release { node, release, .. } => {
+                (ChangeKind::Release, format!("node {node} changed to Kafka {release}"))
+            }
+            Event::FeaturesOrdered { .. } => return self.has_ordered_features = true,
+            Event::FeatureLevel { name, level } if self.has_ordered_features => {
+                (ChangeKind::Feature, format!("{name} was raised to level {level}"))
+            }
+            Event::Voters { voters }
+                if self.voters.replace(voters.clone()).is_some_and(|it| it != *voters) =>
+            {
+                (ChangeKind::Voters, format!("the quorum's voters became {voters:?}"))
+            }
             _ => return,
         };
         self.described.push((t, kind, detail));

@@ -52,6 +52,8 @@ pub struct Faults {
     last_start: BTreeMap<NodeId, Stamp>,
     /// The periods in which some broker may have been down, in order and without overlap.
     broker_downtime: Vec<(Stamp, Stamp)>,
+    /// Each broker's log folder that has been made to fail, until the fault with this id is healed.
+    failed_folders: BTreeMap<NodeId, (FaultId, String)>,
     pub last_healed: Stamp,
 }
 
@@ -75,6 +77,7 @@ impl Faults {
             }
             Event::Healed { id } => {
                 let index = index_of(id)?;
+                self.failed_folders.retain(|_, (fault, _)| fault != id);
                 (self.last_healed, self.all[index].healed) = (entry.t, entry.t);
                 if self.in_force.remove(&index) && self.all[index].kind.ends_process() {
                     for node in &self.all[index].nodes {
@@ -83,6 +86,9 @@ impl Faults {
                             usize::from(self.down.remove(&(*node, index)) && self.is_broker(*node));
                     }
                 }
+            }
+            Event::LogDirFailing { id, node, folder } => {
+                drop(self.failed_folders.insert(*node, (*id, folder.clone())))
             }
             Event::Exited { node, .. } => {
                 self.last_start.insert(*node, entry.t);
@@ -132,8 +138,14 @@ impl Faults {
         for node in nodes.iter().filter(|_| kind.ends_process()) {
             self.broker_outages += usize::from(self.down.insert((*node, index)) && self.is_broker(*node));
         }
-        // For a replica's log, a lost disk is a power loss that drops everything.
-        let kind = if kind == FaultKind::DiskLoss { FaultKind::PowerLoss } else { kind };
+        let kind = match kind {
+            // For a replica's log, a lost disk is a power loss that drops everything.
+            FaultKind::DiskLoss => FaultKind::PowerLoss,
+            // Its writes fail, and what it holds stays.
+            FaultKind::FailLogDir => FaultKind::DiskFull,
+            FaultKind::Upgrade => FaultKind::Stop,
+            kind => kind,
+        };
         for affected in nodes.iter().copied().map(Some).chain([None]) {
             self.by_node.entry((kind, affected)).or_default().push(index);
         }
@@ -186,6 +198,13 @@ impl Faults {
             .iter()
             .map(|index| &self.all[*index])
             .any(|fault| fault.kind == kind && fault.nodes.contains(&node))
+    }
+
+    /// Whether these lines of a node's log name a folder of its own that is now under a `fail-log-dir`.
+    pub fn names_failed_folder(&self, node: NodeId, log: &str) -> bool {
+        self.failed_folders.get(&node).is_some_and(|(_, folder)| {
+            log.split(|c: char| !c.is_alphanumeric() && c != '-').any(|word| word == folder)
+        })
     }
 
     /// Whether one process of `node` has certainly run from `since` until now.

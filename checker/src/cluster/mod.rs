@@ -7,15 +7,16 @@ pub mod assignments;
 mod changes;
 pub mod disturbances;
 pub mod faults;
+mod features;
 pub mod leadership;
 mod settings;
+mod tiers;
 mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{
-    Coordinated, Entry, Event, Header, NodeId, Partition, PartitionState, Source, Stamp, Target,
-    TopicSettings,
+    Coordinated, Entry, Event, Header, NodeId, Partition, PartitionState, Source, Stamp, TopicSettings,
 };
 
 use crate::facts::InvalidHistory;
@@ -23,9 +24,10 @@ use assignments::Assignments;
 use changes::Changes;
 use disturbances::Disturbances;
 use faults::Faults;
+use features::Features;
 use leadership::Leadership;
 use settings::Settings;
-use timeline::{Timeline, TimelineValue};
+use tiers::Tiers;
 
 /// A partition of the run's topics, or of a coordinator's internal topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,29 +42,11 @@ pub struct LogHistory {
     pub assignments: Assignments,
 }
 
-/// What the cluster's Kafka release guarantees. An upgrade changes it.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Features {
-    pub strict_min_isr: bool,
-    pub elr: bool,
-}
-
-impl Features {
-    fn of(target: &Target) -> Self {
-        Self { strict_min_isr: target.strict_min_isr, elr: target.elr }
-    }
-}
-
-impl TimelineValue for Features {
-    fn weaker(self, other: Self) -> Self {
-        Self { strict_min_isr: self.strict_min_isr && other.strict_min_isr, elr: self.elr && other.elr }
-    }
-}
-
 pub struct Cluster {
     pub logs: BTreeMap<LogId, LogHistory>,
     pub settings: Settings,
-    pub features: Timeline<Features>,
+    pub features: Features,
+    pub tiers: Tiers,
     pub faults: Faults,
     pub disturbances: Disturbances,
     pub changes: Changes,
@@ -80,8 +64,6 @@ pub struct Cluster {
     settled_at: Stamp,
     /// The logs for which an unclean election has been requested since the last recovery.
     forced: Vec<LogId>,
-    /// When the target was last described.
-    target_seen_at: Stamp,
     has_traffic: bool,
 }
 
@@ -90,7 +72,8 @@ impl Cluster {
         Self {
             logs: BTreeMap::new(),
             settings: Settings::new(&header.topic),
-            features: Timeline::new(Features::of(&header.target)),
+            features: Features::new(&header.target),
+            tiers: Tiers::new(&header.target),
             faults: Faults::new(&header.target),
             disturbances: Disturbances::default(),
             changes: Changes::default(),
@@ -101,12 +84,12 @@ impl Cluster {
             registrations: BTreeMap::new(),
             settled_at: 0,
             forced: Vec::new(),
-            target_seen_at: 0,
             has_traffic: false,
         }
     }
 
     pub fn push(&mut self, entry @ &Entry { t, ref event }: &Entry) -> Result<(), InvalidHistory> {
+        self.tiers.push(event);
         match event {
             Event::Send { .. } => self.has_traffic = true,
             Event::Sent { .. } => {}
@@ -130,14 +113,11 @@ impl Cluster {
         Ok(())
     }
 
-    fn take_settings(&mut self, &Entry { t, ref event }: &Entry) {
+    fn take_settings(&mut self, entry @ &Entry { t, ref event }: &Entry) {
         // Before the first record is sent, an event corrects the header and does not describe a change.
         let earliest = self.has_traffic.then_some(self.controller_seen_until);
+        self.features.push(entry, earliest);
         match event {
-            Event::Target(target) => {
-                let last_seen = std::mem::replace(&mut self.target_seen_at, t);
-                self.features.replace(earliest.map(|it| it.max(last_seen)), t, Features::of(target));
-            }
             Event::Topic(topic) => {
                 if let Some(change) = self.settings.describe_all(earliest, t, topic) {
                     self.disturbances.everywhere(change.since, t);

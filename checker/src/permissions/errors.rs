@@ -16,6 +16,11 @@ pub fn logged_while_ending<'a>(_: &mut Judge<'a>, anomaly: &Anomaly) -> Option<O
     matches!(anomaly.subject, Subject::Logged { was_ending: true, .. }).then_some(Outcome::Expected)
 }
 
+/// Only that broker and that folder, and only until the fault is healed.
+pub fn logged_of_failed_folder<'a>(_: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
+    matches!(anomaly.subject, Subject::Logged { of_failed_folder: true, .. }).then_some(Outcome::Expected)
+}
+
 pub fn explained_code<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
     let Subject::ErrorCode { code, at, producer } = anomaly.subject else { return None };
     let (facts, disturbances) = (judge.facts, &judge.facts.cluster.disturbances);

@@ -115,7 +115,10 @@ pub fn use_late_end<'a>(
 
 fn abandoned_ends(facts: &RunFacts, client: ClientId) -> Vec<AbandonedEnd> {
     // Under transaction protocol 2, a late EndTxn has an old producer epoch and is rejected.
-    if facts.markers.have_second_protocol() {
+    // A producer that is older than an upgrade to it can keep to the first for any length of time.
+    let raised =
+        facts.cluster.features.transactions_raised_at.map(|at| facts.cluster.disturbances.recovery_after(at));
+    if facts.markers.have_second_protocol() && raised <= facts.clients.opened_at.get(&client).copied() {
         return Vec::new();
     }
     let coordinators = facts.transactions.coordinators();

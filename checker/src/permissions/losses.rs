@@ -303,7 +303,11 @@ fn unless_every_disk_was_lost<'a>(
 /// The term's leader lost its page cache or its disk after `since`, and was elected before it had caught up again.
 fn unflushed_leader<'a>(facts: &'a RunFacts, term: &LeaderTerm, since: Stamp) -> Option<LossExplanation<'a>> {
     let by_design = match term.election {
-        Election::SoleInSync => !facts.cluster.features.throughout(term.not_before, term.seen_at).elr,
+        // The controller notes an unclean shutdown when the broker registers, so ELR must have been on by then.
+        Election::SoleInSync => {
+            let registered_at = term.registered_at.unwrap_or(NEVER);
+            !facts.cluster.features.has_elr(term.not_before.min(registered_at), term.seen_at)
+        }
         Election::LastKnownLeader | Election::Unknown => true,
         Election::Clean | Election::Unclean => false,
     };
@@ -339,7 +343,7 @@ fn unrepaired_power_losses<'a>(
 }
 
 /// A kill between a write and its fsync leaves records that can be committed unflushed after the restart. So does a
-/// full disk, or a `stop` that timed out, at any time before it was healed.
+/// full disk, a failed log folder, or a `stop` that timed out, at any time before it was healed.
 pub fn may_have_died_writing(facts: &RunFacts, node: Option<NodeId>, from: Stamp, to: Stamp) -> bool {
     let faults = &facts.cluster.faults;
     let in_force = |kind| {

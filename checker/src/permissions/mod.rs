@@ -60,6 +60,7 @@ const RULES: &[Rule] = &[
     nodes::crash_after_lost_metadata,
     losses::allowed_unclean_election,
     errors::logged_while_ending,
+    errors::logged_of_failed_folder,
     errors::explained_code,
     errors::epoch_from_lost_state,
     stalls::waits_on_lost_state,

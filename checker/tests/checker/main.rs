@@ -14,6 +14,7 @@ mod errors;
 mod external;
 mod extremes;
 mod groups;
+mod kafka_operations;
 mod lookups;
 mod losses;
 mod metadata;

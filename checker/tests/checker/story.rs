@@ -18,7 +18,6 @@ impl Story {
     pub fn new() -> Self {
         let target = Target {
             name: "story".to_owned(),
-            version: None,
             brokers: vec![1, 2, 3],
             controllers: vec![101],
             replication: Replication::Isr,
@@ -26,11 +25,8 @@ impl Story {
             elr: false,
             automatic_unclean_election: true,
             controller_commits_before_fsync: false,
-            external: false,
-            simulated: false,
             sandboxed: true,
-            emulated: Vec::new(),
-            shortened_timeouts: Default::default(),
+            ..Target::default()
         };
         let topic = Topic {
             name: "t".to_owned(),

@@ -146,6 +146,11 @@ fn a_torn_transaction_is_kafkas_known_defect_only_after_an_end_that_may_have_bee
             }
         }
         assert_eq!(story.findings(guarantee), ["violation 1 torn-transaction"], "under the second protocol");
+
+        let levels = [("transaction.version".to_owned(), 2)].into();
+        story.entries.last_mut().unwrap().event = Event::FeaturesOrdered { levels };
+        story.push(Event::End { ending: highwater_history::Ending::Finished });
+        assert_eq!(story.findings(guarantee), [expected], "with a producer from before the second protocol");
     }
 }
 

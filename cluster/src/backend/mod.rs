@@ -110,6 +110,7 @@ pub fn resolve(
     seed: u64,
     progress: &mut dyn FnMut(&str),
 ) -> Result<Box<dyn Backend>> {
+    crate::target::check_needs_no_kafka(spec, plan)?;
     Ok(match spec {
         TargetSpec::Sim => Box::new(simulated::SimBackend::new(plan, seed)?),
         TargetSpec::Docker(image) => Box::new(DockerBackend::new(image, plan, sandbox)?),

@@ -14,6 +14,7 @@ use super::{cache, fetchable_version, maven, supported_version};
 #[derive(Clone, Debug)]
 pub struct Distribution {
     release: String,
+    pub(super) dir: PathBuf,
     pub(super) jars: Vec<PathBuf>,
     classpath: OsString,
     pub(super) java: Java,
@@ -49,7 +50,7 @@ impl Distribution {
         let classpath = std::env::join_paths(&jars).with_context(|| {
             format!("Java cannot load jars from {}; move it to a path with no colon", dir.display())
         })?;
-        Ok(Self { release, jars, classpath, java })
+        Ok(Self { release, dir, jars, classpath, java })
     }
 
     /// Such as `4.1.2`.

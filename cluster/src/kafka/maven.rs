@@ -15,11 +15,13 @@ use super::option;
 const PLUGIN: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1";
 /// Where Maven lists the jars by their paths in its local repository.
 const CLASSPATH: &str = "classpath.txt";
+const NO_OTHERS: &str =
+    "<exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>";
 /// Kafka's artifacts leave the choice of a logger to whoever runs them.
 const LOG4J1_BINDING: Artifact = ["org.slf4j", "slf4j-reload4j", "1.7.36"];
 const LOG4J2_BINDING: Artifact = ["org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.3"];
 
-/// A group, a name and a version.
+/// A group, a name and a version. A name such as `kafka-storage:test` means that one jar, without what it depends on.
 pub type Artifact<'a> = [&'a str; 3];
 
 pub fn server_artifacts(release: &str, version: Version) -> [Artifact<'_>; 3] {
@@ -103,9 +105,15 @@ fn run(
 fn pom(artifacts: &[Artifact]) -> String {
     let dependencies: String = (artifacts.iter())
         .map(|[group, artifact, version]| {
+            let (artifact, only) = match artifact.split_once(':') {
+                Some((name, classifier)) => {
+                    (name, format!("<classifier>{classifier}</classifier>{NO_OTHERS}"))
+                }
+                None => (*artifact, String::new()),
+            };
             format!(
                 "<dependency><groupId>{group}</groupId><artifactId>{artifact}</artifactId>\
-                 <version>{version}</version></dependency>\n"
+                 <version>{version}</version>{only}</dependency>\n"
             )
         })
         .collect();

@@ -8,21 +8,24 @@ mod distribution;
 mod format;
 mod java;
 mod maven;
+mod quorum;
+mod releases;
+mod tiered;
 
 use std::ffi::OsString;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use highwater_history::{Replication, Version};
-use highwater_interfaces::{ClusterPlan, NodePlan, Timeouts};
+use highwater_interfaces::{Capabilities, Capability, ClusterPlan, Listener, NodePlan, Timeouts};
 
 pub use client::{JavaClient, JavaProgram};
 pub use distribution::Distribution;
+pub use releases::Releases;
 
 use self::archive::Archive;
-use self::format::Formatted;
+use self::format::{Folders, Formatter};
 use crate::conditions::ConditionsReader;
 use crate::launcher::{Launch, NodeLauncher, TargetProfile};
 use crate::layout::{Layout, Site};
@@ -46,6 +49,9 @@ const TIMEOUTS: &[(&str, &str)] = &[
 
 /// With no delay, retention would run while the log cleaner starts, and fail. The scenario `retention-at-start` shows it.
 const CLEANUP_TIMEOUTS: &[(&str, &str)] = &[("log.initial.task.delay.ms", "5000")];
+
+/// A broker would otherwise exit if a fault kept it from telling the controller of a failed folder for 30 s.
+const SEVERAL_LOG_DIRS: &[(&str, &str)] = &[("log.dir.failure.timeout.ms", "600000")];
 
 /// Less memory and fewer threads than a server has.
 const SMALL: &[(&str, &str)] = &[
@@ -90,8 +96,12 @@ struct Kafka {
     distribution: Distribution,
     version: Version,
     settings: Settings,
-    formatted: Formatted,
+    formatter: Formatter,
     archive: Archive,
+    extra_log_dirs: u32,
+    has_dynamic_quorum: bool,
+    /// The jar of the remote tier's plugin.
+    tiered_jar: Option<PathBuf>,
 }
 
 fn supported_version(release: &str) -> Result<Version> {
@@ -113,21 +123,37 @@ fn fetchable_version(release: &str) -> Result<Version> {
 /// What this release will be under this plan, and its settings. Needs no jars.
 pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(TargetProfile, Settings)> {
     let version = supported_version(release)?;
-    let elr = plan.elr.unwrap_or(version.elr_by_default());
+    let level = format::level(plan, release, version)?;
+    let elr = plan.elr.unwrap_or(level.elr_by_default());
     ensure!(
         !elr || version.has_elr(),
         "Kafka {release} has no eligible leader replicas; use --elr off, or Kafka 4.0 or later"
     );
+    let is_formatted = format!("and this cluster is formatted at {}.{}", level.major, level.minor);
+    for (is_needed, is_there, needs) in [
+        (elr, Version::has_elr as fn(Version) -> bool, "eligible leader replicas need Kafka 4.0"),
+        (plan.needs.shares, Version::has_share_groups, "share groups need Kafka 4.2"),
+        (plan.extra_log_dirs > 0, Version::has_several_log_dirs, "--log-dirs needs Kafka 3.7"),
+        (plan.tiered, Version::has_tiered_storage, "--tiered needs Kafka 3.6"),
+    ] {
+        ensure!(!is_needed || is_there(version), "{needs} or later, and this is {release}");
+        ensure!(!is_needed || is_there(level), "{needs} or later, {is_formatted}");
+    }
     let group_timeouts =
         if plan.needs.groups && version >= Version::new(4, 0) { GROUP_TIMEOUTS } else { &[] };
-    ensure!(
-        !plan.needs.shares || version.has_share_groups(),
-        "share groups need Kafka 4.2 or later, and this is {release}"
-    );
     let share_timeouts = if plan.needs.shares { SHARE_TIMEOUTS } else { &[] };
     let cleanup_timeouts = if plan.needs.cleanup { CLEANUP_TIMEOUTS } else { &[] };
     let shortened = [TIMEOUTS, cleanup_timeouts, group_timeouts, share_timeouts].concat();
     let mut settings = properties::settings(SMALL);
+    if plan.extra_log_dirs > 0 {
+        settings.extend(properties::settings(SEVERAL_LOG_DIRS));
+    }
+    if plan.combined || quorum::is_dynamic(plan, level) {
+        settings.extend(properties::settings(quorum::FREQUENT_SNAPSHOTS));
+    }
+    if plan.tiered {
+        settings.extend(tiered::settings(plan));
+    }
     settings.extend(plan.node_settings(&shortened));
     Timeouts::check(&settings)?;
     let profile = TargetProfile {
@@ -145,19 +171,30 @@ pub fn check_plan(release: &str, plan: &ClusterPlan) -> Result<(TargetProfile, S
     Ok((profile, settings))
 }
 
-pub fn resolve(
-    distribution: &Distribution,
+/// Takes away what the plan's flags, or the `oldest` of its releases, leave no room for.
+pub fn limit_capabilities(
+    mut all: Capabilities,
     plan: &ClusterPlan,
-    progress: &mut dyn FnMut(&str),
-) -> Result<(TargetProfile, Arc<dyn NodeLauncher>)> {
-    let (profile, settings) = check_plan(distribution.version(), plan)?;
-    let version = supported_version(distribution.version())?;
-    let formatted = Formatted::obtain(distribution, version, profile.elr, progress)?;
-    let archive = Archive::obtain(distribution, progress)?;
-    Ok((
-        profile,
-        Arc::new(Kafka { distribution: distribution.clone(), version, settings, formatted, archive }),
-    ))
+    oldest: Option<Version>,
+) -> Capabilities {
+    use Capability::*;
+    if plan.upgrade_to.is_none() {
+        all =
+            all.without(&[ChangeReleases], "{fault} needs a second release, as in --upgrade-to kafka:4.4.0");
+    }
+    if plan.extra_log_dirs == 0 {
+        all = all.without(&[MoveLogDirs, FailLogDirs], "{fault} needs --log-dirs 2 or more");
+    }
+    let level = plan.metadata_version.as_deref().and_then(Version::leading).or(oldest);
+    if let Some(obstacle) = level.and_then(|level| quorum::obstacle(plan, level)) {
+        all = all.without(&[ChangeQuorum], obstacle);
+    }
+    if plan.combined {
+        let reason = "{fault} cannot be made with --combined: a voter that comes back with an empty disk can undo \
+            what the quorum has committed";
+        all = all.without(&[ReplaceDisks], reason);
+    }
+    all
 }
 
 impl Kafka {
@@ -176,7 +213,11 @@ impl Kafka {
 
 impl NodeLauncher for Kafka {
     fn format(&self, node: &NodePlan, cluster_id: &str, data_dir: &Path) -> Result<()> {
-        self.formatted.copy_to(node, cluster_id, data_dir)
+        if self.has_dynamic_quorum && node.roles.is_controller() {
+            // Its storage names the other voters, whose addresses are not known yet. See `launch`.
+            return Ok(());
+        }
+        self.formatter.copy_to(node, cluster_id, &Folders::of(node, self.extra_log_dirs, data_dir))
     }
 
     /// The file holds them with escapes, and a log would show them without.
@@ -185,10 +226,20 @@ impl NodeLauncher for Kafka {
     }
 
     fn config(&self, layout: &Layout, site: &Site) -> Result<Option<(String, String)>> {
-        properties::server_file(&self.settings, layout, site, self.version.controllers_advertise()).map(Some)
+        let mut all =
+            properties::server_settings(&self.settings, layout, site, self.version.controllers_advertise())?;
+        let node = site.member.plan().context("Kafka has no services")?;
+        Folders::of(node, self.extra_log_dirs, &site.data_dir()).name_in(&mut all);
+        if self.has_dynamic_quorum {
+            quorum::make_dynamic(&mut all, layout);
+        }
+        if let Some(jar) = &self.tiered_jar {
+            tiered::name_plugin(&mut all, jar, layout);
+        }
+        Ok(Some(properties::server_file(&all)))
     }
 
-    fn launch(&self, _: &Layout, site: &Site, config_file: &Path) -> Result<Launch> {
+    fn launch(&self, layout: &Layout, site: &Site, config_file: &Path) -> Result<Launch> {
         let mut start = vec![self.distribution.java.program.clone().into()];
         start.extend(QUICK_JVM.iter().chain(SERVER_JVM).map(OsString::from));
         start.extend(self.archive.jvm_option(site));
@@ -201,7 +252,12 @@ impl NodeLauncher for Kafka {
             "kafka.Kafka".into(),
             config_file.into(),
         ]);
-        Ok(Launch { start, working_dir: Some(site.dir.clone()), ..Launch::default() })
+        let is_voter = self.has_dynamic_quorum && site.endpoint(Listener::Controller).is_some();
+        let prepare = Vec::from_iter(is_voter.then(|| {
+            let voters = ["--initial-controllers".into(), quorum::initial_voters(layout).into()];
+            [self.formatter.command(&layout.cluster_id, config_file), voters.into()].concat()
+        }));
+        Ok(Launch { prepare, start, working_dir: Some(site.dir.clone()), ..Launch::default() })
     }
 
     fn learn_from(&self, layout: &Layout) {

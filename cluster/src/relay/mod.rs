@@ -171,11 +171,13 @@ impl Relay {
     }
 }
 
-/// Kafka's nodes call themselves `1`, `raft-client-1`, `broker-1-fetcher-0` or `broker-1-txn-marker-sender`.
+/// Kafka's nodes call themselves `1`, `raft-client-1`, `broker-1-fetcher-0`, `broker-1-txn-marker-sender` or
+/// `__remote_log_metadata_client_1_producer`.
 fn node_named(client_id: &str) -> Option<NodeId> {
-    let id = match client_id.strip_prefix("broker-") {
-        Some(rest) => rest.split('-').next()?,
-        None => client_id.strip_prefix("raft-client-").unwrap_or(client_id),
-    };
+    let id =
+        match ["broker-", "__remote_log_metadata_client_"].iter().find_map(|it| client_id.strip_prefix(it)) {
+            Some(rest) => rest.split(['-', '_']).next()?,
+            None => client_id.strip_prefix("raft-client-").unwrap_or(client_id),
+        };
     id.parse().ok()
 }

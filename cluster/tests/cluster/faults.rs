@@ -103,6 +103,6 @@ pub async fn join_and_leave(lab: &Lab) {
     assert_refused(lab.cluster.add_node(newcomer).await, "has been used before");
     assert_refused(
         lab.cluster.add_node(NodePlan::new(8, ProcessRoles::Controller)).await,
-        "the quorum is static",
+        "only brokers can be added",
     );
 }

@@ -45,18 +45,14 @@ fn a_quorum_outlives_one_controller() {
 }
 
 fn combined_nodes_with_two_log_folders_change_release() {
-    let other_releases = vec![LATER.to_owned()];
-    let plan = ClusterPlan { combined: true, extra_log_dirs: 1, other_releases, ..plan(&[]) };
-    assert_refused(resolved("bundled", &plan), "need a kafka: target");
+    let upgrade_to = Some(format!("kafka:{LATER}"));
+    let plan = ClusterPlan { combined: true, extra_log_dirs: 1, upgrade_to, ..plan(&[]) };
+    assert_refused(resolved("bundled", &plan), "needs a kafka: target");
     let target = resolved("kafka:4.1.2", &plan).unwrap();
     block_on(async {
         let lab = Lab::start(&target, None).await.unwrap();
         lab.create_topic().await;
-        assert_refused(
-            lab.cluster.set_release(3, Some("4.0.0".to_owned())).await,
-            "Kafka 4.0.0 is not among",
-        );
-        lab.cluster.set_release(3, Some(LATER.to_owned())).await.unwrap();
+        lab.cluster.set_upgraded(3, true).await.unwrap();
         faults::kill(&lab).await;
         lab.cluster.shutdown().await.unwrap();
         let [upgraded, other] = ["logs/node-3.log", "logs/node-1.log"].map(|path| lab.read(path));

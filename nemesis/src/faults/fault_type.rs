@@ -83,6 +83,8 @@ pub struct Profile {
     pub is_instant: bool,
     /// It waits for a message, and makes that message's broker the `trigger` of later steps.
     pub sets_trigger: bool,
+    /// Its effect lasts as long as the node's process, so healing kills the node and starts it again.
+    pub needs_restart: bool,
     pub loses: Loses,
 }
 
@@ -95,6 +97,7 @@ impl Profile {
         moves_leaders: false,
         is_instant: false,
         sets_trigger: false,
+        needs_restart: false,
         loses: Loses::Nothing,
     };
 

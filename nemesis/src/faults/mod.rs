@@ -14,14 +14,17 @@ mod delay;
 mod disk_full;
 mod disk_loss;
 mod elect;
+mod fail_log_dir;
 mod fault_type;
 mod kill;
+mod move_log_dir;
 mod partition;
 mod pause;
 mod power_loss;
 mod request;
 mod slow_disk;
 mod stop;
+mod upgrade;
 
 use std::time::Duration;
 
@@ -87,13 +90,16 @@ faults! {
     disk_full::DiskFull,
     disk_loss::DiskLoss,
     elect::Elect,
+    fail_log_dir::FailLogDir,
     kill::Kill,
+    move_log_dir::MoveLogDir,
     partition::Partition,
     pause::Pause,
     power_loss::PowerLoss,
     request::Request,
     slow_disk::SlowDisk,
     stop::Stop,
+    upgrade::Upgrade,
 }
 
 impl Fault {

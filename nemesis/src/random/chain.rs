@@ -1,5 +1,7 @@
 //! A chain is a round in which each fault is applied while the cluster is still dealing with the one before.
 
+use std::collections::BTreeSet;
+
 use highwater_history::{Cut, FaultKind, Interception, Partition};
 use highwater_interfaces::{Capability, InterceptRule};
 use highwater_wire::ApiKey;
@@ -8,7 +10,7 @@ use rand::seq::IndexedRandom;
 
 use super::{RandomPlan, recover};
 use crate::faults::Request;
-use crate::{Condition, Fault, FaultStep, Role, Step};
+use crate::{Condition, Fault, FaultStep, RaiseStep, Role, Step};
 
 /// What a fault should do to its node. The seed picks among the run's kinds of fault that do so.
 #[derive(Clone, Copy)]
@@ -74,12 +76,22 @@ impl<'a> Chain<'a> {
         let mut chain = Self { plan, partition, steps: Vec::new(), in_force: Vec::new() };
         script(&mut chain);
         chain.wait(0, 60);
-        chain.steps.extend(recover());
+        chain.recover();
         chain.steps
     }
 
     pub fn replicas(&self) -> u32 {
         self.plan.replicas
+    }
+
+    pub fn nodes(&self) -> usize {
+        let target = &self.plan.cluster.target;
+        BTreeSet::from_iter(target.brokers.iter().chain(&target.controllers)).len()
+    }
+
+    /// Whether [`Self::inject`] may be used while another fault is in force.
+    pub fn overlaps(&self) -> bool {
+        self.plan.overlaps() && self.plan.has_followers
     }
 
     pub fn one_in(&mut self, chances: u32) -> bool {
@@ -99,6 +111,23 @@ impl<'a> Chain<'a> {
         let (kind, cut) = *ways.choose(&mut self.plan.rng)?;
         let fault = self.plan.fault(kind, on, Some(cut));
         self.apply(fault)
+    }
+
+    /// Applies this very fault, whatever options the seed would have drawn.
+    pub fn inject_fault(&mut self, step: FaultStep) -> FaultName {
+        let drawn = self.plan.fault(step.kind(), step.on, Some(Cut::Isolate));
+        self.apply(FaultStep { fault: step.fault, ..drawn })
+    }
+
+    pub fn raise_features(&mut self) {
+        if self.plan.cluster.target.upgrades_forward() {
+            self.steps.push(Step::Raise(RaiseStep { feature: None, optional: true }));
+        }
+    }
+
+    pub fn recover(&mut self) {
+        self.in_force.clear();
+        self.steps.extend(recover());
     }
 
     /// Applies a fault, and waits for the cluster to react.

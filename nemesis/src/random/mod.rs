@@ -1,6 +1,7 @@
 //! Random plans. Their rounds come from the seed: sweeps over every kind of fault, or chains in one style.
 
 mod chain;
+mod roll;
 mod style;
 mod sweep;
 
@@ -17,6 +18,9 @@ use crate::faults::{FaultType, profile, with_inner};
 use crate::{Condition, Fault, FaultStep, Role, Step, UntilStep};
 use chain::Chain;
 pub use style::Style;
+
+/// Keeps the choice of a rolling upgrade apart from the other draws that come from the same seed.
+const ROLL_STREAM: u64 = 20;
 
 /// What a fault draws its options from.
 pub struct Draw<'a> {
@@ -46,6 +50,9 @@ pub struct RandomPlan {
     /// Those whose requests it catches.
     pub(crate) apis: &'static [ApiKey],
     keeps_to_promises: bool,
+    /// Its next round is a rolling upgrade.
+    rolls: bool,
+    upgrades_drawn: u64,
     faults_drawn: u64,
     sweeps_drawn: u64,
 }
@@ -70,6 +77,8 @@ impl RandomPlan {
             coordinators: Vec::new(),
             apis: &[ApiKey::Produce, ApiKey::Fetch],
             keeps_to_promises: false,
+            rolls: kinds.contains(&FaultKind::Upgrade) && seeded_rng(seed, ROLL_STREAM).random(),
+            upgrades_drawn: 0,
             faults_drawn: 0,
             sweeps_drawn: 0,
         }
@@ -108,12 +117,19 @@ impl RandomPlan {
         self.sweeps_drawn
     }
 
+    pub(crate) fn has_drawn_upgrade(&self) -> bool {
+        self.upgrades_drawn > 0
+    }
+
     pub(crate) fn overlaps(&self) -> bool {
         self.overlap > 1
     }
 
     /// A round ends with every fault healed and the cluster recovered.
     pub fn next_round(&mut self) -> Vec<Step> {
+        if std::mem::take(&mut self.rolls) {
+            return Chain::draw(self, roll::roll);
+        }
         match self.style.script() {
             Some(script) => Chain::draw(self, script),
             None => self.sweep(),
@@ -128,6 +144,7 @@ impl RandomPlan {
         let (cut, discard) = (cut.unwrap_or_else(|| self.cut(kind, on)), self.pick(Discard::ALL));
         let mut fault = Fault::from(kind);
         with_inner!(&mut fault, fault => fault.draw(Draw { random: self, cut, discard }));
+        self.upgrades_drawn += u64::from(kind == FaultKind::Upgrade);
         FaultStep { partition, optional: true, ..fault.on(on).named(format!("fault-{}", self.faults_drawn)) }
     }
 

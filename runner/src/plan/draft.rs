@@ -25,6 +25,9 @@ const DEFAULT_RATE: u32 = 300;
 /// The simulator's network has no limit of its own, and its logs are in memory.
 const SIMULATED_MAX_RATE: u32 = 20_000;
 const DEFAULT_CONSUMERS: u32 = 2;
+/// Records leave the brokers' own disks within seconds.
+const TIERED_TOPIC: &[(&str, &str)] =
+    &[("remote.storage.enable", "true"), ("local.retention.ms", "1000"), ("segment.ms", "2000")];
 
 /// The half-way point between a scenario and its plan: every default is filled in, and nothing has been fetched or
 /// contacted yet.
@@ -80,6 +83,10 @@ impl Scenario {
         ensure!(
             self.timeouts.is_none() || !matches!(target, TargetSpec::Command(_)),
             "a command: target has the timeouts that its file gives it; leave --timeouts out"
+        );
+        ensure!(
+            self.combined != Some(true) || self.controllers.is_none_or(|count| count == 1),
+            "with --combined every broker is a controller too; leave --controllers out"
         );
         let workload = *self.workload.insert(self.given_workload().unwrap_or(Workload::Log));
         let client = self.choose_client(workload)?;
@@ -181,9 +188,15 @@ impl Scenario {
         faults: &[FaultKind],
         broker_config: Config,
     ) -> ClusterPlan {
+        let [combined, tiered] = [self.combined, self.tiered].map(Option::unwrap_or_default);
         ClusterPlan {
             brokers: *self.brokers.get_or_insert(3),
-            controllers: *self.controllers.get_or_insert(1),
+            controllers: if combined { 1 } else { *self.controllers.get_or_insert(1) },
+            combined,
+            extra_log_dirs: self.log_dirs.map_or(0, |count| count - 1),
+            upgrade_to: self.upgrade_to.as_ref().map(ToString::to_string),
+            metadata_version: self.metadata_version.clone(),
+            tiered,
             elr: self.elr.map(|elr| elr.0),
             bug: self.bug.clone(),
             broker_config: broker_config.0,
@@ -191,11 +204,11 @@ impl Scenario {
             needs: Needs {
                 groups: workload.coordinators().contains(&Coordinated::Groups),
                 shares: workload == Workload::Share,
-                cleanup: workload == Workload::Retention,
+                cleanup: workload == Workload::Retention || tiered,
                 relay: faults.contains(&FaultKind::Request),
                 clock: faults.contains(&FaultKind::Clock),
+                dynamic_quorum: false,
             },
-            ..ClusterPlan::default()
         }
     }
 
@@ -246,7 +259,9 @@ impl Scenario {
         if !cluster.broker_config.contains_key(MIN_ISR) {
             self.topic_config.set_default(MIN_ISR, replication_factor.min(2));
         }
-        let config = self.topic_config.0.clone();
+        let of_tiers = TIERED_TOPIC.iter().filter(|_| cluster.tiered);
+        let of_tiers = of_tiers.map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
+        let config = of_tiers.chain(self.topic_config.0.clone()).collect();
         Ok(TopicPlan { name: TOPIC.to_owned(), twin: None, partitions, replication_factor, config })
     }
 }

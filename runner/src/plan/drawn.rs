@@ -61,6 +61,7 @@ impl Scenario {
             let has_followers = self.replication_factor.or(self.brokers) != Some(1);
             let explores = self.explores();
             let is_drawn = |kind: &FaultKind, rng: &mut ChaCha8Rng| match kind {
+                _ if kind.needs_real_kafka() => false,
                 _ if FaultKind::DEFAULT.contains(kind) => rng.random_ratio(4, 5),
                 // With these, chains hold an ISR change back.
                 FaultKind::Request if explores => rng.random_ratio(3, 4),

@@ -70,6 +70,18 @@ impl Scenario {
             ("--writeback", self.writeback.is_some()),
             ("--sandbox on", self.sandbox == Some(SandboxMode::On)),
         ])
+        .chain(self.kafka_flags())
+    }
+
+    /// The flags that are set and that only a `kafka:` target takes.
+    fn kafka_flags(&self) -> impl Iterator<Item = &'static str> + use<> {
+        given([
+            ("--upgrade-to", self.upgrade_to.is_some()),
+            ("--metadata-version", self.metadata_version.is_some()),
+            ("--combined", self.combined == Some(true)),
+            ("--log-dirs", self.log_dirs > Some(1)),
+            ("--tiered", self.tiered == Some(true)),
+        ])
     }
 
     /// Each run keeps within its own `--overlap`, and knows nothing of another's faults on the same brokers.
@@ -83,13 +95,19 @@ impl Scenario {
 
     /// Drops the settings that `target` does not take, and returns their flags.
     pub fn fit_to(&mut self, target: &TargetSpec) -> Vec<&'static str> {
+        let mut dropped = Vec::new();
+        if !target.has_kafka_jars() {
+            dropped.extend(self.kafka_flags());
+            (self.upgrade_to, self.metadata_version, self.combined, self.log_dirs, self.tiered) =
+                Default::default();
+        }
         if target.is_external() {
-            let dropped = self.own_cluster_flags().collect();
+            dropped.extend(self.own_cluster_flags());
             (self.brokers, self.controllers, self.elr, self.bug) = (None, None, None, None);
             (self.broker_config, self.writeback, self.sandbox, self.timeouts) = Default::default();
             return dropped;
         }
-        let dropped = self.external_flags().collect();
+        dropped.extend(self.external_flags());
         (self.client_properties, self.token_command, self.fault_commands) = (None, None, None);
         (self.topic_prefix, self.topic, self.like_topic) = (None, None, None);
         dropped

@@ -13,6 +13,7 @@ use crate::scenario::Scenario;
 pub(super) const MAX_PARTITIONS: u32 = 1_000;
 /// Broker ids must stay below the first controller's.
 const MAX_NODES: u32 = 100;
+const MAX_LOG_DIRS: u32 = 16;
 const MAX_CLIENTS: u32 = 32;
 const MAX_OVERLAP: u32 = 100;
 /// A record must fit Kafka's default `max.message.bytes`.
@@ -59,6 +60,7 @@ impl Scenario {
         for (name, value, range) in [
             ("--brokers", self.brokers, 1..=MAX_NODES),
             ("--controllers", self.controllers, 1..=MAX_NODES),
+            ("--log-dirs", self.log_dirs, 1..=MAX_LOG_DIRS),
             ("--replication-factor", self.replication_factor, 1..=MAX_NODES),
             ("--partitions", self.partitions, 1..=MAX_PARTITIONS),
             ("the number of --acks", self.acks.as_ref().map(|acks| acks.0.len() as u32), 1..=MAX_CLIENTS),

@@ -19,8 +19,10 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "late-produce",
     "leaderless-marker",
     "lost-ack",
+    "mixed-release-markers",
     "replaced-disk",
     "retention-at-start",
+    "rolling-upgrade",
     "shrunk-isr",
     "unclean-election",
 ];

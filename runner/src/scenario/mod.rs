@@ -43,6 +43,11 @@ pub struct Scenario {
     pub max_outage: Option<Length>,
     pub brokers: Option<u32>,
     pub controllers: Option<u32>,
+    pub combined: Option<bool>,
+    pub log_dirs: Option<u32>,
+    pub tiered: Option<bool>,
+    pub upgrade_to: Option<TargetSpec>,
+    pub metadata_version: Option<String>,
     pub replication_factor: Option<u32>,
     pub partitions: Option<u32>,
     pub elr: Option<Switch>,
@@ -116,7 +121,7 @@ pub fn seed_or_random(given: Option<u64>) -> Result<u64> {
 impl Scenario {
     /// Makes each relative path relative to `folder`, as a path in a file should be.
     pub fn anchor_paths(&mut self, folder: &Path) {
-        self.target.iter_mut().for_each(|target| target.anchor(folder));
+        self.target.iter_mut().chain(&mut self.upgrade_to).for_each(|target| target.anchor(folder));
         for path in
             [&mut self.client_properties, &mut self.fault_commands, &mut self.template].into_iter().flatten()
         {

@@ -30,6 +30,7 @@ impl Scenario {
         }
         overlay! {
             flags: target sandbox seed guarantee max_outage brokers controllers replication_factor partitions elr timeouts bug
+                combined log_dirs tiered upgrade_to metadata_version
                 client_properties token_command topic_prefix topic like_topic fault_commands workload client
                 app input output template id output_id expect app_timeout acks consumers rate record_size keys extras
                 time faults overlap writeback;

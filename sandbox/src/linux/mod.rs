@@ -113,6 +113,10 @@ impl Platform for Isolated {
         self.disk.call(&disk::Request::SetFault(fault))
     }
 
+    fn fail_folder(&mut self, folder: Option<PathBuf>) -> io::Result<()> {
+        self.disk.call(&disk::Request::FailFolder(folder))
+    }
+
     fn faulted_operations(&mut self) -> io::Result<u64> {
         self.disk.call(&disk::Request::CountFaulted)
     }

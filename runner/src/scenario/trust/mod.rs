@@ -95,6 +95,9 @@ const CHOICES: &[Choice] = &[
     ("app", "runs a command", |it| it.app.is_some()),
     ("template", "sends a file of yours to the service", |it| it.template.is_some()),
     ("client", "runs a command", |it| matches!(it.client, Some(ClientChoice::Command(_)))),
+    ("upgrade-to", "starts programs from a folder", |it| {
+        it.upgrade_to.as_ref().is_some_and(|target| target.side_effect().is_some())
+    }),
     ("topic", "writes to a topic that exists", |it| it.topic.is_some()),
 ];
 

@@ -214,9 +214,9 @@ impl Filesystem for Fuse {
         self.empty(reply, |store| store.sync(node.0));
     }
 
-    fn fsyncdir(&self, _: &Request, _: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+    fn fsyncdir(&self, _: &Request, node: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
         self.gate.before_sync();
-        self.empty(reply, Store::sync_folder);
+        self.empty(reply, |store| store.sync_folder(node.0));
     }
 
     fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {

@@ -12,7 +12,7 @@ use std::fs::File;
 use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use serde::de::DeserializeOwned;
@@ -42,6 +42,7 @@ pub(crate) enum Request {
     },
     MakeDurable,
     SetFault(Option<DiskFault>),
+    FailFolder(Option<PathBuf>),
     /// Answers with how many operations the disk fault has affected.
     CountFaulted,
 }

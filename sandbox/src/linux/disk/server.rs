@@ -41,6 +41,7 @@ pub(crate) fn main() -> io::Result<()> {
                 return Ok(json!(discarded.context("cannot roll the data folder back")?));
             }
             Request::SetFault(fault) => gate.set_fault(fault),
+            Request::FailFolder(folder) => gate.bypass(|store| store.failed_folder = folder),
             Request::CountFaulted => return Ok(json!(gate.faulted_operations())),
             Request::MakeDurable => gate.bypass(|store| store.model = Model::default()),
         }

@@ -26,6 +26,8 @@ struct Node {
 #[derive(Default)]
 pub(super) struct Store {
     pub model: Model<HostFile>,
+    /// Nothing under it can be looked up, changed or synced.
+    pub failed_folder: Option<PathBuf>,
     nodes: HashMap<u64, Node>,
 }
 
@@ -51,7 +53,17 @@ impl Store {
     }
 
     pub fn child(&self, parent: u64, name: &OsStr) -> io::Result<PathBuf> {
+        self.check_not_failed(parent)?;
         Ok(self.path(parent)?.join(name))
+    }
+
+    fn check_not_failed(&self, node: u64) -> io::Result<()> {
+        match &self.failed_folder {
+            Some(folder) if self.path(node)?.starts_with(folder) => {
+                Err(io::Error::from_raw_os_error(libc::EIO))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn metadata(&self, node: u64) -> io::Result<Metadata> {
@@ -178,6 +190,7 @@ impl Store {
 
     /// The file, and whether it still has a name. Changing a removed file commits, or a crash would restore it changed.
     fn prepare_change(&mut self, node: u64) -> io::Result<(HostFile, bool)> {
+        self.check_not_failed(node)?;
         let named = self.metadata(node)?.nlink() > 0;
         if !named {
             self.model.commit();
@@ -211,12 +224,14 @@ impl Store {
         Ok(())
     }
 
-    pub fn sync_folder(&mut self) -> io::Result<()> {
+    pub fn sync_folder(&mut self, node: u64) -> io::Result<()> {
+        self.check_not_failed(node)?;
         self.model.commit();
         Ok(())
     }
 
     pub fn sync(&mut self, node: u64) -> io::Result<()> {
+        self.check_not_failed(node)?;
         let file = self.file(node)?.clone();
         self.model.sync(&file);
         Ok(())
