@@ -88,6 +88,8 @@ named_enum! {
         RepeatedLookup = "repeated-lookup",
         /// The producer was set to send its newest records first.
         NewestFirst = "newest-first",
+        /// A group went on from the offset that it had committed in a deleted topic of the same name.
+        StaleOffset = "stale-offset",
         TopicDeleted = "topic-deleted",
         Unexplained = "unexplained",
     }

@@ -158,8 +158,8 @@ fn inconclusive_reasons(facts: &RunFacts, faults: &BTreeMap<FaultKind, u64>) -> 
         }));
     }
     let read = facts.logs.values().filter(|log| log.final_log().is_some()).count();
-    let partitions = facts.header.topic.partitions;
-    if read < partitions as usize {
+    let partitions = facts.final_partitions();
+    if read < partitions {
         reasons.push(format!("the final read is incomplete: it covers {read} of {partitions} partitions"));
     }
     reasons
@@ -172,13 +172,24 @@ fn missing_activity(facts: &RunFacts, counts: &Counts, activity: &ClientActivity
         reasons.push(format!("{NOTHING_ACKNOWLEDGED}{}", activity.errors_of_producers()));
     }
     reasons.extend(activity.never_succeeded(facts, counts));
-    let was_read_back = facts.logs.values().all(|log| log.final_log().is_some());
+    let was_read_back = facts.workload_logs().all(|(_, log)| log.final_log().is_some());
     let transforms = !facts.transactions.outputs.is_empty();
     if transforms && was_read_back && counts.transformed == 0 && !every_output_was_lost(facts, counts) {
         reasons.push("no input has a committed output".to_owned());
     }
     reasons.extend(activity.stopped_writing(facts));
     reasons.extend(activity.stopped_reading(facts));
+    let mut unwritten = BTreeSet::from_iter(facts.cluster.later_partitions.present());
+    if !unwritten.is_empty() && reasons.is_empty() {
+        facts
+            .records
+            .iter()
+            .filter(|(_, it)| it.is_acknowledged())
+            .for_each(|(_, it)| _ = unwritten.remove(&it.partition));
+        reasons.extend(
+            unwritten.first().map(|it| format!("no record was acknowledged on the new partition {it}")),
+        );
+    }
     reasons
 }
 
@@ -232,7 +243,8 @@ fn unchecked_by_clients(facts: &RunFacts, counts: &Counts) -> Vec<String> {
         let acknowledged = facts.records.iter().filter(|(_, record)| record.is_acknowledged());
         let mut written = BTreeSet::new();
         written.extend(acknowledged.map(|(_, record)| record.partition));
-        let partitions = facts.header.topic.partitions as usize;
+        written.retain(|partition| !facts.cluster.later_partitions.is_deleted(*partition));
+        let partitions = facts.final_partitions();
         if written.len() < partitions {
             gaps.push(format!(
                 "{} of {partitions} partitions: nothing was acknowledged there",

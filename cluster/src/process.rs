@@ -134,7 +134,10 @@ impl ProcessCluster {
 
     /// `HOST:PORT,…` for Kafka clients.
     pub fn bootstrap_servers(&self) -> String {
-        self.layout.borrow().addresses(Listener::Client)
+        let is_there = |(id, _): &(NodeId, _)| self.node(*id).is_ok();
+        let layout = self.layout.borrow();
+        Vec::from_iter(layout.advertised(Listener::Client).filter(is_there).map(|(_, it)| it.to_string()))
+            .join(",")
     }
 
     pub fn wire(&self) -> Rc<dyn Wire> {

@@ -53,11 +53,10 @@ pub enum Event {
         first: Partition,
         count: u32,
     },
-    /// Every broker that is running knows the topic that the run has created by this id. These clients use it alone.
+    /// Every broker that is running knows the topic that the run has created by this id, so it may be used.
     TopicInUse {
         topic: String,
         id: String,
-        clients: Vec<ClientId>,
     },
     /// The run is about to delete it. Its partitions' numbers are not used again.
     DeletionOrdered {

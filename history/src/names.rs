@@ -105,6 +105,12 @@ named_enum! {
         Elect = "elect",
         ClientCrash = "client-crash",
         Request = "request",
+        Reassign = "reassign",
+        AddPartitions = "add-partitions",
+        RecreateTopic = "recreate-topic",
+        AlterConfig = "alter-config",
+        AddBroker = "add-broker",
+        RetireBroker = "retire-broker",
         Upgrade = "upgrade",
         FailLogDir = "fail-log-dir",
         MoveLogDir = "move-log-dir",
@@ -143,6 +149,12 @@ impl FaultKind {
             Self::Elect => (Layer::Kafka, "elected as preferred leader"),
             Self::ClientCrash => (Layer::Kafka, "a client crashed"),
             Self::Request => (Layer::Kafka, "had a client's message caught"),
+            Self::Reassign => (Layer::Kafka, "had a replica reassigned"),
+            Self::AddPartitions => (Layer::Kafka, "partitions were added"),
+            Self::RecreateTopic => (Layer::Kafka, "a topic was recreated"),
+            Self::AlterConfig => (Layer::Kafka, "settings were changed"),
+            Self::AddBroker => (Layer::Kafka, "a broker was added"),
+            Self::RetireBroker => (Layer::Kafka, "retired"),
             Self::Upgrade => (Layer::Kafka, "shut down for a change of release"),
             Self::FailLogDir => (Layer::Kafka, "had a log folder fail"),
             Self::MoveLogDir => (Layer::Kafka, "moved replicas between log folders"),
@@ -172,6 +184,12 @@ impl FaultKind {
     /// The node does no work while it lasts, so most other faults would do nothing to it.
     pub fn halts_node(self) -> bool {
         self.ends_process() || self == Self::Pause
+    }
+
+    /// It is a change that an operator makes through Kafka's requests, and harms no node.
+    pub fn is_operation(self) -> bool {
+        use FaultKind::*;
+        matches!(self, Reassign | AddPartitions | RecreateTopic | AlterConfig | AddBroker | RetireBroker)
     }
 
     pub fn has_cut(self) -> bool {

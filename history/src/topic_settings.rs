@@ -31,6 +31,16 @@ impl TopicSettings {
         "unclean.leader.election.enable",
     ];
 
+    /// The one of those whose default this setting of a broker is.
+    pub fn key_with_default(broker_key: &str) -> Option<&'static str> {
+        let key = match broker_key {
+            "log.flush.interval.messages" => "flush.messages",
+            "log.cleaner.delete.retention.ms" => "delete.retention.ms",
+            other => other.strip_prefix("log.").unwrap_or(other),
+        };
+        Self::KEYS.into_iter().find(|known| *known == key)
+    }
+
     /// What is left out has Kafka's default.
     pub fn of(config: &BTreeMap<String, String>) -> Self {
         let text = |key: &str| config.get(key).map(|value| value.trim());

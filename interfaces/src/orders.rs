@@ -7,6 +7,8 @@ use highwater_history::{NodeId, Partition, Stamp};
 pub struct Orders {
     /// How many crashes of a client it has asked for so far.
     pub crashes: u64,
+    /// How many times it has asked for the topic to be recreated.
+    pub recreations: u64,
     /// Until they are done, or a later step replaces them.
     pub writes: Option<WriteOrder>,
     /// The broker whose shutdown is to be watched.

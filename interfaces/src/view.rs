@@ -16,7 +16,12 @@ const HOPELESS_EXITS: u32 = 3;
 #[derive(Debug, Default)]
 pub struct View {
     pub topics: Topics,
+    /// Those that exist, or have been ordered.
     pub partitions: BTreeMap<Partition, PartitionView>,
+    /// Those that the workload's clients use: the first ones, and each added one once its leader has answered.
+    pub in_use: Vec<Partition>,
+    /// The number that the partition of each topic had which the run has deleted, by topic id.
+    pub deleted_topics: BTreeMap<String, Partition>,
     /// The partitions of the coordinators' own topics, on targets that can show them.
     pub internal: BTreeMap<(Coordinated, Partition), PartitionState>,
     pub coordinators: BTreeMap<Coordinated, NodeId>,
@@ -80,11 +85,15 @@ pub struct View {
     /// How often each node has exited since the last fault or recovery.
     exits: BTreeMap<NodeId, u32>,
     in_flight: BTreeMap<Value, (ClientId, Partition)>,
+    /// An operation can take effect after it has been healed.
+    unconfirmed_operations: BTreeMap<FaultId, FaultKind>,
 }
 
 #[derive(Debug, Default)]
 pub struct PartitionView {
     pub state: Option<PartitionState>,
+    /// Some broker may still take its name for that of a deleted topic, so nobody is to ask about it.
+    pub is_ambiguous: bool,
     /// Each replica's latest answer about its log end, with when it was asked.
     pub log_ends: BTreeMap<NodeId, (Stamp, Position)>,
     /// Likewise the high watermark, from each node that has answered as leader.
@@ -110,6 +119,7 @@ pub struct ClientProgress {
     pub consumed: u64,
     pub reads_committed: bool,
     pub last_error: Option<String>,
+    is_on_the_side: bool,
     group: Option<String>,
     transactional_id: Option<String>,
     /// Its latest transaction was to end in a commit.
@@ -183,6 +193,20 @@ impl View {
         self.partitions.get(&partition)?.state.as_ref()
     }
 
+    pub fn partitions_in_use(&self) -> impl Iterator<Item = (Partition, &PartitionView)> {
+        self.in_use.iter().filter_map(|partition| Some((*partition, self.partitions.get(partition)?)))
+    }
+
+    /// Those of these topics that are in use.
+    pub fn in_use_of(&self, topics: &Topics) -> Vec<Partition> {
+        self.in_use.iter().copied().filter(|partition| topics.contains(*partition)).collect()
+    }
+
+    /// Whether an answer that names this partition's topic is certainly about it.
+    pub fn can_ask_about(&self, partition: Partition) -> bool {
+        self.partitions.get(&partition).is_some_and(|known| known.state.is_some() && !known.is_ambiguous)
+    }
+
     /// The leader of that internal topic, if the controller shows it and it has just one partition.
     pub fn sole_coordinator(&self, of: Coordinated) -> Option<Option<NodeId>> {
         self.internal
@@ -239,8 +263,9 @@ impl View {
     /// Every steady client has got a record newer than `value` through on every partition that it works on.
     pub fn clients_passed(&self, value: Option<Value>) -> bool {
         // A worker that cannot join its group writes nothing, and that is not the cluster's failure to recover.
-        let written = self.partitions.values().filter(|known| !known.highest_acknowledged.is_empty()).count();
-        let (to_write, to_read) = if value.is_some() { (0, written) } else { (1, self.partitions.len()) };
+        let written =
+            self.partitions_in_use().filter(|(_, known)| !known.highest_acknowledged.is_empty()).count();
+        let (to_write, to_read) = if value.is_some() { (0, written) } else { (1, self.in_use.len()) };
         self.clients.values().filter(|client| !client.takes_turns).all(|client| {
             let fewest = if client.acks.is_some() { to_write } else { to_read };
             client.reached.len() >= fewest && client.reached.values().all(|reached| *reached > value)
@@ -255,6 +280,20 @@ impl View {
             && writers.all(|writer| writer.reached.values().any(|reached| *reached > value))
     }
 
+    /// Whether this node is under a fault that is no operation.
+    pub fn is_harmed(&self, node: NodeId) -> bool {
+        self.faults.values().any(|fault| !fault.kind.is_operation() && fault.nodes.contains(&node))
+    }
+
+    /// A log's topic, and its index there.
+    pub fn locate(&self, LogName { of, partition }: LogName) -> (String, i32) {
+        if let Some(of) = of {
+            return (of.topic().to_owned(), partition);
+        }
+        let (topic, index) = self.topics.locate(partition);
+        (topic.to_string(), index)
+    }
+
     /// Whether this broker holds a replica of one of the run's partitions.
     pub fn holds_replica(&self, node: NodeId) -> bool {
         self.states().any(|state| state.replicas.contains(&node))
@@ -265,18 +304,52 @@ impl View {
     }
 
     pub(crate) fn apply(&mut self, entry: &Entry) {
+        self.follow_topics(entry);
         self.follow_clients(entry);
         self.follow_cluster(entry);
         self.follow_nemesis(entry);
         self.stalls.push(entry);
     }
 
+    fn follow_topics(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::Subtopic(topic) => {
+                self.topics.grow(&topic.name, topic.partitions);
+                self.in_use = self.topics.partitions().collect();
+            }
+            Event::PartitionsOrdered { topic, first, count } => {
+                let is_ambiguous = self.topics.count_of(topic) == 0;
+                self.topics.grow(topic, *count);
+                let ordered = || PartitionView { is_ambiguous, ..PartitionView::default() };
+                self.partitions.extend((*first..).take(*count as usize).map(|it| (it, ordered())));
+            }
+            Event::TopicInUse { topic, .. } => {
+                self.topics.only(topic).partitions().for_each(|it| self.partition(it).is_ambiguous = false);
+            }
+            Event::DeletionOrdered { topic, id } => {
+                for partition in self.topics.only(topic).partitions() {
+                    self.partitions.remove(&partition);
+                    self.deleted_topics.entry(id.clone()).or_insert(partition);
+                }
+                self.topics.delete(topic);
+            }
+            Event::TopicDeleted { .. } => self.a_topic_was_deleted = true,
+            _ => {}
+        }
+    }
+
     fn follow_clients(&mut self, entry: &Entry) {
         match &entry.event {
+            // The group of the recreated topic loses its offsets, so nothing waits for it.
+            Event::Consumer { client, group: Some(_), .. } | Event::OffsetCommitted { client, .. }
+                if self.clients.get(client).is_some_and(|it| it.is_on_the_side) => {}
             Event::Producer { client, acks, .. } => {
                 self.clients.entry(*client).or_default().acks = Some(*acks)
             }
-            Event::SideClient { client } => self.clients.entry(*client).or_default().takes_turns = true,
+            Event::SideClient { client } => {
+                let client = self.clients.entry(*client).or_default();
+                (client.takes_turns, client.is_on_the_side) = (true, true);
+            }
             Event::TxnProducer { client, id, .. } => {
                 let client = self.clients.entry(*client).or_default();
                 (client.takes_turns, client.transactional_id) = (true, Some(id.clone()));
@@ -362,9 +435,6 @@ impl View {
 
     fn follow_cluster(&mut self, entry: &Entry) {
         match &entry.event {
-            Event::Subtopic(topic) => self.topics.grow(&topic.name, topic.partitions),
-            Event::PartitionsOrdered { topic, count, .. } => self.topics.grow(topic, *count),
-            Event::DeletionOrdered { topic, .. } => self.topics.delete(topic),
             Event::Coordinator { of, node } => drop(self.coordinators.insert(*of, *node)),
             Event::InternalState { of, state } if state.source == Source::Controller => {
                 drop(self.internal.insert((*of, state.partition), state.clone()))
@@ -376,11 +446,17 @@ impl View {
             }
             Event::HighWatermarks { node, asked, marks } => {
                 for mark in marks {
+                    let is_first_answer = self.partition(mark.partition).high_watermarks.is_empty();
+                    if is_first_answer && self.is_added(mark.partition) {
+                        self.in_use.push(mark.partition);
+                    }
                     let known = self.partition(mark.partition);
                     known.high_watermarks.insert(*node, (*asked, *mark));
                     known.lowest_high_watermark =
                         Some(known.lowest_high_watermark.unwrap_or(Offset::MAX).min(mark.offset));
                 }
+            }
+            Event::PartitionState(state) if self.deleted_topics.values().any(|it| *it == state.partition) => {
             }
             Event::PartitionState(state) => {
                 self.last_change = entry.t;
@@ -397,14 +473,17 @@ impl View {
                 self.registered.insert(*node, entry.t);
                 self.fenced.insert(*node);
             }
-            Event::Fenced { node, fenced: true } => drop(self.fenced.insert(*node)),
+            Event::Fenced { node, fenced: true } if self.membership.get(node) != Some(&false) => {
+                self.fenced.insert(*node);
+            }
             Event::Fenced { node, fenced: false } => drop(self.fenced.remove(node)),
             Event::Settings { since: 1.., .. } => self.last_change = entry.t,
-            Event::TopicDeleted { .. } => self.a_topic_was_deleted = true,
             Event::BrokerJoined { node } => drop(self.membership.insert(*node, true)),
             Event::BrokerLeft { node } => {
                 self.membership.insert(*node, false);
                 self.unreachable.remove(node);
+                self.fenced.remove(node);
+                self.lost_records_at.remove(node);
             }
             Event::Unreachable { node, .. } => {
                 self.unreachable.insert(*node);
@@ -440,11 +519,13 @@ impl View {
                 if matches!(kind, FaultKind::PowerLoss | FaultKind::DiskLoss) {
                     self.lost_records_at.extend(nodes.iter().map(|node| (*node, entry.t)));
                 }
+                self.unconfirmed_operations.extend(kind.is_operation().then_some((*id, *kind)));
                 self.faults
                     .insert(*id, ActiveFault { kind: *kind, nodes: nodes.clone(), is_confirmed: false });
             }
             Event::FaultEffect { id, .. } => {
                 self.faults_applied += 1;
+                self.kinds_applied.extend(self.unconfirmed_operations.remove(id));
                 if let Some(fault) = self.faults.get_mut(id) {
                     fault.is_confirmed = true;
                     self.kinds_applied.insert(fault.kind);
@@ -458,6 +539,13 @@ impl View {
             }
             _ => {}
         }
+    }
+
+    /// Partitions are added only to the first topic.
+    fn is_added(&self, partition: Partition) -> bool {
+        !self.in_use.contains(&partition)
+            && !self.in_use.is_empty()
+            && self.topics.first_only().contains(partition)
     }
 
     fn group_of(&mut self, client: ClientId) -> Option<&mut GroupProgress> {

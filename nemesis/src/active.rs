@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,6 +11,7 @@ use highwater_history::{Cut, Event, FaultId, FaultKind, NodeId};
 use highwater_interfaces::{Cluster, Exit, World};
 
 use crate::faults::{Effect, FaultType, profile, with_inner};
+use crate::operations::Operations;
 use crate::{Fault, FaultStep, lost_metadata};
 
 const CONFIRMATION_POLL: Duration = Duration::from_millis(10);
@@ -61,13 +63,14 @@ struct ActiveFault<'a> {
 
 pub struct ActiveFaults<'a> {
     world: &'a World,
+    operations: Rc<Operations>,
     next_id: FaultId,
     in_force: Vec<ActiveFault<'a>>,
 }
 
 impl<'a> ActiveFaults<'a> {
-    pub fn new(world: &'a World) -> Self {
-        Self { world, next_id: 0, in_force: Vec::new() }
+    pub fn new(world: &'a World, operations: Rc<Operations>) -> Self {
+        Self { world, operations, next_id: 0, in_force: Vec::new() }
     }
 
     /// The nodes to which a fault of this kind would do nothing, or must not be applied now.
@@ -98,6 +101,9 @@ impl<'a> ActiveFaults<'a> {
         }
         let timeouts = world.cluster.timeouts();
         let limit = if step.optional { timeouts.session_timeout * 2 } else { timeouts.max_wait };
+        if kind.is_operation() {
+            self.operations.order(id, step, nodes.clone(), seed);
+        }
         let (ended_since, discarded_bytes, trigger, kept) = Default::default();
         let injection = Injection {
             world,
@@ -126,6 +132,10 @@ impl<'a> ActiveFaults<'a> {
             world.clock.sleep(CONFIRMATION_POLL).await;
         }
         Ok(fault.injection.trigger)
+    }
+
+    pub fn latest_id(&self) -> FaultId {
+        self.next_id - 1
     }
 
     /// Undoes the fault of this name if it is in force, or with none all of them.

@@ -1,7 +1,7 @@
 //! Refuses plans that can never be carried out.
 
 use anyhow::{Context, Result, bail, ensure};
-use highwater_history::{Coordinated, Cut, FaultKind, Partition, Target, Topic};
+use highwater_history::{Coordinated, Cut, FaultKind, Partition, Replication, Target, Topic};
 use highwater_interfaces::{Capabilities, Capability, ClusterInfo};
 
 use crate::faults::{FaultType, Hits, profile, with_inner};
@@ -19,6 +19,21 @@ pub fn check_random_faults(kinds: &[FaultKind], topic: &Topic) -> Result<()> {
         movers.join(", ")
     );
     Ok(())
+}
+
+/// Why the cluster's size or design rules this operation out, if it does.
+pub fn why_unsuited(kind: FaultKind, target: &Target) -> Option<String> {
+    match kind {
+        FaultKind::Reassign | FaultKind::AddBroker | FaultKind::RetireBroker
+            if target.replication != Replication::Isr =>
+        {
+            Some(format!("{kind} moves replicas as Kafka does, and this broker does not replicate by ISR"))
+        }
+        FaultKind::Reassign if target.brokers.len() < 2 => {
+            Some("reassign needs two or more brokers".to_owned())
+        }
+        _ => None,
+    }
 }
 
 /// The part of [`check_steps`] that can be done before an external cluster is contacted.
@@ -67,11 +82,12 @@ pub fn check_steps(
     };
     let mut in_force: Vec<Option<&str>> = Vec::new();
     let mut named: Vec<Option<&str>> = Vec::new();
-    let mut triggered = false;
+    let (mut triggered, mut may_have_joined) = (false, false);
     check_each(steps, |step| {
         match step {
             Step::Fault(fault) => {
-                check_fault(fault, target, topic, triggered)?;
+                check_fault(fault, target, topic, [triggered, may_have_joined])?;
+                may_have_joined |= profile(fault.kind()).needs == Some(Capability::ChangeNodes);
                 fault.on.coordinated().map_or(Ok(()), uses)?;
                 triggered |= profile(fault.kind()).sets_trigger;
                 let name = fault.name.as_deref();
@@ -109,12 +125,18 @@ pub fn check_steps(
     })
 }
 
-fn check_fault(fault: &FaultStep, target: &Target, topic: &Topic, triggered: bool) -> Result<()> {
+fn check_fault(
+    fault: &FaultStep,
+    target: &Target,
+    topic: &Topic,
+    [triggered, may_have_joined]: [bool; 2],
+) -> Result<()> {
     let no_controller = target.controllers.is_empty();
     let hits_controller = matches!(fault.on, Role::Controller | Role::Controllers | Role::All)
         || matches!(fault.on, Role::Node(node) if target.controllers.contains(&node));
     let is_combined = target.controllers.iter().any(|node| target.brokers.contains(node));
     let cut = fault.fault.cut();
+    with_inner!(&fault.fault, inner => inner.check_target(fault, target))?;
     match fault.on {
         _ if hits_controller && !is_combined && profile(fault.kind()).hits == Hits::OnlyBrokers => {
             bail!("{} can be aimed only at brokers", fault.kind())
@@ -135,6 +157,7 @@ fn check_fault(fault: &FaultStep, target: &Target, topic: &Topic, triggered: boo
         Role::Trigger if !triggered => {
             bail!("no earlier step waits for an election, isr-change or truncation, or catches a request")
         }
+        Role::Node(node) if may_have_joined && node > 0 => Ok(()),
         Role::Node(node) if !target.brokers.contains(&node) && !target.controllers.contains(&node) => {
             bail!(
                 "there is no node {node}: the brokers are {:?}, the controllers {:?}",

@@ -3,11 +3,13 @@
 use highwater_history::{Acks, NodeId, PartitionState, ProtocolStep, Replication, Stamp, Suspect, Value};
 use highwater_interfaces::{View, World};
 
+use crate::operations::Operations;
 use crate::{Condition, UntilStep};
 
 /// A condition, with what was true when the wait for it began.
 pub struct Watch<'a> {
     step: &'a UntilStep,
+    operations: &'a Operations,
     /// The nodes of the fault that it is about.
     nodes: Vec<NodeId>,
     by_isr: bool,
@@ -17,11 +19,12 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(world: &World, step: &'a UntilStep, nodes: Vec<NodeId>) -> Self {
+    pub fn new(world: &World, operations: &'a Operations, step: &'a UntilStep, nodes: Vec<NodeId>) -> Self {
         let since = world.journal.stamp();
         let view = world.journal.view();
         let by_isr = world.cluster.target().replication == Replication::Isr;
-        let mut watch = Self { step, nodes, by_isr, since, last_value: view.last_value, count_before: 0 };
+        let mut watch =
+            Self { step, operations, nodes, by_isr, since, last_value: view.last_value, count_before: 0 };
         watch.count_before = watch.count(&view);
         watch
     }
@@ -51,6 +54,8 @@ impl<'a> Watch<'a> {
         let in_state = |holds: &dyn Fn(&PartitionState) -> bool| state.is_some_and(holds);
         let was_hit = |node: NodeId| self.nodes.contains(&node);
         match self.step.condition {
+            Condition::Changed => self.operations.are_made(),
+            Condition::Recovered if self.operations.unfinished().is_some() => false,
             Condition::Recovered if self.by_isr => view.is_recovered(self.since),
             // Without an ISR to look at, recovery means that a fresh write is read back.
             Condition::Recovered => {
@@ -117,7 +122,7 @@ impl<'a> Watch<'a> {
 }
 
 /// The cluster's state in a line, for a wait that timed out.
-pub fn describe(view: &View) -> String {
+pub fn describe(view: &View, operations: &Operations) -> String {
     let mut parts: Vec<String> = view
         .states()
         .map(|PartitionState { partition, leader, isr, .. }| match leader {
@@ -129,6 +134,7 @@ pub fn describe(view: &View) -> String {
     if !view.fenced.is_empty() {
         parts.push(format!("brokers {:?} are fenced", Vec::from_iter(&view.fenced)));
     }
+    parts.extend(operations.unfinished().map(|kind| format!("the {kind} operation has not ended")));
     let state = parts.join("; ");
     if view.unreachable.is_empty() {
         return state;

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::pin::pin;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -17,7 +18,8 @@ use rand_chacha::ChaCha8Rng;
 use crate::active::{ActiveFaults, restart_exited};
 use crate::condition::{Watch, describe};
 use crate::executed::ExecutedSteps;
-use crate::faults::profile;
+use crate::faults::{FaultType, profile, with_inner};
+use crate::operations::Operations;
 use crate::roles::Roles;
 use crate::{Condition, Election, FaultStep, RaiseStep, RandomPlan, Step, UntilStep};
 use crate::{elections, features, seeded_rng, survivable};
@@ -58,6 +60,7 @@ pub struct Nemesis<'a> {
     topic: &'a Topic,
     /// Held while a node is started or stopped, so that supervision cannot come between.
     faults: Mutex<ActiveFaults<'a>>,
+    operations: Rc<Operations>,
     state: RefCell<State>,
 }
 
@@ -65,7 +68,9 @@ impl<'a> Nemesis<'a> {
     pub fn new(world: &'a World, topic: &'a Topic, seed: u64) -> Self {
         let (hit, trigger, latest_was_skipped, executed) = Default::default();
         let state = State { rng: seeded_rng(seed, ROLE_STREAM), hit, trigger, latest_was_skipped, executed };
-        Self { world, topic, faults: Mutex::new(ActiveFaults::new(world)), state: RefCell::new(state) }
+        let operations = Rc::new(Operations::new());
+        let faults = Mutex::new(ActiveFaults::new(world, operations.clone()));
+        Self { world, topic, faults, operations, state: RefCell::new(state) }
     }
 
     /// Runs a scenario's steps. A step that times out is recorded, and ends the plan.
@@ -136,8 +141,7 @@ impl<'a> Nemesis<'a> {
             self.world.until(limit, survivable::losses_are_known).await;
             self.state.borrow_mut().executed.waited(self.world.clock.now() - began);
         }
-        let (brokers, controllers) = (&self.world.brokers(), &self.world.cluster.target().controllers);
-        let roles = Roles { brokers, controllers, trigger: self.state.borrow().trigger, can_hit: &|_| true };
+        let roles = Roles::new(self.world, self.state.borrow().trigger, &|_| true);
         let view = self.world.journal.view();
         let is_too_much = !survivable::survives(&view, self.topic, &fault, &roles.candidates(&view, &fault));
         Step::Fault(if is_too_much { FaultStep { fault: FaultKind::Kill.into(), ..fault } } else { fault })
@@ -197,14 +201,20 @@ impl<'a> Nemesis<'a> {
     pub async fn recovers_at_rest(&self) -> bool {
         let recovered = self.recovers().await;
         if !recovered && !self.world.journal.view().cannot_recover() {
-            let problem = describe(&self.world.journal.view());
+            let problem = describe(&self.world.journal.view(), &self.operations);
             self.world.journal.record(Event::NoRecovery { problem });
         }
         recovered
     }
 
-    /// Records and restarts nodes that end by themselves. Returns only if that fails.
+    /// Carries out operations, and records and restarts nodes that end by themselves. Returns only if that fails.
     pub async fn supervise(&self) -> anyhow::Error {
+        let operating =
+            self.operations.carry_out(self.world, &self.faults).then(|()| futures::future::pending());
+        select(pin!(self.restart_exits()), pin!(operating)).await.factor_first().0
+    }
+
+    async fn restart_exits(&self) -> anyhow::Error {
         loop {
             self.world.clock.sleep(self.world.cluster.timeouts().session_timeout / 2).await;
             let _no_fault_meanwhile = self.faults.lock().await;
@@ -226,7 +236,7 @@ impl<'a> Nemesis<'a> {
             match view.stalls.stuck().next() {
                 Some(suspect) => format!("given up, because {suspect}"),
                 None if view.cannot_recover() => "given up, because a node keeps exiting".to_owned(),
-                None => format!("timed out while {}", describe(&view)),
+                None => format!("timed out while {}", describe(&view, &self.operations)),
             }
         };
         self.world.journal.record(Event::StepFailed { step, problem });
@@ -264,26 +274,39 @@ impl<'a> Nemesis<'a> {
     async fn fault(&self, step: &FaultStep, stop: &Stop) -> Result<(), Halt> {
         let immune = self.faults.lock().await.immune_to(step.kind());
         let trigger = self.state.borrow().trigger;
-        let (brokers, controllers) = (&self.world.brokers(), &self.world.cluster.target().controllers);
-        let roles = Roles { brokers, controllers, trigger, can_hit: &|node| !immune.contains(&node) };
-        let limit = if step.optional { Duration::ZERO } else { self.world.cluster.timeouts().max_wait };
-        let is_filled = self.world.until(limit, |view| roles.is_filled(view, step));
-        let is_filled = unless_stopped(stop, is_filled).await?;
+        let (world, can_hit) = (self.world, |node| !immune.contains(&node));
+        let roles = || Roles::new(world, trigger, &can_hit);
+        let is_possible = |view: &View| {
+            roles().is_filled(view, step)
+                && self.operations.has_room_for(step)
+                && with_inner!(&step.fault, fault => fault.can_begin(world, step))
+        };
+        let timeouts = world.cluster.timeouts();
+        let limit = if step.optional { Duration::ZERO } else { timeouts.max_wait };
+        unless_stopped(stop, world.until(limit, is_possible)).await?;
+        // From here on, no broker is retired.
+        let mut faults = self.faults.lock().await;
         let (nodes, seed) = {
-            let state = &mut *self.state.borrow_mut();
-            let nodes = roles.choose(&self.world.journal.view(), step, &mut state.rng);
+            let (state, view) = (&mut *self.state.borrow_mut(), world.journal.view());
+            let (is_possible, nodes) = (is_possible(&view), roles().choose(&view, step, &mut state.rng));
             state.hit.extend([(None, nodes.clone()), (step.name.clone(), nodes.clone())]);
-            state.latest_was_skipped = !is_filled;
+            state.latest_was_skipped = !is_possible;
             // A skipped fault draws nothing, so that a script without it repeats the run.
-            if !is_filled {
+            if !is_possible {
                 return if step.optional { Ok(()) } else { Err(Halt::TimedOut) };
             }
             (nodes, state.rng.next_u64())
         };
-        let mut faults = self.faults.lock().await;
         // A kill would hide a crash that came just before it.
-        restart_exited(self.world).await?;
-        let caught = faults.apply(step, nodes, seed).await?;
+        restart_exited(world).await?;
+        let (caught, id) = (faults.apply(step, nodes, seed).await?, faults.latest_id());
+        drop(faults);
+        let limit = if step.optional { timeouts.session_timeout } else { timeouts.max_wait };
+        let has_begun =
+            unless_stopped(stop, world.clock.within(limit, self.operations.until_begun(id))).await;
+        if has_begun.is_ok_and(|begun| begun.is_none()) && !step.optional {
+            return Err(Halt::TimedOut);
+        }
         if !profile(step.kind()).sets_trigger {
             return Ok(());
         }
@@ -301,7 +324,7 @@ impl<'a> Nemesis<'a> {
             return unless_stopped(stop, world.clock.sleep(timeouts.session_timeout * 2)).await;
         }
         let nodes = self.state.borrow().hit.get(&step.of).cloned().unwrap_or_default();
-        let watch = Watch::new(world, step, nodes);
+        let watch = Watch::new(world, &self.operations, step, nodes);
         if matches!(step.condition, Condition::Written | Condition::LateWrite) {
             let (partition, count, is_late) =
                 (step.partition, step.count, step.condition == Condition::LateWrite);

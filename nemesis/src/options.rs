@@ -1,8 +1,9 @@
 //! The keys of a scenario's step that belong to its kind of fault.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use highwater_history::FaultKind;
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
@@ -39,6 +40,12 @@ impl Options {
         self.0.insert(key.to_owned(), value.into());
     }
 
+    pub fn put_if_set(&mut self, key: &str, is_set: bool) {
+        if is_set {
+            self.put(key, true);
+        }
+    }
+
     /// Zero is left out.
     pub fn put_length(&mut self, key: &str, length: Duration) {
         if !length.is_zero() {
@@ -50,4 +57,25 @@ impl Options {
 pub fn require_by_key(kind: FaultKind, by: Duration) -> Result<Duration> {
     ensure!(!by.is_zero(), "{kind} needs the key by, as in by = \"200ms\"");
     Ok(by)
+}
+
+/// TOML reads an unquoted `flush.messages = 1` as nested tables, so this joins the names again.
+pub fn flatten_settings(table: toml::Table) -> Result<BTreeMap<String, String>> {
+    let (mut settings, mut left) = (BTreeMap::new(), Vec::from_iter(table));
+    while let Some((key, value)) = left.pop() {
+        let value = match value {
+            toml::Value::Table(nested) => {
+                left.extend(nested.into_iter().map(|(inner, value)| (format!("{key}.{inner}"), value)));
+                continue;
+            }
+            toml::Value::String(text) => text,
+            toml::Value::Array(_) if key == "steps" => {
+                bail!("steps is inside a table of settings; move it above the first [heading]")
+            }
+            toml::Value::Array(_) => bail!("{key} is a list; write it as one string, with commas"),
+            other => other.to_string(),
+        };
+        ensure!(settings.insert(key.clone(), value).is_none(), "{key} is set twice");
+    }
+    Ok(settings)
 }

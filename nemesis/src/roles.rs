@@ -1,7 +1,7 @@
 //! Finds the nodes that have a role at this moment.
 
 use highwater_history::NodeId;
-use highwater_interfaces::View;
+use highwater_interfaces::{View, World};
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
@@ -10,17 +10,21 @@ use crate::{FaultStep, Role};
 
 pub struct Roles<'a> {
     /// Those that the cluster has now.
-    pub brokers: &'a [NodeId],
-    pub controllers: &'a [NodeId],
-    pub trigger: Option<NodeId>,
+    brokers: Vec<NodeId>,
+    controllers: &'a [NodeId],
+    trigger: Option<NodeId>,
     /// Whether the fault would do anything to a node: killing a dead one does not.
-    pub can_hit: &'a dyn Fn(NodeId) -> bool,
+    can_hit: &'a dyn Fn(NodeId) -> bool,
 }
 
-impl Roles<'_> {
+impl<'a> Roles<'a> {
+    pub fn new(world: &'a World, trigger: Option<NodeId>, can_hit: &'a dyn Fn(NodeId) -> bool) -> Self {
+        Self { brokers: world.brokers(), controllers: &world.cluster.target().controllers, trigger, can_hit }
+    }
+
     /// Every node that the role could mean.
     pub fn candidates(&self, view: &View, fault: &FaultStep) -> Vec<NodeId> {
-        let Self { brokers, controllers, .. } = *self;
+        let (brokers, controllers) = (&self.brokers[..], self.controllers);
         let state = view.state(fault.partition);
         let leader = state.and_then(|state| state.leader);
         let mut nodes: Vec<NodeId> = match fault.on {
@@ -47,12 +51,14 @@ impl Roles<'_> {
             Role::GroupCoordinator | Role::TransactionCoordinator => {
                 fault.on.coordinated().and_then(|of| view.coordinator(of)).into_iter().collect()
             }
-            Role::Client => Vec::new(),
+            Role::Client | Role::Cluster => Vec::new(),
             Role::Trigger => self.trigger.into_iter().collect(),
             Role::Node(node) => vec![node],
         };
         let only_brokers = profile(fault.kind()).hits == Hits::OnlyBrokers;
-        nodes.retain(|node| (self.can_hit)(*node) && (brokers.contains(node) || !only_brokers));
+        let is_there =
+            |node: &NodeId| brokers.contains(node) || (controllers.contains(node) && !only_brokers);
+        nodes.retain(|node| (self.can_hit)(*node) && is_there(node));
         nodes.retain(|node| with_inner!(&fault.fault, fault => fault.applies_to(view, *node)));
         if fault.on == Role::Next {
             nodes.truncate(1);
@@ -64,7 +70,7 @@ impl Roles<'_> {
         if fault.on == Role::Client {
             !view.clients.is_empty() || view.app_timeout.is_some()
         } else {
-            !self.candidates(view, fault).is_empty()
+            fault.on == Role::Cluster || !self.candidates(view, fault).is_empty()
         }
     }
 

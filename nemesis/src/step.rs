@@ -111,6 +111,8 @@ pub enum Role {
     TransactionCoordinator,
     /// One of the workload's clients, not a node.
     Client,
+    /// No node in particular, for an operation.
+    Cluster,
     /// The node in the latest election, ISR change, truncation or request that a step waited for.
     Trigger,
     /// The first node, controllers before brokers, to which the fault would do something.
@@ -131,6 +133,7 @@ const ROLES: &[(&str, Role)] = &[
     ("group-coordinator", Role::GroupCoordinator),
     ("transaction-coordinator", Role::TransactionCoordinator),
     ("client", Role::Client),
+    ("cluster", Role::Cluster),
     ("trigger", Role::Trigger),
     ("next", Role::Next),
 ];
@@ -202,6 +205,8 @@ named_enum! {
         Probed = "probed",
         /// A transaction that began after this step has a record acknowledged, and is not yet ending.
         MidTransaction = "mid-transaction",
+        /// Every operation has made its change: replicas have moved, and brokers have joined or left.
+        Changed = "changed",
         Election = "election",
         /// A leader has proposed an ISR change, and the request is in flight.
         IsrChange = "isr-change",

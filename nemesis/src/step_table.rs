@@ -70,6 +70,12 @@ impl StepTable {
             (on == Role::Client) == (kind == FaultKind::ClientCrash),
             "client-crash is aimed at a client, and every other fault at nodes"
         );
+        let needs_no_node = profile(kind).default_role == Some(Role::Cluster);
+        ensure!(on != Role::Cluster || needs_no_node, "{kind} is aimed at nodes, not at the cluster");
+        ensure!(
+            on == Role::Cluster || !needs_no_node || kind == FaultKind::AlterConfig,
+            "{kind} is aimed at no node; leave the key on out"
+        );
         ensure!(
             self.name.as_deref() != Some("all"),
             "a fault cannot be named \"all\", which heals every fault"

@@ -48,6 +48,7 @@ fn beyond_the_export(event: &Event) -> Option<&'static str> {
         Event::TxnBegin { .. } => Some("transactions"),
         Event::Consumer { group: Some(_), .. } => Some("consumer groups"),
         Event::ShareGroup { .. } => Some("a share group"),
+        Event::PartitionsOrdered { .. } => Some("partitions that were made during the run"),
         Event::App { .. } => Some("a service under test"),
         Event::Subtopic(topic) if topic.compacted => Some("a compacted topic"),
         _ => None,

@@ -59,6 +59,11 @@ impl<'a> WorkloadContext<'a> {
         self.record(Event::ExtraDone { extra });
     }
 
+    /// The partitions to write to. There are more after each `add-partitions`.
+    pub fn partitions(&self) -> Vec<Partition> {
+        self.world.journal.view().in_use.clone()
+    }
+
     pub fn new_client(&self) -> ClientId {
         self.next_client.replace(self.next_client.get() + 1)
     }
@@ -112,8 +117,9 @@ impl<'a> WorkloadContext<'a> {
         input: Option<Value>,
     ) -> bool {
         let value = self.new_value();
-        let is_compacted =
-            self.subtopics[(partition as u32 / self.subtopics[0].partitions) as usize].compacted;
+        // Partitions that are made during the run have the first topic's settings.
+        let place = (partition as u32 / self.subtopics[0].partitions) as usize;
+        let is_compacted = self.subtopics.get(place).unwrap_or(&self.subtopics[0]).compacted;
         let keys = if is_compacted { self.plan.keys.max(FEWEST_COMPACTED_KEYS) } else { self.plan.keys };
         let key: Option<RecordKey> = (keys > 0).then(|| self.between(1, keys));
         let tombstone = is_compacted && self.one_in(TOMBSTONE_ODDS);

@@ -23,7 +23,8 @@ const RECORDS_PER_EVENT: usize = 1_000;
 /// Call this once the clients' reports are no longer recorded: the read must begin after the last of them.
 pub async fn final_read(probes: &Probes<'_>) {
     let max_wait = probes.world.cluster.timeouts().max_wait;
-    for partition in probes.topics.partitions() {
+    let partitions = probes.world.journal.view().topics.partitions();
+    for partition in partitions {
         // They are held back until the end, so that a retry records nothing twice.
         let mut events = Vec::new();
         let outcome =

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::future::{Either, select};
 use highwater_admin::AdminClient;
 use highwater_history::{ClientId, Coordinated, Event, Offset, Partition, Suspect, Value};
-use highwater_interfaces::{ConsumerReport, Member, Offsets};
+use highwater_interfaces::{ConsumerReport, Member, Offsets, RECREATED_SUFFIX, Topics};
 
 use crate::context::WorkloadContext;
 use crate::readers::{reads_committed, record_reports};
@@ -29,6 +29,7 @@ pub const EAGER: Group = Group { suffix: "-eager", strategy: Some("range") };
 const COOPERATIVE: Group = Group { suffix: "-cooperative", strategy: Some("cooperative-sticky") };
 const NEXT_GENERATION: Group = Group { suffix: "-kip-848", strategy: None };
 pub const REPLAYING: Group = Group { suffix: "-replaying", strategy: Some("range") };
+pub const RECREATED: Group = Group { suffix: RECREATED_SUFFIX, strategy: Some("range") };
 pub const ALL: &[Group] = &[EAGER, COOPERATIVE, NEXT_GENERATION, REPLAYING];
 
 impl Group {
@@ -48,19 +49,23 @@ pub struct GroupMember {
     group: Group,
     /// How far it has read each partition that it still has.
     pub positions: Offsets,
+    committed: Offsets,
 }
 
 impl GroupMember {
     pub fn join(ctx: &WorkloadContext, group: Group) -> Result<Self> {
-        let client = ctx.new_client();
+        Self::join_as(ctx, ctx.new_client(), group, &ctx.topics.first_only())
+    }
+
+    pub fn join_as(ctx: &WorkloadContext, client: ClientId, group: Group, topics: &Topics) -> Result<Self> {
         let settings = client_settings::member(ctx.plan, ctx.timeouts, client, group);
-        let consumer = ctx.world.clients.member(&ctx.topics.first_only(), &settings)?;
+        let consumer = ctx.world.clients.member(topics, &settings)?;
         ctx.record(Event::Consumer {
             client,
             read_committed: reads_committed(&settings),
             group: Some(group.name(ctx.plan)),
         });
-        Ok(Self { client, consumer, group, positions: Offsets::new() })
+        Ok(Self { client, consumer, group, positions: Offsets::new(), committed: Offsets::new() })
     }
 
     /// The records of partitions that it still has.
@@ -98,23 +103,29 @@ impl GroupMember {
         ctx.world.journal.view().groups[&self.group.name(ctx.plan)].commits == 0 || self.is_group_stalled(ctx)
     }
 
+    /// Reads for a moment, and then commits if it has got further.
+    pub async fn read_and_commit(&mut self, ctx: &WorkloadContext<'_>) {
+        let clock = &ctx.world.clock;
+        let commit_at = clock.now() + ctx.timeouts.session_timeout / 3;
+        while clock.now() < commit_at {
+            self.poll(ctx).await;
+            clock.sleep(ctx.timeouts.session_timeout / 20).await;
+        }
+        if !self.positions.is_empty() && self.positions != self.committed {
+            self.committed.clone_from(&self.positions);
+            ctx.record(commit_event(self.client, self.group.name(ctx.plan), &self.committed, false));
+            let error = self.consumer.commit(self.committed.clone()).await.err();
+            ctx.record(Event::OffsetCommitted { client: self.client, error });
+        }
+    }
+
     /// Reads and commits for this long, and then while it is awaited. True if it was told to crash first.
     async fn consume(&mut self, ctx: &WorkloadContext<'_>, length: Duration) -> bool {
         let clock = &ctx.world.clock;
         let work = async {
-            let (end, mut committed) = (clock.now() + length, Offsets::new());
+            let end = clock.now() + length;
             while clock.now() < end || self.is_awaited(ctx) {
-                let commit_at = clock.now() + ctx.timeouts.session_timeout / 3;
-                while clock.now() < commit_at {
-                    self.poll(ctx).await;
-                    clock.sleep(ctx.timeouts.session_timeout / 20).await;
-                }
-                if !self.positions.is_empty() && self.positions != committed {
-                    committed.clone_from(&self.positions);
-                    ctx.record(commit_event(self.client, self.group.name(ctx.plan), &committed, false));
-                    let error = self.consumer.commit(committed.clone()).await.err();
-                    ctx.record(Event::OffsetCommitted { client: self.client, error });
-                }
+                self.read_and_commit(ctx).await;
             }
         };
         matches!(select(ctx.crash_signal().next(), pin!(work)).await, Either::Left(_))

@@ -16,6 +16,7 @@ mod plan;
 mod probes;
 mod raw_write;
 mod readers;
+mod recreated;
 mod requests;
 mod share;
 mod tiered;

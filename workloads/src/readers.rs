@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use anyhow::Result;
 use futures::StreamExt;
-use highwater_history::{ClientId, Event, Offset, Partition, Target, Value};
-use highwater_interfaces::{ClientSettings, Consumed, Consumer, ConsumerReport};
+use highwater_history::{ClientId, Event, NodeId, Offset, Partition, Value};
+use highwater_interfaces::{ClientSettings, Consumed, Consumer, ConsumerReport, Topics};
 
 use crate::context::WorkloadContext;
 use crate::{client_settings, payload};
@@ -18,23 +18,40 @@ pub async fn run_slot(
     slot: usize,
     present: &Cell<Option<ClientId>>,
 ) -> Result<()> {
-    let Target { brokers, external, .. } = ctx.world.cluster.target();
+    let world = ctx.world;
     loop {
         // An external cluster's racks are not named after its brokers.
+        let (brokers, has_racks) = (world.brokers(), !world.cluster.target().external);
         let near =
-            (slot % 2 == 1 && !external).then(|| brokers[ctx.between(1, brokers.len() as u32) as usize - 1]);
-        let client = ctx.new_client();
-        let settings = client_settings::consumer(ctx.plan, ctx.timeouts, client, near);
-        let Consumer { reports, handle: _open } = ctx.world.clients.consumer(&ctx.topics, &settings)?;
-        ctx.record(Event::Consumer { client, read_committed: reads_committed(&settings), group: None });
+            (slot % 2 == 1 && has_racks).then(|| brokers[ctx.between(1, brokers.len() as u32) as usize - 1]);
+        let (client, assigned) = (ctx.new_client(), ctx.topics.partitions().len());
+        let Consumer { reports, handle: _open } = open_reader(ctx, client, &ctx.topics, near)?;
         present.set(Some(client));
         let mut crash = ctx.crash_signal();
         let mut polls = reports.ready_chunks(MAX_POLL_RECORDS).take_until(crash.next());
+        // It makes way for one that also has the partitions which were added since.
+        let is_outgrown = || world.journal.view().in_use.len() > assigned;
         while let Some(reports) = polls.next().await {
             record_reports(ctx, client, reports, |_, _, _| ());
+            if is_outgrown() {
+                break;
+            }
         }
-        ctx.record(Event::Closed { client, crashed: true });
+        ctx.record(Event::Closed { client, crashed: polls.is_stopped() });
     }
+}
+
+/// With a broker, it fetches from that one where it can.
+pub fn open_reader(
+    ctx: &WorkloadContext,
+    client: ClientId,
+    topics: &Topics,
+    near: Option<NodeId>,
+) -> Result<Consumer> {
+    let settings = client_settings::consumer(ctx.plan, ctx.timeouts, client, near);
+    let consumer = ctx.world.clients.consumer(topics, &settings)?;
+    ctx.record(Event::Consumer { client, read_committed: reads_committed(&settings), group: None });
+    Ok(consumer)
 }
 
 pub fn reads_committed(settings: &ClientSettings) -> bool {

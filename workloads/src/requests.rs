@@ -32,7 +32,23 @@ pub async fn list_offsets(
 ) -> Result<Vec<Position>> {
     let topics = world.journal.view().topics.clone();
     let answers = AdminClient::of(world, node).list_offsets(&topics, partitions, query).await?;
-    Ok(answers.into_iter().filter_map(|answer| noting_errors(world, node, answer).ok()).collect())
+    let positions = answers.into_iter().filter_map(|answer| noting_errors(world, node, answer).ok());
+    // A topic may have been deleted meanwhile.
+    Ok(positions.filter(|it| world.journal.view().can_ask_about(it.partition)).collect())
+}
+
+/// The group's stable offset in each partition of the first topic, or that partition's error.
+pub async fn committed_offsets(
+    world: &World,
+    coordinator: AdminClient<'_>,
+    group: &str,
+) -> Result<Vec<Result<(Partition, Offset)>>> {
+    let topics = world.journal.view().topics.first_only();
+    let (topic, partitions) = (&topics.names()[0], world.journal.view().in_use_of(&topics));
+    let indexes = partitions.into_iter().map(|partition| topics.locate(partition).1).collect();
+    let answers = coordinator.committed_offsets(group, topic, indexes).await?.into_iter();
+    let numbered = |(index, offset)| Some((topics.number(topic, index)?, offset));
+    Ok(answers.filter_map(|answer| answer.map(numbered).transpose()).collect())
 }
 
 /// Records an error code that a healthy cluster does not give.

@@ -82,8 +82,8 @@ impl ShareConsumers {
     pub async fn drain(&self, ctx: &WorkloadContext<'_>) {
         let (world, since) = (ctx.world, ctx.world.journal.stamp());
         let is_done = |view: &View| {
-            view.partitions.iter().all(|(partition, known)| {
-                let accepted = self.accepted.borrow().get(partition).map_or(0, BTreeSet::len);
+            view.partitions_in_use().all(|(partition, known)| {
+                let accepted = self.accepted.borrow().get(&partition).map_or(0, BTreeSet::len);
                 known.high_watermark_since(since).is_some_and(|end| accepted as Offset >= end)
             })
         };

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, bail};
 use highwater_admin::{AdminClient, ConfigResource, Error, NewTopic};
-use highwater_history::{
-    Event, Extra, NodeId, Partition, Replication, Subtopic, Topic, TopicSettings, Version,
-};
+use highwater_history::{Event, Extra, Partition, Replication, Subtopic, Topic, TopicSettings, Version};
 use highwater_interfaces::{Timeouts, World};
 use highwater_wire::ResponseError::{
     InvalidConfig, PolicyViolation, TopicAlreadyExists, TopicAuthorizationFailed,
@@ -65,7 +63,7 @@ impl TopicPlan {
     }
 
     /// One of a workload's topics. The user's settings win over its own.
-    fn variant(&self, workload: Workload, suffix: &str, timeouts: Timeouts) -> Self {
+    pub(crate) fn variant(&self, workload: Workload, suffix: &str, timeouts: Timeouts) -> Self {
         let sessions = |count: u32| (timeouts.session_timeout * count).as_millis().to_string();
         let mut own = match suffix {
             "-aged" => vec![("retention.ms", sessions(5))],
@@ -117,11 +115,31 @@ impl TopicPlan {
         }
     }
 
-    /// Leaders are spread over the brokers in a fixed order, so that a seed means the same on every target.
-    fn assignments(&self, brokers: &[NodeId]) -> Vec<Vec<NodeId>> {
-        let replicas =
-            |first| brokers.iter().copied().cycle().skip(first).take(self.replication_factor as usize);
-        (0..self.partitions as usize).map(|partition| replicas(partition).collect()).collect()
+    /// Leaders are spread over the brokers in a fixed order from the `first` on, so that a seed means the same on
+    /// every target.
+    fn as_request(&self, world: &World, first: usize) -> NewTopic<'_> {
+        let (target, brokers) = (world.cluster.target(), world.brokers());
+        let mut topic = NewTopic { name: &self.name, config: self.config.clone(), ..NewTopic::default() };
+        if target.replication == Replication::Isr && !target.external {
+            let replicas =
+                |first| brokers.iter().copied().cycle().skip(first).take(self.replication_factor as usize);
+            topic.assignments =
+                (first..).take(self.partitions as usize).map(|it| replicas(it).collect()).collect();
+        } else {
+            topic.partitions = Some(self.partitions as i32);
+            topic.replication_factor = Some(self.replication_factor as i16);
+        }
+        topic
+    }
+
+    /// Creates it while faults may be in force. Each turn has another leader.
+    pub(crate) async fn create_again(&self, world: &World, turn: usize) -> Result<(), Error> {
+        let create =
+            async |broker: AdminClient<'_>| match broker.create_topic(&self.as_request(world, turn)).await {
+                Err(Error::Refused { code: TopicAlreadyExists, .. }) => Ok(()),
+                outcome => outcome.map(drop),
+            };
+        highwater_admin::insist(world, create).await
     }
 }
 
@@ -180,17 +198,10 @@ fn assumed_config(world: &World, plan: &TopicPlan, error: &anyhow::Error) -> BTr
 /// The inner error is a refusal that trying again will not change.
 async fn request_topic(world: &World, plan: &TopicPlan) -> Result<Result<(), String>> {
     let target = world.cluster.target();
-    let mut topic = NewTopic { name: &plan.name, config: plan.config.clone(), ..NewTopic::default() };
-    if target.replication == Replication::Isr && !target.external {
-        topic.assignments = plan.assignments(&target.brokers);
-    } else {
-        topic.partitions = Some(plan.partitions as i32);
-        topic.replication_factor = Some(plan.replication_factor as i16);
-    }
     let first = slow_client(world, target.brokers[0]);
     // A cluster with controller nodes uses KRaft, where any broker forwards the request.
     let client = if target.controllers.is_empty() { first.controller().await? } else { first };
-    match client.create_topic(&topic).await {
+    match client.create_topic(&plan.as_request(world, 0)).await {
         // An earlier attempt got through.
         Ok(_) | Err(Error::Refused { code: TopicAlreadyExists, .. }) => Ok(Ok(())),
         Err(Error::Refused {

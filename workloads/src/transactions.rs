@@ -53,7 +53,7 @@ impl<'a> TxnProducer<'a> {
         client: ClientId,
         settings: &ClientSettings,
     ) -> Result<(Self, UnboundedReceiver<ProducerReport>)> {
-        let (producer, reports) = open_producer(ctx, client, Acks::All, settings)?;
+        let (producer, reports) = open_producer(ctx, client, &ctx.topics, Acks::All, settings)?;
         let timeout_ms = settings["transaction.timeout.ms"].trim().parse()?;
         ctx.record(Event::TxnProducer { client, id: settings["transactional.id"].clone(), timeout_ms });
         let timeout = Duration::from_millis(timeout_ms);
@@ -180,7 +180,6 @@ async fn work_until_fenced(
     reader: &Cell<Option<ClientId>>,
 ) -> Result<Stop, Failed> {
     let ctx = producer.ctx;
-    let partitions = ctx.topics.partitions().len() as u32;
     let (records, pause) = match ctx.plan.rate {
         Rate::Max => (RECORDS_PER_STEP_AT_MAX, Duration::ZERO),
         Rate::PerSecond(rate) => {
@@ -193,9 +192,11 @@ async fn work_until_fenced(
     let mut must_commit = true;
     while !ctx.is_winding_down.get() {
         producer.begin(reader.get()).await?;
-        let first = ctx.between(1, partitions);
-        for step in 0..ctx.between(2, partitions.clamp(2, 3)) {
-            let partition = ((first + step) % partitions) as Partition;
+        let partitions = ctx.partitions();
+        let count = partitions.len() as u32;
+        let first = ctx.between(1, count);
+        for step in 0..ctx.between(2, count.clamp(2, 3)) {
+            let partition = partitions[((first + step) % count) as usize];
             producer.write((0..records).map(|_| (partition, None))).await?;
             ctx.world.clock.sleep(pause).await;
         }

@@ -38,7 +38,8 @@ async fn work(
     member: &mut GroupMember,
 ) -> Result<WorkerEnd, Failed> {
     let clock = &ctx.world.clock;
-    let first_output = ctx.topics.partitions_of(1).start;
+    let outputs = ctx.topics.partitions_of(1);
+    let output_of = |input| outputs.start + ctx.topics.locate(input).1 % outputs.len() as i32;
     producer.init().await?;
     let (retires_at, mut last_input_at) = (clock.now() + ctx.random_duration(5, 16), clock.now());
     loop {
@@ -51,9 +52,7 @@ async fn work(
         }
         let membership = member.consumer.membership().ok_or(Failed)?;
         producer.begin(Some(member.client)).await?;
-        producer
-            .write(inputs.iter().map(|(partition, value)| (first_output + partition, Some(*value))))
-            .await?;
+        producer.write(inputs.iter().map(|(partition, value)| (output_of(*partition), Some(*value)))).await?;
         let retires = clock.now() > retires_at && !ctx.is_winding_down.get() && !member.is_group_stalled(ctx);
         if retires && ctx.one_in(2) {
             return Ok(WorkerEnd::Crash);

@@ -13,11 +13,12 @@ use highwater_interfaces::{View, World};
 use crate::app::{App, Service};
 use crate::context::WorkloadContext;
 use crate::probes::{self, Probes};
+use crate::recreated::RecreatedTopic;
 use crate::share::ShareConsumers;
 use crate::writers::Writers;
 use crate::{
-    Workload, WorkloadPlan, client_settings, delete_records, extras, groups, readers, transactions,
-    transform, write_check,
+    TopicPlan, Workload, WorkloadPlan, client_settings, delete_records, extras, groups, readers,
+    transactions, transform, write_check,
 };
 
 /// A driver's first clients can take this long to load their code.
@@ -38,28 +39,31 @@ pub struct Workers<'a> {
     has_started: Cell<bool>,
     share_consumers: ShareConsumers,
     app: Option<App<'a>>,
+    recreated: Option<RecreatedTopic>,
 }
 
 impl<'a> Workers<'a> {
-    /// `service` is the user's, under `--app`.
+    /// `service` is the user's, under `--app`. `to_recreate` is the first topic's plan, in a run with `recreate-topic`.
     pub fn new(
         world: &'a World,
         plan: &'a WorkloadPlan,
         subtopics: &'a [Subtopic],
         probes: &Probes,
         service: Option<&'a dyn Service>,
+        to_recreate: Option<&TopicPlan>,
     ) -> Self {
         let ctx = WorkloadContext::new(world, plan, subtopics);
         let producers = plan.acks.len();
         let (writers, transacting) = match plan.workload {
-            _ if plan.app.is_some() => (Writers::new(0, 0..0), 0),
-            Workload::Txn => (Writers::new(0, 0..0), producers),
-            Workload::ExactlyOnce => (Writers::new(1, ctx.topics.partitions_of(0)), producers),
-            _ => (Writers::new(producers, 0..ctx.topics.next_number()), 0),
+            _ if plan.app.is_some() => (Writers::new(0, ctx.topics.clone()), 0),
+            Workload::Txn => (Writers::new(0, ctx.topics.clone()), producers),
+            Workload::ExactlyOnce => (Writers::new(1, ctx.topics.first_only()), producers),
+            _ => (Writers::new(producers, ctx.topics.clone()), 0),
         };
         let readers = (0..plan.consumers).map(|_| Cell::new(None)).collect();
         Self {
             app: plan.app.as_ref().map(|app| App::new(&ctx, app, service)),
+            recreated: to_recreate.map(|topic| RecreatedTopic::new(&ctx, topic)),
             share_consumers: ShareConsumers::default(),
             has_started: Cell::new(false),
             ctx,
@@ -88,6 +92,7 @@ impl<'a> Workers<'a> {
         if ctx.world.cluster.target().tiered {
             all.push(crate::tiered::read_repeatedly(ctx).boxed_local());
         }
+        self.recreated.iter().for_each(|topic| all.push(topic.run(ctx).boxed_local()));
         if ctx.plan.tries_writes {
             all.push(write_check::write_on_request(ctx).map(Ok).boxed_local());
         }
@@ -132,6 +137,7 @@ impl<'a> Workers<'a> {
             self.has_started.get()
                 && !view.clients.is_empty()
                 && view.clients_passed(None)
+                && self.recreated.as_ref().is_none_or(RecreatedTopic::has_worked)
                 && (view.has_committed || plan.workload.coordinators().is_empty())
         };
         let start = if plan.is_driven { DRIVER_START } else { Duration::ZERO };
@@ -153,11 +159,21 @@ impl<'a> Workers<'a> {
         let is_at_work = move |view: &View| {
             (self.writers.count() == 0 || view.writers_passed(last_value))
                 && (self.transacting.get() == 0 || view.last_transaction > since)
+                && self.have_followed(view)
                 && (plan.workload != Workload::Group
                     || view.groups.values().all(|it| it.commits > 0 && it.trouble.is_none()))
         };
         let is_decided = move |view: &View| is_at_work(view) || view.stalls.stuck().next().is_some();
         async move { _ = world.until(timeouts.max_wait.min(LONGEST_WAIT_FOR_WORK), is_decided).await }
+    }
+
+    /// Every partition that was made during the run has been written and read.
+    fn have_followed(&self, view: &View) -> bool {
+        let first_added = self.ctx.topics.partitions_of(self.ctx.topics.names().len() - 1).end;
+        let is_read =
+            |partition| view.clients.values().any(|client| client.positions.contains_key(&partition));
+        let mut added = self.ctx.topics.partitions().filter(|partition| *partition >= first_added);
+        added.all(is_read) && self.recreated.as_ref().is_none_or(RecreatedTopic::has_worked)
     }
 
     pub fn stop_writing(&self) {
@@ -198,11 +214,11 @@ impl<'a> Workers<'a> {
             return world.clock.sleep(timeouts.session_timeout / 2).await;
         }
         let caught_up = world.until(timeouts.session_timeout * 2, |view| {
-            view.partitions.iter().all(|(partition, known)| {
+            view.partitions_in_use().all(|(partition, known)| {
                 let Some(end) = known.high_watermark_since(since) else { return false };
                 let mut consumers =
                     view.clients.values().filter(|client| client.acks.is_none() && !client.takes_turns);
-                consumers.all(|consumer| consumer.positions.get(partition).copied().unwrap_or(0) >= end)
+                consumers.all(|consumer| consumer.positions.get(&partition).copied().unwrap_or(0) >= end)
             })
         });
         caught_up.await;

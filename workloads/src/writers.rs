@@ -1,7 +1,6 @@
 //! The producers that write steadily, outside any transaction.
 
 use std::cell::{Cell, RefCell};
-use std::ops::Range;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -9,8 +8,8 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::future::select;
-use highwater_history::{Acks, ClientId, Event, Extra, Outcome, Partition};
-use highwater_interfaces::{ClientSettings, Producer, ProducerReport};
+use highwater_history::{Acks, ClientId, Event, Extra, Outcome};
+use highwater_interfaces::{ClientSettings, Producer, ProducerReport, Topics};
 
 use crate::context::WorkloadContext;
 use crate::{Rate, client_settings};
@@ -28,13 +27,13 @@ type Slot = RefCell<Option<(ClientId, Box<dyn Producer>)>>;
 
 pub struct Writers {
     slots: Vec<Slot>,
-    partitions: Range<Partition>,
+    topics: Topics,
     turn: Cell<u64>,
 }
 
 impl Writers {
-    pub fn new(count: usize, partitions: Range<Partition>) -> Self {
-        Self { slots: (0..count).map(|_| Slot::default()).collect(), partitions, turn: Cell::new(0) }
+    pub fn new(count: usize, topics: Topics) -> Self {
+        Self { slots: (0..count).map(|_| Slot::default()).collect(), topics, turn: Cell::new(0) }
     }
 
     pub fn count(&self) -> usize {
@@ -46,7 +45,7 @@ impl Writers {
         loop {
             let (client, acks) = (ctx.new_client(), ctx.plan.acks[slot]);
             let settings = client_settings::producer(ctx.plan, ctx.timeouts, client, slot);
-            let (producer, mut reports) = open_producer(ctx, client, acks, &settings)?;
+            let (producer, mut reports) = open_producer(ctx, client, &ctx.topics, acks, &settings)?;
             self.slots[slot].replace(Some((client, producer)));
             let mut crash = ctx.crash_signal();
             let note_failure = || {
@@ -83,7 +82,7 @@ impl Writers {
 
     /// One record from each producer to each partition, and a few more.
     pub fn send_everywhere(&self, ctx: &WorkloadContext) {
-        self.send(ctx, self.records_per_partition_turn() * self.partitions.len() as u64);
+        self.send(ctx, self.records_per_partition_turn() * ctx.partitions().len() as u64);
     }
 
     fn records_per_partition_turn(&self) -> u64 {
@@ -92,11 +91,12 @@ impl Writers {
 
     /// Takes the producers, and more slowly the partitions, in turn.
     fn send(&self, ctx: &WorkloadContext, count: u64) {
+        let partitions = ctx.world.journal.view().in_use_of(&self.topics);
         for _ in 0..count {
             let turn = self.turn.replace(self.turn.get() + 1);
-            let place = turn / self.records_per_partition_turn() % self.partitions.len() as u64;
+            let place = turn / self.records_per_partition_turn() % partitions.len() as u64;
             if let Some((client, producer)) = &*self.slots[(turn % self.count() as u64) as usize].borrow() {
-                ctx.send(*client, &**producer, self.partitions.start + place as Partition, None);
+                ctx.send(*client, &**producer, partitions[place as usize], None);
             }
         }
     }
@@ -105,10 +105,11 @@ impl Writers {
 pub fn open_producer(
     ctx: &WorkloadContext,
     client: ClientId,
+    topics: &Topics,
     acks: Acks,
     settings: &ClientSettings,
 ) -> Result<(Box<dyn Producer>, UnboundedReceiver<ProducerReport>)> {
-    let opened = ctx.world.clients.producer(&ctx.topics, settings)?;
+    let opened = ctx.world.clients.producer(topics, settings)?;
     let idempotent = client_settings::is_idempotent(settings) || settings.contains_key("transactional.id");
     let request_timeout_ms = settings.get("request.timeout.ms").and_then(|millis| millis.parse().ok());
     let max_in_flight =

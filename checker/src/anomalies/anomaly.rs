@@ -46,6 +46,8 @@ pub enum Subject<'a> {
         overtaken_by: Option<RecordId>,
         between: Range<Offset>,
     },
+    /// A record that was sent to a deleted topic is in its successor.
+    Inherited(RecordId),
     Jump(&'a Jump),
     /// A group skipped this record. `reset` is the last call that reset the group's offsets.
     GroupGap {
@@ -54,6 +56,8 @@ pub enum Subject<'a> {
         since: Stamp,
         at: Stamp,
         reset: Option<Call>,
+        /// The group's commit, in a deleted topic of the same name, of the offset that it went on from.
+        inherited: Option<Call>,
     },
     /// A coordinator returned an offset other than the one that `expected` had committed.
     GroupOffset {

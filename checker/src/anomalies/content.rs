@@ -8,10 +8,12 @@ use super::{Anomaly, Subject};
 use crate::facts::RunFacts;
 use crate::facts::log::{Replica, Stored};
 use crate::facts::records::{NOWHERE, Record, RecordId};
+use crate::findings::time;
 use crate::permissions::Judge;
 use crate::{Example, Kind};
 
 const CORRUPT: &str = "A reader was given bytes that no producer wrote.";
+const INHERITED: &str = "A recreated topic holds records of the topic that was deleted.";
 const DIVERGED: &str = "In-sync replicas hold different records below the high watermark, so what a consumer reads \
     depends on which one leads.";
 
@@ -57,6 +59,16 @@ fn report_unexpected(
     id: RecordId,
 ) {
     let record = &facts.records[id];
+    if facts.cluster.later_partitions.succeeds(partition, record.partition) {
+        let detail = format!(
+            "sent at {} to partition {}, of the deleted topic",
+            time(record.sent_at),
+            record.partition
+        );
+        let anomaly = Anomaly::new(Kind::PhantomRead, INHERITED, partition, Subject::Inherited(id));
+        judge.report(anomaly.of_copy(id), || Example::at(partition, offset, record.value, detail));
+        return;
+    }
     let phantom = "A partition holds records that no producer had sent to it.";
     let (kind, explanation, detail) = if record.producer.is_none() {
         (Kind::PhantomRead, phantom, "never sent".to_owned())

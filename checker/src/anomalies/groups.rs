@@ -196,6 +196,7 @@ impl Groups {
             since,
             at: gap.at,
             reset: gap.reset.map(|index| self.commits[index]),
+            inherited: self.commit_in_predecessor(facts, (group, partition), gap.offsets.end),
         };
         let what = "A consumer group skipped records that are in the log.";
         judge.report(Anomaly::new(Kind::PollSkip, what, partition, subject), || {
@@ -205,6 +206,18 @@ impl Groups {
             );
             Example::at(partition, offset, facts.records[record].value, detail)
         });
+    }
+
+    fn commit_in_predecessor(
+        &self,
+        facts: &RunFacts,
+        (group, partition): (&str, Partition),
+        offset: Offset,
+    ) -> Option<Call> {
+        let earlier = self.registers[group].range(..partition).rev().take(SEARCH_LIMIT);
+        let mut predecessors =
+            earlier.filter(|(other, _)| facts.cluster.later_partitions.succeeds(partition, **other));
+        predecessors.find_map(|(_, register)| Some(self.commits[*register.by_offset.get(&offset)?.last()?]))
     }
 
     fn report_offset(

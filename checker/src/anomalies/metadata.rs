@@ -17,6 +17,7 @@ const WHAT: &str = "The controller's metadata log breaks a rule that Kafka's con
 #[derive(Default)]
 pub struct MetadataLog {
     states: BTreeMap<LogName, PartitionState>,
+    ever_replicas: BTreeMap<LogName, BTreeSet<NodeId>>,
     /// Whether each broker is fenced. One that the history has never shown unfenced is not judged.
     is_fenced: BTreeMap<NodeId, bool>,
     counters: BTreeMap<(MetadataCounter, Option<NodeId>), i64>,
@@ -81,7 +82,10 @@ impl MetadataLog {
             return;
         }
         let before = self.states.insert(log, state.clone());
-        let problem = shape_problem(state).or_else(|| self.change_problem(before.as_ref()?, state));
+        let ever_replicas = self.ever_replicas.entry(log).or_default();
+        ever_replicas.extend(&state.replicas);
+        let problem =
+            shape_problem(state, ever_replicas).or_else(|| self.change_problem(before.as_ref()?, state));
         if let Some(problem) = problem {
             let PartitionState { epoch, isr, elr, replicas, .. } = state;
             let shown = format!("leader epoch {epoch}, ISR {isr:?}, ELR {elr:?}, replicas {replicas:?}");
@@ -131,11 +135,17 @@ impl MetadataLog {
     }
 }
 
-fn shape_problem(PartitionState { leader, replicas, isr, elr, .. }: &PartitionState) -> Option<String> {
+/// Kafka can leave a replica that a reassignment has removed in the ELR, and never elects it.
+fn shape_problem(
+    PartitionState { leader, replicas, isr, elr, .. }: &PartitionState,
+    ever_replicas: &BTreeSet<NodeId>,
+) -> Option<String> {
+    let strangers = isr.iter().filter(|node| !replicas.contains(node));
+    let mut strangers = strangers.chain(elr.iter().filter(|node| !ever_replicas.contains(node)));
     let mut seen = BTreeSet::new();
     if let Some(leader) = leader.filter(|leader| !isr.contains(leader)) {
         Some(format!("the leader {leader} is not in the ISR"))
-    } else if let Some(stranger) = isr.iter().chain(elr).find(|node| !replicas.contains(node)) {
+    } else if let Some(stranger) = strangers.next() {
         Some(format!("broker {stranger} is in the ISR or the ELR, and has no replica"))
     } else {
         let twice = isr.iter().chain(elr).find(|node| !seen.insert(**node))?;

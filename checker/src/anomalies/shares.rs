@@ -149,7 +149,7 @@ impl Shares {
     /// Returns how many records the group has not reached yet.
     fn find_dropped(&self, facts: &RunFacts, limit: u32, judge: &mut Judge) -> u64 {
         let mut behind = 0;
-        for (partition, log) in &facts.logs {
+        for (partition, log) in facts.workload_logs() {
             for (offset, stored) in log.final_records() {
                 let record = &facts.records[stored.record];
                 let state = self.states.get(&(*partition, offset, record.value));

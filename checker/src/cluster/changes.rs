@@ -17,6 +17,7 @@ type Move = (Option<&'static str>, BTreeSet<NodeId>, BTreeSet<NodeId>);
 
 #[derive(Default)]
 pub struct Changes {
+    first_topics: Vec<String>,
     described: Vec<(Stamp, ChangeKind, String)>,
     moves: BTreeMap<Move, Vec<(Stamp, BTreeSet<Partition>)>>,
     /// The levels that come before that are those at which the cluster was formatted.
@@ -35,6 +36,18 @@ impl Changes {
             Event::BrokerLeft { node } => (ChangeKind::BrokerLeft, format!("broker {node} left")),
             Event::PartitionsAdded { topic, partitions } => {
                 (ChangeKind::PartitionsAdded, format!("{topic} grew to {partitions} partitions"))
+            }
+            Event::PartitionsOrdered { topic, first, count } if self.first_topics.contains(topic) => {
+                let detail = format!(
+                    "{topic} was given partition{} {}",
+                    if *count == 1 { "" } else { "s" },
+                    list((*first..).take(*count as usize))
+                );
+                (ChangeKind::PartitionsAdded, detail)
+            }
+            Event::Subtopic(topic) => return self.first_topics.push(topic.name.clone()),
+            Event::DeletionOrdered { topic, .. } => {
+                (ChangeKind::TopicDeleted, format!("{topic} was recreated"))
             }
             Event::TopicDeleted { topic } => (ChangeKind::TopicDeleted, format!("{topic} was deleted")),
             Event::Release { node, release, .. } => {

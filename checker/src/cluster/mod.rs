@@ -12,6 +12,7 @@ pub mod leadership;
 mod settings;
 mod tiers;
 mod timeline;
+mod topics;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,6 +29,7 @@ use features::Features;
 use leadership::Leadership;
 use settings::Settings;
 use tiers::Tiers;
+use topics::LaterPartitions;
 
 /// A partition of the run's topics, or of a coordinator's internal topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,6 +52,7 @@ pub struct Cluster {
     pub faults: Faults,
     pub disturbances: Disturbances,
     pub changes: Changes,
+    pub later_partitions: LaterPartitions,
     /// Those of the run's topics that someone else deleted.
     pub deleted_topics: BTreeSet<String>,
     /// Every decision that the controller had made by this time has been seen, so any change seen later came after it.
@@ -77,6 +80,7 @@ impl Cluster {
             faults: Faults::new(&header.target),
             disturbances: Disturbances::default(),
             changes: Changes::default(),
+            later_partitions: LaterPartitions::default(),
             deleted_topics: BTreeSet::new(),
             controller_seen_until: 0,
             controller_lost_at: None,
@@ -130,6 +134,14 @@ impl Cluster {
                     self.disturbances.everywhere(change.since, t);
                     self.changes.of_settings(t, topic, &change.values);
                 }
+            }
+            Event::SettingsOrdered { topic, values } => {
+                self.settings.order(topic, t, values);
+                self.disturbances.everywhere(t, t);
+            }
+            Event::Recovered => self.settings.end_orders(t),
+            Event::PartitionsOrdered { topic, first, count } => {
+                self.settings.add_partitions(topic, *first, *count)
             }
             Event::BrokerLeft { node } => self.settings.forget(*node, t),
             Event::TopicDeleted { topic } => drop(self.deleted_topics.insert(topic.clone())),

@@ -102,6 +102,55 @@ impl Settings {
         self.topic(&topic.name).timeline.replace(earliest, t, rules);
     }
 
+    /// Partitions that are made during the run have the first topic's rules.
+    pub fn add_partitions(&mut self, name: &str, first: Partition, partitions: u32) {
+        let model = self.subtopics.values().next().cloned().unwrap_or_default();
+        let topic = Subtopic { name: name.to_owned(), first, partitions, ..model };
+        if self.by_name.contains_key(name) {
+            self.subtopics.insert(first, topic);
+        } else {
+            self.describe(None, 0, &topic);
+        }
+    }
+
+    /// From now until [`Self::end_orders`], any broker may have these values, however briefly.
+    pub fn order(&mut self, name: &str, t: Stamp, values: &Values) {
+        let (mut all, is_of_run) = self.as_described(name);
+        let topic = self.topic(name);
+        all.extend(topic.latest.clone().into_iter().chain(values.clone()));
+        let settings = TopicSettings::of(&all);
+        topic.timeline.allow(t, settings);
+        self.note_cleanup(settings, is_of_run);
+    }
+
+    pub fn end_orders(&mut self, t: Stamp) {
+        self.by_name.values_mut().for_each(|topic| topic.timeline.end_allowed(t));
+    }
+
+    /// What the history said of this topic before any broker was asked, and whether it is one of the run's own.
+    fn as_described(&self, name: &str) -> (Values, bool) {
+        let subtopic = self.subtopics.values().find(|topic| topic.name == name);
+        let is_of_run = subtopic.is_some() || name == self.described.1.name;
+        let mut described = if is_of_run { named(&self.described.1) } else { Values::new() };
+        described.extend(subtopic.into_iter().flat_map(named_rules));
+        (described, is_of_run)
+    }
+
+    fn note_cleanup(&mut self, settings: TopicSettings, is_of_run: bool) {
+        self.may_delete |= is_of_run && settings.has_retention();
+        self.may_compact |= is_of_run && settings.compacted;
+    }
+
+    /// The number of the partition that is at this index of this topic now.
+    pub fn number(&self, name: &str, index: i32) -> Option<Partition> {
+        let mut own = self.subtopics.values().filter(|topic| topic.name == name);
+        if name != self.subtopics.values().next()?.name {
+            return Some(own.next_back()?.first.saturating_add(index));
+        }
+        own.flat_map(|topic| topic.first..topic.first.saturating_add_unsigned(topic.partitions))
+            .nth(usize::try_from(index).ok()?)
+    }
+
     /// Records the settings that one broker reports, and returns the values that no broker had reported before.
     pub fn record_report(
         &mut self,
@@ -110,11 +159,8 @@ impl Settings {
         [since, t]: [Stamp; 2],
         values: &Values,
     ) -> Option<Change> {
-        let subtopic = self.subtopics.values().find(|topic| topic.name == name);
-        let is_of_run = subtopic.is_some() || name == self.described.1.name;
         // A broker need not have every setting.
-        let mut described = if is_of_run { named(&self.described.1) } else { Values::new() };
-        described.extend(subtopic.into_iter().flat_map(named_rules));
+        let (described, is_of_run) = self.as_described(name);
         let topic = self.topic(name);
         let is_first = !topic.by_node.contains_key(&node);
         let known = topic.by_node.entry(node).or_insert(described);
@@ -129,10 +175,7 @@ impl Settings {
             Some(before) => before != *value,
             None => !is_first,
         });
-        if is_of_run {
-            self.may_delete |= settings.has_retention();
-            self.may_compact |= settings.compacted;
-        }
+        self.note_cleanup(settings, is_of_run);
         (!values.is_empty()).then_some(Change { since, values })
     }
 

@@ -26,6 +26,8 @@ pub struct Timeline<T> {
     past: Vec<Span<T>>,
     /// Each node's latest value. The key `None` has the cluster-wide value from before any node was asked.
     present: BTreeMap<Option<NodeId>, Span<T>>,
+    /// Values that were ordered, and that any node may have until further notice.
+    allowed: Vec<Span<T>>,
     /// All of `present` merged into one span, while the nodes agree. It saves a scan of the nodes.
     agreed: Option<Span<T>>,
 }
@@ -33,7 +35,7 @@ pub struct Timeline<T> {
 impl<T: TimelineValue> Timeline<T> {
     pub fn new(value: T) -> Self {
         let span = Span { value, from: 0, until: NEVER };
-        Self { past: Vec::new(), present: [(None, span)].into(), agreed: Some(span) }
+        Self { past: Vec::new(), present: [(None, span)].into(), allowed: Vec::new(), agreed: Some(span) }
     }
 
     /// The whole cluster got this value between the two times. Without `since`, it has had it from the start.
@@ -54,6 +56,18 @@ impl<T: TimelineValue> Timeline<T> {
         }
     }
 
+    pub fn allow(&mut self, from: Stamp, value: T) {
+        self.allowed.push(Span { value, from, until: NEVER });
+        if self.allowed.len() > MAX_SPANS {
+            let oldest = self.allowed.remove(0);
+            self.allowed[0] = self.allowed[0].join(oldest);
+        }
+    }
+
+    pub fn end_allowed(&mut self, until: Stamp) {
+        std::mem::take(&mut self.allowed).into_iter().for_each(|span| self.keep(Span { until, ..span }));
+    }
+
     pub fn forget(&mut self, node: NodeId, at: Stamp) {
         if self.present.len() > 1 {
             self.end(Some(node), at);
@@ -64,14 +78,17 @@ impl<T: TimelineValue> Timeline<T> {
     /// The weakest value that may have been in force between the two times.
     pub fn throughout(&self, from: Stamp, to: Stamp) -> T {
         let each_node = self.present.values().filter(|_| self.agreed.is_none());
-        let spans = || self.past.iter().chain(&self.agreed).chain(each_node.clone());
+        let spans = || self.past.iter().chain(&self.allowed).chain(&self.agreed).chain(each_node.clone());
         let during = spans().filter(|span| span.from <= to.max(from) && from <= span.until);
         let weakest = during.map(|span| span.value).reduce(T::weaker);
         weakest.or_else(|| spans().map(|span| span.value).reduce(T::weaker)).expect("one span is always open")
     }
 
     fn end(&mut self, node: Option<NodeId>, until: Stamp) {
-        let Some(ended) = self.present.remove(&node).map(|span| Span { until, ..span }) else { return };
+        self.present.remove(&node).into_iter().for_each(|span| self.keep(Span { until, ..span }));
+    }
+
+    fn keep(&mut self, ended: Span<T>) {
         match self.past.last_mut() {
             Some(last) if last.value == ended.value && ended.from <= last.until => *last = last.join(ended),
             _ => self.past.push(ended),

@@ -83,7 +83,7 @@ impl Cleanup {
     /// Call this after `records` and `cluster` have taken the same entry.
     pub fn push(&mut self, entry: &Entry, records: &Records, cluster: &Cluster) {
         match &entry.event {
-            Event::Subtopic(_) | Event::Topic(_) | Event::Settings { .. } => {
+            Event::Subtopic(_) | Event::Topic(_) | Event::Settings { .. } | Event::SettingsOrdered { .. } => {
                 self.follow_settings(records, cluster)
             }
             Event::Fault { kind: FaultKind::Clock, .. } => self.clocks_moved = true,

@@ -63,8 +63,7 @@ impl Clients {
                 self.errors.entry(*client).or_default().push(t);
             }
             Event::OffsetReset { client, topic, index } => {
-                let subtopic = cluster.settings.subtopics.values().find(|it| it.name == *topic);
-                let partition = subtopic.map_or(0, |it| it.first).saturating_add(*index);
+                let partition = cluster.settings.number(topic, *index).unwrap_or(*index);
                 self.resets.entry((*client, partition)).or_default().push(t);
             }
             Event::Rebalanced { client, assigned: true, partitions } => {

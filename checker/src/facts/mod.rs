@@ -54,6 +54,8 @@ pub enum InvalidHistory {
     UnknownFault(FaultId),
     #[error("partition {partition} does not exist: the topic has {count}")]
     UnknownPartition { partition: Partition, count: u32 },
+    #[error("\"partitions-ordered\" must number at most 1000 partitions, from {next} on")]
+    PartitionsOutOfTurn { next: u32 },
     #[error("partition {0} has more than the limit of {MAX_REPLICAS} replicas")]
     TooManyReplicas(Partition),
     #[error("\"t\" must rise from line to line and stay below {NEVER}, but it is {0}")]
@@ -103,6 +105,7 @@ impl RunFacts {
 
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
         self.check_stamps(entry)?;
+        self.cluster.later_partitions.push(entry, self.header.topic.partitions)?;
         self.update_logs(entry)?;
         self.records.push(entry)?;
         self.cluster.push(entry)?;
@@ -172,6 +175,17 @@ impl RunFacts {
             _ => {}
         }
         Ok(())
+    }
+
+    /// How many partitions the run ends with.
+    pub fn final_partitions(&self) -> usize {
+        self.header.topic.partitions as usize + self.cluster.later_partitions.present().count()
+    }
+
+    /// The logs that the workload's own clients use.
+    pub fn workload_logs(&self) -> impl Iterator<Item = (&Partition, &Log)> {
+        let later = &self.cluster.later_partitions;
+        self.logs.iter().filter(|(partition, _)| !later.is_recreated(**partition, &self.header.topic.name))
     }
 
     /// Whether the clients are the built-in librdkafka. Highwater's histories name a library only if it is another.
@@ -245,7 +259,8 @@ impl RunFacts {
 
     fn partition(&mut self, partition: Partition) -> Result<&mut Log, InvalidHistory> {
         let count = self.header.topic.partitions;
-        if !u32::try_from(partition).is_ok_and(|index| index < count) {
+        let is_first = u32::try_from(partition).is_ok_and(|index| index < count);
+        if !is_first && !self.cluster.later_partitions.contains(partition) {
             return Err(InvalidHistory::UnknownPartition { partition, count });
         }
         Ok(self.logs.entry(partition).or_default())

@@ -34,9 +34,10 @@ pub fn of_unexplained<'a>(facts: &RunFacts, anomaly: &Anomaly) -> Ruling<'a> {
         }
     };
     match &anomaly.subject {
-        Subject::Brokers | Subject::ReplicaRead { .. } | Subject::UncleanElection { .. } => {
-            Ruling::defect(Blame::Broker, "")
-        }
+        Subject::Brokers
+        | Subject::Inherited(_)
+        | Subject::ReplicaRead { .. }
+        | Subject::UncleanElection { .. } => Ruling::defect(Blame::Broker, ""),
         Subject::NoRecovery | Subject::Hanging { .. } => Ruling::new(Allowed::Never, Blame::Broker, ""),
         Subject::Exit { error, .. } | Subject::Logged { error, .. } => {
             let quoted = error.map(|error| format!("Its log says: {error}"));

@@ -32,11 +32,16 @@ pub fn explained_code<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Ou
             // Someone else may have shut down a broker of an external cluster.
             let was_restarted =
                 facts.header.target.external && disturbances.of_any_node.count_between(since, at) > 0;
-            was_hit(FaultKind::DiskFull) || was_hit(FaultKind::Stop) || was_restarted
+            was_hit(FaultKind::DiskFull)
+                || was_hit(FaultKind::Stop)
+                || was_hit(FaultKind::RetireBroker)
+                || was_restarted
         }
         // A topic that someone makes compacted refuses records without a key, and an external one may check schemas.
         (None, _) => {
-            disturbances.of_settings.last_before(at).is_some()
+            let may_need_keys =
+                facts.header.target.external || facts.logs.keys().any(|it| facts.lacks_keys(*it));
+            (may_need_keys && disturbances.of_settings.last_before(at).is_some())
                 || (code == ErrorCode::InvalidRecord && facts.header.target.external)
         }
     };

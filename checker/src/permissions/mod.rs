@@ -14,6 +14,7 @@ mod lost_markers;
 mod lost_records;
 mod lost_state;
 mod nodes;
+mod recreation;
 mod resends;
 mod ruling;
 mod shares;
@@ -43,6 +44,8 @@ const RULES: &[Rule] = &[
     never_sent,
     at_least_once,
     lost_records::follows_from_lost_copy,
+    recreation::late_write,
+    recreation::stale_offset,
     resends::newest_first,
     resends::retry,
     resends::overtaken_first_batch,

@@ -108,7 +108,7 @@ fn began_new_epoch(facts: &RunFacts, record: &Record, between: &Range<Offset>) -
 
 /// A producer's metadata can stay stale after a disturbance. So for each producer and partition, a disturbance lasts
 /// until a record that was sent after the recovery has been acknowledged.
-fn had_reason_to_resend(judge: &Judge, record: &Record) -> bool {
+pub fn had_reason_to_resend(judge: &Judge, record: &Record) -> bool {
     let (facts, until) = (judge.facts, record.delivered_at);
     let (disturbances, log) = (&facts.cluster.disturbances, facts.cluster.log(record.partition));
     // With polled metadata, the effect on this partition of a fault on another node can go unseen.

@@ -84,8 +84,8 @@ pub struct Running {
 pub enum ClientAccess {
     /// Only through these, which live in its own simulated network.
     Simulated(Rc<dyn Clients>),
-    /// Without credentials, at these bootstrap servers.
-    Open(String),
+    /// Without credentials, at the bootstrap servers that this gives at the time.
+    Open(Rc<dyn Fn() -> String>),
     /// As guests of a cluster whose brokers can change.
     Guest {
         bootstrap_servers: Rc<dyn Fn() -> String>,

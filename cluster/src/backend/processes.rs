@@ -75,7 +75,10 @@ impl Backend for ProcessBackend {
             let (sandbox, listeners) = (self.sandbox.clone(), self.host_listeners.take());
             let started = ProcessCluster::start(&self.resolved, sandbox, setup.folder, listeners).await?;
             let cluster = self.cluster.get_or_init(|| started);
-            let access = ClientAccess::Open(cluster.bootstrap_servers());
+            let access = ClientAccess::Open(Rc::new({
+                let cluster = cluster.clone();
+                move || cluster.bootstrap_servers()
+            }));
             Ok(Running { cluster: cluster.clone(), wire: cluster.wire(), access })
         })
     }

@@ -152,7 +152,7 @@ impl DockerBackend {
         };
         wait_until_ready(&cluster).await?;
         self.learn_version(&mut cluster).await?;
-        let access = ClientAccess::Open(servers.join(","));
+        let access = ClientAccess::Open(Rc::new(move || servers.join(",")));
         Ok(Running { wire: cluster.wire.clone(), cluster: Rc::new(cluster), access })
     }
 

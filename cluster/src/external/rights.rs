@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
-use highwater_admin::{AdminClient, Election, Fetch};
+use highwater_admin::{AdminClient, ConfigResource, Election, Fetch};
 use highwater_history::{Acks, named_enum};
 use highwater_wire::ResponseError;
 use serde::Serialize;
@@ -42,6 +42,7 @@ pub enum Operation {
     Describe,
     DescribeConfigs,
     Alter,
+    AlterConfigs,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -95,6 +96,10 @@ async fn try_acl(client: AdminClient<'_>, acl: &Acl, name: &str) -> highwater_ad
         (Resource::Topic, Operation::Read) => client.fetch(Fetch::new(name, NO_PARTITION, 0)).await.map(drop),
         // DeleteTopics looks for the topic first, and DeleteRecords takes the same ACL.
         (Resource::Topic, Operation::Delete) => client.delete_records(name, NO_PARTITION, 0).await,
+        (Resource::Topic, Operation::Alter) => client.grow_topic(name, 1).await,
+        (Resource::Topic, Operation::AlterConfigs) => {
+            client.alter_configs(ConfigResource::Topic, name, &Default::default()).await
+        }
         (Resource::Group, Operation::Read) => client.heartbeat(name, name).await,
         (Resource::Group, Operation::Delete) => client.delete_group(name).await,
         (Resource::TransactionalId, Operation::Write) => {

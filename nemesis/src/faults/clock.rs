@@ -21,9 +21,7 @@ impl FaultType for Clock {
 
     fn write(&self, options: &mut Options) {
         options.put_length("by", self.by);
-        if self.back {
-            options.put("back", true);
-        }
+        options.put_if_set("back", self.back);
     }
 
     fn length_to_scale(&mut self) -> Option<&mut Duration> {

@@ -1,4 +1,4 @@
-//! What each fault's type provides. Only `PROFILE` and `apply` have no default.
+//! What each fault's type provides. Each has a `PROFILE`, and either `apply` or, as an operation, `operate`.
 
 use super::*;
 
@@ -22,6 +22,11 @@ pub trait FaultType: Default {
         Ok(())
     }
 
+    /// Refuses a step that this cluster, or this role, rules out.
+    fn check_target(&self, _: &FaultStep, _: &Target) -> Result<()> {
+        Ok(())
+    }
+
     /// The traffic that it acts on, if it is a network fault.
     fn cut(&self) -> Option<Cut> {
         None
@@ -41,7 +46,24 @@ pub trait FaultType: Default {
     }
 
     /// Acts on machines through `world.cluster`, or sends Kafka requests through `world.wire`.
-    async fn apply(&self, injection: &mut Injection<'_>) -> Result<Effect>;
+    async fn apply(&self, _: &mut Injection<'_>) -> Result<Effect> {
+        Ok(Effect::NotSeen)
+    }
+
+    /// All that an operation does, healing included. It runs beside the later steps. An error fails the step.
+    async fn operate(&self, _: &Operation<'_, '_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// What an operation changes, as paths. It does not begin while another has such a path, or one above or below.
+    fn claims(&self, _: &FaultStep) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether the cluster is in a state for it. A random plan skips it otherwise, and a scenario waits.
+    fn can_begin(&self, _: &World, _: &FaultStep) -> bool {
+        true
+    }
 
     /// Asked after [`Effect::Pending`] for up to a session timeout, and once more before `undo`.
     async fn has_taken_effect(&self, _: &Injection<'_>) -> Result<bool> {
@@ -73,7 +95,7 @@ impl Effect {
 pub struct Profile {
     pub needs: Option<Capability>,
     pub hits: Hits,
-    /// With one, a step needs no `on`, and random plans use no other role.
+    /// With one, a step needs no `on`. Unless it is the leader, random plans use no other role.
     pub default_role: Option<Role>,
     /// Whether it would do nothing to a node that is under this other fault.
     pub is_masked_by: fn(FaultKind) -> bool,
@@ -100,6 +122,11 @@ impl Profile {
         needs_restart: false,
         loses: Loses::Nothing,
     };
+
+    /// The role of every such fault in a random plan.
+    pub fn fixed_role(&self) -> Option<Role> {
+        self.default_role.filter(|role| *role != Role::Leader)
+    }
 
     pub const fn needing(capability: Capability) -> Self {
         Self { needs: Some(capability), ..Self::DEFAULT }

@@ -8,6 +8,9 @@
 //! assert_eq!(step.to_string(), "partition on leader");
 //! ```
 
+mod add_broker;
+mod add_partitions;
+mod alter_config;
 mod client_crash;
 mod clock;
 mod delay;
@@ -21,19 +24,25 @@ mod move_log_dir;
 mod partition;
 mod pause;
 mod power_loss;
+mod reassign;
+mod recreate_topic;
 mod request;
+mod retire_broker;
 mod slow_disk;
 mod stop;
 mod upgrade;
 
 use std::time::Duration;
 
+pub use alter_config::Resource;
 use anyhow::Result;
 pub(crate) use fault_type::{Effect, FaultType, Hits, Loses, Profile};
-use highwater_history::{Cut, Discard, FaultKind, Layer, NodeId};
-use highwater_interfaces::{Capabilities, Capability, View};
+use highwater_history::{Cut, Discard, FaultKind, Layer, NodeId, Target};
+use highwater_interfaces::{Capabilities, Capability, View, World};
+pub use reassign::Replicas;
 
 use crate::active::Injection;
+use crate::operations::{Operation, Stage};
 use crate::options::{Options, require_by_key};
 use crate::random::{Draw, RandomPlan};
 use crate::{FaultStep, Role, Step};
@@ -84,6 +93,9 @@ macro_rules! faults {
 }
 
 faults! {
+    add_broker::AddBroker,
+    add_partitions::AddPartitions,
+    alter_config::AlterConfig,
     client_crash::ClientCrash,
     clock::Clock,
     delay::Delay,
@@ -96,7 +108,10 @@ faults! {
     partition::Partition,
     pause::Pause,
     power_loss::PowerLoss,
+    reassign::Reassign,
+    recreate_topic::RecreateTopic,
     request::Request,
+    retire_broker::RetireBroker,
     slow_disk::SlowDisk,
     stop::Stop,
     upgrade::Upgrade,

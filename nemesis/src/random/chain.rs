@@ -68,12 +68,17 @@ pub(super) struct Chain<'a> {
     steps: Vec<Step>,
     /// Oldest first.
     in_force: Vec<String>,
+    /// The one among them that is an operation.
+    operation: FaultName,
 }
 
 impl<'a> Chain<'a> {
     pub fn draw(plan: &'a mut RandomPlan, script: fn(&mut Chain)) -> Vec<Step> {
         let partition = plan.rng.random_range(0..plan.partitions) as Partition;
-        let mut chain = Self { plan, partition, steps: Vec::new(), in_force: Vec::new() };
+        let mut chain = Self { plan, partition, steps: Vec::new(), in_force: Vec::new(), operation: None };
+        if chain.may_operate(2) {
+            chain.wait(0, 60);
+        }
         script(&mut chain);
         chain.wait(0, 60);
         chain.recover();
@@ -159,7 +164,21 @@ impl<'a> Chain<'a> {
 
     /// A wait of between these percentages of the session timeout.
     pub fn wait(&mut self, least: u32, most: u32) {
+        self.may_operate(6);
         self.steps.push(self.plan.wait(least, most));
+    }
+
+    /// At one of so many chances, begins an operation, if the run has any and there is room for it.
+    fn may_operate(&mut self, chances: u32) -> bool {
+        let kinds = Vec::from_iter(self.plan.kinds.iter().copied().filter(|kind| kind.is_operation()));
+        let has_one = self.operation.as_ref().is_some_and(|name| self.in_force.contains(name));
+        if kinds.is_empty() || has_one || self.in_force.len() == self.plan.overlap || !self.one_in(chances) {
+            return false;
+        }
+        let kind = self.pick(&kinds);
+        let fault = self.plan.aimed_fault(kind);
+        self.operation = self.apply(fault);
+        true
     }
 
     pub fn heal(&mut self, injected: &FaultName) {
@@ -180,6 +199,9 @@ impl<'a> Chain<'a> {
     }
 
     fn apply(&mut self, fault: FaultStep) -> FaultName {
+        if self.in_force.len() == self.plan.overlap {
+            self.heal(&self.operation.clone());
+        }
         if self.in_force.len() == self.plan.overlap {
             self.heal(&self.in_force.first().cloned());
         }

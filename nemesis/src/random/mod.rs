@@ -7,7 +7,9 @@ mod sweep;
 
 use std::time::Duration;
 
-use highwater_history::{Coordinated, Cut, Discard, FaultKind, Partition, Replication, Topic};
+use highwater_history::{
+    Coordinated, Cut, Discard, FaultKind, Partition, Replication, Subtopic, Target, Topic, TopicSettings,
+};
 use highwater_interfaces::{Capabilities, Capability, ClusterInfo};
 use highwater_wire::ApiKey;
 use rand::seq::IndexedRandom;
@@ -28,6 +30,7 @@ pub struct Draw<'a> {
     /// One that suits the cluster and the fault's role.
     pub cut: Cut,
     pub discard: Discard,
+    pub partition: Partition,
 }
 
 /// Each `stream` of a seed is independent of the others, so a new draw in one changes no other.
@@ -49,6 +52,7 @@ pub struct RandomPlan {
     coordinators: Vec<Role>,
     /// Those whose requests it catches.
     pub(crate) apis: &'static [ApiKey],
+    subtopics: Vec<Subtopic>,
     keeps_to_promises: bool,
     /// Its next round is a rolling upgrade.
     rolls: bool,
@@ -76,6 +80,7 @@ impl RandomPlan {
             has_followers: topic.replication_factor > 1,
             coordinators: Vec::new(),
             apis: &[ApiKey::Produce, ApiKey::Fetch],
+            subtopics: Vec::new(),
             keeps_to_promises: false,
             rolls: kinds.contains(&FaultKind::Upgrade) && seeded_rng(seed, ROLL_STREAM).random(),
             upgrades_drawn: 0,
@@ -90,6 +95,31 @@ impl RandomPlan {
         let used =
             roles.into_iter().filter(|role| role.coordinated().is_some_and(|of| coordinators.contains(&of)));
         Self { coordinators: used.collect(), apis, ..self }
+    }
+
+    /// Changes the retention and compaction of those of these topics that have any.
+    pub fn for_topics(self, subtopics: &[Subtopic]) -> Self {
+        Self { subtopics: subtopics.to_vec(), ..self }
+    }
+
+    /// Whether this partition's records are deleted by retention, and whether they are compacted.
+    pub(crate) fn cleanup_of(&self, partition: Partition) -> (bool, bool) {
+        let topic = self.subtopics.iter().rfind(|topic| topic.first <= partition);
+        topic.map_or((false, false), |it| {
+            (
+                it.retention_bytes.is_some()
+                    || it.retention_ms.is_some_and(|millis| millis < TopicSettings::WEEK_MS),
+                it.compacted,
+            )
+        })
+    }
+
+    pub(crate) fn target(&self) -> &Target {
+        &self.cluster.target
+    }
+
+    pub(crate) fn replicas(&self) -> u32 {
+        self.replicas
     }
 
     /// With true, a power loss or a lost disk that Kafka does not promise to survive becomes a kill.
@@ -143,7 +173,7 @@ impl RandomPlan {
         // These are drawn for every kind of fault. Leaving one out would change the plan of every seed.
         let (cut, discard) = (cut.unwrap_or_else(|| self.cut(kind, on)), self.pick(Discard::ALL));
         let mut fault = Fault::from(kind);
-        with_inner!(&mut fault, fault => fault.draw(Draw { random: self, cut, discard }));
+        with_inner!(&mut fault, fault => fault.draw(Draw { random: self, cut, discard, partition }));
         self.upgrades_drawn += u64::from(kind == FaultKind::Upgrade);
         FaultStep { partition, optional: true, ..fault.on(on).named(format!("fault-{}", self.faults_drawn)) }
     }

@@ -92,7 +92,7 @@ impl RandomPlan {
                 steps.push(Step::Heal(healed));
             }
             let mut aim = None;
-            let is_aimed = matches!(episode, Episode::Plain(kind) if profile(*kind).default_role.is_none());
+            let is_aimed = matches!(episode, Episode::Plain(kind) if profile(*kind).fixed_role().is_none());
             if index > 0 && is_aimed && self.rng.random_ratio(1, 3) {
                 let triggers = [Condition::Election, Condition::IsrChange, Condition::Truncation];
                 let sees_all = self.cluster.capabilities.has(Capability::ObserveReplication);
@@ -114,11 +114,15 @@ impl RandomPlan {
         steps
     }
 
+    pub(super) fn aimed_fault(&mut self, kind: FaultKind) -> FaultStep {
+        self.fault_for(Episode::Plain(kind), None)
+    }
+
     fn fault_for(&mut self, episode: Episode, aim: Option<Role>) -> FaultStep {
         match episode {
             Episode::CutOffLeader => self.fault(FaultKind::Partition, Role::Leader, Some(Cut::Peers)),
             Episode::Plain(kind) => {
-                let on = aim.or(profile(kind).default_role).unwrap_or_else(|| self.role(kind));
+                let on = aim.or(profile(kind).fixed_role()).unwrap_or_else(|| self.role(kind));
                 self.fault(kind, on, None)
             }
         }
@@ -138,7 +142,7 @@ impl RandomPlan {
             roles.extend([Role::Controller; 2]);
         }
         // Kafka does not promise to survive a loss of records on all in-sync replicas at once.
-        if self.overlap > 1 && !(self.keeps_to_promises && loses != Loses::Nothing) {
+        if self.overlap > 1 && !kind.is_operation() && !(self.keeps_to_promises && loses != Loses::Nothing) {
             roles.push(Role::InSync);
             roles.extend(self.has_followers.then_some(Role::Followers));
         }

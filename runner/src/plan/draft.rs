@@ -94,13 +94,15 @@ impl Scenario {
         let (external, of_client_file) = self.draft_external(workload)?.unzip();
         let extras = self.plan_extras(workload, seed)?;
         let (broker_config, client_config) = self.draw(seed, of_client_file.unwrap_or_default());
-        let faults = self.plan_faults(seed)?;
+        let mut faults = self.plan_faults(seed)?;
+        self.keep_possible_operations(&mut faults, workload)?;
         let sandbox = *self.sandbox.get_or_insert(SandboxMode::Auto);
         let (name, cluster) = match external {
             Some(external) => (external.prefix.new_run_name(), ClusterDraft::External(external)),
             None => {
                 let mut cluster = self.cluster_plan(workload, &faults.kinds, broker_config);
                 super::extras::prepare_cluster(&mut cluster, &extras);
+                super::operations::prepare_cluster(&mut cluster, &faults.kinds, &target);
                 let mut topic = self.own_topic(&cluster)?;
                 if let Some(app) = &app {
                     let mut names = app.input.iter().chain(&app.output).cloned();
@@ -238,7 +240,11 @@ impl Scenario {
             (kinds, Schedule::Script { steps, paced_for: self.paced_for.map(|length| length.0) })
         };
         Ok(FaultPlan {
-            asks_for_all: kinds == FaultKind::ALL,
+            // A stored run spells the list out, with the faults that its release had.
+            asks_for_all: FaultKind::ALL
+                .iter()
+                .take_while(|kind| !kind.is_operation())
+                .all(|kind| kinds.contains(kind)),
             kinds,
             schedule,
             are_optional: self.optional_faults,

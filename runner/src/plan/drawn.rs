@@ -75,7 +75,9 @@ impl Scenario {
             self.optional_faults = true;
         }
         // After these a whole log is fetched again, which in small pieces would take up most of a long run.
-        let rereads = |kind: &FaultKind| matches!(kind, FaultKind::DiskLoss | FaultKind::ClientCrash);
+        let rereads = |kind: &FaultKind| {
+            matches!(kind, FaultKind::DiskLoss | FaultKind::ClientCrash) || kind.is_operation()
+        };
         let rereads_much = self.time.is_some_and(|time| time.0 > LONG_RUN)
             && self.faults.iter().flat_map(|list| &list.0).any(rereads);
         let sizes_fit = sizes_fit && !rereads_much;

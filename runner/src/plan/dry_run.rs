@@ -55,7 +55,7 @@ impl Draft {
             TopicChoice::New { like, replication_factor, .. } => (None, like.clone(), *replication_factor),
         };
         let name = format!("{}{RUN}", external.prefix.as_str());
-        let resources = external.resources(clients.workload, &name);
+        let resources = external.resources(clients.workload, &faults.kinds, &name);
         // Only the cluster can tell that its topic has no followers.
         let replication_factor = replicas.unwrap_or(2);
         let topic =

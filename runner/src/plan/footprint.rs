@@ -1,20 +1,25 @@
 //! What a run makes on an external cluster, and the rights that this takes.
 
-use highwater_cluster::external::Operation::{Alter, Create, Delete, Describe, DescribeConfigs, Read, Write};
+use highwater_cluster::external::Operation::{
+    Alter, AlterConfigs, Create, Delete, Describe, DescribeConfigs, Read, Write,
+};
 use highwater_cluster::external::{Acl, Operation, Resource, RunResources};
 use highwater_history::{Coordinated, FaultKind};
+use highwater_interfaces::RECREATED_SUFFIX;
 
 use super::external::{ExternalDraft, TopicChoice};
 use crate::scenario::Workload;
 
 impl ExternalDraft {
-    pub(super) fn resources(&self, workload: Workload, run_name: &str) -> RunResources {
+    pub(super) fn resources(&self, workload: Workload, faults: &[FaultKind], run_name: &str) -> RunResources {
         let named = |suffixes: &[&str]| suffixes.iter().map(|suffix| format!("{run_name}{suffix}")).collect();
         let makes_topics = matches!(self.topic, TopicChoice::New { .. });
-        RunResources {
-            topics: named(if makes_topics { workload.topic_suffixes() } else { &[] }),
-            groups: named(&workload.group_suffixes()),
+        let (mut topics, mut groups) = (workload.topic_suffixes().to_vec(), workload.group_suffixes());
+        if faults.contains(&FaultKind::RecreateTopic) {
+            topics.push(RECREATED_SUFFIX);
+            groups.extend((workload == Workload::Group).then_some(RECREATED_SUFFIX));
         }
+        RunResources { topics: named(if makes_topics { &topics } else { &[] }), groups: named(&groups) }
     }
 
     /// Kafka takes Describe to be implied by Read, Write and Delete.
@@ -51,8 +56,13 @@ impl ExternalDraft {
                 Coordinated::Shares => {}
             }
         }
-        if faults.contains(&FaultKind::Elect) {
+        if faults.contains(&FaultKind::Elect) || faults.contains(&FaultKind::Reassign) {
             need(Resource::Cluster, Some(""), &[Alter], false);
+        }
+        for (kind, operation) in [(FaultKind::AddPartitions, Alter), (FaultKind::AlterConfig, AlterConfigs)] {
+            if faults.contains(&kind) {
+                need(Resource::Topic, None, &[operation], false);
+            }
         }
         need(Resource::Cluster, Some(""), &[DescribeConfigs], true);
         acls

@@ -42,7 +42,7 @@ impl ExternalDraft {
         );
         check_cleanup_policy(&topic, clients.workload)?;
         self.keep_possible_elections(faults, &topic.as_asked(clients.workload))?;
-        let resources = self.resources(clients.workload, &clients.name);
+        let resources = self.resources(clients.workload, &faults.kinds, &clients.name);
         Ok((Box::new(ExternalBackend::new(remote, survey, self.commands, resources)), topic))
     }
 

@@ -12,6 +12,7 @@ mod faults;
 mod footprint;
 mod inspect;
 mod limits;
+mod operations;
 mod serving;
 mod shape;
 mod started;

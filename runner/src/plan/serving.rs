@@ -7,10 +7,12 @@ use highwater_history::FaultKind;
 
 use super::Plan;
 use super::draft::{ClusterDraft, StartedDraft, make_default};
+use super::operations::NO_NEW_ADDRESSES;
 use crate::scenario::{FaultList, Length, SandboxMode, Scenario};
 
 const UNTIL_THE_COMMAND_ENDS: Length = Length(Duration::from_secs(365 * 24 * 3600));
-const NEED_OWN_CLIENTS: [FaultKind; 2] = [FaultKind::Request, FaultKind::ClientCrash];
+const NEED_OWN_CLIENTS: [FaultKind; 4] =
+    [FaultKind::Request, FaultKind::ClientCrash, FaultKind::AddPartitions, FaultKind::RecreateTopic];
 
 /// The broker settings that give the command's own topics each topic setting.
 const BROKER_DEFAULTS: &[(&str, &str)] = &[
@@ -53,7 +55,10 @@ impl Scenario {
         }
         draft.faults.keep_possible(|kind| {
             let why = "acts only on Highwater's own clients, and exec has none; leave it out of --faults";
-            NEED_OWN_CLIENTS.contains(&kind).then(|| format!("{kind} {why}"))
+            match kind {
+                FaultKind::AddBroker | FaultKind::RetireBroker => Some(format!("{kind} {NO_NEW_ADDRESSES}")),
+                _ => NEED_OWN_CLIENTS.contains(&kind).then(|| format!("{kind} {why}")),
+            }
         })?;
         draft.plan()
     }

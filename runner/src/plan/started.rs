@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use highwater_cluster::{Backend, TargetSpec};
-use highwater_nemesis::why_unavailable;
+use highwater_nemesis::{why_unavailable, why_unsuited};
 use highwater_workloads::{TopicPlan, WorkloadPlan};
 
 use super::draft::StartedDraft;
@@ -29,6 +29,7 @@ impl StartedDraft {
         let backend =
             highwater_cluster::resolve(target, &cluster, sandbox, clients.seed, &mut |line| note!("{line}"))?;
         faults.keep_possible(|kind| why_unavailable(kind, &backend.capabilities_in_sandbox()))?;
+        faults.keep_possible(|kind| why_unsuited(kind, &backend.info().target))?;
         faults.keep_allowed(|kind| why_unavailable(kind, &backend.info().capabilities))?;
         Ok((backend, topic))
     }

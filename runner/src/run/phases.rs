@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use futures::future::{self, Either, LocalBoxFuture, select, select_all};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use highwater_history::{Replication, Subtopic, Topic};
+use highwater_history::{FaultKind, Replication, Subtopic, Topic};
 use highwater_interfaces::World;
 use highwater_nemesis::{Nemesis, RandomPlan, Stop};
 use highwater_workloads::{Probes, Service, TopicError, Watchdog, Workers, create_topics, final_read};
@@ -75,7 +75,7 @@ impl RunPhases<'_> {
                     return self.test(&nemesis, &probes, &watchdog, &topic, &subtopics).await;
                 };
                 announce(servers, world.clock.now());
-                self.apply_faults(&nemesis, &topic).await?;
+                self.apply_faults(&nemesis, &topic, &subtopics).await?;
                 nemesis.heal().await?;
                 stop.clone().await;
                 Ok(())
@@ -103,7 +103,10 @@ impl RunPhases<'_> {
         topic: &Topic,
         subtopics: &[Subtopic],
     ) -> Result<(), Failure> {
-        let workers = Workers::new(self.world, &self.plan.clients, subtopics, probes, self.service);
+        let to_recreate =
+            self.plan.faults.kinds.contains(&FaultKind::RecreateTopic).then_some(&self.plan.topic);
+        let workers =
+            Workers::new(self.world, &self.plan.clients, subtopics, probes, self.service, to_recreate);
         let has_service = self.plan.clients.workload.has_service();
         let phases = async {
             // Only a service can take minutes to get to work.
@@ -115,7 +118,7 @@ impl RunPhases<'_> {
             if !is_warm {
                 return Ok(false);
             }
-            self.apply_faults(nemesis, topic).await?;
+            self.apply_faults(nemesis, topic, subtopics).await?;
             nemesis.heal().await?;
             let fresh_work = workers.await_fresh_work();
             let recovered = nemesis.recovers().await;
@@ -154,13 +157,14 @@ impl RunPhases<'_> {
         }
     }
 
-    async fn apply_faults(&self, nemesis: &Nemesis<'_>, topic: &Topic) -> Result<()> {
+    async fn apply_faults(&self, nemesis: &Nemesis<'_>, topic: &Topic, subtopics: &[Subtopic]) -> Result<()> {
         let Self { world, plan: TestPlan { header, clients, faults, stored, .. }, stop, .. } = *self;
         let session_timeout = world.cluster.timeouts().session_timeout;
         match &faults.schedule {
             Schedule::Random { overlap, within_promises } => {
                 let plan = RandomPlan::new(header.seed, &faults.kinds, *overlap, world.cluster.info(), topic)
                     .for_workload(clients.workload.coordinators(), clients.busy_apis())
+                    .for_topics(subtopics)
                     .within_promises(*within_promises);
                 let outcome = nemesis.run_random(plan, faults.time, stop).await;
                 let steps = nemesis.executed_steps();

@@ -175,7 +175,7 @@ impl Runner<'_> {
         let starts = self.plan.clients.shared_from.clone().unwrap_or_default();
         let librdkafka = match access {
             ClientAccess::Simulated(clients) => return self.run_phases(&world(clients), "").await,
-            ClientAccess::Open(servers) => RdKafkaClients::of_own_cluster(servers),
+            ClientAccess::Open(bootstrap_servers) => RdKafkaClients { bootstrap_servers, external: None },
             ClientAccess::Guest { bootstrap_servers, security, client_proxy } => RdKafkaClients {
                 bootstrap_servers,
                 external: Some(External { security, client_proxy, starts: starts.clone() }),

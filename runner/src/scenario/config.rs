@@ -32,38 +32,13 @@ impl Config {
     pub fn set_default(&mut self, key: &str, value: impl ToString) {
         self.0.entry(key.to_owned()).or_insert_with(|| value.to_string());
     }
-
-    /// TOML reads an unquoted `flush.messages = 1` as nested tables, so this joins the names again.
-    fn add_table(&mut self, prefix: &str, table: toml::Table) -> Result<()> {
-        for (key, value) in table {
-            let key = format!("{prefix}{key}");
-            let value = match value {
-                toml::Value::Table(nested) => {
-                    self.add_table(&format!("{key}."), nested)?;
-                    continue;
-                }
-                toml::Value::String(text) => text,
-                toml::Value::Array(_) if key == "steps" => {
-                    bail!("steps is inside a table of settings; move it above the first [heading]")
-                }
-                toml::Value::Array(_) => bail!("{key} is a list; write it as one string, with commas"),
-                other => other.to_string(),
-            };
-            if self.0.insert(key.clone(), value).is_some() {
-                bail!("{key} is set twice");
-            }
-        }
-        Ok(())
-    }
 }
 
 impl TryFrom<toml::Table> for Config {
     type Error = anyhow::Error;
 
     fn try_from(table: toml::Table) -> Result<Self> {
-        let mut config = Self::default();
-        config.add_table("", table)?;
-        Ok(config)
+        highwater_nemesis::flatten_settings(table).map(Self)
     }
 }
 

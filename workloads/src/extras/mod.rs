@@ -47,12 +47,8 @@ async fn pause(ctx: &WorkloadContext<'_>, least: u32, most: u32) -> bool {
     !ctx.is_winding_down.get()
 }
 
-fn partitions(ctx: &WorkloadContext) -> Vec<Partition> {
-    ctx.world.journal.view().partitions.keys().copied().collect()
-}
-
 fn random_partition(ctx: &WorkloadContext) -> Partition {
-    let all = partitions(ctx);
+    let all = ctx.partitions();
     all[ctx.between(1, all.len() as u32) as usize - 1]
 }
 

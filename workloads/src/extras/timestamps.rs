@@ -6,7 +6,7 @@ use futures::future::join_all;
 use highwater_history::{Event, Extra, Partition};
 use highwater_wire::batch::BatchBuilder;
 
-use super::{Destination, partitions, pause, random_partition};
+use super::{Destination, pause, random_partition};
 use crate::context::WorkloadContext;
 use crate::payload;
 use crate::raw_write::{RawWriter, now_ms};
@@ -32,7 +32,7 @@ pub async fn backfill(ctx: &WorkloadContext<'_>) {
             .await;
         }
     };
-    join_all(partitions(ctx).into_iter().map(fill)).await;
+    join_all(ctx.partitions().into_iter().map(fill)).await;
 }
 
 /// Mixes old records in among the others.

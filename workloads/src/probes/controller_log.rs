@@ -25,7 +25,7 @@ pub struct ControllerLog<'a> {
     /// Those whose internal topics are followed too.
     coordinators: &'static [Coordinated],
     names: BTreeMap<Uuid, String>,
-    partitions: BTreeMap<(String, Partition), kraft::PartitionState>,
+    partitions: BTreeMap<(Uuid, Partition), kraft::PartitionState>,
     /// The topics of the run that have gained partitions in the batch that is being read.
     grown: BTreeMap<String, u32>,
     /// An index into the target's controllers.
@@ -142,7 +142,9 @@ impl<'a> ControllerLog<'a> {
             }
             MetadataRecord::Topic { name, topic_id } => drop(self.names.insert(topic_id, name)),
             MetadataRecord::RemoveTopic { topic_id } => {
-                let is_own = |name: &String| journal.view().topics.number(name, 0).is_some();
+                let was_ordered = journal.view().deleted_topics.contains_key(&topic_id.to_string());
+                let is_own = |name: &String| !was_ordered && journal.view().topics.number(name, 0).is_some();
+                self.partitions.retain(|(id, _), _| *id != topic_id);
                 if let Some(topic) = self.names.remove(&topic_id).filter(is_own) {
                     journal.record(Event::TopicDeleted { topic });
                 }
@@ -158,11 +160,11 @@ impl<'a> ControllerLog<'a> {
                 let cleared: Vec<_> = self
                     .partitions
                     .keys()
-                    .filter(|(name, _)| topic.is_empty() || topic == *name)
-                    .cloned()
+                    .filter(|(id, _)| topic.is_empty() || topic == self.names[id])
+                    .copied()
                     .collect();
                 for key in cleared {
-                    self.partitions.entry(key.clone()).or_default().clear_elr();
+                    self.partitions.entry(key).or_default().clear_elr();
                     self.record_state(&key);
                 }
             }
@@ -175,9 +177,10 @@ impl<'a> ControllerLog<'a> {
     }
 
     fn change(&mut self, topic: Uuid, index: Partition, change: impl FnOnce(&mut kraft::PartitionState)) {
-        let Some(key) = self.names.get(&topic).map(|name| (name.clone(), index)) else { return };
-        change(self.partitions.entry(key.clone()).or_default());
-        self.record_state(&key);
+        if self.names.contains_key(&topic) {
+            change(self.partitions.entry((topic, index)).or_default());
+            self.record_state(&(topic, index));
+        }
     }
 
     /// The last of the partitions that are added together tells how many there are.
@@ -190,9 +193,10 @@ impl<'a> ControllerLog<'a> {
         );
     }
 
-    fn record_state(&self, key @ (topic, index): &(String, Partition)) {
-        let (journal, state) = (&self.world.journal, &self.partitions[key]);
-        let number = journal.view().topics.number(topic, *index);
+    fn record_state(&self, key @ (id, index): &(Uuid, Partition)) {
+        let (journal, topic, state) = (&self.world.journal, &self.names[id], &self.partitions[key]);
+        let deleted = journal.view().deleted_topics.get(&id.to_string()).map(|first| first + index);
+        let number = deleted.or_else(|| journal.view().topics.number(topic, *index));
         if let Some(partition) = number {
             journal.record(Event::PartitionState(described(partition, state)));
         } else if let Some(&of) = self.coordinators.iter().find(|of| of.topic() == topic) {

@@ -6,7 +6,9 @@ use highwater_history::{Coordinated, Event, NodeId, Suspect};
 use highwater_interfaces::World;
 
 use super::{interval, not_checked};
-use crate::requests::{coordinator_candidates, leader_of, list_offsets, noting_errors, retry};
+use crate::requests::{
+    committed_offsets, coordinator_candidates, leader_of, list_offsets, noting_errors, retry,
+};
 use crate::{WorkloadPlan, client_settings, groups};
 
 /// Finds the coordinator of the workload's first group or transactional id, which also creates the internal topic.
@@ -37,12 +39,10 @@ pub async fn watch(world: &World, plan: &WorkloadPlan, of: Coordinated) {
 
 /// Polls the group's committed offsets.
 pub async fn watch_group(world: &World, group: String) {
-    let topics = world.journal.view().topics.first_only();
     loop {
         for node in coordinator_candidates(world, Coordinated::Groups) {
             let (asked, client) = (world.journal.stamp(), AdminClient::of(world, node));
-            let answers =
-                client.committed_offsets(&group, &topics.names()[0], topics.partitions().collect()).await;
+            let answers = committed_offsets(world, client, &group).await;
             let known = |answers: Vec<_>| {
                 Vec::from_iter(
                     answers.into_iter().filter_map(|answer| noting_errors(world, node, answer).ok()),
@@ -68,7 +68,7 @@ pub async fn watch_group(world: &World, group: String) {
 
 /// Waits until no transaction is open, though not for ever: one can hang.
 pub async fn await_markers(world: &World) {
-    let partitions = world.journal.view().topics.partitions();
+    let partitions = world.journal.view().in_use.clone();
     let all_are_stable = async || {
         for partition in partitions.clone() {
             // The watchdog has taken it over.

@@ -48,6 +48,11 @@ impl Polled {
     }
 
     fn take_topic(&mut self, world: &World, name: &str, topic: &MetadataResponseTopic) {
+        let was_deleted = |id: &Uuid| world.journal.view().deleted_topics.contains_key(&id.to_string());
+        self.topics.retain(|_, (id, _)| !was_deleted(id));
+        if was_deleted(&topic.topic_id) {
+            return;
+        }
         if self.is_deleted(world, name, topic) {
             return world.journal.record(Event::TopicDeleted { topic: name.to_owned() });
         }
@@ -56,7 +61,7 @@ impl Polled {
         }
         let (_, count) =
             self.topics.entry(name.to_owned()).or_insert((topic.topic_id, topic.partitions.len()));
-        if topic.partitions.len() > *count {
+        if topic.partitions.len() > (*count).max(world.journal.view().topics.count_of(name) as usize) {
             *count = topic.partitions.len();
             world
                 .journal
@@ -75,7 +80,14 @@ impl Polled {
     fn is_deleted(&mut self, world: &World, name: &str, topic: &MetadataResponseTopic) -> bool {
         let is_unknown = topic.error_code == ResponseError::UnknownTopicOrPartition.code();
         let is_another = |(id, _): &(Uuid, usize)| !topic.topic_id.is_nil() && topic.topic_id != *id;
-        let is_gone = self.topics.get(name).is_some_and(|known| is_unknown || is_another(known));
+        // A broker may not have heard of a topic that the run has only just created.
+        let is_new = world
+            .journal
+            .view()
+            .topics
+            .number(name, 0)
+            .is_some_and(|it| !world.journal.view().can_ask_about(it));
+        let is_gone = !is_new && self.topics.get(name).is_some_and(|known| is_unknown || is_another(known));
         if !(is_gone && world.cluster.target().external) {
             self.unconfirmed_topics.remove(name);
             return false;

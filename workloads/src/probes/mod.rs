@@ -10,11 +10,13 @@ pub(crate) mod share_group;
 mod stale_replica_probe;
 
 use std::cell::RefCell;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures::FutureExt;
-use futures::future::{LocalBoxFuture, join_all};
+use futures::future::{LocalBoxFuture, join_all, select};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use highwater_admin::{AdminClient, OffsetQuery};
 use highwater_history::{Coordinated, Event, NodeId, Replication, Topic};
 use highwater_interfaces::{Topics, World};
@@ -133,18 +135,16 @@ impl<'a> Probes<'a> {
         if target.external {
             watchers.push(offsets::watch_replicas(self, queries).boxed_local());
         } else {
-            for node in &target.brokers {
-                watchers
-                    .extend(queries.iter().map(|query| offsets::watch(world, *node, *query).boxed_local()));
-            }
+            let watch = move |node| Vec::from_iter(queries.iter().map(|it| offsets::watch(world, node, *it)));
+            watchers.push(on_each_broker(world, watch).boxed_local());
         }
         let is_plain = matches!(plan.workload, Workload::Log | Workload::Idempotent);
         if plan.reads_replicas && is_plain && self.follower_reads && !target.external {
-            for partition in self.topics.partitions().take(stale_replica_probe::MAX_PARTITIONS) {
-                let watch =
-                    |node: &_| stale_replica_probe::watch(world, plan, *node, partition).boxed_local();
-                watchers.extend(target.brokers.iter().map(watch));
-            }
+            let partitions = self.topics.partitions().take(stale_replica_probe::MAX_PARTITIONS);
+            let watch = move |node| {
+                Vec::from_iter(partitions.clone().map(|it| stale_replica_probe::watch(world, plan, node, it)))
+            };
+            watchers.push(on_each_broker(world, watch).boxed_local());
         }
         watchers
     }
@@ -255,6 +255,31 @@ impl<'a> Probes<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// Runs these watchers for each broker, from when it joins the cluster until it leaves.
+async fn on_each_broker<F: Future<Output = ()>>(world: &World, watchers: impl Fn(NodeId) -> Vec<F>) {
+    let (mut watched, mut running) = (Vec::new(), FuturesUnordered::new());
+    loop {
+        let is_there = |node| world.journal.view().membership.get(&node) != Some(&false);
+        for node in world.brokers() {
+            if !watched.contains(&node) {
+                watched.push(node);
+                running.extend(watchers(node).into_iter().map(|watcher| async move {
+                    let has_left = async {
+                        while is_there(node) {
+                            world.clock.sleep(interval(world) * 10).await;
+                        }
+                    };
+                    select(pin!(watcher), pin!(has_left)).await;
+                }));
+            }
+        }
+        world
+            .clock
+            .within(interval(world) * 2, running.by_ref().chain(futures::stream::pending()).count())
+            .await;
     }
 }
 

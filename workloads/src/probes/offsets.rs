@@ -98,8 +98,11 @@ async fn watch_external_broker(probes: &Probes<'_>, node: NodeId) {
 }
 
 async fn ask(world: &World, node: NodeId, query: OffsetQuery) -> Result<Vec<Position>, Error> {
-    let partitions = world.journal.view().topics.partitions();
-    list_offsets(world, node, partitions, query).await
+    let partitions = {
+        let view = world.journal.view();
+        Vec::from_iter(view.partitions.keys().copied().filter(|it| view.can_ask_about(*it)))
+    };
+    list_offsets(world, node, partitions.into_iter(), query).await
 }
 
 fn record(world: &World, node: NodeId, query: OffsetQuery, asked: Stamp, answers: Vec<Position>) {

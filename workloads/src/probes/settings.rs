@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use highwater_admin::{AdminClient, ConfigResource};
-use highwater_history::{Coordinated, Event, NodeId, Stamp, TopicSettings};
+use highwater_history::{Coordinated, Event, FaultKind, NodeId, Stamp, TopicSettings};
 use highwater_interfaces::World;
 use highwater_wire::ResponseError;
 
@@ -23,17 +23,26 @@ struct LastSeen {
 
 pub struct SettingsProbe<'a> {
     world: &'a World,
-    topics: RefCell<Vec<String>>,
+    internal: &'static [Coordinated],
+    /// The topics that the user may not describe.
+    forbidden: RefCell<Vec<String>>,
     last_seen: RefCell<BTreeMap<(NodeId, String), LastSeen>>,
     /// When the last round began. A broker that is asked for the first time held no replica then.
     last_round: Cell<Stamp>,
 }
 
 impl<'a> SettingsProbe<'a> {
-    pub fn new(world: &'a World, internal: &[Coordinated]) -> Self {
-        let own = Vec::from_iter(world.journal.view().topics.names().iter().map(|name| name.to_string()));
-        let topics = own.into_iter().chain(internal.iter().map(|of| of.topic().to_owned())).collect();
-        Self { world, topics: RefCell::new(topics), last_seen: RefCell::default(), last_round: Cell::new(0) }
+    pub fn new(world: &'a World, internal: &'static [Coordinated]) -> Self {
+        let (forbidden, last_seen, last_round) = Default::default();
+        Self { world, internal, forbidden, last_seen, last_round }
+    }
+
+    fn topics(&self) -> Vec<String> {
+        let view = self.world.journal.view();
+        let is_known = |name: &&str| view.topics.number(name, 0).is_some_and(|it| view.can_ask_about(it));
+        let own = view.topics.names().iter().map(|name| name.as_str()).filter(is_known);
+        let all = own.chain(self.internal.iter().map(|of| of.topic())).map(str::to_owned);
+        all.filter(|name| !self.forbidden.borrow().contains(name)).collect()
     }
 
     pub async fn watch(&self) {
@@ -41,10 +50,13 @@ impl<'a> SettingsProbe<'a> {
         self.world.journal.until(|view| view.last_recovered > 0).await;
         loop {
             self.poll().await;
-            self.world
-                .clock
-                .sleep(interval(self.world) * if self.world.cluster.target().external { 4 } else { 20 })
-                .await;
+            for _ in 0..if self.world.cluster.target().external { 2 } else { 10 } {
+                self.world.clock.sleep(interval(self.world) * 2).await;
+                // A stricter setting binds a broker only from when it is seen to have it.
+                if self.world.journal.view().faults.values().any(|it| it.kind == FaultKind::AlterConfig) {
+                    break;
+                }
+            }
         }
     }
 
@@ -58,7 +70,7 @@ impl<'a> SettingsProbe<'a> {
 
     /// A request that fails is ignored.
     async fn poll_broker(&self, node: NodeId, last_round: Stamp) {
-        let (world, topics) = (self.world, self.topics.borrow().clone());
+        let (world, topics) = (self.world, self.topics());
         if topics.is_empty() {
             return;
         }
@@ -71,7 +83,7 @@ impl<'a> SettingsProbe<'a> {
                     changes.extend(self.change(node, topic, [last_round, asked], harmless(&configs)))
                 }
                 Err(error) if error.code() == Some(ResponseError::TopicAuthorizationFailed) => {
-                    self.topics.borrow_mut().retain(|other| *other != topic)
+                    self.forbidden.borrow_mut().push(topic)
                 }
                 Err(_) => {}
             }

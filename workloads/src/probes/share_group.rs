@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use highwater_admin::{AdminClient, ConfigResource};
 use highwater_history::{Coordinated, Event, NodeId};
-use highwater_interfaces::World;
+use highwater_interfaces::{SHARE_SUFFIX, World};
 
 use crate::WorkloadPlan;
 use crate::requests::{coordinator_candidates, retry};
@@ -11,7 +11,7 @@ use crate::requests::{coordinator_candidates, retry};
 const RESET: &str = "share.auto.offset.reset";
 
 pub fn name(plan: &WorkloadPlan) -> String {
-    format!("{}-share", plan.name)
+    format!("{}{SHARE_SUFFIX}", plan.name)
 }
 
 /// Returns once every broker would start this share group at the beginning of a partition, rather than at its end.
@@ -65,6 +65,9 @@ pub async fn watch(world: &World, plan: &WorkloadPlan) {
 pub async fn ask_for_starts(world: &World, plan: &WorkloadPlan) {
     for node in coordinator_candidates(world, Coordinated::Groups) {
         let starts = AdminClient::of(world, node).share_group_starts(&name(plan)).await.unwrap_or_default();
+        let topics = world.journal.view().topics.first_only();
+        let numbered = |(index, start)| Some((topics.number(&topics.names()[0], index)?, start));
+        let starts = Vec::from_iter(starts.into_iter().filter_map(numbered));
         if !starts.is_empty() {
             world.journal.record(Event::ShareStarts { starts });
         }

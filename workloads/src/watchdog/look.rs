@@ -10,7 +10,7 @@ use highwater_wire::ResponseError::{
 };
 
 use super::{CONTROL_SUFFIX, Watchdog};
-use crate::requests::{find_coordinator, leader_of};
+use crate::requests::{committed_offsets, find_coordinator, leader_of};
 
 const FIRST_PARTITION: LogName = LogName { of: None, partition: 0 };
 
@@ -104,13 +104,8 @@ impl Watchdog<'_> {
         self.world.journal.view().log(log).map_or(FIRST_PARTITION, |_| log)
     }
 
-    fn locate(&self, LogName { of, partition }: LogName) -> (String, i32) {
-        if let Some(of) = of {
-            return (of.topic().to_owned(), partition);
-        }
-        let view = self.world.journal.view();
-        let (topic, index) = view.topics.locate(partition);
-        (topic.to_string(), index)
+    fn locate(&self, log: LogName) -> (String, i32) {
+        self.world.journal.view().locate(log)
     }
 
     fn describe(&self, log: LogName) -> Option<String> {
@@ -194,10 +189,8 @@ impl Watchdog<'_> {
     }
 
     async fn offsets(&self, group: &str) -> Result<Option<String>> {
-        let topics = self.world.journal.view().topics.first_only();
         let coordinator = find_coordinator(self.world, Coordinated::Groups, group).await?;
-        let answers =
-            coordinator.committed_offsets(group, &topics.names()[0], topics.partitions().collect()).await;
+        let answers = committed_offsets(self.world, coordinator, group).await;
         let error = answers.map_or_else(Some, |answers| answers.into_iter().find_map(Result::err));
         let Some(error) = error.filter(|it| !is_about_rights(&it.to_string())) else { return Ok(None) };
         self.code_of(&error).map(|_| Some(error.to_string()))
@@ -220,9 +213,9 @@ impl Watchdog<'_> {
         let (behind, reads_committed) = {
             let view = self.world.journal.view();
             let Some(consumer) = view.clients.get(&client) else { return Ok(None) };
-            let behind = view.partitions.iter().filter_map(|(partition, known)| {
-                let position = consumer.positions.get(partition).copied().unwrap_or(0);
-                (position < known.high_watermark_since(0)?).then_some((*partition, known.leader()?, position))
+            let behind = view.partitions_in_use().filter_map(|(partition, known)| {
+                let position = consumer.positions.get(&partition).copied().unwrap_or(0);
+                (position < known.high_watermark_since(0)?).then_some((partition, known.leader()?, position))
             });
             (Vec::from_iter(behind), consumer.reads_committed)
         };

@@ -79,6 +79,9 @@ impl Watchdog<'_> {
         // Without its log end, a follower that is catching up could not be told from one that is stuck.
         for (log, state) in view.logs().filter(|(_, state)| self.sees_log_ends && state.leader.is_some()) {
             let known = view.partitions.get(&log.partition).filter(|_| log.of.is_none());
+            if known.is_some_and(|known| known.is_ambiguous) {
+                continue;
+            }
             let is_full = state.isr.len() == state.replicas.len();
             for &node in state.replicas.iter().filter(|node| !view.fenced.contains(node)) {
                 let answer = known.and_then(|known| {
@@ -109,7 +112,7 @@ impl Watchdog<'_> {
         {
             suspects.insert(Suspect::Coordinator { of }, (transactions, commits));
         }
-        for &partition in view.partitions.keys().filter(|_| !view.transactional_ids.is_empty()) {
+        for &partition in view.in_use.iter().filter(|_| !view.transactional_ids.is_empty()) {
             let readers = view.clients.values().filter(|client| client.reads_committed);
             let furthest = readers.filter_map(|client| client.positions.get(&partition)).max();
             suspects.insert(Suspect::Transaction { partition }, (furthest.copied().unwrap_or(0), 0));

@@ -53,7 +53,7 @@ impl TransactionChecker<'_, '_> {
                 wrong.push(WrongOutput { kind, input: *input, partition, offset, outputs, detail });
             }
         }
-        let is_complete = facts.logs.values().all(|log| log.final_start() == Some(0));
+        let is_complete = facts.workload_logs().all(|(_, log)| log.final_start() == Some(0));
         for (input, stored) in facts.markers.stored.iter().filter(|_| is_complete) {
             let outputs = by_input.get(input).map_or(&[][..], Vec::as_slice);
             let is_due =

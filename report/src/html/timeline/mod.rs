@@ -28,6 +28,9 @@ pub struct Timeline {
     end: Stamp,
     /// The partitions of each of the run's topics.
     topics: BTreeMap<String, Range<Partition>>,
+    /// What a partition that is made during the run starts with.
+    ordinary: SampleLimits,
+    first_min_isr: u32,
     outages: OutageMeter,
     nodes: Nodes,
     partitions: BTreeMap<Partition, PartitionTracks>,
@@ -47,6 +50,8 @@ impl Timeline {
         let mut timeline = Self {
             end: 0,
             topics: BTreeMap::from([(header.topic.name.clone(), ALL_PARTITIONS)]),
+            ordinary,
+            first_min_isr: result.topic.min_insync_replicas,
             outages: OutageMeter::default(),
             nodes: Nodes::new(&header.target),
             partitions: limits.map(|(index, limits)| (index, PartitionTracks::new(limits))).collect(),
@@ -81,6 +86,14 @@ impl Timeline {
             Event::Subtopic(topic) => {
                 let partitions = topic.first..topic.first.saturating_add_unsigned(topic.partitions);
                 self.name_topic(&topic.name, Some(partitions));
+            }
+            Event::PartitionsOrdered { first, count, .. } => {
+                let room = (MAX_PARTITIONS as usize).saturating_sub(self.partitions.len());
+                let min_isr = self.first_min_isr;
+                for partition in (*first..Partition::MAX).take(room.min(*count as usize)) {
+                    self.partitions.entry(partition).or_insert_with(|| PartitionTracks::new(self.ordinary));
+                    self.on(partition, |it| it.set_min_isr(t, min_isr));
+                }
             }
             Event::Settings { topic, values, .. } => {
                 let min_isr = values.get("min.insync.replicas").and_then(|value| value.trim().parse().ok());

@@ -1,7 +1,7 @@
 //! What happened to each node: faults, fencing, restarts and exits.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use highwater_history::{Event, FaultId, FaultKind, NodeId, Stamp, Target};
 use serde_json::{Value as Json, json};
@@ -29,6 +29,8 @@ pub struct Nodes {
     brokers: Vec<NodeId>,
     controllers: Vec<NodeId>,
     in_force: BTreeMap<FaultId, Vec<NodeFault>>,
+    /// The operations among them that were healed before they took effect.
+    finishing: BTreeSet<FaultId>,
     fenced_since: BTreeMap<NodeId, Stamp>,
     /// Spans enter their tracks when they end.
     faults: Track<NodeFault>,
@@ -43,6 +45,7 @@ impl Nodes {
             brokers: joined(&[], &target.brokers),
             controllers: joined(&[], &target.controllers),
             in_force: BTreeMap::new(),
+            finishing: BTreeSet::new(),
             fenced_since: BTreeMap::new(),
             faults: Track::new(4_000),
             fences: Track::new(2_000),
@@ -67,6 +70,8 @@ impl Nodes {
                         discarded: None,
                     }
                 };
+                // An operation that is aimed at no node concerns every broker.
+                let nodes = if nodes.is_empty() && kind.is_operation() { &self.brokers } else { nodes };
                 self.in_force.insert(*id, nodes.iter().take(MAX_NODES).map(fault).collect());
             }
             Event::FaultEffect { id, discarded_bytes } => {
@@ -74,10 +79,18 @@ impl Nodes {
                     fault.took_effect = true;
                     fault.discarded = discarded_bytes.get(index).copied();
                 }
+                if self.finishing.remove(id) {
+                    self.heal(t, *id);
+                }
             }
             Event::Target(target) => {
                 self.brokers = joined(&self.brokers, &target.brokers);
                 self.controllers = joined(&self.controllers, &target.controllers);
+            }
+            Event::Healed { id } if self.is_unfinished_operation(*id) => drop(self.finishing.insert(*id)),
+            Event::Recovered if !self.finishing.is_empty() => {
+                std::mem::take(&mut self.finishing).into_iter().for_each(|id| self.heal(t, id));
+                self.push(t, event);
             }
             Event::Healed { id } => self.heal(t, *id),
             // A request fault is set on several brokers, and fires on one.
@@ -145,6 +158,14 @@ impl Nodes {
             "fences": fences.collect::<Json>(),
             "marks": routine.chain(problems).collect::<Json>(),
         })
+    }
+
+    fn is_unfinished_operation(&self, id: FaultId) -> bool {
+        self.in_force
+            .get(&id)
+            .into_iter()
+            .flatten()
+            .any(|fault| fault.kind.is_operation() && !fault.took_effect)
     }
 
     fn heal(&mut self, t: Stamp, id: FaultId) {

@@ -5,6 +5,8 @@ mod settings;
 
 use anyhow::{Result, ensure};
 
+pub(crate) use settings::is_inert;
+
 use super::{ClientChoice, Scenario};
 
 /// Something that a file sets, and that needs the command line's consent.
