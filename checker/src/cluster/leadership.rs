@@ -116,7 +116,7 @@ impl Leadership {
             term.caught_up_at = self.caught_up.get(&leader).copied().unwrap_or(0);
             // The very first leader cannot be missing any records.
             if (state.source == Source::Controller && first_unseen == state.epoch) || state.epoch == 0 {
-                term.election = classify(before, leader);
+                term.election = classify(before, state, leader);
                 term.in_sync_until = self.left_isr.get(&leader).copied().unwrap_or(0);
             }
             self.is_forced &= matches!(term.election, Election::Clean | Election::SoleInSync);
@@ -297,7 +297,7 @@ fn may_include(changes: &[Change], is_such: impl Fn(&PartitionState) -> bool) ->
     changes.len() > SEARCH_LIMIT || changes.iter().any(|change| is_such(&change.state))
 }
 
-fn classify(before: Option<&PartitionState>, leader: NodeId) -> Election {
+fn classify(before: Option<&PartitionState>, now: &PartitionState, leader: NodeId) -> Election {
     let Some(before) = before else { return Election::Clean };
     if before.leader == Some(leader) {
         Election::Clean
@@ -307,6 +307,10 @@ fn classify(before: Option<&PartitionState>, leader: NodeId) -> Election {
         Election::LastKnownLeader
     } else if before.isr.contains(&leader) || before.elr.contains(&leader) {
         Election::Clean
+    } else if before.leader.is_some_and(|former| !now.replicas.contains(&former)) && before.replicas.contains(&leader) {
+        // The leader that a reassignment removes ends it by taking a new replica into the ISR, in the same record. An
+        // unclean election can end one too, and leaves the leader alone in the ISR.
+        if now.isr.len() > 1 { Election::Clean } else { Election::Unknown }
     } else {
         Election::Unclean
     }
