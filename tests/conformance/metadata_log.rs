@@ -59,6 +59,8 @@ impl History {
 
 fn fields_set(change: &PartitionChange) -> String {
     let fields = BTreeMap::from([
+        ("adding", change.adding.is_some()),
+        ("removing", change.removing.is_some()),
         ("elr", change.elr.is_some()),
         ("isr", change.isr.is_some()),
         ("last_known", change.last_known_elr.is_some()),
@@ -72,9 +74,10 @@ fn fields_set(change: &PartitionChange) -> String {
 pub fn describe(state: &PartitionState) -> String {
     let PartitionState { leader, leader_epoch, partition_epoch, isr, elr, last_known_elr, recovery, .. } =
         state;
+    let PartitionState { replicas, adding, removing, .. } = state;
     format!(
         "leader={leader} epoch={leader_epoch} isr={isr:?} elr={elr:?} last_known={last_known_elr:?} \
-         {recovery:?} partition_epoch={partition_epoch}"
+         {recovery:?} partition_epoch={partition_epoch} replicas={replicas:?} adding={adding:?} removing={removing:?}"
     )
 }
 

@@ -74,6 +74,8 @@ fn entry(name: &'static str, setting: &Setting, layers: Layers) -> Option<Descri
         named.with_value(Some(value.to_owned().into())).with_source(source as i8)
     });
     let entry = DescribeConfigsResourceResult::default()
+        // Kafka says so of these, although they can be changed.
+        .with_read_only(RATE_SETTINGS.iter().any(|rate| rate.name == name))
         .with_name(name.into())
         .with_value(Some(value.into()))
         .with_config_source(source as i8)

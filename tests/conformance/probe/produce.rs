@@ -85,13 +85,23 @@ impl Probe<'_> {
         Ok(answer)
     }
 
+    /// Waits until the leader refuses this write for its size. It checks that before the CRC, so nothing is appended.
+    pub async fn until_too_large(self, words: &str) -> Result<()> {
+        self.until_refused("the write is too large", words, ResponseError::MessageTooLarge).await
+    }
+
     /// Waits until the leader itself counts too few replicas. It checks that before the CRC, so nothing is appended.
     pub async fn until_below_min_isr(self) -> Result<()> {
-        let mut corrupt = batch("probe").to_vec();
+        self.until_refused("the leader is below its minimum ISR", "probe", ResponseError::NotEnoughReplicas)
+            .await
+    }
+
+    async fn until_refused(self, what: &str, words: &str, error: ResponseError) -> Result<()> {
+        let mut corrupt = batch(words).to_vec();
         corrupt[CRC] ^= 1;
-        until("the leader is below its minimum ISR", async || {
+        until(what, async || {
             let answer = self.send(ALL, corrupt.clone().into()).await;
-            answer.is_ok_and(|answer| answer.error_code == ResponseError::NotEnoughReplicas.code())
+            answer.is_ok_and(|answer| answer.error_code == error.code())
         })
         .await
     }

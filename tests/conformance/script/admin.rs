@@ -1,6 +1,7 @@
 //! Creating, growing, configuring and deleting topics.
 
 use anyhow::Result;
+use highwater_interfaces::WireError;
 use highwater_wire::kraft::{BROKER_RESOURCE, TOPIC_RESOURCE};
 use highwater_wire::protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use highwater_wire::protocol::messages::create_topics_request::CreatableTopic;
@@ -141,7 +142,7 @@ async fn auto_creation(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
-async fn describe(lab: &Lab, label: &str, (kind, name): (i8, &'static str), key: &'static str) {
+pub async fn describe(lab: &Lab, label: &str, (kind, name): (i8, &'static str), key: &'static str) {
     let resource =
         DescribeConfigsResource::default().with_resource_type(kind).with_resource_name(name.into());
     let resources = vec![resource.with_configuration_keys(Some(vec![key.into()]))];
@@ -149,9 +150,7 @@ async fn describe(lab: &Lab, label: &str, (kind, name): (i8, &'static str), key:
     lab.note_answer(label, answer, |response| {
         let configs = response.results[0].configs.iter().map(|it| {
             let (value, source) = (it.value.as_deref().unwrap_or("null"), it.config_source);
-            // The bundled broker cannot change its own settings while it runs, and says so.
-            let read_only = (kind == TOPIC_RESOURCE).then_some(it.read_only);
-            format!(" value={value} source={source} type={} read_only={read_only:?}", it.config_type)
+            format!(" value={value} source={source} type={} read_only={}", it.config_type, it.read_only)
         });
         error_name(response.results[0].error_code) + &configs.collect::<String>()
     });
@@ -184,11 +183,21 @@ async fn configs(lab: &Lab) {
 }
 
 pub async fn alter(lab: &Lab, topic: &'static str, key: &'static str, value: &'static str) {
-    let configs = vec![AlterableConfig::default().with_name(key.into()).with_value(Some(value.into()))];
-    let resource = AlterConfigsResource::default().with_resource_type(TOPIC_RESOURCE);
-    let resources = vec![resource.with_resource_name(topic.into()).with_configs(configs)];
-    let answer = lab.ask(2, 1, IncrementalAlterConfigsRequest::default().with_resources(resources)).await;
-    lab.note_answer(&format!("set {key}={value} on {topic}"), answer, |it| {
-        error_name(it.responses[0].error_code)
-    });
+    let outcome = change(lab, (TOPIC_RESOURCE, topic), key, Some(value)).await;
+    lab.note_answer(&format!("set {key}={value} on {topic}"), outcome, error_name);
+}
+
+/// Through broker 1. No value deletes the setting.
+pub async fn change(
+    lab: &Lab,
+    (kind, name): (i8, &'static str),
+    key: &'static str,
+    value: Option<&'static str>,
+) -> Result<i16, WireError> {
+    let config = AlterableConfig::default().with_name(key.into()).with_value(value.map(Into::into));
+    let configs = vec![config.with_config_operation(value.is_none().into())];
+    let resource = AlterConfigsResource::default().with_resource_type(kind);
+    let resources = vec![resource.with_resource_name(name.into()).with_configs(configs)];
+    let answer = lab.ask(1, 1, IncrementalAlterConfigsRequest::default().with_resources(resources)).await?;
+    Ok(answer.responses[0].error_code)
 }

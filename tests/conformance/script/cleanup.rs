@@ -67,7 +67,7 @@ async fn write_keyed(topic: Probe<'_>, minute: i64, records: &[(&str, Option<&st
     topic.produce(&format!("keys in minute {minute}"), ALL, builder.finish().into_bytes()).await;
 }
 
-async fn delete(lab: &Lab, label: &str, (topic, node): (&'static str, i32), before: i64) {
+pub async fn delete(lab: &Lab, label: &str, (topic, node): (&'static str, i32), before: i64) {
     let partitions = vec![DeleteRecordsPartition::default().with_offset(before)];
     let topics = vec![DeleteRecordsTopic::default().with_name(topic_name(topic)).with_partitions(partitions)];
     let request =

@@ -15,6 +15,7 @@ use highwater_wire::protocol::messages::*;
 
 use super::MIN_ISR_2;
 use crate::lab::{Lab, topic_name, until};
+use crate::probe::ALL;
 use crate::transcript::error_name;
 
 const TOPIC: &str = "consumed";
@@ -26,6 +27,8 @@ pub struct Group<'a> {
     lab: &'a Lab,
     pub name: &'static str,
     pub node: NodeId,
+    /// The `group.instance.id` in its members' requests.
+    instance: Option<&'static str>,
 }
 
 pub async fn find_coordinator(lab: &Lab, key_type: i8, key: &'static str) -> Result<NodeId> {
@@ -42,7 +45,7 @@ pub async fn find_coordinator(lab: &Lab, key_type: i8, key: &'static str) -> Res
 
 impl<'a> Group<'a> {
     pub async fn find(lab: &'a Lab, name: &'static str) -> Result<Self> {
-        let group = Self { lab, name, node: find_coordinator(lab, 0, name).await? };
+        let group = Self { lab, name, node: find_coordinator(lab, 0, name).await?, instance: None };
         until("its coordinator has loaded", async || group.offset(TOPIC, false).await.starts_with("ok ok"))
             .await?;
         Ok(group)
@@ -76,6 +79,7 @@ impl<'a> Group<'a> {
         JoinGroupRequest::default()
             .with_group_id(self.id())
             .with_member_id(member.clone())
+            .with_group_instance_id(self.instance.map(Into::into))
             .with_session_timeout_ms(LONG_TIMEOUT_MS)
             .with_rebalance_timeout_ms(LONG_TIMEOUT_MS)
             .with_protocol_type("test".into())
@@ -105,7 +109,10 @@ impl<'a> Group<'a> {
                 .with_assignment(Bytes::from(*share))
         });
         let request = SyncGroupRequest::default().with_group_id(self.id()).with_member_id(member.clone());
-        let request = request.with_generation_id(generation).with_assignments(shares.collect());
+        let request = request
+            .with_group_instance_id(self.instance.map(Into::into))
+            .with_generation_id(generation)
+            .with_assignments(shares.collect());
         self.lab.note_answer(label, self.lab.ask(self.node, 3, request).await, |it| {
             format!("{} share={}", error_name(it.error_code), it.assignment.escape_ascii())
         });
@@ -113,6 +120,7 @@ impl<'a> Group<'a> {
 
     async fn heartbeat(self, (member, generation): (&StrBytes, i32)) -> String {
         let request = HeartbeatRequest::default().with_group_id(self.id()).with_member_id(member.clone());
+        let request = request.with_group_instance_id(self.instance.map(Into::into));
         let answer = self.lab.ask(self.node, 3, request.with_generation_id(generation)).await;
         answer.map(|it| error_name(it.error_code)).unwrap_or_default()
     }
@@ -130,14 +138,21 @@ impl<'a> Group<'a> {
         let topic =
             OffsetCommitRequestTopic::default().with_name(topic_name(topic)).with_partitions(vec![partition]);
         let request = OffsetCommitRequest::default().with_group_id(self.id()).with_member_id(member.clone());
-        let request = request.with_generation_id_or_member_epoch(generation).with_topics(vec![topic]);
+        let request = request
+            .with_group_instance_id(self.instance.map(Into::into))
+            .with_generation_id_or_member_epoch(generation)
+            .with_topics(vec![topic]);
         self.lab.note_answer(label, self.lab.ask(self.node, 7, request).await, |it| {
             it.topics.iter().flat_map(|topic| &topic.partitions).map(|it| error_name(it.error_code)).collect()
         });
     }
 
     async fn leave(self, label: &str, member: &StrBytes) {
-        let members = vec![MemberIdentity::default().with_member_id(member.clone())];
+        let members = vec![
+            MemberIdentity::default()
+                .with_member_id(member.clone())
+                .with_group_instance_id(self.instance.map(Into::into)),
+        ];
         let request = LeaveGroupRequest::default().with_group_id(self.id()).with_members(members);
         self.lab.note_answer(label, self.lab.ask(self.node, 3, request).await, |it| {
             let each: Vec<_> = it.members.iter().map(|member| error_name(member.error_code)).collect();
@@ -228,5 +243,55 @@ pub async fn run(lab: &Lab) -> Result<()> {
     group.delete("delete").await;
     group.delete("delete again").await;
     lab.note("offset of the deleted group", group.offset(TOPIC, false).await);
+    Ok(())
+}
+
+pub async fn static_members(lab: &Lab) -> Result<()> {
+    lab.begin("static members");
+    let group = Group { instance: Some("one"), ..Group::find(lab, "static").await? };
+    let (other, nobody) = (Group { instance: Some("two"), ..group }, StrBytes::default());
+    let first = group.join("join", group.join_request(&nobody, "range")).await;
+    group.sync("assignment", (&first, 1), &[(&first, "all")]).await;
+    let second = group.join("join as its successor", group.join_request(&nobody, "range")).await;
+    group.sync("the successor's share", (&second, 1), &[]).await;
+    lab.note("heartbeat of the replaced", group.heartbeat((&first, 1)).await);
+    lab.note("heartbeat of an unknown instance", other.heartbeat((&second, 1)).await);
+    group.join("join of the replaced", group.join_request(&first, "range")).await;
+    group.sync("sync of the replaced", (&first, 1), &[]).await;
+    group.commit("commit of the replaced", (&first, 1), TOPIC, 1).await;
+    group.commit("commit of the successor", (&second, 1), TOPIC, 1).await;
+    group.leave("the replaced leaves", &first).await;
+
+    let request = group.join_request(&nobody, "range").with_rebalance_timeout_ms(1000);
+    lab.note_answer("join in version 9", lab.ask(group.node, 9, request).await, |it| {
+        format!(
+            "leads={} members={} skips={}",
+            it.leader == it.member_id,
+            it.members.len(),
+            it.skip_assignment
+        )
+    });
+    let request = other.join_request(&nobody, "range").with_rebalance_timeout_ms(1000);
+    other.join("join while the first is silent", request).await;
+    group.leave("removal by instance", &nobody).await;
+    group.leave("removal of an unknown instance", &nobody).await;
+    Ok(())
+}
+
+pub async fn recreated_topic(lab: &Lab) -> Result<()> {
+    const NAME: &str = "recreated";
+    lab.begin("recreated topic");
+    let (old, group) = (lab.create(NAME, &[1, 2, 3], &[]).await?, Group::find(lab, "forgetful").await?);
+    old.write(ALL, "old").await?;
+    group.commit("commit", (&StrBytes::default(), -1), NAME, 1).await;
+    lab.note("offset before", group.offset(NAME, false).await);
+    let deletion = DeleteTopicsRequest::default().with_topic_names(vec![topic_name(NAME)]);
+    lab.ask(1, 5, deletion.with_timeout_ms(LONG_TIMEOUT_MS)).await?;
+    until("the offset is gone", async || group.offset(NAME, false).await.contains("offset=-1")).await?;
+    until("the topic is gone", async || old.look_up(false).await.is_ok_and(|it| it.error_code != 0)).await?;
+    let new = lab.create(NAME, &[1, 2, 3], &[]).await?;
+    new.write(ALL, "new").await?;
+    new.version(13).fetch("fetch by the new id", 0).await;
+    old.version(13).fetch("fetch by the old id", 0).await;
     Ok(())
 }

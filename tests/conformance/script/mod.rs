@@ -5,7 +5,10 @@ mod cleanup;
 mod elections;
 mod groups;
 mod reading;
+mod reassignment;
 mod replication;
+mod settings;
+mod timestamps;
 mod transactions;
 mod writing;
 
@@ -68,6 +71,15 @@ pub const LANDMARKS: &[(&str, &str)] = &[
     ("elections: unclean healed on broker 1, fetch", "records=[0/0:a 1/1:new]"),
     ("elections: lagging watermark, latest offset", "OffsetNotAvailable"),
     ("elections: metadata record 4 of eligible", "sets elr+isr+leader"),
+    ("reassignment: listed while broker 3 is held", "[3, 2, 1] adding [3] removing [1]"),
+    ("reassignment: after the move", "leader=3"),
+    ("reassignment: new leader, fetch", "records=[0/0:a]"),
+    ("settings: from the broker", "value=300 source=2"),
+    ("settings: write above the broker's limit", "MessageTooLarge"),
+    ("timestamps: at 25", "ok offset=2"),
+    ("static members: heartbeat of the replaced", "FencedInstanceId"),
+    ("recreated topic: offset before", "offset=1"),
+    ("retirement: afterwards", "leader=1 epoch=1 isr=[1]"),
     ("groups: second member's share", "ok share=odd"),
     ("groups: commit of the generation before", "IllegalGeneration"),
     ("groups: offset of the empty group", "offset=7"),
@@ -88,8 +100,14 @@ pub async fn run(lab: &Lab) -> Result<()> {
     replication::held_followers(lab).await?;
     replication::fail_over(lab).await?;
     elections::run(lab).await?;
+    reassignment::run(lab).await?;
+    settings::run(lab).await?;
+    timestamps::run(lab).await?;
     // Last, because the coordinators' topics would take part in every election above.
     groups::run(lab).await?;
+    groups::static_members(lab).await?;
+    groups::recreated_topic(lab).await?;
     transactions::run(lab).await?;
-    cleanup::run(lab).await
+    cleanup::run(lab).await?;
+    reassignment::retire_broker_3(lab).await
 }
