@@ -29,7 +29,6 @@ pub use error::{Error, Result, check};
 pub use features::Feature;
 pub use insist::{insist, spared_brokers};
 pub use log_dirs::LogDir;
-pub use quorum::Quorum;
 pub use records::{Fetch, OffsetQuery};
 pub use transactions::TxnIdentity;
 

@@ -6,24 +6,17 @@ use std::net::SocketAddr;
 use bytes::{Bytes, BytesMut};
 use highwater_history::{Epoch, NodeId, Offset};
 use highwater_interfaces::{Listener, World};
+use highwater_wire::ResponseError::{DuplicateVoter, VoterNotFound};
 use highwater_wire::kraft::METADATA_TOPIC;
 use highwater_wire::protocol::messages::describe_quorum_request::{PartitionData, TopicData};
-use highwater_wire::protocol::messages::describe_quorum_response::ReplicaState;
 use highwater_wire::protocol::messages::fetch_snapshot_request::*;
 use highwater_wire::protocol::messages::*;
 use highwater_wire::{ApiKey, Uuid};
 
-use crate::error::{check_with, first_ok};
+use crate::error::{check_with, first_ok, unless};
 use crate::{AdminClient, Error, Result, check, millis, text};
 
 const SNAPSHOT_CHUNK_BYTES: i32 = 1 << 20;
-
-/// The nodes that follow the metadata log, each with the id of the folder in which it keeps that log.
-pub struct Quorum {
-    /// A change shows here before it is committed.
-    pub voters: BTreeMap<NodeId, Uuid>,
-    pub observers: BTreeMap<NodeId, Uuid>,
-}
 
 impl<'a> AdminClient<'a> {
     /// Like [`Self::of`], but it reaches a combined node as a controller.
@@ -31,8 +24,8 @@ impl<'a> AdminClient<'a> {
         Self { wire: world.wire.to_controllers().unwrap_or(&*world.wire), ..Self::of(world, node) }
     }
 
-    /// Only the active controller answers.
-    pub async fn quorum(self) -> Result<Quorum> {
+    /// Each voter, with the id of the folder in which it keeps the metadata log. Only the active controller answers.
+    pub async fn voters(self) -> Result<BTreeMap<NodeId, Uuid>> {
         let topic = TopicData::default().with_topic_name(text(METADATA_TOPIC));
         let topics = vec![topic.with_partitions(vec![PartitionData::default()])];
         // The folders' ids came with v2.
@@ -40,13 +33,10 @@ impl<'a> AdminClient<'a> {
         check(ApiKey::DescribeQuorum, response.error_code)?;
         let answers = response.topics.into_iter().flat_map(|topic| topic.partitions);
         let answer = first_ok(ApiKey::DescribeQuorum, answers, |it| it.error_code)?;
-        let folders = |nodes: &[ReplicaState]| {
-            nodes.iter().map(|node| (node.replica_id.0, node.replica_directory_id)).collect()
-        };
-        Ok(Quorum { voters: folders(&answer.current_voters), observers: folders(&answer.observers) })
+        Ok(answer.current_voters.iter().map(|it| (it.replica_id.0, it.replica_directory_id)).collect())
     }
 
-    /// Returns once the change is committed, as does [`Self::remove_voter`].
+    /// Returns once the change is committed, as does [`Self::remove_voter`]. It is no error if an earlier request made it.
     pub async fn add_voter(self, node: NodeId, folder: Uuid, address: SocketAddr) -> Result<()> {
         let listener = add_raft_voter_request::Listener::default()
             .with_name(text(Listener::Controller.name()))
@@ -59,13 +49,16 @@ impl<'a> AdminClient<'a> {
             .with_voter_directory_id(folder)
             .with_listeners(vec![listener]);
         let response = self.send(0..=0, request).await?;
-        check_with(ApiKey::AddRaftVoter, response.error_code, response.error_message)
+        unless(DuplicateVoter, check_with(ApiKey::AddRaftVoter, response.error_code, response.error_message))
     }
 
     pub async fn remove_voter(self, node: NodeId, folder: Uuid) -> Result<()> {
         let request = RemoveRaftVoterRequest::default().with_cluster_id(None).with_voter_id(node);
         let response = self.send(0..=0, request.with_voter_directory_id(folder)).await?;
-        check_with(ApiKey::RemoveRaftVoter, response.error_code, response.error_message)
+        unless(
+            VoterNotFound,
+            check_with(ApiKey::RemoveRaftVoter, response.error_code, response.error_message),
+        )
     }
 
     /// The record batches of the metadata snapshot that ends at this offset and epoch.

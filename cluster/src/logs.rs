@@ -19,6 +19,7 @@ const LINE_CHARS: usize = 500;
 const PROBLEMS: &[(&str, LoggedProblem)] = &[
     ("Uncaught exception in ", LoggedProblem::UncaughtException),
     ("Exception in thread \"", LoggedProblem::UncaughtException),
+    ("Encountered metadata loading fault: Unhandled error", LoggedProblem::UncaughtException),
     ("Error due to", LoggedProblem::UncaughtException),
     ("' panicked at ", LoggedProblem::UncaughtException),
     (") panicked at ", LoggedProblem::UncaughtException),
@@ -161,6 +162,12 @@ mod tests {
                 (LoggedProblem::OfflineLogDir, offline.into())
             ]
         );
+    }
+
+    #[test]
+    fn metadata_that_a_node_cannot_load_is_a_problem() {
+        let line = "[1 2] ERROR Encountered metadata loading fault: Unhandled error initializing new publishers";
+        assert_eq!(problems_in(line), [(LoggedProblem::UncaughtException, line.into())]);
     }
 
     #[test]

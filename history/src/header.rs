@@ -88,6 +88,10 @@ impl Target {
         Self { name, ..Self::default() }
     }
 
+    pub fn has_combined_nodes(&self) -> bool {
+        self.controllers.iter().any(|node| self.brokers.contains(node))
+    }
+
     /// Whether `upgrade_to` is the newer of its two releases.
     pub fn upgrades_forward(&self) -> bool {
         let [first, other] =

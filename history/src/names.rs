@@ -114,6 +114,7 @@ named_enum! {
         Upgrade = "upgrade",
         FailLogDir = "fail-log-dir",
         MoveLogDir = "move-log-dir",
+        ChangeQuorum = "change-quorum",
     }
 }
 
@@ -158,6 +159,7 @@ impl FaultKind {
             Self::Upgrade => (Layer::Kafka, "shut down for a change of release"),
             Self::FailLogDir => (Layer::Kafka, "had a log folder fail"),
             Self::MoveLogDir => (Layer::Kafka, "moved replicas between log folders"),
+            Self::ChangeQuorum => (Layer::Kafka, "removed from the quorum's voters"),
         }
     }
 
@@ -178,7 +180,7 @@ impl FaultKind {
 
     /// The bundled broker lacks what it acts on.
     pub fn needs_real_kafka(self) -> bool {
-        matches!(self, Self::Upgrade | Self::FailLogDir | Self::MoveLogDir)
+        matches!(self, Self::Upgrade | Self::FailLogDir | Self::MoveLogDir | Self::ChangeQuorum)
     }
 
     /// The node does no work while it lasts, so most other faults would do nothing to it.
@@ -189,7 +191,10 @@ impl FaultKind {
     /// It is a change that an operator makes through Kafka's requests, and harms no node.
     pub fn is_operation(self) -> bool {
         use FaultKind::*;
-        matches!(self, Reassign | AddPartitions | RecreateTopic | AlterConfig | AddBroker | RetireBroker)
+        matches!(
+            self,
+            Reassign | AddPartitions | RecreateTopic | AlterConfig | AddBroker | RetireBroker | ChangeQuorum
+        )
     }
 
     pub fn has_cut(self) -> bool {

@@ -29,6 +29,9 @@ pub fn why_unsuited(kind: FaultKind, target: &Target) -> Option<String> {
         {
             Some(format!("{kind} moves replicas as Kafka does, and this broker does not replicate by ISR"))
         }
+        FaultKind::RetireBroker if target.has_combined_nodes() => Some(
+            "retire-broker cannot be done with --combined, where every broker is a controller too".to_owned(),
+        ),
         FaultKind::Reassign if target.brokers.len() < 2 => {
             Some("reassign needs two or more brokers".to_owned())
         }
@@ -132,9 +135,10 @@ fn check_fault(
     [triggered, may_have_joined]: [bool; 2],
 ) -> Result<()> {
     let no_controller = target.controllers.is_empty();
-    let hits_controller = matches!(fault.on, Role::Controller | Role::Controllers | Role::All)
-        || matches!(fault.on, Role::Node(node) if target.controllers.contains(&node));
-    let is_combined = target.controllers.iter().any(|node| target.brokers.contains(node));
+    let hits_controller =
+        matches!(fault.on, Role::Controller | Role::StandbyController | Role::Controllers | Role::All)
+            || matches!(fault.on, Role::Node(node) if target.controllers.contains(&node));
+    let is_combined = target.has_combined_nodes();
     let cut = fault.fault.cut();
     with_inner!(&fault.fault, inner => inner.check_target(fault, target))?;
     match fault.on {
@@ -144,14 +148,23 @@ fn check_fault(
         Role::Follower | Role::Followers if topic.replication_factor < 2 => {
             bail!("a replication factor of 1 leaves no follower")
         }
+        Role::StandbyController if target.controllers.len() < 2 => {
+            bail!(
+                "this cluster has no second controller; use --controllers 3 or --combined on a kafka: target"
+            )
+        }
         Role::Controller | Role::Controllers if no_controller => {
             bail!("this target has no separate controller")
         }
         _ if cut == Some(Cut::Controller) && no_controller => bail!("this target has no separate controller"),
-        Role::Controller | Role::Controllers if cut == Some(Cut::Replication) && !is_combined => {
+        Role::Controller | Role::StandbyController | Role::Controllers
+            if cut == Some(Cut::Replication) && !is_combined =>
+        {
             bail!("a controller has no replication traffic to cut")
         }
-        Role::Controller | Role::Controllers if cut == Some(Cut::Clients) && !is_combined => {
+        Role::Controller | Role::StandbyController | Role::Controllers
+            if cut == Some(Cut::Clients) && !is_combined =>
+        {
             bail!("a controller has no clients to be cut off from")
         }
         Role::Trigger if !triggered => {

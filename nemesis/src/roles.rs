@@ -43,6 +43,9 @@ impl<'a> Roles<'a> {
                 .collect(),
             Role::Brokers => brokers.to_vec(),
             Role::Controller => view.active_controller.or(controllers.first().copied()).into_iter().collect(),
+            Role::StandbyController => {
+                controllers.iter().copied().filter(|node| Some(*node) != view.active_controller).collect()
+            }
             Role::Controllers => controllers.to_vec(),
             Role::All => {
                 brokers.iter().chain(controllers.iter().filter(|it| !brokers.contains(it))).copied().collect()
@@ -76,7 +79,7 @@ impl<'a> Roles<'a> {
 
     pub fn choose(&self, view: &View, fault: &FaultStep, rng: &mut ChaCha8Rng) -> Vec<NodeId> {
         let candidates = self.candidates(view, fault);
-        if fault.on != Role::Follower {
+        if !matches!(fault.on, Role::Follower | Role::StandbyController) {
             return candidates;
         }
         let is_untouched = |node: &NodeId| view.faults.values().all(|fault| !fault.nodes.contains(node));

@@ -105,6 +105,8 @@ pub enum Role {
     Brokers,
     /// The active one.
     Controller,
+    /// One of the others.
+    StandbyController,
     Controllers,
     All,
     GroupCoordinator,
@@ -128,6 +130,7 @@ const ROLES: &[(&str, Role)] = &[
     ("out-of-sync", Role::OutOfSync),
     ("brokers", Role::Brokers),
     ("controller", Role::Controller),
+    ("standby-controller", Role::StandbyController),
     ("controllers", Role::Controllers),
     ("all", Role::All),
     ("group-coordinator", Role::GroupCoordinator),

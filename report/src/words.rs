@@ -214,6 +214,7 @@ pub fn workload_counts(counts: &Counts) -> Option<String> {
         (counts.released, number(counts.released) + " released"),
         (counts.deleted, number(counts.deleted) + " deleted"),
         (counts.compacted, number(counts.compacted) + " compacted away"),
+        (counts.remote_reads, counted(counts.remote_reads, "read") + " from the remote tier"),
     ];
     let extras =
         counts.extras.iter().filter_map(|(extra, count)| Some((*count, extra_count(*extra, *count)?)));

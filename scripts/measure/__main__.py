@@ -11,6 +11,7 @@ import checker
 import claims
 import clients
 import commands
+import kafka_operations
 import random_runs
 import report
 import sandbox
@@ -31,6 +32,7 @@ TABLES = {
     "claims": claims.table,
     "clients": clients.table,
     "commands": commands.table,
+    "kafka-operations": kafka_operations.table,
     "sandbox": sandbox.table,
     "scenarios": scenarios.table,
     "random-runs": random_runs.table,

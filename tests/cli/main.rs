@@ -16,6 +16,7 @@ mod harness;
 #[path = "../conformance/held.rs"]
 mod held;
 mod jepsen;
+mod kafka_operations;
 mod leftovers;
 mod library;
 mod lifecycle;

@@ -307,7 +307,9 @@ fn classify(before: Option<&PartitionState>, now: &PartitionState, leader: NodeI
         Election::LastKnownLeader
     } else if before.isr.contains(&leader) || before.elr.contains(&leader) {
         Election::Clean
-    } else if before.leader.is_some_and(|former| !now.replicas.contains(&former)) && before.replicas.contains(&leader) {
+    } else if before.leader.is_some_and(|former| !now.replicas.contains(&former))
+        && before.replicas.contains(&leader)
+    {
         // The leader that a reassignment removes ends it by taking a new replica into the ISR, in the same record. An
         // unclean election can end one too, and leaves the leader alone in the ISR.
         if now.isr.len() > 1 { Election::Clean } else { Election::Unknown }

@@ -11,6 +11,7 @@
 mod add_broker;
 mod add_partitions;
 mod alter_config;
+mod change_quorum;
 mod client_crash;
 mod clock;
 mod delay;
@@ -96,6 +97,7 @@ faults! {
     add_broker::AddBroker,
     add_partitions::AddPartitions,
     alter_config::AlterConfig,
+    change_quorum::ChangeQuorum,
     client_crash::ClientCrash,
     clock::Clock,
     delay::Delay,

@@ -45,8 +45,13 @@ impl Operation<'_, '_> {
         let world = self.world;
         let node = ever_brokers(world).last().map_or(1, |highest| highest + 1);
         let no_restart_meanwhile = self.faults.lock().await;
-        world.cluster.add_node(NodePlan::new(node, ProcessRoles::Broker)).await?;
+        // It runs what the first broker runs, which after an upgrade is what they all do.
+        let is_upgraded = world.journal.view().upgraded.contains(&world.broker_in_turn(0));
+        world.cluster.add_node(NodePlan { is_upgraded, ..NodePlan::new(node, ProcessRoles::Broker) }).await?;
         world.journal.record(Event::BrokerJoined { node });
+        if let Some(release) = world.cluster.target().upgrade_to.clone().filter(|_| is_upgraded) {
+            world.journal.record(Event::Release { node, release, back: false });
+        }
         drop(no_restart_meanwhile);
         self.poll(async || {
             let listed = insist(world, async |broker| broker.brokers().await).await?.brokers;

@@ -121,6 +121,10 @@ impl RandomPlan {
     fn fault_for(&mut self, episode: Episode, aim: Option<Role>) -> FaultStep {
         match episode {
             Episode::CutOffLeader => self.fault(FaultKind::Partition, Role::Leader, Some(Cut::Peers)),
+            Episode::Plain(kind @ FaultKind::ChangeQuorum) => {
+                let on = self.pick(&[Role::Controller, Role::StandbyController]);
+                self.fault(kind, on, None)
+            }
             Episode::Plain(kind) => {
                 let on = aim.or(profile(kind).fixed_role()).unwrap_or_else(|| self.role(kind));
                 self.fault(kind, on, None)

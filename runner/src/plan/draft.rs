@@ -209,7 +209,7 @@ impl Scenario {
                 cleanup: workload == Workload::Retention || tiered,
                 relay: faults.contains(&FaultKind::Request),
                 clock: faults.contains(&FaultKind::Clock),
-                dynamic_quorum: false,
+                dynamic_quorum: faults.contains(&FaultKind::ChangeQuorum),
             },
         }
     }

@@ -20,7 +20,7 @@ impl Scenario {
         let is_unnamed = is_unknown && faults.kinds == FaultKind::ALL && faults.steps().is_empty();
         faults.keep_possible(|kind| {
             let why = match kind {
-                _ if !kind.is_operation() => return None,
+                _ if !kind.is_operation() || kind.needs_real_kafka() => return None,
                 _ if is_unnamed => "is done on this target only if --faults names it",
                 _ if self.topic.is_some() => "changes only a topic of the run's own; leave --topic out",
                 AddPartitions | RecreateTopic if workload.has_service() => {

@@ -20,6 +20,7 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "leaderless-marker",
     "lost-ack",
     "mixed-release-markers",
+    "old-level-reassignment",
     "replaced-disk",
     "retention-at-start",
     "rolling-upgrade",

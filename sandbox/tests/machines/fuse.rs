@@ -19,6 +19,7 @@ crate::cases![
     each_way_to_write_is_as_durable_as_it_should_be,
     a_folder_can_be_emptied_while_it_is_listed,
     the_harness_can_wipe_a_stopped_machine,
+    a_failed_folder_takes_no_change_and_keeps_its_files,
 ];
 
 fn the_probe_finds_everything(_: &Lab) {
@@ -161,4 +162,29 @@ fn the_harness_can_wipe_a_stopped_machine(lab: &Lab) {
     succeed(&machine, &shell(&machine, "ls; echo lost >>new"));
     assert_eq!(cut_power(&machine, Discard::All, 0), Discarded { bytes: 5, files: 1 });
     assert_eq!((log(&machine).as_str(), read(&machine, "new").unwrap()), ("new\n", b"new".to_vec()));
+}
+
+fn a_failed_folder_takes_no_change_and_keeps_its_files(lab: &Lab) {
+    let machine = lab.machine("a");
+    succeed(&machine, &shell(&machine, "mkdir log-1 log-10; printf kept >log-1/f"));
+    machine.make_durable().unwrap();
+    let script = "exec 3>>log-1/f; echo opened; until test -e ../go; do sleep 0.01; done
+        printf lost >&3 || echo no write; touch log-1/new || echo no file; sync log-1 || echo no fsync
+        printf unsynced >log-10/f && echo done; sleep 600";
+    machine.start(&shell(&machine, script)).unwrap();
+    eventually("the open file", || log(&machine).contains("opened").then_some(()));
+    machine.fail_folder(Some(&machine.data_dir().join("log-1"))).unwrap();
+    File::create(machine.data_dir().join("../go")).unwrap();
+    eventually("the writes", || log(&machine).contains("done").then_some(()));
+    assert!(
+        ["no write", "no file", "no fsync"].iter().all(|it| log(&machine).contains(it)),
+        "{}",
+        log(&machine)
+    );
+
+    assert_eq!(cut_power(&machine, Discard::All, 0).bytes, 8);
+    succeed(&machine, &shell(&machine, "! cat log-1/f"));
+    machine.fail_folder(None).unwrap();
+    succeed(&machine, &shell(&machine, r#"test "$(cat log-1/f)" = kept"#));
+    assert!(machine.fail_folder(Some(&machine.data_dir().join(".."))).is_err());
 }

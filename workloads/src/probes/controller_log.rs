@@ -1,5 +1,7 @@
 //! Tails the KRaft metadata log as an observer, because polling Metadata misses elections.
 
+mod snapshot;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -7,13 +9,18 @@ use anyhow::{Context, Result, bail};
 use highwater_admin::{AdminClient, check};
 use highwater_history::{Coordinated, Event, MetadataCounter, NodeId, Partition, PartitionState, Source};
 use highwater_interfaces::World;
-use highwater_wire::batch::batches;
+use highwater_wire::batch::{Batch, batches};
 use highwater_wire::kraft::{self, MetadataRecord};
+use highwater_wire::protocol::messages::VotersRecord;
 use highwater_wire::protocol::messages::fetch_response::PartitionData;
+use highwater_wire::protocol::protocol::Decodable;
 use highwater_wire::{ApiKey, Uuid};
 
 /// The wait for a record that the controller has written but not yet committed.
 const COMMIT_WAIT: Duration = Duration::from_millis(3);
+
+/// The key of the control record that lists a dynamic quorum's voters: its version and its type.
+const VOTERS_KEY: &[u8] = &[0, 0, 0, 6];
 
 /// The log can never be followed from here on, unlike after a timeout or an election.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +35,9 @@ pub struct ControllerLog<'a> {
     partitions: BTreeMap<(Uuid, Partition), kraft::PartitionState>,
     /// The topics of the run that have gained partitions in the batch that is being read.
     grown: BTreeMap<String, u32>,
+    /// With these, a snapshot shows what has changed.
+    broker_epochs: BTreeMap<NodeId, i64>,
+    levels: BTreeMap<String, i16>,
     /// An index into the target's controllers.
     asking: usize,
     quorum_epoch: i32,
@@ -43,6 +53,8 @@ impl<'a> ControllerLog<'a> {
             names: BTreeMap::new(),
             partitions: BTreeMap::new(),
             grown: BTreeMap::new(),
+            broker_epochs: BTreeMap::new(),
+            levels: BTreeMap::new(),
             asking: 0,
             quorum_epoch: 0,
             next_offset: 0,
@@ -67,7 +79,7 @@ impl<'a> ControllerLog<'a> {
         let controllers = &world.cluster.target().controllers;
         let node = *controllers.get(self.asking).context("the target names no controller")?;
         let asked = world.journal.stamp();
-        let (client, wait) = (AdminClient::of(world, node), super::interval(world) * 2);
+        let (client, wait) = (AdminClient::of_controller(world, node), super::interval(world) * 2);
         let answer =
             client.fetch_metadata_log(self.next_offset, self.last_epoch, self.quorum_epoch, wait).await;
         let answer = answer.inspect_err(|_| self.asking = (self.asking + 1) % controllers.len())?;
@@ -82,6 +94,9 @@ impl<'a> ControllerLog<'a> {
         let is_known = world.journal.view().metadata_lost_from == Some(log_end);
         if (0..committed).contains(&log_end) && controllers.len() == 1 && !is_known {
             world.journal.record(Event::MetadataLost { node, committed, log_end });
+        }
+        if answer.snapshot_id.end_offset > self.next_offset {
+            return self.skip_to(client, answer.snapshot_id.end_offset, answer.snapshot_id.epoch).await;
         }
         if answer.snapshot_id.end_offset >= 0 || answer.diverging_epoch.end_offset >= 0 {
             bail!(Unreadable(format!("its log no longer holds offset {}", self.next_offset)));
@@ -110,10 +125,8 @@ impl<'a> ControllerLog<'a> {
             if batch.leader_epoch() != self.last_epoch && batch.base_offset() >= self.next_offset {
                 self.count(MetadataCounter::QuorumEpoch, None, batch.leader_epoch().into());
             }
-            if !batch.is_control() && batch.base_offset() >= self.next_offset {
-                for record in batch.records()? {
-                    self.apply(MetadataRecord::decode(&record?.value.unwrap_or_default())?);
-                }
+            if batch.base_offset() >= self.next_offset {
+                self.decode(&batch)?.into_iter().for_each(|record| self.apply(record));
             }
             for (topic, partitions) in std::mem::take(&mut self.grown) {
                 self.world.journal.record(Event::PartitionsAdded { topic, partitions });
@@ -123,11 +136,30 @@ impl<'a> ControllerLog<'a> {
         Ok(true)
     }
 
+    /// A control batch has no metadata records. If it lists the voters, they are recorded.
+    fn decode(&self, batch: &Batch) -> Result<Vec<MetadataRecord>, highwater_wire::Error> {
+        let mut decoded = Vec::new();
+        for record in batch.records()? {
+            let (key, mut value) = record.map(|it| (it.key, it.value.unwrap_or_default()))?;
+            if !batch.is_control() {
+                decoded.push(MetadataRecord::decode(&value)?);
+            } else if key.as_deref() == Some(VOTERS_KEY)
+                && let Ok(listed) = VotersRecord::decode(&mut value, 0)
+            {
+                let mut voters = Vec::from_iter(listed.voters.iter().map(|voter| voter.voter_id.0));
+                voters.sort_unstable();
+                self.world.journal.record(Event::Voters { voters });
+            }
+        }
+        Ok(decoded)
+    }
+
     fn apply(&mut self, record: MetadataRecord) {
         let journal = &self.world.journal;
         let fence = |node, fenced| journal.record(Event::Fenced { node, fenced });
         match record {
             MetadataRecord::RegisterBroker(broker) => {
+                self.broker_epochs.insert(broker.id, broker.epoch);
                 self.count(MetadataCounter::BrokerEpoch, Some(broker.id), broker.epoch);
                 journal.record(Event::Registered { node: broker.id });
                 if !broker.fenced {
@@ -139,6 +171,10 @@ impl<'a> ControllerLog<'a> {
             MetadataRecord::UnfenceBroker { id, .. } => fence(id, false),
             MetadataRecord::ProducerIds { next_producer_id, .. } => {
                 self.count(MetadataCounter::NextProducerId, None, next_producer_id)
+            }
+            MetadataRecord::FeatureLevel { name, level } if self.levels.get(&name) != Some(&level) => {
+                self.levels.insert(name.clone(), level);
+                journal.record(Event::FeatureLevel { name, level });
             }
             MetadataRecord::Topic { name, topic_id } => drop(self.names.insert(topic_id, name)),
             MetadataRecord::RemoveTopic { topic_id } => {
@@ -193,19 +229,23 @@ impl<'a> ControllerLog<'a> {
         );
     }
 
-    fn record_state(&self, key @ (id, index): &(Uuid, Partition)) {
-        let (journal, topic, state) = (&self.world.journal, &self.names[id], &self.partitions[key]);
+    fn record_state(&self, key: &(Uuid, Partition)) {
+        self.record_from(Source::Controller, key, &self.partitions[key]);
+    }
+
+    fn record_from(&self, source: Source, (id, index): &(Uuid, Partition), state: &kraft::PartitionState) {
+        let (journal, topic) = (&self.world.journal, &self.names[id]);
         let deleted = journal.view().deleted_topics.get(&id.to_string()).map(|first| first + index);
         let number = deleted.or_else(|| journal.view().topics.number(topic, *index));
         if let Some(partition) = number {
-            journal.record(Event::PartitionState(described(partition, state)));
+            journal.record(Event::PartitionState(described(partition, state, source)));
         } else if let Some(&of) = self.coordinators.iter().find(|of| of.topic() == topic) {
-            journal.record(Event::InternalState { of, state: described(*index, state) });
+            journal.record(Event::InternalState { of, state: described(*index, state, source) });
         }
     }
 }
 
-fn described(partition: Partition, state: &kraft::PartitionState) -> PartitionState {
+fn described(partition: Partition, state: &kraft::PartitionState, source: Source) -> PartitionState {
     PartitionState {
         partition,
         leader: Some(state.leader).filter(|leader| *leader != kraft::NO_LEADER),
@@ -214,7 +254,7 @@ fn described(partition: Partition, state: &kraft::PartitionState) -> PartitionSt
         isr: state.isr.clone(),
         elr: state.elr.clone(),
         last_known_elr: state.last_known_elr.clone(),
-        source: Source::Controller,
+        source,
         since: None,
     }
 }
