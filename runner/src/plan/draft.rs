@@ -265,7 +265,7 @@ impl Scenario {
         if !cluster.broker_config.contains_key(MIN_ISR) {
             self.topic_config.set_default(MIN_ISR, replication_factor.min(2));
         }
-        let of_tiers = TIERED_TOPIC.iter().filter(|_| cluster.tiered);
+        let of_tiers = TIERED_TOPIC.iter().filter(|_| cluster.tiered && self.target().has_kafka_jars());
         let of_tiers = of_tiers.map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
         let config = of_tiers.chain(self.topic_config.0.clone()).collect();
         Ok(TopicPlan { name: TOPIC.to_owned(), twin: None, partitions, replication_factor, config })
