@@ -5,7 +5,7 @@ use highwater_history::{Coordinated, Cut, FaultKind, Partition, Replication, Tar
 use highwater_interfaces::{Capabilities, Capability, ClusterInfo};
 
 use crate::faults::{FaultType, Hits, profile, with_inner};
-use crate::{Condition, FaultStep, Role, Step, UntilStep, why_unavailable};
+use crate::{Condition, Fault, FaultStep, Role, Step, UntilStep, why_unavailable};
 
 pub fn check_random_faults(kinds: &[FaultKind], topic: &Topic) -> Result<()> {
     let moves_leaders = |kind: &&FaultKind| profile(**kind).moves_leaders;
@@ -84,14 +84,18 @@ pub fn check_steps(
         Ok(())
     };
     let mut in_force: Vec<Option<&str>> = Vec::new();
+    let mut topic = topic.clone();
     let mut named: Vec<Option<&str>> = Vec::new();
     let (mut triggered, mut may_have_joined) = (false, false);
     check_each(steps, |step| {
         match step {
             Step::Fault(fault) => {
-                check_fault(fault, target, topic, [triggered, may_have_joined])?;
+                check_fault(fault, target, &topic, [triggered, may_have_joined])?;
                 may_have_joined |= profile(fault.kind()).needs == Some(Capability::ChangeNodes);
                 fault.on.coordinated().map_or(Ok(()), uses)?;
+                if let Fault::AddPartitions(added) = &fault.fault {
+                    topic.partitions += added.by;
+                }
                 triggered |= profile(fault.kind()).sets_trigger;
                 let name = fault.name.as_deref();
                 ensure!(
@@ -110,7 +114,7 @@ pub fn check_steps(
                 in_force.retain(|other| *other != Some(name));
             }
             Step::Until(until) => {
-                check_until(until, topic, &named)?;
+                check_until(until, &topic, &named)?;
                 if until.condition == Condition::MidTransaction {
                     uses(Coordinated::Transactions)?;
                 }
@@ -121,7 +125,7 @@ pub fn check_steps(
                 );
                 triggered |= until.condition.is_trigger();
             }
-            Step::Elect(_, partition) => check_partition(*partition, topic)?,
+            Step::Elect(_, partition) => check_partition(*partition, &topic)?,
             Step::Wait(_) | Step::Raise(_) => {}
         }
         Ok(())

@@ -17,6 +17,8 @@ const WHAT: &str = "The controller's metadata log breaks a rule that Kafka's con
 #[derive(Default)]
 pub struct MetadataLog {
     states: BTreeMap<LogName, PartitionState>,
+    /// The replicas that each log has gained since it last lost any.
+    last_added: BTreeMap<LogName, Vec<NodeId>>,
     ever_replicas: BTreeMap<LogName, BTreeSet<NodeId>>,
     /// Whether each broker is fenced. One that the history has never shown unfenced is not judged.
     is_fenced: BTreeMap<NodeId, bool>,
@@ -27,7 +29,7 @@ pub struct MetadataLog {
 }
 
 impl MetadataLog {
-    pub fn push(&mut self, &Entry { t, ref event }: &Entry) {
+    pub fn push(&mut self, facts: &RunFacts, &Entry { t, ref event }: &Entry) {
         if let Some((at, node, log)) = self.registered_as_leader.take()
             && *event != (Event::Fenced { node, fenced: false })
         {
@@ -38,11 +40,15 @@ impl MetadataLog {
             );
         }
         match event {
+            Event::DeletionOrdered { .. } => self.states.retain(|log, _| {
+                log.of.is_some() || !facts.cluster.later_partitions.is_deleted(log.partition)
+            }),
+            Event::PartitionState(state) if facts.cluster.later_partitions.is_deleted(state.partition) => {}
             Event::PartitionState(state) => {
-                self.change(t, LogName { of: None, partition: state.partition }, state)
+                self.change(facts, t, LogName { of: None, partition: state.partition }, state)
             }
             Event::InternalState { of, state } => {
-                self.change(t, LogName { of: Some(*of), partition: state.partition }, state)
+                self.change(facts, t, LogName { of: Some(*of), partition: state.partition }, state)
             }
             Event::Fenced { node, fenced: false } => drop(self.is_fenced.insert(*node, false)),
             Event::Fenced { node, fenced: true } => {
@@ -75,7 +81,7 @@ impl MetadataLog {
         self.states.iter().find(|(_, state)| !was_fenced && state.leader == Some(node)).map(|(log, _)| *log)
     }
 
-    fn change(&mut self, t: Stamp, log: LogName, state: &PartitionState) {
+    fn change(&mut self, facts: &RunFacts, t: Stamp, log: LogName, state: &PartitionState) {
         if state.source != Source::Controller {
             // Decisions were missed, so the next is not judged by the one before.
             self.states.remove(&log);
@@ -86,6 +92,8 @@ impl MetadataLog {
         ever_replicas.extend(&state.replicas);
         let problem =
             shape_problem(state, ever_replicas).or_else(|| self.change_problem(before.as_ref()?, state));
+        let problem =
+            problem.or(before.and_then(|before| self.reassignment_problem(facts, t, log, [&before, state])));
         if let Some(problem) = problem {
             let PartitionState { epoch, isr, elr, replicas, .. } = state;
             let shown = format!("leader epoch {epoch}, ISR {isr:?}, ELR {elr:?}, replicas {replicas:?}");
@@ -106,6 +114,34 @@ impl MetadataLog {
             let joined = state.isr.iter().find(|node| !before.isr.contains(node) && is_fenced(node))?;
             Some(format!("the fenced broker {joined} joined the ISR"))
         }
+    }
+
+    /// KAFKA-15665. Only a cancellation, which removes the replicas that were last added, may cost a log its minimum ISR.
+    fn reassignment_problem(
+        &mut self,
+        facts: &RunFacts,
+        t: Stamp,
+        log: LogName,
+        [before, now]: [&PartitionState; 2],
+    ) -> Option<String> {
+        let added =
+            Vec::from_iter(now.replicas.iter().copied().filter(|node| !before.replicas.contains(node)));
+        let last_added = self.last_added.entry(log).or_default();
+        if !added.is_empty() {
+            last_added.extend(added);
+            return None;
+        }
+        let is_removed = |node: &&NodeId| !now.replicas.contains(node);
+        before.replicas.iter().find(is_removed)?;
+        let last_added = std::mem::take(last_added);
+        let removed = before.isr.iter().filter(is_removed).find(|node| !last_added.contains(node))?;
+        let id = log.of.map_or(LogId::Data(log.partition), |of| LogId::Internal(of, log.partition));
+        let since = facts.cluster.disturbances.last_recovery();
+        let least = facts.cluster.settings.throughout(id, since, t).min_insync_replicas as usize;
+        let is_only_cause = before.isr.iter().all(|node| is_removed(&node) || now.isr.contains(node));
+        let had = before.isr.iter().filter(|node| !last_added.contains(node)).count();
+        (is_only_cause && now.isr.len() < least.min(now.replicas.len()).min(had))
+            .then(|| format!("a reassignment removed the in-sync broker {removed}, and left too few in sync"))
     }
 
     fn note(&mut self, t: Stamp, log: Option<LogName>, problem: String) {

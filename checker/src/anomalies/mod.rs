@@ -60,7 +60,7 @@ impl Detectors {
         self.liveness.push(entry);
         self.nodes.push(facts, entry);
         self.error_codes.push(facts, entry);
-        self.metadata.push(entry);
+        self.metadata.push(facts, entry);
         self.committed_reads.push(facts, entry);
         self.deletions.push(facts, entry);
         self.shares.push(entry);

@@ -116,7 +116,8 @@ impl FaultType for AlterConfig {
         let is_spared = |node: &NodeId| !view.is_harmed(*node);
         let keep_their_leaders = world.cluster.target().controllers.iter().all(is_spared)
             && view.logs().all(|(_, state)| state.leader.is_some() && state.isr.iter().any(is_spared));
-        !step.optional || !self.set.contains_key(MIN_ISR) || keep_their_leaders
+        let is_safe = !step.optional || !self.set.contains_key(MIN_ISR) || keep_their_leaders;
+        is_safe && view.state(step.partition).is_some()
     }
 
     async fn operate(&self, operation: &Operation<'_, '_>) -> Result<()> {

@@ -67,6 +67,12 @@ fn odds(extra: Extra) -> u32 {
 
 pub(super) fn prepare_cluster(cluster: &mut ClusterPlan, extras: &[Extra]) {
     cluster.needs.cleanup |= extras.contains(&Extra::OldTimestamps) || extras.contains(&Extra::Compaction);
+    // Between the ages of the old records, and not Kafka's default, so that a broker which forgets it deletes too much.
+    let has_retention =
+        cluster.broker_config.keys().any(|key| key.starts_with("log.retention.") && !key.contains("check"));
+    if extras.contains(&Extra::OldTimestamps) && !has_retention {
+        cluster.broker_config.insert("log.retention.hours".to_owned(), "1000".to_owned());
+    }
     if extras.contains(&Extra::OverdueTransactions) && !cluster.has_kafka_timeouts {
         cluster.broker_config.entry(ABORT_INTERVAL.to_owned()).or_insert("500".to_owned());
     }
