@@ -19,6 +19,7 @@ mod lookups;
 mod losses;
 mod metadata;
 mod model;
+mod operations;
 mod order;
 mod properties;
 mod reference;
