@@ -29,7 +29,7 @@ pub use error::{Error, Result, check};
 pub use features::Feature;
 pub use insist::{insist, spared_brokers};
 pub use log_dirs::LogDir;
-pub use records::{Fetch, OffsetQuery};
+pub use records::{Consumable, Fetch, OffsetQuery};
 pub use transactions::TxnIdentity;
 
 type Versions = RangeInclusive<i16>;

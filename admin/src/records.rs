@@ -1,11 +1,12 @@
 //! Requests that write, read and delete a partition's records, and that ask for its offsets.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
 use highwater_history::{Acks, Epoch, Offset, Partition, Position};
 use highwater_interfaces::Topics;
-use highwater_wire::batch::batches;
+use highwater_wire::batch::{Marker, Record, batches};
 use highwater_wire::protocol::messages::delete_records_request::*;
 use highwater_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use highwater_wire::protocol::messages::fetch_response::PartitionData;
@@ -54,6 +55,16 @@ pub struct Fetch<'a> {
     pub max_wait: Duration,
 }
 
+/// What a consumer gets from one fetch.
+pub struct Consumable {
+    /// Each with the leader epoch of its batch.
+    pub records: Vec<(Option<Epoch>, Record)>,
+    /// The offset of its next fetch.
+    pub next: Offset,
+    pub last_stable: Offset,
+    pub high_watermark: Offset,
+}
+
 impl<'a> Fetch<'a> {
     /// A consumer's fetch that does not wait.
     pub fn new(topic: &'a str, index: i32, offset: Offset) -> Self {
@@ -98,21 +109,31 @@ impl AdminClient<'_> {
         Ok((answer.records.unwrap_or_default(), answer.high_watermark))
     }
 
-    /// Whether this fetch would give a consumer any record. Markers and aborted records are not given.
-    pub async fn has_readable_record(self, fetch: Fetch<'_>) -> Result<bool> {
+    /// What this fetch gives a consumer. Markers and aborted records are left out, as Kafka's own consumer does it.
+    pub async fn consume(self, fetch: Fetch<'_>) -> Result<Consumable> {
         let answer = self.fetch_by_name(&fetch).await?;
-        let mut aborted = answer.aborted_transactions.unwrap_or_default();
-        Ok(batches(answer.records.unwrap_or_default()).map_while(|batch| batch.ok()).any(|batch| {
-            let own = aborted.iter().position(|it| {
-                it.producer_id.0 == batch.producer_id() && it.first_offset <= batch.last_offset()
-            });
-            if batch.is_control() {
-                own.map(|ended| aborted.swap_remove(ended));
-                return false;
+        let (mut listed, mut aborted) = (answer.aborted_transactions.unwrap_or_default(), BTreeSet::new());
+        let (mut records, mut next) = (Vec::new(), fetch.offset);
+        for batch in batches(answer.records.unwrap_or_default()).map_while(|batch| batch.ok()) {
+            let begun = listed.extract_if(.., |it| it.first_offset <= batch.last_offset());
+            aborted.extend(begun.map(|it| it.producer_id.0));
+            if Marker::of(&batch).is_some_and(|marker| !marker.commit) {
+                aborted.remove(&batch.producer_id());
+            } else if !(batch.is_control()
+                || batch.is_transactional() && aborted.contains(&batch.producer_id()))
+            {
+                let epoch = Some(batch.leader_epoch()).filter(|epoch| *epoch >= 0);
+                let all = batch.records().into_iter().flatten().flatten();
+                records.extend(all.filter(|it| it.offset >= fetch.offset).map(|record| (epoch, record)));
             }
-            let mut records = batch.records().into_iter().flatten().flatten();
-            own.is_none() && records.any(|record| record.offset >= fetch.offset)
-        }))
+            next = next.max(batch.next_offset());
+        }
+        Ok(Consumable {
+            records,
+            next,
+            last_stable: answer.last_stable_offset,
+            high_watermark: answer.high_watermark,
+        })
     }
 
     async fn fetch_by_name(self, fetch: &Fetch<'_>) -> Result<PartitionData> {
@@ -211,6 +232,31 @@ impl AdminClient<'_> {
 
     pub async fn offset(self, topic: &str, index: i32, query: OffsetQuery) -> Result<Offset> {
         Ok(self.position(topic, index, query).await?.offset)
+    }
+
+    /// The offset and timestamp of the first record that is at least this late. With an epoch, a leader that is in
+    /// another refuses.
+    pub async fn offset_for_time(
+        self,
+        topic: &str,
+        index: i32,
+        timestamp: i64,
+        epoch: Option<Epoch>,
+        reads_committed: bool,
+    ) -> Result<Option<(Offset, i64)>> {
+        let partition = ListOffsetsPartition::default()
+            .with_partition_index(index)
+            .with_current_leader_epoch(epoch.unwrap_or(-1))
+            .with_timestamp(timestamp);
+        let topic = ListOffsetsTopic::default().with_name(text(topic)).with_partitions(vec![partition]);
+        let request = ListOffsetsRequest::default()
+            .with_replica_id(BrokerId(CONSUMER_ID))
+            .with_isolation_level(reads_committed.into())
+            .with_topics(vec![topic]);
+        let topics = self.send(LIST_OFFSETS, request).await?.topics;
+        let answer =
+            first_ok(ApiKey::ListOffsets, topics.iter().flat_map(|it| &it.partitions), |it| it.error_code)?;
+        Ok((answer.offset >= 0).then_some((answer.offset, answer.timestamp)))
     }
 
     pub async fn delete_records(self, topic: &str, index: i32, before: Offset) -> Result<()> {

@@ -62,7 +62,7 @@ mod result;
 mod run_map;
 mod verdict;
 
-use highwater_history::{Entry, Header};
+use highwater_history::{Entry, Event, Header};
 
 pub use facts::InvalidHistory;
 pub use jepsen::{JepsenChecker, JepsenOptions, SubVia};
@@ -82,6 +82,8 @@ pub struct Checker {
     detectors: Detectors,
     activity: ClientActivity,
     availability: Measuring,
+    /// The final read is over, and any election is one that the run ordered to read a replica.
+    moves_leaders: bool,
 }
 
 impl Checker {
@@ -92,11 +94,22 @@ impl Checker {
             detectors: Detectors::default(),
             activity: ClientActivity::default(),
             availability: Measuring::default(),
+            moves_leaders: false,
         }
     }
 
     /// Takes the next entry. An error means that the history breaks the rules of the file format.
     pub fn push(&mut self, entry: &Entry) -> Result<(), InvalidHistory> {
+        match entry.event {
+            Event::CommittedReadsBegin => self.moves_leaders = true,
+            // Those elections must not excuse what happened before them.
+            Event::PartitionState(_) | Event::HighWatermarks { .. } | Event::LogEnds { .. }
+                if self.moves_leaders =>
+            {
+                return Ok(());
+            }
+            _ => {}
+        }
         self.facts.push(entry)?;
         self.activity.push(&self.facts, entry);
         self.availability.push(&self.facts, entry);

@@ -41,6 +41,8 @@ named_enum! {
         LostRelease = "lost-release",
         Redelivered = "redelivered",
         EarlyDeletion = "early-deletion",
+        ResurrectedKey = "resurrected-key",
+        WrongTimestampOffset = "wrong-timestamp-offset",
         PrecommittedRead = "precommitted-read",
         CorruptRecord = "corrupt-record",
         ReplicaDivergence = "replica-divergence",
@@ -91,6 +93,10 @@ named_enum! {
         /// A group went on from the offset that it had committed in a deleted topic of the same name.
         StaleOffset = "stale-offset",
         TopicDeleted = "topic-deleted",
+        /// Compaction removed a tombstone before a replica had fetched it.
+        MissedTombstone = "missed-tombstone",
+        /// Likewise the marker of a transaction.
+        MissedMarker = "missed-marker",
         Unexplained = "unexplained",
     }
 }

@@ -197,6 +197,23 @@ pub enum Event {
         epoch: Option<Epoch>,
         records: Vec<ReadRecord>,
     },
+    /// This consumer is about to read the partition from this offset, and not from its beginning.
+    Seek {
+        client: ClientId,
+        partition: Partition,
+        offset: Offset,
+    },
+    /// A leader was asked for the first record at or after this timestamp, and gave its offset and timestamp. Since
+    /// `asked`, and in the same leader epoch, it had given `latest` as the end of what such a consumer can read.
+    TimeLookup {
+        node: NodeId,
+        partition: Partition,
+        asked: Stamp,
+        timestamp: i64,
+        latest: Offset,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        found: Option<(Offset, i64)>,
+    },
     /// Records that a broker served to a probe which asked as a consumer, with no regard to who leads.
     ReplicaRead {
         node: NodeId,
@@ -567,12 +584,34 @@ pub enum Event {
         partition: Partition,
         offset: Offset,
     },
+    /// There, the records and markers at these offsets have these timestamps.
+    FinalTimestamps {
+        partition: Partition,
+        timestamps: Vec<(Offset, i64)>,
+    },
     /// That replica was read whole, from `start` to the partition's high watermark `end`.
     FinalReadDone {
         node: NodeId,
         partition: Partition,
         leader: bool,
         start: Offset,
+        end: Offset,
+    },
+    /// The final read is over, and each replica is about to be read once more. A leader may be moved for that.
+    CommittedReadsBegin,
+    /// From `start` to `end`, this replica gives a read_committed consumer just these records.
+    CommittedRead {
+        node: NodeId,
+        partition: Partition,
+        start: Offset,
+        end: Offset,
+        records: Vec<ReadRecord>,
+    },
+    /// Its last stable offset, once its high watermark had reached the partition's, which is `end`.
+    LastStable {
+        node: NodeId,
+        partition: Partition,
+        offset: Offset,
         end: Offset,
     },
     /// A check or default fault that this target cannot show.

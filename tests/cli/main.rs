@@ -12,6 +12,7 @@ mod clients;
 mod docker;
 mod exec;
 mod external;
+mod extras;
 mod harness;
 #[path = "../conformance/held.rs"]
 mod held;

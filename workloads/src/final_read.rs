@@ -9,16 +9,18 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use highwater_admin::{Error, OffsetQuery};
-use highwater_history::{Epoch, Event, NodeId, Offset, Partition, ReadRecord, Replication};
+use highwater_history::{Epoch, Event, Extra, NodeId, Offset, Partition, ReadRecord, Replication};
 use highwater_interfaces::{PartitionView, View};
 use highwater_wire::batch::{Batch, Marker, batches};
 
 use crate::app::Outputs;
 use crate::probes::Probes;
 use crate::requests::{fetch, list_offsets, retry};
-use crate::{WorkloadPlan, payload};
+use crate::{WorkloadPlan, committed_read, payload};
 
-const RECORDS_PER_EVENT: usize = 1_000;
+pub const RECORDS_PER_EVENT: usize = 1_000;
+/// Nothing is written any more, so compaction soon has nothing left to change.
+const MAX_REREADS: usize = 8;
 
 /// Call this once the clients' reports are no longer recorded: the read must begin after the last of them.
 pub async fn final_read(probes: &Probes<'_>) {
@@ -37,6 +39,7 @@ pub async fn final_read(probes: &Probes<'_>) {
             return;
         }
     }
+    committed_read::read_each_replica(probes).await;
 }
 
 /// A partition with nothing left to replicate.
@@ -93,8 +96,23 @@ async fn settle(probes: &Probes<'_>, partition: Partition) -> Result<Settled> {
         .context("the ISR is not full, or the high watermark is short of the log end")
 }
 
-/// The events of one whole replica.
+/// The events of one whole replica. A read takes several fetches, and if compaction came between two it could show an
+/// old value without its tombstone, or a transaction without its marker. So such a log is read until two reads agree.
 async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> Result<Vec<Event>> {
+    let mut events = read_once(probes, settled, node).await?;
+    if !probes.plan.compacts() {
+        return Ok(events);
+    }
+    for _ in 0..MAX_REREADS {
+        let again = read_once(probes, settled, node).await?;
+        if std::mem::replace(&mut events, again) == events {
+            return Ok(events);
+        }
+    }
+    bail!("its log keeps changing")
+}
+
+async fn read_once(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> Result<Vec<Event>> {
     let (world, partition, leader) = (probes.world, settled.partition, node == settled.leader);
     let query = if leader { OffsetQuery::LogStart } else { OffsetQuery::ReplicaLogStart };
     let log_start = async || {
@@ -117,6 +135,7 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
         outputs: app
             .filter(|app| app.is_output(&probes.topics, partition))
             .map(|app| Outputs::new(&app.format)),
+        timestamps: Vec::new(),
         events: Vec::new(),
     };
     while !reading.unread.is_empty() {
@@ -130,6 +149,7 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
                 && moved > from
             {
                 (start, reading.unread.start, reading.events) = (moved, moved, Vec::new());
+                reading.timestamps.clear();
                 return Ok(());
             }
             for batch in batches(data?) {
@@ -147,6 +167,10 @@ async fn read_replica(probes: &Probes<'_>, settled: &Settled, node: NodeId) -> R
     reading
         .events
         .extend(reading.outputs.filter(|_| leader).into_iter().flat_map(|it| it.into_events(partition)));
+    let timestamps = reading.timestamps.chunks(RECORDS_PER_EVENT);
+    reading
+        .events
+        .extend(timestamps.map(|chunk| Event::FinalTimestamps { partition, timestamps: chunk.to_vec() }));
     reading.events.push(Event::FinalReadDone { node, partition, leader, start, end: settled.end });
     Ok(reading.events)
 }
@@ -162,6 +186,8 @@ struct Reading<'a> {
     sequences: BTreeMap<i64, i32>,
     /// If the partition is a service's output, whose records no client of the run has sent.
     outputs: Option<Outputs<'a>>,
+    /// By offset, if lookups by timestamp are to be judged.
+    timestamps: Vec<(Offset, i64)>,
     events: Vec<Event>,
 }
 
@@ -181,6 +207,12 @@ impl Reading<'_> {
         } else if !batch.is_control() {
             self.note_producer(batch);
             self.take_records(batch)?;
+        }
+        if self.leader && self.plan.has(Extra::Seeks) {
+            let records = batch.records().into_iter().flatten().flatten();
+            self.timestamps.extend(
+                records.filter(|it| self.unread.contains(&it.offset)).map(|it| (it.offset, it.timestamp)),
+            );
         }
         self.unread.start = batch.next_offset();
         Ok(())

@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::future::{Either, select};
 use highwater_admin::AdminClient;
-use highwater_history::{ClientId, Coordinated, Event, Offset, Partition, Suspect, Value};
+use highwater_history::{ClientId, Coordinated, Event, Extra, Offset, Partition, Suspect, Value};
 use highwater_interfaces::{ConsumerReport, Member, Offsets, RECREATED_SUFFIX, Topics};
 
 use crate::context::WorkloadContext;
@@ -50,22 +50,45 @@ pub struct GroupMember {
     /// How far it has read each partition that it still has.
     pub positions: Offsets,
     committed: Offsets,
+    /// It has a `group.instance.id`, and has yet to be assigned a partition.
+    is_new_static: bool,
+    /// A late request of its predecessor has taken its `group.instance.id` back, so it is of no more use.
+    pub is_fenced: bool,
 }
 
 impl GroupMember {
-    pub fn join(ctx: &WorkloadContext, group: Group) -> Result<Self> {
-        Self::join_as(ctx, ctx.new_client(), group, &ctx.topics.first_only())
+    /// Under `static-members`, it takes the place of the last member with this `seat`.
+    pub fn join(ctx: &WorkloadContext, group: Group, seat: Option<usize>) -> Result<Self> {
+        Self::join_as(ctx, ctx.new_client(), group, seat, &ctx.topics.first_only())
     }
 
-    pub fn join_as(ctx: &WorkloadContext, client: ClientId, group: Group, topics: &Topics) -> Result<Self> {
-        let settings = client_settings::member(ctx.plan, ctx.timeouts, client, group);
+    pub fn join_as(
+        ctx: &WorkloadContext,
+        client: ClientId,
+        group: Group,
+        seat: Option<usize>,
+        topics: &Topics,
+    ) -> Result<Self> {
+        let mut settings = client_settings::member(ctx.plan, ctx.timeouts, client, group);
+        // Under KIP-848, the successor of a static member that crashed is refused until that one's session is over.
+        let seat = seat.filter(|_| ctx.plan.has(Extra::StaticMembers) && group.strategy.is_some());
+        settings.extend(seat.map(|seat| ("group.instance.id".to_owned(), format!("seat-{seat}"))));
         let consumer = ctx.world.clients.member(topics, &settings)?;
         ctx.record(Event::Consumer {
             client,
             read_committed: reads_committed(&settings),
             group: Some(group.name(ctx.plan)),
         });
-        Ok(Self { client, consumer, group, positions: Offsets::new(), committed: Offsets::new() })
+        let (positions, committed) = Default::default();
+        Ok(Self {
+            client,
+            consumer,
+            group,
+            positions,
+            committed,
+            is_new_static: seat.is_some(),
+            is_fenced: false,
+        })
     }
 
     /// The records of partitions that it still has.
@@ -75,6 +98,7 @@ impl GroupMember {
             if let ConsumerReport::Revoked(them) = report { them.clone() } else { Vec::new() }
         };
         let revoked: Vec<_> = reports.iter().flat_map(revoked).collect();
+        reports.iter().for_each(|report| self.follow_static_membership(ctx, report));
         let mut records = Vec::new();
         record_reports(ctx, self.client, reports, |partition, offset, value| {
             self.positions.insert(partition, offset + 1);
@@ -83,6 +107,21 @@ impl GroupMember {
         self.positions.retain(|partition, _| !revoked.contains(partition));
         records.retain(|(partition, _)| !revoked.contains(partition));
         records
+    }
+
+    fn follow_static_membership(&mut self, ctx: &WorkloadContext, report: &ConsumerReport) {
+        match report {
+            ConsumerReport::Assigned(partitions) if self.is_new_static && !partitions.is_empty() => {
+                self.is_new_static = false;
+                ctx.did(Extra::StaticMembers);
+            }
+            ConsumerReport::Error(error)
+                if ctx.plan.has(Extra::StaticMembers) && self.group.strategy.is_some() =>
+            {
+                self.is_fenced |= error.to_ascii_lowercase().contains("fenced")
+            }
+            _ => {}
+        }
     }
 
     pub async fn close(self, ctx: &WorkloadContext<'_>, crashed: bool) {
@@ -124,7 +163,7 @@ impl GroupMember {
         let clock = &ctx.world.clock;
         let work = async {
             let end = clock.now() + length;
-            while clock.now() < end || self.is_awaited(ctx) {
+            while !self.is_fenced && (clock.now() < end || self.is_awaited(ctx)) {
                 self.read_and_commit(ctx).await;
             }
         };
@@ -133,9 +172,9 @@ impl GroupMember {
 }
 
 /// Runs one member of a group after another, with pauses between them.
-pub async fn join_and_leave(ctx: &WorkloadContext<'_>, group: Group) -> Result<()> {
+pub async fn join_and_leave(ctx: &WorkloadContext<'_>, group: Group, seat: usize) -> Result<()> {
     loop {
-        let mut member = GroupMember::join(ctx, group)?;
+        let mut member = GroupMember::join(ctx, group, Some(seat))?;
         let crashed = member.consume(ctx, ctx.random_duration(4, 14)).await || ctx.one_in(3);
         member.close(ctx, crashed).await;
         ctx.world.clock.sleep(ctx.random_duration(0, 2)).await;
@@ -147,7 +186,7 @@ pub async fn replay(ctx: &WorkloadContext<'_>) -> Result<()> {
     let (world, operator, group) = (ctx.world, ctx.new_client(), REPLAYING.name(ctx.plan));
     let mut starts: Offsets = ctx.topics.partitions_of(0).map(|partition| (partition, 0)).collect();
     loop {
-        let mut member = GroupMember::join(ctx, REPLAYING)?;
+        let mut member = GroupMember::join(ctx, REPLAYING, None)?;
         let crashed = member.consume(ctx, ctx.random_duration(2, 3)).await;
         // Never below an earlier reset, so that a late copy of that one cannot skip anything.
         for (partition, position) in &member.positions {

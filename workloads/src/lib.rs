@@ -5,6 +5,7 @@
 
 mod app;
 mod client_settings;
+mod committed_read;
 mod context;
 mod delete_records;
 mod extras;

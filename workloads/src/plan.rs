@@ -53,12 +53,15 @@ impl Workload {
     pub fn extras(self) -> &'static [Extra] {
         use Extra::*;
         match self {
-            Self::Log => &[OldTimestamps, FutureTimestamps, LargeBatches],
-            Self::Idempotent => &[OldTimestamps, FutureTimestamps, LargeBatches, GivingUp],
-            Self::Retention => &[OldTimestamps, FutureTimestamps],
-            Self::Txn => &[OverdueTransactions],
-            Self::ExactlyOnce => &[LargeMetadata],
-            Self::Group | Self::Share | Self::App | Self::Consumer | Self::LapsedConsumer => &[],
+            Self::Log => &[OldTimestamps, FutureTimestamps, LargeBatches, Seeks, EachLeader],
+            Self::Idempotent => {
+                &[OldTimestamps, FutureTimestamps, LargeBatches, Seeks, GivingUp, Compaction, EachLeader]
+            }
+            Self::Group => &[StaticMembers],
+            Self::Txn => &[Seeks, OverdueTransactions, Compaction, EachLeader],
+            Self::ExactlyOnce => &[Seeks, LargeMetadata, StaticMembers, EachLeader],
+            Self::Retention => &[OldTimestamps, FutureTimestamps, Seeks, EachLeader],
+            Self::Share | Self::App | Self::Consumer | Self::LapsedConsumer => &[],
         }
     }
 
@@ -134,6 +137,11 @@ pub struct WorkloadPlan {
 }
 
 impl WorkloadPlan {
+    /// Whether one of its topics is compacted from the start.
+    pub fn compacts(&self) -> bool {
+        self.workload == Workload::Retention || self.has(Extra::Compaction)
+    }
+
     pub fn has(&self, extra: Extra) -> bool {
         self.extras.contains(&extra)
     }

@@ -114,7 +114,7 @@ impl RecreatedTopic {
 
     async fn read(&self, ctx: &WorkloadContext<'_>, client: ClientId, topics: &Topics) -> Result<()> {
         if ctx.plan.workload == Workload::Group {
-            let mut member = GroupMember::join_as(ctx, client, RECREATED, topics)?;
+            let mut member = GroupMember::join_as(ctx, client, RECREATED, None, topics)?;
             loop {
                 member.read_and_commit(ctx).await;
                 self.has_worked.set(!member.positions.is_empty());

@@ -59,6 +59,11 @@ impl TopicPlan {
         if clients.has(Extra::FutureTimestamps) && has_limit && !target.external {
             plan.config.entry(FUTURE_LIMIT.to_owned()).or_insert(TopicSettings::WEEK_MS.to_string());
         }
+        if clients.has(Extra::Compaction) {
+            for (key, value) in compaction(world.cluster.timeouts()) {
+                plan.config.entry(key.to_owned()).or_insert(value);
+            }
+        }
         plan
     }
 
@@ -68,11 +73,7 @@ impl TopicPlan {
         let mut own = match suffix {
             "-aged" => vec![("retention.ms", sessions(5))],
             "-sized" => vec![("retention.bytes", "8192".to_owned())],
-            "-compacted" => vec![
-                ("cleanup.policy", "compact".to_owned()),
-                ("delete.retention.ms", sessions(4)),
-                ("min.cleanable.dirty.ratio", "0.1".to_owned()),
-            ],
+            "-compacted" => compaction(timeouts),
             _ => Vec::new(),
         };
         own.extend((workload == Workload::Retention).then(|| ("segment.ms", sessions(1))));
@@ -141,6 +142,16 @@ impl TopicPlan {
             };
         highwater_admin::insist(world, create).await
     }
+}
+
+/// The settings of a topic that is compacted many times in a run.
+fn compaction(Timeouts { session_timeout, .. }: Timeouts) -> Vec<(&'static str, String)> {
+    vec![
+        ("cleanup.policy", "compact".to_owned()),
+        ("delete.retention.ms", (session_timeout * 4).as_millis().to_string()),
+        ("min.cleanable.dirty.ratio", "0.1".to_owned()),
+        ("segment.ms", session_timeout.as_millis().to_string()),
+    ]
 }
 
 /// Creates the workload's topics, and records and returns their effective settings.

@@ -12,7 +12,7 @@ use crate::transactions::{End, Failed, TxnProducer};
 pub async fn transform<'a>(ctx: &'a WorkloadContext<'a>, slot: usize) -> Result<()> {
     loop {
         let ((producer, mut reports), mut member) =
-            (TxnProducer::open(ctx, slot)?, GroupMember::join(ctx, EAGER)?);
+            (TxnProducer::open(ctx, slot)?, GroupMember::join(ctx, EAGER, Some(slot))?);
         let end = producer.during(&mut reports, work(ctx, &producer, &mut member)).await;
         let crashed = matches!(end, End::Crashed | End::Worked(Ok(WorkerEnd::Crash)));
         producer.close(crashed);
@@ -44,6 +44,9 @@ async fn work(
     let (retires_at, mut last_input_at) = (clock.now() + ctx.random_duration(5, 16), clock.now());
     loop {
         let inputs = member.poll(ctx).await;
+        if member.is_fenced {
+            return Ok(WorkerEnd::Restart);
+        }
         if inputs.is_empty() {
             if ctx.is_winding_down.get() && clock.now() > last_input_at + ctx.timeouts.session_timeout {
                 return Ok(WorkerEnd::Done);

@@ -107,9 +107,10 @@ impl<'a> Workers<'a> {
         }
         match ctx.plan.workload {
             Workload::Group => {
-                let members =
-                    self.groups.iter().flat_map(|group| std::iter::repeat_n(*group, self.readers.len()));
-                members.for_each(|group| all.push(groups::join_and_leave(ctx, group).boxed_local()));
+                for group in &self.groups {
+                    (0..self.readers.len())
+                        .for_each(|seat| all.push(groups::join_and_leave(ctx, *group, seat).boxed_local()));
+                }
                 all.push(groups::replay(ctx).boxed_local());
                 for group in self.groups.iter().chain([&groups::REPLAYING]) {
                     all.push(probes::watch_group(ctx.world, group.name(ctx.plan)).map(Ok).boxed_local());

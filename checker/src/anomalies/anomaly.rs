@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use highwater_history::{ClientId, Epoch, ErrorCode, Expectation, Offset, Partition, Stall, Stamp, Suspect};
+use highwater_history::{
+    ClientId, Epoch, ErrorCode, Expectation, NodeId, Offset, Partition, Stall, Stamp, Suspect,
+};
 
 use crate::Kind;
 use crate::cluster::LogId;
@@ -81,6 +83,27 @@ pub enum Subject<'a> {
         at: Stamp,
     },
     Deletion(Deletion),
+    /// This replica has a key's old value, and lacks the tombstone that was acknowledged at `offset`.
+    Resurrected {
+        node: NodeId,
+        tombstone: RecordId,
+        offset: Offset,
+    },
+    /// After the run, this replica and the leader differ in whether they have this record, or in whether it committed.
+    OnReplica {
+        node: NodeId,
+        record: RecordId,
+    },
+    /// This replica's last stable offset stays at a transaction that has ended in the leader's log.
+    Frozen {
+        node: NodeId,
+        transaction: Option<usize>,
+    },
+    /// The final log, up to this offset, contradicts the answer to a lookup by timestamp.
+    TimeLookup {
+        offset: Offset,
+        asked: Stamp,
+    },
     /// The markers are not what the producer asked for. `early_ends` lists the premature EndTxn requests that would
     /// explain them: true for a commit, false for an abort.
     Markers {
@@ -196,7 +219,9 @@ impl PolledRecord {
 pub struct Jump {
     pub client: ClientId,
     pub partition: Partition,
-    /// None at a consumer's first record, which should be the partition's first.
+    /// Where the consumer was to begin.
+    pub start: Offset,
+    /// None at its first record.
     pub from: Option<PolledRecord>,
     pub to: PolledRecord,
     pub at: Stamp,
@@ -208,7 +233,7 @@ pub struct Jump {
 
 impl Jump {
     pub fn due(&self) -> Offset {
-        self.from.map_or(0, PolledRecord::next_offset)
+        self.from.map_or(self.start, PolledRecord::next_offset)
     }
 
     pub fn goes_back(&self) -> bool {

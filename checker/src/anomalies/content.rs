@@ -124,10 +124,17 @@ fn report_divergence(
             let detail = || {
                 format!("leader {leader} has {}, broker {follower} has {}", describe(ours), describe(theirs))
             };
-            judge
-                .report(Anomaly::new(Kind::ReplicaDivergence, DIVERGED, partition, Subject::Brokers), || {
-                    Example::in_partition(partition, Some(offset), detail())
-                });
+            let of_one =
+                ours.xor(theirs).map(|stored| Subject::OnReplica { node: follower, record: stored.record });
+            judge.report(
+                Anomaly::new(
+                    Kind::ReplicaDivergence,
+                    DIVERGED,
+                    partition,
+                    of_one.unwrap_or(Subject::Brokers),
+                ),
+                || Example::in_partition(partition, Some(offset), detail()),
+            );
         }
     }
 }

@@ -4,6 +4,7 @@ mod anomaly;
 mod app;
 mod content;
 mod cycles;
+mod deleted_keys;
 mod deletion;
 mod end_offset;
 mod error_codes;
@@ -15,9 +16,11 @@ mod nodes;
 mod outages;
 mod poll_order;
 mod replica_reads;
+mod replica_views;
 mod resends;
 mod shares;
 mod stalls;
+mod time_lookups;
 mod transactions;
 mod watermark;
 
@@ -35,6 +38,8 @@ pub use poll_order::first_skipped;
 pub struct Detectors {
     short_logs: watermark::ShortLogs,
     replica_reads: replica_reads::ReplicaReads,
+    replica_views: replica_views::ReplicaViews,
+    time_lookups: time_lookups::TimeLookups,
     end_offsets: end_offset::EndOffsets,
     polls: poll_order::PollOrder,
     groups: groups::Groups,
@@ -54,6 +59,8 @@ impl Detectors {
     pub fn push(&mut self, facts: &RunFacts, entry: &Entry) -> Result<(), InvalidHistory> {
         self.short_logs.push(facts, entry);
         self.replica_reads.push(entry);
+        self.replica_views.push(entry);
+        self.time_lookups.push(entry);
         self.end_offsets.push(entry);
         self.polls.push(facts, entry);
         self.corrupt_reads.push(entry);
@@ -95,6 +102,9 @@ pub fn judge(facts: &RunFacts, detectors: Detectors, outages: &[Episode]) -> Jud
     let of_deletions = detectors.deletions.find(facts, &mut judge, &mut counts);
     transactions::find(facts, &detectors.committed_reads, &mut judge, &mut counts);
     content::find(facts, detectors.corrupt_reads, &mut judge);
+    deleted_keys::find(facts, &mut judge);
+    detectors.replica_views.find(facts, &mut judge);
+    detectors.time_lookups.find(facts, &mut judge);
     cycles::find(facts, &mut judge);
     detectors.liveness.find(facts, &mut judge);
     detectors.nodes.find(&mut judge);

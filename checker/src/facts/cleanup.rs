@@ -1,16 +1,14 @@
-//! What retention, DeleteRecords and compaction may have removed. Elapsed time is used here only to excuse.
+//! What retention and DeleteRecords may have removed. Elapsed time is used here only to excuse.
 
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use highwater_history::{Acks, Entry, Event, FaultKind, Offset, Partition, RecordKey, Stamp, TopicSettings};
 
 use super::RunFacts;
-use super::log::Log;
-use super::records::{NEVER, Record, RecordId, Records};
+use super::records::{Record, RecordId, Records};
 use super::timestamps::Stamps;
 use crate::cluster::Cluster;
-use crate::cluster::leadership::Election;
 use crate::run_map::RunMap;
 
 /// A broker's clock may drift a little from the history's.
@@ -21,7 +19,7 @@ const LOOK_BACK: Offset = 256;
 #[derive(Default)]
 pub struct Cleanup {
     partitions: BTreeMap<Partition, Removable>,
-    keys: HashMap<RecordId, (RecordKey, bool)>,
+    pub(super) keys: HashMap<RecordId, (RecordKey, bool)>,
     stamps: Stamps,
     clocks_moved: bool,
     /// Nothing is tracked until the settings allow records to be removed.
@@ -36,11 +34,6 @@ struct Removable {
     acks: u64,
     acknowledged_end: u64,
     acknowledged: RunMap<RecordId>,
-    /// The highest offset at which each key was seen, and the lowest at which the final log has it.
-    latest: HashMap<RecordKey, Offset>,
-    earliest_kept: HashMap<RecordKey, Offset>,
-    /// Keys that may have had a later record which was stored and removed again without being seen.
-    maybe_superseded: HashSet<RecordKey>,
 }
 
 /// What was known of a partition when its log started at some offset.
@@ -127,33 +120,9 @@ impl Cleanup {
         removable.acknowledged_end = removable.acknowledged_end.max(offset.unsigned_abs().saturating_add(1));
     }
 
-    pub fn close(&mut self, records: &Records, logs: &BTreeMap<Partition, Log>, cluster: &Cluster) {
-        // After such an election, a record may have been committed, caused older ones to be compacted, and been lost.
-        let is_lossy = |partition: &Partition| {
-            cluster.leadership(*partition).terms().iter().any(|it| it.election != Election::Clean)
-        };
-        let lossy = HashSet::from_iter(logs.keys().copied().filter(is_lossy));
-        for (id, (key, tombstone)) in &self.keys {
-            let record = &records[*id];
-            let removable = self.partitions.entry(record.partition).or_default();
-            if let Some(offset) = record.acknowledged_offset() {
-                removable.latest.entry(*key).and_modify(|it| *it = offset.max(*it)).or_insert(offset);
-            } else if *tombstone || (record.final_copies == 0 && lossy.contains(&record.partition)) {
-                removable.maybe_superseded.insert(*key);
-            }
-        }
-        for (partition, log) in logs.iter().filter(|_| !self.keys.is_empty()) {
-            let Removable { latest, earliest_kept, .. } = self.partitions.entry(*partition).or_default();
-            for (offset, id) in log.copies() {
-                let Some((key, _)) = self.keys.get(&id) else { continue };
-                latest.entry(*key).and_modify(|latest| *latest = offset.max(*latest)).or_insert(offset);
-            }
-            for (offset, stored) in log.final_records() {
-                if let Some((key, _)) = self.keys.get(&stored.record) {
-                    earliest_kept.entry(*key).or_insert(offset);
-                }
-            }
-        }
+    /// Its key, and whether it is a tombstone. Known only on a compacted topic.
+    pub fn key_of(&self, id: RecordId) -> Option<(RecordKey, bool)> {
+        self.keys.get(&id).copied()
     }
 
     /// If the topic was in use before the run, the records below this offset are not Highwater's.
@@ -161,7 +130,7 @@ impl Cleanup {
         self.partitions.get(&partition)?.acknowledged.iter().next().map(|(offset, _)| offset)
     }
 
-    fn has_aged(&self, sent_at: Stamp, now: Stamp, millis: u64) -> bool {
+    pub fn has_aged(&self, sent_at: Stamp, now: Stamp, millis: u64) -> bool {
         let least = millis.saturating_sub(2).saturating_mul(10_000 * (100 - CLOCK_TOLERANCE_PERCENT));
         self.clocks_moved || now.saturating_sub(sent_at) >= least
     }
@@ -216,39 +185,5 @@ impl RunFacts {
         let start = offset.saturating_add(1).max(1);
         let mut deletions = self.deletions(partition, start, self.status.last_stamp).peekable();
         deletions.peek().is_some() && deletions.all(|it| it.is_allowed(self))
-    }
-
-    /// Whether compaction was turned on for a topic whose records have no keys in the history.
-    pub fn lacks_keys(&self, partition: Partition) -> bool {
-        let settings = &self.cluster.settings;
-        settings.may_compact
-            && settings.subtopic(partition).is_some_and(|topic| !topic.compacted)
-            && self.cluster.settings_of(partition, 0, NEVER).compacted
-    }
-
-    /// Whether compaction may have removed this copy by the end of the run. Only after [`Self::close`].
-    pub fn may_be_compacted(&self, id: RecordId, offset: Offset) -> bool {
-        let (cluster, record) = (&self.cluster, &self.records[id]);
-        let Some((removable, (key, tombstone))) =
-            self.cleanup.partitions.get(&record.partition).zip(self.cleanup.keys.get(&id))
-        else {
-            return self.lacks_keys(record.partition);
-        };
-        let settings = cluster.settings_of(record.partition, record.sent_at, NEVER);
-        // An expired tombstone may go only if the record that it deleted has gone too. The exceptions: the leader may
-        // be the last to remove both, and a replica that was down or behind can miss the tombstone and keep the record.
-        let undeletes_nothing = || {
-            record.final_copies > 0
-                || removable.earliest_kept.get(key).is_none_or(|kept| *kept >= offset)
-                || cluster.faults.any_in_force_after(record.sent_at)
-                || cluster.leadership(record.partition).may_have_lacked_a_replica(record.sent_at)
-        };
-        let has_expired = |millis| {
-            self.cleanup.has_aged(record.sent_at, self.status.last_stamp, millis) && undeletes_nothing()
-        };
-        settings.compacted
-            && (removable.latest.get(key).is_some_and(|latest| *latest > offset)
-                || removable.maybe_superseded.contains(key)
-                || (*tombstone && settings.delete_retention_ms.is_none_or(has_expired)))
     }
 }

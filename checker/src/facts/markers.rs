@@ -23,13 +23,14 @@ pub enum TxnOutcome {
 pub struct Marker {
     pub offset: Offset,
     commit: bool,
+    new_epoch: bool,
     /// When the newest record before it in the log was sent. The marker was written later.
     pub not_before: Stamp,
     /// The transaction of its producer's last record before it. The marker also ends any earlier one that had none.
     pub transaction: Option<usize>,
 }
 
-/// A record's first copy in the final log.
+/// A record's first copy in the final log, or the place from which compaction removed it as aborted.
 #[derive(Clone, Copy)]
 pub struct Stored {
     pub offset: Offset,
@@ -60,8 +61,7 @@ impl Markers {
                 self.batches.insert((partition, last), (first, producer));
             }
             Event::FinalMarker { partition, producer, offset, commit, new_epoch } => {
-                self.new_epochs += i64::from(commit) * if new_epoch { 1 } else { -1 };
-                let marker = Marker { offset, commit, not_before: 0, transaction: None };
+                let marker = Marker { offset, commit, new_epoch, not_before: 0, transaction: None };
                 self.markers.insert((partition, producer, offset), marker);
             }
             _ => {}
@@ -74,6 +74,7 @@ impl Markers {
         logs: &BTreeMap<Partition, Log>,
         transactions: &Transactions,
         clients: &Clients,
+        may_compact: bool,
     ) {
         let mut producer_ids = vec![None; transactions.all.len()];
         for (&partition, log) in logs.iter().filter(|_| !transactions.all.is_empty()) {
@@ -101,6 +102,10 @@ impl Markers {
                 marker.not_before = latest_sends[before.saturating_sub(1)].1;
             }
         }
+        // Where compaction has removed a marker's records, its producer's last batch says nothing of it.
+        let commits =
+            self.markers.values().filter(|it| it.commit && (it.transaction.is_some() || !may_compact));
+        self.new_epochs = commits.map(|it| if it.new_epoch { 1 } else { -1 }).sum();
         self.settled_at = settling_times(records, transactions, &producer_ids);
         self.marked_by = self.marking_times(records, logs, transactions, clients);
     }
@@ -159,6 +164,13 @@ impl Markers {
             (_, Some(_)) => TxnOutcome::Aborted,
             (_, None) => TxnOutcome::Open,
         }
+    }
+
+    /// Whether a transactional batch at or below this offset has no marker.
+    pub fn is_open_at(&self, partition: Partition, offset: Offset) -> bool {
+        let batches = self.batches.range((partition, Offset::MIN)..=(partition, Offset::MAX));
+        let mut begun = batches.take_while(|(_, (first, _))| *first <= offset);
+        begun.any(|((_, last), _)| self.after(partition, *last).is_none())
     }
 
     pub fn has_outcome(&self, id: RecordId, outcome: TxnOutcome) -> bool {

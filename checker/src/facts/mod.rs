@@ -1,7 +1,9 @@
 //! What the history shows, before any of it is judged.
 
+pub mod absences;
 pub mod cleanup;
 pub mod clients;
+mod compaction;
 mod conflicting_reads;
 pub mod leader_sessions;
 pub mod log;
@@ -22,8 +24,10 @@ use highwater_history::{
 
 use crate::cluster::Cluster;
 use crate::cluster::leadership::LeaderTerm;
+use absences::Absences;
 use cleanup::Cleanup;
 use clients::Clients;
+use compaction::Compaction;
 use leader_sessions::LeaderSessions;
 use log::{Log, Read};
 use markers::Markers;
@@ -79,6 +83,8 @@ pub struct RunFacts {
     pub transactions: Transactions,
     pub markers: Markers,
     pub cleanup: Cleanup,
+    compaction: Compaction,
+    pub absences: Absences,
     /// The offsets that the latest poll was the first to read.
     pub newly_read: Vec<Offset>,
 }
@@ -99,6 +105,8 @@ impl RunFacts {
             transactions: Transactions::default(),
             markers: Markers::default(),
             cleanup: Cleanup::default(),
+            compaction: Compaction::default(),
+            absences: Absences::default(),
             newly_read: Vec::new(),
         }
     }
@@ -116,6 +124,7 @@ impl RunFacts {
         self.states.push(entry);
         self.leader_sessions.push(entry, &mut self.records, &self.cluster.faults);
         self.cleanup.push(entry, &self.records, &self.cluster);
+        self.absences.push(entry, &self.cluster);
         self.markers.push(entry);
         self.transactions.push(entry, &self.records)
     }
@@ -139,6 +148,8 @@ impl RunFacts {
             }
             Event::Send { partition, .. }
             | Event::DeleteRecords { partition, .. }
+            | Event::Seek { partition, .. }
+            | Event::TimeLookup { partition, .. }
             | Event::ReplicaRead { partition, .. }
             | Event::ForcedElection { partition } => drop(self.partition(*partition)?),
             Event::Stalled { what, .. } => {
@@ -162,6 +173,9 @@ impl RunFacts {
                 self.hosted_on(*partition, &[*node])?;
                 let log = self.logs.entry(*partition).or_default();
                 log.store(*node, *epoch, records, &mut self.records);
+            }
+            Event::CommittedRead { node, partition, .. } | Event::LastStable { node, partition, .. } => {
+                self.hosted_on(*partition, &[*node])?;
             }
             Event::FinalProducerEpoch { partition, offset } => {
                 self.partition(*partition)?.producer_epoch_starts.insert(*offset);
@@ -204,8 +218,14 @@ impl RunFacts {
     pub fn close(&mut self) {
         self.cluster.close(self.logs.keys().copied());
         self.logs.values_mut().for_each(|log| log.close(&mut self.records));
-        self.cleanup.close(&self.records, &self.logs, &self.cluster);
-        self.markers.close(&self.records, &self.logs, &self.transactions, &self.clients);
+        self.markers.close(
+            &self.records,
+            &self.logs,
+            &self.transactions,
+            &self.clients,
+            self.cluster.settings.may_compact,
+        );
+        self.close_compaction();
     }
 
     fn check_stamps(&self, Entry { t, event }: &Entry) -> Result<(), InvalidHistory> {

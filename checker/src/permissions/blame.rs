@@ -36,6 +36,8 @@ pub fn of_unexplained<'a>(facts: &RunFacts, anomaly: &Anomaly) -> Ruling<'a> {
     match &anomaly.subject {
         Subject::Brokers
         | Subject::Inherited(_)
+        | Subject::OnReplica { .. }
+        | Subject::Frozen { .. }
         | Subject::ReplicaRead { .. }
         | Subject::UncleanElection { .. } => Ruling::defect(Blame::Broker, ""),
         Subject::NoRecovery | Subject::Hanging { .. } => Ruling::new(Allowed::Never, Blame::Broker, ""),
@@ -57,6 +59,8 @@ pub fn of_unexplained<'a>(facts: &RunFacts, anomaly: &Anomaly) -> Ruling<'a> {
         Subject::Service { advice, .. } => Ruling::new(Allowed::Never, Blame::Service, *advice),
         Subject::EndOffset { .. }
         | Subject::Deletion(_)
+        | Subject::Resurrected { .. }
+        | Subject::TimeLookup { .. }
         | Subject::GroupOffset { last_shown: Some(_), .. }
         | Subject::GroupOffset { expected: None, .. } => unexplained(Blame::Broker),
         Subject::Resend { record, overtaken_by, between } => {

@@ -70,15 +70,16 @@ pub fn late_end<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<
 }
 
 /// A late EndTxn writes a marker before the producer's next transaction can write to that partition. If there is no
-/// such marker, the transaction was never ended at all.
+/// such marker, and compaction cannot have removed it, the transaction was never ended at all.
 pub fn has_own_marker(facts: &RunFacts, transaction: usize, commit: bool) -> bool {
     let outcome = if commit { TxnOutcome::Committed } else { TxnOutcome::Aborted };
-    facts.transactions.all[transaction].records.iter().any(|id| {
-        let stored = facts.markers.stored.get(id).filter(|stored| stored.outcome == outcome);
-        let marker =
-            stored.and_then(|stored| facts.markers.after(facts.records[*id].partition, stored.offset));
-        marker.is_some_and(|marker| marker.transaction == Some(transaction))
-    })
+    facts.was_thinned(transaction)
+        || facts.transactions.all[transaction].records.iter().any(|id| {
+            let stored = facts.markers.stored.get(id).filter(|stored| stored.outcome == outcome);
+            let marker =
+                stored.and_then(|stored| facts.markers.after(facts.records[*id].partition, stored.offset));
+            marker.is_some_and(|marker| marker.transaction == Some(transaction))
+        })
 }
 
 /// Uses up one abandoned EndTxn to explain this transaction, unless one already explains it. `kinds` says whether it

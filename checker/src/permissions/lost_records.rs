@@ -85,6 +85,15 @@ pub fn truncated_log<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Out
                 earlier.filter(|it| it.not_before < deletion.seen_at && it.offsets.start < deletion.start),
             )
         }
+        Subject::TimeLookup { offset, asked } => {
+            let was_met =
+                |it: &&Truncation| it.offsets.start <= offset && it.may_serve_old_log_at(facts, asked);
+            most_lenient(
+                truncations
+                    .after(partition, facts.cluster.disturbances.recovery_before(asked))
+                    .filter(was_met),
+            )
+        }
         Subject::Markers { transaction, early_ends: [] } => {
             most_lenient(judge.affecting_in(transaction, partition))
         }

@@ -88,7 +88,8 @@ pub fn temporary_commit_marker<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> 
     let (facts, partition) = (judge.facts, anomaly.partition?);
     let stored = facts.markers.stored.get(&record).filter(|stored| stored.outcome == TxnOutcome::Committed);
     let marker = stored.map(|stored| facts.markers.after(partition, stored.offset));
-    let has_stayed = marker.is_some_and(|marker| marker.is_none_or(|it| it.not_before < at));
+    let is_superseded = !facts.markers.stored.contains_key(&record) && facts.was_compacted_away(record);
+    let has_stayed = is_superseded || marker.is_some_and(|marker| marker.is_none_or(|it| it.not_before < at));
     let was_asked = facts.transactions.all[transaction].asked_to_commit().is_some_and(|asked| asked < at);
     let truncations = Vec::from_iter(judge.affecting_in(transaction, partition));
     let went = most_lenient(truncations.iter().copied());

@@ -5,6 +5,7 @@
 //! violation. `docs/permissions.md` describes the same rules.
 
 mod blame;
+mod compaction;
 mod consumers;
 mod errors;
 mod explain;
@@ -59,6 +60,9 @@ const RULES: &[Rule] = &[
     consumers::reset_by_former_leader,
     late_requests::late_end,
     late_requests::late_offset_commit,
+    compaction::compacted_before_truncation,
+    compaction::missed_tombstone,
+    compaction::missed_marker,
     nodes::expected_exit,
     nodes::crash_after_lost_metadata,
     losses::allowed_unclean_election,
@@ -83,6 +87,7 @@ pub struct Judge<'a> {
     extents: lost_markers::TransactionExtents,
     late_requests: late_requests::LateRequests,
     lookups: consumers::UsedLookups,
+    missed: compaction::MissedByReplicas,
 }
 
 impl<'a> Judge<'a> {
@@ -98,6 +103,7 @@ impl<'a> Judge<'a> {
             extents: Default::default(),
             late_requests: Default::default(),
             lookups: Default::default(),
+            missed: Default::default(),
         };
         let (depths, mut shown) = (losses::LossDepths::of(facts, lost), truncations::KnownLosses::default());
         for loss in lost {

@@ -68,18 +68,8 @@ fn a_log_keeps_its_retention_bytes() {
 
 /// Writes records with these keys, of which a negative one is a tombstone, and ends with those at these offsets.
 fn compacted(keys: &[i32], kept: &[Offset], after_ms: u64) -> Vec<String> {
-    compacted_around(|_| (), keys, kept, |story| story.pass_millis(after_ms))
-}
-
-fn compacted_around(
-    before: impl FnOnce(&mut Story),
-    keys: &[i32],
-    kept: &[Offset],
-    after: impl FnOnce(&mut Story),
-) -> Vec<String> {
     let mut story =
         story(Subtopic { compacted: true, delete_retention_ms: Some(1000), ..Subtopic::default() });
-    before(&mut story);
     let values = Vec::from_iter((0..).zip(keys).map(|(offset, signed)| {
         story.write_shaped(offset, |send| {
             if let Event::Send { key, tombstone, .. } = send {
@@ -87,7 +77,7 @@ fn compacted_around(
             }
         })
     }));
-    after(&mut story);
+    story.pass_millis(after_ms);
     let records = Vec::from_iter(kept.iter().map(|offset| (*offset, values[*offset as usize])));
     story.ends_sparse(0..keys.len() as Offset, &records);
     story.findings(Kafka)
@@ -131,26 +121,7 @@ fn a_record_may_have_been_compacted_for_one_that_was_then_lost() {
 fn a_tombstone_may_go_after_its_retention_and_with_what_it_deleted() {
     assert_eq!(compacted(&[1, -1, 2], &[2], 1000), NOTHING);
     assert_eq!(compacted(&[1, -1, 2], &[2], 500), ["violation 1 lost-write unexplained"]);
-    assert_eq!(compacted(&[1, -1, 2], &[0, 2], 1000), ["violation 1 lost-write unexplained"]);
-}
-
-#[test]
-fn a_replica_that_is_still_catching_up_may_miss_a_tombstone() {
-    let revived = |is_back_in_time| {
-        let restart = |story: &mut Story| {
-            story.leads(1, 0, &[1, 2]);
-            story.restart(FaultKind::Kill, 3);
-            if is_back_in_time {
-                story.leads(1, 0, &[1, 2, 3]);
-            }
-        };
-        compacted_around(restart, &[1, -1, 2], &[0, 2], |story| {
-            story.pass_millis(1000);
-            story.leads(1, 0, &[1, 2, 3]);
-        })
-    };
-    assert_eq!(revived(false), NOTHING);
-    assert_eq!(revived(true), ["violation 1 lost-write unexplained"]);
+    assert_eq!(compacted(&[1, -1, 2], &[0, 2], 1000), ["violation 1 resurrected-key"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Chooses a workload's extras, and gives the cluster what they need.
 
-use anyhow::{Result, ensure};
-use highwater_history::Extra;
+use anyhow::{Result, bail, ensure};
+use highwater_history::{Extra, FaultKind};
 use highwater_interfaces::ClusterPlan;
 use highwater_nemesis::seeded_rng;
 use rand::RngExt;
@@ -9,6 +9,8 @@ use rand::RngExt;
 use crate::scenario::{ClientChoice, ExtraList, Scenario, Workload};
 
 const EXTRA_STREAM: u64 = 12;
+/// Those whose records have no key.
+const KEYLESS: [Extra; 3] = [Extra::OldTimestamps, Extra::FutureTimestamps, Extra::LargeBatches];
 const ABORT_INTERVAL: &str = "transaction.abort.timed.out.transaction.cleanup.interval.ms";
 
 impl Scenario {
@@ -19,10 +21,21 @@ impl Scenario {
             let drawn = workload.extras().iter().copied().filter(|extra| rng.random_ratio(1, odds(*extra)));
             // An overdue transaction is an outage of its own making.
             let fits = |extra: &Extra| *extra != Extra::OverdueTransactions || self.max_outage.is_none();
-            self.extras = Some(ExtraList(drawn.filter(fits).collect()));
+            let mut drawn = Vec::from_iter(drawn.filter(fits));
+            if drawn.contains(&Extra::Compaction) {
+                drawn.retain(|extra| !KEYLESS.contains(extra));
+            }
+            self.extras = Some(ExtraList(drawn));
         }
         let extras = self.extras.clone().map(|list| list.0).unwrap_or_default();
         extras.iter().try_for_each(|extra| self.check_extra(*extra, workload))?;
+        if let Some(keyless) =
+            extras.iter().find(|it| KEYLESS.contains(it) && extras.contains(&Extra::Compaction))
+        {
+            bail!(
+                "--extras {keyless} does not go with compaction: a compacted topic takes no record without a key"
+            );
+        }
         Ok(extras)
     }
 
@@ -46,7 +59,8 @@ impl Scenario {
                 extra != Extra::LargeMetadata,
                 "--extras {extra} can block a group's offsets for good, so it is refused on an external cluster"
             );
-            let may_reassign = self.faults.iter().flat_map(|list| &list.0).any(|it| it.name() == "reassign");
+            let may_reassign =
+                self.faults.iter().flat_map(|list| &list.0).any(|it| *it == FaultKind::Reassign);
             ensure!(
                 extra != Extra::EachLeader || may_reassign,
                 "--extras {extra} moves leaders by reassignment, which an external cluster gets only with --faults reassign"

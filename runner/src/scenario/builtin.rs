@@ -15,12 +15,15 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "controller-power-loss",
     "forgotten-retention",
     "held-followers",
+    "large-metadata",
     "last-replica-standing",
     "late-endtxn",
     "late-produce",
     "leaderless-marker",
     "lost-ack",
     "min-isr-while-offline",
+    "missed-marker",
+    "missed-tombstone",
     "mixed-release-markers",
     "old-level-reassignment",
     "recreated-while-down",
@@ -31,6 +34,7 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "shared-new-partition",
     "shrunk-isr",
     "smaller-segments",
+    "torn-checkpoint",
     "unclean-election",
 ];
 

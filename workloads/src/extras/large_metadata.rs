@@ -33,8 +33,8 @@ async fn commit(ctx: &WorkloadContext<'_>) -> Result<bool, Error> {
     let coordinator = find_coordinator(world, Coordinated::Transactions, &id).await?;
     let producer = coordinator.init_producer(&id, client_settings::transaction_timeout(timeouts)).await?;
     coordinator.add_group_to_transaction(producer, &group).await?;
-    let topics = world.journal.view().topics.clone();
-    let (inputs, outputs, metadata) = (&topics.names()[0], &topics.names()[1], "m".repeat(METADATA_BYTES));
+    let (inputs, outputs, metadata) =
+        (&ctx.topics.names()[0], &ctx.topics.names()[1], "m".repeat(METADATA_BYTES));
     let offsets = [(inputs.as_str(), 0, 0, metadata.as_str()), (outputs.as_str(), 0, 0, "")];
     let of_group = find_coordinator(world, Coordinated::Groups, &group).await?;
     let errors = of_group.commit_offsets_in_transaction(producer, &group, &offsets).await?;

@@ -4,6 +4,7 @@
 mod large_batches;
 mod large_metadata;
 mod overdue;
+mod seeks;
 mod timestamps;
 
 use std::collections::BTreeMap;
@@ -36,6 +37,7 @@ pub fn side_clients<'a>(ctx: &'a WorkloadContext<'a>) -> Vec<LocalBoxFuture<'a, 
         Extra::LargeBatches => Some(large_batches::run(ctx).map(Ok).boxed_local()),
         Extra::LargeMetadata => Some(large_metadata::run(ctx).map(Ok).boxed_local()),
         Extra::OverdueTransactions => Some(overdue::run(ctx).boxed_local()),
+        Extra::Seeks => Some(seeks::run(ctx).map(Ok).boxed_local()),
         _ => None,
     };
     ctx.plan.extras.iter().filter_map(client).collect()
@@ -62,9 +64,9 @@ impl Destination {
     /// Fails for a compacted topic, which takes no record without a key.
     async fn of(ctx: &WorkloadContext<'_>, partition: Partition) -> Result<Self> {
         let leader = leader_of(ctx.world, partition).context("it has no leader")?;
-        let topic = ctx.world.journal.view().topics.locate(partition).0.to_string();
+        let (topic, _) = ctx.topics.locate(partition);
         let settings =
-            AdminClient::of(ctx.world, leader).configs(ConfigResource::Topic, &topic).await?.values();
+            AdminClient::of(ctx.world, leader).configs(ConfigResource::Topic, topic).await?.values();
         anyhow::ensure!(!TopicSettings::of(&settings).compacted, "it is compacted");
         Ok(Self { leader, settings })
     }

@@ -224,7 +224,7 @@ impl Watchdog<'_> {
                 (self.locate(LogName { of: None, partition }), AdminClient::of(self.world, leader));
             let start = leader.offset(&topic, index, OffsetQuery::LogStart).await?;
             let fetch = Fetch { reads_committed, ..Fetch::new(&topic, index, position.max(start)) };
-            if leader.has_readable_record(fetch).await? {
+            if !leader.consume(fetch).await?.records.is_empty() {
                 return Ok(Some((partition, position)));
             }
         }

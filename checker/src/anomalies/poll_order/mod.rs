@@ -19,6 +19,7 @@ use delta_log::DeltaLog;
 /// The offsets that one consumer read in one partition.
 #[derive(Default)]
 struct PollHistory {
+    start: Offset,
     last: Option<PolledRecord>,
     last_is_kept: bool,
     first_at: Option<Stamp>,
@@ -34,7 +35,7 @@ impl PollHistory {
     fn step(&mut self, to: PolledRecord) {
         self.first_at.get_or_insert(to.read_at);
         let from = self.last.replace(to);
-        let is_jump = to.offset != from.map_or(0, PolledRecord::next_offset);
+        let is_jump = to.offset != from.map_or(self.start, PolledRecord::next_offset);
         if is_jump {
             if let Some(from) = from.filter(|_| !self.last_is_kept) {
                 self.keep(from, 0);
@@ -59,7 +60,16 @@ impl PollHistory {
                 read_at: at.cast_unsigned(),
             };
             let from = last.replace(to);
-            let jump = Jump { client, partition, from, to, at: to.read_at, last_moved, skipped: None };
+            let jump = Jump {
+                client,
+                partition,
+                start: self.start,
+                from,
+                to,
+                at: to.read_at,
+                last_moved,
+                skipped: None,
+            };
             if epoch & JUMPED_HERE == 0 {
                 return None;
             }
@@ -78,6 +88,9 @@ pub struct PollOrder {
 
 impl PollOrder {
     pub fn push(&mut self, facts: &RunFacts, entry: &Entry) {
+        if let Event::Seek { client, partition, offset } = entry.event {
+            self.histories.entry((client, partition)).or_default().start = offset;
+        }
         let Event::Poll { client, partition, epoch, records, .. } = &entry.event else { return };
         // Rebalances move a member back and forth, so its group is checked as a whole, in `groups`.
         if facts.clients.groups.contains_key(client) {

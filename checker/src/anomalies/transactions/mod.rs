@@ -174,14 +174,23 @@ impl TransactionChecker<'_, '_> {
         let record = &self.facts.records[id];
         let start = self.facts.logs[&record.partition].final_start();
         record.final_copies == 0
+            && !self.facts.was_compacted_away(id)
             && start.zip(record.acknowledged_offset()).is_some_and(|(start, offset)| start <= offset)
     }
 
     fn describe_markers(&self, transaction: &Transaction) -> String {
         let count = |outcome| transaction.records.iter().filter(|id| self.has_outcome(**id, outcome)).count();
         let (committed, aborted) = (count(TxnOutcome::Committed), count(TxnOutcome::Aborted));
+        let is_inferred = |id: &RecordId| {
+            self.has_outcome(*id, TxnOutcome::Aborted) && self.facts.records[*id].final_copies == 0
+        };
+        let inferred = if transaction.records.iter().any(is_inferred) {
+            ", counting those that are gone from a compacted log although nothing replaced them"
+        } else {
+            ""
+        };
         format!(
-            "the markers commit {committed} of its {} records and abort {aborted}",
+            "the markers commit {committed} of its {} records and abort {aborted}{inferred}",
             transaction.records.len()
         )
     }
