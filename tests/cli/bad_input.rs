@@ -182,3 +182,21 @@ fn check_names_the_line_of_a_bad_history() {
         checked.stderr
     );
 }
+
+#[test]
+fn bad_extras() {
+    for (flags, reason) in [
+        ("--extras juggling", "unknown extra \"juggling\""),
+        ("--extras=", "write none"),
+        ("--extras static-members", "it goes with group, exactly-once"),
+        ("--workload idempotent --extras compaction,large-batches", "takes no record without a key"),
+        ("--target external:127.0.0.1:1 --extras each-leader", "only with --faults reassign"),
+        ("--target external:127.0.0.1:1 --extras seeks --topic given", "leave --topic out"),
+        (
+            "--target external:127.0.0.1:1 --extras large-metadata --workload exactly-once",
+            "refused on an external",
+        ),
+    ] {
+        assert_refused(flags, reason);
+    }
+}

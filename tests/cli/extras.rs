@@ -82,21 +82,3 @@ fn the_bundled_broker_is_free_of_the_defects_of_kafka_3_7() {
 fn tier_kafka_serves_aborted_records_from_a_replica_that_missed_their_marker() {
     shows_kafkas_defect("missed-marker", "G1a", "--target kafka:4.4.0");
 }
-
-#[test]
-fn one_that_cannot_work_is_refused_with_the_reason() {
-    for (flags, reason) in [
-        ("--extras juggling", "unknown extra \"juggling\""),
-        ("--extras=", "write none"),
-        ("--extras static-members", "it goes with group, exactly-once"),
-        ("--workload idempotent --extras compaction,large-batches", "takes no record without a key"),
-        ("--target external:127.0.0.1:1 --extras each-leader", "only with --faults reassign"),
-        ("--target external:127.0.0.1:1 --extras seeks --topic given", "leave --topic out"),
-        (
-            "--target external:127.0.0.1:1 --extras large-metadata --workload exactly-once",
-            "refused on an external",
-        ),
-    ] {
-        crate::bad_input::assert_refused(flags, reason);
-    }
-}
