@@ -252,11 +252,6 @@ impl Leadership {
         may_include(seen, |state| state.leader != broker || state.epoch != seen[0].state.epoch)
     }
 
-    /// Whether some replica may have been out of the ISR at some time from this time until now.
-    pub fn may_have_lacked_a_replica(&self, since: Stamp) -> bool {
-        may_include(self.changes_since(since), |state| state.isr.len() < state.replicas.len())
-    }
-
     /// A former leader that was out of the ISR at some time between the two times.
     pub fn former_leader_out_of_isr(&self, from: Stamp, to: Stamp) -> Option<NodeId> {
         let later = self.changes_since(from);
