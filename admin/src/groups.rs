@@ -17,6 +17,7 @@ impl AdminClient<'_> {
             Coordinated::Groups => (0, 0),
             Coordinated::Transactions => (1, 1),
             Coordinated::Shares => (2, 6),
+            Coordinated::RemoteSegments => return Err(crate::Error::NoResult(ApiKey::FindCoordinator)),
         };
         let api = ApiKey::FindCoordinator;
         let request = FindCoordinatorRequest::default().with_key_type(key_type);

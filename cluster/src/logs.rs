@@ -166,7 +166,8 @@ mod tests {
 
     #[test]
     fn metadata_that_a_node_cannot_load_is_a_problem() {
-        let line = "[1 2] ERROR Encountered metadata loading fault: Unhandled error initializing new publishers";
+        let line =
+            "[1 2] ERROR Encountered metadata loading fault: Unhandled error initializing new publishers";
         assert_eq!(problems_in(line), [(LoggedProblem::UncaughtException, line.into())]);
     }
 

@@ -220,6 +220,8 @@ named_enum! {
         Groups = "groups",
         Transactions = "transactions",
         Shares = "shares",
+        /// Which segments the remote tier holds. No broker coordinates that: each reads the topic for itself.
+        RemoteSegments = "remote-segments",
     }
 }
 
@@ -232,6 +234,7 @@ impl Coordinated {
             Self::Groups => "__consumer_offsets",
             Self::Transactions => "__transaction_state",
             Self::Shares => "__share_group_state",
+            Self::RemoteSegments => "__remote_log_metadata",
         }
     }
 }

@@ -178,7 +178,7 @@ impl WorkloadPlan {
                 Coordinated::Transactions => {
                     producers.push(client_settings::transactional(self, timeouts, 0, 0))
                 }
-                Coordinated::Shares => {}
+                Coordinated::Shares | Coordinated::RemoteSegments => {}
             }
         }
         (producers, consumers)

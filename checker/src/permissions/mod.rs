@@ -16,6 +16,7 @@ mod lost_records;
 mod lost_state;
 mod nodes;
 mod recreation;
+mod remote_tier;
 mod resends;
 mod ruling;
 mod shares;
@@ -70,6 +71,7 @@ const RULES: &[Rule] = &[
     errors::logged_of_failed_folder,
     errors::explained_code,
     errors::epoch_from_lost_state,
+    remote_tier::forgotten_segments,
     stalls::waits_on_lost_state,
     stalls::not_proved,
 ];

@@ -266,6 +266,7 @@ fn is_used(facts: &RunFacts, of: Coordinated) -> bool {
             Coordinated::Groups => !facts.clients.groups.is_empty() || facts.header.workload == "app",
             Coordinated::Transactions => !facts.transactions.all.is_empty() || facts.header.workload == "app",
             Coordinated::Shares => facts.header.workload == "share",
+            Coordinated::RemoteSegments => facts.header.target.tiered,
         }
 }
 

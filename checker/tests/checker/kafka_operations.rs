@@ -1,6 +1,7 @@
 //! Upgrades, failed log folders and the remote tier.
 
 use highwater_checker::Verdict;
+use highwater_history::Coordinated::RemoteSegments;
 use highwater_history::Guarantee::Kafka;
 use highwater_history::{Acks, Event, FaultKind, LoggedProblem, NodeId, Position};
 
@@ -114,5 +115,24 @@ fn a_tiered_run_passes_only_if_a_consumer_and_the_final_read_got_remote_records(
         assert_eq!(result.counts.remote_reads, remote_reads);
         assert_eq!(result.inconclusive, Vec::from_iter(reason));
         assert_eq!(result.verdict == Verdict::Pass, reason.is_none());
+    }
+}
+
+#[test]
+fn a_log_may_start_late_only_after_an_election_that_cut_the_topic_of_remote_segments() {
+    for (fault, expected) in [
+        (FaultKind::PowerLoss, "permitted 1 early-deletion unflushed-leader"),
+        (FaultKind::Kill, "violation 1 early-deletion"),
+    ] {
+        let mut story = Story::new();
+        (story.header.target.tiered, story.header.topic.retention) = (true, true);
+        story.is_highwaters();
+        story.coordinates(RemoteSegments, 2, 0, &[2]);
+        let [_, kept] = [0, 1].map(|offset| story.write(Acks::All, 1, offset));
+        story.push(Event::InternalState { of: RemoteSegments, state: leaderless(1, &[2]) });
+        story.restart(fault, 2);
+        story.coordinates(RemoteSegments, 2, 2, &[2]);
+        story.ends_sparse(1..2, &[(1, kept)]);
+        assert_eq!(story.findings(Kafka), [expected]);
     }
 }

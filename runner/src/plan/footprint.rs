@@ -52,8 +52,8 @@ impl ExternalDraft {
             match coordinated {
                 Coordinated::Groups => need(Resource::Group, None, &[Read, Delete], false),
                 Coordinated::Transactions => need(Resource::TransactionalId, None, &[Write], false),
-                // That workload refuses an external cluster.
-                Coordinated::Shares => {}
+                // An external cluster is refused for these.
+                Coordinated::Shares | Coordinated::RemoteSegments => {}
             }
         }
         if faults.contains(&FaultKind::Elect) || faults.contains(&FaultKind::Reassign) {

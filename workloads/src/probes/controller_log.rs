@@ -30,7 +30,7 @@ struct Unreadable(String);
 pub struct ControllerLog<'a> {
     world: &'a World,
     /// Those whose internal topics are followed too.
-    coordinators: &'static [Coordinated],
+    coordinators: Vec<Coordinated>,
     names: BTreeMap<Uuid, String>,
     partitions: BTreeMap<(Uuid, Partition), kraft::PartitionState>,
     /// The topics of the run that have gained partitions in the batch that is being read.
@@ -46,10 +46,11 @@ pub struct ControllerLog<'a> {
 }
 
 impl<'a> ControllerLog<'a> {
-    pub fn new(world: &'a World, coordinators: &'static [Coordinated]) -> Self {
+    pub fn new(world: &'a World, coordinators: &[Coordinated]) -> Self {
+        let of_tiers = world.cluster.target().tiered.then_some(Coordinated::RemoteSegments);
         Self {
             world,
-            coordinators,
+            coordinators: coordinators.iter().copied().chain(of_tiers).collect(),
             names: BTreeMap::new(),
             partitions: BTreeMap::new(),
             grown: BTreeMap::new(),

@@ -18,6 +18,7 @@ pub async fn locate(world: &World, plan: &WorkloadPlan, node: NodeId, of: Coordi
         Coordinated::Transactions => client_settings::transactional_id(plan, 0),
         // That topic has one partition, so any group, topic id and partition will do.
         Coordinated::Shares => "any:AAAAAAAAAAAAAAAAAAAAAg:0".to_owned(),
+        Coordinated::RemoteSegments => anyhow::bail!("no broker coordinates {of}"),
     };
     let node = AdminClient::of(world, node).find_coordinator(of, &key).await?;
     if world.journal.view().coordinators.get(&of) != Some(&node) {
