@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use highwater_history::FaultKind;
 use highwater_runner::note;
 use highwater_runner::scenario::trust;
 use highwater_runner::scenario::{Scenario, Workload};
@@ -72,14 +73,23 @@ fn describe(
     let name = name(scenario, &combination.settings, &flags)?;
     let refused = || format!("cannot run {name}");
     let plan = scenario.with_seed(seed).plan().with_context(refused)?;
-    if let Some((_, why)) = plan.faults().left_out.first() {
+    // These would remove a voter for good. No machine could make them, so `all` never means them on combined nodes.
+    let is_ruled_out = |kind| {
+        plan.header().target.has_combined_nodes()
+            && matches!(kind, FaultKind::DiskLoss | FaultKind::RetireBroker)
+    };
+    if let Some((_, why)) = plan.faults().left_out.iter().find(|(kind, _)| !is_ruled_out(*kind)) {
         bail!("{}: {why}. Or name the faults to make, with --faults", refused());
     }
     if plan.acknowledges_nothing() {
         say("warning:", &format!("nothing is acknowledged under acks=0, so {name} cannot pass"));
     }
     let source = combination.source.as_deref().map(as_argument);
-    let flags = flags.into_iter().flat_map(|(flag, value)| [format!("--{flag}"), value]);
+    let flags = flags.into_iter().flat_map(|(flag, value)| match &*value {
+        // A switch takes its value only in this form.
+        "true" | "false" => vec![format!("--{flag}={value}")],
+        _ => vec![format!("--{flag}"), value],
+    });
     // The campaign was given it, or it would have been refused.
     let trust = (!trust::demands(scenario, overlay).is_empty()).then(|| "--trust".to_owned());
     Ok(Configuration {

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::harness::{Run, Running, highwater, without_java};
+use crate::campaign::Desk;
+use crate::harness::{Run, Running, highwater, succeed, without_java};
 
 fn changes(run: &Run, kind: &str) -> Vec<String> {
     let of_kind = run.result["changes"].as_array().unwrap().iter().filter(|change| change["kind"] == kind);
@@ -32,6 +33,18 @@ fn what_cannot_work_is_refused_before_any_release_is_fetched() {
         assert_eq!(run.code, Some(2), "{arguments}: {}", run.stderr);
         assert!(run.stderr.contains(cause), "{arguments}: {}", run.stderr);
     }
+}
+
+#[test]
+fn all_leaves_them_out_of_a_campaign_on_the_simulator() {
+    let desk = Desk::new();
+    let flags = "--target sim --faults all --workload log --time 1s --runs 1 --seed 1 --tiered=false";
+    let result: Value =
+        serde_json::from_str(&succeed(&mut desk.command(&format!("campaign {flags} --json")))).unwrap();
+    assert!(
+        result.to_string().contains("--tiered=false") && !result.to_string().contains("needs a kafka"),
+        "{result:#}"
+    );
 }
 
 #[test]

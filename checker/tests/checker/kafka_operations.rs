@@ -3,7 +3,7 @@
 use highwater_checker::Verdict;
 use highwater_history::Coordinated::RemoteSegments;
 use highwater_history::Guarantee::Kafka;
-use highwater_history::{Acks, Event, FaultKind, LoggedProblem, NodeId, Position};
+use highwater_history::{Acks, Event, FaultKind, LoggedProblem, NodeId, PartitionState, Position, Source};
 
 use crate::story::{CONSUMER, NOTHING, Story, leaderless};
 use crate::verdicts::sound_run;
@@ -134,5 +134,19 @@ fn a_log_may_start_late_only_after_an_election_that_cut_the_topic_of_remote_segm
         story.coordinates(RemoteSegments, 2, 2, &[2]);
         story.ends_sparse(1..2, &[(1, kept)]);
         assert_eq!(story.findings(Kafka), [expected]);
+    }
+}
+
+#[test]
+fn a_snapshot_is_not_judged_by_the_state_from_before_the_records_that_were_missed() {
+    for (is_marked, expected) in [(true, &NOTHING[..]), (false, &["violation 1 invalid-metadata"])] {
+        let story = sound_run(|story| {
+            story.push(Event::Fenced { node: 1, fenced: false });
+            let state = PartitionState { leader: Some(2), ..leaderless(3, &[2, 3]) };
+            is_marked.then(|| story.state(PartitionState { source: Source::Metadata, ..state.clone() }));
+            story.push(Event::Fenced { node: 1, fenced: true });
+            story.state(state);
+        });
+        assert_eq!(story.findings(Kafka), expected);
     }
 }

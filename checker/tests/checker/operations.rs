@@ -49,7 +49,11 @@ fn with_topic_to_recreate() -> Story {
 }
 
 fn has(story: &mut Story, leader: NodeId, epoch: Epoch, replicas: &[NodeId], isr: &[NodeId]) {
-    story.state(PartitionState { leader: Some(leader), replicas: replicas.to_vec(), ..leaderless(epoch, isr) });
+    story.state(PartitionState {
+        leader: Some(leader),
+        replicas: replicas.to_vec(),
+        ..leaderless(epoch, isr)
+    });
 }
 
 #[test]
@@ -87,7 +91,12 @@ fn a_group_keeps_an_offset_of_a_deleted_topic_only_if_its_coordinator_was_distur
         let mut story = with_topic_to_recreate();
         let group = "g".to_owned();
         story.push(Event::Consumer { client: MEMBER, read_committed: false, group: Some(group.clone()) });
-        story.push(Event::OffsetCommit { client: MEMBER, group, offsets: vec![(1, committed)], reset: false });
+        story.push(Event::OffsetCommit {
+            client: MEMBER,
+            group,
+            offsets: vec![(1, committed)],
+            reset: false,
+        });
         story.push(Event::OffsetCommitted { client: MEMBER, error: None });
         if is_disturbed {
             story.restart(FaultKind::Kill, 2);
@@ -108,10 +117,16 @@ fn a_pass_needs_each_added_partition_written_and_read_back() {
     create(&mut unwritten, "t", 1);
     let mut unread = unwritten.clone();
     end_with(&mut unwritten, 1, &[]);
-    assert_eq!(unwritten.check(Committed).inconclusive, ["no record was acknowledged on the new partition 1"]);
+    assert_eq!(
+        unwritten.check(Committed).inconclusive,
+        ["no record was acknowledged on the new partition 1"]
+    );
     write_to(&mut unread, 1, 0);
     unread.ends_with(&[]);
-    assert_eq!(unread.check(Committed).inconclusive, ["the final read is incomplete: it covers 1 of 2 partitions"]);
+    assert_eq!(
+        unread.check(Committed).inconclusive,
+        ["the final read is incomplete: it covers 1 of 2 partitions"]
+    );
 }
 
 #[test]
@@ -143,7 +158,9 @@ fn a_setting_that_was_ordered_may_be_in_force_until_the_next_recovery() {
 
 #[test]
 fn a_new_replica_may_lead_at_once_only_if_the_reassignment_removes_the_leader() {
-    for (replicas, expected) in [(&[4, 2, 3][..], &[][..]), (&[4, 2, 3, 1], &["violation 1 invalid-metadata"])] {
+    for (replicas, expected) in
+        [(&[4, 2, 3][..], &[][..]), (&[4, 2, 3, 1], &["violation 1 invalid-metadata"])]
+    {
         let mut story = Story::new();
         has(&mut story, 1, 0, &[4, 2, 3, 1], &[1, 2, 3]);
         has(&mut story, 4, 1, replicas, &[2, 3, 4]);

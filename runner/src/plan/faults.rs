@@ -78,6 +78,8 @@ impl FaultPlan {
         for kind in std::mem::take(&mut self.kinds) {
             match obstacle(kind) {
                 None => self.kinds.push(kind),
+                // `all` means one of these only on a cluster whose flags call for it.
+                Some(_) if is_optional && self.steps().is_empty() && kind.needs_real_kafka() => {}
                 Some(why) if is_optional && self.steps().is_empty() => self.left_out.push((kind, why)),
                 Some(why) => bail!(why),
             }
