@@ -27,7 +27,7 @@ pub use cluster::{Election, NewTopic};
 pub use configs::{ConfigResource, Configs};
 pub use error::{Error, Result, check};
 pub use features::Feature;
-pub use insist::{insist, spared_brokers};
+pub use insist::{Unanswered, insist, spared_brokers};
 pub use log_dirs::LogDir;
 pub use records::{Consumable, Fetch, OffsetQuery};
 pub use transactions::TxnIdentity;

@@ -92,6 +92,8 @@ named_enum! {
         NewestFirst = "newest-first",
         /// A group went on from the offset that it had committed in a deleted topic of the same name.
         StaleOffset = "stale-offset",
+        /// A change of `min.insync.replicas` made the controller forget whom it could elect.
+        ElrCleared = "elr-cleared",
         TopicDeleted = "topic-deleted",
         /// Compaction removed a tombstone before a replica had fetched it.
         MissedTombstone = "missed-tombstone",

@@ -668,6 +668,14 @@ pub struct PartitionState {
     pub since: Option<Stamp>,
 }
 
+impl PartitionState {
+    /// Only an unclean election can give it a leader, whichever replicas return.
+    pub fn is_stranded(&self) -> bool {
+        let has_no_candidate = [&self.isr, &self.elr, &self.last_known_elr].iter().all(|it| it.is_empty());
+        self.source == Source::Controller && self.leader.is_none() && has_no_candidate
+    }
+}
+
 crate::named_enum! {
     /// Where a partition's state was learned.
     pub enum Source as "source" {

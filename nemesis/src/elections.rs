@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::{Either, select};
 use highwater_admin::{AdminClient, Election};
-use highwater_history::{LogName, Partition, Suspect};
+use highwater_history::{Event, LogName, Partition, Suspect};
 use highwater_interfaces::{Capability, View, World};
 use highwater_wire::protocol::messages::TopicName;
 
@@ -43,6 +43,24 @@ pub async fn assist_recovery(world: &World) {
         let (topics, limit) =
             (logs.into_iter().flat_map(locate), world.cluster.timeouts().session_timeout * 4);
         order_by_topic(world, PREFERRED, topics.collect(), limit, |view| leaderless(view).is_empty()).await;
+    }
+}
+
+/// Orders an unclean election in each partition that has no other way to a leader, once every broker is back and the
+/// controller has had its chance. The checker reports that it was needed. Never returns.
+pub async fn rescue_stranded(world: &World) {
+    let stranded = |view: &View| {
+        let is_whole = view.faults.is_empty() && view.fenced.is_empty() && !world.cluster.target().external;
+        let own = view.logs().filter(|(log, state)| is_whole && log.of.is_none() && state.is_stranded());
+        Vec::from_iter(own.map(|(log, _)| log.partition))
+    };
+    let timeouts = world.cluster.timeouts();
+    loop {
+        world.journal.until(|view| !stranded(view).is_empty()).await;
+        world.clock.sleep(timeouts.session_timeout).await;
+        let partitions = stranded(&world.journal.view());
+        partitions.iter().for_each(|&partition| _ = world.journal.record(Event::ForcedElection { partition }));
+        order(world, UNCLEAN, &partitions, timeouts.max_wait, |view| stranded(view).is_empty()).await;
     }
 }
 

@@ -209,8 +209,11 @@ impl<'a> Nemesis<'a> {
 
     /// Carries out operations, and records and restarts nodes that end by themselves. Returns only if that fails.
     pub async fn supervise(&self) -> anyhow::Error {
-        let operating =
-            self.operations.carry_out(self.world, &self.faults).then(|()| futures::future::pending());
+        let operating = futures::future::join(
+            self.operations.carry_out(self.world, &self.faults),
+            elections::rescue_stranded(self.world),
+        );
+        let operating = operating.then(|_| futures::future::pending());
         select(pin!(self.restart_exits()), pin!(operating)).await.factor_first().0
     }
 

@@ -22,6 +22,7 @@ mod leftovers;
 mod library;
 mod lifecycle;
 mod manual;
+mod operations;
 mod outages;
 mod page;
 mod permissions;

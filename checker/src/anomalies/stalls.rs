@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use highwater_history::{Stall, Suspect};
 
 use super::{Anomaly, Subject};
+use crate::cluster::stranded::Stranding;
 use crate::facts::RunFacts;
 use crate::findings::time;
 use crate::permissions::Judge;
@@ -24,6 +25,16 @@ pub fn find(facts: &RunFacts, judge: &mut Judge) {
             partition,
             offset: stall.offset.filter(|_| partition.is_some()),
             detail: describe(facts, suspect, stall, transaction),
+            ..Example::default()
+        });
+    }
+    for &Stranding { partition, seen_at, has_new_minimum } in &facts.cluster.strandings.lasting {
+        let what = "A partition without a leader needed an unclean election, because the controller forgot its \
+            eligible replicas and its last leader.";
+        let anomaly = Anomaly::new(Kind::NoRecovery, what, partition, Subject::Stranded { has_new_minimum });
+        judge.report(anomaly, || Example {
+            partition: Some(partition),
+            detail: format!("the controller forgot them at {}", time(seen_at)),
             ..Example::default()
         });
     }

@@ -10,6 +10,7 @@ pub mod faults;
 mod features;
 pub mod leadership;
 mod settings;
+pub mod stranded;
 mod tiers;
 mod timeline;
 mod topics;
@@ -28,6 +29,7 @@ use faults::Faults;
 use features::Features;
 use leadership::Leadership;
 use settings::Settings;
+use stranded::Strandings;
 use tiers::Tiers;
 use topics::LaterPartitions;
 
@@ -52,6 +54,7 @@ pub struct Cluster {
     pub faults: Faults,
     pub disturbances: Disturbances,
     pub changes: Changes,
+    pub strandings: Strandings,
     pub later_partitions: LaterPartitions,
     /// Those of the run's topics that someone else deleted.
     pub deleted_topics: BTreeSet<String>,
@@ -80,6 +83,7 @@ impl Cluster {
             faults: Faults::new(&header.target),
             disturbances: Disturbances::default(),
             changes: Changes::default(),
+            strandings: Strandings::default(),
             later_partitions: LaterPartitions::default(),
             deleted_topics: BTreeSet::new(),
             controller_seen_until: 0,
@@ -111,6 +115,7 @@ impl Cluster {
                 self.disturbances.push(entry);
                 self.changes.push(entry);
                 self.take_settings(entry);
+                self.strandings.push(entry, &self.settings);
                 self.take_controller_event(entry);
             }
         }

@@ -141,6 +141,10 @@ impl Settings {
         self.may_compact |= is_of_run && settings.compacted;
     }
 
+    pub fn topic_of(&self, partition: Partition) -> &str {
+        self.subtopic(partition).map_or(&self.described.1.name, |topic| &topic.name)
+    }
+
     /// The number of the partition that is at this index of this topic now.
     pub fn number(&self, name: &str, index: i32) -> Option<Partition> {
         let mut own = self.subtopics.values().filter(|topic| topic.name == name);

@@ -73,6 +73,7 @@ const RULES: &[Rule] = &[
     errors::epoch_from_lost_state,
     remote_tier::forgotten_segments,
     stalls::waits_on_lost_state,
+    stalls::cleared_elr,
     stalls::not_proved,
 ];
 

@@ -5,8 +5,8 @@ use highwater_history::{Coordinated, Suspect};
 use super::Judge;
 use super::ruling::{Allowed, Outcome, Ruling};
 use super::truncations::most_lenient;
-use crate::Blame;
 use crate::anomalies::{Anomaly, Subject};
+use crate::{Blame, Cause};
 
 /// An election may have removed the state that it is waiting on. A hanging transaction whose records are known is
 /// left to the narrower rules for lost markers.
@@ -29,6 +29,13 @@ pub fn waits_on_lost_state<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Opti
         _ => return None,
     };
     Some(most_lenient(affecting.into_iter().filter(|it| it.not_before < stall.last_seen))?.outcome(facts))
+}
+
+pub fn cleared_elr<'a>(_: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Outcome<'a>> {
+    let why = "Any change of min.insync.replicas has this effect in Kafka. Change it only while every partition of the \
+        topic has a leader.";
+    matches!(anomaly.subject, Subject::Stranded { has_new_minimum: true })
+        .then(|| Ruling::new(Allowed::UnderKafka, Blame::Broker, why).because(Cause::ElrCleared).into())
 }
 
 /// Such a run is never a pass.

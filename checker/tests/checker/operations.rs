@@ -185,3 +185,18 @@ fn a_reassignment_must_not_take_the_isr_below_its_minimum() {
     has(&mut swapped, 4, 1, &[4, 2, 3], &[4]);
     assert_eq!(swapped.findings(Committed), NOTHING);
 }
+
+#[test]
+fn only_a_new_minimum_explains_a_controller_that_forgets_whom_it_could_elect() {
+    for (key, expected) in
+        [("min.insync.replicas", "permitted 1 no-recovery elr-cleared"), ("segment.ms", "violation 1 no-recovery")]
+    {
+        let mut story = Story::new();
+        story.state(PartitionState { elr: vec![1], last_known_elr: vec![1], ..leaderless(1, &[]) });
+        let values = [(key.to_owned(), "1".to_owned())].into();
+        story.push(Event::SettingsOrdered { topic: "t".to_owned(), values });
+        story.state(leaderless(1, &[]));
+        story.push(Event::ForcedElection { partition: 0 });
+        assert_eq!(story.findings(Guarantee::Kafka), [expected]);
+    }
+}

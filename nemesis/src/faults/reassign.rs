@@ -3,7 +3,7 @@ use std::pin::pin;
 use anyhow::{Context, bail, ensure};
 use futures::FutureExt;
 use futures::future::select;
-use highwater_admin::{insist, spared_brokers};
+use highwater_admin::spared_brokers;
 use highwater_history::{LogName, PartitionState, named_enum};
 
 use super::*;
@@ -104,7 +104,7 @@ impl FaultType for Reassign {
             undo.push((what, operation.present_values(what, changes).await?));
             operation.alter(what, changes).await?;
         }
-        moving.order(&after).await?;
+        moving.order(operation, &after).await?;
         moving.until(|state| state.replicas != before).await;
         operation.took_effect();
         operation.reach(Stage::Begun);
@@ -124,7 +124,7 @@ impl FaultType for Reassign {
         select(pin!(operation.healed()), pin!(made.as_mut().then(|()| futures::future::pending::<()>())))
             .await;
         if self.cancel {
-            insist(world, async |broker| broker.cancel_reassignment(&moving.topic, moving.index).await)
+            operation.order(async |broker| broker.cancel_reassignment(&moving.topic, moving.index).await)
                 .await?;
         }
         for (what, changes) in undo {
@@ -132,7 +132,7 @@ impl FaultType for Reassign {
         }
         select(made, pin!(moving.until(|state| self.cancel && are_same(&state.replicas, &before)))).await;
         if is_temporary {
-            moving.order(&before).await?;
+            moving.order(operation, &before).await?;
             moving.until(|state| are_same(&state.replicas, &before)).await;
         }
         Ok(())
@@ -217,9 +217,8 @@ impl<'a> Move<'a> {
         self.world.journal.view().log(self.log).expect("it was there at the start").clone()
     }
 
-    async fn order(&self, replicas: &[NodeId]) -> Result<()> {
-        Ok(insist(self.world, async |broker| broker.reassign(&self.topic, self.index, replicas).await)
-            .await?)
+    async fn order(&self, operation: &Operation<'_, '_>, replicas: &[NodeId]) -> Result<()> {
+        operation.order(async |broker| broker.reassign(&self.topic, self.index, replicas).await).await
     }
 
     async fn until(&self, holds: impl Fn(&PartitionState) -> bool) {

@@ -13,6 +13,7 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::lock::Mutex;
+use highwater_admin::{AdminClient, Unanswered};
 use highwater_history::{Event, FaultId, FaultKind, NodeId};
 use highwater_interfaces::{Watched, World};
 use rand::SeedableRng;
@@ -90,11 +91,13 @@ impl Operations {
         let orders = self.orders.take().expect("there is one supervisor");
         let carry_out = async |Order { id, step, nodes, seed }| {
             let rng = RefCell::new(ChaCha8Rng::seed_from_u64(seed));
-            let operation = Operation { world, step: &step, nodes, faults, id, rng, all: self };
+            let unanswered = Unanswered::default();
+            let operation = Operation { world, step: &step, nodes, faults, id, rng, unanswered, all: self };
             if let Err(error) = with_inner!(&step.fault, fault => fault.operate(&operation).await) {
                 let (step, problem) = (format!("the {} operation", step.kind()), format!("{error:#}"));
                 world.journal.record(Event::StepFailed { step, problem });
             }
+            operation.unanswered.drain(world).await;
             self.under_way.change(|all| drop(all.remove(&id)));
         };
         orders.for_each_concurrent(None, |order| carry_out(order)).await
@@ -114,12 +117,24 @@ pub struct Operation<'a, 'w> {
     pub faults: &'a Mutex<ActiveFaults<'w>>,
     id: FaultId,
     rng: RefCell<ChaCha8Rng>,
+    unanswered: Unanswered,
     all: &'a Operations,
 }
 
 impl Operation<'_, '_> {
     pub fn reach(&self, stage: Stage) {
         self.all.under_way.change(|all| all.get_mut(&self.id).into_iter().for_each(|it| it.stage = stage));
+    }
+
+    /// Gets an order through to the controller. Once the operation has begun, no earlier one can overtake it.
+    pub async fn order(
+        &self,
+        request: impl AsyncFnMut(AdminClient<'_>) -> highwater_admin::Result<()>,
+    ) -> Result<()> {
+        if self.all.under_way.get()[&self.id].stage >= Stage::Begun {
+            self.unanswered.drain(self.world).await;
+        }
+        Ok(self.unanswered.insist(self.world, request).await?)
     }
 
     /// Call it once, when the change has been seen. Only then does it count towards a pass.

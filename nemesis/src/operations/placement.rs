@@ -78,7 +78,7 @@ impl Operation<'_, '_> {
     /// A topic may have been deleted since it was listed.
     pub async fn order_moves(&self, moves: &[Placed]) -> Result<()> {
         for Placed { topic, index, replicas, .. } in moves {
-            insist(self.world, async |broker| match broker.reassign(topic, *index, replicas).await {
+            self.order(async |broker| match broker.reassign(topic, *index, replicas).await {
                 Err(error) if error.code() == Some(UnknownTopicOrPartition) => Ok(()),
                 outcome => outcome,
             })

@@ -48,7 +48,8 @@ impl Operation<'_, '_> {
     }
 
     pub async fn alter(&self, what: &Configurable, changes: &Changes) -> Result<()> {
-        self.ask(what, async |broker| broker.alter_configs(what.kind, &what.name, changes).await).await
+        let request = async |broker: AdminClient<'_>| broker.alter_configs(what.kind, &what.name, changes).await;
+        if what.only_through().is_some() { self.ask(what, request).await } else { self.order(request).await }
     }
 
     /// Returns once the values that one broker shows for these keys are right, or with `everywhere` those of all.

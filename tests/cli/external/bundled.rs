@@ -71,6 +71,26 @@ fn faults_between_clients_and_brokers_need_no_commands() {
 }
 
 #[test]
+fn operations_are_done_only_when_named_and_only_to_the_runs_own_topics() {
+    let cluster = hold("--brokers 4");
+    let inventory = Inventory::of(&cluster.servers);
+    inventory.create_topic("given", 1, 3, &[]);
+    let before = inventory.contents();
+    let named = ["reassign", "add-partitions", "recreate-topic", "alter-config"];
+    let run = start(&cluster.servers, &format!("--time 1s --seed 1 --faults {}", named.join(","))).finish();
+    run.assert_verdict("pass");
+    assert_eq!(run.result["faults"].as_object().unwrap().len(), named.len(), "{:#}", run.result);
+    inventory.assert_holds(&before);
+
+    let run = start(&cluster.servers, "--time 1s --seed 1 --faults all").finish();
+    run.assert_verdict("pass");
+    assert!(named.iter().all(|kind| run.result["faults"][kind].is_null()), "{:#}", run.result);
+
+    assert_refused(&start(&cluster.servers, "--topic given --faults reassign").finish(), &["the run's own"]);
+    assert_refused(&start(&cluster.servers, "--faults add-broker").finish(), &["add-broker"]);
+}
+
+#[test]
 fn a_given_topic_is_kept_and_others_records_in_it_are_ignored() {
     let cluster = hold("");
     let inventory = Inventory::of(&cluster.servers);

@@ -23,6 +23,10 @@ impl Watchdog<'_> {
         let mut suspects = Suspects::new();
         if let Some(dead) = self.dead_brokers(&view) {
             for (log, state) in view.logs().filter(|(_, state)| self.is_due_a_leader(&view, state, &dead)) {
+                // The history shows why such a one has no leader, and the nemesis orders an election.
+                if log.of.is_none() && state.is_stranded() && !self.world.cluster.target().external {
+                    continue;
+                }
                 suspects.insert(Suspect::Leader { log }, (state.epoch.into(), 0));
             }
             if view.faults.is_empty() {

@@ -33,6 +33,8 @@ const TAKE_WORDS: &[&str] = &[
     "sasl.username",
     "share.acknowledgement.mode",
     "share.acquire.mode",
+    "share.auto.offset.reset",
+    "share.isolation.level",
     "transactional.id",
 ];
 
