@@ -104,7 +104,8 @@ fn healing_restores_the_number_of_replicas_unless_it_is_to_be_kept() {
 fn a_throttle_holds_a_move_back_until_it_is_lifted_or_cancelled() {
     let end_with = |cancel: bool| {
         let step = format!("{{ fault = 'reassign', to = [4, 2, 3], throttle = 1, cancel = {cancel} }}");
-        let run = passing("brokers = 4\npartitions = 1", &format!("{{ wait = '5s' }}, {step}, {{ wait = '5s' }}"));
+        let run =
+            passing("brokers = 4\npartitions = 1", &format!("{{ wait = '5s' }}, {step}, {{ wait = '5s' }}"));
         placements(&run).pop().unwrap()
     };
     assert_eq!(end_with(false), [2, 3, 4]);
@@ -126,7 +127,8 @@ fn a_coordinator_moves_with_its_partition() {
 #[test]
 fn writers_and_readers_follow_to_new_partitions() {
     for workload in ["log", "group", "txn"] {
-        let steps = "{ fault = 'add-partitions', by = 2 }, { until = 'fresh-ack', partition = 2 }, { wait = '5s' }";
+        let steps =
+            "{ fault = 'add-partitions', by = 2 }, { until = 'fresh-ack', partition = 2 }, { wait = '5s' }";
         let run = passing(&format!("partitions = 1\nworkload = '{workload}'"), steps);
         let read = events(&run, "polled");
         for partition in [1, 2] {
@@ -177,7 +179,10 @@ fn a_step_that_cannot_work_is_refused_with_its_cause() {
         ("{ fault = 'add-partitions', by = 0 }", "by must be from 1 to"),
         ("{ fault = 'alter-config' }", "alter-config needs the key set"),
         ("{ fault = 'alter-config', on = 'leader', set = { 'segment.ms' = 9 } }", "goes only with resource"),
-        ("{ fault = 'alter-config', resource = 'brokers', set = { 'ssl.key.password' = 'hunter2' } }", "secret"),
+        (
+            "{ fault = 'alter-config', resource = 'brokers', set = { 'ssl.key.password' = 'hunter2' } }",
+            "secret",
+        ),
     ] {
         let run = scripted("", step, "--target sim");
         assert_eq!(run.code, Some(2), "{step}: {}", run.stderr);

@@ -165,7 +165,9 @@ pub enum Subject<'a> {
     /// The healed cluster did not recover in the time that it was given.
     NoRecovery,
     /// A partition that only an unclean election could give a leader.
-    Stranded { has_new_minimum: bool },
+    Stranded {
+        has_new_minimum: bool,
+    },
     /// If it is a last stable offset, `transaction` is the one that is open there.
     Stalled {
         suspect: &'a Suspect,

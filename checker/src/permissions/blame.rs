@@ -40,7 +40,9 @@ pub fn of_unexplained<'a>(facts: &RunFacts, anomaly: &Anomaly) -> Ruling<'a> {
         | Subject::Frozen { .. }
         | Subject::ReplicaRead { .. }
         | Subject::UncleanElection { .. } => Ruling::defect(Blame::Broker, ""),
-        Subject::NoRecovery | Subject::Stranded { .. } | Subject::Hanging { .. } => Ruling::new(Allowed::Never, Blame::Broker, ""),
+        Subject::NoRecovery | Subject::Stranded { .. } | Subject::Hanging { .. } => {
+            Ruling::new(Allowed::Never, Blame::Broker, "")
+        }
         Subject::Exit { error, .. } | Subject::Logged { error, .. } => {
             let quoted = error.map(|error| format!("Its log says: {error}"));
             Ruling::new(Allowed::Never, Blame::Broker, quoted.unwrap_or_default())

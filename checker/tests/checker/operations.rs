@@ -188,9 +188,10 @@ fn a_reassignment_must_not_take_the_isr_below_its_minimum() {
 
 #[test]
 fn only_a_new_minimum_explains_a_controller_that_forgets_whom_it_could_elect() {
-    for (key, expected) in
-        [("min.insync.replicas", "permitted 1 no-recovery elr-cleared"), ("segment.ms", "violation 1 no-recovery")]
-    {
+    for (key, expected) in [
+        ("min.insync.replicas", "permitted 1 no-recovery elr-cleared"),
+        ("segment.ms", "violation 1 no-recovery"),
+    ] {
         let mut story = Story::new();
         story.state(PartitionState { elr: vec![1], last_known_elr: vec![1], ..leaderless(1, &[]) });
         let values = [(key.to_owned(), "1".to_owned())].into();

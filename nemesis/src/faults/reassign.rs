@@ -95,7 +95,7 @@ impl FaultType for Reassign {
 
     async fn operate(&self, operation: &Operation<'_, '_>) -> Result<()> {
         let moving = Move::of(operation)?;
-        let (before, world) = (moving.state().replicas, operation.world);
+        let before = moving.state().replicas;
         let after = self.choose(operation, &before)?;
         let added = Vec::from_iter(after.iter().copied().filter(|node| !before.contains(node)));
         let throttles = self.throttles(&moving, &before, &added);
@@ -118,13 +118,15 @@ impl FaultType for Reassign {
         };
         let is_temporary = after.len() != before.len() && !self.keep;
         if !is_temporary && !self.cancel && throttles.is_empty() {
-            return Ok(made.await);
+            made.await;
+            return Ok(());
         }
         let mut made = pin!(futures::future::maybe_done(made));
         select(pin!(operation.healed()), pin!(made.as_mut().then(|()| futures::future::pending::<()>())))
             .await;
         if self.cancel {
-            operation.order(async |broker| broker.cancel_reassignment(&moving.topic, moving.index).await)
+            operation
+                .order(async |broker| broker.cancel_reassignment(&moving.topic, moving.index).await)
                 .await?;
         }
         for (what, changes) in undo {

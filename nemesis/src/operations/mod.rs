@@ -100,7 +100,7 @@ impl Operations {
             operation.unanswered.drain(world).await;
             self.under_way.change(|all| drop(all.remove(&id)));
         };
-        orders.for_each_concurrent(None, |order| carry_out(order)).await
+        orders.for_each_concurrent(None, carry_out).await
     }
 }
 

@@ -48,7 +48,8 @@ impl Operation<'_, '_> {
     }
 
     pub async fn alter(&self, what: &Configurable, changes: &Changes) -> Result<()> {
-        let request = async |broker: AdminClient<'_>| broker.alter_configs(what.kind, &what.name, changes).await;
+        let request =
+            async |broker: AdminClient<'_>| broker.alter_configs(what.kind, &what.name, changes).await;
         if what.only_through().is_some() { self.ask(what, request).await } else { self.order(request).await }
     }
 
