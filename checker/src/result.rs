@@ -99,6 +99,8 @@ named_enum! {
         MissedTombstone = "missed-tombstone",
         /// Likewise the marker of a transaction.
         MissedMarker = "missed-marker",
+        /// The records were only in the remote tier, and the topic that lists its segments was cut.
+        ForgottenSegments = "forgotten-segments",
         Unexplained = "unexplained",
     }
 }

@@ -21,6 +21,8 @@ ALONE = [
     (LATEST, "--tiered --workload txn", "pass"),
     ("kafka:4.1.2", "mixed-release-markers --upgrade-to kafka:4.2.0", "violation"),
     ("kafka:4.1.2", "mixed-release-markers --upgrade-to kafka:4.2.1", "pass"),
+    (LATEST, "tiered-power-loss", "violation"),
+    (LATEST, "tiered-power-loss --guarantee kafka", "pass"),
     ("kafka:3.7.0", "old-level-reassignment", "violation"),
     ("kafka:3.7.1", "old-level-reassignment", "pass"),
 ]

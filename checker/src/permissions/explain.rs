@@ -14,10 +14,17 @@ use crate::findings::time;
 const FORBIDDEN: &str = "Kafka's design forbids this, so no setting prevents it.";
 const UNSYNCED: &str = "A broker that does not replicate by ISR must have a record on disk, or on other nodes, before \
     it acknowledges or serves it.";
+const FORGOTTEN: &str = "They were only in the remote tier, and a leader of __remote_log_metadata was elected without \
+    the records that list their segments. flush.messages=1 and clean elections on that topic prevent this, unless a disk \
+    is lost.";
 const UNSEEN: &str = "The cause is unknown, because an external cluster does not show how its leaders were elected or \
     what happened to their disks. The controller's log says whether an election was unclean.";
 
 pub fn explain(facts: &RunFacts, log: LogId, explanation: &LossExplanation) -> String {
+    if explanation.cause == Cause::ForgottenSegments {
+        let fault = explanation.power_loss.map(|loss| format!("{}. ", describe_fault(loss, None)));
+        return format!("{}{FORGOTTEN}", fault.unwrap_or_default());
+    }
     let place = match log {
         LogId::Data(partition) => format!("partition {partition}"),
         LogId::Internal(of, _) => of.topic().to_owned(),

@@ -96,6 +96,9 @@ pub fn has_only_moved(loss: &Loss, explanation: &LossExplanation) -> bool {
 /// The most lenient explanation of a loss. If the history allows several, a violation is reported only when every one
 /// of them breaks the guarantee.
 pub fn explain_loss<'a>(facts: &'a RunFacts, copy: &Loss, depths: &LossDepths) -> LossExplanation<'a> {
+    if let Some(explanation) = super::remote_tier::forgotten_record(facts, copy) {
+        return explanation;
+    }
     let explanation = match facts.header.target.replication {
         Replication::Isr => by_election(facts, copy, depths),
         Replication::Other => without_isr(facts, copy),

@@ -3,9 +3,26 @@
 use highwater_history::{Coordinated, LogName, Suspect};
 
 use super::Judge;
+use super::losses::{LossExplanation, lossy_election};
 use super::ruling::Outcome;
 use super::truncations::most_lenient;
+use crate::Cause;
+use crate::anomalies::loss::Loss;
 use crate::anomalies::{Anomaly, Subject};
+use crate::facts::RunFacts;
+
+/// The final log starts above this record, and after it was sent Kafka's design let an election cut that topic.
+pub fn forgotten_record<'a>(facts: &'a RunFacts, copy: &Loss) -> Option<LossExplanation<'a>> {
+    let mut logs = facts.cluster.internal_logs(Coordinated::RemoteSegments).peekable();
+    logs.peek().filter(|_| {
+        copy.offset.is_some() && copy.offset < facts.logs[&copy.record.partition].final_start()
+    })?;
+    let mut cuts = logs.flat_map(|(log, history)| {
+        let later = history.leadership.terms().iter().filter(|term| term.seen_at > copy.record.sent_at);
+        later.filter_map(move |term| lossy_election(facts, log, term))
+    });
+    Some(LossExplanation { cause: Cause::ForgottenSegments, ..cuts.find(|cut| cut.by_design)? })
+}
 
 /// An election that cut that topic can have lost segments that no broker's disk holds any more. The log then starts
 /// after them, or else a consumer or a new replica waits for them for ever.

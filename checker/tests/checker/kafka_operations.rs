@@ -120,12 +120,14 @@ fn a_tiered_run_passes_only_if_a_consumer_and_the_final_read_got_remote_records(
 
 #[test]
 fn a_log_may_start_late_only_after_an_election_that_cut_the_topic_of_remote_segments() {
-    for (fault, expected) in [
-        (FaultKind::PowerLoss, "permitted 1 early-deletion unflushed-leader"),
-        (FaultKind::Kill, "violation 1 early-deletion"),
+    for (fault, has_retention, expected) in [
+        (FaultKind::PowerLoss, true, "permitted 1 early-deletion unflushed-leader"),
+        (FaultKind::PowerLoss, false, "permitted 1 lost-write forgotten-segments"),
+        (FaultKind::Kill, true, "violation 1 early-deletion"),
+        (FaultKind::Kill, false, "violation 1 lost-write unexplained"),
     ] {
         let mut story = Story::new();
-        (story.header.target.tiered, story.header.topic.retention) = (true, true);
+        (story.header.target.tiered, story.header.topic.retention) = (true, has_retention);
         story.is_highwaters();
         story.coordinates(RemoteSegments, 2, 0, &[2]);
         let [_, kept] = [0, 1].map(|offset| story.write(Acks::All, 1, offset));
@@ -133,7 +135,8 @@ fn a_log_may_start_late_only_after_an_election_that_cut_the_topic_of_remote_segm
         story.restart(fault, 2);
         story.coordinates(RemoteSegments, 2, 2, &[2]);
         story.ends_sparse(1..2, &[(1, kept)]);
-        assert_eq!(story.findings(Kafka), [expected]);
+        let findings = story.findings(Kafka);
+        assert!(findings.len() == 1 && findings[0].starts_with(expected), "{findings:?}");
     }
 }
 

@@ -35,6 +35,7 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "shrunk-isr",
     "smaller-segments",
     "torn-checkpoint",
+    "tiered-power-loss",
     "unclean-election",
 ];
 
