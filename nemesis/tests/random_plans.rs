@@ -37,7 +37,7 @@ fn topic(replication_factor: u32) -> Topic {
 /// Those of real processes in the sandbox, and these.
 fn capabilities(more: &[Capability]) -> Capabilities {
     use Capability::*;
-    let machines = [ControlProcesses, CutPower, ReplaceDisks, DegradeDisks, ShiftClocks];
+    let machines = [ControlProcesses, CutPower, ReplaceDisks, DegradeDisks, ShiftClocks, ChangeNodes];
     let network = [BlockClientTraffic, BlockNodeTraffic, InterceptRequests];
     let of_kafka = [ChangeReleases, RaiseFeatures, MoveLogDirs, FailLogDirs, ChangeQuorum];
     Capabilities::new([&machines[..], &network, &of_kafka, more].concat(), "no {fault} here")

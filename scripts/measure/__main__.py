@@ -11,6 +11,7 @@ import checker
 import claims
 import clients
 import commands
+import defects
 import kafka_operations
 import random_runs
 import report
@@ -32,6 +33,7 @@ TABLES = {
     "claims": claims.table,
     "clients": clients.table,
     "commands": commands.table,
+    "defects": defects.table,
     "kafka-operations": kafka_operations.table,
     "sandbox": sandbox.table,
     "scenarios": scenarios.table,

@@ -1,30 +1,27 @@
-"""Upgrades, log folders, quorums and tiered storage on real Kafka: alone, and overlapped with every other fault."""
+"""Every operation on real Kafka: alone, and overlapped with every other fault."""
 
 from collections import Counter
 
 from runs import Run, Runner, markdown, page
 
 LATEST = "kafka:4.4.0"
-OWN_FAULTS = ["upgrade", "fail-log-dir", "move-log-dir", "change-quorum"]
+OF_ANY_CLUSTER = ["reassign", "add-partitions", "recreate-topic", "alter-config", "add-broker", "retire-broker"]
+OPERATIONS = [*OF_ANY_CLUSTER, "upgrade", "fail-log-dir", "move-log-dir", "change-quorum"]
 
-# A target, the other arguments, and the verdict that they must get.
+# A target and the other arguments. Each must pass.
 ALONE = [
-    ("kafka:3.9.2", "rolling-upgrade --upgrade-to kafka:4.1.2 --workload log", "pass"),
-    ("kafka:3.9.2", "rolling-upgrade --upgrade-to kafka:4.1.2 --workload txn", "pass"),
-    ("kafka:4.1.2", f"rolling-upgrade --upgrade-to {LATEST} --workload log", "pass"),
-    ("kafka:4.1.2", f"rolling-upgrade --upgrade-to {LATEST} --workload txn", "pass"),
-    (LATEST, "--upgrade-to kafka:4.1.2 --faults upgrade", "pass"),
-    (LATEST, "--log-dirs 2 --faults fail-log-dir", "pass"),
-    (LATEST, "--log-dirs 2 --faults move-log-dir", "pass"),
-    (LATEST, "--controllers 3 --faults change-quorum", "pass"),
-    (LATEST, "--combined", "pass"),
-    (LATEST, "--tiered --workload txn", "pass"),
-    ("kafka:4.1.2", "mixed-release-markers --upgrade-to kafka:4.2.0", "violation"),
-    ("kafka:4.1.2", "mixed-release-markers --upgrade-to kafka:4.2.1", "pass"),
-    (LATEST, "tiered-power-loss", "violation"),
-    (LATEST, "tiered-power-loss --guarantee kafka", "pass"),
-    ("kafka:3.7.0", "old-level-reassignment", "violation"),
-    ("kafka:3.7.1", "old-level-reassignment", "pass"),
+    *((LATEST, f"--brokers 4 --faults {kind}") for kind in OF_ANY_CLUSTER),
+    (LATEST, "replace-brokers --workload txn"),
+    ("kafka:3.9.2", "rolling-upgrade --upgrade-to kafka:4.1.2 --workload log"),
+    ("kafka:3.9.2", "rolling-upgrade --upgrade-to kafka:4.1.2 --workload txn"),
+    ("kafka:4.1.2", f"rolling-upgrade --upgrade-to {LATEST} --workload log"),
+    ("kafka:4.1.2", f"rolling-upgrade --upgrade-to {LATEST} --workload txn"),
+    (LATEST, "--upgrade-to kafka:4.1.2 --faults upgrade"),
+    (LATEST, "--log-dirs 2 --faults fail-log-dir"),
+    (LATEST, "--log-dirs 2 --faults move-log-dir"),
+    (LATEST, "--controllers 3 --faults change-quorum"),
+    (LATEST, "--combined"),
+    (LATEST, "--tiered --workload txn"),
 ]
 
 OVERLAP = "--guarantee kafka --overlap 3 --faults all --time 30s --log-dirs 2"
@@ -45,7 +42,7 @@ def findings(runs: list[Run]) -> str:
 
 
 def effects(runs: list[Run]) -> str:
-    counts = {kind: sum(run.result.get("faults", {}).get(kind, 0) for run in runs) for kind in OWN_FAULTS}
+    counts = {kind: sum(run.result.get("faults", {}).get(kind, 0) for run in runs) for kind in OPERATIONS}
     counts["reads from the remote tier"] = sum(run.count("remote_reads") for run in runs)
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
 
@@ -58,10 +55,9 @@ def row(target: str, flags: str, runs: list[Run]) -> list[str]:
 
 def table(runner: Runner) -> str:
     alone = []
-    for target, flags, expected in ALONE:
-        runs = runner.run_seeds(target, flags, [1])
+    for (target, flags), runs in zip(ALONE, runner.run_each(ALONE), strict=True):
         for run in runs:
-            runner.expect(run.verdict == expected, f"{flags} on {target}: {run.verdict}, not {expected}")
+            runner.expect(run.verdict == "pass", f"{flags} on {target}: {run.verdict}")
         alone.append(row(target, flags, runs))
     overlapped = [
         row(target, flags, runner.run_seeds(target, f"{flags} {OVERLAP}", SEEDS)) for target, flags in OVERLAPPED

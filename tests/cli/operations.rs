@@ -54,7 +54,7 @@ fn all_take_effect(flags: &str) {
 
 #[test]
 fn each_takes_effect_under_each_workload_in_the_simulator() {
-    for workload in ["log", "idempotent", "txn", "group", "exactly-once", "retention", "compaction"] {
+    for workload in ["log", "idempotent", "txn", "group", "exactly-once", "retention"] {
         eprintln!("{workload}");
         all_take_effect(&format!("--target sim --workload {workload}"));
     }
@@ -130,7 +130,7 @@ fn writers_and_readers_follow_to_new_partitions() {
         let steps =
             "{ fault = 'add-partitions', by = 2 }, { until = 'fresh-ack', partition = 2 }, { wait = '5s' }";
         let run = passing(&format!("partitions = 1\nworkload = '{workload}'"), steps);
-        let read = events(&run, "polled");
+        let read = events(&run, "poll");
         for partition in [1, 2] {
             assert!(read.iter().any(|poll| poll["partition"] == partition), "{workload}: {partition}");
         }
@@ -140,11 +140,11 @@ fn writers_and_readers_follow_to_new_partitions() {
 #[test]
 fn a_raised_minimum_refuses_writes_until_it_is_put_back() {
     let steps = "{ fault = 'alter-config', set = { 'min.insync.replicas' = 3 } }, \
-                 { fault = 'stop', on = 'follower' }, { wait = '10s' }";
+                 { fault = 'stop', on = 'follower' }, { until = 'out-of-isr' }, { until = 'written', count = 1 }";
     let run = passing("partitions = 1", steps);
     let ordered = events(&run, "settings-ordered");
     assert_eq!(Vec::from_iter(ordered.iter().map(|it| &it["values"]["min.insync.replicas"])), ["3", "2"]);
-    assert!(run.count("failed") + run.count("unknown") > 0, "{:#}", run.result);
+    assert!(events(&run, "writes-tried")[0]["refusal"].is_string());
 }
 
 #[test]

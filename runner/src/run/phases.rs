@@ -83,9 +83,6 @@ impl RunPhases<'_> {
             select(work.boxed_local(), self.write_back().boxed_local()).await.factor_first().0
         };
         let mut watchers = probes.watchers(&topic);
-        if matches!(activity, Activity::Test) {
-            watchers.push(watchdog.watch().boxed_local());
-        }
         if plan.faults.kinds.is_empty() && world.cluster.target().replication == Replication::Isr {
             watchers.push(nemesis.note_recoveries().boxed_local());
         }
@@ -136,6 +133,8 @@ impl RunPhases<'_> {
             }
             anyhow::Ok(recovered && (probes.sees_log_ends() || workers.write_and_read_back().await))
         };
+        // The final read may move leaders, which the watchdog would take for trouble.
+        let phases = alongside(vec![watchdog.watch().boxed_local()], phases);
         let both = [workers.run().map(Either::Left).boxed_local(), phases.map(Either::Right).boxed_local()];
         let readable = match FuturesUnordered::from_iter(both).into_future().await.0.expect("there are two") {
             Either::Left(refusal) => return Err(Failure::Refused(refusal)),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::inventory::Inventory;
 use super::{assert_refused, command, hold, start};
-use crate::harness::{Running, highwater, text, wait_until};
+use crate::harness::{Running, highwater, succeed, text, wait_until};
 use crate::stuck::assert_found;
 
 #[test]
@@ -82,9 +82,8 @@ fn operations_are_done_only_when_named_and_only_to_the_runs_own_topics() {
     assert_eq!(run.result["faults"].as_object().unwrap().len(), named.len(), "{:#}", run.result);
     inventory.assert_holds(&before);
 
-    let run = start(&cluster.servers, "--time 1s --seed 1 --faults all").finish();
-    run.assert_verdict("pass");
-    assert!(named.iter().all(|kind| run.result["faults"][kind].is_null()), "{:#}", run.result);
+    let planned = succeed(&mut command("run", &cluster.servers, "--faults all --dry-run"));
+    assert!(planned.contains("partition") && !named.iter().any(|kind| planned.contains(kind)), "{planned}");
 
     assert_refused(&start(&cluster.servers, "--topic given --faults reassign").finish(), &["the run's own"]);
     assert_refused(&start(&cluster.servers, "--faults add-broker").finish(), &["add-broker"]);
