@@ -6,6 +6,8 @@ from runs import Run, Runner, markdown, page
 DEFECTS = [
     ("KAFKA-14561", "late-produce", "hanging-transaction", "kafka:3.5.2", "kafka:3.6.2"),
     ("KAFKA-14616", "recreated-while-down", "no-recovery", "kafka:3.6.2", "kafka:3.7.0"),
+    ("KAFKA-16371", "large-metadata", "unexpected-error", "kafka:3.7.0", "kafka:3.7.1"),
+    ("KAFKA-16541", "torn-checkpoint", "broker-crash", "kafka:3.7.2", "kafka:3.8.0"),
     ("KAFKA-16583", "old-level-reassignment", "unexpected-error", "kafka:3.7.0", "kafka:3.7.1"),
     ("KAFKA-17375", "smaller-segments", "no-recovery", "kafka:4.4.0", None),
     ("KAFKA-17584", "forgotten-retention", "early-deletion", "kafka:3.8.0", "kafka:3.8.1"),
@@ -17,6 +19,9 @@ DEFECTS = [
         "kafka:4.1.2 --upgrade-to kafka:4.2.1",
     ),
     ("KAFKA-20742", "shared-new-partition", "undelivered", "kafka:4.3.1", "kafka:4.4.0"),
+    ("A marker that is compacted away", "missed-marker", "G1a", "kafka:4.4.0", None),
+    ("A tombstone that is compacted away", "missed-tombstone", "resurrected-key", "kafka:4.4.0", None),
+    ("An unflushed list of remote segments", "tiered-power-loss", "lost-write", "kafka:4.4.0", None),
     ("The cleared ELR", "min-isr-while-offline", "no-recovery", "kafka:4.4.0", "kafka:4.4.0 --elr off"),
 ]
 METHOD = """
