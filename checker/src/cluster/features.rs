@@ -54,7 +54,8 @@ impl Features {
                 self.elr.replace(since, t, target.elr);
             }
             Event::BrokerJoined { node } => {
-                if self.brokers.insert(*node) && self.has_changed_release {
+                self.brokers.insert(*node);
+                if self.has_changed_release {
                     self.strict_min_isr.set(Some(*node), [t, t], self.first_is_strict);
                 }
             }

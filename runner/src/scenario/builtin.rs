@@ -14,6 +14,7 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "all-power-loss",
     "controller-power-loss",
     "forgotten-retention",
+    "empty-remote-index",
     "held-followers",
     "large-metadata",
     "last-replica-standing",
@@ -36,6 +37,7 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "smaller-segments",
     "torn-checkpoint",
     "tiered-power-loss",
+    "torn-remote-index",
     "unclean-election",
 ];
 
