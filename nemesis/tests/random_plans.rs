@@ -179,10 +179,12 @@ fn faults_overlap_as_far_as_asked_and_no_further() {
 #[test]
 fn plans_ask_only_for_what_the_cluster_has() {
     let no_controller = Target { controllers: Vec::new(), ..target() };
+    let quorum = Target { controllers: vec![101, 102, 103], ..target() };
     for (seed, overlap) in SEEDS.zip([1, 3].into_iter().cycle()) {
-        for (target, topic) in [(target(), topic(1)), (target(), topic(2)), (no_controller.clone(), topic(3))]
-        {
-            for round in rounds(seed, FaultKind::ALL, overlap, &target, &topic) {
+        for (target, replicas) in [(target(), 1), (target(), 2), (no_controller.clone(), 3), (quorum.clone(), 3)] {
+            let (mut kinds, topic) = (FaultKind::ALL.to_vec(), topic(replicas));
+            kinds.retain(|kind| *kind != FaultKind::ChangeQuorum || target.controllers.len() > 1);
+            for round in rounds(seed, &kinds, overlap, &target, &topic) {
                 check_steps(&round, &info(&target, capabilities(&[])), &topic, &[]).unwrap();
             }
         }
