@@ -139,6 +139,8 @@ impl<'a> Nemesis<'a> {
         let (began, limit) = (self.world.clock.now(), self.world.cluster.timeouts().session_timeout * 2);
         if !survivable::losses_are_known(&self.world.journal.view()) {
             self.world.until(limit, survivable::losses_are_known).await;
+            // In the script this is a plain wait, which must not end at the very instant of that news.
+            self.world.clock.sleep(Duration::from_millis(1)).await;
             self.state.borrow_mut().executed.waited(self.world.clock.now() - began);
         }
         let roles = Roles::new(self.world, self.state.borrow().trigger, &|_| true);

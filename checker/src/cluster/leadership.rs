@@ -134,7 +134,9 @@ impl Leadership {
         }
         self.left_isr
             .extend(was_in_sync.iter().filter(|it| !state.isr.contains(it)).map(|it| (*it, not_before)));
-        // A replica that is reassigned away has not fallen behind.
+        // One that is reassigned away is deleted, and starts empty if it is added again.
+        self.left_isr.retain(|node, _| state.replicas.contains(node));
+        // Nor has it fallen behind.
         let has_fallen_out = |node: &NodeId| state.replicas.contains(node) && !state.isr.contains(node);
         self.isr_shrinks +=
             u64::from(state.isr.len() < was_in_sync.len() && was_in_sync.iter().any(has_fallen_out));

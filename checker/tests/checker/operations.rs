@@ -201,3 +201,20 @@ fn only_a_new_minimum_explains_a_controller_that_forgets_whom_it_could_elect() {
         assert_eq!(story.findings(Guarantee::Kafka), [expected]);
     }
 }
+
+#[test]
+fn a_replica_that_was_moved_away_and_back_has_none_of_its_records() {
+    for (meanwhile, expected) in
+        [(&[2, 3][..], "permitted 1 lost-write unclean-election"), (&[1, 2, 3], "violation 1 lost-write leader-change")]
+    {
+        let mut story = Story::new();
+        story.header.topic.unclean_election = true;
+        story.write(Acks::All, 1, 0);
+        story.push(Event::ControllerCurrent { asked: story.entries.last().unwrap().t });
+        has(&mut story, 2, 1, meanwhile, &[2, 3]);
+        story.state(leaderless(2, &[2]));
+        story.leads(1, 3, &[1]);
+        story.ends_with(&[]);
+        assert_eq!(story.findings(Guarantee::Kafka), [expected]);
+    }
+}
