@@ -49,7 +49,7 @@ fn old_records_go_only_beyond_the_retention() {
         run.count("deleted")
     };
     let hours = |hours| format!("--broker-config log.retention.hours={hours}");
-    assert_eq!([deleted(""), deleted(&hours(1000)), deleted(&hours(2000))], [6, 3, 0]);
+    assert_eq!([deleted(&hours(168)), deleted(""), deleted(&hours(2000))], [6, 3, 0]);
 }
 
 #[track_caller]

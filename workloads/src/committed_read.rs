@@ -18,7 +18,7 @@ pub async fn read_each_replica(probes: &Probes<'_>) {
     let (world, plan) = (probes.world, probes.plan);
     let moves_leaders = plan.has(Extra::EachLeader);
     let has_markers_to_lose = plan.has(Extra::Compaction) && plan.workload.has_transactions();
-    if !moves_leaders && !(has_markers_to_lose && probes.follower_reads) {
+    if !(moves_leaders || (has_markers_to_lose && probes.follower_reads)) {
         return;
     }
     world.journal.record(Event::CommittedReadsBegin);

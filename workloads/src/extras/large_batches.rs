@@ -15,15 +15,16 @@ const TOO_LARGE_ODDS: u32 = 4;
 /// The pauses grow by a session timeout after this many, so that a long run does not fill the disk.
 const BATCHES_PER_STEP: u32 = 8;
 
+/// The first is written at once, since the faults may leave no other chance.
 pub async fn run(ctx: &WorkloadContext<'_>) {
     for turn in 0.. {
-        let least = turn / BATCHES_PER_STEP;
-        if !pause(ctx, least, least + 1).await {
-            return;
-        }
         let is_too_large = turn % TOO_LARGE_ODDS == TOO_LARGE_ODDS - 1;
         if write(ctx, random_partition(ctx), is_too_large).await.is_ok() {
             ctx.did(Extra::LargeBatches);
+        }
+        let least = turn / BATCHES_PER_STEP;
+        if !pause(ctx, least, least + 1).await {
+            return;
         }
     }
 }
