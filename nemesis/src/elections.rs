@@ -59,9 +59,7 @@ pub async fn rescue_stranded(world: &World) {
         world.journal.until(|view| !stranded(view).is_empty()).await;
         world.clock.sleep(timeouts.session_timeout).await;
         let partitions = stranded(&world.journal.view());
-        partitions
-            .iter()
-            .for_each(|&partition| world.journal.record(Event::ForcedElection { partition }));
+        partitions.iter().for_each(|&partition| world.journal.record(Event::ForcedElection { partition }));
         order(world, UNCLEAN, &partitions, timeouts.max_wait, |view| stranded(view).is_empty()).await;
     }
 }

@@ -31,7 +31,9 @@ fn check(header: &Header, entries: &[Entry]) -> RunResult {
 
 fn simulate(workload: &str, seed: u64) -> History {
     let flags = if seed.is_multiple_of(4) { "" } else { LOSSY };
-    let run = Run::of(&format!("{SEARCH} {flags} --workload {workload} --rate 50 --seed {seed}"));
+    // The plants take every record to be a steady client's, in a log that nothing thins.
+    let run =
+        Run::of(&format!("{SEARCH} {flags} --workload {workload} --extras none --rate 50 --seed {seed}"));
     run.assert_verdict("pass");
     let text = run.read("history.jsonl");
     let (header, entries) = Reader::new(text.as_bytes()).unwrap();
