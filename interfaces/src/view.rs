@@ -469,7 +469,7 @@ impl View {
                     self.last_election = Some((entry.t, leader));
                 }
             }
-            Event::Registered { node } => {
+            Event::Registered { node } if self.membership.get(node) != Some(&false) => {
                 self.registered.insert(*node, entry.t);
                 self.fenced.insert(*node);
             }

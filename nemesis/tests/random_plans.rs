@@ -181,7 +181,9 @@ fn plans_ask_only_for_what_the_cluster_has() {
     let no_controller = Target { controllers: Vec::new(), ..target() };
     let quorum = Target { controllers: vec![101, 102, 103], ..target() };
     for (seed, overlap) in SEEDS.zip([1, 3].into_iter().cycle()) {
-        for (target, replicas) in [(target(), 1), (target(), 2), (no_controller.clone(), 3), (quorum.clone(), 3)] {
+        for (target, replicas) in
+            [(target(), 1), (target(), 2), (no_controller.clone(), 3), (quorum.clone(), 3)]
+        {
             let (mut kinds, topic) = (FaultKind::ALL.to_vec(), topic(replicas));
             kinds.retain(|kind| *kind != FaultKind::ChangeQuorum || target.controllers.len() > 1);
             for round in rounds(seed, &kinds, overlap, &target, &topic) {

@@ -26,8 +26,8 @@ ALONE = [
 
 OVERLAP = "--guarantee kafka --overlap 3 --faults all --time 30s --log-dirs 2"
 OVERLAPPED = [
-    (LATEST, "--combined --tiered --upgrade-to kafka:4.1.2 --workload txn"),
-    ("kafka:4.1.2", f"--controllers 3 --upgrade-to {LATEST}"),
+    (LATEST, "--controllers 3 --upgrade-to kafka:4.1.2 --workload group"),
+    (LATEST, "--combined --tiered --workload txn"),
 ]
 SEEDS = range(1, 11)
 METHOD = f"""

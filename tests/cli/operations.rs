@@ -157,6 +157,15 @@ fn an_order_that_brokers_held_for_the_controller_does_not_overtake_its_undoing()
 }
 
 #[test]
+fn a_broker_that_registers_just_as_it_is_retired_is_not_waited_for() {
+    let steps = "{ fault = 'kill', on = 'node-3' }, { until = 'fenced' }, { fault = 'retire-broker', on = 'node-3' }, \
+                 { wait = '5s' }";
+    for seed in 1..=5 {
+        scripted("brokers = 4", steps, &format!("--target sim --seed {seed}")).assert_verdict("pass");
+    }
+}
+
+#[test]
 fn no_replica_is_left_on_a_replaced_broker() {
     let run = Run::of("replace-brokers --target sim --seed 1 --workload txn");
     run.assert_verdict("pass");

@@ -108,6 +108,12 @@ impl<'a> WorkloadContext<'a> {
         }
     }
 
+    pub fn began_compacted(&self, partition: Partition) -> bool {
+        // Partitions that are made during the run have the first topic's settings.
+        let place = (partition as u32 / self.subtopics[0].partitions) as usize;
+        self.subtopics.get(place).unwrap_or(&self.subtopics[0]).compacted
+    }
+
     /// Records a new record and gives it to the producer. False if that refused it.
     pub fn send(
         &self,
@@ -117,9 +123,7 @@ impl<'a> WorkloadContext<'a> {
         input: Option<Value>,
     ) -> bool {
         let value = self.new_value();
-        // Partitions that are made during the run have the first topic's settings.
-        let place = (partition as u32 / self.subtopics[0].partitions) as usize;
-        let is_compacted = self.subtopics.get(place).unwrap_or(&self.subtopics[0]).compacted;
+        let is_compacted = self.began_compacted(partition);
         let keys = if is_compacted { self.plan.keys.max(FEWEST_COMPACTED_KEYS) } else { self.plan.keys };
         let key: Option<RecordKey> = (keys > 0).then(|| self.between(1, keys));
         let tombstone = is_compacted && self.one_in(TOMBSTONE_ODDS);

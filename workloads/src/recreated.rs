@@ -57,22 +57,24 @@ impl RecreatedTopic {
             }
             self.plan.create_again(world, turn).await.with_context(|| format!("cannot create {topic}"))?;
             let id = self.await_known(world).await;
-            let clients = [(); 2].map(|()| ctx.new_client());
+            let (writer, reader) = (Cell::new(ctx.new_client()), ctx.new_client());
             ctx.record(Event::TopicInUse { topic: topic.clone(), id: id.to_string() });
-            clients.into_iter().for_each(|client| ctx.record(Event::SideClient { client }));
+            ctx.record(Event::SideClient { client: reader });
             let topics = world.journal.view().topics.only(&topic);
             let ordered = world.orders.until(|orders| orders.recreations > turn as u64);
             let work = async {
                 futures::try_join!(
-                    write(ctx, clients[0], &topics, first),
-                    self.read(ctx, clients[1], &topics)
+                    keep_writing(ctx, &writer, &topics, first),
+                    self.read(ctx, reader, &topics)
                 )
             };
-            if let futures::future::Either::Right((Err(error), _)) = select(pin!(ordered), pin!(work)).await {
+            if let futures::future::Either::Left((Err(error), _)) = select(pin!(work), pin!(ordered)).await {
                 return Err(error);
             }
             // What a client does across a deletion is its library's choice, so none outlives one.
-            clients.into_iter().for_each(|client| ctx.record(Event::Closed { client, crashed: false }));
+            for client in [writer.get(), reader] {
+                ctx.record(Event::Closed { client, crashed: false });
+            }
             ctx.record(Event::DeletionOrdered { topic: topic.clone(), id: id.to_string() });
             predecessor = Some(id);
             self.has_worked.set(false);
@@ -134,6 +136,20 @@ fn will_restart(view: &View, node: NodeId) -> bool {
     faults.any(|fault| fault.kind.ends_process() && fault.kind != FaultKind::DiskFull)
 }
 
+/// Replaces a producer that has failed for good.
+async fn keep_writing(
+    ctx: &WorkloadContext<'_>,
+    client: &Cell<ClientId>,
+    topics: &Topics,
+    partition: Partition,
+) -> Result<()> {
+    loop {
+        ctx.record(Event::SideClient { client: client.get() });
+        write(ctx, client.get(), topics, partition).await?;
+        ctx.record(Event::Closed { client: client.replace(ctx.new_client()), crashed: false });
+    }
+}
+
 async fn write(
     ctx: &WorkloadContext<'_>,
     client: ClientId,
@@ -158,5 +174,5 @@ async fn write(
     select(pin!(record_deliveries(ctx, client, acks, &mut reports, &|| ())), pin!(sending))
         .await
         .factor_first();
-    futures::future::pending().await
+    Ok(())
 }

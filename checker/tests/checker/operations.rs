@@ -204,9 +204,10 @@ fn only_a_new_minimum_explains_a_controller_that_forgets_whom_it_could_elect() {
 
 #[test]
 fn a_replica_that_was_moved_away_and_back_has_none_of_its_records() {
-    for (meanwhile, expected) in
-        [(&[2, 3][..], "permitted 1 lost-write unclean-election"), (&[1, 2, 3], "violation 1 lost-write leader-change")]
-    {
+    for (meanwhile, expected) in [
+        (&[2, 3][..], "permitted 1 lost-write unclean-election"),
+        (&[1, 2, 3], "violation 1 lost-write leader-change"),
+    ] {
         let mut story = Story::new();
         story.header.topic.unclean_election = true;
         story.write(Acks::All, 1, 0);

@@ -67,7 +67,9 @@ impl Destination {
         let (topic, _) = ctx.topics.locate(partition);
         let settings =
             AdminClient::of(ctx.world, leader).configs(ConfigResource::Topic, topic).await?.values();
-        anyhow::ensure!(!TopicSettings::of(&settings).compacted, "it is compacted");
+        // Nor would it keep one that it took while compaction was turned off.
+        let is_compacted = TopicSettings::of(&settings).compacted || ctx.began_compacted(partition);
+        anyhow::ensure!(!is_compacted, "it is compacted");
         Ok(Self { leader, settings })
     }
 
