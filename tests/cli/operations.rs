@@ -101,6 +101,15 @@ fn healing_restores_the_number_of_replicas_unless_it_is_to_be_kept() {
 }
 
 #[test]
+fn a_second_move_waits_until_the_first_has_its_replica_back_in_sync() {
+    let steps = "{ fault = 'reassign', on = 'node-3', replicas = 'fewer', name = 'first' }, \
+                 { fault = 'kill', on = 'node-3' }, { heal = 'first' }, { wait = '2s' }, \
+                 { fault = 'reassign', on = 'node-2', replicas = 'fewer', cancel = true, optional = true }";
+    let run = passing("partitions = 1", steps);
+    assert_eq!((sizes(&run), &run.result["faults"]["reassign"]), (vec![3, 2, 3], &json!(1)));
+}
+
+#[test]
 fn a_throttle_holds_a_move_back_until_it_is_lifted_or_cancelled() {
     let end_with = |cancel: bool| {
         let step = format!("{{ fault = 'reassign', to = [4, 2, 3], throttle = 1, cancel = {cancel} }}");
@@ -149,10 +158,11 @@ fn a_raised_minimum_refuses_writes_until_it_is_put_back() {
 
 #[test]
 fn an_order_that_brokers_held_for_the_controller_does_not_overtake_its_undoing() {
-    for seed in 1..=5 {
-        let steps = "{ fault = 'kill', on = 'controller', name = 'away' }, \
-                     { fault = 'alter-config', set = { 'segment.ms' = 2000 }, optional = true }, { wait = '9s' }";
-        scripted("brokers = 5", steps, &format!("--target sim --seed {seed}")).assert_verdict("pass");
+    let steps = "{ fault = 'pause', on = 'controller' }, \
+                 { fault = 'alter-config', set = { 'segment.ms' = 2000 }, optional = true }, { wait = '3s' }";
+    for seed in 1..=24 {
+        scripted("brokers = 5", steps, &format!("--target sim --rate 20 --seed {seed}"))
+            .assert_verdict("pass");
     }
 }
 

@@ -109,11 +109,8 @@ impl FaultType for Reassign {
         operation.took_effect();
         operation.reach(Stage::Begun);
 
-        let has_ended = |state: &PartitionState| {
-            are_same(&state.replicas, &after) && added.iter().all(|node| state.isr.contains(node))
-        };
         let made = async {
-            moving.until(has_ended).await;
+            moving.until(|state| has_ended(state, &before, &after)).await;
             operation.reach(Stage::Made);
         };
         let is_temporary = after.len() != before.len() && !self.keep;
@@ -134,11 +131,18 @@ impl FaultType for Reassign {
         }
         select(made, pin!(moving.until(|state| self.cancel && are_same(&state.replicas, &before)))).await;
         if is_temporary {
+            let now = moving.state().replicas;
             moving.order(operation, &before).await?;
-            moving.until(|state| are_same(&state.replicas, &before)).await;
+            moving.until(|state| has_ended(state, &now, &before)).await;
         }
         Ok(())
     }
+}
+
+/// A move that only adds replicas shows them all at once, and is still under way until they are all in sync.
+fn has_ended(state: &PartitionState, from: &[NodeId], to: &[NodeId]) -> bool {
+    let only_adds = to.len() > from.len() && from.iter().all(|node| to.contains(node));
+    are_same(&state.replicas, to) && (!only_adds || to.iter().all(|node| state.isr.contains(node)))
 }
 
 impl Reassign {

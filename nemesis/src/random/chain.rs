@@ -114,13 +114,13 @@ impl<'a> Chain<'a> {
         };
         let ways = Vec::from_iter(goal.ways().iter().copied().filter(is_possible));
         let (kind, cut) = *ways.choose(&mut self.plan.rng)?;
-        let fault = self.plan.fault(kind, on, Some(cut));
+        let fault = self.plan.fault_in(self.partition, kind, on, Some(cut));
         self.apply(fault)
     }
 
     /// Applies this very fault, whatever options the seed would have drawn.
     pub fn inject_fault(&mut self, step: FaultStep) -> FaultName {
-        let drawn = self.plan.fault(step.kind(), step.on, Some(Cut::Isolate));
+        let drawn = self.plan.fault_in(self.partition, step.kind(), step.on, Some(Cut::Isolate));
         self.apply(FaultStep { fault: step.fault, ..drawn })
     }
 
@@ -149,7 +149,7 @@ impl<'a> Chain<'a> {
         }
         let (api, response) = (ApiKey::AlterPartition, self.one_in(4));
         let rule = InterceptRule { api, response, action: Interception::Hold, commit: None };
-        let fault = self.plan.fault(FaultKind::Request, Role::Leader, Some(Cut::Isolate));
+        let fault = self.plan.fault_in(self.partition, FaultKind::Request, Role::Leader, Some(Cut::Isolate));
         self.apply(FaultStep { fault: Fault::Request(Request(rule)), ..fault })
     }
 
@@ -207,7 +207,7 @@ impl<'a> Chain<'a> {
         }
         let name = fault.name.clone();
         self.in_force.extend(name.clone());
-        self.steps.push(Step::Fault(FaultStep { partition: self.partition, ..fault }));
+        self.steps.push(Step::Fault(fault));
         name
     }
 }

@@ -168,8 +168,18 @@ impl RandomPlan {
 
     /// With no `cut`, one is drawn.
     pub(crate) fn fault(&mut self, kind: FaultKind, on: Role, cut: Option<Cut>) -> FaultStep {
-        self.faults_drawn += 1;
         let partition = self.rng.random_range(0..self.partitions) as Partition;
+        self.fault_in(partition, kind, on, cut)
+    }
+
+    pub(crate) fn fault_in(
+        &mut self,
+        partition: Partition,
+        kind: FaultKind,
+        on: Role,
+        cut: Option<Cut>,
+    ) -> FaultStep {
+        self.faults_drawn += 1;
         // These are drawn for every kind of fault. Leaving one out would change the plan of every seed.
         let (cut, discard) = (cut.unwrap_or_else(|| self.cut(kind, on)), self.pick(Discard::ALL));
         let mut fault = Fault::from(kind);
