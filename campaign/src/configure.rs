@@ -73,10 +73,10 @@ fn describe(
     let name = name(scenario, &combination.settings, &flags)?;
     let refused = || format!("cannot run {name}");
     let plan = scenario.with_seed(seed).plan().with_context(refused)?;
-    // These would remove a voter for good. No machine could make them, so `all` never means them on combined nodes.
-    let is_ruled_out = |kind| {
-        plan.header().target.has_combined_nodes()
-            && matches!(kind, FaultKind::DiskLoss | FaultKind::RetireBroker)
+    // No other machine would help with these: `all` means an operation only where it applies, and a combined node's
+    // disk is a voter's.
+    let is_ruled_out = |kind: FaultKind| {
+        kind.is_operation() || (kind == FaultKind::DiskLoss && plan.header().target.has_combined_nodes())
     };
     if let Some((_, why)) = plan.faults().left_out.iter().find(|(kind, _)| !is_ruled_out(*kind)) {
         bail!("{}: {why}. Or name the faults to make, with --faults", refused());

@@ -217,7 +217,15 @@ impl Groups {
         let earlier = self.registers[group].range(..partition).rev().take(SEARCH_LIMIT);
         let mut predecessors =
             earlier.filter(|(other, _)| facts.cluster.later_partitions.succeeds(partition, **other));
-        predecessors.find_map(|(_, register)| Some(self.commits[*register.by_offset.get(&offset)?.last()?]))
+        predecessors.find_map(|(_, register)| {
+            let index = *register.by_offset.get(&offset)?.last()?;
+            let commit = self.commits[index];
+            // Any other was overwritten by a later one.
+            let is_last = register.expected(NEVER).is_some_and(|(last, _)| last == index);
+            let may_have_late_copy = commit.acknowledged == NEVER
+                || !facts.clients.errors(commit.client, commit.began, commit.next).is_empty();
+            (is_last || may_have_late_copy).then_some(commit)
+        })
     }
 
     fn report_offset(

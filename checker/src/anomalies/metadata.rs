@@ -43,6 +43,8 @@ impl MetadataLog {
             Event::DeletionOrdered { .. } => self.states.retain(|log, _| {
                 log.of.is_some() || !facts.cluster.later_partitions.is_deleted(log.partition)
             }),
+            // The checker does not follow their leaders from here on.
+            Event::CommittedReadsBegin => self.states.retain(|log, _| log.of.is_some()),
             Event::PartitionState(state) if facts.cluster.later_partitions.is_deleted(state.partition) => {}
             Event::PartitionState(state) => {
                 self.change(facts, t, LogName { of: None, partition: state.partition }, state)

@@ -11,6 +11,7 @@ type LocalStarts = BTreeMap<Partition, BTreeMap<NodeId, Offset>>;
 pub struct Tiers {
     is_on: bool,
     local_starts: LocalStarts,
+    highest_local_starts: BTreeMap<Partition, Offset>,
     /// For each open consumer, those that were known before it could fetch, and whether it reads only committed records.
     consumers: BTreeMap<ClientId, (LocalStarts, bool)>,
     /// For each isolation level that a consumer had, how many records such consumers got from the remote tier.
@@ -30,6 +31,8 @@ impl Tiers {
             Event::LocalStarts { node, starts } => {
                 for start in starts {
                     self.local_starts.entry(start.partition).or_default().insert(*node, start.offset);
+                    let highest = self.highest_local_starts.entry(start.partition).or_default();
+                    *highest = start.offset.max(*highest);
                 }
             }
             Event::Consumer { client, read_committed, group: None } => {
@@ -48,6 +51,13 @@ impl Tiers {
             }
             _ => {}
         }
+    }
+
+    /// Whether some broker has had this offset only in the remote tier, in this partition or else in any.
+    pub fn has_offloaded(&self, partition: Option<Partition>, offset: Offset) -> bool {
+        let mut meant =
+            self.highest_local_starts.iter().filter(|(it, _)| partition.is_none_or(|one| one == **it));
+        meant.any(|(_, start)| offset < *start)
     }
 
     /// How many records consumers and the final read got from the remote tier.

@@ -35,6 +35,10 @@ impl Absences {
             Event::PartitionState(now) => {
                 let before = self.latest.insert(now.partition, now.clone());
                 let all = self.out_of_isr.entry(now.partition).or_default();
+                // A replica that was removed before it caught up has served nobody since, and is gone.
+                all.retain(|it| {
+                    it.ended != NEVER || it.node.is_some_and(|node| now.replicas.contains(&node))
+                });
                 for node in &now.replicas {
                     let was_in = |list: fn(&PartitionState) -> &Vec<NodeId>| {
                         before.as_ref().is_some_and(|it| list(it).contains(node))

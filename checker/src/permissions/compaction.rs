@@ -111,6 +111,15 @@ fn overtaken<'a>(
 }
 
 impl Holder {
+    /// No marker is removed before it is `delete.retention.ms` old, so none explains an earlier read.
+    fn may_lack_marker_of(self, facts: &RunFacts, partition: Partition, transaction: usize) -> bool {
+        let Self::AnyBefore(at) = self else { return true };
+        let so_far = [Absence { node: None, complete_until: 0, began: 0, ended: at }];
+        let mut own = facts.transactions.all[transaction].records.iter();
+        own.find(|id| facts.records[**id].partition == partition)
+            .is_some_and(|first| overtaken(facts, &so_far, *first, NEVER).next().is_some())
+    }
+
     /// A replica that has led since its absence may have passed the gap on to any other.
     fn may_have_gap_of(self, facts: &RunFacts, partition: Partition, absence: &Absence) -> bool {
         let has_led = || {
@@ -159,7 +168,9 @@ pub fn missed_marker<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Option<Out
     let facts = judge.facts;
     let (&partition, absence) = judge.missed.all(facts).iter().find_map(|(partition, gaps)| {
         let (holder, transactions) = suspects(facts, anomaly, *partition, gaps)?;
-        let absences = transactions.iter().filter_map(|index| gaps.unmarked.get(index)).flatten();
+        let old_enough =
+            transactions.iter().filter(|index| holder.may_lack_marker_of(facts, *partition, **index));
+        let absences = old_enough.filter_map(|index| gaps.unmarked.get(index)).flatten();
         Some((partition, absences.copied().find(|it| holder.may_have_gap_of(facts, *partition, it))?))
     })?;
     Some(known_defect(

@@ -247,3 +247,39 @@ fn the_elections_of_the_last_read_excuse_nothing() {
     story.leads(2, 1, &[1, 2, 3]);
     assert_eq!(story.findings(Kafka), ["violation 1 lost-write unexplained"]);
 }
+
+#[test]
+fn a_missed_marker_explains_no_read_from_before_it_could_be_removed() {
+    let mut story = story();
+    story.push(Event::TxnBegin { client: WRITER, reader: None });
+    let aborted = write(&mut story, 0, 1);
+    let committed = around(&mut story, AwayFor(1000), |story| {
+        end(story, false);
+        story.read(1, 0, 0, aborted.1);
+        transact(story, 2, 2, true)
+    });
+    leader_has_committed(&mut story, &[committed], 4);
+    assert_eq!(story.findings(Kafka), ["violation 1 G1a"]);
+}
+
+#[test]
+fn a_replica_that_was_removed_before_it_caught_up_explains_nothing() {
+    let mut story = story();
+    for replicas in [vec![1, 2, 3, 4], vec![1, 2, 3]] {
+        story.state(PartitionState { leader: Some(1), replicas, ..crate::story::leaderless(0, &[1, 2, 3]) });
+    }
+    let (aborted, committed) = (transact(&mut story, 0, 1, false), transact(&mut story, 2, 2, true));
+    story.pass_millis(2000);
+    story.read(1, 0, 0, aborted.1);
+    leader_has_committed(&mut story, &[committed], 4);
+    assert_eq!(story.findings(Kafka), ["violation 1 G1a"]);
+}
+
+#[test]
+fn a_leader_may_be_fenced_while_each_replica_is_read() {
+    let (mut story, [_, committed]) = after_an_abort(Never);
+    gives(&mut story, 3, &[committed], 4, 4);
+    story.leads(2, 1, &[2, 3]);
+    story.push(Event::Fenced { node: 1, fenced: true });
+    assert_eq!(story.findings(Committed), NOTHING);
+}

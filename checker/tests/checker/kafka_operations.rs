@@ -120,17 +120,21 @@ fn a_tiered_run_passes_only_if_a_consumer_and_the_final_read_got_remote_records(
 
 #[test]
 fn a_log_may_start_late_only_after_an_election_that_cut_the_topic_of_remote_segments() {
-    for (fault, has_retention, expected) in [
-        (FaultKind::PowerLoss, true, "permitted 1 early-deletion unflushed-leader"),
-        (FaultKind::PowerLoss, false, "permitted 1 lost-write forgotten-segments"),
-        (FaultKind::Kill, true, "violation 1 early-deletion"),
-        (FaultKind::Kill, false, "violation 1 lost-write unexplained"),
+    for (fault, has_retention, local_start, expected) in [
+        (FaultKind::PowerLoss, true, 0, "violation 1 early-deletion"),
+        (FaultKind::PowerLoss, false, 0, "violation 1 lost-write unexplained"),
+        (FaultKind::PowerLoss, true, 1, "permitted 1 early-deletion unflushed-leader"),
+        (FaultKind::PowerLoss, false, 1, "permitted 1 lost-write forgotten-segments"),
+        (FaultKind::Kill, true, 1, "violation 1 early-deletion"),
+        (FaultKind::Kill, false, 1, "violation 1 lost-write unexplained"),
     ] {
         let mut story = Story::new();
         (story.header.target.tiered, story.header.topic.retention) = (true, has_retention);
         story.is_highwaters();
         story.coordinates(RemoteSegments, 2, 0, &[2]);
         let [_, kept] = [0, 1].map(|offset| story.write(Acks::All, 1, offset));
+        let starts = vec![Position { partition: 0, offset: local_start, epoch: None }];
+        story.push(Event::LocalStarts { node: 1, starts });
         story.push(Event::InternalState { of: RemoteSegments, state: leaderless(1, &[2]) });
         story.restart(fault, 2);
         story.coordinates(RemoteSegments, 2, 2, &[2]);

@@ -83,21 +83,19 @@ fn only_a_write_that_may_have_come_late_can_be_in_the_successor() {
 
 #[test]
 fn a_group_keeps_an_offset_of_a_deleted_topic_only_if_its_coordinator_was_disturbed() {
-    for (committed, is_disturbed, expected) in [
-        (1, true, "permitted 1 poll-skip stale-offset"),
-        (1, false, "violation 1 poll-skip"),
-        (2, true, "violation 1 poll-skip"),
+    for (commits, is_disturbed, expected) in [
+        (&[1][..], true, "permitted 1 poll-skip stale-offset"),
+        (&[1], false, "violation 1 poll-skip"),
+        (&[2], true, "violation 1 poll-skip"),
+        (&[1, 2], true, "violation 1 poll-skip"),
     ] {
         let mut story = with_topic_to_recreate();
-        let group = "g".to_owned();
-        story.push(Event::Consumer { client: MEMBER, read_committed: false, group: Some(group.clone()) });
-        story.push(Event::OffsetCommit {
-            client: MEMBER,
-            group,
-            offsets: vec![(1, committed)],
-            reset: false,
-        });
-        story.push(Event::OffsetCommitted { client: MEMBER, error: None });
+        story.push(Event::Consumer { client: MEMBER, read_committed: false, group: Some("g".to_owned()) });
+        for &offset in commits {
+            let (group, offsets) = ("g".to_owned(), vec![(1, offset)]);
+            story.push(Event::OffsetCommit { client: MEMBER, group, offsets, reset: false });
+            story.push(Event::OffsetCommitted { client: MEMBER, error: None });
+        }
         if is_disturbed {
             story.restart(FaultKind::Kill, 2);
         }

@@ -59,8 +59,8 @@ impl Scenario {
                 extra != Extra::LargeMetadata,
                 "--extras {extra} can block a group's offsets for good, so it is refused on an external cluster"
             );
-            let may_reassign =
-                self.faults.iter().flat_map(|list| &list.0).any(|it| *it == FaultKind::Reassign);
+            let named = self.faults.iter().filter(|list| list.0 != FaultKind::ALL);
+            let may_reassign = named.flat_map(|list| &list.0).any(|it| *it == FaultKind::Reassign);
             ensure!(
                 extra != Extra::EachLeader || may_reassign,
                 "--extras {extra} moves leaders by reassignment, which an external cluster gets only with --faults reassign"

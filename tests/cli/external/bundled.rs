@@ -86,6 +86,10 @@ fn operations_are_done_only_when_named_and_only_to_the_runs_own_topics() {
     assert!(planned.contains("partition") && !named.iter().any(|kind| planned.contains(kind)), "{planned}");
 
     assert_refused(&start(&cluster.servers, "--topic given --faults reassign").finish(), &["the run's own"]);
+    assert_refused(
+        &start(&cluster.servers, "--faults all --extras each-leader").finish(),
+        &["--faults reassign"],
+    );
     assert_refused(&start(&cluster.servers, "--faults add-broker").finish(), &["add-broker"]);
 }
 
