@@ -196,8 +196,10 @@ fn add_counts(total: &mut Counts, run: &Counts) {
     add(&mut total.offset_commits, run.offset_commits);
     add(&mut total.deleted, run.deleted);
     add(&mut total.compacted, run.compacted);
+    add(&mut total.remote_reads, run.remote_reads);
     add(&mut total.accepted, run.accepted);
     add(&mut total.released, run.released);
+    run.extras.iter().for_each(|(extra, count)| add(total.extras.entry(*extra).or_default(), *count));
     for (acks, run) in &run.by_acks {
         let total = total.by_acks.entry(*acks).or_default();
         add(&mut total.sent, run.sent);
@@ -300,6 +302,7 @@ mod tests {
             };
             let mut counts = filled(json!(Counts::default()));
             counts["by_acks"] = json!({ "all": filled(json!(highwater_checker::AcksCounts::default())) });
+            counts["extras"] = json!({ "seeks": count });
             serde_json::from_value::<Counts>(counts).unwrap()
         };
         let mut total = all(1);
