@@ -80,7 +80,7 @@ class Runner:
     def run_each(self, rows: Iterable[tuple[str, str]]) -> list[list[Run]]:
         """Each row is a target and flags, and has seed 1. A row that `only` leaves out has no run."""
         with ThreadPoolExecutor(os.cpu_count() or 1) as pool:
-            return list(pool.map(lambda row: self.run_seeds(*row, [1]), rows))
+            return list(pool.map(lambda row: self.run_seeds(row[0], row[1], [1]), rows))
 
     def folder_of(self, arguments: str, verb: str = "run") -> Path:
         return self.folder / re.sub(r"[^\w.]+", "-", f"{verb} {arguments}").strip("-")
