@@ -190,6 +190,7 @@ fn bad_extras() {
         ("--extras=", "write none"),
         ("--extras static-members", "it goes with group, exactly-once"),
         ("--workload idempotent --extras compaction,large-batches", "takes no record without a key"),
+        ("--target kafka:4.4.0 --tiered --workload txn --extras compaction", "does not go with --tiered"),
         ("--target external:127.0.0.1:1 --extras each-leader", "only with --faults reassign"),
         ("--target external:127.0.0.1:1 --extras seeks --topic given", "leave --topic out"),
         (

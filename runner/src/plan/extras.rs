@@ -19,8 +19,12 @@ impl Scenario {
         if self.extras.is_none() && self.draws_extras() {
             let mut rng = seeded_rng(seed, EXTRA_STREAM);
             let drawn = workload.extras().iter().copied().filter(|extra| rng.random_ratio(1, odds(*extra)));
-            // An overdue transaction is an outage of its own making.
-            let fits = |extra: &Extra| *extra != Extra::OverdueTransactions || self.max_outage.is_none();
+            let fits = |extra: &Extra| match extra {
+                // It is an outage of its own making.
+                Extra::OverdueTransactions => self.max_outage.is_none(),
+                Extra::Compaction => self.tiered != Some(true),
+                _ => true,
+            };
             let mut drawn = Vec::from_iter(drawn.filter(fits));
             if drawn.contains(&Extra::Compaction) {
                 drawn.retain(|extra| !KEYLESS.contains(extra));
@@ -54,6 +58,10 @@ impl Scenario {
             Vec::from_iter(suitable).join(", ")
         );
         ensure!(self.topic.is_none(), "--extras need a topic of the run's own; leave --topic out");
+        ensure!(
+            extra != Extra::Compaction || self.tiered != Some(true),
+            "--extras {extra} does not go with --tiered: Kafka has no remote tier for a compacted topic"
+        );
         if self.target().is_external() {
             ensure!(
                 extra != Extra::LargeMetadata,
@@ -89,5 +97,24 @@ pub(super) fn prepare_cluster(cluster: &mut ClusterPlan, extras: &[Extra]) {
     }
     if extras.contains(&Extra::OverdueTransactions) && !cluster.has_kafka_timeouts {
         cluster.broker_config.entry(ABORT_INTERVAL.to_owned()).or_insert("500".to_owned());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_seed_draws_compaction_for_a_tiered_topic() {
+        let seeds_that_compact = |tiered: bool| {
+            let text = format!(
+                "format = 1\ntarget = 'kafka:4.4.0'\nguarantee = 'kafka'\noverlap = 3\ntiered = {tiered}"
+            );
+            let scenario = Scenario::parse(text.as_bytes()).unwrap();
+            let drawn = (1..=40).map(|seed| scenario.clone().plan_extras(Workload::Txn, seed).unwrap());
+            drawn.filter(|extras| extras.contains(&Extra::Compaction)).count()
+        };
+        assert!(seeds_that_compact(false) > 0);
+        assert_eq!(seeds_that_compact(true), 0);
     }
 }
