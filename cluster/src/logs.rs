@@ -77,11 +77,15 @@ impl CommandLog {
     }
 }
 
-/// The last errors with their causes, or else the last lines. Kafka logs a long shutdown after a fatal error.
+/// The last errors with their causes, or else the last lines. After a fatal error Kafka logs a long shutdown, whose
+/// own errors explain nothing.
 pub fn relevant_end(text: &str) -> String {
     let is_frame = |line: &&str| line.starts_with("\tat ") || line.starts_with("\t... ");
     let lines: Vec<&str> = text.lines().filter(|line| !is_frame(line) && !line.trim().is_empty()).collect();
-    let errors: Vec<usize> = (0..lines.len()).filter(|at| is_error(lines[*at])).collect();
+    let mut errors: Vec<usize> = (0..lines.len()).filter(|at| is_error(lines[*at])).collect();
+    if let Some(fatal) = errors.iter().rposition(|at| lines[*at].to_lowercase().contains("fatal")) {
+        errors.truncate(fatal + 1);
+    }
     let mut shown = Vec::new();
     for at in last(&errors, ERRORS_SHOWN) {
         let causes = lines[at + 1..].iter().take_while(|line| !line.starts_with('[') && !is_error(line));
@@ -147,6 +151,16 @@ mod tests {
         let log = format!("[1 2] INFO up\n{failure}{}[1 2] INFO done\n", "[1 2] INFO stopping\n".repeat(200));
         let expected = "[1 2] ERROR Fatal error\njava.io.IOException: no\nCaused by: disk\n[1 2] INFO done";
         assert_eq!(relevant_end(&log), expected);
+    }
+
+    #[test]
+    fn errors_of_the_shutdown_do_not_crowd_out_the_fatal_one() {
+        let failure = "[1 2] ERROR Exiting Kafka due to fatal exception\njava.io.IOException: no\n";
+        let noise = "[1 2] ERROR Request failed\njava.lang.NullPointerException\n".repeat(ERRORS_SHOWN);
+        assert_eq!(
+            relevant_end(&format!("{failure}{noise}[1 2] INFO done")),
+            format!("{failure}[1 2] INFO done")
+        );
     }
 
     #[test]

@@ -129,14 +129,18 @@ fn report(judge: &mut Judge, kind: Kind, what: &'static str, subject: Subject, d
     judge.report(Anomaly { kind, what, partition: None, subject, copy_of: None }, example);
 }
 
-/// The root cause of the first exception in a log, or else its last line.
+/// The root cause of the exception that a log calls fatal, or else of its first one, or else its last line.
 fn main_error(log: &str) -> Option<&str> {
     let names_a_class = |line: &&str| {
         let class = line.split([':', ' ']).next().unwrap_or_default();
         class.contains('.') && (class.ends_with("Exception") || class.ends_with("Error"))
     };
-    let mut trace =
-        log.lines().skip_while(|line| !names_a_class(line)).take_while(|line| !line.starts_with('['));
-    let first = trace.next();
-    trace.filter_map(|line| line.strip_prefix("Caused by: ")).last().or(first).or(log.lines().last())
+    let root_cause_from = |start: usize| {
+        let lines = log.lines().skip(start).skip_while(|line| !names_a_class(line));
+        let mut trace = lines.take_while(|line| !line.starts_with('['));
+        let first = trace.next();
+        trace.filter_map(|line| line.strip_prefix("Caused by: ")).last().or(first)
+    };
+    let fatal = log.lines().position(|line| line.starts_with('[') && line.to_lowercase().contains("fatal"));
+    fatal.and_then(root_cause_from).or_else(|| root_cause_from(0)).or(log.lines().last())
 }

@@ -44,6 +44,16 @@ fn a_node_that_cannot_start_is_one_finding_with_its_exception_and_its_own_fault(
 }
 
 #[test]
+fn a_crash_is_explained_by_its_fatal_exception_and_not_by_an_earlier_one() {
+    let log = format!("[1 2] ERROR Request failed\nkafka.NotControllerException: moved\n{TRACE}");
+    let status = "exit code 1".to_owned();
+    let exit = Event::Exited { node: 2, status, registration_timeout: false, log };
+    let story = sound_run(|story| story.push(exit.clone()));
+    let explanation = &story.check(Kafka).findings[0].explanation;
+    assert!(explanation.ends_with("Its log says: java.io.IOException: torn"), "{explanation}");
+}
+
+#[test]
 fn a_node_that_came_back_in_between_has_crashed_twice() {
     let story =
         sound_run(|story| [exit(2), Event::Recovered, exit(2)].into_iter().for_each(|it| story.push(it)));
