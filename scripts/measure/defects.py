@@ -24,6 +24,7 @@ DEFECTS = [
     ("An unflushed list of remote segments", "tiered-power-loss", "lost-write", "kafka:4.4.0", None),
     ("An empty index from the remote tier", "empty-remote-index", "G1a", "kafka:4.4.0", None),
     ("A torn index from the remote tier", "torn-remote-index", "broker-crash", "kafka:4.4.0", None),
+    ("A new replica's lost producer state", "replica-from-tier", "G1a", "kafka:4.4.0", None),
     ("The cleared ELR", "min-isr-while-offline", "no-recovery", "kafka:4.4.0", "kafka:4.4.0 --elr off"),
 ]
 METHOD = """

@@ -21,18 +21,24 @@ ALONE = [
     (LATEST, "--log-dirs 2 --faults move-log-dir"),
     (LATEST, "--controllers 3 --faults change-quorum"),
     (LATEST, "--combined"),
-    (LATEST, "--tiered --workload txn"),
+    (LATEST, "--tiered --workload txn --faults kill,pause,partition"),
 ]
 
-OVERLAP = "--guarantee kafka --overlap 3 --faults all --time 30s --log-dirs 2"
+OVERLAP = "--guarantee kafka --overlap 3 --faults {} --time 30s --log-dirs 2"
+WITHOUT_POWER_LOSS = (
+    "kill,pause,partition,stop,disk-full,reassign,alter-config,add-broker,fail-log-dir,move-log-dir,change-quorum"
+)
 OVERLAPPED = [
-    (LATEST, "--controllers 3 --upgrade-to kafka:4.1.2 --workload group"),
-    (LATEST, "--combined --tiered --workload txn"),
+    f"--controllers 3 --upgrade-to kafka:4.1.2 --workload group {OVERLAP.format('all')}",
+    f"--combined --tiered --workload log {OVERLAP.format(WITHOUT_POWER_LOSS)}",
+    f"--combined --tiered --workload txn {OVERLAP.format('all')}",
 ]
 SEEDS = range(1, 11)
 METHOD = f"""
-The first table has one run for each row, with seed 1. Each row of the second has the seeds from {SEEDS[0]} to {SEEDS[-1]}, and also the flags
-`{OVERLAP}`.
+Each row of the first table is one run, with seed 1. Each row of the second has the seeds from {SEEDS[0]} to {SEEDS[-1]}.
+The last row meets [defects of Kafka's tiered storage](../docs/kafka-operations.md#defects-of-tiered-storage), and
+[the marker for a partition without a leader](../docs/scenarios.md#a-marker-for-a-partition-without-a-leader).
+The other rows with `--tiered` leave out what those need.
 """
 
 
@@ -59,9 +65,7 @@ def table(runner: Runner) -> str:
         for run in runs:
             runner.expect(run.verdict == "pass", f"{flags} on {target}: {run.verdict}")
         alone.append(row(target, flags, runs))
-    overlapped = [
-        row(target, flags, runner.run_seeds(target, f"{flags} {OVERLAP}", SEEDS)) for target, flags in OVERLAPPED
-    ]
+    overlapped = [row(LATEST, flags, runner.run_seeds(LATEST, flags, SEEDS)) for flags in OVERLAPPED]
     header = ["`highwater run …`", "Verdicts", "Violations", "Took effect"]
     body = f"## Alone\n\n{markdown(header, alone)}\n## Overlapped\n\n{markdown(header, overlapped)}{METHOD}"
     return page("Operations on real Kafka", "kafka-operations", body)

@@ -30,6 +30,7 @@ const BUILTINS: &[(&str, &str)] = builtins![
     "recreated-while-down",
     "replace-brokers",
     "replaced-disk",
+    "replica-from-tier",
     "retention-at-start",
     "rolling-upgrade",
     "shared-new-partition",
