@@ -78,6 +78,9 @@ const RULES: &[Rule] = &[
 ];
 
 const INTERLEAVED: &str = "Kafka does not isolate the writes of transactions from each other.";
+const DEDUPLICATED: &str = "The broker mistook a transaction's records for duplicates of an earlier producer's, so it \
+    acknowledged them without storing them.";
+const SKIPPED: &str = "Records that were reported as delivered were never stored.";
 
 pub struct Judge<'a> {
     facts: &'a RunFacts,
@@ -112,8 +115,10 @@ impl<'a> Judge<'a> {
         for loss in lost {
             let explanation = losses::explain_loss(facts, loss, &depths);
             let deduplicated = lost_state::reused_producer_epoch(&judge, loss, &explanation);
-            let took_records = deduplicated.is_none() && !losses::has_only_moved(loss, &explanation);
-            let key = judge.report_loss(loss, &explanation, deduplicated);
+            let never_stored = (deduplicated.map(|ruling| (DEDUPLICATED, ruling)))
+                .or_else(|| Some((SKIPPED, resends::skipped_first_batch(&judge, loss)?)));
+            let took_records = never_stored.is_none() && !losses::has_only_moved(loss, &explanation);
+            let key = judge.report_loss(loss, &explanation, never_stored);
             judge.lost.insert((loss.id, loss.offset), key);
             if took_records && loss.committed_at.is_some() {
                 shown.add(loss, explanation, key);
@@ -128,7 +133,7 @@ impl<'a> Judge<'a> {
         &mut self,
         loss: &Loss,
         explanation: &losses::LossExplanation<'a>,
-        deduplicated: Option<Ruling<'a>>,
+        never_stored: Option<(&'static str, Ruling<'a>)>,
     ) -> Key {
         let (facts, partition) = (self.facts, loss.record.partition);
         let example = || loss::example(facts, loss);
@@ -137,9 +142,7 @@ impl<'a> Judge<'a> {
             let anomaly = Anomaly::new(kind, what, partition, Subject::Reports).of_copy(loss.id);
             deleted.as_ref().unwrap_or(ruling).report(facts, &mut self.findings, &anomaly, example)
         };
-        let key = if let Some(ruling) = deduplicated {
-            let what = "The broker mistook a transaction's records for duplicates of an earlier producer's, so it \
-                acknowledged them without storing them.";
+        let key = if let Some((what, ruling)) = never_stored {
             report(Kind::LostWrite, what, &ruling)
         } else if losses::has_only_moved(loss, explanation) {
             let what = "A record was acknowledged or read at one offset but is stored at another, and no truncation \

@@ -8,6 +8,7 @@ use highwater_history::{Acks, ClientId, Offset, Partition, Stamp};
 
 use super::Judge;
 use super::ruling::{Allowed, Outcome, Ruling};
+use crate::anomalies::loss::Loss;
 use crate::anomalies::{Anomaly, Subject};
 use crate::cluster::disturbances::EventTimes;
 use crate::cluster::leadership::SEARCH_LIMIT;
@@ -25,6 +26,7 @@ const RETRIED: &str = "The producer retried them after a fault, a timeout or a l
 const OVERTAKEN: &str = "This was the producer's first batch for the partition, and a broker accepts any sequence \
     number from a producer that it does not know. This is KAFKA-15591; max.in.flight.requests.per.connection=1 \
     prevents it.";
+const ASSUMED: &str = "The client took the acknowledgement of a later batch as one of these records too.";
 const NEW_EPOCH: &str = "The producer retried them under a new producer epoch, and brokers do not deduplicate across \
     epochs. A client starts a new epoch when a batch is rejected as out of order while an earlier batch's outcome is \
     unknown; max.in.flight.requests.per.connection=1 prevents this.";
@@ -63,6 +65,23 @@ pub fn overtaken_first_batch<'a>(judge: &mut Judge<'a>, anomaly: &Anomaly) -> Op
         && judge.acknowledgements.first_after(facts, record, 0) >= record.delivered_at;
     (is_first && had_reason_to_resend(judge, record)).then(|| {
         Ruling::new(Allowed::UnderKafka, Blame::Broker, OVERTAKEN).because(Cause::OvertakenFirstBatch).into()
+    })
+}
+
+/// KAFKA-15591 as a loss: the broker stored a later batch as the producer's first. Since a broker should refuse a gap
+/// in the sequence, librdkafka then reports the earlier ones as delivered, with no offset (`rd_kafka_dr_implicit_ack`).
+pub fn skipped_first_batch<'a>(judge: &Judge<'a>, loss: &Loss) -> Option<Ruling<'a>> {
+    let (facts, record) = (judge.facts, loss.record);
+    if loss.offset.is_some() || !record.is_idempotent() || keeps_order(facts, record) {
+        return None;
+    }
+    let first = &facts.records[judge.acknowledgements.first_with_offset(facts, record)?];
+    let was_skipped = record.sent_at < first.sent_at
+        && first.sent_at < record.delivered_at
+        && facts.logs[&record.partition].producer_epoch_starts.contains(&first.acknowledged_offset()?);
+    (was_skipped && had_reason_to_resend(judge, record)).then(|| {
+        Ruling::new(Allowed::UnderKafka, Blame::Broker, format!("{ASSUMED} {OVERTAKEN}"))
+            .because(Cause::OvertakenFirstBatch)
     })
 }
 
@@ -139,13 +158,16 @@ pub fn had_reason_to_resend(judge: &Judge, record: &Record) -> bool {
 
 /// The records that were sent successfully, for each producer and partition in the order of sending.
 #[derive(Default)]
-pub struct Acknowledgements(OnceCell<BTreeMap<Stream, Vec<RecordId>>>);
+pub struct Acknowledgements {
+    all: OnceCell<BTreeMap<Stream, Vec<RecordId>>>,
+    first_with_offset: OnceCell<BTreeMap<Stream, RecordId>>,
+}
 
 type Stream = Option<(ClientId, Partition)>;
 
 impl Acknowledgements {
     fn of_stream(&self, facts: &RunFacts, record: &Record) -> &[RecordId] {
-        let by_stream = self.0.get_or_init(|| {
+        let by_stream = self.all.get_or_init(|| {
             let mut by_stream = BTreeMap::<_, Vec<_>>::new();
             for (id, record) in facts.records.iter().filter(|(_, it)| it.is_acknowledged() || it.handed_over)
             {
@@ -154,6 +176,18 @@ impl Acknowledgements {
             by_stream
         });
         by_stream.get(&record.stream()).map_or(&[], Vec::as_slice)
+    }
+
+    /// The first record of `record`'s producer and partition whose acknowledgement named an offset.
+    fn first_with_offset(&self, facts: &RunFacts, record: &Record) -> Option<RecordId> {
+        let by_stream = self.first_with_offset.get_or_init(|| {
+            let mut by_stream = BTreeMap::new();
+            for (id, record) in facts.records.iter().filter(|(_, it)| it.acknowledged_offset().is_some()) {
+                by_stream.entry(record.stream()).or_insert(id);
+            }
+            by_stream
+        });
+        by_stream.get(&record.stream()).copied()
     }
 
     /// When `record`'s producer first succeeded with a record that it sent to the same partition after `t`.

@@ -1,4 +1,4 @@
-use highwater_history::Guarantee::Committed;
+use highwater_history::Guarantee::{Committed, Kafka};
 use highwater_history::{Acks, Event, FaultKind, Outcome};
 
 use crate::story::{NOTHING, Story};
@@ -239,5 +239,34 @@ fn a_new_producer_epoch_explains_one_copy_of_a_record_that_was_still_unanswered(
         story.push(Event::FinalProducerEpoch { partition: 0, offset: if is_late { 1 } else { 2 } });
         story.ends_with(&[[(0, twice), (0, between)].as_slice(), &vec![(0, twice); copies]].concat());
         assert_eq!(story.findings(Committed), [expected], "{copies} {is_late}");
+    }
+}
+
+#[test]
+fn a_first_batch_that_was_skipped_and_reported_as_delivered_is_a_known_defect_and_no_other_loss_is() {
+    let findings = |mut story: Story, is_known: bool, offset: Option<i64>, begins_epoch: bool| {
+        story.push(producer(true, None));
+        let mut log = Vec::from_iter(is_known.then(|| (0, story.write(Acks::All, 1, 0))));
+        let (skipped, stored, at) = (story.send(Acks::All), story.send(Acks::All), log.len() as i64);
+        story.push(Event::Sent { value: skipped, outcome: Outcome::Ok, offset, broker: None, error: None });
+        story.ack(stored, 1, at);
+        if begins_epoch {
+            story.push(Event::FinalProducerEpoch { partition: 0, offset: 0 });
+        }
+        log.push((0, stored));
+        story.ends_with(&log);
+        [Committed, Kafka].map(|guarantee| story.findings(guarantee).join(", "))
+    };
+    assert_eq!(
+        findings(after_a_healed_fault(), false, None, true),
+        ["violation 1 lost-write KAFKA-15591", "permitted 1 lost-write KAFKA-15591"]
+    );
+    for [_, under_kafka] in [
+        findings(Story::new(), false, None, true),
+        findings(after_a_healed_fault(), true, None, true),
+        findings(after_a_healed_fault(), false, Some(0), true),
+        findings(after_a_healed_fault(), false, None, false),
+    ] {
+        assert!(under_kafka.starts_with("violation 1 lost-write unexplained"), "{under_kafka}");
     }
 }
