@@ -54,6 +54,14 @@ fn faults_that_matter_only_together_are_kept_and_the_rest_go() {
 }
 
 #[test]
+fn only_the_extras_that_the_finding_needs_are_kept() {
+    let extras = "--extras compaction,each-leader,seeks --workload txn";
+    let shrunk = Run::of(&format!("missed-marker --target sim {extras} --seed 1")).again(SHRINK);
+    let scenario = shrunk.read("scenario.toml");
+    assert!(scenario.contains("\"compaction\"") && !scenario.contains("seeks"), "{scenario}");
+}
+
+#[test]
 fn a_run_that_passed_or_no_longer_fails_is_not_shrunk() {
     let refused = Run::of("--target sim --time 1s --seed 1").again(SHRINK);
     assert!(refused.code == Some(2) && refused.stderr.contains("nothing to shrink"), "{}", refused.stderr);

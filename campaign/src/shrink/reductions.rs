@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use highwater_history::Partition;
 use highwater_nemesis::{Length, Step};
-use highwater_runner::scenario::{AcksList, Scenario};
+use highwater_runner::scenario::{AcksList, ExtraList, Scenario};
 
 use super::steps::{count_faults, episodes, renumber_partitions, without};
 
@@ -20,6 +20,7 @@ pub const ALL: &[Reduction] = &[
     less_time,
     fewer_episodes,
     fewer_faults,
+    fewer_extras,
     fewer_partitions,
     fewer_clients,
     fewer_other_steps,
@@ -73,6 +74,14 @@ fn fewer_other_steps(scenario: &Scenario, steps: &[Step]) -> Vec<Scenario> {
 fn without_each(scenario: &Scenario, steps: &[Step], chosen: fn(&Step) -> bool) -> Vec<Scenario> {
     let indices = (0..steps.len()).rev().filter(|index| chosen(&steps[*index]));
     indices.map(|index| scenario.with_steps(&without(steps, index))).collect()
+}
+
+fn fewer_extras(scenario: &Scenario, _: &[Step]) -> Vec<Scenario> {
+    let extras = scenario.extras.as_ref().map_or(&[][..], |extras| &extras.0);
+    let without_extra = |index: usize| ExtraList([&extras[..index], &extras[index + 1..]].concat());
+    (0..extras.len())
+        .map(|index| Scenario { extras: Some(without_extra(index)), ..scenario.clone() })
+        .collect()
 }
 
 fn fewer_partitions(scenario: &Scenario, steps: &[Step]) -> Vec<Scenario> {
