@@ -10,7 +10,8 @@ use highwater_history::{Extra, FaultKind, Guarantee};
 use crate::text::{commas, counted, nonzero, number};
 
 const MAX_IDS: usize = 5;
-const ALLOWED: &str = "which Kafka's design allows under these faults and settings";
+/// By its design, or by one of its known defects.
+const ALLOWED: &str = "as is known to happen in Kafka under these faults and settings";
 
 fn violations(result: &RunResult) -> String {
     let mut kinds: Vec<_> = result.violations().map(|finding| finding.kind.name()).collect();
