@@ -17,7 +17,7 @@ FIRST_SEEDS = [1, 100_001, 200_001, 300_001, 400_001]
 SURVEYED_SEEDS = range(1, 1001)
 CORRECT_RUNS = 10_000
 KAFKA = "kafka:4.1.2"
-NEWEST_KAFKA = f"--target kafka:4.4.0 {PLANS} --faults all --time-limit 1h"
+NEWEST_KAFKA = f"--target kafka:4.4.0 {PLANS} --faults all --time-limit 30m"
 
 METHOD = f"""
 A search is `highwater campaign {SEARCH} --bug NAME --workload W --fail-fast --time-limit 60s`,
@@ -25,8 +25,9 @@ alone on the machine, from each of the seeds {", ".join(map(str, FIRST_SEEDS))}.
 a search that finds nothing counts with its whole minute. Every failing run is replayed. The first is shrunk, and what
 comes of that is given to `highwater replay` on the bundled cluster's real processes, with up to three tries, and once
 on `{KAFKA}`, which has no planted bug. A pass on `bundled` means that the finding did not recur there: real
-processes keep the faults, but not the simulator's timing. A replay is inconclusive if a fault has no effect, as when
-it cuts off a broker that is still starting, or if the cluster does not recover and no control proves it stuck.
+processes keep the faults, but not the simulator's timing. A violation there means that the bug showed as another
+finding. A replay is inconclusive if a fault has no effect, as when it cuts off a broker that is still starting, or if
+the cluster does not recover and no control proves it stuck.
 A search [picks its seeds by how long runs take](../docs/campaigns.md), so another measurement may find another
 failure first, or miss a rare one.
 
