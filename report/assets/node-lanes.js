@@ -9,7 +9,17 @@ import { covering, inOrder, united } from "./model.js";
 const ROW = 16;
 const MAX_FAULT_ROWS = 3;
 /** These are drawn last, on top of the other faults. */
-const GRAVEST = ["partition", "pause", "stop", "upgrade", "fail-log-dir", "disk-full", "kill", "power-loss", "disk-loss"];
+const GRAVEST = [
+  "partition",
+  "pause",
+  "stop",
+  "upgrade",
+  "fail-log-dir",
+  "disk-full",
+  "kill",
+  "power-loss",
+  "disk-loss",
+];
 export const ROLES = { leader: "leader", "in-sync": "in the ISR", eligible: "eligible (ELR)", out: "out of the ISR" };
 export const MARKS = {
   registered: ["▲", "registered"],
